@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from reconciler.report import redaction
+from reconciler.secrets import redactor
 from tests.support import tools
 from tests.support.fake_llm import FakeLLM
 from tests.support.machine import Machine
@@ -79,5 +79,5 @@ def llm():
 def machine(home, monkeypatch):
     machine = Machine(home)
     monkeypatch.chdir(machine.folder)
-    monkeypatch.setattr(redaction, "_known", set())
+    monkeypatch.setattr(redactor, "_known", set())
     return machine

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from reconciler.report.redaction import mask_text
-from reconciler.workflows.capture.secrets import Screen
+from reconciler.secrets.redactor import mask_text
+from reconciler.workflows.init.secrets import Screen
 from tests.support.machine import skill_text, snapshot, write
 from tests.test_init import PROVIDER, init, left_out, profile
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from reconciler.errors import Notice, ReconcileError
-from reconciler.report.redaction import mask_text
+from reconciler.secrets.redactor import mask_text
 
 
 class BridgeError(ReconcileError):

@@ -14,7 +14,7 @@ from reconciler.bridge.turn import Turn, stop_run
 from reconciler.bridge.values import Image, Model, State, image_block, read_model, read_state
 from reconciler.errors import Notice
 from reconciler.pi.sessions_format import Json
-from reconciler.report.redaction import mask_text
+from reconciler.secrets.redactor import mask_text
 
 
 class Session:

@@ -9,11 +9,11 @@ import click
 
 from reconciler.cli import output
 from reconciler.cli.plans import PlanPrinter, exit_code
-from reconciler.engine.ownership import Scope
+from reconciler.engine.model.ownership import Scope
 from reconciler.errors import ReconcileError
 from reconciler.report.view import PlanView
-from reconciler.resources.context import Network
-from reconciler.workflows.planning import Request, dry_run
+from reconciler.sections.context import Network
+from reconciler.workflows.plan import Request, dry_run
 from reconciler.workflows.selection import Choice
 
 
@@ -73,9 +73,9 @@ def reconcile(given: Arguments) -> int:
 
 def _run(request: Request, given: Arguments, printer: PlanPrinter) -> PlanView:
     if given.against:
-        from reconciler.workflows.blank import plan_against
+        from reconciler.workflows.validate import plan_against
 
         return plan_against(request, given.against)
-    from reconciler.workflows.applying import converge
+    from reconciler.workflows.apply import converge
 
     return converge(request, printer.show_plan, output.progress)

@@ -21,7 +21,7 @@ from reconciler.errors import Notice, failure
 from reconciler.pi.sessions import find_session, list_sessions
 from reconciler.pi.sessions_text import tool_title
 from reconciler.report.notices import notice_json
-from reconciler.report.redaction import mask_text, mask_value, visible
+from reconciler.secrets.redactor import mask_text, mask_value, visible
 
 _CHAT_COMMANDS = {"new": ("Start a new session", ""), "quit": ("Leave, as Ctrl-D does", "")}
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from reconciler.cli import options, output
-from reconciler.report.redaction import mask_text
+from reconciler.secrets.redactor import mask_text
 from reconciler.workflows.doctor import examine
 from reconciler.workflows.doctor.findings import FAULT, OK, Finding
 

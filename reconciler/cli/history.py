@@ -7,13 +7,13 @@ from typing import Any
 import click
 
 from reconciler.cli import options, output
-from reconciler.engine.history import History, Record, chains
-from reconciler.engine.state import State
+from reconciler.engine.store.history import History, Record, chains
+from reconciler.engine.store.state import State
 from reconciler.errors import failure
 from reconciler.report import text
 from reconciler.report.notices import notice_json
-from reconciler.report.redaction import mask_text
 from reconciler.report.view import PlanView, change_entry
+from reconciler.secrets.redactor import mask_text
 
 
 @click.command("history")

@@ -9,11 +9,11 @@ from reconciler import folders
 from reconciler.cli import options, output
 from reconciler.profile.loading import display_name
 from reconciler.report.notices import notice_json, notice_text
-from reconciler.report.redaction import mask_text
-from reconciler.workflows.capture.reading import capture_machine, capture_part
-from reconciler.workflows.capture.saving import require_room, save
-from reconciler.workflows.capture.tree import Capture
-from reconciler.workflows.capture.writing import declared_sections, fragment_text
+from reconciler.secrets.redactor import mask_text
+from reconciler.workflows.init.reading import capture_machine, capture_part
+from reconciler.workflows.init.saving import require_room, save
+from reconciler.workflows.init.tree import Capture
+from reconciler.workflows.init.writing import declared_sections, fragment_text
 from reconciler.workflows.selection import DEFAULT_FILE
 
 

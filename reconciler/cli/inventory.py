@@ -8,7 +8,7 @@ import click
 from reconciler import folders
 from reconciler.cli import options, output
 from reconciler.report.notices import notice_json
-from reconciler.report.redaction import mask_text
+from reconciler.secrets.redactor import mask_text
 from reconciler.workflows.inventory import Item, take_inventory
 
 

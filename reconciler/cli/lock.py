@@ -3,11 +3,11 @@ from __future__ import annotations
 import click
 
 from reconciler.cli import options, output
-from reconciler.engine.state import State
+from reconciler.engine.store.state import State
 from reconciler.errors import failure
 from reconciler.profile.loading import display_name
-from reconciler.report.redaction import mask_text
-from reconciler.workflows.locking import write_lock
+from reconciler.secrets.redactor import mask_text
+from reconciler.workflows.lock import write_lock
 from reconciler.workflows.selection import Choice, Selection, select
 
 

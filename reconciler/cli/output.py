@@ -14,7 +14,7 @@ import click
 
 from reconciler.errors import Notice
 from reconciler.report.notices import github_annotation, notice_text, wrapped
-from reconciler.report.redaction import mask_text, scrub, visible
+from reconciler.secrets.redactor import mask_text, scrub, visible
 
 
 def wants_colour(stream: TextIO) -> bool:

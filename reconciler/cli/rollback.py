@@ -5,7 +5,7 @@ import click
 from reconciler.cli import options, output
 from reconciler.cli.plans import PlanPrinter, exit_code
 from reconciler.engine.installations import Effects
-from reconciler.workflows.undoing import preview_rollback, roll_back
+from reconciler.workflows.rollback import preview_rollback, roll_back
 
 
 @click.command("rollback")

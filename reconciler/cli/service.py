@@ -37,7 +37,7 @@ def command(action: str | None, prints: bool, system: str | None, as_json: bool,
     service = service_for(given["agent_dir"], system)
     about = {"format": 1, "manager": service.manager, "name": service.name, "path": service.path}
     if prints:
-        from reconciler.report.redaction import mask_text
+        from reconciler.secrets.redactor import mask_text
 
         unit = mask_text(service.text(checked_orders(given)))
         if as_json:

@@ -18,7 +18,7 @@ from reconciler.errors import failure
 from reconciler.pi.sessions import Summary, find_session, list_sessions, mentions
 from reconciler.pi.sessions_format import conversation, well_formed
 from reconciler.pi.sessions_text import fenced, passages
-from reconciler.report.redaction import mask_text, mask_value, scrub
+from reconciler.secrets.redactor import mask_text, mask_value, scrub
 
 _SHORT_ID = 8  # taken from the end, because pi's ids begin with the time
 _FOLDER_WIDTH = 22

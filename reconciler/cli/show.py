@@ -8,8 +8,8 @@ import click
 from reconciler import folders
 from reconciler.cli import options, output
 from reconciler.report.notices import notice_json
-from reconciler.report.redaction import mask_text
-from reconciler.workflows.showing import Shown, show
+from reconciler.secrets.redactor import mask_text
+from reconciler.workflows.show import Shown, show
 
 
 @click.command("show")

@@ -6,9 +6,9 @@ from reconciler.cli import options, output
 from reconciler.cli.plans import PlanPrinter, exit_code
 from reconciler.errors import Notice, ReconcileError
 from reconciler.report.view import PlanView
-from reconciler.workflows.blank import validate
-from reconciler.workflows.planning import Request
+from reconciler.workflows.plan import Request
 from reconciler.workflows.selection import Choice
+from reconciler.workflows.validate import validate
 
 
 @click.command("validate")

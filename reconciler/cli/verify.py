@@ -7,12 +7,12 @@ import click
 from reconciler.cli import options, output
 from reconciler.errors import Notice
 from reconciler.report.notices import notice_json, origin_json
-from reconciler.report.redaction import mask_text
-from reconciler.resources.context import Network
-from reconciler.workflows.planning import Request
+from reconciler.secrets.redactor import mask_text
+from reconciler.sections.context import Network
+from reconciler.workflows.plan import Request
 from reconciler.workflows.selection import Choice
-from reconciler.workflows.verifying import Verdict, verify
-from reconciler.workflows.verifying.confirming import CONFIRMED, UNCONFIRMED, Check
+from reconciler.workflows.verify import Verdict, verify
+from reconciler.workflows.verify.confirming import CONFIRMED, UNCONFIRMED, Check
 
 
 @click.command("verify")

@@ -51,7 +51,7 @@ def watch_options(function: Callable[..., int]) -> Callable[..., int]:
 def checked_orders(given: dict[str, Any]) -> Orders:
     """Fails where there is no profile to watch, or where healing would mean a switch of profile."""
     from reconciler.drift.target import Orders
-    from reconciler.engine.state import State
+    from reconciler.engine.store.state import State
     from reconciler.errors import ReconcileError
     from reconciler.workflows.selection import Selection, switch_refusal
 

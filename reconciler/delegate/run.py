@@ -19,7 +19,7 @@ from reconciler.delegate.readiness import unattended, usable_model
 from reconciler.delegate.review import parse_review, review_prompt
 from reconciler.delegate.watchdog import Watchdog
 from reconciler.errors import Notice, failure
-from reconciler.report.redaction import mask_text
+from reconciler.secrets.redactor import mask_text
 
 _POLL_SECONDS = 0.1
 _TASK = """\

@@ -13,7 +13,7 @@ from typing import Any
 from reconciler import folders
 from reconciler.delegate.guard.places import has_secret_name
 from reconciler.errors import Notice, failure
-from reconciler.report.redaction import mask_text
+from reconciler.secrets.redactor import mask_text
 
 Entry = dict[str, Any]
 

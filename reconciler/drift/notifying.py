@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from reconciler import processes
 from reconciler.drift.status import one_line
 from reconciler.errors import Notice, ReconcileError
-from reconciler.report.redaction import scrub
 from reconciler.report.view import PlanView
+from reconciler.secrets.redactor import scrub
 
 _PATIENCE = 30
 # Warnings that the watch itself is not doing all that it was asked to.

@@ -7,13 +7,13 @@ import time
 
 from reconciler import disk
 from reconciler.drift import stamp
-from reconciler.engine.state import State
+from reconciler.engine.store.state import State
 from reconciler.errors import failure
 from reconciler.report.notices import notice_text
-from reconciler.report.redaction import scrub
 from reconciler.report.view import PlanView
-from reconciler.resources.context import Network
-from reconciler.workflows.planning import Request, dry_run
+from reconciler.secrets.redactor import scrub
+from reconciler.sections.context import Network
+from reconciler.workflows.plan import Request, dry_run
 from reconciler.workflows.selection import Selection
 
 

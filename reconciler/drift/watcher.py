@@ -14,14 +14,14 @@ from reconciler import disk, folders
 from reconciler.drift import backoff, target, waiting
 from reconciler.drift.pulling import Puller
 from reconciler.drift.target import Orders
-from reconciler.engine.ownership import Scope, escape
-from reconciler.engine.state import State
+from reconciler.engine.model.ownership import Scope, escape
+from reconciler.engine.store.state import State
 from reconciler.errors import Address, Notice
-from reconciler.pi.progress import Progress
+from reconciler.progress import Progress
 from reconciler.report.view import PlanView
-from reconciler.resources.context import Network
-from reconciler.workflows.applying import converge
-from reconciler.workflows.planning import Request, dry_run
+from reconciler.sections.context import Network
+from reconciler.workflows.apply import converge
+from reconciler.workflows.plan import Request, dry_run
 from reconciler.workflows.selection import Selection, switch_refusal
 
 Explain = Callable[[Exception], Sequence[Notice]]

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from reconciler import disk, folders
 from reconciler.documents.values import MISSING, Json
-from reconciler.engine.claims import Kind, Location
-from reconciler.engine.contents import MovedError
-from reconciler.engine.ledger import Ledger
-from reconciler.engine.live import Live
+from reconciler.engine.machine.live import Live
+from reconciler.engine.model.claims import Kind, Location
+from reconciler.engine.model.contents import MovedError
+from reconciler.engine.model.ledger import Ledger
 from reconciler.errors import failure
 from reconciler.pi import facts, files, locate
-from reconciler.pi.progress import Progress, silently
 from reconciler.pi.sources import Source, parse_source
+from reconciler.progress import Progress, silently
 
 
 class Effects(NamedTuple):

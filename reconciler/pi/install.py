@@ -9,7 +9,7 @@ from reconciler import processes
 from reconciler.errors import failure
 from reconciler.pi import facts, locate, node
 from reconciler.pi.launcher import Launcher, private_launcher, private_prefix
-from reconciler.pi.progress import Progress, silently
+from reconciler.progress import Progress, silently
 
 
 def install_private(

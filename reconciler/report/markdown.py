@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from reconciler.errors import Notice
 from reconciler.report.notices import notice_text
 from reconciler.report.outline import SIGNS, Line, outline, summary
-from reconciler.report.redaction import scrub
 from reconciler.report.view import PlanView
+from reconciler.secrets.redactor import scrub
 
 _BUDGET = 55_000  # GitHub refuses a comment of over 65,536 characters
 _LONGEST_LINE = 1_000  # which also bounds a fence

@@ -8,7 +8,7 @@ from typing import Any
 
 from reconciler import folders
 from reconciler.errors import Notice, Origin
-from reconciler.report.redaction import mask_text
+from reconciler.secrets.redactor import mask_text
 
 
 def origin_json(origin: Origin) -> dict[str, Any]:

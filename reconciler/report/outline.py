@@ -9,8 +9,8 @@ from itertools import groupby
 from os.path import basename
 from typing import Any, NamedTuple
 
-from reconciler.report.redaction import MASK
 from reconciler.report.view import Entry, PlanView
+from reconciler.secrets.redactor import MASK
 
 SIGNS = {"create": "+", "update": "~", "delete": "-", "restore": "<", "release": "="}
 _PAST = {"create": "created", "update": "updated", "delete": "deleted", "restore": "restored", "release": "released"}

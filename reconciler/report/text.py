@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from reconciler.errors import Notice
 from reconciler.report.notices import notice_text, wrapped
 from reconciler.report.outline import SIGNS, Line, outline
-from reconciler.report.redaction import mask_text
 from reconciler.report.view import PlanView
+from reconciler.secrets.redactor import mask_text
 
 Styled = tuple[str, str | None]
 _COLOURS = {"+": "green", "~": "yellow", "-": "red", "<": "cyan", "@": "cyan"}

@@ -7,17 +7,18 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from reconciler import credentials, folders
+from reconciler import folders
 from reconciler.documents.document import Draft
 from reconciler.documents.parsing import decode
 from reconciler.documents.values import MISSING, Json, lookup, same
-from reconciler.engine import contents
-from reconciler.engine.changes import Action, Change, Plan
-from reconciler.engine.claims import FILE_KINDS, INSTALLATION_KINDS, Kind
-from reconciler.engine.contents import Library, MovedError
+from reconciler.engine.model import contents
+from reconciler.engine.model.changes import Action, Change, Plan
+from reconciler.engine.model.claims import FILE_KINDS, INSTALLATION_KINDS, Kind
+from reconciler.engine.model.contents import Library, MovedError
 from reconciler.errors import Notice
 from reconciler.report.notices import notice_json, origin_json
-from reconciler.report.redaction import MASK, mask_file_text, mask_text, mask_value
+from reconciler.secrets import detect
+from reconciler.secrets.redactor import MASK, mask_file_text, mask_text, mask_value
 
 Entry = dict[str, Any]
 _DIFF_LIMIT = 256 << 10
@@ -80,7 +81,7 @@ def change_entry(change: Change, library: Library | None = None) -> Entry:
         entry["file"] = folders.contract_home(location.file) if location.file[0] == "/" else location.file
         entry["file"] = entry["file"] if is_plain else mask_text(entry["file"])
     is_secret = change.traits.secret or (
-        location.kind in FILE_KINDS and change.address[0] == "files" and credentials.is_secret_file(location.file)
+        location.kind in FILE_KINDS and change.address[0] == "files" and detect.is_secret_file(location.file)
     )
     for key, value in (("before", change.before), ("after", change.after)):
         if value is not MISSING:
@@ -118,7 +119,7 @@ def _digests(change: Change) -> list[list[str]]:
     if location.kind is Kind.PATCHES:
         return [[patch["digest"] for patch in side["patches"]] for side in sides]
     is_text = location.kind in FILE_KINDS and all(map(contents.is_regular, sides))
-    return [[contents.detail_of(side)] for side in sides if is_text and not credentials.is_secret_file(location.file)]
+    return [[contents.detail_of(side)] for side in sides if is_text and not detect.is_secret_file(location.file)]
 
 
 def _diff(change: Change, library: Library | None) -> str:
@@ -136,7 +137,7 @@ def _diff(change: Change, library: Library | None) -> str:
             return ""
         texts = list(map(decode, data))
         patched = re.findall(r"(?m)^\+\+\+ (\S+)", "".join(texts)) if change.location.kind is Kind.PATCHES else []
-        if any(map(credentials.is_secret_file, patched)):
+        if any(map(detect.is_secret_file, patched)):
             return ""
     else:
         return ""

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from reconciler import folders
-from reconciler.engine.claims import FILE_KINDS
-from reconciler.engine.ledger import Ledger, Tenure
-from reconciler.engine.state import State
+from reconciler.engine.model.claims import FILE_KINDS
+from reconciler.engine.model.ledger import Ledger, Tenure
+from reconciler.engine.store.state import State
 from reconciler.errors import Notice, ReconcileError
-from reconciler.pi import facts, files, holdings, locate, packages, schemas
-from reconciler.pi.holdings import ACTIVE, DISABLED, INVALID, UNTRUSTED, Holding, Scope
-from reconciler.resources.mcp import ADAPTER
+from reconciler.pi import facts, files, locate, packages, precedence, schemas
+from reconciler.pi.precedence import ACTIVE, DISABLED, INVALID, UNTRUSTED, Holding, Scope
+from reconciler.sections.mcp import ADAPTER
 from reconciler.workflows.secrecy import learn_secrets
 
 KINDS = {"skill": "skills", "template": "prompts", "extension": "extensions", "theme": "themes"}
@@ -36,13 +36,13 @@ def take_inventory(agent_dir: str, cwd: str) -> tuple[list[Item], list[Notice]]:
         files.read_document(agent_dir, files.SETTINGS)
     except ReconcileError as error:
         warnings += error.notices
-    both, ours = holdings.scopes(agent_dir, cwd), _Ours(agent_dir, ledger)
+    both, ours = precedence.scopes(agent_dir, cwd), _Ours(agent_dir, ledger)
     items = [
         Item(kind, each, ours.has_file(each.path) or ours.has("packages", each.package))
         for kind, array in KINDS.items()
-        for each in holdings.holdings(array, both)
+        for each in precedence.holdings(array, both)
     ]
-    listed = holdings.ranked([each for scope in both for each in package_holdings(scope)])
+    listed = precedence.ranked([each for scope in both for each in package_holdings(scope)])
     items += [Item("package", each, each.origin == "user" and ours.has("packages", each.name)) for each in listed]
     has_adapter = any(each.state == ACTIVE and each.name.split(":")[-1].split("/")[-1] == ADAPTER for each in listed)
     servers = _servers(both, has_adapter, warnings)
@@ -107,7 +107,7 @@ def _servers(both: list[Scope], has_adapter: bool, warnings: list[Notice]) -> li
             found.append(holding)
     return [
         each._replace(state=DISABLED) if each.state == ACTIVE and switched[each.name] else each
-        for each in holdings.ranked(found)
+        for each in precedence.ranked(found)
     ]
 
 

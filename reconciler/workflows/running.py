@@ -6,16 +6,17 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from reconciler import folders
-from reconciler.engine import apply, installations
-from reconciler.engine.changes import Action, Plan
-from reconciler.engine.claims import Location
-from reconciler.engine.history import History, Record
+from reconciler.engine import installations
+from reconciler.engine.apply import execute
+from reconciler.engine.apply.transaction import Run
 from reconciler.engine.installations import Effects
-from reconciler.engine.ledger import Ledger
-from reconciler.engine.live import Live
-from reconciler.engine.staging import Documents, Staged
-from reconciler.engine.state import State
-from reconciler.engine.transaction import Run
+from reconciler.engine.machine.live import Live
+from reconciler.engine.model.changes import Action, Plan
+from reconciler.engine.model.claims import Location
+from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.stage.staging import Documents, Staged
+from reconciler.engine.store.history import History, Record
+from reconciler.engine.store.state import State
 from reconciler.errors import Notice, failure
 from reconciler.report.view import PlanView
 
@@ -40,13 +41,13 @@ def set_clones_aside(run: Run, plan: Plan, live: Live, local_work: Mapping[Locat
 def carry_out(run: Run, plan: Plan, staged: Staged, documents: Documents, live: Live, effects: Effects) -> list[Notice]:
     """Return why any part was not done, where the rest was."""
     before = run.ledger
-    plan = apply.install_pi(run, plan, live, effects)
+    plan = execute.install_pi(run, plan, live, effects)
     try:
-        apply.write_files(run, plan, staged, live)
+        execute.write_files(run, plan, staged, live)
     except OSError as error:
         message = f"cannot write {folders.contract_home(str(error.filename or live.agent_dir))}: {error.strerror}"
         raise failure("io", message, hint="the run is undone, or will be by the next one; nothing is lost") from error
-    return apply.install_packages(run, plan, documents, before, live, effects)
+    return execute.install_packages(run, plan, documents, before, live, effects)
 
 
 def conclude(view: PlanView, plan: Plan, run: Run) -> None:

@@ -7,13 +7,13 @@ from contextlib import suppress
 
 from reconciler import disk, folders
 from reconciler.documents.values import Json
-from reconciler.engine.claims import Kind
-from reconciler.engine.ledger import Ledger
+from reconciler.engine.model.claims import Kind
+from reconciler.engine.model.ledger import Ledger
 from reconciler.errors import ReconcileError
 from reconciler.pi import files
-from reconciler.pi.values import key_file_of, resolved_values, variables_in
-from reconciler.report import redaction
-from reconciler.resources.secrets import key_folder
+from reconciler.pi.interpolation import key_file_of, resolved_values, variables_in
+from reconciler.secrets import redactor
+from reconciler.sections.secret_references import key_folder
 
 KEY_HOLDERS = (files.MODELS, files.MCP, files.AUTH)
 _KEY_LIMIT = 1 << 20
@@ -46,16 +46,16 @@ def merged_secrets(agent_dir: str, ledger: Ledger) -> list[tuple[str, tuple[str,
 def learn_secrets(agent_dir: str, ledger: Ledger) -> None:
     for file in (*files.CONFIG_FILES, *files.CREDENTIAL_FILES):
         document = readable(agent_dir, file)
-        redaction.learn(document)
+        redactor.learn(document)
         for path, text in resolved_values(document):
             for name in variables_in(text):
-                redaction.learn({name: os.environ.get(name, "")})
-                redaction.learn({path[-1]: os.environ.get(name, "")})
+                redactor.learn({name: os.environ.get(name, "")})
+                redactor.learn({path[-1]: os.environ.get(name, "")})
     for login in readable(agent_dir, files.AUTH).values():
         for field in ("access", "refresh") if isinstance(login, dict) else ():
-            redaction.learn_secret(str(login.get(field, "")))
+            redactor.learn_secret(str(login.get(field, "")))
     for key_file in key_files(agent_dir):
         with suppress(OSError):
-            redaction.learn_secret((disk.read(key_file, _KEY_LIMIT) or b"").decode(errors="replace").strip())
+            redactor.learn_secret((disk.read(key_file, _KEY_LIMIT) or b"").decode(errors="replace").strip())
     for _, _, value in merged_secrets(agent_dir, ledger):
-        redaction.learn_secret(str(value))
+        redactor.learn_secret(str(value))

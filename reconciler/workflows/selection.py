@@ -11,7 +11,7 @@ from reconciler import folders
 from reconciler.documents.values import Json
 from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.profile.loading import Machine, display_name
-from reconciler.resources.context import Network
+from reconciler.sections.context import Network
 
 DEFAULT_FILE = "pi.yaml"
 

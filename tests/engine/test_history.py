@@ -3,7 +3,7 @@ import shutil
 import stat
 from pathlib import Path
 
-from reconciler.engine import history
+from reconciler.engine.store import history
 from tests.support.machine import commit_all, snapshot
 
 RELEASED_STATE = Path(__file__).with_name("state-format-1")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from reconciler.engine import read_ahead
+from reconciler.engine.machine import read_ahead
 from tests.support.machine import skill_text, snapshot
 
 GATEWAY = {

@@ -5,8 +5,8 @@ import threading
 
 from reconciler.pi import lock
 from reconciler.pi.locate import require_pi
-from reconciler.workflows.applying import converge
-from reconciler.workflows.planning import Request
+from reconciler.workflows.apply import converge
+from reconciler.workflows.plan import Request
 from tests.support.machine import snapshot
 
 

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from reconciler.report.redaction import mask_text, mask_value
+from reconciler.secrets.redactor import mask_text, mask_value
 from tests.support.machine import commit_all, write
 
 

@@ -25,7 +25,7 @@ from reconciler.pi import facts, locate
 from reconciler.pi.sessions import list_sessions
 from reconciler.pi.sessions_format import conversation, well_formed
 from reconciler.report.notices import notice_text
-from reconciler.report.redaction import mask_text, scrub
+from reconciler.secrets.redactor import mask_text, scrub
 
 _Servers = list[Any] | None
 

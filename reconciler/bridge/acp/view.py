@@ -14,7 +14,7 @@ from reconciler.bridge import events
 from reconciler.bridge.acp.cards import Card, content_block
 from reconciler.bridge.dialogs import Dialog, ToolCall
 from reconciler.pi.sessions_format import Json, blocks_of, well_formed
-from reconciler.report.redaction import mask_text
+from reconciler.secrets.redactor import mask_text
 
 _CARD_WAIT = 5.0
 _Kind = Literal["allow_once", "allow_always", "reject_once", "reject_always"]

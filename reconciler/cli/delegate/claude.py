@@ -16,7 +16,7 @@ from reconciler.delegate import gate, pre_tool_use
 from reconciler.delegate import typed as typed_text
 from reconciler.delegate.workspace import find_workspace
 from reconciler.errors import failure
-from reconciler.report.redaction import mask_value
+from reconciler.secrets.redactor import mask_value
 
 
 @click.group()

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from reconciler.engine.ledger import Ledger
-from reconciler.engine.state import State, unfinished_run
+from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.store.state import State, unfinished_run
 from reconciler.errors import ReconcileError
-from reconciler.pi.progress import Progress, silently
+from reconciler.progress import Progress, silently
 from reconciler.workflows.doctor import on_disk, program
 from reconciler.workflows.doctor.findings import FAULT, WARNING, Finding, from_notice
 from reconciler.workflows.secrecy import learn_secrets

@@ -5,16 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from reconciler import credentials, folders
+from reconciler import folders
 from reconciler.documents import parsing
 from reconciler.documents.values import Json
-from reconciler.engine.ledger import Ledger
+from reconciler.engine.model.ledger import Ledger
 from reconciler.errors import ReconcileError
-from reconciler.pi import facts, files, holdings, lock, schemas, trust
+from reconciler.pi import facts, files, lock, precedence, schemas, trust
 from reconciler.pi.catalog import Catalog
+from reconciler.pi.interpolation import intended_variables, key_file_of, resolved_values, variables_in
 from reconciler.pi.locate import Pi
-from reconciler.pi.values import intended_variables, key_file_of, resolved_values, variables_in
-from reconciler.resources.mcp import ADAPTER
+from reconciler.secrets import detect
+from reconciler.sections.mcp import ADAPTER
 from reconciler.workflows import secrecy
 from reconciler.workflows.doctor.findings import FAULT, OK, WARNING, Finding, from_notice, typed
 from reconciler.workflows.inventory import MISSING, package_holdings
@@ -80,7 +81,7 @@ def variables(agent_dir: str) -> list[Finding]:
             elif unset:  # the name may be the tail of a literal key
                 message = f"{where} holds a `$`, and pi reads what follows as a variable that is not set"
                 findings.append(Finding("variables", FAULT, message, "export it, or write a literal `$` as `$$`"))
-            elif credentials.is_variable_name(text) and "env" not in path:
+            elif detect.is_variable_name(text) and "env" not in path:
                 message = f"{where} is the text {text}; pi does not read a variable of that name"
                 findings.append(Finding("variables", WARNING, message, f'write "${text}"'))
     return findings or [Finding("variables", OK, f"set: {', '.join(sorted(used))}" if used else "none is needed")]
@@ -117,8 +118,8 @@ def key_files(agent_dir: str, ledger: Ledger) -> list[Finding]:
             findings.append(Finding("key files", FAULT, message, f"chmod 600 {typed(path)}"))
     for file in (files.MODELS, files.MCP):
         path = f"{agent_dir}/{file}"
-        keys = [text for place, text in texts[file] if credentials.is_secret_name(place[-1])]
-        if any(map(credentials.is_literal_secret, keys)) and (mode := _loose_mode(path)):
+        keys = [text for place, text in texts[file] if detect.is_secret_name(place[-1])]
+        if any(map(detect.is_literal_secret, keys)) and (mode := _loose_mode(path)):
             message = f"{file} holds a key and has mode {mode:o}"
             findings.append(Finding("key files", WARNING, message, f"chmod 600 {typed(path)}"))
     present = sum(map(os.path.exists, set(paths)))
@@ -145,12 +146,12 @@ def locks(agent_dir: str) -> list[Finding]:
 
 
 def packages(agent_dir: str, cwd: str) -> list[Finding]:
-    listed = [each for scope in holdings.scopes(agent_dir, cwd) for each in package_holdings(scope)]
+    listed = [each for scope in precedence.scopes(agent_dir, cwd) for each in package_holdings(scope)]
     fix = "run `reconcile` or `pi install`, or drop it with `pi remove`"
     faults = [
         Finding("packages", FAULT, f"{each.name}: {each.detail}", fix) for each in listed if each.state == MISSING
     ]
-    installed = sum(each.state == holdings.ACTIVE for each in listed)
+    installed = sum(each.state == precedence.ACTIVE for each in listed)
     return faults or [Finding("packages", OK, f"{installed} installed")] * bool(installed)
 
 

@@ -1,0 +1,114 @@
+"""Addresses as users write them, and the modes that they put on claims."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from reconciler.engine.model.claims import Claim, Mode
+from reconciler.errors import Address, Origin
+
+_UNWANTED = (Mode.OMIT, Mode.ABSENT, Mode.IGNORE)
+
+
+def escape(name: str) -> str:
+    return name.replace("/", "~1")
+
+
+class Pattern:
+    """A written address. Slashes may lie inside names, unless it starts with one: then only `~1` does."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.is_strict = text.startswith("/")
+        self.parts = text.strip("/").split("/")
+
+    def reading(self, address: Address) -> Address | None:
+        """The prefix of `address` that this spells."""
+        parts, position = self.parts, 0
+        for count, name in enumerate(address, 1):
+            if parts[position] in (name, escape(name)):
+                position += 1
+            elif "/" in name and not self.is_strict and (spelt := self._spelt_out(name, position)):
+                position += spelt
+            else:
+                return None
+            if position == len(parts):
+                return address[:count]
+        return None
+
+    def covers(self, address: Address) -> bool:
+        return self.reading(address) is not None
+
+    def lies_below(self, address: Address) -> bool:
+        """Whether this may name something inside `address`."""
+        return "/".join(self.parts).replace("~1", "/").startswith("/".join(address).rstrip("/") + "/")
+
+    def _spelt_out(self, name: str, position: int) -> int:
+        pieces = name.rstrip("/").split("/")
+        return len(pieces) if self.parts[position : position + len(pieces)] == pieces else 0
+
+
+class Rule(NamedTuple):
+    pattern: Pattern
+    mode: Mode
+    layer: int
+    origin: Origin | None = None
+
+
+class Ownership:
+    def __init__(self, rules: Sequence[Rule] = ()) -> None:
+        omissions = [rule for rule in rules if rule.mode is Mode.OMIT]
+        self.rules = [
+            rule
+            for rule in rules
+            if not any(omit.layer > rule.layer and omit.pattern.covers(tuple(rule.pattern.parts)) for omit in omissions)
+            or rule.mode is Mode.OMIT
+        ]
+
+    def rule_for(self, address: Address, layer: int = -1) -> Rule | None:
+        """The longest address wins, then the strongest layer; no rule covers what a stronger layer declares."""
+        best, best_rank = None, (0, 0)
+        for rule in self.rules:
+            reach = rule.layer - 1 if rule.mode is Mode.OMIT else rule.layer
+            if (rule.mode is not Mode.OMIT or layer >= 0) and layer <= reach:
+                reading = rule.pattern.reading(address)
+                if reading and (len(reading), rule.layer) > best_rank:
+                    best, best_rank = rule, (len(reading), rule.layer)
+        return best
+
+    def mode_of(self, address: Address, layer: int = -1) -> Mode:
+        """The mode of what `layer` declares; without a layer, of what nothing declares."""
+        rule = self.rule_for(address, layer) if self.rules else None
+        return rule.mode if rule else Mode.ENFORCE
+
+    def wants(self, address: Address, layer: int) -> bool:
+        return self.mode_of(address, layer) not in _UNWANTED
+
+    def govern(self, claims: list[Claim]) -> list[Claim]:
+        """The claims that remain, each with its mode."""
+        if not self.rules:
+            return claims
+        ruled = ((claim, self.rule_for(claim.address, claim.layer)) for claim in claims)
+        governed = (claim._replace(mode=rule.mode) if rule else claim for claim, rule in ruled)
+        return [claim for claim in governed if claim.mode not in _UNWANTED]
+
+
+class Scope(NamedTuple):
+    """`--only` and `--skip`."""
+
+    only: tuple[Pattern, ...] = ()
+    skip: tuple[Pattern, ...] = ()
+
+    @classmethod
+    def of(cls, only: Iterable[str], skip: Iterable[str]) -> Scope:
+        return cls(tuple(map(Pattern, only)), tuple(map(Pattern, skip)))
+
+    def covers(self, address: Address) -> bool:
+        if self.only and not any(pattern.covers(address) for pattern in self.only):
+            return False
+        return not (self.skip and any(pattern.covers(address) for pattern in self.skip))
+
+    def touches(self, address: Address) -> bool:
+        """Whether a notice about `address` concerns this run."""
+        return not address or self.covers(address) or any(pattern.lies_below(address) for pattern in self.only)

@@ -1,0 +1,1 @@
+"""Taking the snapshot of a machine that a plan is made from."""

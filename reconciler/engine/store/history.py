@@ -1,0 +1,141 @@
+"""The record of each run, which is first its journal and then its entry in the history."""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from reconciler import disk
+from reconciler.documents.values import Json
+from reconciler.engine.apply.steps import Step
+from reconciler.engine.model.changes import Action, Cause, Change
+from reconciler.engine.model.claims import Kind, Traits
+from reconciler.engine.model.ledger import Ledger, Undo, boxed, location_from, unboxed
+from reconciler.engine.store.state import DAMAGE, State, read_state_file
+from reconciler.errors import Notice
+
+KEPT_RUNS = 50
+_EXPIRE_AT = KEPT_RUNS + 10  # in batches, since collecting content reads every record
+_NAME = re.compile(r"(\d+)(\.displaced)?\.json")
+_STORED_TRAITS = ("container", "secret", "hidden", "ordering")
+
+
+@dataclass
+class Record:
+    id: int
+    time: str
+    profile: str
+    commit: str | None = None  # of the profile's repository
+    returns_to_before: int | None = None  # set in a rollback
+    changes: list[Change] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    undo: Undo = field(default_factory=lambda: Undo([], [], [], Ledger()))
+    transaction: str = ""
+    settled: int = 0  # how many of the steps belong to earlier transactions of the same run
+
+    @property
+    def displaces(self) -> bool:
+        return any(change.displaces for change in self.changes)
+
+    def to_json(self) -> dict[str, Json]:
+        changes = [_change_row(change) for change in self.changes]
+        steps = [[step.path, boxed(step.before), boxed(step.after), *step[3:]] for step in self.steps]
+        return vars(self) | {"changes": changes, "steps": steps, "undo": self.undo.to_json()}
+
+    @classmethod
+    def from_json(cls, data: Json) -> Record:
+        steps = [
+            Step(path, unboxed(before), unboxed(after), old, new, tuple(address), of and (Kind(of[0]), of[1]))
+            for path, before, after, old, new, address, of in data["steps"]
+        ]
+        plain = {
+            key: data[key] for key in ("id", "time", "profile", "commit", "returns_to_before", "transaction", "settled")
+        }
+        changes = [_change_from(row) for row in data["changes"]]
+        return cls(**plain, changes=changes, steps=steps, undo=Undo.from_json(data["undo"]))
+
+
+def _change_row(change: Change) -> list[Json]:
+    traits = [name for name in _STORED_TRAITS if getattr(change.traits, name)]
+    values = boxed(change.before), boxed(change.after)
+    return [*change[:4], *values, change.units, traits, change.displaces]
+
+
+def _change_from(row: Json) -> Change:
+    address, location, action, cause, before, after, units, names, displaces = row
+    traits: dict[str, Json] = dict.fromkeys(names, True)
+    what = location_from(location), Action(action), Cause(cause), unboxed(before), unboxed(after)
+    return Change(tuple(address), *what, None, tuple(units), Traits(**traits), displaces)
+
+
+class History:
+    """A record that holds content which we did not write says so in its file name, and never expires."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+
+    def paths(self) -> dict[int, str]:
+        named = ((_NAME.fullmatch(entry.name), entry.path) for entry in disk.listing(self.state.history_dir))
+        return dict(sorted((int(name[1]), path) for name, path in named if name))
+
+    def next_id(self) -> int:
+        return max(self.paths(), default=0) + 1
+
+    def load(self) -> tuple[list[Record], list[Notice]]:
+        records, warnings = [], []
+        for number, path in self.paths().items():
+            try:
+                records.append(Record.from_json(read_state_file(path)))
+            except DAMAGE:
+                warnings.append(Notice("state-damaged", f"the record of run {number} is damaged, and is left out"))
+        return records, warnings
+
+    def adopt_journal(self, record: Record) -> None:
+        """File the journal of a committed transaction, in place of any earlier one of the same run."""
+        os.makedirs(self.state.history_dir, mode=0o700, exist_ok=True)
+        plain = os.path.join(self.state.history_dir, f"{record.id:06}.json")
+        if record.displaces:
+            with suppress(FileNotFoundError):
+                os.unlink(plain)
+        os.replace(
+            self.state.journal_path, plain.removesuffix(".json") + ".displaced.json" if record.displaces else plain
+        )
+
+    def expire(self) -> None:
+        expiring = [number for number, path in self.paths().items() if not path.endswith(".displaced.json")]
+        if len(expiring) >= _EXPIRE_AT:
+            self.forget(expiring[:-KEPT_RUNS])
+
+    def forget(self, numbers: list[int]) -> None:
+        """Delete records, and the content that nothing refers to any more."""
+        paths = self.paths()
+        for number in numbers:
+            os.unlink(paths.pop(number))
+        stored = {entry.name: entry.path for entry in disk.listing(self.state.content_dir)}
+        ledgers = [entry.path for entry in disk.listing(self.state.folder) if entry.is_file()]
+        unread, needed = [*paths.values(), *ledgers], set()
+        while unread:
+            for is_tree, digest in re.findall(
+                r"(tree:)?([0-9a-f]{64})", (disk.read(unread.pop()) or b"").decode("latin-1")
+            ):
+                if is_tree and digest in stored:
+                    unread.append(stored[digest])
+                needed.add(digest)
+        for digest in stored.keys() - needed:
+            os.unlink(stored[digest])
+
+
+def chains(records: list[Record]) -> tuple[list[int], dict[int, list[int]]]:
+    """The runs in force now, oldest first; and those that were in force before each run."""
+    chain: list[int] = []
+    before: dict[int, list[int]] = {}
+    for record in records:
+        before[record.id] = chain
+        target = record.returns_to_before
+        if target is None:
+            chain = [*chain, record.id]
+        else:
+            chain = before.get(target, [number for number in chain if number < target])
+    return chain, before

@@ -1,0 +1,117 @@
+"""The state folder of one agent directory: its lock, its ledger and the store of displaced content."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from reconciler import disk, folders
+from reconciler.documents.values import Json
+from reconciler.engine.apply.steps import write_beside
+from reconciler.engine.model.contents import Library
+from reconciler.engine.model.ledger import Ledger
+from reconciler.errors import Notice, failure
+from reconciler.progress import Progress
+
+FORMAT = 1
+DAMAGE = (ValueError, KeyError, TypeError, AttributeError, IndexError)
+_TURN_TAKES_AT_MOST = 1800
+
+
+def read_state_file(path: str) -> Json:
+    """None where it is missing. A damaged file raises one of `DAMAGE`."""
+    data = disk.read(path)
+    if data is None:
+        return None
+    state = json.loads(data)
+    if state["format"] > FORMAT:
+        message = f"{folders.contract_home(path)} was written by a newer pi-reconciler (format {state['format']})"
+        raise failure("newer-state", message, hint="upgrade pi-reconciler; this release would misread it")
+    return state
+
+
+def write_private(path: str, data: bytes) -> None:
+    folders.make_private_dir(os.path.dirname(path))
+    os.replace(write_beside(path, data, 0o600, replaces=True), path)
+
+
+def write_state_file(path: str, state: dict[str, Json]) -> None:
+    write_private(path, json.dumps({"format": FORMAT, **state}, separators=(",", ":"), check_circular=False).encode())
+    sync_folder(os.path.dirname(path))
+
+
+def sync_folder(folder: str) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class State:
+    def __init__(self, agent_dir: str) -> None:
+        self.folder = folders.agent_state_dir(agent_dir)
+        self.ledger_path = os.path.join(self.folder, "ledger.json")
+        self.journal_path = os.path.join(self.folder, "journal.json")
+        self.history_dir = os.path.join(self.folder, "history")
+        self.content_dir = os.path.join(self.folder, "content")
+        self.clones_dir = os.path.join(self.folder, "clones")
+
+    @contextmanager
+    def locked(self, progress: Progress) -> Iterator[None]:
+        """Our own lock, so that two runs take turns."""
+        from filelock import FileLock, Timeout
+
+        folders.make_private_dir(self.folder)
+        lock = FileLock(os.path.join(self.folder, "lock"), mode=0o600)
+        try:
+            lock.acquire(timeout=1)
+        except Timeout:
+            try:
+                with progress("Waiting for another run of reconcile"):
+                    lock.acquire(timeout=_TURN_TAKES_AT_MOST)
+            except Timeout:
+                raise failure("busy", "another run of reconcile has not finished", hint="end it, or wait") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def load_ledger(self) -> tuple[Ledger, list[Notice]]:
+        """A lost or damaged ledger is an empty one, which owns nothing and so can delete nothing."""
+        try:
+            state = read_state_file(self.ledger_path)
+            if state is not None:
+                return Ledger.from_json(state), []
+            problem = "missing" if disk.listing(self.history_dir) else ""
+        except DAMAGE:
+            problem = "damaged"
+        message = f"the ledger in {folders.contract_home(self.folder)} is {problem}, so nothing counts as ours"
+        hint = "what matches the profile is adopted again, and nothing is deleted"
+        return Ledger(), [Notice(f"state-{problem}", message, hint=hint)] if problem else []
+
+    def save_ledger(self, ledger: Ledger) -> None:
+        write_state_file(self.ledger_path, ledger.to_json())
+
+    def set_damaged_aside(self, path: str) -> None:
+        os.replace(path, f"{path}.damaged-{time.time_ns()}")
+
+    def store(self, digests: Iterable[str], library: Library) -> None:
+        """Keep content once, under its digest."""
+        stored = Library(self.content_dir)
+        missing = [digest for digest in set(digests) if not stored.has(digest)]
+        for digest in missing:
+            write_private(os.path.join(self.content_dir, digest), library.read(digest))
+        if missing:
+            sync_folder(self.content_dir)
+
+
+def unfinished_run(state: State) -> list[Notice]:
+    """For a dry run, which must leave the journal alone."""
+    if not disk.exists(state.journal_path):
+        return []
+    message = "a run is unfinished, so this plan may be incomplete"
+    return [Notice("unfinished-run", message, hint="the next apply first finishes or undoes it")]

@@ -1,0 +1,57 @@
+"""The values that pi resolves when it needs them: `$VAR` and `!command`, in keys, headers and MCP variables."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+
+from reconciler import folders
+from reconciler.documents.values import Json, Path
+from reconciler.secrets import detect
+
+_FIELDS = ("apiKey", "key", "clientSecret", "bearerToken")
+_MAPS = ("headers", "env")
+
+
+def resolved_values(value: Json, path: Path = ()) -> Iterator[tuple[Path, str]]:
+    """Each such string in a document or a profile. A model row goes by its id."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from resolved_values(item, (*path, key))
+    elif isinstance(value, list):
+        for row in value:
+            if isinstance(row, dict):
+                yield from resolved_values(row, (*path, str(row.get("id", "-"))))
+    elif isinstance(value, str) and len(path) > 1 and (path[-1] in _FIELDS or path[-2] in _MAPS):
+        yield path, value
+
+
+def variables_in(text: str) -> list[str]:
+    """The variables that pi puts into a value. Those of a command are the shell's business."""
+    found = re.findall(r"\$[$!]|\$\{([A-Za-z_]\w*)\}|\$(?:env:)?([A-Za-z_]\w*)", text, re.ASCII)
+    return [] if text.startswith("!") else [braced or bare for braced, bare in found if braced or bare]
+
+
+def intended_variables(text: str) -> list[str]:
+    """Without those that may be the tail of a literal key, such as `pa$word`, whose names must not be shown."""
+    return [
+        name
+        for name in variables_in(text)
+        if detect.is_reference(text)
+        or f"${{{name}}}" in text
+        or (name.isupper() and not re.search(rf"\w\${name}", text))
+    ]
+
+
+def key_file_of(text: str) -> str | None:
+    """The file that `!cat PATH` reads."""
+    try:
+        words = shlex.split(text[1:]) if text.startswith("!") else []
+    except ValueError:
+        return None
+    if len(words) != 2 or os.path.basename(words[0]) != "cat":
+        return None
+    path = folders.expand_home(os.path.expandvars(words[1]))
+    return path if os.path.isabs(path) else None

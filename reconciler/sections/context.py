@@ -1,0 +1,93 @@
+"""What every section is given, and where it leaves its notices."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
+
+from reconciler import disk, folders
+from reconciler.documents.document import Document
+from reconciler.engine.machine.live import Live
+from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.model.ownership import Ownership
+from reconciler.errors import Address, Notice
+from reconciler.pi import facts, files
+from reconciler.pi.catalog import Catalog
+from reconciler.pi.locate import Pi
+from reconciler.profile.layers import Profile, Written
+from reconciler.profile.lockfile import Lock
+
+
+class Network(Enum):
+    REFRESH = auto()  # ask what each floating git ref is now
+    IF_MISSING = auto()  # fetch only what the cache lacks
+    AS_APPLIED = auto()  # the same, but each ref stays at the commit last applied, whoever has fetched it since
+    OFFLINE = auto()  # as applied, and what the cache lacks is an error
+    UNNEEDED = auto()  # what the cache lacks is passed over
+
+
+@dataclass
+class Context:
+    profile: Profile
+    live: Live
+    ledger: Ledger
+    ownership: Ownership
+    lock: Lock = field(default_factory=Lock)
+    network: Network = Network.UNNEEDED
+    applying: bool = False
+    refreshes_secrets: bool = False
+    checkout: str | None = None  # where a profile from a repository lies, in the download cache
+
+    # The pi that this plan is for. `pi_root` is set only where that very release is on disk.
+    installed: Pi | None = None
+    version: str = facts.NEWEST_KNOWN
+    pi_root: str | None = None
+    is_pinned: bool = False
+
+    errors: list[Notice] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
+    skipped: list[Notice] = field(default_factory=list)
+    sources: set[str] = field(default_factory=set)  # real paths of what the profile reads
+    targets: set[str] = field(default_factory=set)  # where the declared resources and files lie
+    commits: dict[str, str] = field(default_factory=dict)  # of the git sources, by `git_key`
+    commit_behind: dict[Address, str] = field(default_factory=dict)  # of each resource from one
+
+    @property
+    def agent_dir(self) -> str:
+        return self.live.agent_dir
+
+    @property
+    def settings(self) -> Document:
+        return self.live.document(files.SETTINGS)
+
+    @property
+    def applied_commits(self) -> dict[str, str]:
+        """`commits`, as the last apply left them."""
+        return dict((self.ledger.selection or {}).get("sources", {}))
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return Catalog(self.version, self.pi_root)
+
+    def is_cached(self, path: str) -> bool:
+        """Whether a source lasts only as long as its commit and the cache, so that nothing may point at it."""
+        return self.checkout is not None and folders.is_within(path, self.checkout)
+
+    def is_submodule(self, path: str, fence: str | None = None) -> bool:
+        """git stores no other empty folder."""
+        return bool(fence or self.is_cached(path)) and disk.is_dir(path) and not disk.listing(path)
+
+    def error(self, code: str, message: str, address: Address, at: Written, hint: str = "") -> None:
+        self.errors.append(Notice(code, message, address, at.origin, hint))
+
+    def warn(self, code: str, message: str, address: Address, at: Written, hint: str = "") -> None:
+        if self.wants(address, at):
+            self.warnings.append(Notice(code, message, address, at.origin, hint))
+
+    def skip(self, code: str, message: str, address: Address, at: Written) -> None:
+        if self.wants(address, at):
+            self.skipped.append(Notice(code, message, address, at.origin))
+
+    def wants(self, address: Address, at: Written) -> bool:
+        return self.ownership.wants(address, at.layer.rank)

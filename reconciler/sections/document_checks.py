@@ -1,0 +1,222 @@
+"""Checking the merged documents for what pi would discard or quietly get wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from reconciler.documents import parsing
+from reconciler.documents.document import Draft
+from reconciler.documents.values import MISSING, Json, Path, lookup
+from reconciler.engine.model.changes import Plan
+from reconciler.engine.model.claims import Claim, Kind
+from reconciler.errors import Address, Notice, Origin, ReconcileError
+from reconciler.folders import contract_home
+from reconciler.pi import facts, files, schemas
+from reconciler.profile.validation import did_you_mean
+from reconciler.sections import mcp
+from reconciler.sections.context import Context
+
+# A bad value in any other setting passes, or falls back on a default; one in these stops pi.
+_FATAL_SETTINGS = ("httpIdleTimeoutMs", "websocketConnectTimeoutMs", "packages", *files.RESOURCE_ARRAYS)
+
+
+def check_documents(context: Context, claims: list[Claim], drafts: dict[tuple[Kind, str], Draft], plan: Plan) -> None:
+    """Add errors and warnings to `plan`. `claims` are those that this run looks at."""
+    checker = _Checker(context, [claim for claim in claims if claim.location.kind is Kind.VALUE], drafts, plan)
+    for file in (files.SETTINGS, files.MODELS, files.KEYBINDINGS, files.TRUST, files.AUTH):
+        checker.value(file)
+    if checker.is_touched(files.MODELS):
+        checker.check_models()
+    if checker.is_touched(files.SETTINGS):
+        checker.check_settings()
+    if checker.is_touched(files.MCP) and not mcp.uses_adapter(context):
+        checker.check_mcp()
+
+
+class _Checker:
+    def __init__(
+        self, context: Context, claims: list[Claim], drafts: dict[tuple[Kind, str], Draft], plan: Plan
+    ) -> None:
+        self.context, self.claims, self.drafts, self.plan = context, claims, drafts, plan
+        self._values: dict[str, Json] = {}
+
+    def is_touched(self, file: str) -> bool:
+        return (Kind.VALUE, file) in self.drafts or (file,) in self.claim_at
+
+    @cached_property
+    def claim_at(self) -> dict[Path, Claim]:
+        """For each file and path, the first claim at or below it."""
+        found: dict[Path, Claim] = {}
+        for claim in self.claims:
+            place = (claim.location.file, *claim.location.path)
+            while place and place not in found and claim.value is not MISSING:
+                found[place], place = claim, place[:-1]
+        return found
+
+    def value(self, file: str) -> Json:
+        """The document as it will be. One that pi cannot read, and that nothing claims, is a warning.
+
+        The settings are an error even then, since they decide what pi does with everything else.
+        """
+        if file not in self._values:
+            try:
+                self._values[file] = (self.drafts.get((Kind.VALUE, file)) or self.context.live.document(file)).get(())
+            except ReconcileError as error:
+                is_fatal = file == files.SETTINGS and self.context.ownership.wants(("settings",), -1)
+                (self.plan.errors if is_fatal else self.plan.warnings).extend(error.notices)
+                self._values[file] = {}
+        return self._values[file]
+
+    def notice(self, code: str, message: str, file: str, path: Path, hint: str = "") -> Notice:
+        claim = next(filter(None, (self.claim_at.get((file, *path[:end])) for end in range(len(path), 1, -1))), None)
+        claim = claim or self.claim_at.get((file, *path))
+        address: Address = (
+            ({files.MODELS: "providers", files.MCP: "mcp"}[file], *path[1:])
+            if file != files.SETTINGS
+            else ("settings", *path)
+        )
+        return Notice(
+            code, message, address, claim.origin if claim else Origin(contract_home(self.context.live.path(file))), hint
+        )
+
+    def check_models(self) -> None:
+        document, context = self.value(files.MODELS), self.context
+        if not document and context.live.document(files.MODELS).data is None:
+            return
+        document = {"providers": {}} | document
+        faults = self._model_faults()
+        for place, message in faults:
+            effect = "so pi would ignore all of models.json"
+            self.plan.errors.append(self.notice("invalid-models", f"{message}, {effect}", files.MODELS, place))
+        changed = {
+            change.location.path[1]
+            for change in self.plan.changes
+            if change.location.file == files.MODELS and change.location.path[1:]
+        }
+        for name, provider in () if faults else document["providers"].items():
+            path = ("providers", name)
+            if (files.MODELS, *path) in self.claim_at or name in changed:
+                if reason := context.catalog.why_dropped(name, provider):
+                    self.plan.errors.append(
+                        self.notice("invalid-provider", f"pi would drop it: {reason}", files.MODELS, path)
+                    )
+                self.plan.warnings += self._provider_warnings(name, provider)
+
+    def _model_faults(self) -> list[tuple[Path, str]]:
+        document = {"providers": {}} | self.value(files.MODELS)
+        schema = schemas.schema_for("models", self.context.version, self.context.pi_root)
+        return [(_named(document, place), message) for place, message in schemas.faults(schema, document)]
+
+    def _provider_warnings(self, name: str, provider: Json) -> Iterator[Notice]:
+        def warning(code: str, message: str, hint: str, *path: str) -> Iterator[Notice]:
+            if (files.MODELS, "providers", name, *path) in self.claim_at:
+                yield self.notice(code, message, files.MODELS, ("providers", name, *path), hint)
+
+        catalog, rows = self.context.catalog, [row["id"] for row in provider.get("models", [])]
+        built_in = catalog.models_of(name) if rows or provider.get("modelOverrides") else set()
+        for model in built_in.intersection(rows) if built_in else ():
+            message = "this row replaces a built-in model, and what it leaves out falls to pi's defaults"
+            yield from warning("resets-built-in", message, "put the changes under modelOverrides", "models", model)
+        for model in provider.get("modelOverrides", {}) if built_in else ():
+            if built_in and model not in built_in and model not in rows:
+                hint = did_you_mean(model, built_in)
+                yield from warning(
+                    "unknown-model", "pi ignores an override for a model that it lacks", hint, "modelOverrides", model
+                )
+        has_login = name in self.value(files.AUTH)
+        if has_login:
+            message = f"the login for {name} in auth.json outranks this key, and is sent to its baseUrl"
+            yield from warning("outranked", message, "run /logout in pi for this provider", "apiKey")
+        elif rows and "apiKey" not in provider and "oauth" not in provider and name not in catalog.providers:
+            hint = "a server that needs no key takes a dummy, such as `apiKey: none`"
+            yield from warning("no-key", "pi hides the models of a provider that has no key", hint)
+        if not rows and name not in catalog.providers and (hint := did_you_mean(name, catalog.providers)):
+            yield from warning("unknown-provider", "it has no models, and no built-in provider has this name", hint)
+        speaks_anthropic = provider.get("api") == "anthropic-messages" or (
+            name == "anthropic" and "api" not in provider
+        )
+        if speaks_anthropic and provider.get("baseUrl", "").rstrip("/").endswith("/v1"):
+            yield from warning("doubled-path", "pi appends /v1/messages to this", "leave /v1 out", "baseUrl")
+
+    def check_settings(self) -> None:
+        context = self.context
+        declared = {
+            key: value for key, value in self.value(files.SETTINGS).items() if (files.SETTINGS, key) in self.claim_at
+        }
+        schema = schemas.schema_for("settings", context.version, context.pi_root)
+        for place, message in schemas.faults(schema, declared) if declared else ():
+            path = tuple(part for part in place if isinstance(part, str))
+            if (files.SETTINGS, *path) in self.claim_at:
+                is_fatal = path[0] in _FATAL_SETTINGS or (path[0] == "compaction" and path[-1].endswith("Tokens"))
+                effect = "pi would fail on it" if is_fatal else "pi will not do what this means"
+                notice = self.notice("invalid-setting", f"{message}; {effect}", files.SETTINGS, path)
+                (self.plan.errors if is_fatal else self.plan.warnings).append(notice)
+        if default := self.claim_at.get((files.SETTINGS, files.DEFAULT_MODEL)):
+            self._check_default(default)
+
+    def _check_default(self, claim: Claim) -> None:
+        name, _, model = claim.value.partition("/")
+        catalog, provider = self.context.catalog, lookup(self.value(files.MODELS), ("providers", name))
+        rows = provider.get("models") if isinstance(provider, dict) else None
+        known = (
+            {row.get("id") for row in rows if isinstance(row, dict) and isinstance(row.get("id"), str)}
+            if isinstance(rows, list)
+            else set()
+        )
+        if model in known:
+            for place, message in () if self.is_touched(files.MODELS) else self._model_faults()[:1]:
+                message = f"pi ignores all of models.json, and so would pick another: {'/'.join(place)}: {message}"
+                self.plan.warnings.append(Notice("invalid-models", message, claim.address, claim.origin))
+            return
+        built_in = catalog.models_of(name)
+        if renamed := facts.provider_renamed_to(name, self.context.version):
+            code, problem, hint = (
+                "renamed-provider",
+                f"this pi calls that provider `{renamed}`",
+                f"write {renamed}/{model}",
+            )
+        elif name not in catalog.providers and provider is MISSING:
+            code, problem = "unknown-model", f"there is no provider `{name}`"
+            hint = did_you_mean(name, catalog.providers) or "if an extension adds it, put models/default in `allow`"
+        elif built_in is not None and model not in built_in:
+            code, problem, hint = (
+                "unknown-model",
+                f"{name} has no model `{model}`",
+                did_you_mean(model, map(str, known | built_in)),
+            )
+        else:
+            return
+        self.plan.warnings.append(
+            Notice(code, f"{problem}, so pi would pick another", claim.address, claim.origin, hint)
+        )
+
+    def check_mcp(self) -> None:
+        context = self.context
+        if (data := context.live.document(files.MCP).data) is not None:
+            try:
+                parsing.parse(data, parsing.Dialect.STRICT)
+                if data.startswith(b"\xef\xbb\xbf") and not facts.has(context.version, "mcp-bom"):
+                    raise parsing.DocumentError(f"pi {context.version} does not take a byte order mark here")
+            except parsing.DocumentError as error:
+                self.plan.errors += files.unreadable(context.agent_dir, files.MCP, error).notices
+        servers = self.value(files.MCP).get("mcpServers")
+        for name, server in servers.items() if isinstance(servers, dict) else ():
+            path = ("mcpServers", name)
+            if (files.MCP, *path) not in self.claim_at:
+                continue
+            for place, message in schemas.server_faults(server):
+                inner = (*path, *map(str, place))
+                self.plan.errors.append(
+                    self.notice("invalid-server", f"pi would drop this server: {message}", files.MCP, inner)
+                )
+
+
+def _named(document: Json, place: list[str | int]) -> Path:
+    """A validator's path, with a model's id in place of its index."""
+    path = []
+    for part in place:
+        document = document[part] if not isinstance(document, dict) else document.get(str(part))
+        is_row = isinstance(part, int) and isinstance(document, dict) and isinstance(document.get("id"), str)
+        path.append(document["id"] if is_row else str(part))
+    return tuple(path)

@@ -1,0 +1,137 @@
+"""The `files` section: whole files and folders, or merged JSON, anywhere."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from reconciler import disk, folders
+from reconciler.documents.values import MISSING
+from reconciler.engine.model import contents
+from reconciler.engine.model.claims import Area, Claim, Kind, Location, Mode
+from reconciler.errors import Notice, ReconcileError, failure
+from reconciler.pi import files as pi_files
+from reconciler.profile.layers import Merged, Written, merge
+from reconciler.sections.context import Context
+from reconciler.sections.json_values import Spot, value_claims
+from reconciler.sections.resources.claims import link_claims
+from reconciler.sections.resources.copying import copy_claims, read_source
+from reconciler.sections.secret_references import value_leaf
+
+_FORMS = ("source", "content", "merge")
+
+
+def claims(context: Context) -> Iterator[Claim]:
+    for target, (name, entry, merged) in _entries(context).items():
+        context.targets.add(target)
+        try:
+            for claim in _claims_of(context, name, target, entry, merged):
+                if refusal := _refusal(context, context.live.path(claim.location.file), claim.location.kind):
+                    raise failure("reserved-file", refusal)
+                yield claim
+        except ReconcileError as error:
+            context.errors += [each._replace(address=("files", name), origin=entry.origin) for each in error.notices]
+
+
+def areas(context: Context) -> Iterator[Area]:
+    """What is declared or was applied, and any other path that a rule names."""
+    known = {name: Kind.VALUE if merged else Kind.NODE for name, _, merged in _entries(context).values()}
+    for location, entry in context.ledger.entries.items():
+        if entry.address[0] == "files":
+            known.setdefault(entry.address[1], Kind.VALUE if location.kind is Kind.VALUE else Kind.NODE)
+    for rule in context.ownership.rules:
+        if rule.pattern.parts[0] != "files" or rule.mode not in (Mode.ABSENT, Mode.EXACT):
+            continue
+        name = rule.pattern.text.partition("files/")[2].replace("~1", "/")
+        if (rule.mode is Mode.ABSENT and name in known) or (
+            name and not any(folders.is_within(name, each) for each in known)
+        ):
+            known[name] = Kind.NODE
+        if name in known and (refusal := _refusal(context, _target(context, name), Kind.NODE)):
+            context.errors.append(Notice("reserved-file", refusal, ("files", name), rule.origin))
+    for name, kind in known.items():
+        if kind is Kind.VALUE or not _refusal(context, _target(context, name), kind):
+            yield Area(("files", name), Location(kind, context.live.file_key(_target(context, name))))
+
+
+def _target(context: Context, name: str) -> str:
+    return os.path.normpath(os.path.join(context.agent_dir, folders.expand_home(name)))
+
+
+def _entries(context: Context) -> dict[str, tuple[str, Written, Merged | None]]:
+    """By target. `merge` maps merge across layers; any other form is replaced whole."""
+    entries: dict[str, tuple[str, Written, Merged | None]] = {}
+    for section in context.profile.mentions("files"):
+        for name, entry in section.fields().items():
+            target, values = _target(context, name), entry.get("merge")
+            first_name, first, weaker = entries.get(target, (name, None, None))
+            if first and first.layer.rank == entry.layer.rank:
+                message = f"this is the same file as {first_name} ({first.origin})"
+                context.error("overlap", message, ("files", name), entry)
+            merged = values and merge(weaker, values)
+            entries[target] = (first_name, entry, merged if isinstance(merged, Merged) else None)
+    return entries
+
+
+def _claims_of(context: Context, name: str, target: str, entry: Written, merged: Merged | None) -> Iterator[Claim]:
+    options, file = entry.value, context.live.file_key(target)
+    if sum(form in options for form in _FORMS) != 1 or ("link" in options and "source" not in options):
+        raise failure("invalid-profile", "give exactly one of source, content and merge; link goes with source")
+    if name.startswith(("$", "~")) and folders.expand_home(name) == name:
+        raise failure("invalid-profile", "a target expands only a leading `~/`")
+    template = Claim(("files", name), Location(Kind.FILE, file), MISSING, entry.origin, entry.layer.rank, (2,))
+    if merged:
+        spot = Spot(template.address, file, ())
+        found = [
+            claim
+            for key, field in merged.fields.items()
+            for claim in value_claims(context, spot.below(key), field, value_leaf)
+        ]
+        if any(claim.traits.secret for claim in found) and not context.live.blank:
+            _refuse_if_tracked(target)
+        yield from found
+    elif "content" in options:
+        yield template._replace(value=contents.file_value(context.live.library.keep(options["content"].encode())))
+    elif "source" in options and disk.exists(source := entry.resolve(options["source"])):
+        context.sources.add(os.path.realpath(source))
+        if options.get("link") and not context.is_cached(source):
+            yield from link_claims(context, template, source, target)
+        else:
+            yield from copy_claims(context, template, read_source(context, source, disk.is_dir(source)), target)
+    else:
+        raise failure("no-match", f"{options.get('source', 'the map to merge')} does not exist")
+
+
+def _refuse_if_tracked(target: str) -> None:
+    from reconciler import git
+
+    folder = os.path.realpath(target)
+    while folder != "/":
+        folder = os.path.dirname(folder)
+        disk.note(f"{folder}/.git/index")
+        if disk.is_file(f"{folder}/.git"):  # a linked work tree or a submodule keeps its index elsewhere
+            disk.note_untraceable()
+    if git.is_tracked(target):
+        hint = "take it out of git with `git rm --cached`, and ignore it"
+        raise failure("tracked-secret", "git tracks this file, so a secret cannot be written into it", hint=hint)
+
+
+def _refusal(context: Context, path: str, kind: Kind) -> str | None:
+    live = context.live
+    real = live.real_path(Location(kind, path))
+    for name in (*pi_files.CREDENTIAL_FILES, *pi_files.CONFIG_FILES):
+        if folders.is_within(live.file_key(path), name) or real == live.real_folder(live.path(name)):
+            section = pi_files.SECTION_OF.get(name)
+            return (
+                f"{name} has a section of its own: `{section}`"
+                if section
+                else f"{name} holds pi's logins, and is never written"
+            )
+    state = live.real_folder(folders.state_dir())
+    if any(
+        folders.is_within(each, place)
+        for each in (live.real_agent_dir, live.agent_dir, folders.home(), state)
+        for place in (path, real)
+    ):
+        return "this folder holds the agent directory, the home folder or our state"
+    return "this is inside our own state" if folders.is_within(real, state) else None

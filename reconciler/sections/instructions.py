@@ -1,0 +1,84 @@
+"""The `instructions` section: AGENTS.md, SYSTEM.md and APPEND_SYSTEM.md, whole or as a marked block."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+
+from reconciler import disk
+from reconciler.documents import block
+from reconciler.documents.parsing import decode, encode
+from reconciler.engine.model import contents
+from reconciler.engine.model.claims import Area, Claim, Kind, Location, Traits
+from reconciler.errors import Address, Notice
+from reconciler.pi.discovery import INSTRUCTION_FILES
+from reconciler.profile.layers import Written
+from reconciler.sections.context import Context
+from reconciler.sections.json_values import value_of
+from reconciler.sections.resources import sources
+
+FILES = {"agents": "AGENTS.md", "system": "SYSTEM.md", "appendSystem": "APPEND_SYSTEM.md"}
+
+
+def claims(context: Context) -> Iterator[Claim]:
+    as_block = value_of(context.profile.merged("instructions").get("block"))
+    for key, file in FILES.items():
+        address = ("instructions", key)
+        lists = filter(None, (section.get(key) for section in context.profile.mentions("instructions")))
+        items = [item for written in lists for item in written.each() if context.wants(address, item)]
+        fragments = _read(context, address, items)
+        if not fragments:
+            continue
+        texts = [re.sub(r"\r\n?", "\n", decode(data).removeprefix("\ufeff")).strip("\n") for data in fragments]
+        text, last = "\n\n".join(texts), items[-1]
+        if as_block and block.has_marker(text):
+            context.error("invalid-resource", "a fragment holds the markers of our block", address, last)
+            continue
+        data = fragments[0] if len(fragments) == 1 else encode(text + "\n")
+        location = Location(Kind.BLOCK, file, (block.KEY,)) if as_block else Location(Kind.FILE, file)
+        value = text if as_block else contents.file_value(context.live.library.keep(data))
+        hides = _review_rank(context, address, last) if key == "agents" and not context.live.blank else None
+        yield Claim(address, location, value, last.origin, last.layer.rank, traits=Traits(hides=hides))
+
+
+def areas(context: Context) -> list[Area]:
+    """Where the profile asks for a block, the address names that block, and the rest of the file is the user's."""
+    fields = context.profile.merged("instructions")
+    blocks = fields.keys() if value_of(fields.get("block")) else ()
+    return [
+        Area(
+            ("instructions", key),
+            Location(Kind.BLOCK, file, (block.KEY,)) if key in blocks else Location(Kind.NODE, file),
+        )
+        for key, file in FILES.items()
+    ]
+
+
+def _read(context: Context, address: Address, items: list[Written]) -> list[bytes]:
+    fragments: dict[str, bytes] = {}  # a file that two layers name counts once
+    for item in items:
+        if isinstance(item.value, dict):
+            fragments[str(item.origin)] = item.value["content"].encode()
+            continue
+        paths = [path for path in sources.expand(item.layer.folder, item.value) if disk.is_file(path)]
+        if not paths:
+            hint = "text in the profile itself is written {content: ...}"
+            context.error("no-match", f"{item.value[:60]} matches no file", address, item, hint)
+        for path in map(os.path.realpath, paths):
+            context.sources.add(path)
+            fragments[path] = disk.read(path) or b""
+            if b"\0" in fragments[path][:8]:
+                context.error("invalid-resource", f"{item.value} is saved as UTF-16", address, item, "save it as UTF-8")
+    return list(fragments.values())
+
+
+def _review_rank(context: Context, address: Address, at: Written) -> Notice | None:
+    """pi reads only the first of several names."""
+    present = [name for name in INSTRUCTION_FILES if disk.is_file(f"{context.agent_dir}/{name}")]
+    if INSTRUCTION_FILES[0] in present:
+        context.warn("outranked", f"pi will not use it: {present[0]} comes first", address, at)
+    elif present and FILES["agents"] not in present:
+        message = f"creating AGENTS.md would hide your {present[0]} from pi"
+        return Notice("would-hide", message, address, at.origin, f"rename {present[0]} to AGENTS.md, or use --force")
+    return None

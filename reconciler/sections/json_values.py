@@ -1,0 +1,99 @@
+"""Claims on the values of a JSON document, which most sections come down to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
+
+from reconciler.documents.values import Json, Path
+from reconciler.engine.model.claims import ORDINARY, Claim, Kind, Location, Traits
+from reconciler.errors import Address
+from reconciler.pi import facts
+from reconciler.profile.layers import REFERENCE_KEYS, Merged, Written, written_at
+from reconciler.profile.validation import did_you_mean
+from reconciler.sections.context import Context
+
+CONTAINER = Traits(container=True)
+GUARDED = Traits(guarded=True)
+_MISSPELT_REFERENCES = {key.lower(): key for key in REFERENCE_KEYS}
+
+
+class Spot(NamedTuple):
+    """A place in a document, with its address."""
+
+    address: Address
+    file: str
+    path: Path
+    units: tuple[int, ...] = ()
+
+    @property
+    def location(self) -> Location:
+        return Location(Kind.VALUE, self.file, self.path)
+
+    def below(self, *keys: str) -> Spot:
+        return Spot((*self.address, *keys), self.file, (*self.path, *keys), self.units)
+
+    def as_unit(self) -> Spot:
+        return self._replace(units=(*self.units, len(self.address)))
+
+    def claim(self, value: Json, at: Written, traits: Traits = ORDINARY) -> Claim:
+        return Claim(self.address, self.location, value, at.origin, at.layer.rank, self.units, traits)
+
+
+LeafClaims = Callable[[Context, Spot, Written], Iterator[Claim]]
+
+
+def plain_leaf(context: Context, spot: Spot, written: Written) -> Iterator[Claim]:
+    if holds_reference(written):
+        refuse_reference(context, spot.address, written)
+    else:
+        yield spot.claim(written.value, written)
+
+
+def refuse_reference(context: Context, address: Address, written: Written) -> None:
+    hint = "references work in apiKey, headers, MCP env and files.merge, outside lists"
+    context.error("misplaced-secret", "pi cannot take a secret reference here", address, written, hint)
+
+
+def holds_reference(written: Written) -> bool:
+    return written.is_reference or any(map(holds_reference, written.fields().values()))
+
+
+def value_claims(
+    context: Context, spot: Spot, field: Merged | Written, leaf: LeafClaims = plain_leaf
+) -> Iterator[Claim]:
+    """One claim a leaf, so that the user's keys beside them stay. An empty map only asks to exist."""
+    if isinstance(field, Written):
+        yield from leaf(context, spot, field)
+    elif not field.fields:
+        yield spot.claim(field.written.value, field.written, CONTAINER)
+    for key, inner in field.fields.items() if isinstance(field, Merged) else ():
+        if meant := _MISSPELT_REFERENCES.get(key.lower().replace("_", "").replace("-", "")):
+            message = "this is no secret reference, so it is written as it stands"
+            context.warn(
+                "unknown-field", message, spot.below(key).address, written_at(inner), f"did you mean `{meant}`?"
+            )
+        yield from value_claims(context, spot.below(key), inner, leaf)
+
+
+def check_names(context: Context, spot: Spot, fields: dict[str, Merged | Written], known: Collection[str]) -> None:
+    """pi ignores a field that it does not know, and a later release may know more: so only near misses are named."""
+    for key, field in fields.items():
+        if key not in known and (hint := did_you_mean(key, known)):
+            context.warn("unknown-field", "pi ignores this field", spot.below(key).address, written_at(field), hint)
+
+
+def check_provider_name(context: Context, name: str, address: Address, written: Written) -> None:
+    if renamed := facts.provider_renamed_to(name, context.version):
+        message = f"pi {context.version} calls this built-in provider `{renamed}`, so this does not reach it"
+        context.warn("renamed-provider", message, address, written, f"rename it to {renamed}")
+
+
+def as_set(written: Written) -> dict[str, Written] | None:
+    is_set = isinstance(written.value, list) and all(isinstance(item, str) for item in written.value)
+    return {item.value: item for item in written.each()} if is_set else None
+
+
+def value_of(field: Merged | Written | None) -> Json:
+    """A field's value in its strongest layer; None where no layer has it."""
+    return None if field is None else written_at(field).value

@@ -1,0 +1,160 @@
+"""The `packages` section: an entry in the settings, and the code on disk."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+
+from reconciler import disk, folders
+from reconciler.documents.values import MISSING
+from reconciler.engine.model.claims import Area, Blocker, Claim, Kind, Location, Traits
+from reconciler.errors import Notice, ReconcileError
+from reconciler.pi import files
+from reconciler.pi.locate import read_manifest
+from reconciler.pi.sources import Source, parse_source
+from reconciler.profile.layers import Written
+from reconciler.sections.context import Context, Network
+from reconciler.sections.json_values import Spot
+from reconciler.sections.resources.copying import copy_claims, read_source
+
+ROOT = Spot(("packages",), files.SETTINGS, ("packages",))
+_FROM_REPOSITORY = "repo-packages"  # in the agent directory
+_NPM_NAME = r"(@[\w~-][\w.~-]*/)?[\w~][\w.~-]*"
+
+
+def declared(context: Context) -> dict[str, dict[str, Written]]:
+    """The fields of each package by its identity, merged across layers."""
+    packages: dict[str, dict[str, Written]] = {}
+    for item in context.profile.items("packages"):
+        fields = item.fields() or {"source": item}
+        identity = _lasting(context, source_of(fields["source"])).identity
+        if context.wants(ROOT.below(identity).address, item):
+            packages[identity] = packages.get(identity, {}) | fields
+    return packages
+
+
+def source_of(written: Written) -> Source:
+    return parse_source(written.value, written.layer.folder)
+
+
+def locked_source(context: Context, written: Written) -> str:
+    """The source as written, at the version in pi.lock if it floats."""
+    version = context.lock.packages.get(written.value)
+    return source_of(written).at(version) if version else str(written.value)
+
+
+def is_among_packages(context: Context, name: str) -> bool:
+    """Whether pi will have a package of this name, be it the profile's or the user's own."""
+    live = context.settings.view.get("packages")
+    kept = [
+        identity
+        for identity in (live if isinstance(live, dict) else ())
+        if context.ownership.mode_of(ROOT.below(identity).address) not in ("absent", "exact")
+        and getattr(context.ledger.entries.get(ROOT.below(identity, "source").location), "tenure", "") != "created"
+    ]
+    return any(re.split("[:/]", identity)[-1] == name for identity in (*declared(context), *kept))
+
+
+def claims(context: Context) -> Iterator[Claim]:
+    _check_duplicates(context)
+    for identity, fields in declared(context).items():
+        spot, written = ROOT.below(identity).as_unit(), fields["source"]
+        source, text = _lasting(context, source_of(written)), locked_source(context, written)
+        if problem := _problem(source, written.value):
+            context.error("invalid-package", problem, spot.address, written)
+            continue
+        if source.kind == "local":
+            text, traits = _local_entry(context, spot, source, written)
+            if traits.blocker:  # so that it counts as drift, though its entry is in place
+                yield spot.claim(text, written, traits)._replace(location=Location(Kind.PACKAGE, identity))
+            elif context.is_cached(origin := source_of(written).name):
+                yield from _copied(context, spot.below("files").claim(MISSING, written), origin, source.name)
+        else:
+            installation = Location(Kind.PACKAGE, identity)
+            traits = Traits(awaits=installation)
+            claim = spot.claim(text, written, Traits(blocker=_blocker(context, spot, written)))
+            yield claim._replace(location=installation)
+        for key, field in fields.items():
+            yield spot.below(key).claim(text if key == "source" else field.value, field, traits)
+
+
+def areas(context: Context) -> list[Area]:
+    listed = context.settings.view.get("packages")
+    in_store = {} if context.live.blank else read_manifest(f"{context.agent_dir}/npm").get("dependencies")
+    identities = [*(listed if isinstance(listed, dict) else ())]
+    identities += [f"npm:{name}" for name in (in_store if isinstance(in_store, dict) else ())]
+    installed = [
+        identity for identity in dict.fromkeys(identities) if re.fullmatch(rf"npm:{_NPM_NAME}|git:[^\0]+", identity)
+    ]
+    on_disk = [Area(ROOT.below(identity).address, Location(Kind.PACKAGE, identity)) for identity in installed]
+    return [Area(ROOT.address, ROOT.location), *on_disk]
+
+
+def _lasting(context: Context, source: Source) -> Source:
+    if source.kind == "local" and context.checkout and context.is_cached(source.name):
+        return source._replace(name=context.live.path(_FROM_REPOSITORY) + source.name.removeprefix(context.checkout))
+    return source._replace(name=context.live.lasting_path(source.name))
+
+
+def _copied(context: Context, template: Claim, origin: str, target: str) -> Iterator[Claim]:
+    try:
+        yield from copy_claims(context, template, read_source(context, origin, disk.is_dir(origin)), target)
+    except ReconcileError as error:
+        context.errors += [
+            each._replace(address=template.address[:2], origin=template.origin) for each in error.notices
+        ]
+
+
+def local_folders(context: Context) -> list[str]:
+    """Where the code of the profile's and the user's local packages lies."""
+    listed = context.settings.view.get("packages")
+    identities = [*declared(context), *(listed if isinstance(listed, dict) else ())]
+    return [source.name for each in identities if (source := parse_source(each, context.agent_dir)).kind == "local"]
+
+
+def _check_duplicates(context: Context) -> None:
+    seen: dict[tuple[int, str], Written] = {}
+    for item in context.profile.items("packages"):
+        identity = source_of(item.get("source") or item).identity
+        first = seen.setdefault((item.layer.rank, identity), item)
+        if first is not item:
+            message = f"this package is listed twice, first on line {first.origin.line}"
+            context.error("duplicate", message, ROOT.below(identity).address, item)
+
+
+def _problem(source: Source, text: str) -> str | None:
+    if source.kind == "npm" and not re.fullmatch(_NPM_NAME, source.name):
+        return "this is not the name of an npm package"
+    if source.kind == "local" and re.match(r"git:|git@|github:|https?:|ssh:", text):
+        return "pi would take this for a local path; a git source is git:HOST/OWNER/REPO[@REF], or a URL"
+    return "a version or ref cannot start with `-`" if (source.wanted or "").startswith("-") else None
+
+
+def _local_entry(context: Context, spot: Spot, source: Source, written: Written) -> tuple[str, Traits]:
+    """Any spelling of the path will do, so a live one is kept."""
+    key = context.live.file_key(source.name)
+    spelling = folders.contract_home(key) if os.path.isabs(key) else f"./{key}"
+    live = context.settings.get(spot.below("source").path)
+    text, origin = live if isinstance(live, str) else spelling, source_of(written).name
+    is_coming = any(folders.is_within(each, origin) or folders.is_within(origin, each) for each in context.targets)
+    if context.is_submodule(origin):
+        message, hint = "is a submodule, which is not fetched", "name its repository as a git: package"
+        return text, Traits(blocker=Blocker(Notice("package-missing", message, spot.address, written.origin, hint)))
+    if disk.exists(origin) or is_coming or context.live.blank:
+        return text, Traits()
+    hint = "a package from npm is written npm:NAME" if "/" not in written.value else ""
+    message = f"{folders.contract_home(origin)} does not exist"
+    return text, Traits(blocker=Blocker(Notice("package-missing", message, spot.address, written.origin, hint)))
+
+
+def _blocker(context: Context, spot: Spot, written: Written) -> Blocker | None:
+    if context.live.blank:
+        return None
+    if context.network is Network.OFFLINE:
+        code, message, hint = "offline", "installing it needs the network", "run again without --offline"
+    elif context.installed is None and not context.is_pinned:
+        code, message, hint = "pi-missing", "pi installs packages, and there is no pi", "pin one in the `pi` section"
+    else:
+        return None
+    return Blocker(Notice(code, message, spot.address, written.origin, hint))

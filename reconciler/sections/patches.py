@@ -1,0 +1,122 @@
+"""The `patches` section: for each package, one series of diffs tied to one version."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+
+from reconciler import disk, folders
+from reconciler.engine import installations
+from reconciler.engine.model.claims import Claim, Kind, Location, Traits
+from reconciler.errors import ReconcileError, failure
+from reconciler.pi import facts
+from reconciler.pi.sources import Source, parse_source
+from reconciler.profile.layers import Written
+from reconciler.sections import packages
+from reconciler.sections.context import Context
+
+_PI_ITSELF = (
+    "pi",
+    facts.PACKAGE,
+    facts.DEPRECATED_PACKAGE,
+    "@earendil-works/pi-agent-core",
+    "@earendil-works/pi-ai",
+    "@earendil-works/pi-tui",
+)
+
+
+def claims(context: Context) -> Iterator[Claim]:
+    by_package: dict[str, dict[str, Written]] = {}
+    for patch in context.profile.items("patches"):
+        source = packages.source_of(patch.fields()["package"])
+        if source.name in _PI_ITSELF or patch.value["package"] in _PI_ITSELF:
+            message = "pi runs a bundle, so a patch to its own files would do nothing"
+            context.skip("no-core-patches", message, ("patches", patch.value["package"]), patch)
+        elif context.wants(("patches", source.identity), patch):
+            series = by_package.setdefault(source.identity, {})
+            series[_name_in(series, patch)] = patch
+    for identity, series in by_package.items():
+        first = next(iter(series.values()))
+        try:
+            yield from _series_claim(context, identity, series)
+        except ReconcileError as error:
+            context.errors += [
+                notice._replace(address=("patches", identity), origin=first.origin) for notice in error.notices
+            ]
+
+
+def _name_in(series: dict[str, Written], patch: Written) -> str:
+    """A stronger layer's patch replaces one of the same file name. Within a layer, folders tell two apart."""
+    file: str = patch.value["file"]
+    other = series.get(os.path.basename(file))
+    is_another = other is not None and other.layer.rank == patch.layer.rank and other.value["file"] != file
+    return f"./{file}" if is_another else os.path.basename(file)
+
+
+def _series_claim(context: Context, identity: str, series: dict[str, Written]) -> Iterator[Claim]:
+    from reconciler.pi import patches
+
+    address, first = ("patches", identity), next(iter(series.values()))
+    version, package = first.value["version"], packages.declared(context).get(identity)
+    wanted = parse_source(
+        packages.locked_source(context, package["source"]) if package else identity, context.agent_dir
+    )
+    diffs = {name: disk.read(patch.resolve(patch.value["file"])) for name, patch in series.items()}
+    errors = len(context.errors)
+    if wanted.kind == "local":
+        context.error(
+            "invalid-patch", "only npm: and git: packages are patched", address, first, "edit a local one in place"
+        )
+    for name, patch in series.items():
+        if diffs[name] is None:
+            context.error("no-match", f"{patch.value['file']} does not exist", address, patch)
+        elif patch.value["version"] != version:
+            context.error("patch-version", f"another patch to this package is for {version}", address, patch)
+    if wanted.kind == "npm" and not re.fullmatch(r"\d+\.\d+\.\d+\S*", version):
+        context.error("patch-version", "a patch is tied to one exact version", address, first)
+    elif wanted.kind == "npm" and wanted.is_exact and wanted.wanted != version:
+        message = f"the patch is for {version}, and the package is pinned at {wanted.wanted}"
+        context.error("patch-version", message, address, first, "make the patch again for that version")
+    if len(context.errors) > errors:
+        return
+    contents = [patches.as_made(data or b"") for data in diffs.values()]
+    patches.touched_files(contents)
+    value = {
+        "version": version,
+        "patches": [
+            {"name": name, "digest": context.live.library.keep(data)}
+            for name, data in zip(diffs, contents, strict=True)
+        ],
+    }
+    location = Location(Kind.PATCHES, identity)
+    if not context.live.blank:
+        _check_fit(context, wanted, package is not None, location, value, first)
+    yield Claim(
+        address, location, value, first.origin, first.layer.rank, traits=Traits(awaits=Location(Kind.PACKAGE, identity))
+    )
+
+
+def _check_fit(
+    context: Context, wanted: Source, is_declared: bool, location: Location, value: dict[str, object], at: Written
+) -> None:
+    """Where the package will stay as it is, a misfit is known before anything is written."""
+    from reconciler.pi import packages as on_disk
+
+    address = ("patches", location.file)
+    if on_disk.is_satisfied(wanted, context.agent_dir):
+        entry = context.ledger.entries.get(location)
+        applied = installations.observe(context.live, location, [value, *([entry.value] if entry else [])])
+        try:
+            if applied != value:
+                installations.try_patches(context.live, location, applied, value)
+        except ReconcileError as error:
+            if entry and entry.value == value and error.notices[0].code == "patch-misfit":
+                folder = folders.contract_home(wanted.folder(context.agent_dir))
+                hint = f"put that edit into the patch; then delete {folder}, which the next apply installs and patches"
+                raise failure("patch-misfit", "a patched file was edited since", hint=hint) from None
+            raise
+    elif not is_declared:
+        context.error(
+            "invalid-patch", "this package is neither declared nor installed", address, at, "add it to `packages`"
+        )

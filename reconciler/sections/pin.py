@@ -1,0 +1,176 @@
+"""The `pi` section: which release, and who installs it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+
+from reconciler import disk, folders
+from reconciler.documents.values import MISSING
+from reconciler.engine import installations
+from reconciler.engine.model import contents
+from reconciler.engine.model.claims import Blocker, Claim, Kind, Location, Traits
+from reconciler.engine.model.ownership import Scope
+from reconciler.errors import Notice
+from reconciler.pi import facts, locate
+from reconciler.pi.launcher import parse_launcher, private_launcher
+from reconciler.profile.layers import Written, written_at
+from reconciler.sections.context import Context, Network
+from reconciler.sections.json_values import value_of
+
+ADDRESS = ("pi", "version")
+DEFAULT_LAUNCHER = "~/.local/bin/pi"
+_EXACT = r"\d+\.\d+\.\d+(-[\w.]+)?"
+_USE_PRIVATE = "or set `install: private`"
+
+
+def choose_target(context: Context, scope: Scope) -> None:
+    """The pi that the plan is for: the pin, else the installed one, else the newest that we know."""
+    installed = context.installed = None if context.live.blank else locate.find_pi(context.agent_dir)
+    field = context.profile.merged("pi").get("version")
+    pinned = value_of(field) if field and context.wants(ADDRESS, written_at(field)) and scope.covers(ADDRESS) else None
+    context.is_pinned = bool(pinned)
+    if pinned and re.fullmatch(_EXACT, pinned):
+        context.version = pinned
+    elif installed:
+        context.version = locate.version_of(installed) or facts.NEWEST_KNOWN
+    if installed and installed.version == context.version:
+        context.pi_root = installed.root
+    elif not context.live.blank:
+        context.pi_root = locate.describe(private_launcher(folders.data_dir(), context.version, "").script).root
+    if installed and installed.package != facts.PACKAGE and not pinned:
+        context.warnings.append(_deprecated(installed))
+
+
+def claims(context: Context) -> Iterator[Claim]:
+    fields = {key: written_at(field) for key, field in context.profile.merged("pi").items()}
+    how, version = value_of(fields.get("install")) or "global", fields.get("version")
+    if version is None:
+        for written in context.profile.mentions("pi")[-1:]:
+            context.error("invalid-profile", "is required", ADDRESS, written, "leave `pi` out to leave pi alone")
+        return
+    if not _is_sound(context, how, version) or not context.wants(ADDRESS, version):
+        return
+    launcher = os.path.normpath(
+        os.path.join(context.agent_dir, folders.expand_home(value_of(fields.get("launcher")) or DEFAULT_LAUNCHER))
+    )
+    location = Location(Kind.PI, how, (launcher,) * (how == "private"))
+    found = installations.observe(context.live, location, [version.value])
+    obstacle = None if found == version.value or context.live.blank else _obstacle(context, how, version.value, found)
+    blocker = obstacle and Blocker(obstacle._replace(address=ADDRESS, origin=version.origin), stops_run=True)
+    pin = Claim(ADDRESS, location, version.value, version.origin, version.layer.rank)
+    yield pin._replace(traits=Traits(permanent=True, blocker=blocker))
+
+    library = context.live.library
+    record = pin._replace(
+        address=(*ADDRESS, "record"),
+        location=Location(Kind.FILE, context.live.file_key(locate.launcher_record(context.agent_dir))),
+        value=contents.file_value(library.keep(os.fsencode(launcher))) if how == "private" else MISSING,
+        traits=Traits(permanent=True, hidden=True, takes_over=True),
+    )
+    yield record
+    if how == "private":
+        text = private_launcher(folders.data_dir(), version.value, context.live.real_agent_dir).text()
+        script = contents.file_value(library.keep(os.fsencode(text)), 0o755)
+        traits = Traits(permanent=True, takes_over=_is_our_launcher(context, launcher))
+        place = Location(Kind.NODE, context.live.file_key(launcher))
+        yield pin._replace(address=(*ADDRESS, "launcher"), location=place, value=script, traits=traits)
+        if not context.live.blank and not _path_leads_to(launcher):
+            short = folders.contract_home(launcher)
+            hint = f"run it as {short}, or put its folder first on PATH"
+            context.warn("not-on-path", "the command `pi` does not lead to this pi", ADDRESS, version, hint)
+
+
+def _is_sound(context: Context, how: str, version: Written) -> bool:
+    problem, hint = "", ""
+    if re.fullmatch(_EXACT, version.value):
+        if facts.release(version.value) < facts.release(facts.OLDEST):
+            problem = f"pi {version.value} is older than {facts.OLDEST}, the oldest that is supported"
+    elif how != "external":
+        problem, hint = (
+            f'expected an exact version, such as "{facts.NEWEST_KNOWN}"',
+            "a range needs `install: external`",
+        )
+    else:
+        import nodesemver
+
+        problem = "" if nodesemver.valid_range(version.value, False) else "expected a version or an npm range"
+    if problem:
+        context.error("invalid-version", problem, ADDRESS, version, hint)
+    return not problem
+
+
+def _obstacle(context: Context, how: str, version: str, found: object) -> Notice | None:
+    from reconciler.pi import node
+
+    on_path = locate.pi_on_path()
+    if how == "private":
+        is_downloaded = disk.exists(private_launcher(folders.data_dir(), version, "").script)
+        if context.network is Network.OFFLINE and not is_downloaded:
+            return Notice("offline", f"pi {version} is not downloaded yet", hint="run once without --offline")
+        if node.can_fetch_node() or node.usable_node(folders.data_dir()):
+            return None
+        return Notice("node-too-old", node.shortfall(node.system_node()), hint=node.EXTRA_HINT)
+    if on_path and on_path.package != facts.PACKAGE:
+        return _deprecated(on_path)
+    remedy = on_path and on_path.install_command(version)
+    if how == "external":
+        there = "there is no pi" if found is MISSING else f"pi {found} is"
+        return Notice("pi-mismatch", f"the profile wants pi {version}, and {there} on PATH", hint=remedy or "")
+    if on_path and on_path.installer == "private":
+        message = f"the pi on PATH is the private launcher {folders.contract_home(on_path.path)}"
+        return Notice("other-installer", message, hint=f"delete it, {_USE_PRIVATE}")
+    if on_path and on_path.installer != "npm":
+        message = f"the pi on PATH ({on_path.path}) was installed by {on_path.installer}, and npm would add a second"
+        hint = f"run `{remedy}` and set" if remedy else "update it yourself and set"
+        return Notice("other-installer", message, hint=f"{hint} `install: external`, {_USE_PRIVATE}")
+    runtime = node.system_node()
+    if not (runtime and runtime.runs_pi and locate.which("npm")):
+        message = "npm is not on PATH" if runtime and runtime.runs_pi else node.shortfall(runtime)
+        return Notice("node-too-old", message, hint=f"install a newer Node with npm, {_USE_PRIVATE}")
+    if context.network is Network.OFFLINE:
+        return Notice("offline", f"installing pi {version} needs the network", hint="run again without --offline")
+    return _prefix_obstacle(on_path) if context.applying else None
+
+
+def _prefix_obstacle(on_path: locate.Pi | None) -> Notice | None:
+    from reconciler.pi.install import global_prefix
+
+    prefix = os.path.realpath(global_prefix())
+    if on_path and not folders.is_within(os.path.realpath(on_path.path), f"{prefix}/lib"):
+        message = f"npm installs into {prefix}, but the pi on PATH is {on_path.path}"
+        return Notice("other-installer", message, hint=f"use the npm that installed that pi, {_USE_PRIVATE}")
+    if not on_path and not _path_leads_to(f"{prefix}/bin/pi"):
+        message = f"npm installs into {prefix}/bin, which is not on PATH"
+        return Notice("not-on-path", message, hint=f"add it to PATH, {_USE_PRIVATE}")
+    folder = f"{prefix}/lib/node_modules"
+    while not os.path.exists(folder):
+        folder = os.path.dirname(folder)
+    if not os.access(folder, os.W_OK):
+        hint = f"give npm a prefix of your own (`npm config set prefix ~/.local`), {_USE_PRIVATE}"
+        return Notice("read-only", f"{folder} is not writable, and we never use sudo", hint=hint)
+    return None
+
+
+def _deprecated(pi: locate.Pi) -> Notice:
+    message = f"the installed pi is the deprecated package {pi.package}, which gets no new releases"
+    return Notice(
+        "deprecated-package", message, ADDRESS, hint=f"run `npm uninstall -g {pi.package}`; pi is now {facts.PACKAGE}"
+    )
+
+
+def _is_our_launcher(context: Context, path: str) -> bool:
+    is_script = not context.live.blank and disk.is_file(path) and not disk.is_link(path)
+    launcher = parse_launcher(disk.read(path) or b"") if is_script else None
+    return launcher is not None and launcher.agent_dir == context.live.real_agent_dir
+
+
+def _path_leads_to(launcher: str) -> bool:
+    for folder in os.get_exec_path():
+        command = os.path.join(folder, "pi")
+        if os.path.realpath(command) == os.path.realpath(launcher):
+            return True
+        if disk.is_file(command):
+            return False
+    return False

@@ -1,0 +1,99 @@
+"""The `providers` section: models.json, with models merged by id beside the user's own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from reconciler.documents.values import Path
+from reconciler.engine.model.claims import Area, Claim
+from reconciler.pi import facts, files
+from reconciler.profile.layers import Merged, Written, written_at
+from reconciler.profile.validation import did_you_mean
+from reconciler.sections.context import Context
+from reconciler.sections.json_values import (
+    CONTAINER,
+    GUARDED,
+    Spot,
+    check_names,
+    check_provider_name,
+    plain_leaf,
+    refuse_reference,
+    value_claims,
+)
+from reconciler.sections.secret_references import command_leaf
+
+ROOT = Spot(("providers",), files.MODELS, ("providers",))
+API_ALIASES = {"anthropic": "anthropic-messages", "openai-chat": "openai-completions"}
+_SHARED_FIELDS = ("name", "api", "baseUrl", "headers", "compat")
+_PROVIDER_FIELDS = (*_SHARED_FIELDS, "apiKey", "oauth", "authHeader", "models", "modelOverrides")
+_MODEL_FIELDS = (
+    *_SHARED_FIELDS,
+    *("id", "reasoning", "thinkingLevelMap", "input", "inputLimits", "cost", "promptCache", "contextWindow"),
+    *("maxTokens", "samplingParams", "samplingParamsByThinkingLevel"),
+)
+
+
+def claims(context: Context) -> Iterator[Claim]:
+    def rows_by_id(path: Path, written: Written) -> dict[str, Written] | None:
+        if path[1:] != ("models",):
+            return None
+        rows: dict[str, Written] = {}
+        for row in written.each():
+            name = row.value if isinstance(row.value, str) else row.value["id"]
+            if name in rows:
+                message = f"this model is listed twice, first on line {rows[name].origin.line}"
+                context.error("duplicate", message, (*ROOT.address, *path, name), row)
+            rows[name] = row if isinstance(row.value, dict) else row.standing_for({})
+        return rows
+
+    for name, provider in context.profile.merged("providers", rows_by_id).items():
+        spot = ROOT.below(name).as_unit()
+        check_provider_name(context, name, spot.address, written_at(provider))
+        if isinstance(provider, Written):
+            refuse_reference(context, spot.address, provider)
+        fields = dict(provider.fields) if isinstance(provider, Merged) else {}
+        check_names(context, spot, fields, _PROVIDER_FIELDS)
+        overrides = fields.get("modelOverrides")
+        for model, override in overrides.fields.items() if isinstance(overrides, Merged) else ():
+            if isinstance(override, Merged):
+                check_names(context, spot.below("modelOverrides", model), override.fields, _MODEL_FIELDS)
+        rows = fields.get("models")
+        if isinstance(rows, Merged) and rows.fields:
+            del fields["models"]
+        if fields or rows is None:
+            yield from value_claims(context, spot, Merged(written_at(provider), fields), _leaf)
+        for model, row in rows.fields.items() if isinstance(rows, Merged) else ():
+            yield from _row_claims(context, spot.below("models", model).as_unit(), row)
+
+
+def areas(context: Context) -> list[Area]:
+    return [Area(ROOT.address, ROOT.location)]
+
+
+def _row_claims(context: Context, spot: Spot, row: Merged | Written) -> Iterator[Claim]:
+    yield spot.claim({"id": spot.path[-1]}, written_at(row), CONTAINER)
+    if isinstance(row, Written):
+        refuse_reference(context, spot.address, row)
+    fields = row.fields if isinstance(row, Merged) else {}
+    check_names(context, spot, fields, _MODEL_FIELDS)
+    for key, field in fields.items():
+        if key != "id":
+            yield from value_claims(context, spot.below(key), field, _leaf)
+
+
+def _leaf(context: Context, spot: Spot, written: Written) -> Iterator[Claim]:
+    key, is_own_field = spot.path[-1], len(spot.address) - 1 in spot.units
+    if (key == "apiKey" and is_own_field) or spot.path[-2] == "headers":
+        yield from command_leaf(context, spot, written)
+    elif key == "api" and is_own_field and isinstance(written.value, str):
+        api, known = API_ALIASES.get(written.value, written.value), facts.apis(context.version)
+        if api not in known:
+            hint = did_you_mean(api, [*known, *API_ALIASES]) or "it works only if an extension adds it"
+            context.warn("unknown-api", f"pi {context.version} has no api `{api}`", spot.address, written, hint)
+        yield spot.claim(api, written)
+    elif key == "baseUrl" and is_own_field and isinstance(written.value, str):
+        if "$" in written.value:
+            context.warn("not-interpolated", "pi does not expand variables in a baseUrl", spot.address, written)
+        yield spot.claim(written.value, written, GUARDED)
+    else:
+        yield from plain_leaf(context, spot, written)

@@ -1,0 +1,106 @@
+"""The `skills`, `templates`, `extensions`, `themes` and `subagents` sections: files in the folders that pi reads."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+
+from reconciler import folders
+from reconciler.documents.values import MISSING
+from reconciler.engine.model import contents
+from reconciler.engine.model.claims import ORDINARY, Area, Claim, Kind, Location, Mode, Traits
+from reconciler.errors import Notice, ReconcileError
+from reconciler.pi import discovery
+from reconciler.pi.frontmatter import SKILL_FILE
+from reconciler.sections.context import Context
+from reconciler.sections.packages import is_among_packages
+from reconciler.sections.resources import copying, selection
+from reconciler.sections.resources.copying import SourceFile
+from reconciler.sections.resources.kinds import SKILLS, SUBAGENTS, ResourceKind
+from reconciler.sections.resources.placement import Surroundings
+from reconciler.sections.resources.selection import Pick
+
+SUBAGENT_PACKAGE = "pi-subagents"
+_UNIT = (2,)
+_NOWHERE = Location(Kind.FILE, "")
+
+
+def claims(kind: ResourceKind, context: Context) -> Iterator[Claim]:
+    picks = selection.pick(context, kind)
+    context.commit_behind |= {
+        (kind.section, name): os.path.basename(each.fence) for name, each in picks.items() if each.fence
+    }
+    context.sources.update(context.live.real_folder(each.found.path) for each in picks.values() if each.found.path)
+    if picks and kind is SUBAGENTS and not is_among_packages(context, SUBAGENT_PACKAGE):
+        message = f"pi has no sub-agents; they are installed when npm:{SUBAGENT_PACKAGE} is among the packages"
+        for name, chosen in picks.items():
+            context.skip("no-subagents", message, (kind.section, name), chosen.item)
+    elif picks:
+        with copying.reading_sources(context, picks) as files_of:
+            yield from _placed(context, kind, picks, files_of)
+
+
+def _placed(
+    context: Context, kind: ResourceKind, picks: dict[str, Pick], files_of: Callable[[Pick], list[SourceFile]]
+) -> Iterator[Claim]:
+    surroundings = Surroundings(context, kind, picks)
+    for name, chosen in picks.items():
+        address = (kind.section, name)
+        if not (context.wants(address, chosen.item) and selection.check(context, kind, chosen)):
+            continue
+        target = surroundings.target_of(chosen)
+        context.targets.add(target)
+        hides = surroundings.review(chosen, target)
+        traits = Traits(hides=hides) if hides else ORDINARY
+        template = Claim(address, _NOWHERE, MISSING, chosen.item.origin, chosen.item.layer.rank, _UNIT, traits)
+        if kind is SKILLS and not chosen.found.is_folder and not target.endswith(".md"):
+            target = f"{target}/{SKILL_FILE}"
+        try:
+            if chosen.option("link") and not context.is_cached(chosen.found.path):
+                yield from link_claims(context, template, chosen.found.path, target)
+            else:
+                yield from copying.copy_claims(context, template, files_of(chosen), target)
+        except ReconcileError as error:
+            context.errors += [each._replace(address=address, origin=chosen.item.origin) for each in error.notices]
+
+
+def link_claims(context: Context, template: Claim, source: str, target: str) -> Iterator[Claim]:
+    """Any link that leads to `source` will do, however it is spelt."""
+    live = context.live
+    location = Location(Kind.NODE, live.file_key(target))
+    found = live.node(location.file)
+    leads_there = contents.kind_of(found) == "link" and os.path.realpath(target) == os.path.realpath(source)
+    if live.real_path(location) != os.path.realpath(source):  # else it already is its source
+        value = found if leads_there else contents.link_value(live.lasting_path(source))
+        yield template._replace(location=location, value=value)
+
+
+def areas(kind: ResourceKind, context: Context) -> Iterator[Area]:
+    """Each resource by its name, and whatever else lies in the folder by its file name."""
+    live, root = context.live, f"{context.agent_dir}/{kind.folder}"
+    if live.blank or (kind is SUBAGENTS and not is_among_packages(context, SUBAGENT_PACKAGE)):
+        return
+    found = discovery.find(kind.folder, root) if kind.folder in ("skills", "themes") else []
+    named = {each.path.removesuffix("/" + SKILL_FILE): each.name for each in found}
+    around = {path[:index] for path in named for index in range(len(root), len(path)) if path[index] == "/"}
+
+    def goes_whole(group: str) -> bool:
+        inside = [path for path in named.keys() | context.targets if folders.is_within(path, group)]
+        addresses = [(kind.section,), *((kind.section, named.get(path, "")) for path in inside)]
+        is_swept = all(context.ownership.mode_of(address) in (Mode.EXACT, Mode.ABSENT) for address in addresses)
+        return is_swept and context.targets.isdisjoint(inside)
+
+    def visit(folder: str) -> Iterator[Area]:
+        for entry in discovery.visible_entries(folder):
+            if entry.path in around and not entry.is_symlink() and not goes_whole(entry.path):
+                yield from visit(entry.path)
+                continue
+            name = named.get(entry.path) or os.path.relpath(entry.path, root).removesuffix(kind.suffix)
+            yield Area((kind.section, name), Location(Kind.NODE, live.file_key(entry.path)))
+            behind_link = named if entry.path in around and entry.is_symlink() else ()
+            for path in (path for path in behind_link if folders.is_within(path, entry.path)):
+                if context.ownership.mode_of((kind.section, named[path])) is Mode.ABSENT:
+                    message = f"lies behind the link {folders.contract_home(entry.path)}, so it is not deleted"
+                    context.warnings.append(Notice("behind-link", message, (kind.section, named[path])))
+
+    yield from visit(root)

@@ -1,0 +1,85 @@
+"""Finding the files that a profile names: paths, globs, folders and git repositories."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from reconciler import disk, folders
+from reconciler.errors import Address, ReconcileError, failure
+from reconciler.profile.layers import Written
+from reconciler.profile.lockfile import git_key
+from reconciler.sections.context import Context, Network
+
+
+def is_glob(text: str) -> bool:
+    return any(sign in text for sign in "*?[")
+
+
+def expand(base: str, pattern: str) -> list[str]:
+    """The paths that exist. Only `pattern` is a glob, so brackets in `base` are harmless."""
+    path = os.path.normpath(os.path.join(base, folders.expand_home(pattern)))
+    if disk.exists(path):
+        return [path]
+    if pattern == "~" or pattern.startswith("~/"):
+        base, pattern = folders.home(), pattern[2:]
+    parts = [part for part in pattern.split("/") if part]
+    return list(dict.fromkeys(map(os.path.normpath, _expand("/" if pattern.startswith("/") else base, parts))))
+
+
+def _expand(folder: str, parts: list[str]) -> Iterator[str]:
+    if not parts:
+        yield folder
+    elif not is_glob(parts[0]):
+        if disk.exists(path := os.path.join(folder, parts[0])):
+            yield from _expand(path, parts[1:])
+    else:
+        if parts[0] == "**":
+            yield from _expand(folder, parts[1:] or ["*"])
+        for entry in disk.listing(folder):
+            if entry.name[0] == "." and parts[0][0] != ".":
+                continue
+            if parts[0] != "**" and fnmatchcase(entry.name, parts[0]):
+                yield from _expand(entry.path, parts[1:])
+            elif parts[0] == "**" and entry.is_dir(follow_symlinks=False) and entry.name != "node_modules":
+                yield from _expand(entry.path, parts)
+
+
+def check_fence(path: str, fence: str | None) -> None:
+    """Someone else's repository must not be able to name this machine's files."""
+    if fence and not folders.is_within(os.path.realpath(path), os.path.realpath(fence)):
+        raise failure("outside-repository", f"{os.path.relpath(path, fence)} leads outside its repository")
+
+
+def repository_url(item: Written) -> str:
+    url: str = item.value["git"]
+    return url if ":" in url.partition("/")[0] else item.resolve(url)
+
+
+def checkout(context: Context, item: Written, address: Address) -> str | None:
+    """The folder of a `git` item's commit in the cache; None where it is not there and may not be fetched."""
+    from reconciler.git import Remote, is_commit
+
+    remote, ref = Remote(repository_url(item)), item.value.get("ref")
+    ref = context.lock.git.get(git_key(item.value["git"], ref), ref)
+    key = git_key(remote.url, ref)
+    applied = context.applied_commits.get(key)
+    if applied and (
+        context.network is Network.AS_APPLIED or (context.network is Network.OFFLINE and remote.known_commit(applied))
+    ):
+        ref = applied
+    commit = context.commits.get(key) or remote.known_commit(ref)
+    if commit is None and context.network is Network.OFFLINE:
+        raise failure("offline", f"{remote.url} is not in the cache yet", hint="run once without --offline")
+    is_stale = context.network is Network.REFRESH and not is_commit(ref) and key not in context.commits
+    if is_stale or (commit is None and context.network is not Network.UNNEEDED):
+        try:
+            commit = remote.fetch(ref)
+        except ReconcileError as error:
+            if commit is None:
+                raise
+            context.warn("git-fetch", f"using the cached commit {commit[:12]}: {error}", address, item)
+    if commit:
+        context.commits[key] = commit
+    return commit and remote.checkout(commit)

@@ -1,0 +1,141 @@
+"""Secret references, and warnings about keys that are written some other way."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+
+from reconciler import disk, folders
+from reconciler.documents.values import MISSING
+from reconciler.engine.model import contents
+from reconciler.engine.model.claims import Blocker, Claim, Kind, Location, Traits
+from reconciler.errors import Notice
+from reconciler.pi.interpolation import intended_variables, variables_in
+from reconciler.profile.layers import REFERENCE_KEYS, Written
+from reconciler.profile.validation import did_you_mean
+from reconciler.secrets import detect
+from reconciler.sections.context import Context
+from reconciler.sections.json_values import Spot, plain_leaf
+
+MISSING_SECRET = "missing-secret"
+_KEY_FILE = Traits(secret=True, takes_over=True)
+
+
+def key_folder(state_dir: str) -> str:
+    return os.path.join(state_dir, "keys")
+
+
+def command_leaf(context: Context, spot: Spot, written: Written) -> Iterator[Claim]:
+    """For a place where pi runs `!command`: a reference becomes `!cat` of a file."""
+    if not written.is_reference:
+        _check_literal(context, spot, written)
+        yield from plain_leaf(context, spot, written)
+    elif _is_sound(context, spot, written):
+        if "fromEnv" in written.value:
+            yield from _key_file_claims(context, spot, written)
+            return
+        path = written.resolve(written.value["fromFile"])
+        claim = spot.claim(_cat(context.live.lasting_path(path)), written)
+        if not (context.live.blank or (disk.is_file(path) and os.path.getsize(path))):
+            if context.live.document(spot.file).get(spot.path) not in (MISSING, claim.value):
+                claim = claim._replace(traits=Traits(blocker=_missing(spot, written)))  # the key that works stays
+            elif context.wants(spot.address, written):
+                context.warnings.append(_missing(spot, written).notice)
+        yield claim
+
+
+def value_leaf(context: Context, spot: Spot, written: Written) -> Iterator[Claim]:
+    """For another program's file: the secret itself is written."""
+    if not written.is_reference:
+        check_for_token(context, spot, written)
+        yield from plain_leaf(context, spot, written)
+    elif _is_sound(context, spot, written):
+        entry = context.ledger.entries.get(spot.location)
+        applied = entry.value if entry and "secret" in entry.flags else None
+        if "fromEnv" in written.value:
+            variable = _variable(context, written)
+            secret = (variable if context.refreshes_secrets else None) or applied or variable
+            if not applied:
+                disk.note_untraceable()
+        else:
+            data = None if context.live.blank else disk.read(written.resolve(written.value["fromFile"]))
+            secret = (data or b"").decode("utf-8-sig", "replace").strip() or applied
+        blocker = None if secret else _missing(spot, written)
+        yield spot.claim(secret or f"<{MISSING_SECRET}>", written, Traits(secret=True, blocker=blocker))
+
+
+def _key_file_claims(context: Context, spot: Spot, written: Written) -> Iterator[Claim]:
+    name = f"{written.value['fromEnv']}-{folders.short_name('/'.join(spot.address))[:8]}"
+    location = Location(Kind.FILE, context.live.file_key(os.path.join(key_folder(context.live.state_dir), name)))
+    variable, stored = _variable(context, written), context.live.file_value(location)
+    blocker = None if variable or stored is not MISSING else _missing(spot, written)
+    if stored is MISSING or (variable and context.refreshes_secrets):
+        stored = contents.file_value(context.live.library.keep(os.fsencode(variable)))
+    claim = spot.claim(_cat(context.live.path(location.file)), written)
+    # A key that works is not traded for a file that is missing.
+    replaces_key = context.live.document(spot.file).get(spot.path) is not MISSING
+    yield claim._replace(traits=Traits(blocker=blocker)) if replaces_key else claim
+    traits = _KEY_FILE._replace(blocker=blocker)
+    yield claim._replace(address=(*spot.address, "keyFile"), location=location, value=stored, traits=traits)
+
+
+def _variable(context: Context, written: Written) -> str:
+    return "" if context.live.blank else os.environ.get(written.value["fromEnv"], "").strip()
+
+
+def _missing(spot: Spot, written: Written) -> Blocker:
+    reference = written.value
+    if "fromEnv" in reference:
+        message, hint = f"{reference['fromEnv']} is not set", f"export {reference['fromEnv']} and apply again"
+    else:
+        message, hint = f"{reference['fromFile']} is missing or empty", "put the secret in that file"
+    return Blocker(Notice(MISSING_SECRET, message, spot.address, written.origin, reference.get("hint", hint)))
+
+
+def _cat(path: str) -> str:
+    """With the home folder as `$HOME`, so that a config copied between machines names no user."""
+    short = folders.contract_home(path)
+    return '!cat "{}{}"'.format("$HOME" * short.startswith("~"), re.sub(r'([\\"$`])', r"\\\1", short.removeprefix("~")))
+
+
+def _is_sound(context: Context, spot: Spot, written: Written) -> bool:
+    known, reference = (*REFERENCE_KEYS, "hint"), written.value
+    problem, hint = "", ""
+    if unknown := [key for key in reference if key not in known]:
+        problem, hint = f"unknown key `{unknown[0]}` in a secret reference", did_you_mean(unknown[0], known)
+    elif all(key in reference for key in REFERENCE_KEYS):
+        problem = "a secret comes from fromEnv or from fromFile, not from both"
+    elif not all(isinstance(value, str) and value for value in reference.values()):
+        problem = "the values of a secret reference are text"
+    elif not re.fullmatch(r"[A-Za-z_]\w*", reference.get("fromEnv", "_"), re.ASCII):
+        problem = "fromEnv takes a variable's name, without `$`"
+    elif reference.get("fromFile", "").startswith("$"):
+        problem, hint = "a path expands only a leading `~/`", "write ~/ in place of $HOME/"
+    if problem:
+        context.error("invalid-profile", problem, spot.address, written, hint)
+    return not problem
+
+
+def _check_literal(context: Context, spot: Spot, written: Written) -> None:
+    value = written.value
+    if not isinstance(value, str) or detect.is_dummy(value):
+        return
+    if detect.is_variable_name(value):
+        message = f"pi sends the text {value} itself, and does not read a variable of that name"
+        context.warn("bare-variable", message, spot.address, written, f'write "${value}", or {{fromEnv: {value}}}')
+    elif spot.path[-1] == "apiKey" and variables_in(value) != intended_variables(value):
+        message = "pi reads what follows the `$` as a variable, and hides the provider while that is not set"
+        context.warn("dollar-in-key", message, spot.address, written, "write a literal `$` as `$$`")
+    elif detect.is_literal_secret(value) and (
+        detect.looks_random(value) or (detect.is_secret_name(spot.path[-1]) and len(value) >= 16)
+    ):
+        hint = 'keep it out of git: write {fromEnv: NAME}, {fromFile: PATH} or "$NAME"'
+        context.warn("literal-key", "this looks like a real key", spot.address, written, hint)
+
+
+def check_for_token(context: Context, spot: Spot, written: Written) -> None:
+    """In a place that holds other things too, only the shape of an issued key gives it away."""
+    if any(map(detect.is_opaque, re.findall(detect.ISSUED_TOKEN, str(written.value)))):
+        hint = "keep it out of git: declare it with {fromEnv: NAME}, or in pi.local.yaml"
+        context.warn("literal-key", "this looks like a real key", spot.address, written, hint)

@@ -1,0 +1,184 @@
+"""The `settings`, `keybindings` and `trust` sections, which are plain maps."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from reconciler import folders
+from reconciler.documents.values import MISSING, Json, Path, lookup, same
+from reconciler.engine.model.claims import Area, Claim, Mode
+from reconciler.pi import facts, files, migrations
+from reconciler.pi.schemas import schema_for
+from reconciler.profile.layers import Merged, Written, merge, written_at
+from reconciler.profile.validation import did_you_mean
+from reconciler.sections.context import Context
+from reconciler.sections.json_values import Spot, as_set, check_provider_name, value_claims
+
+SETTINGS = Spot(("settings",), files.SETTINGS, ())
+KEYBINDINGS = Spot(("keybindings",), files.KEYBINDINGS, ())
+TRUST = Spot(("trust",), files.TRUST, ())
+GOES_IN = {
+    "defaultProvider": "models.default",
+    "defaultModel": "models.default",
+    files.DEFAULT_MODEL: "models.default",
+    "defaultThinkingLevel": "models.thinking",
+    "enabledModels": "models.enabled",
+    "packages": "packages",
+    "apiKeys": "providers",  # pi would move these into auth.json
+}
+_MISPLACED = {"providers": "providers", "models": "models", "mcpServers": "mcp", "keybindings": "keybindings"}
+
+
+def resource_sets(path: Path, written: Written) -> dict[str, Written] | None:
+    return as_set(written) if len(path) == 1 and path[0] in files.RESOURCE_ARRAYS else None
+
+
+def settings_claims(context: Context) -> Iterator[Claim]:
+    fields = _migrated(context, context.profile.merged("settings", resource_sets))
+    known = schema_for("settings", context.version, context.pi_root)["properties"] if fields else {}
+    as_read = migrations.settings(context.settings.view, context.version) if fields else {}
+    for key, field in fields.items():
+        spot, written = SETTINGS.below(key), written_at(field)
+        if key in GOES_IN:
+            context.error(
+                "has-section", "this has a section of its own", spot.address, written, f"use `{GOES_IN[key]}`"
+            )
+        elif key in facts.BOOKKEEPING:
+            context.error(
+                "bookkeeping", "pi writes this itself, so it would always drift", spot.address, written, "remove it"
+            )
+        elif key in files.RESOURCE_ARRAYS and isinstance(written.value, dict):
+            context.error("invalid-setting", "expected a list, and found a map", spot.address, written)
+        else:
+            if key not in known:
+                hint = f"it goes in the section `{_MISPLACED[key]}`" if key in _MISPLACED else did_you_mean(key, known)
+                hint = hint or "if an extension reads it, put its address in `allow`"
+                context.warn(
+                    "unknown-setting", f"pi {context.version} has no such setting", spot.address, written, hint
+                )
+            elif isinstance(field, Merged) and key == "modelThinkingLevels":
+                for model, at in field.fields.items():
+                    check_provider_name(context, model.partition("/")[0], spot.below(model).address, written_at(at))
+            elif isinstance(field, Merged) and (inner := known[key].get("properties")):
+                _check_inner_names(context, spot, field, inner)
+            claims = list(value_claims(context, spot, field))
+            yield from _unless_met_in_old_spelling(context, claims, as_read, together=key == "skills")
+
+
+def settings_areas(context: Context) -> list[Area]:
+    return [Area(SETTINGS.address, SETTINGS.location, frozenset({*GOES_IN, *facts.BOOKKEEPING}))]
+
+
+def resource_array(context: Context, kind: str) -> list[str]:
+    """A settings array such as `skills`: what is live, and what the profile adds."""
+    live = context.settings.get((kind,))
+    declared = context.profile.merged("settings", resource_sets).get(kind)
+    entries = [*(live if isinstance(live, list) else ()), *(declared.fields if isinstance(declared, Merged) else ())]
+    return [entry for entry in dict.fromkeys(entry for entry in entries if isinstance(entry, str)) if entry]
+
+
+def keybinding_claims(context: Context) -> Iterator[Claim]:
+    fields = context.profile.merged("keybindings")
+    known = schema_for("keybindings", context.version, context.pi_root).get("properties") if fields else None
+    as_read = migrations.keybindings(context.live.document(KEYBINDINGS.file).view) if fields else {}
+    for key, field in fields.items():
+        name, written = facts.RENAMED_KEYBINDINGS.get(key, key), written_at(field)
+        spot = KEYBINDINGS.below(name)
+        if name != key:
+            message = f"pi renames `{key}` at start-up, so it is written under its new id"
+            context.warn("migrated-setting", message, spot.address, written, f"write `{name}`")
+        elif known and name not in known and (hint := did_you_mean(name, known)):
+            context.warn("unknown-setting", "pi has no such action", spot.address, written, hint)
+        if name == key or name not in fields:
+            yield from _unless_met_in_old_spelling(context, [spot.claim(written.value, written)], as_read)
+
+
+def keybinding_areas(context: Context) -> list[Area]:
+    return [Area(KEYBINDINGS.address, KEYBINDINGS.location, frozenset({"$schema"}))]
+
+
+def trust_claims(context: Context) -> Iterator[Claim]:
+    by_folder = {}
+    for name, field in context.profile.merged("trust").items():
+        written = written_at(field)
+        if name.startswith("$"):
+            context.error("invalid-profile", "a path expands only a leading `~/`", ("trust", name), written)
+        path = context.live.lasting_path(written.resolve(name))
+        folder = context.live.real_folder(path)
+        by_folder[folder] = Spot(_trust_address(path), TRUST.file, (folder,)).claim(written.value, written)
+    yield from by_folder.values()
+
+
+def trust_areas(context: Context) -> list[Area]:
+    return [
+        Area(_trust_address(folder), TRUST.below(folder).location) for folder in context.live.document(TRUST.file).view
+    ]
+
+
+def _trust_address(folder: str) -> tuple[str, str]:
+    return "trust", folders.contract_home(os.path.normpath(folder))
+
+
+def _unless_met_in_old_spelling(
+    context: Context, claims: list[Claim], as_read: dict[str, Json], *, together: bool = False
+) -> Iterator[Claim]:
+    """A value that pi already reads from an old key needs no write. `together` is for an array, written whole."""
+
+    def is_settled(claim: Claim) -> bool:
+        found = lookup(as_read, claim.location.path)
+        is_default = context.ownership.mode_of(claim.address, claim.layer) is Mode.DEFAULT
+        return found is not MISSING if is_default else same(found, claim.value)
+
+    met = list(map(is_settled, claims))
+    for claim, is_met in zip(claims, met, strict=True):
+        is_only_old = is_met and lookup(context.live.document(claim.location.file).view, claim.location.path) is MISSING
+        may_stay = is_only_old and (all(met) or not together) and claim.location not in context.ledger.entries
+        if may_stay and context.ownership.mode_of(claim.address, claim.layer) is not Mode.EXACT:
+            claim = claim._replace(value=MISSING)
+        yield claim
+
+
+def _check_inner_names(context: Context, spot: Spot, field: Merged, known: dict[str, Json]) -> None:
+    for key, inner in field.fields.items():
+        if key not in known and (hint := did_you_mean(key, known)):
+            context.warn("unknown-setting", "pi has no such setting", spot.below(key).address, written_at(inner), hint)
+
+
+def _migrated(context: Context, fields: dict[str, Merged | Written]) -> dict[str, Merged | Written]:
+    """Old spellings as pi would rewrite them at its next save, since otherwise they would flap."""
+    fields = dict(fields)
+
+    def move(old: str, at: Written, new: dict[Path, Json]) -> None:
+        names = ", ".join(".".join(path) for path in new)
+        message = f"pi {context.version} rewrites this setting, so it is written as {names or 'nothing'}"
+        context.warn("migrated-setting", message, ("settings", *old.split(".")), at, "use the new spelling")
+        for path, value in new.items():
+            _put_unless_declared(fields, path, merge(None, at.standing_for(value), resource_sets, path))
+
+    if isinstance(old := fields.pop("queueMode", None), Written):
+        move("queueMode", old, {("steeringMode",): old.value})
+    if isinstance(old := fields.pop("websockets", None), Written):
+        move("websockets", old, {("transport",): "websocket" if old.value else "sse"})
+    if facts.has(context.version, "notices-setting") and isinstance(
+        old := fields.pop("showCacheMissNotices", None), Written
+    ):
+        move("showCacheMissNotices", old, {("notices", name): old.value for name in facts.NOTICES})
+    if isinstance(old := fields.get("retry"), Merged) and isinstance(
+        delay := old.fields.pop("maxDelayMs", None), Written
+    ):
+        move("retry.maxDelayMs", delay, {("retry", "provider", "maxRetryDelayMs"): delay.value})
+    if isinstance(old := fields.get("skills"), Merged) and isinstance(legacy := old.written.value, dict):
+        del fields["skills"]
+        renames = {"customDirectories": "skills", "enableSkillCommands": "enableSkillCommands"}
+        move("skills", old.written, {(new,): legacy[key] for key, new in renames.items() if legacy.get(key, []) != []})
+    return fields
+
+
+def _put_unless_declared(fields: dict[str, Merged | Written], path: Path, field: Merged | Written) -> None:
+    for key in path[:-1]:
+        parent = fields.setdefault(key, Merged(written_at(field).standing_for({}), {}))
+        if not isinstance(parent, Merged):
+            return
+        fields = parent.fields
+    fields.setdefault(path[-1], field)

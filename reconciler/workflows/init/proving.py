@@ -1,0 +1,95 @@
+"""Holding a capture to the planner's own rules, so that none of them is written a second time.
+
+It is planned against this machine and against a blank one. Whatever is refused, or would change anything, goes.
+"""
+
+from __future__ import annotations
+
+import os
+import tempfile
+
+from reconciler.documents.values import Members, lookup
+from reconciler.engine.machine.live import Live
+from reconciler.engine.model.claims import Kind
+from reconciler.engine.model.ledger import Ledger
+from reconciler.errors import Address, Notice, ReconcileError
+from reconciler.sections.context import Network
+from reconciler.workflows.init.documents import SECTION_OF
+from reconciler.workflows.init.saving import save
+from reconciler.workflows.init.tree import Capture
+from reconciler.workflows.plan import Request, prepare
+from reconciler.workflows.selection import DEFAULT_FILE, Selection
+
+_DEFAULT_MODEL = ("models", "default")
+
+
+def prove(capture: Capture, agent_dir: str) -> None:
+    while True:
+        with tempfile.TemporaryDirectory(prefix="reconcile-") as scratch:
+            save(capture, scratch)
+            selection = Selection((f"{scratch}/{DEFAULT_FILE}",))
+            request = Request(agent_dir, selection=selection, network=Network.UNNEEDED, personal=False)
+            faults, warnings = _review(capture, request, blank=False)
+            faults = faults or _review(capture, request, blank=True)[0]
+        if not faults:
+            break
+        for address, notice in faults.items():
+            if capture.has(address):
+                capture.remove(address)
+                capture.skipped.append(notice)
+    for notice in dict.fromkeys(warnings):
+        if notice.code == "unknown-setting" and notice.address[:-1] == ("settings",):
+            capture.allowed.append("/".join(notice.address))
+        elif notice.address:
+            capture.warnings.append(notice._replace(origin=None))
+
+
+def _review(capture: Capture, request: Request, *, blank: bool) -> tuple[dict[Address, Notice], list[Notice]]:
+    """What must go, with the reason for each; and the warnings about the rest."""
+    try:
+        plan = prepare(request, Ledger(), [], Live(request.agent_dir, blank=blank)).plan
+    except ReconcileError as error:
+        return _refused(capture, list(error.notices), blank), []
+    if plan.errors or blank:
+        return _refused(capture, plan.errors, blank), []
+    faults: dict[Address, Notice] = {}
+    warnings = [notice for notice in plan.warnings if notice.code != "pi-missing"] + plan.skipped
+    for change in plan.changes:
+        if change.location.kind is Kind.PACKAGE and change.location.file.startswith(("npm:", "git:")):
+            message = "is listed, but not installed as listed; the first apply installs it"
+            warnings.append(Notice("not-installed", message, change.address))
+    differing = [change.address for change in plan.changes if change.location.kind is not Kind.PACKAGE]
+    for address in differing + [conflict.address for conflict in plan.conflicts]:
+        if address[:2] == ("models", "enabled") and capture.has(_DEFAULT_MODEL) and not capture.has(address):
+            message = "pi may pass over this default, since no entry of enabledModels surely matches it"
+            faults[_DEFAULT_MODEL] = Notice("dropped-by-pi", message, _DEFAULT_MODEL)
+            continue
+        notice = Notice("not-captured", "a profile cannot say this as it stands here", address)
+        place = address if address[0] not in ("pi", "packages") and capture.has(address) else _unit(capture, notice)
+        faults[place] = notice._replace(address=place)
+    return faults, warnings
+
+
+def _refused(capture: Capture, errors: list[Notice], blank: bool) -> dict[Address, Notice]:
+    faults: dict[Address, Notice] = {}
+    for error in errors:
+        is_whole_file = error.code == "invalid-models" and not blank
+        place = ("providers",) if is_whole_file and capture.has(("providers",)) else _unit(capture, error)
+        detail = "/".join(error.address[len(place) :])
+        message = f"{detail}: {error.message}" if detail else error.message
+        faults.setdefault(place, Notice("dropped-by-pi", message, place))
+    return faults
+
+
+def _unit(capture: Capture, notice: Notice) -> Address:
+    """The provider, server, setting or resource that a notice is about."""
+    file = os.path.basename(notice.origin.file) if notice.origin else ""
+    address = notice.address[:2] or (SECTION_OF.get(file, ""),)
+    section = lookup(capture.tree, address[:1])
+    if isinstance(section, Members) and address[-1].isdigit() and address[-1] not in section:
+        address = (address[0], list(section)[int(address[1])])  # the profile's model counts a list's items
+    if address[0] == "pi":
+        address = address[:1]
+    if not capture.has(address):
+        raise ReconcileError(notice)
+    return address

@@ -1,0 +1,198 @@
+"""A capture as YAML that people will want to edit: short where it fits, with comments."""
+
+from __future__ import annotations
+
+import json
+import re
+import textwrap
+from collections.abc import Container, Iterator
+
+from reconciler import folders
+from reconciler.documents.values import Json, Members
+from reconciler.documents.yaml_text import is_plain_text
+from reconciler.errors import Address, Notice
+from reconciler.report.notices import notice_text
+from reconciler.secrets.redactor import scrub
+from reconciler.workflows.init.tree import Capture, Copy, Merge, Withheld, is_declared, walk
+
+_WIDTH = 100
+_COMMENTS = {
+    "pi": "The pinned release. Without this section the installation is left alone.",
+    "providers": "models.json. Models that you add there by hand stay.",
+    "models": "",
+    "settings": "settings.json. Keys that are not named here stay as they are.",
+    "keybindings": "",
+    "trust": "Folders whose project resources pi may load.",
+    "packages": "`reconcile lock` pins those that have no exact version.",
+    "mcp": "",
+    "skills": "Paths are relative to this file.",
+    "templates": "",
+    "extensions": "",
+    "themes": "",
+    "subagents": "",
+    "instructions": "",
+    "files": "Relative targets are inside the agent directory.",
+    "ownership": "A `default` follows the profile until you change it in pi.",
+    "allow": "Settings that pi does not know, and extensions may. They do not fail --strict.",
+}
+_GLOBS = {
+    "skills": "skills/*",
+    "templates": "prompts/*.md",
+    "extensions": "extensions/*",
+    "themes": "themes/*.json",
+    "subagents": "agents/*.md",
+}
+_SWITCHED_DAILY = (("models", "default"), ("models", "thinking"), ("settings", "theme"))
+_HEAD = "# What pi should be. `reconcile --dry-run` shows what would change, and `reconcile` applies it.\napiVersion: 1"
+_STARTER = """\
+# There was nothing to capture. Uncomment what you need.
+
+# providers:
+#   local:
+#     api: openai-chat
+#     baseUrl: http://localhost:11434/v1
+#     apiKey: ollama  # a real key is written {fromEnv: NAME}
+#     models: ["qwen3:8b"]
+
+# models:
+#   default: local/qwen3:8b
+#   thinking: medium
+
+# settings:
+#   theme: dark
+
+# ownership:
+#   settings/theme: default  # follows the profile until you change it in pi"""
+
+
+def declared_sections(capture: Capture) -> list[str]:
+    return [name for name in _COMMENTS if capture.has((name,))]
+
+
+def profile_text(capture: Capture, occupied: Container[str]) -> str:
+    """`occupied` are the names that the profile's folder already holds, in which a glob would match too much."""
+    sections = {name: _spelt(value, (name,)) for name, value in capture.tree.items()}
+    for name, glob in _GLOBS.items():
+        if name in sections and glob.partition("/")[0] not in occupied:
+            named = [item for item in sections[name] if isinstance(item, dict) or item.lower().endswith("/readme.md")]
+            sections[name] = [glob] * (len(named) < len(sections[name])) + named
+    if defaults := {"/".join(address): "default" for address in _SWITCHED_DAILY if capture.has(address)}:
+        sections["ownership"] = defaults
+    if capture.allowed:
+        sections["allow"] = capture.allowed
+    blocks = [_HEAD]
+    for name, comment in _COMMENTS.items():
+        notes = [line for notice in capture.skipped if notice.address[:1] == (name,) for line in _note(notice)]
+        body = [*_comment(comment), *_lines(name, sections[name], 0)] if name in sections else []
+        blocks.append("\n".join(body + notes))
+    return "\n\n".join(filter(None, [*blocks, _STARTER * capture.is_starter])) + "\n"
+
+
+def fragment_text(capture: Capture) -> str:
+    """Part of a profile, to be pasted into one."""
+    lines: list[str] = []
+    for name in filter(capture.tree.__contains__, _COMMENTS):
+        lines += _lines(name, _spelt(capture.tree[name], (name,)), 0)
+    for _, copy in walk(capture.tree):
+        if isinstance(copy, Copy):
+            lines += _comment(f"Copy {folders.contract_home(copy.origin)} to {copy.path} beside the profile.")
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _spelt(value: Json, address: Address) -> Json:
+    """In the profile's own forms."""
+    if isinstance(value, Withheld):
+        return Withheld(_spelt(value.example, address))
+    if isinstance(value, Copy):
+        if address[0] == "files":
+            return {"source": value.path}
+        return {"path": value.path, "into": value.into} if value.into else value.path
+    if not isinstance(value, dict):
+        return value
+    inner = {key: _spelt(each, (*address, key)) for key, each in value.items()}
+    if isinstance(value, Merge):
+        return {"merge": inner}
+    if not isinstance(value, Members):
+        return inner
+    if address[0] == "providers":
+        return [{"id": name} | row if row else name for name, row in inner.items()]
+    if address[0] == "packages":
+        return [fields if len(fields) > 1 else fields["source"] for fields in inner.values()]
+    return list(inner.values())
+
+
+def _lines(key: str, value: Json, indent: int) -> Iterator[str]:
+    margin = " " * indent
+    if not is_declared(value):
+        yield from (f"{margin}# {line[indent:]}" for line in _lines(key, _examples(value), indent))
+        return
+    head = f"{margin}{_scalar(key)}:"
+    is_map_of_maps = isinstance(value, dict) and (not indent or any(isinstance(each, dict) for each in value.values()))
+    if short := None if value and is_map_of_maps else _on_one_line(value, len(head) + 1):
+        yield f"{head} {short}"
+    else:
+        yield head
+        yield from _block(value, indent + 2)
+
+
+def _block(value: Json, indent: int) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _lines(key, inner, indent)
+        return
+    for item in value:
+        short = _on_one_line(item, indent + 2)
+        first, *rest = [short] if short else _block(item, indent + 2)
+        yield f"{' ' * indent}- {first.lstrip(' ')}"
+        yield from rest
+
+
+def _on_one_line(value: Json, column: int) -> str | None:
+    if not isinstance(value, dict | list):
+        return _scalar(value)
+    text = _flow(value)
+    return text if text and (not value or column + len(text) <= _WIDTH) else None
+
+
+def _flow(value: Json) -> str | None:
+    """None where something in it is withheld, which takes a line of its own."""
+    if isinstance(value, Withheld):
+        return None
+    if not isinstance(value, dict | list):
+        return _scalar(value, in_flow=True)
+    items = list(map(_flow, value.values() if isinstance(value, dict) else value))
+    if None in items:
+        return None
+    if isinstance(value, list):
+        return f"[{', '.join(map(str, items))}]"
+    return "{" + ", ".join(f"{_flow(key)}: {item}" for key, item in zip(value, items, strict=True)) + "}"
+
+
+def _scalar(value: Json, *, in_flow: bool = False) -> str:
+    if not isinstance(value, str):
+        return json.dumps(value)
+    is_simple = re.fullmatch(r"[A-Za-z_~/][\w./@+*~:-]*(?<!:)", value, re.ASCII) and not (in_flow and ":" in value)
+    is_old_boolean = value.lower() in ("y", "n", "yes", "no", "on", "off")  # to editors that know only YAML 1.1
+    if is_simple and is_plain_text(value) and not is_old_boolean:
+        return value
+    quoted = json.dumps(value, ensure_ascii=False)
+    return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in quoted)
+
+
+def _examples(value: Json) -> Json:
+    if isinstance(value, Withheld):
+        return _examples(value.example)
+    if isinstance(value, dict):
+        return {key: _examples(inner) for key, inner in value.items()}
+    return list(map(_examples, value)) if isinstance(value, list) else value
+
+
+def _note(notice: Notice) -> list[str]:
+    return _comment("Left out: " + notice_text(notice).replace("\n  hint: ", "; "))
+
+
+def _comment(text: str) -> list[str]:
+    printable = "".join(char if char.isprintable() else " " for char in scrub(text))
+    return textwrap.wrap(
+        printable, _WIDTH, initial_indent="# ", subsequent_indent="#   ", break_long_words=False, break_on_hyphens=False
+    )

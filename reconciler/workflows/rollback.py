@@ -1,0 +1,111 @@
+"""The history as users see it, and going back through it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from reconciler.documents.values import Json
+from reconciler.engine.apply.transaction import recover
+from reconciler.engine.installations import Effects
+from reconciler.engine.machine.live import Live
+from reconciler.engine.model.changes import Plan
+from reconciler.engine.model.claims import Location
+from reconciler.engine.model.contents import MovedError
+from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.stage.rollback import plan_rollback
+from reconciler.engine.stage.staging import Staged
+from reconciler.engine.store.history import History, Record, chains
+from reconciler.engine.store.state import State, unfinished_run
+from reconciler.errors import Notice, failure
+from reconciler.pi import files
+from reconciler.report.view import PlanView, view_of
+from reconciler.secrets import redactor
+from reconciler.sections.registry import stands_alone
+from reconciler.workflows import running
+
+Show = Callable[[PlanView], None]
+
+
+class _WayBack(NamedTuple):
+    target: Record
+    ledger: Ledger
+    plan: Plan
+    staged: Staged
+    view: PlanView
+
+
+def preview_rollback(agent_dir: str, number: int | None, *, force: bool) -> PlanView:
+    state = State(agent_dir)
+    view = _way_back(state, Live(agent_dir), number, force).view
+    view.warnings += unfinished_run(state)
+    return view
+
+
+def roll_back(agent_dir: str, number: int | None, effects: Effects, *, force: bool, show: Show) -> PlanView:
+    state = State(agent_dir)
+    with state.locked(effects.progress):
+        recover(state, Live(agent_dir))
+        return roll_back_locked(state, agent_dir, number, effects, force=force, show=show)
+
+
+def roll_back_locked(
+    state: State,
+    agent_dir: str,
+    number: int | None,
+    effects: Effects,
+    *,
+    force: bool = False,
+    show: Show = lambda _view: None,
+    why: str = "a rollback",
+) -> PlanView:
+    live = Live(agent_dir)
+    target, ledger, plan, staged, view = _way_back(state, live, number, force)
+    show(view)
+    if view.errors or view.conflicts:
+        view.status = "failed"
+        return view
+    run = running.start_run(state, ledger, target.profile, None, target.id)
+    staged.ledger = replace(staged.ledger, paused=why)
+    view.warnings += running.set_clones_aside(run, plan, live, {})
+    try:
+        view.errors += running.carry_out(run, plan, staged, live.documents, live, effects)
+    except MovedError as error:
+        raise failure(
+            "unsettled", f"{error} changed during the rollback, so nothing was", hint="run it again"
+        ) from None
+    running.conclude(view, plan, run)
+    view.status = "partial" if view.errors else "rolled-back"
+    return view
+
+
+def _is_usable(location: Location, remainder: Json) -> bool:
+    """Only of providers and servers do we know what they need."""
+    return location.file not in (files.MODELS, files.MCP) or stands_alone(location, remainder)
+
+
+def _way_back(state: State, live: Live, number: int | None, force: bool) -> _WayBack:
+    ledger, warnings = state.load_ledger()
+    records, damaged = History(state).load()
+    by_id = {record.id: record for record in records}
+    in_force = chains(records)[0]
+    if number is None and not in_force:
+        raise failure("no-history", "there is no apply to roll back")
+    target = by_id.get(number or in_force[-1])
+    if target is None:
+        raise failure("no-history", f"there is no run {number}", hint="`reconcile history` lists them")
+    if target.returns_to_before is None and target.id not in in_force:
+        raise failure("no-history", f"run {number} is already undone", hint="`reconcile history` lists the runs")
+    later = [each for each in records if each.id >= target.id and (target.returns_to_before or each.id in in_force)]
+    plan, staged = plan_rollback(later, ledger, live, _is_usable, force=force)
+    plan.warnings += warnings + damaged
+    if gone := sorted(set(range(target.id, records[-1].id)) - by_id.keys()):
+        plan.warnings.append(
+            Notice("expired", f"{len(gone)} runs since then are no longer on record, and stay in force")
+        )
+    for document in live.documents.values():
+        redactor.learn(document.view)
+    view = view_of(plan, staged.drafts, live.library)
+    view.status = "failed" if view.errors else view.status
+    return _WayBack(target, ledger, plan, staged, view)

@@ -1,0 +1,89 @@
+"""pi's config files in a form that can be pasted into a bug report."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import NamedTuple
+
+from reconciler import disk, folders
+from reconciler.documents.parsing import SIZE_LIMIT, decode
+from reconciler.documents.values import MISSING, Json
+from reconciler.engine.store.state import State
+from reconciler.errors import Notice, ReconcileError, failure
+from reconciler.pi import files
+from reconciler.profile.validation import did_you_mean
+from reconciler.secrets import detect
+from reconciler.secrets.redactor import MASK, mask_text, mask_value
+from reconciler.workflows import secrecy
+
+_USUAL = (*files.CONFIG_FILES, *files.CREDENTIAL_FILES)
+
+
+class Shown(NamedTuple):
+    """One file, masked. It has a JSON value, or text, or a reason why nothing of it is shown."""
+
+    path: str
+    value: Json = MISSING
+    text: str | None = None
+    hidden: str = ""
+
+
+def show(agent_dir: str, name: str | None) -> tuple[list[Shown], list[Notice]]:
+    """One file, or all that pi has; and an error for each that does not parse."""
+    ledger = State(agent_dir).load_ledger()[0]
+    secrecy.learn_secrets(agent_dir, ledger)
+    keys, merged = secrecy.key_files(agent_dir), secrecy.merged_secrets(agent_dir, ledger)
+    usual = [f"{agent_dir}/{file}" for file in _USUAL]
+    secret_files = [*keys, *(f"{agent_dir}/{file}" for file in files.CREDENTIAL_FILES)]
+    shown: list[Shown] = []
+    errors: list[Notice] = []
+    for path in [_named(agent_dir, name)] if name else filter(os.path.exists, usual + keys):
+        try:
+            if _is_secret(path, secret_files):
+                shown.append(Shown(path, hidden="it holds secrets"))
+            else:
+                shown.append(_masked(path, [place for file, place, _ in merged if _is_same(file, path)]))
+        except ReconcileError as error:
+            errors += error.notices
+            shown.append(Shown(path, hidden="it does not parse, so its secrets cannot be told from the rest"))
+    return shown, errors
+
+
+def _named(agent_dir: str, name: str) -> str:
+    path = os.path.normpath(os.path.join(agent_dir, folders.expand_home(name)))
+    if found := next(filter(os.path.isfile, (path, path + ".json")), None):
+        return found
+    hint = did_you_mean(name, set(_USUAL) - {name}) or "name a file from the agent directory, such as models.json"
+    problem = "is not a file" if os.path.exists(path) else "does not exist"
+    raise failure("no-file", f"{folders.contract_home(path)} {problem}", hint=hint)
+
+
+def _is_secret(path: str, secret_files: list[str]) -> bool:
+    """By what it is, whichever link leads to it; and by its name, which takes in copies such as `auth.json.bak`."""
+    spellings = (path, os.path.realpath(path))
+    return (
+        any(_is_same(path, file) for file in secret_files)
+        or folders.is_within(spellings[1], os.path.realpath(folders.state_dir()))
+        or any(detect.is_secret_file(each) or re.search(r"(?i)(\b|_)o?auth(\b|_)[^/]*$", each) for each in spellings)
+    )
+
+
+def _is_same(path: str, other: str) -> bool:
+    return os.path.exists(other) and os.path.samefile(path, other)
+
+
+def _masked(path: str, secret_places: list[tuple[str, ...]]) -> Shown:
+    """JSON is shown as its value: a comment, or a key that a later one overrides, may hold an old secret."""
+    if path.lower().endswith(".md"):
+        return Shown(path, text=mask_text(decode(disk.read(path, SIZE_LIMIT) or b"")))
+    if not path.lower().endswith((".json", ".jsonc")):
+        return Shown(path, hidden="secrets can be masked only in JSON and Markdown")
+    value = mask_value(files.read_document(*os.path.split(path)).get(()))
+    for place in secret_places:
+        holder = value
+        for key in place[:-1]:
+            holder = holder.get(key) if isinstance(holder, dict) else None
+        if isinstance(holder, dict) and place[-1] in holder:
+            holder[place[-1]] = MASK
+    return Shown(path, value)

@@ -1,0 +1,118 @@
+"""Moving a profile into the throwaway home: what it reads stays where it is, and all that it writes goes inside."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from reconciler import folders
+from reconciler.documents.values import MISSING, Json
+from reconciler.documents.yaml_text import Node
+from reconciler.engine.model import contents
+from reconciler.engine.model.claims import INSTALLATION_KINDS, Claim, Kind, Mode
+from reconciler.errors import Notice
+from reconciler.pi import files
+from reconciler.profile.layers import Profile
+from reconciler.sections.context import Context
+from reconciler.workflows.verify.throwaway import Throwaway
+
+Keys = tuple[str | int, ...]
+_RESOURCES = ("skills", "templates", "extensions", "themes", "subagents")
+
+
+def rewritten(profile: Profile, change: Callable[[Keys, str], str]) -> Profile:
+    """The profile with each string passed through `change`, and still on its line."""
+
+    def visit(node: Node, keys: Keys) -> Node:
+        if isinstance(node.value, str):
+            return replace(node, value=change(keys, node.value))
+        return _holding(node, {key: visit(child, (*keys, key)) for key, child in node.children.items()})
+
+    return Profile([layer._replace(root=visit(layer.root, ())) for layer in profile.layers])
+
+
+def _holding(node: Node, children: dict[str | int, Node]) -> Node:
+    value: Json = node.value
+    if isinstance(value, dict | list):
+        values = {key: child.value for key, child in children.items()}
+        value = values if isinstance(value, dict) else list(values.values())
+    return replace(node, value=value, children=children)
+
+
+def with_real_sources(profile: Profile) -> Profile:
+    """Spell out the `~` of every source while it still means the real home. The `pi` section goes: we bring pi."""
+    layers = []
+    for layer in rewritten(profile, _source_spelt_out).layers:
+        sections = {name: node for name, node in layer.root.children.items() if name != "pi"}
+        if rules := sections.get("ownership"):  # a local package is known by its path
+            modes = rules.children.items()
+            sections["ownership"] = _holding(rules, {_rule_spelt_out(str(address)): mode for address, mode in modes})
+        layers.append(layer._replace(root=_holding(layer.root, sections)))
+    return Profile(layers)
+
+
+def _source_spelt_out(keys: Keys, text: str) -> str:
+    section, field = keys[0], keys[-1]
+    is_source = (
+        (section in _RESOURCES and (len(keys) == 2 or field in ("path", "git")))
+        or (section == "instructions" and field != "content")
+        or (section == "packages" and (len(keys) == 2 or field == "source"))
+        or (section == "files" and keys[2:] == ("source",))
+        or (section == "patches" and field == "file")
+    )
+    bang = "!" * text.startswith("!")
+    return bang + folders.expand_home(text.removeprefix(bang)) if is_source else text
+
+
+def _rule_spelt_out(address: str) -> str:
+    section, _, rest = address.partition("/")
+    return f"packages/{folders.expand_home(rest)}" if section == "packages" and rest else address
+
+
+def moved_in(context: Context, claims: list[Claim], home: Throwaway) -> list[Claim]:
+    """The claims, none of which now lands outside the throwaway home."""
+    live, kept, moved = context.live, [], []
+    for claim in claims:
+        location = claim.location
+        if location.kind in INSTALLATION_KINDS:
+            kept.append(claim)
+            continue
+        path = os.path.normpath(live.path(location.file))
+        place = home.place_for(path)
+        claim = claim._replace(location=location._replace(file=live.file_key(place)))
+        if place != path and (claim.value is MISSING or claim.mode is Mode.ABSENT):
+            continue  # a removal of what the real machine has
+        moved += [path] * (place != path)
+        kept.append(claim)
+    return [_following(claim, moved, home) for claim in _without_ways_out(context, kept)]
+
+
+def _without_ways_out(context: Context, claims: list[Claim]) -> Iterator[Claim]:
+    """A link leads to the real machine, so none may lie where we or pi would write through it."""
+    live = context.live
+    written = {live.path(claim.location.file) for claim in claims} | {live.state_dir}
+    stores = [live.path(name) for name in files.OWN_STATE]
+    for claim in claims:
+        is_node = claim.location.kind is Kind.NODE and claim.value is not MISSING
+        link = live.path(claim.location.file) if is_node and contents.kind_of(claim.value) == "link" else None
+        if link and (
+            any(path.startswith(link + "/") for path in (*written, *stores))
+            or any(folders.is_within(link, store) for store in stores)
+        ):
+            message = "is left out, since files would be written through this link"
+            context.warnings.append(Notice("not-verified", message, claim.address, claim.origin))
+        else:
+            yield claim
+
+
+def _following(claim: Claim, moved: list[str], home: Throwaway) -> Claim:
+    """An entry of a settings array, such as `skills`, follows the files that were moved from under it."""
+    _, file, path = claim.location
+    if file != files.SETTINGS or len(path) != 2 or path[0] not in files.RESOURCE_ARRAYS or claim.value is MISSING:
+        return claim
+    folder = os.path.normpath(os.path.join(home.agent_dir, folders.expand_home(path[1])))
+    if not any(folders.is_within(each, folder) for each in moved):
+        return claim
+    place = home.place_for(folder)
+    return claim._replace(location=claim.location._replace(path=(path[0], place)), value=place)

@@ -1,0 +1,52 @@
+"""Which release of pi a profile is proved on, and a private copy of it in the cache."""
+
+from __future__ import annotations
+
+import os
+
+import nodesemver
+
+from reconciler import folders
+from reconciler.errors import failure
+from reconciler.pi import facts, install, locate, registry
+from reconciler.pi.launcher import Launcher, private_launcher
+from reconciler.pi.sources import parse_source
+from reconciler.profile.layers import Profile
+from reconciler.progress import Progress
+from reconciler.sections.json_values import value_of
+
+
+def downloads_dir() -> str:
+    """Laid out as the data directory is: `pi/<version>`, and `node` where one had to be fetched."""
+    return os.path.join(folders.cache_dir(), "verify")
+
+
+def choose(profile: Profile, wanted: str | None, agent_dir: str, *, offline: bool) -> str:
+    """`wanted`, else the pin. Without an exact pin: the installed pi or the newest that we know, if it fits."""
+    spec = (wanted or value_of(profile.merged("pi").get("version")) or "*").strip()
+    source = parse_source(f"npm:{facts.PACKAGE}@{spec}", "/")
+    version = spec.removeprefix("v") if source.is_exact else None
+    if version is None and not wanted:
+        installed = locate.find_pi(agent_dir)
+        at_hand = [
+            each for each in (installed and installed.version, facts.NEWEST_KNOWN) if each and _is_supported(each)
+        ]
+        version = next((each for each in at_hand if nodesemver.satisfies(each, spec)), None)
+    if version is None and offline:
+        raise failure("offline", f"only the registry knows which pi `{spec}` means", hint="give --pi an exact version")
+    version = version or registry.resolve(facts.PACKAGE, spec, [folders.data_dir(), downloads_dir()])
+    if not _is_supported(version):
+        raise failure("invalid-version", f"pi {version} is older than {facts.OLDEST}, the oldest that is supported")
+    return version
+
+
+def fetch(version: str, *, offline: bool, progress: Progress) -> Launcher:
+    """The user's own private install serves as it is; any other release is kept in the cache."""
+    own = private_launcher(folders.data_dir(), version, "")
+    if os.path.exists(own.node) and locate.describe(own.script).version == version:
+        return own
+    return install.install_private(version, downloads_dir(), "", offline=offline, progress=progress)
+
+
+def _is_supported(version: str) -> bool:
+    return facts.release(version) >= facts.release(facts.OLDEST)
