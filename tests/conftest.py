@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from reconciler.secrets import redactor
 from tests.support import tools
 from tests.support.fake_llm import FakeLLM
 from tests.support.machine import Machine
@@ -79,5 +78,4 @@ def llm():
 def machine(home, monkeypatch):
     machine = Machine(home)
     monkeypatch.chdir(machine.folder)
-    monkeypatch.setattr(redactor, "_known", set())
     return machine

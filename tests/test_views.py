@@ -8,7 +8,6 @@ import time
 import pytest
 
 from reconciler.pi import diagnostics, locate
-from reconciler.secrets import redactor
 from tests.support import tools
 from tests.support.machine import skill_text, snapshot, write
 
@@ -254,7 +253,6 @@ def canary(place):
 def assert_silent(machine, *commands):
     for arguments in commands:
         for form in ([], ["--json"]):
-            redactor._known.clear()  # as in a new process
             result = machine.run(*arguments, *form)
             assert result.out
             assert "canary" not in result.text and "tweet" not in result.text, result.text

@@ -13,6 +13,7 @@ import click
 from reconciler import __version__
 from reconciler.cli import options
 from reconciler.cli.commands import COMMANDS
+from reconciler.secrets.scope import run_scope
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -81,6 +82,7 @@ def root(context: click.Context, /, **given: Any) -> int:
     return 0
 
 
+@run_scope()
 def run(arguments: list[str]) -> int:
     """Run a command line. A command returns its exit code, or nothing for 0."""
     gc.set_threshold(200_000)  # a plan is very many small objects and no cycles, so frequent collections only cost

@@ -6,6 +6,7 @@ import json
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 
 from reconciler import processes
 from reconciler.drift.status import one_line
@@ -34,7 +35,7 @@ class Notifier:
             subject = "/".join(notice.address) + " " * bool(notice.address)
             said.append(scrub(subject + notice.message).split("\n")[0].removesuffix(":"))
         variables = {"RECONCILE_STATUS": view.status, "RECONCILE_SUMMARY": "; ".join(said)}
-        self._worker.submit(self._run, json.dumps(view.to_json()) + "\n", variables)
+        self._worker.submit(copy_context().run, self._run, json.dumps(view.to_json()) + "\n", variables)
 
     def close(self) -> None:
         self._worker.shutdown(cancel_futures=True)

@@ -19,6 +19,7 @@ from reconciler.engine.store.state import State
 from reconciler.errors import Address, Notice
 from reconciler.progress import Progress
 from reconciler.report.view import PlanView
+from reconciler.secrets.scope import run_scope
 from reconciler.sections.context import Network
 from reconciler.workflows.apply import converge
 from reconciler.workflows.plan import Request, dry_run
@@ -64,6 +65,10 @@ class Watcher:
             self.puller.stop()
 
     def round(self) -> Iterator[PlanView]:
+        with run_scope():  # it is still open while the caller prints each report
+            yield from self._round()
+
+    def _round(self) -> Iterator[PlanView]:
         self._due_at = math.inf
         sight = self._look()
         resting = self.fights.resting(self._undone(sight.view), time.monotonic())

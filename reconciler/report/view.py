@@ -59,7 +59,8 @@ def view_of(plan: Plan, drafts: dict[tuple[Kind, str], Draft], library: Library)
     changes = [change_entry(change, library) for change in plan.shown]
     patches = {folders.contract_home(file): _masked_patch(file, draft, plan) for (_, file), draft in drafts.items()}
     skipped, conflicts, warnings, errors = (
-        list(dict.fromkeys(each)) for each in (plan.skipped, plan.conflicts, plan.warnings, plan.errors)
+        [notice._replace(message=mask_text(notice.message)) for notice in dict.fromkeys(each)]
+        for each in (plan.skipped, plan.conflicts, plan.warnings, plan.errors)
     )
     status = "pending" if plan.changes or plan.conflicts else "in-sync"
     return PlanView(

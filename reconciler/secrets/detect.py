@@ -66,6 +66,19 @@ def is_literal_secret(value: str) -> bool:
     return not (is_reference(value) or is_dummy(value) or is_variable_name(value))
 
 
+def without_scheme(value: str) -> str:
+    return re.sub(r"(?i)^(bearer|basic|token) ", "", value)
+
+
+def is_real_key(name: str, value: str) -> bool:
+    """Whether a key or header in a profile deserves a warning that it does not belong in git."""
+    return is_literal_secret(value) and (looks_random(value) or (is_secret_name(name) and len(value) >= 16))
+
+
+def has_issued_token(text: str) -> bool:
+    return any(map(is_opaque, re.findall(ISSUED_TOKEN, text)))
+
+
 def looks_random(value: str) -> bool:
     """Whether text looks like an issued key wherever it stands."""
     if re.search(ISSUED_TOKEN, value):

@@ -11,13 +11,11 @@ from typing import Any
 
 from reconciler.documents import parsing
 from reconciler.secrets import detect
+from reconciler.secrets.scope import known_secrets
 
 MASK = "(hidden)"
 
-# Secrets met so far, so that they are masked also where nothing marks them, as in another program's error.
-_known: set[str] = set()
 _SHORTEST_KNOWN = 8
-
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 _PLAIN_ARGUMENT = (
     r"--?[a-zA-Z][a-z-]{0,30}|[a-z]{1,10}|\d{1,5}|\.|(?:~|\.{1,2})?/[^=]*|[\w./-]+\.(?:[cm]?js|ts|py|json|sh)"
@@ -33,14 +31,14 @@ def learn(value: Any, path: Sequence[str] = ()) -> None:
             learn_secret(secret)
 
 
-def learn_secret(secret: str) -> None:
-    for text in (secret, re.sub(r"(?i)^(bearer|basic|token) ", "", secret)):
+def learn_secret(*secrets: str) -> None:
+    for text in (*secrets, *map(detect.without_scheme, secrets)):
         if len(text) >= _SHORTEST_KNOWN and not detect.is_dummy(text):
-            _known.add(text)
+            known_secrets.get(set()).add(text)
 
 
 def mask_text(text: str) -> str:
-    for secret in sorted((secret for secret in _known if secret in text), key=len, reverse=True):
+    for secret in sorted((secret for secret in known_secrets.get(()) if secret in text), key=len, reverse=True):
         text = text.replace(secret, MASK)
     return mask_patterns(text)
 

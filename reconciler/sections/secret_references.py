@@ -15,15 +15,12 @@ from reconciler.pi.interpolation import intended_variables, variables_in
 from reconciler.profile.layers import REFERENCE_KEYS, Written
 from reconciler.profile.validation import did_you_mean
 from reconciler.secrets import detect
+from reconciler.secrets.machine import key_folder
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import Spot, plain_leaf
 
 MISSING_SECRET = "missing-secret"
 _KEY_FILE = Traits(secret=True, takes_over=True)
-
-
-def key_folder(state_dir: str) -> str:
-    return os.path.join(state_dir, "keys")
 
 
 def command_leaf(context: Context, spot: Spot, written: Written) -> Iterator[Claim]:
@@ -127,15 +124,13 @@ def _check_literal(context: Context, spot: Spot, written: Written) -> None:
     elif spot.path[-1] == "apiKey" and variables_in(value) != intended_variables(value):
         message = "pi reads what follows the `$` as a variable, and hides the provider while that is not set"
         context.warn("dollar-in-key", message, spot.address, written, "write a literal `$` as `$$`")
-    elif detect.is_literal_secret(value) and (
-        detect.looks_random(value) or (detect.is_secret_name(spot.path[-1]) and len(value) >= 16)
-    ):
+    elif detect.is_real_key(spot.path[-1], value):
         hint = 'keep it out of git: write {fromEnv: NAME}, {fromFile: PATH} or "$NAME"'
         context.warn("literal-key", "this looks like a real key", spot.address, written, hint)
 
 
 def check_for_token(context: Context, spot: Spot, written: Written) -> None:
     """In a place that holds other things too, only the shape of an issued key gives it away."""
-    if any(map(detect.is_opaque, re.findall(detect.ISSUED_TOKEN, str(written.value)))):
+    if detect.has_issued_token(str(written.value)):
         hint = "keep it out of git: declare it with {fromEnv: NAME}, or in pi.local.yaml"
         context.warn("literal-key", "this looks like a real key", spot.address, written, hint)

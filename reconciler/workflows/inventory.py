@@ -13,8 +13,8 @@ from reconciler.engine.store.state import State
 from reconciler.errors import Notice, ReconcileError
 from reconciler.pi import facts, files, locate, packages, precedence, schemas
 from reconciler.pi.precedence import ACTIVE, DISABLED, INVALID, UNTRUSTED, Holding, Scope
+from reconciler.secrets.machine import learn_secrets
 from reconciler.sections.mcp import ADAPTER
-from reconciler.workflows.secrecy import learn_secrets
 
 KINDS = {"skill": "skills", "template": "prompts", "extension": "extensions", "theme": "themes"}
 MISSING, UNSUPPORTED = "missing", "unsupported"
@@ -31,7 +31,7 @@ class Item(NamedTuple):
 def take_inventory(agent_dir: str, cwd: str) -> tuple[list[Item], list[Notice]]:
     """Read from the disk alone: pi is not started."""
     ledger, warnings = State(agent_dir).load_ledger()
-    learn_secrets(agent_dir, ledger)
+    learn_secrets(agent_dir, ledger.secrets().values())
     try:
         files.read_document(agent_dir, files.SETTINGS)
     except ReconcileError as error:

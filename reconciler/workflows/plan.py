@@ -18,11 +18,11 @@ from reconciler.engine.plan.planner import Desired, make_plan
 from reconciler.engine.stage.staging import Staged, stage
 from reconciler.engine.store.state import State, unfinished_run
 from reconciler.errors import Notice, ReconcileError
-from reconciler.profile.layers import Profile
 from reconciler.profile.loading import PERSONAL_FILE, load_profile
 from reconciler.profile.lockfile import Lock, lock_path, read_lock
 from reconciler.report.view import PlanView, view_of
 from reconciler.secrets import redactor
+from reconciler.secrets.scope import run_scope
 from reconciler.sections.addresses import check_addresses
 from reconciler.sections.context import Context, Network
 from reconciler.sections.document_checks import check_documents
@@ -68,6 +68,7 @@ class Prepared(NamedTuple):
         return view
 
 
+@run_scope(join=True)
 def dry_run(request: Request) -> PlanView:
     state = State(request.agent_dir)
     ledger, warnings = state.load_ledger()
@@ -140,7 +141,8 @@ def compile_selection(request: Request, selection: Selection, live: Live, ledger
     )
     context.checkout = selection.checkout
     context.sources.update(os.path.realpath(file) for file in files)
-    _learn_secrets(profile, ledger)
+    redactor.learn([layer.root.value for layer in profile.layers])
+    redactor.learn_secret(*ledger.secrets().values())
     desired = compile_profile(context, request.scope)
     if not context.errors:
         check_addresses(context, desired.claims, request.scope)
@@ -188,11 +190,8 @@ def plan_from(
     plan.errors += staged.errors
     looked_at = [claim for claim in desired.claims if claim.location.kind is Kind.VALUE and scope.covers(claim.address)]
     check_documents(context, looked_at, staged.drafts, plan)
-    for document in live.documents.values():
-        redactor.learn(document.view)
-    for claim in looked_at:
-        if claim.traits.secret:
-            redactor.learn_secret(claim.value)
+    redactor.learn([document.view for document in live.documents.values()])
+    redactor.learn_secret(*(claim.value for claim in looked_at if claim.traits.secret))
     return Prepared(selection, context, desired, observed, plan, staged)
 
 
@@ -207,11 +206,3 @@ def _unpushed(request: Request, selection: Selection, context: Context, plan: Pl
         return drops & heal_policy.dropped_places(prepare(earlier, context.ledger, []).plan)
     except ReconcileError:
         return set() if is_new_profile else drops
-
-
-def _learn_secrets(profile: Profile, ledger: Ledger) -> None:
-    for layer in profile.layers:
-        redactor.learn(layer.root.value)
-    for location, entry in ledger.entries.items():
-        if entry.flags and "secret" in entry.flags and location.kind is Kind.VALUE and isinstance(entry.value, str):
-            redactor.learn_secret(entry.value)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from typing import NamedTuple
 
 from reconciler import disk, folders
@@ -13,9 +12,8 @@ from reconciler.engine.store.state import State
 from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.pi import files
 from reconciler.profile.validation import did_you_mean
-from reconciler.secrets import detect
+from reconciler.secrets import machine
 from reconciler.secrets.redactor import MASK, mask_text, mask_value
-from reconciler.workflows import secrecy
 
 _USUAL = (*files.CONFIG_FILES, *files.CREDENTIAL_FILES)
 
@@ -31,19 +29,19 @@ class Shown(NamedTuple):
 
 def show(agent_dir: str, name: str | None) -> tuple[list[Shown], list[Notice]]:
     """One file, or all that pi has; and an error for each that does not parse."""
-    ledger = State(agent_dir).load_ledger()[0]
-    secrecy.learn_secrets(agent_dir, ledger)
-    keys, merged = secrecy.key_files(agent_dir), secrecy.merged_secrets(agent_dir, ledger)
-    usual = [f"{agent_dir}/{file}" for file in _USUAL]
-    secret_files = [*keys, *(f"{agent_dir}/{file}" for file in files.CREDENTIAL_FILES)]
+    merged = State(agent_dir).load_ledger()[0].secrets()
+    machine.learn_secrets(agent_dir, merged.values())
+    usual = [*(f"{agent_dir}/{file}" for file in _USUAL), *machine.key_files(agent_dir)]
     shown: list[Shown] = []
     errors: list[Notice] = []
-    for path in [_named(agent_dir, name)] if name else filter(os.path.exists, usual + keys):
+    for path in [_named(agent_dir, name)] if name else filter(os.path.exists, usual):
         try:
-            if _is_secret(path, secret_files):
+            if machine.is_secret_file(agent_dir, path):
                 shown.append(Shown(path, hidden="it holds secrets"))
             else:
-                shown.append(_masked(path, [place for file, place, _ in merged if _is_same(file, path)]))
+                shown.append(
+                    _masked(path, [at.path for at in merged if _is_same(os.path.join(agent_dir, at.file), path)])
+                )
         except ReconcileError as error:
             errors += error.notices
             shown.append(Shown(path, hidden="it does not parse, so its secrets cannot be told from the rest"))
@@ -59,18 +57,8 @@ def _named(agent_dir: str, name: str) -> str:
     raise failure("no-file", f"{folders.contract_home(path)} {problem}", hint=hint)
 
 
-def _is_secret(path: str, secret_files: list[str]) -> bool:
-    """By what it is, whichever link leads to it; and by its name, which takes in copies such as `auth.json.bak`."""
-    spellings = (path, os.path.realpath(path))
-    return (
-        any(_is_same(path, file) for file in secret_files)
-        or folders.is_within(spellings[1], os.path.realpath(folders.state_dir()))
-        or any(detect.is_secret_file(each) or re.search(r"(?i)(\b|_)o?auth(\b|_)[^/]*$", each) for each in spellings)
-    )
-
-
 def _is_same(path: str, other: str) -> bool:
-    return os.path.exists(other) and os.path.samefile(path, other)
+    return os.path.exists(path) and os.path.samefile(path, other)
 
 
 def _masked(path: str, secret_places: list[tuple[str, ...]]) -> Shown:

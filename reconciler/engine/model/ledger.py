@@ -46,6 +46,11 @@ class Ledger:
     def prior_of(self, location: Location) -> Json:
         return entry.prior if (entry := self.entries.get(location)) else MISSING
 
+    def secrets(self) -> dict[Location, str]:
+        """Each secret that `files.merge` wrote."""
+        flagged = (location for location, entry in self.entries.items() if "secret" in entry.flags)
+        return {location: str(self.entries[location].value) for location in flagged if location.kind is Kind.VALUE}
+
     def to_json(self) -> dict[str, Json]:
         return {
             "entries": [entry_row(location, entry) for location, entry in self.entries.items()],

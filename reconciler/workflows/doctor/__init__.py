@@ -6,14 +6,14 @@ from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.store.state import State, unfinished_run
 from reconciler.errors import ReconcileError
 from reconciler.progress import Progress, silently
+from reconciler.secrets.machine import learn_secrets
 from reconciler.workflows.doctor import on_disk, program
 from reconciler.workflows.doctor.findings import FAULT, WARNING, Finding, from_notice
-from reconciler.workflows.secrecy import learn_secrets
 
 
 def examine(agent_dir: str, cwd: str, progress: Progress = silently) -> list[Finding]:
     ledger, state = _state(agent_dir)
-    learn_secrets(agent_dir, ledger)
+    learn_secrets(agent_dir, ledger.secrets().values())
     pi, findings = program.installation(agent_dir)
     can_run = pi is not None and all(finding.status != FAULT for finding in findings)
     findings += [

@@ -14,9 +14,8 @@ from reconciler.pi import facts, files, lock, precedence, schemas, trust
 from reconciler.pi.catalog import Catalog
 from reconciler.pi.interpolation import intended_variables, key_file_of, resolved_values, variables_in
 from reconciler.pi.locate import Pi
-from reconciler.secrets import detect
+from reconciler.secrets import detect, machine
 from reconciler.sections.mcp import ADAPTER
-from reconciler.workflows import secrecy
 from reconciler.workflows.doctor.findings import FAULT, OK, WARNING, Finding, from_notice, typed
 from reconciler.workflows.inventory import MISSING, package_holdings
 
@@ -52,7 +51,7 @@ def _faults_in(agent_dir: str, file: str, pi: Pi | None) -> Iterator[Finding]:
         for name, provider in () if faults else value["providers"].items():
             if reason := catalog.why_dropped(name, provider):
                 yield Finding(file, FAULT, f"pi drops the provider {name}: {reason}", "complete it, or remove it")
-    elif file == files.MCP and ADAPTER not in str(secrecy.readable(agent_dir, files.SETTINGS).get("packages")):
+    elif file == files.MCP and ADAPTER not in str(machine.readable(agent_dir, files.SETTINGS).get("packages")):
         if not facts.has(version, "mcp"):
             fix = f"move to pi {facts.SINCE['mcp']} or later, or install npm:{ADAPTER}"
             yield Finding(file, WARNING, f"pi {version} has no MCP, and ignores this file", fix)
@@ -69,8 +68,8 @@ def _faults_in(agent_dir: str, file: str, pi: Pi | None) -> Iterator[Finding]:
 
 def variables(agent_dir: str) -> list[Finding]:
     findings, used = [], set()
-    for file in secrecy.KEY_HOLDERS:
-        for path, text in resolved_values(_in_use(secrecy.readable(agent_dir, file))):
+    for file in machine.KEY_HOLDERS:
+        for path, text in resolved_values(_in_use(machine.readable(agent_dir, file))):
             where, names = f"{'/'.join(path)} in {file}", variables_in(text)
             unset = [name for name in names if not os.environ.get(name)]
             used.update(names)
@@ -102,10 +101,10 @@ def _in_use(document: Json) -> Json:
 
 
 def key_files(agent_dir: str, ledger: Ledger) -> list[Finding]:
-    texts = {file: list(resolved_values(_in_use(secrecy.readable(agent_dir, file)))) for file in secrecy.KEY_HOLDERS}
+    texts = {file: list(resolved_values(_in_use(machine.readable(agent_dir, file)))) for file in machine.KEY_HOLDERS}
     needed = {key_file_of(text) for values in texts.values() for _, text in values}
-    paths = [f"{agent_dir}/{file}" for file in files.CREDENTIAL_FILES] + secrecy.key_files(agent_dir)
-    paths += [file for file, _, _ in secrecy.merged_secrets(agent_dir, ledger)]
+    paths = [f"{agent_dir}/{file}" for file in files.CREDENTIAL_FILES] + machine.key_files(agent_dir)
+    paths += [os.path.join(agent_dir, location.file) for location in ledger.secrets()]
     findings = []
     for path in dict.fromkeys(paths):
         short = folders.contract_home(path)

@@ -9,8 +9,8 @@ from reconciler import folders
 from reconciler.errors import ReconcileError
 from reconciler.pi import diagnostics, facts, files, locate, node, probe
 from reconciler.pi.locate import Pi
+from reconciler.secrets.machine import readable
 from reconciler.workflows.doctor.findings import FAULT, OK, WARNING, Finding, from_notice
-from reconciler.workflows.secrecy import readable
 
 _SOURCES = {"skill": "skills", "prompt": "templates", "extension": "extension commands"}
 

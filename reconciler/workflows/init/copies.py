@@ -12,11 +12,11 @@ from reconciler.pi import discovery, files
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.profile.loading import PERSONAL_FILE
 from reconciler.secrets import detect
+from reconciler.secrets.screen import as_json
 from reconciler.sections import instructions
 from reconciler.sections.resources import kinds
 from reconciler.sections.resources.copying import LITTER
 from reconciler.workflows.init.documents import ValueReader
-from reconciler.workflows.init.secrets import as_json
 from reconciler.workflows.init.tree import Content, Copy, Merge
 
 FILE_LIMIT = 8 << 20

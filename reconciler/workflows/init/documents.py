@@ -15,11 +15,11 @@ from reconciler.errors import Address, Notice, ReconcileError
 from reconciler.pi import facts, files, migrations
 from reconciler.pi.sources import parse_source
 from reconciler.secrets.detect import SECRET_WORD
+from reconciler.secrets.machine import key_folder
+from reconciler.secrets.screen import Screen
 from reconciler.sections.mcp import ADAPTER
 from reconciler.sections.models import SETTING_OF
-from reconciler.sections.secret_references import key_folder
 from reconciler.sections.settings import GOES_IN
-from reconciler.workflows.init.secrets import Screen
 from reconciler.workflows.init.tree import Capture, Withheld
 
 SECTION_OF = {files.MODELS: "providers", files.MCP: "mcp", files.KEYBINDINGS: "keybindings", files.TRUST: "trust"}

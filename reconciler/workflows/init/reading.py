@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 
 from reconciler import disk, folders
 from reconciler.documents.values import Json
@@ -15,12 +14,12 @@ from reconciler.errors import Address, Notice, ReconcileError, failure
 from reconciler.pi import facts, files, locate
 from reconciler.pi.launcher import parse_launcher, private_launcher
 from reconciler.profile.validation import did_you_mean
+from reconciler.secrets.machine import screen_for
 from reconciler.sections.pin import DEFAULT_LAUNCHER
 from reconciler.sections.resources.claims import SUBAGENT_PACKAGE
 from reconciler.workflows.init.copies import FileReader
 from reconciler.workflows.init.documents import ValueReader, has_package, read_documents
 from reconciler.workflows.init.proving import prove
-from reconciler.workflows.init.secrets import Screen, as_json
 from reconciler.workflows.init.tree import Capture, Copy, Withheld, walk
 
 
@@ -28,7 +27,8 @@ def capture_machine(agent_dir: str, targets: Sequence[str] = ()) -> Capture:
     """Nothing on the machine is changed. `targets` are files to capture beside the well-known ones."""
     capture, live = Capture(), Live(agent_dir)
     views = read_documents(live, capture)
-    values = ValueReader(capture, _screen_for(agent_dir, views), live)
+    screen = screen_for(agent_dir, views.values(), State(agent_dir).load_ledger()[0].secrets().values())
+    values = ValueReader(capture, screen, live)
     copies = FileReader(values)
     copies.gather(has_package(views[files.SETTINGS], SUBAGENT_PACKAGE), targets)
     values.read(views, _pin(capture, agent_dir))
@@ -48,21 +48,6 @@ def capture_part(agent_dir: str, addresses: Sequence[str]) -> Capture:
 
     tree = _only(whole.tree, chosen, ())
     return Capture(tree, list(filter(concerns, whole.skipped)), list(filter(concerns, whole.warnings)))
-
-
-def _screen_for(agent_dir: str, views: dict[str, Json]) -> Screen:
-    screen = Screen()
-    for view in views.values():
-        screen.learn(view)
-    for file in files.CREDENTIAL_FILES:
-        with suppress(OSError):
-            for address, value in walk(as_json(disk.read(os.path.join(agent_dir, file)) or b"")):
-                if isinstance(value, str):
-                    screen.learn(value, ("token",) if address[-1] in ("access", "refresh") else address[-1:])
-    for entry in State(agent_dir).load_ledger()[0].entries.values():
-        if "secret" in entry.flags and isinstance(entry.value, str):
-            screen.learn_secret(entry.value)
-    return screen
 
 
 def _pin(capture: Capture, agent_dir: str) -> str:

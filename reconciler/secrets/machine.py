@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Iterable
 from contextlib import suppress
 
 from reconciler import disk, folders
 from reconciler.documents.values import Json
-from reconciler.engine.model.claims import Kind
-from reconciler.engine.model.ledger import Ledger
 from reconciler.errors import ReconcileError
 from reconciler.pi import files
 from reconciler.pi.interpolation import key_file_of, resolved_values, variables_in
-from reconciler.secrets import redactor
-from reconciler.sections.secret_references import key_folder
+from reconciler.secrets import detect, redactor
+from reconciler.secrets.screen import Screen, as_json
 
 KEY_HOLDERS = (files.MODELS, files.MCP, files.AUTH)
 _KEY_LIMIT = 1 << 20
@@ -27,6 +27,10 @@ def readable(agent_dir: str, file: str) -> Json:
         return {}
 
 
+def key_folder(state_dir: str) -> str:
+    return os.path.join(state_dir, "keys")
+
+
 def key_files(agent_dir: str) -> list[str]:
     """Those that pi is told to read, present or not, and any other that we wrote."""
     texts = (text for file in KEY_HOLDERS for _, text in resolved_values(readable(agent_dir, file)))
@@ -34,16 +38,19 @@ def key_files(agent_dir: str) -> list[str]:
     return list(dict.fromkeys([*filter(None, map(key_file_of, texts)), *ours]))
 
 
-def merged_secrets(agent_dir: str, ledger: Ledger) -> list[tuple[str, tuple[str, ...], Json]]:
-    """The file, place and value of each secret that `files.merge` wrote."""
-    return [
-        (os.path.join(agent_dir, location.file), location.path, entry.value)
-        for location, entry in ledger.entries.items()
-        if location.kind is Kind.VALUE and "secret" in entry.flags
-    ]
+def is_secret_file(agent_dir: str, path: str) -> bool:
+    """By what it is, whichever link leads to it; and by its name, which takes in copies such as `auth.json.bak`."""
+    known = [*key_files(agent_dir), *(f"{agent_dir}/{file}" for file in files.CREDENTIAL_FILES)]
+    spellings = (path, os.path.realpath(path))
+    return (
+        any(os.path.exists(file) and os.path.samefile(path, file) for file in known)
+        or folders.is_within(spellings[1], os.path.realpath(folders.state_dir()))
+        or any(detect.is_secret_file(each) or re.search(r"(?i)(\b|_)o?auth(\b|_)[^/]*$", each) for each in spellings)
+    )
 
 
-def learn_secrets(agent_dir: str, ledger: Ledger) -> None:
+def learn_secrets(agent_dir: str, merged: Iterable[str]) -> None:
+    """Tell the redactor of every secret in pi's files, and of those that were `merged` into other files."""
     for file in (*files.CONFIG_FILES, *files.CREDENTIAL_FILES):
         document = readable(agent_dir, file)
         redactor.learn(document)
@@ -57,5 +64,17 @@ def learn_secrets(agent_dir: str, ledger: Ledger) -> None:
     for key_file in key_files(agent_dir):
         with suppress(OSError):
             redactor.learn_secret((disk.read(key_file, _KEY_LIMIT) or b"").decode(errors="replace").strip())
-    for _, _, value in merged_secrets(agent_dir, ledger):
-        redactor.learn_secret(str(value))
+    redactor.learn_secret(*merged)
+
+
+def screen_for(agent_dir: str, documents: Iterable[Json], merged: Iterable[str]) -> Screen:
+    """A screen that knows the secrets in these documents, in pi's logins, and those that were `merged`."""
+    screen = Screen()
+    for document in documents:
+        screen.learn(document)
+    for file in files.CREDENTIAL_FILES:
+        with suppress(OSError):
+            screen.learn_logins(as_json(disk.read(os.path.join(agent_dir, file)) or b""))
+    for secret in merged:
+        screen.learn_secret(secret)
+    return screen

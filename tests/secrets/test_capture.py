@@ -3,7 +3,7 @@ import re
 import pytest
 
 from reconciler.secrets.redactor import mask_text
-from reconciler.workflows.init.secrets import Screen
+from reconciler.secrets.screen import Screen
 from tests.support.machine import skill_text, snapshot, write
 from tests.test_init import PROVIDER, init, left_out, profile
 

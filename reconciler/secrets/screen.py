@@ -41,8 +41,15 @@ class Screen:
         elif isinstance(value, str) and path and _is_named_secret(value, path):
             self.learn_secret(value)
 
+    def learn_logins(self, value: Json, name: str = "") -> None:
+        if isinstance(value, dict):
+            for key, inner in value.items():
+                self.learn_logins(inner, key)
+        else:
+            self.learn(value, ("token" if name in ("access", "refresh") else name,))
+
     def learn_secret(self, secret: str) -> None:
-        secret = re.sub(r"(?i)^(bearer|basic|token) ", "", secret)
+        secret = detect.without_scheme(secret)
         is_a_word = secret.isalpha() and len(secret) < 16
         if len(secret) >= 8 and not is_a_word and detect.is_literal_secret(secret):
             self._known.add(secret)

@@ -1,0 +1,32 @@
+"""What one plan learns is hidden in all of its output, and in no later plan's."""
+
+import json
+from contextlib import nullcontext
+
+import pytest
+
+from reconciler.cli.failures import notices_of
+from reconciler.drift.target import Orders
+from reconciler.drift.watcher import Watcher
+from reconciler.workflows.plan import Request, dry_run
+
+WORD = "solarized-night"
+
+
+@pytest.fixture(params=["command", "dry_run", "watch"])
+def plan(request, machine):
+    watcher = Watcher(Orders(str(machine.agent), ("pi.yaml",)), notices_of, nullcontext)
+    planners = {
+        "command": lambda: machine.plan().out,
+        "dry_run": lambda: json.dumps(dry_run(Request(str(machine.agent))).to_json()),
+        "watch": lambda: json.dumps([view.to_json() for view in watcher.round()]),
+    }
+    return planners[request.param]
+
+
+def test_one_plans_key_does_not_hide_a_later_plans_theme(machine, plan):
+    machine.declare(providers={"openai": {"apiKey": WORD}}, settings={"theme": WORD})
+    first = plan()
+    assert "settings/theme" in first and WORD not in first
+    machine.declare(settings={"theme": WORD})
+    assert WORD in plan()
