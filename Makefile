@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 SANDBOX := $(CURDIR)/.sandbox
 
-.PHONY: demo test lint specs bench
+.PHONY: demo quick test lint specs bench
 
 # The starter profile on a private pi. The agent directory, launcher, state and downloads all stay in the sandbox.
 demo: .venv/product
@@ -13,6 +13,10 @@ demo: .venv/product
 	@echo
 	@echo "Start this pi with:  .sandbox/bin/pi"
 	@echo "List its models:     .sandbox/bin/pi --list-models"
+
+# The tests that need no pi, npm, Ansible or download.
+quick: .venv/dev
+	$(BIN)/pytest -q -n auto --dist worksteal -m "not real_tools"
 
 test: .venv/dev
 	$(BIN)/pytest -q -n auto --dist worksteal

@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from tests.support import tools
 from tests.support.fake_llm import FakeLLM
 from tests.support.machine import Machine
+from tests.support.registry import Registry
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -15,6 +16,21 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 KEPT_VARIABLES = ("PATH", "LANG", "LC_", "TMPDIR", "PYTEST_", "SSL_", "NODE_EXTRA_CA_CERTS")
+
+
+@pytest.fixture(scope="session")
+def real_tools():
+    """A fixture that uses pi, npm, Ansible or another fetched tool asks for this one, which marks all its tests."""
+
+
+def pytest_itemcollected(item):
+    if "real_tools" in item.fixturenames:
+        item.add_marker("real_tools")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    tools.are_allowed = item.get_closest_marker("real_tools") is not None
 
 
 @pytest.fixture(autouse=True)
@@ -50,20 +66,20 @@ def agent_dir(home):
 
 
 @pytest.fixture(params=[tools.OLD_PI, tools.NEW_PI])
-def any_pi(request, monkeypatch):
+def any_pi(real_tools, request, monkeypatch):
     """Runs the test on each tested release, found through RECONCILE_PI. The value is the version."""
     monkeypatch.setenv("RECONCILE_PI", str(tools.real_pi(request.param)))
     return request.param
 
 
 @pytest.fixture
-def new_pi(monkeypatch):
+def new_pi(real_tools, monkeypatch):
     monkeypatch.setenv("RECONCILE_PI", str(tools.real_pi(tools.NEW_PI)))
     return tools.NEW_PI
 
 
 @pytest.fixture
-def old_pi(monkeypatch):
+def old_pi(real_tools, monkeypatch):
     monkeypatch.setenv("RECONCILE_PI", str(tools.real_pi(tools.OLD_PI)))
     return tools.OLD_PI
 
@@ -71,6 +87,15 @@ def old_pi(monkeypatch):
 @pytest.fixture
 def llm():
     with FakeLLM() as server:
+        yield server
+
+
+@pytest.fixture
+def registry(real_tools, monkeypatch):
+    """A registry on loopback, to which real npm is sent."""
+    with Registry() as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
         yield server
 
 

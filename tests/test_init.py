@@ -207,6 +207,7 @@ def test_a_dotfiles_folder_is_used_as_it_is(machine):
     assert profile(machine)["skills"] == ["skills/linked", "skills/own"]
 
 
+@pytest.mark.real_tools
 def test_the_install_mode_fits_the_installer(machine, monkeypatch, tmp_path):
     other_launcher = tools.real_pi(tools.OLD_PI)
     (tmp_path / "other").mkdir()
@@ -226,6 +227,7 @@ def test_the_install_mode_fits_the_installer(machine, monkeypatch, tmp_path):
         (machine.folder / "pi.yaml").unlink()
 
 
+@pytest.mark.real_tools
 def test_a_private_pi_is_pinned_with_its_launcher(machine):
     prefix = machine.home / ".local/share/pi-reconciler/pi" / tools.NEW_PI
     real = describe(str(tools.real_pi(tools.NEW_PI))).command[1]

@@ -69,6 +69,7 @@ def test_every_link_leads_somewhere(page):
     assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text()
 
 
+@pytest.mark.real_tools
 def test_make_demo_and_an_install_from_a_git_url(machine):
     """In a fresh clone. Only pi's download is spared, by a link to the tests' own."""
     clone = machine.home / "a clone"

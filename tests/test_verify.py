@@ -14,7 +14,7 @@ GATEWAY = {"api": "openai-chat", "baseUrl": "http://127.0.0.1:9/v1", "apiKey": "
 
 
 @pytest.fixture(autouse=True)
-def downloads(home):
+def downloads(real_tools, home):
     """The releases are in the cache already, as after a first verify."""
     for version in (tools.OLD_PI, tools.NEW_PI):
         tools.real_pi(version)

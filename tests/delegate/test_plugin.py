@@ -17,7 +17,7 @@ COMMANDS = ["adversarial-review", "cancel", "rescue", "result", "review", "setup
 
 
 @pytest.fixture
-def claude(home):
+def claude(real_tools, home):
     program = tools.npm_tool("@anthropic-ai/claude-code@2.1.358") / "claude"
     env = {"HOME": str(home), "PATH": os.defpath, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
 

@@ -7,7 +7,7 @@ from tests.support import tools
 
 
 @pytest.fixture
-def node_on_path(home, monkeypatch):
+def node_on_path(real_tools, home, monkeypatch):
     monkeypatch.setenv("PATH", os.pathsep.join([str(home / "npm-global/bin"), str(tools.node_bin()), os.defpath]))
 
 

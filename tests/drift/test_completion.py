@@ -22,6 +22,7 @@ SCRIPTS = {
 
 
 @pytest.mark.parametrize("shell", SCRIPTS)
+@pytest.mark.real_tools
 def test_a_real_shell_completes_an_option(shell):
     program = [tools.conda_tool(shell) / shell, *["--no-config"] * (shell == "fish")]
     finished = subprocess.run([*program, "-c", SCRIPTS[shell]], capture_output=True, text=True)

@@ -10,7 +10,7 @@ from tests.support import tools
 
 
 @pytest.fixture
-def offline_pip(monkeypatch):
+def offline_pip(real_tools, monkeypatch):
     """pip finds this project's dependencies in a folder, fetched once, and asks no index."""
     project = tomllib.loads((tools.ROOT / "pyproject.toml").read_text())
     needs = project["project"]["dependencies"] + project["project"]["optional-dependencies"]["node"]

@@ -34,6 +34,7 @@ def uses_in(job):
     return [step["with"] for step in steps if step["uses"] == PLACEHOLDER]
 
 
+@pytest.mark.real_tools
 def test_actionlint_accepts_the_workflow_and_its_inputs(config):
     """As a local action, so that actionlint reads action.yml too."""
     write(config / "tool/action.yml", (tools.ROOT / "action.yml").read_text())

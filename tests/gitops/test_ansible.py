@@ -61,7 +61,7 @@ class Fleet:
 
 
 @pytest.fixture
-def fleet(home, monkeypatch):
+def fleet(real_tools, home, monkeypatch):
     monkeypatch.setenv("LC_ALL", "C.UTF-8")
     return Fleet(home)
 

@@ -5,7 +5,6 @@ from contextlib import suppress
 import pytest
 
 from tests.released import comparing, homes, recording
-from tests.support.registry import Registry
 
 NOT_THE_USERS = ("profile", "forge", ".git", ".gitconfig", ".cache", ".npm", ".local/share", homes.STATE)
 
@@ -72,11 +71,3 @@ def release(machine, usual_umask, request):
     yield release
     if recording.IS_RECORDING:
         recording.record(name, release.observed)
-
-
-@pytest.fixture
-def registry(monkeypatch):
-    with Registry() as server:
-        for name, value in server.environment.items():
-            monkeypatch.setenv(name, value)
-        yield server

@@ -29,7 +29,7 @@ def save_by_pi(machine):
 
 
 @pytest.fixture
-def downloaded(home):
+def downloaded(real_tools, home):
     """Both releases are already in the user's data directory."""
     for version in (tools.OLD_PI, tools.NEW_PI):
         tools.real_pi(version)
@@ -131,6 +131,7 @@ def test_a_private_pin_moves_down_up_and_back_with_a_rollback(machine, downloade
     assert require_pi(str(machine.agent)).version == tools.NEW_PI
 
 
+@pytest.mark.real_tools
 def test_a_global_pin_moves_the_pi_in_npms_prefix(machine, monkeypatch):
     prefix = machine.home / "npm-global"
     monkeypatch.setenv("PATH", os.pathsep.join([str(prefix / "bin"), str(tools.node_bin()), os.environ["PATH"]]))

@@ -24,8 +24,16 @@ _FETCH_ENV = {
 }
 REGISTRY_ENV = {name: _FETCH_ENV[name] for name in ("npm_config_cache", "npm_config_userconfig")}
 
+# conftest.py turns this off during each test that `make quick` runs.
+are_allowed = True
+
 
 def fetching():
+    """The environment in which a tool is fetched. Every way to a real tool leads through here."""
+    assert are_allowed, (
+        "this test uses a real tool, so `make quick` must leave it out: mark it `@pytest.mark.real_tools`, "
+        "or let the fixture that uses the tool ask for the `real_tools` fixture"
+    )
     (CACHE / "home").mkdir(parents=True, exist_ok=True)
     return mock.patch.dict(os.environ, _FETCH_ENV, clear=True)
 
