@@ -9,7 +9,7 @@ from reconciler import folders
 from reconciler.cli import options, output
 from reconciler.report.notices import notice_json
 from reconciler.secrets.redactor import mask_text
-from reconciler.workflows.inventory import Item, take_inventory
+from reconciler.workflows.inventory import Row, take_inventory
 
 
 @click.command("inventory")
@@ -26,25 +26,25 @@ def command(as_json: bool, agent_dir: str) -> None:
         return
     output.say_notices("warning", warnings)
     if items:
-        output.say_table(("Kind", "Name", "Origin", "Managed", "State"), map(_row, items))
+        output.say_table(("Kind", "Name", "Origin", "Managed", "State"), map(_cells, items))
     else:
         output.say("pi has no skills, templates, extensions, themes, packages or MCP servers here.")
 
 
-def _entry(item: Item) -> dict[str, Any]:
-    holding = item.holding
-    texts = {"name": holding.name, "path": holding.path, "origin": holding.origin, "state": holding.state}
-    texts |= {"detail": holding.detail, "shadowedBy": holding.shadowed_by or ""}
+def _entry(row: Row) -> dict[str, Any]:
+    item = row.item
+    texts = {"name": item.name, "path": item.path, "origin": item.origin, "state": item.state}
+    texts |= {"detail": item.detail, "shadowedBy": item.shadowed_by or ""}
     return {
-        "kind": item.kind,
+        "kind": row.kind,
         **{key: mask_text(text) for key, text in texts.items() if text},
-        "managed": item.is_managed,
+        "managed": row.is_managed,
     }
 
 
-def _row(item: Item) -> tuple[str, ...]:
-    holding = item.holding
-    state = ": ".join(filter(None, [holding.state, holding.detail]))
-    if holding.shadowed_by:
-        state = f"shadowed by {folders.contract_home(holding.shadowed_by)}"
-    return item.kind, holding.name, holding.origin, "yes" if item.is_managed else "no", state
+def _cells(row: Row) -> tuple[str, ...]:
+    item = row.item
+    state = ": ".join(filter(None, [item.state, item.detail]))
+    if item.shadowed_by:
+        state = f"shadowed by {folders.contract_home(item.shadowed_by)}"
+    return row.kind, item.name, item.origin, "yes" if row.is_managed else "no", state

@@ -39,6 +39,11 @@ def _same_number(left: float, right: float) -> bool:
     return left == right or float(str(left)) == float(str(right))  # pi saves large integers as doubles
 
 
+def as_map(value: Json) -> dict[str, Json]:
+    """An empty map for anything that is not one, which is how pi reads most misshapen values."""
+    return value if isinstance(value, dict) else {}
+
+
 def lookup(value: Json, path: Path) -> Json:
     for key in path:
         if not isinstance(value, dict):

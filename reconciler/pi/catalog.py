@@ -18,9 +18,11 @@ class Catalog:
     def __init__(self, version: str, pi_root: str | None) -> None:
         self.providers = facts.built_in_providers(version)
         self._folder = None
+        if not pi_root:
+            return
         # npm nests pi's dependencies in a global install; bun and yarn put them beside it.
-        for holder in ("node_modules/@earendil-works", "..") if pi_root else ():
-            folder = os.path.join(str(pi_root), holder, "pi-ai/dist/providers/data")
+        for holder in ("node_modules/@earendil-works", ".."):
+            folder = os.path.join(pi_root, holder, "pi-ai/dist/providers/data")
             if names := {entry.name.removesuffix(".json") for entry in disk.listing(folder)}:
                 self.providers, self._folder = names | {"radius"}, folder
                 break

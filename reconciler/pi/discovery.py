@@ -1,4 +1,4 @@
-"""Finding skills, templates, extensions and themes where pi looks, in the order in which they outrank each other."""
+"""Finding skills, templates, extensions and themes where pi looks, and the filters that it applies."""
 
 from __future__ import annotations
 
@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from reconciler import disk, folders
-from reconciler.documents.values import Json
+from reconciler.documents.values import Json, as_map
 from reconciler.pi import frontmatter
 from reconciler.pi.catalog import glob_matches
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.locate import read_manifest
 
 SUFFIXES = {"skills": (".md",), "prompts": (".md",), "themes": (".json",), "extensions": (".ts", ".js")}
+INDEXES = frozenset({"index.ts", "index.js"})
 INSTRUCTION_FILES = ("AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")
 _IGNORE_FILES = (".gitignore", ".ignore", ".fdignore")
 
@@ -22,6 +23,7 @@ _IGNORE_FILES = (".gitignore", ".ignore", ".fdignore")
 class Found(NamedTuple):
     name: str
     path: str  # the file that pi loads
+    fault: str = ""  # why pi drops a skill
 
 
 def visible_entries(folder: str) -> list[os.DirEntry[str]]:
@@ -34,7 +36,9 @@ def skill_files(folder: str, *, loose: bool = True, _above: tuple[str, ...] = ()
         yield own
         return
     real = os.path.realpath(folder)
-    for entry in visible_entries(folder) if real not in _above else ():
+    if real in _above:
+        return
+    for entry in visible_entries(folder):
         if entry.is_dir():
             yield from skill_files(entry.path, loose=False, _above=(*_above, real))
         elif loose and entry.name.endswith(".md") and entry.is_file():
@@ -43,9 +47,8 @@ def skill_files(folder: str, *, loose: bool = True, _above: tuple[str, ...] = ()
 
 def extension_entries(folder: str) -> list[str]:
     """The files that make a folder one extension: those its manifest names, else its index."""
-    manifest: Json = read_manifest(folder).get("pi")
-    named = manifest.get("extensions") if isinstance(manifest, dict) else None
-    listed = [os.path.normpath(os.path.join(folder, str(name))) for name in named] if isinstance(named, list) else []
+    named = entries_of(as_map(read_manifest(folder).get("pi")).get("extensions"))
+    listed = [os.path.normpath(os.path.join(folder, name)) for name in named]
     indexes = [path for path in (f"{folder}/index.ts", f"{folder}/index.js") if disk.exists(path)]
     return [path for path in listed if disk.exists(path)] or indexes[:1]
 
@@ -53,32 +56,49 @@ def extension_entries(folder: str) -> list[str]:
 def find(kind: str, path: str, *, deep: bool = False) -> list[Found]:
     """What pi would load from a file or folder. `kind` is the name of its array in the settings."""
     files = [path] if disk.is_file(path) else _files_in(kind, path, deep)
-    return [Found(name, file) for file in files if (name := _name_of(kind, file, path))]
-
-
-def named_in_settings(kind: str, agent_dir: str, settings: list[str]) -> list[Found]:
-    """What a settings array adds. These outrank the agent directory's own folders."""
-    plain = [entry for entry in settings if entry[:1] not in "!+-" and not any(sign in entry for sign in "*?")]
-    paths = [os.path.normpath(os.path.join(agent_dir, folders.expand_home(entry))) for entry in plain]
-    return [found for path in paths for found in find(kind, path, deep=True)]
+    return [found for file in files if (found := _named(kind, file, path))]
 
 
 def shared_skills_dir() -> str:
     return os.path.join(folders.home(), ".agents", "skills")
 
 
-def excluding_entry(path: str, agent_dir: str, settings: list[str]) -> str | None:
-    """The `-path` or `!glob` in a settings array that switches a file off."""
-    if not settings:
-        return None
-    paths = [path, os.path.dirname(path)] if path.endswith("/" + SKILL_FILE) else [path]
-    exact = {*paths, *(os.path.relpath(each, agent_dir) for each in paths)}
-    loose = {*exact, *map(os.path.basename, paths)}
-    forced = {entry[0]: entry for entry in settings if entry[1:].removeprefix("./") in exact}
-    if "-" in forced or "+" in forced:
-        return forced.get("-")
-    excludes = (entry for entry in settings if entry.startswith("!"))
-    return next((entry for entry in excludes if any(glob_matches(entry[1:], each) for each in loose)), None)
+def entries_of(array: Json) -> list[str]:
+    """The paths and filters in a resource array, a package's filter or a list in its manifest."""
+    return [entry for entry in array if isinstance(entry, str) and entry] if isinstance(array, list) else []
+
+
+def includes_among(entries: list[str]) -> list[str]:
+    return [entry for entry in entries if entry[0] not in "!+-"]
+
+
+def is_glob(entry: str) -> bool:
+    return "*" in entry or "?" in entry
+
+
+def why_filtered_out(path: str, base: str, entries: list[str], includes: list[str], where: str = "") -> str:
+    """`-path` beats `+path`, which beats `!glob`. Where there are `includes`, a file must match one."""
+    if not entries:
+        return ""
+    exact = {spelling for place in _places(path) for spelling in (place, os.path.relpath(place, base))}
+    forced = {entry[0]: entry for entry in entries if entry[1:].removeprefix("./") in exact}
+    globs = [entry for entry in entries if entry[0] == "!" and "+" not in forced and matches(entry[1:], path, base)]
+    if "-" in forced or globs:
+        return f"`{forced.get('-') or globs[0]}`{where} switches it off"
+    added = [entry[1:] for entry in entries if entry[0] == "+"]
+    if includes and not any(matches(pattern.removeprefix("./"), path, base) for pattern in includes + added):
+        return f"it matches none of {', '.join(includes)}"
+    return ""
+
+
+def matches(pattern: str, path: str, base: str) -> bool:
+    spellings = (each for at in _places(path) for each in (at, os.path.relpath(at, base), os.path.basename(at)))
+    return any(glob_matches(pattern, spelling) for spelling in spellings)
+
+
+def _places(path: str) -> set[str]:
+    """A filter may name a skill by its file or by its folder."""
+    return {path, path.removesuffix("/" + SKILL_FILE)}
 
 
 class IgnoreFiles:
@@ -112,9 +132,13 @@ class IgnoreFiles:
 
 def _files_in(kind: str, folder: str, deep: bool) -> list[str]:
     if kind == "skills":
-        return list(skill_files(folder, loose=folder != shared_skills_dir()))
+        return list(skill_files(folder, loose=not folder.endswith("/.agents/skills")))
     if kind == "extensions" and (own := extension_entries(folder)):
         return own
+    return files_inside(kind, folder, deep)
+
+
+def files_inside(kind: str, folder: str, deep: bool = False) -> list[str]:
     files = []
     for entry in visible_entries(folder):
         if entry.is_file() and entry.name.endswith(SUFFIXES[kind]):
@@ -126,19 +150,31 @@ def _files_in(kind: str, folder: str, deep: bool) -> list[str]:
     return files
 
 
-def _name_of(kind: str, file: str, root: str) -> str | None:
+def _named(kind: str, file: str, root: str) -> Found | None:
+    """None for a file that pi does not take for a resource at all, such as a README among skills."""
     if kind == "extensions":
-        return os.path.basename(file) if file == root else os.path.relpath(file, root).split("/")[0]
+        return Found(os.path.basename(file) if file == root else os.path.relpath(file, root).split("/")[0], file)
     if kind == "prompts":
-        return os.path.basename(file).removesuffix(".md")
-    try:
-        data = disk.read(file) or b""
-    except OSError:  # pi passes over what it cannot read
-        return None
+        return Found(os.path.basename(file).removesuffix(".md"), file)
     if kind == "themes":
-        return theme_name(data)
-    header = frontmatter.read_header(data)
-    return None if frontmatter.skill_fault(header) else frontmatter.skill_name(header, file)
+        name = theme_name(_read(file))
+        return Found(name, file) if name else None
+    header = header_of(file)
+    fault = frontmatter.skill_fault(header)
+    if fault and not file.endswith("/" + SKILL_FILE):
+        return None
+    return Found(frontmatter.skill_name(header, file), file, str(fault or ""))
+
+
+def header_of(file: str) -> frontmatter.Header:
+    return frontmatter.read_header(_read(file))
+
+
+def _read(file: str) -> bytes:
+    try:
+        return disk.read(file) or b""
+    except OSError:  # pi passes over what it cannot read
+        return b""
 
 
 def theme_name(data: bytes) -> str | None:

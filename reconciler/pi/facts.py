@@ -70,7 +70,7 @@ RENAMED_KEYBINDINGS = {name: f"tui.editor.{name}" for name in _EDITOR_KEYS.split
 
 
 def apis(version: str) -> list[str]:
-    return _APIS.split() + ["google-interactions"] * has(version, "google-interactions")
+    return [*_APIS.split(), "google-interactions"] if has(version, "google-interactions") else _APIS.split()
 
 
 def built_in_providers(version: str) -> set[str]:

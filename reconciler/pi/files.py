@@ -13,6 +13,7 @@ from reconciler.documents.parsing import SIZE_LIMIT, Dialect, DocumentError, Lim
 from reconciler.documents.values import MISSING, Json, Path
 from reconciler.errors import Origin, ReconcileError, failure
 from reconciler.pi import lock
+from reconciler.pi.resource_kinds import LOADED_BY_PI
 from reconciler.pi.sources import parse_source
 
 SETTINGS = "settings.json"
@@ -27,7 +28,7 @@ CONFIG_FILES = tuple(SECTION_OF)
 # What pi keeps for itself in the agent directory.
 OWN_STATE = ("sessions", "npm", "git", "bin", "tmp", "models-store.json", "mcp.log")
 
-RESOURCE_ARRAYS = ("skills", "prompts", "themes", "extensions")
+RESOURCE_ARRAYS = tuple(kind.folder for kind in LOADED_BY_PI)
 # The key under which a view of the settings holds `defaultProvider` and `defaultModel` as one value.
 DEFAULT_MODEL = "defaultProvider/defaultModel"
 _DEFAULT_PAIR = ("defaultProvider", "defaultModel")

@@ -19,7 +19,8 @@ class Header(NamedTuple):
 
 
 _NO_HEADER = Header({})
-# The usual header, with text that YAML can read in only one way, needs no parser.
+# The usual header, whose text YAML can read in only one way, needs no parser. With 5,000 skills the parser would
+# add about a tenth to `--check`, which is all the room that its target in the benchmark leaves.
 _WORDS = rb"(?![Tt][Rr][Uu][Ee]\n|[Ff][Aa][Ll][Ss][Ee]\n|[Nn][Uu][Ll][Ll]\n)([A-Za-z][-\w ,.()'/]*)(?<! )\n"
 _SIMPLE = re.compile(rb"---\nname: %sdescription: %s---" % (_WORDS, _WORDS))
 

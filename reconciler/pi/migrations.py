@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from reconciler.documents.values import Json, Members
+from reconciler.documents.values import Json, Members, as_map
 from reconciler.pi import facts
 
 
@@ -14,16 +14,16 @@ def settings(view: dict[str, Json], version: str) -> dict[str, Json]:
     if isinstance(websockets := new.pop("websockets", None), bool):
         new.setdefault("transport", "websocket" if websockets else "sse")
     if facts.has(version, "notices-setting") and isinstance(shown := new.pop("showCacheMissNotices", None), bool):
-        new["notices"] = dict.fromkeys(facts.NOTICES, shown) | _map(new.get("notices"))
+        new["notices"] = dict.fromkeys(facts.NOTICES, shown) | as_map(new.get("notices"))
     if type(new.get("skills")) is dict:  # an array is `Members`
         old = new.pop("skills")
         if "enableSkillCommands" in old:
             new.setdefault("enableSkillCommands", old["enableSkillCommands"])
         if isinstance(folders := old.get("customDirectories"), list) and folders:
             new["skills"] = Members({folder: folder for folder in folders if isinstance(folder, str)})
-    if "maxDelayMs" in _map(new.get("retry")):
+    if "maxDelayMs" in as_map(new.get("retry")):
         retry = new["retry"] = dict(new["retry"])
-        delay, provider = retry.pop("maxDelayMs"), _map(retry.get("provider"))
+        delay, provider = retry.pop("maxDelayMs"), as_map(retry.get("provider"))
         if type(delay) in (int, float) and provider.get("maxRetryDelayMs") is None:
             retry["provider"] = provider | {"maxRetryDelayMs": delay}
     return new
@@ -32,7 +32,3 @@ def settings(view: dict[str, Json], version: str) -> dict[str, Json]:
 def keybindings(view: dict[str, Json]) -> dict[str, Json]:
     names = {key: facts.RENAMED_KEYBINDINGS.get(key, key) for key in view}
     return {name: view[key] for key, name in names.items() if name == key or name not in view}
-
-
-def _map(value: Json) -> dict[str, Json]:
-    return value if isinstance(value, dict) else {}

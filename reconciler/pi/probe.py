@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from reconciler import processes
+from reconciler import disk, processes
 from reconciler.documents.values import Json
 from reconciler.errors import ReconcileError
 from reconciler.pi import facts, files
@@ -23,7 +23,7 @@ _LEFT_OUT = (files.MCP, "mcp-auth.json", "mcp.log", "sessions", "tmp", "commands
 _PATIENCE = 120
 
 
-class Sight(NamedTuple):
+class Answers(NamedTuple):
     """What pi answered. Paths are those of the real agent directory."""
 
     started: bool
@@ -37,9 +37,10 @@ class Sight(NamedTuple):
         return "\n".join(self.complaints.split("\n")[-12:])
 
 
-def look(pi: Pi, agent_dir: str) -> Sight:
+def look(pi: Pi, agent_dir: str) -> Answers:
     command = [*pi.command, "--mode", "rpc", "--no-session"]
-    command += ["--no-mcp"] * facts.has(pi.version or facts.OLDEST, "no-mcp-flag")
+    if facts.has(pi.version or facts.OLDEST, "no-mcp-flag"):
+        command.append("--no-mcp")
     questions = "".join(json.dumps({"type": question}) + "\n" for question in _QUESTIONS)
     with stand_in(agent_dir) as copy, tempfile.TemporaryDirectory() as empty:
         env = pi.environment(copy) | {"PI_OFFLINE": "1", "NO_COLOR": "1"}
@@ -47,13 +48,13 @@ def look(pi: Pi, agent_dir: str) -> Sight:
         try:
             finished = processes.run(command, cwd=empty, env=env, stdin=questions, timeout=_PATIENCE)
         except ReconcileError as error:
-            return Sight(False, str(error), {}, [], [])
+            return Answers(False, str(error), {}, [], [])
     answers: dict[str, Json] = {question: {} for question in _QUESTIONS}
     for line in finished.stdout.replace(json.dumps(copy)[1:-1], json.dumps(agent_dir)[1:-1]).split("\n"):
         with suppress(ValueError, KeyError, TypeError):
             record = json.loads(line)
             answers[record["command"]] = record["data"]
-    return Sight(
+    return Answers(
         finished.returncode == 0,
         without_excerpts(finished.stderr).replace(copy, agent_dir).strip(),
         answers["get_state"],
@@ -67,8 +68,8 @@ def stand_in(agent_dir: str) -> Iterator[str]:
     """A private folder with copies of the agent directory's files and links to its folders, without MCP servers."""
     with tempfile.TemporaryDirectory(prefix="reconcile-") as scratch:
         copy = os.path.realpath(scratch)
-        for name in os.listdir(agent_dir) if os.path.isdir(agent_dir) else ():
-            path = os.path.join(agent_dir, name)
+        for entry in disk.listing(agent_dir):
+            name, path = entry.name, entry.path
             if name in _LEFT_OUT or name.endswith((".lock", ".jsonl")):
                 continue
             if os.path.isdir(path):

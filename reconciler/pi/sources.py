@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from reconciler import folders
@@ -54,6 +55,14 @@ def parse_source(text: str, relative_to: str) -> Source:
         return git
     path = folders.expand_home(text.strip().removeprefix("file://"))
     return Source("local", os.path.normpath(os.path.join(relative_to, path)), text)
+
+
+def has_package(identities: Iterable[str], name: str) -> bool:
+    """Whether one of these packages has exactly this name, be it from npm, from git or in a folder.
+
+    One that is listed counts before it is installed, since pi installs it at start-up.
+    """
+    return any(re.split("[:/]", identity)[-1] == name for identity in identities)
 
 
 def _parse_git(text: str) -> Source | None:

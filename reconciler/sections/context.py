@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
@@ -69,6 +70,10 @@ class Context:
     @cached_property
     def catalog(self) -> Catalog:
         return Catalog(self.version, self.pi_root)
+
+    def resolve(self, target: str) -> str:
+        """A target is relative to the agent directory."""
+        return os.path.normpath(os.path.join(self.agent_dir, folders.expand_home(target)))
 
     def is_cached(self, path: str) -> bool:
         """Whether a source lasts only as long as its commit and the cache, so that nothing may point at it."""

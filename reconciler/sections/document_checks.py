@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cached_property
 
-from reconciler.documents import parsing
 from reconciler.documents.document import Draft
-from reconciler.documents.values import MISSING, Json, Path, lookup
+from reconciler.documents.values import MISSING, Json, Path, as_map, lookup
 from reconciler.engine.model.changes import Plan
 from reconciler.engine.model.claims import Claim, Kind
 from reconciler.errors import Address, Notice, Origin, ReconcileError
 from reconciler.folders import contract_home
-from reconciler.pi import facts, files, schemas
+from reconciler.pi import facts, files, mcp, schemas
 from reconciler.profile.validation import did_you_mean
-from reconciler.sections import mcp
 from reconciler.sections.context import Context
+from reconciler.sections.mcp import reader_for
 
 # A bad value in any other setting passes, or falls back on a default; one in these stops pi.
 _FATAL_SETTINGS = ("httpIdleTimeoutMs", "websocketConnectTimeoutMs", "packages", *files.RESOURCE_ARRAYS)
@@ -30,7 +29,7 @@ def check_documents(context: Context, claims: list[Claim], drafts: dict[tuple[Ki
         checker.check_models()
     if checker.is_touched(files.SETTINGS):
         checker.check_settings()
-    if checker.is_touched(files.MCP) and not mcp.uses_adapter(context):
+    if checker.is_touched(files.MCP) and reader_for(context) != mcp.ADAPTER:
         checker.check_mcp()
 
 
@@ -195,14 +194,11 @@ class _Checker:
         context = self.context
         if (data := context.live.document(files.MCP).data) is not None:
             try:
-                parsing.parse(data, parsing.Dialect.STRICT)
-                if data.startswith(b"\xef\xbb\xbf") and not facts.has(context.version, "mcp-bom"):
-                    raise parsing.DocumentError(f"pi {context.version} does not take a byte order mark here")
-            except parsing.DocumentError as error:
-                self.plan.errors += files.unreadable(context.agent_dir, files.MCP, error).notices
-        servers = self.value(files.MCP).get("mcpServers")
-        for name, server in servers.items() if isinstance(servers, dict) else ():
-            path = ("mcpServers", name)
+                mcp.require_strict_json(context.agent_dir, data, context.version)
+            except ReconcileError as error:
+                self.plan.errors += error.notices
+        for name, server in as_map(self.value(files.MCP).get(mcp.SERVERS)).items():
+            path = (mcp.SERVERS, name)
             if (files.MCP, *path) not in self.claim_at:
                 continue
             for place, message in schemas.server_faults(server):

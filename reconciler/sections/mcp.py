@@ -7,51 +7,44 @@ from collections.abc import Iterator
 
 from reconciler.documents.values import MISSING, same
 from reconciler.engine.model.claims import Area, Claim
-from reconciler.pi import facts, files, schemas
+from reconciler.pi import facts, files, mcp, schemas
 from reconciler.pi.interpolation import variables_in
 from reconciler.profile.layers import Merged, Written, written_at
+from reconciler.sections import packages
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import GUARDED, Spot, check_names, plain_leaf, refuse_reference, value_claims
-from reconciler.sections.packages import is_among_packages
 from reconciler.sections.secret_references import check_for_token, command_leaf
 
-ROOT = Spot(("mcp",), files.MCP, ("mcpServers",))
-ADAPTER = "pi-mcp-adapter"
+ROOT = Spot(("mcp",), files.MCP, (mcp.SERVERS,))
 _TRANSPORTS = {"command": "url", "url": "command"}
 _FIELDS_OF = {"command": ("command", "args", "env", "cwd", "type"), "url": ("url", "headers", "oauth", "auth", "type")}
 _DELETED_BY_PI = {"enabled": True, "exposure": "codemode"}  # `/mcp` removes a key that is set to its default
 
 
-def uses_adapter(context: Context) -> bool:
-    return is_among_packages(context, ADAPTER)
-
-
-def is_supported(context: Context) -> bool:
-    return facts.has(context.version, "mcp") or uses_adapter(context)
+def reader_for(context: Context) -> str | None:
+    return mcp.reader_of(context.version, packages.after_apply(context))
 
 
 def claims(context: Context) -> Iterator[Claim]:
     servers = context.profile.merged("mcp")
-    supported, adapter = bool(servers) and is_supported(context), bool(servers) and uses_adapter(context)
+    reader = reader_for(context) if servers else None
     spellings: dict[str, str] = {}
     for name, server in servers.items():
         spot, written = ROOT.below(name).as_unit(), written_at(server)
-        if not supported:
-            message = (
-                f"pi {context.version} has no MCP; it needs {facts.SINCE['mcp']}, or npm:{ADAPTER} among the packages"
-            )
-            context.skip("no-mcp", message, spot.address, written)
-        elif not adapter and not re.fullmatch(r"[A-Za-z0-9_-]+", name):
+        if reader is None:
+            needs = f"it needs {facts.SINCE['mcp']}, or npm:{mcp.ADAPTER} among the packages"
+            context.skip("no-mcp", f"pi {context.version} has no MCP; {needs}", spot.address, written)
+        elif reader == mcp.PI and not re.fullmatch(r"[A-Za-z0-9_-]+", name):
             context.error(
                 "invalid-server", "pi takes only letters, digits, `_` and `-` in this name", spot.address, written
             )
-        elif not adapter and spellings.setdefault(name.replace("-", "_"), name) != name:
+        elif reader == mcp.PI and spellings.setdefault(name.replace("-", "_"), name) != name:
             context.error(
                 "duplicate", "pi cannot tell this from a name that differs only in `-` and `_`", spot.address, written
             )
         elif isinstance(server, Merged):
             fields = _with_one_transport(context, spot, server.fields)
-            fields = _for_adapter(fields) if adapter else _for_pi(context, spot, fields)
+            fields = _in_dialect(context, spot, fields, reader)
             yield from value_claims(context, spot, Merged(written, fields), _leaf)
             for transport, other in _TRANSPORTS.items():
                 if transport in fields and other not in fields:  # with both, pi would take the url
@@ -61,7 +54,7 @@ def claims(context: Context) -> Iterator[Claim]:
 
 
 def areas(context: Context) -> list[Area]:
-    return [Area(ROOT.address, ROOT.location)] if is_supported(context) else []
+    return [Area(ROOT.address, ROOT.location)] if reader_for(context) else []
 
 
 def hook_claims(context: Context) -> Iterator[Claim]:
@@ -100,38 +93,26 @@ def _with_one_transport(
     return {key: field for key, field in fields.items() if key not in _FIELDS_OF[old] or ranks[key] >= ranks[new]}
 
 
-def _for_pi(context: Context, spot: Spot, fields: dict[str, Merged | Written]) -> dict[str, Merged | Written]:
+def _in_dialect(
+    context: Context, spot: Spot, fields: dict[str, Merged | Written], reader: str
+) -> dict[str, Merged | Written]:
     fields = dict(fields)
-    if isinstance(disabled := fields.pop("disabled", None), Written):
-        message = "pi would ignore `disabled` and start the server, so it is written as `enabled`"
-        context.warn("adapter-field", message, spot.address, disabled, "write `enabled: false`")
-        fields.setdefault("enabled", disabled.standing_for(not disabled.value))
+    for key in mcp.FOREIGN_FIELDS[reader]:
+        if isinstance(foreign := fields.pop(key, None), Written):
+            for name, value in mcp.translated(key, foreign.value).items():
+                fields.setdefault(name, foreign.standing_for(value))
+            if reader == mcp.PI:
+                message = "pi would ignore `disabled` and start the server, so it is written as `enabled`"
+                context.warn("adapter-field", message, spot.address, foreign, "write `enabled: false`")
+    if reader == mcp.ADAPTER:
+        return fields | {key: _with_braces(fields[key]) for key in ("env", "headers") if key in fields}
     check_names(context, spot, fields, schemas.MCP_SERVER["properties"])
     if isinstance(url := fields.get("url"), Written) and variables_in(str(url.value)):
         context.warn("not-interpolated", "pi does not expand variables in a url", spot.below("url").address, url)
     return fields
 
 
-def _for_adapter(fields: dict[str, Merged | Written]) -> dict[str, Merged | Written]:
-    fields = dict(fields)
-    if isinstance(enabled := fields.pop("enabled", None), Written):
-        fields.setdefault("disabled", enabled.standing_for(not enabled.value))
-    if isinstance(timeout := fields.get("timeout"), Written) and isinstance(timeout.value, int | float):
-        del fields["timeout"]
-        fields.setdefault("requestTimeoutMs", timeout.standing_for(round(timeout.value * 1000)))
-    if isinstance(exposure := fields.pop("exposure", None), Written):
-        fields.setdefault("directTools", exposure.standing_for(exposure.value == "direct"))
-        if exposure.value == "hidden":
-            fields.setdefault("excludeTools", exposure.standing_for(["*"]))
-    for key in ("env", "headers"):
-        if isinstance(values := fields.get(key), Merged):
-            fields[key] = values._replace(fields={name: _braced(value) for name, value in values.fields.items()})
-    return fields
-
-
-def _braced(field: Merged | Written) -> Merged | Written:
-    """The adapter reads `${VAR}` but not `$VAR`, and `$$` is nothing special to it."""
-    if not (isinstance(field, Written) and isinstance(field.value, str)) or field.value.startswith("!"):
-        return field
-    pattern = r"\$(?:(\$)|(?!env:)([A-Za-z_]\w*))"
-    return field.standing_for(re.sub(pattern, lambda found: found[1] or f"${{{found[2]}}}", field.value))
+def _with_braces(field: Merged | Written) -> Merged | Written:
+    if isinstance(field, Merged):
+        return field._replace(fields={name: _with_braces(inner) for name, inner in field.fields.items()})
+    return field.standing_for(mcp.with_braces(field.value)) if isinstance(field.value, str) else field

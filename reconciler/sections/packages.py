@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from reconciler import disk, folders
-from reconciler.documents.values import MISSING
+from reconciler.documents.values import MISSING, as_map
 from reconciler.engine.model.claims import Area, Blocker, Claim, Kind, Location, Traits
 from reconciler.errors import Notice, ReconcileError
 from reconciler.pi import files
@@ -44,16 +44,15 @@ def locked_source(context: Context, written: Written) -> str:
     return source_of(written).at(version) if version else str(written.value)
 
 
-def is_among_packages(context: Context, name: str) -> bool:
-    """Whether pi will have a package of this name, be it the profile's or the user's own."""
-    live = context.settings.view.get("packages")
+def after_apply(context: Context) -> list[str]:
+    """The identities of the packages that pi will have: the profile's, and those of the user's that stay."""
     kept = [
         identity
-        for identity in (live if isinstance(live, dict) else ())
+        for identity in as_map(context.settings.view.get("packages"))
         if context.ownership.mode_of(ROOT.below(identity).address) not in ("absent", "exact")
         and getattr(context.ledger.entries.get(ROOT.below(identity, "source").location), "tenure", "") != "created"
     ]
-    return any(re.split("[:/]", identity)[-1] == name for identity in (*declared(context), *kept))
+    return [*declared(context), *kept]
 
 
 def claims(context: Context) -> Iterator[Claim]:

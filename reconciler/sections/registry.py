@@ -13,12 +13,13 @@ from reconciler.engine.observe.strays import sweep
 from reconciler.engine.plan.planner import Desired
 from reconciler.errors import Notice
 from reconciler.pi import files as pi_files
+from reconciler.pi import resource_kinds as kinds
 from reconciler.pi.catalog import is_configured
 from reconciler.profile.layers import Profile
 from reconciler.sections import files, instructions, mcp, models, packages, patches, pin, providers, settings
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import refuse_reference
-from reconciler.sections.resources import claims, kinds
+from reconciler.sections.resources import claims
 
 
 class Section(NamedTuple):

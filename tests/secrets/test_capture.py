@@ -5,7 +5,7 @@ import pytest
 from reconciler.secrets.redactor import mask_text
 from reconciler.secrets.screen import Screen
 from tests.support.machine import skill_text, snapshot, write
-from tests.test_init import PROVIDER, init, left_out, profile
+from tests.workflows.test_init import PROVIDER, init, left_out, profile
 
 MARK = "canary"
 

@@ -227,3 +227,15 @@ def test_an_exclusion_reaches_weaker_layers_and_one_by_name_is_a_warning(machine
     machine.declare(file="base.yaml", skills=["skills/*"])
     assert list(machine.apply(extends=["base.yaml"], skills=["!skills/draft-*"]).actions) == ["skills/a/SKILL.md"]
     assert machine.apply(skills=["skills/*", "!draft-*"]).codes("warnings") == ["no-match"]
+
+
+def test_a_default_yields_to_the_users_value_under_its_old_key(machine):
+    machine.put("settings.json", {"queueMode": "all"})
+    machine.apply(settings={"steeringMode": "one-at-a-time"}, ownership={"settings": "default"})
+    assert machine.read() == {"queueMode": "all"}
+
+
+def test_unreadable_settings_are_named_though_nothing_is_declared_in_them(machine):
+    machine.apply(providers={"gateway": GATEWAY})
+    machine.put("settings.json", "{// mine\n}")
+    assert "pi is ignoring this file" in machine.run("--check").text

@@ -146,3 +146,8 @@ def test_input_past_a_limit_is_refused(machine, file, content):
     machine.source(f"../{file}", content)
     result = machine.run()
     assert (result.code, "limit of" in result.err) == (2, True), result.err
+
+
+def test_a_non_breaking_space_is_found_though_a_comment_follows_it(machine):
+    machine.source("pi.yaml", "apiVersion:\u00a01\n# ours\nsettings: {}\n")
+    assert "pi.yaml:1:12: a non-breaking space" in machine.run("--dry-run").text

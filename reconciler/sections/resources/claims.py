@@ -12,15 +12,15 @@ from reconciler.engine.model.claims import ORDINARY, Area, Claim, Kind, Location
 from reconciler.errors import Notice, ReconcileError
 from reconciler.pi import discovery
 from reconciler.pi.frontmatter import SKILL_FILE
+from reconciler.pi.resource_kinds import SKILLS, ResourceKind
+from reconciler.pi.sources import has_package
+from reconciler.sections import packages
 from reconciler.sections.context import Context
-from reconciler.sections.packages import is_among_packages
 from reconciler.sections.resources import copying, selection
 from reconciler.sections.resources.copying import SourceFile
-from reconciler.sections.resources.kinds import SKILLS, SUBAGENTS, ResourceKind
-from reconciler.sections.resources.placement import Surroundings
+from reconciler.sections.resources.placement import Placement
 from reconciler.sections.resources.selection import Pick
 
-SUBAGENT_PACKAGE = "pi-subagents"
 _UNIT = (2,)
 _NOWHERE = Location(Kind.FILE, "")
 
@@ -31,8 +31,8 @@ def claims(kind: ResourceKind, context: Context) -> Iterator[Claim]:
         (kind.section, name): os.path.basename(each.fence) for name, each in picks.items() if each.fence
     }
     context.sources.update(context.live.real_folder(each.found.path) for each in picks.values() if each.found.path)
-    if picks and kind is SUBAGENTS and not is_among_packages(context, SUBAGENT_PACKAGE):
-        message = f"pi has no sub-agents; they are installed when npm:{SUBAGENT_PACKAGE} is among the packages"
+    if picks and not _has_reader(context, kind):
+        message = f"pi has no sub-agents; they are installed when npm:{kind.read_by} is among the packages"
         for name, chosen in picks.items():
             context.skip("no-subagents", message, (kind.section, name), chosen.item)
     elif picks:
@@ -40,17 +40,21 @@ def claims(kind: ResourceKind, context: Context) -> Iterator[Claim]:
             yield from _placed(context, kind, picks, files_of)
 
 
+def _has_reader(context: Context, kind: ResourceKind) -> bool:
+    return not kind.read_by or has_package(packages.after_apply(context), kind.read_by)
+
+
 def _placed(
     context: Context, kind: ResourceKind, picks: dict[str, Pick], files_of: Callable[[Pick], list[SourceFile]]
 ) -> Iterator[Claim]:
-    surroundings = Surroundings(context, kind, picks)
+    placement = Placement(context, kind, picks.keys())
     for name, chosen in picks.items():
         address = (kind.section, name)
         if not (context.wants(address, chosen.item) and selection.check(context, kind, chosen)):
             continue
-        target = surroundings.target_of(chosen)
+        target = placement.target_of(chosen)
         context.targets.add(target)
-        hides = surroundings.review(chosen, target)
+        hides = placement.review(chosen, target)
         traits = Traits(hides=hides) if hides else ORDINARY
         template = Claim(address, _NOWHERE, MISSING, chosen.item.origin, chosen.item.layer.rank, _UNIT, traits)
         if kind is SKILLS and not chosen.found.is_folder and not target.endswith(".md"):
@@ -78,10 +82,10 @@ def link_claims(context: Context, template: Claim, source: str, target: str) -> 
 def areas(kind: ResourceKind, context: Context) -> Iterator[Area]:
     """Each resource by its name, and whatever else lies in the folder by its file name."""
     live, root = context.live, f"{context.agent_dir}/{kind.folder}"
-    if live.blank or (kind is SUBAGENTS and not is_among_packages(context, SUBAGENT_PACKAGE)):
+    if live.blank or not _has_reader(context, kind):
         return
     found = discovery.find(kind.folder, root) if kind.folder in ("skills", "themes") else []
-    named = {each.path.removesuffix("/" + SKILL_FILE): each.name for each in found}
+    named = {each.path.removesuffix("/" + SKILL_FILE): each.name for each in found if not each.fault}
     around = {path[:index] for path in named for index in range(len(root), len(path)) if path[index] == "/"}
 
     def goes_whole(group: str) -> bool:

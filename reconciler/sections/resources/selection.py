@@ -12,11 +12,11 @@ from typing import NamedTuple
 from reconciler import disk, folders
 from reconciler.errors import Notice, Origin, ReconcileError, failure
 from reconciler.pi import frontmatter, schemas
+from reconciler.pi.resource_kinds import THEMES, Candidate, ResourceKind
 from reconciler.profile.layers import Written
 from reconciler.profile.loading import display_name
 from reconciler.sections.context import Context
 from reconciler.sections.resources import sources
-from reconciler.sections.resources.kinds import THEMES, Candidate, ResourceKind
 
 
 class Pick(NamedTuple):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.store.state import State, unfinished_run
 from reconciler.errors import ReconcileError
+from reconciler.pi.setup import Setup
 from reconciler.progress import Progress, silently
 from reconciler.secrets.machine import learn_secrets
 from reconciler.workflows.doctor import on_disk, program
@@ -16,18 +17,19 @@ def examine(agent_dir: str, cwd: str, progress: Progress = silently) -> list[Fin
     learn_secrets(agent_dir, ledger.secrets().values())
     pi, findings = program.installation(agent_dir)
     can_run = pi is not None and all(finding.status != FAULT for finding in findings)
+    setup = Setup(agent_dir, cwd, pi)
     findings += [
-        *on_disk.documents(agent_dir, pi),
-        *on_disk.variables(agent_dir),
-        *on_disk.key_files(agent_dir, ledger),
+        *on_disk.documents(setup),
+        *on_disk.variables(setup),
+        *on_disk.key_files(setup, ledger),
         *on_disk.locks(agent_dir),
-        *on_disk.packages(agent_dir, cwd),
+        *on_disk.packages(setup),
         *on_disk.project(agent_dir, cwd),
         *state,
     ]
     if pi and can_run:
         with progress("Asking pi what it sees"):
-            findings += program.sight(pi, agent_dir)
+            findings += program.start_up(pi, agent_dir)
     return findings
 
 

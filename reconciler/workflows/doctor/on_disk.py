@@ -6,30 +6,27 @@ import os
 from collections.abc import Iterator
 
 from reconciler import folders
-from reconciler.documents import parsing
-from reconciler.documents.values import Json
+from reconciler.documents.values import Path, as_map
 from reconciler.engine.model.ledger import Ledger
 from reconciler.errors import ReconcileError
-from reconciler.pi import facts, files, lock, precedence, schemas, trust
+from reconciler.pi import facts, files, lock, mcp, precedence, schemas, trust
 from reconciler.pi.catalog import Catalog
 from reconciler.pi.interpolation import intended_variables, key_file_of, resolved_values, variables_in
-from reconciler.pi.locate import Pi
+from reconciler.pi.setup import Setup
 from reconciler.secrets import detect, machine
-from reconciler.sections.mcp import ADAPTER
 from reconciler.workflows.doctor.findings import FAULT, OK, WARNING, Finding, from_notice, typed
-from reconciler.workflows.inventory import MISSING, package_holdings
 
 _LOCKED = (files.SETTINGS, files.TRUST, files.AUTH)
 _AUTH_LOCK_STALE_AFTER = 30
 
 
-def documents(agent_dir: str, pi: Pi | None) -> Iterator[Finding]:
+def documents(setup: Setup) -> Iterator[Finding]:
     for file in (*files.CONFIG_FILES, *files.CREDENTIAL_FILES):
-        path = os.path.join(agent_dir, file)
+        path = os.path.join(setup.user.path, file)
         if not os.path.lexists(path):
             continue
         try:
-            faults = list(_faults_in(agent_dir, file, pi))
+            faults = list(_faults_in(setup, file))
         except ReconcileError as error:
             faults = [from_notice(file, FAULT, notice) for notice in error.notices]
         except OSError as error:
@@ -37,9 +34,8 @@ def documents(agent_dir: str, pi: Pi | None) -> Iterator[Finding]:
         yield from faults or [Finding(file, OK, "parses")]
 
 
-def _faults_in(agent_dir: str, file: str, pi: Pi | None) -> Iterator[Finding]:
-    document = files.read_document(agent_dir, file)
-    version, root = (pi.version or facts.NEWEST_KNOWN, pi.root) if pi else (facts.NEWEST_KNOWN, None)
+def _faults_in(setup: Setup, file: str) -> Iterator[Finding]:
+    document, version, root = files.read_document(setup.user.path, file), setup.version, setup.pi_root
     if document.data is None:
         yield Finding(file, FAULT, "it is a link to nothing", "restore what it led to, or delete the link")
     elif file == files.MODELS:
@@ -51,25 +47,21 @@ def _faults_in(agent_dir: str, file: str, pi: Pi | None) -> Iterator[Finding]:
         for name, provider in () if faults else value["providers"].items():
             if reason := catalog.why_dropped(name, provider):
                 yield Finding(file, FAULT, f"pi drops the provider {name}: {reason}", "complete it, or remove it")
-    elif file == files.MCP and ADAPTER not in str(machine.readable(agent_dir, files.SETTINGS).get("packages")):
-        if not facts.has(version, "mcp"):
-            fix = f"move to pi {facts.SINCE['mcp']} or later, or install npm:{ADAPTER}"
+    elif file == files.MCP and setup.mcp_reader != mcp.ADAPTER:
+        if setup.mcp_reader is None:
+            fix = f"move to pi {facts.SINCE['mcp']} or later, or install npm:{mcp.ADAPTER}"
             yield Finding(file, WARNING, f"pi {version} has no MCP, and ignores this file", fix)
             return
-        try:
-            parsing.parse(document.data, parsing.Dialect.STRICT)
-        except parsing.DocumentError as error:
-            raise files.unreadable(agent_dir, file, error) from None
-        servers = document.get(("mcpServers",))
-        for name, server in servers.items() if isinstance(servers, dict) else ():
+        mcp.require_strict_json(setup.user.path, document.data, version)
+        for name, server in as_map(document.get((mcp.SERVERS,))).items():
             for fault in map(schemas.fault_text, schemas.server_faults(server)):
                 yield Finding(file, FAULT, f"pi drops the server {name}: {fault}", "correct it, or remove it")
 
 
-def variables(agent_dir: str) -> list[Finding]:
+def variables(setup: Setup) -> list[Finding]:
     findings, used = [], set()
     for file in machine.KEY_HOLDERS:
-        for path, text in resolved_values(_in_use(machine.readable(agent_dir, file))):
+        for path, text in _values_in_use(setup, file):
             where, names = f"{'/'.join(path)} in {file}", variables_in(text)
             unset = [name for name in names if not os.environ.get(name)]
             used.update(names)
@@ -86,22 +78,16 @@ def variables(agent_dir: str) -> list[Finding]:
     return findings or [Finding("variables", OK, f"set: {', '.join(sorted(used))}" if used else "none is needed")]
 
 
-def _in_use(document: Json) -> Json:
-    """Without the MCP servers that are switched off."""
-    servers = document.get("mcpServers")
-    if not isinstance(servers, dict):
-        return document
-    return {
-        "mcpServers": {
-            name: server
-            for name, server in servers.items()
-            if isinstance(server, dict) and server.get("enabled") is not False and server.get("disabled") is not True
-        }
-    }
+def _values_in_use(setup: Setup, file: str) -> list[tuple[Path, str]]:
+    """What pi resolves in a file, without the MCP servers that are switched off."""
+    document = machine.readable(setup.user.path, file)
+    servers = as_map(document.get(mcp.SERVERS))
+    unused = [(mcp.SERVERS, name) for name, server in servers.items() if mcp.is_switched_off(server, setup.mcp_reader)]
+    return [(path, text) for path, text in resolved_values(document) if path[:2] not in unused]
 
 
-def key_files(agent_dir: str, ledger: Ledger) -> list[Finding]:
-    texts = {file: list(resolved_values(_in_use(machine.readable(agent_dir, file)))) for file in machine.KEY_HOLDERS}
+def key_files(setup: Setup, ledger: Ledger) -> list[Finding]:
+    agent_dir, texts = setup.user.path, {file: _values_in_use(setup, file) for file in machine.KEY_HOLDERS}
     needed = {key_file_of(text) for values in texts.values() for _, text in values}
     paths = [f"{agent_dir}/{file}" for file in files.CREDENTIAL_FILES] + machine.key_files(agent_dir)
     paths += [os.path.join(agent_dir, location.file) for location in ledger.secrets()]
@@ -144,14 +130,16 @@ def locks(agent_dir: str) -> list[Finding]:
     return findings or [Finding("locks", OK, "none is stale")]
 
 
-def packages(agent_dir: str, cwd: str) -> list[Finding]:
-    listed = [each for scope in precedence.scopes(agent_dir, cwd) for each in package_holdings(scope)]
+def packages(setup: Setup) -> list[Finding]:
+    listed = setup.packages()
     fix = "run `reconcile` or `pi install`, or drop it with `pi remove`"
     faults = [
-        Finding("packages", FAULT, f"{each.name}: {each.detail}", fix) for each in listed if each.state == MISSING
+        Finding("packages", FAULT, f"{each.name}: {each.detail}", fix)
+        for each in listed
+        if each.state == precedence.NOT_INSTALLED
     ]
     installed = sum(each.state == precedence.ACTIVE for each in listed)
-    return faults or [Finding("packages", OK, f"{installed} installed")] * bool(installed)
+    return faults if faults or not installed else [Finding("packages", OK, f"{installed} installed")]
 
 
 def project(agent_dir: str, cwd: str) -> list[Finding]:

@@ -50,7 +50,7 @@ def _node(private: str | None) -> Finding:
     return Finding("node", FAULT, node.shortfall(runtime), "install a newer Node, or use `install: private`", told)
 
 
-def sight(pi: Pi, agent_dir: str) -> Iterator[Finding]:
+def start_up(pi: Pi, agent_dir: str) -> Iterator[Finding]:
     try:
         seen = probe.look(pi, agent_dir)
     except OSError as error:
@@ -70,7 +70,7 @@ def sight(pi: Pi, agent_dir: str) -> Iterator[Finding]:
         yield from _resources(pi, agent_dir)
 
 
-def _model(seen: probe.Sight, agent_dir: str) -> Finding:
+def _model(seen: probe.Answers, agent_dir: str) -> Finding:
     settings, model = readable(agent_dir, files.SETTINGS), seen.state.get("model") or {}
     chosen = f"{model.get('provider')}/{model.get('id')}" if seen.models else "no model"
     wanted = f"{settings.get('defaultProvider')}/{settings.get('defaultModel')}"

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from reconciler import disk, folders
 from reconciler.errors import Address, Notice, Origin
 from reconciler.pi import discovery, files
+from reconciler.pi import resource_kinds as kinds
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.profile.loading import PERSONAL_FILE
 from reconciler.secrets import detect
 from reconciler.secrets.screen import as_json
 from reconciler.sections import instructions
-from reconciler.sections.resources import kinds
 from reconciler.sections.resources.copying import LITTER
 from reconciler.workflows.init.documents import ValueReader
 from reconciler.workflows.init.tree import Content, Copy, Merge

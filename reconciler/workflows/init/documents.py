@@ -9,15 +9,14 @@ import re
 from collections.abc import Iterator
 
 from reconciler import disk, folders
-from reconciler.documents.values import MISSING, Json, Members, Path
+from reconciler.documents.values import MISSING, Json, Members, Path, as_map
 from reconciler.engine.machine.live import Live
 from reconciler.errors import Address, Notice, ReconcileError
-from reconciler.pi import facts, files, migrations
+from reconciler.pi import facts, files, mcp, migrations
 from reconciler.pi.sources import parse_source
 from reconciler.secrets.detect import SECRET_WORD
 from reconciler.secrets.machine import key_folder
 from reconciler.secrets.screen import Screen
-from reconciler.sections.mcp import ADAPTER
 from reconciler.sections.models import SETTING_OF
 from reconciler.sections.settings import GOES_IN
 from reconciler.workflows.init.tree import Capture, Withheld
@@ -40,10 +39,6 @@ def read_documents(live: Live, capture: Capture) -> dict[str, Json]:
     return views
 
 
-def has_package(settings: Json, name: str) -> bool:
-    return any(re.split("[:/]", identity)[-1] == name for identity in _map(settings.get("packages")))
-
-
 class ValueReader:
     def __init__(self, capture: Capture, screen: Screen, live: Live) -> None:
         self.capture, self.screen, self.live = capture, screen, live
@@ -51,7 +46,7 @@ class ValueReader:
 
     def read(self, views: dict[str, Json], version: str) -> None:
         settings = views[files.SETTINGS]
-        for name, provider in _map(views[files.MODELS].get("providers")).items():
+        for name, provider in as_map(views[files.MODELS].get("providers")).items():
             self.add(("providers", name), provider)
         for key, setting in SETTING_OF.items():
             if key == "default" and isinstance(settings.get(setting), dict):
@@ -71,7 +66,7 @@ class ValueReader:
         for folder, value in views[files.TRUST].items():
             self.add(("trust", folders.contract_home(folder)), value)
         self._packages(settings.get("packages", Members()))
-        self._servers(views[files.MCP], has_package(settings, ADAPTER))
+        self._servers(views[files.MCP], mcp.reader_of(version, as_map(settings.get("packages"))) or mcp.PI)
 
     def add(self, address: Address, value: Json) -> None:
         screened = self.screened({address[1]: value}, address[:1])
@@ -146,21 +141,17 @@ class ValueReader:
             else:
                 self.capture.put(*address, dict(fields))
 
-    def _servers(self, document: Json, uses_adapter: bool) -> None:
+    def _servers(self, document: Json, reader: str) -> None:
         if others := [key for key in document if key not in ("mcpServers", "$schema")]:
             self.capture.skip("not-captured", ("mcp",), f"a profile cannot declare {', '.join(others)} of mcp.json")
         # A profile translates these into the other dialect, which would change what the server does.
-        reader, foreign = (ADAPTER, ("enabled", "timeout", "exposure")) if uses_adapter else ("pi", ("disabled",))
-        for name, server in _map(document.get("mcpServers")).items():
+        foreign = mcp.FOREIGN_FIELDS[reader]
+        for name, server in as_map(document.get("mcpServers")).items():
             if isinstance(server, dict):
                 for key in (key for key in foreign if key in server):
                     self.capture.skip("dropped-by-pi", ("mcp", name, key), f"{reader} ignores this field")
                 server = {key: value for key, value in server.items() if key not in foreign}
             self.add(("mcp", name), server)
-
-
-def _map(value: Json) -> dict[str, Json]:
-    return value if isinstance(value, dict) else {}
 
 
 def _is_writable(value: Json) -> bool:
@@ -182,7 +173,7 @@ def _place(address: Address) -> Path:
 def _lacks_endpoint(value: Json) -> bool:
     return any(
         (key in _ENDPOINT_FIELDS and isinstance(inner, Withheld)) or _lacks_endpoint(inner)
-        for key, inner in _map(value).items()
+        for key, inner in as_map(value).items()
     )
 
 

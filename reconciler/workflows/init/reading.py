@@ -6,19 +6,20 @@ import os
 from collections.abc import Sequence
 
 from reconciler import disk, folders
-from reconciler.documents.values import Json
+from reconciler.documents.values import Json, as_map
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ownership import Pattern, escape
 from reconciler.engine.store.state import State
 from reconciler.errors import Address, Notice, ReconcileError, failure
 from reconciler.pi import facts, files, locate
 from reconciler.pi.launcher import parse_launcher, private_launcher
+from reconciler.pi.resource_kinds import SUBAGENTS
+from reconciler.pi.sources import has_package
 from reconciler.profile.validation import did_you_mean
 from reconciler.secrets.machine import screen_for
 from reconciler.sections.pin import DEFAULT_LAUNCHER
-from reconciler.sections.resources.claims import SUBAGENT_PACKAGE
 from reconciler.workflows.init.copies import FileReader
-from reconciler.workflows.init.documents import ValueReader, has_package, read_documents
+from reconciler.workflows.init.documents import ValueReader, read_documents
 from reconciler.workflows.init.proving import prove
 from reconciler.workflows.init.tree import Capture, Copy, Withheld, walk
 
@@ -30,7 +31,7 @@ def capture_machine(agent_dir: str, targets: Sequence[str] = ()) -> Capture:
     screen = screen_for(agent_dir, views.values(), State(agent_dir).load_ledger()[0].secrets().values())
     values = ValueReader(capture, screen, live)
     copies = FileReader(values)
-    copies.gather(has_package(views[files.SETTINGS], SUBAGENT_PACKAGE), targets)
+    copies.gather(has_package(as_map(views[files.SETTINGS].get("packages")), SUBAGENTS.read_by), targets)
     values.read(views, _pin(capture, agent_dir))
     copies.keep_what_is_safe()
     prove(capture, agent_dir)

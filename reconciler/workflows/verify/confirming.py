@@ -11,9 +11,11 @@ from reconciler import folders
 from reconciler.documents.values import MISSING, Json
 from reconciler.engine.model.claims import Claim, Kind, Mode
 from reconciler.errors import Address, Notice, Origin
-from reconciler.pi import discovery, files, probe
+from reconciler.pi import files, probe
 from reconciler.pi.diagnostics import Resources, ask_loader
 from reconciler.pi.locate import Pi
+from reconciler.pi.precedence import ConfigFolder, Search
+from reconciler.pi.resource_kinds import LOADED_BY_PI
 from reconciler.pi.sources import parse_source
 
 CONFIRMED, UNCONFIRMED, UNCHECKED = "confirmed", "unconfirmed", "unchecked"
@@ -71,7 +73,7 @@ def _thing_of(address: Address) -> Iterator[Address]:
 
 
 class _Witness:
-    def __init__(self, agent_dir: str, sight: probe.Sight, resources: Resources) -> None:
+    def __init__(self, agent_dir: str, sight: probe.Answers, resources: Resources) -> None:
         self.agent_dir, self.sight, self.resources = agent_dir, sight, resources
         self.models = {_name(model) for model in sight.models}
         self.settings = files.read_document(agent_dir, files.SETTINGS).get(())
@@ -150,9 +152,11 @@ class _Witness:
             for each in self.resources.diagnostics
             if any(folders.is_within(os.path.realpath(each.path), place) for place in places)
         ]
-        array = self.settings.get(kind, [])
-        entries = filter(None, (discovery.excluding_entry(path, self.agent_dir, array) for path in paths))
-        said += [f"`{entry}` in the `{kind}` setting switches it off" for entry in entries]
+        for each in LOADED_BY_PI:
+            if each.folder == kind:
+                said += filter(
+                    None, map(Search(each, ConfigFolder("user", self.agent_dir, self.settings)).why_off, paths)
+                )
         return UNCONFIRMED, "\n".join(dict.fromkeys(said)) or f"pi does not load {os.path.commonpath(paths)}"
 
     def _package(self, identity: str) -> Answer:

@@ -28,16 +28,19 @@ class Candidate(NamedTuple):
 
 class ResourceKind(NamedTuple):
     section: str
+    noun: str
     folder: str  # in the agent directory, and the name of its array in the settings
     suffix: str  # of the file that one is installed as
     # What is at a path. The flag says that the path was named, and not just matched by a glob.
     candidates: Callable[[str, bool], Iterator[Candidate]]
     looks_like: str
+    read_by: str = ""  # the package that reads them, where pi itself does not
 
 
 def _skills(path: str, is_named: bool) -> Iterator[Candidate]:
     is_loose = path.endswith(".md") and disk.is_file(path)
-    for file in [path] if is_loose else discovery.skill_files(path):
+    files = [path] if is_loose else discovery.skill_files(path)
+    for file in files:
         header = frontmatter.read_header(disk.read(file) or b"")
         fault, is_folder = frontmatter.skill_fault(header), file.endswith("/" + SKILL_FILE)
         name = frontmatter.skill_name(header, file)
@@ -100,14 +103,19 @@ def _extensions(path: str, is_named: bool) -> Iterator[Candidate]:
     if disk.is_dir(path) and discovery.extension_entries(path):
         yield Candidate(os.path.basename(path), path, is_folder=True)
     elif disk.is_dir(path):
-        for entry in discovery.visible_entries(path) if is_named else ():
-            yield from _extensions(entry.path, False)
+        if is_named:
+            for entry in discovery.visible_entries(path):
+                yield from _extensions(entry.path, False)
     elif path.endswith(discovery.SUFFIXES["extensions"]) and (is_named or not path.endswith(".d.ts")):
         yield Candidate(os.path.basename(path), path)
 
 
-SKILLS = ResourceKind("skills", "skills", "", _skills, "a folder with a SKILL.md, in that exact case")
-TEMPLATES = ResourceKind("templates", "prompts", ".md", _templates, "a .md file")
-EXTENSIONS = ResourceKind("extensions", "extensions", "", _extensions, "a .ts or .js file, or a folder with an index")
-THEMES = ResourceKind("themes", "themes", ".json", _themes, "a .json file with a name")
-SUBAGENTS = ResourceKind("subagents", "agents", ".md", _subagents, "a .md file")
+SKILLS = ResourceKind("skills", "skill", "skills", "", _skills, "a folder with a SKILL.md, in that exact case")
+TEMPLATES = ResourceKind("templates", "template", "prompts", ".md", _templates, "a .md file")
+EXTENSIONS = ResourceKind(
+    "extensions", "extension", "extensions", "", _extensions, "a .ts or .js file, or a folder with an index"
+)
+THEMES = ResourceKind("themes", "theme", "themes", ".json", _themes, "a .json file with a name")
+SUBAGENTS = ResourceKind("subagents", "subagent", "agents", ".md", _subagents, "a .md file", "pi-subagents")
+KINDS = (SKILLS, TEMPLATES, EXTENSIONS, THEMES, SUBAGENTS)
+LOADED_BY_PI = tuple(kind for kind in KINDS if not kind.read_by)

@@ -320,3 +320,26 @@ def test_a_server_that_pi_drops_is_invalid_and_a_fault(machine, new_pi):
     assert [item["state"] for item in machine.run("inventory", "--json").json["items"]] == ["invalid"]
     doctor = machine.run("doctor")
     assert (doctor.code, "pi drops the server s: env/PORT" in doctor.text) == (2, True)
+
+
+@pytest.mark.parametrize(("package", "has_mcp"), [("my-pi-mcp-adapter-notes", False), ("pi-mcp-adapter", True)])
+def test_the_plan_inventory_and_doctor_agree_on_whether_there_is_mcp(machine, old_pi, package, has_mcp):
+    machine.put(f"npm/node_modules/{package}/package.json", {"name": package, "version": "1.0.0"})
+    machine.put("settings.json", {"packages": [f"npm:{package}"]})
+    machine.put("mcp.json", {"mcpServers": {"docs": {"command": "docs-mcp"}}})
+    machine.declare(mcp={"docs": {"command": "docs-mcp"}})
+    assert machine.plan().codes("skipped") == ([] if has_mcp else ["no-mcp"])
+    states = [item["state"] for item in items(machine) if item["kind"] == "mcp"]
+    assert states == ["active" if has_mcp else "unsupported"]
+    (check,) = [check for check in machine.run("doctor", "--json").json["checks"] if check["check"] == "mcp.json"]
+    assert check["message"] == ("parses" if has_mcp else "pi 0.85.1 has no MCP, and ignores this file")
+
+
+@pytest.mark.parametrize(("filters", "state"), [([], "shadowed"), (["!**/extra/review"], "active")])
+def test_the_plan_and_inventory_agree_on_what_outranks_a_skill(machine, filters, state):
+    machine.put("extra/review/SKILL.md", skill_text("review"))
+    machine.put("settings.json", {"skills": ["extra", *filters]})
+    machine.skill("review")
+    warnings = machine.apply(skills=["skills/review"]).codes("warnings")
+    assert [item["state"] for item in items(machine) if item["managed"]] == [state]
+    assert ("outranked" in warnings) == (state == "shadowed")

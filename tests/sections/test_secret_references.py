@@ -1,4 +1,4 @@
-"""Odd profiles, and secrets in places that nothing else marks."""
+"""Secret references as they change, secrets that nothing else marks, and places that take no reference."""
 
 import pytest
 
@@ -48,31 +48,6 @@ def test_no_line_of_a_secret_file_in_a_skill_is_shown(machine):
     assert "horsebattery" not in plan.text
 
 
-def test_an_absent_block_leaves_the_rest_of_its_file(machine):
-    file = machine.put("AGENTS.md", "Mine.\n")
-    instructions = {"agents": [{"content": "Ours."}], "block": True}
-    machine.apply(instructions=instructions)
-    machine.apply(instructions=instructions, ownership={"instructions/agents": "absent"})
-    assert file.read_text() == "Mine.\n"
-
-
-def test_a_block_with_stray_carriage_returns_settles(machine):
-    machine.apply(instructions={"agents": [{"content": "a\r\r\nb\r"}], "block": True})
-    assert b"\na\n\nb\n<!--" in (machine.agent / "AGENTS.md").read_bytes()
-
-
-def test_a_default_yields_to_the_users_value_under_its_old_key(machine):
-    machine.put("settings.json", {"queueMode": "all"})
-    machine.apply(settings={"steeringMode": "one-at-a-time"}, ownership={"settings": "default"})
-    assert machine.read() == {"queueMode": "all"}
-
-
-def test_unreadable_settings_are_named_though_nothing_is_declared_in_them(machine):
-    machine.apply(providers={"gateway": PROVIDER})
-    machine.put("settings.json", "{// mine\n}")
-    assert "pi is ignoring this file" in machine.run("--check").text
-
-
 @pytest.mark.parametrize(
     ("sections", "code"),
     [
@@ -88,8 +63,3 @@ def test_unreadable_settings_are_named_though_nothing_is_declared_in_them(machin
 def test_what_could_never_take_effect_is_refused(machine, sections, code):
     machine.declare(**sections)
     assert machine.plan().codes("errors") == [code]
-
-
-def test_a_non_breaking_space_is_found_though_a_comment_follows_it(machine):
-    machine.source("pi.yaml", "apiVersion:\u00a01\n# ours\nsettings: {}\n")
-    assert "pi.yaml:1:12: a non-breaking space" in machine.run("--dry-run").text
