@@ -30,8 +30,11 @@ class ReconcileError(Exception):
     """An expected failure. The command line prints its notices, without a traceback, and exits 2."""
 
     def __init__(self, *notices: Notice) -> None:
-        super().__init__("; ".join(notice.message for notice in notices))
+        super().__init__(*notices)
         self.notices = notices
+
+    def __str__(self) -> str:
+        return "; ".join(notice.message for notice in self.notices)
 
 
 def failure(

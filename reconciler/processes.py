@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from reconciler.errors import failure
 
 Finished = subprocess.CompletedProcess[str]
+_TIME_TO_TIDY_UP = 3
 
 
 def run(
@@ -22,7 +23,7 @@ def run(
     stdin: str = "",
     timeout: float = 900,
 ) -> Finished:
-    """Run `command` in its own process group, which is killed on a time-out or an interrupt."""
+    """Run `command` in its own process group, which is ended on a time-out or an interrupt."""
     pipe = subprocess.PIPE
     try:
         process = subprocess.Popen(
@@ -34,13 +35,23 @@ def run(
         try:
             out, err = process.communicate(os.fsencode(stdin), timeout)
         except BaseException as error:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            _end(process)
             if isinstance(error, subprocess.TimeoutExpired):
                 name = os.path.basename(command[0])
                 raise failure("timeout", f"{name} did not finish within {timeout:g} s") from error
             raise
     return subprocess.CompletedProcess(command, process.returncode, os.fsdecode(out), os.fsdecode(err))
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    """Interrupt it first, so that it can end its own children and tidy up."""
+    try:
+        with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
+            os.killpg(process.pid, signal.SIGINT)
+            process.wait(_TIME_TO_TIDY_UP)
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 def last_words(finished: Finished, lines: int = 8) -> str:

@@ -9,6 +9,7 @@ import click
 
 from reconciler.cli import output
 from reconciler.cli.plans import PlanPrinter, exit_code
+from reconciler.engine.model.location import Target
 from reconciler.engine.model.ownership import Scope
 from reconciler.errors import ReconcileError
 from reconciler.report.view import PlanView
@@ -47,7 +48,7 @@ def reconcile(given: Arguments) -> int:
     if given.as_json and given.form not in (None, "json"):
         raise click.UsageError(f"--json and --format {given.form} contradict each other")
     request = Request(
-        given.agent_dir,
+        Target.agent(given.agent_dir),
         Choice(given.files, given.repo, given.ref, given.host, given.switch),
         scope=Scope.of(given.only, given.skip),
         system=given.system,
@@ -73,7 +74,7 @@ def reconcile(given: Arguments) -> int:
 
 def _run(request: Request, given: Arguments, printer: PlanPrinter) -> PlanView:
     if given.against:
-        from reconciler.workflows.validate import plan_against
+        from reconciler.workflows.against import plan_against
 
         return plan_against(request, given.against)
     from reconciler.workflows.apply import converge

@@ -3,12 +3,11 @@ from __future__ import annotations
 import click
 
 from reconciler.cli import options, output
-from reconciler.engine.store.state import State
 from reconciler.errors import failure
 from reconciler.profile.loading import display_name
 from reconciler.secrets.redactor import mask_text
 from reconciler.workflows.lock import write_lock
-from reconciler.workflows.selection import Choice, Selection, select
+from reconciler.workflows.selection import Choice, last_selection, select
 
 
 @click.command("lock")
@@ -18,7 +17,7 @@ from reconciler.workflows.selection import Choice, Selection, select
 @options.agent_dir_option
 def command(files: tuple[str, ...], update: bool, as_json: bool, agent_dir: str) -> None:
     """Write pi.lock beside the profile, with an exact version or commit for each floating package and git source."""
-    selection = select(Choice(files), Selection.from_json(State(agent_dir).load_ledger()[0].selection))
+    selection = select(Choice(files), last_selection(agent_dir))
     if selection.repo:
         raise failure("usage", "pi.lock belongs in the profile's repository", hint="run this in a clone of it")
     path, old, new = write_lock(selection, update=update, progress=output.progress)

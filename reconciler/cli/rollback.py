@@ -4,7 +4,8 @@ import click
 
 from reconciler.cli import options, output
 from reconciler.cli.plans import PlanPrinter, exit_code
-from reconciler.engine.installations import Effects
+from reconciler.engine.installers.base import Effects
+from reconciler.engine.model.location import Target
 from reconciler.workflows.rollback import preview_rollback, roll_back
 
 
@@ -22,9 +23,11 @@ def command(number: int | None, dry_run: bool, force: bool, offline: bool, as_js
     """
     printer = PlanPrinter("json" if as_json else "text")
     if dry_run:
-        view = preview_rollback(agent_dir, number, force=force)
+        view = preview_rollback(Target.agent(agent_dir), number, force=force)
     else:
-        view = roll_back(agent_dir, number, Effects(offline, output.progress), force=force, show=printer.show_plan)
+        view = roll_back(
+            Target.agent(agent_dir), number, Effects(offline, output.progress), force=force, show=printer.show_plan
+        )
     closing = f"Rolled back {len(view.changes)} changes. The next apply follows the profile again."
     printer.finish(view, closing if view.status == "rolled-back" else None)
     return exit_code(view)

@@ -4,6 +4,7 @@ import click
 
 from reconciler.cli import options, output
 from reconciler.cli.plans import PlanPrinter, exit_code
+from reconciler.engine.model.location import Target
 from reconciler.errors import Notice, ReconcileError
 from reconciler.report.view import PlanView
 from reconciler.workflows.plan import Request
@@ -39,7 +40,9 @@ def command(
     for stack in stacks:
         errors: list[Notice]
         try:
-            view = validate(Request(agent_dir, Choice(stack, host=host), system=system, strict=strict, locked=locked))
+            view = validate(
+                Request(Target.agent(agent_dir), Choice(stack, host=host), system=system, strict=strict, locked=locked)
+            )
             total.skipped += view.skipped
             total.warnings += view.warnings
             errors = view.errors

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from reconciler.cli import options, output
+from reconciler.engine.model.location import Target
 from reconciler.errors import Notice
 from reconciler.report.notices import notice_json, origin_json
 from reconciler.secrets.redactor import mask_text
@@ -44,7 +45,9 @@ def command(
     Exits 2 when something is not confirmed.
     """
     network = Network.OFFLINE if offline else Network.REFRESH
-    request = Request(agent_dir, Choice(files, repo, ref, host), system=system, network=network, locked=locked)
+    request = Request(
+        Target.agent(agent_dir), Choice(files, repo, ref, host), system=system, network=network, locked=locked
+    )
     verdict = verify(request, version, output.progress)
     faults = [
         Notice("unconfirmed", check.detail, check.address, check.origin)

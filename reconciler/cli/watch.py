@@ -51,12 +51,11 @@ def watch_options(function: Callable[..., int]) -> Callable[..., int]:
 def checked_orders(given: dict[str, Any]) -> Orders:
     """Fails where there is no profile to watch, or where healing would mean a switch of profile."""
     from reconciler.drift.target import Orders
-    from reconciler.engine.store.state import State
     from reconciler.errors import ReconcileError
-    from reconciler.workflows.selection import Selection, switch_refusal
+    from reconciler.workflows.selection import last_selection, switch_refusal
 
     orders = Orders(**given).anchored()
-    last = Selection.from_json(State(orders.agent_dir).load_ledger()[0].selection)
+    last = last_selection(orders.agent_dir)
     refusal = switch_refusal(orders.selection(last), last)
     if refusal and orders.heal:
         raise ReconcileError(refusal)

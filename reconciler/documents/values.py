@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import Enum
-from typing import Any
+from typing import Any, Final
 
-Json = Any
+Json = Any  # What users and pi write, which can have any shape. The engine's own values have types of their own.
 Path = tuple[str, ...]
 
 
-class _Missing(Enum):
+class Missing(Enum):
     MISSING = "missing"
 
 
-MISSING: Json = _Missing.MISSING  # no value at all; `None` is JSON's null
+MISSING: Final = Missing.MISSING  # There is no value at all. `None` would be JSON's null.
 
 
 class Members(dict[str, Json]):

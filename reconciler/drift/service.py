@@ -12,7 +12,7 @@ from reconciler import disk, folders, processes
 from reconciler.drift import stamp, units
 from reconciler.drift.pulling import RECONCILE
 from reconciler.drift.target import Orders
-from reconciler.engine.apply.steps import write_beside
+from reconciler.engine.store.writing import write_beside
 from reconciler.errors import failure
 
 

@@ -7,6 +7,7 @@ import time
 
 from reconciler import disk
 from reconciler.drift import stamp
+from reconciler.engine.model.location import Target
 from reconciler.engine.store.state import State
 from reconciler.errors import failure
 from reconciler.report.notices import notice_text
@@ -22,11 +23,11 @@ def compare(agent_dir: str) -> PlanView:
     started_ns = time.time_ns()
     with disk.Trail() as trail:
         ledger, warnings = State(agent_dir).load_ledger()
-        selection = Selection.from_json(ledger.selection)
+        selection = Selection.of(ledger.last_apply)
         if selection is None:
             message = warnings[0].message if warnings else "no profile has been applied here"
             raise failure("profile-missing", message, hint="apply one with `reconcile`")
-        view = dry_run(Request(agent_dir, selection=selection, network=Network.OFFLINE))
+        view = dry_run(Request(Target.agent(agent_dir), selection=selection, network=Network.OFFLINE))
     if view.status == "in-sync":
         with contextlib.suppress(OSError):  # without a cache the answer is slower, and as true
             stamp.save(agent_dir, trail, started_ns)

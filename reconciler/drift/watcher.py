@@ -14,6 +14,7 @@ from reconciler import disk, folders
 from reconciler.drift import backoff, target, waiting
 from reconciler.drift.pulling import Puller
 from reconciler.drift.target import Orders
+from reconciler.engine.model.location import Target
 from reconciler.engine.model.ownership import Scope, escape
 from reconciler.engine.store.state import State
 from reconciler.errors import Address, Notice
@@ -129,7 +130,7 @@ class Watcher:
     def _choose(self) -> _Sight:
         """The plan for the newest commit if that can be applied, else for the last good one."""
         ledger, _ = State(self.orders.agent_dir).load_ledger()
-        last = Selection.from_json(ledger.selection)
+        last = Selection.of(ledger.last_apply)
         wanted = self.puller.selection = self.orders.selection(last)
         good = target.last_good(wanted, last)
         newest = target.newest_fetched(wanted) if self.puller.has_pulled else None
@@ -159,7 +160,7 @@ class Watcher:
 
     def _plan(self, selection: Selection, heals: bool, *, refresh: bool = False) -> _Sight:
         network = Network.IF_MISSING if refresh or self.puller.has_pulled else Network.AS_APPLIED
-        request = Request(self.orders.agent_dir, selection=selection, network=network, unattended=heals)
+        request = Request(Target.agent(self.orders.agent_dir), selection=selection, network=network, unattended=heals)
         try:
             view = dry_run(replace(request, network=Network.REFRESH) if refresh else request)
         except Exception as error:

@@ -11,10 +11,14 @@ from reconciler import folders
 from reconciler.documents.document import Draft
 from reconciler.documents.parsing import decode
 from reconciler.documents.values import MISSING, Json, lookup, same
+from reconciler.engine.machine.library import Library
 from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Action, Change, Plan
-from reconciler.engine.model.claims import FILE_KINDS, INSTALLATION_KINDS, Kind
-from reconciler.engine.model.contents import Library, MovedError
+from reconciler.engine.model.claim_values import PackageState, PatchSeries, Value
+from reconciler.engine.model.contents import Content
+from reconciler.engine.model.location import FILE_KINDS, INSTALLATION_KINDS, Kind
+from reconciler.engine.model.step import MovedError
+from reconciler.engine.store.history import Record
 from reconciler.errors import Notice
 from reconciler.report.notices import notice_json, origin_json
 from reconciler.secrets import detect
@@ -44,6 +48,17 @@ class PlanView:
         if sections & {"pi", "packages", "patches", "providers", "models", "trust"}:
             return "restart"
         return "reload" if sections else None
+
+    def conclude(self, plan: Plan, record: Record, warnings: list[Notice], failures: list[Notice]) -> None:
+        """Turn the view of a plan into that of its result."""
+        self.warnings += warnings
+        self.errors += failures
+        self.run = record.id if record.changes else None
+        self.status = "applied" if self.run else "in-sync"
+        if self.errors:
+            self.status, done = "partial", {change.location for change in record.changes}
+            for entry, change in zip(self.changes, plan.shown, strict=True):
+                entry["done"] = change.location in done
 
     def to_json(self) -> Entry:
         notices = {
@@ -86,7 +101,7 @@ def change_entry(change: Change, library: Library | None = None) -> Entry:
     )
     for key, value in (("before", change.before), ("after", change.after)):
         if value is not MISSING:
-            plain = _described(location.kind, value)
+            plain = _described(value)
             entry[key] = (
                 MASK if is_secret else plain if location.kind in FILE_KINDS else mask_value(plain, location.path)
             )
@@ -103,24 +118,26 @@ def change_entry(change: Change, library: Library | None = None) -> Entry:
     return entry
 
 
-def _described(kind: Kind, value: Json) -> Json:
-    if kind is Kind.PATCHES:
-        return [patch["name"] for patch in value["patches"]]
-    if kind not in FILE_KINDS:
+def _described(value: Value) -> Json:
+    if isinstance(value, PatchSeries):
+        return [patch.name for patch in value.patches]
+    if isinstance(value, PackageState):
+        return value.to_json()
+    if not isinstance(value, Content):
         return value
-    form, detail = contents.kind_of(value), contents.detail_of(value)
-    if form == "link":
-        return {"link": mask_text(folders.contract_home(detail))}
-    return {"folder": True} if form == "tree" else {"sha256": detail, "executable": form == "program"}
+    if value.form == "link":
+        return {"link": mask_text(folders.contract_home(value.detail))}
+    return {"folder": True} if value.form == "tree" else {"sha256": value.detail, "executable": value.form == "program"}
 
 
 def _digests(change: Change) -> list[list[str]]:
-    """Of the text on each side, where there is text to show."""
-    sides, location = (change.before, change.after), change.location
-    if location.kind is Kind.PATCHES:
-        return [[patch["digest"] for patch in side["patches"]] for side in sides]
-    is_text = location.kind in FILE_KINDS and all(map(contents.is_regular, sides))
-    return [[contents.detail_of(side)] for side in sides if is_text and not detect.is_secret_file(location.file)]
+    """The digests of the text on each side, where there is text to show."""
+    before, after = change.before, change.after
+    if isinstance(before, PatchSeries) and isinstance(after, PatchSeries):
+        return [[patch.digest for patch in side.patches] for side in (before, after)]
+    if contents.is_regular(before) and contents.is_regular(after) and not detect.is_secret_file(change.location.file):
+        return [[before.detail], [after.detail]]
+    return []
 
 
 def _diff(change: Change, library: Library | None) -> str:
@@ -128,7 +145,7 @@ def _diff(change: Change, library: Library | None) -> str:
     if change.action is Action.RELEASE:
         return ""
     if change.location.kind is Kind.BLOCK:
-        texts = ["" if side is MISSING else side + "\n" for side in sides]
+        texts = ["" if side is MISSING else f"{side}\n" for side in sides]
     elif library and MISSING not in sides and (digests := _digests(change)):
         try:
             data = [b"".join(map(library.read, side)) for side in digests]

@@ -23,10 +23,10 @@ def check_addresses(context: Context, claims: list[Claim], scope: Scope) -> None
             is_typo = rule.pattern.parts[0] not in SECTIONS
             if notice.code == "ambiguous-address":
                 context.errors.append(notice)
-            elif is_typo or not (
-                rule.mode is Mode.ABSENT or (context.live.blank and rule.mode in (Mode.EXACT, Mode.IGNORE))
-            ):
+            elif is_typo or rule.mode not in (Mode.ABSENT, Mode.EXACT, Mode.IGNORE):
                 context.warnings.append(notice)
+            elif rule.mode is not Mode.ABSENT:  # These two may name something that only a real machine has.
+                context.warnings += context.live.about_this_machine([notice])
 
 
 class _Checker:

@@ -37,7 +37,7 @@ class Context:
     lock: Lock = field(default_factory=Lock)
     network: Network = Network.UNNEEDED
     applying: bool = False
-    refreshes_secrets: bool = False
+    unattended: bool = False
     checkout: str | None = None  # where a profile from a repository lies, in the download cache
 
     # The pi that this plan is for. `pi_root` is set only where that very release is on disk.
@@ -55,8 +55,14 @@ class Context:
     commit_behind: dict[Address, str] = field(default_factory=dict)  # of each resource from one
 
     @property
-    def agent_dir(self) -> str:
-        return self.live.agent_dir
+    def root(self) -> str:
+        """The folder that the profile describes."""
+        return self.live.root
+
+    @property
+    def refreshes_secrets(self) -> bool:
+        """Only a person's own apply does. A service may have an older environment than the user's shell."""
+        return self.applying and not self.unattended
 
     @property
     def settings(self) -> Document:
@@ -65,7 +71,7 @@ class Context:
     @property
     def applied_commits(self) -> dict[str, str]:
         """`commits`, as the last apply left them."""
-        return dict((self.ledger.selection or {}).get("sources", {}))
+        return dict(self.ledger.last_apply.sources) if self.ledger.last_apply else {}
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -73,7 +79,7 @@ class Context:
 
     def resolve(self, target: str) -> str:
         """A target is relative to the agent directory."""
-        return os.path.normpath(os.path.join(self.agent_dir, folders.expand_home(target)))
+        return os.path.normpath(os.path.join(self.root, folders.expand_home(target)))
 
     def is_cached(self, path: str) -> bool:
         """Whether a source lasts only as long as its commit and the cache, so that nothing may point at it."""

@@ -8,7 +8,8 @@ from functools import cached_property
 from reconciler.documents.document import Draft
 from reconciler.documents.values import MISSING, Json, Path, as_map, lookup
 from reconciler.engine.model.changes import Plan
-from reconciler.engine.model.claims import Claim, Kind
+from reconciler.engine.model.claims import Claim
+from reconciler.engine.model.location import Kind
 from reconciler.errors import Address, Notice, Origin, ReconcileError
 from reconciler.folders import contract_home
 from reconciler.pi import facts, files, mcp, schemas
@@ -20,8 +21,8 @@ from reconciler.sections.mcp import reader_for
 _FATAL_SETTINGS = ("httpIdleTimeoutMs", "websocketConnectTimeoutMs", "packages", *files.RESOURCE_ARRAYS)
 
 
-def check_documents(context: Context, claims: list[Claim], drafts: dict[tuple[Kind, str], Draft], plan: Plan) -> None:
-    """Add errors and warnings to `plan`. `claims` are those that this run looks at."""
+def check_documents(context: Context, claims: list[Claim], drafts: dict[tuple[Kind, str], Draft], plan: Plan) -> Plan:
+    """Returns the plan with any errors and warnings added. `claims` are those that this run looks at."""
     checker = _Checker(context, [claim for claim in claims if claim.location.kind is Kind.VALUE], drafts, plan)
     for file in (files.SETTINGS, files.MODELS, files.KEYBINDINGS, files.TRUST, files.AUTH):
         checker.value(file)
@@ -31,6 +32,7 @@ def check_documents(context: Context, claims: list[Claim], drafts: dict[tuple[Ki
         checker.check_settings()
     if checker.is_touched(files.MCP) and reader_for(context) != mcp.ADAPTER:
         checker.check_mcp()
+    return plan.with_notices(warnings=checker.warnings, errors=checker.errors)
 
 
 class _Checker:
@@ -38,6 +40,8 @@ class _Checker:
         self, context: Context, claims: list[Claim], drafts: dict[tuple[Kind, str], Draft], plan: Plan
     ) -> None:
         self.context, self.claims, self.drafts, self.plan = context, claims, drafts, plan
+        self.errors: list[Notice] = []
+        self.warnings: list[Notice] = []
         self._values: dict[str, Json] = {}
 
     def is_touched(self, file: str) -> bool:
@@ -63,7 +67,7 @@ class _Checker:
                 self._values[file] = (self.drafts.get((Kind.VALUE, file)) or self.context.live.document(file)).get(())
             except ReconcileError as error:
                 is_fatal = file == files.SETTINGS and self.context.ownership.wants(("settings",), -1)
-                (self.plan.errors if is_fatal else self.plan.warnings).extend(error.notices)
+                (self.errors if is_fatal else self.warnings).extend(error.notices)
                 self._values[file] = {}
         return self._values[file]
 
@@ -87,7 +91,7 @@ class _Checker:
         faults = self._model_faults()
         for place, message in faults:
             effect = "so pi would ignore all of models.json"
-            self.plan.errors.append(self.notice("invalid-models", f"{message}, {effect}", files.MODELS, place))
+            self.errors.append(self.notice("invalid-models", f"{message}, {effect}", files.MODELS, place))
         changed = {
             change.location.path[1]
             for change in self.plan.changes
@@ -97,10 +101,10 @@ class _Checker:
             path = ("providers", name)
             if (files.MODELS, *path) in self.claim_at or name in changed:
                 if reason := context.catalog.why_dropped(name, provider):
-                    self.plan.errors.append(
+                    self.errors.append(
                         self.notice("invalid-provider", f"pi would drop it: {reason}", files.MODELS, path)
                     )
-                self.plan.warnings += self._provider_warnings(name, provider)
+                self.warnings += self._provider_warnings(name, provider)
 
     def _model_faults(self) -> list[tuple[Path, str]]:
         document = {"providers": {}} | self.value(files.MODELS)
@@ -150,12 +154,12 @@ class _Checker:
                 is_fatal = path[0] in _FATAL_SETTINGS or (path[0] == "compaction" and path[-1].endswith("Tokens"))
                 effect = "pi would fail on it" if is_fatal else "pi will not do what this means"
                 notice = self.notice("invalid-setting", f"{message}; {effect}", files.SETTINGS, path)
-                (self.plan.errors if is_fatal else self.plan.warnings).append(notice)
+                (self.errors if is_fatal else self.warnings).append(notice)
         if default := self.claim_at.get((files.SETTINGS, files.DEFAULT_MODEL)):
             self._check_default(default)
 
     def _check_default(self, claim: Claim) -> None:
-        name, _, model = claim.value.partition("/")
+        name, _, model = str(claim.value).partition("/")
         catalog, provider = self.context.catalog, lookup(self.value(files.MODELS), ("providers", name))
         rows = provider.get("models") if isinstance(provider, dict) else None
         known = (
@@ -166,7 +170,7 @@ class _Checker:
         if model in known:
             for place, message in () if self.is_touched(files.MODELS) else self._model_faults()[:1]:
                 message = f"pi ignores all of models.json, and so would pick another: {'/'.join(place)}: {message}"
-                self.plan.warnings.append(Notice("invalid-models", message, claim.address, claim.origin))
+                self.warnings.append(Notice("invalid-models", message, claim.address, claim.origin))
             return
         built_in = catalog.models_of(name)
         if renamed := facts.provider_renamed_to(name, self.context.version):
@@ -186,24 +190,22 @@ class _Checker:
             )
         else:
             return
-        self.plan.warnings.append(
-            Notice(code, f"{problem}, so pi would pick another", claim.address, claim.origin, hint)
-        )
+        self.warnings.append(Notice(code, f"{problem}, so pi would pick another", claim.address, claim.origin, hint))
 
     def check_mcp(self) -> None:
         context = self.context
         if (data := context.live.document(files.MCP).data) is not None:
             try:
-                mcp.require_strict_json(context.agent_dir, data, context.version)
+                mcp.require_strict_json(context.root, data, context.version)
             except ReconcileError as error:
-                self.plan.errors += error.notices
+                self.errors += error.notices
         for name, server in as_map(self.value(files.MCP).get(mcp.SERVERS)).items():
             path = (mcp.SERVERS, name)
             if (files.MCP, *path) not in self.claim_at:
                 continue
             for place, message in schemas.server_faults(server):
                 inner = (*path, *map(str, place))
-                self.plan.errors.append(
+                self.errors.append(
                     self.notice("invalid-server", f"pi would drop this server: {message}", files.MCP, inner)
                 )
 

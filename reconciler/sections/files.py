@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from reconciler import disk, folders
+from reconciler import disk, folders, git
 from reconciler.documents.values import MISSING
-from reconciler.engine.model import contents
-from reconciler.engine.model.claims import Area, Claim, Kind, Location, Mode
+from reconciler.engine.model.claims import Area, Claim, Mode
+from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.pi import files as pi_files
 from reconciler.profile.layers import Merged, Written, merge
@@ -55,7 +55,7 @@ def areas(context: Context) -> Iterator[Area]:
 
 
 def _target(context: Context, name: str) -> str:
-    return os.path.normpath(os.path.join(context.agent_dir, folders.expand_home(name)))
+    return os.path.normpath(os.path.join(context.root, folders.expand_home(name)))
 
 
 def _entries(context: Context) -> dict[str, tuple[str, Written, Merged | None]]:
@@ -87,11 +87,11 @@ def _claims_of(context: Context, name: str, target: str, entry: Written, merged:
             for key, field in merged.fields.items()
             for claim in value_claims(context, spot.below(key), field, value_leaf)
         ]
-        if any(claim.traits.secret for claim in found) and not context.live.blank:
-            _refuse_if_tracked(target)
+        if any(claim.traits.secret for claim in found):
+            context.live.ask(_refuse_if_tracked, target)
         yield from found
     elif "content" in options:
-        yield template._replace(value=contents.file_value(context.live.library.keep(options["content"].encode())))
+        yield template._replace(value=context.live.library.keep_file(options["content"].encode()))
     elif "source" in options and disk.exists(source := entry.resolve(options["source"])):
         context.sources.add(os.path.realpath(source))
         if options.get("link") and not context.is_cached(source):
@@ -103,8 +103,6 @@ def _claims_of(context: Context, name: str, target: str, entry: Written, merged:
 
 
 def _refuse_if_tracked(target: str) -> None:
-    from reconciler import git
-
     folder = os.path.realpath(target)
     while folder != "/":
         folder = os.path.dirname(folder)
@@ -130,7 +128,7 @@ def _refusal(context: Context, path: str, kind: Kind) -> str | None:
     state = live.real_folder(folders.state_dir())
     if any(
         folders.is_within(each, place)
-        for each in (live.real_agent_dir, live.agent_dir, folders.home(), state)
+        for each in (live.real_root, live.root, folders.home(), state)
         for place in (path, real)
     ):
         return "this folder holds the agent directory, the home folder or our state"

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from reconciler import disk
 from reconciler.documents import block
 from reconciler.documents.parsing import decode, encode
-from reconciler.engine.model import contents
-from reconciler.engine.model.claims import Area, Claim, Kind, Location, Traits
+from reconciler.engine.model.claims import Area, Claim, Conditions
+from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Address, Notice
 from reconciler.pi.discovery import INSTRUCTION_FILES
 from reconciler.profile.layers import Written
@@ -37,9 +37,9 @@ def claims(context: Context) -> Iterator[Claim]:
             continue
         data = fragments[0] if len(fragments) == 1 else encode(text + "\n")
         location = Location(Kind.BLOCK, file, (block.KEY,)) if as_block else Location(Kind.FILE, file)
-        value = text if as_block else contents.file_value(context.live.library.keep(data))
-        hides = _review_rank(context, address, last) if key == "agents" and not context.live.blank else None
-        yield Claim(address, location, value, last.origin, last.layer.rank, traits=Traits(hides=hides))
+        value = text if as_block else context.live.library.keep_file(data)
+        hides = context.live.ask(_review_rank, context, address, last) if key == "agents" else None
+        yield Claim(address, location, value, last.origin, last.layer.rank, conditions=Conditions(hides=hides))
 
 
 def areas(context: Context) -> list[Area]:
@@ -75,7 +75,7 @@ def _read(context: Context, address: Address, items: list[Written]) -> list[byte
 
 def _review_rank(context: Context, address: Address, at: Written) -> Notice | None:
     """pi reads only the first of several names."""
-    present = [name for name in INSTRUCTION_FILES if disk.is_file(f"{context.agent_dir}/{name}")]
+    present = [name for name in INSTRUCTION_FILES if disk.is_file(f"{context.root}/{name}")]
     if INSTRUCTION_FILES[0] in present:
         context.warn("outranked", f"pi will not use it: {present[0]} comes first", address, at)
     elif present and FILES["agents"] not in present:

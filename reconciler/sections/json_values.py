@@ -6,7 +6,9 @@ from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from reconciler.documents.values import Json, Path
-from reconciler.engine.model.claims import ORDINARY, Claim, Kind, Location, Traits
+from reconciler.engine.model.claim_values import Value
+from reconciler.engine.model.claims import ORDINARY, UNCONDITIONAL, Claim, Conditions, Traits
+from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Address
 from reconciler.pi import facts
 from reconciler.profile.layers import REFERENCE_KEYS, Merged, Written, written_at
@@ -14,7 +16,7 @@ from reconciler.profile.validation import did_you_mean
 from reconciler.sections.context import Context
 
 CONTAINER = Traits(container=True)
-GUARDED = Traits(guarded=True)
+GUARDED = Conditions(guarded=True)
 _MISSPELT_REFERENCES = {key.lower(): key for key in REFERENCE_KEYS}
 
 
@@ -36,8 +38,8 @@ class Spot(NamedTuple):
     def as_unit(self) -> Spot:
         return self._replace(units=(*self.units, len(self.address)))
 
-    def claim(self, value: Json, at: Written, traits: Traits = ORDINARY) -> Claim:
-        return Claim(self.address, self.location, value, at.origin, at.layer.rank, self.units, traits)
+    def claim(self, value: Value, at: Written, traits: Traits = ORDINARY, when: Conditions = UNCONDITIONAL) -> Claim:
+        return Claim(self.address, self.location, value, at.origin, at.layer.rank, self.units, traits, when)
 
 
 LeafClaims = Callable[[Context, Spot, Written], Iterator[Claim]]

@@ -48,7 +48,7 @@ def claims(context: Context) -> Iterator[Claim]:
             yield from value_claims(context, spot, Merged(written, fields), _leaf)
             for transport, other in _TRANSPORTS.items():
                 if transport in fields and other not in fields:  # with both, pi would take the url
-                    yield spot.below(other).claim(MISSING, written_at(fields[transport]), GUARDED)
+                    yield spot.below(other).claim(MISSING, written_at(fields[transport]), when=GUARDED)
         else:
             refuse_reference(context, spot.address, written)
 
@@ -68,7 +68,7 @@ def _leaf(context: Context, spot: Spot, written: Written) -> Iterator[Claim]:
     if inner[0] in ("env", "headers") or inner in (("oauth", "clientSecret"), ("bearerToken",)):
         yield from command_leaf(context, spot, written)
     elif inner[0] in _TRANSPORTS and isinstance(written.value, str):
-        yield spot.claim(written.value, written, GUARDED)
+        yield spot.claim(written.value, written, when=GUARDED)
     elif (
         same(written.value, _DELETED_BY_PI.get(inner[0], MISSING))
         and context.live.document(spot.file).get(spot.path) is MISSING

@@ -8,7 +8,9 @@ from collections.abc import Iterator
 
 from reconciler import disk, folders
 from reconciler.documents.values import MISSING, as_map
-from reconciler.engine.model.claims import Area, Blocker, Claim, Kind, Location, Traits
+from reconciler.engine.model.claim_values import PackageState
+from reconciler.engine.model.claims import Area, Blocker, Claim, Conditions
+from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Notice, ReconcileError
 from reconciler.pi import files
 from reconciler.pi.locate import read_manifest
@@ -63,24 +65,25 @@ def claims(context: Context) -> Iterator[Claim]:
         if problem := _problem(source, written.value):
             context.error("invalid-package", problem, spot.address, written)
             continue
+        installation = Location(Kind.PACKAGE, identity)
         if source.kind == "local":
-            text, traits = _local_entry(context, spot, source, written)
-            if traits.blocker:  # so that it counts as drift, though its entry is in place
-                yield spot.claim(text, written, traits)._replace(location=Location(Kind.PACKAGE, identity))
+            text, blocker = _local_entry(context, spot, source, written)
+            when = Conditions(blocker=blocker)
+            if blocker:  # This makes it count as drift, though its entry is in place.
+                yield spot.claim(PackageState(text), written, when=when)._replace(location=installation)
             elif context.is_cached(origin := source_of(written).name):
                 yield from _copied(context, spot.below("files").claim(MISSING, written), origin, source.name)
         else:
-            installation = Location(Kind.PACKAGE, identity)
-            traits = Traits(awaits=installation)
-            claim = spot.claim(text, written, Traits(blocker=_blocker(context, spot, written)))
+            when, blocker = Conditions(awaits=installation), _blocker(context, spot, written)
+            claim = spot.claim(PackageState(text), written, when=Conditions(blocker=blocker))
             yield claim._replace(location=installation)
         for key, field in fields.items():
-            yield spot.below(key).claim(text if key == "source" else field.value, field, traits)
+            yield spot.below(key).claim(text if key == "source" else field.value, field, when=when)
 
 
 def areas(context: Context) -> list[Area]:
     listed = context.settings.view.get("packages")
-    in_store = {} if context.live.blank else read_manifest(f"{context.agent_dir}/npm").get("dependencies")
+    in_store = (context.live.ask(read_manifest, f"{context.root}/npm") or {}).get("dependencies")
     identities = [*(listed if isinstance(listed, dict) else ())]
     identities += [f"npm:{name}" for name in (in_store if isinstance(in_store, dict) else ())]
     installed = [
@@ -109,7 +112,7 @@ def local_folders(context: Context) -> list[str]:
     """Where the code of the profile's and the user's local packages lies."""
     listed = context.settings.view.get("packages")
     identities = [*declared(context), *(listed if isinstance(listed, dict) else ())]
-    return [source.name for each in identities if (source := parse_source(each, context.agent_dir)).kind == "local"]
+    return [source.name for each in identities if (source := parse_source(each, context.root)).kind == "local"]
 
 
 def _check_duplicates(context: Context) -> None:
@@ -130,7 +133,7 @@ def _problem(source: Source, text: str) -> str | None:
     return "a version or ref cannot start with `-`" if (source.wanted or "").startswith("-") else None
 
 
-def _local_entry(context: Context, spot: Spot, source: Source, written: Written) -> tuple[str, Traits]:
+def _local_entry(context: Context, spot: Spot, source: Source, written: Written) -> tuple[str, Blocker | None]:
     """Any spelling of the path will do, so a live one is kept."""
     key = context.live.file_key(source.name)
     spelling = folders.contract_home(key) if os.path.isabs(key) else f"./{key}"
@@ -139,17 +142,15 @@ def _local_entry(context: Context, spot: Spot, source: Source, written: Written)
     is_coming = any(folders.is_within(each, origin) or folders.is_within(origin, each) for each in context.targets)
     if context.is_submodule(origin):
         message, hint = "is a submodule, which is not fetched", "name its repository as a git: package"
-        return text, Traits(blocker=Blocker(Notice("package-missing", message, spot.address, written.origin, hint)))
-    if disk.exists(origin) or is_coming or context.live.blank:
-        return text, Traits()
+        return text, Blocker(Notice("package-missing", message, spot.address, written.origin, hint))
+    if is_coming or not context.live.ask(lambda: not disk.exists(origin)):
+        return text, None
     hint = "a package from npm is written npm:NAME" if "/" not in written.value else ""
     message = f"{folders.contract_home(origin)} does not exist"
-    return text, Traits(blocker=Blocker(Notice("package-missing", message, spot.address, written.origin, hint)))
+    return text, Blocker(Notice("package-missing", message, spot.address, written.origin, hint))
 
 
 def _blocker(context: Context, spot: Spot, written: Written) -> Blocker | None:
-    if context.live.blank:
-        return None
     if context.network is Network.OFFLINE:
         code, message, hint = "offline", "installing it needs the network", "run again without --offline"
     elif context.installed is None and not context.is_pinned:

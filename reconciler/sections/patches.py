@@ -7,10 +7,13 @@ import re
 from collections.abc import Iterator
 
 from reconciler import disk, folders
-from reconciler.engine import installations
-from reconciler.engine.model.claims import Claim, Kind, Location, Traits
+from reconciler.engine.installers.patches import PatchInstaller, check_fit
+from reconciler.engine.model.claim_values import Patch, PatchSeries
+from reconciler.engine.model.claims import Claim, Conditions
+from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import ReconcileError, failure
-from reconciler.pi import facts
+from reconciler.pi import facts, patches
+from reconciler.pi import packages as on_disk
 from reconciler.pi.sources import Source, parse_source
 from reconciler.profile.layers import Written
 from reconciler.sections import packages
@@ -55,13 +58,9 @@ def _name_in(series: dict[str, Written], patch: Written) -> str:
 
 
 def _series_claim(context: Context, identity: str, series: dict[str, Written]) -> Iterator[Claim]:
-    from reconciler.pi import patches
-
     address, first = ("patches", identity), next(iter(series.values()))
     version, package = first.value["version"], packages.declared(context).get(identity)
-    wanted = parse_source(
-        packages.locked_source(context, package["source"]) if package else identity, context.agent_dir
-    )
+    wanted = parse_source(packages.locked_source(context, package["source"]) if package else identity, context.root)
     diffs = {name: disk.read(patch.resolve(patch.value["file"])) for name, patch in series.items()}
     errors = len(context.errors)
     if wanted.kind == "local":
@@ -82,37 +81,27 @@ def _series_claim(context: Context, identity: str, series: dict[str, Written]) -
         return
     contents = [patches.as_made(data or b"") for data in diffs.values()]
     patches.touched_files(contents)
-    value = {
-        "version": version,
-        "patches": [
-            {"name": name, "digest": context.live.library.keep(data)}
-            for name, data in zip(diffs, contents, strict=True)
-        ],
-    }
+    value = PatchSeries(version, tuple(map(Patch, diffs, map(context.live.library.keep, contents))))
     location = Location(Kind.PATCHES, identity)
-    if not context.live.blank:
-        _check_fit(context, wanted, package is not None, location, value, first)
-    yield Claim(
-        address, location, value, first.origin, first.layer.rank, traits=Traits(awaits=Location(Kind.PACKAGE, identity))
-    )
+    context.live.ask(_check_fit, context, wanted, package is not None, location, value, first)
+    after_package = Conditions(awaits=Location(Kind.PACKAGE, identity))
+    yield Claim(address, location, value, first.origin, first.layer.rank, conditions=after_package)
 
 
 def _check_fit(
-    context: Context, wanted: Source, is_declared: bool, location: Location, value: dict[str, object], at: Written
+    context: Context, wanted: Source, is_declared: bool, location: Location, value: PatchSeries, at: Written
 ) -> None:
     """Where the package will stay as it is, a misfit is known before anything is written."""
-    from reconciler.pi import packages as on_disk
-
     address = ("patches", location.file)
-    if on_disk.is_satisfied(wanted, context.agent_dir):
-        entry = context.ledger.entries.get(location)
-        applied = installations.observe(context.live, location, [value, *([entry.value] if entry else [])])
+    if on_disk.is_satisfied(wanted, context.root):
+        recorded = context.ledger.value_of(location)
+        applied = PatchInstaller().observe(context.live, location, value, recorded)
         try:
             if applied != value:
-                installations.try_patches(context.live, location, applied, value)
+                check_fit(context.live, location, applied, value)
         except ReconcileError as error:
-            if entry and entry.value == value and error.notices[0].code == "patch-misfit":
-                folder = folders.contract_home(wanted.folder(context.agent_dir))
+            if recorded == value and error.notices[0].code == "patch-misfit":
+                folder = folders.contract_home(wanted.folder(context.root))
                 hint = f"put that edit into the patch; then delete {folder}, which the next apply installs and patches"
                 raise failure("patch-misfit", "a patched file was edited since", hint=hint) from None
             raise

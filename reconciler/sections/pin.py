@@ -8,12 +8,14 @@ from collections.abc import Iterator
 
 from reconciler import disk, folders
 from reconciler.documents.values import MISSING
-from reconciler.engine import installations
+from reconciler.engine.installers.pi import PiInstaller
 from reconciler.engine.model import contents
-from reconciler.engine.model.claims import Blocker, Claim, Kind, Location, Traits
+from reconciler.engine.model.claims import Blocker, Claim, Conditions, Traits
+from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.model.ownership import Scope
 from reconciler.errors import Notice
-from reconciler.pi import facts, locate
+from reconciler.pi import facts, locate, node
+from reconciler.pi.install import global_prefix
 from reconciler.pi.launcher import parse_launcher, private_launcher
 from reconciler.profile.layers import Written, written_at
 from reconciler.sections.context import Context, Network
@@ -27,7 +29,7 @@ _USE_PRIVATE = "or set `install: private`"
 
 def choose_target(context: Context, scope: Scope) -> None:
     """The pi that the plan is for: the pin, else the installed one, else the newest that we know."""
-    installed = context.installed = None if context.live.blank else locate.find_pi(context.agent_dir)
+    installed = context.installed = context.live.ask(locate.find_pi, context.live.target.agent_dir)
     field = context.profile.merged("pi").get("version")
     pinned = value_of(field) if field and context.wants(ADDRESS, written_at(field)) and scope.covers(ADDRESS) else None
     context.is_pinned = bool(pinned)
@@ -37,8 +39,8 @@ def choose_target(context: Context, scope: Scope) -> None:
         context.version = locate.version_of(installed) or facts.NEWEST_KNOWN
     if installed and installed.version == context.version:
         context.pi_root = installed.root
-    elif not context.live.blank:
-        context.pi_root = locate.describe(private_launcher(folders.data_dir(), context.version, "").script).root
+    elif private := context.live.ask(locate.describe, private_launcher(folders.data_dir(), context.version, "").script):
+        context.pi_root = private.root
     if installed and installed.package != facts.PACKAGE and not pinned:
         context.warnings.append(_deprecated(installed))
 
@@ -53,30 +55,32 @@ def claims(context: Context) -> Iterator[Claim]:
     if not _is_sound(context, how, version) or not context.wants(ADDRESS, version):
         return
     launcher = os.path.normpath(
-        os.path.join(context.agent_dir, folders.expand_home(value_of(fields.get("launcher")) or DEFAULT_LAUNCHER))
+        os.path.join(context.root, folders.expand_home(value_of(fields.get("launcher")) or DEFAULT_LAUNCHER))
     )
-    location = Location(Kind.PI, how, (launcher,) * (how == "private"))
-    found = installations.observe(context.live, location, [version.value])
-    obstacle = None if found == version.value or context.live.blank else _obstacle(context, how, version.value, found)
+    location = Location(Kind.PI, how, (launcher,) if how == "private" else ())
+    live = context.live
+    found = live.ask(PiInstaller().observe, live, location, version.value)
+    obstacle = None if found == version.value else live.ask(_obstacle, context, how, version.value, found)
     blocker = obstacle and Blocker(obstacle._replace(address=ADDRESS, origin=version.origin), stops_run=True)
-    pin = Claim(ADDRESS, location, version.value, version.origin, version.layer.rank)
-    yield pin._replace(traits=Traits(permanent=True, blocker=blocker))
+    pin = Claim(ADDRESS, location, version.value, version.origin, version.layer.rank, traits=Traits(permanent=True))
+    yield pin._replace(conditions=Conditions(blocker=blocker))
 
     library = context.live.library
     record = pin._replace(
         address=(*ADDRESS, "record"),
-        location=Location(Kind.FILE, context.live.file_key(locate.launcher_record(context.agent_dir))),
-        value=contents.file_value(library.keep(os.fsencode(launcher))) if how == "private" else MISSING,
-        traits=Traits(permanent=True, hidden=True, takes_over=True),
+        location=Location(Kind.FILE, context.live.file_key(locate.launcher_record(context.root))),
+        value=library.keep_file(os.fsencode(launcher)) if how == "private" else MISSING,
+        traits=Traits(permanent=True, hidden=True),
+        conditions=Conditions(takes_over=True),
     )
     yield record
     if how == "private":
-        text = private_launcher(folders.data_dir(), version.value, context.live.real_agent_dir).text()
+        text = private_launcher(folders.data_dir(), version.value, context.live.real_root).text()
         script = contents.file_value(library.keep(os.fsencode(text)), 0o755)
-        traits = Traits(permanent=True, takes_over=_is_our_launcher(context, launcher))
+        when = Conditions(takes_over=bool(live.ask(_is_our_launcher, context, launcher)))
         place = Location(Kind.NODE, context.live.file_key(launcher))
-        yield pin._replace(address=(*ADDRESS, "launcher"), location=place, value=script, traits=traits)
-        if not context.live.blank and not _path_leads_to(launcher):
+        yield pin._replace(address=(*ADDRESS, "launcher"), location=place, value=script, conditions=when)
+        if live.ask(lambda: not _path_leads_to(launcher)):
             short = folders.contract_home(launcher)
             hint = f"run it as {short}, or put its folder first on PATH"
             context.warn("not-on-path", "the command `pi` does not lead to this pi", ADDRESS, version, hint)
@@ -102,8 +106,6 @@ def _is_sound(context: Context, how: str, version: Written) -> bool:
 
 
 def _obstacle(context: Context, how: str, version: str, found: object) -> Notice | None:
-    from reconciler.pi import node
-
     on_path = locate.pi_on_path()
     if how == "private":
         is_downloaded = disk.exists(private_launcher(folders.data_dir(), version, "").script)
@@ -135,8 +137,6 @@ def _obstacle(context: Context, how: str, version: str, found: object) -> Notice
 
 
 def _prefix_obstacle(on_path: locate.Pi | None) -> Notice | None:
-    from reconciler.pi.install import global_prefix
-
     prefix = os.path.realpath(global_prefix())
     if on_path and not folders.is_within(os.path.realpath(on_path.path), f"{prefix}/lib"):
         message = f"npm installs into {prefix}, but the pi on PATH is {on_path.path}"
@@ -161,9 +161,9 @@ def _deprecated(pi: locate.Pi) -> Notice:
 
 
 def _is_our_launcher(context: Context, path: str) -> bool:
-    is_script = not context.live.blank and disk.is_file(path) and not disk.is_link(path)
+    is_script = disk.is_file(path) and not disk.is_link(path)
     launcher = parse_launcher(disk.read(path) or b"") if is_script else None
-    return launcher is not None and launcher.agent_dir == context.live.real_agent_dir
+    return launcher is not None and launcher.agent_dir == context.live.real_root
 
 
 def _path_leads_to(launcher: str) -> bool:

@@ -94,6 +94,6 @@ def _leaf(context: Context, spot: Spot, written: Written) -> Iterator[Claim]:
     elif key == "baseUrl" and is_own_field and isinstance(written.value, str):
         if "$" in written.value:
             context.warn("not-interpolated", "pi does not expand variables in a baseUrl", spot.address, written)
-        yield spot.claim(written.value, written, GUARDED)
+        yield spot.claim(written.value, written, when=GUARDED)
     else:
         yield from plain_leaf(context, spot, written)

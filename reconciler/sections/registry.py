@@ -7,7 +7,8 @@ from functools import partial
 from typing import NamedTuple
 
 from reconciler.documents.values import Json
-from reconciler.engine.model.claims import Area, Claim, Kind, Location, Mode
+from reconciler.engine.model.claims import Area, Claim, Mode
+from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.model.ownership import Ownership, Pattern, Rule, Scope
 from reconciler.engine.observe.strays import sweep
 from reconciler.engine.plan.planner import Desired

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 from reconciler import disk, folders
 from reconciler.documents.values import MISSING
-from reconciler.engine.model import contents
-from reconciler.engine.model.claims import Blocker, Claim, Kind, Location, Traits
+from reconciler.engine.model.claims import Blocker, Claim, Conditions, Traits
+from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Notice
 from reconciler.pi.interpolation import intended_variables, variables_in
 from reconciler.profile.layers import REFERENCE_KEYS, Written
@@ -20,7 +20,7 @@ from reconciler.sections.context import Context
 from reconciler.sections.json_values import Spot, plain_leaf
 
 MISSING_SECRET = "missing-secret"
-_KEY_FILE = Traits(secret=True, takes_over=True)
+_SECRET = Traits(secret=True)
 
 
 def command_leaf(context: Context, spot: Spot, written: Written) -> Iterator[Claim]:
@@ -34,9 +34,9 @@ def command_leaf(context: Context, spot: Spot, written: Written) -> Iterator[Cla
             return
         path = written.resolve(written.value["fromFile"])
         claim = spot.claim(_cat(context.live.lasting_path(path)), written)
-        if not (context.live.blank or (disk.is_file(path) and os.path.getsize(path))):
+        if context.live.ask(_is_missing_or_empty, path):
             if context.live.document(spot.file).get(spot.path) not in (MISSING, claim.value):
-                claim = claim._replace(traits=Traits(blocker=_missing(spot, written)))  # the key that works stays
+                claim = claim._replace(conditions=Conditions(blocker=_missing(spot, written)))  # The old key stays.
             elif context.wants(spot.address, written):
                 context.warnings.append(_missing(spot, written).notice)
         yield claim
@@ -49,17 +49,17 @@ def value_leaf(context: Context, spot: Spot, written: Written) -> Iterator[Claim
         yield from plain_leaf(context, spot, written)
     elif _is_sound(context, spot, written):
         entry = context.ledger.entries.get(spot.location)
-        applied = entry.value if entry and "secret" in entry.flags else None
+        applied = str(entry.value) if entry and entry.traits.secret else None
         if "fromEnv" in written.value:
-            variable = _variable(context, written)
+            variable = _variable(context, written) or None
             secret = (variable if context.refreshes_secrets else None) or applied or variable
             if not applied:
                 disk.note_untraceable()
         else:
-            data = None if context.live.blank else disk.read(written.resolve(written.value["fromFile"]))
+            data = context.live.ask(disk.read, written.resolve(written.value["fromFile"]))
             secret = (data or b"").decode("utf-8-sig", "replace").strip() or applied
         blocker = None if secret else _missing(spot, written)
-        yield spot.claim(secret or f"<{MISSING_SECRET}>", written, Traits(secret=True, blocker=blocker))
+        yield spot.claim(secret or f"<{MISSING_SECRET}>", written, _SECRET, Conditions(blocker=blocker))
 
 
 def _key_file_claims(context: Context, spot: Spot, written: Written) -> Iterator[Claim]:
@@ -68,17 +68,21 @@ def _key_file_claims(context: Context, spot: Spot, written: Written) -> Iterator
     variable, stored = _variable(context, written), context.live.file_value(location)
     blocker = None if variable or stored is not MISSING else _missing(spot, written)
     if stored is MISSING or (variable and context.refreshes_secrets):
-        stored = contents.file_value(context.live.library.keep(os.fsencode(variable)))
+        stored = context.live.library.keep_file(os.fsencode(variable))
     claim = spot.claim(_cat(context.live.path(location.file)), written)
     # A key that works is not traded for a file that is missing.
     replaces_key = context.live.document(spot.file).get(spot.path) is not MISSING
-    yield claim._replace(traits=Traits(blocker=blocker)) if replaces_key else claim
-    traits = _KEY_FILE._replace(blocker=blocker)
-    yield claim._replace(address=(*spot.address, "keyFile"), location=location, value=stored, traits=traits)
+    yield claim._replace(conditions=Conditions(blocker=blocker)) if replaces_key else claim
+    key_file = spot.below("keyFile").claim(stored, written, _SECRET, Conditions(takes_over=True, blocker=blocker))
+    yield key_file._replace(location=location)
 
 
 def _variable(context: Context, written: Written) -> str:
-    return "" if context.live.blank else os.environ.get(written.value["fromEnv"], "").strip()
+    return (context.live.ask(os.getenv, written.value["fromEnv"]) or "").strip()
+
+
+def _is_missing_or_empty(path: str) -> bool:
+    return not (disk.is_file(path) and os.path.getsize(path))
 
 
 def _missing(spot: Spot, written: Written) -> Blocker:

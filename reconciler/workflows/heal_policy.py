@@ -1,40 +1,49 @@
-"""Which of a plan's removals undo drift, and holding the others back while no one is looking."""
+"""What `watch` holds back while no one is looking, and what a run records so that the next plan can tell.
 
-from __future__ import annotations
+A half-saved profile or a checked-out branch must not cost the user anything. So a drop is made unattended only if a
+new commit brought it.
+"""
+
+from collections.abc import Callable
 
 from reconciler.engine.model.changes import Action, Cause, Plan
-from reconciler.engine.model.claims import Claim, Location, Mode, place_of
-from reconciler.errors import Notice
+from reconciler.engine.model.ledger import LastApply
+from reconciler.engine.model.location import Location, place_of
+from reconciler.engine.model.ownership import Scope
+from reconciler.errors import Notice, ReconcileError
 from reconciler.sections.context import Context
+from reconciler.workflows.selection import Selection
+
+HELD_BACK = "held-back"
+PlanAsApplied = Callable[[Selection, Context], Plan]  # Plans with each repository at the commit last applied.
 
 
-def sweeping_rules(context: Context) -> list[str]:
-    return [
-        f"{rule.mode} {rule.pattern.text}" for rule in context.ownership.rules if rule.mode in (Mode.ABSENT, Mode.EXACT)
-    ]
+def without_risky_drops(plan: Plan, selection: Selection, context: Context, plan_as_applied: PlanAsApplied) -> Plan:
+    drops, last = _dropped_locations(plan), Selection.of(context.ledger.last_apply)
+    is_new_profile = bool(selection.repo) and (last is None or last.commit != selection.commit)
+    has_new_sources = bool(context.commits.items() - context.applied_commits.items())
+    if drops and (is_new_profile or has_new_sources):
+        try:
+            # What the old commits would drop too was not brought by the new ones.
+            drops &= _dropped_locations(plan_as_applied(last if last and selection.repo else selection, context))
+        except ReconcileError:
+            drops = set() if is_new_profile else drops
+    return _holding_back(plan, drops)
 
 
-def blame_strays_on_drift(plan: Plan, claims: list[Claim], context: Context) -> None:
-    """What a rule removes came by drift if that rule was already in force, and the profile never declared it."""
-    in_force = (context.ledger.selection or {}).get("sweeps", [])
-    swept = (
-        {claim.location for claim in claims if claim.mode is Mode.ABSENT or claim.traits.ordering}
-        if in_force
-        else set()
-    )
-    if not swept:
-        return
-    applied = {
-        entry.address[:length] for entry in context.ledger.entries.values() for length in range(len(entry.address) + 1)
-    }
-    for index, change in enumerate(plan.changes):
-        rule = context.ownership.rule_for(change.address) if change.location in swept else None
-        if rule and f"{rule.mode} {rule.pattern.text}" in in_force and change.address not in applied:
-            plan.changes[index] = change._replace(cause=Cause.DRIFT)
+def last_apply(selection: Selection, context: Context, plan: Plan, scope: Scope) -> LastApply:
+    sweeps, last = context.ownership.sweeps(), context.ledger.last_apply
+    if context.unattended and last and (not selection.repo or any(each.code == HELD_BACK for each in plan.warnings)):
+        sweeps = last.sweeps  # A new `exact` or `absent` was held back, so next time it must still count as new.
+    # A git source whose resources were all filtered out stays at the commit where it was.
+    reached = {commit for address, commit in context.commit_behind.items() if scope.touches(address)}
+    before = context.applied_commits
+    sources = {key: commit if commit in reached else before.get(key, commit) for key, commit in context.commits.items()}
+    return LastApply(*selection, sweeps, sources)
 
 
-def dropped_places(plan: Plan) -> set[Location]:
-    """The places that the profile gives up or clears."""
+def _dropped_locations(plan: Plan) -> set[Location]:
+    """The locations that the profile gives up or clears."""
     return {location for location, entry in plan.records.items() if entry is None} | {
         change.location
         for change in plan.changes
@@ -42,20 +51,19 @@ def dropped_places(plan: Plan) -> set[Location]:
     }
 
 
-def holding_back(plan: Plan, drops: set[Location]) -> Plan:
-    """A half-saved profile or a checked-out branch must not cost the user anything while no one is looking."""
-    held = [change for change in plan.changes if change.location in drops and change.cause is Cause.PROFILE]
-    # Part of a change of form, such as from a copy to a link, cannot be made without its removal.
-    taken = {place_of(change.location) for change in held}
-    around = {place[:length] for place in taken for length in range(1, len(place))}
-    dependent = [
-        change
-        for change in plan.changes
-        if (place := place_of(change.location)) in around or any(place[:end] in taken for end in range(len(place) + 1))
-        if change.cause is Cause.PROFILE and not change.traits.container and not change.traits.ordering
-    ]
-    forgotten = {location for location, entry in plan.records.items() if entry is None and location in drops}
-    kept = plan.without({change.location for change in held + dependent} | forgotten)
-    for address in sorted({change.address[: change.units[0]] if change.units else change.address for change in held}):
-        kept.warnings.append(Notice("held-back", "is no longer declared, and stays until you run `reconcile`", address))
-    return kept
+def _holding_back(plan: Plan, drops: set[Location]) -> Plan:
+    from_profile = [change for change in plan.changes if change.cause is Cause.PROFILE]
+    held = [change for change in from_profile if change.location in drops]
+    left_out = {change.location for change in held}
+    left_out |= {location for location, entry in plan.records.items() if entry is None and location in drops}
+    # What takes the place of a held removal waits too, such as the link that is to replace a copied folder.
+    staying = {place_of(change.location) for change in held}
+    around = {place[:length] for place in staying for length in range(1, len(place))}
+    for change in from_profile:
+        place = place_of(change.location)
+        overlaps = place in around or any(place[:end] in staying for end in range(len(place) + 1))
+        if overlaps and not change.traits.container and not change.traits.ordering:
+            left_out.add(change.location)
+    addresses = sorted({change.address[: change.units[0]] if change.units else change.address for change in held})
+    message = "is no longer declared, and stays until you run `reconcile`"
+    return plan.without(left_out).with_notices(warnings=(Notice(HELD_BACK, message, each) for each in addresses))

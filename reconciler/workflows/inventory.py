@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
-from reconciler.engine.model.claims import FILE_KINDS
 from reconciler.engine.model.ledger import Ledger, Tenure
+from reconciler.engine.model.location import FILE_KINDS
 from reconciler.engine.store.state import State
 from reconciler.errors import Notice, ReconcileError
 from reconciler.pi import files, locate, mcp

@@ -1,23 +1,31 @@
-"""From a selected profile and a machine to a checked plan. Nothing is written, but for the download cache."""
+"""The one pipeline from a profile and a machine to a checked plan: load, compile, observe, compare, stage, check.
+
+Nothing is written, except to the download cache.
+"""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from reconciler import disk
 from reconciler.engine.machine.live import Live
-from reconciler.engine.machine.read_ahead import reading_ahead
 from reconciler.engine.model.changes import Plan
-from reconciler.engine.model.claims import Claim, Kind, Location, Mode
+from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.model.location import Kind, Target
 from reconciler.engine.model.ownership import Pattern, Scope
-from reconciler.engine.observe.snapshot import Observed, observe
+from reconciler.engine.model.snapshot import Snapshot
+from reconciler.engine.observe.snapshot import observe
+from reconciler.engine.plan.phases import phases_of
 from reconciler.engine.plan.planner import Desired, make_plan
+from reconciler.engine.stage.schedule import Schedule, make_schedule
 from reconciler.engine.stage.staging import Staged, stage
 from reconciler.engine.store.state import State, unfinished_run
 from reconciler.errors import Notice, ReconcileError
+from reconciler.profile.layers import Profile
 from reconciler.profile.loading import PERSONAL_FILE, load_profile
 from reconciler.profile.lockfile import Lock, lock_path, read_lock
 from reconciler.report.view import PlanView, view_of
@@ -37,80 +45,151 @@ PREREQUISITES = frozenset(
 )
 
 
+class Loaded(NamedTuple):
+    """What was read from the profile's own files."""
+
+    profile: Profile
+    lock: Lock
+    paths: Sequence[str] = ()
+    lock_faults: Sequence[Notice] = ()
+
+
 @dataclass(frozen=True)
 class Request:
-    agent_dir: str
+    target: Target
     choice: Choice = field(default_factory=Choice)
-    selection: Selection | None = None  # in place of `choice`, when it is known already
+    selection: Selection | None = None  # If the profile is known already, this takes the place of `choice`.
     scope: Scope = field(default_factory=Scope)
     system: str | None = None
     network: Network = Network.REFRESH
     force: bool = False
     strict: bool = False
     locked: bool = False
-    personal: bool = True  # with the agent directory's pi.local.yaml
+    personal: bool = True  # Whether the agent directory's pi.local.yaml is the last layer.
     applying: bool = False
-    unattended: bool = False  # as `watch` applies
+    unattended: bool = False  # `watch` is healing, and no one is looking.
     health_check: bool = True
+    # `verify` brings a profile that it has rewritten, and moves every claim into its throwaway home.
+    loaded: Loaded | None = None
+    move_claims: Callable[[Context, list[Claim]], list[Claim]] | None = None
 
 
-class Prepared(NamedTuple):
+class Planned(NamedTuple):
+    request: Request
     selection: Selection
     context: Context
     desired: Desired
-    observed: Observed
+    snapshot: Snapshot
     plan: Plan
-    staged: Staged
+    staged: Staged  # The whole plan as steps, which shows what each document will become.
 
     def view(self) -> PlanView:
+        """The plan as it is reported. It has failed if it has errors, or if --strict finds fault with it."""
         view = view_of(self.plan, self.staged.drafts, self.context.live.library)
         view.commit = self.selection.commit
+        if self.request.strict:
+            view.errors += self._strict_errors(view.skipped + view.warnings)
+        if view.errors:
+            view.status = "failed"
         return view
+
+    def schedule(self) -> Schedule:
+        live, documents, phases = self.context.live, self.snapshot.documents, phases_of(self.plan)
+        staged = self.staged if phases.files is self.plan else stage(phases.files, documents, self.context.ledger, live)
+        last_apply = heal_policy.last_apply(self.selection, self.context, self.plan, self.request.scope)
+        ledger = replace(staged.ledger, last_apply=last_apply, paused="")
+        return make_schedule(self.plan, phases, staged.steps, ledger, documents, live, self.snapshot.local_work)
+
+    def _strict_errors(self, notices: list[Notice]) -> list[Notice]:
+        allowed = [Pattern(item.value) for item in self.context.profile.items("allow")]
+        faults = [
+            "/".join(notice.address) or notice.code
+            for notice in notices
+            if not any(pattern.covers(notice.address) for pattern in allowed)
+            and (self.request.applying or notice.code not in PREREQUISITES)
+        ]
+        message = f"--strict fails on {', '.join(dict.fromkeys(faults))}"
+        return [Notice("strict", message, hint="fix them, or list them in `allow`")] if faults else []
 
 
 @run_scope(join=True)
 def dry_run(request: Request) -> PlanView:
-    state = State(request.agent_dir)
+    state = State(request.target.root)
     ledger, warnings = state.load_ledger()
-    return with_verdict(request, prepare(request, ledger, warnings + unfinished_run(state)))
+    return prepare(request, ledger, Live(request.target), warnings + unfinished_run(state)).view()
 
 
-def with_verdict(request: Request, prepared: Prepared) -> PlanView:
-    """The plan's view, failed where it has errors or where --strict finds fault."""
-    view = prepared.view()
-    if request.strict:
-        allowed = [Pattern(item.value) for item in prepared.context.profile.items("allow")]
-        faults = [
-            notice
-            for notice in view.skipped + view.warnings
-            if not any(pattern.covers(notice.address) for pattern in allowed)
-            and (request.applying or notice.code not in PREREQUISITES)
-        ]
-        if faults:
-            names = ", ".join(dict.fromkeys("/".join(notice.address) or notice.code for notice in faults))
-            view.errors.append(Notice("strict", f"--strict fails on {names}", hint="fix them, or list them in `allow`"))
-    if view.errors:
-        view.status = "failed"
-    return view
-
-
-def prepare(request: Request, ledger: Ledger, warnings: list[Notice], live: Live | None = None) -> Prepared:
-    live = live or Live(request.agent_dir)
-    selection = checked_out(
-        request.selection or select(request.choice, Selection.from_json(ledger.selection)), request.network
-    )
+def prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[Notice] = ()) -> Planned:
+    """`warnings` are what the caller has found so far, and come first among the plan's."""
+    selection = request.selection or select(request.choice, Selection.of(ledger.last_apply))
+    selection = checked_out(selection, request.network)
     try:
-        with reading_ahead(live, ledger):
-            context, desired = compile_selection(request, selection, live, ledger)
+        with live.reading_ahead(ledger):
+            context, desired = _compile(request, selection, live, ledger)
     except ReconcileError as error:
-        notices = [_if_remembered(notice, request, selection) for notice in error.notices]
+        notices = [_with_hint_if_remembered(notice, request, selection) for notice in error.notices]
         raise ReconcileError(*notices, *(broken_commit(selection) if request.applying else ())) from None
-    observed = observe(live, desired.claims, _without_ignored(ledger, desired), context.sources)
-    return plan_from(request, selection, context, desired, observed, warnings)
+    snapshot = observe(live, desired.claims, _without_ignored(ledger, desired), context.sources)
+    plan = make_plan(desired, snapshot, ledger, request.scope, force=request.force)
+    if request.unattended:
+        plan = heal_policy.without_risky_drops(plan, selection, context, _plan_as_applied)
+    staged = stage(plan, snapshot.documents, ledger, live)
+    plan = _with_notices(plan, request, context, desired, staged, warnings)
+    return Planned(request, selection, context, desired, snapshot, plan, staged)
 
 
-def _if_remembered(notice: Notice, request: Request, selection: Selection) -> Notice:
-    """A file that no one has named now, and that is gone."""
+def load(request: Request, selection: Selection, live: Live) -> Loaded:
+    paths, personal = selection.paths(), live.path(PERSONAL_FILE)
+    if request.personal and live.ask(disk.exists, personal):
+        paths.append(personal)
+    profile = load_profile(paths, selection.machine(request.system).matches, selection.name_of)
+    lock = read_lock(lock_path(paths[0]))
+    if lock is None and not request.locked:
+        return Loaded(profile, Lock(), paths)
+    return Loaded(profile, lock or Lock(), paths, list(lock_faults(selection, lock or Lock(), exact=request.locked)))
+
+
+def _compile(request: Request, selection: Selection, live: Live, ledger: Ledger) -> tuple[Context, Desired]:
+    profile, lock, paths, faults = request.loaded or load(request, selection, live)
+    context = Context(profile, live, ledger, ownership_of(profile), lock, request.network, request.applying)
+    context.unattended, context.checkout = request.unattended, selection.checkout
+    context.sources.update(map(os.path.realpath, paths))
+    redactor.learn([layer.root.value for layer in profile.layers])
+    redactor.learn_secret(*ledger.secrets().values())
+    desired = compile_profile(context, request.scope)
+    if not context.errors:
+        check_addresses(context, desired.claims, request.scope)
+    (context.errors if request.locked else context.warnings).extend(faults)
+    if context.errors:
+        raise ReconcileError(*dict.fromkeys(context.errors + _document_errors(context, desired.claims)))
+    if request.move_claims:
+        desired = replace(desired, claims=request.move_claims(context, desired.claims))
+    return context, desired
+
+
+def _with_notices(
+    plan: Plan, request: Request, context: Context, desired: Desired, staged: Staged, first: Sequence[Notice]
+) -> Plan:
+    """Add what the sections found, what this machine lacks, and what pi would make of the merged documents."""
+    scope, live = request.scope, context.live
+    warnings = [*first, *(notice for notice in context.warnings if scope.touches(notice.address)), *plan.warnings]
+    errors = []
+    blockers = dict.fromkeys(change.conditions.blocker for change in plan.changes if change.conditions.blocker)
+    if request.applying:
+        errors += [blocker.notice for blocker in blockers if blocker.stops_run]
+    else:
+        warnings += live.about_this_machine(blocker.notice for blocker in blockers)
+    values = [claim for claim in desired.claims if claim.location.kind is Kind.VALUE and scope.covers(claim.address)]
+    redactor.learn_secret(*(str(claim.value) for claim in values if claim.traits.secret))
+    skipped = tuple(notice for notice in context.skipped if scope.touches(notice.address))
+    plan = plan._replace(skipped=skipped, warnings=tuple(warnings), errors=(*errors, *staged.errors))
+    plan = check_documents(context, values, staged.drafts, plan)
+    redactor.learn([document.view for document in live.documents.values()])
+    return plan
+
+
+def _with_hint_if_remembered(notice: Notice, request: Request, selection: Selection) -> Notice:
+    """A missing layer puzzles someone who did not name it, since only the last apply did."""
     names_fewer = len(selection.files) > max(len(request.choice.files), 1)
     if notice.code == "profile-missing" and not notice.origin and names_fewer:
         return notice._replace(hint="the last apply named it; to drop it, name the rest with -f, and add --switch")
@@ -130,79 +209,20 @@ def _without_ignored(ledger: Ledger, desired: Desired) -> Ledger:
     return replace(ledger, entries=entries)
 
 
-def compile_selection(request: Request, selection: Selection, live: Live, ledger: Ledger) -> tuple[Context, Desired]:
-    personal = os.path.join(request.agent_dir, PERSONAL_FILE)
-    files = selection.paths() + [personal] * (request.personal and not live.blank and disk.exists(personal))
-    profile = load_profile(files, selection.machine(request.system).matches, selection.name_of)
-    lock = read_lock(lock_path(files[0]))
-    refreshes = request.applying and not request.unattended
-    context = Context(
-        profile, live, ledger, ownership_of(profile), lock or Lock(), request.network, request.applying, refreshes
-    )
-    context.checkout = selection.checkout
-    context.sources.update(os.path.realpath(file) for file in files)
-    redactor.learn([layer.root.value for layer in profile.layers])
-    redactor.learn_secret(*ledger.secrets().values())
-    desired = compile_profile(context, request.scope)
-    if not context.errors:
-        check_addresses(context, desired.claims, request.scope)
-    if lock is not None or request.locked:
-        faults = lock_faults(selection, lock or Lock(), exact=request.locked)
-        (context.errors if request.locked else context.warnings).extend(faults)
-    if context.errors:
-        raise ReconcileError(*dict.fromkeys(context.errors + _document_errors(context, desired.claims)))
-    return context, desired
-
-
 def _document_errors(context: Context, claims: list[Claim]) -> list[Notice]:
-    """What pi would refuse among the sound values of a faulty profile, so that one run names both."""
+    """What pi would refuse among the sound values of a faulty profile, so that one run names both kinds of error."""
     faulty = {notice.address[:2] for notice in context.errors}
     values = [claim for claim in claims if claim.location.kind is Kind.VALUE and claim.address[0] != "files"]
     sound, live = [claim for claim in values if claim.address[:2] not in faulty], context.live
     try:
-        observed = observe(live, sound, Ledger(), set())
-        plan = make_plan(Desired(sound), observed, Ledger(), Scope(), force=True)
-        check_documents(context, sound, stage(plan, observed.documents, Ledger(), live).drafts, plan)
+        snapshot = observe(live, sound, Ledger(), set())
+        plan = make_plan(Desired(sound), snapshot, Ledger(), Scope(), force=True)
+        plan = check_documents(context, sound, stage(plan, snapshot.documents, Ledger(), live).drafts, plan)
     except ReconcileError:
         return []
     return [notice for notice in plan.errors if notice.address and notice.origin and notice.origin.line]
 
 
-def plan_from(
-    request: Request,
-    selection: Selection,
-    context: Context,
-    desired: Desired,
-    observed: Observed,
-    warnings: list[Notice],
-) -> Prepared:
-    scope, ledger, live = request.scope, context.ledger, context.live
-    plan = make_plan(desired, observed, ledger, scope, force=request.force)
-    heal_policy.blame_strays_on_drift(plan, desired.claims, context)
-    if request.unattended:
-        plan = heal_policy.holding_back(plan, _unpushed(request, selection, context, plan))
-    plan.skipped = [notice for notice in context.skipped if scope.touches(notice.address)]
-    plan.warnings = warnings + [notice for notice in context.warnings if scope.touches(notice.address)] + plan.warnings
-    for blocker in dict.fromkeys(change.traits.blocker for change in plan.changes if change.traits.blocker):
-        if not live.blank and (not request.applying or blocker.stops_run):
-            (plan.errors if request.applying else plan.warnings).append(blocker.notice)
-    staged = stage(plan, observed.documents, ledger, live)
-    plan.errors += staged.errors
-    looked_at = [claim for claim in desired.claims if claim.location.kind is Kind.VALUE and scope.covers(claim.address)]
-    check_documents(context, looked_at, staged.drafts, plan)
-    redactor.learn([document.view for document in live.documents.values()])
-    redactor.learn_secret(*(claim.value for claim in looked_at if claim.traits.secret))
-    return Prepared(selection, context, desired, observed, plan, staged)
-
-
-def _unpushed(request: Request, selection: Selection, context: Context, plan: Plan) -> set[Location]:
-    """The drops that no new commit brought: those that the commits last applied would plan too."""
-    drops, last = heal_policy.dropped_places(plan), Selection.from_json(context.ledger.selection)
-    is_new_profile = bool(selection.repo) and (last is None or last.commit != selection.commit)
-    if not drops or not (is_new_profile or context.commits.items() - context.applied_commits.items()):
-        return drops
-    earlier = Request(request.agent_dir, selection=last if selection.repo else selection, network=Network.AS_APPLIED)
-    try:
-        return drops & heal_policy.dropped_places(prepare(earlier, context.ledger, []).plan)
-    except ReconcileError:
-        return set() if is_new_profile else drops
+def _plan_as_applied(selection: Selection, context: Context) -> Plan:
+    target = context.live.target
+    return prepare(Request(target, selection=selection, network=Network.AS_APPLIED), context.ledger, Live(target)).plan

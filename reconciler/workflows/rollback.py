@@ -7,14 +7,17 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from reconciler.documents.values import Json
-from reconciler.engine.apply.transaction import recover
-from reconciler.engine.installations import Effects
+from reconciler.engine.apply.execute import execute
+from reconciler.engine.apply.transaction import Run, recover
+from reconciler.engine.installers.base import Effects
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.changes import Plan
-from reconciler.engine.model.claims import Location
-from reconciler.engine.model.contents import MovedError
 from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.model.location import Location, Target
+from reconciler.engine.model.step import MovedError
+from reconciler.engine.plan.phases import phases_of
 from reconciler.engine.stage.rollback import plan_rollback
+from reconciler.engine.stage.schedule import make_schedule
 from reconciler.engine.stage.staging import Staged
 from reconciler.engine.store.history import History, Record, chains
 from reconciler.engine.store.state import State, unfinished_run
@@ -23,36 +26,35 @@ from reconciler.pi import files
 from reconciler.report.view import PlanView, view_of
 from reconciler.secrets import redactor
 from reconciler.sections.registry import stands_alone
-from reconciler.workflows import running
 
 Show = Callable[[PlanView], None]
 
 
 class _WayBack(NamedTuple):
-    target: Record
+    first_undone: Record
     ledger: Ledger
     plan: Plan
     staged: Staged
     view: PlanView
 
 
-def preview_rollback(agent_dir: str, number: int | None, *, force: bool) -> PlanView:
-    state = State(agent_dir)
-    view = _way_back(state, Live(agent_dir), number, force).view
+def preview_rollback(target: Target, number: int | None, *, force: bool) -> PlanView:
+    state = State(target.root)
+    view = _way_back(state, Live(target), number, force).view
     view.warnings += unfinished_run(state)
     return view
 
 
-def roll_back(agent_dir: str, number: int | None, effects: Effects, *, force: bool, show: Show) -> PlanView:
-    state = State(agent_dir)
+def roll_back(target: Target, number: int | None, effects: Effects, *, force: bool, show: Show) -> PlanView:
+    state = State(target.root)
     with state.locked(effects.progress):
-        recover(state, Live(agent_dir))
-        return roll_back_locked(state, agent_dir, number, effects, force=force, show=show)
+        recover(state, Live(target))
+        return roll_back_locked(state, target, number, effects, force=force, show=show)
 
 
 def roll_back_locked(
     state: State,
-    agent_dir: str,
+    target: Target,
     number: int | None,
     effects: Effects,
     *,
@@ -60,22 +62,21 @@ def roll_back_locked(
     show: Show = lambda _view: None,
     why: str = "a rollback",
 ) -> PlanView:
-    live = Live(agent_dir)
-    target, ledger, plan, staged, view = _way_back(state, live, number, force)
+    live = Live(target)
+    first_undone, ledger, plan, staged, view = _way_back(state, live, number, force)
     show(view)
     if view.errors or view.conflicts:
         view.status = "failed"
         return view
-    run = running.start_run(state, ledger, target.profile, None, target.id)
-    staged.ledger = replace(staged.ledger, paused=why)
-    view.warnings += running.set_clones_aside(run, plan, live, {})
+    run = Run(state, ledger, first_undone.profile, None, first_undone.id)
+    ledger_after = replace(staged.ledger, paused=why)
+    schedule = make_schedule(plan, phases_of(plan), staged.steps, ledger_after, live.documents, live)
     try:
-        view.errors += running.carry_out(run, plan, staged, live.documents, live, effects)
+        warnings, failures = execute(run, schedule, live, effects)
     except MovedError as error:
-        raise failure(
-            "unsettled", f"{error} changed during the rollback, so nothing was", hint="run it again"
-        ) from None
-    running.conclude(view, plan, run)
+        message = f"{error} changed during the rollback, so nothing was"
+        raise failure("unsettled", message, hint="run it again") from None
+    view.conclude(plan, run.record, warnings, failures)
     view.status = "partial" if view.errors else "rolled-back"
     return view
 
@@ -99,11 +100,10 @@ def _way_back(state: State, live: Live, number: int | None, force: bool) -> _Way
         raise failure("no-history", f"run {number} is already undone", hint="`reconcile history` lists the runs")
     later = [each for each in records if each.id >= target.id and (target.returns_to_before or each.id in in_force)]
     plan, staged = plan_rollback(later, ledger, live, _is_usable, force=force)
-    plan.warnings += warnings + damaged
+    warnings += damaged
     if gone := sorted(set(range(target.id, records[-1].id)) - by_id.keys()):
-        plan.warnings.append(
-            Notice("expired", f"{len(gone)} runs since then are no longer on record, and stay in force")
-        )
+        warnings.append(Notice("expired", f"{len(gone)} runs since then are no longer on record, and stay in force"))
+    plan = plan.with_notices(warnings=warnings)
     for document in live.documents.values():
         redactor.learn(document.view)
     view = view_of(plan, staged.drafts, live.library)

@@ -7,8 +7,9 @@ import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from reconciler import folders
-from reconciler.documents.values import Json
+from reconciler import folders, git
+from reconciler.engine.model.ledger import LastApply
+from reconciler.engine.store.state import State
 from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.profile.loading import Machine, display_name
 from reconciler.sections.context import Network
@@ -23,12 +24,9 @@ class Selection(NamedTuple):
     host: str = ""
     commit: str | None = None  # of the repository
 
-    def to_json(self) -> dict[str, Json]:
-        return self._asdict() | {"files": list(self.files)}
-
     @classmethod
-    def from_json(cls, stored: Json) -> Selection | None:
-        return cls(tuple(stored["files"]), *(stored[key] for key in cls._fields[1:])) if stored else None
+    def of(cls, last: LastApply | None) -> Selection | None:
+        return cls(last.files, last.repo, last.ref, last.host, last.commit) if last else None
 
     @property
     def name(self) -> str:
@@ -39,9 +37,7 @@ class Selection(NamedTuple):
     @property
     def root(self) -> str:
         """The checkout that the files are relative to."""
-        from reconciler.git import Remote
-
-        return Remote(self.repo).checkout(str(self.commit)) if self.repo else "/"
+        return git.Remote(self.repo).checkout(str(self.commit)) if self.repo else "/"
 
     @property
     def checkout(self) -> str | None:
@@ -73,6 +69,10 @@ class Choice(NamedTuple):
     ref: str | None = None
     host: str | None = None
     switch: bool = False
+
+
+def last_selection(root: str) -> Selection | None:
+    return Selection.of(State(root).load_ledger()[0].last_apply)
 
 
 def select(choice: Choice, last: Selection | None) -> Selection:
@@ -128,9 +128,7 @@ def checked_out(selection: Selection, network: Network) -> Selection:
     """With its repository in the cache. Unless it is refreshed, that is the commit that was last applied."""
     if not selection.repo:
         return selection
-    from reconciler.git import Remote
-
-    remote = Remote(selection.repo)
+    remote = git.Remote(selection.repo)
     wanted = selection.ref if network is Network.REFRESH else selection.commit or selection.ref
     commit = None if network is Network.REFRESH else remote.known_commit(wanted)
     if commit is None and network in (Network.OFFLINE, Network.UNNEEDED):
@@ -138,7 +136,9 @@ def checked_out(selection: Selection, network: Network) -> Selection:
     try:
         return selection._replace(commit=commit or remote.fetch(wanted))
     except ReconcileError as error:
-        hint = "this machine stays as it is" + "; --offline uses the commit last applied" * bool(selection.commit)
+        hint = "this machine stays as it is"
+        if selection.commit:
+            hint += "; --offline uses the commit last applied"
         raise ReconcileError(*(notice._replace(hint=hint) for notice in error.notices)) from None
 
 
@@ -156,6 +156,4 @@ def commit_of(selection: Selection) -> str | None:
         if folder == "/":
             return None
         folder = os.path.dirname(folder)
-    from reconciler import git
-
     return selection.commit or git.commit_of(folder, "HEAD")

@@ -3,6 +3,7 @@ import os
 import subprocess
 import threading
 
+from reconciler.engine.model.location import Target
 from reconciler.pi import lock
 from reconciler.pi.locate import require_pi
 from reconciler.workflows.apply import converge
@@ -19,7 +20,7 @@ def apply_with_meanwhile(machine, act):
         if len(plans) == 1:
             act()
 
-    assert converge(Request(str(machine.agent)), show).status == "applied"
+    assert converge(Request(Target.agent(str(machine.agent))), show).status == "applied"
     return plans
 
 
@@ -41,7 +42,7 @@ def test_a_value_that_moved_is_planned_again_and_remembered(machine):
 
 def test_a_file_that_appears_between_plan_and_write_is_not_overwritten(machine):
     machine.declare(templates=[{"name": "t", "content": "ours"}], settings={"theme": "dark"})
-    view = converge(Request(str(machine.agent)), lambda _view: machine.put("prompts/t.md", "mine"))
+    view = converge(Request(Target.agent(str(machine.agent))), lambda _view: machine.put("prompts/t.md", "mine"))
     assert [conflict.code for conflict in view.conflicts] == ["foreign-file"]
     assert {name: content for name, (_, content) in snapshot(machine.agent).items()} == {
         "prompts": None,

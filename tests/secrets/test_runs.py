@@ -8,6 +8,7 @@ import pytest
 from reconciler.cli.failures import notices_of
 from reconciler.drift.target import Orders
 from reconciler.drift.watcher import Watcher
+from reconciler.engine.model.location import Target
 from reconciler.workflows.plan import Request, dry_run
 
 WORD = "solarized-night"
@@ -18,7 +19,7 @@ def plan(request, machine):
     watcher = Watcher(Orders(str(machine.agent), ("pi.yaml",)), notices_of, nullcontext)
     planners = {
         "command": lambda: machine.plan().out,
-        "dry_run": lambda: json.dumps(dry_run(Request(str(machine.agent))).to_json()),
+        "dry_run": lambda: json.dumps(dry_run(Request(Target.agent(str(machine.agent)))).to_json()),
         "watch": lambda: json.dumps([view.to_json() for view in watcher.round()]),
     }
     return planners[request.param]

@@ -1,117 +1,122 @@
-"""Carrying out a plan in its fixed order: pi, the files, then packages and patches. Nothing is decided here."""
-
-from __future__ import annotations
+"""Carrying out a schedule, phase by phase. An apply, a rollback and `verify` all come through here."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
+from reconciler import folders
 from reconciler.documents.values import MISSING, same
-from reconciler.engine import installations
 from reconciler.engine.apply.transaction import Run
-from reconciler.engine.installations import Effects
+from reconciler.engine.installers import INSTALLERS
+from reconciler.engine.installers.base import Effects
+from reconciler.engine.installers.patches import is_for_installed_version
 from reconciler.engine.machine.live import Live
-from reconciler.engine.model.changes import Action, Change, Plan
-from reconciler.engine.model.claims import Kind, Location
-from reconciler.engine.model.contents import MovedError
+from reconciler.engine.model.changes import Change, Plan
+from reconciler.engine.model.claim_values import PatchSeries
 from reconciler.engine.model.ledger import Ledger
-from reconciler.engine.stage.staging import Documents, Staged, stage
-from reconciler.errors import Notice, ReconcileError
+from reconciler.engine.model.location import Kind, Location
+from reconciler.engine.model.step import MovedError
+from reconciler.engine.stage.schedule import Schedule
+from reconciler.engine.stage.staging import stage
+from reconciler.errors import Notice, ReconcileError, failure
 
 
-def postponed(plan: Plan) -> set[Location]:
-    """What the first transaction leaves out: what is blocked, packages, patches, and the entries that await them."""
-    waiting = {change.location for change in plan.changes if change.traits.blocker or _is_package_work(change)}
-    entries = {change.location for change in plan.changes if change.traits.awaits in waiting}
-    # Whatever else is new in their list waits with them, so that the list comes out in its declared order.
-    lists = {(file, path[:1]) for _, file, path in entries}
-    new = (change.location for change in plan.changes if change.action is Action.CREATE)
-    return waiting | entries | {location for location in new if (location.file, location.path[:1]) in lists}
+class Outcome(NamedTuple):
+    warnings: list[Notice]
+    failures: list[Notice]  # Why some part was not done, though the rest was.
 
 
-def install_pi(run: Run, plan: Plan, live: Live, effects: Effects) -> Plan:
-    """Return what is left to do. A private pi takes effect only with its launcher; a global one is recorded at once."""
-    for change in plan.changes:
+def execute(run: Run, schedule: Schedule, live: Live, effects: Effects) -> Outcome:
+    """Raises `MovedError` where the disk is no longer as the plan found it."""
+    phases, ledger_before = schedule.phases, run.ledger
+    warnings = []
+    for location, folder in schedule.copies.items():
+        copy = folders.contract_home(run.state.set_clone_aside(folder))
+        warnings.append(Notice("set-aside", f"the clone of {location.file}, with your changes, is kept at {copy}"))
+    _write_files(run, schedule, _install_pi(run, schedule, live, effects), live)
+    made, failures = _install(schedule, live, effects)
+    failures += _put_patches_back(schedule, made, live, effects)
+    if phases.installs or phases.blocked:
+        _record_installs(run, schedule, made, ledger_before, Live(live.target))
+    return Outcome(warnings, list(dict.fromkeys(failures)))
+
+
+def _install_pi(run: Run, schedule: Schedule, live: Live, effects: Effects) -> list[Change]:
+    """A global pi takes effect at once, so it is recorded at once. Returns the changes that were recorded."""
+    recorded = []
+    for change in schedule.phases.pi:
         location = change.location
-        if location.kind is Kind.PI and change.action is not Action.RELEASE:
-            installations.make(live, location, change.before, change.after, effects)
-            if location.file == "global":
-                done = Plan([change], {location: plan.records[location]} if location in plan.records else {})
-                run.commit(live, done.changes, [], stage(done, {}, run.ledger, live).ledger)
-                return plan.without({location})
-    return plan
+        INSTALLERS[Kind.PI].install(live, location, change.before, change.after, effects)
+        if location.file == "global":
+            entry = schedule.plan.records.get(location)
+            entries = run.ledger.entries | {location: entry} if entry else run.ledger.entries
+            run.commit(live, [change], [], replace(run.ledger, entries=entries))
+            recorded.append(change)
+    return recorded
 
 
-def write_files(run: Run, plan: Plan, staged: Staged, live: Live) -> None:
-    """`staged` holds the plan without what is postponed."""
-    later = postponed(plan)
-    # Claimed ahead, so that what a killed run installed is not taken for the user's own.
-    coming = (change.location for change in plan.changes if _is_package_work(change) and not change.traits.blocker)
-    ahead = {location: entry for location in coming if (entry := plan.records.get(location))}
-    ledger = replace(staged.ledger, entries=staged.ledger.entries | ahead) if ahead else staged.ledger
-    run.commit(live, plan.without(later).changes, staged.steps, ledger)
+def _write_files(run: Run, schedule: Schedule, recorded: list[Change], live: Live) -> None:
+    changes = [change for change in schedule.phases.files.changes if change not in recorded]
+    try:
+        run.commit(live, changes, list(schedule.steps), schedule.ledger)
+    except OSError as error:
+        message = f"cannot write {folders.contract_home(str(error.filename or live.root))}: {error.strerror}"
+        raise failure("io", message, hint="the run is undone, or will be by the next one; nothing is lost") from error
 
 
-def install_packages(
-    run: Run, plan: Plan, planned_on: Documents, before: Ledger, live: Live, effects: Effects
-) -> list[Notice]:
-    """Make what was postponed, and return why any of it was not made."""
-    later = postponed(plan)
-    changes = [change for change in plan.changes if change.location in later]
-    failures = [change.traits.blocker.notice for change in changes if change.traits.blocker]
-    failed = {change.location for change in changes if change.traits.blocker}
+def _install(schedule: Schedule, live: Live, effects: Effects) -> tuple[list[Change], list[Notice]]:
+    """Returns the installs that succeeded with the entries that can now be written, and why any others failed."""
+    phases = schedule.phases
+    failures = [change.conditions.blocker.notice for change in phases.blocked if change.conditions.blocker]
+    failed = {change.location for change in phases.blocked}
     made = []
-    for change in sorted(changes, key=_turn):
-        if change.location in failed or change.traits.awaits in failed:
-            failed.add(change.location)
+    for change in phases.installs:
+        location, installer = change.location, INSTALLERS[change.location.kind]
+        if change.conditions.awaits in failed:
+            failed.add(location)
             continue
         try:
-            if _is_package_work(change):
-                exact = installations.exactly(live, change.location, change.before)
-                installations.make(live, change.location, exact, change.after, effects)
-                change = change._replace(before=exact)
-            made.append(change)
+            before = installer.exactly(live, location, change.before)
+            installer.install(live, location, before, change.after, effects)
+            made.append(change._replace(before=before))
         except ReconcileError as error:
             failures += [notice._replace(address=change.address, origin=change.origin) for notice in error.notices]
-            failed.add(change.location)
-    failures += _keep_patches(made, plan, run.ledger, live)
-    if changes:
-        records = {location: plan.records[location] for location in later - failed if location in plan.records}
-        rest = Plan(made, records | {location: before.entries.get(location) for location in failed})
-        fresh = Live(live.agent_dir)
-        staged = stage(rest, _reread(made, planned_on, fresh), run.ledger, fresh)
-        if staged.errors:
-            raise ReconcileError(*staged.errors)
-        run.commit(fresh, made, staged.steps, staged.ledger)
-    return list(dict.fromkeys(failures))
+            failed.add(location)
+    return made + [change for change in phases.entries if change.conditions.awaits not in failed], failures
 
 
-def _keep_patches(made: list[Change], plan: Plan, ledger: Ledger, live: Live) -> list[Notice]:
-    """Moving a package takes off its patches, also those that the plan says nothing about, as in a rollback."""
-    planned = {change.location for change in plan.changes}
+def _put_patches_back(schedule: Schedule, made: list[Change], live: Live, effects: Effects) -> list[Notice]:
+    moved = {change.location.file for change in made if change.location.kind is Kind.PACKAGE}
     failures = []
-    for package in (change.location for change in made if change.location.kind is Kind.PACKAGE):
-        location = package._replace(kind=Kind.PATCHES)
-        if location not in planned and (entry := ledger.entries.get(location)):
+    for location, entry in schedule.patches_to_put_back.items():
+        series = entry.value
+        if location.file in moved and isinstance(series, PatchSeries):
             try:
-                installations.put_back_patches(live, location, entry.value)
+                if is_for_installed_version(live, location, series):
+                    INSTALLERS[Kind.PATCHES].install(live, location, MISSING, series, effects)
             except ReconcileError as error:
                 failures += [notice._replace(address=entry.address) for notice in error.notices]
     return failures
 
 
-def _is_package_work(change: Change) -> bool:
-    return change.location.kind in (Kind.PACKAGE, Kind.PATCHES) and change.action is not Action.RELEASE
-
-
-def _turn(change: Change) -> int:
-    if change.location.kind is Kind.PATCHES:
-        return 0 if change.after is MISSING else 2
-    return 1 if change.location.kind is Kind.PACKAGE else 3
-
-
-def _reread(changes: list[Change], planned_on: Documents, live: Live) -> Documents:
+def _record_installs(run: Run, schedule: Schedule, made: list[Change], ledger_before: Ledger, live: Live) -> None:
+    """Write the entries that waited. What failed gets back the ledger entry that it had before the run."""
+    phases, planned = schedule.phases, schedule.plan.records
+    succeeded = {change.location for change in made}
+    failed = {change.location for change in (*phases.installs, *phases.entries, *phases.blocked)} - succeeded
+    records = {location: planned[location] for location in planned if location in succeeded}
+    records |= {location: ledger_before.entries.get(location) for location in failed}
+    # The files phase and the installs came between the plan and now, so the documents are read again.
     documents = {}
-    for kind, file, path in (change.location for change in changes if change.location.kind is Kind.VALUE):
-        documents[kind, file] = live.document(file)
-        if not same(documents[kind, file].get(path), planned_on[kind, file].get(path)):
-            raise MovedError(file)
-    return documents
+    for location in (change.location for change in made if change.location.kind is Kind.VALUE):
+        documents[location.kind, location.file] = live.document(location.file)
+        _require_unmoved(schedule, location, live)
+    staged = stage(Plan(tuple(made), records), documents, run.ledger, live)
+    if staged.errors:
+        raise ReconcileError(*staged.errors)
+    run.commit(live, made, staged.steps, staged.ledger)
+
+
+def _require_unmoved(schedule: Schedule, location: Location, live: Live) -> None:
+    kind, file, path = location
+    if not same(live.document(file).get(path), schedule.documents[kind, file].get(path)):
+        raise MovedError(file)

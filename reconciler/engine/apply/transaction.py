@@ -6,27 +6,30 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 
 from reconciler.documents.values import MISSING
 from reconciler.engine.apply import steps
-from reconciler.engine.apply.steps import Step
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Change
-from reconciler.engine.model.claims import FILE_KINDS, Kind
+from reconciler.engine.model.claim_values import PatchSeries
 from reconciler.engine.model.ledger import Ledger, Undo
+from reconciler.engine.model.step import MovedError, Step
 from reconciler.engine.store.history import History, Record
 from reconciler.engine.store.state import DAMAGE, State, read_state_file, write_state_file
+from reconciler.engine.store.writing import temporary_path
 from reconciler.errors import Notice
 
 
 class Run:
     """One entry in the history, built from one transaction or, where packages come between, from several."""
 
-    def __init__(self, state: State, ledger: Ledger, record: Record) -> None:
+    def __init__(self, state: State, ledger: Ledger, profile: str, commit: str | None, undoes: int | None = None):
         self.state = state
         self.first_ledger = self.ledger = ledger
-        self.record = record
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        self.record = Record(History(state).next_id(), now, profile, commit, undoes)
 
     def commit(self, live: Live, changes: list[Change], new_steps: list[Step], ledger: Ledger) -> None:
         self.state.store(_content_to_keep(changes, new_steps, self.ledger, ledger), live.library)
@@ -51,7 +54,7 @@ class Run:
             self.state.save_ledger(ledger)
             History(self.state).adopt_journal(record)
         except BaseException:
-            with suppress(Exception):  # the journal stays, and the next run tries again
+            with suppress(Exception):  # If this fails too, the journal stays, and the next run tries again.
                 recover(self.state, live)
             raise
         self.record, self.ledger = record, ledger
@@ -71,13 +74,13 @@ def recover(state: State, live: Live) -> list[Notice]:
         History(state).adopt_journal(record)
         return [Notice("recovered", f"run {record.id} was interrupted at its very end, and is now finished")]
     unsettled = record.steps[record.settled :]
-    for temporary in {steps.temporary_path(step.path) for step in unsettled}:
+    for temporary in {temporary_path(step.path) for step in unsettled}:
         if os.path.lexists(temporary):
             os.unlink(temporary)
     for step in reversed(unsettled):
         folder = os.path.dirname(step.path)
         if os.path.isdir(folder) and os.path.realpath(folder) == folder:
-            with suppress(contents.MovedError):  # its stored content is gone
+            with suppress(MovedError):  # The content to restore is gone from our state.
                 steps.take(step.reversed(), live, insist=False)
     os.unlink(state.journal_path)
     return [Notice("recovered", "an interrupted run was undone before this one")]
@@ -86,16 +89,17 @@ def recover(state: State, live: Live) -> list[Notice]:
 def _content_to_keep(changes: list[Change], new_steps: list[Step], old: Ledger, ledger: Ledger) -> Iterator[str]:
     """What undoing needs. A new file's content is not among it: whoever overwrites that keeps it."""
     for step in new_steps:
-        if step.before is not MISSING and contents.is_regular(step.before):
-            yield contents.detail_of(step.before)
+        if contents.is_regular(step.before):
+            yield step.before.detail
         if step.document and step.after is not MISSING:
-            yield contents.detail_of(step.after)
+            yield step.after.detail
     for change in changes:
-        if change.displaces and change.location.kind in FILE_KINDS and contents.kind_of(change.before) == "tree":
-            yield contents.detail_of(change.before)
-            was, prior = (each.prior_of(change.location) for each in (old, ledger))
-            if prior != was and contents.kind_of(prior) == "tree":  # the folder as this run's drops left it
-                yield contents.detail_of(prior)
+        if change.displaces and contents.is_tree(change.before):
+            yield change.before.detail
+            # The ledger remembers the folder without the files that this run dropped from it.
+            prior = ledger.prior_of(change.location)
+            if prior != old.prior_of(change.location) and contents.is_tree(prior):
+                yield prior.detail
     for location, entry in ledger.entries.items():
-        if location.kind is Kind.PATCHES and entry is not old.entries.get(location):
-            yield from (patch["digest"] for patch in entry.value["patches"])
+        if isinstance(entry.value, PatchSeries) and entry is not old.entries.get(location):
+            yield from (patch.digest for patch in entry.value.patches)

@@ -4,96 +4,77 @@ from __future__ import annotations
 
 import errno
 import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import ParamSpec, TypeVar
 
 from reconciler import disk, folders
 from reconciler.documents.block import BlockFormat
 from reconciler.documents.document import Document
 from reconciler.documents.formats import Format
-from reconciler.documents.values import MISSING, Json
+from reconciler.documents.values import MISSING
+from reconciler.engine.machine.library import Library
+from reconciler.engine.machine.read_ahead import in_a_child
 from reconciler.engine.model import contents
-from reconciler.engine.model.claims import Kind, Location
-from reconciler.engine.model.contents import Library, Manifest
+from reconciler.engine.model.claim_values import Value
+from reconciler.engine.model.contents import FOLDER, Content, Manifest, Node
+from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.model.location import DocumentKey, Kind, Location, Target
+from reconciler.errors import Notice
 from reconciler.pi import files
 
+Arguments = ParamSpec("Arguments")
+Answer = TypeVar("Answer")
 _BLOCK = BlockFormat()
 
 
-def format_for(kind: Kind, file: str, agent_dir: str) -> Format:
-    return _BLOCK if kind is Kind.BLOCK else files.format_of(file, agent_dir)
-
-
-def read_node(path: str, library: Library, *, follow: bool = False) -> tuple[Json, int]:
-    """The value and mode of a file or link. A folder is `FOLDER`, whatever it holds."""
-    try:
-        found = disk.read_with_mode(path, flags=0 if follow else os.O_NOFOLLOW)
-    except IsADirectoryError:
-        return contents.FOLDER, os.stat(path).st_mode & 0o7777
-    except OSError as error:
-        if error.errno != errno.ELOOP or follow:
-            raise
-        return contents.link_value(os.readlink(path)), 0
-    return (contents.file_value(library.seen_at(path, found[0]), found[1]), found[1]) if found else (MISSING, 0)
-
-
 class Live:
-    """One agent directory and whatever else is claimed. A blank one has nothing in it, and reads nothing."""
+    """The real machine, as seen from one target. Documents and files are read once, and then remembered."""
 
-    def __init__(self, agent_dir: str, *, blank: bool = False) -> None:
-        self.agent_dir = agent_dir
-        self.blank = blank
-        self.state_dir = folders.agent_state_dir(agent_dir)
+    def __init__(self, target: Target) -> None:
+        self.target, self.root = target, target.root
+        self.real_root = os.path.realpath(self.root)
+        self.state_dir = folders.agent_state_dir(self.root)
         self.library = Library(os.path.join(self.state_dir, "content"))
-        self.documents: dict[tuple[Kind, str], Document] = {}
-        self.real_agent_dir = os.path.realpath(agent_dir)
-        self._real_folders = {agent_dir: self.real_agent_dir, "/": "/"}
-        self._nodes: dict[str, Json] = {}
-        self.aliases: dict[str, str] = {}  # folders that stand in for others, as an old commit does for its work tree
+        self.documents: dict[DocumentKey, Document] = {}
+        # Temporary folders that stand in for lasting ones, as the export of an old commit does for its work tree.
+        self.aliases: dict[str, str] = {}
+        self._real_folders = {self.root: self.real_root, "/": "/"}
+        self._nodes: dict[str, Node] = {}
+
+    def ask(
+        self, question: Callable[Arguments, Answer], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Answer | None:
+        """Call a function that looks at the machine. An empty machine does not call it, and answers None."""
+        return question(*args, **kwargs)
+
+    def about_this_machine(self, notices: Iterable[Notice]) -> list[Notice]:
+        """Notices of what a machine lacks. An empty machine stands for no real one, and drops them."""
+        return list(notices)
+
+    def installed(self, location: Location, look: Callable[[], Value]) -> Value:
+        """What is installed at this location, which `look` finds out."""
+        return look()
+
+    def path(self, file: str) -> str:
+        return file if file[0] == "/" else f"{self.root}/{file}"
+
+    def file_key(self, path: str) -> str:
+        """How a location spells this absolute path."""
+        for root in (self.root, self.real_root):
+            if path.startswith(root + "/"):
+                return path[len(root) + 1 :]
+        return path
 
     def lasting_path(self, path: str) -> str:
         """How to write a path of the profile's into a link or a document."""
         stand_in = next((folder for folder in self.aliases if folders.is_within(path, folder)), None)
         return self.aliases[stand_in] + path[len(stand_in) :] if stand_in else path
 
-    def path(self, file: str) -> str:
-        return file if file[0] == "/" else f"{self.agent_dir}/{file}"
-
-    def file_key(self, path: str) -> str:
-        """How locations spell an absolute path."""
-        for root in (self.agent_dir, self.real_agent_dir):
-            if path.startswith(root + "/"):
-                return path[len(root) + 1 :]
-        return path
-
-    def document(self, file: str, kind: Kind = Kind.VALUE) -> Document:
-        if (kind, file) not in self.documents:
-            form = format_for(kind, file, self.agent_dir)
-            document = Document(form, None, {}) if self.blank else files.read_document(self.agent_dir, file, form)
-            self.documents[kind, file] = document
-        return self.documents[kind, file]
-
-    def node(self, file: str) -> Json:
-        if file not in self._nodes:
-            path = self.path(file)
-            value = MISSING if self.blank else read_node(path, self.library)[0]
-            self._nodes[file] = self.library.tree_value(self._manifest(path)) if value == contents.FOLDER else value
-        return self._nodes[file]
-
-    def take_in(self, values: dict[str, str]) -> None:
-        """Take the values of regular files that another process has just read."""
-        self._nodes = values | self._nodes
-        self.library.seen_in({value.partition(":")[2]: self.path(file) for file, value in values.items()})
-
-    def file_value(self, location: Location) -> Json:
-        value = self.node(location.file)
-        if location.kind is Kind.FILE and value is not MISSING and value.startswith("link:"):
-            target = read_node(self.path(location.file), self.library, follow=True)[0]
-            return target if contents.is_regular(target) or target is MISSING else value
-        return value
-
     def real_folder(self, folder: str) -> str:
         if folder not in self._real_folders:
             parent, name = os.path.split(folder)
-            is_link = not self.blank and disk.is_link(folder)
+            is_link = self.ask(disk.is_link, folder)
             real = os.path.realpath(folder) if is_link else os.path.join(self.real_folder(parent), name)
             self._real_folders[folder] = real
         return self._real_folders[folder]
@@ -101,15 +82,78 @@ class Live:
     def real_path(self, location: Location) -> str:
         """Where a write to this location lands."""
         path = self.path(location.file)
-        if location.kind is not Kind.NODE and not self.blank and disk.is_link(path):
+        if location.kind is not Kind.NODE and self.ask(disk.is_link, path):
             return os.path.realpath(path)
         folder, _, name = path.rpartition("/")
         return f"{self.real_folder(folder or '/').rstrip('/')}/{name}"
 
+    def format_of(self, kind: Kind, file: str) -> Format:
+        return _BLOCK if kind is Kind.BLOCK else files.format_of(file, self.root)
+
+    def document(self, file: str, kind: Kind = Kind.VALUE) -> Document:
+        if (kind, file) not in self.documents:
+            form = self.format_of(kind, file)
+            found = self.ask(files.read_document, self.root, file, form)
+            self.documents[kind, file] = found or Document(form, None, {})
+        return self.documents[kind, file]
+
+    def read_node(self, path: str, *, follow: bool = False) -> tuple[Node, int]:
+        """The content and mode that a path has at this moment. A folder is `FOLDER`, whatever it holds."""
+        try:
+            found = disk.read_with_mode(path, flags=0 if follow else os.O_NOFOLLOW)
+        except IsADirectoryError:
+            return FOLDER, os.stat(path).st_mode & 0o7777
+        except OSError as error:
+            if error.errno != errno.ELOOP or follow:
+                raise
+            return contents.link_value(os.readlink(path)), 0
+        if found is None:
+            return MISSING, 0
+        return contents.file_value(self.library.seen_at(path, found[0]), found[1]), found[1]
+
+    def read_for_step(self, path: str) -> tuple[Node, int]:
+        """The same as a step spells it, with the run bit in the mode alone."""
+        value, mode = self.read_node(path)
+        return contents.without_run_bit(value), mode
+
+    def node(self, file: str) -> Node:
+        """The directory entry itself. A folder is a tree, which covers all that is in it."""
+        if file not in self._nodes:
+            path = self.path(file)
+            value = self.read_node(path)[0]
+            self._nodes[file] = self.library.keep_tree(self._manifest(path)) if value == FOLDER else value
+        return self._nodes[file]
+
+    def file_value(self, location: Location) -> Node:
+        """What a claim on this location is compared with. One on a file's content looks through a link."""
+        value = self.node(location.file)
+        if location.kind is Kind.FILE and contents.is_link(value):
+            target = self.read_node(self.path(location.file), follow=True)[0]
+            if target is MISSING or contents.is_regular(target):
+                return target
+        return value
+
+    @contextmanager
+    def reading_ahead(self, ledger: Ledger) -> Iterator[None]:
+        """While the block runs, a second core reads the files of a large ledger, which are then known here."""
+
+        def read() -> dict[str, str]:
+            names = (location.file for location in ledger.entries if location.kind is Kind.FILE)
+            values = ((file, self.read_node(self.path(file))[0]) for file in names)
+            return {file: str(value) for file, value in values if contents.is_regular(value)}
+
+        with in_a_child(len(ledger.entries), read) as result:
+            yield
+            found = result()
+        self._nodes = {file: Content(value) for file, value in found.items()} | self._nodes
+        self.library.seen_in({value.partition(":")[2]: self.path(file) for file, value in found.items()})
+
     def _manifest(self, folder: str, prefix: str = "") -> Manifest:
         manifest: Manifest = {}
         for entry in disk.listing(folder):
-            manifest[prefix + entry.name] = node = read_node(entry.path, self.library)
-            if node[0] == contents.FOLDER:
+            value, mode = self.read_node(entry.path)
+            if value is not MISSING:
+                manifest[prefix + entry.name] = (value, mode)
+            if value == FOLDER:
                 manifest |= self._manifest(entry.path, f"{prefix}{entry.name}/")
         return manifest

@@ -1,4 +1,7 @@
-"""Reading part of a large setup on a second core, while this process reads the rest."""
+"""Reading part of a large setup on a second core, while this process reads the rest.
+
+It takes a process: threads would wait for each other, since most of the time for a small file is spent in Python.
+"""
 
 from __future__ import annotations
 
@@ -8,19 +11,16 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import TypeVar
 
 from reconciler import disk
-from reconciler.engine.machine.live import Live, read_node
-from reconciler.engine.model import contents
-from reconciler.engine.model.claims import Kind
-from reconciler.engine.model.ledger import Ledger
 
 WORTH_A_FORK = 2000  # files
+Found = TypeVar("Found")
 
 
 @contextmanager
-def in_a_child(files: int, read: Callable[[], dict[str, Any]]) -> Iterator[Callable[[], dict[str, Any]]]:
+def in_a_child(files: int, read: Callable[[], dict[str, Found]]) -> Iterator[Callable[[], dict[str, Found]]]:
     """Start `read`, and give a function that awaits its result.
 
     The result is empty where a child is not worth it, not safe or failed, so the caller reads what it lacks itself.
@@ -32,14 +32,14 @@ def in_a_child(files: int, read: Callable[[], dict[str, Any]]) -> Iterator[Calla
     child = os.fork()
     if child == 0:
         try:
-            os.closerange(0, theirs)  # our lock and our output must not outlive us in the child
+            os.closerange(0, theirs)  # The child must not keep our lock or our output open if we are killed.
             with open(theirs, "wb") as answer:
                 answer.write(marshal.dumps(read()))
         finally:
             os._exit(0)
     os.close(theirs)
 
-    def result() -> dict[str, Any]:
+    def result() -> dict[str, Found]:
         with suppress(EOFError):
             return dict(marshal.loads(pipe.read()))
         return {}
@@ -50,17 +50,3 @@ def in_a_child(files: int, read: Callable[[], dict[str, Any]]) -> Iterator[Calla
     finally:
         os.kill(child, signal.SIGKILL)
         os.waitpid(child, 0)
-
-
-@contextmanager
-def reading_ahead(live: Live, ledger: Ledger) -> Iterator[None]:
-    """Once the block ends, `live` knows the regular files in the ledger."""
-
-    def read() -> dict[str, str]:
-        files = (location.file for location in ledger.entries if location.kind is Kind.FILE)
-        values = ((file, read_node(live.path(file), live.library)[0]) for file in files)
-        return {file: value for file, value in values if contents.is_regular(value)}
-
-    with in_a_child(0 if live.blank else len(ledger.entries), read) as result:
-        yield
-        live.take_in(result())

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable, Mapping
 from enum import StrEnum
+from types import MappingProxyType
 from typing import NamedTuple
 
 from reconciler.documents.document import Draft
-from reconciler.documents.values import MISSING, Json, Path
-from reconciler.engine.model.claims import ORDINARY, Location, Traits
+from reconciler.documents.values import MISSING, Path
+from reconciler.engine.model.claim_values import Value
+from reconciler.engine.model.claims import ORDINARY, UNCONDITIONAL, Conditions, Traits
 from reconciler.engine.model.ledger import Entry
+from reconciler.engine.model.location import Location
 from reconciler.errors import Address, Notice, Origin
 
 
@@ -19,7 +21,7 @@ class Action(StrEnum):
     UPDATE = "update"
     DELETE = "delete"
     RESTORE = "restore"
-    RELEASE = "release"
+    RELEASE = "release"  # We stop managing it, and leave it as it is.
 
 
 class Cause(StrEnum):
@@ -32,12 +34,13 @@ class Change(NamedTuple):
     location: Location
     action: Action
     cause: Cause
-    before: Json
-    after: Json
+    before: Value
+    after: Value
     origin: Origin | None = None
     units: tuple[int, ...] = ()
     traits: Traits = ORDINARY
-    displaces: bool = False  # `before` is something that we did not write
+    displaces: bool = False  # `before` is something that we did not write.
+    conditions: Conditions = UNCONDITIONAL
 
     @property
     def is_removal(self) -> bool:
@@ -48,10 +51,10 @@ class Change(NamedTuple):
         path = self.location.path
         if self.action is Action.RELEASE:
             return
-        if self.traits.ordering:
+        if self.traits.ordering and isinstance(self.after, list):
             draft.reorder(path, self.after)
         elif self.traits.container and self.is_removal:
-            if path in draft.containers:  # what it displaced may have been an earlier value of our own
+            if path in draft.containers:  # The ledger knows what to restore; the draft may hold an old value of ours.
                 draft.containers[path] = self.after
             draft.prune(path, declared)
         elif self.traits.container:
@@ -63,21 +66,25 @@ class Change(NamedTuple):
             draft.put(path, self.after)
 
 
-@dataclass
-class Plan:
-    changes: list[Change] = field(default_factory=list)
-    records: dict[Location, Entry | None] = field(default_factory=dict)  # what the ledger gains, or forgets
-    skipped: list[Notice] = field(default_factory=list)
-    conflicts: list[Notice] = field(default_factory=list)
-    warnings: list[Notice] = field(default_factory=list)
-    errors: list[Notice] = field(default_factory=list)
+class Plan(NamedTuple):
+    changes: tuple[Change, ...] = ()
+    # The new ledger entry for each location whose entry changes. None makes the ledger forget that location.
+    records: Mapping[Location, Entry | None] = MappingProxyType({})
+    skipped: tuple[Notice, ...] = ()
+    conflicts: tuple[Notice, ...] = ()
+    warnings: tuple[Notice, ...] = ()
+    errors: tuple[Notice, ...] = ()
 
     @property
     def shown(self) -> list[Change]:
         return [change for change in self.changes if not change.traits.hidden]
 
     def without(self, locations: Container[Location]) -> Plan:
-        """The plan as if these places had not been looked at."""
-        changes = [change for change in self.changes if change.location not in locations]
-        records = {location: entry for location, entry in self.records.items() if location not in locations}
-        return Plan(changes, records, self.skipped, self.conflicts, self.warnings, self.errors)
+        """The plan as if these locations had not been looked at."""
+        return self._replace(
+            changes=tuple(change for change in self.changes if change.location not in locations),
+            records={location: entry for location, entry in self.records.items() if location not in locations},
+        )
+
+    def with_notices(self, *, warnings: Iterable[Notice] = (), errors: Iterable[Notice] = ()) -> Plan:
+        return self._replace(warnings=(*self.warnings, *warnings), errors=(*self.errors, *errors))

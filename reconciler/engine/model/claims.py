@@ -4,39 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import StrEnum
+from functools import cache
 from typing import NamedTuple
 
-from reconciler.documents.values import Json, Path
+from reconciler.documents.values import Json
+from reconciler.engine.model.claim_values import Value
+from reconciler.engine.model.location import Location
 from reconciler.errors import Address, Notice, Origin
-
-
-class Kind(StrEnum):
-    VALUE = "value"  # in a JSON document
-    BLOCK = "block"  # marked, in a text file
-    FILE = "file"  # written through any link
-    NODE = "node"  # the directory entry itself: a link, or anything that must go
-    PI = "pi"
-    PACKAGE = "package"
-    PATCHES = "patches"
-
-
-DOCUMENT_KINDS = (Kind.VALUE, Kind.BLOCK)
-FILE_KINDS = (Kind.FILE, Kind.NODE)
-INSTALLATION_KINDS = (Kind.PI, Kind.PACKAGE, Kind.PATCHES)
-
-
-class Location(NamedTuple):
-    """A place on disk. `file` is relative to the agent directory or absolute; of an installation, it is its name."""
-
-    kind: Kind
-    file: str
-    path: Path = ()
-
-
-def place_of(location: Location) -> tuple[str, ...]:
-    """Names from the outermost folder to the innermost key, so that one place lies in another if it starts with it."""
-    is_on_disk = location.kind not in INSTALLATION_KINDS
-    return (*location.file.split("/"), *location.path) if is_on_disk else (f"{location.kind}:{location.file}",)
 
 
 class Mode(StrEnum):
@@ -48,49 +22,66 @@ class Mode(StrEnum):
     IGNORE = "ignore"
 
 
+class Traits(NamedTuple):
+    """What sort of thing is claimed. The ledger and the history keep this, as the names of the traits that are set."""
+
+    container: bool = False  # The claim only asks that a map, a list or a row exists.
+    secret: bool = False  # The value is never shown, and its file is private.
+    hidden: bool = False  # It is our own bookkeeping, which plans leave out.
+    permanent: bool = False  # When it is dropped it is released, and never removed.
+    ordering: bool = False  # The value is the order of a list's items.
+
+    def names(self) -> list[str]:
+        return [name for name, is_set in zip(self._fields, self, strict=True) if is_set]
+
+
+@cache
+def traits_named(*names: str) -> Traits:
+    return Traits(**dict.fromkeys(names, True))
+
+
 class Blocker(NamedTuple):
-    """Why a change cannot be made on this machine now. A dry run only warns."""
+    """Why a change cannot be made on this machine now. A dry run only warns of it."""
 
     notice: Notice
-    stops_run: bool = False  # else the rest is applied, and the run ends `partial`
+    stops_run: bool = False  # Otherwise the rest is applied, and the run ends `partial`.
 
 
-class Traits(NamedTuple):
-    """The ways in which a claim can be unusual."""
+class Conditions(NamedTuple):
+    """When a claim may be written. This matters to one run only, and is not stored."""
 
-    container: bool = False  # it only asks that a map, list or row exists
-    guarded: bool = False  # taking over the user's own value is a conflict
-    takes_over: bool = False  # taking over the user's own file is none
-    permanent: bool = False  # released, never removed, when it is dropped
-    secret: bool = False  # never shown, and its file is private
-    hidden: bool = False  # our own bookkeeping, left out of plans
-    ordering: bool = False  # the value is the order of a list's items
-    hides: Notice | None = None  # creating it would hide something of the user's from pi
+    guarded: bool = False  # Replacing the user's own value is a conflict, which for a value it usually is not.
+    takes_over: bool = False  # Replacing the user's own file is no conflict, which for a file it usually is.
+    hides: Notice | None = None  # The conflict to report if creating it would hide something of the user's from pi.
     blocker: Blocker | None = None
-    awaits: Location | None = None  # written only once this installation is there
+    awaits: Location | None = None  # It is written only once this installation has succeeded.
 
 
 ORDINARY = Traits()
+UNCONDITIONAL = Conditions()
 
 
 class Claim(NamedTuple):
     address: Address
     location: Location
-    value: Json
+    value: Value  # MISSING asks that nothing is there.
     origin: Origin | None = None
     layer: int = 0
-    units: tuple[int, ...] = ()  # lengths of the prefixes of `address` that are dropped as one, outermost first
+    # The units that it is part of, outermost first, each as the length of its prefix of `address`. With (2, 4),
+    # providers/team/models/big/name is part of the provider providers/team and of the model providers/team/models/big.
+    units: tuple[int, ...] = ()
     traits: Traits = ORDINARY
+    conditions: Conditions = UNCONDITIONAL
     mode: Mode = Mode.ENFORCE
 
 
 class Area(NamedTuple):
-    """Something live that has an address, declared or not. All that lies in it has the addresses below."""
+    """Something live that has an address, declared or not. What lies in it has the addresses below that one."""
 
     address: Address
     location: Location
-    reserved: frozenset[str] = frozenset()  # keys that are pi's own, or another section's
+    reserved: frozenset[str] = frozenset()  # These keys are pi's own, or another section's.
 
 
-# Whether what is left of a unit that we created, given its location and value, is of use to pi without our part.
-StandsAlone = Callable[[Location, Json], bool]
+# Says whether pi can use what the user added to a unit, given its location and value, once our part of it is gone.
+StandsAlone = Callable[[Location, dict[str, Json]], bool]

@@ -1,98 +1,123 @@
-"""The ledger: each claim that we applied and what it replaced, by its place on disk."""
+"""The ledger: each claim that we applied and what it replaced, by its location."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
 from reconciler.documents.values import MISSING, Json, Path
-from reconciler.engine.model.claims import Kind, Location
+from reconciler.engine.model.claim_values import Value, from_stored, to_stored
+from reconciler.engine.model.claims import ORDINARY, Traits, traits_named
+from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Address
 
 
 class Tenure(StrEnum):
     """How a value came to be ours, which decides what dropping it does."""
 
-    CREATED = "created"
-    REPLACED = "replaced"
-    ADOPTED = "adopted"
-    YIELDED = "yielded"  # a default that the user has made their own
+    CREATED = "created"  # Nothing was there, so dropping deletes it.
+    REPLACED = "replaced"  # Something else was there, which dropping restores.
+    ADOPTED = "adopted"  # It was there already, so dropping leaves it.
+    YIELDED = "yielded"  # It is a `default` that the user has made their own.
 
 
 class Entry(NamedTuple):
     address: Address
-    value: Json
+    value: Value
     tenure: Tenure
-    prior: Json = MISSING  # what it replaced
+    prior: Value = MISSING  # What it replaced.
     units: tuple[int, ...] = ()
-    flags: tuple[str, ...] = ()  # those of the claim's traits that still matter once it is dropped
-    detour: str = ""  # where links led when the file was first claimed
+    traits: Traits = ORDINARY
+    linked_to: str = ""  # The file's real path when it was first claimed, if links led elsewhere.
+
+    @property
+    def is_removable(self) -> bool:
+        """Whether dropping it deletes it or restores what it replaced, and does not just release it."""
+        return self.tenure in (Tenure.CREATED, Tenure.REPLACED) and not self.traits.permanent
+
+
+class LastApply(NamedTuple):
+    """Which profile was applied last, and what the next plan must know of that run."""
+
+    files: tuple[str, ...]
+    repo: str | None
+    ref: str | None
+    host: str
+    commit: str | None
+    sweeps: tuple[str, ...]  # The `absent` and `exact` rules that were in force.
+    sources: Mapping[str, str]  # The commit that each git source was at.
+
+    @classmethod
+    def from_json(cls, stored: Json) -> LastApply:
+        plain = [stored[key] for key in ("repo", "ref", "host", "commit")]
+        return cls._make([tuple(stored["files"]), *plain, tuple(stored.get("sweeps", ())), stored.get("sources", {})])
 
 
 @dataclass
 class Ledger:
     entries: dict[Location, Entry] = field(default_factory=dict)
-    # The maps, lists and documents that we made, with any value that they displaced; and the folders.
-    containers: dict[Location, Json] = field(default_factory=dict)
-    folders: set[str] = field(default_factory=set)
-    selection: Json = None  # which profile was applied
-    paused: str = ""  # why `watch` must not heal until the next manual apply
-    transaction: str = ""  # the last one that was committed
+    # The maps, lists and documents that we made, each with any value that it displaced.
+    containers: dict[Location, Value] = field(default_factory=dict)
+    folders: set[str] = field(default_factory=set)  # The folders that we made.
+    last_apply: LastApply | None = None
+    paused: str = ""  # Why `watch` must not heal until the next manual apply.
+    transaction: str = ""  # The id of the last one that was committed.
 
-    def containers_in(self, kind: Kind, file: str) -> dict[Path, Json]:
+    def containers_in(self, kind: Kind, file: str) -> dict[Path, Value]:
         return {place.path: old for place, old in self.containers.items() if place[:2] == (kind, file)}
 
-    def prior_of(self, location: Location) -> Json:
+    def value_of(self, location: Location) -> Value:
+        return entry.value if (entry := self.entries.get(location)) else MISSING
+
+    def prior_of(self, location: Location) -> Value:
         return entry.prior if (entry := self.entries.get(location)) else MISSING
 
     def secrets(self) -> dict[Location, str]:
         """Each secret that `files.merge` wrote."""
-        flagged = (location for location, entry in self.entries.items() if "secret" in entry.flags)
+        flagged = (location for location, entry in self.entries.items() if entry.traits.secret)
         return {location: str(self.entries[location].value) for location in flagged if location.kind is Kind.VALUE}
 
     def to_json(self) -> dict[str, Json]:
         return {
-            "entries": [entry_row(location, entry) for location, entry in self.entries.items()],
-            "containers": [[*location, boxed(old)] for location, old in self.containers.items()],
+            "entries": [
+                [*location, address, to_stored(value), tenure, to_stored(prior), units, traits.names(), linked_to]
+                for location, (address, value, tenure, prior, units, traits, linked_to) in self.entries.items()
+            ],
+            "containers": [[*location, to_stored(old)] for location, old in self.containers.items()],
             "folders": sorted(self.folders),
-            "selection": self.selection,
+            "selection": self.last_apply and self.last_apply._asdict(),
             "paused": self.paused,
             "transaction": self.transaction,
         }
 
     @classmethod
     def from_json(cls, data: Json) -> Ledger:
-        entries = {
-            Location(_KINDS[kind], file, tuple(path)): Entry(
-                tuple(address), unboxed(value), _TENURES[tenure], unboxed(prior), tuple(units), tuple(flags), detour
+        entries = {}
+        for name, file, path, address, value, tenure, prior, units, traits, linked_to in data["entries"]:
+            kind = _KINDS[name]
+            entries[Location(kind, file, tuple(path))] = Entry(
+                tuple(address),
+                from_stored(kind, value),
+                _TENURES[tenure],
+                from_stored(kind, prior) if prior else MISSING,
+                tuple(units),
+                traits_named(*traits) if traits else ORDINARY,
+                linked_to,
             )
-            for kind, file, path, address, value, tenure, prior, units, flags, detour in data["entries"]
-        }
-        containers = {location_from(row): unboxed(row[3]) for row in data["containers"]}
-        return cls(entries, containers, set(data["folders"]), data["selection"], data["paused"], data["transaction"])
+        containers = {location_from(row): from_stored(Kind.VALUE, row[3]) for row in data["containers"]}
+        last_apply = LastApply.from_json(data["selection"]) if data["selection"] else None
+        return cls(entries, containers, set(data["folders"]), last_apply, data["paused"], data["transaction"])
 
 
+# Looking a name up here is several times faster than calling the enum, which a ledger of 20,000 files feels.
 _KINDS = {kind.value: kind for kind in Kind}
 _TENURES = {tenure.value: tenure for tenure in Tenure}
 
 
-def boxed(value: Json) -> list[Json]:
-    """A value as a list of one, and no value as an empty list, since null is a value."""
-    return [] if value is MISSING else [value]
-
-
-def unboxed(box: list[Json]) -> Json:
-    return box[0] if box else MISSING
-
-
 def location_from(row: Json) -> Location:
     return Location(Kind(row[0]), row[1], tuple(row[2]))
-
-
-def entry_row(location: Location, entry: Entry) -> list[Json]:
-    address, value, tenure, prior, units, flags, detour = entry
-    return [*location, address, boxed(value), tenure, boxed(prior), units, flags, detour]
 
 
 class Undo(NamedTuple):
@@ -112,7 +137,7 @@ class Undo(NamedTuple):
             {key: old.entries[key] for key in entries if key in old.entries},
             {key: old.containers[key] for key in containers if key in old.containers},
             old.folders & folders,
-            old.selection,
+            old.last_apply,
         )
         return cls(entries, containers, sorted(folders), part)
 
@@ -122,7 +147,7 @@ class Undo(NamedTuple):
             {key: entry for key, entry in ledger.entries.items() if key not in entries} | self.old.entries,
             {key: old for key, old in ledger.containers.items() if key not in containers} | self.old.containers,
             ledger.folders.difference(self.folders) | self.old.folders,
-            self.old.selection or ledger.selection,
+            self.old.last_apply or ledger.last_apply,
             ledger.paused,
             ledger.transaction,
         )

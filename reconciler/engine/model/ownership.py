@@ -55,6 +55,9 @@ class Rule(NamedTuple):
     layer: int
     origin: Origin | None = None
 
+    def __str__(self) -> str:
+        return f"{self.mode} {self.pattern.text}"
+
 
 class Ownership:
     def __init__(self, rules: Sequence[Rule] = ()) -> None:
@@ -81,6 +84,10 @@ class Ownership:
         """The mode of what `layer` declares; without a layer, of what nothing declares."""
         rule = self.rule_for(address, layer) if self.rules else None
         return rule.mode if rule else Mode.ENFORCE
+
+    def sweeps(self) -> tuple[str, ...]:
+        """The rules that delete what is not declared."""
+        return tuple(str(rule) for rule in self.rules if rule.mode in (Mode.ABSENT, Mode.EXACT))
 
     def wants(self, address: Address, layer: int) -> bool:
         return self.mode_of(address, layer) not in _UNWANTED

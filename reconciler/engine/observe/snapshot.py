@@ -1,98 +1,110 @@
-"""Taking the snapshot of the machine that a plan is made from."""
-
-from __future__ import annotations
+"""Looking at each location that is claimed or in the ledger."""
 
 import os
-from dataclasses import dataclass, field
 
 from reconciler.documents.document import Document
 from reconciler.documents.parsing import DocumentError
-from reconciler.documents.values import MISSING, Json
-from reconciler.engine import installations
-from reconciler.engine.machine.live import Live, format_for
+from reconciler.documents.values import MISSING
+from reconciler.engine.installers import INSTALLERS
+from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
-from reconciler.engine.model.claims import DOCUMENT_KINDS, FILE_KINDS, Claim, Kind, Location
+from reconciler.engine.model.claim_values import Value
+from reconciler.engine.model.claims import Claim
+from reconciler.engine.model.contents import Content
 from reconciler.engine.model.ledger import Entry, Ledger, Tenure
+from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, Kind, Location
+from reconciler.engine.model.snapshot import Snapshot
+from reconciler.engine.model.step import MovedError
 
 
-@dataclass
-class Observed:
-    documents: dict[tuple[Kind, str], Document] = field(default_factory=dict)
-    values: dict[Location, Json] = field(default_factory=dict)  # of files and installations
-    files_in: dict[Location, list[str]] = field(default_factory=dict)  # where a folder stands
-    detours: dict[Location, str] = field(default_factory=dict)  # where links lead, of files that come or go
-    sources: set[Location] = field(default_factory=set)  # targets that are the profile's own files
-    local_work: dict[Location, list[str]] = field(default_factory=dict)  # in clones that would be moved or removed
-    lost: set[Location] = field(default_factory=set)  # the content to restore is gone from the store
-    restored: dict[str, contents.Manifest] = field(default_factory=dict)  # the folders that dropping brings back
-    heirs: dict[Location, Location] = field(default_factory=dict)  # dropped files that are claimed by another path
-
-
-def observe(live: Live, claims: list[Claim], ledger: Ledger, sources: set[str]) -> Observed:
+def observe(live: Live, claims: list[Claim], ledger: Ledger, sources: set[str]) -> Snapshot:
     """`sources` are the real paths of the files and folders that the profile reads."""
-    observed = Observed()
     wanted = {claim.location: claim.value for claim in claims}
     dropped = {location: entry for location, entry in ledger.entries.items() if location not in wanted}
-    around_sources = _folders_around(sources)
-    for location in wanted | dropped:
+    observer = _Observer(live, ledger, dropped, sources)
+    for location, value in (wanted | dict.fromkeys(dropped, MISSING)).items():
+        if location.kind in FILE_KINDS:
+            observer.look_at_file(location, value)
+        elif location.kind in DOCUMENT_KINDS:
+            observer.look_at_document(location)
+        else:
+            observer.look_at_installation(location, value)
+    observer.find_successors(wanted)
+    return observer.snapshot
+
+
+class _Observer:
+    def __init__(self, live: Live, ledger: Ledger, dropped: dict[Location, Entry], sources: set[str]) -> None:
+        self.live, self.ledger, self.dropped, self.sources = live, ledger, dropped, sources
+        self.folders_around_sources = _folders_around(sources)
+        self.snapshot = Snapshot()
+
+    def look_at_file(self, location: Location, wanted: Value) -> None:
+        snapshot, found = self.snapshot, self.live.file_value(location)
+        if found != wanted and location.kind is Kind.FILE and not self.is_run_bit_ours(location, wanted):
+            found = contents.without_run_bit(found)
+        snapshot.values[location] = found
+        if found == wanted and wanted is not MISSING and location in self.ledger.entries:
+            return  # Nothing will be done to it, so the rest is not needed. This is the usual case.
+        real = self.live.real_path(location)
+        if real != os.path.join(self.live.real_root, location.file):
+            snapshot.linked_to[location] = real
+        if found is not MISSING and (real in self.folders_around_sources or _lies_in(real, self.sources)):
+            snapshot.sources.add(location)
+        if contents.is_tree(found):
+            below = self.live.library.read_tree(found).items()
+            names = [name for name, (content, _) in below if content != contents.FOLDER]
+            snapshot.files_in[location] = [f"{location.file}/{name}" for name in names]
+        if location in self.dropped and self.dropped[location].tenure is Tenure.REPLACED:
+            self.look_at_what_returns(location, self.dropped[location].prior)
+
+    def is_run_bit_ours(self, location: Location, wanted: Value) -> bool:
+        """A run bit that neither the profile nor we have set is the user's own choice of mode, and no difference."""
+        return contents.is_program(wanted) or contents.is_program(self.ledger.value_of(location))
+
+    def look_at_what_returns(self, location: Location, prior: Value) -> None:
+        if not isinstance(prior, Content) or contents.is_link(prior):
+            return
+        if not self.live.library.has(prior.detail):
+            self.snapshot.lost.add(location)
+        elif contents.is_tree(prior):
+            self.snapshot.restored[location.file] = self.live.library.read_tree(prior)
+
+    def look_at_document(self, location: Location) -> None:
         kind, file, _ = location
-        entry, value = ledger.entries.get(location), wanted.get(location, MISSING)
-        if kind in FILE_KINDS:
-            found = observed.values[location] = _file_value(live, location, value, entry)
-            if found == value and entry and value is not MISSING:
-                continue
-            real = live.real_path(location)
-            if real != os.path.join(live.real_agent_dir, file):
-                observed.detours[location] = real
-            if found is not MISSING and (real in around_sources or _is_in(real, sources)):
-                observed.sources.add(location)
-            if contents.kind_of(found) == "tree":
-                below = live.library.manifest(found).items()
-                observed.files_in[location] = [f"{file}/{name}" for name, node in below if node[0] != contents.FOLDER]
-            if location in dropped and dropped[location].tenure is Tenure.REPLACED:
-                prior = dropped[location].prior
-                if contents.kind_of(prior) != "link" and not live.library.has(contents.detail_of(prior)):
-                    observed.lost.add(location)
-                elif contents.kind_of(prior) == "tree":
-                    observed.restored[file] = live.library.manifest(prior)
-        elif kind not in DOCUMENT_KINDS:
-            candidates = [each for each in (value, entry.value if entry else MISSING) if each is not MISSING]
-            if kind is Kind.PACKAGE and value is not MISSING:
-                candidates += installations.listed_otherwise(live, location, value)
-            found = observed.values[location] = installations.observe(live, location, candidates)
-            if kind is Kind.PACKAGE and found not in (MISSING, value):
-                observed.local_work[location] = installations.local_work(live, location, found, ledger)
-        elif (kind, file) not in observed.documents:
-            whole = dropped.get(Location(Kind.FILE, file)) or dropped.get(Location(Kind.NODE, file))
-            observed.documents[kind, file] = _document(live, kind, file, whole)
-        if kind is Kind.BLOCK and live.real_path(location) in sources:
-            observed.sources.add(location)
-    if going := {(each.kind, live.real_path(each)): each for each in dropped if each.kind in FILE_KINDS}:
-        staying = (each for each, value in wanted.items() if each.kind in FILE_KINDS and value is not MISSING)
-        observed.heirs = {old: each for each in staying if (old := going.get((each.kind, live.real_path(each))))}
-    return observed
+        if (kind, file) not in self.snapshot.documents:
+            self.snapshot.documents[kind, file] = self.left_by_drop(kind, file) or self.live.document(file, kind)
+        if kind is Kind.BLOCK and self.live.real_path(location) in self.sources:
+            self.snapshot.sources.add(location)
 
-
-def _file_value(live: Live, location: Location, wanted: Json, entry: Entry | None) -> Json:
-    """A run bit that neither the profile nor we set is part of the user's mode, and no difference."""
-    found = live.file_value(location)
-    if found == wanted or location.kind is Kind.NODE or contents.kind_of(found) != "program":
-        return found
-    is_ours = "program" in (contents.kind_of(wanted), contents.kind_of(entry.value if entry else None))
-    return found if is_ours else contents.file_value(contents.detail_of(found))
-
-
-def _document(live: Live, kind: Kind, file: str, whole: Entry | None) -> Document:
-    """A file that we held whole, and now only share, starts from what dropping it leaves."""
-    goes = whole and whole.tenure in (Tenure.CREATED, Tenure.REPLACED) and "permanent" not in whole.flags
-    if whole and goes and live.node(file) == whole.value:
-        form = format_for(kind, file, live.agent_dir)
+    def left_by_drop(self, kind: Kind, file: str) -> Document | None:
+        """Where we owned a whole file and now claim only part of it, that part goes into what the drop restores."""
+        whole = self.dropped.get(Location(Kind.FILE, file)) or self.dropped.get(Location(Kind.NODE, file))
+        if whole is None or not whole.is_removable or self.live.node(file) != whole.value:
+            return None
+        form = self.live.format_of(kind, file)
         try:
-            data = None if whole.prior is MISSING else live.library.read(contents.detail_of(whole.prior))
+            data = self.live.library.read(whole.prior.detail) if isinstance(whole.prior, Content) else None
             return Document(form, data, form.read(data))
-        except (contents.MovedError, DocumentError):
-            pass
-    return live.document(file, kind)
+        except (MovedError, DocumentError):
+            return None
+
+    def look_at_installation(self, location: Location, wanted: Value) -> None:
+        installer, live = INSTALLERS[location.kind], self.live
+        applied = self.ledger.value_of(location)
+        found = live.installed(location, lambda: installer.observe_for_plan(live, location, wanted, applied))
+        self.snapshot.values[location] = found
+        if found not in (MISSING, wanted):
+            self.snapshot.local_work[location] = live.ask(installer.local_work, live, location, self.ledger) or []
+
+    def find_successors(self, wanted: dict[Location, Value]) -> None:
+        going = {(each.kind, self.live.real_path(each)): each for each in self.dropped if each.kind in FILE_KINDS}
+        if not going:
+            return
+        for location, value in wanted.items():
+            is_file = location.kind in FILE_KINDS and value is not MISSING
+            if is_file and (old := going.get((location.kind, self.live.real_path(location)))):
+                self.snapshot.successors[old] = location
 
 
 def _folders_around(paths: set[str]) -> set[str]:
@@ -103,7 +115,7 @@ def _folders_around(paths: set[str]) -> set[str]:
     return around
 
 
-def _is_in(path: str, roots: set[str]) -> bool:
+def _lies_in(path: str, roots: set[str]) -> bool:
     while path and path not in roots:
         path = path.rpartition("/")[0]
     return bool(path)

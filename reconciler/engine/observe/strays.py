@@ -8,7 +8,8 @@ from reconciler import disk
 from reconciler.documents.formats import is_shadowed
 from reconciler.documents.values import MISSING, Members, lookup
 from reconciler.engine.machine.live import Live
-from reconciler.engine.model.claims import DOCUMENT_KINDS, Area, Claim, Kind, Location, Mode, Traits, place_of
+from reconciler.engine.model.claims import Area, Claim, Mode, Traits
+from reconciler.engine.model.location import DOCUMENT_KINDS, Kind, Location, place_of
 from reconciler.engine.model.ownership import Ownership, Pattern, Scope
 from reconciler.errors import Address
 
@@ -21,8 +22,8 @@ def inner_areas(area: Area, live: Live) -> list[Area]:
     if kind is Kind.VALUE and isinstance(view := lookup(live.document(file).view, path), dict):
         keys = [key for key in view if key not in reserved and not is_shadowed(key)]
         return [Area((*address, key), Location(kind, file, (*path, key))) for key in keys]
-    if kind is Kind.NODE and not live.blank and not disk.is_link(live.path(file)):
-        names = [entry.name for entry in disk.listing(live.path(file))]
+    if kind is Kind.NODE and not live.ask(disk.is_link, live.path(file)):
+        names = [entry.name for entry in live.ask(disk.listing, live.path(file)) or []]
         return [Area((*address, name), Location(kind, f"{file}/{name}")) for name in names]
     return []
 
@@ -45,8 +46,8 @@ def sweep(
     units = {claim.address[:length] for claim in claims for length in claim.units}
     members: dict[_Place, list[str]] = {}
     for claim in claims:
-        if claim.location.path and claim.value == claim.location.path[-1]:
-            members.setdefault(place_of(claim.location)[:-1], []).append(claim.value)
+        if claim.location.path and claim.value == claim.location.path[-1]:  # An item of a set is its own key.
+            members.setdefault(place_of(claim.location)[:-1], []).append(claim.location.path[-1])
 
     def visit(area: Area) -> Iterator[Claim]:
         address, location, place = area.address, area.location, place_of(area.location)
@@ -55,7 +56,7 @@ def sweep(
             return
         rule = ownership.rule_for(address)
         if rule and rule.mode is Mode.ABSENT and rule.pattern.reading(address) in units:
-            rule = None  # a stronger layer declares that very thing
+            rule = None  # A stronger layer declares that very thing.
         deeper = [each for each in ownership.rules if each.mode is not Mode.OMIT and each.pattern.lies_below(address)]
         is_swept = rule is not None and rule.mode in (Mode.ABSENT, Mode.EXACT)
         if rule and is_swept and (rule.mode is Mode.ABSENT or rule.pattern.reading(address) != address):
@@ -75,9 +76,8 @@ def sweep(
 
 
 def _is_required(location: Location, live: Live) -> bool:
-    return location.kind is Kind.VALUE and location.path[0:] in [
-        (key,) for key in live.document(location.file).format.required
-    ]
+    is_top_level = location.kind is Kind.VALUE and len(location.path) == 1
+    return is_top_level and location.path[0] in live.document(location.file).format.required
 
 
 def _is_list(location: Location, live: Live) -> bool:

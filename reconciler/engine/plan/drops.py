@@ -1,125 +1,126 @@
-"""Planning for what the ledger holds and the profile no longer declares. Pure."""
-
-from __future__ import annotations
-
-from collections.abc import Iterable
+"""Planning for what is dropped: the ledger holds it, and the profile no longer declares it."""
 
 from reconciler.documents.document import Draft
-from reconciler.documents.values import MISSING, Json, same
+from reconciler.documents.values import MISSING, same
 from reconciler.engine.model.changes import Action, Cause, Change, Plan
-from reconciler.engine.model.claims import DOCUMENT_KINDS, Claim, Kind, Location, StandsAlone, Traits
+from reconciler.engine.model.claim_values import Value
+from reconciler.engine.model.claims import Claim, StandsAlone
 from reconciler.engine.model.ledger import Entry, Tenure
+from reconciler.engine.model.location import DOCUMENT_KINDS, INSTALLATION_KINDS, Kind, Location
 from reconciler.engine.plan.forecast import Forecast
 from reconciler.errors import Address, Notice
 
-Dropped = dict[Location, Entry]
+Entries = dict[Location, Entry]
 
 
 def plan_drops(
-    dropped: Dropped, undeclared: Dropped, claims: list[Claim], forecast: Forecast, stands_alone: StandsAlone
+    dropped: Entries, undeclared: Entries, claims: list[Claim], forecast: Forecast, stands_alone: StandsAlone
 ) -> Plan:
-    """`undeclared` also holds what this run filters out, since an edit there keeps the rest of its unit too."""
-    plan = Plan(records=dict.fromkeys(dropped))
+    """`undeclared` is `dropped` plus what `--only` or `--skip` leaves out. An edit there keeps its whole unit too."""
+    if not dropped:
+        return Plan()
+    changes: list[Change] = []
+    warnings: list[Notice] = []
     declared = {claim.address[:length] for claim in claims if claim.value is not MISSING for length in claim.units}
     whole_units = _by_unit(undeclared, declared)
     for unit, entries in _by_unit(dropped, declared).items():
-        kept: Iterable[Location] = ()
-        if all(forecast.value(location) is MISSING is not entry.value for location, entry in entries.items()):
-            kept = entries
+        released: set[Location] = set()
+        if all(_is_already_gone(location, entry, forecast) for location, entry in entries.items()):
+            released = set(entries)
         elif any(_was_edited(location, entry, forecast) for location, entry in whole_units[unit].items()):
-            kept = entries
+            released = set(entries)
             message = "is no longer declared, but was edited since we wrote it, so it stays and is yours now"
-            plan.warnings.append(Notice("edited-since", message, unit))
-        elif lost := forecast.observed.lost.intersection(entries):
-            kept = lost
-            plan.warnings.append(Notice("content-lost", "what it replaced is gone from our state, so it stays", unit))
-        elif needed := _needed_by_user(entries, declared, forecast, stands_alone):
-            kept = needed
-            plan.warnings.append(Notice("still-needed", "is no longer declared, but what you added needs it", unit))
-        plan.changes += _changes(entries, set(kept), forecast)
-    return plan
+            warnings.append(Notice("edited-since", message, unit))
+        elif released := forecast.snapshot.lost.intersection(entries):
+            warnings.append(Notice("content-lost", "what it replaced is gone from our state, so it stays", unit))
+        elif released := _needed_by_user(entries, declared, forecast, stands_alone):
+            warnings.append(Notice("still-needed", "is no longer declared, but what you added needs it", unit))
+        changes += _changes(entries, released, forecast)
+    return Plan(tuple(changes), warnings=tuple(warnings))
 
 
-def _by_unit(dropped: Dropped, declared: set[Address]) -> dict[Address, Dropped]:
-    """Entries under the outermost of their units of which nothing is declared any more; else each by itself."""
-    units: dict[Address, Dropped] = {}
-    for location, entry in dropped.items():
+def _by_unit(entries: Entries, declared: set[Address]) -> dict[Address, Entries]:
+    """Group entries under the outermost unit of which nothing is declared. An entry with no such unit is alone."""
+    units: dict[Address, Entries] = {}
+    for location, entry in entries.items():
         prefixes = (entry.address[:length] for length in entry.units)
         unit = next((prefix for prefix in prefixes if prefix not in declared), entry.address)
         units.setdefault(unit, {})[location] = entry
     return units
 
 
-def _is_ours(entry: Entry) -> bool:
-    return entry.tenure in (Tenure.CREATED, Tenure.REPLACED) and "permanent" not in entry.flags
+def _is_already_gone(location: Location, entry: Entry, forecast: Forecast) -> bool:
+    return entry.value is not MISSING and forecast.value(location) is MISSING
 
 
 def _was_edited(location: Location, entry: Entry, forecast: Forecast) -> bool:
-    if not _is_ours(entry):
+    snapshot = forecast.snapshot
+    if not entry.is_removable:
         return False
-    if "container" in entry.flags:
+    if entry.traits.container:
         return not forecast.draft(location).is_container(location.path)
-    if location.kind is Kind.PACKAGE:  # pi moves versions by itself; only work in a clone is the user's
-        return bool(forecast.observed.local_work.get(location))
-    if location.kind is Kind.PATCHES:
-        return False
-    has_moved = forecast.observed.detours.get(location, "") != entry.detour or location in forecast.observed.sources
-    return has_moved or not same(forecast.value(location), entry.value)
+    if location.kind in INSTALLATION_KINDS:  # pi moves versions by itself, so only work in a clone is an edit.
+        return bool(snapshot.local_work.get(location))
+    is_another_file = snapshot.linked_to.get(location, "") != entry.linked_to or location in snapshot.sources
+    return is_another_file or not same(forecast.value(location), entry.value)
 
 
 def _needed_by_user(
-    entries: Dropped, declared: set[Address], forecast: Forecast, stands_alone: StandsAlone
-) -> list[Location]:
-    """The entries of each dropped unit whose remainder, added by the user, is nothing without them."""
+    entries: Entries, declared: set[Address], forecast: Forecast, stands_alone: StandsAlone
+) -> set[Location]:
+    """The entries that must stay for the sake of what the user added, as a provider must for the user's own model."""
     values = {
         location: entry
         for location, entry in entries.items()
-        if location.kind is Kind.VALUE and entry.units and entry.address[: entry.units[-1]] not in declared
+        if location.kind is Kind.VALUE and entry.units and _innermost_unit(entry) not in declared
     }
     if not values:
-        return []
+        return set()
+    # Try the removal on a copy of the document, and see what is left of each unit.
     real = forecast.draft(next(iter(values)))
     trial = Draft(real.document._replace(view=real.view), real.containers)
     for location, entry in values.items():
-        if entry.tenure is Tenure.CREATED and "container" not in entry.flags:
+        if entry.tenure is Tenure.CREATED and not entry.traits.container:
             trial.remove(location.path)
     for location in sorted(values, key=lambda each: -len(each.path)):
         for length in range(len(location.path), 0, -1):
             trial.prune(location.path[:length], ())
     needed: set[Address] = set()
     for location, entry in values.items():
-        unit = entry.address[: entry.units[-1]]
-        place = location._replace(path=location.path[: len(location.path) - len(entry.address) + len(unit)])
+        unit = _innermost_unit(entry)
+        depth_in_unit = len(entry.address) - len(unit)
+        place = location._replace(path=location.path[: len(location.path) - depth_in_unit])
         remainder = trial.get(place.path)
         if isinstance(remainder, dict) and place.path in real.containers and not stands_alone(place, remainder):
             needed.add(unit)
-    return [
-        location for location, entry in entries.items() if entry.units and entry.address[: entry.units[-1]] in needed
-    ]
+    return {location for location, entry in entries.items() if entry.units and _innermost_unit(entry) in needed}
 
 
-def _changes(entries: Dropped, kept: set[Location], forecast: Forecast) -> list[Change]:
-    changes = []
-    # A container can only go once what we put in it has gone.
-    for location, entry in sorted(entries.items(), key=lambda item: ("container" in item[1].flags, -len(item[0].path))):
+def _innermost_unit(entry: Entry) -> Address:
+    return entry.address[: entry.units[-1]]
+
+
+def _changes(entries: Entries, released: set[Location], forecast: Forecast) -> list[Change]:
+    changes = {}
+    # A container can only go once what we put in it has gone, so containers come last, the deepest first.
+    for location, entry in sorted(entries.items(), key=lambda item: (item[1].traits.container, -len(item[0].path))):
         before = _as_found(location, entry, forecast)
-        traits = Traits("container" in entry.flags, secret="secret" in entry.flags, hidden="hidden" in entry.flags)
-        change = Change(
-            entry.address, location, Action.RELEASE, Cause.PROFILE, before, before, None, entry.units, traits
+        changes[location] = release = Change(
+            entry.address, location, Action.RELEASE, Cause.PROFILE, before, before, None, entry.units, entry.traits
         )
-        if _is_ours(entry) and location not in kept and (before is not MISSING or entry.value is MISSING):
+        if entry.is_removable and location not in released and (before is not MISSING or entry.value is MISSING):
             action = Action.DELETE if entry.prior is MISSING else Action.RESTORE
-            removal = change._replace(action=action, after=entry.prior)
+            removal = release._replace(action=action, after=entry.prior)
             forecast.make(removal)
-            stays = traits.container and forecast.draft(location).is_container(location.path)
-            change = change if stays else removal
-        changes.append(change)
-    order = {location: index for index, location in enumerate(entries)}
-    return sorted(changes, key=lambda change: order[change.location])
+            still_holds_something = entry.traits.container and forecast.draft(location).is_container(location.path)
+            if not still_holds_something:
+                changes[location] = removal
+    return [changes[location] for location in entries]
 
 
-def _as_found(location: Location, entry: Entry, forecast: Forecast) -> Json:
+def _as_found(location: Location, entry: Entry, forecast: Forecast) -> Value:
+    """The live value before this run. A container is shown as we claimed it, without what it holds."""
     if location.kind not in DOCUMENT_KINDS:
-        return forecast.observed.values[location]
-    found = forecast.draft(location).document.get(location.path)
-    return entry.value if "container" in entry.flags and found is not MISSING else found
+        return forecast.snapshot.values[location]
+    found: Value = forecast.draft(location).document.get(location.path)
+    return entry.value if entry.traits.container and found is not MISSING else found

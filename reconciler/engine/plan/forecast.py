@@ -1,40 +1,58 @@
 """The machine as it will be once the changes planned so far are made."""
 
-from __future__ import annotations
-
 from reconciler.documents.document import Draft
-from reconciler.documents.values import MISSING, Json, Path
+from reconciler.documents.values import MISSING, Members, Path, lookup
 from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Change
-from reconciler.engine.model.claims import DOCUMENT_KINDS, FILE_KINDS, Kind, Location
+from reconciler.engine.model.claim_values import Value
+from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.ledger import Ledger
-from reconciler.engine.observe.snapshot import Observed
+from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, DocumentKey, Kind, Location
+from reconciler.engine.model.snapshot import Snapshot
 
 
 class Forecast:
     """`declared` are the containers that stay though they are empty."""
 
-    def __init__(self, observed: Observed, ledger: Ledger, declared: set[Location]) -> None:
-        self.observed = observed
-        self.drafts = {key: Draft(document, ledger.containers_in(*key)) for key, document in observed.documents.items()}
-        self._declared: dict[tuple[Kind, str], set[Path]] = {key: set() for key in self.drafts}
+    def __init__(self, snapshot: Snapshot, ledger: Ledger, declared: set[Location]) -> None:
+        self.snapshot = snapshot
+        self.drafts = {key: Draft(document, ledger.containers_in(*key)) for key, document in snapshot.documents.items()}
+        self._drafted_files = {file for _, file in self.drafts}
+        self._declared: dict[DocumentKey, set[Path]] = {key: set() for key in self.drafts}
         for kind, file, path in declared:
             self._declared.setdefault((kind, file), set()).add(path)
-        self._removals: dict[str, Json] = {}
+        self._removals: dict[str, Value] = {}  # What each removal of a file leaves in its place.
         self._reinstalled: set[str] = set()
 
     def draft(self, location: Location) -> Draft:
         return self.drafts[location.kind, location.file]
 
-    def value(self, location: Location) -> Json:
+    def value(self, location: Location) -> Value:
         kind, file, path = location
         if kind in DOCUMENT_KINDS:
-            return self.drafts[kind, file].get(path)
-        if kind in FILE_KINDS and (
-            self._removals or (Kind.BLOCK, file) in self.drafts or (Kind.VALUE, file) in self.drafts
-        ):
+            value: Value = self.drafts[kind, file].get(path)
+            return value
+        if kind in FILE_KINDS and (self._removals or file in self._drafted_files):
             return self._file_value(location)
-        return MISSING if kind is Kind.PATCHES and file in self._reinstalled else self.observed.values[location]
+        if kind is Kind.PATCHES and file in self._reinstalled:
+            return MISSING
+        return self.snapshot.values[location]
+
+    def value_for(self, claim: Claim) -> Value:
+        """The value in the claim's own terms: a container only has to exist, and an order is that of its items."""
+        location = claim.location
+        if claim.traits.container and self.draft(location).is_container(location.path):
+            return claim.value
+        if claim.traits.ordering and isinstance(claim.value, list):
+            members = lookup(self.draft(location).view, location.path)
+            return [key for key in members if key in claim.value] if isinstance(members, Members) else []
+        return self.value(location)
+
+    def in_the_way_of(self, location: Location) -> Value:
+        """A value of another type that stands where this location needs a map or a list. Usually it is MISSING."""
+        if location.kind in DOCUMENT_KINDS and (path := self.draft(location).obstacle(location.path)):
+            return self.value(location._replace(path=path))
+        return MISSING
 
     def make(self, change: Change) -> None:
         kind, file, _ = change.location
@@ -46,40 +64,39 @@ class Forecast:
             self._reinstalled.add(file)
 
     def is_source(self, location: Location) -> bool:
-        return location in self.observed.sources and not self._link_that_goes(location.file)
+        return location in self.snapshot.sources and not self._link_that_goes(location.file)
 
-    def detour(self, location: Location) -> str:
-        """Where links will lead, without those that go in this run."""
+    def linked_to(self, location: Location) -> str:
+        """Where links will lead this location, leaving aside those that go in this run. Empty if nowhere else."""
         if link := self._link_that_goes(location.file):
-            detour = self.observed.detours.get(Location(Kind.NODE, link), "")
-            return detour and detour + location.file.removeprefix(link)
-        return self.observed.detours.get(location, "")
+            folder = self.snapshot.linked_to.get(Location(Kind.NODE, link))
+            return folder + location.file.removeprefix(link) if folder else ""
+        return self.snapshot.linked_to.get(location, "")
 
     def _link_that_goes(self, file: str) -> str:
         while self._removals and file:
-            if file in self._removals and Location(Kind.NODE, file) in self.observed.values:
+            if file in self._removals and Location(Kind.NODE, file) in self.snapshot.values:
                 return file
             file = file.rpartition("/")[0]
         return ""
 
-    def _file_value(self, location: Location) -> Json:
+    def _file_value(self, location: Location) -> Value:
         """A file may take the place of a link, a folder or a document that goes in the same run."""
-        file = location.file
+        file = folder = location.file
         if file in self._removals:
             return self._removals[file]
-        folder = file
         while folder := folder.rpartition("/")[0]:
             if folder in self._removals:
-                value = self.observed.restored.get(folder, {}).get(file[len(folder) + 1 :], (MISSING, 0))[0]
+                value = self.snapshot.restored.get(folder, {}).get(file[len(folder) + 1 :], (MISSING, 0))[0]
                 return value if contents.is_regular(value) else MISSING
-        inside = self.observed.files_in.get(location)
-        if inside is not None and all(self._removals.get(name, True) is MISSING for name in inside):
+        inside = self.snapshot.files_in.get(location)
+        if inside is not None and all(self._removals.get(name) is MISSING for name in inside):
             return MISSING
-        found = self.observed.values[location]
+        found = self.snapshot.values[location]
         for draft in (self.drafts[kind, file] for kind in DOCUMENT_KINDS if (kind, file) in self.drafts):
             if draft.document.data is not None and (data := draft.data()) != draft.document.data:
                 if data is None:
                     return MISSING
                 if contents.is_regular(found):
-                    return f"{contents.kind_of(found)}:{contents.digest_of(data)}"
+                    return contents.Content(f"{found.form}:{contents.digest_of(data)}")
         return found

@@ -7,15 +7,17 @@ import os
 from reconciler import disk, folders
 from reconciler.documents.document import Document, Draft
 from reconciler.documents.formats import View
-from reconciler.documents.values import MISSING, Json, Path, carry, lookup, same
-from reconciler.engine import installations
-from reconciler.engine.apply.steps import Step, content_of, node_at
-from reconciler.engine.machine.live import Live, format_for
+from reconciler.documents.values import MISSING, Path, carry, lookup, same
+from reconciler.engine.installers import INSTALLERS
+from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Action, Cause, Change, Plan
-from reconciler.engine.model.claims import DOCUMENT_KINDS, FILE_KINDS, Kind, Location, StandsAlone
-from reconciler.engine.model.contents import FOLDER, MovedError
+from reconciler.engine.model.claim_values import Value
+from reconciler.engine.model.claims import StandsAlone
+from reconciler.engine.model.contents import FOLDER, Node
 from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, DocumentKey, Kind, Location
+from reconciler.engine.model.step import MovedError, Step
 from reconciler.engine.stage.staging import Staged, write_refusal
 from reconciler.engine.store.history import Record
 from reconciler.errors import Address, Notice
@@ -37,22 +39,27 @@ def plan_rollback(
         last[change.location] = change
     for location, change in first.items():
         way.describe(change, last[location])
-    return way.plan, way.staged
+    conflicts = tuple(way.conflicts.values())
+    return Plan(tuple(way.changes), {}, (), conflicts, tuple(way.warnings), tuple(way.errors)), way.staged
 
 
 class _WayBack:
     def __init__(self, live: Live, ledger: Ledger, stands_alone: StandsAlone, force: bool) -> None:
         self.live, self.ledger, self.stands_alone, self.force = live, ledger, stands_alone, force
         self.staged = Staged(ledger)
-        self.plan = Plan()
-        self.now: dict[str, tuple[Json, int]] = {}  # each path that the steps so far have changed
-        self.undone: set[Location] = set()  # a later run overwrote the user's edit there, so the way leads through it
+        self.changes: list[Change] = []
+        self.conflicts: dict[Address, Notice] = {}
+        self.warnings: list[Notice] = []
+        self.errors: list[Notice] = []
+        self.now: dict[str, tuple[Node, int]] = {}  # Each path that the steps so far have changed.
+        # What the later runs changed. An edit of the user's that one of them overwrote is no conflict on the way back.
+        self.undone: set[Location] = set()
         self.moved: set[Address] = set()
 
     def clash(self, address: Address) -> bool:
         """Whether to go back all the same, though the user has changed this since."""
-        if not self.force and all(notice.address != address for notice in self.plan.conflicts):
-            self.plan.conflicts.append(Notice("changed-since", "was changed after that run", address, hint=_HINT))
+        if not self.force:
+            self.conflicts[address] = Notice("changed-since", "was changed after that run", address, hint=_HINT)
         return self.force
 
     def undo(self, record: Record) -> None:
@@ -65,20 +72,20 @@ class _WayBack:
                 else:
                     self.undo_file(step, overwritten=step.path in earlier)
             except MovedError:
-                self.plan.errors.append(Notice("content-lost", "its old content is gone from our state", step.address))
+                self.errors.append(Notice("content-lost", "its old content is gone from our state", step.address))
         self.undone |= {change.location for change in record.changes if change.action is not Action.RELEASE}
 
     def add(self, step: Step) -> None:
         if os.path.dirname(step.path) not in self.now and (refusal := write_refusal(step, step.address)):
-            self.plan.errors.append(refusal)
+            self.errors.append(refusal)
         self.staged.steps.append(step)
         self.now[step.path] = (step.after, step.mode_after)
         self.moved.add(step.address)
 
-    def node(self, path: str) -> tuple[Json, int]:
+    def node(self, path: str) -> tuple[Node, int]:
         if path in self.now:
             return self.now[path]
-        return (MISSING, 0) if os.path.dirname(path) in self.now else node_at(path, self.live.library)
+        return (MISSING, 0) if os.path.dirname(path) in self.now else self.live.read_for_step(path)
 
     def make_folder(self, folder: str) -> None:
         if folder != "/" and self.node(folder)[0] is MISSING:
@@ -87,8 +94,12 @@ class _WayBack:
 
     def left_in(self, folder: str) -> str | None:
         """Something that the steps so far leave in a real folder."""
-        for entry in () if disk.is_link(folder) else disk.listing(folder):
-            if left := self.left_in(entry.path) if entry.path in self.now else entry.path:
+        if disk.is_link(folder):
+            return None
+        for entry in disk.listing(folder):
+            if entry.path not in self.now:
+                return entry.path
+            if left := self.left_in(entry.path):
                 return left
         return None
 
@@ -100,15 +111,15 @@ class _WayBack:
         if folder not in self.now and os.path.realpath(folder) != folder:
             if step.after != FOLDER:
                 message = "a link now leads elsewhere, so it is left as it is"
-                self.plan.warnings.append(Notice("changed-since", message, step.address))
+                self.warnings.append(Notice("changed-since", message, step.address))
             return
         if FOLDER in (found, step.after, step.before) and found != step.after:
             if step.after != FOLDER and step.before != FOLDER:
-                self.plan.errors.append(Notice("not-a-file", f"{step.path} is now a directory", step.address))
+                self.errors.append(Notice("not-a-file", f"{step.path} is now a directory", step.address))
             return
         if step.before not in (MISSING, FOLDER) and step.path in self.now and (added := self.left_in(step.path)):
             message = f"{folders.contract_home(added)} was added since, in a folder that has to go"
-            self.plan.errors.append(Notice("changed-since", message, step.address, hint="move it elsewhere first"))
+            self.errors.append(Notice("changed-since", message, step.address, hint="move it elsewhere first"))
             return
         if found != step.after and not overwritten and not self.clash(step.address):
             return
@@ -117,22 +128,22 @@ class _WayBack:
             found, mode = MISSING, 0
         if step.before is not MISSING:
             if contents.is_regular(step.before):
-                content_of(step.before, self.live.library)
+                self.live.library.read_file(step.before)  # This raises if the content is gone.
             self.make_folder(folder)
             old_mode = step.mode_before if mode in (0, step.mode_after) else mode
             self.add(Step(step.path, found, step.before, mode, old_mode, step.address))
 
-    def undo_document(self, step: Step, key: tuple[Kind, str], record: Record) -> None:
-        library, form = self.live.library, format_for(*key, self.live.agent_dir)
+    def undo_document(self, step: Step, key: DocumentKey, record: Record) -> None:
+        library, form = self.live.library, self.live.format_of(*key)
         path = step.path if step.path in self.now else self.live.real_path(Location(*key))
-        if path in self.now:  # what is on the disk may be a whole file of ours, and no document at all
-            data, mode = content_of(self.now[path][0], library), self.now[path][1]
+        if path in self.now:  # What is on the disk may be a whole file of ours, and no document at all.
+            data, mode = library.read_file(self.now[path][0]), self.now[path][1]
             earlier = self.staged.drafts.get(key)
             document = earlier.document if earlier else Document(form, data, form.read(data), mode)
         else:
             document = self.live.document(key[1], key[0])
             data, mode = document.data, document.mode
-        base, target = content_of(step.after, library), content_of(step.before, library)
+        base, target = library.read_file(step.after), library.read_file(step.before)
 
         def overrule(place: Path) -> bool:
             if any(each[:2] == key and _overlap(each.path, place) for each in self.undone):
@@ -148,11 +159,9 @@ class _WayBack:
             self.check_remainders([each for each in record.changes if each.location[:2] == key], old, merged)
             target = data if merged is view else form.write(data, merged)
         elif target is None and path != step.path and disk.is_link(self.live.path(key[1])):
-            target = form.write(data, {})  # we made the file, but the user has since moved it and linked it here
+            target = form.write(data, {})  # We made the file, but the user has since moved it and linked it here.
         if target != data or step.mode_before != step.mode_after == mode:
-            before, after = (
-                MISSING if each is None else contents.file_value(library.keep(each)) for each in (data, target)
-            )
+            before, after = library.keep_file(data), library.keep_file(target)
             self.make_folder(os.path.dirname(path))
             old_mode = step.mode_before if mode in (0, step.mode_after) and step.mode_before else mode
             self.add(Step(path, before, after, mode, old_mode, step.address, key))
@@ -187,29 +196,26 @@ class _WayBack:
             before = self.installed(first, last)
         if location.kind is Kind.PI and after is MISSING:
             if location.file == "global":
-                self.plan.warnings.append(Notice("not-undone", "pi stays installed", first.address))
+                self.warnings.append(Notice("not-undone", "pi stays installed", first.address))
         elif not same(before, after):
             action = Action.DELETE if after is MISSING else Action.RESTORE
             displaces = before is not MISSING and not same(before, last.after)
             what = first.address, location, action, Cause.PROFILE, before, after
-            self.plan.changes.append(Change(*what, None, first.units, first.traits, displaces))
+            self.changes.append(Change(*what, None, first.units, first.traits, displaces))
 
-    def installed(self, first: Change, last: Change) -> Json:
-        location = first.location
-        found = installations.observe(
-            self.live, location, [each for each in (first.before, last.after) if each is not MISSING]
-        )
+    def installed(self, first: Change, last: Change) -> Value:
+        location, installer = first.location, INSTALLERS[first.location.kind]
+        found = installer.observe(self.live, location, first.before, last.after)
         if location.kind is not Kind.PATCHES and found not in (first.before, last.after, MISSING):
             self.clash(first.address)
-        moves = location.kind is Kind.PACKAGE and found not in (first.before, MISSING)
-        if moves and installations.local_work(self.live, location, found, self.ledger):
+        if found not in (first.before, MISSING) and installer.local_work(self.live, location, self.ledger):
             message = "the clone holds changes that pi would discard"
-            self.plan.errors.append(Notice("local-changes", message, first.address, hint="move them elsewhere first"))
+            self.errors.append(Notice("local-changes", message, first.address, hint="move them elsewhere first"))
         return found
 
 
-def _value_in(document: Document | Draft, change: Change) -> Json:
-    value = document.get(change.location.path)
+def _value_in(document: Document | Draft, change: Change) -> Value:
+    value: Value = document.get(change.location.path)
     is_shell = change.traits.container and isinstance(value, dict) and change.before is MISSING
     return change.after if is_shell else value
 

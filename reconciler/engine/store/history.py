@@ -8,18 +8,20 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from reconciler import disk
-from reconciler.documents.values import Json
-from reconciler.engine.apply.steps import Step
+from reconciler.documents.values import MISSING, Json
 from reconciler.engine.model.changes import Action, Cause, Change
-from reconciler.engine.model.claims import Kind, Traits
-from reconciler.engine.model.ledger import Ledger, Undo, boxed, location_from, unboxed
+from reconciler.engine.model.claim_values import from_stored, to_stored
+from reconciler.engine.model.claims import traits_named
+from reconciler.engine.model.contents import Content, Node
+from reconciler.engine.model.ledger import Ledger, Undo, location_from
+from reconciler.engine.model.location import Kind
+from reconciler.engine.model.step import Step
 from reconciler.engine.store.state import DAMAGE, State, read_state_file
 from reconciler.errors import Notice
 
 KEPT_RUNS = 50
-_EXPIRE_AT = KEPT_RUNS + 10  # in batches, since collecting content reads every record
+_EXPIRE_AT = KEPT_RUNS + 10  # Runs expire in batches, since finding unused content reads every record.
 _NAME = re.compile(r"(\d+)(\.displaced)?\.json")
-_STORED_TRAITS = ("container", "secret", "hidden", "ordering")
 
 
 @dataclass
@@ -27,13 +29,13 @@ class Record:
     id: int
     time: str
     profile: str
-    commit: str | None = None  # of the profile's repository
-    returns_to_before: int | None = None  # set in a rollback
+    commit: str | None = None  # The commit of the profile's repository.
+    returns_to_before: int | None = None  # In a rollback, the run that it goes back to before.
     changes: list[Change] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     undo: Undo = field(default_factory=lambda: Undo([], [], [], Ledger()))
     transaction: str = ""
-    settled: int = 0  # how many of the steps belong to earlier transactions of the same run
+    settled: int = 0  # How many of the steps belong to earlier transactions of the same run.
 
     @property
     def displaces(self) -> bool:
@@ -41,15 +43,12 @@ class Record:
 
     def to_json(self) -> dict[str, Json]:
         changes = [_change_row(change) for change in self.changes]
-        steps = [[step.path, boxed(step.before), boxed(step.after), *step[3:]] for step in self.steps]
+        steps = [[step.path, to_stored(step.before), to_stored(step.after), *step[3:]] for step in self.steps]
         return vars(self) | {"changes": changes, "steps": steps, "undo": self.undo.to_json()}
 
     @classmethod
     def from_json(cls, data: Json) -> Record:
-        steps = [
-            Step(path, unboxed(before), unboxed(after), old, new, tuple(address), of and (Kind(of[0]), of[1]))
-            for path, before, after, old, new, address, of in data["steps"]
-        ]
+        steps = [_step_from(row) for row in data["steps"]]
         plain = {
             key: data[key] for key in ("id", "time", "profile", "commit", "returns_to_before", "transaction", "settled")
         }
@@ -58,16 +57,25 @@ class Record:
 
 
 def _change_row(change: Change) -> list[Json]:
-    traits = [name for name in _STORED_TRAITS if getattr(change.traits, name)]
-    values = boxed(change.before), boxed(change.after)
-    return [*change[:4], *values, change.units, traits, change.displaces]
+    values = to_stored(change.before), to_stored(change.after)
+    return [*change[:4], *values, change.units, change.traits.names(), change.displaces]
 
 
 def _change_from(row: Json) -> Change:
-    address, location, action, cause, before, after, units, names, displaces = row
-    traits: dict[str, Json] = dict.fromkeys(names, True)
-    what = location_from(location), Action(action), Cause(cause), unboxed(before), unboxed(after)
-    return Change(tuple(address), *what, None, tuple(units), Traits(**traits), displaces)
+    address, place, action, cause, before, after, units, traits, displaces = row
+    location = location_from(place)
+    values = from_stored(location.kind, before), from_stored(location.kind, after)
+    what = tuple(address), location, Action(action), Cause(cause)
+    return Change(*what, *values, None, tuple(units), traits_named(*traits), displaces)
+
+
+def _step_from(row: Json) -> Step:
+    def node(stored: list[str]) -> Node:
+        return Content(stored[0]) if stored else MISSING
+
+    path, before, after, mode_before, mode_after, address, document = row
+    key = (Kind(document[0]), document[1]) if document else None
+    return Step(path, node(before), node(after), mode_before, mode_after, tuple(address), key)
 
 
 class History:

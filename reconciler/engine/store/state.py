@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from reconciler import disk, folders
 from reconciler.documents.values import Json
-from reconciler.engine.apply.steps import write_beside
-from reconciler.engine.model.contents import Library
+from reconciler.engine.machine.library import Library
 from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.store.writing import sync_folder, write_private
 from reconciler.errors import Notice, failure
 from reconciler.progress import Progress
 
@@ -33,27 +34,14 @@ def read_state_file(path: str) -> Json:
     return state
 
 
-def write_private(path: str, data: bytes) -> None:
-    folders.make_private_dir(os.path.dirname(path))
-    os.replace(write_beside(path, data, 0o600, replaces=True), path)
-
-
 def write_state_file(path: str, state: dict[str, Json]) -> None:
     write_private(path, json.dumps({"format": FORMAT, **state}, separators=(",", ":"), check_circular=False).encode())
     sync_folder(os.path.dirname(path))
 
 
-def sync_folder(folder: str) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
 class State:
-    def __init__(self, agent_dir: str) -> None:
-        self.folder = folders.agent_state_dir(agent_dir)
+    def __init__(self, root: str) -> None:
+        self.folder = folders.agent_state_dir(root)
         self.ledger_path = os.path.join(self.folder, "ledger.json")
         self.journal_path = os.path.join(self.folder, "journal.json")
         self.history_dir = os.path.join(self.folder, "history")
@@ -98,6 +86,12 @@ class State:
 
     def set_damaged_aside(self, path: str) -> None:
         os.replace(path, f"{path}.damaged-{time.time_ns()}")
+
+    def set_clone_aside(self, folder: str) -> str:
+        """Copy a package's clone, with the user's work in it, before pi discards that work."""
+        copy = os.path.join(self.clones_dir, f"{os.path.basename(folder)}-{time.time_ns()}")
+        shutil.copytree(folder, copy, symlinks=True, ignore=shutil.ignore_patterns("node_modules"))
+        return copy
 
     def store(self, digests: Iterable[str], library: Library) -> None:
         """Keep content once, under its digest."""

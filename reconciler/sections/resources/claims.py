@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from reconciler import folders
 from reconciler.documents.values import MISSING
 from reconciler.engine.model import contents
-from reconciler.engine.model.claims import ORDINARY, Area, Claim, Kind, Location, Mode, Traits
+from reconciler.engine.model.claims import Area, Claim, Conditions, Mode
+from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Notice, ReconcileError
 from reconciler.pi import discovery
 from reconciler.pi.frontmatter import SKILL_FILE
@@ -54,9 +55,8 @@ def _placed(
             continue
         target = placement.target_of(chosen)
         context.targets.add(target)
-        hides = placement.review(chosen, target)
-        traits = Traits(hides=hides) if hides else ORDINARY
-        template = Claim(address, _NOWHERE, MISSING, chosen.item.origin, chosen.item.layer.rank, _UNIT, traits)
+        when = Conditions(hides=context.live.ask(placement.review, chosen, target))
+        template = Claim(address, _NOWHERE, MISSING, chosen.item.origin, chosen.item.layer.rank, _UNIT, conditions=when)
         if kind is SKILLS and not chosen.found.is_folder and not target.endswith(".md"):
             target = f"{target}/{SKILL_FILE}"
         try:
@@ -73,16 +73,20 @@ def link_claims(context: Context, template: Claim, source: str, target: str) -> 
     live = context.live
     location = Location(Kind.NODE, live.file_key(target))
     found = live.node(location.file)
-    leads_there = contents.kind_of(found) == "link" and os.path.realpath(target) == os.path.realpath(source)
+    leads_there = contents.is_link(found) and os.path.realpath(target) == os.path.realpath(source)
     if live.real_path(location) != os.path.realpath(source):  # else it already is its source
         value = found if leads_there else contents.link_value(live.lasting_path(source))
         yield template._replace(location=location, value=value)
 
 
-def areas(kind: ResourceKind, context: Context) -> Iterator[Area]:
+def areas(kind: ResourceKind, context: Context) -> Iterable[Area]:
+    return context.live.ask(_areas, kind, context) or ()
+
+
+def _areas(kind: ResourceKind, context: Context) -> Iterator[Area]:
     """Each resource by its name, and whatever else lies in the folder by its file name."""
-    live, root = context.live, f"{context.agent_dir}/{kind.folder}"
-    if live.blank or not _has_reader(context, kind):
+    live, root = context.live, f"{context.root}/{kind.folder}"
+    if not _has_reader(context, kind):
         return
     found = discovery.find(kind.folder, root) if kind.folder in ("skills", "themes") else []
     named = {each.path.removesuffix("/" + SKILL_FILE): each.name for each in found if not each.fault}

@@ -8,10 +8,12 @@ from contextlib import contextmanager
 from functools import cache
 
 from reconciler import disk, folders
-from reconciler.engine.apply.steps import TEMPORARY_NAME
 from reconciler.engine.machine.read_ahead import in_a_child
 from reconciler.engine.model import contents
-from reconciler.engine.model.claims import Claim, Kind, Location
+from reconciler.engine.model.claims import Claim
+from reconciler.engine.model.contents import Content
+from reconciler.engine.model.location import Kind, Location
+from reconciler.engine.store.writing import TEMPORARY_NAME
 from reconciler.errors import failure
 from reconciler.sections.context import Context
 from reconciler.sections.resources.selection import Pick
@@ -23,7 +25,7 @@ SourceFile = tuple[tuple[str, ...], str, str]  # its names below the source, its
 
 
 def read_source(context: Context, source: str, is_folder: bool, fence: str | None = None) -> list[SourceFile]:
-    files = []
+    files: list[SourceFile] = []
     for names, path in files_below(source, fence) if is_folder else [((), source)]:
         found = disk.read_with_mode(path)
         if found is None:
@@ -35,7 +37,7 @@ def read_source(context: Context, source: str, is_folder: bool, fence: str | Non
 def copy_claims(context: Context, template: Claim, files: list[SourceFile], target: str) -> Iterator[Claim]:
     file, (address, _, _, *rest) = context.live.file_key(target), template
     for names, _, value in files:
-        yield Claim._make((address + names, Location(Kind.FILE, "/".join((file, *names))), value, *rest))
+        yield Claim._make((address + names, Location(Kind.FILE, "/".join((file, *names))), Content(value), *rest))
 
 
 @contextmanager
@@ -50,12 +52,16 @@ def reading_sources(context: Context, picks: dict[str, Pick]) -> Iterator[Callab
             return [((), "", contents.file_value(library.keep(str(chosen.option("content")).encode())))]
         return read_source(context, chosen.found.path, chosen.found.is_folder, chosen.fence)
 
-    with in_a_child(len(later), lambda: {name: read(picks[name]) for name in later}) as result:
+    def read_later_ones() -> dict[str, list[SourceFile]]:
+        """A child process can hand back only built-in types."""
+        return {name: [(names, path, str(value)) for names, path, value in read(picks[name])] for name in later}
+
+    with in_a_child(len(later), read_later_ones) as result:
 
         @cache
         def read_ahead() -> dict[str, list[SourceFile]]:
             found = result()
-            library.seen_in({contents.detail_of(value): path for files in found.values() for _, path, value in files})
+            library.seen_in({Content(value).detail: path for files in found.values() for _, path, value in files})
             return found
 
         yield (

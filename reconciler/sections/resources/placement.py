@@ -7,8 +7,9 @@ from collections.abc import Set
 from functools import cached_property
 
 from reconciler import disk, folders
-from reconciler.engine.model.claims import Kind, Location, Mode
+from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.ledger import Tenure
+from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Notice
 from reconciler.pi import discovery
 from reconciler.pi.frontmatter import SKILL_FILE
@@ -23,9 +24,8 @@ class Placement:
     def __init__(self, context: Context, kind: ResourceKind, declared: Set[str]) -> None:
         self.context, self.kind, self.declared = context, kind, declared
         settings = {kind.folder: resource_array(context, kind.folder)}
-        self.search = Search(kind, ConfigFolder("user", context.agent_dir, settings))
+        self.search = Search(kind, ConfigFolder("user", context.root, settings))
         self.root = self.search.root
-        self.is_searched = not context.live.blank and not kind.read_by
 
     @cached_property
     def _applied(self) -> dict[str, str]:
@@ -41,17 +41,20 @@ class Placement:
         name, into = chosen.found.name, chosen.option("into")
         if into:
             return f"{self.context.resolve(into)}/{name}{self.kind.suffix}"
-        present = self.search.files_by_name.get(name, []) if self.is_searched and self.kind in (SKILLS, THEMES) else []
-        for path in (*present, self._applied.get(name, "")):
+        present = self.context.live.ask(self._files_named, name) if self.kind in (SKILLS, THEMES) else None
+        for path in (*(present or ()), self._applied.get(name, "")):
             place = path.removesuffix("/" + SKILL_FILE)
             fits = not (chosen.found.is_folder and place.endswith(".md"))
             if fits and place.startswith(self.root + "/"):
                 return place
         return f"{self.root}/{name}{self.kind.suffix}"
 
+    def _files_named(self, name: str) -> list[str]:
+        return self.search.files_by_name.get(name, [])
+
     def review(self, chosen: Pick, target: str) -> Notice | None:
         """Warn if pi will not use it, and return a conflict if creating it would hide something of the user's."""
-        if not self.is_searched:
+        if self.kind.read_by:
             return None
         name, address = chosen.found.name, (self.kind.section, chosen.found.name)
         file = f"{target}/{SKILL_FILE}" if self.kind is SKILLS and not target.endswith(".md") else target
@@ -89,7 +92,7 @@ class Placement:
     @cached_property
     def _commands_folder(self) -> list[str]:
         """pi renames `commands/` to `prompts/` at start-up, but only while there is no `prompts/`."""
-        folder = f"{self.context.agent_dir}/commands"
+        folder = f"{self.context.root}/commands"
         return [folder] if not disk.exists(self.root) and disk.is_dir(folder) else []
 
     def _first_that_stays(self, paths: list[str]) -> str | None:

@@ -39,7 +39,7 @@ class FileReader:
 
     def __init__(self, values: ValueReader) -> None:
         self.values, self.capture, self.screen = values, values.capture, values.screen
-        self.live, self.agent = values.live, values.live.agent_dir
+        self.live, self.agent = values.live, values.live.root
         self._wanted: dict[Address, _Wanted] = {}
         self._merges: dict[str, bytes] = {}
 
@@ -186,7 +186,7 @@ class FileReader:
             yield path
         elif name in _INSTALLED:
             self.capture.skip("not-captured", address, f"{_short(path)} is installed code", "install it again there")
-        elif any(folders.is_within(each, real) for each in (*above, self.live.real_agent_dir)):
+        elif any(folders.is_within(each, real) for each in (*above, self.live.real_root)):
             self.capture.skip("not-captured", address, f"{_short(path)} leads to a folder around it")
         else:
             try:

@@ -132,7 +132,7 @@ class ValueReader:
             elif self.screen.in_value(fields["source"], ("source",)):
                 hint = "let git or npm hold the login, and write the source without it"
                 self.capture.skip("secret", address, "its source holds a secret", hint)
-            elif parse_source(fields["source"], self.live.agent_dir).kind == "local":
+            elif parse_source(fields["source"], self.live.root).kind == "local":
                 # pi reads a relative path from the agent directory, and a profile from its own.
                 self.capture.put(*address, fields | {"source": identity})
                 if os.path.exists(folders.expand_home(identity)):

@@ -9,9 +9,10 @@ import os
 import tempfile
 
 from reconciler.documents.values import Members, lookup
+from reconciler.engine.machine.empty import EmptyMachine
 from reconciler.engine.machine.live import Live
-from reconciler.engine.model.claims import Kind
 from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.model.location import Kind, Target
 from reconciler.errors import Address, Notice, ReconcileError
 from reconciler.sections.context import Network
 from reconciler.workflows.init.documents import SECTION_OF
@@ -28,7 +29,7 @@ def prove(capture: Capture, agent_dir: str) -> None:
         with tempfile.TemporaryDirectory(prefix="reconcile-") as scratch:
             save(capture, scratch)
             selection = Selection((f"{scratch}/{DEFAULT_FILE}",))
-            request = Request(agent_dir, selection=selection, network=Network.UNNEEDED, personal=False)
+            request = Request(Target.agent(agent_dir), selection=selection, network=Network.UNNEEDED, personal=False)
             faults, warnings = _review(capture, request, blank=False)
             faults = faults or _review(capture, request, blank=True)[0]
         if not faults:
@@ -47,13 +48,13 @@ def prove(capture: Capture, agent_dir: str) -> None:
 def _review(capture: Capture, request: Request, *, blank: bool) -> tuple[dict[Address, Notice], list[Notice]]:
     """What must go, with the reason for each; and the warnings about the rest."""
     try:
-        plan = prepare(request, Ledger(), [], Live(request.agent_dir, blank=blank)).plan
+        plan = prepare(request, Ledger(), EmptyMachine(request.target) if blank else Live(request.target)).plan
     except ReconcileError as error:
         return _refused(capture, list(error.notices), blank), []
     if plan.errors or blank:
-        return _refused(capture, plan.errors, blank), []
+        return _refused(capture, list(plan.errors), blank), []
     faults: dict[Address, Notice] = {}
-    warnings = [notice for notice in plan.warnings if notice.code != "pi-missing"] + plan.skipped
+    warnings = [notice for notice in plan.warnings if notice.code != "pi-missing"] + list(plan.skipped)
     for change in plan.changes:
         if change.location.kind is Kind.PACKAGE and change.location.file.startswith(("npm:", "git:")):
             message = "is listed, but not installed as listed; the first apply installs it"

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from reconciler import disk, folders
 from reconciler.documents.values import Json, as_map
 from reconciler.engine.machine.live import Live
+from reconciler.engine.model.location import Target
 from reconciler.engine.model.ownership import Pattern, escape
 from reconciler.engine.store.state import State
 from reconciler.errors import Address, Notice, ReconcileError, failure
@@ -26,7 +27,7 @@ from reconciler.workflows.init.tree import Capture, Copy, Withheld, walk
 
 def capture_machine(agent_dir: str, targets: Sequence[str] = ()) -> Capture:
     """Nothing on the machine is changed. `targets` are files to capture beside the well-known ones."""
-    capture, live = Capture(), Live(agent_dir)
+    capture, live = Capture(), Live(Target.agent(agent_dir))
     views = read_documents(live, capture)
     screen = screen_for(agent_dir, views.values(), State(agent_dir).load_ledger()[0].secrets().values())
     values = ValueReader(capture, screen, live)

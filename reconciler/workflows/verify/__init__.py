@@ -2,34 +2,24 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, replace
 
-from reconciler.engine.apply.execute import postponed
-from reconciler.engine.installations import Effects
-from reconciler.engine.machine.live import Live
-from reconciler.engine.model.ledger import Ledger
-from reconciler.engine.observe.snapshot import observe
-from reconciler.engine.stage.staging import stage
-from reconciler.engine.store.state import State
+from reconciler.engine.machine.empty import EmptyMachine
+from reconciler.engine.model.location import Target
 from reconciler.errors import Notice, ReconcileError
-from reconciler.profile.layers import Profile
-from reconciler.profile.loading import load_profile
-from reconciler.profile.lockfile import Lock, lock_path, read_lock
 from reconciler.progress import Progress, silently
-from reconciler.sections.context import Context, Network
-from reconciler.sections.registry import compile_profile, ownership_of
-from reconciler.workflows import running
-from reconciler.workflows.plan import Prepared, Request, plan_from
-from reconciler.workflows.selection import Selection, checked_out, select
+from reconciler.sections.context import Network
+from reconciler.workflows.plan import Request, load
+from reconciler.workflows.selection import checked_out, last_selection, select
 from reconciler.workflows.validate import validate
 from reconciler.workflows.verify import dummies, releases
-from reconciler.workflows.verify.confirming import UNCONFIRMED, Check, confirm
-from reconciler.workflows.verify.moving import moved_in, with_real_sources
-from reconciler.workflows.verify.throwaway import Throwaway, throwaway_home
+from reconciler.workflows.verify.confirming import UNCONFIRMED, Check
+from reconciler.workflows.verify.inside import try_in
+from reconciler.workflows.verify.moving import with_real_sources
+from reconciler.workflows.verify.throwaway import throwaway_home
 
-# Guesses at what pi will do, which pi's own answer replaces.
-_FORECASTS = ("unknown-model", "no-key", "outranked")
+# These warnings guess at what pi will do, which pi's own answer replaces, or are about a real machine's own things.
+_NOT_FOR_A_TRIAL = ("unknown-model", "no-key", "outranked", "unknown-address")
 
 
 @dataclass
@@ -47,62 +37,26 @@ class Verdict:
 
 
 def verify(request: Request, wanted_pi: str | None = None, progress: Progress = silently) -> Verdict:
-    """This swaps the process's environment while it works, so nothing else may run beside it."""
-    last = Selection.from_json(State(request.agent_dir).load_ledger()[0].selection)
-    selection = checked_out(select(request.choice, last), request.network)
-    # Before anything is downloaded. `validate` would fetch a repository that the choice names a second time.
-    validation = validate(replace(request, selection=selection, choice=request.choice._replace(repo=None)))
-    if validation.errors:
-        raise ReconcileError(*validation.errors)
-    profile = load_profile(selection.paths(), selection.machine(request.system).matches, selection.name_of)
-    lock = read_lock(lock_path(selection.paths()[0])) or Lock()
-    offline = request.network is Network.OFFLINE
-    version = releases.choose(profile, wanted_pi, request.agent_dir, offline=offline)
+    agent_dir, offline = request.target.agent_dir, request.network is Network.OFFLINE
+    selection = request.selection or select(request.choice, last_selection(request.target.root))
+    selection = checked_out(selection, request.network)
+    # The repository is left out of the choice, so that it is not fetched again.
+    request = replace(request, selection=selection, choice=request.choice._replace(repo=None))
+    if errors := validate(request).errors:
+        raise ReconcileError(*errors)
+    loaded = load(request, selection, EmptyMachine(request.target))
+    version = releases.choose(loaded.profile, wanted_pi, agent_dir, offline=offline)
     launcher = releases.fetch(version, offline=offline, progress=progress)
-    profile = with_real_sources(profile)
+    with throwaway_home(launcher, agent_dir) as (home, environment):
+        profile, variables, stand_ins = dummies.fill_secrets(with_real_sources(loaded.profile), home)
+        loaded = loaded._replace(profile=profile)
+        request = replace(request, target=Target.agent(home.agent_dir), loaded=loaded, applying=True)
+        with progress(f"Applying the profile in a throwaway home, and asking pi {version}"):
+            trial = try_in(home, request, environment | variables)
 
-    with throwaway_home(launcher, request.agent_dir) as home:
-        profile, stand_ins = dummies.fill_secrets(profile, home)
-        prepared = _plan(replace(request, agent_dir=home.agent_dir, applying=True), selection, profile, lock, home)
-        plan = prepared.plan
-        warnings = [notice for notice in plan.warnings if notice.code not in _FORECASTS]
-        warnings += [notice for notice in validation.warnings if notice.code == "stale-lock"]
-        errors = plan.errors + plan.conflicts
-        checks: list[Check] = []
-        if not errors:
-            errors = _apply(prepared, Effects(offline, progress))
-            stand_ins += dummies.log_in(prepared.context, prepared.desired.claims)
-            with progress(f"Asking pi {version}"):
-                checks, failures = confirm(home.pi, home.agent_dir, prepared.desired.claims)
-            errors += failures
-        return Verdict(
-            version,
-            [check._replace(detail=home.shortened(check.detail)) for check in checks],
-            stand_ins,
-            *(
-                [notice._replace(message=home.shortened(notice.message)) for notice in dict.fromkeys(notices)]
-                for notices in (plan.skipped, warnings, errors)
-            ),
-        )
+    def shortened(notices: list[Notice]) -> list[Notice]:
+        return [notice._replace(message=home.shortened(notice.message)) for notice in dict.fromkeys(notices)]
 
-
-def _plan(request: Request, selection: Selection, profile: Profile, lock: Lock, home: Throwaway) -> Prepared:
-    live, ledger = Live(home.agent_dir), Ledger()
-    context = Context(profile, live, ledger, ownership_of(profile), lock, request.network, applying=True)
-    context.checkout = selection.checkout
-    desired = compile_profile(context, request.scope)
-    if context.errors:
-        raise ReconcileError(*dict.fromkeys(context.errors))
-    desired = replace(desired, claims=moved_in(context, desired.claims, home))
-    return plan_from(request, selection, context, desired, observe(live, desired.claims, ledger, set()), [])
-
-
-def _apply(prepared: Prepared, effects: Effects) -> list[Notice]:
-    """Without the health check: a pi that does not start is a finding, and its files are the evidence."""
-    plan, live, documents = prepared.plan, prepared.context.live, prepared.observed.documents
-    os.makedirs(live.agent_dir, exist_ok=True)
-    state, ledger = State(live.agent_dir), prepared.context.ledger
-    with state.locked(effects.progress):
-        run = running.start_run(state, ledger, prepared.selection.name, None)
-        staged = stage(plan.without(postponed(plan)), documents, ledger, live)
-        return running.carry_out(run, plan, staged, documents, live, effects)
+    checks = [check._replace(detail=home.shortened(check.detail)) for check in trial.checks]
+    warnings = [notice for notice in trial.warnings if notice.code not in _NOT_FOR_A_TRIAL]
+    return Verdict(version, checks, stand_ins + trial.logins, *map(shortened, (trial.skipped, warnings, trial.errors)))

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from reconciler import folders
 from reconciler.documents.values import MISSING, Json
-from reconciler.engine.model.claims import Claim, Kind, Mode
+from reconciler.engine.model.claims import Claim, Mode
+from reconciler.engine.model.location import Kind
 from reconciler.errors import Address, Notice, Origin
 from reconciler.pi import files, probe
 from reconciler.pi.diagnostics import Resources, ask_loader
@@ -90,7 +91,7 @@ class _Witness:
         if section == "providers":
             return self._model(address[1], address[3] if len(address) > 2 else None)
         return {"default": self._default, "thinking": self._thinking, "enabled": self._enabled}[address[1]](
-            claims[0].value
+            str(claims[0].value)
         )
 
     def blame(self, address: Address, claims: list[Claim]) -> Answer:

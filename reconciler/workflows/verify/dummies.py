@@ -7,7 +7,7 @@ import os
 
 from reconciler.documents.values import MISSING
 from reconciler.engine.model.claims import Claim
-from reconciler.engine.store.state import write_private
+from reconciler.engine.store.writing import write_private
 from reconciler.pi import files
 from reconciler.pi.interpolation import intended_variables, resolved_values
 from reconciler.profile.layers import Profile
@@ -22,8 +22,8 @@ _SUBSCRIPTION = {"type": "oauth", "access": DUMMY, "refresh": DUMMY, "expires": 
 _TAKES_NO_KEY = ("openai-codex", "google-ai-ultra")
 
 
-def fill_secrets(profile: Profile, home: Throwaway) -> tuple[Profile, list[str]]:
-    """Set each missing variable, and point every `fromFile` at a dummy. Also returns what they stand in for."""
+def fill_secrets(profile: Profile, home: Throwaway) -> tuple[Profile, dict[str, str], list[str]]:
+    """Returns the profile with each `fromFile` at a dummy, the variables to add, and what the dummies stand in for."""
     key_file, variables, paths = f"{home.home}/.dummy-key", [], []
     write_private(key_file, DUMMY.encode())
 
@@ -39,15 +39,14 @@ def fill_secrets(profile: Profile, home: Throwaway) -> tuple[Profile, list[str]]
     for section in profile.mentions("providers") + profile.mentions("mcp"):
         variables += [name for _, text in resolved_values(section.value) for name in intended_variables(text)]
     missing = [name for name in dict.fromkeys(variables) if not os.environ.get(name, "").strip()]
-    os.environ.update(dict.fromkeys(missing, DUMMY))
     for name in variables:
-        redactor.learn_secret(os.environ[name].strip())
-    return profile, missing + list(dict.fromkeys(paths))
+        redactor.learn_secret(os.environ.get(name, "").strip())
+    return profile, dict.fromkeys(missing, DUMMY), missing + list(dict.fromkeys(paths))
 
 
 def log_in(context: Context, claims: list[Claim]) -> list[str]:
     """Do as `/login` would for each provider that the profile uses but does not define. Returns what was done."""
-    defined = files.read_document(context.agent_dir, files.MODELS).get(("providers",))
+    defined = files.read_document(context.root, files.MODELS).get(("providers",))
     defined = {} if defined is MISSING else defined
     built_in, named = context.catalog.providers, set(defined)
     for claim in claims:
@@ -56,5 +55,5 @@ def log_in(context: Context, claims: list[Claim]) -> list[str]:
             named |= {provider} if slash and not set(provider) & set("*?[") else built_in
     lacking = [name for name in named if name not in defined or (name in built_in and "apiKey" not in defined[name])]
     logins = {name: _SUBSCRIPTION if name in _TAKES_NO_KEY else _KEY for name in lacking}
-    write_private(os.path.join(context.agent_dir, files.AUTH), json.dumps(logins).encode())
+    write_private(os.path.join(context.root, files.AUTH), json.dumps(logins).encode())
     return ["logins to built-in providers"] if built_in <= named else [f"login to {name}" for name in sorted(lacking)]

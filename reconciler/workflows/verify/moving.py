@@ -10,7 +10,8 @@ from reconciler import folders
 from reconciler.documents.values import MISSING, Json
 from reconciler.documents.yaml_text import Node
 from reconciler.engine.model import contents
-from reconciler.engine.model.claims import INSTALLATION_KINDS, Claim, Kind, Mode
+from reconciler.engine.model.claims import Claim, Mode
+from reconciler.engine.model.location import INSTALLATION_KINDS
 from reconciler.errors import Notice
 from reconciler.pi import files
 from reconciler.profile.layers import Profile
@@ -61,7 +62,7 @@ def _source_spelt_out(keys: Keys, text: str) -> str:
         or (section == "files" and keys[2:] == ("source",))
         or (section == "patches" and field == "file")
     )
-    bang = "!" * text.startswith("!")
+    bang = "!" if text.startswith("!") else ""
     return bang + folders.expand_home(text.removeprefix(bang)) if is_source else text
 
 
@@ -82,8 +83,9 @@ def moved_in(context: Context, claims: list[Claim], home: Throwaway) -> list[Cla
         place = home.place_for(path)
         claim = claim._replace(location=location._replace(file=live.file_key(place)))
         if place != path and (claim.value is MISSING or claim.mode is Mode.ABSENT):
-            continue  # a removal of what the real machine has
-        moved += [path] * (place != path)
+            continue  # It removes something that only the real machine has.
+        if place != path:
+            moved.append(path)
         kept.append(claim)
     return [_following(claim, moved, home) for claim in _without_ways_out(context, kept)]
 
@@ -94,8 +96,7 @@ def _without_ways_out(context: Context, claims: list[Claim]) -> Iterator[Claim]:
     written = {live.path(claim.location.file) for claim in claims} | {live.state_dir}
     stores = [live.path(name) for name in files.OWN_STATE]
     for claim in claims:
-        is_node = claim.location.kind is Kind.NODE and claim.value is not MISSING
-        link = live.path(claim.location.file) if is_node and contents.kind_of(claim.value) == "link" else None
+        link = live.path(claim.location.file) if contents.is_link(claim.value) else None
         if link and (
             any(path.startswith(link + "/") for path in (*written, *stores))
             or any(folders.is_within(link, store) for store in stores)

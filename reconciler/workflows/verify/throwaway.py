@@ -45,8 +45,8 @@ class Throwaway(NamedTuple):
 
 
 @contextmanager
-def throwaway_home(launcher: Launcher, real_agent_dir: str) -> Iterator[Throwaway]:
-    saved, real_home = dict(os.environ), folders.home()
+def throwaway_home(launcher: Launcher, real_agent_dir: str) -> Iterator[tuple[Throwaway, dict[str, str]]]:
+    """Gives the home, and the environment for a process that is to live in it."""
     with tempfile.TemporaryDirectory(prefix="reconcile-verify-") as scratch:
         scratch = os.path.realpath(scratch)
         home, tools = f"{scratch}/home", f"{scratch}/bin"
@@ -60,14 +60,8 @@ def throwaway_home(launcher: Launcher, real_agent_dir: str) -> Iterator[Throwawa
             "RECONCILE_PI": pi.path,
             "PATH": os.pathsep.join([tools, *os.get_exec_path()]),
         }
-        try:
-            for name in _LEADING_HOME:
-                os.environ.pop(name, None)
-            os.environ.update(changes)
-            yield Throwaway(home, agent_dir, pi, real_home, real_agent_dir)
-        finally:
-            os.environ.clear()
-            os.environ.update(saved)
+        inherited = {name: value for name, value in os.environ.items() if name not in _LEADING_HOME}
+        yield Throwaway(home, agent_dir, pi, folders.home(), real_agent_dir), inherited | changes
 
 
 def _write_git_shim(folder: str) -> None:

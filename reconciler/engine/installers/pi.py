@@ -1,0 +1,33 @@
+"""pi itself. The location's `file` is the way of installing it, and a private one has its launcher as the `path`."""
+
+from reconciler import disk, folders
+from reconciler.documents.values import MISSING
+from reconciler.engine.installers.base import Effects, Installer
+from reconciler.engine.machine.live import Live
+from reconciler.engine.model.claim_values import Value
+from reconciler.engine.model.location import Location
+from reconciler.pi import facts, install, locate
+
+
+class PiInstaller(Installer):
+    def observe(self, live: Live, location: Location, *expected: Value) -> Value:
+        pi = locate.describe(location.path[0]) if location.file == "private" else locate.pi_on_path()
+        if pi is None or pi.package != facts.PACKAGE:
+            return MISSING
+        if location.file == "private" and not (pi.node and disk.exists(pi.node)):
+            return MISSING
+        version = locate.version_of(pi)
+        if version and version not in expected and location.file == "external":
+            import nodesemver
+
+            ranges = (each for each in expected if isinstance(each, str))
+            return next((wanted for wanted in ranges if nodesemver.satisfies(version, wanted)), version)
+        return version or MISSING
+
+    def install(self, live: Live, location: Location, before: Value, after: Value, effects: Effects) -> None:
+        version, (offline, progress) = str(after), effects
+        if location.file == "private":
+            data_dir, agent_dir = folders.data_dir(), live.target.agent_dir
+            install.install_private(version, data_dir, agent_dir, offline=offline, progress=progress)
+        else:
+            install.install_global(version, install.global_prefix(), progress)

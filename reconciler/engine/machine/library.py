@@ -1,0 +1,60 @@
+"""Finding the bytes behind a digest."""
+
+import json
+import os
+
+from reconciler import disk
+from reconciler.documents.values import MISSING
+from reconciler.engine.model import contents
+from reconciler.engine.model.contents import Content, Manifest, Node, digest_of
+from reconciler.engine.model.step import MovedError
+
+
+class Library:
+    """Content is in memory, in the file where it was seen, or in our store of what runs replaced."""
+
+    def __init__(self, store: str) -> None:
+        self.store = store
+        self._places: dict[str, bytes | str] = {}
+
+    def keep(self, data: bytes) -> str:
+        digest = digest_of(data)
+        self._places[digest] = data
+        return digest
+
+    def keep_file(self, data: bytes | None) -> Node:
+        return MISSING if data is None else contents.file_value(self.keep(data))
+
+    def keep_tree(self, manifest: Manifest) -> Content:
+        return Content("tree:" + self.keep(json.dumps(manifest, sort_keys=True).encode()))
+
+    def seen_at(self, path: str, data: bytes) -> str:
+        digest = digest_of(data)
+        self._places.setdefault(digest, path)
+        return digest
+
+    def seen_in(self, paths_by_digest: dict[str, str]) -> None:
+        self._places = paths_by_digest | self._places
+
+    def read(self, digest: str) -> bytes:
+        place = self._places.get(digest)
+        if isinstance(place, bytes):
+            return place
+        for path in filter(None, (place, os.path.join(self.store, digest))):
+            data = disk.read(path)
+            if data is not None and digest_of(data) == digest:
+                return data
+        raise MovedError(place or f"stored content {digest[:12]}")
+
+    def read_file(self, value: Node) -> bytes | None:
+        return None if value is MISSING else self.read(value.detail)
+
+    def read_tree(self, tree: Content) -> Manifest:
+        return {path: (Content(value), mode) for path, (value, mode) in json.loads(self.read(tree.detail)).items()}
+
+    def has(self, digest: str) -> bool:
+        try:
+            self.read(digest)
+        except MovedError:
+            return False
+        return True

@@ -1,0 +1,50 @@
+"""Where a run writes, and where on the disk one claim lies."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from reconciler.documents.values import Path
+
+
+class Target(NamedTuple):
+    """The folder that a profile describes, and the agent directory whose pi reads it."""
+
+    root: str  # Relative locations start here, and the ledger belongs to it.
+    agent_dir: str
+
+    @classmethod
+    def agent(cls, agent_dir: str) -> Target:
+        return cls(agent_dir, agent_dir)
+
+
+class Kind(StrEnum):
+    VALUE = "value"  # A value in a JSON document.
+    BLOCK = "block"  # A marked block in a text file.
+    FILE = "file"  # A file's content, which is written through any link.
+    NODE = "node"  # The directory entry itself: a link, or anything that must go.
+    PI = "pi"
+    PACKAGE = "package"
+    PATCHES = "patches"
+
+
+DOCUMENT_KINDS = (Kind.VALUE, Kind.BLOCK)
+FILE_KINDS = (Kind.FILE, Kind.NODE)
+INSTALLATION_KINDS = (Kind.PI, Kind.PACKAGE, Kind.PATCHES)
+DocumentKey = tuple[Kind, str]
+
+
+class Location(NamedTuple):
+    """`file` is absolute, or relative to the target's root. For an installation it is the name of what is installed."""
+
+    kind: Kind
+    file: str
+    path: Path = ()  # The keys that lead to a value inside the file.
+
+
+def place_of(location: Location) -> tuple[str, ...]:
+    """Names from the outermost folder to the innermost key, so that one place lies in another if it starts with it."""
+    if location.kind in INSTALLATION_KINDS:
+        return (f"{location.kind}:{location.file}",)
+    return (*location.file.split("/"), *location.path)

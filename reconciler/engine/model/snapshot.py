@@ -1,0 +1,22 @@
+"""All that planning knows of a machine."""
+
+from dataclasses import dataclass, field
+
+from reconciler.documents.document import Document
+from reconciler.engine.model.claim_values import Value
+from reconciler.engine.model.contents import Manifest
+from reconciler.engine.model.location import DocumentKey, Location
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    documents: dict[DocumentKey, Document] = field(default_factory=dict)
+    values: dict[Location, Value] = field(default_factory=dict)  # What is there, for files and installations.
+    files_in: dict[Location, list[str]] = field(default_factory=dict)  # Where a folder is there, the files in it.
+    linked_to: dict[Location, str] = field(default_factory=dict)  # Real paths, where links lead elsewhere.
+    sources: set[Location] = field(default_factory=set)  # These are files that the profile itself reads.
+    local_work: dict[Location, list[str]] = field(default_factory=dict)  # What reinstalling would destroy.
+    lost: set[Location] = field(default_factory=set)  # What dropping these would restore is gone from our state.
+    restored: dict[str, Manifest] = field(default_factory=dict)  # The folders that dropping brings back.
+    # For a dropped file, the claim that now reaches the same file by another path.
+    successors: dict[Location, Location] = field(default_factory=dict)

@@ -1,0 +1,187 @@
+"""Planning for what the profile declares: each claim is already met, is in conflict, or becomes a change."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from reconciler.documents.values import MISSING, same
+from reconciler.engine.model import contents
+from reconciler.engine.model.changes import Action, Cause, Change, Plan
+from reconciler.engine.model.claim_values import Value
+from reconciler.engine.model.claims import Claim, Mode
+from reconciler.engine.model.contents import Content
+from reconciler.engine.model.ledger import Entry, Ledger, Tenure
+from reconciler.engine.model.location import FILE_KINDS, INSTALLATION_KINDS, Kind, Location
+from reconciler.engine.model.ownership import Ownership, Scope
+from reconciler.engine.plan.defaults import Defaults
+from reconciler.engine.plan.forecast import Forecast
+from reconciler.errors import Address, Notice
+
+_TAKE_OVER = "--force takes it over and keeps yours in history; `ignore` in `ownership` leaves it alone"
+
+
+def plan_claims(
+    claims: list[Claim], ownership: Ownership, scope: Scope, forecast: Forecast, ledger: Ledger, *, force: bool
+) -> Plan:
+    planner = _ClaimPlanner(Defaults(claims, forecast, ledger), ownership, forecast, ledger, force)
+    for claim in claims:
+        if scope.covers(claim.address):
+            planner.plan(claim)
+    return Plan(tuple(planner.changes), planner.records, (), tuple(planner.conflicts), tuple(planner.warnings))
+
+
+class _ClaimPlanner:
+    def __init__(self, defaults: Defaults, ownership: Ownership, forecast: Forecast, ledger: Ledger, force: bool):
+        self.defaults, self.ownership, self.forecast = defaults, ownership, forecast
+        self.ledger, self.force = ledger, force
+        self.changes: list[Change] = []
+        self.records: dict[Location, Entry | None] = {}
+        self.conflicts: list[Notice] = []
+        self.warnings: list[Notice] = []
+
+    def plan(self, claim: Claim) -> None:
+        location, live = claim.location, self.forecast.value_for(claim)
+        if claim.traits.ordering and isinstance(claim.value, list) and isinstance(live, list):
+            # Only items that are there can be put in order. One may be filtered out, or be a deleted default.
+            claim = claim._replace(value=[key for key in claim.value if key in live])
+        if claim.mode is Mode.DEFAULT and self.defaults.is_left_to_user(claim):
+            self.record(claim, Tenure.YIELDED, MISSING)
+            return
+        entry = self.ledger.entries.get(location)
+        if entry and entry.tenure is Tenure.YIELDED:
+            entry = None  # It is enforced now, and what is there is the user's.
+        if same(live, claim.value) and not self.is_readable_secret(claim):
+            self.record_as_met(claim, entry)
+        elif self.forecast.is_source(location) and (live is not MISSING or location.kind is Kind.BLOCK):
+            message = "is where the profile reads it from, so it is left as it is"
+            self.warnings.append(Notice("own-source", message, claim.address, claim.origin))
+        elif not self.force and (conflict := self.conflict(claim, entry, live)):
+            self.conflicts.append(conflict)
+        else:
+            self.change(claim, entry, live)
+
+    def is_readable_secret(self, claim: Claim) -> bool:
+        """A secret in a document that others can read is written again, which makes the file private."""
+        if not claim.traits.secret or claim.location.kind is not Kind.VALUE:
+            return False
+        return bool(self.forecast.draft(claim.location).document.mode & 0o077)
+
+    def conflict(self, claim: Claim, entry: Entry | None, live: Value) -> Notice | None:
+        if work := self.forecast.snapshot.local_work.get(claim.location):
+            message = f"the clone holds changes that pi would discard: {', '.join(work[:5])}"
+            return Notice("local-changes", message, claim.address, claim.origin, "--force sets a copy aside first")
+        if entry or claim.mode is Mode.ABSENT:
+            return None
+        if live is MISSING:
+            return claim.conditions.hides
+        if isinstance(live, Content) and not claim.conditions.takes_over:
+            if contents.is_regular(live) and contents.is_regular(claim.value) and live.detail == claim.value.detail:
+                return None  # Only the run bit differs.
+            found = {"tree": "folder", "link": "link"}.get(live.form, "file")
+            message = f"another {found}, which we did not write, is at {claim.location.file}"
+            return Notice("foreign-file", message, claim.address, claim.origin, _TAKE_OVER)
+        if claim.conditions.guarded:
+            message = "an entry of yours has this name and points elsewhere"
+            return Notice("foreign-entry", message, claim.address, claim.origin, _TAKE_OVER)
+        return None
+
+    def change(self, claim: Claim, entry: Entry | None, live: Value) -> None:
+        location, traits = claim.location, claim.traits
+        if entry and location.kind is Kind.PATCHES:
+            # The forecast has no patches on a package that this run reinstalls. The change starts from those on it now.
+            live = self.forecast.snapshot.values[location]
+        if entry and entry.traits.container and not traits.container and live not in (MISSING, entry.value):
+            entry = None  # We only asked that this map exists, so what it holds is the user's.
+        if live is not MISSING and self.holds_secret(location):
+            traits = traits._replace(secret=True)
+        in_the_way = self.forecast.in_the_way_of(location)
+        before = live if in_the_way is MISSING else in_the_way
+        is_as_we_left_it = entry is not None and same(live, entry.value)
+        is_our_content = is_as_we_left_it and entry is not None and entry.tenure is not Tenure.ADOPTED
+        is_drift = (entry is not None and not is_as_we_left_it) or self.is_new_stray(claim)
+        change = Change(
+            claim.address,
+            location,
+            _action(before, claim.value),
+            Cause.DRIFT if is_drift else Cause.PROFILE,
+            before,
+            claim.value,
+            claim.origin,
+            claim.units,
+            traits,
+            before is not MISSING and not is_our_content and location.kind not in INSTALLATION_KINDS,
+            claim.conditions,
+        )
+        self.changes.append(change)
+        self.forecast.make(change)
+        self.record_as_changed(claim, entry, live)
+
+    def is_new_stray(self, claim: Claim) -> bool:
+        """Whether `absent` or `exact` removes something that has appeared since that rule was last applied."""
+        if not (claim.mode is Mode.ABSENT or claim.traits.ordering) or self.ledger.last_apply is None:
+            return False
+        rule = self.ownership.rule_for(claim.address)
+        was_in_force = rule is not None and str(rule) in self.ledger.last_apply.sweeps
+        return was_in_force and claim.address not in self.applied_addresses
+
+    @cached_property
+    def applied_addresses(self) -> set[Address]:
+        addresses = (entry.address for entry in self.ledger.entries.values())
+        return {address[:length] for address in addresses for length in range(len(address) + 1)}
+
+    @cached_property
+    def secret_places(self) -> set[tuple[str, ...]]:
+        """Each secret that we wrote, and the maps and the file around it."""
+        secrets = (location for location, entry in self.ledger.entries.items() if entry.traits.secret)
+        return {(file, *path[:length]) for _, file, path in secrets for length in range(len(path) + 1)}
+
+    def holds_secret(self, location: Location) -> bool:
+        return (location.file, *location.path) in self.secret_places
+
+    def record_as_met(self, claim: Claim, entry: Entry | None) -> None:
+        path = claim.location.path
+        if entry:
+            self.record(claim, entry.tenure, entry.prior)
+        elif claim.traits.container and path in (made := self.forecast.draft(claim.location).containers):
+            self.record_as_new(claim, made[path])  # We made this map earlier, for values that are no longer declared.
+        else:
+            self.record(claim, Tenure.ADOPTED, MISSING)
+
+    def record_as_changed(self, claim: Claim, entry: Entry | None, live: Value) -> None:
+        if entry is None:
+            self.record_as_new(claim, live)
+        elif entry.tenure is not Tenure.ADOPTED or same(entry.value, claim.value):
+            self.record(claim, entry.tenure, entry.prior)
+        elif claim.location.kind in FILE_KINDS:
+            # The profile changes an adopted file. We hold no copy of it as it was adopted, only of what is there now.
+            self.record_as_new(claim, live)
+        else:
+            self.record_as_new(claim, entry.value)
+
+    def record_as_new(self, claim: Claim, prior: Value) -> None:
+        self.record(claim, Tenure.CREATED if prior is MISSING else Tenure.REPLACED, prior)
+
+    def record(self, claim: Claim, tenure: Tenure, prior: Value) -> None:
+        """Note the claim's new ledger entry, if it differs from the old one."""
+        location, traits = claim.location, claim.traits
+        old = self.ledger.entries.get(location)
+        if traits.ordering:
+            return
+        if claim.mode is Mode.ABSENT or (claim.value is MISSING and prior is MISSING):
+            if old:
+                self.records[location] = None
+            return
+        if claim.mode is Mode.DEFAULT:
+            traits = traits._replace(permanent=True)
+        if tenure is Tenure.REPLACED and not location.path and self.holds_secret(location):
+            traits = traits._replace(secret=True)  # The file that this one replaced holds a secret.
+        linked_to = old.linked_to if old else self.forecast.linked_to(location)
+        fields = (claim.address, claim.value, tenure, prior, claim.units, traits, linked_to)
+        if old is None or old != fields or not same(claim.value, old.value):  # To Python, `True` equals 1.
+            self.records[location] = Entry(*fields)
+
+
+def _action(before: Value, after: Value) -> Action:
+    if after is MISSING:
+        return Action.DELETE
+    return Action.CREATE if before is MISSING else Action.UPDATE

@@ -1,0 +1,51 @@
+"""Writing a file so that it is whole at every moment: beside its place first, and then by a rename."""
+
+import os
+from contextlib import suppress
+
+from reconciler import folders
+
+# pi passes over a name that starts with a dot. The name is fixed, so that the next run can clear it away.
+TEMPORARY_NAME = ".reconcile.tmp"
+
+
+def temporary_path(path: str) -> str:
+    return f"{path.rpartition('/')[0]}/{TEMPORARY_NAME}"
+
+
+def write_beside(path: str, data: bytes, mode: int, *, replaces: bool) -> str:
+    """Write the next content of `path` to a temporary file. Only what replaces something must outlast a power cut."""
+    temporary = temporary_path(path)
+    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
+    descriptor = os.open(temporary, flags, mode or 0o666)
+    try:
+        if replaces:
+            with suppress(PermissionError, FileNotFoundError):
+                old = os.stat(path)
+                os.fchown(descriptor, old.st_uid, old.st_gid)
+        if mode:
+            os.fchmod(descriptor, mode)
+        remaining = memoryview(data)
+        while remaining:
+            remaining = remaining[os.write(descriptor, remaining) :]
+        if replaces:
+            os.fsync(descriptor)
+    except OSError as error:
+        error.filename = path
+        raise
+    finally:
+        os.close(descriptor)
+    return temporary
+
+
+def write_private(path: str, data: bytes) -> None:
+    folders.make_private_dir(os.path.dirname(path))
+    os.replace(write_beside(path, data, 0o600, replaces=True), path)
+
+
+def sync_folder(folder: str) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,120 @@
+"""`--against`: what a profile does to a machine that is in sync with it as it was at an earlier commit."""
+
+import json
+import os
+import tempfile
+from dataclasses import replace
+from itertools import compress
+
+from reconciler import folders, git
+from reconciler.documents.values import MISSING
+from reconciler.engine.machine.empty import EmptyMachine
+from reconciler.engine.model.changes import Action, Cause, Change
+from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.model.location import Kind, Location
+from reconciler.engine.model.ownership import Scope
+from reconciler.errors import Notice, ReconcileError, failure
+from reconciler.report.view import PlanView
+from reconciler.sections.context import Network
+from reconciler.workflows.plan import Planned, Request, prepare
+from reconciler.workflows.selection import Selection, checked_out, select
+from reconciler.workflows.validate import unmatched_overlays
+
+
+def plan_against(request: Request, ref: str) -> PlanView:
+    selection = checked_out(select(request.choice, None), request.network)
+    machine, warnings, old = EmptyMachine(request.target), [], None
+    with tempfile.TemporaryDirectory(prefix="reconcile-") as scratch:
+        scratch = os.path.realpath(scratch)
+        try:
+            earlier = _as_of(selection, ref, scratch, request.network)
+            if earlier.files:
+                old_request = replace(request, selection=earlier, scope=Scope(), locked=False, network=_cached(request))
+                machine.aliases = {earlier.root: selection.root} if earlier.repo else {scratch: ""}
+                old = prepare(old_request, Ledger(), machine)
+                machine.pretend_applied(old.staged.ledger, old.staged.drafts)
+        except ReconcileError as error:
+            if error.notices[0].code in ("git", "git-fetch"):
+                raise
+            message = f"the profile at {ref} is invalid, so all of this one is shown: {error.notices[0].message}"
+            warnings.append(Notice("invalid-base", message.replace(scratch, "")))
+        new = prepare(replace(request, selection=selection), old.staged.ledger if old else Ledger(), machine)
+        changes = (*new.plan.changes, *_ownership_changes(old, new, request.scope))
+        view = new._replace(plan=new.plan._replace(changes=changes)).view()
+        # These are no faults of the new profile, so --strict does not see them.
+        view.warnings += warnings + _overlays_out_of_sight(old.selection if old else None, selection, request.system)
+        return view
+
+
+def _overlays_out_of_sight(old: Selection | None, new: Selection, system: str | None) -> list[Notice]:
+    """A change for other machines must not pass for no change."""
+    before, after = unmatched_overlays(old, system) if old else [], unmatched_overlays(new, system)
+    added = [each for each in after if all(each.value != other.value for other in before)]
+    conditions = [each.value["when"] for each in after]
+    removed = [each for each in before if each.value["when"] not in conditions]
+    return [
+        Notice(
+            "other-machines",
+            f"the overlay for {json.dumps(each.value['when'])} {verb}, which this plan does not show",
+            origin=each.origin if verb == "changed" else None,
+            hint="plan for such a machine with --host or --os",
+        )
+        for verb, found in (("changed", added), ("is gone", removed))
+        for each in found
+    ]
+
+
+def _cached(request: Request) -> Network:
+    return Network.OFFLINE if request.network is Network.OFFLINE else Network.IF_MISSING
+
+
+def _as_of(selection: Selection, ref: str, scratch: str, network: Network) -> Selection:
+    """The selection at `ref`, with only the files that existed then."""
+    if selection.repo:
+        earlier = checked_out(selection._replace(ref=ref, commit=None), network)
+        return earlier._replace(files=tuple(compress(earlier.files, map(os.path.exists, earlier.paths()))))
+    root = _work_tree(selection)
+    commit = git.commit_of(root, ref)
+    if commit is None:
+        raise failure("git", f"git knows no commit `{ref}`", hint="in CI, fetch the history first (fetch-depth: 0)")
+    git.export(root, commit, _stand_in(root, scratch))
+    paths = [os.path.realpath(file) for file in selection.files]
+    paths = [scratch + path if folders.is_within(path, root) else path for path in paths]
+    return selection._replace(files=tuple(filter(os.path.exists, paths)))
+
+
+def _stand_in(root: str, scratch: str) -> str:
+    """An empty folder from which `..` leads to all that it leads to from `root`."""
+    os.makedirs(scratch + root, exist_ok=True)
+    folder = root
+    while folder != "/":
+        folder = os.path.dirname(folder)
+        if not os.access(folder, os.R_OK):
+            continue
+        for path in (os.path.join(folder, name) for name in os.listdir(folder)):
+            if not folders.is_within(root, path):
+                os.symlink(path, scratch + path)
+    return scratch + root
+
+
+def _work_tree(selection: Selection) -> str:
+    root = git.ask(os.path.dirname(os.path.realpath(selection.files[0])), "rev-parse", "--show-toplevel")
+    if root is None:
+        raise failure("git", "--against needs a profile that is in a git repository")
+    return root
+
+
+def _ownership_changes(old: Planned | None, new: Planned, scope: Scope) -> list[Change]:
+    """A mode acts on what each machine has of its own, so only the mode itself can be shown."""
+    before, after = (
+        {rule.pattern.text: rule for rule in each.context.ownership.rules} if each else {} for each in (old, new)
+    )
+    changes = []
+    for text in before | after:
+        was, now = (rules[text].mode.value if text in rules else MISSING for rules in (before, after))
+        if was != now and scope.covers(tuple(text.split("/"))):
+            action = Action.CREATE if was is MISSING else Action.DELETE if now is MISSING else Action.UPDATE
+            origin = after[text].origin if text in after else None
+            location = Location(Kind.VALUE, origin.file if origin else "pi.yaml")
+            changes.append(Change(("ownership", text), location, action, Cause.PROFILE, was, now, origin))
+    return changes

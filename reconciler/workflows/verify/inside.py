@@ -1,0 +1,74 @@
+"""The part of `verify` that runs as a child process, whose environment points everything at the throwaway home."""
+
+import os
+import pickle
+import sys
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from reconciler import processes
+from reconciler.engine.apply.execute import execute
+from reconciler.engine.apply.transaction import Run
+from reconciler.engine.installers.base import Effects
+from reconciler.engine.machine.live import Live
+from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.store.state import State
+from reconciler.errors import Notice, ReconcileError
+from reconciler.sections.context import Network
+from reconciler.workflows.plan import Request, prepare
+from reconciler.workflows.verify import dummies
+from reconciler.workflows.verify.confirming import Check, confirm
+from reconciler.workflows.verify.moving import moved_in
+from reconciler.workflows.verify.throwaway import Throwaway
+
+_PATIENCE = 3600
+# The child gets our import path, since with another HOME it would not find what `pip install --user` put there.
+_START = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import answer; answer(sys.argv[1])"
+
+
+class Trial(NamedTuple):
+    checks: list[Check]
+    logins: list[str]  # Those that dummies stood in for.
+    skipped: list[Notice]
+    warnings: list[Notice]
+    errors: list[Notice]
+
+
+def try_in(home: Throwaway, request: Request, environment: dict[str, str]) -> Trial:
+    file = Path(home.home).with_name("trial.pickle")
+    file.write_bytes(pickle.dumps((home, request)))
+    command = [sys.executable, "-P", "-c", _START, str(file), *sys.path]
+    finished = processes.run(command, env=environment, timeout=_PATIENCE)
+    if finished.returncode != 0:
+        raise RuntimeError(f"the trial in a throwaway home crashed:\n{processes.last_words(finished)}")
+    result: Trial | Exception = pickle.loads(file.read_bytes())
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
+def answer(file: str) -> None:
+    result: Trial | Exception
+    try:
+        result = _try(*pickle.loads(Path(file).read_bytes()))
+    except (ReconcileError, OSError) as error:
+        result = error
+    Path(file).write_bytes(pickle.dumps(result))
+
+
+def _try(home: Throwaway, request: Request) -> Trial:
+    """There is no health check: a pi that does not start is a finding, and its files are the evidence."""
+    live = Live(request.target)
+    planned = prepare(replace(request, move_claims=partial(moved_in, home=home)), Ledger(), live)
+    plan, claims = planned.plan, planned.desired.claims
+    trial = Trial([], [], list(plan.skipped), list(plan.warnings), [*plan.errors, *plan.conflicts])
+    if trial.errors:
+        return trial
+    os.makedirs(live.root, exist_ok=True)
+    run = Run(State(live.root), Ledger(), planned.selection.name, None)
+    failures = execute(run, planned.schedule(), live, Effects(request.network is Network.OFFLINE)).failures
+    logins = dummies.log_in(planned.context, claims)
+    checks, faults = confirm(home.pi, home.agent_dir, claims)
+    return trial._replace(checks=checks, logins=logins, errors=failures + faults)
