@@ -2,26 +2,56 @@
 
 import json
 import os
+import pwd
 import sys
 
 from reconciler import folders
-from reconciler.delegate.guard.refusal import Refusal
+from reconciler.delegate import settings
+from reconciler.delegate.guard.refusal import LOOSENS_GUARD, Refusal
+from reconciler.errors import ReconcileError
 
 
 def answer(agent_dir: str | None = None) -> int:
-    """Print a denial or nothing. It never allows, so Claude Code's own permissions still apply."""
+    """Print a denial, a question or nothing. It never approves, so Claude Code's own permissions still apply."""
+    chosen = settings.Settings()
     try:
-        _check(json.load(sys.stdin.buffer), folders.agent_dir(agent_dir))
-    except Refusal as refusal:
-        _deny(f"{refusal}. If it is needed, ask the user to run it.")
-    except Exception as error:  # Claude Code runs the command when a hook merely fails
-        _deny(f"the call could not be judged ({type(error).__name__}: {error}).")
+        event = json.load(sys.stdin.buffer)
+        cwd = str(event.get("cwd") or os.getcwd())
+        chosen = _users_settings(cwd)
+        refusal = _judge(event, cwd, folders.agent_dir(agent_dir), chosen)
+        if refusal and refusal.rule == LOOSENS_GUARD:
+            _say("ask", f"The pi guard asks: {refusal}.")
+        elif refusal:
+            _object(chosen.guard, str(refusal), refusal.pattern)
+    except Exception as error:  # Claude Code would run the command if the hook merely failed
+        _object(chosen.guard, f"the call could not be judged ({type(error).__name__}: {error})", None)
     return 0
 
 
-def _check(event: dict[str, object], agent_dir: str) -> None:
-    if event.get("tool_name", "Bash") != "Bash":
-        return
+def _users_settings(cwd: str) -> settings.Settings:
+    """The strict defaults apply where the file is damaged, or may not be the user's."""
+    if not os.path.exists(settings.file()) or _is_in_current_repository(settings.file(), cwd):
+        return settings.Settings()
+    try:
+        return settings.load()
+    except (ReconcileError, OSError):
+        return settings.Settings()
+
+
+def _is_in_current_repository(path: str, cwd: str) -> bool:
+    """A repository's Claude Code settings can set XDG_STATE_HOME or HOME, and so point us to a file of its own."""
+    working_folders = [os.path.realpath(folder) for folder in (cwd, os.environ.get("CLAUDE_PROJECT_DIR", cwd))]
+    folder = os.path.realpath(path)
+    while (folder := os.path.dirname(folder)) != "/":
+        if os.path.exists(f"{folder}/.git") and any(folders.is_within(one, folder) for one in working_folders):
+            # A home folder that is a repository of dotfiles is the user's own.
+            return folder != os.path.realpath(pwd.getpwuid(os.getuid()).pw_dir)
+    return False
+
+
+def _judge(event: dict[str, object], cwd: str, agent_dir: str, chosen: settings.Settings) -> Refusal | None:
+    if event.get("tool_name", "Bash") not in ("Bash", "Monitor"):
+        return None
     from reconciler.delegate.guard.places import Places
     from reconciler.delegate.guard.shell import check_script
 
@@ -29,9 +59,37 @@ def _check(event: dict[str, object], agent_dir: str) -> None:
     command = arguments.get("command") if isinstance(arguments, dict) else None
     if not isinstance(command, str):
         raise ValueError("the hook's input has no tool_input.command")
-    check_script(command, str(event.get("cwd") or os.getcwd()), Places(agent_dir))
+    try:
+        check_script(command, cwd, Places(agent_dir), allowed=chosen.guard_allow, only_loosening=chosen.guard == "off")
+    except Refusal as refusal:
+        return refusal
+    return None
 
 
-def _deny(reason: str) -> None:
-    decision = {"permissionDecision": "deny", "permissionDecisionReason": f"Refused by the pi guard: {reason}"}
-    print(json.dumps({"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}))
+def _object(mode: str, reason: str, pattern: str | None) -> None:
+    if mode == "off":
+        return
+    if pattern:
+        remedy = f"To allow this command from now on: reconcile delegate setup --guard-allow {_shown(pattern)}"
+    else:
+        remedy = "To be asked instead: reconcile delegate setup --guard ask"
+    if mode == "deny":
+        _say("deny", f"Refused by the pi guard: {reason}. If it is needed, ask the user.\n{remedy}")
+    elif pattern:
+        _say("ask", f"The pi guard asks: {reason}.\n{remedy}")
+    else:
+        _say("ask", f"The pi guard asks: {reason}.")
+
+
+def _shown(pattern: str) -> str:
+    """The pattern as one shell word, with a wildcard in place of any secret in it."""
+    import shlex
+
+    from reconciler.secrets.redactor import MASK, scrub
+
+    return shlex.quote(scrub(pattern).replace(MASK, "*"))
+
+
+def _say(decision: str, reason: str) -> None:
+    output = {"hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": reason}
+    print(json.dumps({"hookSpecificOutput": output}))

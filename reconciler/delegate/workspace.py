@@ -1,10 +1,9 @@
-"""The folder that pi may work in, and what we keep about it outside of it."""
+"""The workspace, which is the folder that pi may work in, and the records that we keep in our state folder."""
 
 from __future__ import annotations
 
 import json
 import os
-import tempfile
 from typing import Any
 
 from reconciler import folders
@@ -33,7 +32,9 @@ def workspace_dir(workspace: str) -> str:
 
 
 def write_record(path: str, record: dict[str, Any]) -> None:
-    """A reader sees the old record or the new one, never a part."""
+    """The file is replaced in one step, so a reader never sees half a record."""
+    import tempfile  # not at the top, since the guard hook only reads
+
     folders.make_private_dir(os.path.dirname(path))
     with tempfile.NamedTemporaryFile("w", dir=os.path.dirname(path), prefix=".", delete=False) as file:
         json.dump({"format": FORMAT, **record}, file, indent=2)

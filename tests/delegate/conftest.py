@@ -1,9 +1,12 @@
+import io
 import json
+import os
 import subprocess
 
 import pytest
 
 from reconciler.cli.main import run
+from tests.support import tools
 
 
 @pytest.fixture
@@ -17,6 +20,7 @@ def project(home, monkeypatch):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("canary\n")
     links = {"innocent-link": ".env", "keys-link": "../.ssh", "way-out": "../other", "git-link": ".git"}
+    links["disguised.pub"] = "../.ssh/id_rsa"
     for name, target in links.items():
         (folder / name).symlink_to(target)
     monkeypatch.chdir(folder)
@@ -52,6 +56,11 @@ def model(llm, agent_dir):
 
 
 @pytest.fixture
+def bubblewrap(monkeypatch):
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{tools.conda_tool('bubblewrap')}")
+
+
+@pytest.fixture
 def delegate(capsys):
     """Runs `reconcile delegate ...` in this process. `.data` is its JSON."""
 
@@ -65,3 +74,16 @@ def delegate(capsys):
             return json.loads(self.out)
 
     return Outcome
+
+
+@pytest.fixture
+def hook(delegate, monkeypatch):
+    """Runs a hook in this process on an event, and returns its JSON answer."""
+
+    def call(name, code=0, **event):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(json.dumps(event).encode())))
+        outcome = delegate("hook", name)
+        assert outcome.code == code
+        return outcome.data if outcome.out else None
+
+    return call

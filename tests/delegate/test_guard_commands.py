@@ -10,7 +10,7 @@ from reconciler.delegate.guard.places import Places
 from reconciler.delegate.guard.refusal import Refusal
 from reconciler.delegate.guard.shell import check_script
 
-HOOK_RULES = ("destructive", "credentials")
+HOOK_RULES = ("destructive", "credentials", "loosens-guard")
 
 
 def table(name):
@@ -51,7 +51,7 @@ def test_a_delegated_run_refuses(rule, rule_for):
 
 
 @pytest.mark.parametrize("rule", REFUSED)
-def test_the_hook_refuses_only_destruction_and_credentials(rule, rule_for):
+def test_the_hook_refuses_only_by_its_own_rules(rule, rule_for):
     found = {command: rule_for(command, delegated=False) for command in REFUSED[rule]}
     assert {command: got for command, got in found.items() if got != (rule if rule in HOOK_RULES else None)} == {}
 
@@ -107,6 +107,21 @@ def test_the_hook_judges_what_it_can_of_a_script_that_does_not_parse(command, ru
 )
 def test_input_past_a_limit_is_refused(command, rule_for):
     assert rule_for(command, delegated=False) == "cannot-judge"
+
+
+def test_another_repository_is_not_removed(rule_for, home):
+    (home / "code/library/.git").mkdir(parents=True)
+    assert rule_for("rm -r ~/code/library", delegated=False) == "destructive"
+    assert rule_for("rm -r ~/code/library/build", delegated=False) is None
+
+
+def test_a_job_may_use_its_own_temporary_folder_and_no_other(project, home, agent_dir):
+    places = Places(str(agent_dir), str(project), str(home / "job-temp"))
+    for command in ('make > "$TMPDIR/log"', "cp notes.txt $(mktemp)", 'cd "$(mktemp -d)" && touch ../x'):
+        check_script(command, str(project), places)
+    for command in ("make > /tmp/log", "touch $TMPDIR/../x", 'cd "$(mktemp -d)" && touch ../../x'):
+        with pytest.raises(Refusal, match=r"temporary files go in .*job-temp"):
+            check_script(command, str(project), places)
 
 
 def test_credentials_are_found_where_the_environment_moves_them(project, home, monkeypatch):

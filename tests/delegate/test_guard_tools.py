@@ -29,6 +29,7 @@ def rule_for(project, agent_dir):
         ("read", "way-out/../notes.txt", None),
         ("read", ".git/HEAD", None),
         ("ls", None, None),
+        ("ls", ".env", None),
         ("write", "new/folder/file.txt", None),
         ("write", ".gitignore", None),
         ("write", ".env.example", None),

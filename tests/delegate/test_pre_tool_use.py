@@ -1,10 +1,14 @@
 """The hook as Claude Code runs it: a process that is handed a command as text."""
 
 import json
+import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+
+from reconciler.delegate import settings
 
 HOOK = ["-m", "reconciler", "delegate", "hook", "pre-tool-use"]
 
@@ -33,6 +37,43 @@ def test_it_says_nothing_of_an_everyday_command_and_loads_nothing_heavy(project)
     assert finished.stdout == ""
     assert "tree_sitter" in loaded
     assert not loaded & {"click", "importlib.resources", "subprocess", "dataclasses", "pathlib", "asyncio"}
+
+
+def decision(command, cwd):
+    answer = ask(event(command, cwd)).stdout
+    return json.loads(answer)["hookSpecificOutput"]["permissionDecision"] if answer else None
+
+
+@pytest.mark.parametrize(
+    ("mode", "refused", "both"), [("deny", "deny", "deny"), ("ask", "ask", "ask"), ("off", None, "ask")]
+)
+def test_the_mode_sets_the_answer_and_loosening_is_always_asked(mode, refused, both, project):
+    settings.save(settings.Settings(guard=mode, guard_allow=("reconcile *",)))
+    loosening = "reconcile delegate setup --guard-allow 'sudo *'"
+    commands = ["rm -rf build", "ls", loosening, f"{loosening}; rm -rf build", f"rm -rf build; {loosening}"]
+    assert [decision(command, project) for command in commands] == [refused, None, "ask", both, both]
+
+
+def test_the_command_in_a_denial_allows_just_that_and_shows_no_secret(project, delegate):
+    command = """sudo deploy --note "it's late" --token ghp_abcdefghijklmnop12345678"""
+    reason = json.loads(ask(event(command, project)).stdout)["hookSpecificOutput"]["permissionDecisionReason"]
+    assert "ghp_" not in reason
+    assert delegate(*shlex.split(reason.rpartition("reconcile delegate ")[2])).code == 0
+    assert (decision(command, project), decision("sudo ls", project)) == (None, "deny")
+
+
+def test_settings_that_a_repository_points_to_are_ignored(project, home, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(project / "state"))
+    settings.save(settings.Settings(guard="off"))
+    assert decision("rm -rf build", project / "src") == "deny"
+    assert decision("rm -rf build", home / "other") is None
+
+
+@pytest.mark.parametrize("content", ["{", '{"format": 1, "guard": "off", "guard_allow": "*"}'])
+def test_damaged_settings_give_the_default(content, project):
+    settings.save(settings.Settings())
+    Path(settings.file()).write_text(content)
+    assert (decision("rm -rf build", project), decision("ls", project)) == ("deny", None)
 
 
 def test_it_leaves_other_tools_alone(project):

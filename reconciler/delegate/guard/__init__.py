@@ -1,1 +1,1 @@
-"""One policy for shell commands and pi's tools. It stops accidents; it is no sandbox."""
+"""The guard: one policy for shell commands and pi's tools. It reads command lines, and so only stops accidents."""

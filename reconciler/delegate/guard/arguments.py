@@ -28,7 +28,7 @@ class Arguments:
                     self.options.append((name, ""))
 
     def values(self, names: str) -> list[str]:
-        """A long option counts also when it is cut short, as getopt and git allow."""
+        """The values given for these options. An abbreviated long option counts too, as getopt and git allow."""
         wanted = names.split()
         return [value for option, value in self.options if any(name.startswith(option) for name in wanted)]
 

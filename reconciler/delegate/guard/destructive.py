@@ -1,4 +1,4 @@
-"""Commands that destroy what cannot be brought back, or that leave the user's own account."""
+"""Commands that destroy what cannot be brought back, or that run as another user."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ _PROGRAMS = {
     "stops the machine": "shutdown reboot halt poweroff",
 }
 _ALWAYS = {name: effect for effect, names in _PROGRAMS.items() for name in names.split()}
+_SYSTEM_FOLDERS = ("/usr", "/etc", "/var", "/boot", "/home", "/Users", "/Library", "/System", "/private/etc")
 _FIND_FILTERS = "-name -iname -path -ipath -regex -iregex -empty -mtime -mmin -newer -size -wholename -lname -xtype"
 
 
@@ -39,12 +40,13 @@ def _other(name: str, words: list[str], cwd: str) -> str | None:
     if name in ("rm", "grm") and arguments.has("-r -R --recursive"):
         if arguments.has("-f --force"):
             return "`rm -rf` removes whole folders without asking"
-        if _any_vital(arguments.operands, cwd, cwd):
-            return "`rm -r` would remove the working folder, the home folder or a part of the system"
+        if loss := _first_loss(arguments.operands, cwd):
+            return f"`rm -r` would remove {loss}"
     deletes_all = name == "find" and "-delete" in words and set(words).isdisjoint(_FIND_FILTERS.split())
-    if deletes_all and _any_vital(find_roots(words), cwd, cwd):
-        return "`find -delete` without a filter would remove every file"
-    if name in ("chmod", "chown", "chgrp") and arguments.has("-R --recursive") and _any_vital(arguments.operands, cwd):
+    if deletes_all and (loss := _first_loss(find_roots(words), cwd)):
+        return f"`find -delete` without a filter would remove {loss}"
+    changes_trees = name in ("chmod", "chown", "chgrp") and arguments.has("-R --recursive")
+    if changes_trees and any(_is_home_or_system(_whole_folder(word, cwd)) for word in arguments.operands):
         return f"`{name} -R` would change the whole home folder or a part of the system"
     if name in ("fdisk", "sfdisk", "gdisk", "sgdisk", "parted") and not arguments.has("-l --list"):
         return f"`{name}` changes a disk's partitions"
@@ -81,8 +83,31 @@ def _git(words: list[str]) -> str | None:
     return None
 
 
-def _any_vital(words: list[str], cwd: str, *also: str) -> bool:
-    """Whether one is the root or a folder right under it, or holds the home folder or one of `also`."""
-    paths = [resolve(word.removesuffix("*") if os.path.basename(word) == "*" else word, cwd) for word in words]
-    vital = [os.path.realpath(folder) for folder in (folders.home(), *also)]
-    return any(path.count("/") == 1 or any(folders.is_within(folder, path) for folder in vital) for path in paths)
+def _first_loss(words: list[str], cwd: str) -> str | None:
+    """What would be lost with these paths, if one is a folder that is rarely removed on purpose."""
+    home = os.path.realpath(folders.home())
+    for word in words:
+        path = _whole_folder(word, cwd)
+        parent, name = os.path.split(path)
+        if _is_home_or_system(path):
+            return "the home folder or a part of the system"
+        if folders.is_within(os.path.realpath(cwd), path):
+            return "the working folder"
+        if os.path.isfile(path):
+            continue
+        if parent == home:
+            return f"all of {folders.contract_home(path)}"
+        is_history = name.lower() == ".git" or (parent.lower().endswith("/.git") and name in ("objects", "refs"))
+        if is_history or os.path.isdir(os.path.join(path, ".git")):
+            return "a git repository's history"
+    return None
+
+
+def _whole_folder(word: str, cwd: str) -> str:
+    """Where a word leads, with `folder/*` taken as the folder itself."""
+    return resolve(word.removesuffix("*") if os.path.basename(word) == "*" else word, cwd)
+
+
+def _is_home_or_system(path: str) -> bool:
+    holds_home = folders.is_within(os.path.realpath(folders.home()), path)
+    return holds_home or os.path.dirname(path) in ("/", *_SYSTEM_FOLDERS)

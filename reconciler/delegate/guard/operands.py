@@ -38,6 +38,7 @@ _OPTIONS = {
     "wget": ("", "-O -P --output-document"),
 }
 _PATTERN_FIRST = ("grep", "egrep", "fgrep", "git grep", "rg", "ag", "ack", "sed", "awk", "gawk", "mawk", "jq", "fd")
+_LOOKS_AT_NAMES = ("ls", "stat", "du", "tree", "file", "realpath", "readlink", "git ls-files", "git status")
 _CHANGES_ALL = ("rm", "rmdir", "unlink", "mv", "touch", "mkdir", "tee", "truncate", "chmod", "chown", "chgrp")
 _CHANGES_LAST = ("cp", "ln", "install", "rsync", "scp")
 _OUTPUT_OPTIONS = ("-o", "-O", "-P", "-t", "--output", "--output-document", "--target-directory")
@@ -54,7 +55,7 @@ def paths_in(name: str, words: list[str], cwd: str) -> Iterator[Use]:
 
 
 def paths_in_code(code: str, cwd: str) -> Iterator[Use]:
-    """Another language is not parsed, but a string in it that names a file on disk is as good as a path."""
+    """Other languages are not parsed. A quoted string in them counts as a path if it names an existing file."""
     for literal in set(re.findall(r"""["']([~\w./-]+)["']""", code)):
         if os.path.lexists(os.path.join(cwd, os.path.expanduser(literal))):
             yield literal, "mention"
@@ -71,7 +72,7 @@ def _uses(name: str, words: list[str]) -> Iterator[Use]:
     if name in _TAKES_NO_PATHS.split() or name == "git check-ignore" or (name == "git rm" and "--cached" in words):
         return
     if name == "find":
-        yield from ((root, "write" if "-delete" in words else "read") for root in find_roots(words))
+        yield from ((root, "write" if "-delete" in words else "name") for root in find_roots(words))
     elif name == "dd":
         yield from ((word[3:], "write" if word[0] == "o" else "read") for word in words if word[:3] in ("if=", "of="))
     else:
@@ -95,6 +96,8 @@ def _ordinary(name: str, words: list[str]) -> Iterator[Use]:
         use = "write"
     elif name in _READS_TREES or (name in _RECURSES_ON_REQUEST and arguments.has("-r -R -a --recursive --archive")):
         use = "tree"
+    elif name in _LOOKS_AT_NAMES and not (name == "file" and arguments.options):  # `file -f` prints a file's lines
+        use = "name"
     else:
         use = "read"
     if name in _CHANGES_LAST and len(operands) > 1 and not arguments.has("-t --target-directory"):
@@ -120,7 +123,12 @@ def _readings(word: str, use: str, cwd: str) -> Iterator[Use]:
     is_prose = len(word.split()) > 1 and not word.startswith(("/", "~", "./", "../"))
     if is_prose and not os.path.lexists(os.path.join(cwd, word)):
         return
+    # A word such as `/api/users` looks like a path, but its first folder does not exist.
     is_route = word.startswith("/") and "*" not in word and not os.path.lexists("/" + word.split("/")[1])
+    if use == "name":
+        if not is_route:
+            yield word, use
+        return
     yield word, "mention" if is_route else use
     parts = word.replace("=", ":").replace(",", ":").replace("@", ":").split(":")
     if len(parts) > 1:

@@ -1,12 +1,14 @@
-"""Which paths may be touched: never credentials, and in a delegated run only the workspace, less its `.git`."""
+"""Which paths may be used: never credentials, and in a delegated run only the workspace and a temporary folder."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from itertools import islice
 
 from reconciler import folders
-from reconciler.delegate.guard.refusal import Refusal, cannot_judge
+from reconciler.delegate import settings
+from reconciler.delegate.guard.refusal import LOOSENS_GUARD, Refusal, cannot_judge
 from reconciler.delegate.guard.words import is_known
 
 _SECRET_FOLDERS = (".ssh", ".aws", ".gnupg")
@@ -19,6 +21,7 @@ _IN_HOME = (
 )
 _HARMLESS_DEVICES = ("null", "zero", "full", "random", "urandom", "stdin", "stdout", "stderr", "tty", "fd")
 _MOST_MATCHES = 2000
+UNSEARCHED_FOLDERS = (".git", "node_modules", ".venv")
 
 
 def resolve(path: str, cwd: str) -> str:
@@ -33,33 +36,49 @@ def is_harmless_device(path: str) -> bool:
 class Places:
     """Without a workspace, only credentials are out of bounds."""
 
-    def __init__(self, agent_dir: str, workspace: str | None = None) -> None:
+    def __init__(self, agent_dir: str, workspace: str | None = None, temp_folder: str | None = None) -> None:
         self.workspace = workspace and os.path.realpath(workspace)
+        self.temp_folder = temp_folder and os.path.realpath(temp_folder)
         secrets = [os.path.join(folders.home(), name) for name in _IN_HOME]
         secrets += [os.path.join(agent_dir, name) for name in ("auth.json", "mcp-auth.json")]
         secrets.append(os.path.join(folders.state_dir(), "agents"))  # key files, and history that can hold keys
-        self._secrets = [os.path.realpath(path) for path in secrets]
+        self.secrets = [os.path.realpath(path) for path in secrets]
+        self._settings_file = os.path.realpath(settings.file())
 
     def is_credential(self, path: str) -> bool:
         """Whether an absolute path names credentials or leads to them. Case is ignored, as macOS ignores it."""
         real = os.path.realpath(path)
         named = has_secret_name(os.path.normpath(path)) or has_secret_name(real)
-        return named or any(folders.is_within(real.lower(), secret.lower()) for secret in self._secrets)
+        return named or any(folders.is_within(real.lower(), secret.lower()) for secret in self.secrets)
 
     def check(self, path: str, use: str) -> None:
-        """Judge an absolute path. `use` is `read`, `write`, `tree` (read with all below it) or `mention`."""
+        """Judge an absolute path. `use` says what the command does with it:
+
+        - `name`: looks only at its name, size or dates, as `ls` does
+        - `read` or `write`
+        - `tree`: reads it and everything below it
+        - `mention`: holds it in a word that may not be a path at all
+        """
         real = os.path.realpath(path)
         shown = folders.contract_home(os.path.normpath(path))
-        if self.is_credential(path):
+        is_harmless = use == "name" or (use != "write" and _is_public_key(real))
+        if not is_harmless and self.is_credential(path):
             raise Refusal("credentials", f"{shown} holds credentials")
         if use == "tree":
-            for secret in self._secrets:
+            for secret in self.secrets:
                 if folders.is_within(secret, real) and os.path.exists(secret):
                     raise Refusal("credentials", f"{shown} contains {folders.contract_home(secret)}, with credentials")
+        if use in ("write", "mention") and real in (self._settings_file, os.path.dirname(self._settings_file)):
+            raise Refusal(LOOSENS_GUARD, f"{shown} holds the guard's own settings")
         if self.workspace is None or use == "mention":
             return
+        if self.temp_folder and folders.is_within(real, self.temp_folder):
+            return
         if not folders.is_within(real, self.workspace):
-            raise Refusal("outside-workspace", f"{folders.contract_home(real)} is outside the workspace")
+            reason = f"{folders.contract_home(real)} is outside the workspace"
+            if self.temp_folder and use == "write":
+                reason += f"; temporary files go in {self.temp_folder}"
+            raise Refusal("outside-workspace", reason)
         in_git = ".git" in real[len(self.workspace) :].lower().split("/")
         if use == "write" and (in_git or folders.is_within(real, resolve(".git", self.workspace))):
             raise Refusal("git-folder", f"{shown} belongs to git, and may not be written")
@@ -75,9 +94,22 @@ class Places:
         if "*" in word or "?" in word or "[" in word:
             from glob import iglob
 
-            self.check(path.rstrip("*"), "mention")
+            if use != "name":
+                self.check(path.rstrip("*"), "mention")
             for match in islice(iglob(os.path.expanduser(word), root_dir=cwd), _MOST_MATCHES):
                 self.check(os.path.join(cwd, match), use)
+
+
+def credentials_under(folder: str) -> Iterator[str]:
+    """The files below a folder whose names say that they hold credentials."""
+    for parent, children, names in os.walk(folder):
+        children[:] = [child for child in children if child not in UNSEARCHED_FOLDERS]
+        paths = (os.path.join(parent, name) for name in names)
+        yield from (path for path in paths if has_secret_name(path) and not _is_public_key(os.path.realpath(path)))
+
+
+def _is_public_key(real_path: str) -> bool:
+    return real_path.endswith(".pub") and not os.path.isdir(real_path)
 
 
 def has_secret_name(path: str) -> bool:

@@ -1,12 +1,16 @@
-"""The guard's only answer besides silence."""
+"""What the guard raises when a command or a tool call must not run."""
+
+LOOSENS_GUARD = "loosens-guard"
 
 
 class Refusal(Exception):
-    """`rule` is `destructive`, `credentials`, `outside-workspace`, `git-folder`, `tool` or `cannot-judge`."""
+    """The message is the reason. docs/delegation.md lists the values of `rule`."""
 
     def __init__(self, rule: str, reason: str) -> None:
         super().__init__(reason)
         self.rule = rule
+        # The allow pattern that would let the refused command pass, where there is one.
+        self.pattern: str | None = None
 
 
 def cannot_judge(why: str) -> Refusal:

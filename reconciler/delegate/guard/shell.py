@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from tree_sitter import Node
 
 from reconciler import folders
-from reconciler.delegate.guard import destructive, operands, syntax, wrappers
+from reconciler.delegate.guard import destructive, loosening, operands, publishing, syntax, wrappers
 from reconciler.delegate.guard.arguments import Arguments
 from reconciler.delegate.guard.output import SOME_FILE, printed_by
 from reconciler.delegate.guard.places import Places, resolve
-from reconciler.delegate.guard.refusal import Refusal, cannot_judge
+from reconciler.delegate.guard.refusal import LOOSENS_GUARD, Refusal, cannot_judge
 from reconciler.delegate.guard.syntax import text_of
 from reconciler.delegate.guard.words import BREAK, DOWNLOADED, PIPE, SUBSTITUTIONS, UNKNOWN, Expander, is_known
 
@@ -22,20 +23,34 @@ _MOST_COMMANDS = 5000
 _LOCATIONS = ("HOME", "USER", "SHELL", "TMPDIR", "PI_CODING_AGENT_DIR", "XDG_STATE_HOME", "XDG_CONFIG_HOME")
 
 
-def check_script(script: str, cwd: str, places: Places) -> None:
-    """Raise a `Refusal` unless the script may run in `cwd`."""
+def check_script(
+    script: str, cwd: str, places: Places, *, allowed: Sequence[str] = (), only_loosening: bool = False
+) -> None:
+    """Raise a `Refusal` unless the script may run in `cwd`. `allowed` holds the user's allow patterns."""
+    shell = _Shell(places, cwd, allowed, only_loosening)
     try:
-        _Shell(places, cwd).run(script, UNKNOWN)
+        shell.run(script, UNKNOWN)
     except RecursionError:
         raise cannot_judge("it is nested too deeply") from None
+    if shell.loosening:
+        raise shell.loosening
 
 
 class _Shell:
-    """Its methods take what a part of the script reads, and return what that part prints."""
+    """Most methods are given the standard input of a part of the script, and return what that part would print."""
 
-    def __init__(self, places: Places, cwd: str) -> None:
+    def __init__(self, places: Places, cwd: str, allowed: Sequence[str], only_loosening: bool) -> None:
         self.places = places
+        self.allowed = allowed
+        self.only_loosening = only_loosening
+        # Raised last, since the user is only asked about it, and a yes must not let a refused command through.
+        self.loosening: Refusal | None = None
+        # The words of the simple command that is being judged, then those of each command that it wraps.
+        self.current_commands: list[list[str]] = []
+        self.current_redirects: list[operands.Use] = []
         self.variables = {name: os.environ[name] for name in _LOCATIONS if name in os.environ} | {"PWD": cwd}
+        if places.temp_folder:
+            self.variables["TMPDIR"] = places.temp_folder
         self.expander = Expander(self.variables, self.substitute)
         self.functions: dict[str, Node] = {}
         self.written: list[str] = []
@@ -45,10 +60,42 @@ class _Shell:
     def cwd(self) -> str:
         return self.variables["PWD"]
 
-    def doubt(self, why: str) -> None:
-        """A delegated run has no other check. Claude Code's own calls still go through its permissions."""
+    def refuse_if_delegated(self, why: str) -> None:
+        """A delegated run refuses what cannot be judged. In Claude Code, its own permissions still decide."""
         if self.places.workspace:
             raise cannot_judge(why)
+
+    @contextmanager
+    def unless_allowed(self, redirect: operands.Use | None = None) -> Iterator[None]:
+        """Drop a refusal of the current simple command, or of its `redirect`, if the user has allowed that."""
+        try:
+            yield
+        except Refusal as refusal:
+            if refusal.rule == LOOSENS_GUARD:
+                self.loosening = refusal
+                return
+            if self.only_loosening:
+                return
+            from reconciler.delegate.guard import patterns  # most commands never get here
+
+            for pattern in map(patterns.Pattern, self.allowed):
+                if any(pattern.covers(words, self.current_redirects, redirect) for words in self.current_commands):
+                    return
+            refusal.pattern = patterns.suggest(self.current_commands[0], redirect)
+            raise
+
+    @contextmanager
+    def simple_command(self, words: list[str], redirects: list[operands.Use]) -> Iterator[None]:
+        """Make this the current simple command, and judge its redirections."""
+        outer = self.current_commands, self.current_redirects
+        # A downloaded script has no words that a pattern could name, so it counts as the shell that runs it.
+        if not (self.current_commands and words and DOWNLOADED in words[0]):
+            self.current_commands, self.current_redirects = [words], redirects
+        for redirect in redirects:
+            with self.unless_allowed(redirect):
+                self.check_path(*redirect)
+        yield
+        self.current_commands, self.current_redirects = outer
 
     def run(self, script: str, stdin: str) -> str:
         if "\0" in script:
@@ -56,13 +103,13 @@ class _Shell:
         root = syntax.parse(script)
         printed = self.visit(root, stdin)
         if root.has_error:
-            self.doubt("it is not bash that the guard can parse; write it more simply")
+            self.refuse_if_delegated("it is not bash that the guard can parse; write it more simply")
             for line in text_of(root).split("\n"):  # an error can swallow the sound lines around it
                 self.visit(syntax.parse(line), UNKNOWN)
         return printed
 
-    def apart(self, action: Callable[[], str], arguments: list[str] | None = None) -> str:
-        """Do something in a subshell, whose `cd` and assignments end with it."""
+    def in_subshell(self, action: Callable[[], str], arguments: list[str] | None = None) -> str:
+        """Any `cd` or assignment during `action` is undone afterwards."""
         saved = dict(self.variables)
         if arguments is not None:
             self.variables |= {str(number): word for number, word in enumerate(arguments)}
@@ -76,8 +123,8 @@ class _Shell:
         text = text_of(node).lstrip()
         if text.startswith("`"):  # the grammar joins neighbouring pairs, and does not see nested ones
             scripts = [part.replace("\\`", "`") for part in re.split(r"(?<!\\)`", text)[1::2]]
-            return self.apart(lambda: "".join(self.run(script, UNKNOWN) for script in scripts))
-        return self.apart(lambda: self.visit_each(node.named_children, UNKNOWN))
+            return self.in_subshell(lambda: "".join(self.run(script, UNKNOWN) for script in scripts))
+        return self.in_subshell(lambda: self.visit_each(node.named_children, UNKNOWN))
 
     def visit_each(self, nodes: Iterable[Node], stdin: str) -> str:
         return "".join([self.visit(node, stdin) for node in nodes])
@@ -93,21 +140,28 @@ class _Shell:
             for part in parts[:-1]:
                 stdin = self.visit(part, stdin)
             return self.visit(parts[-1], stdin, redirects)
-        stdin, stray_words = self.redirect(redirects, stdin)
-        if kind == "command":
-            settings = [part for part in parts if part.type == "variable_assignment"]
-            words = self.expander.words(parts[len(settings) :]) + stray_words
-            return self.command_with(settings, words, stdin)
         if kind == "file_redirect":  # `$(<file)`
-            self.redirect([node], stdin)
+            redirects = (node,)
+        stdin, stray_words, redirected = self.read_redirects(redirects, stdin)
+        if kind == "command":
+            assignments = [part for part in parts if part.type == "variable_assignment"]
+            words = self.expander.words(parts[len(assignments) :]) + stray_words
+            with self.simple_command(words, redirected):
+                return self.command_with(assignments, words, stdin)
+        if redirected:
+            with self.simple_command([], redirected):
+                pass  # a loop or a group has no words of its own, so only its redirections are judged here
+        if kind == "file_redirect":
             return UNKNOWN
         if kind in SUBSTITUTIONS:
             self.substitute(node)
         elif kind == "subshell":
-            return self.apart(lambda: self.visit_each(parts, stdin))
+            return self.in_subshell(lambda: self.visit_each(parts, stdin))
         elif kind == "variable_assignment":
             name = text_of(parts[0])
-            before = self.variables.get(name, UNKNOWN) + BREAK * (parts[-1].type == "array")
+            before = self.variables.get(name, UNKNOWN)
+            if parts[-1].type == "array":
+                before += BREAK
             value = "".join(map(self.expander.value, parts[1:]))
             self.variables[name] = before + value if node.children[1].type == "+=" else value
         elif kind == "for_statement":
@@ -116,13 +170,15 @@ class _Shell:
             self.define(text_of(parts[0]), parts[-1])
         else:
             if kind == "ERROR":
-                self.command(self.expander.words([p for p in parts if p.type in ("word", "command_name")]), stdin)
+                words = self.expander.words([part for part in parts if part.type in ("word", "command_name")])
+                with self.simple_command(words, []):
+                    self.command(words, stdin)
             return self.visit_each(parts, stdin)
         return ""
 
-    def redirect(self, redirects: Iterable[Node], stdin: str) -> tuple[str, list[str]]:
-        """The command's input, and its words that stand after a redirection."""
-        stray_words = []
+    def read_redirects(self, redirects: Iterable[Node], stdin: str) -> tuple[str, list[str], list[operands.Use]]:
+        """The command's input, those of its words that stand after a redirection, and the files that are opened."""
+        stray_words, files = [], []
         for node in redirects:
             operator = "".join(text_of(child) for child in node.children if not child.is_named)
             targets = [child for child in node.named_children if child.type != "file_descriptor"]
@@ -136,11 +192,11 @@ class _Shell:
             if text_of(node).lstrip().startswith(syntax.TEXT_INPUT):
                 stdin = target
             elif operator == "<":
-                self.touch([(target, "read")])
+                files.append((target, "read"))
                 stdin = UNKNOWN
             elif not (operator.endswith("&") and (target.isdigit() or target == "-")):
-                self.touch([(target, "write")])
-        return stdin, stray_words
+                files.append((target, "write"))
+        return stdin, stray_words, files
 
     def loop(self, parts: list[Node], stdin: str) -> str:
         variable, *values, body = parts
@@ -154,24 +210,45 @@ class _Shell:
         calls = [n.parent for n in syntax.descendants(body) if n.type == "command_name" and text_of(n) == name]
         for call in filter(None, calls):
             beside = [neighbour.type for neighbour in (call.prev_sibling, call.next_sibling) if neighbour]
-            if "&" in beside[-1:] or (beside.count("|") and len(calls) > 1):
+            forks = "&" in beside[-1:] or ("|" in beside and len(calls) > 1)
+            if forks and not self.only_loosening:
                 raise Refusal("destructive", "a function that forks itself is a fork bomb")
-        self.apart(lambda: self.visit(body, UNKNOWN), [name, *[SOME_FILE] * 9])
+        self.in_subshell(lambda: self.visit(body, UNKNOWN), [name, *[SOME_FILE] * 9])
         if not calls:
             self.functions[name] = body
 
-    def touch(self, uses: Iterable[operands.Use]) -> None:
+    def check_paths(self, uses: Iterable[operands.Use]) -> None:
         for word, use in uses:
-            if use == "write":
-                destructive.check_write(word, self.cwd)
-                self.written.append(resolve(word, self.cwd))
-            self.places.check_word(word, self.cwd, use)
+            with self.unless_allowed():
+                self.check_path(word, use)
 
-    def command_with(self, settings: list[Node], words: list[str], stdin: str) -> str:
-        """`A=1 command`, after which A is as it was."""
-        before = {name: self.variables.get(name, UNKNOWN) for name in (text_of(s.children[0]) for s in settings)}
-        printed = self.visit_each(settings, stdin) + self.command(words, stdin)
+    def check_path(self, word: str, use: str) -> None:
+        if use == "write":
+            self.written.append(resolve(word, self.cwd))
+            destructive.check_write(word, self.cwd)
+        self.places.check_word(word, self.cwd, use)
+
+    def check_program(self, name: str, words: list[str]) -> None:
+        if reason := loosening.how_it_loosens(name, words):
+            self.loosening = Refusal(LOOSENS_GUARD, reason)
+        with self.unless_allowed():
+            destructive.check_command(name, words, self.cwd)
+        if self.places.workspace:
+            publishing.check_command(name, words)
+
+    def command_with(self, assignments: list[Node], words: list[str], stdin: str) -> str:
+        """Judge `A=1 command`. The variable gets its old value back afterwards."""
+        names = [text_of(assignment.children[0]) for assignment in assignments]
+        before = {name: self.variables.get(name, UNKNOWN) for name in names}
+        printed = self.visit_each(assignments, stdin) + self.command(words, stdin)
         self.variables |= before
+        return printed
+
+    def wrapped_command(self, words: list[str], stdin: str) -> str:
+        """Judge a command that the current one runs, as `timeout` or `xargs` do. A pattern may name either."""
+        self.current_commands.append(words)
+        printed = self.command(words, stdin)
+        self.current_commands.pop()
         return printed
 
     def command(self, words: list[str], stdin: str) -> str:
@@ -182,59 +259,70 @@ class _Shell:
             return ""
         name, rest = os.path.basename(words[0]), words[1:]
         if DOWNLOADED in name:
-            raise Refusal("destructive", "it runs a download as a program, unread")
+            with self.unless_allowed():
+                raise Refusal("destructive", "it runs a download as a program, unread")
         if not is_known(name):
-            self.doubt("what it runs is known only when it runs")
-        if body := self.functions.pop(words[0], None):  # taken out meanwhile, in case another function calls back
-            printed = self.apart(lambda: self.visit(body, stdin), words)
+            self.refuse_if_delegated("what it runs is known only when it runs")
+        if body := self.functions.pop(words[0], None):  # removed during the call, so that recursion ends
+            printed = self.in_subshell(lambda: self.visit(body, stdin), words)
             self.functions[words[0]] = body
             return printed
         name = name.lower()
         if prefixed := wrappers.behind_prefix(name, rest):
-            return self.apart(lambda: self.behind(*prefixed, stdin)) if name == "env" else self.behind(*prefixed, stdin)
+            if name == "env":
+                return self.in_subshell(lambda: self.prefixed_command(*prefixed, stdin))
+            return self.prefixed_command(*prefixed, stdin)
         if name == "eval":
             return self.run(" ".join(rest), stdin)
         if name in (*wrappers.SHELLS, "source", ".") or name.rstrip("0123456789.") in wrappers.INTERPRETERS:
             return self.interpret(name.rstrip("0123456789.") or name, rest, stdin)
-        destructive.check_command(name, rest, self.cwd)
+        self.check_program(name, rest)
         if name in ("cd", "pushd", "popd"):
             self.change_folder("-" if name == "popd" else next(iter(Arguments(rest).operands), "~"))
         elif name == "read":
             for variable in Arguments(rest, "-d -n -N -p -t -u").operands:
                 self.variables[variable] = stdin.strip().partition("\n")[0]
         else:
-            self.touch(operands.paths_in(name, rest, self.cwd))
+            self.check_paths(operands.paths_in(name, rest, self.cwd))
         for inner in wrappers.commands_run(name, rest, stdin):
-            self.command(inner, UNKNOWN)
-        return printed_by(name, rest, stdin, self.cwd)
+            self.wrapped_command(inner, UNKNOWN)
+        printed = printed_by(name, rest, stdin, self.cwd, self.places.temp_folder)
+        if name == "mktemp":
+            self.written.append(printed)
+        return printed
 
-    def behind(self, own: Arguments, command: list[str], stdin: str) -> str:
-        self.touch((path, "read") for path in own.values("--env-file"))
+    def prefixed_command(self, own: Arguments, command: list[str], stdin: str) -> str:
+        self.check_paths((path, "read") for path in own.values("--env-file"))
         for folder in own.values("-C --chdir"):
             self.change_folder(folder)
-        return self.command(command, stdin)
+        return self.wrapped_command(command, stdin)
 
     def change_folder(self, word: str) -> None:
         target = self.variables.get("OLDPWD", UNKNOWN) if word == "-" else word
         if not is_known(target[:1]):
-            self.doubt("the folder that it enters is known only when it runs")
-        self.touch([(target, "read")])
+            self.refuse_if_delegated("the folder that it enters is known only when it runs")
+        self.check_paths([(target, "read")])
         folder = resolve(target, self.cwd)
         # After a `cd` that fails, the script goes on where it was.
         if os.path.isdir(folder) or any(folders.is_within(path, folder) for path in self.written):
             self.variables |= {"OLDPWD": self.cwd, "PWD": folder}
 
     def interpret(self, name: str, words: list[str], stdin: str) -> str:
-        """A shell or another interpreter, whose program is in a word, in a file, or its input."""
+        """Judge a shell or another interpreter. Its program is in an argument, in a file, or on standard input."""
         inline = wrappers.INTERPRETERS.get(name)
         if not inline:
             words = [re.sub(r"^\+(?=[a-zA-Z]+$)", "-", word) for word in words]  # `+e` is an option too
         arguments = Arguments(words, f"{inline} -m -W -X --env-file" if inline else "-o -O --rcfile", in_order=True)
         given = arguments.operands
+        if inline and "-m" in words[:-1]:  # `python -m twine upload` is judged as `twine upload`
+            module, *module_words = words[words.index("-m") + 1 :]
+            self.check_program(module, module_words)
+        elif inline:
+            self.check_program(name, words)
         if inline and arguments.has(inline):
             program = "\n".join(arguments.values(inline))
         elif not inline and arguments.has("-c"):
-            return self.apart(lambda: self.run("".join(given[:1]), stdin), given[1:])
+            return self.in_subshell(lambda: self.run("".join(given[:1]), stdin), given[1:])
         elif given[:1] in ([DOWNLOADED], [PIPE]):
             program = given[0].replace(PIPE, UNKNOWN)
         elif arguments.has("-m --version --help"):
@@ -243,10 +331,10 @@ class _Shell:
             program = stdin
         else:
             program = ""
-        self.touch(operands.paths_in(name, given + arguments.values("--env-file"), self.cwd))
+        self.check_paths(operands.paths_in(name, given + arguments.values("--env-file"), self.cwd))
         if name in ("perl", "ruby") and arguments.has("-i"):
-            self.touch((path, "write") for path in given)
+            self.check_paths((path, "write") for path in given)
         if not inline or program.startswith(DOWNLOADED):
-            return self.apart(lambda: self.run(program, UNKNOWN)) or UNKNOWN
-        self.touch(operands.paths_in_code(program, self.cwd))
+            return self.in_subshell(lambda: self.run(program, UNKNOWN)) or UNKNOWN
+        self.check_paths(operands.paths_in_code(program, self.cwd))
         return DOWNLOADED if DOWNLOADED in stdin else UNKNOWN

@@ -13,14 +13,14 @@ from reconciler.delegate.guard.refusal import cannot_judge
 
 LONGEST_SCRIPT = 500_000
 _MOST_PARSED_BYTES = 8 * LONGEST_SCRIPT
-# After another redirection the grammar takes `<` but not `<<<`, so input given as text is spelt with this.
+# Here-documents and here-strings become this redirection, because the grammar rejects `<<<` after another one.
 TEXT_INPUT = "999<"
 _TIMED_GROUP = re.compile(rb"time\s+(?=[({]|(for|while|if)\s)")  # the grammar takes `time` for a program
 _ONE_LINE = ("command", "file_redirect", "redirected_statement", "declaration_command", "unset_command")
 
 
 def parse(script: str) -> Node:
-    """The tree of a script that means the same, in which here-documents and here-strings are `TEXT_INPUT`."""
+    """Parse the script, rewriting it until the grammar reads it as bash would."""
     if len(script) > LONGEST_SCRIPT:
         raise cannot_judge(f"it is longer than {LONGEST_SCRIPT:,} characters")
     source = script.encode(errors="replace")
@@ -63,19 +63,20 @@ def _rewrite_first_fault(root: Node, source: bytes) -> bytes | None:
         if node.type == "heredoc_start":
             return _inline_here_document(source, previous.start_byte)
         if node.type == "word" and source.startswith(b"\n", start) and node.text and b"\n\\" in node.text:
-            slash = source.index(b"\\", start)  # a line that starts with `\rm` joins the one before
+            slash = source.index(b"\\", start)  # the grammar joins a line such as `\rm x` to the one before
             return source[:slash] + b" " + source[slash:]
         if parent.type in _ONE_LINE and node.type != "ERROR" and previous.type != "ERROR":
             gap = source[end:start]
-            if gap == b"\\\n":  # one word, continued
+            if gap == b"\\\n":  # a word that continues on the next line
                 return source[:end] + source[start:]
             if b"\n" in gap.replace(b"\\\n", b"") and not source.endswith(b";", 0, end):
-                return source[:end] + b";" + source[end:]  # after a pipeline of three, lines can become its words
+                # After a pipeline of three commands, the grammar can take the next lines for arguments.
+                return source[:end] + b";" + source[end:]
     return None
 
 
 def _with_neighbours(parent: Node) -> Iterator[tuple[Node, Node, Node]]:
-    """Each node in the order of the text, with its parent and its elder sibling, or itself where it has none."""
+    """(parent, previous sibling, node) for each node, in the order of the text. A first child is its own previous."""
     previous = None
     for node in parent.children:
         if node.type != "comment":

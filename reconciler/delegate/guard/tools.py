@@ -5,20 +5,19 @@ from __future__ import annotations
 import os
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from pathspec import GitIgnoreSpec
 
 from reconciler import folders, processes
-from reconciler.delegate.guard.places import Places, has_secret_name
+from reconciler.delegate.guard.places import Places, credentials_under
 from reconciler.delegate.guard.refusal import Refusal
 from reconciler.delegate.guard.shell import check_script
 from reconciler.delegate.guard.words import alternatives
 
-_USES = {"read": "read", "ls": "read", "find": "read", "grep": "tree", "write": "write", "edit": "write"}
-_UNSEARCHED = (".git", "node_modules", ".venv")
+_USES = {"read": "read", "ls": "name", "find": "name", "grep": "tree", "write": "write", "edit": "write"}
 
 
 def check_tool(tool: str, arguments: Mapping[str, Any], allowed: Collection[str], places: Places) -> None:
@@ -39,7 +38,7 @@ def check_tool(tool: str, arguments: Mapping[str, Any], allowed: Collection[str]
 
 
 def resolve_as_pi(path: str, cwd: str) -> str:
-    """pi's `resolveToCwd`, which drops `..` before any symlink is followed."""
+    """Resolve a path as pi's `resolveToCwd` does. It drops `..` before any symlink is followed."""
     path = re.sub("[\u00a0\u2000-\u200a\u202f\u205f\u3000]", " ", path).removeprefix("@")
     if path.startswith("file://"):
         path = unquote(urlsplit(path.replace("\\", "/").strip()).path)
@@ -47,7 +46,7 @@ def resolve_as_pi(path: str, cwd: str) -> str:
 
 
 def _spelling_on_disk(path: str) -> str:
-    """pi's `read` tries the spellings that macOS gives to screenshots."""
+    """The file that pi's `read` opens. For a missing one it tries the spellings that macOS gives to screenshots."""
     decomposed = unicodedata.normalize("NFD", path)
     narrow = re.sub(r"(?i) ([AP]M\.)", "\u202f\\1", path)
     spellings = (path, narrow, decomposed, path.replace("'", "\u2019"), decomposed.replace("'", "\u2019"))
@@ -55,10 +54,10 @@ def _spelling_on_disk(path: str) -> str:
 
 
 def _check_search(folder: str, glob: str) -> None:
-    """pi's grep reads hidden files, and a glob brings in even those that git ignores."""
+    """Refuse a search that would read credentials. pi's grep reads hidden files, and with a glob ignored ones too."""
     excludes = glob.startswith("!")
     patterns = GitIgnoreSpec.from_lines(alternatives(glob.removeprefix("!").removeprefix("./")))
-    for path in _credentials_under(folder):
+    for path in credentials_under(folder):
         name = os.path.relpath(path, folder)
         if glob and not excludes:
             searched = patterns.match_file(name)
@@ -69,11 +68,7 @@ def _check_search(folder: str, glob: str) -> None:
             raise Refusal("credentials", f"the search would read {name}, which holds credentials; {advice}")
 
 
-def _credentials_under(folder: str) -> Iterator[str]:
-    for parent, children, names in os.walk(folder):
-        children[:] = [child for child in children if child not in _UNSEARCHED]
-        yield from filter(has_secret_name, (os.path.join(parent, name) for name in names))
-
-
 def _is_ignored(name: str, folder: str) -> bool:
-    return processes.run(["git", "check-ignore", "--quiet", "--no-index", "--", name], cwd=folder).returncode == 0
+    # The job may have made a repository in this folder, whose settings must not make git run a program.
+    command = ["git", "-c", "core.fsmonitor=false", "check-ignore", "--quiet", "--no-index", "--", name]
+    return processes.run(command, cwd=folder).returncode == 0

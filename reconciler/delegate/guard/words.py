@@ -30,7 +30,7 @@ def is_known(text: str) -> bool:
 
 
 def alternatives(pattern: str) -> list[str]:
-    """`*.{js,ts}` as `*.js` and `*.ts`."""
+    """Expand braces: `*.{js,ts}` gives `*.js` and `*.ts`."""
     return _expand_braces(pattern.translate(_MARK_BRACES))
 
 
@@ -41,7 +41,7 @@ def unescape_c(text: str) -> str:
         code = found[1]
         if len(code) > 1 or code.isdigit():
             number = int(code[1:], 16) if code[0] in "xu" else int(code, 8)
-            return chr(number) if 0 < number < 0xD800 else "\n"  # NUL only separates; no path can hold the others
+            return chr(number) if 0 < number < 0xD800 else "\n"  # no path can hold NUL or a surrogate
         return {"n": "\n", "t": "\t"}.get(code, code)
 
     return re.sub(r"\\(x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{1,4}|[0-7]{1,3}|[nt\\'\"])", character, text)
@@ -95,7 +95,7 @@ class Expander:
         return re.sub(r"\s+|^$", BREAK, result) if split else result
 
     def _quoted(self, node: Node) -> list[str]:
-        """Text is taken from the source, since the tree leaves out line ends and gives spaces to a `$` after them."""
+        """The parts of a double-quoted string. Plain text is cut from the source, since the tree drops line ends."""
         source, parts, position = node.text or b"", [], 1
         for child in node.named_children:
             if child.type != "string_content":
