@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from reconciler import processes
+from reconciler.delegate.git import Git
 from reconciler.delegate.guard.places import Places
 from reconciler.errors import Notice, failure
 
-_LARGEST_NEW_FILE = 4_000_000
+AUTO_BASE = "auto"
+LARGEST_NEW_FILE = 4_000_000
 _MOST_NEW_TEXT = 16_000_000
-# Whatever the user's git configuration says, the output must be a plain patch.
-_PLAIN_DIFF = ("diff", "--no-color", "--no-ext-diff", "--no-textconv", "--submodule=short")
-_PLAIN_PREFIXES = ("--src-prefix=a/", "--dst-prefix=b/")
 
 
 @dataclass
@@ -29,7 +28,7 @@ class Changes:
         return not self.patches and not self.unread
 
     def within(self, room: int) -> tuple[str, list[str]]:
-        """As many whole files as fit in `room` characters, the start of one more, and the names of all not whole."""
+        """The diff cut to `room` characters, small files first, and the names of the files that did not fit."""
         shown, left_out = {}, []
         for name, patch in sorted(self.patches.items(), key=lambda item: len(item[1])):
             if len(patch) <= room:
@@ -54,29 +53,51 @@ def require_repository(workspace: str) -> None:
 def collect(workspace: str, base: str | None, places: Places) -> Changes:
     """Uncommitted work, or with `base` the commits since this branch left it."""
     require_repository(workspace)
+    git = Git(workspace)
     if base is None:
         changes = Changes("the working tree")
-        head = _git(workspace, "rev-parse", "--revs-only", "HEAD").strip()
-        span = [head or _git(workspace, "hash-object", "-t", "tree", "--stdin").strip()]
-        untracked = _names(workspace, "ls-files", "--others", "--exclude-standard")
-    else:
-        changes = Changes(f"this branch since {base}")
-        span, untracked = [_fork_point(workspace, base), "HEAD"], []
-        if _names(workspace, "status", "--porcelain"):
-            hint = "review them without --base"
-            changes.warnings.append(Notice("uncommitted", "uncommitted changes are not part of this review", hint=hint))
-    tracked = _names(workspace, *_PLAIN_DIFF, "--name-only", "--no-renames", *span)
-    withheld = [name for name in tracked + untracked if places.is_credential(os.path.join(workspace, name))]
+        start = git.head() or git.run("hash-object", "-t", "tree", "--stdin").strip()
+        add_diff(changes, git, [start], git.untracked(), places)
+        return changes
+    if base == AUTO_BASE and not git.has_commit(base):
+        base = git.default_branch()
+        if base is None:
+            raise failure("bad-base", "cannot tell which branch is the default", hint="name it: --base BRANCH")
+    changes = Changes(f"this branch since {base}")
+    span = [git.fork_point(base), "HEAD"]
+    if git.names("status", "--porcelain"):
+        hint = "review them without --base"
+        changes.warnings.append(Notice("uncommitted", "uncommitted changes are not part of this review", hint=hint))
+    add_diff(changes, git, span, [], places)
+    return changes
+
+
+def how_to_review_commits(workspace: str) -> str:
+    """Advice for a user whose working tree is clean."""
+    git = Git(workspace)
+    default = git.default_branch()
+    if default and git.head() and (count := int(git.run("rev-list", "--count", f"{default}..HEAD", "--"))):
+        commits = "1 commit" if count == 1 else f"{count} commits"
+        return f"This branch is {commits} ahead of {default}. To review that, add --base auto (or --base {default})."
+    return "For committed work, give --base REF."
+
+
+def add_diff(
+    changes: Changes, git: Git, span: list[str], untracked: list[str], places: Places, skip: Collection[str] = ()
+) -> None:
+    """Add `git diff SPAN` and the untracked files, without credentials and without the files in `skip`."""
+    names = [name for name in git.changed(*span) + untracked if name not in skip]
+    withheld = [name for name in names if places.is_credential(os.path.join(git.workspace, name))]
     if withheld:
         message = f"not shown to the model, as they hold credentials: {name_list(withheld)}"
         changes.warnings.append(Notice("credentials-withheld", message))
-    excluded = [f":(exclude,literal){name}" for name in withheld]
-    patch = _git(workspace, *_PLAIN_DIFF, *_PLAIN_PREFIXES, "--find-renames", *span, "--", ".", *excluded)
-    for section in re.split(r"(?m)^(?=diff --git )", patch)[1:]:
+    # Credentials are left out by git, not below, so that no rename or odd file name can bring their text in.
+    skipped_credentials = [name for name in skip if places.is_credential(os.path.join(git.workspace, name))]
+    for section in re.split(r"(?m)^(?=diff --git )", git.patch(span, withheld + skipped_credentials))[1:]:
         name = re.split(r' "?b/', section.partition("\n")[0])[-1].removesuffix('"')
-        _add(changes, name, os.fsencode(section))
-    _add_new_files(changes, workspace, [name for name in untracked if name not in withheld])
-    return changes
+        if name not in skip:
+            _add(changes, name, os.fsencode(section))
+    _add_new_files(changes, git.workspace, [name for name in untracked if name not in withheld])
 
 
 def _add(changes: Changes, name: str, patch: bytes) -> None:
@@ -91,7 +112,7 @@ def _add_new_files(changes: Changes, workspace: str, names: list[str]) -> None:
             body = b"A symbolic link to " + os.fsencode(os.readlink(path)) + b"\n"
         elif os.path.isdir(path):
             body = b"A nested repository\n"
-        elif os.path.getsize(path) > min(room, _LARGEST_NEW_FILE) or not os.access(path, os.R_OK):
+        elif os.path.getsize(path) > min(room, LARGEST_NEW_FILE) or not os.access(path, os.R_OK):
             changes.unread.append(name)
             continue
         else:
@@ -102,23 +123,3 @@ def _add_new_files(changes: Changes, workspace: str, names: list[str]) -> None:
             body = b"A binary file\n" if b"\0" in content else hunk
         room -= len(body)
         _add(changes, name, os.fsencode(f"diff --git a/{name} b/{name}\n--- /dev/null\n+++ b/{name}\n") + body)
-
-
-def _fork_point(workspace: str, base: str) -> str:
-    found = processes.run(["git", "merge-base", "--end-of-options", base, "HEAD"], cwd=workspace)
-    if found.returncode != 0:
-        why = processes.last_words(found) if found.stderr else "they share no history (is this a shallow clone?)"
-        raise failure("bad-base", f"cannot compare this branch with {base}: {why}", hint="name a branch, tag or commit")
-    return found.stdout.strip()
-
-
-def _names(workspace: str, command: str, *arguments: str) -> list[str]:
-    return _git(workspace, command, "-z", *arguments).split("\0")[:-1]
-
-
-def _git(workspace: str, *arguments: str) -> str:
-    options = ("--no-optional-locks", "-c", "core.quotePath=false", "-c", "diff.autoRefreshIndex=false")
-    finished = processes.run(["git", *options, *arguments], cwd=workspace)
-    if finished.returncode != 0:
-        raise failure("git", f"git {arguments[0]} failed: {processes.last_words(finished)}")
-    return finished.stdout

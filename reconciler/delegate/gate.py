@@ -1,48 +1,135 @@
-"""The review gate: when Claude Code is about to stop, pi reviews the uncommitted work."""
+"""The review gate: when Claude Code is about to stop, pi reviews what Claude changed in that turn."""
 
 from __future__ import annotations
 
 import os
+import shutil
+import time
+from dataclasses import asdict
 from typing import Any
 
 from reconciler import folders
-from reconciler.delegate import changes, report, workers
+from reconciler.delegate import changes, report, settings, workers
 from reconciler.delegate.guard.places import Places
 from reconciler.delegate.orders import MODEL_VARIABLE, Order
 from reconciler.delegate.review import NEEDS_ATTENTION
+from reconciler.delegate.snapshots import Snapshot, Snapshots
 from reconciler.delegate.workspace import read_record, workspace_dir, write_record
 
 TIME_LIMIT = 840  # Claude Code kills the hook after the 900 s that the plugin asks for
+_TURNS_KEPT_SECONDS = 7 * 24 * 3600
+
+_ABOUT_THE_TURN = "pi reviewed the changes of this turn. Mend what it found, or tell the user why it is wrong."
+_ABOUT_UNCOMMITTED_WORK = (
+    "pi reviewed all uncommitted changes, some of which may be the user's own. Mend what it found in changes that "
+    "you made. Tell the user about the rest, and leave those as they are."
+)
 
 
 def is_enabled(workspace: str) -> bool:
-    return bool((read_record(_file(workspace, "gate.json")) or {}).get("enabled"))
+    return bool(_state(workspace).get("enabled"))
 
 
 def switch(workspace: str, *, enabled: bool) -> None:
     if enabled:
         changes.require_repository(workspace)
-    write_record(_file(workspace, "gate.json"), {"enabled": enabled})
+    if enabled != is_enabled(workspace):
+        shutil.rmtree(_file(workspace, "turns"), ignore_errors=True)
+        write_record(_file(workspace, "gate.json"), {"enabled": enabled, "first_turn": enabled})
 
 
-def answer_stop(workspace: str, agent_dir: str) -> dict[str, Any] | None:
-    """The hook's output. Each state of the work is reviewed once, and only a finding blocks."""
+def begin_turn(workspace: str, agent_dir: str, session: str, prompt_id: str | None, prompt: str) -> None:
+    """Take the snapshot that the end of the turn is compared with."""
+    if not is_enabled(workspace):
+        return
+    folder = _turn_folder(workspace, session)
+    turn = _read_turn(folder)
+    if turn and prompt.startswith("<task-notification>"):
+        return  # a background agent has finished, and its work belongs to the turn that started it
+    # A message typed while Claude works has the id of the prompt that began the turn.
+    if not (turn and prompt_id and turn["prompt_id"] == prompt_id):
+        _remove_old_turns(workspace)
+        shutil.rmtree(folder, ignore_errors=True)
+        turn = {"prompt_id": prompt_id, "start": asdict(Snapshots(workspace, folder, Places(agent_dir)).take())}
+    _write_turn(folder, turn | {"is_pi_command": prompt.lstrip().startswith("/pi:")})
+
+
+def answer_stop(workspace: str, agent_dir: str, session: str = "", *, sent_back: bool = False) -> dict[str, Any] | None:
+    """The Stop hook's output. Only a finding blocks, and never twice in a row, so Claude can always stop."""
     if not is_enabled(workspace):
         return None
-    found = changes.collect(workspace, None, Places(agent_dir))
+    places, folder = Places(agent_dir), _turn_folder(workspace, session)
+    turn = _read_turn(folder)
+    found = _end_turn(turn, folder, Snapshots(workspace, folder, places)) if turn else None
+    if sent_back or (turn and turn["is_pi_command"]):
+        return None
+    is_first_turn = _state(workspace).get("first_turn")
+    if is_first_turn:
+        write_record(_file(workspace, "gate.json"), {"enabled": True})
+    if found and not found.is_empty:
+        return _review(workspace, agent_dir, found, _ABOUT_THE_TURN)
+    # The author of uncommitted work is unknown if it is older than the gate, or if the turn's start was not seen.
+    if (is_first_turn or not turn) and (found := _unreviewed_work(workspace, places)):
+        return _review(workspace, agent_dir, found, _ABOUT_UNCOMMITTED_WORK)
+    return None
+
+
+def _end_turn(turn: dict[str, Any], folder: str, snapshots: Snapshots) -> changes.Changes:
+    """What changed. The start moves up to now, so that nothing is reviewed twice if the turn goes on."""
+    now = snapshots.take()
+    _write_turn(folder, turn | {"start": asdict(now)})
+    return snapshots.changes_between(Snapshot(**turn["start"]), now)
+
+
+def _unreviewed_work(workspace: str, places: Places) -> changes.Changes | None:
+    found = changes.collect(workspace, None, places)
     seen = {"changes": folders.short_name(ascii((found.patches, found.unread)))}
     if found.is_empty or read_record(_file(workspace, "gate-seen.json")) == seen:
         return None
     write_record(_file(workspace, "gate-seen.json"), seen)
-    model = os.environ.get(MODEL_VARIABLE) or None
-    job = workers.run_here(Order("stop-review", workspace, agent_dir, changes=found, model=model, timeout=TIME_LIMIT))
+    return found
+
+
+def _review(workspace: str, agent_dir: str, found: changes.Changes, advice: str) -> dict[str, Any] | None:
+    order = Order(
+        "stop-review",
+        workspace,
+        agent_dir,
+        changes=found,
+        model=os.environ.get(MODEL_VARIABLE) or None,
+        sandbox=settings.load().sandbox,
+        timeout=TIME_LIMIT,
+    )
+    job = workers.run_here(order)
     if job.review and job.review["verdict"] == NEEDS_ATTENTION:
-        advice = "pi reviewed the uncommitted changes. Mend what it found, or tell the user why it is wrong."
         return {"decision": "block", "reason": f"{advice}\n\n{report.answer_text(job)}"}
     if remarks := [notice["message"] for notice in job.errors + job.warnings]:
         outcome = "approved" if job.review else "did not review"
         return {"systemMessage": f"pi {outcome} the changes: {'; '.join(remarks)} (/pi:result {job.id})"}
     return None
+
+
+def _remove_old_turns(workspace: str) -> None:
+    folders.make_private_dir(_file(workspace, "turns"))
+    for entry in list(os.scandir(_file(workspace, "turns"))):
+        if entry.stat().st_mtime < time.time() - _TURNS_KEPT_SECONDS:
+            shutil.rmtree(entry, ignore_errors=True)
+
+
+def _read_turn(folder: str) -> dict[str, Any] | None:
+    return read_record(os.path.join(folder, "turn.json"))
+
+
+def _write_turn(folder: str, turn: dict[str, Any]) -> None:
+    write_record(os.path.join(folder, "turn.json"), turn)
+
+
+def _turn_folder(workspace: str, session: str) -> str:
+    return os.path.join(_file(workspace, "turns"), folders.short_name(session))
+
+
+def _state(workspace: str) -> dict[str, Any]:
+    return read_record(_file(workspace, "gate.json")) or {}
 
 
 def _file(workspace: str, name: str) -> str:

@@ -1,7 +1,7 @@
 """The record of each delegated run.
 
-A job has a folder of its own and one writer, its worker, so jobs never contend. The worker holds a lock on a file in
-that folder; the system drops it when the worker dies, however it dies, and a reused process id cannot fake it.
+Each job has its own folder, and only its worker process writes the record. The worker holds a lock on the file `alive`
+in that folder. The system releases the lock when the worker dies, so a free lock means that no worker is left.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from reconciler import folders
+from reconciler.delegate import leftovers
 from reconciler.delegate.workspace import read_record, workspace_dir, write_record
 from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.report.notices import notice_json
@@ -42,6 +43,7 @@ class Job:
     pid: int | None = None
     activity: str = ""
     model: str | None = None
+    sandbox: bool = False
     session_id: str | None = None
     session_file: str | None = None
     text: str = ""
@@ -77,10 +79,10 @@ class Job:
         self.errors += map(notice_json, errors)
 
 
-def create(workspace: str, kind: str, title: str) -> tuple[Job, int]:
-    """A new job, and the descriptor that keeps it alive for as long as any process holds it open."""
+def create(workspace: str, kind: str, title: str, *, sandbox: bool = False) -> tuple[Job, int]:
+    """A new job, and the file descriptor that holds its lock. The job counts as running until that is closed."""
     _prune(workspace)
-    job = Job(secrets.token_hex(4), kind, workspace, title, now())
+    job = Job(secrets.token_hex(4), kind, workspace, title, now(), sandbox=sandbox)
     folders.make_private_dir(_jobs_dir(workspace))
     os.mkdir(job.folder, 0o700)
     alive = os.open(os.path.join(job.folder, "alive"), os.O_CREAT | os.O_RDWR, 0o600)
@@ -91,7 +93,7 @@ def create(workspace: str, kind: str, title: str) -> tuple[Job, int]:
 
 def load(workspace: str, job_id: str) -> Job | None:
     folder = os.path.join(_jobs_dir(workspace), job_id)
-    has_worker = _has_worker(folder)  # asked first, so that a worker that ends meanwhile is not taken for dead
+    has_worker = _has_worker(folder)  # before reading, or a job that just finished would look as if it had died
     path = os.path.join(folder, "job.json")
     record = read_record(path)
     if record is None:
@@ -166,3 +168,4 @@ def _prune(workspace: str) -> None:
         is_old = rank >= KEPT_JOBS or datetime.now(UTC) - datetime.fromisoformat(job.created_at) > KEPT_FOR
         if is_old and job.status != "running" and job is not resumable:
             shutil.rmtree(job.folder, ignore_errors=True)
+            leftovers.remove_temp_folder(job.id)

@@ -25,12 +25,20 @@ class Order:
     allow_bash: bool = False
     session_file: str | None = None
     model: str | None = None
+    thinking: str | None = None
+    sandbox: bool = False
     timeout: float = TIME_LIMIT
     idle_timeout: float = IDLE_LIMIT
 
     @property
     def tools(self) -> tuple[str, ...]:
-        return READ_TOOLS + ("write", "edit") * self.write + ("bash",) * self.allow_bash
+        tools: tuple[str, ...] = READ_TOOLS
+        if self.write:
+            tools += ("write", "edit")
+        is_sandboxed_review = self.sandbox and self.changes is not None
+        if self.allow_bash or is_sandboxed_review:
+            tools += ("bash",)
+        return tools
 
     @property
     def title(self) -> str:

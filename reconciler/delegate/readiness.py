@@ -24,7 +24,7 @@ class Readiness:
 
 
 def unattended(workspace: str, agent_dir: str, model: str | None, **more: Any) -> bridge.Options:
-    """pi without the user's or the project's own code, which could rewrite a tool call after the guard has seen it."""
+    """Options for a pi that loads no extensions of the user or the project: they could alter a judged tool call."""
     bare: dict[str, Any] = dict.fromkeys(("user_extensions", "skills", "templates", "trust"), False)
     return bridge.Options(cwd=workspace, agent_dir=agent_dir, model=model, **bare, **more)
 

@@ -12,7 +12,7 @@ NO_REVIEW: dict[str, Any] = {"verdict": None, "summary": None, "findings": [], "
 
 
 def job_json(job: Job) -> dict[str, Any]:
-    """A review's fields stand at the top. They are there, empty, even when it failed."""
+    """A review's fields are at the top level. A failed review has them too, with empty values."""
     data = asdict(job)
     review = data.pop("review")
     return data if job.kind == "rescue" else data | (review or NO_REVIEW)
@@ -22,8 +22,10 @@ def answer_text(job: Job) -> str:
     review = job.review
     if review is None:
         return job.text.strip()
-    is_partial = any(warning["code"] == "diff-too-large" for warning in job.warnings)
-    paragraphs = [f"Verdict: {review['verdict']}" + " (on a part of the diff)" * is_partial, review["summary"]]
+    verdict = f"Verdict: {review['verdict']}"
+    if any(warning["code"] == "diff-too-large" for warning in job.warnings):
+        verdict += " (on a part of the diff)"
+    paragraphs = [verdict, review["summary"]]
     for number, finding in enumerate(review["findings"], 1):
         place = ":".join(str(part) for part in (finding["file"], finding["line"]) if part)
         heading = " ".join(filter(None, [finding["severity"] and f"[{finding['severity']}]", place, finding["title"]]))
@@ -44,6 +46,8 @@ def status_text(job: Job) -> str:
     lines += [f"  refused: {refusal['tool']}: {refusal['reason']}" for refusal in job.refusals]
     if job.model:
         lines.append(f"  model: {job.model}")
+    if job.sandbox:
+        lines.append("  sandbox: on")
     if job.session_id:
         lines.append(f"  pi session: {job.session_id}")
     return "\n".join(lines)

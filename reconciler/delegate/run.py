@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from reconciler import bridge
+from reconciler import bridge, folders
 from reconciler.delegate import leftovers
 from reconciler.delegate.guard.places import Places
 from reconciler.delegate.guard.refusal import Refusal
@@ -17,14 +17,17 @@ from reconciler.delegate.jobs import Job
 from reconciler.delegate.orders import Order
 from reconciler.delegate.readiness import unattended, usable_model
 from reconciler.delegate.review import parse_review, review_prompt
+from reconciler.delegate.sandbox import launcher
 from reconciler.delegate.watchdog import Watchdog
 from reconciler.errors import Notice, failure
 from reconciler.secrets.redactor import mask_text
 
 _POLL_SECONDS = 0.1
+_TEMP_FOLDER_EXTENSION = os.path.join(os.path.dirname(__file__), "temp_folder.mjs")
 _TASK = """\
-You work unattended: nobody can answer a question. {permission}
-A guard refuses destructive commands, credentials and paths outside this folder. Do not look for a way round a refusal.
+You work unattended: nobody can answer a question. {permissions}
+A guard refuses destructive commands, publishing (such as git push), credentials and paths outside this folder.
+Do not look for a way round a refusal.
 End with what you found, what you changed, and what is left.
 
 The task:
@@ -38,7 +41,9 @@ class Run:
         self._job = job
         self._order = order
         self._on_activity = on_activity
-        self._places = Places(order.agent_dir, order.workspace)
+        self._temp_folder = leftovers.temp_folder(job.id)
+        self._places = Places(order.agent_dir, order.workspace, self._temp_folder)
+        self._launcher = launcher.Launcher(job.folder, self._places, order.agent_dir, write=order.write)
         self._watchdog = Watchdog()
         self._edits: dict[str, dict[str, Any]] = {}
 
@@ -61,19 +66,15 @@ class Run:
 
     async def _work(self) -> None:
         job, order = self._job, self._order
-        job.warn(*order.changes.warnings if order.changes else ())
+        if order.changes:
+            job.warn(*order.changes.warnings)
         self._report("starting pi")
-        options = unattended(
-            order.workspace,
-            order.agent_dir,
-            order.model,
-            session=order.session_file,
-            tools=order.tools,
-            approve=self._approve,
-            idle_timeout=order.idle_timeout,
-            env=leftovers.mark(job.id),
-        )
-        async with bridge.Session(options) as session:
+        os.mkdir(self._temp_folder, 0o700)
+        if order.sandbox:
+            self._launcher.require_working()
+        async with bridge.Session(self._options()) as session:
+            if order.sandbox and launcher.READY_COMMAND not in [entry["name"] for entry in await session.commands()]:
+                raise failure("sandbox-unavailable", "pi did not load the extension that sandboxes its commands")
             state = await session.state()
             model = await usable_model(session, state)
             job.warn(*(notice for notice in session.warnings if notice.code == "pi"))
@@ -92,18 +93,49 @@ class Run:
         if order.changes:
             job.review = parse_review(result.text)
 
+    def _options(self) -> bridge.Options:
+        order = self._order
+        extensions = [_TEMP_FOLDER_EXTENSION]
+        env = leftovers.mark(self._job.id) | {"RECONCILE_JOB_TEMP": self._temp_folder}
+        if order.sandbox:
+            extensions.append(launcher.EXTENSION)
+            env |= self._launcher.environment()
+        return unattended(
+            order.workspace,
+            order.agent_dir,
+            order.model,
+            thinking=order.thinking,
+            session=order.session_file,
+            tools=order.tools,
+            extensions=extensions,
+            approve=self._approve,
+            idle_timeout=order.idle_timeout,
+            env=env,
+        )
+
+    def _permissions(self) -> str:
+        order = self._order
+        sentences = ["You may change files here." if order.write else "You can read files here, and not change them."]
+        if order.write or "bash" in order.tools:
+            sentences.append(f"Put temporary files in {self._temp_folder}, which is $TMPDIR.")
+        if order.sandbox and "bash" in order.tools:
+            sentences.append("You may run commands. They run in a sandbox with no network, where .git is read-only.")
+        return " ".join(sentences)
+
     def _prompt(self, model: bridge.Model) -> str:
         order = self._order
         if order.changes is None:
-            permission = "You may change files here." if order.write else "You can read, and can change nothing."
-            return _TASK.format(permission=permission, task=order.text)
-        prompt, warnings = review_prompt(order.kind, order.text, order.changes, model.raw["contextWindow"])
+            return _TASK.format(permissions=self._permissions(), task=order.text)
+        context_window = model.raw["contextWindow"]
+        prompt, warnings = review_prompt(order.kind, order.text, order.changes, context_window, self._permissions())
         self._job.warn(*warnings)
         return prompt
 
     async def _approve(self, call: bridge.ToolCall) -> bool | str:
         try:
             await asyncio.to_thread(check_tool, call.name, call.input, self._order.tools, self._places)
+            if self._order.sandbox and call.name == "bash":
+                await asyncio.to_thread(self._launcher.write)
             return True
         except Refusal as refusal:
             rule, reason = refusal.rule, str(refusal)
@@ -133,10 +165,12 @@ class Run:
 
     def _note_edit(self, arguments: dict[str, Any], *, failed: bool) -> None:
         self._watchdog.saw_edit(arguments, failed=failed)
-        if not failed:
-            workspace = self._order.workspace
-            name = os.path.relpath(os.path.realpath(resolve_as_pi(str(arguments["path"]), workspace)), workspace)
-            self._job.changed_files = sorted({*self._job.changed_files, name})
+        if failed:
+            return
+        workspace = self._order.workspace
+        path = os.path.realpath(resolve_as_pi(str(arguments["path"]), workspace))
+        if not folders.is_within(path, self._temp_folder):
+            self._job.changed_files = sorted({*self._job.changed_files, os.path.relpath(path, workspace)})
 
     def _report(self, activity: str) -> None:
         self._job.activity = " ".join(mask_text(activity[:1000]).split())[:60]

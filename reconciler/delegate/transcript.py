@@ -19,7 +19,8 @@ Entry = dict[str, Any]
 
 _SUMMARY_LENGTH = 400
 _MAIN_ARGUMENTS = ("command", "file_path", "notebook_path", "pattern", "url", "query", "description")
-_NOT_SAID = r"(?s)<(system-reminder|command-message|local-command-(?:stdout|stderr|caveat))>.*?</\1>"
+_REJECTED_BY_USER = "The user doesn't want to"  # how a result starts when the user said no, perhaps with a reason
+_ADDED_BY_CLAUDE_CODE = r"(?s)<(system-reminder|command-message|local-command-(?:stdout|stderr|caveat))>.*?</\1>"
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Conversation:
 
 
 def find_transcript(workspace: str) -> str:
-    """That of the Claude Code session that runs us, else the newest of this folder or its repository."""
+    """The transcript of the Claude Code session that runs us, else the newest of this folder or its repository."""
     projects = os.path.join(folders.expand_home(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude"), "projects")
     if session := os.environ.get("CLAUDE_CODE_SESSION_ID"):
         patterns = [f"*/{glob.escape(session)}.jsonl"]
@@ -81,8 +82,18 @@ def _read_entries(path: str) -> tuple[list[Entry], int]:
                 unreadable += 1
                 continue
             if isinstance(entry, dict) and not entry.get("isSidechain"):
-                entries.append(entry)
+                entries.append(_with_queued_message(entry))
     return entries, unreadable
+
+
+def _with_queued_message(entry: Entry) -> Entry:
+    """What the user types while Claude works is stored as an attachment. Turn that into an ordinary message."""
+    attachment = entry.get("attachment")
+    if not isinstance(attachment, dict) or attachment.get("type") != "queued_command":
+        return entry
+    if attachment.get("commandMode", "prompt") != "prompt" or attachment.get("isMeta"):
+        return entry  # Claude Code queues its own notifications in the same way
+    return {**entry, "type": "user", "message": {"role": "user", "content": attachment.get("prompt")}}
 
 
 def _live_branch(entries: list[Entry]) -> list[Entry]:
@@ -118,7 +129,7 @@ def _content(holder: Entry) -> list[Entry]:
 def _as_text(block: Entry, results: dict[Any, Entry]) -> str:
     kind = block.get("type")
     if kind == "text":
-        text = re.sub(_NOT_SAID, "", str(block.get("text") or ""))
+        text = re.sub(_ADDED_BY_CLAUDE_CODE, "", str(block.get("text") or ""))
         return re.sub(r"</?command-(name|args)>", "", text).strip()
     if kind in ("image", "document"):
         return f"[{kind} left out]"
@@ -133,7 +144,9 @@ def _as_text(block: Entry, results: dict[Any, Entry]) -> str:
     if isinstance(main, str) and any(has_secret_name(word) for word in main.split()):
         return f"{call}\n[Result left out: it may hold credentials]"
     output = "\n".join(_as_text(part, {}) for part in _content(result))
-    return f"{call}\n[{'Error' if result.get('is_error') else 'Result'}: {_shorten(output)}]"
+    holds_users_words = block.get("name") == "AskUserQuestion" or output.startswith(_REJECTED_BY_USER)
+    shown = mask_text(output) if holds_users_words else _shorten(output)
+    return f"{call}\n[{'Error' if result.get('is_error') else 'Result'}: {shown}]"
 
 
 def _shorten(text: str) -> str:

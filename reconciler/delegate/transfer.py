@@ -47,5 +47,5 @@ def _entries(turns: list[Turn], settings: Json) -> Iterator[Json]:
         content = [{"type": "text", "text": well_formed(turn.text)}]
         message = {"role": turn.role, "content": content, "timestamp": int(time.time() * 1000)}
         yield {"type": "message", "message": message | (_ANSWER if turn.role == "assistant" else {})}
-    if settings.get("defaultProvider") and settings.get("defaultModel"):  # else pi warns that it lacks Claude's
+    if settings.get("defaultProvider") and settings.get("defaultModel"):  # or pi warns of an unknown model
         yield {"type": "model_change", "provider": settings["defaultProvider"], "modelId": settings["defaultModel"]}

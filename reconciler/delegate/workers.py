@@ -1,4 +1,4 @@
-"""The process that runs a job: this one, or one that outlives it."""
+"""Running a job in this process or in a background one, and cancelling it."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from collections.abc import Callable
 from reconciler.delegate import jobs, leftovers
 from reconciler.delegate.jobs import Job
 from reconciler.delegate.orders import Order
+from reconciler.delegate.sandbox import launcher
 from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.pi.locate import require_pi
 
@@ -51,6 +52,7 @@ def cancel(job: Job) -> Job:
     if job.status == "running" and job.pid:
         leftovers.send(job.pid, signal.SIGKILL)
     leftovers.end_marked(job.id)
+    leftovers.remove_temp_folder(job.id)
     job = jobs.wait_for(job, _SECONDS_TO_DIE)
     if job.status == "running":
         raise failure("still-running", f"job {job.id} was told to stop, but its worker is still running")
@@ -59,12 +61,15 @@ def cancel(job: Job) -> Job:
 
 def _create(order: Order) -> tuple[Job, int]:
     require_pi(order.agent_dir)
-    return jobs.create(order.workspace, order.kind, order.title)
+    if order.sandbox and (problem := launcher.why_unavailable()):
+        raise ReconcileError(problem)
+    return jobs.create(order.workspace, order.kind, order.title, sandbox=order.sandbox)
 
 
 def _work(job: Job, order: Order, on_activity: Callable[[Job], None] | None = None) -> None:
     stop_signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    heeded = [number for number in stop_signals if signal.getsignal(number) != signal.SIG_IGN]  # as under nohup
+    # A signal that is ignored, as SIGHUP is under nohup, stays ignored.
+    heeded = [number for number in stop_signals if signal.getsignal(number) != signal.SIG_IGN]
     handlers = {number: signal.signal(number, lambda *_: job.request_cancel()) for number in heeded}
     job.pid = os.getpid()
     job.save()
@@ -78,6 +83,7 @@ def _work(job: Job, order: Order, on_activity: Callable[[Job], None] | None = No
         job.end("failed", Notice("internal", f"{type(error).__name__}: {error}"))
         raise
     finally:
+        leftovers.remove_temp_folder(job.id)
         job.save()
         for number, handler in handlers.items():
             signal.signal(number, handler)

@@ -71,6 +71,25 @@ def test_a_base_that_is_no_commit_is_an_error(base, repo, changes):
     assert not (repo / "leak").exists()
 
 
+def test_a_clean_branch_says_how_to_review_it_and_auto_finds_the_default_branch(repo, home, git, changes, delegate):
+    assert "give --base REF" in delegate("review").out
+    git("checkout", "-q", "-b", "topic")
+    git("commit", "-q", "--allow-empty", "-m", "Work")
+    assert "1 commit ahead of main. To review that, add --base auto" in delegate("review").out
+    assert changes("auto").target == "this branch since main"
+
+    git("branch", "-m", "main", "stable")
+    with pytest.raises(ReconcileError, match="cannot tell which branch"):
+        changes("auto")
+    git("remote", "add", "origin", str(repo))
+    git("fetch", "-q", "origin")
+    git("remote", "set-head", "origin", "stable")
+    git("branch", "main")
+    assert changes("auto").target == "this branch since origin/stable"
+    git("branch", "auto")
+    assert changes("auto").target == "this branch since auto"
+
+
 def test_credentials_are_withheld_and_named(repo, git, changes):
     for name in (".env", ".env.local", ".env.example"):
         (repo / name).write_text(f"VALUE=in{name}\n")

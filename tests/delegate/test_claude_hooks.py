@@ -1,26 +1,9 @@
-"""The plugin's other hooks, given the JSON that Claude Code gives them."""
-
-import io
-import json
+"""What is typed after a /pi: command, on its way from Claude Code's hook to the command."""
 
 import pytest
 
-from reconciler.delegate import gate
-from reconciler.delegate.typed import as_arguments
-from tests.support.fake_llm import Reply
-
-OBJECTION = {"verdict": "needs-attention", "summary": "No.", "findings": [{"file": "app.py", "line": 1, "title": "T"}]}
-
-
-@pytest.fixture
-def hook(delegate, monkeypatch):
-    def call(name, code=0, **event):
-        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(json.dumps(event).encode())))
-        outcome = delegate("hook", name)
-        assert outcome.code == code
-        return outcome.data if outcome.out else None
-
-    return call
+from reconciler.delegate.typed import as_arguments, collect, leave
+from reconciler.errors import ReconcileError
 
 
 def test_typed_text_reaches_the_model_as_typed_and_only_once(new_pi, repo, model, hook, delegate):
@@ -50,6 +33,7 @@ def test_text_that_claude_code_itself_might_run_is_blocked(text, hook, delegate)
         (" --base=main  --model 'a b' why -v?", True, ["--base=main", "--model", "a b", "--", "why -v?"]),
         ('"quoted" start', True, ["--", '"quoted" start']),
         ("-- --write is broken", True, ["--", "--write is broken"]),
+        ("""--guard-allow 'a '"'"'b c'"'"''""", False, ["--guard-allow", "a 'b c'"]),
         ('ab12 --source="my file" $(x) it\'s', False, ["ab12", "--source=my file", "$(x)", "it's"]),
     ],
 )
@@ -57,32 +41,17 @@ def test_typed_text_becomes_arguments(text, prose, arguments):
     assert as_arguments(text, ["--base", "--model"], ends_in_prose=prose) == arguments
 
 
-def test_the_review_gate_blocks_once_and_never_traps(new_pi, repo, home, model, hook, monkeypatch):
-    monkeypatch.chdir(home)
-    event = {"cwd": str(repo), "stop_hook_active": False}
-    (repo / "app.py").write_text("first\n")
-    assert hook("stop", **event) is None
-    gate.switch(str(repo), enabled=True)
-    assert (hook("stop", cwd=str(repo), stop_hook_active=True), model.requests) == (None, [])
-
-    model.script(Reply(text=json.dumps(OBJECTION)))
-    answer = hook("stop", **event)
-    assert (answer["decision"], "app.py:1 T" in answer["reason"]) == ("block", True)
-    assert (hook("stop", **event), len(model.requests)) == (None, 1)
-
-    (repo / "app.py").write_text("second\n")
-    model.script(Reply(text="No idea."))
-    answer = hook("stop", **event)
-    assert (list(answer), "did not review" in answer["systemMessage"]) == (["systemMessage"], True)
-
-    (repo / "app.py").write_text("third\n")
-    model.script(Reply(text=json.dumps({**OBJECTION, "verdict": "approve"})))
-    assert hook("stop", **event) is None
-    assert [(len(request["messages"]), len(request["tools"])) for request in model.requests] == [(2, 4)] * 3
+def test_each_task_is_collected_by_its_own_ticket_or_else_in_order():
+    tickets = [leave("s1", "rescue", text) for text in ("first", "second", "--write third")]
+    assert collect(tickets[1], "rescue") == "second"
+    with pytest.raises(ReconcileError, match="is waiting"):
+        collect(tickets[1], "rescue")
+    assert [collect("s1", "rescue"), collect("s1", "rescue")] == ["first", "--write third"]
 
 
-def test_a_gate_that_cannot_review_says_so_and_lets_claude_stop(repo, hook, delegate):
-    gate.switch(str(repo), enabled=True)
-    assert hook("stop", cwd=str(repo)) is None
-    (repo / "app.py").write_text("changed\n")
-    assert hook("stop", cwd=str(repo)) == {"systemMessage": "pi did not review the changes: pi is not installed"}
+def test_the_text_of_an_interrupted_command_is_never_run():
+    leave("s1", "setup", "--guard off")
+    leave("s1", "setup", "")
+    assert collect("s1", "setup") == ""
+    with pytest.raises(ReconcileError, match="is waiting"):
+        collect("s1", "setup")

@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import threading
 
 import pytest
 
+from reconciler.delegate import settings
 from tests.support import tools
 from tests.support.fake_llm import Reply, ToolCall
 
@@ -112,6 +114,29 @@ def test_a_write_outside_the_workspace_is_refused_while_one_inside_lands(any_pi,
     rules = [refusal["rule"] for refusal in outcome.data["refusals"]]
     assert sorted(rules) == ["git-folder", *["outside-workspace"] * 7]
     assert (outcome.code, outcome.data["text"], outcome.data["changed_files"]) == (0, "Done.", ["src/in.txt"])
+
+
+def test_a_job_has_a_temporary_folder_and_can_read_the_output_that_pi_saves(any_pi, repo, model, delegate):
+    saved = []
+
+    def read_saved_output(request):
+        saved.append(re.search(r"Full output: (\S+\.log)", request["messages"][-1]["content"])[1])
+        note = ToolCall("write", {"path": f"{os.path.dirname(saved[0])}/note.txt", "content": "x"})
+        return Reply(tool_calls=[note, ToolCall("read", {"path": saved[0], "limit": 2})])
+
+    model.script(Reply(tool_calls=[ToolCall("bash", {"command": 'seq 9000 | tee "$TMPDIR/copy"'})]), read_saved_output)
+    data = delegate("rescue", "--write", "--allow-bash", "--thinking", "high", "--json", "count").data
+    assert (data["status"], data["refusals"], data["changed_files"]) == ("completed", [], [])
+    assert model.requests[-1]["messages"][-1]["content"].startswith("1\n2\n")
+    assert not os.path.exists(os.path.dirname(saved[0]))
+    assert model.requests[0]["reasoning_effort"] == "high"
+
+
+def test_the_users_guard_settings_do_not_loosen_a_job(new_pi, repo, model, delegate):
+    settings.save(settings.Settings(guard="off", guard_allow=("*", "echo * > .env")))
+    model.script(Reply(tool_calls=[ToolCall("bash", {"command": "echo A=1 > .env"})]))
+    data = delegate("rescue", "--write", "--allow-bash", "--json", "try").data
+    assert ([refusal["rule"] for refusal in data["refusals"]], (repo / ".env").exists()) == (["credentials"], False)
 
 
 def test_a_task_is_read_only_and_fresh_unless_told_otherwise(new_pi, repo, model, delegate):

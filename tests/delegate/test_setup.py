@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from reconciler.delegate import gate
+from reconciler.delegate import gate, settings
 from tests.support import tools
 
 
@@ -38,6 +38,38 @@ def test_a_missing_pi_is_installed_only_when_asked(node_on_path, home, delegate,
 
     assert (outcome.data["pi"], codes(outcome)) == (tools.NEW_PI, ["no-model"])
     assert (home / "npm-global/bin/pi").exists()
+
+
+def test_the_guard_is_set_without_pi_and_outside_the_repository(repo, git, delegate):
+    assert delegate("setup", "--guard", "ask", "--guard-allow", "sudo apt *", "--guard-allow", "git clean *").code == 0
+    data = delegate("setup", "--guard-allow", "sudo apt *", "--guard-remove", "git clean *", "--json").data
+    assert (data["guard"], data["guard_allow"], data["sandbox"]) == ("ask", ["sudo apt *"], False)
+    assert "  allows     sudo apt *" in delegate("setup").out
+    assert git("status", "--porcelain", "--ignored") == ""
+
+
+@pytest.mark.parametrize("option", ["--guard-allow=make && rm -rf build", "--guard-allow=", "--guard-remove=ls"])
+def test_a_bad_pattern_changes_nothing(option, delegate):
+    assert codes(delegate("setup", "--guard", "off", option, "--json")) == ["bad-pattern"]
+    assert settings.load() == settings.Settings()
+
+
+def test_a_script_in_a_job_cannot_loosen_the_guard(delegate, monkeypatch):
+    monkeypatch.setenv("RECONCILE_JOB", "5e1f00d1")
+    assert codes(delegate("setup", "--guard", "off", "--json")) == ["loosens-guard"]
+
+
+def test_the_sandbox_is_recommended_where_it_works(bubblewrap, delegate):
+    assert "bubblewrap is available, and `--sandbox on` is recommended" in delegate("setup").out
+    data = delegate("setup", "--sandbox", "on", "--json").data
+    assert (data["sandbox"], data["sandbox_available"]) == (True, True)
+
+
+def test_a_missing_sandbox_is_a_problem_only_while_it_is_on(home, delegate, monkeypatch):
+    monkeypatch.setenv("PATH", str(home))
+    assert "sandbox-unavailable" in codes(delegate("setup", "--sandbox", "on", "--json"))
+    outcome = delegate("setup", "--sandbox", "off")
+    assert (outcome.code, "bwrap is not installed" in outcome.out) == (0, True)
 
 
 def test_the_gate_needs_a_repository(delegate):

@@ -107,6 +107,25 @@ def test_history_starts_at_the_last_compaction_and_survives_lost_parents_and_cyc
     assert turns_of(write(home / "chat.jsonl", [{**after[0], "parentUuid": "a"}, after[1]])) == expected
 
 
+def test_what_the_user_says_during_a_turn_is_kept_whole(home):
+    def queued(uuid, parent, prompt, mode="prompt"):
+        attachment = {"type": "queued_command", "prompt": prompt, "commandMode": mode}
+        return {"type": "attachment", "uuid": uuid, "parentUuid": parent, "attachment": attachment}
+
+    rejection = "The user doesn't want to proceed with this tool use. " + "More words. " * 40 + "Use the queue."
+    entries = [
+        entry("1", None, "assistant", call("t1", "Bash", command="make"), "m1"),
+        entry("2", "1", "user", result("t1", rejection, is_error=True)),
+        queued("3", "2", "<task-notification>done</task-notification>", mode="task-notification"),
+        queued("4", "3", "Leave billing alone."),
+        queued("5", "4", [{"type": "image"}, {"type": "text", "text": "Like this."}]),
+    ]
+    assert turns_of(write(home / "chat.jsonl", entries)) == [
+        ("assistant", f"[Tool call: Bash make]\n[Error: {rejection}]"),
+        ("user", "Leave billing alone.\n\n[image left out]\n\nLike this."),
+    ]
+
+
 def test_the_default_source_is_this_sessions_else_this_folders_newest(repo, home, delegate, monkeypatch):
     folder = home / ".claude/projects" / re.sub(r"[^A-Za-z0-9]", "-", str(repo))
     assert delegate("transfer", "--json").data["errors"][0]["code"] == "no-transcript"

@@ -2,14 +2,35 @@
 
 from __future__ import annotations
 
+import errno
+import os
+from typing import Any
+
 import click
 
 from reconciler.cli.delegate import claude, manage, setup, start, transfer
 from reconciler.cli.options import agent_dir_option, json_option
+from reconciler.errors import failure
+
+
+class DelegateGroup(click.Group):
+    """Explains the errors that Claude Code's own sandbox causes."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except OSError as error:
+            # Its sandbox answers a write with EROFS on Linux, and with EPERM on macOS.
+            if error.errno not in (errno.EROFS, errno.EPERM) or "CLAUDECODE" not in os.environ:
+                raise
+            message = f"Claude Code's sandbox does not let this command write {error.filename}"
+            hint = 'add "reconcile delegate *" to sandbox.excludedCommands in Claude Code\'s settings'
+            raise failure("claude-sandbox", message, hint=hint) from error
 
 
 @click.group(
     "delegate",
+    cls=DelegateGroup,
     commands=[
         *(start.review, start.adversarial_review, start.rescue),
         *(manage.status, manage.result, manage.cancel),
@@ -21,6 +42,6 @@ from reconciler.cli.options import agent_dir_option, json_option
 def command(agent_dir: str, as_json: bool) -> None:
     """Hand a review or a task to pi, behind a guard.
 
-    The guard refuses destructive commands, credentials and paths outside the workspace. It stops accidents; it is no
-    sandbox.
+    The guard refuses destructive commands, credentials and paths outside the workspace. It stops accidents.
+    With --sandbox, the operating system also confines the commands that pi runs.
     """

@@ -27,7 +27,7 @@ def hook() -> None:
 @hook.command("pre-tool-use")
 @agent_dir_option
 def guard_bash(agent_dir: str) -> int:
-    """Deny a Bash call that the guard refuses."""
+    """Deny a Bash call that the guard refuses, or ask the user."""
     return pre_tool_use.answer(agent_dir)
 
 
@@ -36,7 +36,25 @@ def guard_bash(agent_dir: str) -> int:
 def keep_typed(agent_dir: str) -> None:
     """Keep what was typed after a /pi: command."""
     event = _read_event("session_id", "command_name")
-    typed_text.leave(event["session_id"], event["command_name"].removeprefix("pi:"), event.get("command_args") or "")
+    name = event["command_name"].removeprefix("pi:")
+    ticket = typed_text.leave(event["session_id"], name, event.get("command_args") or "")
+    if name in typed_text.RUN_BY_AN_AGENT:
+        note = f"The command for this /pi:{name}, with its ticket, is:\nreconcile delegate typed {name} {ticket}\n"
+        answer = {"hookEventName": "UserPromptExpansion", "additionalContext": note}
+        output.say_json({"hookSpecificOutput": answer}, one_line=True)
+
+
+@hook.command("user-prompt-submit")
+@agent_dir_option
+def begin_turn(agent_dir: str) -> None:
+    """Note the state of the files for the review gate, where it is on."""
+    try:
+        event = _read_event("session_id", "prompt")
+        workspace = find_workspace(event.get("cwd"))
+        gate.begin_turn(workspace, agent_dir, event["session_id"], event.get("prompt_id"), event["prompt"])
+    except Exception as error:  # our exit code for errors, 2, would discard the user's prompt
+        message = f"pi's review gate cannot tell what this turn changes: {notices_of(error)[0].message}"
+        output.say_json(mask_value({"systemMessage": message}), one_line=True)
 
 
 @hook.command()
@@ -45,9 +63,8 @@ def stop(agent_dir: str) -> None:
     """Run the review gate, where it is on."""
     try:
         event = _read_event()
-        answer = (
-            None if event.get("stop_hook_active") else gate.answer_stop(find_workspace(event.get("cwd")), agent_dir)
-        )
+        workspace, session = find_workspace(event.get("cwd")), str(event.get("session_id"))
+        answer = gate.answer_stop(workspace, agent_dir, session, sent_back=bool(event.get("stop_hook_active")))
     except Exception as error:  # our exit code for errors, 2, would keep Claude from stopping
         answer = {"systemMessage": f"pi did not review the changes: {notices_of(error)[0].message}"}
     if answer:
@@ -56,18 +73,18 @@ def stop(agent_dir: str) -> None:
 
 @click.command(hidden=True)
 @click.argument("name")
-@click.argument("session")
+@click.argument("ticket")
 @click.pass_context
-def typed(context: click.Context, name: str, session: str) -> Any:
-    """Run the /pi: command NAME with what was typed after it in the Claude Code session SESSION."""
-    text = typed_text.collect(session, name)
+def typed(context: click.Context, name: str, ticket: str) -> Any:
+    """Run the /pi: command NAME with what was typed after it. TICKET starts with Claude Code's session id."""
+    text = typed_text.collect(ticket, name)
     group = context.parent
     assert group and isinstance(group.command, click.Group)
     _, command, _ = group.command.resolve_command(group, [name])
     assert command
     valued = [flag for p in command.params if isinstance(p, click.Option) and not p.is_flag for flag in p.opts]
     arguments = typed_text.as_arguments(text, valued, ends_in_prose=any(p.nargs == -1 for p in command.params))
-    os.environ["CLAUDE_CODE_SESSION_ID"] = session  # `transfer` finds the transcript by it
+    os.environ["CLAUDE_CODE_SESSION_ID"] = ticket.partition(":")[0]  # `transfer` finds the transcript by it
     with command.make_context(name, arguments, group) as inner:
         return command.invoke(inner)
 

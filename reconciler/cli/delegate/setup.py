@@ -10,8 +10,10 @@ from reconciler.cli import output
 from reconciler.cli.delegate.show import show
 from reconciler.cli.delegate.start import model_option, refuse_both
 from reconciler.cli.options import agent_dir_option, json_option
-from reconciler.delegate import gate
+from reconciler.delegate import gate, leftovers, settings
+from reconciler.delegate.sandbox import launcher
 from reconciler.delegate.workspace import find_workspace
+from reconciler.errors import Notice, failure
 from reconciler.pi import facts
 from reconciler.report.notices import notice_json
 
@@ -20,29 +22,100 @@ from reconciler.report.notices import notice_json
 @click.option("--install", is_flag=True, help="If pi is missing, install it without asking.")
 @click.option("--enable-review-gate", "enable", is_flag=True, help="Review here whenever Claude Code stops.")
 @click.option("--disable-review-gate", "disable", is_flag=True, help="Stop doing that.")
+@click.option("--guard", type=click.Choice(settings.GUARD_MODES), help="What the guard answers in Claude Code.")
+@click.option("--guard-allow", "allow", multiple=True, metavar="PATTERN", help="Let matching commands pass there.")
+@click.option("--guard-remove", "remove", multiple=True, metavar="PATTERN", help="Take an allow pattern back.")
+@click.option("--sandbox", type=click.Choice(["on", "off"]), help="Run every job's commands in the sandbox.")
 @model_option
 @agent_dir_option
 @json_option
-def setup(install: bool, enable: bool, disable: bool, model: str | None, agent_dir: str, as_json: bool) -> int:
-    """Check Node, pi and the model; switch the gate."""
+def setup(
+    install: bool,
+    enable: bool,
+    disable: bool,
+    guard: str | None,
+    allow: tuple[str, ...],
+    remove: tuple[str, ...],
+    sandbox: str | None,
+    model: str | None,
+    agent_dir: str,
+    as_json: bool,
+) -> int:
+    """Check Node, pi, the model and the sandbox; change settings.
+
+    The review gate is set for this workspace. The guard and the sandbox are set for all of yours.
+    """
     from reconciler.delegate import readiness
 
     refuse_both(enable_review_gate=enable, disable_review_gate=disable)
     workspace = find_workspace()
+    before = settings.load()
+    chosen = _changed(before, guard, allow, remove, sandbox)
     if enable or disable:
         gate.switch(workspace, enabled=enable)
+    if chosen != before:
+        settings.save(chosen)
     state = readiness.check(workspace, agent_dir, model)
     question = f"pi is missing. Install pi {facts.NEWEST_KNOWN} with `npm install -g`?"
     if state.can_install and (install or (sys.stdin.isatty() and not as_json and click.confirm(question, err=True))):
         readiness.install_pi(output.progress)
         state = readiness.check(workspace, agent_dir, model)
+    sandbox_problem = launcher.why_unavailable()
+    if chosen.sandbox and sandbox_problem:
+        state.problems.append(sandbox_problem)
 
-    gate_is_on = gate.is_enabled(workspace)
+    # The guard works without pi, and a broken setup is just when people need to switch something off.
+    needs_no_job = disable or guard or allow or remove or sandbox == "off"
+    failed = bool(state.problems) and (enable or sandbox == "on" or not needs_no_job)
     found = {"node": state.node, "pi": state.pi, "model": state.model}
-    rows = {name: value or "-" for name, value in found.items()} | {"review gate": "on" if gate_is_on else "off"}
-    # Switching the gate off must succeed on a broken setup, since that is when people need to.
-    failed = bool(state.problems) and not disable
-    data: dict[str, object] = {"status": "failed" if failed else "completed", "ready": not state.problems, **found}
-    data |= {"review_gate": gate_is_on, "errors" if failed else "warnings": list(map(notice_json, state.problems))}
-    show(data, "\n".join(f"{name:<13}{value}" for name, value in rows.items()), as_json)
+    gate_is_on = gate.is_enabled(workspace)
+    data = {
+        "status": "failed" if failed else "completed",
+        "ready": not state.problems,
+        **found,
+        "review_gate": gate_is_on,
+        "guard": chosen.guard,
+        "guard_allow": list(chosen.guard_allow),
+        "sandbox": chosen.sandbox,
+        "sandbox_available": sandbox_problem is None,
+        "errors" if failed else "warnings": list(map(notice_json, state.problems)),
+    }
+    rows = [(name, value or "-") for name, value in found.items()]
+    rows += [("review gate", "on" if gate_is_on else "off"), ("guard", chosen.guard)]
+    rows += [("  allows", pattern) for pattern in chosen.guard_allow]
+    rows.append(("sandbox", _sandbox_text(chosen.sandbox, sandbox_problem)))
+    show(data, "\n".join(f"{name:<13}{value}" for name, value in rows), as_json)
     return 2 if failed else 0
+
+
+def _changed(
+    before: settings.Settings, guard: str | None, allow: tuple[str, ...], remove: tuple[str, ...], sandbox: str | None
+) -> settings.Settings:
+    from reconciler.delegate.guard.patterns import Pattern
+
+    # The guard refuses this too, but it cannot see into a script.
+    if leftovers.is_inside_job() and (allow or guard in ("ask", "off") or sandbox == "off"):
+        raise failure("loosens-guard", "a delegated run may not loosen the guard or the sandbox")
+    for pattern in allow:
+        try:
+            Pattern(pattern)
+        except ValueError as error:
+            hint = "give each command of a chain its own --guard-allow"
+            raise failure("bad-pattern", f"{pattern!r} is no allow pattern: {error}", hint=hint) from None
+    for pattern in remove:
+        if pattern not in before.guard_allow:
+            hint = "`reconcile delegate setup` lists them"
+            raise failure("bad-pattern", f"{pattern!r} is not one of your allow patterns", hint=hint)
+    return settings.Settings(
+        guard=guard or before.guard,
+        guard_allow=tuple(pattern for pattern in dict.fromkeys(before.guard_allow + allow) if pattern not in remove),
+        sandbox=before.sandbox if sandbox is None else sandbox == "on",
+    )
+
+
+def _sandbox_text(is_on: bool, problem: Notice | None) -> str:
+    if is_on:
+        return "on, but not available" if problem else f"on ({launcher.NAME})"
+    if problem:
+        return f"off; recommended, but not available\n{'':13}{problem.message}\n{'':13}{problem.hint}"
+    return f"off; {launcher.NAME} is available, and `--sandbox on` is recommended"

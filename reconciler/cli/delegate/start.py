@@ -11,24 +11,36 @@ import click
 from reconciler.cli import output
 from reconciler.cli.delegate.show import show, show_result
 from reconciler.cli.options import agent_dir_option, json_option
-from reconciler.delegate import changes, jobs, report, workers
+from reconciler.delegate import changes, jobs, report, settings, workers
 from reconciler.delegate.guard.places import Places
 from reconciler.delegate.orders import IDLE_LIMIT, MODEL_VARIABLE, TIME_LIMIT, Order
 from reconciler.delegate.workspace import find_workspace
 from reconciler.errors import failure
+from reconciler.pi import facts
 
 Callback = Callable[..., int]
 
 model_option = click.option(
     "--model", metavar="MODEL", envvar=MODEL_VARIABLE, help="[default: $PI_PLUGIN_MODEL, else pi's default]"
 )
-_base_option = click.option("--base", metavar="REF", help="Review the commits since this branch left REF.")
+thinking_option = click.option(
+    "--thinking", type=click.Choice(facts.THINKING_LEVELS), help="How hard the model thinks. [default: pi's]"
+)
+_base_option = click.option(
+    "--base", metavar="REF", help="Review the commits since this branch left REF; `auto` is the default branch."
+)
+
+
+def _flag_or_setting(_context: click.Context, _parameter: click.Parameter, given: bool) -> bool:
+    return given or settings.load().sandbox
 
 
 def _run_options(callback: Callback) -> Callback:
     seconds: dict[str, Any] = {"type": click.FloatRange(0.1), "metavar": "SECONDS"}
     options = (
         model_option,
+        thinking_option,
+        click.option("--sandbox", is_flag=True, callback=_flag_or_setting, help="Confine the commands that pi runs."),
         click.option("--background", is_flag=True, help="Print the job's id and return."),
         click.option("--wait", is_flag=True, help="Wait for the result, as by default."),
         click.option("--timeout", default=TIME_LIMIT, show_default=True, help="Limit for the whole run.", **seconds),
@@ -73,7 +85,7 @@ def adversarial_review(focus: tuple[str, ...], **options: Any) -> int:
 @click.command()
 @click.argument("task", nargs=-1)
 @click.option("--write", is_flag=True, help="Let pi write and edit files in the workspace.")
-@click.option("--allow-bash", is_flag=True, help="Let pi run commands too. Needs --write.")
+@click.option("--allow-bash", is_flag=True, help="Let pi run commands too. Needs --write or --sandbox.")
 @click.option("--resume", is_flag=True, help="Continue this repository's last task.")
 @click.option("--fresh", is_flag=True, help="Start a new session, as by default.")
 @_run_options
@@ -86,8 +98,8 @@ def rescue(
     """
     refuse_both(resume=resume, fresh=fresh)
     refuse_both(background=background, wait=wait)
-    if rest["allow_bash"] and not rest["write"]:
-        raise click.UsageError("--allow-bash needs --write, since a command can change files")
+    if rest["allow_bash"] and not (rest["write"] or rest["sandbox"]):
+        raise click.UsageError("--allow-bash needs --write or --sandbox, since a command can change files")
     text = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace") if task == ("-",) else " ".join(task)
     if not text.strip() and not resume:
         raise click.UsageError("say what pi should do")
@@ -112,7 +124,9 @@ def _review(kind: str, focus: str, base: str | None, background: bool, wait: boo
     found = changes.collect(workspace, base, Places(rest["agent_dir"]))
     if not found.is_empty:
         return _start(Order(kind, workspace, text=focus, changes=found, **rest), background, as_json)
-    text = f"Nothing to review in {found.target}." + ("" if base else " For committed work, give --base REF.")
+    text = f"Nothing to review in {found.target}."
+    if base is None:
+        text += f" {changes.how_to_review_commits(workspace)}"
     show({"status": "empty", "kind": kind, **report.NO_REVIEW, "summary": text}, text, as_json, found.warnings)
     return 0
 

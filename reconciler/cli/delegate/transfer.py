@@ -9,7 +9,7 @@ import click
 
 from reconciler import folders
 from reconciler.cli.delegate.show import show
-from reconciler.cli.delegate.start import model_option
+from reconciler.cli.delegate.start import model_option, thinking_option
 from reconciler.cli.options import agent_dir_option, json_option
 from reconciler.delegate.transcript import find_transcript, read_conversation
 from reconciler.delegate.transfer import write_session
@@ -19,16 +19,22 @@ from reconciler.delegate.workspace import find_workspace
 @click.command()
 @click.option("--source", metavar="FILE", help="The transcript. [default: this session's, else this folder's newest]")
 @model_option
+@thinking_option
 @agent_dir_option
 @json_option
-def transfer(source: str | None, model: str | None, agent_dir: str, as_json: bool) -> None:
+def transfer(source: str | None, model: str | None, thinking: str | None, agent_dir: str, as_json: bool) -> None:
     """Turn a Claude Code transcript into a pi session."""
     workspace = find_workspace()
     source = folders.expand_home(source) if source else find_transcript(workspace)
     conversation = read_conversation(source)
     session_id, path = write_session(conversation.turns, os.path.realpath(conversation.folder or workspace), agent_dir)
     count = len(conversation.turns)
-    command = shlex.join(["pi", "--session", path, *(["--model", model] if model else [])])
+    words = ["pi", "--session", path]
+    if model:
+        words += ["--model", model]
+    if thinking:
+        words += ["--thinking", thinking]
+    command = shlex.join(words)
     if agent_dir != folders.agent_dir():
         command = f"PI_CODING_AGENT_DIR={shlex.quote(agent_dir)} {command}"
     data = {"source": source, "session_id": session_id, "session_file": path, "messages": count}

@@ -1,0 +1,1 @@
+"""Running a job's commands in the operating system's sandbox: bubblewrap on Linux, Seatbelt on macOS."""

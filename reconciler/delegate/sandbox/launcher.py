@@ -1,0 +1,77 @@
+"""The script that pi runs in place of a shell. It starts the shell inside the sandbox."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from reconciler import folders, processes
+from reconciler.delegate.guard.places import Places
+from reconciler.delegate.sandbox import bubblewrap, seatbelt
+from reconciler.delegate.sandbox.limits import Limits, limits_for, secret_variables
+from reconciler.errors import Notice, ReconcileError
+from reconciler.pi.trust import read_leniently
+
+EXTENSION = os.path.join(os.path.dirname(__file__), "extension.mjs")
+READY_COMMAND = "reconciler-sandbox"  # extension.mjs registers it once pi's bash tool uses the launcher
+
+_SYSTEM = seatbelt if sys.platform == "darwin" else bubblewrap
+NAME: str = _SYSTEM.NAME
+
+
+class Launcher:
+    """`folder` takes its files, and must be in our state folder, which no sandboxed command can write."""
+
+    def __init__(self, folder: str, places: Places, agent_dir: str, *, write: bool) -> None:
+        self._folder, self._places, self._agent_dir, self._write = folder, places, agent_dir, write
+        self._program = shutil.which(_SYSTEM.PROGRAM) or _SYSTEM.PROGRAM
+        self._pi_settings = read_leniently(os.path.join(agent_dir, "settings.json"))
+        self.path = os.path.join(folder, "sandboxed-shell")
+
+    def environment(self) -> dict[str, str]:
+        """What extension.mjs needs, as options of pi's bash tool."""
+        options = {"shellPath": self.path, "commandPrefix": self._pi_settings.get("shellCommandPrefix")}
+        return {"RECONCILE_SANDBOX": json.dumps(options)}
+
+    def write(self) -> None:
+        """Call this before each command, since credentials and sockets come, go and move while a job runs."""
+        limits = limits_for(self._places, self._agent_dir, write=self._write)
+        unset = [word for name in secret_variables(self._agent_dir) for word in ("-u", name)]
+        shell = folders.expand_home(str(self._pi_settings.get("shellPath") or shutil.which("bash") or "/bin/sh"))
+        command = ["/usr/bin/env", *unset, self._program, *_arguments(limits, self._folder), shell]
+        Path(self.path).write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n'))
+        os.chmod(self.path, 0o700)
+
+    def require_working(self) -> None:
+        self.write()
+        if problem := _try([self.path, "-c", "true"]):
+            raise ReconcileError(problem)
+
+
+def why_unavailable() -> Notice | None:
+    """Start an empty sandbox, since an installed one can still be forbidden by the system."""
+    program = shutil.which(_SYSTEM.PROGRAM)
+    if program is None:
+        return _unavailable(f"{_SYSTEM.PROGRAM} is not installed")
+    with tempfile.TemporaryDirectory() as folder:
+        return _try([program, *_arguments(Limits("/", [], [], []), folder), "/bin/sh", "-c", "true"])
+
+
+def _arguments(limits: Limits, folder: str) -> list[str]:
+    empty_file = Path(folder, "empty")
+    empty_file.touch()
+    return list(_SYSTEM.arguments(limits, str(empty_file)))
+
+
+def _try(command: list[str]) -> Notice | None:
+    finished = processes.run(command, timeout=60)
+    return _unavailable(processes.last_words(finished)) if finished.returncode else None
+
+
+def _unavailable(cause: str) -> Notice:
+    return Notice("sandbox-unavailable", f"the sandbox ({NAME}) cannot start: {cause}", hint=_SYSTEM.HINT)
