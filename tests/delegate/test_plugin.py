@@ -10,7 +10,7 @@ import pytest
 
 import reconciler
 from reconciler.delegate import gate
-from tests.support import tools
+from tests.support import claude_code, tools
 
 PLUGIN = tools.ROOT / "plugin"
 COMMANDS = ["adversarial-review", "cancel", "rescue", "result", "review", "setup", "status", "transfer"]
@@ -18,7 +18,7 @@ COMMANDS = ["adversarial-review", "cancel", "rescue", "result", "review", "setup
 
 @pytest.fixture
 def claude(real_tools, home):
-    program = tools.npm_tool("@anthropic-ai/claude-code@2.1.358") / "claude"
+    program = tools.npm_tool(claude_code.PACKAGE) / "claude"
     env = {"HOME": str(home), "PATH": os.defpath, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
 
     def plugin(*arguments):
@@ -49,10 +49,19 @@ def test_a_command_runs_one_fixed_line_with_no_place_for_typed_text(name):
     assert "!`" not in text
 
 
-def test_the_stop_hook_outlasts_its_review_and_cannot_block_by_failing(home):
-    [entry] = json.loads((PLUGIN / "hooks/hooks.json").read_text())["hooks"]["Stop"]
+def hook_for(event):
+    [entry] = json.loads((PLUGIN / "hooks/hooks.json").read_text())["hooks"][event]
     [hook] = entry["hooks"]
-    assert hook["timeout"] > gate.TIME_LIMIT
+    return hook
+
+
+def test_the_stop_hook_outlasts_its_review():
+    assert hook_for("Stop")["timeout"] > gate.TIME_LIMIT
+
+
+@pytest.mark.parametrize("event", ["Stop", "UserPromptSubmit"])
+def test_the_gates_hooks_cannot_block_by_failing(event, home):
+    hook = hook_for(event)
     (home / "reconcile").write_text("#!/bin/sh\nexit 2\n")
     (home / "reconcile").chmod(0o755)
     assert subprocess.run(hook["command"], shell=True, env={"PATH": str(home)}).returncode == 1
