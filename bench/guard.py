@@ -11,6 +11,7 @@ from bench.timing import BARE_PYTHON, RECONCILE, Row, medians, process
 
 HOOK = [RECONCILE, "delegate", "hook", "pre-tool-use"]
 NOTES = "".join(f"Line {number} of the notes, which isn't a command.\n" for number in range(200))
+ALLOW_PATTERNS = [f"rm -rf build-{number}/*" for number in range(20)]
 # The work, the command, and whether it must be denied.
 CASES = [
     ("guard hook, an everyday command", "cd src && git status --short && pytest -q 2>&1 | tail -20", False),
@@ -21,6 +22,9 @@ CASES = [
 
 def run(scratch: Path) -> list[Row]:
     env = {"HOME": str(scratch), "PATH": os.environ["PATH"]}
+    settings = scratch / ".local/state/pi-reconciler/delegate/settings.json"
+    settings.parent.mkdir(parents=True)
+    settings.write_text(json.dumps({"format": 1, "guard_allow": ALLOW_PATTERNS}))
     trials = []
     for work, command, denied in CASES:
         event = json.dumps({"tool_name": "Bash", "tool_input": {"command": command}, "cwd": str(scratch)}).encode()

@@ -56,7 +56,7 @@ def model(llm, agent_dir):
 
 
 @pytest.fixture
-def bubblewrap(monkeypatch):
+def bubblewrap(real_tools, monkeypatch):
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{tools.conda_tool('bubblewrap')}")
 
 
