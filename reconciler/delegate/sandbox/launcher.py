@@ -48,9 +48,13 @@ class Launcher:
         os.chmod(self.path, 0o700)
 
     def require_working(self) -> None:
-        self.write()
-        if problem := _try([self.path, "-c", "true"]):
+        # bubblewrap fails if a socket file that it should hide has just gone, so one failure proves nothing.
+        if self._start_once() and (problem := self._start_once()):
             raise ReconcileError(problem)
+
+    def _start_once(self) -> Notice | None:
+        self.write()
+        return _try([self.path, "-c", "true"])
 
 
 def why_unavailable() -> Notice | None:
