@@ -15,12 +15,11 @@ from reconciler import folders
 from reconciler.cli import output
 from reconciler.cli.options import agent_dir_option, json_option
 from reconciler.errors import failure
-from reconciler.pi.sessions import Summary, find_session, list_sessions, mentions
+from reconciler.pi.sessions import Summary, find_session, list_sessions, mentions, short_ids
 from reconciler.pi.sessions_format import conversation, well_formed
 from reconciler.pi.sessions_text import fenced, passages
 from reconciler.secrets.redactor import mask_text, mask_value, scrub
 
-_SHORT_ID = 8  # taken from the end, because pi's ids begin with the time
 _FOLDER_WIDTH = 22
 
 session_dir_option = click.option(
@@ -33,7 +32,7 @@ session_dir_option = click.option(
 
 class _ListsByDefault(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Options may stand on either side of the subcommand, so all are left to it."""
+        """Moves the subcommand to the front, so that options may stand on either side of it."""
         if args[:1] and args[0] in ctx.help_option_names:
             return super().parse_args(ctx, args)
         valued = {flag for option in list_.params if not getattr(option, "is_flag", True) for flag in option.opts}
@@ -76,7 +75,7 @@ def list_(
     if as_json:
         output.say_json({"format": 1, "sessions": [_summary_json(summary) for summary in found]})
     elif found:
-        click.echo("\n".join(_table(found)))
+        click.echo("\n".join(_table(found, short_ids(known))))
     else:
         output.say("No sessions found.", err=True)
 
@@ -127,14 +126,14 @@ def export(session: str, target: str | None, session_dir: str | None, agent_dir:
         output.say_json({"format": 1, "file": target})
 
 
-def _table(found: list[Summary]) -> list[str]:
+def _table(found: list[Summary], ids: dict[str, str]) -> list[str]:
     """Laid out by hand, as a table library takes seconds over thousands of rows."""
     on_terminal = sys.stdout.isatty()
     places = {cwd: scrub(folders.contract_home(cwd)) for cwd in {summary.cwd for summary in found}}
     if on_terminal:
         places |= {cwd: "…" + text[1 - _FOLDER_WIDTH :] for cwd, text in places.items() if len(text) > _FOLDER_WIDTH}
     rows = [("ID", "UPDATED", "FOLDER", "TITLE")]
-    rows += [(scrub(_short_id(s.id)), _local(s.updated), places[s.cwd], scrub(s.title)) for s in found]
+    rows += [(scrub(ids[s.id]), _local(s.updated), places[s.cwd], scrub(s.title)) for s in found]
     id_width, folder_width = (max(len(row[column]) for row in rows) for column in (0, 2))
     lines = [f"{id_:{id_width}}  {time:16}  {cwd:{folder_width}}  {title}".rstrip() for id_, time, cwd, title in rows]
     if not on_terminal:
@@ -143,10 +142,6 @@ def _table(found: list[Summary]) -> list[str]:
 
     width = os.get_terminal_size().columns or 80
     return [line if cell_len(line) <= width else set_cell_size(line, width - 1) + "…" for line in lines]
-
-
-def _short_id(session_id: str) -> str:
-    return session_id[-_SHORT_ID:] if len(session_id) > 2 * _SHORT_ID else session_id
 
 
 def _local(time: datetime) -> str:

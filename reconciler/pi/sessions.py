@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import pairwise
 from typing import NamedTuple
 
 from reconciler import folders
@@ -14,6 +15,7 @@ from reconciler.pi.sessions_format import Json, conversation, parse_line, text_o
 from reconciler.pi.trust import read_leniently
 
 _TITLE_LENGTH = 100
+_SHORT_ID = 13  # pi's ids begin with the time, and this much of one is the millisecond
 
 
 class Summary(NamedTuple):
@@ -51,9 +53,11 @@ def find_session(reference: str, agent_dir: str, session_dir: str | None = None)
             return summary
         raise failure("no-session", f"{reference} {'is not a pi session' if os.path.exists(path) else 'is missing'}")
     known = list_sessions(agent_dir, session_dir=session_dir)
-    matches = [summary for summary in known if summary.id == reference] or [
-        summary for summary in known if reference in summary.id
-    ]
+    matches = (
+        [summary for summary in known if summary.id == reference]
+        or [summary for summary in known if summary.id.startswith(reference)]
+        or [summary for summary in known if reference in summary.id]
+    )
     if not matches or not reference:
         raise failure("no-session", f"no session has the id {reference!r}", hint="`reconcile sessions` lists them")
     if len(matches) > 1:
@@ -61,6 +65,17 @@ def find_session(reference: str, agent_dir: str, session_dir: str | None = None)
         hint = "give more of the id, or the file"
         raise failure("ambiguous-session", f"{len(matches)} sessions match {reference!r}:{paths}", hint=hint)
     return matches[0]
+
+
+def short_ids(sessions: list[Summary]) -> dict[str, str]:
+    """For each id, a beginning that no other id has. `pi --session` takes the beginning of an id, but no other part."""
+    ids = sorted({summary.id for summary in sessions})
+    lengths = dict.fromkeys(ids, _SHORT_ID)
+    for neighbours in pairwise(ids):
+        needed = len(os.path.commonprefix(neighbours)) + 1  # noqa: RUF071 - these are not paths
+        for session_id in neighbours:
+            lengths[session_id] = max(lengths[session_id], needed)
+    return {session_id: session_id[:length] for session_id, length in lengths.items()}
 
 
 def mentions(summary: Summary, words: str) -> bool:
@@ -89,8 +104,8 @@ def summarise(path: str) -> Summary | None:
         well_formed(header["id"]),
         path,
         str(header.get("cwd") or ""),
-        _one_line(str(next(named, {}).get("name") or "")),
-        _one_line(next(filter(None, asked), "")),
+        as_title(str(next(named, {}).get("name") or "")),
+        as_title(next(filter(None, asked), "")),
         created,
         _time(next(spoken, {})) or created,
         header.get("parentSession"),
@@ -144,8 +159,8 @@ def _time(record: Json) -> datetime | None:
         return None
 
 
-def _one_line(text: str) -> str:
-    """Cut between words, because half a secret would no longer be recognised and masked."""
+def as_title(text: str) -> str:
+    """One short line. It is cut between words, because half a secret would no longer be recognised and masked."""
     line = " ".join(text.split(maxsplit=_TITLE_LENGTH)[:_TITLE_LENGTH])
     if len(line) > _TITLE_LENGTH:
         line = (line[:_TITLE_LENGTH].rpartition(" ")[0] or line[:_TITLE_LENGTH]) + "…"

@@ -54,10 +54,10 @@ def tool_title(name: str, arguments: Json) -> str:
     return f"{name} {subject}".strip()
 
 
-def fenced(text: str) -> str:
+def fenced(text: str, language: str = "") -> str:
     """A Markdown block that nothing in the text can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{text.rstrip()}\n{fence}"
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
 def _output(message: Json, full: bool) -> str:

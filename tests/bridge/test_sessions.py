@@ -1,10 +1,13 @@
 import json
+import os
+import subprocess
+from pathlib import Path
 
 import pytest
 
 from reconciler.cli.main import run
 from reconciler.pi import trust
-from reconciler.pi.sessions import list_sessions, summarise
+from reconciler.pi.sessions import list_sessions, session_folder, summarise
 from reconciler.pi.sessions_format import conversation, text_of
 
 
@@ -96,6 +99,23 @@ def test_listing_filters_and_searches(write, sessions, home):
     assert ids("--cwd", ".") == ids("-s", "STRASSE parser") == ids("list", "--search", "parser") == ["old"]
     assert ids("--search", "show") == []
     assert sessions().split("\n")[2].split()[3:] == ["~", "Fix", "the", "Straße"]
+
+
+def test_pi_opens_a_session_by_the_id_that_is_listed(any_pi, write, sessions, home, agent_dir):
+    ids = [f"019b76da-{rest}" for rest in ("a800-7000-8000-0a", "a800-7000-8000-0b", "a9ff-7000-8000-3f9a12c4")]
+    for day, session_id in enumerate(reversed(ids), 1):
+        write(session_id, said("user", "hi", "a", day=day), folder=Path(session_folder(str(agent_dir), str(home))))
+    listed = [line.split()[0] for line in sessions().splitlines()[1:]]
+    assert listed == [ids[0], ids[1], "019b76da-a9ff"]
+    assert sessions("-n", "1").splitlines()[1].split()[0] == ids[0]
+    assert ids[2] in sessions("show", listed[2])
+    assert ids[2] in sessions("show", "3f9a12c4")
+    command = [os.environ["RECONCILE_PI"], "--mode", "rpc", "--session", listed[2], "--session-dir"]
+    command.append(session_folder(str(agent_dir), str(home)))
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as pi:
+        print('{"type": "get_state"}', file=pi.stdin, flush=True)
+        answer = next(record for record in map(json.loads, pi.stdout) if record["type"] == "response")
+    assert answer["data"]["sessionId"] == ids[2]
 
 
 def test_session_dir_is_found_as_pi_finds_it(write, agent_dir, home, monkeypatch):
