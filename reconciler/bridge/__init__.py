@@ -14,10 +14,12 @@ from reconciler.bridge.events import (
     ToolUpdate,
 )
 from reconciler.bridge.options import Options
+from reconciler.bridge.prompts import Image
+from reconciler.bridge.results import Result, Usage
 from reconciler.bridge.session import Session
+from reconciler.bridge.state import Model, State
 from reconciler.bridge.sync import SyncSession
 from reconciler.bridge.turn import Turn
-from reconciler.bridge.values import Image, Model, Result, State, Usage
 
 __all__ = [
     "BridgeError",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import inspect
 import itertools
 from collections.abc import Callable
 from typing import Any
@@ -27,7 +28,8 @@ class Connection:
         self.settled.set()
         self.aborting = asyncio.Lock()
         self.listener: Callable[[Event], None] | None = None
-        self._on_stray_event = options.on_event
+        self._on_event = options.on_event
+        self._callbacks: set[asyncio.Future[object]] = set()  # asyncio keeps only weak references to tasks
         self._events = EventReader()
         self._ids = itertools.count(1)
         self._pending: dict[str, asyncio.Future[Json | None]] = {}
@@ -54,7 +56,7 @@ class Connection:
         return response.get("data") or {}
 
     def hold_back(self) -> None:
-        """Apply backpressure, unless somebody waits for an answer that lies behind the events."""
+        """Stop reading pi's events, unless a request is waiting: its response comes down the same pipe."""
         if all(answer.done() for answer in self._pending.values()):
             self.process.pause()
 
@@ -67,7 +69,7 @@ class Connection:
             return
         if kind == "agent_start":
             self.settled.clear()
-            if self.dialogs.ungated:  # an extension began this run
+            if self.dialogs.ungated:  # `request` refuses such prompts, so an extension began this run
                 self.process.kill()
                 self._fail(NotArmed())
         elif kind == "agent_settled":
@@ -75,11 +77,19 @@ class Connection:
         event = self._events.read(record)
         if self.listener:
             self.listener(event)
-        elif self._on_stray_event:  # called apart, so that a fault in it loses no other record
-            asyncio.get_running_loop().call_soon(self._on_stray_event, event)
+        elif self._on_event:
+            # Scheduled and not called here, so that an exception in it cannot lose the records that follow.
+            asyncio.get_running_loop().call_soon(self._call_back, self._on_event, event)
+
+    def _call_back(self, callback: Callable[[Event], object], event: Event) -> None:
+        returned = callback(event)
+        if inspect.isawaitable(returned):
+            task = asyncio.ensure_future(returned)
+            self._callbacks.add(task)
+            task.add_done_callback(self._callbacks.discard)
 
     def _answer(self, response: Json) -> None:
-        # Noted here and not by whoever asked, since `agent_settled` may be the very next line.
+        # Note a run's start at once. By the time the caller wakes up, `agent_settled` may have been read too.
         match response:
             case {"command": "prompt", "data": {"disposition": "started"}} | {"data": {"isStreaming": True}}:
                 self.settled.clear()

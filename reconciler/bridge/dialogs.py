@@ -1,13 +1,15 @@
-"""Answering what extensions ask, the bundled one's tool approvals among it."""
+"""Answers the questions that extensions ask, including our own extension's requests to approve a tool call."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
+import inspect
 import json
 import logging
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
+from typing import TypeVar, cast
 
 from reconciler.pi.sessions_format import Json
 
@@ -15,6 +17,7 @@ CHANNEL = "reconciler-approval"  # as in extension.mjs
 _ASKING = ("confirm", "select", "input", "editor")
 _CANCELLED: Json = {"cancelled": True}
 _log = logging.getLogger("reconciler.bridge")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,15 @@ class Dialog:
     raw: Json = field(repr=False)
 
 
-Approver = Callable[[ToolCall], Awaitable[bool | str]]
-DialogHandler = Callable[[Dialog], Awaitable[bool | str | None]]
+Approver = Callable[[ToolCall], Awaitable[bool | str] | bool | str]
+DialogHandler = Callable[[Dialog], Awaitable[bool | str | None] | bool | str | None]
+
+
+async def result_of(returned: Awaitable[T] | T) -> T:
+    """What a callback returned, whether it is async or not."""
+    if inspect.isawaitable(returned):
+        return cast(T, await returned)
+    return returned
 
 
 class Dialogs:
@@ -88,9 +98,12 @@ class Dialogs:
             self._refusing = False
 
     async def _judge(self, request: Json) -> Json:
+        verdict: bool | str = False
         try:
-            verdict = await self._approve(ToolCall(**json.loads(request["placeholder"]))) if self._approve else False
+            if self._approve:
+                verdict = await result_of(self._approve(ToolCall(**json.loads(request["placeholder"]))))
         except Exception as error:
+            _log.exception("the approve callback failed, so the tool call is refused")
             verdict = f"The tool call could not be judged, so it was refused: {error!r}"
         reason = verdict if verdict and isinstance(verdict, str) else "The tool call was refused."
         return {"value": json.dumps({"allow": verdict is True, "reason": reason})}
@@ -104,7 +117,7 @@ class Dialogs:
         limit = asyncio.timeout(request["timeout"] / 1000 if request.get("timeout") else None)
         try:
             async with limit:
-                answer = await self._handler(dialog)
+                answer: bool | str | None = await result_of(self._handler(dialog))
         except Exception:
             if not limit.expired():
                 _log.exception("the dialog callback failed, so the dialog is cancelled")

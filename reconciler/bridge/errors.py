@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from reconciler.errors import Notice, ReconcileError
 from reconciler.secrets.redactor import mask_text
 
@@ -51,3 +53,10 @@ class NotArmed(BridgeError):
 
     def __init__(self) -> None:
         super().__init__("the tool approval extension is not armed, so nothing may run")
+
+
+def needs_login(error: Exception) -> bool:
+    """Whether pi has no credentials for its model. pi's errors have no codes, so this goes by its wording."""
+    return isinstance(error, CommandError | ProviderError) and bool(
+        re.match("No API key found|No model selected|Authentication failed for", str(error))
+    )

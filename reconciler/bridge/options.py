@@ -48,12 +48,26 @@ class Options:
 
     approve: Approver | None = None  # True allows a tool call; a string refuses it with that reason
     on_dialog: DialogHandler | None = None  # without it, dialogs are cancelled
-    on_event: Callable[[Event], None] | None = None  # for events that belong to no turn
+    on_event: Callable[[Event], object] | None = None  # for events that belong to no turn
 
     idle_timeout: float | None = 360  # longer than pi's own limit on one request
     start_timeout: float | None = 120
+    late_run_wait: float = 1  # how long a command that began no run is given to begin one
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     extra_args: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        # A string is a sequence too, so without this "bash" would mean the tools b, a, s and h.
+        for name in ("tools", "exclude_tools", "extensions"):
+            value = getattr(self, name)
+            if isinstance(value, str | os.PathLike):
+                object.__setattr__(self, name, [value] if value else [])
+        if self.extra_args and isinstance(self.extra_args, str):
+            raise BridgeError("extra_args must be a list of arguments, not one string")
+        for name in ("approve", "on_dialog", "on_event"):
+            callback = getattr(self, name)
+            if callback is not None and not callable(callback):
+                raise BridgeError(f"{name} must be a function or None, not {callback!r}")
 
 
 class Launch(NamedTuple):
@@ -77,7 +91,9 @@ def plan_launch(options: Options) -> Launch:
     if not os.path.isdir(cwd):
         raise BridgeError(f"pi cannot work in {cwd}: there is no such folder")
 
-    warnings = list(filter(None, [trust.untrusted_notice(cwd, agent_dir, options.trust)]))
+    warnings = []
+    if untrusted := trust.untrusted_notice(cwd, agent_dir, options.trust):
+        warnings.append(untrusted)
     if options.mcp_servers and not facts.has(version := locate.version_of(pi) or facts.NEWEST_KNOWN, "mcp"):
         message = f"pi {version} has no MCP support, so these servers are not used: {', '.join(options.mcp_servers)}"
         warnings.append(Notice("no-mcp", message, hint=f"install pi {facts.SINCE['mcp']} or later"))

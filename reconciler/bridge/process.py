@@ -18,11 +18,12 @@ from reconciler.bridge.options import Launch
 from reconciler.pi.sessions_format import Json, parse_line
 
 _STDERR_KEPT = 16_384
-_GRACE = 3.0
-# Waking for each line of a fast stream costs more than parsing it, so small reads are left to gather.
+_GRACE = 3.0  # seconds that pi gets to obey each way of ending it
+# Waking for each line of a fast stream costs more than parsing it, so we pause briefly after small reads.
 _SMALL_READ = 32_768
 _GATHER = 0.002
-_PIPE_SIZE = 1 << 20  # pi stands still while its pipe is full, as a usual one is by the time we have parsed it
+# pi stalls while its pipe is full, and a pipe of the default size fills up while we parse the last read.
+_PIPE_SIZE = 1 << 20
 
 
 class PiProcess(asyncio.SubprocessProtocol):
@@ -32,7 +33,7 @@ class PiProcess(asyncio.SubprocessProtocol):
         self._on_record = on_record
         self._partial: list[bytes] = []
         self._stderr = b""
-        # pi detaches its tools, so only a mark that they inherit finds them once pi is dead.
+        # pi detaches its tools. Once pi is dead, they can be found only by this variable, which they inherit.
         self._mark = f"RECONCILE_BRIDGE_{os.urandom(8).hex().upper()}"
         self._loop = asyncio.get_running_loop()
         self.exited: asyncio.Future[PiExited] = self._loop.create_future()
@@ -75,24 +76,35 @@ class PiProcess(asyncio.SubprocessProtocol):
     def kill(self) -> None:
         self._signal(signal.SIGKILL)
 
+    async def ask_to_exit(self, timeout: float) -> bool:
+        """Close pi's input, which makes it shut its extensions down. True if it has exited within `timeout`."""
+        self.resume()
+        self._stdin.close()
+        await asyncio.wait([self.exited], timeout=timeout)
+        return self.exited.done()
+
     async def stop(self) -> None:
-        """The end of input and SIGTERM both let pi and its extensions clean up."""
+        """End pi within seconds: by closing its input, then by SIGTERM, then by SIGKILL."""
         self.resume()
         try:
             for step in (self._stdin.close, lambda: self._signal(signal.SIGTERM), self.kill):
                 step()
                 await asyncio.wait([self.exited], timeout=_GRACE)
         finally:
-            if not self.exited.done():
-                self.kill()
-                self._kill_descendants()
+            self.kill_all()
+
+    def kill_all(self) -> None:
+        """Kill pi and all that it started, without waiting."""
+        if not self.exited.done():
+            self.kill()
+            self._kill_descendants()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.SubprocessTransport, transport)
         self._stdin = cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))
         self._stdout = cast(asyncio.ReadTransport, self._transport.get_pipe_transport(1))
         if sys.platform == "linux":
-            with contextlib.suppress(OSError):  # a user may have only so much in pipes
+            with contextlib.suppress(OSError):  # the system limits the total size of a user's pipes
                 fcntl.fcntl(self._stdout.get_extra_info("pipe"), fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
@@ -141,7 +153,7 @@ class PiProcess(asyncio.SubprocessProtocol):
 
 
 def _parse(lines: list[bytes]) -> list[Json]:
-    """In one call, which halves the cost, unless something has printed a line that is not JSON."""
+    """Parses all lines in one call, which halves the cost. If one is not JSON, they are parsed one by one."""
     try:
         records = json.loads(b"[%b]" % b",".join(lines))
     except ValueError:

@@ -1,4 +1,4 @@
-"""Carrying a conversation on after its pi has died."""
+"""Carrying a conversation on in a new pi process."""
 
 from __future__ import annotations
 
@@ -8,15 +8,23 @@ from dataclasses import replace
 
 from reconciler.bridge.errors import NotArmed, PiExited
 from reconciler.bridge.session import Session
-from reconciler.bridge.values import State
+from reconciler.bridge.state import State
 from reconciler.errors import Notice
 
 
 async def restart_if_dead(session: Session, state: State) -> bool:
     """Start a dead session again as it was in `state`, with a warning that says so."""
     with contextlib.suppress(PiExited, NotArmed):
-        await session.state()  # asked, because its death may not have been noticed yet
+        await session.state()  # a request finds out about a death that has not been noticed yet
         return False
+    await restart(session, state)
+    history = "with the saved conversation" if session.options.session else "with no history, as none had been saved"
+    session.warnings = [Notice("restarted", f"pi had stopped, and was started again {history}")]
+    return True
+
+
+async def restart(session: Session, state: State) -> None:
+    """Give the session a new pi with the conversation, model and thinking level of `state`."""
     await session.close()
     is_saved = bool(state.session_file and os.path.exists(state.session_file))
     session.options = replace(
@@ -25,9 +33,6 @@ async def restart_if_dead(session: Session, state: State) -> bool:
         session_id=None if is_saved else state.session_id,
         fork=None,
         model=str(state.model) if state.model else None,
-        thinking=state.thinking,
+        thinking=state.thinking if state.model else None,
     )
     await session.start()
-    history = "with the saved conversation" if is_saved else "with no history, as none had been saved"
-    session.warnings = [Notice("restarted", f"pi had stopped, and was started again {history}")]
-    return True

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import os
 from collections.abc import Sequence
 from typing import Any, Self
@@ -10,11 +11,16 @@ from typing import Any, Self
 from reconciler.bridge.connection import Connection
 from reconciler.bridge.errors import BridgeError, NotArmed
 from reconciler.bridge.options import Options, StrPath, plan_launch, session_folder
+from reconciler.bridge.prompts import Image, prompt_fields
+from reconciler.bridge.state import Model, State, read_model, read_state
 from reconciler.bridge.turn import Turn, stop_run
-from reconciler.bridge.values import Image, Model, State, image_block, read_model, read_state
 from reconciler.errors import Notice
 from reconciler.pi.sessions_format import Json
 from reconciler.secrets.redactor import mask_text
+
+_SLOW_SHUTDOWN = 3.0  # seconds after which we say why closing takes so long
+_SHUTDOWN_LIMIT = 30.0
+_log = logging.getLogger("reconciler.bridge")
 
 
 class Session:
@@ -22,7 +28,7 @@ class Session:
 
     def __init__(self, options: Options | None = None) -> None:
         self.options = options or Options()
-        self.warnings: list[Notice] = []  # what pi leaves out or complains of at its start
+        self.warnings: list[Notice] = []  # what pi left out or warned of at its start, and a slow shutdown
         self._started: Connection | None = None
         self._turn: Turn | None = None
         self.cwd = ""  # where pi works, once it has started
@@ -52,12 +58,14 @@ class Session:
 
     async def close(self) -> None:
         """Abort any run, so that pi saves it, then end pi and all that it started."""
-        if self._started:
-            try:
-                if self.alive and self.busy:
-                    await self.abort()
-            finally:
-                await self._started.process.stop()
+        if self._started is None:
+            return
+        try:
+            if self.alive and self.busy:
+                await self.abort()
+            await self._shut_down()
+        finally:
+            self._started.process.kill_all()
 
     @property
     def pid(self) -> int:
@@ -75,21 +83,24 @@ class Session:
         """Begin a turn. `/name` runs an extension's command, a template or a skill."""
         if self._running_turn:
             raise BridgeError("a turn is already running", hint="await it, or use steer, follow_up or abort")
-        self._turn = Turn(self._connection, _message(text, images), self.options.idle_timeout)
+        prompt = prompt_fields(text, images)
+        self._turn = Turn(self._connection, prompt, self.options.idle_timeout, self.options.late_run_wait)
         return self._turn
 
     async def steer(self, text: str, images: Sequence[Image] = ()) -> None:
         """Queue a message for the model to see once its current tools have run."""
-        await self.request("steer", **_message(text, images))
+        await self.request("steer", **prompt_fields(text, images))
 
     async def follow_up(self, text: str, images: Sequence[Image] = ()) -> None:
         """Queue a message for when the model has finished. The running turn covers it."""
-        await self.request("follow_up", **_message(text, images))
+        await self.request("follow_up", **prompt_fields(text, images))
 
     async def abort(self) -> None:
         """Stop the run, its tools and its dialogs, and drop what is queued."""
-        turn = self._running_turn
-        await (turn.abort() if turn else stop_run(self._connection))
+        if turn := self._running_turn:
+            await turn.abort()
+        else:
+            await stop_run(self._connection)
 
     async def request(self, command: str, /, **fields: Any) -> Json:
         """Send any RPC command, and return its `data`."""
@@ -152,7 +163,9 @@ class Session:
 
     async def fork(self, before: str | None = None) -> State:
         """Move this pi to a copy of the session: all of it, or what precedes one of the `fork_points`."""
-        return await (self._move("fork", entryId=before) if before else self._move("clone"))
+        if before:
+            return await self._move("fork", entryId=before)
+        return await self._move("clone")
 
     @property
     def _connection(self) -> Connection:
@@ -173,6 +186,22 @@ class Session:
         if self._connection.dialogs.ungated:
             raise NotArmed
 
+    async def _shut_down(self) -> None:
+        """Extensions may save their work as pi exits, so a slow exit is waited for."""
+        process = self._connection.process
+        if await process.ask_to_exit(_SLOW_SHUTDOWN):
+            return
+        self._warn("slow-shutdown", f"pi or an extension is slow to shut down; waiting up to {_SHUTDOWN_LIMIT:g} s")
+        if await process.ask_to_exit(_SHUTDOWN_LIMIT - _SLOW_SHUTDOWN):
+            return
+        self._warn("shutdown-cut-short", "pi did not shut down and is being killed; an extension may lose its work")
+        await process.stop()
+
+    def _warn(self, code: str, message: str) -> None:
+        """Also logged, which by default prints it on stderr, because few callers look at a closed session."""
+        self.warnings.append(Notice(code, message))
+        _log.warning("warning: %s", message)
+
     async def _list(self, command: str, key: str) -> list[Any]:
         return list((await self.request(command))[key])
 
@@ -183,7 +212,3 @@ class Session:
             raise BridgeError("an extension cancelled the change of session")
         self.cwd = cwd or self.cwd
         return await self.state()
-
-
-def _message(text: str, images: Sequence[Image]) -> Json:
-    return {"message": text, "images": [image_block(image) for image in images] or None}

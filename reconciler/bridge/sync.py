@@ -8,9 +8,10 @@ from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from reconciler.bridge.events import Event
 from reconciler.bridge.options import Options
+from reconciler.bridge.prompts import Image
+from reconciler.bridge.results import Result
 from reconciler.bridge.session import Session
 from reconciler.bridge.turn import Turn
-from reconciler.bridge.values import Image, Result
 
 P = ParamSpec("P")
 T = TypeVar("T")

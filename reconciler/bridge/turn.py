@@ -5,37 +5,45 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections import deque
-from collections.abc import AsyncIterator, Generator
+from collections.abc import AsyncIterator, Generator, Sequence
 from typing import Any
 
 from reconciler.bridge.connection import Connection
 from reconciler.bridge.errors import BridgeError, IdleTimeout, ProviderError
 from reconciler.bridge.events import Event, MessageEnd, TextDelta, ToolEnd, ToolStart
-from reconciler.bridge.values import Result, StopReason, Usage, add_usage
+from reconciler.bridge.prompts import Image, prompt_fields
+from reconciler.bridge.results import Result, StopReason, Usage, add_usage
 from reconciler.pi.sessions_format import Json
 
 _BACKLOG = 1000  # unread events at which pi is made to wait
 _ABORT_GRACE = 10.0
 _IDLE_CHECKS = 10
-# Between these, pi is silent for a reason.
+# Events that begin (True) or end (False) a stretch in which pi's silence does not count as idle.
 _PAUSES = {"compaction_start": True, "compaction_end": False, "auto_retry_start": True, "agent_start": False}
 
 
 class Turn:
     """Iterate over it for the events, await it for the result, or do one and then the other."""
 
-    def __init__(self, connection: Connection, prompt: Json, idle_timeout: float | None) -> None:
+    def __init__(
+        self, connection: Connection, prompt: Json, idle_timeout: float | None, late_run_wait: float = 0
+    ) -> None:
         self._connection = connection
+        self._idle_timeout = idle_timeout
+        self._late_run_wait = late_run_wait
         self._unread: deque[Event] = deque()
         self._changed = asyncio.Event()
         self._accepted = asyncio.Event()
+        self._run_began = asyncio.Event()
+        self._steering = asyncio.Lock()  # held while a message is on its way, so the turn cannot end without it
+        self._ending = False
         self._answer: MessageEnd | None = None
         self._usage = Usage()
         self._tools: set[str] = set()
         self._pausing = False
         self._stopping: asyncio.Task[None] | None = None
         self._error: BridgeError | None = None
-        self._task = asyncio.create_task(self._run(prompt, idle_timeout))
+        self._task = asyncio.create_task(self._run(prompt))
         self._task.add_done_callback(lambda _: self._changed.set())
 
     @property
@@ -55,6 +63,18 @@ class Turn:
             batch = list(self._unread)
             self._unread.clear()
             yield batch
+
+    async def steer(self, text: str, images: Sequence[Image] = ()) -> bool:
+        """Add a message to this turn. False means that it was too late, and nothing was sent."""
+        await self._accepted.wait()
+        async with self._steering:
+            if self._ending or self._stopping:
+                return False
+            # Unlike pi's `steer` command, this begins a new run if the last one has only just ended.
+            await self._send(prompt_fields(text, images), "steer")
+            if self._stopping:  # the abort may have overtaken the message
+                await stop_run(self._connection)
+            return True
 
     async def abort(self) -> None:
         """Stop the turn and wait until it has. It then ends as `aborted`."""
@@ -76,10 +96,10 @@ class Turn:
             pass
         return self._task.result()
 
-    async def _run(self, prompt: Json, idle_timeout: float | None) -> Result:
+    async def _run(self, prompt: Json) -> Result:
         connection = self._connection
         connection.listener = self._take
-        watchdog = asyncio.create_task(self._watch(idle_timeout))
+        watchdog = asyncio.create_task(self._watch(self._idle_timeout))
         try:
             if not self._stopping:
                 await self._converse(prompt)
@@ -88,6 +108,7 @@ class Turn:
                 self._error = error
         finally:
             watchdog.cancel()
+            self._ending = True
             self._accepted.set()
             if self._stopping:
                 await self._stopping
@@ -98,15 +119,26 @@ class Turn:
     async def _converse(self, prompt: Json) -> None:
         connection = self._connection
         async with connection.aborting:
-            pass  # an earlier abort must not hit this prompt
-        # As a follow-up, it joins any run that an extension began, where it would otherwise be refused.
-        accepted = await connection.request("prompt", **prompt, streamingBehavior="followUp")
-        self._accepted.set()
-        if accepted.get("disposition") != "started":
-            await connection.request("get_state")  # tells the connection whether a run began
-        await connection.settled.wait()
+            pass  # wait for any earlier abort to finish, or it would stop this prompt
+        # Sent as a follow-up, the prompt joins any run that an extension began. pi would otherwise refuse it.
+        await self._send(prompt, "followUp")
+        if connection.settled.is_set() and self._answer is None:
+            # A command can begin its run from a timer or behind a slow hook, and pi does not say that one is coming.
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._run_began.wait(), self._late_run_wait)
+        while not self._ending:
+            await connection.settled.wait()
+            async with self._steering:
+                self._ending = connection.settled.is_set() or connection.failure is not None
         if connection.failure:
             raise connection.failure
+
+    async def _send(self, prompt: Json, behaviour: str) -> None:
+        """When this returns, `connection.settled` tells whether a run is under way."""
+        accepted = await self._connection.request("prompt", **prompt, streamingBehavior=behaviour)
+        self._accepted.set()
+        if accepted.get("disposition") != "started":
+            await self._connection.request("get_state")
 
     def _conclude(self) -> Result:
         message = self._answer.raw["message"] if self._answer else {}
@@ -135,6 +167,8 @@ class Turn:
                 self._tools.add(event.id)
             case ToolEnd():
                 self._tools.discard(event.id)
+            case Event(type="agent_start"):
+                self._run_began.set()
         self._pausing = _PAUSES.get(event.type, self._pausing)
         match event.raw:
             case {"type": "message_end", "message": {"usage": dict(usage)}} | {
@@ -144,7 +178,7 @@ class Turn:
                 self._usage = add_usage(self._usage, usage)
 
     async def _watch(self, idle_timeout: float | None) -> None:
-        """Counts silent intervals and not the clock, so that time in which we were not listening is no silence."""
+        """Stops a silent turn. It counts checks, not clock time, so a blocked event loop is not taken for silence."""
         if idle_timeout is None:
             return
         process, silent = self._connection.process, 0
@@ -158,6 +192,7 @@ class Turn:
             self._stop()
 
     def _stop(self) -> None:
+        self._run_began.set()  # ends any wait for a late run
         self._stopping = self._stopping or asyncio.create_task(stop_run(self._connection, self._accepted))
 
 

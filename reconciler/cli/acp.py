@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import asyncio
 import os
+import signal
 import stat
+import subprocess
 
 import click
 
-from reconciler.bridge import Options
+from reconciler.bridge import Options, Session, SyncSession
 from reconciler.bridge.acp.modes import MODES
 from reconciler.bridge.acp.serve import serve
+from reconciler.cli import output
 from reconciler.cli.options import agent_dir_option
 from reconciler.errors import failure
+from reconciler.pi import facts, locate
 
 
 @click.command()
@@ -23,14 +27,40 @@ from reconciler.errors import failure
     help="The mode in which sessions begin. [default: auto, which runs every tool without asking]",
 )
 @click.option("-m", "--model", metavar="MODEL", help="For new sessions, as provider/id. [default: pi's]")
+@click.option("--thinking", type=click.Choice(facts.THINKING_LEVELS), help="For new sessions. [default: pi's]")
+@click.option("--login", is_flag=True, help="Open pi in this terminal to log in, and exit.")
 @click.option("--trust/--no-trust", default=None, help="Load or ignore projects' .pi resources.")
 @agent_dir_option
-def command(mode: str, model: str | None, trust: bool | None, agent_dir: str) -> None:
+# An editor may add the login method's arguments, `acp --login`, to a command line that has `acp` already.
+@click.argument("repeated", type=click.Choice(["acp"]), required=False, expose_value=False, metavar="")
+def command(
+    mode: str, model: str | None, thinking: str | None, login: bool, trust: bool | None, agent_dir: str
+) -> None:
     """Serve pi to an editor over the Agent Client Protocol.
 
     The editor starts this command, and speaks to it on stdin and stdout.
     """
+    if login:
+        _log_in(agent_dir)
+        return
     if any(stat.S_IFMT(os.fstat(stream).st_mode) not in (stat.S_IFIFO, stat.S_IFSOCK) for stream in (0, 1)):
         hint = "set `reconcile acp` as an agent in your editor; in a terminal, use `reconcile chat`"
         raise failure("usage", "stdin and stdout must be pipes to an ACP client", hint=hint)
-    asyncio.run(serve(Options(agent_dir=agent_dir, model=model, trust=trust), mode))
+    asyncio.run(serve(Options(agent_dir=agent_dir, model=model, thinking=thinking, trust=trust), mode))
+
+
+def _log_in(agent_dir: str) -> None:
+    """The editor takes exit status 0 to mean that the login worked, so pi is asked afterwards whether it did."""
+    if not (os.isatty(0) and os.isatty(1)):
+        raise failure("usage", "--login needs a terminal")
+    pi = locate.require_pi(agent_dir)
+    output.say("Starting pi. Type /login and choose a provider, then type /quit.", err=True)
+    previous = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for pi to handle
+    try:
+        subprocess.run([*pi.command, "--no-session"], env=pi.environment(agent_dir))
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    with SyncSession(Options(agent_dir=agent_dir, save=False)) as session:
+        if not session.call(Session.models):
+            raise failure("login-required", "pi is still not logged in to any provider")
+    output.say("pi is logged in.", err=True)

@@ -10,7 +10,9 @@ from pathlib import Path
 
 import acp
 from acp import schema
+from acp.connection import StreamDirection
 
+from tests.bridge import acp_schema
 from tests.support.fake_llm import Reply, ToolCall
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -103,12 +105,25 @@ class Editor:
 
 @asynccontextmanager
 async def open_editor(*arguments, abilities=None):
+    """Every message that the agent sends is checked against the protocol's schema."""
     editor = Editor()
+    traffic = []
+
+    def observe(event):
+        traffic.append((event.direction == StreamDirection.INCOMING, event.message))
+
     command = [*RECONCILE, "acp", *arguments]
     spawned = acp.spawn_agent_process(
-        editor, *command, env=os.environ, use_unstable_protocol=True, transport_kwargs={"stderr": None}
+        editor,
+        *command,
+        env=os.environ,
+        use_unstable_protocol=True,
+        observers=[observe],
+        transport_kwargs={"stderr": None},
     )
     async with spawned as (editor.agent, editor.process):
         abilities = schema.ClientCapabilities.model_validate(abilities or {})
         editor.greeting = await editor.agent.initialize(protocol_version=1, client_capabilities=abilities)
         yield editor
+    assert traffic
+    assert acp_schema.violations(traffic) == []

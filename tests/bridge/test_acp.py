@@ -188,14 +188,15 @@ async def content_and_usage(editor, session, llm, project):
 async def cards(editor, session, llm, project):
     file = project / "a.txt"
     file.write_text("old\n")
+    (project / "show").write_text(r"printf '\033[32m'; cat a.txt; printf '\033[0m'; rm show")
     edit = calls("edit", path="a.txt", edits=[{"oldText": "two", "newText": "2"}])
-    llm.script(calls("write", path="a.txt", content="one\ntwo\n"), edit, calls("bash", command="cat a.txt"))
+    llm.script(calls("write", path="a.txt", content="one\ntwo\n"), edit, calls("bash", command="sh show"))
     await editor.say(session, "go")
     titles = [(card["kind"], card["title"]) for card in editor.of("tool_call")]
-    assert titles == [("edit", "write a.txt"), ("edit", "edit a.txt"), ("execute", "bash cat a.txt")]
+    assert titles == [("edit", "write a.txt"), ("edit", "edit a.txt"), ("execute", "bash sh show")]
     written, edited, ran = (update for update in editor.of("tool_call_update") if update["status"] == "completed")
     assert written["content"] == [{"type": "diff", "path": str(file), "oldText": "old\n", "newText": "one\ntwo\n"}]
-    assert edited["content"] == [{"type": "diff", "path": str(file), "oldText": "two", "newText": "2"}]
+    assert edited["content"] == [{"type": "diff", "path": str(file), "oldText": "one\ntwo\n", "newText": "one\n2\n"}]
     assert edited["locations"] == [{"path": str(file), "line": 2}]
     assert ran["content"][0]["content"]["text"] == "```\none\n2\n```"
     assert editor.questions == []
@@ -230,6 +231,14 @@ async def dialogs_and_commands(editor, session, llm, project):
     await editor.say(session, "/name my work")
     await until(lambda: editor.of("session_info_update"))
     assert editor.of("session_info_update")[0]["title"] == "my work"
+    for command, told in [("/autocompact off", "off"), ("/steering all", "all"), ("/follow-up", "one-at-a-time")]:
+        await editor.say(session, command)
+        assert editor.text().strip().endswith(f": {told}")
+    await editor.say(session, "/export notes.html")
+    assert "<html" in (project / "notes.html").read_text()
+    for command, cause in [("/export notes.html", "already exists"), ("/steering some", "give all or")]:
+        with pytest.raises(RequestError, match=cause):
+            await editor.say(session, command)
     with pytest.raises(RequestError, match="Nothing to compact"):
         await editor.say(session, "/compact")
     llm.script(Reply(text="unprompted"))
@@ -305,12 +314,10 @@ async def test_the_life_of_sessions_and_their_mcp_servers(any_pi, project, llm, 
         await asyncio.gather(running, return_exceptions=True)
 
 
-async def test_a_missing_pi_or_model_is_reported(new_pi, home, monkeypatch):
+async def test_a_relative_folder_or_a_missing_pi_is_reported(new_pi, home, monkeypatch):
     async with open_editor() as editor:
         with pytest.raises(RequestError, match="absolute"):
             await editor.new("relative")
-        with pytest.raises(RequestError, match="No API key"):
-            await editor.say(await editor.new(home), "hi")
     monkeypatch.delenv("RECONCILE_PI")
     async with open_editor() as editor:
         with pytest.raises(RequestError, match="pi is not installed"):

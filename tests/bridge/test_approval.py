@@ -28,7 +28,7 @@ async def test_only_approved_calls_run(any_pi, project, llm, home, monkeypatch):
         await pi.prompt("write")
         return last_message(llm)
 
-    async with Session(Options(approve=approve, extensions=[PROBE], user_extensions=False)) as pi:
+    async with Session(Options(approve=approve, extensions=[PROBE], user_extensions=False, late_run_wait=0)) as pi:
         await attempt("allowed")
         assert await attempt("refused") == "not today"
         assert "refused" in await attempt("truthy")
@@ -72,7 +72,7 @@ async def test_dialogs_reach_the_callback_and_only_valid_answers_reach_pi(new_pi
         assert dialog.options == (("red", "blue") if dialog.method == "select" else ())
         return answers.pop(0)
 
-    async with Session(Options(extensions=[PROBE], on_dialog=answer)) as pi:
+    async with Session(Options(extensions=[PROBE], on_dialog=answer, late_run_wait=0)) as pi:
         told = [
             event.text.removeprefix("got ")
             for command in ("/confirm", "/confirm", "/select", "/select", "/input", "/input")

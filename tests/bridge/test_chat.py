@@ -1,11 +1,9 @@
 import json
 import os
-import pty
-import select
+import re
 import signal
 import subprocess
-import sys
-import time
+import threading
 
 from tests.bridge.support import (
     PNG,
@@ -19,10 +17,8 @@ from tests.bridge.support import (
     stalls,
     until,
 )
-from tests.support.fake_llm import Reply
-
-# Gives the chat a controlling terminal, so that Ctrl-C reaches it as it does a user's.
-ON_TERMINAL = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
+from tests.bridge.terminal import open_terminal
+from tests.support.fake_llm import Reply, ToolCall
 
 
 def chat(*arguments, stdin=""):
@@ -76,42 +72,98 @@ def test_bad_command_lines(project):
         assert (finished.returncode, message in finished.stderr) == (2, True), finished.stderr
 
 
-def test_an_interactive_chat(new_pi, project, llm, agent_dir):
+def test_commands_in_a_single_answer(old_pi, project, llm, agent_dir):
     install_probe(agent_dir)
-    terminal, theirs = pty.openpty()
-    process = subprocess.Popen([sys.executable, "-c", ON_TERMINAL, *RECONCILE, "chat"], stdin=theirs)
+    assert chat("/soon hello").stdout == "ok\n"
+    mistyped = chat("/sooon hello")
+    assert (mistyped.returncode, "did you mean /soon?" in mistyped.stderr, len(llm.requests)) == (2, True, 1)
 
-    def press(keys, expected="> "):
-        os.write(terminal, keys.encode())
-        screen, deadline = b"", time.monotonic() + 60
-        while expected.encode() not in screen:
-            assert select.select([terminal], [], [], max(0, deadline - time.monotonic()))[0], screen
-            screen += os.read(terminal, 4096)
-        return screen.decode()
 
-    try:
-        assert "fake/fake-1" in press("")
-        llm.script(calls("bash", command="echo hi"), Reply(text="Done\x1b[2J"), stalls("thinking aloud"))
-        screen = press("hello\n")
-        assert "[bash echo hi]" in screen
-        assert "Done\\x1b[2J" in screen
-        press("go on\n", "thinking aloud")
-        assert "[stopped]" in press("\x03")
-        press("/select\n", "2. blue\r\n? ")
-        assert 'got "blue"' in press("2\n")
-        assert "/compact" in press("/help\n")
-        assert "error:" in press("/model nope\n")
-        pi = int(press("/pid\n").split()[-2])
-        os.kill(pi, signal.SIGKILL)
-        assert "started again" in press("still there?\n")
-        assert "still there?" in last_message(llm)
-        assert "hello" in str(llm.requests[-1])
-        pi = int(press("/pid\n").split()[-2])
-        press("\x04", "reconcile chat --session")
-        assert process.wait(60) == 0
+def test_an_interactive_chat(new_pi, project, llm, agent_dir, home):
+    install_probe(agent_dir)
+    with open_terminal(*RECONCILE, "chat") as terminal:
+        assert "fake/fake-1" in terminal.wait_for("\n>", at_end=True)
+        for step in (a_turn, pasting, steering_and_stopping, commands, a_dead_pi):
+            step(terminal, llm)
+        pi = pid_of_pi(terminal)
+        terminal.press("C-d")
+        assert "reconcile chat --session" in terminal.wait_for("exit status 0")
         assert not is_running(pi)
-    finally:
-        process.kill()
-        process.wait()
-        os.close(terminal)
-        os.close(theirs)
+    assert (home / ".local/state/pi-reconciler/chat-history").stat().st_mode & 0o777 == 0o600
+    with open_terminal(*RECONCILE, "chat") as terminal:
+        terminal.wait_for("\n>", at_end=True)
+        terminal.press("Up", "Up")
+        terminal.wait_for("> still there?", at_end=True)
+        terminal.press("C-c")
+        terminal.wait_for("\n>", at_end=True)
+        terminal.enter("/quit")
+        terminal.wait_for("exit status 0")
+
+
+def exchange(terminal, line, last_words):
+    """Returns the screen, once the chat has said that and is ready for more."""
+    terminal.enter(line)
+    return terminal.wait_for(f"{last_words}\n>", at_end=True)
+
+
+def pid_of_pi(terminal):
+    terminal.enter("/pid")
+    return int(terminal.wait_for_match(r"> /pid\n(\d+)\n>$")[1])
+
+
+def a_turn(terminal, llm):
+    words = [f"word{number} " for number in range(400)]
+    llm.script(calls("bash", command="echo hi"), Reply(text=[*words, "\nDone\x1b[2J"], delay=0.001))
+    screen = exchange(terminal, "hello", "Done\\x1b[2J")
+    assert "> hello\n[bash echo hi]\n" in screen
+    assert re.findall(r"word\d+", screen) == "".join(words).split()
+
+
+def pasting(terminal, llm):
+    for marked in (True, False):
+        requests = len(llm.requests)
+        llm.script(Reply(text=f"got it, {marked}"))
+        terminal.paste("one\n\ttwo\n\nfour", marked=marked)
+        terminal.wait_for("four", at_end=True)
+        exchange(terminal, "", f"got it, {marked}")
+        assert len(llm.requests) == requests + 1
+        assert r"one\n\ttwo\n\nfour" in last_message(llm)
+
+
+def steering_and_stopping(terminal, llm):
+    release = threading.Event()
+    llm.script(Reply(tool_calls=[ToolCall("bash", {"command": "true"})], text="so far", hold=release))
+    llm.script(Reply(text="turned"), stalls("thinking aloud"))
+    terminal.enter("go")
+    terminal.wait_for("so far\n(working) >", at_end=True)
+    terminal.enter("turn left")
+    terminal.wait_for("> turn left\nso far")
+    release.set()
+    terminal.wait_for("turned\n>", at_end=True)
+    assert [message["role"] for message in llm.requests[-1]["messages"][-2:]] == ["tool", "user"]
+    terminal.enter("go on")
+    terminal.wait_for("thinking aloud")
+    terminal.press("C-c")
+    terminal.wait_for("thinking aloud\n[stopped]\n>", at_end=True)
+
+
+def commands(terminal, llm):
+    requests = len(llm.requests)
+    assert "did you mean /compact?" in exchange(terminal, "/comapct", "space")
+    terminal.press("/sel", "Tab")
+    terminal.wait_for("> /select", at_end=True)
+    terminal.enter("")
+    terminal.wait_for("2. blue\n?", at_end=True)
+    exchange(terminal, "2", 'got "blue"')
+    assert "/compact [instructions]" in exchange(terminal, "/help", "Ctrl-D leaves.")
+    assert "error:" in exchange(terminal, "/model fake/nope", "nope")
+    assert len(llm.requests) == requests
+    for text in (" /comapct is a typo", "/etc/hosts is odd"):
+        exchange(terminal, text, f"{text}\nok")
+        assert text in last_message(llm)
+
+
+def a_dead_pi(terminal, llm):
+    os.kill(pid_of_pi(terminal), signal.SIGKILL)
+    assert "started again" in exchange(terminal, "still there?", "ok")
+    assert "hello" in str(llm.requests[-1])

@@ -63,6 +63,14 @@ async def test_turns_and_commands(any_pi, project, llm, agent_dir):
         said = [event.text for event in await events_of(running, bridge.MessageEnd)]
         assert said == ["start", "one", "meanwhile", "two", "afterwards", "three"]
 
+        assert await running.steer("too late") is False
+        for head_start in (0, 0.005, 0.02, 0.05):  # wherever it lands, a message that was taken is answered in the turn
+            running = pi.prompt("go")
+            await asyncio.sleep(head_start)
+            taken = await running.steer("turn left")
+            said = [event.text for event in await events_of(running, bridge.MessageEnd)]
+            assert said[-2:] == ["turn left" if taken else "go", "ok"]
+
         forked = await pi.fork((await pi.fork_points())[1]["entryId"])
         assert forked.session_id != first.session_id
         assert "meanwhile" not in str(await pi.history())
@@ -73,7 +81,11 @@ async def test_turns_and_commands(any_pi, project, llm, agent_dir):
 
 async def test_every_way_that_a_turn_ends(any_pi, project, llm):
     strays = []
-    async with Session(Options(extensions=[PROBE], on_event=strays.append)) as pi:
+
+    async def keep(event):
+        strays.append(event)
+
+    async with Session(Options(extensions=PROBE, on_event=keep, late_run_wait=0)) as pi:
         llm.script(Reply(status=401, error="bad key sk-ant-api03-Zk8qW2xY7vB4nM1cL9pR3tD6"))
         with pytest.raises(bridge.ProviderError, match="bad key") as caught:
             await pi.prompt("hi")
@@ -87,8 +99,13 @@ async def test_every_way_that_a_turn_ends(any_pi, project, llm):
         assert (await pi.prompt("/noise")).stop_reason == "handled"
         assert "probe broke" in (await events_of(pi.prompt("/throw"), bridge.Notification))[0].text
         assert (await events_of(pi.prompt("/confirm"), bridge.Notification))[0].text == "got false"
+        pi.options = Options()
         assert (await pi.prompt("/relay hello")).text == "ok"
-        await pi.prompt("/later hello")
+        assert (await pi.prompt("/relay slow hook")).text == "ok"
+        assert (await pi.prompt("/soon hello")).text == "ok"
+        assert not any(event.type == "agent_start" for event in strays)
+        pi.options = Options(late_run_wait=0)
+        await pi.prompt("/soon hello")
         await until(lambda: any(event.type == "agent_settled" for event in strays))
 
         earlier = asyncio.create_task(pi.abort())
@@ -162,6 +179,42 @@ async def test_a_slow_reader_holds_pi_back_and_closing_leaves_nothing(new_pi, pr
     assert (await running).stop_reason == "aborted"
 
 
+async def test_an_extension_gets_time_to_shut_down(any_pi, project, monkeypatch, caplog):
+    monkeypatch.setattr("reconciler.bridge.process._GRACE", 0.1)
+    monkeypatch.setattr("reconciler.bridge.session._SLOW_SHUTDOWN", 0.1)
+    async with Session(Options(extensions=[PROBE], late_run_wait=0)) as pi:
+        await pi.prompt("/linger 1")
+    assert (project / "saved").exists()
+    assert [warning.code for warning in pi.warnings] == ["slow-shutdown"]
+    assert "slow to shut down" in caplog.text
+
+    monkeypatch.setattr("reconciler.bridge.session._SHUTDOWN_LIMIT", 0.2)
+    async with pi:
+        await pi.prompt("/linger 300")
+    assert [warning.code for warning in pi.warnings] == ["slow-shutdown", "shutdown-cut-short"]
+    await until(lambda: not is_running(pi.pid))
+
+
+async def test_one_name_stands_for_a_list_and_callbacks_need_not_be_async(new_pi, project, llm):
+    llm.script(calls("write", path="no", content=""), calls("write", path="yes", content=""))
+    options = Options(
+        exclude_tools="bash",
+        extensions=str(PROBE),
+        approve=lambda call: call.input["path"] == "yes",
+        on_dialog=lambda dialog: "blue",
+        late_run_wait=0,
+    )
+    async with Session(options) as pi:
+        await pi.prompt("go")
+        assert (await events_of(pi.prompt("/select"), bridge.Notification))[0].text == 'got "blue"'
+    assert sorted(tool["function"]["name"] for tool in llm.requests[0]["tools"]) == ["edit", "read", "write"]
+    assert [path.name for path in project.iterdir()] == ["yes"]
+    assert Options(tools="read").tools == ["read"]
+    for mistake in ({"approve": True}, {"on_dialog": "yes"}, {"extra_args": "--offline"}):
+        with pytest.raises(bridge.BridgeError, match="must be"):
+            Options(**mistake)
+
+
 async def test_launch_options_and_trust(any_pi, project, llm, agent_dir):
     (project / ".pi" / "prompts").mkdir(parents=True)
     (project / ".pi" / "prompts" / "local.md").write_text("hello")
@@ -225,6 +278,7 @@ def test_the_example_runs(new_pi, project, llm):
     assert not (project / "canary").exists()
 
 
-def test_only_a_running_agent_imports_the_sdk():
-    code = "import sys, reconciler.bridge, reconciler.cli.acp, reconciler.cli.chat; sys.exit('acp' in sys.modules)"
+def test_slow_libraries_are_imported_only_when_needed():
+    code = "import sys, reconciler.bridge, reconciler.cli.acp, reconciler.cli.chat\n"
+    code += "sys.exit('acp' in sys.modules or 'prompt_toolkit' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

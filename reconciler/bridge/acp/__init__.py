@@ -1,1 +1,4 @@
-"""pi as an Agent Client Protocol agent. `serve`, `backend` and `modes` load before the SDK, and must not import it."""
+"""pi as an Agent Client Protocol agent.
+
+The SDK is slow to import. `serve`, `backend` and `modes` must not import it, so that they can start pi meanwhile.
+"""

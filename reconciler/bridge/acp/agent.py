@@ -7,7 +7,7 @@ import contextlib
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
 from dataclasses import replace
 from typing import Any, cast
 
@@ -15,15 +15,20 @@ import acp
 from acp import RequestError, schema
 
 from reconciler import __version__
+from reconciler.bridge.acp import login, threads
 from reconciler.bridge.acp.backend import Backend
 from reconciler.bridge.acp.conversation import Conversation
 from reconciler.bridge.acp.inputs import invalid, read_mcp_servers, read_prompt
+from reconciler.bridge.acp.modes import stricter
 from reconciler.bridge.acp.view import View
+from reconciler.bridge.errors import BridgeError, needs_login
 from reconciler.bridge.options import Options
+from reconciler.bridge.prompts import Image
+from reconciler.bridge.state import State
 from reconciler.errors import ReconcileError
 from reconciler.pi import facts, locate
-from reconciler.pi.sessions import list_sessions
-from reconciler.pi.sessions_format import conversation, well_formed
+from reconciler.pi.sessions import list_sessions, summarise
+from reconciler.pi.sessions_format import Json, well_formed
 from reconciler.report.notices import notice_text
 from reconciler.secrets.redactor import mask_text, scrub
 
@@ -35,6 +40,8 @@ def _as_request_errors() -> Iterator[None]:
     try:
         yield
     except ReconcileError as error:
+        if needs_login(error):
+            raise login.login_required(well_formed(str(error).partition("\n")[0])) from error
         notice = error.notices[0]
         message = well_formed(mask_text(notice_text(notice)))
         raise RequestError(RequestError.internal_error().code, message, {"code": notice.code}) from error
@@ -46,10 +53,12 @@ class PiAgent:
         self._agent_dir = str(options.agent_dir)
         self._mode = mode
         self._spare: Backend | None = spare
-        self._abilities = schema.ClientCapabilities()
+        self._capabilities = schema.ClientCapabilities()
         self._open: dict[str, Conversation] = {}
         self._opening: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._files: dict[str, str | None] = {}  # by id, as a project's own `sessionDir` is found only from there
+        # Session files by id. Some requests name no folder, and a project's own `sessionDir` is not found without one.
+        self._files: dict[str, str | None] = {}
+        self._background: set[asyncio.Task[None]] = set()
 
     def on_connect(self, client: acp.Client) -> None:
         self._client = client
@@ -60,11 +69,12 @@ class PiAgent:
     async def close(self) -> None:
         owners: list[Conversation | Backend | None] = [*self._open.values(), self._spare]
         await asyncio.gather(*(owner.close() for owner in owners if owner))
+        await asyncio.gather(*self._background, return_exceptions=True)
 
     async def initialize(
         self, client_capabilities: schema.ClientCapabilities | None = None, **_: Any
     ) -> schema.InitializeResponse:
-        self._abilities = client_capabilities or self._abilities
+        self._capabilities = client_capabilities or self._capabilities
         with _as_request_errors():
             pi = locate.find_pi(self._agent_dir)
         has_mcp = facts.has((pi and pi.version) or facts.NEWEST_KNOWN, "mcp")
@@ -78,21 +88,31 @@ class PiAgent:
             protocol_version=acp.PROTOCOL_VERSION,
             agent_capabilities=schema.AgentCapabilities.model_validate(capabilities),
             agent_info=schema.Implementation(name="pi-reconciler", title="pi", version=__version__),
-            auth_methods=[],
+            auth_methods=login.auth_methods(self._capabilities, self._agent_dir),
+            field_meta={"steering": {"supported": True}},
         )
+
+    async def authenticate(self, method_id: str, **_: Any) -> schema.AuthenticateResponse:
+        """The login itself happens in a terminal, so this only checks that it has."""
+        if method_id != login.METHOD_ID:
+            raise invalid(f"there is no login method {method_id!r}")
+        with _as_request_errors():
+            backend, _state = await self._ready_pi(replace(self._options, cwd=os.getcwd()), needs_model=True)
+        self._replace_spare(backend)
+        return schema.AuthenticateResponse()
 
     async def new_session(self, cwd: str, mcp_servers: _Servers = None, **_: Any) -> schema.NewSessionResponse:
         with _as_request_errors():
-            opened = await self._start(cwd, mcp_servers)
-            return schema.NewSessionResponse(session_id=opened.state.session_id, **await opened.describe())
+            opened = await self._start(self._options, cwd, mcp_servers, self._mode, needs_model=True)
+            return schema.NewSessionResponse(session_id=opened.thread.id, **await opened.describe())
 
     async def load_session(
         self, cwd: str, session_id: str, mcp_servers: _Servers = None, **_: Any
     ) -> schema.LoadSessionResponse:
         with _as_request_errors():
             opened = await self._reopen(session_id, cwd, mcp_servers)
-            if path := await self._file_of(session_id, cwd):
-                await opened.view.replay(await asyncio.to_thread(conversation, path))
+            files = await self._files_of(opened.thread, cwd)
+            await opened.view.replay(await asyncio.to_thread(threads.history, files))
             return schema.LoadSessionResponse(**await opened.describe())
 
     async def resume_session(
@@ -105,13 +125,15 @@ class PiAgent:
     async def fork_session(
         self, cwd: str, session_id: str, mcp_servers: _Servers = None, **_: Any
     ) -> schema.ForkSessionResponse:
-        path = await self._file_of(session_id, cwd)
-        if not path and session_id not in self._open:
+        source = self._open.get(session_id)
+        thread = source.thread if source else self._saved_thread(session_id)
+        files = await self._files_of(thread, cwd)
+        if not source and not any(files):
             raise _unknown(session_id)
+        options = replace(self._options, fork=files[-1], model=None, thinking=None) if files[-1] else self._options
         with _as_request_errors():
-            source = self._open.get(session_id)
-            opened = await self._start(cwd, mcp_servers, mode=source.mode if source else None, fork=path)
-            return schema.ForkSessionResponse(session_id=opened.state.session_id, **await opened.describe())
+            opened = await self._start(options, cwd, mcp_servers, thread.mode)
+            return schema.ForkSessionResponse(session_id=opened.thread.id, **await opened.describe())
 
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
         found = await asyncio.to_thread(list_sessions, self._agent_dir, cwd)
@@ -136,10 +158,27 @@ class PiAgent:
         await self.close_session(session_id)  # first, since closing can write the file
         if path := await self._file_of(session_id):
             os.unlink(path)
+        threads.forget(session_id)
 
     async def prompt(self, session_id: str, prompt: list[Any], **_: Any) -> schema.PromptResponse:
         with _as_request_errors():
             return await self._conversation(session_id).prompt(*read_prompt(prompt))
+
+    async def ext_method(self, method: str, params: Json) -> Json:
+        """`_session/steering`, the extension by which other ACP agents also take a message during a turn."""
+        if method != "session/steering":
+            raise RequestError.method_not_found(f"_{method}")
+        request = schema.PromptRequest.model_validate(params)
+        opened = self._conversation(request.session_id)
+        text, images = read_prompt(request.prompt)
+        with _as_request_errors():
+            if await opened.steer(text, images):
+                return {"outcome": "injected"}
+        match request.field_meta:
+            case {"steering": {"idleBehavior": "promptRequired"}}:
+                return {"outcome": "promptRequired", "reason": "noRunningTurn"}
+        self._in_background(_prompt_unrequested(opened, text, images))
+        return {"outcome": "startedNewTurn"}
 
     async def cancel(self, session_id: str, **_: Any) -> None:
         if opened := self._open.get(session_id):
@@ -172,52 +211,105 @@ class PiAgent:
                     return summary.path
         return None
 
+    async def _files_of(self, thread: threads.Thread, cwd: str) -> list[str | None]:
+        return [await self._file_of(session_id, cwd) for session_id in thread.sessions]
+
+    def _saved_thread(self, session_id: str) -> threads.Thread:
+        """Reopening never allows more than either the saved mode or `--mode` does."""
+        thread = threads.load(session_id)
+        thread.mode = stricter(thread.mode, self._mode)
+        return thread
+
     async def _reopen(self, session_id: str, cwd: str, servers: _Servers) -> Conversation:
-        async with self._opening[session_id]:  # two pis on one file would each write a branch
+        # Two pis on one file would each write a branch, and the turns of one would be lost from view.
+        async with self._opening[session_id]:
             if opened := self._open.get(session_id):
                 return opened
-            if path := await self._file_of(session_id, cwd):
-                return await self._start(cwd, servers, session=path)
-        raise _unknown(session_id)
+            thread = self._saved_thread(session_id)
+            files = await self._files_of(thread, cwd)
+            if not any(files):
+                raise _unknown(session_id)
+            current_id = thread.sessions[-1]
+            if any(other.thread.sessions[-1] == current_id for other in self._open.values()):
+                raise BridgeError("this conversation is already open in another thread", hint="close that one first")
+            options = replace(self._options, session=files[-1], model=None, thinking=None)
+            if not files[-1]:  # pi had moved to a new session, and nothing was said in it
+                options = replace(self._options, session_id=current_id)
+            opened = await self._start(options, cwd, servers, thread.mode, thread=thread)
+            if summary := await asyncio.to_thread(summarise, next(filter(None, files))):
+                await opened.view.set_title(summary.title)
+            return opened
 
     async def _start(
         self,
+        options: Options,
         cwd: str,
         servers: _Servers,
+        mode: str,
         *,
-        mode: str | None = None,
-        session: str | None = None,
-        fork: str | None = None,
+        thread: threads.Thread | None = None,
+        needs_model: bool = False,
     ) -> Conversation:
         if not os.path.isabs(cwd):
             raise invalid(f"cwd must be an absolute path, not {cwd!r}")
         entries, warnings = read_mcp_servers(servers)
-        model = None if session or fork else self._options.model
-        options = replace(
-            self._options, cwd=os.path.realpath(cwd), session=session, fork=fork, model=model, mcp_servers=entries
-        )
-        spare, self._spare = self._spare, None
-        # One that failed to start is tried afresh: the user may have put things right since.
-        is_usable = spare and spare.options == options and (spare.session.alive or not spare.started.done())
-        backend = spare if spare and is_usable else Backend(options)
-        try:
-            if spare and spare is not backend:
-                await spare.close()
-            pi = await backend.started
-            state = await pi.state()
-        except BaseException:
-            await backend.close()
-            raise
+        options = replace(options, cwd=os.path.realpath(cwd), mcp_servers=entries)
+        backend, state = await self._ready_pi(options, needs_model=needs_model)
+        pi = backend.session
         self._files[state.session_id] = state.session_file
         pi.warnings += warnings
         for warning in pi.warnings:
             print(scrub(f"warning: {notice_text(warning)}"), file=sys.stderr)
+        thread = thread or threads.Thread(state.session_id, mode)
         # Paths are shown as the editor spells the folder, symlinks and all.
-        view = View(
-            self._client, self._abilities, state.session_id, cwd if os.path.realpath(pi.cwd) == options.cwd else pi.cwd
-        )
-        opened = self._open[state.session_id] = Conversation(backend, view, state, mode or self._mode)
+        shown_cwd = cwd if os.path.realpath(pi.cwd) == options.cwd else pi.cwd
+        view = View(self._client, self._capabilities, thread.id, shown_cwd)
+        opened = self._open[thread.id] = Conversation(backend, view, state, thread)
         return opened
+
+    async def _ready_pi(self, options: Options, *, needs_model: bool) -> tuple[Backend, State]:
+        """The pi that was started in advance, if it fits, or else a new one."""
+        spare = self._spare
+        if spare and spare.options == options:
+            self._spare = None
+            was_early = spare.started.done()
+            try:
+                return spare, await self._state_once_ready(spare, needs_model)
+            except (BridgeError, RequestError):
+                if not was_early:
+                    raise
+                # It started a while ago, and the user may have installed pi or logged in since.
+        self._replace_spare(None)
+        backend = Backend(options)
+        return backend, await self._state_once_ready(backend, needs_model)
+
+    async def _state_once_ready(self, backend: Backend, needs_model: bool) -> State:
+        try:
+            state = await (await backend.started).state()
+            if needs_model and state.model is None:
+                raise login.login_required()
+        except BaseException:
+            self._in_background(backend.close())
+            raise
+        return state
+
+    def _replace_spare(self, backend: Backend | None) -> None:
+        if self._spare:
+            self._in_background(self._spare.close())  # an extension can take many seconds to shut down
+        self._spare = backend
+
+    def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
+
+
+async def _prompt_unrequested(opened: Conversation, text: str, images: list[Image]) -> None:
+    """A turn that no request is waiting for, so its failure is shown in the thread."""
+    try:
+        await opened.prompt(text, images)
+    except BridgeError as error:
+        await opened.view.notify(str(error), "error")
 
 
 def _unknown(session_id: str) -> RequestError:

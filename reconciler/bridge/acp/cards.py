@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
-from pathlib import Path
 from typing import Any
 
 from acp import schema
 
+from reconciler.bridge.acp import terminal
+from reconciler.bridge.acp.diffs import FileChange
 from reconciler.bridge.acp.modes import tool_path
 from reconciler.bridge.dialogs import ToolCall
 from reconciler.pi.sessions_format import Json, blocks_of, well_formed
@@ -23,17 +23,19 @@ _KINDS = {
     "bash": "execute",
     "codemode": "execute",
 }
-_LARGEST_DIFF = 1_000_000
 
 
 class Card:
-    """Made before the tool runs, while a file that it overwrites still has its old text."""
+    """Make it before the tool runs, so that it can read a file's old text."""
 
     def __init__(self, call: ToolCall, cwd: str, *, replayed: bool = False) -> None:
         self._call = call = ToolCall(call.id, call.name, _sendable(call.input))
+        self._cwd = cwd
         path = call.input.get("path")
         self._path = tool_path(path, cwd) if isinstance(path, str) else None
-        self._diffs = self._read_diffs(self._path, replayed) if self._path else []
+        self._change = None
+        if self._path and call.name in ("edit", "write"):
+            self._change = FileChange(call, self._path, replayed=replayed)
 
     def fields(self) -> Json:
         """The whole card, for its announcement and for a request for permission."""
@@ -44,21 +46,31 @@ class Card:
             "kind": _KINDS.get(call.name, "other"),
             "status": "pending",
             "locations": self._locations(call.input.get("offset")),
-            "content": self._diffs or None,
+            "content": self._change.proposed() if self._change else None,
             "raw_input": call.input,
         }
 
-    def running(self, output: str = "") -> schema.ToolCallProgress:
-        content = self._content({"content": output}) or None
-        return schema.ToolCallProgress(tool_call_id=self._call.id, status="in_progress", content=content)
+    def announced(self) -> schema.ToolCallStart:
+        return schema.ToolCallStart(**self.fields())
+
+    def started(self) -> schema.ToolCallProgress:
+        return schema.ToolCallProgress(tool_call_id=self._call.id, status="in_progress")
+
+    def progressed(self, partial_result: Json) -> schema.ToolCallProgress:
+        update = self.started()
+        update.content = self._output(partial_result)
+        return update
 
     def finished(self, result: Json, failed: bool) -> schema.ToolCallProgress:
-        details = result.get("details")
-        line = details.get("firstChangedLine") if isinstance(details, dict) else None
+        details = result["details"] if isinstance(result.get("details"), dict) else {}
+        content = self._output(result)
+        if self._change and not failed:
+            content = self._change.made() or _patch(details) or content
+        line = details.get("firstChangedLine")
         return schema.ToolCallProgress(
             tool_call_id=self._call.id,
             status="failed" if failed else "completed",
-            content=self._diffs if self._diffs and not failed else self._content(result),
+            content=content,
             locations=self._locations(line) if line else None,
         )
 
@@ -66,38 +78,63 @@ class Card:
         number = line if isinstance(line, int) and 0 < line < 2**32 else None
         return [schema.ToolCallLocation(path=self._path, line=number)] if self._path else None
 
-    def _content(self, result: Json) -> list[Any]:
-        blocks = filter(None, (content_block(block, verbatim=True) for block in blocks_of(result)))
+    def _output(self, result: Json) -> list[Any]:
+        blocks = filter(None, (content_block(block, is_output=True) for block in blocks_of(result)))
         return [schema.ContentToolCallContent(content=block) for block in blocks]
 
-    def _read_diffs(self, path: str, replayed: bool) -> list[Any]:
-        changes: list[tuple[str | None, str]] = []
-        match self._call.name, self._call.input:
-            case "write", {"content": str(new)} if replayed or not os.path.lexists(path):
-                changes = [(None, new)]
-            case "write", {"content": str(new)} if _is_small_file(path):
-                changes = [(Path(path).read_bytes().decode(errors="replace"), new)]
-            case "edit", arguments:
-                edits = arguments["edits"] if isinstance(arguments.get("edits"), list) else [arguments]
-                for edit in edits:
-                    match edit:
-                        case {"oldText": str(old), "newText": str(new)}:
-                            changes.append((old, new))
-        return [schema.FileEditToolCallContent(path=path, old_text=old, new_text=new) for old, new in changes]
+
+class TerminalCard(Card):
+    """A `bash` call for an editor that sets `_meta.terminal_output`: pi runs the command, and the editor draws it."""
+
+    def __init__(self, call: ToolCall, cwd: str) -> None:
+        super().__init__(call, cwd)
+        self._stream = terminal.OutputStream()
+
+    def fields(self) -> Json:
+        return {
+            **super().fields(),
+            "title": str(self._call.input.get("command") or self._call.name),
+            "content": [schema.TerminalToolCallContent(terminal_id=self._call.id)],
+        }
+
+    def announced(self) -> schema.ToolCallStart:
+        update = super().announced()
+        update.field_meta = {"terminal_info": {"terminal_id": self._call.id, "cwd": self._cwd}}
+        return update
+
+    def progressed(self, partial_result: Json) -> schema.ToolCallProgress:
+        update = self.started()
+        update.field_meta = self._output_meta(self._stream.update(partial_result))
+        return update
+
+    def finished(self, result: Json, failed: bool) -> schema.ToolCallProgress:
+        ending = {"terminal_id": self._call.id, "exit_code": terminal.exit_code(result, failed), "signal": None}
+        return schema.ToolCallProgress(
+            tool_call_id=self._call.id,
+            status="failed" if failed else "completed",
+            field_meta={**self._output_meta(self._stream.finish(result)), "terminal_exit": ending},
+        )
+
+    def _output_meta(self, data: str) -> Json:
+        return {"terminal_output": {"terminal_id": self._call.id, "data": data}} if data else {}
 
 
-def content_block(block: Json, *, verbatim: bool = False) -> schema.TextContentBlock | schema.ImageContentBlock | None:
-    """Editors draw text as Markdown, which a tool's output is not."""
+def content_block(block: Json, *, is_output: bool = False) -> schema.TextContentBlock | schema.ImageContentBlock | None:
+    """Editors draw text as Markdown, so a tool's output goes into a code block."""
     match block:
         case {"type": "text", "text": str(text)} | {"type": "thinking", "thinking": str(text)} if text:
-            return schema.TextContentBlock(text=well_formed(fenced(text) if verbatim else text))
+            return schema.TextContentBlock(text=well_formed(fenced(terminal.clean_text(text)) if is_output else text))
         case {"type": "image", "data": str(data), "mimeType": str(mime_type)}:
             return schema.ImageContentBlock(data=data, mime_type=mime_type)
     return None
 
 
-def _is_small_file(path: str) -> bool:
-    return os.path.isfile(path) and os.access(path, os.R_OK) and os.path.getsize(path) <= _LARGEST_DIFF
+def _patch(details: Json) -> list[Any]:
+    """pi's own patch, which has the true line numbers, for an edit whose whole file we do not have."""
+    patch = details.get("patch") or details.get("diff")
+    if not isinstance(patch, str):
+        return []
+    return [schema.ContentToolCallContent(content=schema.TextContentBlock(text=well_formed(fenced(patch, "diff"))))]
 
 
 def _sendable(value: Any) -> Any:

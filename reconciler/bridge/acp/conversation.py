@@ -1,55 +1,60 @@
-"""One session of an editor: its pi, its turns, its mode and its settings."""
+"""One open session of an editor: its pi, its turns, its mode and its settings."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
+from dataclasses import replace
 from typing import Any, Literal
 
 from acp import schema
 
 from reconciler.bridge import recovery, slash
+from reconciler.bridge.acp import pickers, threads
+from reconciler.bridge.acp.approval import Approval
 from reconciler.bridge.acp.backend import Backend
 from reconciler.bridge.acp.inputs import invalid
-from reconciler.bridge.acp.modes import MODES, judge
+from reconciler.bridge.acp.modes import MODES
 from reconciler.bridge.acp.view import View
-from reconciler.bridge.dialogs import ToolCall
-from reconciler.bridge.errors import BridgeError
-from reconciler.bridge.values import Image, Result, State, Usage
+from reconciler.bridge.errors import BridgeError, needs_login
+from reconciler.bridge.prompts import Image
+from reconciler.bridge.results import Result, Usage
+from reconciler.bridge.state import State
+from reconciler.bridge.turn import Turn
 from reconciler.report.notices import notice_text
 
 _CHUNK_INTERVAL = 0.015  # about one frame: deltas that come faster than this are sent together
 _STOP_REASONS: dict[str, Literal["max_tokens", "cancelled"]] = {"length": "max_tokens", "aborted": "cancelled"}
+_STEER_COMMAND = {"steer": ("Add a message to the running turn", "message")}
 
 
 class Conversation:
-    def __init__(self, backend: Backend, view: View, state: State, mode: str) -> None:
+    def __init__(self, backend: Backend, view: View, state: State, thread: threads.Thread) -> None:
         self.view = view
-        self.state = state
+        self.thread = thread
+        self._state = state
         self._backend = backend
         self._session = backend.session
-        self.mode = mode
-        self._standing: dict[str, bool] = {}  # "always" answers, by tool
-        self._cancels = 0
+        self._cancels = 0  # a prompt is cancelled if this has changed since the prompt arrived
+        self._turn: Turn | None = None
         self._turn_lock = asyncio.Lock()
         self._restart_lock = asyncio.Lock()
+        self._awaits_login = False
         self._commands: dict[str, tuple[str, str]] = {}
         self._relay: asyncio.Task[None] | None = None
         self._closed = False
-        backend.approve, backend.on_dialog = self._approve, view.ask
+        backend.approve = Approval(backend.session, view, thread).decide
+        backend.on_dialog = view.ask
+        backend.on_report = self._note_session
 
     async def describe(self) -> dict[str, Any]:
-        """The fields of the answer that opens a session. Updates that need the editor to know it follow."""
-        modes = [schema.SessionMode(id=key, name=name, description=text) for key, (name, text) in MODES.items()]
+        """The fields of the response that opens a session. The commands and usage follow it, as updates."""
         options = await self.config_options()
         self._commands = {}
         if self._relay:
             self._relay.cancel()
         self._relay = asyncio.create_task(self._relay_between_turns())
-        return {
-            "modes": schema.SessionModeState(current_mode_id=self.mode, available_modes=modes),
-            "config_options": options,
-        }
+        return {"modes": pickers.mode_state(self.thread.mode), "config_options": options}
 
     async def close(self) -> None:
         self._closed = True
@@ -60,11 +65,21 @@ class Conversation:
             await self._backend.close()
 
     async def prompt(self, text: str, images: list[Image]) -> schema.PromptResponse:
+        """Waits for any running turn, unless it is `/steer`."""
         cancels = self._cancels
+        name, message = slash.split_command(text)
+        if name == "steer" and not (self._session.alive and await slash.is_users_command(self._session, name)):
+            if not message:
+                raise invalid("/steer needs a message")
+            text = message
+            if await self.steer(text, images):
+                async with self._turn_lock:  # an editor takes our response to mean that the work is over
+                    return self._response(Result("", "handled", Usage()), cancels)
         async with self._turn_lock:
             try:
                 result = await self._run(text, images, cancels)
-            except BridgeError:
+            except BridgeError as error:
+                self._awaits_login = needs_login(error)
                 if cancels == self._cancels:
                     raise
                 result = Result("", "aborted", Usage())
@@ -72,6 +87,91 @@ class Conversation:
                 with contextlib.suppress(BridgeError, ConnectionError):
                     await self.view.end_turn()
                     await self._report_changes()
+        return self._response(result, cancels)
+
+    async def steer(self, text: str, images: list[Image]) -> bool:
+        """Add a message to the running turn. False if there is none, and the message needs a turn of its own."""
+        if slash.split_command(text)[0] in slash.BUILTINS:
+            return False
+        cancels = self._cancels
+        # The lock is held for a moment before pi's turn begins and after it ends, so try until one or the other.
+        while self._turn_lock.locked():
+            if self._turn and await self._turn.steer(text, images):
+                return True
+            if cancels != self._cancels:
+                return True  # it is dropped with the turn that it was meant for, as pi drops what is queued
+            await asyncio.sleep(_CHUNK_INTERVAL)
+        return False
+
+    async def cancel(self) -> None:
+        self._cancels += 1
+        await self._session.abort()
+
+    async def configure(self, option: str, value: str) -> None:
+        if option == "mode":
+            await self._set_mode(value)
+            return
+        if option not in ("model", "thinking"):
+            raise invalid(f"there is no option {option!r}")
+        await self._revive()
+        try:
+            if option == "model":
+                await self._session.set_model(value)
+            else:
+                await slash.set_thinking_exactly(self._session, value)
+        except BridgeError as error:
+            raise invalid(str(error)) from error
+
+    async def config_options(self) -> list[Any]:
+        await self._revive()
+        self._state = await self._session.state()
+        return await pickers.config_options(self._backend, self._state, self.thread.mode)
+
+    async def _set_mode(self, mode: str) -> None:
+        if mode not in MODES:
+            raise invalid(f"there is no mode {mode!r}; there are {', '.join(MODES)}")
+        self.thread.mode = mode
+        await self._save_thread()
+        await self.view.send(schema.CurrentModeUpdate(current_mode_id=mode))
+
+    async def _note_session(self, session_id: str, session_file: str) -> str:
+        """pi has opened a session or is beginning a run. It is told the mode."""
+        if session_id != self.thread.sessions[-1]:
+            self.thread.later_sessions.append(session_id)
+            self._state = replace(self._state, session_id=session_id, session_file=session_file)
+        await self._save_thread()
+        return self.thread.mode
+
+    async def _save_thread(self) -> None:
+        try:
+            threads.save(self.thread)
+        except OSError as error:
+            await self.view.notify(f"this session's mode cannot be saved, so check it when you reopen it: {error}")
+
+    async def _run(self, text: str, images: list[Image], cancels: int) -> Result:
+        session = self._session
+        await self.view.begin_turn()
+        await self.view.show(self._backend.take_waiting_events())
+        await self._revive(after_login=self._awaits_login)
+        self._awaits_login = False
+        while session.warnings:
+            await self.view.notify(notice_text(session.warnings.pop(0)))
+        said = await slash.run_builtin(session, text) if cancels == self._cancels else None
+        if said is not None:
+            await self.view.say(said)
+        if said is not None or cancels != self._cancels:
+            return Result("", "handled", Usage())
+        turn = self._turn = session.prompt(text, images)
+        try:
+            async for batch in turn.batches():
+                await self.view.show(batch)
+                if not turn.done:
+                    await asyncio.sleep(_CHUNK_INTERVAL)
+        finally:
+            await turn.abort()
+        return await turn
+
+    def _response(self, result: Result, cancels: int) -> schema.PromptResponse:
         usage = schema.Usage(
             total_tokens=result.usage.total,
             input_tokens=result.usage.input,
@@ -82,76 +182,22 @@ class Conversation:
         reason = result.stop_reason if cancels == self._cancels else "aborted"
         return schema.PromptResponse(stop_reason=_STOP_REASONS.get(reason, "end_turn"), usage=usage)
 
-    async def cancel(self) -> None:
-        self._cancels += 1
-        await self._session.abort()
-
-    async def set_mode(self, mode: str) -> None:
-        if mode not in MODES:
-            raise invalid(f"there is no mode {mode!r}; there are {', '.join(MODES)}")
-        self.mode = mode
-        await self.view.send(schema.CurrentModeUpdate(current_mode_id=mode))
-
-    async def configure(self, option: str, value: str) -> None:
-        if option == "mode":
-            await self.set_mode(value)
-            return
-        if option not in ("model", "thinking"):
-            raise invalid(f"there is no option {option!r}")
-        await self._revive()
-        try:
-            await (
-                self._session.set_model(value)
-                if option == "model"
-                else slash.set_thinking_exactly(self._session, value)
-            )
-        except BridgeError as error:
-            raise invalid(str(error)) from error
-
-    async def config_options(self) -> list[Any]:
-        await self._revive()
-        session = self._session
-        self.state, models, levels = await asyncio.gather(session.state(), session.models(), session.thinking_levels())
-        options = [_select("mode", "Mode", "mode", self.mode, MODES)]
-        if current := self.state.model:
-            names = {str(model): (f"{model.name} ({model.provider})", None) for model in [*models, current]}
-            options.append(_select("model", "Model", "model", str(current), names))
-        names = {level: (level.capitalize(), None) for level in levels}
-        return [*options, _select("thinking", "Thinking", "thought_level", self.state.thinking, names)]
-
-    async def _run(self, text: str, images: list[Image], cancels: int) -> Result:
-        session = self._session
-        await self._revive()
-        while session.warnings:  # held until now, as editors may drop text that belongs to no turn
-            await self.view.notify(notice_text(session.warnings.pop(0)))
-        said = await slash.run_builtin(session, text) if cancels == self._cancels else None
-        if said is not None:
-            await self.view.say(said)
-        if said is not None or cancels != self._cancels:
-            return Result("", "handled", Usage())
-        turn = session.prompt(text, images)
-        try:
-            async for batch in turn.batches():
-                await self.view.show(batch)
-                if not turn.done:
-                    await asyncio.sleep(_CHUNK_INTERVAL)
-        finally:
-            await turn.abort()
-        return await turn
-
-    async def _revive(self) -> None:
+    async def _revive(self, *, after_login: bool = False) -> None:
         async with self._restart_lock:
             if self._closed:
                 raise BridgeError("the session is closed")
-            await recovery.restart_if_dead(self._session, self.state)
+            if after_login:  # pi chooses its model as it starts, from the logins that it finds then
+                await recovery.restart(self._session, self._state)
+            else:
+                await recovery.restart_if_dead(self._session, self._state)
 
     async def _report_changes(self) -> None:
-        """Extensions and commands can change any of these."""
-        session, before = self._session, self.state
-        self.state = await session.state()
-        if (self.state.model, self.state.thinking) != (before.model, before.thinking):
+        """Tell the editor of the model, thinking level, commands and usage, which any turn can change."""
+        session, before = self._session, self._state
+        self._state = await session.state()
+        if (self._state.model, self._state.thinking) != (before.model, before.thinking):
             await self.view.send(schema.ConfigOptionUpdate(config_options=await self.config_options()))
-        if (commands := await slash.all_commands(session)) != self._commands:
+        if (commands := _STEER_COMMAND | await slash.all_commands(session)) != self._commands:
             self._commands = commands
             listed = [
                 {"name": name, "description": text, "input": {"hint": hint} if hint else None}
@@ -167,44 +213,6 @@ class Conversation:
     async def _relay_between_turns(self) -> None:
         with contextlib.suppress(BridgeError, ConnectionError):
             await self._report_changes()
-        queue = self._backend.stray_events
         with contextlib.suppress(ConnectionError):
-            while first := await queue.get():
-                await self.view.show([first, *(queue.get_nowait() for _ in range(queue.qsize()))])
-
-    async def _approve(self, call: ToolCall) -> bool | str:
-        card = await self.view.card_for(call)
-        cwd = self._session.cwd
-        if judge(self.mode, call, cwd) == "ask" and not await self._is_permitted(call, card.fields()):
-            return "The user declined this tool call."
-        if judge(self.mode, call, cwd) == "refuse":  # also when the mode changed during the question
-            return "This session is read-only, so the tool call was refused."
-        await self.view.send(card.running())
-        return True
-
-    async def _is_permitted(self, call: ToolCall, card: dict[str, Any]) -> bool:
-        if call.name in self._standing:
-            return self._standing[call.name]
-        choice = await self.view.choose(
-            card,
-            {
-                "allow_once": ("Allow", "allow_once"),
-                "allow_always": (f"Allow {call.name} for this session", "allow_always"),
-                "reject_once": ("Reject", "reject_once"),
-                "reject_always": (f"Reject {call.name} for this session", "reject_always"),
-            },
-        )
-        is_allowed = choice in ("allow_once", "allow_always")
-        if choice in ("allow_always", "reject_always"):
-            self._standing[call.name] = is_allowed
-        return is_allowed
-
-
-def _select(key: str, name: str, category: str, current: str, choices: dict[str, Any]) -> Any:
-    options = [
-        schema.SessionConfigSelectOption(value=value, name=label, description=text)
-        for value, (label, text) in choices.items()
-    ]
-    return schema.SessionConfigOptionSelect(
-        id=key, name=name, category=category, current_value=current, options=options
-    )
+            while first := await self._backend.events_outside_turns.get():
+                await self.view.show([first, *self._backend.take_waiting_events()])

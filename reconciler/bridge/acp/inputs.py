@@ -6,11 +6,11 @@ import base64
 import re
 from collections.abc import Sequence
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from acp import RequestError, schema
 
-from reconciler.bridge.acp.modes import tool_path
-from reconciler.bridge.values import Image
+from reconciler.bridge.prompts import Image
 from reconciler.errors import Notice
 from reconciler.pi.sessions_format import Json
 from reconciler.pi.sessions_text import fenced
@@ -21,7 +21,7 @@ def invalid(message: str) -> RequestError:
 
 
 def read_prompt(blocks: Sequence[Any]) -> tuple[str, list[Image]]:
-    """Editors split a sentence around its mentions, so these stay in place and their contents follow."""
+    """Editors split a sentence around the files that it mentions. Their names stay in it, and their contents follow."""
     words: list[str] = []
     context: list[str] = []
     images: list[Image] = []
@@ -46,7 +46,9 @@ def read_prompt(blocks: Sequence[Any]) -> tuple[str, list[Image]]:
                 raise invalid(f"pi cannot take {block.type} in a prompt")
     sentence = ""
     for part in words:
-        sentence += " " + part if sentence[-1:].strip() and part[:1].strip() else part
+        if sentence[-1:].strip() and part[:1].strip():  # neither side has a space at the join
+            sentence += " "
+        sentence += part
     if not sentence.strip() and not images:
         raise invalid("the prompt is empty")
     return "\n\n".join([sentence, *context]), images
@@ -78,7 +80,7 @@ def _place(uri: str) -> str:
     if not uri.startswith("file://"):
         return uri
     file, mark, lines = uri.partition("#")
-    return tool_path(file, "/") + mark + lines
+    return unquote(urlsplit(file).path) + mark + lines
 
 
 def _image(data: str, mime_type: str) -> Image:

@@ -3,34 +3,50 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import Literal
 from urllib.parse import unquote, urlsplit
 
 from reconciler import folders
 from reconciler.bridge.dialogs import ToolCall
 
+# The name and description of each mode, from the loosest to the strictest.
 MODES = {
     "auto": ("Auto", "Ungated, as in pi: every tool runs without asking."),
     "ask": ("Ask", "Asks before every tool call, except for reading inside the project."),
     "read-only": ("Read-only", "Only pi's read, grep, find and ls tools run."),
 }
-_READING = ("read", "grep", "find", "ls")
+_READING_TOOLS = ("read", "grep", "find", "ls")
+_FILE_TOOLS = (*_READING_TOOLS, "edit", "write")
+_IN_PROJECT = "in this project"
+
+
+def stricter(first: str, second: str) -> str:
+    return max(first, second, key=list(MODES).index)
 
 
 def judge(mode: str, call: ToolCall, cwd: str) -> Literal["allow", "ask", "refuse"]:
     if mode == "auto":
         return "allow"
     if mode == "read-only":
-        return "allow" if call.name in _READING else "refuse"
-    if call.name not in _READING:
-        return "ask"
+        return "allow" if call.name in _READING_TOOLS else "refuse"
+    return "allow" if call.name in _READING_TOOLS and reach_of(call, cwd) == _IN_PROJECT else "ask"
+
+
+def reach_of(call: ToolCall, cwd: str) -> str:
+    """How far an "always" answer to this call reaches, in the words that the user is shown."""
+    if call.name not in _FILE_TOOLS:
+        return "for this session"
     target = os.path.realpath(tool_path(str(call.input.get("path") or "."), cwd))
-    # pi tries other spellings of a path that does not exist.
-    return "allow" if os.path.exists(target) and folders.is_within(target, os.path.realpath(cwd)) else "ask"
+    # When there is nothing to read at a path, pi tries other spellings of it, and those could lead anywhere.
+    is_certain = call.name not in _READING_TOOLS or os.path.exists(target)
+    if is_certain and folders.is_within(target, os.path.realpath(cwd)):
+        return _IN_PROJECT
+    return f"on {folders.contract_home(target)}"
 
 
 def tool_path(path: str, cwd: str) -> str:
     """The file that pi's tools take `path` for."""
-    path = path.removeprefix("@")
+    path = re.sub("[\u00a0\u2000-\u200a\u202f\u205f\u3000]", " ", path).removeprefix("@")
     path = unquote(urlsplit(path).path) if path.startswith("file://") else folders.expand_home(path)
     return os.path.normpath(os.path.join(cwd, path))

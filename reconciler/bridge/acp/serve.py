@@ -1,4 +1,4 @@
-"""The agent's life. Importing the SDK and starting pi each take about a second, so they overlap."""
+"""Starts and stops the agent. Importing the SDK and starting pi each take about a second, so they overlap."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from reconciler.bridge.options import Options
 async def serve(options: Options, mode: str) -> None:
     # Editors start an agent in the project's folder, so the first session will most likely want this pi.
     spare = Backend(replace(options, cwd=os.getcwd()))
-    await asyncio.sleep(0)
-    gc.disable()  # the import makes much, and none of it is garbage
+    await asyncio.sleep(0)  # lets it launch pi
+    gc.disable()  # the import creates many objects and no garbage, so collections would only slow it down
     await asyncio.to_thread(importlib.import_module, "reconciler.bridge.acp.agent")
     gc.freeze()
     gc.enable()

@@ -4,43 +4,59 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections import defaultdict
+from collections import defaultdict, deque
 from itertools import groupby
 from typing import Any, Literal
 
 from acp import Client, schema
 
 from reconciler.bridge import events
-from reconciler.bridge.acp.cards import Card, content_block
+from reconciler.bridge.acp.cards import Card, TerminalCard, content_block
 from reconciler.bridge.dialogs import Dialog, ToolCall
+from reconciler.pi.sessions import as_title
 from reconciler.pi.sessions_format import Json, blocks_of, well_formed
 from reconciler.secrets.redactor import mask_text
 
 _CARD_WAIT = 5.0
+_MOST_HELD = 50
 _Kind = Literal["allow_once", "allow_always", "reject_once", "reject_always"]
 
 
 class View:
-    def __init__(self, client: Client, abilities: schema.ClientCapabilities, session_id: str, cwd: str) -> None:
+    def __init__(self, client: Client, capabilities: schema.ClientCapabilities, session_id: str, cwd: str) -> None:
         self._client = client
-        self._abilities = abilities
+        self._capabilities = capabilities
         self._session_id = session_id
         self._cwd = cwd
         self._cards: dict[str, Card] = {}
         self._announced: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
         self._mid_message = False
+        self._in_prompt = False
+        self._in_run = False  # an extension can begin a run without a prompt
+        self._held: deque[str] = deque(maxlen=_MOST_HELD)
+        self._title = ""
 
     async def send(self, update: Any) -> None:
         await self._client.session_update(session_id=self._session_id, update=update)
 
     async def say(self, text: str) -> None:
-        """A paragraph of its own among the model's words."""
-        await self._chunk("\n\n" * self._mid_message + well_formed(text) + "\n\n")
+        """A paragraph of its own. Between turns it is held for the next, since editors may drop it or misplace it."""
+        if not (self._in_prompt or self._in_run):
+            self._held.append(text)
+            return
+        separator = "\n\n" if self._mid_message else ""
+        await self._chunk(f"{separator}{well_formed(text)}\n\n")
         self._mid_message = False
+
+    async def set_title(self, text: str) -> None:
+        title = mask_text(as_title(text))
+        if title and title != self._title:
+            self._title = title
+            await self.send(schema.SessionInfoUpdate(title=title))
 
     async def notify(self, text: str, level: str = "warning") -> None:
         text = well_formed(mask_text(text))
-        if text and self._abilities.session and self._abilities.session.notices:
+        if text and self._capabilities.session and self._capabilities.session.notices:
             await self.send(schema.SessionUpdateNotice(severity=level, title=text))
         else:
             await self.say(text if level == "info" else f"{level.capitalize()}: {text}")
@@ -55,8 +71,14 @@ class View:
                 for event in run:
                     await self._show(event)
 
+    async def begin_turn(self) -> None:
+        self._in_prompt = True
+        while self._held:
+            await self.say(self._held.popleft())
+
     async def end_turn(self) -> None:
         """No card is left spinning, however the turn ended."""
+        self._in_prompt = self._in_run = False
         for call_id in list(self._cards):
             await self._finish(call_id, {}, failed=True)
         self._mid_message = False
@@ -71,11 +93,11 @@ class View:
         await self.end_turn()
 
     async def card_for(self, call: ToolCall) -> Card:
-        """Waits for its announcement, which is queued behind the text that came before it."""
+        """Waits until the card is announced: pi's request for approval overtakes the events that are still unread."""
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._announced[call.id].wait(), _CARD_WAIT)
-        if call.id in self._cards:  # pi may have tidied the arguments since
-            self._cards[call.id] = Card(call, self._cwd)
+        if call.id in self._cards:  # made afresh, because pi may have corrected the arguments since
+            self._cards[call.id] = self._new_card(call)
         return self._cards.get(call.id) or Card(call, self._cwd)
 
     async def choose(self, card: Json, choices: dict[str, tuple[str, _Kind]]) -> str | None:
@@ -106,7 +128,7 @@ class View:
         return chosen == "yes" if dialog.method == "confirm" else chosen
 
     async def _ask_for_text(self, question: str) -> str | None:
-        if not (self._abilities.elicitation and self._abilities.elicitation.form):
+        if not (self._capabilities.elicitation and self._capabilities.elicitation.form):
             await self.notify(f"this editor cannot take typed answers, so a question was cancelled: {question}")
             return None
         form = schema.ElicitationSchema.model_validate({"type": "object", "properties": {"answer": {"type": "string"}}})
@@ -126,25 +148,29 @@ class View:
             case events.ToolStart():
                 await self._announce(ToolCall(event.id, event.name, event.input))
             case events.ToolUpdate() if event.output and event.id in self._cards:
-                await self.send(self._cards[event.id].running(event.output))
+                await self.send(self._cards[event.id].progressed(event.raw["partialResult"]))
             case events.ToolEnd():
                 await self._finish(event.id, event.raw.get("result") or {}, event.is_error)
             case events.MessageEnd(role="custom"):
                 await self.say(event.text)
+            case events.MessageEnd(role="user") if not self._title:
+                await self.set_title(event.text)
             case events.Notification():
                 await self.notify(event.text, event.level)
             case events.Retry():
                 await self.notify(f"retrying after: {event.error}")
-            case _ if event.type == "compaction_start":
+            case events.Event(type="agent_start" | "agent_settled"):
+                self._in_run = event.type == "agent_start"
+            case events.Event(type="compaction_start"):
                 await self.notify("Compacting the conversation.", "info")
-            case _ if event.type == "session_info_changed":
-                await self.send(schema.SessionInfoUpdate(title=event.raw.get("name")))
+            case events.Event(type="session_info_changed"):
+                await self.set_title(event.raw.get("name") or "")
 
     async def _replay_block(self, block: Json, role: str) -> None:
         if block.get("type") == "toolCall":
             arguments = block["arguments"] if isinstance(block.get("arguments"), dict) else {}
             await self._announce(ToolCall(str(block.get("id")), str(block.get("name")), arguments), replayed=True)
-        elif content := content_block(block, verbatim=role == "bashExecution"):
+        elif content := content_block(block, is_output=role == "bashExecution"):
             if role in ("user", "bashExecution"):
                 await self.send(schema.UserMessageChunk(content=content))
             elif block["type"] == "thinking" or role.endswith("Summary"):
@@ -152,10 +178,15 @@ class View:
             else:
                 await self.send(schema.AgentMessageChunk(content=content))
 
+    def _new_card(self, call: ToolCall, *, replayed: bool = False) -> Card:
+        if call.name == "bash" and (self._capabilities.field_meta or {}).get("terminal_output"):
+            return TerminalCard(call, self._cwd)
+        return Card(call, self._cwd, replayed=replayed)
+
     async def _announce(self, call: ToolCall, *, replayed: bool = False) -> None:
-        card = self._cards[call.id] = Card(call, self._cwd, replayed=replayed)
+        card = self._cards[call.id] = self._new_card(call, replayed=replayed)
         self._mid_message = False
-        await self.send(schema.ToolCallStart(**card.fields()))
+        await self.send(card.announced())
         self._announced[call.id].set()
 
     async def _finish(self, call_id: str, result: Json, failed: bool) -> None:
