@@ -1,0 +1,79 @@
+"""Single writes, with the disk changed at chosen moments."""
+
+import os
+from contextlib import contextmanager
+
+import pytest
+
+from reconciler.documents.values import MISSING
+from reconciler.engine.apply import steps
+from reconciler.engine.machine.live import Live
+from reconciler.engine.model.contents import FOLDER
+from reconciler.engine.model.location import Kind, Target
+from reconciler.engine.model.step import MovedError, Step
+from reconciler.pi import lock
+
+
+@pytest.fixture
+def live(machine):
+    machine.agent.mkdir(parents=True)
+    return Live(Target.agent(str(machine.agent)))
+
+
+def step(live, name, before, after, **fields):
+    return Step(live.path(name), live.library.keep_file(before), live.library.keep_file(after), **fields)
+
+
+def theme_step(machine, live):
+    before = machine.put("settings.json", {"theme": "light"}).read_bytes()
+    return step(live, "settings.json", before, b'{"theme": "dark"}', document=(Kind.VALUE, "settings.json"))
+
+
+def save_just_before_the_lock(monkeypatch, machine, **values):
+    real_lock, saves = lock.locked, [values]
+
+    @contextmanager
+    def locked(file):
+        if saves:
+            machine.edit(**saves.pop())
+        with real_lock(file):
+            yield
+
+    monkeypatch.setattr(lock, "locked", locked)
+
+
+def test_a_save_by_pi_just_before_we_take_its_lock_survives(machine, live, monkeypatch):
+    ours = theme_step(machine, live)
+    save_just_before_the_lock(monkeypatch, machine, steeringMode="all")
+    steps.take(ours, live)
+    assert machine.read() == {"theme": "dark", "steeringMode": "all"}
+    assert os.listdir(machine.agent) == ["settings.json"]
+
+
+def test_a_save_of_the_same_value_just_before_the_lock_stops_the_step(machine, live, monkeypatch):
+    ours = theme_step(machine, live)
+    save_just_before_the_lock(monkeypatch, machine, theme="just chosen")
+    with pytest.raises(MovedError):
+        steps.take(ours, live)
+    assert machine.read() == {"theme": "just chosen"}
+
+
+@pytest.mark.parametrize("after", [b"new", None])
+def test_a_file_that_changed_since_the_plan_is_neither_written_nor_deleted(machine, live, after):
+    file = machine.put("notes", "edited")
+    with pytest.raises(MovedError):
+        steps.take(step(live, "notes", b"planned on", after), live)
+    steps.take(step(live, "notes", b"planned on", after), live, insist=False)
+    assert file.read_text() == "edited"
+
+
+def test_a_folder_that_gained_a_file_stays(machine, live):
+    file = machine.put("folder/new", "mine")
+    steps.take(Step(live.path("folder"), FOLDER, MISSING), live)
+    assert file.exists()
+
+
+def test_the_mode_is_exact_whatever_the_umask(machine, live):
+    file = machine.put("notes", "old")
+    steps.take(step(live, "notes", b"old", b"new", mode_after=0o666), live)
+    assert (file.read_text(), file.stat().st_mode & 0o777) == ("new", 0o666)

@@ -1,0 +1,101 @@
+"""A place that goes from one form to another: a copy, a link, a folder or merged values."""
+
+import pytest
+
+from tests.support.machine import skill_text, snapshot
+
+LINKED = [{"path": "skills/a", "link": True}]
+
+
+def test_a_copy_that_followed_a_link_goes_when_dropped(machine):
+    machine.skill("a")
+    machine.apply(skills=LINKED)
+    machine.apply(skills=["skills/a"])
+    assert machine.drop_all().actions == {"skills/a/SKILL.md": "delete"}
+
+
+def test_the_users_skill_comes_back_after_a_link_and_then_a_copy(machine):
+    machine.skill("a")
+    machine.put("skills/a/SKILL.md", skill_text("a", "Mine.")).parent.chmod(0o750)
+    before = snapshot(machine.agent)
+    machine.apply("--force", skills=LINKED)
+    machine.declare(skills=["skills/a"])
+    assert machine.plan().codes("conflicts") == ["foreign-file"]
+    machine.apply("--force")
+    machine.drop_all()
+    assert snapshot(machine.agent) == before
+
+
+def test_the_users_skill_comes_back_after_a_copy_and_then_a_link(machine):
+    machine.skill("a", **{"scripts/ours.py": "ours"})
+    machine.put("skills/a/SKILL.md", skill_text("a", "Mine."))
+    machine.put("skills/a/deep/run", "Mine.").chmod(0o750)
+    before = snapshot(machine.agent)
+    machine.apply("--force", skills=["skills/a"])
+    machine.apply("--force", skills=LINKED)
+    machine.run("history", "prune")
+    machine.drop_all()
+    assert snapshot(machine.agent) == before
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_a_file_that_a_link_replaced_comes_back_with_its_mode(machine, mode):
+    machine.source("notes", "ours")
+    machine.put("notes", "mine").chmod(mode)
+    before = snapshot(machine.agent)
+    machine.apply("--force", files={"notes": {"source": "notes", "link": True}})
+    machine.drop_all()
+    assert snapshot(machine.agent) == before
+
+
+def test_rollback_names_the_file_that_keeps_a_folder_from_becoming_a_link_again(machine):
+    machine.skill("a")
+    machine.apply(skills=LINKED)
+    machine.apply(skills=["skills/a"])
+    notes = machine.put("skills/a/notes.md", "Mine.")
+    assert "skills/a/notes.md was added since" in machine.run("rollback").text
+    notes.unlink()
+    assert machine.run("rollback").code == 0
+    assert notes.parent.is_symlink()
+
+
+FORMS = {
+    "link": {"files": {"tool.json": {"source": "tool.json", "link": True}}},
+    "merge": {"files": {"tool.json": {"merge": {"ours": 1}}}},
+    "whole": {"files": {"tool.json": {"content": "[]"}}},
+}
+
+
+@pytest.mark.parametrize("way_back", ["drop", "rollback"])
+@pytest.mark.parametrize("forms", [("link", "merge"), ("merge", "link"), ("merge", "whole")])
+def test_the_users_document_comes_back_after_a_change_of_form(machine, forms, way_back):
+    source = machine.source("tool.json", '{"linked": 1}')
+    machine.put("tool.json", {"mine": 1})
+    before = snapshot(machine.agent)
+    for form in forms:
+        machine.apply("--force", **FORMS[form])
+    machine.declare()
+    assert machine.run(*(["rollback", "1"] if way_back == "rollback" else [])).code == 0
+    assert snapshot(machine.agent) == before
+    assert source.read_text() == '{"linked": 1}'
+
+
+def test_the_users_folder_comes_back_after_a_link_and_then_a_file(machine):
+    machine.source("ours", "Ours.")
+    machine.put("place/deep/notes", "Mine.")
+    before = snapshot(machine.agent)
+    machine.apply("--force", files={"place": {"source": "ours", "link": True}})
+    machine.apply("--force", files={"place": {"source": "ours"}})
+    machine.drop_all()
+    assert snapshot(machine.agent) == before
+
+
+@pytest.mark.parametrize("form", ["link", "whole"])
+def test_a_secret_merged_into_a_file_that_is_just_restored_makes_it_private(machine, monkeypatch, form):
+    monkeypatch.setenv("SOME_KEY", "some-value")
+    machine.source("tool.json", "{}")
+    file = machine.put("tool.json", {"mine": 1})
+    machine.apply("--force", **FORMS[form])
+    machine.apply(files={"tool.json": {"merge": {"ours": {"fromEnv": "SOME_KEY"}}}})
+    assert machine.read("tool.json") == {"mine": 1, "ours": "some-value"}
+    assert file.stat().st_mode & 0o777 == 0o600
