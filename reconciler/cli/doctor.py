@@ -7,8 +7,9 @@ import click
 
 from reconciler.cli import options, output
 from reconciler.secrets.redactor import mask_text
+from reconciler.sections.evidence import counted
+from reconciler.sections.findings import FAULT, OK, Finding
 from reconciler.workflows.doctor import examine
-from reconciler.workflows.doctor.findings import FAULT, OK, Finding
 
 
 @click.command("doctor")
@@ -26,9 +27,7 @@ def command(as_json: bool, agent_dir: str) -> int:
     else:
         output.say_table(("Check", "Result", "Detail"), map(_row, findings))
         warnings = sum(finding.status != OK for finding in findings) - faults
-        counts = [
-            f"{count} {noun}{'s' * (count > 1)}" for noun, count in (("fault", faults), ("warning", warnings)) if count
-        ]
+        counts = [counted(count, noun) for noun, count in (("fault", faults), ("warning", warnings)) if count]
         output.say(f"Found {' and '.join(counts)}." if counts else "No fault was found.", colour="bold")
     return 2 if faults else 0
 
@@ -40,4 +39,4 @@ def _entry(finding: Finding) -> dict[str, Any]:
 
 
 def _row(finding: Finding) -> tuple[str, str, str]:
-    return finding.check, finding.status, finding.message + f"\nfix: {finding.fix}" * bool(finding.fix)
+    return finding.check, finding.status, f"{finding.message}\nfix: {finding.fix}" if finding.fix else finding.message

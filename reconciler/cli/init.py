@@ -10,9 +10,10 @@ from reconciler.cli import options, output
 from reconciler.profile.loading import display_name
 from reconciler.report.notices import notice_json, notice_text
 from reconciler.secrets.redactor import mask_text
+from reconciler.sections.capture.tree import Capture
+from reconciler.sections.evidence import counted
 from reconciler.workflows.init.reading import capture_machine, capture_part
 from reconciler.workflows.init.saving import require_room, save
-from reconciler.workflows.init.tree import Capture
 from reconciler.workflows.init.writing import declared_sections, fragment_text
 from reconciler.workflows.selection import DEFAULT_FILE
 
@@ -62,7 +63,7 @@ def _write(agent_dir: str, folder: str, as_json: bool) -> None:
     if capture.is_starter:
         output.say(f"There is no setup to capture, so {name} is a starter.")
     else:
-        output.say(f"Wrote {name}" + f" and {count} file{'s' * (count > 1)} beside it" * bool(count) + ".")
+        output.say(f"Wrote {name} and {counted(count, 'file')} beside it." if count else f"Wrote {name}.")
         output.say(click.wrap_text(f"Captured: {', '.join(sections) or 'nothing'}.", subsequent_indent="  "))
     option = "" if name == DEFAULT_FILE else " -f " + shlex.quote(name if name[0] != "~" else profile)
     output.say(f"Read it over, then run: reconcile{option} --dry-run")

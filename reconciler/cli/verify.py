@@ -10,10 +10,11 @@ from reconciler.errors import Notice
 from reconciler.report.notices import notice_json, origin_json
 from reconciler.secrets.redactor import mask_text
 from reconciler.sections.context import Network
+from reconciler.sections.evidence import CONFIRMED, UNCONFIRMED
 from reconciler.workflows.plan import Request
 from reconciler.workflows.selection import Choice
 from reconciler.workflows.verify import Verdict, verify
-from reconciler.workflows.verify.confirming import CONFIRMED, UNCONFIRMED, Check
+from reconciler.workflows.verify.confirming import Check
 
 
 @click.command("verify")

@@ -23,8 +23,7 @@ KEYBINDINGS = "keybindings.json"
 TRUST = "trust.json"
 AUTH = "auth.json"
 CREDENTIAL_FILES = (AUTH, "mcp-auth.json")
-SECTION_OF = {SETTINGS: "settings", MODELS: "providers", MCP: "mcp", KEYBINDINGS: "keybindings", TRUST: "trust"}
-CONFIG_FILES = tuple(SECTION_OF)
+CONFIG_FILES = (SETTINGS, MODELS, MCP, KEYBINDINGS, TRUST)
 # What pi keeps for itself in the agent directory.
 OWN_STATE = ("sessions", "npm", "git", "bin", "tmp", "models-store.json", "mcp.log")
 

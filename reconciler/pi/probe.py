@@ -33,6 +33,10 @@ class Answers(NamedTuple):
     commands: list[Json]
 
     @property
+    def is_up(self) -> bool:
+        return self.started and bool(self.state)
+
+    @property
     def last_words(self) -> str:
         return "\n".join(self.complaints.split("\n")[-12:])
 

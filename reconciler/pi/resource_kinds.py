@@ -22,6 +22,12 @@ class Candidate(NamedTuple):
     caveat: str = ""  # what pi would only warn about
 
     @property
+    def has_usable_name(self) -> bool:
+        """A file of this name would stay inside its folder, and pi would see it."""
+        name = self.name
+        return name[0] != "." and name != "node_modules" and name.isprintable() and not {"/", "\\"} & set(name)
+
+    @property
     def main_file(self) -> str:
         return f"{self.path}/{SKILL_FILE}" if self.is_folder and self.fault else self.path
 

@@ -23,6 +23,7 @@ from reconciler.errors import Notice
 from reconciler.report.notices import notice_json, origin_json
 from reconciler.secrets import detect
 from reconciler.secrets.redactor import MASK, mask_file_text, mask_text, mask_value
+from reconciler.sections.registry import SECTIONS
 
 Entry = dict[str, Any]
 _DIFF_LIMIT = 256 << 10
@@ -45,7 +46,7 @@ class PlanView:
         """`/reload` rereads settings and resources; pi itself, loaded packages and start-up choices need a restart."""
         made = [change for change in self.changes if change["action"] != "release" and change.get("done", True)]
         sections = {change["path"][0] for change in made}
-        if sections & {"pi", "packages", "patches", "providers", "models", "trust"}:
+        if any(section.needs_restart for name, section in SECTIONS.items() if name in sections):
             return "restart"
         return "reload" if sections else None
 

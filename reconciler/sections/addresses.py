@@ -29,6 +29,16 @@ def check_addresses(context: Context, claims: list[Claim], scope: Scope) -> None
                 context.warnings += context.live.about_this_machine([notice])
 
 
+def ambiguous(pattern: Pattern, readings: set[Address], origin: Origin | None = None) -> Notice:
+    spellings = " or ".join("/" + "/".join(map(escape, reading)) for reading in sorted(readings))
+    hint = f"write `~1` in place of a slash that is part of a name: {spellings}"
+    return Notice("ambiguous-address", f"`{pattern.text}` has {len(readings)} readings", (), origin, hint)
+
+
+def _unknown(pattern: Pattern, origin: Origin | None, hint: str) -> Notice:
+    return Notice("unknown-address", f"`{pattern.text}` matches nothing", (), origin, hint)
+
+
 class _Checker:
     def __init__(self, context: Context, claims: list[Claim]) -> None:
         self.context, self.claims = context, claims
@@ -37,28 +47,18 @@ class _Checker:
     def problems(self, pattern: Pattern, origin: Origin | None) -> list[Notice]:
         section = pattern.parts[0]
         if section not in SECTIONS:
-            return [
-                Notice(
-                    "unknown-address", f"`{pattern.text}` matches nothing", (), origin, did_you_mean(section, SECTIONS)
-                )
-            ]
+            return [_unknown(pattern, origin, did_you_mean(section, SECTIONS))]
         if len(pattern.parts) == 1:
             return []
         live = live_addresses(SECTIONS[section].areas(self.context), self.context.live, pattern)
         known = list(chain(self.named_in(section), live))
-        readings = sorted(set(filter(None, map(pattern.reading, known))))
+        readings = set(filter(None, map(pattern.reading, known)))
         if len(readings) > 1:
-            spellings = " or ".join("/" + "/".join(map(escape, reading)) for reading in readings)
-            hint = f"write `~1` in place of a slash that is part of a name: {spellings}"
-            return [Notice("ambiguous-address", f"`{pattern.text}` has {len(readings)} readings", (), origin, hint)]
+            return [ambiguous(pattern, readings, origin)]
         if readings:
             return []
         names = {"/".join(address[:length]) for address in known[:2000] for length in range(2, len(address) + 1)}
-        return [
-            Notice(
-                "unknown-address", f"`{pattern.text}` matches nothing", (), origin, did_you_mean(pattern.text, names)
-            )
-        ]
+        return [_unknown(pattern, origin, did_you_mean(pattern.text, names))]
 
     def named_in(self, section: str) -> list[Address]:
         """Also what a mode took out of the claims, which is found by compiling the section again without modes."""

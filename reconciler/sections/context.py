@@ -46,6 +46,8 @@ class Context:
     pi_root: str | None = None
     is_pinned: bool = False
 
+    section_of_file: dict[str, str] = field(default_factory=dict)  # from the registry, which no section can import
+
     errors: list[Notice] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
     skipped: list[Notice] = field(default_factory=list)

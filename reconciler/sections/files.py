@@ -7,16 +7,24 @@ from collections.abc import Iterator
 
 from reconciler import disk, folders, git
 from reconciler.documents.values import MISSING
+from reconciler.engine.model.changes import Change
 from reconciler.engine.model.claims import Area, Claim, Mode
 from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Notice, ReconcileError, failure
+from reconciler.pi import discovery
 from reconciler.pi import files as pi_files
+from reconciler.pi.resource_kinds import KINDS
+from reconciler.pi.sources import parse_source
 from reconciler.profile.layers import Merged, Written, merge
+from reconciler.profile.loading import PERSONAL_FILE
+from reconciler.sections import instructions, packages, settings
+from reconciler.sections.capture.copies import EXTENSION_CONFIG_FILES, MachineReader
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import Spot, value_claims
 from reconciler.sections.resources.claims import link_claims
 from reconciler.sections.resources.copying import copy_claims, read_source
 from reconciler.sections.secret_references import value_leaf
+from reconciler.sections.section import Section
 
 _FORMS = ("source", "content", "merge")
 
@@ -47,15 +55,11 @@ def areas(context: Context) -> Iterator[Area]:
             name and not any(folders.is_within(name, each) for each in known)
         ):
             known[name] = Kind.NODE
-        if name in known and (refusal := _refusal(context, _target(context, name), Kind.NODE)):
+        if name in known and (refusal := _refusal(context, context.resolve(name), Kind.NODE)):
             context.errors.append(Notice("reserved-file", refusal, ("files", name), rule.origin))
     for name, kind in known.items():
-        if kind is Kind.VALUE or not _refusal(context, _target(context, name), kind):
-            yield Area(("files", name), Location(kind, context.live.file_key(_target(context, name))))
-
-
-def _target(context: Context, name: str) -> str:
-    return os.path.normpath(os.path.join(context.root, folders.expand_home(name)))
+        if kind is Kind.VALUE or not _refusal(context, context.resolve(name), kind):
+            yield Area(("files", name), Location(kind, context.live.file_key(context.resolve(name))))
 
 
 def _entries(context: Context) -> dict[str, tuple[str, Written, Merged | None]]:
@@ -63,7 +67,7 @@ def _entries(context: Context) -> dict[str, tuple[str, Written, Merged | None]]:
     entries: dict[str, tuple[str, Written, Merged | None]] = {}
     for section in context.profile.mentions("files"):
         for name, entry in section.fields().items():
-            target, values = _target(context, name), entry.get("merge")
+            target, values = context.resolve(name), entry.get("merge")
             first_name, first, weaker = entries.get(target, (name, None, None))
             if first and first.layer.rank == entry.layer.rank:
                 message = f"this is the same file as {first_name} ({first.origin})"
@@ -117,14 +121,11 @@ def _refuse_if_tracked(target: str) -> None:
 def _refusal(context: Context, path: str, kind: Kind) -> str | None:
     live = context.live
     real = live.real_path(Location(kind, path))
-    for name in (*pi_files.CREDENTIAL_FILES, *pi_files.CONFIG_FILES):
+    for name in (*pi_files.CREDENTIAL_FILES, *context.section_of_file):
         if folders.is_within(live.file_key(path), name) or real == live.real_folder(live.path(name)):
-            section = pi_files.SECTION_OF.get(name)
-            return (
-                f"{name} has a section of its own: `{section}`"
-                if section
-                else f"{name} holds pi's logins, and is never written"
-            )
+            if section := context.section_of_file.get(name):
+                return f"{name} has a section of its own: `{section}`"
+            return f"{name} holds pi's logins, and is never written"
     state = live.real_folder(folders.state_dir())
     if any(
         folders.is_within(each, place)
@@ -133,3 +134,41 @@ def _refusal(context: Context, path: str, kind: Kind) -> str | None:
     ):
         return "this folder holds the agent directory, the home folder or our state"
     return "this is inside our own state" if folders.is_within(real, state) else None
+
+
+def capture(reader: MachineReader) -> None:
+    """The config files of well-known extensions, and those that were asked for. Any other file is only named."""
+    agent_dir, unknown = reader.live.root, []
+    handled = {*reader.views, *instructions.FILES.values(), *(kind.folder for kind in KINDS)}
+    handled |= {*pi_files.CREDENTIAL_FILES, *pi_files.OWN_STATE, PERSONAL_FILE, "pi.yaml", "oauth.json"}
+    for entry in discovery.visible_entries(agent_dir):
+        if entry.name in handled or entry.name.endswith((".lock", ".log", "-cache.json")):
+            continue
+        if entry.name in (*EXTENSION_CONFIG_FILES, *discovery.INSTRUCTION_FILES):
+            reader.files.add_file(entry.path)
+        else:
+            unknown.append(entry.name)
+    reader.files.note_unknown(unknown)
+    shared_config = os.path.join(folders.home(), ".pi", "web-search.json")
+    if agent_dir == os.path.join(folders.home(), ".pi", "agent") and disk.is_file(shared_config):
+        reader.files.add_file(shared_config)
+    for name in reader.targets:
+        reader.files.add_file(os.path.normpath(os.path.join(agent_dir, folders.expand_home(name))))
+
+
+def _changes_code(context: Context, changes: list[Change]) -> bool:
+    listed = (parse_source(entry, context.root).name for entry in settings.resource_array(context, "extensions"))
+    code = [context.live.path("extensions"), *listed, *packages.local_folders(context)]
+    return any(folders.is_within(context.live.path(change.location.file), each) for change in changes for each in code)
+
+
+SECTION = Section(
+    "files",
+    claims,
+    capture,
+    areas,
+    can_stop_pi=_changes_code,
+    copies_files=True,
+    comment="Relative targets are inside the agent directory.",
+    names_source=lambda keys: keys[1:] == ("source",),
+)

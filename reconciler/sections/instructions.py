@@ -14,9 +14,11 @@ from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Address, Notice
 from reconciler.pi.discovery import INSTRUCTION_FILES
 from reconciler.profile.layers import Written
+from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import value_of
 from reconciler.sections.resources import sources
+from reconciler.sections.section import Section
 
 FILES = {"agents": "AGENTS.md", "system": "SYSTEM.md", "appendSystem": "APPEND_SYSTEM.md"}
 
@@ -82,3 +84,20 @@ def _review_rank(context: Context, address: Address, at: Written) -> Notice | No
         message = f"creating AGENTS.md would hide your {present[0]} from pi"
         return Notice("would-hide", message, address, at.origin, f"rename {present[0]} to AGENTS.md, or use --force")
     return None
+
+
+def capture(reader: MachineReader) -> None:
+    for key, file in FILES.items():
+        if os.path.lexists(path := reader.live.path(file)):
+            reader.files.add_copy(("instructions", key), path, f"instructions/{file}")
+
+
+SECTION = Section(
+    "instructions",
+    claims,
+    capture,
+    areas,
+    copies_files=True,
+    confirm=lambda evidence, _address, claims: evidence.loads("instructions", evidence.paths_of(claims)),
+    names_source=lambda keys: "content" not in keys,
+)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from reconciler.documents.values import Json, Path
 from reconciler.engine.model.claim_values import Value
-from reconciler.engine.model.claims import ORDINARY, UNCONDITIONAL, Claim, Conditions, Traits
+from reconciler.engine.model.claims import ORDINARY, UNCONDITIONAL, Area, Claim, Conditions, Traits
 from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Address
 from reconciler.pi import facts
@@ -34,6 +34,9 @@ class Spot(NamedTuple):
 
     def below(self, *keys: str) -> Spot:
         return Spot((*self.address, *keys), self.file, (*self.path, *keys), self.units)
+
+    def area(self, *reserved: str) -> Area:
+        return Area(self.address, self.location, frozenset(reserved))
 
     def as_unit(self) -> Spot:
         return self._replace(units=(*self.units, len(self.address)))
@@ -69,7 +72,7 @@ def value_claims(
         yield from leaf(context, spot, field)
     elif not field.fields:
         yield spot.claim(field.written.value, field.written, CONTAINER)
-    for key, inner in field.fields.items() if isinstance(field, Merged) else ():
+    for key, inner in inner_fields(field).items():
         if meant := _MISSPELT_REFERENCES.get(key.lower().replace("_", "").replace("-", "")):
             message = "this is no secret reference, so it is written as it stands"
             context.warn(
@@ -89,6 +92,10 @@ def check_provider_name(context: Context, name: str, address: Address, written: 
     if renamed := facts.provider_renamed_to(name, context.version):
         message = f"pi {context.version} calls this built-in provider `{renamed}`, so this does not reach it"
         context.warn("renamed-provider", message, address, written, f"rename it to {renamed}")
+
+
+def inner_fields(field: Merged | Written | None) -> dict[str, Merged | Written]:
+    return field.fields if isinstance(field, Merged) else {}
 
 
 def as_set(written: Written) -> dict[str, Written] | None:

@@ -1,19 +1,27 @@
-"""The `mcp` section, in pi's own dialect or in that of pi-mcp-adapter; and `hooks`, which pi cannot take."""
+"""The `mcp` section, in pi's own dialect or in that of pi-mcp-adapter."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 
-from reconciler.documents.values import MISSING, same
+from reconciler.documents.document import Document
+from reconciler.documents.values import MISSING, as_map, same
 from reconciler.engine.model.claims import Area, Claim
+from reconciler.errors import Address
 from reconciler.pi import facts, files, mcp, schemas
 from reconciler.pi.interpolation import variables_in
+from reconciler.pi.setup import Setup
 from reconciler.profile.layers import Merged, Written, written_at
 from reconciler.sections import packages
+from reconciler.sections.capture.copies import MachineReader
+from reconciler.sections.capture.values import SecretPlaces
 from reconciler.sections.context import Context
+from reconciler.sections.evidence import UNCHECKED
+from reconciler.sections.findings import FAULT, WARNING, Finding
 from reconciler.sections.json_values import GUARDED, Spot, check_names, plain_leaf, refuse_reference, value_claims
 from reconciler.sections.secret_references import check_for_token, command_leaf
+from reconciler.sections.section import Section
 
 ROOT = Spot(("mcp",), files.MCP, (mcp.SERVERS,))
 _TRANSPORTS = {"command": "url", "url": "command"}
@@ -35,13 +43,11 @@ def claims(context: Context) -> Iterator[Claim]:
             needs = f"it needs {facts.SINCE['mcp']}, or npm:{mcp.ADAPTER} among the packages"
             context.skip("no-mcp", f"pi {context.version} has no MCP; {needs}", spot.address, written)
         elif reader == mcp.PI and not re.fullmatch(r"[A-Za-z0-9_-]+", name):
-            context.error(
-                "invalid-server", "pi takes only letters, digits, `_` and `-` in this name", spot.address, written
-            )
+            message = "pi takes only letters, digits, `_` and `-` in this name"
+            context.error("invalid-server", message, spot.address, written)
         elif reader == mcp.PI and spellings.setdefault(name.replace("-", "_"), name) != name:
-            context.error(
-                "duplicate", "pi cannot tell this from a name that differs only in `-` and `_`", spot.address, written
-            )
+            message = "pi cannot tell this from a name that differs only in `-` and `_`"
+            context.error("duplicate", message, spot.address, written)
         elif isinstance(server, Merged):
             fields = _with_one_transport(context, spot, server.fields)
             fields = _in_dialect(context, spot, fields, reader)
@@ -54,18 +60,16 @@ def claims(context: Context) -> Iterator[Claim]:
 
 
 def areas(context: Context) -> list[Area]:
-    return [Area(ROOT.address, ROOT.location)] if reader_for(context) else []
+    return [ROOT.area()] if reader_for(context) else []
 
 
-def hook_claims(context: Context) -> Iterator[Claim]:
-    for name, hook in context.profile.merged("hooks").items():
-        context.skip("no-hooks", "pi has no hooks; an extension can do this", ("hooks", name), written_at(hook))
-    return iter(())
+def _takes_reference(address: Address) -> bool:
+    return address[2:3] in (("env",), ("headers",)) or address[2:] in (("oauth", "clientSecret"), ("bearerToken",))
 
 
 def _leaf(context: Context, spot: Spot, written: Written) -> Iterator[Claim]:
     inner = spot.path[2:]
-    if inner[0] in ("env", "headers") or inner in (("oauth", "clientSecret"), ("bearerToken",)):
+    if _takes_reference(spot.address):
         yield from command_leaf(context, spot, written)
     elif inner[0] in _TRANSPORTS and isinstance(written.value, str):
         yield spot.claim(written.value, written, when=GUARDED)
@@ -116,3 +120,41 @@ def _with_braces(field: Merged | Written) -> Merged | Written:
     if isinstance(field, Merged):
         return field._replace(fields={name: _with_braces(inner) for name, inner in field.fields.items()})
     return field.standing_for(mcp.with_braces(field.value)) if isinstance(field.value, str) else field
+
+
+def capture(reader: MachineReader) -> None:
+    """Fields of the other dialect stay out: an apply would translate them, and so change what the server does."""
+    document, dialect = reader.views[files.MCP], mcp.reader_of(reader.release, reader.packages) or mcp.PI
+    if others := [key for key in document if key not in (mcp.SERVERS, "$schema")]:
+        reader.capture.skip("not-captured", ("mcp",), f"a profile cannot declare {', '.join(others)} of mcp.json")
+    for name, server in as_map(document.get(mcp.SERVERS)).items():
+        for key in mcp.FOREIGN_FIELDS[dialect]:
+            if key in as_map(server):
+                reader.capture.skip("dropped-by-pi", ("mcp", name, key), f"{dialect} ignores this field")
+                server = {other: value for other, value in server.items() if other != key}
+        reader.values.add(("mcp", name), server, SecretPlaces(_takes_reference, "`env` or `headers`"))
+
+
+def _diagnose(setup: Setup, document: Document) -> Iterator[Finding]:
+    if setup.mcp_reader is None:
+        fix = f"move to pi {facts.SINCE['mcp']} or later, or install npm:{mcp.ADAPTER}"
+        yield Finding(files.MCP, WARNING, f"pi {setup.version} has no MCP, and ignores this file", fix)
+    elif setup.mcp_reader == mcp.PI:
+        mcp.require_strict_json(setup.user.path, document.data or b"", setup.version)
+        for name, server in as_map(document.get(ROOT.path)).items():
+            for fault in map(schemas.fault_text, schemas.server_faults(server)):
+                yield Finding(files.MCP, FAULT, f"pi drops the server {name}: {fault}", "correct it, or remove it")
+
+
+SECTION = Section(
+    "mcp",
+    claims,
+    capture,
+    areas,
+    file=files.MCP,
+    stands_alone=lambda _location, remainder: "command" in remainder or "url" in remainder,
+    confirm=lambda _evidence, _address, _claims: (UNCHECKED, "no server is started"),
+    noun="mcp",
+    inventory=mcp.servers,
+    diagnose=_diagnose,
+)

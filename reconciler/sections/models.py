@@ -6,15 +6,19 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
-from reconciler.documents.values import MISSING
-from reconciler.engine.model.claims import Area, Claim, Mode
+from reconciler.documents.values import MISSING, as_map
+from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import Tenure
-from reconciler.errors import ReconcileError
+from reconciler.errors import Address, ReconcileError
 from reconciler.pi import files
 from reconciler.pi.catalog import pattern_matches
+from reconciler.pi.discovery import entries_of
 from reconciler.profile.layers import Merged, Written, written_at
+from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.context import Context
-from reconciler.sections.json_values import Spot, as_set, check_provider_name, value_claims
+from reconciler.sections.evidence import CONFIRMED, UNCHECKED, UNCONFIRMED, Answer, Evidence, model_name
+from reconciler.sections.json_values import Spot, as_set, check_provider_name, inner_fields, value_claims
+from reconciler.sections.section import Section
 
 SETTING_OF = {"default": files.DEFAULT_MODEL, "thinking": "defaultThinkingLevel", "enabled": "enabledModels"}
 SPOTS = {key: Spot(("models", key), files.SETTINGS, (setting,)) for key, setting in SETTING_OF.items()}
@@ -25,15 +29,11 @@ def claims(context: Context) -> Iterator[Claim]:
     for key, field in fields.items():
         yield from value_claims(context, SPOTS[key], field)
     enabled = fields.get("enabled")
-    for pattern, at in enabled.fields.items() if isinstance(enabled, Merged) else ():
+    for pattern, at in inner_fields(enabled).items():
         check_provider_name(context, pattern.partition("/")[0], SPOTS["enabled"].below(pattern).address, written_at(at))
     default = fields.get("default")
     if isinstance(default, Written) and context.wants(SPOTS["default"].address, default):
         yield from _enable_default(context, default, enabled)
-
-
-def areas(context: Context) -> list[Area]:
-    return [Area(spot.address, spot.location) for spot in SPOTS.values()]
 
 
 def _enable_default(context: Context, default: Written, enabled: Merged | Written | None) -> Iterator[Claim]:
@@ -44,17 +44,15 @@ def _enable_default(context: Context, default: Written, enabled: Merged | Writte
     followed = (default.value, applied.value if applied else MISSING)
     if mode is Mode.DEFAULT and context.settings.get(SPOTS["default"].path) not in followed:
         return
-    declared = enabled.fields if isinstance(enabled, Merged) else {}
+    declared = inner_fields(enabled)
     patterns = [
         name for name, at in declared.items() if isinstance(at, Written) and context.wants((*spot.address, name), at)
     ]
-    live = context.settings.get(spot.path)
-    for pattern in live if isinstance(live, list) else ():
-        if isinstance(pattern, str):
-            place = spot.below(pattern)
-            is_ours = place.location in entries and entries[place.location].tenure is Tenure.CREATED
-            if not is_ours and context.ownership.mode_of(place.address) not in (Mode.EXACT, Mode.ABSENT):
-                patterns.append(pattern)
+    for pattern in entries_of(context.settings.get(spot.path)):
+        address, location = spot.below(pattern).address, spot.below(pattern).location
+        is_ours = location in entries and entries[location].tenure is Tenure.CREATED
+        if not is_ours and context.ownership.mode_of(address) not in (Mode.EXACT, Mode.ABSENT):
+            patterns.append(pattern)
     if patterns and not any(
         pattern_matches(each, default.value, partial(_known_ids, context, default.value)) for each in patterns
     ):
@@ -69,9 +67,55 @@ def _known_ids(context: Context, default: str) -> set[str] | None:
         return None
     listed = [each.value for section in context.profile.mentions("providers") for each in section.fields().values()]
     with suppress(ReconcileError):
-        live = context.live.document(files.MODELS).get(("providers",))
-        listed += live.values() if isinstance(live, dict) else ()
+        listed += as_map(context.live.document(files.MODELS).get(("providers",))).values()
     lists = (each.get("models") for each in listed if isinstance(each, dict))
     return ids | {
         str(row.get("id") if isinstance(row, dict) else row) for rows in lists if isinstance(rows, list) for row in rows
     }
+
+
+def capture(reader: MachineReader) -> None:
+    settings = reader.views[files.SETTINGS]
+    for key, setting in SETTING_OF.items():
+        if key == "default" and isinstance(settings.get(setting), dict):
+            message = "settings.json does not give both defaultProvider and defaultModel as text"
+            reader.capture.skip("not-captured", ("models", key), message)
+        elif setting in settings:
+            reader.values.add(("models", key), settings[setting])
+
+
+def _confirm(evidence: Evidence, address: Address, claims: list[Claim]) -> Answer:
+    wanted, chosen = str(claims[0].value), model_name(evidence.answers.state.get("model") or {})
+    if address[1] == "enabled":
+        said = evidence.complaints_about(f'pattern "{wanted}"')
+        return (UNCONFIRMED, said) if said else (CONFIRMED, "")
+    if address[1] == "thinking":
+        return _confirm_thinking(evidence, chosen, wanted)
+    if chosen == wanted:
+        return CONFIRMED, wanted
+    reason = evidence.offers(*wanted.split("/", 1))[1] or "enabledModels leaves it out"
+    return UNCONFIRMED, f"pi starts with {chosen if chosen in evidence.models else 'no model'}, not {wanted}: {reason}"
+
+
+def _confirm_thinking(evidence: Evidence, model: str, wanted: str) -> Answer:
+    state, settings = evidence.answers.state, evidence.settings.view
+    level = state.get("thinkingLevel")
+    if model != settings.get(files.DEFAULT_MODEL):
+        return UNCHECKED, "it depends on the default model"
+    if level == wanted:
+        return CONFIRMED, wanted
+    if level and as_map(settings.get("modelThinkingLevels")).get(model) == level:
+        return UNCHECKED, f"modelThinkingLevels sets {level} for {model}"
+    reason = "has no such level" if state["model"].get("reasoning") else "lacks `reasoning: true`"
+    return UNCONFIRMED, f"pi starts at {level}, not {wanted}: {model} {reason}"
+
+
+SECTION = Section(
+    "models",
+    claims,
+    capture,
+    lambda _context: [spot.area() for spot in SPOTS.values()],
+    needs_restart=True,
+    confirm=_confirm,
+    thing_of=lambda address: None if address == ("models", "enabled") else address,
+)

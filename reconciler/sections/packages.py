@@ -4,21 +4,28 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from reconciler import disk, folders
-from reconciler.documents.values import MISSING, as_map
+from reconciler.documents.formats import is_shadowed
+from reconciler.documents.values import MISSING, Members, as_map
 from reconciler.engine.model.claim_values import PackageState
 from reconciler.engine.model.claims import Area, Blocker, Claim, Conditions
 from reconciler.engine.model.location import Kind, Location
-from reconciler.errors import Notice, ReconcileError
+from reconciler.errors import Address, Notice, ReconcileError
 from reconciler.pi import files
 from reconciler.pi.locate import read_manifest
+from reconciler.pi.resource_kinds import EXTENSIONS, LOADED_BY_PI
 from reconciler.pi.sources import Source, parse_source
 from reconciler.profile.layers import Written
+from reconciler.sections.capture.copies import MachineReader
+from reconciler.sections.capture.values import PASSED_OVER
 from reconciler.sections.context import Context, Network
+from reconciler.sections.evidence import CONFIRMED, UNCHECKED, UNCONFIRMED, Answer, Evidence, counted
 from reconciler.sections.json_values import Spot
 from reconciler.sections.resources.copying import copy_claims, read_source
+from reconciler.sections.section import Section, always
 
 ROOT = Spot(("packages",), files.SETTINGS, ("packages",))
 _FROM_REPOSITORY = "repo-packages"  # in the agent directory
@@ -82,15 +89,13 @@ def claims(context: Context) -> Iterator[Claim]:
 
 
 def areas(context: Context) -> list[Area]:
-    listed = context.settings.view.get("packages")
-    in_store = (context.live.ask(read_manifest, f"{context.root}/npm") or {}).get("dependencies")
-    identities = [*(listed if isinstance(listed, dict) else ())]
-    identities += [f"npm:{name}" for name in (in_store if isinstance(in_store, dict) else ())]
+    in_store = as_map(context.live.ask(read_manifest, f"{context.root}/npm")).get("dependencies")
+    identities = [*as_map(context.settings.view.get("packages")), *(f"npm:{name}" for name in as_map(in_store))]
     installed = [
         identity for identity in dict.fromkeys(identities) if re.fullmatch(rf"npm:{_NPM_NAME}|git:[^\0]+", identity)
     ]
     on_disk = [Area(ROOT.below(identity).address, Location(Kind.PACKAGE, identity)) for identity in installed]
-    return [Area(ROOT.address, ROOT.location), *on_disk]
+    return [ROOT.area(), *on_disk]
 
 
 def _lasting(context: Context, source: Source) -> Source:
@@ -110,8 +115,7 @@ def _copied(context: Context, template: Claim, origin: str, target: str) -> Iter
 
 def local_folders(context: Context) -> list[str]:
     """Where the code of the profile's and the user's local packages lies."""
-    listed = context.settings.view.get("packages")
-    identities = [*declared(context), *(listed if isinstance(listed, dict) else ())]
+    identities = [*declared(context), *as_map(context.settings.view.get("packages"))]
     return [source.name for each in identities if (source := parse_source(each, context.root)).kind == "local"]
 
 
@@ -158,3 +162,59 @@ def _blocker(context: Context, spot: Spot, written: Written) -> Blocker | None:
     else:
         return None
     return Blocker(Notice(code, message, spot.address, written.origin, hint))
+
+
+def capture(reader: MachineReader) -> None:
+    captured, packages = reader.capture, reader.views[files.SETTINGS].get("packages", Members())
+    if not isinstance(packages, Members):
+        captured.skip("dropped-by-pi", ("packages",), "in settings.json this is not a list")
+        return
+    for identity, fields in packages.items():
+        address = ("packages", identity)
+        if is_shadowed(identity):
+            captured.skip("dropped-by-pi", address[:1], PASSED_OVER)
+        elif reader.values.screen.in_value(fields["source"], ("source",)):
+            hint = "let git or npm hold the login, and write the source without it"
+            captured.skip("secret", address, "its source holds a secret", hint)
+        elif parse_source(fields["source"], reader.live.root).kind == "local":
+            # pi reads a relative path from the agent directory, and a profile from its own folder.
+            captured.put(*address, fields | {"source": identity})
+            if os.path.exists(folders.expand_home(identity)):
+                message = "is used where it lies, so its code is not captured"
+                captured.warnings.append(Notice("local-package", message, address))
+        else:
+            captured.put(*address, dict(fields))
+
+
+def _confirm(evidence: Evidence, address: Address, _claims: list[Claim]) -> Answer:
+    folder = parse_source(address[1], evidence.agent_dir).folder(evidence.agent_dir)
+    if not evidence.answers.is_up:
+        return evidence.blame([folder])
+    entry, folder = evidence.settings.get(address), os.path.realpath(folder)
+    if entry is MISSING or not os.path.exists(folder):
+        return UNCONFIRMED, "it is not installed"
+    kinds = dict.fromkeys((EXTENSIONS, *LOADED_BY_PI))
+    counts = Counter(kind for kind in kinds for path in evidence.loaded[kind.folder] if folders.is_within(path, folder))
+    if counts:
+        return CONFIRMED, ", ".join(counted(count, kind.noun) for kind, count in counts.items())
+    if len(as_map(entry)) > 1:
+        return UNCHECKED, "installed; its filters leave pi nothing to load"
+    return UNCONFIRMED, "it is installed, and pi loads nothing from it"
+
+
+SECTION = Section(
+    "packages",
+    claims,
+    capture,
+    areas,
+    compiles_last=True,
+    needs_restart=True,
+    can_stop_pi=always,
+    is_list=True,
+    spell_item=lambda _name, fields: fields if len(fields) > 1 else fields["source"],
+    comment="`reconcile lock` pins those that have no exact version.",
+    confirm=_confirm,
+    names_source=lambda keys: keys[1:] in ((), ("source",)),
+    noun="package",
+    inventory=lambda setup: setup.packages(),
+)

@@ -18,6 +18,7 @@ from reconciler.pi.sources import Source, parse_source
 from reconciler.profile.layers import Written
 from reconciler.sections import packages
 from reconciler.sections.context import Context
+from reconciler.sections.section import Section, always
 
 _PI_ITSELF = (
     "pi",
@@ -109,3 +110,15 @@ def _check_fit(
         context.error(
             "invalid-patch", "this package is neither declared nor installed", address, at, "add it to `packages`"
         )
+
+
+# A patched package does not show which diffs made it, so there is nothing to capture.
+SECTION = Section(
+    "patches",
+    claims,
+    capture=None,
+    compiles_last=True,
+    needs_restart=True,
+    can_stop_pi=always,
+    names_source=lambda keys: keys[1:] == ("file",),
+)

@@ -18,8 +18,11 @@ from reconciler.pi import facts, locate, node
 from reconciler.pi.install import global_prefix
 from reconciler.pi.launcher import parse_launcher, private_launcher
 from reconciler.profile.layers import Written, written_at
+from reconciler.sections.capture.copies import MachineReader
+from reconciler.sections.capture.tree import Withheld
 from reconciler.sections.context import Context, Network
 from reconciler.sections.json_values import value_of
+from reconciler.sections.section import Section, always
 
 ADDRESS = ("pi", "version")
 DEFAULT_LAUNCHER = "~/.local/bin/pi"
@@ -54,9 +57,7 @@ def claims(context: Context) -> Iterator[Claim]:
         return
     if not _is_sound(context, how, version) or not context.wants(ADDRESS, version):
         return
-    launcher = os.path.normpath(
-        os.path.join(context.root, folders.expand_home(value_of(fields.get("launcher")) or DEFAULT_LAUNCHER))
-    )
+    launcher = context.resolve(value_of(fields.get("launcher")) or DEFAULT_LAUNCHER)
     location = Location(Kind.PI, how, (launcher,) if how == "private" else ())
     live = context.live
     found = live.ask(PiInstaller().observe, live, location, version.value)
@@ -92,10 +93,8 @@ def _is_sound(context: Context, how: str, version: Written) -> bool:
         if facts.release(version.value) < facts.release(facts.OLDEST):
             problem = f"pi {version.value} is older than {facts.OLDEST}, the oldest that is supported"
     elif how != "external":
-        problem, hint = (
-            f'expected an exact version, such as "{facts.NEWEST_KNOWN}"',
-            "a range needs `install: external`",
-        )
+        problem = f'expected an exact version, such as "{facts.NEWEST_KNOWN}"'
+        hint = "a range needs `install: external`"
     else:
         import nodesemver
 
@@ -161,9 +160,7 @@ def _deprecated(pi: locate.Pi) -> Notice:
 
 
 def _is_our_launcher(context: Context, path: str) -> bool:
-    is_script = disk.is_file(path) and not disk.is_link(path)
-    launcher = parse_launcher(disk.read(path) or b"") if is_script else None
-    return launcher is not None and launcher.agent_dir == context.live.real_root
+    return disk.is_file(path) and not disk.is_link(path) and _launches(path, context.live.real_root)
 
 
 def _path_leads_to(launcher: str) -> bool:
@@ -174,3 +171,38 @@ def _path_leads_to(launcher: str) -> bool:
         if disk.is_file(command):
             return False
     return False
+
+
+def capture(reader: MachineReader) -> None:
+    """Pin the installed pi in the mode that leaves it as it is. Where there is no such mode, only suggest a pin."""
+    pi, version, tree = reader.pi, reader.version, reader.capture.tree
+    on_path = locate.pi_on_path()
+    tree["pi"] = Withheld({"version": reader.release, "install": "private"})
+    if pi is None or version is None:
+        return
+    is_private = pi.command == private_launcher(folders.data_dir(), version, "")[:2]
+    if pi.package != facts.PACKAGE:
+        del tree["pi"]
+        reader.capture.skip("not-captured", ("pi",), f"this pi is the deprecated package {pi.package}")
+    elif is_private and _launches(pi.path, reader.live.real_root):
+        tree["pi"] = {"version": version, "install": "private"}
+        if folders.contract_home(pi.path) != DEFAULT_LAUNCHER:
+            tree["pi"]["launcher"] = folders.contract_home(pi.path)
+    elif on_path and os.path.realpath(on_path.path) == os.path.realpath(pi.path):
+        tree["pi"] = {"version": version, "install": "global" if pi.installer == "npm" else "external"}
+
+
+def _launches(script: str, real_agent_dir: str) -> bool:
+    """Another agent directory's launcher is not this profile's to write."""
+    launcher = parse_launcher(disk.read(script) or b"")
+    return launcher is not None and launcher.agent_dir == real_agent_dir
+
+
+SECTION = Section(
+    "pi",
+    claims,
+    capture,
+    needs_restart=True,
+    can_stop_pi=always,
+    comment="The pinned release. Without this section the installation is left alone.",
+)

@@ -4,23 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from reconciler.documents.values import Path
-from reconciler.engine.model.claims import Area, Claim
-from reconciler.pi import facts, files
+from reconciler.documents.document import Document
+from reconciler.documents.values import Json, Path, as_map
+from reconciler.engine.model.claims import Claim
+from reconciler.engine.model.location import Location
+from reconciler.pi import facts, files, schemas
+from reconciler.pi.catalog import Catalog, is_configured
+from reconciler.pi.setup import Setup
 from reconciler.profile.layers import Merged, Written, written_at
 from reconciler.profile.validation import did_you_mean
+from reconciler.sections.capture.copies import MachineReader
+from reconciler.sections.capture.values import SecretPlaces
 from reconciler.sections.context import Context
+from reconciler.sections.findings import FAULT, Finding
 from reconciler.sections.json_values import (
     CONTAINER,
     GUARDED,
     Spot,
     check_names,
     check_provider_name,
+    inner_fields,
     plain_leaf,
     refuse_reference,
     value_claims,
 )
 from reconciler.sections.secret_references import command_leaf
+from reconciler.sections.section import Section
 
 ROOT = Spot(("providers",), files.MODELS, ("providers",))
 API_ALIASES = {"anthropic": "anthropic-messages", "openai-chat": "openai-completions"}
@@ -51,30 +60,24 @@ def claims(context: Context) -> Iterator[Claim]:
         check_provider_name(context, name, spot.address, written_at(provider))
         if isinstance(provider, Written):
             refuse_reference(context, spot.address, provider)
-        fields = dict(provider.fields) if isinstance(provider, Merged) else {}
+        fields = dict(inner_fields(provider))
         check_names(context, spot, fields, _PROVIDER_FIELDS)
-        overrides = fields.get("modelOverrides")
-        for model, override in overrides.fields.items() if isinstance(overrides, Merged) else ():
-            if isinstance(override, Merged):
-                check_names(context, spot.below("modelOverrides", model), override.fields, _MODEL_FIELDS)
+        for model, override in inner_fields(fields.get("modelOverrides")).items():
+            check_names(context, spot.below("modelOverrides", model), inner_fields(override), _MODEL_FIELDS)
         rows = fields.get("models")
-        if isinstance(rows, Merged) and rows.fields:
+        if inner_fields(rows):
             del fields["models"]
         if fields or rows is None:
             yield from value_claims(context, spot, Merged(written_at(provider), fields), _leaf)
-        for model, row in rows.fields.items() if isinstance(rows, Merged) else ():
+        for model, row in inner_fields(rows).items():
             yield from _row_claims(context, spot.below("models", model).as_unit(), row)
-
-
-def areas(context: Context) -> list[Area]:
-    return [Area(ROOT.address, ROOT.location)]
 
 
 def _row_claims(context: Context, spot: Spot, row: Merged | Written) -> Iterator[Claim]:
     yield spot.claim({"id": spot.path[-1]}, written_at(row), CONTAINER)
     if isinstance(row, Written):
         refuse_reference(context, spot.address, row)
-    fields = row.fields if isinstance(row, Merged) else {}
+    fields = inner_fields(row)
     check_names(context, spot, fields, _MODEL_FIELDS)
     for key, field in fields.items():
         if key != "id":
@@ -97,3 +100,42 @@ def _leaf(context: Context, spot: Spot, written: Written) -> Iterator[Claim]:
         yield spot.claim(written.value, written, when=GUARDED)
     else:
         yield from plain_leaf(context, spot, written)
+
+
+def capture(reader: MachineReader) -> None:
+    places = SecretPlaces(lambda at: at[2:] == ("apiKey",) or at[-2] == "headers", "`apiKey` or `headers`")
+    for name, provider in as_map(reader.views[files.MODELS].get("providers")).items():
+        reader.values.add(("providers", name), provider, places)
+
+
+def _stands_alone(location: Location, remainder: Json) -> bool:
+    return len(location.path) == 2 and is_configured(remainder) and not remainder.get("models")
+
+
+def _diagnose(setup: Setup, document: Document) -> Iterator[Finding]:
+    value, catalog = document.get(()), Catalog(setup.version, setup.pi_root)
+    faults = list(schemas.faults(schemas.schema_for("models", setup.version, setup.pi_root), value))
+    for fault in map(schemas.fault_text, faults):
+        yield Finding(files.MODELS, FAULT, f"{fault}, so pi ignores the whole file", "correct that value")
+    if not faults:
+        for name, provider in value["providers"].items():
+            if reason := catalog.why_dropped(name, provider):
+                yield Finding(
+                    files.MODELS, FAULT, f"pi drops the provider {name}: {reason}", "complete it, or remove it"
+                )
+
+
+SECTION = Section(
+    "providers",
+    claims,
+    capture,
+    lambda _context: [ROOT.area()],
+    file=files.MODELS,
+    needs_restart=True,
+    stands_alone=_stands_alone,
+    spell_item=lambda name, row: {"id": name} | row if row else name,
+    comment="models.json. Models that you add there by hand stay.",
+    confirm=lambda evidence, address, _claims: evidence.offers(address[1], address[3] if address[2:] else None),
+    thing_of=lambda at: at[:4] if at[3:] and at[2] in ("models", "modelOverrides") else at[:2],
+    diagnose=_diagnose,
+)

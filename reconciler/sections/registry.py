@@ -2,55 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from functools import partial
-from typing import NamedTuple
-
 from reconciler.documents.values import Json
-from reconciler.engine.model.claims import Area, Claim, Mode
+from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.model.ownership import Ownership, Pattern, Rule, Scope
 from reconciler.engine.observe.strays import sweep
 from reconciler.engine.plan.planner import Desired
 from reconciler.errors import Notice
-from reconciler.pi import files as pi_files
-from reconciler.pi import resource_kinds as kinds
-from reconciler.pi.catalog import is_configured
+from reconciler.pi.resource_kinds import KINDS
 from reconciler.profile.layers import Profile
-from reconciler.sections import files, instructions, mcp, models, packages, patches, pin, providers, settings
+from reconciler.sections import (
+    files,
+    hooks,
+    instructions,
+    keybindings,
+    mcp,
+    models,
+    packages,
+    patches,
+    pin,
+    providers,
+    settings,
+    trust,
+)
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import refuse_reference
-from reconciler.sections.resources import claims
+from reconciler.sections.resources.claims import section_for
 
-
-class Section(NamedTuple):
-    claims: Callable[[Context], Iterable[Claim]]
-    areas: Callable[[Context], Iterable[Area]] = lambda _context: ()  # what is live under its addresses
-
-
-def _resources(kind: kinds.ResourceKind) -> Section:
-    return Section(partial(claims.claims, kind), partial(claims.areas, kind))
-
-
-SECTIONS = {
-    "pi": Section(pin.claims),
-    "providers": Section(providers.claims, providers.areas),
-    "models": Section(models.claims, models.areas),
-    "settings": Section(settings.settings_claims, settings.settings_areas),
-    "keybindings": Section(settings.keybinding_claims, settings.keybinding_areas),
-    "trust": Section(settings.trust_claims, settings.trust_areas),
-    "mcp": Section(mcp.claims, mcp.areas),
-    "skills": _resources(kinds.SKILLS),
-    "templates": _resources(kinds.TEMPLATES),
-    "extensions": _resources(kinds.EXTENSIONS),
-    "themes": _resources(kinds.THEMES),
-    "subagents": _resources(kinds.SUBAGENTS),
-    "instructions": Section(instructions.claims, instructions.areas),
-    "files": Section(files.claims, files.areas),
-    "packages": Section(packages.claims, packages.areas),
-    "patches": Section(patches.claims),
-    "hooks": Section(mcp.hook_claims),
-}
+# In the order in which a profile is written.
+_ALL = [
+    pin.SECTION,
+    providers.SECTION,
+    models.SECTION,
+    settings.SECTION,
+    keybindings.SECTION,
+    trust.SECTION,
+    packages.SECTION,
+    mcp.SECTION,
+    *map(section_for, KINDS),
+    instructions.SECTION,
+    files.SECTION,
+    patches.SECTION,
+    hooks.SECTION,
+]
+SECTIONS = {section.name: section for section in _ALL}
+SECTION_OF_FILE = {section.file: section.name for section in _ALL if section.file}
 
 
 def ownership_of(profile: Profile) -> Ownership:
@@ -60,26 +56,26 @@ def ownership_of(profile: Profile) -> Ownership:
 
 def compile_profile(context: Context, scope: Scope) -> Desired:
     """Notices are left in `context`; the result is of use only if it has no errors."""
+    context.section_of_file = SECTION_OF_FILE
     pin.choose_target(context, scope)
     for name in SECTIONS:
         for written in context.profile.mentions(name):
             if written.is_reference:
                 refuse_reference(context, (name,), written)
-    declared = [claim for section in SECTIONS.values() for claim in section.claims(context)]
+    in_order = sorted(_ALL, key=lambda section: section.compiles_last)
+    declared = [claim for section in in_order for claim in section.claims(context)]
     claims = _without_overlaps(context, context.ownership.govern(declared))
     held = [notice.address for notice in context.skipped]
     swept = {rule.pattern.parts[0] for rule in context.ownership.rules if rule.mode in (Mode.ABSENT, Mode.EXACT)}
     if swept:
-        areas = [area for name, section in SECTIONS.items() if name in swept for area in section.areas(context)]
+        areas = [area for section in in_order if section.name in swept for area in section.areas(context)]
         claims += sweep(areas, claims, context.ownership, context.live, held, scope)
     return Desired(claims, context.ownership, held, stands_alone)
 
 
 def stands_alone(location: Location, remainder: Json) -> bool:
-    if location.file == pi_files.MCP:
-        return "command" in remainder or "url" in remainder
-    is_provider = location.file == pi_files.MODELS and len(location.path) == 2
-    return is_provider and is_configured(remainder) and not remainder.get("models")
+    name = SECTION_OF_FILE.get(location.file)
+    return name is not None and SECTIONS[name].stands_alone(location, remainder)
 
 
 def _without_overlaps(context: Context, claims: list[Claim]) -> list[Claim]:

@@ -1,23 +1,22 @@
-"""The `settings`, `keybindings` and `trust` sections, which are plain maps."""
+"""The `settings` section: the keys of settings.json that no other section has."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 
-from reconciler import folders
 from reconciler.documents.values import MISSING, Json, Path, lookup, same
-from reconciler.engine.model.claims import Area, Claim, Mode
+from reconciler.engine.model.claims import Claim, Mode
 from reconciler.pi import facts, files, migrations
+from reconciler.pi.discovery import entries_of
 from reconciler.pi.schemas import schema_for
 from reconciler.profile.layers import Merged, Written, merge, written_at
 from reconciler.profile.validation import did_you_mean
+from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.context import Context
-from reconciler.sections.json_values import Spot, as_set, check_provider_name, value_claims
+from reconciler.sections.json_values import Spot, as_set, check_provider_name, inner_fields, value_claims
+from reconciler.sections.section import Section
 
 SETTINGS = Spot(("settings",), files.SETTINGS, ())
-KEYBINDINGS = Spot(("keybindings",), files.KEYBINDINGS, ())
-TRUST = Spot(("trust",), files.TRUST, ())
 GOES_IN = {
     "defaultProvider": "models.default",
     "defaultModel": "models.default",
@@ -34,20 +33,18 @@ def resource_sets(path: Path, written: Written) -> dict[str, Written] | None:
     return as_set(written) if len(path) == 1 and path[0] in files.RESOURCE_ARRAYS else None
 
 
-def settings_claims(context: Context) -> Iterator[Claim]:
+def claims(context: Context) -> Iterator[Claim]:
     fields = _migrated(context, context.profile.merged("settings", resource_sets))
     known = schema_for("settings", context.version, context.pi_root)["properties"] if fields else {}
     as_read = migrations.settings(context.settings.view, context.version) if fields else {}
     for key, field in fields.items():
         spot, written = SETTINGS.below(key), written_at(field)
         if key in GOES_IN:
-            context.error(
-                "has-section", "this has a section of its own", spot.address, written, f"use `{GOES_IN[key]}`"
-            )
+            hint = f"use `{GOES_IN[key]}`"
+            context.error("has-section", "this has a section of its own", spot.address, written, hint)
         elif key in facts.BOOKKEEPING:
-            context.error(
-                "bookkeeping", "pi writes this itself, so it would always drift", spot.address, written, "remove it"
-            )
+            message = "pi writes this itself, so it would always drift"
+            context.error("bookkeeping", message, spot.address, written, "remove it")
         elif key in files.RESOURCE_ARRAYS and isinstance(written.value, dict):
             context.error("invalid-setting", "expected a list, and found a map", spot.address, written)
         else:
@@ -63,64 +60,16 @@ def settings_claims(context: Context) -> Iterator[Claim]:
             elif isinstance(field, Merged) and (inner := known[key].get("properties")):
                 _check_inner_names(context, spot, field, inner)
             claims = list(value_claims(context, spot, field))
-            yield from _unless_met_in_old_spelling(context, claims, as_read, together=key == "skills")
-
-
-def settings_areas(context: Context) -> list[Area]:
-    return [Area(SETTINGS.address, SETTINGS.location, frozenset({*GOES_IN, *facts.BOOKKEEPING}))]
+            yield from unless_met_in_old_spelling(context, claims, as_read, together=key == "skills")
 
 
 def resource_array(context: Context, kind: str) -> list[str]:
     """A settings array such as `skills`: what is live, and what the profile adds."""
-    live = context.settings.get((kind,))
-    declared = context.profile.merged("settings", resource_sets).get(kind)
-    entries = [*(live if isinstance(live, list) else ()), *(declared.fields if isinstance(declared, Merged) else ())]
-    return [entry for entry in dict.fromkeys(entry for entry in entries if isinstance(entry, str)) if entry]
+    declared = inner_fields(context.profile.merged("settings", resource_sets).get(kind))
+    return list(dict.fromkeys(entries_of(context.settings.get((kind,))) + entries_of(list(declared))))
 
 
-def keybinding_claims(context: Context) -> Iterator[Claim]:
-    fields = context.profile.merged("keybindings")
-    known = schema_for("keybindings", context.version, context.pi_root).get("properties") if fields else None
-    as_read = migrations.keybindings(context.live.document(KEYBINDINGS.file).view) if fields else {}
-    for key, field in fields.items():
-        name, written = facts.RENAMED_KEYBINDINGS.get(key, key), written_at(field)
-        spot = KEYBINDINGS.below(name)
-        if name != key:
-            message = f"pi renames `{key}` at start-up, so it is written under its new id"
-            context.warn("migrated-setting", message, spot.address, written, f"write `{name}`")
-        elif known and name not in known and (hint := did_you_mean(name, known)):
-            context.warn("unknown-setting", "pi has no such action", spot.address, written, hint)
-        if name == key or name not in fields:
-            yield from _unless_met_in_old_spelling(context, [spot.claim(written.value, written)], as_read)
-
-
-def keybinding_areas(context: Context) -> list[Area]:
-    return [Area(KEYBINDINGS.address, KEYBINDINGS.location, frozenset({"$schema"}))]
-
-
-def trust_claims(context: Context) -> Iterator[Claim]:
-    by_folder = {}
-    for name, field in context.profile.merged("trust").items():
-        written = written_at(field)
-        if name.startswith("$"):
-            context.error("invalid-profile", "a path expands only a leading `~/`", ("trust", name), written)
-        path = context.live.lasting_path(written.resolve(name))
-        folder = context.live.real_folder(path)
-        by_folder[folder] = Spot(_trust_address(path), TRUST.file, (folder,)).claim(written.value, written)
-    yield from by_folder.values()
-
-
-def trust_areas(context: Context) -> list[Area]:
-    return [
-        Area(_trust_address(folder), TRUST.below(folder).location) for folder in context.live.document(TRUST.file).view
-    ]
-
-
-def _trust_address(folder: str) -> tuple[str, str]:
-    return "trust", folders.contract_home(os.path.normpath(folder))
-
-
-def _unless_met_in_old_spelling(
+def unless_met_in_old_spelling(
     context: Context, claims: list[Claim], as_read: dict[str, Json], *, together: bool = False
 ) -> Iterator[Claim]:
     """A value that pi already reads from an old key needs no write. `together` is for an array, written whole."""
@@ -182,3 +131,24 @@ def _put_unless_declared(fields: dict[str, Merged | Written], path: Path, field:
             return
         fields = parent.fields
     fields.setdefault(path[-1], field)
+
+
+def capture(reader: MachineReader) -> None:
+    settings = migrations.settings(reader.views[files.SETTINGS], reader.release)
+    if "apiKeys" in settings:
+        hint = "declare each as a provider's `apiKey: {fromEnv: NAME}`"
+        reader.capture.skip("secret", ("settings", "apiKeys"), "these are keys, which pi moves into auth.json", hint)
+    for key, value in settings.items():
+        if key not in GOES_IN and key not in facts.BOOKKEEPING:
+            reader.values.add(("settings", key), value)
+
+
+SECTION = Section(
+    "settings",
+    claims,
+    capture,
+    lambda _context: [SETTINGS.area(*GOES_IN, *facts.BOOKKEEPING)],
+    file=files.SETTINGS,
+    can_stop_pi=lambda _context, changes: any(change.address[1:2] == ("extensions",) for change in changes),
+    comment="settings.json. Keys that are not named here stay as they are.",
+)

@@ -9,11 +9,12 @@ from reconciler.engine.model.ledger import Ledger, Tenure
 from reconciler.engine.model.location import FILE_KINDS
 from reconciler.engine.store.state import State
 from reconciler.errors import Notice, ReconcileError
-from reconciler.pi import files, locate, mcp
+from reconciler.pi import files, locate
 from reconciler.pi.precedence import Item
-from reconciler.pi.resource_kinds import LOADED_BY_PI
 from reconciler.pi.setup import Setup
 from reconciler.secrets.machine import learn_secrets
+from reconciler.sections.registry import SECTIONS
+from reconciler.sections.section import Section
 
 
 class Row(NamedTuple):
@@ -31,15 +32,8 @@ def take_inventory(agent_dir: str, cwd: str) -> tuple[list[Row], list[Notice]]:
     except ReconcileError as error:
         warnings += error.notices
     setup, ours = Setup(agent_dir, cwd, locate.find_pi(agent_dir)), _Ours(agent_dir, ledger)
-    rows = [
-        Row(kind.noun, each, ours.has_file(each.path) or ours.has("packages", each.package))
-        for kind in LOADED_BY_PI
-        for each in setup.resources(kind)
-    ]
-    rows += [
-        Row("package", each, each.origin == "user" and ours.has("packages", each.name)) for each in setup.packages()
-    ]
-    rows += [Row("mcp", each, each.origin == "user" and ours.has("mcp", each.name)) for each in mcp.servers(setup)]
+    sections = sorted(SECTIONS.values(), key=lambda section: not section.copies_files)
+    rows = [Row(each.noun, item, ours.has(each, item)) for each in sections for item in each.inventory(setup)]
     return rows, warnings + setup.warnings
 
 
@@ -51,8 +45,10 @@ class _Ours:
         self.files = {os.path.join(agent_dir, place.file) for place in entries if place.kind in FILE_KINDS}
         self.things = {entry.address[:2] for entry in entries.values()}
 
-    def has(self, section: str, name: str | None) -> bool:
-        return (section, name) in self.things
+    def has(self, section: Section, item: Item) -> bool:
+        if section.copies_files:
+            return self.has_file(item.path) or ("packages", item.package) in self.things
+        return item.origin == "user" and (section.name, item.name) in self.things
 
     def has_file(self, path: str) -> bool:
         """Itself, or a link of ours that it lies behind."""

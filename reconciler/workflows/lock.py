@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from reconciler import folders
 from reconciler.errors import Notice, ReconcileError
+from reconciler.pi.resource_kinds import KINDS
 from reconciler.profile.layers import Written
 from reconciler.profile.loading import load_profile
 from reconciler.profile.lockfile import Lock, git_key, lock_path, read_lock
@@ -16,8 +17,6 @@ from reconciler.progress import Progress
 from reconciler.sections.packages import source_of
 from reconciler.sections.resources.sources import expand, repository_url
 from reconciler.workflows.selection import Selection
-
-_FROM_GIT = ("skills", "templates", "extensions", "themes", "subagents")
 
 
 class Floating(NamedTuple):
@@ -31,7 +30,7 @@ def floating_in(selection: Selection) -> Floating:
 
     profile = load_profile(selection.paths(), lambda _when: True, selection.name_of)
     sources = (item.get("source") or item for item in profile.items("packages"))
-    items = (item for section in _FROM_GIT for item in profile.items(section) if item.get("git"))
+    items = (item for kind in KINDS for item in profile.items(kind.section) if item.get("git"))
     return Floating(
         {written.value: written for written in sources if not source_of(written).is_exact},
         {

@@ -10,7 +10,7 @@ from reconciler.documents import yaml_text
 from reconciler.pi import facts
 from reconciler.pi.launcher import Launcher
 from reconciler.pi.locate import describe
-from reconciler.workflows.init.tree import Capture
+from reconciler.sections.capture.tree import Capture
 from reconciler.workflows.init.writing import fragment_text
 from tests.support import tools
 from tests.support.machine import Machine, skill_text, snapshot, write

@@ -4,23 +4,28 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from reconciler import folders
 from reconciler.documents.values import MISSING
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Area, Claim, Conditions, Mode
 from reconciler.engine.model.location import Kind, Location
-from reconciler.errors import Notice, ReconcileError
+from reconciler.errors import Address, Notice, ReconcileError
 from reconciler.pi import discovery
 from reconciler.pi.frontmatter import SKILL_FILE
-from reconciler.pi.resource_kinds import SKILLS, ResourceKind
+from reconciler.pi.precedence import ConfigFolder, Search
+from reconciler.pi.resource_kinds import EXTENSIONS, SKILLS, THEMES, ResourceKind
 from reconciler.pi.sources import has_package
 from reconciler.sections import packages
 from reconciler.sections.context import Context
+from reconciler.sections.evidence import UNCHECKED, Answer, Evidence
 from reconciler.sections.resources import copying, selection
+from reconciler.sections.resources.capture import capture
 from reconciler.sections.resources.copying import SourceFile
 from reconciler.sections.resources.placement import Placement
 from reconciler.sections.resources.selection import Pick
+from reconciler.sections.section import Section, always
 
 _UNIT = (2,)
 _NOWHERE = Location(Kind.FILE, "")
@@ -88,7 +93,7 @@ def _areas(kind: ResourceKind, context: Context) -> Iterator[Area]:
     live, root = context.live, f"{context.root}/{kind.folder}"
     if not _has_reader(context, kind):
         return
-    found = discovery.find(kind.folder, root) if kind.folder in ("skills", "themes") else []
+    found = discovery.find(kind.folder, root) if kind in (SKILLS, THEMES) else []
     named = {each.path.removesuffix("/" + SKILL_FILE): each.name for each in found if not each.fault}
     around = {path[:index] for path in named for index in range(len(root), len(path)) if path[index] == "/"}
 
@@ -112,3 +117,31 @@ def _areas(kind: ResourceKind, context: Context) -> Iterator[Area]:
                     context.warnings.append(Notice("behind-link", message, (kind.section, named[path])))
 
     yield from visit(root)
+
+
+def confirm(kind: ResourceKind, evidence: Evidence, _address: Address, claims: list[Claim]) -> Answer:
+    paths = evidence.paths_of(claims)
+    if not evidence.answers.is_up:
+        return evidence.blame(paths)
+    if kind.read_by:
+        return UNCHECKED, f"installed; only {kind.read_by} reads it"
+    search = Search(kind, ConfigFolder("user", evidence.agent_dir, evidence.settings.get(())))
+    return evidence.loads(kind.folder, paths, map(search.why_off, paths))
+
+
+def section_for(kind: ResourceKind) -> Section:
+    return Section(
+        kind.section,
+        partial(claims, kind),
+        partial(capture, kind),
+        partial(areas, kind),
+        can_stop_pi=always if kind is EXTENSIONS else None,
+        copies_files=True,
+        is_list=True,
+        glob=f"{kind.folder}/*{kind.suffix}",
+        comment="Paths are relative to this file." if kind is SKILLS else "",
+        confirm=partial(confirm, kind),
+        names_source=lambda keys: keys[1:] in ((), ("path",), ("git",)),
+        noun=kind.noun,
+        inventory=lambda setup: () if kind.read_by else setup.resources(kind),
+    )

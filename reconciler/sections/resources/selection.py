@@ -59,7 +59,7 @@ def _lies_in(chosen: Pick, paths: set[str]) -> bool:
 def _add(context: Context, kind: ResourceKind, layer: dict[str, Pick], new: Pick) -> None:
     name, address = new.found.name, (kind.section, new.found.name)
     old = layer.get(name)
-    if name[0] == "." or name == "node_modules" or any(sign in name for sign in "/\\") or not name.isprintable():
+    if not new.found.has_usable_name:
         message = f"the name {name!r} would lead outside its folder, or be hidden from pi"
         context.error("invalid-name", message, (kind.section,), new.item, "use letters, digits and hyphens")
     elif old and (old.found.path != new.found.path or not new.found.path):

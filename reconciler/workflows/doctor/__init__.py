@@ -8,8 +8,8 @@ from reconciler.errors import ReconcileError
 from reconciler.pi.setup import Setup
 from reconciler.progress import Progress, silently
 from reconciler.secrets.machine import learn_secrets
+from reconciler.sections.findings import FAULT, WARNING, Finding, from_notice
 from reconciler.workflows.doctor import on_disk, program
-from reconciler.workflows.doctor.findings import FAULT, WARNING, Finding, from_notice
 
 
 def examine(agent_dir: str, cwd: str, progress: Progress = silently) -> list[Finding]:

@@ -9,19 +9,19 @@ from reconciler import folders
 from reconciler.documents.values import Path, as_map
 from reconciler.engine.model.ledger import Ledger
 from reconciler.errors import ReconcileError
-from reconciler.pi import facts, files, lock, mcp, precedence, schemas, trust
-from reconciler.pi.catalog import Catalog
+from reconciler.pi import files, lock, mcp, precedence, trust
 from reconciler.pi.interpolation import intended_variables, key_file_of, resolved_values, variables_in
 from reconciler.pi.setup import Setup
 from reconciler.secrets import detect, machine
-from reconciler.workflows.doctor.findings import FAULT, OK, WARNING, Finding, from_notice, typed
+from reconciler.sections.findings import FAULT, OK, WARNING, Finding, from_notice, typed
+from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
 
 _LOCKED = (files.SETTINGS, files.TRUST, files.AUTH)
 _AUTH_LOCK_STALE_AFTER = 30
 
 
 def documents(setup: Setup) -> Iterator[Finding]:
-    for file in (*files.CONFIG_FILES, *files.CREDENTIAL_FILES):
+    for file in dict.fromkeys((*files.CONFIG_FILES, *SECTION_OF_FILE, *files.CREDENTIAL_FILES)):
         path = os.path.join(setup.user.path, file)
         if not os.path.lexists(path):
             continue
@@ -35,27 +35,11 @@ def documents(setup: Setup) -> Iterator[Finding]:
 
 
 def _faults_in(setup: Setup, file: str) -> Iterator[Finding]:
-    document, version, root = files.read_document(setup.user.path, file), setup.version, setup.pi_root
+    document = files.read_document(setup.user.path, file)
     if document.data is None:
         yield Finding(file, FAULT, "it is a link to nothing", "restore what it led to, or delete the link")
-    elif file == files.MODELS:
-        value = document.get(())
-        faults = list(schemas.faults(schemas.schema_for("models", version, root), value))
-        for fault in map(schemas.fault_text, faults):
-            yield Finding(file, FAULT, f"{fault}, so pi ignores the whole file", "correct that value")
-        catalog = Catalog(version, root)
-        for name, provider in () if faults else value["providers"].items():
-            if reason := catalog.why_dropped(name, provider):
-                yield Finding(file, FAULT, f"pi drops the provider {name}: {reason}", "complete it, or remove it")
-    elif file == files.MCP and setup.mcp_reader != mcp.ADAPTER:
-        if setup.mcp_reader is None:
-            fix = f"move to pi {facts.SINCE['mcp']} or later, or install npm:{mcp.ADAPTER}"
-            yield Finding(file, WARNING, f"pi {version} has no MCP, and ignores this file", fix)
-            return
-        mcp.require_strict_json(setup.user.path, document.data, version)
-        for name, server in as_map(document.get((mcp.SERVERS,))).items():
-            for fault in map(schemas.fault_text, schemas.server_faults(server)):
-                yield Finding(file, FAULT, f"pi drops the server {name}: {fault}", "correct it, or remove it")
+    elif file in SECTION_OF_FILE:
+        yield from SECTIONS[SECTION_OF_FILE[file]].diagnose(setup, document)
 
 
 def variables(setup: Setup) -> list[Finding]:

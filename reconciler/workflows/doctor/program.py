@@ -10,7 +10,8 @@ from reconciler.errors import ReconcileError
 from reconciler.pi import diagnostics, facts, files, locate, node, probe
 from reconciler.pi.locate import Pi
 from reconciler.secrets.machine import readable
-from reconciler.workflows.doctor.findings import FAULT, OK, WARNING, Finding, from_notice
+from reconciler.sections.evidence import model_name
+from reconciler.sections.findings import FAULT, OK, WARNING, Finding, from_notice
 
 _SOURCES = {"skill": "skills", "prompt": "templates", "extension": "extension commands"}
 
@@ -57,7 +58,7 @@ def start_up(pi: Pi, agent_dir: str) -> Iterator[Finding]:
         yield Finding("start", FAULT, f"{error.filename}: {error.strerror}", "make it readable")
         return
     said = seen.last_words
-    if not (seen.started and seen.state):
+    if not seen.is_up:
         fix = "fix or remove what it names; `reconcile rollback` undoes the last apply"
         yield Finding("start", FAULT, f"pi does not start: {said or 'it said nothing'}", fix)
         return
@@ -72,10 +73,10 @@ def start_up(pi: Pi, agent_dir: str) -> Iterator[Finding]:
 
 def _model(seen: probe.Answers, agent_dir: str) -> Finding:
     settings, model = readable(agent_dir, files.SETTINGS), seen.state.get("model") or {}
-    chosen = f"{model.get('provider')}/{model.get('id')}" if seen.models else "no model"
+    chosen = model_name(model) if seen.models else "no model"
     wanted = f"{settings.get('defaultProvider')}/{settings.get('defaultModel')}"
     if settings.get("defaultModel") and chosen != wanted:
-        is_offered = any(f"{each['provider']}/{each['id']}" == wanted for each in seen.models)
+        is_offered = wanted in map(model_name, seen.models)
         fix = "add it to enabledModels" if is_offered else "check its name, and that its provider has a key or a login"
         if not settings.get("defaultProvider"):
             wanted, fix = settings["defaultModel"], "set defaultProvider too, and leave it out of defaultModel"

@@ -1,6 +1,6 @@
 """Holding a capture to the planner's own rules, so that none of them is written a second time.
 
-It is planned against this machine and against a blank one. Whatever is refused, or would change anything, goes.
+It is planned against this machine and against an empty one. Whatever is refused, or would change anything, goes.
 """
 
 from __future__ import annotations
@@ -8,16 +8,16 @@ from __future__ import annotations
 import os
 import tempfile
 
-from reconciler.documents.values import Members, lookup
+from reconciler.documents.values import MISSING, lookup
 from reconciler.engine.machine.empty import EmptyMachine
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Target
 from reconciler.errors import Address, Notice, ReconcileError
+from reconciler.sections.capture.tree import Capture
 from reconciler.sections.context import Network
-from reconciler.workflows.init.documents import SECTION_OF
+from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
 from reconciler.workflows.init.saving import save
-from reconciler.workflows.init.tree import Capture
 from reconciler.workflows.plan import Request, prepare
 from reconciler.workflows.selection import DEFAULT_FILE, Selection
 
@@ -85,9 +85,9 @@ def _refused(capture: Capture, errors: list[Notice], blank: bool) -> dict[Addres
 def _unit(capture: Capture, notice: Notice) -> Address:
     """The provider, server, setting or resource that a notice is about."""
     file = os.path.basename(notice.origin.file) if notice.origin else ""
-    address = notice.address[:2] or (SECTION_OF.get(file, ""),)
+    address = notice.address[:2] or (SECTION_OF_FILE.get(file, ""),)
     section = lookup(capture.tree, address[:1])
-    if isinstance(section, Members) and address[-1].isdigit() and address[-1] not in section:
+    if section is not MISSING and SECTIONS[address[0]].is_list and address[-1].isdigit() and address[-1] not in section:
         address = (address[0], list(section)[int(address[1])])  # the profile's model counts a list's items
     if address[0] == "pi":
         address = address[:1]

@@ -8,8 +8,8 @@ from contextlib import suppress
 from reconciler import disk
 from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.profile.loading import display_name
+from reconciler.sections.capture.tree import Capture, Content, Copy
 from reconciler.sections.resources.copying import files_below
-from reconciler.workflows.init.tree import Capture, Content, Copy
 from reconciler.workflows.init.writing import profile_text
 from reconciler.workflows.selection import DEFAULT_FILE
 

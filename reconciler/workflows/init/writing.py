@@ -13,34 +13,13 @@ from reconciler.documents.yaml_text import is_plain_text
 from reconciler.errors import Address, Notice
 from reconciler.report.notices import notice_text
 from reconciler.secrets.redactor import scrub
-from reconciler.workflows.init.tree import Capture, Copy, Merge, Withheld, is_declared, walk
+from reconciler.sections.capture.tree import Capture, Copy, Merge, Withheld, is_declared
+from reconciler.sections.registry import SECTIONS
 
 _WIDTH = 100
-_COMMENTS = {
-    "pi": "The pinned release. Without this section the installation is left alone.",
-    "providers": "models.json. Models that you add there by hand stay.",
-    "models": "",
-    "settings": "settings.json. Keys that are not named here stay as they are.",
-    "keybindings": "",
-    "trust": "Folders whose project resources pi may load.",
-    "packages": "`reconcile lock` pins those that have no exact version.",
-    "mcp": "",
-    "skills": "Paths are relative to this file.",
-    "templates": "",
-    "extensions": "",
-    "themes": "",
-    "subagents": "",
-    "instructions": "",
-    "files": "Relative targets are inside the agent directory.",
+_COMMENTS = {name: section.comment for name, section in SECTIONS.items()} | {
     "ownership": "A `default` follows the profile until you change it in pi.",
     "allow": "Settings that pi does not know, and extensions may. They do not fail --strict.",
-}
-_GLOBS = {
-    "skills": "skills/*",
-    "templates": "prompts/*.md",
-    "extensions": "extensions/*",
-    "themes": "themes/*.json",
-    "subagents": "agents/*.md",
 }
 _SWITCHED_DAILY = (("models", "default"), ("models", "thinking"), ("settings", "theme"))
 _HEAD = "# What pi should be. `reconcile --dry-run` shows what would change, and `reconcile` applies it.\napiVersion: 1"
@@ -72,10 +51,11 @@ def declared_sections(capture: Capture) -> list[str]:
 def profile_text(capture: Capture, occupied: Container[str]) -> str:
     """`occupied` are the names that the profile's folder already holds, in which a glob would match too much."""
     sections = {name: _spelt(value, (name,)) for name, value in capture.tree.items()}
-    for name, glob in _GLOBS.items():
-        if name in sections and glob.partition("/")[0] not in occupied:
-            named = [item for item in sections[name] if isinstance(item, dict) or item.lower().endswith("/readme.md")]
-            sections[name] = [glob] * (len(named) < len(sections[name])) + named
+    for name, items in sections.items():
+        glob = SECTIONS[name].glob
+        if glob and glob.partition("/")[0] not in occupied:
+            named = [item for item in items if isinstance(item, dict) or item.lower().endswith("/readme.md")]
+            sections[name] = [glob, *named] if len(named) < len(items) else named
     if defaults := {"/".join(address): "default" for address in _SWITCHED_DAILY if capture.has(address)}:
         sections["ownership"] = defaults
     if capture.allowed:
@@ -85,7 +65,9 @@ def profile_text(capture: Capture, occupied: Container[str]) -> str:
         notes = [line for notice in capture.skipped if notice.address[:1] == (name,) for line in _note(notice)]
         body = [*_comment(comment), *_lines(name, sections[name], 0)] if name in sections else []
         blocks.append("\n".join(body + notes))
-    return "\n\n".join(filter(None, [*blocks, _STARTER * capture.is_starter])) + "\n"
+    if capture.is_starter:
+        blocks.append(_STARTER)
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def fragment_text(capture: Capture) -> str:
@@ -93,9 +75,8 @@ def fragment_text(capture: Capture) -> str:
     lines: list[str] = []
     for name in filter(capture.tree.__contains__, _COMMENTS):
         lines += _lines(name, _spelt(capture.tree[name], (name,)), 0)
-    for _, copy in walk(capture.tree):
-        if isinstance(copy, Copy):
-            lines += _comment(f"Copy {folders.contract_home(copy.origin)} to {copy.path} beside the profile.")
+    for copy in capture.copies:
+        lines += _comment(f"Copy {folders.contract_home(copy.origin)} to {copy.path} beside the profile.")
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -104,21 +85,16 @@ def _spelt(value: Json, address: Address) -> Json:
     if isinstance(value, Withheld):
         return Withheld(_spelt(value.example, address))
     if isinstance(value, Copy):
-        if address[0] == "files":
-            return {"source": value.path}
-        return {"path": value.path, "into": value.into} if value.into else value.path
+        return value.item
     if not isinstance(value, dict):
         return value
     inner = {key: _spelt(each, (*address, key)) for key, each in value.items()}
     if isinstance(value, Merge):
         return {"merge": inner}
-    if not isinstance(value, Members):
-        return inner
-    if address[0] == "providers":
-        return [{"id": name} | row if row else name for name, row in inner.items()]
-    if address[0] == "packages":
-        return [fields if len(fields) > 1 else fields["source"] for fields in inner.values()]
-    return list(inner.values())
+    section = SECTIONS[address[0]]
+    if isinstance(value, Members) or (section.is_list and len(address) == 1):
+        return [section.spell_item(name, item) for name, item in inner.items()]
+    return inner
 
 
 def _lines(key: str, value: Json, indent: int) -> Iterator[str]:

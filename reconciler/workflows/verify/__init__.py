@@ -9,11 +9,12 @@ from reconciler.engine.model.location import Target
 from reconciler.errors import Notice, ReconcileError
 from reconciler.progress import Progress, silently
 from reconciler.sections.context import Network
+from reconciler.sections.evidence import UNCONFIRMED
 from reconciler.workflows.plan import Request, load
 from reconciler.workflows.selection import checked_out, last_selection, select
 from reconciler.workflows.validate import validate
 from reconciler.workflows.verify import dummies, releases
-from reconciler.workflows.verify.confirming import UNCONFIRMED, Check
+from reconciler.workflows.verify.confirming import Check
 from reconciler.workflows.verify.inside import try_in
 from reconciler.workflows.verify.moving import with_real_sources
 from reconciler.workflows.verify.throwaway import throwaway_home

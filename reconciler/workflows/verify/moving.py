@@ -16,10 +16,10 @@ from reconciler.errors import Notice
 from reconciler.pi import files
 from reconciler.profile.layers import Profile
 from reconciler.sections.context import Context
+from reconciler.sections.registry import SECTIONS
 from reconciler.workflows.verify.throwaway import Throwaway
 
 Keys = tuple[str | int, ...]
-_RESOURCES = ("skills", "templates", "extensions", "themes", "subagents")
 
 
 def rewritten(profile: Profile, change: Callable[[Keys, str], str]) -> Profile:
@@ -54,14 +54,7 @@ def with_real_sources(profile: Profile) -> Profile:
 
 
 def _source_spelt_out(keys: Keys, text: str) -> str:
-    section, field = keys[0], keys[-1]
-    is_source = (
-        (section in _RESOURCES and (len(keys) == 2 or field in ("path", "git")))
-        or (section == "instructions" and field != "content")
-        or (section == "packages" and (len(keys) == 2 or field == "source"))
-        or (section == "files" and keys[2:] == ("source",))
-        or (section == "patches" and field == "file")
-    )
+    is_source = keys[0] in SECTIONS and SECTIONS[str(keys[0])].names_source(keys[1:])
     bang = "!" if text.startswith("!") else ""
     return bang + folders.expand_home(text.removeprefix(bang)) if is_source else text
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from reconciler.documents.values import MISSING, Json, Members, lookup
+from reconciler.documents.values import MISSING, Json, as_map, lookup
 from reconciler.errors import Address, Notice
 
 
@@ -32,12 +32,12 @@ class Copy:
     origin: str
     path: str  # from the profile's folder
     contents: dict[str, Content]  # by path from the profile's folder
-    into: str = ""
+    item: Json  # how the profile names it
 
 
 @dataclass
 class Capture:
-    """In `tree`, a list that merges by identity is `Members`."""
+    """In `tree`, a list that merges by identity is `Members`, and a section that is a list is a map by name."""
 
     tree: dict[str, Json] = field(default_factory=dict)
     skipped: list[Notice] = field(default_factory=list)
@@ -45,7 +45,7 @@ class Capture:
     allowed: list[str] = field(default_factory=list)
 
     def put(self, section: str, name: str, value: Json) -> None:
-        self.tree.setdefault(section, Members() if section in LISTS else {})[name] = value
+        self.tree.setdefault(section, {})[name] = value
 
     def skip(self, code: str, address: Address, message: str, hint: str = "") -> None:
         self.skipped.append(Notice(code, message, address, hint=hint))
@@ -73,9 +73,6 @@ class Capture:
         return not (self.skipped or self.tree.keys() - {"pi"})
 
 
-LISTS = ("packages", "skills", "templates", "extensions", "themes", "subagents")
-
-
 def is_declared(value: Json) -> bool:
     """A map that holds nothing but withheld values is withheld too."""
     if isinstance(value, dict) and value:
@@ -84,6 +81,6 @@ def is_declared(value: Json) -> bool:
 
 
 def walk(value: Json, address: Address = ()) -> Iterator[tuple[Address, Json]]:
-    for key, inner in value.items() if isinstance(value, dict) else ():
+    for key, inner in as_map(value).items():
         yield (*address, key), inner
         yield from walk(inner, (*address, key))

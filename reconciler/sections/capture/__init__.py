@@ -1,0 +1,1 @@
+"""From a machine to a profile: what the sections share when they capture."""

@@ -1,0 +1,43 @@
+"""The `keybindings` section."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from reconciler.engine.model.claims import Claim
+from reconciler.pi import facts, files, migrations
+from reconciler.pi.schemas import schema_for
+from reconciler.profile.layers import written_at
+from reconciler.profile.validation import did_you_mean
+from reconciler.sections.capture.copies import MachineReader
+from reconciler.sections.context import Context
+from reconciler.sections.json_values import Spot
+from reconciler.sections.section import Section
+from reconciler.sections.settings import unless_met_in_old_spelling
+
+ROOT = Spot(("keybindings",), files.KEYBINDINGS, ())
+
+
+def claims(context: Context) -> Iterator[Claim]:
+    fields = context.profile.merged("keybindings")
+    known = schema_for("keybindings", context.version, context.pi_root).get("properties") if fields else None
+    as_read = migrations.keybindings(context.live.document(ROOT.file).view) if fields else {}
+    for key, field in fields.items():
+        name, written = facts.RENAMED_KEYBINDINGS.get(key, key), written_at(field)
+        spot = ROOT.below(name)
+        if name != key:
+            message = f"pi renames `{key}` at start-up, so it is written under its new id"
+            context.warn("migrated-setting", message, spot.address, written, f"write `{name}`")
+        elif known and name not in known and (hint := did_you_mean(name, known)):
+            context.warn("unknown-setting", "pi has no such action", spot.address, written, hint)
+        if name == key or name not in fields:
+            yield from unless_met_in_old_spelling(context, [spot.claim(written.value, written)], as_read)
+
+
+def capture(reader: MachineReader) -> None:
+    for key, value in migrations.keybindings(reader.views[ROOT.file]).items():
+        if key != "$schema":
+            reader.values.add(("keybindings", key), value)
+
+
+SECTION = Section("keybindings", claims, capture, lambda _context: [ROOT.area("$schema")], file=ROOT.file)

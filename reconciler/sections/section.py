@@ -1,0 +1,59 @@
+"""The record that describes one section of a profile, in both directions, to every command."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from reconciler.documents.values import Json
+from reconciler.errors import Address
+
+if TYPE_CHECKING:
+    from reconciler.documents.document import Document
+    from reconciler.engine.model.changes import Change
+    from reconciler.engine.model.claims import Area, Claim, StandsAlone
+    from reconciler.pi.precedence import Item
+    from reconciler.pi.setup import Setup
+    from reconciler.sections.capture.copies import MachineReader
+    from reconciler.sections.context import Context
+    from reconciler.sections.evidence import Answer, Evidence
+    from reconciler.sections.findings import Finding
+
+
+class Section(NamedTuple):
+    name: str
+    claims: Callable[[Context], Iterable[Claim]]
+    # Puts what the machine has under its addresses. There is no default, so that `init` loses no section by oversight.
+    capture: Callable[[MachineReader], None] | None
+    areas: Callable[[Context], Iterable[Area]] = lambda _context: ()  # what is live, for `exact` and `absent`
+    file: str | None = None  # the JSON file in the agent directory that it owns
+
+    # Planning and applying.
+    compiles_last: bool = False  # it may point at files that other sections place
+    needs_restart: bool = False  # else `/reload` is enough for a running pi
+    can_stop_pi: Callable[[Context, list[Change]], bool] | None = None  # if so, pi is started after these changes
+    stands_alone: StandsAlone = lambda _location, _remainder: (
+        False
+    )  # what is left of a unit in `file`, without our part
+
+    # Capturing.
+    copies_files: bool = False  # these are read first, so that a secret in one of them is known in every value
+    is_list: bool = False  # in a profile; a capture holds the items by name
+    spell_item: Callable[[str, Json], Json] = lambda _name, value: value  # of a list, as a profile writes it
+    glob: str = ""  # names all of its copies in a captured profile
+    comment: str = ""  # above it in a captured profile
+
+    # `verify` asks about each thing. Where pi does not start, it asks only the sections that can stop pi.
+    confirm: Callable[[Evidence, Address, list[Claim]], Answer] | None = None
+    thing_of: Callable[[Address], Address | None] = lambda address: address[:2]  # that a claim is part of
+    # Whether the text at these keys of the section is a path to read, whose `~` is the real home even under `verify`.
+    names_source: Callable[[tuple[str | int, ...]], bool] = lambda _keys: False
+
+    # `inventory` and `doctor`.
+    noun: str = ""
+    inventory: Callable[[Setup], Iterable[Item]] = lambda _setup: ()
+    diagnose: Callable[[Setup, Document], Iterable[Finding]] = lambda _setup, _document: ()  # `file`, once it parses
+
+
+def always(_context: Context, _changes: list[Change]) -> bool:
+    return True

@@ -1,0 +1,44 @@
+"""The `trust` section: the folders whose project resources pi may load."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from reconciler import folders
+from reconciler.engine.model.claims import Area, Claim
+from reconciler.pi import files
+from reconciler.profile.layers import written_at
+from reconciler.sections.capture.copies import MachineReader
+from reconciler.sections.context import Context
+from reconciler.sections.json_values import Spot
+from reconciler.sections.section import Section
+
+
+def claims(context: Context) -> Iterator[Claim]:
+    by_folder = {}
+    for name, field in context.profile.merged("trust").items():
+        written = written_at(field)
+        if name.startswith("$"):
+            context.error("invalid-profile", "a path expands only a leading `~/`", ("trust", name), written)
+        path = context.live.lasting_path(written.resolve(name))
+        folder = context.live.real_folder(path)
+        by_folder[folder] = _decision(path, folder).claim(written.value, written)
+    yield from by_folder.values()
+
+
+def _decision(path: str, real_folder: str) -> Spot:
+    return Spot(("trust", folders.contract_home(os.path.normpath(path))), files.TRUST, (real_folder,))
+
+
+def areas(context: Context) -> list[Area]:
+    return [_decision(folder, folder).area() for folder in context.live.document(files.TRUST).view]
+
+
+def capture(reader: MachineReader) -> None:
+    for folder, value in reader.views[files.TRUST].items():
+        reader.values.add(("trust", folders.contract_home(folder)), value)
+
+
+_COMMENT = "Folders whose project resources pi may load."
+SECTION = Section("trust", claims, capture, areas, file=files.TRUST, needs_restart=True, comment=_COMMENT)

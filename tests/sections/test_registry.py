@@ -1,0 +1,123 @@
+"""Every registered section works in both directions, and a new one needs only what docs/architecture.md says."""
+
+import os
+import re
+import shutil
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import reconciler
+from reconciler.profile.models import Sections
+from reconciler.sections.registry import SECTIONS
+from tests.support import tools
+from tests.support.machine import skill_text, snapshot
+
+ARCHITECTURE = Path(__file__).parents[2] / "docs" / "architecture.md"
+GATEWAY = {"api": "openai-completions", "baseUrl": "http://127.0.0.1:9/v1", "apiKey": "none", "models": ["small"]}
+SOURCES = {
+    "review/SKILL.md": skill_text("review"),
+    "fix.md": "Fix it.\n",
+    "hello.js": "export default () => {};\n",
+    "dusk.json": {"name": "dusk", "colors": {}},
+    "scout.md": skill_text("scout"),
+    "pi-subagents/package.json": {"name": "pi-subagents"},
+}
+EXAMPLES = {
+    "providers": {"gateway": GATEWAY},
+    "models": {"thinking": "high", "enabled": ["openai/*"]},
+    "settings": {"quietStartup": True},
+    "keybindings": {"app.exit": "ctrl+q"},
+    "trust": {"/srv/work": True},
+    "packages": ["./pi-subagents"],
+    "mcp": {"docs": {"command": "docs-mcp"}},
+    "skills": ["review"],
+    "templates": ["fix.md"],
+    "extensions": ["hello.js"],
+    "themes": ["dusk.json"],
+    "subagents": ["scout.md"],
+    "instructions": {"agents": "fix.md"},
+    "files": {"presets.json": {"merge": {"fast": {"tools": ["read"]}}}},
+}
+NEEDS = {"subagents": {"packages": EXAMPLES["packages"]}}
+
+
+def test_the_registry_and_the_profile_model_name_the_same_sections():
+    assert SECTIONS.keys() == Sections.model_fields.keys() - {"ownership", "allow"}
+    assert [name for name, section in SECTIONS.items() if not section.capture] == ["patches", "hooks"]
+
+
+@pytest.mark.parametrize("name", [name for name, section in SECTIONS.items() if section.capture and name != "pi"])
+def test_a_section_is_applied_captured_and_applied_again(machine, name):
+    for path, content in SOURCES.items():
+        machine.source(path, content)
+    applied = machine.apply(**{name: EXAMPLES[name]}, **NEEDS.get(name, {}))
+    assert name in {change["path"][0] for change in applied.json["changes"]}
+    captured = machine.run("init", "captured", "--json").json
+    assert (name in captured["sections"], captured["skipped"]) == (True, [])
+    assert machine.run("--check", "-f", "captured/pi.yaml", "--switch").code == 0
+
+    other = machine.agent.with_name("other")
+    assert machine.run("-f", "captured/pi.yaml", "--agent-dir", other).code == 0
+    assert snapshot(other) == snapshot(machine.agent)
+
+
+def test_the_pin_is_applied_captured_and_in_sync(machine, new_pi, monkeypatch):
+    (machine.home / "bin").mkdir()
+    (machine.home / "bin/pi").symlink_to(os.environ["RECONCILE_PI"])
+    monkeypatch.setenv("PATH", str(machine.home / "bin"), prepend=os.pathsep)
+    machine.apply(pi={"version": new_pi, "install": "external"})
+    assert machine.run("init", "captured", "--json").json["sections"] == ["pi"]
+    assert f'version: "{new_pi}"' in (machine.folder / "captured/pi.yaml").read_text()
+    assert machine.run("--check", "-f", "captured/pi.yaml", "--switch").code == 0
+
+
+@pytest.fixture
+def with_snippets(tmp_path, monkeypatch):
+    """A copy of the package with the manual's trial section, which every spawned command and its children import."""
+    steps = ARCHITECTURE.read_text().partition("## Adding a section")[2]
+    model, module, line = map(textwrap.dedent, re.findall(r"(?s)```\w+\n(.*?) *```", steps)[:3])
+    package = shutil.copytree(Path(reconciler.__file__).parent, tmp_path / "reconciler")
+
+    def insert(file, before, text):
+        source = (package / file).read_text()
+        assert source.count(before) == 1
+        (package / file).write_text(source.replace(before, text + before))
+
+    insert("profile/models.py", "    hooks: ", f"    {model}")
+    (package / "sections/snippets.py").write_text(module)
+    insert("sections/registry.py", "from reconciler.sections.context ", "from reconciler.sections import snippets\n")
+    insert("sections/registry.py", "    hooks.SECTION", f"    {line}")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+
+
+def test_every_command_covers_a_section_that_is_added_as_the_manual_says(machine, new_pi, with_snippets):
+    def ask(*arguments):
+        result = machine.spawn(*arguments, "--json")
+        assert result.code == 0, result.text
+        return result.json
+
+    downloads = machine.home / ".cache/pi-reconciler/verify"
+    downloads.parent.mkdir(parents=True)
+    downloads.symlink_to(tools.DATA)
+    machine.put("snippets.json", {"mine": ""})
+    machine.declare(snippets={"greet": "Hello."})
+    assert ask()["runningPiNeeds"] == "reload"
+    assert machine.read("snippets.json") == {"mine": "", "greet": "Hello."}
+
+    captured = ask("init", "captured")
+    assert ("snippets" in captured["sections"], captured["skipped"]) == (True, [])
+    assert 'snippets:\n  mine: ""\n  greet: Hello.\n' in (machine.folder / "captured/pi.yaml").read_text()
+
+    checks = [(check["address"], check["status"]) for check in ask("verify")["checks"]]
+    assert checks == [("snippets/greet", "unchecked")]
+    items = [(item["kind"], item["name"], item["managed"]) for item in ask("inventory")["items"]]
+    assert items == [("snippet", "mine", False), ("snippet", "greet", True)]
+    said = [check["message"] for check in ask("doctor")["checks"] if check["check"] == "snippets.json"]
+    assert said == ["the snippet mine is empty"]
+
+    ask("rollback")
+    assert machine.read("snippets.json") == {"mine": ""}
+    machine.declare(files={"snippets.json": {"content": "{}"}})
+    assert "has a section of its own: `snippets`" in machine.spawn("--dry-run").text
