@@ -8,7 +8,7 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 
 from reconciler import disk
-from reconciler.documents.values import Json
+from reconciler.documents.values import Json, as_map
 from reconciler.pi import facts
 
 _REASONS_TO_EXIST = ("models", "baseUrl", "headers", "compat", "modelOverrides", "apiKey", "oauth")
@@ -53,6 +53,13 @@ class Catalog:
                     return f"model {row['id']} needs a {field} above 0"
             inherited |= {"api", "baseUrl"}  # pi fills later rows from the earlier ones
         return None
+
+
+def model_ids(provider: Json) -> set[str]:
+    """Of a provider in models.json or in a profile, where a row may be just its id."""
+    rows = as_map(provider).get("models")
+    ids = [row.get("id") if isinstance(row, dict) else row for row in rows] if isinstance(rows, list) else []
+    return {each for each in ids if isinstance(each, str)}
 
 
 def is_configured(provider: Json) -> bool:

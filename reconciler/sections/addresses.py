@@ -14,7 +14,7 @@ from reconciler.sections.registry import SECTIONS
 
 
 def check_addresses(context: Context, claims: list[Claim], scope: Scope) -> None:
-    """One that matches nothing is an error on the command line, and a warning in `ownership`."""
+    """An address that matches nothing is an error on the command line, and a warning in `ownership`."""
     checker = _Checker(context, claims)
     for pattern in (*scope.only, *scope.skip):
         context.errors += checker.problems(pattern, None)
@@ -61,7 +61,7 @@ class _Checker:
         return [_unknown(pattern, origin, did_you_mean(pattern.text, names))]
 
     def named_in(self, section: str) -> list[Address]:
-        """Also what a mode took out of the claims, which is found by compiling the section again without modes."""
+        """All addresses of a section. To find those that a mode removed, it is compiled again without modes."""
         if section not in self._declared:
             context = self.context
             notices = [notice.address for notice in context.skipped]

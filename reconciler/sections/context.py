@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
@@ -12,7 +14,7 @@ from reconciler.documents.document import Document
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.ownership import Ownership
-from reconciler.errors import Address, Notice
+from reconciler.errors import Address, Notice, Origin, ReconcileError
 from reconciler.pi import facts, files
 from reconciler.pi.catalog import Catalog
 from reconciler.pi.locate import Pi
@@ -84,15 +86,23 @@ class Context:
         return os.path.normpath(os.path.join(self.root, folders.expand_home(target)))
 
     def is_cached(self, path: str) -> bool:
-        """Whether a source lasts only as long as its commit and the cache, so that nothing may point at it."""
+        """Whether a source lies in the download cache. It goes with its commit, so no link or setting may name it."""
         return self.checkout is not None and folders.is_within(path, self.checkout)
 
-    def is_submodule(self, path: str, fence: str | None = None) -> bool:
-        """git stores no other empty folder."""
-        return bool(fence or self.is_cached(path)) and disk.is_dir(path) and not disk.listing(path)
+    def is_submodule(self, path: str, repository: str | None = None) -> bool:
+        """git stores no empty folder, so one in a checkout is a submodule that was not fetched."""
+        return bool(repository or self.is_cached(path)) and disk.is_dir(path) and not disk.listing(path)
 
     def error(self, code: str, message: str, address: Address, at: Written, hint: str = "") -> None:
         self.errors.append(Notice(code, message, address, at.origin, hint))
+
+    @contextmanager
+    def reporting(self, address: Address, origin: Origin | None) -> Iterator[None]:
+        """Record a failure in the block as an error at this place of the profile, and go on with the rest."""
+        try:
+            yield
+        except ReconcileError as error:
+            self.errors += [notice._replace(address=address, origin=origin) for notice in error.notices]
 
     def warn(self, code: str, message: str, address: Address, at: Written, hint: str = "") -> None:
         if self.wants(address, at):

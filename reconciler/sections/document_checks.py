@@ -10,9 +10,10 @@ from reconciler.documents.values import MISSING, Json, Path, as_map, lookup
 from reconciler.engine.model.changes import Plan
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.location import Kind
-from reconciler.errors import Address, Notice, Origin, ReconcileError
+from reconciler.errors import Notice, Origin, ReconcileError
 from reconciler.folders import contract_home
 from reconciler.pi import facts, files, mcp, schemas
+from reconciler.pi.catalog import model_ids
 from reconciler.profile.validation import did_you_mean
 from reconciler.sections.context import Context
 from reconciler.sections.mcp import reader_for
@@ -24,12 +25,15 @@ _FATAL_SETTINGS = ("httpIdleTimeoutMs", "websocketConnectTimeoutMs", "packages",
 def check_documents(context: Context, claims: list[Claim], drafts: dict[tuple[Kind, str], Draft], plan: Plan) -> Plan:
     """Returns the plan with any errors and warnings added. `claims` are those that this run looks at."""
     checker = _Checker(context, [claim for claim in claims if claim.location.kind is Kind.VALUE], drafts, plan)
-    for file in (files.SETTINGS, files.MODELS, files.KEYBINDINGS, files.TRUST, files.AUTH):
-        checker.value(file)
+    for file in (*context.section_of_file, files.AUTH):
+        if file != files.MCP:  # nothing may be reading that one
+            checker.value(file)
     if checker.is_touched(files.MODELS):
         checker.check_models()
     if checker.is_touched(files.SETTINGS):
         checker.check_settings()
+    if default := checker.claim_at.get((files.SETTINGS, files.DEFAULT_MODEL)):
+        checker.check_default(default)
     if checker.is_touched(files.MCP) and reader_for(context) != mcp.ADAPTER:
         checker.check_mcp()
     return plan.with_notices(warnings=checker.warnings, errors=checker.errors)
@@ -74,36 +78,31 @@ class _Checker:
     def notice(self, code: str, message: str, file: str, path: Path, hint: str = "") -> Notice:
         claim = next(filter(None, (self.claim_at.get((file, *path[:end])) for end in range(len(path), 1, -1))), None)
         claim = claim or self.claim_at.get((file, *path))
-        address: Address = (
-            ({files.MODELS: "providers", files.MCP: "mcp"}[file], *path[1:])
-            if file != files.SETTINGS
-            else ("settings", *path)
-        )
-        return Notice(
-            code, message, address, claim.origin if claim else Origin(contract_home(self.context.live.path(file))), hint
-        )
+        address = (self.context.section_of_file[file], *(path if file == files.SETTINGS else path[1:]))
+        origin = claim.origin if claim else Origin(contract_home(self.context.live.path(file)))
+        return Notice(code, message, address, origin, hint)
 
     def check_models(self) -> None:
         document, context = self.value(files.MODELS), self.context
         if not document and context.live.document(files.MODELS).data is None:
             return
-        document = {"providers": {}} | document
         faults = self._model_faults()
         for place, message in faults:
             effect = "so pi would ignore all of models.json"
             self.errors.append(self.notice("invalid-models", f"{message}, {effect}", files.MODELS, place))
+        if faults:
+            return
         changed = {
             change.location.path[1]
             for change in self.plan.changes
             if change.location.file == files.MODELS and change.location.path[1:]
         }
-        for name, provider in () if faults else document["providers"].items():
+        for name, provider in document.get("providers", {}).items():
             path = ("providers", name)
             if (files.MODELS, *path) in self.claim_at or name in changed:
                 if reason := context.catalog.why_dropped(name, provider):
-                    self.errors.append(
-                        self.notice("invalid-provider", f"pi would drop it: {reason}", files.MODELS, path)
-                    )
+                    message = f"pi would drop it: {reason}"
+                    self.errors.append(self.notice("invalid-provider", message, files.MODELS, path))
                 self.warnings += self._provider_warnings(name, provider)
 
     def _model_faults(self) -> list[tuple[Path, str]]:
@@ -117,18 +116,15 @@ class _Checker:
                 yield self.notice(code, message, files.MODELS, ("providers", name, *path), hint)
 
         catalog, rows = self.context.catalog, [row["id"] for row in provider.get("models", [])]
-        built_in = catalog.models_of(name) if rows or provider.get("modelOverrides") else set()
-        for model in built_in.intersection(rows) if built_in else ():
+        built_in = (catalog.models_of(name) if rows or provider.get("modelOverrides") else None) or set()
+        for model in built_in.intersection(rows):
             message = "this row replaces a built-in model, and what it leaves out falls to pi's defaults"
             yield from warning("resets-built-in", message, "put the changes under modelOverrides", "models", model)
-        for model in provider.get("modelOverrides", {}) if built_in else ():
+        for model in provider.get("modelOverrides", {}):
             if built_in and model not in built_in and model not in rows:
-                hint = did_you_mean(model, built_in)
-                yield from warning(
-                    "unknown-model", "pi ignores an override for a model that it lacks", hint, "modelOverrides", model
-                )
-        has_login = name in self.value(files.AUTH)
-        if has_login:
+                message, hint = "pi ignores an override for a model that it lacks", did_you_mean(model, built_in)
+                yield from warning("unknown-model", message, hint, "modelOverrides", model)
+        if name in self.value(files.AUTH):
             message = f"the login for {name} in auth.json outranks this key, and is sent to its baseUrl"
             yield from warning("outranked", message, "run /logout in pi for this provider", "apiKey")
         elif rows and "apiKey" not in provider and "oauth" not in provider and name not in catalog.providers:
@@ -147,47 +143,37 @@ class _Checker:
         declared = {
             key: value for key, value in self.value(files.SETTINGS).items() if (files.SETTINGS, key) in self.claim_at
         }
+        if not declared:
+            return
         schema = schemas.schema_for("settings", context.version, context.pi_root)
-        for place, message in schemas.faults(schema, declared) if declared else ():
+        for place, message in schemas.faults(schema, declared):
             path = tuple(part for part in place if isinstance(part, str))
             if (files.SETTINGS, *path) in self.claim_at:
                 is_fatal = path[0] in _FATAL_SETTINGS or (path[0] == "compaction" and path[-1].endswith("Tokens"))
                 effect = "pi would fail on it" if is_fatal else "pi will not do what this means"
                 notice = self.notice("invalid-setting", f"{message}; {effect}", files.SETTINGS, path)
                 (self.errors if is_fatal else self.warnings).append(notice)
-        if default := self.claim_at.get((files.SETTINGS, files.DEFAULT_MODEL)):
-            self._check_default(default)
 
-    def _check_default(self, claim: Claim) -> None:
+    def check_default(self, claim: Claim) -> None:
         name, _, model = str(claim.value).partition("/")
         catalog, provider = self.context.catalog, lookup(self.value(files.MODELS), ("providers", name))
-        rows = provider.get("models") if isinstance(provider, dict) else None
-        known = (
-            {row.get("id") for row in rows if isinstance(row, dict) and isinstance(row.get("id"), str)}
-            if isinstance(rows, list)
-            else set()
-        )
+        known = model_ids(provider)
         if model in known:
-            for place, message in () if self.is_touched(files.MODELS) else self._model_faults()[:1]:
+            if not self.is_touched(files.MODELS) and (faults := self._model_faults()):
+                place, message = faults[0]
                 message = f"pi ignores all of models.json, and so would pick another: {'/'.join(place)}: {message}"
                 self.warnings.append(Notice("invalid-models", message, claim.address, claim.origin))
             return
         built_in = catalog.models_of(name)
         if renamed := facts.provider_renamed_to(name, self.context.version):
-            code, problem, hint = (
-                "renamed-provider",
-                f"this pi calls that provider `{renamed}`",
-                f"write {renamed}/{model}",
-            )
+            code, problem = "renamed-provider", f"this pi calls that provider `{renamed}`"
+            hint = f"write {renamed}/{model}"
         elif name not in catalog.providers and provider is MISSING:
             code, problem = "unknown-model", f"there is no provider `{name}`"
             hint = did_you_mean(name, catalog.providers) or "if an extension adds it, put models/default in `allow`"
         elif built_in is not None and model not in built_in:
-            code, problem, hint = (
-                "unknown-model",
-                f"{name} has no model `{model}`",
-                did_you_mean(model, map(str, known | built_in)),
-            )
+            code, problem = "unknown-model", f"{name} has no model `{model}`"
+            hint = did_you_mean(model, known | built_in)
         else:
             return
         self.warnings.append(Notice(code, f"{problem}, so pi would pick another", claim.address, claim.origin, hint))

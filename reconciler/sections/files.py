@@ -10,7 +10,7 @@ from reconciler.documents.values import MISSING
 from reconciler.engine.model.changes import Change
 from reconciler.engine.model.claims import Area, Claim, Mode
 from reconciler.engine.model.location import Kind, Location
-from reconciler.errors import Notice, ReconcileError, failure
+from reconciler.errors import Notice, failure
 from reconciler.pi import discovery
 from reconciler.pi import files as pi_files
 from reconciler.pi.resource_kinds import KINDS
@@ -20,7 +20,7 @@ from reconciler.profile.loading import PERSONAL_FILE
 from reconciler.sections import instructions, packages, settings
 from reconciler.sections.capture.copies import EXTENSION_CONFIG_FILES, MachineReader
 from reconciler.sections.context import Context
-from reconciler.sections.json_values import Spot, value_claims
+from reconciler.sections.json_values import JsonPlace, value_claims
 from reconciler.sections.resources.claims import link_claims
 from reconciler.sections.resources.copying import copy_claims, read_source
 from reconciler.sections.secret_references import value_leaf
@@ -32,17 +32,15 @@ _FORMS = ("source", "content", "merge")
 def claims(context: Context) -> Iterator[Claim]:
     for target, (name, entry, merged) in _entries(context).items():
         context.targets.add(target)
-        try:
+        with context.reporting(("files", name), entry.origin):
             for claim in _claims_of(context, name, target, entry, merged):
                 if refusal := _refusal(context, context.live.path(claim.location.file), claim.location.kind):
                     raise failure("reserved-file", refusal)
                 yield claim
-        except ReconcileError as error:
-            context.errors += [each._replace(address=("files", name), origin=entry.origin) for each in error.notices]
 
 
 def areas(context: Context) -> Iterator[Area]:
-    """What is declared or was applied, and any other path that a rule names."""
+    """The paths that are declared or were applied, and any other that an `absent` or `exact` rule names."""
     known = {name: Kind.VALUE if merged else Kind.NODE for name, _, merged in _entries(context).values()}
     for location, entry in context.ledger.entries.items():
         if entry.address[0] == "files":
@@ -63,7 +61,7 @@ def areas(context: Context) -> Iterator[Area]:
 
 
 def _entries(context: Context) -> dict[str, tuple[str, Written, Merged | None]]:
-    """By target. `merge` maps merge across layers; any other form is replaced whole."""
+    """Each entry by its target. `merge` maps merge across layers; any other form is replaced whole."""
     entries: dict[str, tuple[str, Written, Merged | None]] = {}
     for section in context.profile.mentions("files"):
         for name, entry in section.fields().items():
@@ -85,11 +83,11 @@ def _claims_of(context: Context, name: str, target: str, entry: Written, merged:
         raise failure("invalid-profile", "a target expands only a leading `~/`")
     template = Claim(("files", name), Location(Kind.FILE, file), MISSING, entry.origin, entry.layer.rank, (2,))
     if merged:
-        spot = Spot(template.address, file, ())
+        place = JsonPlace(template.address, file, ())
         found = [
             claim
             for key, field in merged.fields.items()
-            for claim in value_claims(context, spot.below(key), field, value_leaf)
+            for claim in value_claims(context, place.below(key), field, value_leaf)
         ]
         if any(claim.traits.secret for claim in found):
             context.live.ask(_refuse_if_tracked, target)

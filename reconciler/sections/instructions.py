@@ -40,14 +40,14 @@ def claims(context: Context) -> Iterator[Claim]:
         data = fragments[0] if len(fragments) == 1 else encode(text + "\n")
         location = Location(Kind.BLOCK, file, (block.KEY,)) if as_block else Location(Kind.FILE, file)
         value = text if as_block else context.live.library.keep_file(data)
-        hides = context.live.ask(_review_rank, context, address, last) if key == "agents" else None
+        hides = context.live.ask(_check_rival_names, context, address, last) if key == "agents" else None
         yield Claim(address, location, value, last.origin, last.layer.rank, conditions=Conditions(hides=hides))
 
 
 def areas(context: Context) -> list[Area]:
     """Where the profile asks for a block, the address names that block, and the rest of the file is the user's."""
     fields = context.profile.merged("instructions")
-    blocks = fields.keys() if value_of(fields.get("block")) else ()
+    blocks = set(fields) if value_of(fields.get("block")) else set()
     return [
         Area(
             ("instructions", key),
@@ -75,8 +75,8 @@ def _read(context: Context, address: Address, items: list[Written]) -> list[byte
     return list(fragments.values())
 
 
-def _review_rank(context: Context, address: Address, at: Written) -> Notice | None:
-    """pi reads only the first of several names."""
+def _check_rival_names(context: Context, address: Address, at: Written) -> Notice | None:
+    """pi reads only the first of AGENTS.md and its other names. Returns a conflict if ours would hide one."""
     present = [name for name in INSTRUCTION_FILES if disk.is_file(f"{context.root}/{name}")]
     if INSTRUCTION_FILES[0] in present:
         context.warn("outranked", f"pi will not use it: {present[0]} comes first", address, at)

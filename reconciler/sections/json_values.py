@@ -20,7 +20,7 @@ GUARDED = Conditions(guarded=True)
 _MISSPELT_REFERENCES = {key.lower(): key for key in REFERENCE_KEYS}
 
 
-class Spot(NamedTuple):
+class JsonPlace(NamedTuple):
     """A place in a document, with its address."""
 
     address: Address
@@ -32,27 +32,27 @@ class Spot(NamedTuple):
     def location(self) -> Location:
         return Location(Kind.VALUE, self.file, self.path)
 
-    def below(self, *keys: str) -> Spot:
-        return Spot((*self.address, *keys), self.file, (*self.path, *keys), self.units)
+    def below(self, *keys: str) -> JsonPlace:
+        return JsonPlace((*self.address, *keys), self.file, (*self.path, *keys), self.units)
 
     def area(self, *reserved: str) -> Area:
         return Area(self.address, self.location, frozenset(reserved))
 
-    def as_unit(self) -> Spot:
+    def as_unit(self) -> JsonPlace:
         return self._replace(units=(*self.units, len(self.address)))
 
     def claim(self, value: Value, at: Written, traits: Traits = ORDINARY, when: Conditions = UNCONDITIONAL) -> Claim:
         return Claim(self.address, self.location, value, at.origin, at.layer.rank, self.units, traits, when)
 
 
-LeafClaims = Callable[[Context, Spot, Written], Iterator[Claim]]
+LeafClaims = Callable[[Context, JsonPlace, Written], Iterator[Claim]]
 
 
-def plain_leaf(context: Context, spot: Spot, written: Written) -> Iterator[Claim]:
+def plain_leaf(context: Context, place: JsonPlace, written: Written) -> Iterator[Claim]:
     if holds_reference(written):
-        refuse_reference(context, spot.address, written)
+        refuse_reference(context, place.address, written)
     else:
-        yield spot.claim(written.value, written)
+        yield place.claim(written.value, written)
 
 
 def refuse_reference(context: Context, address: Address, written: Written) -> None:
@@ -65,27 +65,29 @@ def holds_reference(written: Written) -> bool:
 
 
 def value_claims(
-    context: Context, spot: Spot, field: Merged | Written, leaf: LeafClaims = plain_leaf
+    context: Context, place: JsonPlace, field: Merged | Written, leaf: LeafClaims = plain_leaf
 ) -> Iterator[Claim]:
-    """One claim a leaf, so that the user's keys beside them stay. An empty map only asks to exist."""
+    """Each leaf is its own claim, so that the user's keys beside it stay. An empty map claims only that it exists."""
     if isinstance(field, Written):
-        yield from leaf(context, spot, field)
+        yield from leaf(context, place, field)
     elif not field.fields:
-        yield spot.claim(field.written.value, field.written, CONTAINER)
+        yield place.claim(field.written.value, field.written, CONTAINER)
     for key, inner in inner_fields(field).items():
         if meant := _MISSPELT_REFERENCES.get(key.lower().replace("_", "").replace("-", "")):
             message = "this is no secret reference, so it is written as it stands"
             context.warn(
-                "unknown-field", message, spot.below(key).address, written_at(inner), f"did you mean `{meant}`?"
+                "unknown-field", message, place.below(key).address, written_at(inner), f"did you mean `{meant}`?"
             )
-        yield from value_claims(context, spot.below(key), inner, leaf)
+        yield from value_claims(context, place.below(key), inner, leaf)
 
 
-def check_names(context: Context, spot: Spot, fields: dict[str, Merged | Written], known: Collection[str]) -> None:
+def check_names(
+    context: Context, place: JsonPlace, fields: dict[str, Merged | Written], known: Collection[str]
+) -> None:
     """pi ignores a field that it does not know, and a later release may know more: so only near misses are named."""
     for key, field in fields.items():
         if key not in known and (hint := did_you_mean(key, known)):
-            context.warn("unknown-field", "pi ignores this field", spot.below(key).address, written_at(field), hint)
+            context.warn("unknown-field", "pi ignores this field", place.below(key).address, written_at(field), hint)
 
 
 def check_provider_name(context: Context, name: str, address: Address, written: Written) -> None:

@@ -11,11 +11,11 @@ from reconciler.profile.layers import written_at
 from reconciler.profile.validation import did_you_mean
 from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.context import Context
-from reconciler.sections.json_values import Spot
+from reconciler.sections.json_values import JsonPlace
 from reconciler.sections.section import Section
 from reconciler.sections.settings import unless_met_in_old_spelling
 
-ROOT = Spot(("keybindings",), files.KEYBINDINGS, ())
+ROOT = JsonPlace(("keybindings",), files.KEYBINDINGS, ())
 
 
 def claims(context: Context) -> Iterator[Claim]:
@@ -24,14 +24,14 @@ def claims(context: Context) -> Iterator[Claim]:
     as_read = migrations.keybindings(context.live.document(ROOT.file).view) if fields else {}
     for key, field in fields.items():
         name, written = facts.RENAMED_KEYBINDINGS.get(key, key), written_at(field)
-        spot = ROOT.below(name)
+        place = ROOT.below(name)
         if name != key:
             message = f"pi renames `{key}` at start-up, so it is written under its new id"
-            context.warn("migrated-setting", message, spot.address, written, f"write `{name}`")
+            context.warn("migrated-setting", message, place.address, written, f"write `{name}`")
         elif known and name not in known and (hint := did_you_mean(name, known)):
-            context.warn("unknown-setting", "pi has no such action", spot.address, written, hint)
+            context.warn("unknown-setting", "pi has no such action", place.address, written, hint)
         if name == key or name not in fields:
-            yield from unless_met_in_old_spelling(context, [spot.claim(written.value, written)], as_read)
+            yield from unless_met_in_old_spelling(context, [place.claim(written.value, written)], as_read)
 
 
 def capture(reader: MachineReader) -> None:

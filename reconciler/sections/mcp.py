@@ -19,11 +19,11 @@ from reconciler.sections.capture.values import SecretPlaces
 from reconciler.sections.context import Context
 from reconciler.sections.evidence import UNCHECKED
 from reconciler.sections.findings import FAULT, WARNING, Finding
-from reconciler.sections.json_values import GUARDED, Spot, check_names, plain_leaf, refuse_reference, value_claims
+from reconciler.sections.json_values import GUARDED, JsonPlace, check_names, plain_leaf, refuse_reference, value_claims
 from reconciler.sections.secret_references import check_for_token, command_leaf
 from reconciler.sections.section import Section
 
-ROOT = Spot(("mcp",), files.MCP, (mcp.SERVERS,))
+ROOT = JsonPlace(("mcp",), files.MCP, (mcp.SERVERS,))
 _TRANSPORTS = {"command": "url", "url": "command"}
 _FIELDS_OF = {"command": ("command", "args", "env", "cwd", "type"), "url": ("url", "headers", "oauth", "auth", "type")}
 _DELETED_BY_PI = {"enabled": True, "exposure": "codemode"}  # `/mcp` removes a key that is set to its default
@@ -38,25 +38,25 @@ def claims(context: Context) -> Iterator[Claim]:
     reader = reader_for(context) if servers else None
     spellings: dict[str, str] = {}
     for name, server in servers.items():
-        spot, written = ROOT.below(name).as_unit(), written_at(server)
+        place, written = ROOT.below(name).as_unit(), written_at(server)
         if reader is None:
             needs = f"it needs {facts.SINCE['mcp']}, or npm:{mcp.ADAPTER} among the packages"
-            context.skip("no-mcp", f"pi {context.version} has no MCP; {needs}", spot.address, written)
+            context.skip("no-mcp", f"pi {context.version} has no MCP; {needs}", place.address, written)
         elif reader == mcp.PI and not re.fullmatch(r"[A-Za-z0-9_-]+", name):
             message = "pi takes only letters, digits, `_` and `-` in this name"
-            context.error("invalid-server", message, spot.address, written)
+            context.error("invalid-server", message, place.address, written)
         elif reader == mcp.PI and spellings.setdefault(name.replace("-", "_"), name) != name:
             message = "pi cannot tell this from a name that differs only in `-` and `_`"
-            context.error("duplicate", message, spot.address, written)
+            context.error("duplicate", message, place.address, written)
         elif isinstance(server, Merged):
-            fields = _with_one_transport(context, spot, server.fields)
-            fields = _in_dialect(context, spot, fields, reader)
-            yield from value_claims(context, spot, Merged(written, fields), _leaf)
+            fields = _with_one_transport(context, place, server.fields)
+            fields = _in_dialect(context, place, fields, reader)
+            yield from value_claims(context, place, Merged(written, fields), _leaf)
             for transport, other in _TRANSPORTS.items():
                 if transport in fields and other not in fields:  # with both, pi would take the url
-                    yield spot.below(other).claim(MISSING, written_at(fields[transport]), when=GUARDED)
+                    yield place.below(other).claim(MISSING, written_at(fields[transport]), when=GUARDED)
         else:
-            refuse_reference(context, spot.address, written)
+            refuse_reference(context, place.address, written)
 
 
 def areas(context: Context) -> list[Area]:
@@ -67,24 +67,24 @@ def _takes_reference(address: Address) -> bool:
     return address[2:3] in (("env",), ("headers",)) or address[2:] in (("oauth", "clientSecret"), ("bearerToken",))
 
 
-def _leaf(context: Context, spot: Spot, written: Written) -> Iterator[Claim]:
-    inner = spot.path[2:]
-    if _takes_reference(spot.address):
-        yield from command_leaf(context, spot, written)
+def _leaf(context: Context, place: JsonPlace, written: Written) -> Iterator[Claim]:
+    inner = place.path[2:]
+    if _takes_reference(place.address):
+        yield from command_leaf(context, place, written)
     elif inner[0] in _TRANSPORTS and isinstance(written.value, str):
-        yield spot.claim(written.value, written, when=GUARDED)
+        yield place.claim(written.value, written, when=GUARDED)
     elif (
         same(written.value, _DELETED_BY_PI.get(inner[0], MISSING))
-        and context.live.document(spot.file).get(spot.path) is MISSING
+        and context.live.document(place.file).get(place.path) is MISSING
     ):
-        yield spot.claim(MISSING, written)
+        yield place.claim(MISSING, written)
     else:
-        check_for_token(context, spot, written)
-        yield from plain_leaf(context, spot, written)
+        check_for_token(context, place, written)
+        yield from plain_leaf(context, place, written)
 
 
 def _with_one_transport(
-    context: Context, spot: Spot, fields: dict[str, Merged | Written]
+    context: Context, place: JsonPlace, fields: dict[str, Merged | Written]
 ) -> dict[str, Merged | Written]:
     """A stronger layer that changes a server's transport replaces all that belongs to the old one."""
     if not fields.keys() >= _TRANSPORTS.keys():
@@ -93,12 +93,12 @@ def _with_one_transport(
     old, new = sorted(_TRANSPORTS, key=ranks.__getitem__)
     if ranks[old] == ranks[new]:
         message = "it has a url too, so pi would not run this"
-        context.warn("two-transports", message, spot.address, written_at(fields["command"]), "leave one out")
+        context.warn("two-transports", message, place.address, written_at(fields["command"]), "leave one out")
     return {key: field for key, field in fields.items() if key not in _FIELDS_OF[old] or ranks[key] >= ranks[new]}
 
 
 def _in_dialect(
-    context: Context, spot: Spot, fields: dict[str, Merged | Written], reader: str
+    context: Context, place: JsonPlace, fields: dict[str, Merged | Written], reader: str
 ) -> dict[str, Merged | Written]:
     fields = dict(fields)
     for key in mcp.FOREIGN_FIELDS[reader]:
@@ -107,12 +107,12 @@ def _in_dialect(
                 fields.setdefault(name, foreign.standing_for(value))
             if reader == mcp.PI:
                 message = "pi would ignore `disabled` and start the server, so it is written as `enabled`"
-                context.warn("adapter-field", message, spot.address, foreign, "write `enabled: false`")
+                context.warn("adapter-field", message, place.address, foreign, "write `enabled: false`")
     if reader == mcp.ADAPTER:
         return fields | {key: _with_braces(fields[key]) for key in ("env", "headers") if key in fields}
-    check_names(context, spot, fields, schemas.MCP_SERVER["properties"])
+    check_names(context, place, fields, schemas.MCP_SERVER["properties"])
     if isinstance(url := fields.get("url"), Written) and variables_in(str(url.value)):
-        context.warn("not-interpolated", "pi does not expand variables in a url", spot.below("url").address, url)
+        context.warn("not-interpolated", "pi does not expand variables in a url", place.below("url").address, url)
     return fields
 
 

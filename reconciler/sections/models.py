@@ -11,52 +11,52 @@ from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import Tenure
 from reconciler.errors import Address, ReconcileError
 from reconciler.pi import files
-from reconciler.pi.catalog import pattern_matches
+from reconciler.pi.catalog import model_ids, pattern_matches
 from reconciler.pi.discovery import entries_of
 from reconciler.profile.layers import Merged, Written, written_at
 from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.context import Context
 from reconciler.sections.evidence import CONFIRMED, UNCHECKED, UNCONFIRMED, Answer, Evidence, model_name
-from reconciler.sections.json_values import Spot, as_set, check_provider_name, inner_fields, value_claims
+from reconciler.sections.json_values import JsonPlace, as_set, check_provider_name, inner_fields, value_claims
 from reconciler.sections.section import Section
 
 SETTING_OF = {"default": files.DEFAULT_MODEL, "thinking": "defaultThinkingLevel", "enabled": "enabledModels"}
-SPOTS = {key: Spot(("models", key), files.SETTINGS, (setting,)) for key, setting in SETTING_OF.items()}
+PLACES = {key: JsonPlace(("models", key), files.SETTINGS, (setting,)) for key, setting in SETTING_OF.items()}
 
 
 def claims(context: Context) -> Iterator[Claim]:
     fields = context.profile.merged("models", lambda _path, written: as_set(written))
     for key, field in fields.items():
-        yield from value_claims(context, SPOTS[key], field)
+        yield from value_claims(context, PLACES[key], field)
     enabled = fields.get("enabled")
     for pattern, at in inner_fields(enabled).items():
-        check_provider_name(context, pattern.partition("/")[0], SPOTS["enabled"].below(pattern).address, written_at(at))
+        check_provider_name(context, pattern.partition("/")[0], ("models", "enabled", pattern), written_at(at))
     default = fields.get("default")
-    if isinstance(default, Written) and context.wants(SPOTS["default"].address, default):
+    if isinstance(default, Written) and context.wants(PLACES["default"].address, default):
         yield from _enable_default(context, default, enabled)
 
 
 def _enable_default(context: Context, default: Written, enabled: Merged | Written | None) -> Iterator[Claim]:
     """pi passes over a default that a non-empty `enabledModels` leaves out."""
-    spot, entries = SPOTS["enabled"], context.ledger.entries
-    mode = context.ownership.mode_of(SPOTS["default"].address, default.layer.rank)
-    applied = entries.get(SPOTS["default"].location)
+    place, entries = PLACES["enabled"], context.ledger.entries
+    mode = context.ownership.mode_of(PLACES["default"].address, default.layer.rank)
+    applied = entries.get(PLACES["default"].location)
     followed = (default.value, applied.value if applied else MISSING)
-    if mode is Mode.DEFAULT and context.settings.get(SPOTS["default"].path) not in followed:
+    if mode is Mode.DEFAULT and context.settings.get(PLACES["default"].path) not in followed:
         return
     declared = inner_fields(enabled)
     patterns = [
-        name for name, at in declared.items() if isinstance(at, Written) and context.wants((*spot.address, name), at)
+        name for name, at in declared.items() if isinstance(at, Written) and context.wants((*place.address, name), at)
     ]
-    for pattern in entries_of(context.settings.get(spot.path)):
-        address, location = spot.below(pattern).address, spot.below(pattern).location
+    for pattern in entries_of(context.settings.get(place.path)):
+        address, location = place.below(pattern).address, place.below(pattern).location
         is_ours = location in entries and entries[location].tenure is Tenure.CREATED
         if not is_ours and context.ownership.mode_of(address) not in (Mode.EXACT, Mode.ABSENT):
             patterns.append(pattern)
     if patterns and not any(
         pattern_matches(each, default.value, partial(_known_ids, context, default.value)) for each in patterns
     ):
-        claim = spot.below(default.value).claim(default.value, default)
+        claim = place.below(default.value).claim(default.value, default)
         yield claim._replace(mode=Mode.DEFAULT) if mode is Mode.DEFAULT else claim
 
 
@@ -68,10 +68,7 @@ def _known_ids(context: Context, default: str) -> set[str] | None:
     listed = [each.value for section in context.profile.mentions("providers") for each in section.fields().values()]
     with suppress(ReconcileError):
         listed += as_map(context.live.document(files.MODELS).get(("providers",))).values()
-    lists = (each.get("models") for each in listed if isinstance(each, dict))
-    return ids | {
-        str(row.get("id") if isinstance(row, dict) else row) for rows in lists if isinstance(rows, list) for row in rows
-    }
+    return ids.union(*map(model_ids, listed))
 
 
 def capture(reader: MachineReader) -> None:
@@ -114,7 +111,7 @@ SECTION = Section(
     "models",
     claims,
     capture,
-    lambda _context: [spot.area() for spot in SPOTS.values()],
+    lambda _context: [place.area() for place in PLACES.values()],
     needs_restart=True,
     confirm=_confirm,
     thing_of=lambda address: None if address == ("models", "enabled") else address,

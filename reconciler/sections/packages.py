@@ -13,7 +13,7 @@ from reconciler.documents.values import MISSING, Members, as_map
 from reconciler.engine.model.claim_values import PackageState
 from reconciler.engine.model.claims import Area, Blocker, Claim, Conditions
 from reconciler.engine.model.location import Kind, Location
-from reconciler.errors import Address, Notice, ReconcileError
+from reconciler.errors import Address, Notice
 from reconciler.pi import files
 from reconciler.pi.locate import read_manifest
 from reconciler.pi.resource_kinds import EXTENSIONS, LOADED_BY_PI
@@ -23,11 +23,11 @@ from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.capture.values import PASSED_OVER
 from reconciler.sections.context import Context, Network
 from reconciler.sections.evidence import CONFIRMED, UNCHECKED, UNCONFIRMED, Answer, Evidence, counted
-from reconciler.sections.json_values import Spot
+from reconciler.sections.json_values import JsonPlace
 from reconciler.sections.resources.copying import copy_claims, read_source
 from reconciler.sections.section import Section, always
 
-ROOT = Spot(("packages",), files.SETTINGS, ("packages",))
+ROOT = JsonPlace(("packages",), files.SETTINGS, ("packages",))
 _FROM_REPOSITORY = "repo-packages"  # in the agent directory
 _NPM_NAME = r"(@[\w~-][\w.~-]*/)?[\w~][\w.~-]*"
 
@@ -67,25 +67,25 @@ def after_apply(context: Context) -> list[str]:
 def claims(context: Context) -> Iterator[Claim]:
     _check_duplicates(context)
     for identity, fields in declared(context).items():
-        spot, written = ROOT.below(identity).as_unit(), fields["source"]
+        place, written = ROOT.below(identity).as_unit(), fields["source"]
         source, text = _lasting(context, source_of(written)), locked_source(context, written)
         if problem := _problem(source, written.value):
-            context.error("invalid-package", problem, spot.address, written)
+            context.error("invalid-package", problem, place.address, written)
             continue
         installation = Location(Kind.PACKAGE, identity)
         if source.kind == "local":
-            text, blocker = _local_entry(context, spot, source, written)
+            text, blocker = _local_entry(context, place, source, written)
             when = Conditions(blocker=blocker)
             if blocker:  # This makes it count as drift, though its entry is in place.
-                yield spot.claim(PackageState(text), written, when=when)._replace(location=installation)
+                yield place.claim(PackageState(text), written, when=when)._replace(location=installation)
             elif context.is_cached(origin := source_of(written).name):
-                yield from _copied(context, spot.below("files").claim(MISSING, written), origin, source.name)
+                yield from _copied(context, place.below("files").claim(MISSING, written), origin, source.name)
         else:
-            when, blocker = Conditions(awaits=installation), _blocker(context, spot, written)
-            claim = spot.claim(PackageState(text), written, when=Conditions(blocker=blocker))
+            when, blocker = Conditions(awaits=installation), _blocker(context, place, written)
+            claim = place.claim(PackageState(text), written, when=Conditions(blocker=blocker))
             yield claim._replace(location=installation)
         for key, field in fields.items():
-            yield spot.below(key).claim(text if key == "source" else field.value, field, when=when)
+            yield place.below(key).claim(text if key == "source" else field.value, field, when=when)
 
 
 def areas(context: Context) -> list[Area]:
@@ -105,12 +105,8 @@ def _lasting(context: Context, source: Source) -> Source:
 
 
 def _copied(context: Context, template: Claim, origin: str, target: str) -> Iterator[Claim]:
-    try:
+    with context.reporting(template.address[:2], template.origin):
         yield from copy_claims(context, template, read_source(context, origin, disk.is_dir(origin)), target)
-    except ReconcileError as error:
-        context.errors += [
-            each._replace(address=template.address[:2], origin=template.origin) for each in error.notices
-        ]
 
 
 def local_folders(context: Context) -> list[str]:
@@ -137,31 +133,31 @@ def _problem(source: Source, text: str) -> str | None:
     return "a version or ref cannot start with `-`" if (source.wanted or "").startswith("-") else None
 
 
-def _local_entry(context: Context, spot: Spot, source: Source, written: Written) -> tuple[str, Blocker | None]:
-    """Any spelling of the path will do, so a live one is kept."""
+def _local_entry(context: Context, place: JsonPlace, source: Source, written: Written) -> tuple[str, Blocker | None]:
+    """The text of a local package's entry. One that is already in the settings is kept, however it spells the path."""
     key = context.live.file_key(source.name)
     spelling = folders.contract_home(key) if os.path.isabs(key) else f"./{key}"
-    live = context.settings.get(spot.below("source").path)
+    live = context.settings.get(place.below("source").path)
     text, origin = live if isinstance(live, str) else spelling, source_of(written).name
     is_coming = any(folders.is_within(each, origin) or folders.is_within(origin, each) for each in context.targets)
     if context.is_submodule(origin):
         message, hint = "is a submodule, which is not fetched", "name its repository as a git: package"
-        return text, Blocker(Notice("package-missing", message, spot.address, written.origin, hint))
+        return text, Blocker(Notice("package-missing", message, place.address, written.origin, hint))
     if is_coming or not context.live.ask(lambda: not disk.exists(origin)):
         return text, None
     hint = "a package from npm is written npm:NAME" if "/" not in written.value else ""
     message = f"{folders.contract_home(origin)} does not exist"
-    return text, Blocker(Notice("package-missing", message, spot.address, written.origin, hint))
+    return text, Blocker(Notice("package-missing", message, place.address, written.origin, hint))
 
 
-def _blocker(context: Context, spot: Spot, written: Written) -> Blocker | None:
+def _blocker(context: Context, place: JsonPlace, written: Written) -> Blocker | None:
     if context.network is Network.OFFLINE:
         code, message, hint = "offline", "installing it needs the network", "run again without --offline"
     elif context.installed is None and not context.is_pinned:
         code, message, hint = "pi-missing", "pi installs packages, and there is no pi", "pin one in the `pi` section"
     else:
         return None
-    return Blocker(Notice(code, message, spot.address, written.origin, hint))
+    return Blocker(Notice(code, message, place.address, written.origin, hint))
 
 
 def capture(reader: MachineReader) -> None:

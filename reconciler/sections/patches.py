@@ -42,12 +42,8 @@ def claims(context: Context) -> Iterator[Claim]:
             series[_name_in(series, patch)] = patch
     for identity, series in by_package.items():
         first = next(iter(series.values()))
-        try:
+        with context.reporting(("patches", identity), first.origin):
             yield from _series_claim(context, identity, series)
-        except ReconcileError as error:
-            context.errors += [
-                notice._replace(address=("patches", identity), origin=first.origin) for notice in error.notices
-            ]
 
 
 def _name_in(series: dict[str, Written], patch: Written) -> str:

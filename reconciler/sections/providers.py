@@ -20,7 +20,7 @@ from reconciler.sections.findings import FAULT, Finding
 from reconciler.sections.json_values import (
     CONTAINER,
     GUARDED,
-    Spot,
+    JsonPlace,
     check_names,
     check_provider_name,
     inner_fields,
@@ -31,7 +31,7 @@ from reconciler.sections.json_values import (
 from reconciler.sections.secret_references import command_leaf
 from reconciler.sections.section import Section
 
-ROOT = Spot(("providers",), files.MODELS, ("providers",))
+ROOT = JsonPlace(("providers",), files.MODELS, ("providers",))
 API_ALIASES = {"anthropic": "anthropic-messages", "openai-chat": "openai-completions"}
 _SHARED_FIELDS = ("name", "api", "baseUrl", "headers", "compat")
 _PROVIDER_FIELDS = (*_SHARED_FIELDS, "apiKey", "oauth", "authHeader", "models", "modelOverrides")
@@ -56,50 +56,50 @@ def claims(context: Context) -> Iterator[Claim]:
         return rows
 
     for name, provider in context.profile.merged("providers", rows_by_id).items():
-        spot = ROOT.below(name).as_unit()
-        check_provider_name(context, name, spot.address, written_at(provider))
+        place = ROOT.below(name).as_unit()
+        check_provider_name(context, name, place.address, written_at(provider))
         if isinstance(provider, Written):
-            refuse_reference(context, spot.address, provider)
+            refuse_reference(context, place.address, provider)
         fields = dict(inner_fields(provider))
-        check_names(context, spot, fields, _PROVIDER_FIELDS)
+        check_names(context, place, fields, _PROVIDER_FIELDS)
         for model, override in inner_fields(fields.get("modelOverrides")).items():
-            check_names(context, spot.below("modelOverrides", model), inner_fields(override), _MODEL_FIELDS)
+            check_names(context, place.below("modelOverrides", model), inner_fields(override), _MODEL_FIELDS)
         rows = fields.get("models")
         if inner_fields(rows):
             del fields["models"]
         if fields or rows is None:
-            yield from value_claims(context, spot, Merged(written_at(provider), fields), _leaf)
+            yield from value_claims(context, place, Merged(written_at(provider), fields), _leaf)
         for model, row in inner_fields(rows).items():
-            yield from _row_claims(context, spot.below("models", model).as_unit(), row)
+            yield from _row_claims(context, place.below("models", model).as_unit(), row)
 
 
-def _row_claims(context: Context, spot: Spot, row: Merged | Written) -> Iterator[Claim]:
-    yield spot.claim({"id": spot.path[-1]}, written_at(row), CONTAINER)
+def _row_claims(context: Context, place: JsonPlace, row: Merged | Written) -> Iterator[Claim]:
+    yield place.claim({"id": place.path[-1]}, written_at(row), CONTAINER)
     if isinstance(row, Written):
-        refuse_reference(context, spot.address, row)
+        refuse_reference(context, place.address, row)
     fields = inner_fields(row)
-    check_names(context, spot, fields, _MODEL_FIELDS)
+    check_names(context, place, fields, _MODEL_FIELDS)
     for key, field in fields.items():
         if key != "id":
-            yield from value_claims(context, spot.below(key), field, _leaf)
+            yield from value_claims(context, place.below(key), field, _leaf)
 
 
-def _leaf(context: Context, spot: Spot, written: Written) -> Iterator[Claim]:
-    key, is_own_field = spot.path[-1], len(spot.address) - 1 in spot.units
-    if (key == "apiKey" and is_own_field) or spot.path[-2] == "headers":
-        yield from command_leaf(context, spot, written)
+def _leaf(context: Context, place: JsonPlace, written: Written) -> Iterator[Claim]:
+    key, is_own_field = place.path[-1], len(place.address) - 1 in place.units
+    if (key == "apiKey" and is_own_field) or place.path[-2] == "headers":
+        yield from command_leaf(context, place, written)
     elif key == "api" and is_own_field and isinstance(written.value, str):
         api, known = API_ALIASES.get(written.value, written.value), facts.apis(context.version)
         if api not in known:
             hint = did_you_mean(api, [*known, *API_ALIASES]) or "it works only if an extension adds it"
-            context.warn("unknown-api", f"pi {context.version} has no api `{api}`", spot.address, written, hint)
-        yield spot.claim(api, written)
+            context.warn("unknown-api", f"pi {context.version} has no api `{api}`", place.address, written, hint)
+        yield place.claim(api, written)
     elif key == "baseUrl" and is_own_field and isinstance(written.value, str):
         if "$" in written.value:
-            context.warn("not-interpolated", "pi does not expand variables in a baseUrl", spot.address, written)
-        yield spot.claim(written.value, written, when=GUARDED)
+            context.warn("not-interpolated", "pi does not expand variables in a baseUrl", place.address, written)
+        yield place.claim(written.value, written, when=GUARDED)
     else:
-        yield from plain_leaf(context, spot, written)
+        yield from plain_leaf(context, place, written)
 
 
 def capture(reader: MachineReader) -> None:

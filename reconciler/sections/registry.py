@@ -79,7 +79,7 @@ def stands_alone(location: Location, remainder: Json) -> bool:
 
 
 def _without_overlaps(context: Context, claims: list[Claim]) -> list[Claim]:
-    """One file has one owner. A `files` entry takes it from a folder around it; any other overlap is an error."""
+    """A file has one owner. A `files` entry may override a file in a copied folder; any other overlap is an error."""
     owners: dict[str, Claim] = {}
     losers: set[tuple[str, tuple[str, ...]]] = set()
     on_disk = [claim for claim in claims if claim.location.kind is not Kind.VALUE or claim.address[0] == "files"]

@@ -17,38 +17,38 @@ from reconciler.profile.validation import did_you_mean
 from reconciler.secrets import detect
 from reconciler.secrets.machine import key_folder
 from reconciler.sections.context import Context
-from reconciler.sections.json_values import Spot, plain_leaf
+from reconciler.sections.json_values import JsonPlace, plain_leaf
 
 MISSING_SECRET = "missing-secret"
 _SECRET = Traits(secret=True)
 
 
-def command_leaf(context: Context, spot: Spot, written: Written) -> Iterator[Claim]:
+def command_leaf(context: Context, place: JsonPlace, written: Written) -> Iterator[Claim]:
     """For a place where pi runs `!command`: a reference becomes `!cat` of a file."""
     if not written.is_reference:
-        _check_literal(context, spot, written)
-        yield from plain_leaf(context, spot, written)
-    elif _is_sound(context, spot, written):
+        _check_literal(context, place, written)
+        yield from plain_leaf(context, place, written)
+    elif _is_sound(context, place, written):
         if "fromEnv" in written.value:
-            yield from _key_file_claims(context, spot, written)
+            yield from _key_file_claims(context, place, written)
             return
         path = written.resolve(written.value["fromFile"])
-        claim = spot.claim(_cat(context.live.lasting_path(path)), written)
+        claim = place.claim(_cat(context.live.lasting_path(path)), written)
         if context.live.ask(_is_missing_or_empty, path):
-            if context.live.document(spot.file).get(spot.path) not in (MISSING, claim.value):
-                claim = claim._replace(conditions=Conditions(blocker=_missing(spot, written)))  # The old key stays.
-            elif context.wants(spot.address, written):
-                context.warnings.append(_missing(spot, written).notice)
+            if context.live.document(place.file).get(place.path) not in (MISSING, claim.value):
+                claim = claim._replace(conditions=Conditions(blocker=_missing(place, written)))  # The old key stays.
+            elif context.wants(place.address, written):
+                context.warnings.append(_missing(place, written).notice)
         yield claim
 
 
-def value_leaf(context: Context, spot: Spot, written: Written) -> Iterator[Claim]:
+def value_leaf(context: Context, place: JsonPlace, written: Written) -> Iterator[Claim]:
     """For another program's file: the secret itself is written."""
     if not written.is_reference:
-        check_for_token(context, spot, written)
-        yield from plain_leaf(context, spot, written)
-    elif _is_sound(context, spot, written):
-        entry = context.ledger.entries.get(spot.location)
+        check_for_token(context, place, written)
+        yield from plain_leaf(context, place, written)
+    elif _is_sound(context, place, written):
+        entry = context.ledger.entries.get(place.location)
         applied = str(entry.value) if entry and entry.traits.secret else None
         if "fromEnv" in written.value:
             variable = _variable(context, written) or None
@@ -58,22 +58,22 @@ def value_leaf(context: Context, spot: Spot, written: Written) -> Iterator[Claim
         else:
             data = context.live.ask(disk.read, written.resolve(written.value["fromFile"]))
             secret = (data or b"").decode("utf-8-sig", "replace").strip() or applied
-        blocker = None if secret else _missing(spot, written)
-        yield spot.claim(secret or f"<{MISSING_SECRET}>", written, _SECRET, Conditions(blocker=blocker))
+        blocker = None if secret else _missing(place, written)
+        yield place.claim(secret or f"<{MISSING_SECRET}>", written, _SECRET, Conditions(blocker=blocker))
 
 
-def _key_file_claims(context: Context, spot: Spot, written: Written) -> Iterator[Claim]:
-    name = f"{written.value['fromEnv']}-{folders.short_name('/'.join(spot.address))[:8]}"
+def _key_file_claims(context: Context, place: JsonPlace, written: Written) -> Iterator[Claim]:
+    name = f"{written.value['fromEnv']}-{folders.short_name('/'.join(place.address))[:8]}"
     location = Location(Kind.FILE, context.live.file_key(os.path.join(key_folder(context.live.state_dir), name)))
     variable, stored = _variable(context, written), context.live.file_value(location)
-    blocker = None if variable or stored is not MISSING else _missing(spot, written)
+    blocker = None if variable or stored is not MISSING else _missing(place, written)
     if stored is MISSING or (variable and context.refreshes_secrets):
         stored = context.live.library.keep_file(os.fsencode(variable))
-    claim = spot.claim(_cat(context.live.path(location.file)), written)
+    claim = place.claim(_cat(context.live.path(location.file)), written)
     # A key that works is not traded for a file that is missing.
-    replaces_key = context.live.document(spot.file).get(spot.path) is not MISSING
+    replaces_key = context.live.document(place.file).get(place.path) is not MISSING
     yield claim._replace(conditions=Conditions(blocker=blocker)) if replaces_key else claim
-    key_file = spot.below("keyFile").claim(stored, written, _SECRET, Conditions(takes_over=True, blocker=blocker))
+    key_file = place.below("keyFile").claim(stored, written, _SECRET, Conditions(takes_over=True, blocker=blocker))
     yield key_file._replace(location=location)
 
 
@@ -85,22 +85,23 @@ def _is_missing_or_empty(path: str) -> bool:
     return not (disk.is_file(path) and os.path.getsize(path))
 
 
-def _missing(spot: Spot, written: Written) -> Blocker:
+def _missing(place: JsonPlace, written: Written) -> Blocker:
     reference = written.value
     if "fromEnv" in reference:
         message, hint = f"{reference['fromEnv']} is not set", f"export {reference['fromEnv']} and apply again"
     else:
         message, hint = f"{reference['fromFile']} is missing or empty", "put the secret in that file"
-    return Blocker(Notice(MISSING_SECRET, message, spot.address, written.origin, reference.get("hint", hint)))
+    return Blocker(Notice(MISSING_SECRET, message, place.address, written.origin, reference.get("hint", hint)))
 
 
 def _cat(path: str) -> str:
     """With the home folder as `$HOME`, so that a config copied between machines names no user."""
     short = folders.contract_home(path)
-    return '!cat "{}{}"'.format("$HOME" * short.startswith("~"), re.sub(r'([\\"$`])', r"\\\1", short.removeprefix("~")))
+    escaped = re.sub(r'([\\"$`])', r"\\\1", short.removeprefix("~"))
+    return f'!cat "$HOME{escaped}"' if short.startswith("~") else f'!cat "{escaped}"'
 
 
-def _is_sound(context: Context, spot: Spot, written: Written) -> bool:
+def _is_sound(context: Context, place: JsonPlace, written: Written) -> bool:
     known, reference = (*REFERENCE_KEYS, "hint"), written.value
     problem, hint = "", ""
     if unknown := [key for key in reference if key not in known]:
@@ -114,27 +115,27 @@ def _is_sound(context: Context, spot: Spot, written: Written) -> bool:
     elif reference.get("fromFile", "").startswith("$"):
         problem, hint = "a path expands only a leading `~/`", "write ~/ in place of $HOME/"
     if problem:
-        context.error("invalid-profile", problem, spot.address, written, hint)
+        context.error("invalid-profile", problem, place.address, written, hint)
     return not problem
 
 
-def _check_literal(context: Context, spot: Spot, written: Written) -> None:
+def _check_literal(context: Context, place: JsonPlace, written: Written) -> None:
     value = written.value
     if not isinstance(value, str) or detect.is_dummy(value):
         return
     if detect.is_variable_name(value):
         message = f"pi sends the text {value} itself, and does not read a variable of that name"
-        context.warn("bare-variable", message, spot.address, written, f'write "${value}", or {{fromEnv: {value}}}')
-    elif spot.path[-1] == "apiKey" and variables_in(value) != intended_variables(value):
+        context.warn("bare-variable", message, place.address, written, f'write "${value}", or {{fromEnv: {value}}}')
+    elif place.path[-1] == "apiKey" and variables_in(value) != intended_variables(value):
         message = "pi reads what follows the `$` as a variable, and hides the provider while that is not set"
-        context.warn("dollar-in-key", message, spot.address, written, "write a literal `$` as `$$`")
-    elif detect.is_real_key(spot.path[-1], value):
+        context.warn("dollar-in-key", message, place.address, written, "write a literal `$` as `$$`")
+    elif detect.is_real_key(place.path[-1], value):
         hint = 'keep it out of git: write {fromEnv: NAME}, {fromFile: PATH} or "$NAME"'
-        context.warn("literal-key", "this looks like a real key", spot.address, written, hint)
+        context.warn("literal-key", "this looks like a real key", place.address, written, hint)
 
 
-def check_for_token(context: Context, spot: Spot, written: Written) -> None:
+def check_for_token(context: Context, place: JsonPlace, written: Written) -> None:
     """In a place that holds other things too, only the shape of an issued key gives it away."""
     if detect.has_issued_token(str(written.value)):
         hint = "keep it out of git: declare it with {fromEnv: NAME}, or in pi.local.yaml"
-        context.warn("literal-key", "this looks like a real key", spot.address, written, hint)
+        context.warn("literal-key", "this looks like a real key", place.address, written, hint)

@@ -13,10 +13,10 @@ from reconciler.profile.layers import Merged, Written, merge, written_at
 from reconciler.profile.validation import did_you_mean
 from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.context import Context
-from reconciler.sections.json_values import Spot, as_set, check_provider_name, inner_fields, value_claims
+from reconciler.sections.json_values import JsonPlace, as_set, check_provider_name, inner_fields, value_claims
 from reconciler.sections.section import Section
 
-SETTINGS = Spot(("settings",), files.SETTINGS, ())
+SETTINGS = JsonPlace(("settings",), files.SETTINGS, ())
 GOES_IN = {
     "defaultProvider": "models.default",
     "defaultModel": "models.default",
@@ -38,28 +38,28 @@ def claims(context: Context) -> Iterator[Claim]:
     known = schema_for("settings", context.version, context.pi_root)["properties"] if fields else {}
     as_read = migrations.settings(context.settings.view, context.version) if fields else {}
     for key, field in fields.items():
-        spot, written = SETTINGS.below(key), written_at(field)
+        place, written = SETTINGS.below(key), written_at(field)
         if key in GOES_IN:
             hint = f"use `{GOES_IN[key]}`"
-            context.error("has-section", "this has a section of its own", spot.address, written, hint)
+            context.error("has-section", "this has a section of its own", place.address, written, hint)
         elif key in facts.BOOKKEEPING:
             message = "pi writes this itself, so it would always drift"
-            context.error("bookkeeping", message, spot.address, written, "remove it")
+            context.error("bookkeeping", message, place.address, written, "remove it")
         elif key in files.RESOURCE_ARRAYS and isinstance(written.value, dict):
-            context.error("invalid-setting", "expected a list, and found a map", spot.address, written)
+            context.error("invalid-setting", "expected a list, and found a map", place.address, written)
         else:
             if key not in known:
                 hint = f"it goes in the section `{_MISPLACED[key]}`" if key in _MISPLACED else did_you_mean(key, known)
                 hint = hint or "if an extension reads it, put its address in `allow`"
                 context.warn(
-                    "unknown-setting", f"pi {context.version} has no such setting", spot.address, written, hint
+                    "unknown-setting", f"pi {context.version} has no such setting", place.address, written, hint
                 )
             elif isinstance(field, Merged) and key == "modelThinkingLevels":
                 for model, at in field.fields.items():
-                    check_provider_name(context, model.partition("/")[0], spot.below(model).address, written_at(at))
+                    check_provider_name(context, model.partition("/")[0], place.below(model).address, written_at(at))
             elif isinstance(field, Merged) and (inner := known[key].get("properties")):
-                _check_inner_names(context, spot, field, inner)
-            claims = list(value_claims(context, spot, field))
+                _check_inner_names(context, place, field, inner)
+            claims = list(value_claims(context, place, field))
             yield from unless_met_in_old_spelling(context, claims, as_read, together=key == "skills")
 
 
@@ -72,7 +72,7 @@ def resource_array(context: Context, kind: str) -> list[str]:
 def unless_met_in_old_spelling(
     context: Context, claims: list[Claim], as_read: dict[str, Json], *, together: bool = False
 ) -> Iterator[Claim]:
-    """A value that pi already reads from an old key needs no write. `together` is for an array, written whole."""
+    """A value that pi already reads from an old key is not written. With `together`, all are written if one is."""
 
     def is_settled(claim: Claim) -> bool:
         found = lookup(as_read, claim.location.path)
@@ -88,14 +88,14 @@ def unless_met_in_old_spelling(
         yield claim
 
 
-def _check_inner_names(context: Context, spot: Spot, field: Merged, known: dict[str, Json]) -> None:
+def _check_inner_names(context: Context, place: JsonPlace, field: Merged, known: dict[str, Json]) -> None:
     for key, inner in field.fields.items():
         if key not in known and (hint := did_you_mean(key, known)):
-            context.warn("unknown-setting", "pi has no such setting", spot.below(key).address, written_at(inner), hint)
+            context.warn("unknown-setting", "pi has no such setting", place.below(key).address, written_at(inner), hint)
 
 
 def _migrated(context: Context, fields: dict[str, Merged | Written]) -> dict[str, Merged | Written]:
-    """Old spellings as pi would rewrite them at its next save, since otherwise they would flap."""
+    """Rename old keys as pi does when it saves. Otherwise each save by pi would be drift."""
     fields = dict(fields)
 
     def move(old: str, at: Written, new: dict[Path, Json]) -> None:

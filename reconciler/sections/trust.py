@@ -11,7 +11,7 @@ from reconciler.pi import files
 from reconciler.profile.layers import written_at
 from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.context import Context
-from reconciler.sections.json_values import Spot
+from reconciler.sections.json_values import JsonPlace
 from reconciler.sections.section import Section
 
 
@@ -27,8 +27,8 @@ def claims(context: Context) -> Iterator[Claim]:
     yield from by_folder.values()
 
 
-def _decision(path: str, real_folder: str) -> Spot:
-    return Spot(("trust", folders.contract_home(os.path.normpath(path))), files.TRUST, (real_folder,))
+def _decision(path: str, real_folder: str) -> JsonPlace:
+    return JsonPlace(("trust", folders.contract_home(os.path.normpath(path))), files.TRUST, (real_folder,))
 
 
 def areas(context: Context) -> list[Area]:

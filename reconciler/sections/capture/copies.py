@@ -50,25 +50,25 @@ class MachineReader(NamedTuple):
         return as_map(self.views[SETTINGS].get("packages"))
 
 
-class _Wanted(NamedTuple):
+class _Pending(NamedTuple):
     address: Address
     copy: Copy
     essential: Sequence[str]  # the live files without which pi would not load it
 
 
 class FileReader:
-    """Reads everything before it judges anything, so that a secret met late is known in the first file too."""
+    """All files are read before any is judged, so that a secret learnt from one is recognised in the others."""
 
     def __init__(self, values: ValueReader) -> None:
         self.values, self.capture, self.screen = values, values.capture, values.screen
         self.live = values.live
-        self._wanted: dict[Address, _Wanted] = {}
+        self._pending: dict[Address, _Pending] = {}
         self._merges: dict[str, bytes] = {}
 
     def keep_what_is_safe(self) -> None:
-        for wanted in self._wanted.values():
-            if self._screen(wanted):
-                self.capture.put(wanted.address[0], wanted.address[1], wanted.copy)
+        for pending in self._pending.values():
+            if self._screen(pending):
+                self.capture.put(pending.address[0], pending.address[1], pending.copy)
         for name, data in self._merges.items():
             values = self.values.screened(Merge(as_json(data)), ("files", name), _ANYWHERE)
             self.capture.put("files", name, values)
@@ -95,14 +95,14 @@ class FileReader:
     def add_file(self, path: str) -> None:
         """A JSON object is merged, so that its secrets can stay where they are; anything else is copied."""
         name = self._name(path)
-        if name in self._merges or ("files", name) in self._wanted:
+        if name in self._merges or ("files", name) in self._pending:
             return
         source = "files/" + name.removeprefix("~").lstrip("/")
         copy = self.add_copy(("files", name), path, source, {"source": source})
         content = copy.contents.get(copy.path)
         if content and _is_mergeable(path, content.data):
             self._merges[name] = content.data
-            del self._wanted["files", name]
+            del self._pending["files", name]
 
     def add_copy(
         self, address: Address, origin: str, path: str, item: Json = None, essential: Sequence[str] = ()
@@ -122,7 +122,7 @@ class FileReader:
             if _is_secret_file(file) or os.path.basename(file) in (*_CONFIG_NAMES, *EXTENSION_CONFIG_FILES):
                 self.screen.learn_file(found[0])
         copy = Copy(origin, path, contents, item or path)
-        self._wanted[address] = _Wanted(address, copy, essential or [origin])
+        self._pending[address] = _Pending(address, copy, essential or [origin])
         return copy
 
     def _files_in(self, address: Address, path: str, above: tuple[str, ...] = ()) -> Iterator[str]:
@@ -145,9 +145,9 @@ class FileReader:
                 if entry.name not in LITTER:
                     yield from self._files_in(address, entry.path, (*above, real))
 
-    def _screen(self, wanted: _Wanted) -> bool:
+    def _screen(self, pending: _Pending) -> bool:
         """Take out each file that holds a secret, and say whether the rest is of any use."""
-        address, copy, essential = wanted
+        address, copy, essential = pending
         kept = set()
         for path, content in list(copy.contents.items()):
             file = copy.origin + path[len(copy.path) :]
@@ -176,7 +176,7 @@ class FileReader:
 
 
 def _is_secret_file(path: str) -> bool:
-    """By its own name, or that of the file to which it links."""
+    """Judged by its own name, and by that of the file to which it links."""
     return any(detect.is_secret_file(each) and not each.endswith(_SAMPLES) for each in (path, os.path.realpath(path)))
 
 

@@ -54,7 +54,7 @@ class Capture:
         return is_declared(lookup(self.tree, address))
 
     def remove(self, address: Address) -> None:
-        """With the maps around it that this leaves empty, which would otherwise be claims of their own."""
+        """A map that this leaves empty goes too, since an empty map would be a claim of its own."""
         parent = lookup(self.tree, address[:-1])
         parent.pop(address[-1], None)
         if not parent and len(address) > 1:

@@ -82,7 +82,7 @@ class ValueReader:
         return Withheld(_HIDDEN)
 
     def _variable_behind(self, value: Json) -> str | None:
-        """The `fromEnv` that an earlier apply turned into this command, whose file no other machine has."""
+        """If an apply wrote this `!cat` for a `fromEnv`, that variable. No other machine has the key file."""
         found = isinstance(value, str) and re.fullmatch(r'!cat "(.+)/((\w+)-[0-9a-f]{8})"', value)
         folder = key_folder(self.live.state_dir)
         is_ours = found and found[1].replace("$HOME", folders.home(), 1) == folder
@@ -90,7 +90,7 @@ class ValueReader:
 
 
 def _is_writable(value: Json) -> bool:
-    """JSON can spell half a character, and a number past any range."""
+    """JSON text can hold a lone surrogate or an infinite number, and YAML that we read back cannot."""
     try:
         json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
     except ValueError:
@@ -99,7 +99,7 @@ def _is_writable(value: Json) -> bool:
 
 
 def _place(address: Address) -> Path:
-    """Without the parts that are a file's name or a model's id, which say nothing about a value."""
+    """An address without the parts that are a file's name or a model's id, which mark no secret."""
     if address[0] == "providers" and address[2:3] in (("models",), ("modelOverrides",)):
         return address[:2] + address[4:]
     return address[2:] if address[0] == "files" else address

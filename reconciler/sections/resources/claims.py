@@ -11,7 +11,7 @@ from reconciler.documents.values import MISSING
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Area, Claim, Conditions, Mode
 from reconciler.engine.model.location import Kind, Location
-from reconciler.errors import Address, Notice, ReconcileError
+from reconciler.errors import Address, Notice
 from reconciler.pi import discovery
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.precedence import ConfigFolder, Search
@@ -34,7 +34,7 @@ _NOWHERE = Location(Kind.FILE, "")
 def claims(kind: ResourceKind, context: Context) -> Iterator[Claim]:
     picks = selection.pick(context, kind)
     context.commit_behind |= {
-        (kind.section, name): os.path.basename(each.fence) for name, each in picks.items() if each.fence
+        (kind.section, name): os.path.basename(each.repository) for name, each in picks.items() if each.repository
     }
     context.sources.update(context.live.real_folder(each.found.path) for each in picks.values() if each.found.path)
     if picks and not _has_reader(context, kind):
@@ -64,13 +64,11 @@ def _placed(
         template = Claim(address, _NOWHERE, MISSING, chosen.item.origin, chosen.item.layer.rank, _UNIT, conditions=when)
         if kind is SKILLS and not chosen.found.is_folder and not target.endswith(".md"):
             target = f"{target}/{SKILL_FILE}"
-        try:
+        with context.reporting(address, chosen.item.origin):
             if chosen.option("link") and not context.is_cached(chosen.found.path):
                 yield from link_claims(context, template, chosen.found.path, target)
             else:
                 yield from copying.copy_claims(context, template, files_of(chosen), target)
-        except ReconcileError as error:
-            context.errors += [each._replace(address=address, origin=chosen.item.origin) for each in error.notices]
 
 
 def link_claims(context: Context, template: Claim, source: str, target: str) -> Iterator[Claim]:
@@ -79,7 +77,7 @@ def link_claims(context: Context, template: Claim, source: str, target: str) -> 
     location = Location(Kind.NODE, live.file_key(target))
     found = live.node(location.file)
     leads_there = contents.is_link(found) and os.path.realpath(target) == os.path.realpath(source)
-    if live.real_path(location) != os.path.realpath(source):  # else it already is its source
+    if live.real_path(location) != os.path.realpath(source):  # a target that is its own source needs no link
         value = found if leads_there else contents.link_value(live.lasting_path(source))
         yield template._replace(location=location, value=value)
 
@@ -95,26 +93,29 @@ def _areas(kind: ResourceKind, context: Context) -> Iterator[Area]:
         return
     found = discovery.find(kind.folder, root) if kind in (SKILLS, THEMES) else []
     named = {each.path.removesuffix("/" + SKILL_FILE): each.name for each in found if not each.fault}
-    around = {path[:index] for path in named for index in range(len(root), len(path)) if path[index] == "/"}
+    groups = {path[:index] for path in named for index in range(len(root), len(path)) if path[index] == "/"}
 
-    def goes_whole(group: str) -> bool:
+    def is_removed_whole(group: str) -> bool:
         inside = [path for path in named.keys() | context.targets if folders.is_within(path, group)]
         addresses = [(kind.section,), *((kind.section, named.get(path, "")) for path in inside)]
         is_swept = all(context.ownership.mode_of(address) in (Mode.EXACT, Mode.ABSENT) for address in addresses)
         return is_swept and context.targets.isdisjoint(inside)
 
+    def warn_of_absent_ones_behind(link: str) -> None:
+        for path, name in named.items():
+            if folders.is_within(path, link) and context.ownership.mode_of((kind.section, name)) is Mode.ABSENT:
+                message = f"lies behind the link {folders.contract_home(link)}, so it is not deleted"
+                context.warnings.append(Notice("behind-link", message, (kind.section, name)))
+
     def visit(folder: str) -> Iterator[Area]:
         for entry in discovery.visible_entries(folder):
-            if entry.path in around and not entry.is_symlink() and not goes_whole(entry.path):
+            if entry.path in groups and not entry.is_symlink() and not is_removed_whole(entry.path):
                 yield from visit(entry.path)
                 continue
             name = named.get(entry.path) or os.path.relpath(entry.path, root).removesuffix(kind.suffix)
             yield Area((kind.section, name), Location(Kind.NODE, live.file_key(entry.path)))
-            behind_link = named if entry.path in around and entry.is_symlink() else ()
-            for path in (path for path in behind_link if folders.is_within(path, entry.path)):
-                if context.ownership.mode_of((kind.section, named[path])) is Mode.ABSENT:
-                    message = f"lies behind the link {folders.contract_home(entry.path)}, so it is not deleted"
-                    context.warnings.append(Notice("behind-link", message, (kind.section, named[path])))
+            if entry.path in groups and entry.is_symlink():
+                warn_of_absent_ones_behind(entry.path)
 
     yield from visit(root)
 

@@ -17,16 +17,16 @@ from reconciler.engine.store.writing import TEMPORARY_NAME
 from reconciler.errors import failure
 from reconciler.sections.context import Context
 from reconciler.sections.resources.selection import Pick
-from reconciler.sections.resources.sources import check_fence
+from reconciler.sections.resources.sources import require_inside
 
 LITTER = frozenset({".git", "__pycache__", ".DS_Store", "Thumbs.db", TEMPORARY_NAME})
 
 SourceFile = tuple[tuple[str, ...], str, str]  # its names below the source, its path and its value
 
 
-def read_source(context: Context, source: str, is_folder: bool, fence: str | None = None) -> list[SourceFile]:
+def read_source(context: Context, source: str, is_folder: bool, repository: str | None = None) -> list[SourceFile]:
     files: list[SourceFile] = []
-    for names, path in files_below(source, fence) if is_folder else [((), source)]:
+    for names, path in files_below(source, repository) if is_folder else [((), source)]:
         found = disk.read_with_mode(path)
         if found is None:
             raise failure("no-match", f"{folders.contract_home(path)} is a link to nothing")
@@ -50,7 +50,7 @@ def reading_sources(context: Context, picks: dict[str, Pick]) -> Iterator[Callab
     def read(chosen: Pick) -> list[SourceFile]:
         if not chosen.found.path:
             return [((), "", contents.file_value(library.keep(str(chosen.option("content")).encode())))]
-        return read_source(context, chosen.found.path, chosen.found.is_folder, chosen.fence)
+        return read_source(context, chosen.found.path, chosen.found.is_folder, chosen.repository)
 
     def read_later_ones() -> dict[str, list[SourceFile]]:
         """A child process can hand back only built-in types."""
@@ -70,19 +70,19 @@ def reading_sources(context: Context, picks: dict[str, Pick]) -> Iterator[Callab
 
 
 def files_below(
-    folder: str, fence: str | None, prefix: tuple[str, ...] = (), above: tuple[str, ...] = ()
+    folder: str, repository: str | None, prefix: tuple[str, ...] = (), above: tuple[str, ...] = ()
 ) -> Iterator[tuple[tuple[str, ...], str]]:
-    """Each file's names below `folder`, and its path. Links are followed, but not out of `fence` or in a circle."""
+    """Each file's names below `folder`, and its path. No link may leave `repository` or lead in a circle."""
     for entry in disk.listing(folder):
         if entry.name in LITTER:
             continue
         chain = above
         if entry.is_symlink():
-            check_fence(entry.path, fence)
+            require_inside(entry.path, repository)
             chain = (*above, os.path.realpath(entry.path))
             if chain[-1] in above or folders.is_within(os.path.realpath(folder), chain[-1]):
                 raise failure("link-cycle", f"{folders.contract_home(entry.path)} is a link to a folder around it")
         if entry.is_dir():
-            yield from files_below(entry.path, fence, (*prefix, entry.name), chain)
+            yield from files_below(entry.path, repository, (*prefix, entry.name), chain)
         else:
             yield (*prefix, entry.name), entry.path

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from reconciler import disk, folders
-from reconciler.errors import Notice, Origin, ReconcileError, failure
+from reconciler.errors import Notice, Origin, failure
 from reconciler.pi import frontmatter, schemas
 from reconciler.pi.resource_kinds import THEMES, Candidate, ResourceKind
 from reconciler.profile.layers import Written
@@ -22,7 +22,7 @@ from reconciler.sections.resources import sources
 class Pick(NamedTuple):
     found: Candidate
     item: Written
-    fence: str | None = None  # the checkout that it comes from
+    repository: str | None = None  # the folder of the git source that it comes from
 
     def option(self, key: str) -> str | None:
         return self.item.value.get(key) if isinstance(self.item.value, dict) else None
@@ -36,12 +36,10 @@ def pick(context: Context, kind: ResourceKind) -> dict[str, Pick]:
         excluded = {path for item in exclusions for path in sources.expand(item.layer.folder, item.value[1:])}
         layer: dict[str, Pick] = {}
         for item in (item for item in mention.each() if item not in exclusions):
-            try:
+            with context.reporting((kind.section,), item.origin):
                 for each in _picks_of(context, kind, item):
                     if not _lies_in(each, excluded):
                         _add(context, kind, layer, each)
-            except ReconcileError as error:
-                context.errors += [each._replace(address=(kind.section,), origin=item.origin) for each in error.notices]
         picks = {name: each for name, each in picks.items() if not _lies_in(each, excluded)} | layer
         for item in exclusions:
             if meant := fnmatch.filter(picks, item.value[1:]):
@@ -94,15 +92,15 @@ def _picks_of(context: Context, kind: ResourceKind, item: Written) -> Iterator[P
         fault = frontmatter.read_header(options["content"].encode()).fault
         yield Pick(Candidate(options["name"], "", fault=fault), item)
         return
-    fence = sources.checkout(context, item, (kind.section,)) if "git" in options else None
-    if "git" in options and fence is None:
+    repository = sources.checkout(context, item, (kind.section,)) if "git" in options else None
+    if "git" in options and repository is None:
         return
     pattern = options.get("path", ".")
-    paths = sources.expand(fence or item.layer.folder, pattern)
+    paths = sources.expand(repository or item.layer.folder, pattern)
     is_named = len(paths) == 1 and (not sources.is_glob(pattern) or paths[0].endswith(pattern))
     for path in paths:
-        sources.check_fence(path, fence)
-        if context.is_submodule(path, fence):
+        sources.require_inside(path, repository)
+        if context.is_submodule(path, repository):
             message = "is a submodule, which is not fetched; name its repository with `git:`"
             context.skip("submodule", message, (kind.section, os.path.basename(path)), item)
     found = [candidate for path in paths for candidate in kind.candidates(path, is_named)]
@@ -113,10 +111,11 @@ def _picks_of(context: Context, kind: ResourceKind, item: Written) -> Iterator[P
     if "name" in options and len(found) > 1:
         raise failure("invalid-profile", f"one name cannot serve the {len(found)} files that {pattern} matches")
     for candidate in found:
-        sources.check_fence(candidate.path, fence)
-        if fence and os.path.basename(fence) == candidate.name:  # a repository's root has no folder name of its own
+        sources.require_inside(candidate.path, repository)
+        # The folder of a checkout is named for its commit, so a resource at its root takes the repository's name.
+        if repository and os.path.basename(repository) == candidate.name:
             candidate = candidate._replace(name=options["git"].rstrip("/").rpartition("/")[2].removesuffix(".git"))
-        yield Pick(candidate._replace(name=options.get("name", candidate.name)), item, fence)
+        yield Pick(candidate._replace(name=options.get("name", candidate.name)), item, repository)
 
 
 def _problem(options: dict[str, object]) -> str | None:

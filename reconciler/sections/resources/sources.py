@@ -46,10 +46,10 @@ def _expand(folder: str, parts: list[str]) -> Iterator[str]:
                 yield from _expand(entry.path, parts)
 
 
-def check_fence(path: str, fence: str | None) -> None:
+def require_inside(path: str, repository: str | None) -> None:
     """Someone else's repository must not be able to name this machine's files."""
-    if fence and not folders.is_within(os.path.realpath(path), os.path.realpath(fence)):
-        raise failure("outside-repository", f"{os.path.relpath(path, fence)} leads outside its repository")
+    if repository and not folders.is_within(os.path.realpath(path), os.path.realpath(repository)):
+        raise failure("outside-repository", f"{os.path.relpath(path, repository)} leads outside its repository")
 
 
 def repository_url(item: Written) -> str:
