@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from reconciler.delegate import settings
+from reconciler.delegate import gate, settings
 from reconciler.delegate.sandbox import seatbelt
 from reconciler.delegate.sandbox.limits import Limits
 from tests.support.fake_llm import Reply, ToolCall
@@ -121,3 +121,16 @@ def test_the_seatbelt_profile_puts_denials_last_and_holds_no_path():
     assert parameters == ['-DPATH0=/a "b")', '-DPATH1=/a "b")/.git', "-DPATH2=/Users/me/.ssh", "--"]
     assert "(deny default)" in profile
     assert "network" not in profile
+
+
+def test_the_gate_uses_the_sandbox_also_in_a_linked_worktree(new_pi, repo, home, git, model, hook, bubblewrap):
+    worktree = home / "it's: linked"
+    git("worktree", "add", "-q", "-b", "topic", str(worktree))
+    settings.save(settings.Settings(sandbox=True))
+    gate.switch(str(worktree), enabled=True)
+    hook("user-prompt-submit", session_id="s1", prompt="Do it.", cwd=str(worktree))
+    (worktree / "app.py").write_text("changed\n")
+    model.script(Reply(tool_calls=[ToolCall("bash", {"command": "git diff --stat; touch x"})]), Reply(text=APPROVAL))
+    assert hook("stop", session_id="s1", cwd=str(worktree)) is None
+    assert "1 file changed" in model.requests[-1]["messages"][-1]["content"]
+    assert not (worktree / "x").exists()
