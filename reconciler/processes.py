@@ -7,12 +7,13 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 
 from reconciler.errors import failure
 
 Finished = subprocess.CompletedProcess[str]
-_TIME_TO_TIDY_UP = 3
+_SECONDS_TO_TIDY_UP = 10
 
 
 def run(
@@ -44,14 +45,53 @@ def run(
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
-    """Interrupt it first, so that it can end its own children and tidy up."""
+    """Interrupt its group, and give every member time to tidy up. A second Ctrl-C cuts that time short."""
+
+    def has_ended() -> bool:
+        with contextlib.suppress(subprocess.TimeoutExpired, OSError, ValueError):
+            process.communicate(timeout=0.05)  # A member that cannot write its last words would never end.
+        return not _signal(-process.pid, 0)
+
     try:
-        with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
-            os.killpg(process.pid, signal.SIGINT)
-            process.wait(_TIME_TO_TIDY_UP)
+        _signal(-process.pid, signal.SIGINT)
+        _wait_until(has_ended)
     finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+        _signal(-process.pid, signal.SIGKILL)
+
+
+def end_marked(setting: str) -> None:
+    """End the processes whose environment holds this text, and return once they are gone."""
+
+    def kill_the_rest() -> bool:
+        left = marked(setting)
+        for pid in left:
+            _signal(pid, signal.SIGKILL)
+        return not left
+
+    found = marked(setting)
+    for pid in found:
+        _signal(pid, signal.SIGINT)
+    if found and not _wait_until(lambda: not marked(setting)) and not _wait_until(kill_the_rest):
+        pids = ", ".join(map(str, sorted(marked(setting))))
+        raise failure("busy", f"an interrupted run left processes that do not end: {pids}", hint="end them")
+
+
+def _signal(pid: int, number: int) -> bool:
+    """Returns whether there was anyone to receive it. A negative `pid` names a group."""
+    try:
+        os.kill(pid, number)
+    except (ProcessLookupError, PermissionError):
+        return False
+    return True
+
+
+def _wait_until(is_done: Callable[[], bool]) -> bool:
+    deadline = time.monotonic() + _SECONDS_TO_TIDY_UP
+    while not is_done():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+    return True
 
 
 def last_words(finished: Finished, lines: int = 8) -> str:

@@ -46,7 +46,7 @@ def read_lock(path: str) -> Lock | None:
             raise failure("newer-state", message, origin=Origin(display_name(path)), hint="upgrade pi-reconciler")
         lock = Lock(stored["packages"], stored["git"])
         exact = [re.fullmatch(r"\w[\w.+-]*", version) for version in lock.packages.values()]
-        if all(exact) and all(re.fullmatch(r"[0-9a-f]{40}", commit) for commit in lock.git.values()):
+        if all(exact) and all(re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", commit) for commit in lock.git.values()):
             return lock
         line = 0
     except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -107,9 +107,9 @@ def _resolve_ref(item: Written) -> str:
 
 def _resolve_package(written: Written) -> str:
     from reconciler.git import Remote
-    from reconciler.pi import registry
+    from reconciler.pi import npm
 
     source = source_of(written)
     if source.kind == "git":
         return Remote(source.clone_url).fetch(source.wanted)
-    return registry.resolve(source.name, source.wanted or "latest", [folders.data_dir()])
+    return npm.resolve(source.name, source.wanted or "latest", [folders.data_dir()])

@@ -8,7 +8,7 @@ import nodesemver
 
 from reconciler import folders
 from reconciler.errors import failure
-from reconciler.pi import facts, install, locate, registry
+from reconciler.pi import facts, install, locate, npm
 from reconciler.pi.launcher import Launcher, private_launcher
 from reconciler.pi.sources import parse_source
 from reconciler.profile.layers import Profile
@@ -34,7 +34,7 @@ def choose(profile: Profile, wanted: str | None, agent_dir: str, *, offline: boo
         version = next((each for each in at_hand if nodesemver.satisfies(each, spec)), None)
     if version is None and offline:
         raise failure("offline", f"only the registry knows which pi `{spec}` means", hint="give --pi an exact version")
-    version = version or registry.resolve(facts.PACKAGE, spec, [folders.data_dir(), downloads_dir()])
+    version = version or npm.resolve(facts.PACKAGE, spec, [folders.data_dir(), downloads_dir()])
     if not _is_supported(version):
         raise failure("invalid-version", f"pi {version} is older than {facts.OLDEST}, the oldest that is supported")
     return version

@@ -1,0 +1,29 @@
+"""The one door to git. Of the user's settings, only those that reach a remote have any effect behind it."""
+
+from reconciler.git.command import (
+    ask,
+    commit_of,
+    explain,
+    export,
+    is_commit,
+    is_tracked,
+    remove_stale_locks,
+    require,
+    run,
+)
+from reconciler.git.remote import Remote
+from reconciler.git.settings import environment
+
+__all__ = [
+    "Remote",
+    "ask",
+    "commit_of",
+    "environment",
+    "explain",
+    "export",
+    "is_commit",
+    "is_tracked",
+    "remove_stale_locks",
+    "require",
+    "run",
+]

@@ -1,0 +1,89 @@
+"""Running git, and saying why it failed."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from reconciler import processes
+from reconciler.errors import ReconcileError, failure
+from reconciler.git import settings
+
+_REMEDIES = (
+    (
+        r"dubious ownership|unsafe repository",
+        "another user owns that repository; if you trust it, run `git config --global --add safe.directory PATH`",
+    ),
+    (
+        r"certificate",
+        "git does not trust the server's certificate; name your CA's file with `git config --global http.sslCAInfo`",
+    ),
+    (
+        r"terminal prompts disabled|Authentication failed|Permission denied \(",
+        "git cannot ask for a password here; check the address, and set up a credential helper or an SSH key",
+    ),
+)
+
+
+def run(folder: str, *arguments: str, url: str | None = None, stdin: str = "", **variables: str) -> processes.Finished:
+    """Run git in `folder`. Give the `url` of any remote that it will reach, since credentials may depend on it."""
+    with settings.filtered_environment(folder, url) as env:
+        command = ["git", *settings.OPTIONS, *arguments]
+        return processes.run(command, cwd=folder, env=env | variables, stdin=stdin, timeout=900)
+
+
+def ask(folder: str, *arguments: str) -> str | None:
+    """What git prints, or None where it fails or is not installed."""
+    if not (os.path.isdir(folder) and shutil.which("git")):
+        return None
+    finished = run(folder, *arguments)
+    return finished.stdout.rstrip("\n") if finished.returncode == 0 else None
+
+
+def require(finished: processes.Finished, what_failed: str, code: str = "git") -> str:
+    """What git printed, if it succeeded."""
+    if finished.returncode != 0:
+        raise explain(finished, what_failed, code)
+    return finished.stdout.rstrip("\n")
+
+
+def explain(finished: processes.Finished, what_failed: str, code: str = "git") -> ReconcileError:
+    """An error in git's own words, with the remedy where we know one."""
+    hint = next((remedy for sign, remedy in _REMEDIES if re.search(sign, finished.stderr)), "")
+    return failure(code, f"{what_failed}:\n{processes.last_words(finished, 12)}", hint=hint)
+
+
+def is_commit(ref: str | None) -> bool:
+    """Whether this is a whole commit id, of SHA-1 or SHA-256."""
+    return bool(re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", ref or ""))
+
+
+def commit_of(folder: str, ref: str) -> str | None:
+    return ask(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+
+
+def is_tracked(path: str) -> bool:
+    folder, name = os.path.split(os.path.realpath(path))
+    return bool(ask(folder, "--literal-pathspecs", "ls-files", "--", name))
+
+
+def export(repository: str, commit: str, destination: str, options: Sequence[str] = ()) -> None:
+    """Write a commit's files, with those of the submodules at hand. The repository is untouched."""
+    with tempfile.TemporaryDirectory() as scratch:
+        index = os.path.join(scratch, "index")
+        for step in (["read-tree", commit], [f"--work-tree={destination}", "checkout-index", "--all"]):
+            require(run(repository, *options, *step, GIT_INDEX_FILE=index), f"git could not read {commit[:12]}")
+    listed = ask(repository, "ls-tree", "-r", "-z", commit) if os.path.exists(f"{destination}/.gitmodules") else None
+    for inner, path in re.findall(r"(?:^|\0)160000 commit (\w+)\t([^\0]+)", listed or ""):
+        if os.path.exists(f"{repository}/{path}/.git") and commit_of(f"{repository}/{path}", inner):
+            export(f"{repository}/{path}", inner, f"{destination}/{path}", options)
+
+
+def remove_stale_locks(git_dir: str) -> None:
+    """Delete the lock files that a killed git left. The caller must know that no git is at work there."""
+    for lock in Path(git_dir).rglob("*.lock"):
+        lock.unlink()

@@ -1,0 +1,147 @@
+"""The cache of remote repositories: a mirror of each, and one read-only folder for each commit in use."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+from reconciler import disk, folders, processes
+from reconciler.git.command import commit_of, explain, export, is_commit, remove_stale_locks, require, run
+from reconciler.unfinished import Mark
+
+_RECENT_CHECKOUTS = 4
+# A file in Git LFS stays a pointer, so that one which no profile uses costs nothing and cannot fail.
+_WITHOUT_LFS = ("-c", "filter.lfs.process=", "-c", "filter.lfs.smudge=", "-c", "filter.lfs.required=false")
+
+
+class Remote:
+    """A repository elsewhere, seen through its copy in the download cache."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self.folder = os.path.join(folders.cache_dir(), "git", folders.short_name(url))
+        self.mirror = os.path.join(self.folder, "mirror.git")
+        self._recent_file = os.path.join(self.folder, "recent")
+
+    @property
+    def needs_network(self) -> bool:
+        return not self.url.startswith(("/", "file://"))
+
+    def checkout(self, commit: str) -> str:
+        """The folder of a commit that `fetch` or `known_commit` has returned."""
+        return os.path.join(self.folder, commit)
+
+    def mirrored_ref(self, ref: str | None) -> str:
+        """The name in the mirror of what `ref` was at its last fetch. For an annotated tag, that is the tag itself."""
+        return f"refs/fetched/{folders.short_name(ref or 'HEAD')}"
+
+    def last_fetch(self) -> float | None:
+        """When a fetch last succeeded, in seconds since the epoch."""
+        return os.path.getmtime(self._recent_file) if os.path.exists(self._recent_file) else None
+
+    def known_commit(self, ref: str | None) -> str | None:
+        """What `ref` was when it was last fetched. Its folder is written again if the cache has dropped it."""
+        commit = ref if is_commit(ref) else (disk.read(self._record(ref)) or b"").decode()
+        if not commit:
+            return None
+        if not disk.is_dir(self.checkout(commit)):
+            if commit_of(self.mirror, commit) != commit:
+                return None
+            with self._turn():
+                self._write_checkout(commit)
+        return commit
+
+    def fetch(self, ref: str | None, in_use: Collection[str | None] = ()) -> str:
+        """Ask the remote what `ref` is now, and bring that commit. Old folders go, but for the commits `in_use`."""
+        with self._turn() as variables:
+            commit = self._fetch_into_mirror(ref, variables)
+            self._write_checkout(commit)
+            if disk.read(self._record(ref)) != commit.encode():
+                _replace_file(self._record(ref), commit)
+            self._drop_old_checkouts(commit, in_use)
+        return commit
+
+    @contextmanager
+    def _turn(self) -> Iterator[dict[str, str]]:
+        """Have this folder to ourselves, and clear up after a run that was cut short in it."""
+        from filelock import FileLock
+
+        folders.make_private_dir(self.mirror)
+        with FileLock(os.path.join(self.folder, "lock")):
+            mark = Mark(os.path.join(self.folder, "unfinished"))
+            variables = mark.begin()
+            try:
+                remove_stale_locks(self.mirror)
+                yield variables
+            finally:
+                mark.end()
+
+    def _fetch_into_mirror(self, ref: str | None, variables: dict[str, str]) -> str:
+        def fetch(*refspecs: str) -> processes.Finished:
+            options = ("--quiet", "--force", "--update-shallow")
+            return run(self.mirror, "fetch", *options, "--", self.url, *refspecs, url=self.url, **variables)
+
+        refspec = f"{ref or 'HEAD'}:{self.mirrored_ref(ref)}"
+        self._init_mirror()
+        finished = fetch(refspec)
+        if finished.returncode != 0 and self._adopt_hash_of_remote():
+            finished = fetch(refspec)
+        commit = commit_of(self.mirror, self.mirrored_ref(ref)) if finished.returncode == 0 else None
+        if commit is None and re.fullmatch(r"[0-9a-f]{7,64}", ref or ""):
+            # Not every server lets a commit be fetched by its id, and none by a short one.
+            fetch("refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*")
+            commit = commit_of(self.mirror, str(ref))
+        if commit is None:
+            raise explain(finished, f"cannot fetch {ref or 'the default branch'} of {self.url}", "git-fetch")
+        return commit
+
+    def _init_mirror(self, *options: str) -> None:
+        require(run(self.mirror, "init", "--bare", "--quiet", "--template=", *options), "git cannot write its cache")
+
+    def _adopt_hash_of_remote(self) -> bool:
+        """Start the mirror afresh if the remote names its objects with another hash. Returns whether it did."""
+        listed = run(self.mirror, "ls-remote", "--", self.url, url=self.url).stdout.split()
+        if not listed:
+            return False
+        theirs = "sha256" if len(listed[0]) == 64 else "sha1"
+        if run(self.mirror, "rev-parse", "--show-object-format").stdout.strip() == theirs:
+            return False
+        shutil.rmtree(self.mirror)
+        folders.make_private_dir(self.mirror)
+        self._init_mirror(f"--object-format={theirs}")
+        return True
+
+    def _write_checkout(self, commit: str) -> None:
+        if os.path.isdir(self.checkout(commit)):
+            return
+        scratch = self._cleared_scratch()
+        os.mkdir(scratch, 0o700)
+        export(self.mirror, commit, scratch, _WITHOUT_LFS)
+        os.rename(scratch, self.checkout(commit))
+
+    def _drop_old_checkouts(self, newest: str, in_use: Collection[str | None]) -> None:
+        """The mirror keeps every commit, so a dropped folder comes back without the network."""
+        earlier = (disk.read(self._recent_file) or b"").decode().split()
+        recent = list(dict.fromkeys([newest, *earlier]))[:_RECENT_CHECKOUTS]
+        _replace_file(self._recent_file, "\n".join(recent))
+        for name in os.listdir(self.folder):
+            if is_commit(name) and name not in recent and name not in in_use:
+                os.rename(self.checkout(name), self._cleared_scratch())  # Half a folder must never pass for a commit.
+        self._cleared_scratch()
+
+    def _cleared_scratch(self) -> str:
+        scratch = os.path.join(self.folder, "scratch")
+        shutil.rmtree(scratch, ignore_errors=True)
+        return scratch
+
+    def _record(self, ref: str | None) -> str:
+        return os.path.join(self.folder, f"ref-{folders.short_name(ref or 'HEAD')}")
+
+
+def _replace_file(path: str, text: str) -> None:
+    with open(path + ".new", "w") as file:
+        file.write(text)
+    os.replace(file.name, path)

@@ -1,0 +1,175 @@
+"""The one door to npm, and to pnpm or bun where pi's `npmCommand` names them.
+
+The user's registry, credentials and rules for choosing versions apply. Settings that would send an install elsewhere,
+or make it do nothing, do not.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from reconciler import git, processes
+from reconciler.documents.values import Json
+from reconciler.errors import ReconcileError, failure
+from reconciler.pi import node
+from reconciler.pi.locate import Pi
+
+LOCK_FILES = ("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "bun.lock", "bun.lockb", "yarn.lock")
+
+_FIXED_SETTINGS = {
+    "global": "false",
+    "location": "user",
+    "dry_run": "false",
+    "package_lock_only": "false",
+    "save": "true",
+    "save_dev": "false",
+    "bin_links": "true",
+    "json": "false",
+    "color": "false",
+    "loglevel": "error",
+    "audit": "false",
+    "fund": "false",
+    "update_notifier": "false",
+}
+# As in pi's package-manager.js. pi itself provides the peers of its packages, so they are never installed.
+_WITHOUT_PEERS = {
+    "npm": ("--legacy-peer-deps",),
+    "bun": ("--omit=peer",),
+    "pnpm": (
+        "--config.auto-install-peers=false",
+        "--config.strict-peer-dependencies=false",
+        "--config.strict-dep-builds=false",
+    ),
+}
+_WITHOUT_DEV = {"npm": ("--omit=dev",), "bun": ("--omit=dev",), "pnpm": ("--prod",)}
+_SAYS_NOTHING = r"\s*|npm (error|ERR!)\s*( A complete log.*)?"
+_REMEDIES = (
+    (
+        r"SELF_SIGNED_CERT|UNABLE_TO_(GET_ISSUER|VERIFY_LEAF)|CERT_UNTRUSTED",
+        "npm does not trust the registry's certificate; name your CA's file in NODE_EXTRA_CA_CERTS or npm's `cafile`",
+    ),
+    (r"CERT_HAS_EXPIRED|CERT_NOT_YET_VALID|CERT_ALTNAME", "check this machine's clock, and the registry's certificate"),
+    (r"\b(E401|E403|ENEEDAUTH)\b", "the registry refused you; check your token, or run `npm login`"),
+    (
+        r"\b(ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ECONNRESET|ETIMEDOUT|ENETUNREACH|E407)\b",
+        "check the network, and npm's `registry` and `proxy` settings",
+    ),
+    (r"\bENOTCACHED\b", "npm is offline, and its cache does not have this"),
+    (r"\bENOSPC\b", "the disk is full"),
+    (r"with a date before", "npm's `min-release-age` or `before` setting rules that release out"),
+)
+
+
+@dataclass(frozen=True)
+class Npm:
+    command: tuple[str, ...] = ("npm",)
+    path: tuple[str, ...] = field(default_factory=lambda: tuple(os.get_exec_path()))  # Where it finds Node.
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of_pi(cls, pi: Pi | None, npm_command: Json = None) -> Npm:
+        """As pi would run it, given its `npmCommand`. Native modules must be built by the Node that will load them."""
+        npm = cls().preferring(os.path.dirname(pi.node)) if pi and pi.node else cls()
+        if not npm_command:
+            return npm
+        if not (isinstance(npm_command, list) and all(isinstance(word, str) for word in npm_command)):
+            raise failure("npm", "the setting `npmCommand` is not a list of words", hint='an example is ["pnpm"]')
+        return replace(npm, command=tuple(npm_command))
+
+    def preferring(self, folder: str) -> Npm:
+        return replace(self, path=(folder, *self.path))
+
+    def with_variables(self, variables: Mapping[str, str]) -> Npm:
+        return replace(self, variables={**self.variables, **variables})
+
+    def offline(self) -> Npm:
+        return self.with_variables({"npm_config_offline": "true"})
+
+    @property
+    def manager(self) -> str:
+        """Which program this is, also behind a wrapper such as `mise exec node@22 -- pnpm`, as pi decides it."""
+        names = [os.path.basename(word) for word in self.command]
+        if "--" in names[:-1]:
+            return names[len(names) - names[::-1].index("--")]
+        return next((name for name in names if name in _WITHOUT_PEERS), names[0])
+
+    def run(self, *arguments: str, cwd: str, timeout: float = 1800) -> processes.Finished:
+        path = os.pathsep.join(self.path)
+        if "/" not in self.command[0] and shutil.which(self.command[0], path=path) is None:
+            hint = "install it, or name another program in pi's `npmCommand` setting"
+            raise failure("cannot-run", f"cannot run {self.command[0]}: it is not on PATH", hint=hint)
+        fixed = {f"npm_config_{name}": value for name, value in _FIXED_SETTINGS.items()}
+        if self.manager != "npm":
+            del fixed["npm_config_location"], fixed["npm_config_loglevel"]
+        fixed |= self.variables
+        # npm reads these names in any letter case, and with `-` for `_`.
+        inherited = {name: value for name, value in os.environ.items() if name.lower().replace("-", "_") not in fixed}
+        env = git.environment(inherited) | fixed | {"PATH": path}
+        return processes.run([*self.command, *arguments], cwd=cwd, env=env, timeout=timeout)
+
+    def add(self, project: str, specs: Sequence[str]) -> processes.Finished:
+        """Install packages such as `left-pad@^1` into a folder, and list them in its package.json."""
+        without_peers = _WITHOUT_PEERS.get(self.manager, _WITHOUT_PEERS["npm"])
+        return self._run_in_project(project, "install", *specs, *without_peers)
+
+    def remove(self, project: str, name: str) -> processes.Finished:
+        without_peers = () if self.manager in ("pnpm", "bun") else _WITHOUT_PEERS["npm"]
+        return self._run_in_project(project, "uninstall", name, *without_peers)
+
+    def install_dependencies(self, folder: str, *options: str) -> processes.Finished:
+        """Install what a folder's package.json needs in order to run: no dev dependencies, and no peers."""
+        only_needed = (*_WITHOUT_DEV.get(self.manager, ()), *_WITHOUT_PEERS.get(self.manager, ()))
+        return self.run("install", *only_needed, *options, cwd=folder)
+
+    def _run_in_project(self, project: str, *arguments: str) -> processes.Finished:
+        real = os.path.realpath(project)  # Given a prefix behind a link, npm writes a broken lock file.
+        return self.run(*arguments, "--cwd" if self.manager == "bun" else "--prefix", real, cwd=real)
+
+
+def require(finished: processes.Finished, what_failed: str, code: str = "npm", *, if_no_release: str = "") -> None:
+    if finished.returncode != 0:
+        raise explain(finished, what_failed, code, if_no_release=if_no_release)
+
+
+def explain(
+    finished: processes.Finished, what_failed: str, code: str = "npm", *, if_no_release: str = ""
+) -> ReconcileError:
+    """An error in npm's own words, with the remedy where we know one. `if_no_release` is the hint for a bad version."""
+    said = f"{finished.stderr}\n{finished.stdout}"
+    remedies = (*_REMEDIES, (r"\bETARGET\b", if_no_release))
+    hint = next((remedy for sign, remedy in remedies if re.search(sign, said)), "")
+    lines = [line for line in said.split("\n") if not re.fullmatch(_SAYS_NOTHING, line)]
+    if len(lines) > 12:  # npm gives the cause first, and a failed script gives it last.
+        lines = [*lines[:5], "...", *lines[-6:]]
+    words = "\n".join(lines) or f"exit status {finished.returncode}"
+    return failure(code, f"{what_failed}:\n{words}", hint=hint)
+
+
+def resolve(name: str, wanted: str, data_dirs: Iterable[str] = ()) -> str:
+    """The version that npm would install now for a range, a tag or an alias. npm is asked to plan that install.
+
+    A machine without npm uses the one that came with a Node in `data_dirs`.
+    """
+    fetched = [os.path.dirname(node.private_node_path(folder)) for folder in data_dirs]
+    npm = Npm(path=(*os.get_exec_path(), *fetched))
+    only_plan = ("--package-lock-only", "--package-lock", "--lockfile-version=3", "--ignore-scripts")
+    with tempfile.TemporaryDirectory(prefix="reconcile-") as project:
+        with open(f"{project}/package.json", "w") as file:
+            file.write("{}")
+        finished = npm.run("install", *only_plan, *_WITHOUT_PEERS["npm"], "--", f"{name}@{wanted}", cwd=project)
+        if re.search(r"\bETARGET\b", finished.stderr) and f" {name}@" in finished.stderr:
+            what_failed = f"no release of {name} matches {wanted}"
+        else:
+            what_failed = f"npm cannot look up {name}"
+        require(finished, what_failed, if_no_release=f"`npm view {name} versions` lists the releases")
+        with open(f"{project}/package-lock.json", "rb") as lock:
+            version = json.load(lock)["packages"].get(f"node_modules/{name}", {}).get("version")
+    if not isinstance(version, str):
+        raise failure("npm", f"npm names no version for {name}@{wanted}")
+    return version
