@@ -85,18 +85,32 @@ def old_pi(real_tools, monkeypatch):
 
 
 @pytest.fixture
-def llm():
+def loopback_only(monkeypatch):
+    """Node parses this bundle at every start, and a server on loopback needs no certificate."""
+    monkeypatch.delenv("NODE_EXTRA_CA_CERTS", raising=False)
+
+
+@pytest.fixture
+def llm(loopback_only):
     with FakeLLM() as server:
         yield server
 
 
 @pytest.fixture
-def registry(real_tools, monkeypatch):
+def registry(real_tools, loopback_only, monkeypatch):
     """A registry on loopback, to which real npm is sent."""
     with Registry() as server:
         for name, value in server.environment.items():
             monkeypatch.setenv(name, value)
         yield server
+
+
+@pytest.fixture
+def offline_pip(real_tools, monkeypatch):
+    """pip finds this project's dependencies in a folder, fetched once, and asks no index."""
+    settings = {"NO_INDEX": "1", "FIND_LINKS": str(tools.wheels()), "COMPILE": "0", "CONFIG_FILE": "/dev/null"}
+    for name, value in settings.items():
+        monkeypatch.setenv(f"PIP_{name}", value)
 
 
 @pytest.fixture

@@ -69,9 +69,8 @@ def test_every_link_leads_somewhere(page):
     assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text()
 
 
-@pytest.mark.real_tools
-def test_make_demo_and_an_install_from_a_git_url(machine):
-    """In a fresh clone. Only pi's download is spared, by a link to the tests' own."""
+def test_make_demo_and_an_install_from_a_git_url(machine, offline_pip):
+    """In a fresh clone. Only the downloads are spared: pi and the wheels are the tests' own."""
     clone = machine.home / "a clone"
     for name in git(tools.ROOT, "ls-files", "--cached", "--others", "--exclude-standard").split("\n"):
         if not name.startswith("tests/") and (tools.ROOT / name).is_file():
@@ -80,13 +79,7 @@ def test_make_demo_and_an_install_from_a_git_url(machine):
     tools.real_pi(tools.NEW_PI)
     (clone / ".sandbox/data").mkdir(parents=True)
     (clone / ".sandbox/data/pi-reconciler").symlink_to(tools.DATA)
-    with tools.fetching():
-        fetching = dict(os.environ)
-    env = fetching | {
-        "HOME": str(machine.home / "user"),
-        "PIP_CACHE_DIR": str(tools.CACHE / "pip"),
-        "PIP_NO_COMPILE": "0",
-    }
+    env = os.environ | {"HOME": str(machine.home / "user")}
 
     def run(*command):
         finished = subprocess.run(command, cwd=clone, env=env, capture_output=True, text=True)

@@ -1,7 +1,10 @@
 """Real programs for the tests, fetched once into a git-ignored cache."""
 
+import hashlib
 import os
 import subprocess
+import sys
+import tomllib
 from pathlib import Path
 from unittest import mock
 
@@ -76,3 +79,17 @@ def conda_tool(name):
             node.install_from_conda_forge([name], str(prefix), str(CACHE / "downloads"))
             (prefix / ".complete").touch()
     return prefix / "bin"
+
+
+def wheels():
+    """A folder with all that pip needs to build and install this project, also as an editable one."""
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    project = settings["project"]
+    needs = [*project["dependencies"], *project["optional-dependencies"]["node"]]
+    needs += [*settings["build-system"]["requires"], "editables"]
+    folder = CACHE / "wheels" / hashlib.sha256(repr([sys.version, needs]).encode()).hexdigest()[:16]
+    with fetching(), FileLock(CACHE / "wheels.lock"):
+        if not (folder / ".complete").exists():
+            subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "-w", folder, *needs], check=True)
+            (folder / ".complete").touch()
+    return folder
