@@ -96,8 +96,13 @@ def test_an_interactive_chat(new_pi, project, llm, agent_dir, home):
         terminal.wait_for("> still there?", at_end=True)
         terminal.press("C-c")
         terminal.wait_for("\n>", at_end=True)
-        terminal.enter("/quit")
-        terminal.wait_for("exit status 0")
+        pi = pid_of_pi(terminal)
+        llm.script(stalls())
+        terminal.enter("go")
+        terminal.wait_for("so far")
+        os.kill(int(subprocess.check_output(["ps", "-o", "ppid=", "-p", str(pi)])), signal.SIGTERM)
+        assert "error" not in terminal.wait_for("exit status 2")
+        assert not is_running(pi)
 
 
 def exchange(terminal, line, last_words):
@@ -133,7 +138,7 @@ def pasting(terminal, llm):
 def steering_and_stopping(terminal, llm):
     release = threading.Event()
     llm.script(Reply(tool_calls=[ToolCall("bash", {"command": "true"})], text="so far", hold=release))
-    llm.script(Reply(text="turned"), stalls("thinking aloud"))
+    llm.script(Reply(text="turned"), stalls("hm, " * 30 + "thinking aloud"))
     terminal.enter("go")
     terminal.wait_for("so far\n(working) >", at_end=True)
     terminal.enter("turn left")

@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import os
+import shutil
+import signal
+import sys
+import textwrap
 from collections import deque
 from collections.abc import Coroutine
 from dataclasses import replace
@@ -36,6 +40,8 @@ def chat(options: bridge.Options) -> None:
         options = replace(options, on_dialog=screen.ask, on_event=lambda event: screen.events([event]))
         with bridge.SyncSession(options) as pi:
             state = pi.call(conversation.run)
+    if conversation.was_terminated:
+        sys.exit(2)
     if state.session_file and os.path.exists(state.session_file):
         output.say(f"To go on: reconcile chat --session {state.session_id}", err=True)
 
@@ -43,6 +49,7 @@ def chat(options: bridge.Options) -> None:
 class _Chat:
     def __init__(self) -> None:
         self.screen = Screen(self._take_message, self._interrupt)
+        self.was_terminated = False
         self._waiting: deque[str] = deque()
         self._is_working = False
         self._turn: bridge.Turn | None = None
@@ -56,6 +63,8 @@ class _Chat:
         self.screen.warnings(session.warnings)
         model = self._state.model or "No model"
         self.screen.aside(f"{model}. /help lists commands; Ctrl-C stops a turn; Ctrl-D leaves.", None)
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, self._terminate)
         self._begin(self._read_keys())
         try:
             await self._leaving
@@ -85,6 +94,10 @@ class _Chat:
     def _leave(self) -> None:
         if not self._leaving.done():
             self._leaving.set_result(None)
+
+    def _terminate(self) -> None:
+        self.was_terminated = True
+        self._leave()
 
     def _take_message(self, text: str) -> None:
         name, _argument = slash.split_command(text)
@@ -154,7 +167,9 @@ class _Chat:
 
     def _show_help(self) -> None:
         lines = []
+        width = max(shutil.get_terminal_size().columns, 60)
         for name, (description, hint) in self.screen.completer.commands.items():
             usage = f"/{name} [{hint}]" if hint else f"/{name}"
-            lines.append(f"{usage:31} {description}")
+            words = " ".join(description.split())
+            lines += textwrap.wrap(f"{usage:31} {words}", width, subsequent_indent=" " * 32)
         self.screen.aside("\n".join([*lines, "", _KEYS]), None)

@@ -15,6 +15,7 @@ from prompt_toolkit.filters import is_searching
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
+from prompt_toolkit.utils import get_cwidth
 
 from reconciler import bridge, folders
 from reconciler.cli import output
@@ -127,9 +128,9 @@ class Screen(Printer):
 
     def _text_before_input(self) -> str:
         label = self._question_label if self._question else self._label
-        if self._unfinished_line:
-            return f"{visible(self._unfinished_line).expandtabs()}\n{label}"
-        return label
+        # prompt_toolkit cuts off the lines above the input line instead of wrapping them.
+        rows = _rows(visible(self._unfinished_line).expandtabs(), self._prompt.app.output.get_size().columns)
+        return "\n".join([*rows, label])
 
     def _keys(self) -> KeyBindings:
         keys = KeyBindings()
@@ -177,6 +178,20 @@ class Screen(Printer):
             with self._above_input():
                 output.say("> " + text.replace("\n", "\n  "), err=True, colour="bold")
             self._on_message(text)
+
+
+def _rows(line: str, width: int) -> list[str]:
+    """Broken as the terminal itself will break the line, once it is printed."""
+    rows: list[str] = []
+    room = 0
+    for character in line:
+        cells = get_cwidth(character)
+        if cells > room or not rows:
+            rows.append("")
+            room = width
+        rows[-1] += character
+        room -= cells
+    return rows
 
 
 def _history() -> History:
