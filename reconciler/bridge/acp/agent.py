@@ -7,7 +7,7 @@ import contextlib
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Coroutine, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, cast
 
@@ -20,11 +20,11 @@ from reconciler.bridge.acp.backend import Backend
 from reconciler.bridge.acp.conversation import Conversation
 from reconciler.bridge.acp.inputs import invalid, read_mcp_servers, read_prompt
 from reconciler.bridge.acp.modes import stricter
+from reconciler.bridge.acp.starter import Starter
 from reconciler.bridge.acp.view import View
 from reconciler.bridge.errors import BridgeError, needs_login
 from reconciler.bridge.options import Options
 from reconciler.bridge.prompts import Image
-from reconciler.bridge.state import State
 from reconciler.errors import ReconcileError
 from reconciler.pi import facts, locate
 from reconciler.pi.sessions import list_sessions, summarise
@@ -52,13 +52,13 @@ class PiAgent:
         self._options = options
         self._agent_dir = str(options.agent_dir)
         self._mode = mode
-        self._spare: Backend | None = spare
+        self._starter = Starter(spare)
         self._capabilities = schema.ClientCapabilities()
         self._open: dict[str, Conversation] = {}
         self._opening: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         # Session files by id. Some requests name no folder, and a project's own `sessionDir` is not found without one.
         self._files: dict[str, str | None] = {}
-        self._background: set[asyncio.Task[None]] = set()
+        self._unrequested_turns: set[asyncio.Task[None]] = set()
 
     def on_connect(self, client: acp.Client) -> None:
         self._client = client
@@ -67,9 +67,8 @@ class PiAgent:
         await acp.run_agent(cast(acp.Agent, self), use_unstable_protocol=True)
 
     async def close(self) -> None:
-        owners: list[Conversation | Backend | None] = [*self._open.values(), self._spare]
-        await asyncio.gather(*(owner.close() for owner in owners if owner))
-        await asyncio.gather(*self._background, return_exceptions=True)
+        await asyncio.gather(self._starter.close(), *(opened.close() for opened in self._open.values()))
+        await asyncio.gather(*self._unrequested_turns, return_exceptions=True)
 
     async def initialize(
         self, client_capabilities: schema.ClientCapabilities | None = None, **_: Any
@@ -97,8 +96,8 @@ class PiAgent:
         if method_id != login.METHOD_ID:
             raise invalid(f"there is no login method {method_id!r}")
         with _as_request_errors():
-            backend, _state = await self._ready_pi(replace(self._options, cwd=os.getcwd()), needs_model=True)
-        self._replace_spare(backend)
+            backend, _state = await self._starter.start(replace(self._options, cwd=os.getcwd()), needs_model=True)
+        self._starter.keep_as_spare(backend)
         return schema.AuthenticateResponse()
 
     async def new_session(self, cwd: str, mcp_servers: _Servers = None, **_: Any) -> schema.NewSessionResponse:
@@ -177,7 +176,9 @@ class PiAgent:
         match request.field_meta:
             case {"steering": {"idleBehavior": "promptRequired"}}:
                 return {"outcome": "promptRequired", "reason": "noRunningTurn"}
-        self._in_background(_prompt_unrequested(opened, text, images))
+        turn = asyncio.create_task(_prompt_unrequested(opened, text, images))
+        self._unrequested_turns.add(turn)
+        turn.add_done_callback(self._unrequested_turns.discard)
         return {"outcome": "startedNewTurn"}
 
     async def cancel(self, session_id: str, **_: Any) -> None:
@@ -254,7 +255,7 @@ class PiAgent:
             raise invalid(f"cwd must be an absolute path, not {cwd!r}")
         entries, warnings = read_mcp_servers(servers)
         options = replace(options, cwd=os.path.realpath(cwd), mcp_servers=entries)
-        backend, state = await self._ready_pi(options, needs_model=needs_model)
+        backend, state = await self._starter.start(options, needs_model=needs_model)
         pi = backend.session
         self._files[state.session_id] = state.session_file
         pi.warnings += warnings
@@ -266,42 +267,6 @@ class PiAgent:
         view = View(self._client, self._capabilities, thread.id, shown_cwd)
         opened = self._open[thread.id] = Conversation(backend, view, state, thread)
         return opened
-
-    async def _ready_pi(self, options: Options, *, needs_model: bool) -> tuple[Backend, State]:
-        """The pi that was started in advance, if it fits, or else a new one."""
-        spare = self._spare
-        if spare and spare.options == options:
-            self._spare = None
-            was_early = spare.started.done()
-            try:
-                return spare, await self._state_once_ready(spare, needs_model)
-            except (BridgeError, RequestError):
-                if not was_early:
-                    raise
-                # It started a while ago, and the user may have installed pi or logged in since.
-        self._replace_spare(None)
-        backend = Backend(options)
-        return backend, await self._state_once_ready(backend, needs_model)
-
-    async def _state_once_ready(self, backend: Backend, needs_model: bool) -> State:
-        try:
-            state = await (await backend.started).state()
-            if needs_model and state.model is None:
-                raise login.login_required()
-        except BaseException:
-            self._in_background(backend.close())
-            raise
-        return state
-
-    def _replace_spare(self, backend: Backend | None) -> None:
-        if self._spare:
-            self._in_background(self._spare.close())  # an extension can take many seconds to shut down
-        self._spare = backend
-
-    def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(work)
-        self._background.add(task)
-        task.add_done_callback(self._background.discard)
 
 
 async def _prompt_unrequested(opened: Conversation, text: str, images: list[Image]) -> None:

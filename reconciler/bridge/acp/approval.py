@@ -22,8 +22,10 @@ class Approval:
         """True, or the reason for refusing, which the model is told."""
         card = await self._view.card_for(call)
         cwd = self._session.cwd
-        if judge(self._thread.mode, call, cwd) == "ask" and not await self._user_allows(call, card):
-            return "The user declined this tool call."
+        if judge(self._thread.mode, call, cwd) == "ask":
+            if not await self._user_allows(call, card):
+                return "The user declined this tool call."
+            card = await self._view.card_for(call)  # the user may have saved the file while the question was open
         # Judged again, because the mode may have changed while the question was open.
         if judge(self._thread.mode, call, cwd) == "refuse":
             return "This session is read-only, so the tool call was refused. Only read, grep, find and ls can run."
