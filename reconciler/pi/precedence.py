@@ -12,7 +12,7 @@ from reconciler import disk, folders
 from reconciler.documents.values import Json
 from reconciler.pi import discovery
 from reconciler.pi.frontmatter import SKILL_FILE
-from reconciler.pi.resource_kinds import EXTENSIONS, SKILLS, ResourceKind
+from reconciler.pi.resource_kinds import EXTENSIONS, SKILLS, TEMPLATES, ResourceKind
 
 ACTIVE, SHADOWED, DISABLED, UNTRUSTED, INVALID = "active", "shadowed", "disabled", "untrusted", "invalid"
 NOT_INSTALLED, UNSUPPORTED = "missing", "unsupported"
@@ -116,6 +116,8 @@ class Search:
 
     def rivals(self, name: str, file: str) -> tuple[list[str], list[str]]:
         """The other files of this name that pi would take before this one, and those that it would take after."""
+        if self.kind is TEMPLATES and not self._listed and file.startswith(self.root + "/"):
+            return [], []  # a template is named by its file, so one folder cannot hold two of a name
         others = [path for path in self.files_by_name.get(name, ()) if path != file]
         if not others or self.kind is EXTENSIONS:  # pi loads every extension, whatever its name
             return [], []
