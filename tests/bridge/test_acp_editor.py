@@ -188,6 +188,7 @@ async def test_a_loaded_thread_asks_for_a_login_and_then_goes_on(new_pi, home, a
         assert editor.of("config_option_update")[0]["configOptions"][1]["currentValue"] == "fake/fake-1"
 
 
+@pytest.mark.real_tools
 def test_the_schema_check_finds_a_wrong_message():
     update = {"sessionUpdate": "tool_call", "toolCallId": "1", "title": "x", "status": "running"}
     traffic = [
