@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import islice
+from typing import Any, TypeVar
 
 import yaml
 
@@ -27,6 +29,11 @@ _NUMBER = re.compile(
     r"(?P<int>[-+]?[0-9]+)|(?P<based>0o[0-7]+|0x[0-9a-fA-F]+)|(?P<special>[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN))"
     r"|[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?"
 )
+# Tabs on a line that is otherwise blank or a comment, and tabs between a dash and an item that is not a block.
+_SPARE_TABS = re.compile(
+    r"^(?P<margin> *+)\t[ \t]*+(?=[#\r\n]|$)|^(?P<dash> *+- *+)\t[ \t]*+(?!-\s|[^\s#\[{\"'][^#]*:\s)"
+)
+_Result = TypeVar("_Result")
 
 
 class YamlError(ValueError):
@@ -48,18 +55,90 @@ class Node:
 
 def load(data: bytes | str, *, json_only: bool = True) -> Node:
     """Read one document. With `json_only`, tags and values that JSON lacks are refused."""
+    return read_events(data, lambda events: document(events, json_only=json_only))
+
+
+def document(events: Iterator[Any], *, json_only: bool = True) -> Node:
+    return _Reader(events, json_only).document()
+
+
+def read_events(data: bytes | str, reader: Callable[[Iterator[Any]], _Result]) -> _Result:
+    """What `reader` makes of the parser's events. Use the line and column of their marks, and not the index."""
     try:
-        return _Reader(yaml.parse(data, Loader=yaml.CSafeLoader), json_only).document()
+        try:
+            return reader(_events(data))
+        except yaml.scanner.ScannerError:
+            # libyaml refuses some tabs that YAML allows. Only a text that it has refused is searched for them.
+            if b"\t" not in (data if isinstance(data, bytes) else data.encode()):
+                raise
+            text = data if isinstance(data, str) else data.decode(encoding_of(data))
+            return reader(_events(_without_spare_tabs(text.removeprefix("\ufeff"))))
     except yaml.MarkedYAMLError as error:
         raise _explained(error, data) from None
     except yaml.reader.ReaderError as error:
-        line = (data if isinstance(data, bytes) else data.encode())[: error.position].count(b"\n") + 1
-        raise YamlError(f"the text cannot be read: {error.reason}", (line, 1), "save the file as UTF-8") from None
+        raise _unreadable(data, error.position, error.reason) from None
+    except UnicodeDecodeError as error:
+        raise _unreadable(data, error.start, error.reason) from None
+
+
+def encoding_of(data: bytes) -> str:
+    """The encoding in which the parser reads `data`. Decoding with it keeps the byte order mark."""
+    return {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}.get(data[:2], "utf-8")
+
+
+def split_lines(text: str) -> list[str]:
+    """The lines as the parser counts them, with their ends. It refuses the other characters at which Python splits."""
+    return text.splitlines(keepends=True)
+
+
+def indent_of(line: str) -> int:
+    return len(line) - len(line.lstrip(" "))
+
+
+def block_indent(lines: list[str], value: str) -> int | None:
+    """By how much the `lines` of a block scalar are indented, or None if its `value` is blank."""
+    written = next((line for line in lines if line.strip()), None)
+    read = next((line for line in value.split("\n") if line.strip()), None)
+    return None if written is None or read is None else indent_of(written) - indent_of(read)
 
 
 def is_plain_text(text: str) -> bool:
     """Whether `text`, unquoted, is read as text and not as a number, boolean or null."""
     return text not in _CONSTANTS and not _NUMBER.fullmatch(text)
+
+
+def _events(data: bytes | str) -> Iterator[Any]:
+    return iter(yaml.parse(data, Loader=yaml.CSafeLoader))
+
+
+def _without_spare_tabs(text: str) -> str:
+    """Drop the tabs that mean nothing. Every value keeps its line and column, and the tabs that are part of it."""
+
+    def cleaned(found: re.Match[str]) -> str:
+        return found[0].replace("\t", " ") if found["dash"] else found["margin"]
+
+    original = split_lines(text)
+    lines = [_SPARE_TABS.sub(cleaned, line) for line in original]
+    # An error is left for the second reading, which reports it or stops at a limit before it.
+    with suppress(yaml.MarkedYAMLError):
+        for event in islice(_events("".join(lines)), 2 * NODE_LIMIT + 4):
+            if not isinstance(event, yaml.ScalarEvent) or event.start_mark is None or event.end_mark is None:
+                continue
+            first, last = event.start_mark.line + 1, event.end_mark.line
+            if event.style in ("|", ">"):
+                last += event.end_mark.column > 0
+                indent = block_indent(lines[first:last], event.value)
+                inside = [n for n in range(first, last) if indent is not None and indent_of(original[n]) >= indent]
+            else:
+                inside = [n for n in range(first, last + 1) if original[n].strip()]
+            for number in inside:
+                lines[number] = original[number]
+    return "".join(lines)
+
+
+def _unreadable(data: bytes | str, offset: int, reason: str) -> YamlError:
+    line = (data if isinstance(data, bytes) else data.encode())[:offset].count(b"\n") + 1
+    return YamlError(f"the text cannot be read: {reason}", (line, 1), "save the file as UTF-8")
 
 
 def _position(mark: Any) -> Position:
@@ -170,7 +249,7 @@ def _explained(error: yaml.MarkedYAMLError, data: bytes | str) -> YamlError:
     lines = (data.decode(errors="replace") if isinstance(data, bytes) else data).split("\n")
     line = lines[position[0] - 1] if position[0] <= len(lines) else ""
     indent = line[: len(line) - len(line.lstrip())]
-    if "\t" in indent:
+    if "\t" in indent and line.strip():
         return YamlError("a tab is used to indent, which YAML does not allow", position, "indent with spaces")
     filled = [(number, text) for number, text in enumerate(lines[: position[0]], 1) if text.strip(" \r")[:1] not in "#"]
     for number, text in filled[-2:]:  # the parser may stumble only on the next line that says something
