@@ -1,0 +1,163 @@
+"""Splices in maps and lists that are written by indentation. Each gives the new text, which the caller checks."""
+
+from __future__ import annotations
+
+import re
+from itertools import pairwise
+
+from reconciler.documents import yaml_spelling, yaml_text
+from reconciler.documents.values import Json
+from reconciler.documents.yaml_layout import Entry, Layout, Written
+from reconciler.documents.yaml_spelling import Spelt, Style
+
+_BLANK_LINE = re.compile(r"^[ \t]*\r?\n", re.MULTILINE)
+
+
+def with_lines(layout: Layout, offset: int, lines: list[str]) -> str:
+    return layout.text[:offset] + _joined(layout, lines) + layout.text[offset:]
+
+
+def start_document(layout: Layout, key: str | None, value: Json, style: Style, block_levels: int | None) -> str:
+    """Write the first entry of a file that holds at most comments."""
+    return with_lines(layout, len(layout.text), yaml_spelling.entry_lines(key, value, 0, style, block_levels))
+
+
+def insert(
+    layout: Layout, holder: Written, index: int, key: str | None, value: Json, style: Style, block_levels: int | None
+) -> str:
+    """Put an entry before the one at `index`, or at the end."""
+    entries, text = holder.entries, layout.text
+    column = layout.column(entries[0].start)
+    if block_levels is None:
+        block_levels = _levels_of_siblings(holder, value, column)
+    if key is None and isinstance(value, str) and "\n" not in value:
+        style = like_items(holder, style)
+    lines = yaml_spelling.entry_lines(key, value, column, style, block_levels)
+    if key is not None and layout.starts_line(entries[-1].start) and _ends_in_open_text(layout, holder):
+        index -= 1  # A line after that text would add a line end to it, and the order of keys does not count.
+    if index > 0:
+        previous = entries[index - 1]
+        offset = layout.entry_end(previous)
+        has_room = index == len(entries) or _BLANK_LINE.match(text, offset)
+        if has_room and _is_spaced(layout, holder) and not _keeps_blank_lines(layout, previous.value):
+            lines.insert(0, "")
+        return with_lines(layout, offset, lines)
+    start = entries[0].start
+    if not layout.starts_line(start):
+        return text[:start] + _joined(layout, lines)[column:] + " " * column + text[start:]
+    offset = layout.line_start(start)
+    while offset and text.startswith(" " * column + "#", layout.line_start(offset - 1)):
+        offset = layout.line_start(offset - 1)  # The comments above an item stay with it.
+    return with_lines(layout, offset, lines)
+
+
+def remove(layout: Layout, parent: Entry | None, holder: Written, index: int) -> str:
+    """Take out an entry of `holder`, which is the value of `parent`, with the comments beside and under it."""
+    entries, text = holder.entries, layout.text
+    entry = entries[index]
+    start, end = layout.line_start(entry.start), layout.entry_end(entry)
+    empty = "{}" if holder.kind == "map" else "[]"
+    if not layout.starts_line(entry.start):  # It follows a dash.
+        if len(entries) == 1:
+            return text[: entry.start] + empty + layout.newline + text[end:]
+        return text[: entry.start] + text[end:].lstrip(" \t\r\n")
+    if len(entries) == 1 and parent:
+        head_end = holder.anchor_end or parent.head_end
+        return f"{text[:head_end]} {empty}{text[head_end:start]}{text[end:]}"
+    # One of the blank lines that set the entry apart goes with it.
+    above = layout.line_start(max(start - 1, 0))
+    blank_below = _BLANK_LINE.match(text, end)
+    is_last = entry is entries[-1]
+    has_blank_above = index > 0 and above >= layout.entry_end(entries[index - 1]) and not text[above:start].strip()
+    if has_blank_above and (blank_below or is_last):
+        start = above
+    elif index == 0 and blank_below and not is_last and not text[above:start].lstrip().startswith("#"):
+        end = blank_below.end()
+    return text[:start] + text[end:]
+
+
+def replace(layout: Layout, entry: Entry, value: Json, style: Style, like: str | None, block_levels: int | None) -> str:
+    """Give an entry another value. Its anchor and the comment on its first line stay."""
+    text, old = layout.text, entry.value
+    head_end = old.anchor_end or entry.head_end
+    first, below = _spell_in_place(layout, entry, value, style, like, block_levels)
+    # The old value has a part on one line too, from `start` to `end`, and may have whole lines below that.
+    start, end = old.start, old.end
+    lines_start = lines_end = layout.next_line(old.end)
+    if old.is_block_scalar:
+        end = start + len(layout.block_header(old))
+        lines_start = layout.next_line(end)
+    elif old.style == "block" and layout.starts_line(old.entries[0].start):
+        start = end = head_end
+        lines_start = layout.line_start(old.entries[0].start)
+    if not first and not text[head_end:start].strip():
+        start = head_end
+    elif first and start == head_end:
+        first = " " + first
+    return text[:start] + first + text[end:lines_start] + _joined(layout, below) + text[lines_end:]
+
+
+def like_items(holder: Written, style: Style) -> Style:
+    """The style for text in a list, which is quoted if all of its items are."""
+    quotes = {entry.value.style for entry in holder.entries}
+    return style._replace(quote=quotes.pop(), quote_all=True) if quotes in ({"'"}, {'"'}) else style
+
+
+def _spell_in_place(
+    layout: Layout, entry: Entry, value: Json, style: Style, like: str | None, block_levels: int | None
+) -> Spelt:
+    old, column = entry.value, layout.column(entry.start)
+    if isinstance(value, str) and old.is_block_scalar and style.block_text:
+        lines = layout.text[layout.next_line(old.start) : old.end].split("\n")
+        indent = yaml_text.block_indent(lines, old.text) or column + style.indent
+        if block := yaml_spelling.block_scalar(value, indent, old.style):
+            return block
+    if isinstance(value, str) and ("\n" not in value or (like == '"' and "\n" in old.text)):
+        return Spelt(yaml_spelling.scalar(value, style, like=like), [])
+    key = entry.key if isinstance(entry.key, str) else None
+    if block_levels is None and old.style in ("block", "flow"):
+        block_levels = 1 if old.style == "block" else 0
+    spelt = yaml_spelling.entry_value(key, value, column, style, block_levels)
+    if key is None and isinstance(value, dict | list) and not spelt.first.startswith(("[", "{")):
+        # A block can start on the line of its dash only where nothing else stands between them.
+        if old.anchor or not layout.text[entry.head_end : old.start].isspace() or layout.starts_line(old.start):
+            return Spelt("", [" " * (column + style.dash_width) + spelt.first, *spelt.below])
+        own_dash = style._replace(dash_width=old.start - entry.start)
+        return yaml_spelling.entry_value(key, value, column, own_dash, 1)
+    return spelt
+
+
+def _levels_of_siblings(holder: Written, value: Json, column: int) -> int | None:
+    """1 if the last sibling of this kind is a block, and 0 if it is in brackets. Sections are no model for a map."""
+    kind = "map" if isinstance(value, dict) else "list"
+    if column == 0 and holder.kind == kind == "map":
+        return None
+    for entry in reversed(holder.entries):
+        if entry.value.kind == kind and entry.value.entries:
+            return 1 if entry.value.style == "block" else 0
+    return None
+
+
+def _is_spaced(layout: Layout, holder: Written) -> bool:
+    """Whether blank lines stand between at least half of the entries."""
+    gaps = [
+        bool(_BLANK_LINE.search(layout.text, layout.next_line(above.value.end), below.start))
+        for above, below in pairwise(holder.entries)
+    ]
+    return any(gaps) and 2 * sum(gaps) >= len(gaps)
+
+
+def _keeps_blank_lines(layout: Layout, value: Written) -> bool:
+    leaf = value.last_leaf()
+    return leaf.is_block_scalar and "+" in layout.block_header(leaf)
+
+
+def _ends_in_open_text(layout: Layout, holder: Written) -> bool:
+    """Whether the file stops, without a line end, in a block scalar that would keep one."""
+    leaf = holder.last_leaf()
+    is_last = layout.open_end and leaf.end >= len(layout.saved_text)
+    return is_last and leaf.is_block_scalar and "-" not in layout.block_header(leaf)
+
+
+def _joined(layout: Layout, lines: list[str]) -> str:
+    return "".join(line + layout.newline for line in lines)

@@ -1,0 +1,265 @@
+"""Edits of a YAML file that change only the bytes they must, and are read back before they are returned."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from reconciler.documents import yaml_blocks, yaml_comments, yaml_flows, yaml_refusals, yaml_text
+from reconciler.documents.key_paths import KeyPath, changed, first_difference, paired, value_at
+from reconciler.documents.values import MISSING, Json, same
+from reconciler.documents.yaml_layout import Layout, Written
+from reconciler.documents.yaml_refusals import EditRefused
+from reconciler.documents.yaml_text import YamlError
+
+__all__ = ["Append", "Comment", "Delete", "Edit", "EditRefused", "Insert", "KeyPath", "Set", "edit"]
+
+
+@dataclass(frozen=True)
+class Set:
+    """Missing maps and lists on the way are created. Of a map or list that is there, only what differs changes."""
+
+    path: KeyPath
+    value: Json
+
+
+@dataclass(frozen=True)
+class Delete:
+    """With `prune`, the maps and lists that this leaves empty go too.
+
+    One that holds a comment stays, and so does one in brackets after a block's key, since it may have been `[]`.
+    """
+
+    path: KeyPath
+    prune: bool = False
+
+
+@dataclass(frozen=True)
+class Append:
+    path: KeyPath  # of the list, which is created if it is missing
+    value: Json
+
+
+@dataclass(frozen=True)
+class Insert:
+    path: KeyPath  # ends with the index that the new item will have
+    value: Json
+
+
+@dataclass(frozen=True)
+class Comment:
+    """Add `# key: value`, unless the key is there already, as an entry or as such a comment."""
+
+    path: KeyPath  # ends with the key
+    value: Json
+
+
+Edit = Set | Delete | Append | Insert | Comment
+
+
+def edit(data: bytes, edits: Iterable[Edit]) -> bytes:
+    """Make the edits in order. Raises YamlError if `data` cannot be read, and EditRefused if it cannot be edited."""
+    edits = list(edits)
+    yaml_text.load(data)
+    encoding = yaml_text.encoding_of(data)
+    whole = data.decode(encoding)
+    mark = "\ufeff" if whole.startswith("\ufeff") else ""
+    text = whole.removeprefix(mark)
+    newline = "\r\n" if text.partition("\n")[0].endswith("\r") else "\n"
+    open_end = bool(text) and not text.endswith("\n")
+    original = Layout(text + newline if open_end else text, newline, open_end)
+
+    # A block scalar takes in some of what follows it, and a last line end. Where that spoils the result, new text is
+    # quoted instead. Where an old block scalar is the cause, the file gets its last line end.
+    attempts = [(True, open_end), (False, open_end)]
+    if open_end:
+        attempts += [(True, False), (False, False)]
+    refusals = []
+    for block_text, stays_open in attempts:
+        try:
+            return (mark + _Editor(original, block_text, stays_open).result(edits)).encode(encoding)
+        except EditRefused as refusal:
+            refusals.append(refusal)
+    raise refusals[0]
+
+
+class _Editor:
+    """Makes each edit both in the text and in the value that is expected of it. The text is read after each splice."""
+
+    def __init__(self, original: Layout, block_text: bool, open_end: bool) -> None:
+        self.original = self.layout = original
+        self.style = original.style()._replace(block_text=block_text)
+        self.expected = original.value
+        if open_end != original.open_end:
+            self.layout = Layout(original.text, original.newline, open_end)
+            self.put((), self.expected)
+
+    def result(self, edits: list[Edit]) -> str:
+        for each in edits:
+            if isinstance(each, Delete):
+                self.delete(each.path, each.prune)
+                continue
+            value = json.loads(json.dumps(each.value))  # as plain maps and lists
+            if isinstance(each, Set):
+                self.set(each.path, value)
+            elif isinstance(each, Append):
+                items = value_at(self.expected, each.path)
+                self.set((*each.path, len(items) if isinstance(items, list) else 0), value)
+            elif isinstance(each, Insert):
+                self.insert(each.path, value)
+            else:
+                self.comment(each.path, value)
+        if not same(self.layout.value, self.expected):
+            raise yaml_refusals.wrong_value(self.original, first_difference(self.layout.value, self.expected))
+        return self.layout.saved_text
+
+    def set(self, path: KeyPath, value: Json) -> None:
+        self.check_fits(path)
+        self.expected = changed(self.expected, path, value)
+        self.put(path, value)
+
+    def insert(self, path: KeyPath, value: Json) -> None:
+        if not path or not isinstance(index := path[-1], int):
+            raise ValueError("the path of an Insert must end with an index")
+        self.check_fits(path)
+        items = value_at(self.expected, path[:-1])
+        if not isinstance(items, list):
+            self.set(path, value)
+            return
+        self.expected = changed(self.expected, path[:-1], [*items[:index], value, *items[index:]])
+        if self.is_written_as(path[:-1], items):
+            self.add(path, value)
+        else:
+            self.put(path[:-1], value_at(self.expected, path[:-1]))
+
+    def delete(self, path: KeyPath, prune: bool) -> None:
+        if not path:
+            raise ValueError("the path of a Delete cannot be empty")
+        if value_at(self.expected, path) is MISSING:
+            return
+        while prune and self.parent_goes_too(path):
+            path = path[:-1]
+        before = value_at(self.expected, path[:-1])
+        self.expected = changed(self.expected, path, MISSING)
+        if self.is_written_as(path[:-1], before):
+            self.remove(path)
+        else:
+            self.put(path[:-1], value_at(self.expected, path[:-1]))
+
+    def comment(self, path: KeyPath, value: Json) -> None:
+        if not path or not isinstance(path[-1], str):
+            raise ValueError("the path of a Comment must end with a key")
+        self.check_fits(path)
+        if value_at(self.expected, path) is MISSING:
+            self.accept(yaml_comments.with_commented_entry(self.layout, path, value, self.style), path)
+
+    def check_fits(self, path: KeyPath) -> None:
+        for depth, key in enumerate(path):
+            holder = value_at(self.expected, path[:depth])
+            if holder is MISSING or holder is None:
+                holder = {} if isinstance(key, str) else []
+            if not isinstance(holder, dict if isinstance(key, str) else list):
+                problem = "is not a map" if isinstance(key, str) else "is not a list"
+            elif isinstance(key, int) and not 0 <= key <= len(holder):
+                problem = f"has no item {key}"
+            else:
+                continue
+            raise yaml_refusals.by_hand(self.original, path[:depth], problem)
+
+    def parent_goes_too(self, path: KeyPath) -> bool:
+        if len(path) < 2 or len(value_at(self.expected, path[:-1])) > 1:
+            return False
+        layout = self.layout
+        trail = layout.trail(path)
+        if len(trail) < len(path):
+            return False
+        parent, child = trail[-2:]
+        if self.holder(path[:-2]).style == "flow":
+            around = layout.text[parent.head_end : child.start] + layout.text[child.value.end : parent.value.end]
+            return "#" not in around
+        has_comment_above = "#" in layout.text[parent.head_end : child.start]
+        is_block = parent.value.style == "block"
+        return is_block and not has_comment_above and layout.entry_end(parent) == layout.entry_end(child)
+
+    def holder(self, path: KeyPath) -> Written:
+        return self.layout.trail(path)[-1].value if path else self.layout.root
+
+    def is_written_as(self, path: KeyPath, value: Json) -> bool:
+        """Whether the text has this map or list in this place, and not through an alias."""
+        is_there = len(self.layout.trail(path)) == len(path) and self.holder(path).style in ("block", "flow")
+        return is_there and same(value_at(self.layout.value, path), value)
+
+    def put(self, path: KeyPath, new: Json) -> None:
+        """Make the text say `new` at `path`."""
+        old = value_at(self.layout.value, path)
+        if same(old, new):
+            return
+        depth = len(self.layout.trail(path))
+        written = self.holder(path[:depth])
+        is_collection = written.style in ("block", "flow")
+        if depth < len(path):
+            # What is missing, merged in or behind an alias is written out from the last place that the text has.
+            place = path[: depth + 1] if is_collection or depth == 0 else path[:depth]
+            created = len(path) - len(place) if value_at(self.layout.value, place) in (MISSING, None) else 0
+            whole = changed(value_at(self.layout.value, place), path[len(place) :], new)
+            write = self.add if len(place) > depth else self.replace
+            write(place, whole, created or None)
+        elif isinstance(old, dict) and isinstance(new, dict) and (is_collection or not path):
+            for key, value in new.items():
+                self.put((*path, key), value)
+            for key in reversed([key for key in old if key not in new]):
+                self.remove((*path, key))
+        elif isinstance(old, list) and isinstance(new, list) and is_collection:
+            self.put_items(path, old, new)
+        else:
+            self.replace(path, new)
+
+    def put_items(self, path: KeyPath, old: list[Json], new: list[Json]) -> None:
+        index = 0
+        for before, after in paired(old, new):
+            if after is MISSING:
+                self.remove((*path, index))
+                continue
+            write = self.add if before is MISSING else self.put
+            write((*path, index), after)
+            index += 1
+
+    def add(self, path: KeyPath, value: Json, block_levels: int | None = None) -> None:
+        layout, holder, style = self.layout, self.holder(path[:-1]), self.style
+        key, index = (path[-1], len(holder.entries)) if isinstance(path[-1], str) else (None, path[-1])
+        if holder.style == "flow":
+            if key is None and isinstance(value, str):
+                style = yaml_blocks.like_items(holder, style)
+            self.accept(yaml_flows.insert(layout, holder, index, key, value, style), path)
+        elif holder.style == "block":
+            self.accept(yaml_blocks.insert(layout, holder, index, key, value, style, block_levels), path)
+        else:
+            self.accept(yaml_blocks.start_document(layout, key, value, style, block_levels), path)
+
+    def remove(self, path: KeyPath) -> None:
+        trail, holder = self.layout.trail(path), self.holder(path[:-1])
+        if len(trail) < len(path):
+            raise yaml_refusals.wrong_value(self.original, path)
+        index = holder.entries.index(trail[-1])
+        if holder.style == "flow":
+            self.accept(yaml_flows.remove(self.layout, holder, index), path)
+        else:
+            self.accept(yaml_blocks.remove(self.layout, trail[-2] if len(path) > 1 else None, holder, index), path)
+
+    def replace(self, path: KeyPath, value: Json, block_levels: int | None = None) -> None:
+        if not path:
+            raise yaml_refusals.wrong_value(self.original, path)
+        entry = self.layout.trail(path)[-1]
+        was_text = entry.value.kind == "scalar" and isinstance(value_at(self.layout.value, path), str)
+        like = entry.value.style if was_text and not entry.value.is_block_scalar else None
+        if self.holder(path[:-1]).style == "flow":
+            self.accept(yaml_flows.replace(self.layout, entry, value, self.style, like), path)
+        else:
+            self.accept(yaml_blocks.replace(self.layout, entry, value, self.style, like, block_levels), path)
+
+    def accept(self, text: str, path: KeyPath) -> None:
+        try:
+            self.layout = Layout(text, self.layout.newline, self.layout.open_end)
+        except YamlError:
+            raise yaml_refusals.unreadable(self.original, path) from None
