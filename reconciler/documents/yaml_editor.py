@@ -66,6 +66,9 @@ def edit(data: bytes, edits: Iterable[Edit]) -> bytes:
     whole = data.decode(encoding)
     mark = "\ufeff" if whole.startswith("\ufeff") else ""
     text = whole.removeprefix(mark)
+    # Lines that end in a carriage return alone are edited with line feeds, and get their own ends back.
+    line_feed = "\r" if "\r" in text and "\n" not in text else "\n"
+    text = text.replace(line_feed, "\n")
     newline = "\r\n" if text.partition("\n")[0].endswith("\r") else "\n"
     open_end = bool(text) and not text.endswith("\n")
     original = Layout(text + newline if open_end else text, newline, open_end)
@@ -78,7 +81,8 @@ def edit(data: bytes, edits: Iterable[Edit]) -> bytes:
     refusals = []
     for block_text, stays_open in attempts:
         try:
-            return (mark + _Editor(original, block_text, stays_open).result(edits)).encode(encoding)
+            result = _Editor(original, edits, block_text, stays_open).result()
+            return (mark + result.replace("\n", line_feed)).encode(encoding)
         except EditRefused as refusal:
             refusals.append(refusal)
     raise refusals[0]
@@ -87,7 +91,8 @@ def edit(data: bytes, edits: Iterable[Edit]) -> bytes:
 class _Editor:
     """Makes each edit both in the text and in the value that is expected of it. The text is read after each splice."""
 
-    def __init__(self, original: Layout, block_text: bool, open_end: bool) -> None:
+    def __init__(self, original: Layout, edits: list[Edit], block_text: bool, open_end: bool) -> None:
+        self.edits = edits
         self.original = self.layout = original
         self.style = original.style()._replace(block_text=block_text)
         self.expected = original.value
@@ -95,8 +100,8 @@ class _Editor:
             self.layout = Layout(original.text, original.newline, open_end)
             self.put((), self.expected)
 
-    def result(self, edits: list[Edit]) -> str:
-        for each in edits:
+    def result(self) -> str:
+        for each in self.edits:
             if isinstance(each, Delete):
                 self.delete(each.path, each.prune)
                 continue
@@ -228,6 +233,7 @@ class _Editor:
     def add(self, path: KeyPath, value: Json, block_levels: int | None = None) -> None:
         layout, holder, style = self.layout, self.holder(path[:-1]), self.style
         key, index = (path[-1], len(holder.entries)) if isinstance(path[-1], str) else (None, path[-1])
+        block_levels = self.with_room_for_comments(path, block_levels)
         if holder.style == "flow":
             if key is None and isinstance(value, str):
                 style = yaml_blocks.like_items(holder, style)
@@ -251,12 +257,18 @@ class _Editor:
         if not path:
             raise yaml_refusals.wrong_value(self.original, path)
         entry = self.layout.trail(path)[-1]
+        block_levels = self.with_room_for_comments(path, block_levels)
         was_text = entry.value.kind == "scalar" and isinstance(value_at(self.layout.value, path), str)
         like = entry.value.style if was_text and not entry.value.is_block_scalar else None
         if self.holder(path[:-1]).style == "flow":
             self.accept(yaml_flows.replace(self.layout, entry, value, self.style, like), path)
         else:
             self.accept(yaml_blocks.replace(self.layout, entry, value, self.style, like, block_levels), path)
+
+    def with_room_for_comments(self, path: KeyPath, block_levels: int | None) -> int | None:
+        """A new map that is about to get a commented entry is a block, in which the user can uncomment it."""
+        comments = [each.path for each in self.edits if isinstance(each, Comment) and each.path[: len(path)] == path]
+        return max([block_levels or 0, *(len(comment) - len(path) for comment in comments)]) or None
 
     def accept(self, text: str, path: KeyPath) -> None:
         try:

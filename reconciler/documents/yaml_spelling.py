@@ -10,7 +10,7 @@ from reconciler.documents import yaml_text
 from reconciler.documents.values import Json
 
 WIDTH = 100
-_SIMPLE = re.compile(r"[A-Za-z_~/][\w./@+*~:-]*(?<!:)", re.ASCII)
+_SIMPLE = re.compile(r"(?:[A-Za-z_~/]|\.\.?/)[\w./@+*~:-]*(?<!:)", re.ASCII)
 _OLD_BOOLEANS = ("y", "n", "yes", "no", "on", "off")
 _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 

@@ -78,6 +78,7 @@ def test_an_edit_changes_only_its_own_bytes(before, change, after):
         ("---\n# only\n", ("a",), 1, "---\n# only\na: 1\n"),
         ("a: 1", ("p", 0), "npm:x@1", "a: 1\np:\n  - npm:x@1"),
         ("a: 1\r\n...\r\n", ("p", "q"), "x\nz", "a: 1\r\np:\r\n  q: |-\r\n    x\r\n    z\r\n...\r\n"),
+        ("a: 1\r", ("p", 0), "./x", "a: 1\rp:\r  - ./x\r"),
         ("a: 1", ("b",), "x\n", 'a: 1\nb: "x\\n"'),
         ("a: 1\nt: |\n  x", ("b",), 1, "a: 1\nb: 1\nt: |\n  x"),
         ("a: 1\n\nt: |+\n  x\n\n", ("b",), 1, "a: 1\n\nt: |+\n  x\n\nb: 1\n"),
@@ -146,6 +147,11 @@ def test_a_refusal_has_the_line_and_a_remedy(text, change, line, message):
 
 def test_an_anchor_changes_when_all_that_share_it_are_to_change():
     assert edited(SHARED, *(Set((name, "x"), 7) for name in "abc")) == SHARED.replace("x: 1", "x: 7")
+
+
+def test_a_new_map_leaves_room_for_its_commented_entry():
+    after = edited("p:\n  a: {api: x}\n", Set(("p", "b"), {"api": "z"}), Comment(("p", "b", "apiKey"), KEY))
+    assert after == "p:\n  a: {api: x}\n  b:\n    api: z\n    # apiKey: {fromEnv: KEY}\n"
 
 
 def test_utf_16_stays_utf_16():
