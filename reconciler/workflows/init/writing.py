@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import json
-import re
 import textwrap
-from collections.abc import Container, Iterator
+from collections.abc import Container
 
 from reconciler import folders
 from reconciler.documents.values import Json, Members
-from reconciler.documents.yaml_text import is_plain_text
+from reconciler.documents.yaml_spelling import WIDTH, Commented, Style, entry_lines
 from reconciler.errors import Address, Notice
 from reconciler.report.notices import notice_text
 from reconciler.secrets.redactor import scrub
 from reconciler.sections.capture.tree import Capture, Copy, Merge, Withheld, is_declared
 from reconciler.sections.registry import SECTIONS
 
-_WIDTH = 100
+_STYLE = Style(block_text=False)
 _COMMENTS = {name: section.comment for name, section in SECTIONS.items()} | {
     "ownership": "A `default` follows the profile until you change it in pi.",
     "allow": "Settings that pi does not know, and extensions may. They do not fail --strict.",
@@ -63,7 +61,7 @@ def profile_text(capture: Capture, occupied: Container[str]) -> str:
     blocks = [_HEAD]
     for name, comment in _COMMENTS.items():
         notes = [line for notice in capture.skipped if notice.address[:1] == (name,) for line in _note(notice)]
-        body = [*_comment(comment), *_lines(name, sections[name], 0)] if name in sections else []
+        body = [*_comment(comment), *_lines(name, sections[name])] if name in sections else []
         blocks.append("\n".join(body + notes))
     if capture.is_starter:
         blocks.append(_STARTER)
@@ -74,7 +72,7 @@ def fragment_text(capture: Capture) -> str:
     """Part of a profile, to be pasted into one."""
     lines: list[str] = []
     for name in filter(capture.tree.__contains__, _COMMENTS):
-        lines += _lines(name, _spelt(capture.tree[name], (name,)), 0)
+        lines += _lines(name, _spelt(capture.tree[name], (name,)))
     for copy in capture.copies:
         lines += _comment(f"Copy {folders.contract_home(copy.origin)} to {copy.path} beside the profile.")
     return "".join(f"{line}\n" for line in lines)
@@ -97,62 +95,17 @@ def _spelt(value: Json, address: Address) -> Json:
     return inner
 
 
-def _lines(key: str, value: Json, indent: int) -> Iterator[str]:
-    margin = " " * indent
+def _lines(name: str, value: Json) -> list[str]:
+    return entry_lines(name, _with_comments(value), 0, _STYLE)
+
+
+def _with_comments(value: Json) -> Json:
+    """What is withheld is written as a comment."""
     if not is_declared(value):
-        yield from (f"{margin}# {line[indent:]}" for line in _lines(key, _examples(value), indent))
-        return
-    head = f"{margin}{_scalar(key)}:"
-    is_map_of_maps = isinstance(value, dict) and (not indent or any(isinstance(each, dict) for each in value.values()))
-    if short := None if value and is_map_of_maps else _on_one_line(value, len(head) + 1):
-        yield f"{head} {short}"
-    else:
-        yield head
-        yield from _block(value, indent + 2)
-
-
-def _block(value: Json, indent: int) -> Iterator[str]:
+        return Commented(_examples(value))
     if isinstance(value, dict):
-        for key, inner in value.items():
-            yield from _lines(key, inner, indent)
-        return
-    for item in value:
-        short = _on_one_line(item, indent + 2)
-        first, *rest = [short] if short else _block(item, indent + 2)
-        yield f"{' ' * indent}- {first.lstrip(' ')}"
-        yield from rest
-
-
-def _on_one_line(value: Json, column: int) -> str | None:
-    if not isinstance(value, dict | list):
-        return _scalar(value)
-    text = _flow(value)
-    return text if text and (not value or column + len(text) <= _WIDTH) else None
-
-
-def _flow(value: Json) -> str | None:
-    """None where something in it is withheld, which takes a line of its own."""
-    if isinstance(value, Withheld):
-        return None
-    if not isinstance(value, dict | list):
-        return _scalar(value, in_flow=True)
-    items = list(map(_flow, value.values() if isinstance(value, dict) else value))
-    if None in items:
-        return None
-    if isinstance(value, list):
-        return f"[{', '.join(map(str, items))}]"
-    return "{" + ", ".join(f"{_flow(key)}: {item}" for key, item in zip(value, items, strict=True)) + "}"
-
-
-def _scalar(value: Json, *, in_flow: bool = False) -> str:
-    if not isinstance(value, str):
-        return json.dumps(value)
-    is_simple = re.fullmatch(r"[A-Za-z_~/][\w./@+*~:-]*(?<!:)", value, re.ASCII) and not (in_flow and ":" in value)
-    is_old_boolean = value.lower() in ("y", "n", "yes", "no", "on", "off")  # to editors that know only YAML 1.1
-    if is_simple and is_plain_text(value) and not is_old_boolean:
-        return value
-    quoted = json.dumps(value, ensure_ascii=False)
-    return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in quoted)
+        return {key: _with_comments(inner) for key, inner in value.items()}
+    return list(map(_with_comments, value)) if isinstance(value, list) else value
 
 
 def _examples(value: Json) -> Json:
@@ -170,5 +123,5 @@ def _note(notice: Notice) -> list[str]:
 def _comment(text: str) -> list[str]:
     printable = "".join(char if char.isprintable() else " " for char in scrub(text))
     return textwrap.wrap(
-        printable, _WIDTH, initial_indent="# ", subsequent_indent="#   ", break_long_words=False, break_on_hyphens=False
+        printable, WIDTH, initial_indent="# ", subsequent_indent="#   ", break_long_words=False, break_on_hyphens=False
     )
