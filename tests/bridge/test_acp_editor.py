@@ -52,9 +52,13 @@ async def the_first_turn(editor, session, llm, project):
 
 
 async def terminal_cards(editor, session, llm, project):
-    command = "for first in 1 1501 3001; do seq $first $((first + 1499)); sleep 0.5; done; exit 3"
+    command = "for n in 1500 3000 4500; do seq $((n - 1499)) $n; until [ -e $n ]; do sleep 0.05; done; done; exit 3"
     llm.script(calls("bash", command=command))
-    await editor.say(session, "go")
+    running = asyncio.create_task(editor.say(session, "go"))
+    for last in ("1500", "3000", "4500"):  # each burst waits until the editor has seen the one before
+        await until(lambda last=last: f"\\n{last}" in str(editor.of("tool_call_update")))
+        (project / last).touch()
+    await running
     [card] = editor.of("tool_call")
     assert (card["title"], card["content"]) == (command, [{"type": "terminal", "terminalId": card["toolCallId"]}])
     assert card["_meta"] == {"terminal_info": {"terminal_id": card["toolCallId"], "cwd": str(project)}}
@@ -80,7 +84,9 @@ async def steering(editor, session, llm, project):
     assert await steer("turn left") == {"outcome": "injected"}
     await until(lambda: editor.text() == "one")
     command = asyncio.create_task(editor.say(session, "/steer then right"))
-    await asyncio.sleep(0.5)
+    await asyncio.sleep(0)
+    for _ in range(2):  # these go to pi and back behind the command, so by then pi has the message
+        await editor.agent.set_config_option(session_id=session, config_id="mode", value="auto")
     assert not command.done()
     release.set()
     assert (await running).stop_reason == "end_turn"
