@@ -1,7 +1,5 @@
 """What we tell the user: one shape for errors, conflicts, warnings and skips."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 Address = tuple[str, ...]

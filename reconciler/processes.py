@@ -1,7 +1,5 @@
 """Running other programs to completion, so that none outlives its caller or waits for a keyboard."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import signal

@@ -1,7 +1,5 @@
 """How slow work tells the user that it is under way."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 

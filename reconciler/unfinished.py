@@ -7,8 +7,6 @@
 While `mark.is_set()`, what is on disk may be half made. It must count as drift, and be made afresh.
 """
 
-from __future__ import annotations
-
 import json
 import os
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """pi's RPC protocol: answers matched to requests, events passed on, and whether a run is under way."""
 
-from __future__ import annotations
-
 import asyncio
 import inspect
 import itertools

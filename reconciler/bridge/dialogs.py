@@ -1,7 +1,5 @@
 """Answers the questions that extensions ask, including our own extension's requests to approve a tool call."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import inspect

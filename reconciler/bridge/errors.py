@@ -1,7 +1,5 @@
 """The ways in which driving pi fails. Each carries its cause, with secrets masked."""
 
-from __future__ import annotations
-
 import re
 
 from reconciler.errors import Notice, ReconcileError

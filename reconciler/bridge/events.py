@@ -1,7 +1,5 @@
 """pi's events as types. One that has no type of its own is a plain `Event`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from reconciler.pi.sessions_format import Json, is_shown, text_of, well_formed

@@ -1,7 +1,5 @@
 """How pi is launched."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """One pi process: JSON lines in and out, and an end that leaves nothing running."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import fcntl

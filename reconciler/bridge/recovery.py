@@ -1,7 +1,5 @@
 """Carrying a conversation on in a new pi process."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from dataclasses import replace

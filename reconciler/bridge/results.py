@@ -1,7 +1,5 @@
 """How a turn ended, and what it cost."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """A running pi, and the commands that it takes."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import os

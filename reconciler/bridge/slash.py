@@ -1,7 +1,5 @@
 """Commands that pi has only in its own terminal. Sent as a prompt, they would reach the model as text."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Awaitable, Callable

@@ -1,7 +1,5 @@
 """What pi reports of its session and models. `raw` is pi's own object, with any newer fields."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass, field
 

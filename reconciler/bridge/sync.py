@@ -1,7 +1,5 @@
 """The client for programs without an event loop."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Concatenate, ParamSpec, Self, TypeVar

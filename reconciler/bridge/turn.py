@@ -1,7 +1,5 @@
 """One prompt and all that follows from it, until pi has settled."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 from collections import deque

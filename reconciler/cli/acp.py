@@ -1,7 +1,5 @@
 """`reconcile acp`: pi as an agent for editors."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import signal

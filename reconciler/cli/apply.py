@@ -1,7 +1,5 @@
 """`reconcile` with no subcommand: an apply or a dry run."""
 
-from __future__ import annotations
-
 import gc
 from typing import NamedTuple
 
@@ -10,7 +8,7 @@ import click
 from reconciler.cli import output
 from reconciler.cli.plans import PlanPrinter, exit_code
 from reconciler.engine.model.location import Target
-from reconciler.engine.model.ownership import Scope
+from reconciler.engine.model.ownership import Subset
 from reconciler.errors import ReconcileError
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
@@ -50,7 +48,7 @@ def reconcile(given: Arguments) -> int:
     request = Request(
         Target.agent(given.agent_dir),
         Choice(given.files, given.repo, given.ref, given.host, given.switch),
-        scope=Scope.of(given.only, given.skip),
+        subset=Subset.of(given.only, given.skip),
         system=given.system,
         network=Network.OFFLINE if given.offline else Network.REFRESH,
         force=given.force,

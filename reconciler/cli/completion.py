@@ -1,7 +1,5 @@
 """`reconcile completion bash|zsh|fish`."""
 
-from __future__ import annotations
-
 import click
 from click.shell_completion import BashComplete, FishComplete, ZshComplete
 

@@ -1,7 +1,5 @@
 """Turning any exception into notices: on stderr for people, or as one JSON object for programs."""
 
-from __future__ import annotations
-
 import os
 import traceback
 from itertools import pairwise

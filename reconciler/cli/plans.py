@@ -1,7 +1,5 @@
 """Printing a plan and its result in the format asked for, and the exit code that goes with them."""
 
-from __future__ import annotations
-
 from reconciler.cli import output
 from reconciler.errors import Notice
 from reconciler.report import text

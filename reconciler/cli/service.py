@@ -1,7 +1,5 @@
 """`reconcile service install|uninstall|status`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import click

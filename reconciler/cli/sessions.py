@@ -1,7 +1,5 @@
 """`reconcile sessions`: pi's sessions, read straight from disk."""
 
-from __future__ import annotations
-
 import json
 import os
 import sys

@@ -1,7 +1,5 @@
 """`reconcile status`. While its stamp is fresh, `__main__` answers before this module loads."""
 
-from __future__ import annotations
-
 import click
 
 from reconciler.cli import options, output

@@ -1,7 +1,5 @@
 """What a review looks at: the diff of the working tree or of a branch, file by file."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Collection

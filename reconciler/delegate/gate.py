@@ -1,7 +1,5 @@
 """The review gate: when Claude Code is about to stop, pi reviews what Claude changed in that turn."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import time

@@ -1,7 +1,5 @@
 """Asking git about a workspace, in a way that the user's git configuration does not change."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 

@@ -4,8 +4,6 @@ Each job has its own folder, and only its worker process writes the record. The 
 in that folder. The system releases the lock when the worker dies, so a free lock means that no worker is left.
 """
 
-from __future__ import annotations
-
 import contextlib
 import fcntl
 import math

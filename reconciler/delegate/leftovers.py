@@ -1,7 +1,5 @@
 """The processes and temporary files of a job. Both are found by its id, so they can go even if its worker died."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil

@@ -1,7 +1,5 @@
 """What pi is asked to do, and within which limits."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from reconciler.delegate.changes import Changes

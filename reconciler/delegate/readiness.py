@@ -1,7 +1,5 @@
 """Whether a job could run here: Node, pi and a model with credentials."""
 
-from __future__ import annotations
-
 import asyncio
 import shutil
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """A job as text and as JSON."""
 
-from __future__ import annotations
-
 import textwrap
 from dataclasses import asdict
 from typing import Any

@@ -1,7 +1,5 @@
 """Asking for a review, and finding it in the answer."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """One unattended run of pi, behind the guard and within its limits."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import time

@@ -1,7 +1,5 @@
 """The user's own settings for the guard and the sandbox. The guard hook reads them, so this imports little."""
 
-from __future__ import annotations
-
 import os
 from typing import NamedTuple
 

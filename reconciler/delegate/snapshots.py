@@ -3,8 +3,6 @@
 A snapshot is a git tree. Its index and its new objects are kept in a folder of ours, so the repository is not written.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil

@@ -1,7 +1,5 @@
 """Reading a Claude Code transcript as a conversation in plain text."""
 
-from __future__ import annotations
-
 import glob
 import json
 import os

@@ -1,7 +1,5 @@
 """Writing a conversation as a session file that pi continues."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -4,8 +4,6 @@ Claude Code pastes `$ARGUMENTS` into a command's text unquoted, so the plugin ne
 as JSON and leaves it here; the command then runs a fixed line that collects it.
 """
 
-from __future__ import annotations
-
 import contextlib
 import glob
 import os

@@ -1,7 +1,5 @@
 """Noticing a model that goes round in circles."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Running a job in this process or in a background one, and cancelling it."""
 
-from __future__ import annotations
-
 import os
 import pickle
 import signal

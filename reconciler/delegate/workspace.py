@@ -1,7 +1,5 @@
 """The workspace, which is the folder that pi may work in, and the records that we keep in our state folder."""
 
-from __future__ import annotations
-
 import json
 import os
 from typing import Any

@@ -1,10 +1,8 @@
 """A marked block in a text file, as a document with one value."""
 
-from __future__ import annotations
-
 import re
 
-from reconciler.documents.formats import Format, View
+from reconciler.documents.formats import Format, Keyed
 from reconciler.documents.parsing import DocumentError, decode, encode
 from reconciler.documents.values import Json
 
@@ -21,28 +19,28 @@ def has_marker(text: str) -> bool:
 class BlockFormat(Format):
     """Line ends inside the block follow the file's, and are no part of the value."""
 
-    def read(self, data: bytes | None) -> View:
+    def read(self, data: bytes | None) -> Keyed:
         text = decode(data or b"")
         markers = _markers(text)
         if not markers:
             return {}
         return {KEY: text[markers[0].end() : markers[1].start()].replace("\r\n", "\n").strip("\n")}
 
-    def write(self, data: bytes | None, view: View) -> bytes:
+    def write(self, data: bytes | None, keyed: Keyed) -> bytes:
         text = decode(data or b"")
         newline = "\r\n" if "\r\n" in text else "\n"
-        block = "\n".join([BEGIN, view[KEY], END]).replace("\n", newline) if view else ""
+        block = "\n".join([BEGIN, keyed[KEY], END]).replace("\n", newline) if keyed else ""
         if not (markers := _markers(text)):
             ending = newline if not text or text.endswith("\n") else ""
             lead = "" if not text else newline if ending else newline * 2
-            return encode(text + lead + block + ending if view else text)
+            return encode(text + lead + block + ending if keyed else text)
         before, after = text[: markers[0].start()], text[markers[1].end() :]
-        if not view:  # with the blank line that set it off
+        if not keyed:  # with the blank line that set it off
             before = before.removesuffix(newline) if before.endswith(newline * 2) else before
             before, after = (before, after.removeprefix(newline)) if after else (before.removesuffix(newline), "")
         return encode(before + block + after)
 
-    def patch(self, data: bytes | None, view: View) -> list[dict[str, Json]]:
+    def patch(self, data: bytes | None, keyed: Keyed) -> list[dict[str, Json]]:
         return []
 
     def is_blank(self, data: bytes) -> bool:

@@ -1,26 +1,24 @@
 """A document as it was read, and a draft of what it will become."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
-from reconciler.documents.formats import Format, View
+from reconciler.documents.formats import Format, Keyed
 from reconciler.documents.values import MISSING, Json, Members, Path, lookup
 
 
 class Document(NamedTuple):
     format: Format
     data: bytes | None  # None where there is no file
-    view: View
+    keyed: Keyed
     mode: int = 0
 
     def get(self, path: Path) -> Json:
-        return self.format.to_value(path, lookup(self.view, path))
+        return self.format.to_value(path, lookup(self.keyed, path))
 
 
 class Draft:
-    """Changes to a document. The document's own view is copied along each path that is written, never changed.
+    """Changes to a document. The document's own keyed form is copied along each path that is written, never changed.
 
     `containers` are the maps and lists that we made, each with the value that it displaced; the empty path is
     the file itself. They are the only ones that go when they are empty.
@@ -29,23 +27,23 @@ class Draft:
     def __init__(self, document: Document, containers: dict[Path, Json]) -> None:
         self.document = document
         self.format = document.format
-        self.view: View = dict(document.view)
+        self.keyed: Keyed = dict(document.keyed)
         self.containers = {
             path: old
             for path, old in containers.items()
-            if document.data is not None and isinstance(lookup(self.view, path), dict)
+            if document.data is not None and isinstance(lookup(self.keyed, path), dict)
         }
-        self._copies = {id(self.view): self.view}
+        self._copies = {id(self.keyed): self.keyed}
 
     def get(self, path: Path) -> Json:
-        return self.format.to_value(path, lookup(self.view, path))
+        return self.format.to_value(path, lookup(self.keyed, path))
 
     def is_container(self, path: Path) -> bool:
-        return type(lookup(self.view, path)) is type(self.format.new_container(path))
+        return type(lookup(self.keyed, path)) is type(self.format.new_container(path))
 
     def obstacle(self, path: Path) -> Path | None:
         """The path of a value that stands where `path` needs a map or a list."""
-        node: Json = self.view
+        node: Json = self.keyed
         for depth, key in enumerate(path[:-1], 1):
             node = node.get(key, MISSING)
             if node is MISSING:
@@ -54,10 +52,10 @@ class Draft:
                 return path[:depth]
         return None
 
-    def make_container(self, path: Path) -> View:
+    def make_container(self, path: Path) -> Keyed:
         if self.document.data is None:
             self.containers[()] = MISSING
-        node = self.view
+        node = self.keyed
         for depth, key in enumerate(path, 1):
             child: Json = node.get(key, MISSING)
             if id(child) not in self._copies:
@@ -71,11 +69,11 @@ class Draft:
         return node
 
     def put(self, path: Path, value: Json) -> None:
-        self.make_container(path[:-1])[path[-1]] = self.format.to_view(path, value)
+        self.make_container(path[:-1])[path[-1]] = self.format.to_keyed(path, value)
         self.containers.pop(path, None)
 
     def remove(self, path: Path) -> None:
-        if lookup(self.view, path) is not MISSING:
+        if lookup(self.keyed, path) is not MISSING:
             del self.make_container(path[:-1])[path[-1]]
 
     def reorder(self, path: Path, first: Iterable[str]) -> None:
@@ -84,7 +82,7 @@ class Draft:
 
     def prune(self, path: Path, declared: Container[Path]) -> None:
         """Undo our containers from `path` upwards, as far as they are empty and not declared."""
-        while path and path in self.containers and path not in declared and lookup(self.view, path) == {}:
+        while path and path in self.containers and path not in declared and lookup(self.keyed, path) == {}:
             displaced = self.containers.pop(path)
             if displaced is MISSING:
                 self.remove(path)
@@ -94,9 +92,9 @@ class Draft:
 
     def data(self) -> bytes | None:
         """The file's new content, or None where a file that we made has nothing left in it."""
-        written = self.format.write(self.document.data, self.view)
+        written = self.format.write(self.document.data, self.keyed)
         is_ours = () in self.containers or self.document.data is None
-        return None if is_ours and not any(self.view.values()) and self._is_spent(written) else written
+        return None if is_ours and not any(self.keyed.values()) and self._is_spent(written) else written
 
     def _is_spent(self, written: bytes) -> bool:
-        return set(self.view) <= set(self.format.required) and self.format.is_blank(written)
+        return set(self.keyed) <= set(self.format.required) and self.format.is_blank(written)

@@ -1,7 +1,5 @@
 """Splicing a delta into JSON text. New text follows the file's own layout, and all other text stays."""
 
-from __future__ import annotations
-
 import json
 import re
 from typing import NamedTuple

@@ -1,6 +1,7 @@
-"""A format turns a file's bytes into a view, in which everything has a path, and a changed view back into bytes."""
+"""A format turns a file's bytes into their keyed form, and a changed keyed form back into bytes.
 
-from __future__ import annotations
+In the keyed form, each list that merges by identity is a map, so that a model or a package has a path as a key does.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -13,7 +14,7 @@ from reconciler.documents.editor import edit
 from reconciler.documents.parsing import Dialect, DocumentError
 from reconciler.documents.values import MISSING, Json, Members, Path, same
 
-View = dict[str, Json]
+Keyed = dict[str, Json]
 _SHADOWED = "\0"
 
 
@@ -46,13 +47,13 @@ class Format:
     may_be_empty: bool = False
     locked: bool = False  # pi takes `<file>.lock` to use it
 
-    def read(self, data: bytes | None) -> View:
-        view: View = {} if data is None else self.to_view((), self._parse(data).value)
-        return view
+    def read(self, data: bytes | None) -> Keyed:
+        keyed: Keyed = {} if data is None else self.to_keyed((), self._parse(data).value)
+        return keyed
 
-    def write(self, data: bytes | None, view: View) -> bytes:
-        """`data` with the fewest changes that make it read as `view`."""
-        parsed, new, delta = self._compare(data, view)
+    def write(self, data: bytes | None, keyed: Keyed) -> bytes:
+        """`data` with the fewest changes that make it read as `keyed`."""
+        parsed, new, delta = self._compare(data, keyed)
         if delta is None:
             return parsing.encode(parsed.text) if data is None else data
         import jsonpatch
@@ -63,8 +64,8 @@ class Format:
             raise AssertionError("an edit does not give the value of its JSON patch; nothing was written")
         return written
 
-    def patch(self, data: bytes | None, view: View) -> list[dict[str, Json]]:
-        return list(operations(self._compare(data, view)[2]))
+    def patch(self, data: bytes | None, keyed: Keyed) -> list[dict[str, Json]]:
+        return list(operations(self._compare(data, keyed)[2]))
 
     def is_blank(self, data: bytes) -> bool:
         """Whether deleting the file would lose neither a value nor a comment."""
@@ -78,36 +79,36 @@ class Format:
                 return rule
         return None
 
-    def new_container(self, path: Path) -> View:
+    def new_container(self, path: Path) -> Keyed:
         return Members() if self.rule_at(path) else {}
 
-    def to_view(self, path: Path, value: Json) -> Json:
+    def to_keyed(self, path: Path, value: Json) -> Json:
         if path and (rule := self.rule_at(path[:-1])):
-            return self._item_view(rule, path[-1], value)
+            return self._keyed_item(rule, path[-1], value)
         if isinstance(value, list) and (rule := self.rule_at(path)):
             named = zip(rule.names(value), value, strict=True)
-            return Members({name: self._item_view(rule, name, item) for name, item in named})
+            return Members({name: self._keyed_item(rule, name, item) for name, item in named})
         if isinstance(value, dict) and self._has_lists_below(path):
-            return {key: self.to_view((*path, key), item) for key, item in value.items()}
+            return {key: self.to_keyed((*path, key), item) for key, item in value.items()}
         return value
 
-    def to_value(self, path: Path, view: Json, old: Json = MISSING) -> Json:
-        """The way back. `old` is the value that the view came from, whose spelling is kept."""
-        if not isinstance(view, dict):
-            return view
+    def to_value(self, path: Path, keyed: Json, old: Json = MISSING) -> Json:
+        """The way back. `old` is the value that the keyed form came from, whose spelling is kept."""
+        if not isinstance(keyed, dict):
+            return keyed
         if path and (rule := self.rule_at(path[:-1])):
-            return self._item_value(rule, path[-1], view, old)
-        if isinstance(view, Members) and (rule := self.rule_at(path)):
+            return self._item_value(rule, path[-1], keyed, old)
+        if isinstance(keyed, Members) and (rule := self.rule_at(path)):
             olds = dict(zip(rule.names(old), old, strict=True)) if isinstance(old, list) else {}
             return [
                 self._item_value(rule, name, item, olds.get(name))
-                for name, item in view.items()
-                if not name.partition(_SHADOWED)[0] or name.partition(_SHADOWED)[0] in view  # or it would take over
+                for name, item in keyed.items()
+                if not name.partition(_SHADOWED)[0] or name.partition(_SHADOWED)[0] in keyed  # or it would take over
             ]
         if not self._has_lists_below(path):
-            return view
+            return keyed
         olds = old if isinstance(old, dict) else {}
-        return {key: self.to_value((*path, key), item, olds.get(key, MISSING)) for key, item in view.items()}
+        return {key: self.to_value((*path, key), item, olds.get(key, MISSING)) for key, item in keyed.items()}
 
     def _parse(self, data: bytes | None) -> parsing.Parsed:
         parsed = parsing.parse(b"{}\n" if data is None or (self.may_be_empty and not data) else data, self.dialect)
@@ -115,9 +116,9 @@ class Format:
             raise DocumentError("the file must hold one JSON object")
         return parsed
 
-    def _compare(self, data: bytes | None, view: View) -> tuple[parsing.Parsed, Json, Within | None]:
+    def _compare(self, data: bytes | None, keyed: Keyed) -> tuple[parsing.Parsed, Json, Within | None]:
         parsed = self._parse(data)
-        new = self.to_value((), view, parsed.value)
+        new = self.to_value((), keyed, parsed.value)
         new = new | {key: {} for key in self.required if key not in new}
         delta = delta_between(parsed.value, new, self._identify)
         return parsed, new, delta if isinstance(delta, Within) else None
@@ -134,7 +135,7 @@ class Format:
         return all(wanted in ("*", key) for wanted, key in zip(pattern, path, strict=False))
 
     @staticmethod
-    def _item_view(rule: ListRule, name: str, item: Json) -> Json:
+    def _keyed_item(rule: ListRule, name: str, item: Json) -> Json:
         if _SHADOWED in name:
             return item
         if rule.short_for and isinstance(item, str):
@@ -151,5 +152,5 @@ class Format:
 
 
 def is_shadowed(key: str) -> bool:
-    """Whether a view's key stands for a list item that pi passes over, such as a duplicate."""
+    """Whether a key stands for a list item that pi passes over, such as a duplicate."""
     return _SHADOWED in key

@@ -1,7 +1,5 @@
 """Reading, changing and comparing JSON values by paths that hold keys and list indexes."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Iterator, Sequence
 from difflib import SequenceMatcher

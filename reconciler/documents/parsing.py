@@ -1,7 +1,5 @@
 """Reading JSON in the dialect of its file, with errors that name the place and the cause."""
 
-from __future__ import annotations
-
 import json
 import re
 from enum import Enum

@@ -1,7 +1,5 @@
 """JSON values: equality as pi sees it, and the three-way merge behind every racing write, undo and rollback."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from enum import Enum
 from typing import Any, Final

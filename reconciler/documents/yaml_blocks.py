@@ -1,13 +1,11 @@
 """Splices in maps and lists that are written by indentation. Each gives the new text, which the caller checks."""
 
-from __future__ import annotations
-
 import re
 from itertools import pairwise
 
 from reconciler.documents import yaml_spelling, yaml_text
 from reconciler.documents.values import Json
-from reconciler.documents.yaml_layout import Entry, Layout, Written
+from reconciler.documents.yaml_layout import Entry, Layout, YamlValue
 from reconciler.documents.yaml_spelling import Spelt, Style
 
 _BLANK_LINE = re.compile(r"^[ \t]*\r?\n", re.MULTILINE)
@@ -23,7 +21,7 @@ def start_document(layout: Layout, key: str | None, value: Json, style: Style, b
 
 
 def insert(
-    layout: Layout, holder: Written, index: int, key: str | None, value: Json, style: Style, block_levels: int | None
+    layout: Layout, holder: YamlValue, index: int, key: str | None, value: Json, style: Style, block_levels: int | None
 ) -> str:
     """Put an entry before the one at `index`, or at the end."""
     entries, text = holder.entries, layout.text
@@ -51,7 +49,7 @@ def insert(
     return with_lines(layout, offset, lines)
 
 
-def remove(layout: Layout, parent: Entry | None, holder: Written, index: int) -> str:
+def remove(layout: Layout, parent: Entry | None, holder: YamlValue, index: int) -> str:
     """Take out an entry of `holder`, which is the value of `parent`, with the comments beside and under it."""
     entries, text = holder.entries, layout.text
     entry = entries[index]
@@ -97,7 +95,7 @@ def replace(layout: Layout, entry: Entry, value: Json, style: Style, like: str |
     return text[:start] + first + text[end:lines_start] + _joined(layout, below) + text[lines_end:]
 
 
-def like_items(holder: Written, style: Style) -> Style:
+def like_items(holder: YamlValue, style: Style) -> Style:
     """The style for text in a list, which is quoted if all of its items are."""
     quotes = {entry.value.style for entry in holder.entries}
     return style._replace(quote=quotes.pop(), quote_all=True) if quotes in ({"'"}, {'"'}) else style
@@ -127,7 +125,7 @@ def _spell_in_place(
     return spelt
 
 
-def _levels_of_siblings(holder: Written, value: Json, column: int) -> int | None:
+def _levels_of_siblings(holder: YamlValue, value: Json, column: int) -> int | None:
     """1 if the last sibling of this kind is a block, and 0 if it is in brackets. Sections are no model for a map."""
     kind = "map" if isinstance(value, dict) else "list"
     if column == 0 and holder.kind == kind == "map":
@@ -138,7 +136,7 @@ def _levels_of_siblings(holder: Written, value: Json, column: int) -> int | None
     return None
 
 
-def _is_spaced(layout: Layout, holder: Written) -> bool:
+def _is_spaced(layout: Layout, holder: YamlValue) -> bool:
     """Whether blank lines stand between at least half of the entries."""
     gaps = [
         bool(_BLANK_LINE.search(layout.text, layout.next_line(above.value.end), below.start))
@@ -147,12 +145,12 @@ def _is_spaced(layout: Layout, holder: Written) -> bool:
     return any(gaps) and 2 * sum(gaps) >= len(gaps)
 
 
-def _keeps_blank_lines(layout: Layout, value: Written) -> bool:
+def _keeps_blank_lines(layout: Layout, value: YamlValue) -> bool:
     leaf = value.last_leaf()
     return leaf.is_block_scalar and "+" in layout.block_header(leaf)
 
 
-def _ends_in_open_text(layout: Layout, holder: Written) -> bool:
+def _ends_in_open_text(layout: Layout, holder: YamlValue) -> bool:
     """Whether the file stops, without a line end, in a block scalar that would keep one."""
     leaf = holder.last_leaf()
     is_last = layout.open_end and leaf.end >= len(layout.saved_text)

@@ -1,7 +1,5 @@
 """Entries that are written as comments, for the user to fill in."""
 
-from __future__ import annotations
-
 import re
 from itertools import takewhile
 

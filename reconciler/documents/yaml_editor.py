@@ -1,7 +1,5 @@
 """Edits of a YAML file that change only the bytes they must, and are read back before they are returned."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,7 +7,7 @@ from dataclasses import dataclass
 from reconciler.documents import yaml_blocks, yaml_comments, yaml_flows, yaml_refusals, yaml_text
 from reconciler.documents.key_paths import KeyPath, changed, first_difference, paired, value_at
 from reconciler.documents.values import MISSING, Json, same
-from reconciler.documents.yaml_layout import Layout, Written
+from reconciler.documents.yaml_layout import Layout, YamlValue
 from reconciler.documents.yaml_refusals import EditRefused
 from reconciler.documents.yaml_text import YamlError
 
@@ -187,7 +185,7 @@ class _Editor:
         is_block = parent.value.style == "block"
         return is_block and not has_comment_above and layout.entry_end(parent) == layout.entry_end(child)
 
-    def holder(self, path: KeyPath) -> Written:
+    def holder(self, path: KeyPath) -> YamlValue:
         return self.layout.trail(path)[-1].value if path else self.layout.root
 
     def is_written_as(self, path: KeyPath, value: Json) -> bool:

@@ -1,14 +1,12 @@
 """Splices in maps and lists that are written in brackets. Each gives the new text, which the caller checks."""
 
-from __future__ import annotations
-
 from reconciler.documents import yaml_spelling, yaml_text
 from reconciler.documents.values import Json
-from reconciler.documents.yaml_layout import Entry, Layout, Written
+from reconciler.documents.yaml_layout import Entry, Layout, YamlValue
 from reconciler.documents.yaml_spelling import Style
 
 
-def insert(layout: Layout, holder: Written, index: int, key: str | None, value: Json, style: Style) -> str:
+def insert(layout: Layout, holder: YamlValue, index: int, key: str | None, value: Json, style: Style) -> str:
     """Put an entry before the one at `index`, or at the end. It gets a line of its own if its neighbour has one."""
     text, entries, newline = layout.text, holder.entries, layout.newline
     new = yaml_spelling.flow(value, style)
@@ -35,7 +33,7 @@ def insert(layout: Layout, holder: Written, index: int, key: str | None, value: 
     return text[:below] + margin + new + "," + newline + text[below:]
 
 
-def remove(layout: Layout, holder: Written, index: int) -> str:
+def remove(layout: Layout, holder: YamlValue, index: int) -> str:
     """Take out an entry and one comma. An entry that has its lines to itself takes them along, with their comment."""
     text, entry = layout.text, holder.entries[index]
     previous = holder.entries[index - 1] if index else None
@@ -73,7 +71,7 @@ def replace(layout: Layout, entry: Entry, value: Json, style: Style, like: str |
     return text[: old.start] + new + text[old.end :]
 
 
-def _fill(layout: Layout, holder: Written, new: str, style: Style) -> str:
+def _fill(layout: Layout, holder: YamlValue, new: str, style: Style) -> str:
     text, closing = layout.text, holder.end - 1
     if not layout.starts_line(closing):
         return text[:closing] + new + text[holder.start + 1 : closing] + text[closing:]

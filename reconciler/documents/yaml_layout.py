@@ -22,7 +22,7 @@ _Choice = TypeVar("_Choice")
 
 
 @dataclass(slots=True)
-class Written:
+class YamlValue:
     """A value as it is written. An alias is not followed, and `<<` is a key like any other."""
 
     kind: str  # "map", "list", "scalar" or "alias"
@@ -41,10 +41,10 @@ class Written:
     def entry(self, key: Key) -> Entry | None:
         return next((entry for entry in self.entries if entry.key == key), None)
 
-    def last_leaf(self) -> Written:
+    def last_leaf(self) -> YamlValue:
         return self.entries[-1].value.last_leaf() if self.style == "block" else self
 
-    def walk(self) -> Iterator[Written]:
+    def walk(self) -> Iterator[YamlValue]:
         yield self
         for entry in self.entries:
             yield from entry.value.walk()
@@ -57,7 +57,7 @@ class Entry:
     key: Key
     start: int  # of the key or the dash
     head_end: int  # after the colon or the dash
-    value: Written
+    value: YamlValue
 
 
 class Layout:
@@ -71,7 +71,7 @@ class Layout:
         value = yaml_text.document(iter(events)).value
         self.value: Json = {} if value is None else value
         self._events = iter(events[2:])
-        self.root = self._read(next(self._events)) if len(events) > 2 else Written("scalar", 0, 0)
+        self.root = self._read(next(self._events)) if len(events) > 2 else YamlValue("scalar", 0, 0)
 
     def trail(self, path: Iterable[Key]) -> list[Entry]:
         """The entries along `path`, as far as they are written in that place."""
@@ -146,11 +146,11 @@ class Layout:
     def _offset(self, mark: Any) -> int:
         return int(self._line_starts[mark.line] + mark.column)
 
-    def _read(self, event: Any) -> Written:
+    def _read(self, event: Any) -> YamlValue:
         start, end = self._offset(event.start_mark), self._offset(event.end_mark)
         if isinstance(event, yaml.AliasEvent):
-            return Written("alias", start, end, text=event.anchor or "")
-        written = Written("scalar", start, end, anchor=event.anchor)
+            return YamlValue("alias", start, end, text=event.anchor or "")
+        written = YamlValue("scalar", start, end, anchor=event.anchor)
         if event.anchor and self.text[start] == "&":
             written.anchor_end = start + len("&") + len(event.anchor)
             written.start = min(self.next_token(written.anchor_end), end)
@@ -162,12 +162,12 @@ class Layout:
             self._read_entries(written, event)
         return written
 
-    def block_header(self, scalar: Written) -> str:
+    def block_header(self, scalar: YamlValue) -> str:
         """Such as `|-`, with any tag before it."""
         found = re.compile(r"[^|>]*[|>][-+0-9]*").match(self.text, scalar.start)
         return found[0] if found else ""
 
-    def _block_scalar_end(self, scalar: Written) -> int:
+    def _block_scalar_end(self, scalar: YamlValue) -> int:
         """The end of its last line. The parser's mark also takes in the blank lines that follow."""
         header = self.block_header(scalar)
         start = self.line_start(scalar.start + len(header))
@@ -182,7 +182,7 @@ class Layout:
                 end = self.next_line(end + 1) - 1
         return end - 1 if self.text[end - 1] == "\r" else end
 
-    def _read_entries(self, holder: Written, opening: Any) -> None:
+    def _read_entries(self, holder: YamlValue, opening: Any) -> None:
         holder.kind = "map" if isinstance(opening, yaml.MappingStartEvent) else "list"
         holder.style = "flow" if opening.flow_style else "block"
         if opening.flow_style and holder.start == holder.end and not self.text.startswith(("[", "{"), holder.start):

@@ -1,9 +1,7 @@
 """Why an edit of a YAML file is refused, with the line as it is before any edit, and a remedy."""
 
-from __future__ import annotations
-
 from reconciler.documents.key_paths import KeyPath
-from reconciler.documents.yaml_layout import Layout, Written
+from reconciler.documents.yaml_layout import Layout, YamlValue
 from reconciler.documents.yaml_text import YamlError
 
 _UNSAFE = "would not read back as it should after this edit"
@@ -44,7 +42,7 @@ def wrong_value(layout: Layout, path: KeyPath) -> EditRefused:
     return EditRefused(message, position, f"write the values out in place of {link}, or make this change by hand")
 
 
-def _nearest_link(layout: Layout, path: KeyPath) -> Written | None:
+def _nearest_link(layout: Layout, path: KeyPath) -> YamlValue | None:
     """The alias or `<<` through which `path` can get its value."""
     values = [layout.root, *(entry.value for entry in layout.trail(path))]
     if values[-1].kind == "alias":

@@ -1,7 +1,5 @@
 """How values are written as YAML: short where that fits, and safe for editors that know only YAML 1.1."""
 
-from __future__ import annotations
-
 import json
 import re
 from typing import NamedTuple

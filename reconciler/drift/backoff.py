@@ -1,7 +1,5 @@
 """When not to heal: while another program keeps undoing a change, and just after an apply has failed."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from reconciler.errors import Address, Notice

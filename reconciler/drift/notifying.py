@@ -1,7 +1,5 @@
 """Running the user's `--notify` command for each report, one at a time and without holding up the watch."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Callable

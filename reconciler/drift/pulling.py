@@ -1,7 +1,5 @@
 """Fetching at an interval. A dry run in another process fills the cache, so a slow remote never holds up healing."""
 
-from __future__ import annotations
-
 import json
 import os
 import signal

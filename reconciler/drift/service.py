@@ -1,7 +1,5 @@
 """`watch` as a service of the user's: one for each agent directory, under systemd or launchd."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

@@ -1,7 +1,5 @@
 """The full comparison behind `status`, and a plan as one line."""
 
-from __future__ import annotations
-
 import contextlib
 import time
 

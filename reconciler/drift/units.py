@@ -1,7 +1,5 @@
 """A command and its environment as a systemd unit or a launchd property list. Every word stays one word."""
 
-from __future__ import annotations
-
 import plistlib
 import re
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Sleeping until something that a plan read has changed. An event only means "look at the signatures"."""
 
-from __future__ import annotations
-
 import os
 import stat
 import time

@@ -1,7 +1,5 @@
 """The loop of `watch`: plan, heal where that is asked for and safe, report, and wait."""
 
-from __future__ import annotations
-
 import json
 import math
 import os
@@ -15,7 +13,7 @@ from reconciler.drift import backoff, target, waiting
 from reconciler.drift.pulling import Puller
 from reconciler.drift.target import Orders
 from reconciler.engine.model.location import Target
-from reconciler.engine.model.ownership import Scope, escape
+from reconciler.engine.model.ownership import Subset, escape
 from reconciler.engine.store.state import State
 from reconciler.errors import Address, Notice
 from reconciler.progress import Progress
@@ -185,7 +183,7 @@ class Watcher:
             with state.locked(self.progress):
                 if self.trail.signatures.get((state.ledger_path, False)) != disk.signature(state.ledger_path, False):
                     return None
-            result = converge(replace(request, scope=Scope.of((), skipped)), progress=self.progress)
+            result = converge(replace(request, subset=Subset.of((), skipped)), progress=self.progress)
         except Exception as error:
             return self._failed(error)
         if result.run:

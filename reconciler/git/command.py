@@ -1,7 +1,5 @@
 """Running git, and saying why it failed."""
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

@@ -1,7 +1,5 @@
 """The cache of remote repositories: a mirror of each, and one read-only folder for each commit in use."""
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

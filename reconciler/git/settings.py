@@ -1,7 +1,5 @@
 """Which of the user's git settings apply to our commands. All others are left out, so none can change a result."""
 
-from __future__ import annotations
-
 import os
 import re
 import tempfile

@@ -1,7 +1,5 @@
 """pi's built-in providers and models, and the rules by which it composes them with models.json."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Asking pi's resource loader what it loads and why it drops the rest, which pi's RPC mode does not tell."""
 
-from __future__ import annotations
-
 import json
 import os
 import tempfile

@@ -1,7 +1,5 @@
 """Finding skills, templates, extensions and themes where pi looks, and the filters that it applies."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterator

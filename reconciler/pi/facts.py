@@ -1,7 +1,5 @@
 """What differs between pi releases, as data."""
 
-from __future__ import annotations
-
 import re
 
 PACKAGE = "@earendil-works/pi-coding-agent"

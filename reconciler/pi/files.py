@@ -1,7 +1,5 @@
 """pi's JSON files: the dialect and shape of each, and reading one while pi may be saving it."""
 
-from __future__ import annotations
-
 import os
 import time
 from functools import cache
@@ -28,7 +26,7 @@ CONFIG_FILES = (SETTINGS, MODELS, MCP, KEYBINDINGS, TRUST)
 OWN_STATE = ("sessions", "npm", "git", "bin", "tmp", "models-store.json", "mcp.log")
 
 RESOURCE_ARRAYS = tuple(kind.folder for kind in LOADED_BY_PI)
-# The key under which a view of the settings holds `defaultProvider` and `defaultModel` as one value.
+# The key under which the keyed form of the settings holds `defaultProvider` and `defaultModel` as one value.
 DEFAULT_MODEL = "defaultProvider/defaultModel"
 _DEFAULT_PAIR = ("defaultProvider", "defaultModel")
 
@@ -45,16 +43,16 @@ _JUST_SAVED = 0.3
 
 
 class _SettingsFormat(Format):
-    def to_view(self, path: Path, value: Json) -> Json:
-        view = super().to_view(path, value)
-        if not path and (pair := {key: view.pop(key) for key in _DEFAULT_PAIR if key in view}):
+    def to_keyed(self, path: Path, value: Json) -> Json:
+        keyed = super().to_keyed(path, value)
+        if not path and (pair := {key: keyed.pop(key) for key in _DEFAULT_PAIR if key in keyed}):
             provider, model = map(pair.get, _DEFAULT_PAIR)
             is_whole = isinstance(provider, str) and isinstance(model, str) and "/" not in provider
-            view[DEFAULT_MODEL] = f"{provider}/{model}" if is_whole else pair
-        return view
+            keyed[DEFAULT_MODEL] = f"{provider}/{model}" if is_whole else pair
+        return keyed
 
-    def to_value(self, path: Path, view: Json, old: Json = MISSING) -> Json:
-        value = super().to_value(path, view, old)
+    def to_value(self, path: Path, keyed: Json, old: Json = MISSING) -> Json:
+        value = super().to_value(path, keyed, old)
         if not path and DEFAULT_MODEL in value:
             pair = value.pop(DEFAULT_MODEL)
             value |= zip(_DEFAULT_PAIR, pair.split("/", 1), strict=True) if isinstance(pair, str) else pair

@@ -1,7 +1,5 @@
 """The YAML header of a skill or a template, cut out and judged as pi does."""
 
-from __future__ import annotations
-
 import os
 import re
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Installing one exact version of pi with npm, privately or in npm's global prefix."""
 
-from __future__ import annotations
-
 import os
 import shutil
 

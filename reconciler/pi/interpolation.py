@@ -1,7 +1,5 @@
 """The values that pi resolves when it needs them: `$VAR` and `!command`, in keys, headers and MCP variables."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex

@@ -1,7 +1,5 @@
 """The shell script that runs a private pi."""
 
-from __future__ import annotations
-
 import json
 import os
 from shlex import quote

@@ -1,7 +1,5 @@
 """Which pi would run, who installed it, and its version, read from disk wherever it can be."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

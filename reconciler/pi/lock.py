@@ -1,7 +1,5 @@
 """pi's lock protocol: a directory beside the file, stale after ten seconds."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Iterator

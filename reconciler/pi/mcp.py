@@ -76,7 +76,7 @@ def servers(setup: Setup) -> list[Item]:
     is_off: dict[str, bool] = {}  # the strongest entry decides, even one that has no transport of its own
     for path, origin in places:
         try:
-            entries = as_map(files.read_document(*os.path.split(path)).view.get(SERVERS))
+            entries = as_map(files.read_document(*os.path.split(path)).keyed.get(SERVERS))
         except ReconcileError as error:
             setup.warnings += error.notices
             continue

@@ -1,14 +1,12 @@
 """Old spellings as pi reads them. It renames them in memory at once, and on disk only when it next saves."""
 
-from __future__ import annotations
-
 from reconciler.documents.values import Json, Members, as_map
 from reconciler.pi import facts
 
 
-def settings(view: dict[str, Json], version: str) -> dict[str, Json]:
-    """A view of settings.json with each old key under its new name, unless that is set too."""
-    new = dict(view)
+def settings(keyed: dict[str, Json], version: str) -> dict[str, Json]:
+    """The keyed form of settings.json with each old key under its new name, unless that is set too."""
+    new = dict(keyed)
     if "queueMode" in new:
         new.setdefault("steeringMode", new.pop("queueMode"))
     if isinstance(websockets := new.pop("websockets", None), bool):
@@ -29,6 +27,6 @@ def settings(view: dict[str, Json], version: str) -> dict[str, Json]:
     return new
 
 
-def keybindings(view: dict[str, Json]) -> dict[str, Json]:
-    names = {key: facts.RENAMED_KEYBINDINGS.get(key, key) for key in view}
-    return {name: view[key] for key, name in names.items() if name == key or name not in view}
+def keybindings(keyed: dict[str, Json]) -> dict[str, Json]:
+    names = {key: facts.RENAMED_KEYBINDINGS.get(key, key) for key in keyed}
+    return {name: keyed[key] for key, name in names.items() if name == key or name not in keyed}

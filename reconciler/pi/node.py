@@ -1,7 +1,5 @@
 """Finding a Node that can run pi, and bringing one from conda-forge where there is none."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from typing import NamedTuple

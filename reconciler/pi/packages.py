@@ -1,7 +1,5 @@
 """Packages on disk: what is installed, and installing or removing one through pi itself."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

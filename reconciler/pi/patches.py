@@ -1,7 +1,5 @@
 """A series of unified diffs on an installed package, through `git apply`."""
 
-from __future__ import annotations
-
 import codecs
 import os
 import re

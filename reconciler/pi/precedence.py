@@ -1,7 +1,5 @@
 """Where pi looks for resources, which of two with one name it takes, and what switches one off."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from functools import cached_property

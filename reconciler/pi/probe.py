@@ -1,7 +1,5 @@
 """Starting pi once, offline and on a temporary copy of its configuration, to ask what it sees."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

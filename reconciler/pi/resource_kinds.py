@@ -1,7 +1,5 @@
 """What makes a path a skill, a template, an extension, a theme or a sub-agent, and where pi wants each."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """What pi accepts in its files: the schemas that it ships, or our own account of them where none is installed."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Finding pi's sessions on disk. Files are only read: opening one in pi can rewrite it."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

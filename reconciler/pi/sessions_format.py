@@ -1,7 +1,5 @@
 """The inside of a session file, formats 1 to 3: its entries, the active branch and the text of a message."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """A session's conversation for people: as plain text, or as Markdown."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator

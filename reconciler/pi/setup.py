@@ -1,7 +1,5 @@
 """What pi would load if it were started in a folder, read from the disk alone."""
 
-from __future__ import annotations
-
 import glob
 import os
 from collections.abc import Iterator

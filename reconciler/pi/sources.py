@@ -1,7 +1,5 @@
 """Package sources, read as pi reads them: what is one package, and where it lies on disk."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Whether a folder has project resources, and whether pi loads them where it cannot ask."""
 
-from __future__ import annotations
-
 import json
 import os
 from pathlib import Path

@@ -21,7 +21,7 @@ class Layer(NamedTuple):
     root: Node
 
 
-class Written(NamedTuple):
+class YamlValue(NamedTuple):
     """A value in a layer."""
 
     layer: Layer
@@ -39,22 +39,22 @@ class Written(NamedTuple):
     def is_reference(self) -> bool:
         return isinstance(self.value, dict) and any(key in self.value for key in REFERENCE_KEYS)
 
-    def get(self, key: str) -> Written | None:
+    def get(self, key: str) -> YamlValue | None:
         child = self.node.children.get(key)
-        return None if child is None else Written(self.layer, child)
+        return None if child is None else YamlValue(self.layer, child)
 
-    def fields(self) -> dict[str, Written]:
-        return {str(key): Written(self.layer, child) for key, child in self.node.children.items()}
+    def fields(self) -> dict[str, YamlValue]:
+        return {str(key): YamlValue(self.layer, child) for key, child in self.node.children.items()}
 
-    def each(self) -> list[Written]:
+    def each(self) -> list[YamlValue]:
         """The items of a list, or the value itself where one may stand for a list of one."""
         return list(self.fields().values()) if isinstance(self.value, list) else [self]
 
-    def standing_for(self, value: Json) -> Written:
+    def standing_for(self, value: Json) -> YamlValue:
         """Another value, blamed on this place."""
         items = enumerate(value) if isinstance(value, list) else ()
         children: dict[str | int, Node] = {index: Node(item, self.node.position) for index, item in items}
-        return Written(self.layer, Node(value, self.node.position, "", children, self.node.key_position))
+        return YamlValue(self.layer, Node(value, self.node.position, "", children, self.node.key_position))
 
     def resolve(self, path: str) -> str:
         """A path in the profile is relative to the file that names it."""
@@ -62,26 +62,26 @@ class Written(NamedTuple):
 
 
 # For the list at a path: its items by identity, where it merges so; else None.
-ByIdentity = Callable[[Path, Written], dict[str, Written] | None]
+ByIdentity = Callable[[Path, YamlValue], dict[str, YamlValue] | None]
 
 
 class Merged(NamedTuple):
     """A map, or a list that merges by identity, across layers. `written` is its strongest mention."""
 
-    written: Written
-    fields: dict[str, Merged | Written]
+    written: YamlValue
+    fields: dict[str, Merged | YamlValue]
 
 
-def written_at(field: Merged | Written) -> Written:
+def written_at(field: Merged | YamlValue) -> YamlValue:
     return field.written if isinstance(field, Merged) else field
 
 
 def merge(
-    weaker: Merged | Written | None, stronger: Written, by_identity: ByIdentity | None = None, path: Path = ()
-) -> Merged | Written:
+    weaker: Merged | YamlValue | None, stronger: YamlValue, by_identity: ByIdentity | None = None, path: Path = ()
+) -> Merged | YamlValue:
     """Maps merge. A secret reference, like any other value, is replaced whole."""
     if isinstance(stronger.value, dict) and not stronger.is_reference:
-        fields: dict[str, Written] | None = stronger.fields()
+        fields: dict[str, YamlValue] | None = stronger.fields()
     else:
         fields = by_identity(path, stronger) if by_identity else None
     if fields is None:
@@ -95,15 +95,15 @@ def merge(
 class Profile(NamedTuple):
     layers: list[Layer]  # weakest first
 
-    def mentions(self, section: str) -> list[Written]:
-        found = (Written(layer, layer.root).get(section) for layer in self.layers)
+    def mentions(self, section: str) -> list[YamlValue]:
+        found = (YamlValue(layer, layer.root).get(section) for layer in self.layers)
         return [written for written in found if written]
 
-    def items(self, section: str) -> list[Written]:
+    def items(self, section: str) -> list[YamlValue]:
         return [item for written in self.mentions(section) for item in written.each()]
 
-    def merged(self, section: str, by_identity: ByIdentity | None = None) -> dict[str, Merged | Written]:
-        result: Merged | Written | None = None
+    def merged(self, section: str, by_identity: ByIdentity | None = None) -> dict[str, Merged | YamlValue]:
+        result: Merged | YamlValue | None = None
         for written in self.mentions(section):
             result = merge(result, written, by_identity)
         return result.fields if isinstance(result, Merged) else {}

@@ -1,7 +1,5 @@
 """Reading the files of a profile, with all that they extend, into layers."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
@@ -10,7 +8,7 @@ from typing import NamedTuple
 from reconciler import disk, folders
 from reconciler.documents import yaml_text
 from reconciler.errors import Notice, Origin, ReconcileError
-from reconciler.profile.layers import Layer, Profile, Written
+from reconciler.profile.layers import Layer, Profile, YamlValue
 from reconciler.profile.validation import validate
 
 PERSONAL_FILE = "pi.local.yaml"
@@ -23,7 +21,7 @@ class Machine(NamedTuple):
     host: str
     system: str
 
-    def matches(self, when: Written) -> bool:
+    def matches(self, when: YamlValue) -> bool:
         names = (self.host.lower(), self.host.lower().partition(".")[0])
         hosts, systems = when.get("host"), when.get("os")
         if hosts and not any(fnmatchcase(name, each.value.lower()) for each in hosts.each() for name in names):
@@ -38,7 +36,7 @@ def display_name(path: str) -> str:
 
 
 def load_profile(
-    files: Sequence[str], applies: Callable[[Written], bool], name_of: Callable[[str], str] = display_name
+    files: Sequence[str], applies: Callable[[YamlValue], bool], name_of: Callable[[str], str] = display_name
 ) -> Profile:
     """`applies` is asked about each overlay's `when`. All errors of all files are raised together."""
     loader = _Loader(applies, name_of)
@@ -50,7 +48,7 @@ def load_profile(
 
 
 class _Loader:
-    def __init__(self, applies: Callable[[Written], bool], name_of: Callable[[str], str]) -> None:
+    def __init__(self, applies: Callable[[YamlValue], bool], name_of: Callable[[str], str]) -> None:
         self.applies, self.name_of = applies, name_of
         self.layers: list[Layer] = []
         self.errors: list[Notice] = []
@@ -66,7 +64,7 @@ class _Loader:
         elif real not in self.loaded:  # a base that two files extend counts once, at its weakest place
             self.loaded.add(real)
             if root := self.read(path, named_at):
-                self.add(Written(Layer(0, self.name_of(path), os.path.dirname(real), root), root), (*chain, real))
+                self.add(YamlValue(Layer(0, self.name_of(path), os.path.dirname(real), root), root), (*chain, real))
 
     def read(self, path: str, named_at: Origin | None) -> yaml_text.Node | None:
         name = self.name_of(path)
@@ -86,7 +84,7 @@ class _Loader:
         self.errors += errors
         return None if errors else root
 
-    def add(self, file: Written, chain: tuple[str, ...]) -> None:
+    def add(self, file: YamlValue, chain: tuple[str, ...]) -> None:
         extends, overlays = file.get("extends"), file.get("overlays")
         for base in extends.each() if extends else ():
             self.load(base.resolve(base.value), chain, base.origin)

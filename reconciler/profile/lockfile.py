@@ -1,7 +1,5 @@
 """`pi.lock`: the exact version or commit behind each floating package and git source."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

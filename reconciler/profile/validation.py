@@ -1,7 +1,5 @@
 """Checking one file against the models, and saying what is wrong in the terms of the YAML."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any, get_args
 

@@ -1,7 +1,5 @@
 """A plan as a review comment. All of the users' text stands in code, where Markdown, HTML and mentions are inert."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 

@@ -1,7 +1,5 @@
 """Errors, conflicts, warnings and skips, for people and for programs."""
 
-from __future__ import annotations
-
 import os
 import textwrap
 from typing import Any

@@ -1,7 +1,5 @@
 """A plan as lines under headings, for the renderers that people read."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from collections.abc import Iterator

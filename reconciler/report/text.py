@@ -1,7 +1,5 @@
 """A plan for a terminal, as lines with their colours."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from reconciler.errors import Notice

@@ -1,7 +1,5 @@
 """A plan with every secret masked, as plain data. It is the `--json` output, and all that other renderers see."""
 
-from __future__ import annotations
-
 import copy
 import re
 from dataclasses import dataclass, field
@@ -171,7 +169,7 @@ def _diff(change: Change, library: Library | None) -> str:
 
 def _masked_patch(file: str, draft: Draft, plan: Plan) -> list[Entry]:
     secrets = [change.location.path for change in plan.changes if change.traits.secret and change.location.file == file]
-    operations = draft.format.patch(draft.document.data, draft.view)
+    operations = draft.format.patch(draft.document.data, draft.keyed)
     for operation in operations:
         path = tuple(part.replace("~1", "/").replace("~0", "~") for part in operation["path"].split("/")[1:])
         operation["path"] = mask_text(operation["path"])

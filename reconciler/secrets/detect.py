@@ -1,7 +1,5 @@
 """Telling secrets from references, dummy keys and ordinary values."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Where this machine keeps secrets, so that a view can hide those files and mask their content anywhere else."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """The one step between our data and any output: secrets are masked and control characters made visible."""
 
-from __future__ import annotations
-
 import json
 import math
 import re

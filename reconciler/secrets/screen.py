@@ -4,8 +4,6 @@ Masking can afford to hide too much. Here each false alarm costs the user a file
 what is plainly code or a placeholder is let through.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,11 +1,9 @@
 """Checking written addresses against the names in the profile, the ledger and the live state."""
 
-from __future__ import annotations
-
 from itertools import chain
 
 from reconciler.engine.model.claims import Claim, Mode
-from reconciler.engine.model.ownership import Ownership, Pattern, Scope, escape
+from reconciler.engine.model.ownership import Ownership, Pattern, Subset, escape
 from reconciler.engine.observe.strays import live_addresses
 from reconciler.errors import Address, Notice, Origin
 from reconciler.profile.validation import did_you_mean
@@ -13,10 +11,10 @@ from reconciler.sections.context import Context
 from reconciler.sections.registry import SECTIONS
 
 
-def check_addresses(context: Context, claims: list[Claim], scope: Scope) -> None:
+def check_addresses(context: Context, claims: list[Claim], subset: Subset) -> None:
     """An address that matches nothing is an error on the command line, and a warning in `ownership`."""
     checker = _Checker(context, claims)
-    for pattern in (*scope.only, *scope.skip):
+    for pattern in (*subset.only, *subset.skip):
         context.errors += checker.problems(pattern, None)
     for rule in context.ownership.rules:
         for notice in checker.problems(rule.pattern, rule.origin):
@@ -50,7 +48,7 @@ class _Checker:
             return [_unknown(pattern, origin, did_you_mean(section, SECTIONS))]
         if len(pattern.parts) == 1:
             return []
-        live = live_addresses(SECTIONS[section].areas(self.context), self.context.live, pattern)
+        live = live_addresses(SECTIONS[section].live_items(self.context), self.context.live, pattern)
         known = list(chain(self.named_in(section), live))
         readings = set(filter(None, map(pattern.reading, known)))
         if len(readings) > 1:

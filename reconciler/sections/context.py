@@ -1,7 +1,5 @@
 """What every section is given, and where it leaves its notices."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +16,7 @@ from reconciler.errors import Address, Notice, Origin, ReconcileError
 from reconciler.pi import facts, files
 from reconciler.pi.catalog import Catalog
 from reconciler.pi.locate import Pi
-from reconciler.profile.layers import Profile, Written
+from reconciler.profile.layers import Profile, YamlValue
 from reconciler.profile.lockfile import Lock
 
 
@@ -93,7 +91,7 @@ class Context:
         """git stores no empty folder, so one in a checkout is a submodule that was not fetched."""
         return bool(repository or self.is_cached(path)) and disk.is_dir(path) and not disk.listing(path)
 
-    def error(self, code: str, message: str, address: Address, at: Written, hint: str = "") -> None:
+    def error(self, code: str, message: str, address: Address, at: YamlValue, hint: str = "") -> None:
         self.errors.append(Notice(code, message, address, at.origin, hint))
 
     @contextmanager
@@ -104,13 +102,13 @@ class Context:
         except ReconcileError as error:
             self.errors += [notice._replace(address=address, origin=origin) for notice in error.notices]
 
-    def warn(self, code: str, message: str, address: Address, at: Written, hint: str = "") -> None:
+    def warn(self, code: str, message: str, address: Address, at: YamlValue, hint: str = "") -> None:
         if self.wants(address, at):
             self.warnings.append(Notice(code, message, address, at.origin, hint))
 
-    def skip(self, code: str, message: str, address: Address, at: Written) -> None:
+    def skip(self, code: str, message: str, address: Address, at: YamlValue) -> None:
         if self.wants(address, at):
             self.skipped.append(Notice(code, message, address, at.origin))
 
-    def wants(self, address: Address, at: Written) -> bool:
+    def wants(self, address: Address, at: YamlValue) -> bool:
         return self.ownership.wants(address, at.layer.rank)

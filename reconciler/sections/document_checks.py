@@ -1,7 +1,5 @@
 """Checking the merged documents for what pi would discard or quietly get wrong."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """What a real pi said under `verify`, against which each section holds the things that it declared."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 

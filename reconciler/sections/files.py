@@ -1,21 +1,19 @@
 """The `files` section: whole files and folders, or merged JSON, anywhere."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 
 from reconciler import disk, folders, git
 from reconciler.documents.values import MISSING
 from reconciler.engine.model.changes import Change
-from reconciler.engine.model.claims import Area, Claim, Mode
+from reconciler.engine.model.claims import Claim, LiveItem, Mode
 from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Notice, failure
 from reconciler.pi import discovery
 from reconciler.pi import files as pi_files
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.pi.sources import parse_source
-from reconciler.profile.layers import Merged, Written, merge
+from reconciler.profile.layers import Merged, YamlValue, merge
 from reconciler.profile.loading import PERSONAL_FILE
 from reconciler.sections import instructions, packages, settings
 from reconciler.sections.capture.copies import EXTENSION_CONFIG_FILES, MachineReader
@@ -39,7 +37,7 @@ def claims(context: Context) -> Iterator[Claim]:
                 yield claim
 
 
-def areas(context: Context) -> Iterator[Area]:
+def live_items(context: Context) -> Iterator[LiveItem]:
     """The paths that are declared or were applied, and any other that an `absent` or `exact` rule names."""
     known = {name: Kind.VALUE if merged else Kind.NODE for name, _, merged in _entries(context).values()}
     for location, entry in context.ledger.entries.items():
@@ -57,12 +55,12 @@ def areas(context: Context) -> Iterator[Area]:
             context.errors.append(Notice("reserved-file", refusal, ("files", name), rule.origin))
     for name, kind in known.items():
         if kind is Kind.VALUE or not _refusal(context, context.resolve(name), kind):
-            yield Area(("files", name), Location(kind, context.live.file_key(context.resolve(name))))
+            yield LiveItem(("files", name), Location(kind, context.live.file_key(context.resolve(name))))
 
 
-def _entries(context: Context) -> dict[str, tuple[str, Written, Merged | None]]:
+def _entries(context: Context) -> dict[str, tuple[str, YamlValue, Merged | None]]:
     """Each entry by its target. `merge` maps merge across layers; any other form is replaced whole."""
-    entries: dict[str, tuple[str, Written, Merged | None]] = {}
+    entries: dict[str, tuple[str, YamlValue, Merged | None]] = {}
     for section in context.profile.mentions("files"):
         for name, entry in section.fields().items():
             target, values = context.resolve(name), entry.get("merge")
@@ -75,7 +73,7 @@ def _entries(context: Context) -> dict[str, tuple[str, Written, Merged | None]]:
     return entries
 
 
-def _claims_of(context: Context, name: str, target: str, entry: Written, merged: Merged | None) -> Iterator[Claim]:
+def _claims_of(context: Context, name: str, target: str, entry: YamlValue, merged: Merged | None) -> Iterator[Claim]:
     options, file = entry.value, context.live.file_key(target)
     if sum(form in options for form in _FORMS) != 1 or ("link" in options and "source" not in options):
         raise failure("invalid-profile", "give exactly one of source, content and merge; link goes with source")
@@ -137,7 +135,7 @@ def _refusal(context: Context, path: str, kind: Kind) -> str | None:
 def capture(reader: MachineReader) -> None:
     """The config files of well-known extensions, and those that were asked for. Any other file is only named."""
     agent_dir, unknown = reader.live.root, []
-    handled = {*reader.views, *instructions.FILES.values(), *(kind.folder for kind in KINDS)}
+    handled = {*reader.keyed_documents, *instructions.FILES.values(), *(kind.folder for kind in KINDS)}
     handled |= {*pi_files.CREDENTIAL_FILES, *pi_files.OWN_STATE, PERSONAL_FILE, "pi.yaml", "oauth.json"}
     for entry in discovery.visible_entries(agent_dir):
         if entry.name in handled or entry.name.endswith((".lock", ".log", "-cache.json")):
@@ -164,7 +162,7 @@ SECTION = Section(
     "files",
     claims,
     capture,
-    areas,
+    live_items,
     can_stop_pi=_changes_code,
     copies_files=True,
     comment="Relative targets are inside the agent directory.",

@@ -1,7 +1,5 @@
 """What one of the doctor's checks comes to."""
 
-from __future__ import annotations
-
 from shlex import quote
 from typing import NamedTuple
 

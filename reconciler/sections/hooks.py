@@ -1,7 +1,5 @@
 """The `hooks` section, which is always skipped."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from reconciler.engine.model.claims import Claim

@@ -1,7 +1,5 @@
 """The `instructions` section: AGENTS.md, SYSTEM.md and APPEND_SYSTEM.md, whole or as a marked block."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator
@@ -9,11 +7,11 @@ from collections.abc import Iterator
 from reconciler import disk
 from reconciler.documents import block
 from reconciler.documents.parsing import decode, encode
-from reconciler.engine.model.claims import Area, Claim, Conditions
+from reconciler.engine.model.claims import Claim, Conditions, LiveItem
 from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Address, Notice
 from reconciler.pi.discovery import INSTRUCTION_FILES
-from reconciler.profile.layers import Written
+from reconciler.profile.layers import YamlValue
 from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import value_of
@@ -44,12 +42,12 @@ def claims(context: Context) -> Iterator[Claim]:
         yield Claim(address, location, value, last.origin, last.layer.rank, conditions=Conditions(hides=hides))
 
 
-def areas(context: Context) -> list[Area]:
+def live_items(context: Context) -> list[LiveItem]:
     """Where the profile asks for a block, the address names that block, and the rest of the file is the user's."""
     fields = context.profile.merged("instructions")
     blocks = set(fields) if value_of(fields.get("block")) else set()
     return [
-        Area(
+        LiveItem(
             ("instructions", key),
             Location(Kind.BLOCK, file, (block.KEY,)) if key in blocks else Location(Kind.NODE, file),
         )
@@ -57,7 +55,7 @@ def areas(context: Context) -> list[Area]:
     ]
 
 
-def _read(context: Context, address: Address, items: list[Written]) -> list[bytes]:
+def _read(context: Context, address: Address, items: list[YamlValue]) -> list[bytes]:
     fragments: dict[str, bytes] = {}  # a file that two layers name counts once
     for item in items:
         if isinstance(item.value, dict):
@@ -75,7 +73,7 @@ def _read(context: Context, address: Address, items: list[Written]) -> list[byte
     return list(fragments.values())
 
 
-def _check_rival_names(context: Context, address: Address, at: Written) -> Notice | None:
+def _check_rival_names(context: Context, address: Address, at: YamlValue) -> Notice | None:
     """pi reads only the first of AGENTS.md and its other names. Returns a conflict if ours would hide one."""
     present = [name for name in INSTRUCTION_FILES if disk.is_file(f"{context.root}/{name}")]
     if INSTRUCTION_FILES[0] in present:
@@ -96,7 +94,7 @@ SECTION = Section(
     "instructions",
     claims,
     capture,
-    areas,
+    live_items,
     copies_files=True,
     confirm=lambda evidence, _address, claims: evidence.loads("instructions", evidence.paths_of(claims)),
     names_source=lambda keys: "content" not in keys,

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from reconciler.documents.values import Json, Path
 from reconciler.engine.model.claim_values import Value
-from reconciler.engine.model.claims import ORDINARY, UNCONDITIONAL, Area, Claim, Conditions, Traits
+from reconciler.engine.model.claims import ORDINARY, UNCONDITIONAL, Claim, Conditions, LiveItem, Traits
 from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Address
 from reconciler.pi import facts
-from reconciler.profile.layers import REFERENCE_KEYS, Merged, Written, written_at
+from reconciler.profile.layers import REFERENCE_KEYS, Merged, YamlValue, written_at
 from reconciler.profile.validation import did_you_mean
 from reconciler.sections.context import Context
 
@@ -35,40 +35,40 @@ class JsonPlace(NamedTuple):
     def below(self, *keys: str) -> JsonPlace:
         return JsonPlace((*self.address, *keys), self.file, (*self.path, *keys), self.units)
 
-    def area(self, *reserved: str) -> Area:
-        return Area(self.address, self.location, frozenset(reserved))
+    def live_item(self, *reserved: str) -> LiveItem:
+        return LiveItem(self.address, self.location, frozenset(reserved))
 
     def as_unit(self) -> JsonPlace:
         return self._replace(units=(*self.units, len(self.address)))
 
-    def claim(self, value: Value, at: Written, traits: Traits = ORDINARY, when: Conditions = UNCONDITIONAL) -> Claim:
+    def claim(self, value: Value, at: YamlValue, traits: Traits = ORDINARY, when: Conditions = UNCONDITIONAL) -> Claim:
         return Claim(self.address, self.location, value, at.origin, at.layer.rank, self.units, traits, when)
 
 
-LeafClaims = Callable[[Context, JsonPlace, Written], Iterator[Claim]]
+LeafClaims = Callable[[Context, JsonPlace, YamlValue], Iterator[Claim]]
 
 
-def plain_leaf(context: Context, place: JsonPlace, written: Written) -> Iterator[Claim]:
+def plain_leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iterator[Claim]:
     if holds_reference(written):
         refuse_reference(context, place.address, written)
     else:
         yield place.claim(written.value, written)
 
 
-def refuse_reference(context: Context, address: Address, written: Written) -> None:
+def refuse_reference(context: Context, address: Address, written: YamlValue) -> None:
     hint = "references work in apiKey, headers, MCP env and files.merge, outside lists"
     context.error("misplaced-secret", "pi cannot take a secret reference here", address, written, hint)
 
 
-def holds_reference(written: Written) -> bool:
+def holds_reference(written: YamlValue) -> bool:
     return written.is_reference or any(map(holds_reference, written.fields().values()))
 
 
 def value_claims(
-    context: Context, place: JsonPlace, field: Merged | Written, leaf: LeafClaims = plain_leaf
+    context: Context, place: JsonPlace, field: Merged | YamlValue, leaf: LeafClaims = plain_leaf
 ) -> Iterator[Claim]:
     """Each leaf is its own claim, so that the user's keys beside it stay. An empty map claims only that it exists."""
-    if isinstance(field, Written):
+    if isinstance(field, YamlValue):
         yield from leaf(context, place, field)
     elif not field.fields:
         yield place.claim(field.written.value, field.written, CONTAINER)
@@ -82,7 +82,7 @@ def value_claims(
 
 
 def check_names(
-    context: Context, place: JsonPlace, fields: dict[str, Merged | Written], known: Collection[str]
+    context: Context, place: JsonPlace, fields: dict[str, Merged | YamlValue], known: Collection[str]
 ) -> None:
     """pi ignores a field that it does not know, and a later release may know more: so only near misses are named."""
     for key, field in fields.items():
@@ -90,21 +90,21 @@ def check_names(
             context.warn("unknown-field", "pi ignores this field", place.below(key).address, written_at(field), hint)
 
 
-def check_provider_name(context: Context, name: str, address: Address, written: Written) -> None:
+def check_provider_name(context: Context, name: str, address: Address, written: YamlValue) -> None:
     if renamed := facts.provider_renamed_to(name, context.version):
         message = f"pi {context.version} calls this built-in provider `{renamed}`, so this does not reach it"
         context.warn("renamed-provider", message, address, written, f"rename it to {renamed}")
 
 
-def inner_fields(field: Merged | Written | None) -> dict[str, Merged | Written]:
+def inner_fields(field: Merged | YamlValue | None) -> dict[str, Merged | YamlValue]:
     return field.fields if isinstance(field, Merged) else {}
 
 
-def as_set(written: Written) -> dict[str, Written] | None:
+def as_set(written: YamlValue) -> dict[str, YamlValue] | None:
     is_set = isinstance(written.value, list) and all(isinstance(item, str) for item in written.value)
     return {item.value: item for item in written.each()} if is_set else None
 
 
-def value_of(field: Merged | Written | None) -> Json:
+def value_of(field: Merged | YamlValue | None) -> Json:
     """A field's value in its strongest layer; None where no layer has it."""
     return None if field is None else written_at(field).value

@@ -1,7 +1,5 @@
 """The `keybindings` section."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from reconciler.engine.model.claims import Claim
@@ -21,7 +19,7 @@ ROOT = JsonPlace(("keybindings",), files.KEYBINDINGS, ())
 def claims(context: Context) -> Iterator[Claim]:
     fields = context.profile.merged("keybindings")
     known = schema_for("keybindings", context.version, context.pi_root).get("properties") if fields else None
-    as_read = migrations.keybindings(context.live.document(ROOT.file).view) if fields else {}
+    as_read = migrations.keybindings(context.live.document(ROOT.file).keyed) if fields else {}
     for key, field in fields.items():
         name, written = facts.RENAMED_KEYBINDINGS.get(key, key), written_at(field)
         place = ROOT.below(name)
@@ -35,9 +33,9 @@ def claims(context: Context) -> Iterator[Claim]:
 
 
 def capture(reader: MachineReader) -> None:
-    for key, value in migrations.keybindings(reader.views[ROOT.file]).items():
+    for key, value in migrations.keybindings(reader.keyed_documents[ROOT.file]).items():
         if key != "$schema":
             reader.values.add(("keybindings", key), value)
 
 
-SECTION = Section("keybindings", claims, capture, lambda _context: [ROOT.area("$schema")], file=ROOT.file)
+SECTION = Section("keybindings", claims, capture, lambda _context: [ROOT.live_item("$schema")], file=ROOT.file)

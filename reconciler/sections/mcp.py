@@ -1,18 +1,16 @@
 """The `mcp` section, in pi's own dialect or in that of pi-mcp-adapter."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 
 from reconciler.documents.document import Document
 from reconciler.documents.values import MISSING, as_map, same
-from reconciler.engine.model.claims import Area, Claim
+from reconciler.engine.model.claims import Claim, LiveItem
 from reconciler.errors import Address
 from reconciler.pi import facts, files, mcp, schemas
 from reconciler.pi.interpolation import variables_in
 from reconciler.pi.setup import Setup
-from reconciler.profile.layers import Merged, Written, written_at
+from reconciler.profile.layers import Merged, YamlValue, written_at
 from reconciler.sections import packages
 from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.capture.values import SecretPlaces
@@ -59,15 +57,15 @@ def claims(context: Context) -> Iterator[Claim]:
             refuse_reference(context, place.address, written)
 
 
-def areas(context: Context) -> list[Area]:
-    return [ROOT.area()] if reader_for(context) else []
+def live_items(context: Context) -> list[LiveItem]:
+    return [ROOT.live_item()] if reader_for(context) else []
 
 
 def _takes_reference(address: Address) -> bool:
     return address[2:3] in (("env",), ("headers",)) or address[2:] in (("oauth", "clientSecret"), ("bearerToken",))
 
 
-def _leaf(context: Context, place: JsonPlace, written: Written) -> Iterator[Claim]:
+def _leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iterator[Claim]:
     inner = place.path[2:]
     if _takes_reference(place.address):
         yield from command_leaf(context, place, written)
@@ -84,8 +82,8 @@ def _leaf(context: Context, place: JsonPlace, written: Written) -> Iterator[Clai
 
 
 def _with_one_transport(
-    context: Context, place: JsonPlace, fields: dict[str, Merged | Written]
-) -> dict[str, Merged | Written]:
+    context: Context, place: JsonPlace, fields: dict[str, Merged | YamlValue]
+) -> dict[str, Merged | YamlValue]:
     """A stronger layer that changes a server's transport replaces all that belongs to the old one."""
     if not fields.keys() >= _TRANSPORTS.keys():
         return fields
@@ -98,11 +96,11 @@ def _with_one_transport(
 
 
 def _in_dialect(
-    context: Context, place: JsonPlace, fields: dict[str, Merged | Written], reader: str
-) -> dict[str, Merged | Written]:
+    context: Context, place: JsonPlace, fields: dict[str, Merged | YamlValue], reader: str
+) -> dict[str, Merged | YamlValue]:
     fields = dict(fields)
     for key in mcp.FOREIGN_FIELDS[reader]:
-        if isinstance(foreign := fields.pop(key, None), Written):
+        if isinstance(foreign := fields.pop(key, None), YamlValue):
             for name, value in mcp.translated(key, foreign.value).items():
                 fields.setdefault(name, foreign.standing_for(value))
             if reader == mcp.PI:
@@ -111,12 +109,12 @@ def _in_dialect(
     if reader == mcp.ADAPTER:
         return fields | {key: _with_braces(fields[key]) for key in ("env", "headers") if key in fields}
     check_names(context, place, fields, schemas.MCP_SERVER["properties"])
-    if isinstance(url := fields.get("url"), Written) and variables_in(str(url.value)):
+    if isinstance(url := fields.get("url"), YamlValue) and variables_in(str(url.value)):
         context.warn("not-interpolated", "pi does not expand variables in a url", place.below("url").address, url)
     return fields
 
 
-def _with_braces(field: Merged | Written) -> Merged | Written:
+def _with_braces(field: Merged | YamlValue) -> Merged | YamlValue:
     if isinstance(field, Merged):
         return field._replace(fields={name: _with_braces(inner) for name, inner in field.fields.items()})
     return field.standing_for(mcp.with_braces(field.value)) if isinstance(field.value, str) else field
@@ -124,7 +122,7 @@ def _with_braces(field: Merged | Written) -> Merged | Written:
 
 def capture(reader: MachineReader) -> None:
     """Fields of the other dialect stay out: an apply would translate them, and so change what the server does."""
-    document, dialect = reader.views[files.MCP], mcp.reader_of(reader.release, reader.packages) or mcp.PI
+    document, dialect = reader.keyed_documents[files.MCP], mcp.reader_of(reader.release, reader.packages) or mcp.PI
     if others := [key for key in document if key not in (mcp.SERVERS, "$schema")]:
         reader.capture.skip("not-captured", ("mcp",), f"a profile cannot declare {', '.join(others)} of mcp.json")
     for name, server in as_map(document.get(mcp.SERVERS)).items():
@@ -150,7 +148,7 @@ SECTION = Section(
     "mcp",
     claims,
     capture,
-    areas,
+    live_items,
     file=files.MCP,
     stands_alone=lambda _location, remainder: "command" in remainder or "url" in remainder,
     confirm=lambda _evidence, _address, _claims: (UNCHECKED, "no server is started"),

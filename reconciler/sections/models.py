@@ -1,7 +1,5 @@
 """The `models` section: the default model, the thinking level and `enabledModels`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -13,7 +11,7 @@ from reconciler.errors import Address, ReconcileError
 from reconciler.pi import files
 from reconciler.pi.catalog import model_ids, pattern_matches
 from reconciler.pi.discovery import entries_of
-from reconciler.profile.layers import Merged, Written, written_at
+from reconciler.profile.layers import Merged, YamlValue, written_at
 from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.context import Context
 from reconciler.sections.evidence import CONFIRMED, UNCHECKED, UNCONFIRMED, Answer, Evidence, model_name
@@ -32,11 +30,11 @@ def claims(context: Context) -> Iterator[Claim]:
     for pattern, at in inner_fields(enabled).items():
         check_provider_name(context, pattern.partition("/")[0], ("models", "enabled", pattern), written_at(at))
     default = fields.get("default")
-    if isinstance(default, Written) and context.wants(PLACES["default"].address, default):
+    if isinstance(default, YamlValue) and context.wants(PLACES["default"].address, default):
         yield from _enable_default(context, default, enabled)
 
 
-def _enable_default(context: Context, default: Written, enabled: Merged | Written | None) -> Iterator[Claim]:
+def _enable_default(context: Context, default: YamlValue, enabled: Merged | YamlValue | None) -> Iterator[Claim]:
     """pi passes over a default that a non-empty `enabledModels` leaves out."""
     place, entries = PLACES["enabled"], context.ledger.entries
     mode = context.ownership.mode_of(PLACES["default"].address, default.layer.rank)
@@ -46,7 +44,7 @@ def _enable_default(context: Context, default: Written, enabled: Merged | Writte
         return
     declared = inner_fields(enabled)
     patterns = [
-        name for name, at in declared.items() if isinstance(at, Written) and context.wants((*place.address, name), at)
+        name for name, at in declared.items() if isinstance(at, YamlValue) and context.wants((*place.address, name), at)
     ]
     for pattern in entries_of(context.settings.get(place.path)):
         address, location = place.below(pattern).address, place.below(pattern).location
@@ -72,7 +70,7 @@ def _known_ids(context: Context, default: str) -> set[str] | None:
 
 
 def capture(reader: MachineReader) -> None:
-    settings = reader.views[files.SETTINGS]
+    settings = reader.keyed_documents[files.SETTINGS]
     for key, setting in SETTING_OF.items():
         if key == "default" and isinstance(settings.get(setting), dict):
             message = "settings.json does not give both defaultProvider and defaultModel as text"
@@ -95,7 +93,7 @@ def _confirm(evidence: Evidence, address: Address, claims: list[Claim]) -> Answe
 
 
 def _confirm_thinking(evidence: Evidence, model: str, wanted: str) -> Answer:
-    state, settings = evidence.answers.state, evidence.settings.view
+    state, settings = evidence.answers.state, evidence.settings.keyed
     level = state.get("thinkingLevel")
     if model != settings.get(files.DEFAULT_MODEL):
         return UNCHECKED, "it depends on the default model"
@@ -111,7 +109,7 @@ SECTION = Section(
     "models",
     claims,
     capture,
-    lambda _context: [place.area() for place in PLACES.values()],
+    lambda _context: [place.live_item() for place in PLACES.values()],
     needs_restart=True,
     confirm=_confirm,
     thing_of=lambda address: None if address == ("models", "enabled") else address,

@@ -1,7 +1,5 @@
 """The `packages` section: an entry in the settings, and the code on disk."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections import Counter
@@ -11,14 +9,14 @@ from reconciler import disk, folders
 from reconciler.documents.formats import is_shadowed
 from reconciler.documents.values import MISSING, Members, as_map
 from reconciler.engine.model.claim_values import PackageState
-from reconciler.engine.model.claims import Area, Blocker, Claim, Conditions
+from reconciler.engine.model.claims import Blocker, Claim, Conditions, LiveItem
 from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Address, Notice
 from reconciler.pi import files
 from reconciler.pi.locate import read_manifest
 from reconciler.pi.resource_kinds import EXTENSIONS, LOADED_BY_PI
 from reconciler.pi.sources import Source, parse_source
-from reconciler.profile.layers import Written
+from reconciler.profile.layers import YamlValue
 from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.capture.values import PASSED_OVER
 from reconciler.sections.context import Context, Network
@@ -32,9 +30,9 @@ _FROM_REPOSITORY = "repo-packages"  # in the agent directory
 _NPM_NAME = r"(@[\w~-][\w.~-]*/)?[\w~][\w.~-]*"
 
 
-def declared(context: Context) -> dict[str, dict[str, Written]]:
+def declared(context: Context) -> dict[str, dict[str, YamlValue]]:
     """The fields of each package by its identity, merged across layers."""
-    packages: dict[str, dict[str, Written]] = {}
+    packages: dict[str, dict[str, YamlValue]] = {}
     for item in context.profile.items("packages"):
         fields = item.fields() or {"source": item}
         identity = _lasting(context, source_of(fields["source"])).identity
@@ -43,11 +41,11 @@ def declared(context: Context) -> dict[str, dict[str, Written]]:
     return packages
 
 
-def source_of(written: Written) -> Source:
+def source_of(written: YamlValue) -> Source:
     return parse_source(written.value, written.layer.folder)
 
 
-def locked_source(context: Context, written: Written) -> str:
+def locked_source(context: Context, written: YamlValue) -> str:
     """The source as written, at the version in pi.lock if it floats."""
     version = context.lock.packages.get(written.value)
     return source_of(written).at(version) if version else str(written.value)
@@ -57,7 +55,7 @@ def after_apply(context: Context) -> list[str]:
     """The identities of the packages that pi will have: the profile's, and those of the user's that stay."""
     kept = [
         identity
-        for identity in as_map(context.settings.view.get("packages"))
+        for identity in as_map(context.settings.keyed.get("packages"))
         if context.ownership.mode_of(ROOT.below(identity).address) not in ("absent", "exact")
         and getattr(context.ledger.entries.get(ROOT.below(identity, "source").location), "tenure", "") != "created"
     ]
@@ -88,14 +86,14 @@ def claims(context: Context) -> Iterator[Claim]:
             yield place.below(key).claim(text if key == "source" else field.value, field, when=when)
 
 
-def areas(context: Context) -> list[Area]:
+def live_items(context: Context) -> list[LiveItem]:
     in_store = as_map(context.live.ask(read_manifest, f"{context.root}/npm")).get("dependencies")
-    identities = [*as_map(context.settings.view.get("packages")), *(f"npm:{name}" for name in as_map(in_store))]
+    identities = [*as_map(context.settings.keyed.get("packages")), *(f"npm:{name}" for name in as_map(in_store))]
     installed = [
         identity for identity in dict.fromkeys(identities) if re.fullmatch(rf"npm:{_NPM_NAME}|git:[^\0]+", identity)
     ]
-    on_disk = [Area(ROOT.below(identity).address, Location(Kind.PACKAGE, identity)) for identity in installed]
-    return [ROOT.area(), *on_disk]
+    on_disk = [LiveItem(ROOT.below(identity).address, Location(Kind.PACKAGE, identity)) for identity in installed]
+    return [ROOT.live_item(), *on_disk]
 
 
 def _lasting(context: Context, source: Source) -> Source:
@@ -111,12 +109,12 @@ def _copied(context: Context, template: Claim, origin: str, target: str) -> Iter
 
 def local_folders(context: Context) -> list[str]:
     """Where the code of the profile's and the user's local packages lies."""
-    identities = [*declared(context), *as_map(context.settings.view.get("packages"))]
+    identities = [*declared(context), *as_map(context.settings.keyed.get("packages"))]
     return [source.name for each in identities if (source := parse_source(each, context.root)).kind == "local"]
 
 
 def _check_duplicates(context: Context) -> None:
-    seen: dict[tuple[int, str], Written] = {}
+    seen: dict[tuple[int, str], YamlValue] = {}
     for item in context.profile.items("packages"):
         identity = source_of(item.get("source") or item).identity
         first = seen.setdefault((item.layer.rank, identity), item)
@@ -133,7 +131,7 @@ def _problem(source: Source, text: str) -> str | None:
     return "a version or ref cannot start with `-`" if (source.wanted or "").startswith("-") else None
 
 
-def _local_entry(context: Context, place: JsonPlace, source: Source, written: Written) -> tuple[str, Blocker | None]:
+def _local_entry(context: Context, place: JsonPlace, source: Source, written: YamlValue) -> tuple[str, Blocker | None]:
     """The text of a local package's entry. One that is already in the settings is kept, however it spells the path."""
     key = context.live.file_key(source.name)
     spelling = folders.contract_home(key) if os.path.isabs(key) else f"./{key}"
@@ -150,7 +148,7 @@ def _local_entry(context: Context, place: JsonPlace, source: Source, written: Wr
     return text, Blocker(Notice("package-missing", message, place.address, written.origin, hint))
 
 
-def _blocker(context: Context, place: JsonPlace, written: Written) -> Blocker | None:
+def _blocker(context: Context, place: JsonPlace, written: YamlValue) -> Blocker | None:
     if context.network is Network.OFFLINE:
         code, message, hint = "offline", "installing it needs the network", "run again without --offline"
     elif context.installed is None and not context.is_pinned:
@@ -161,7 +159,7 @@ def _blocker(context: Context, place: JsonPlace, written: Written) -> Blocker | 
 
 
 def capture(reader: MachineReader) -> None:
-    captured, packages = reader.capture, reader.views[files.SETTINGS].get("packages", Members())
+    captured, packages = reader.capture, reader.keyed_documents[files.SETTINGS].get("packages", Members())
     if not isinstance(packages, Members):
         captured.skip("dropped-by-pi", ("packages",), "in settings.json this is not a list")
         return
@@ -202,7 +200,7 @@ SECTION = Section(
     "packages",
     claims,
     capture,
-    areas,
+    live_items,
     compiles_last=True,
     needs_restart=True,
     can_stop_pi=always,

@@ -1,7 +1,5 @@
 """The `patches` section: for each package, one series of diffs tied to one version."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator
@@ -15,7 +13,7 @@ from reconciler.errors import ReconcileError, failure
 from reconciler.pi import facts, patches
 from reconciler.pi import packages as on_disk
 from reconciler.pi.sources import Source, parse_source
-from reconciler.profile.layers import Written
+from reconciler.profile.layers import YamlValue
 from reconciler.sections import packages
 from reconciler.sections.context import Context
 from reconciler.sections.section import Section, always
@@ -31,7 +29,7 @@ _PI_ITSELF = (
 
 
 def claims(context: Context) -> Iterator[Claim]:
-    by_package: dict[str, dict[str, Written]] = {}
+    by_package: dict[str, dict[str, YamlValue]] = {}
     for patch in context.profile.items("patches"):
         source = packages.source_of(patch.fields()["package"])
         if source.name in _PI_ITSELF or patch.value["package"] in _PI_ITSELF:
@@ -46,7 +44,7 @@ def claims(context: Context) -> Iterator[Claim]:
             yield from _series_claim(context, identity, series)
 
 
-def _name_in(series: dict[str, Written], patch: Written) -> str:
+def _name_in(series: dict[str, YamlValue], patch: YamlValue) -> str:
     """A stronger layer's patch replaces one of the same file name. Within a layer, folders tell two apart."""
     file: str = patch.value["file"]
     other = series.get(os.path.basename(file))
@@ -54,7 +52,7 @@ def _name_in(series: dict[str, Written], patch: Written) -> str:
     return f"./{file}" if is_another else os.path.basename(file)
 
 
-def _series_claim(context: Context, identity: str, series: dict[str, Written]) -> Iterator[Claim]:
+def _series_claim(context: Context, identity: str, series: dict[str, YamlValue]) -> Iterator[Claim]:
     address, first = ("patches", identity), next(iter(series.values()))
     version, package = first.value["version"], packages.declared(context).get(identity)
     wanted = parse_source(packages.locked_source(context, package["source"]) if package else identity, context.root)
@@ -86,7 +84,7 @@ def _series_claim(context: Context, identity: str, series: dict[str, Written]) -
 
 
 def _check_fit(
-    context: Context, wanted: Source, is_declared: bool, location: Location, value: PatchSeries, at: Written
+    context: Context, wanted: Source, is_declared: bool, location: Location, value: PatchSeries, at: YamlValue
 ) -> None:
     """Where the package will stay as it is, a misfit is known before anything is written."""
     address = ("patches", location.file)

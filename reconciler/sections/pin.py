@@ -1,7 +1,5 @@
 """The `pi` section: which release, and who installs it."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator
@@ -12,12 +10,12 @@ from reconciler.engine.installers.pi import PiInstaller
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Blocker, Claim, Conditions, Traits
 from reconciler.engine.model.location import Kind, Location
-from reconciler.engine.model.ownership import Scope
+from reconciler.engine.model.ownership import Subset
 from reconciler.errors import Notice
 from reconciler.pi import facts, locate, node
 from reconciler.pi.install import global_prefix
 from reconciler.pi.launcher import parse_launcher, private_launcher
-from reconciler.profile.layers import Written, written_at
+from reconciler.profile.layers import YamlValue, written_at
 from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.capture.tree import Withheld
 from reconciler.sections.context import Context, Network
@@ -30,11 +28,11 @@ _EXACT = r"\d+\.\d+\.\d+(-[\w.]+)?"
 _USE_PRIVATE = "or set `install: private`"
 
 
-def choose_target(context: Context, scope: Scope) -> None:
+def choose_target(context: Context, subset: Subset) -> None:
     """The pi that the plan is for: the pin, else the installed one, else the newest that we know."""
     installed = context.installed = context.live.ask(locate.find_pi, context.live.target.agent_dir)
     field = context.profile.merged("pi").get("version")
-    pinned = value_of(field) if field and context.wants(ADDRESS, written_at(field)) and scope.covers(ADDRESS) else None
+    pinned = value_of(field) if field and context.wants(ADDRESS, written_at(field)) and subset.covers(ADDRESS) else None
     context.is_pinned = bool(pinned)
     if pinned and re.fullmatch(_EXACT, pinned):
         context.version = pinned
@@ -87,7 +85,7 @@ def claims(context: Context) -> Iterator[Claim]:
             context.warn("not-on-path", "the command `pi` does not lead to this pi", ADDRESS, version, hint)
 
 
-def _is_sound(context: Context, how: str, version: Written) -> bool:
+def _is_sound(context: Context, how: str, version: YamlValue) -> bool:
     problem, hint = "", ""
     if re.fullmatch(_EXACT, version.value):
         if facts.release(version.value) < facts.release(facts.OLDEST):

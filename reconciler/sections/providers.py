@@ -1,7 +1,5 @@
 """The `providers` section: models.json, with models merged by id beside the user's own."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from reconciler.documents.document import Document
@@ -11,7 +9,7 @@ from reconciler.engine.model.location import Location
 from reconciler.pi import facts, files, schemas
 from reconciler.pi.catalog import Catalog, is_configured
 from reconciler.pi.setup import Setup
-from reconciler.profile.layers import Merged, Written, written_at
+from reconciler.profile.layers import Merged, YamlValue, written_at
 from reconciler.profile.validation import did_you_mean
 from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.capture.values import SecretPlaces
@@ -43,10 +41,10 @@ _MODEL_FIELDS = (
 
 
 def claims(context: Context) -> Iterator[Claim]:
-    def rows_by_id(path: Path, written: Written) -> dict[str, Written] | None:
+    def rows_by_id(path: Path, written: YamlValue) -> dict[str, YamlValue] | None:
         if path[1:] != ("models",):
             return None
-        rows: dict[str, Written] = {}
+        rows: dict[str, YamlValue] = {}
         for row in written.each():
             name = row.value if isinstance(row.value, str) else row.value["id"]
             if name in rows:
@@ -58,7 +56,7 @@ def claims(context: Context) -> Iterator[Claim]:
     for name, provider in context.profile.merged("providers", rows_by_id).items():
         place = ROOT.below(name).as_unit()
         check_provider_name(context, name, place.address, written_at(provider))
-        if isinstance(provider, Written):
+        if isinstance(provider, YamlValue):
             refuse_reference(context, place.address, provider)
         fields = dict(inner_fields(provider))
         check_names(context, place, fields, _PROVIDER_FIELDS)
@@ -73,9 +71,9 @@ def claims(context: Context) -> Iterator[Claim]:
             yield from _row_claims(context, place.below("models", model).as_unit(), row)
 
 
-def _row_claims(context: Context, place: JsonPlace, row: Merged | Written) -> Iterator[Claim]:
+def _row_claims(context: Context, place: JsonPlace, row: Merged | YamlValue) -> Iterator[Claim]:
     yield place.claim({"id": place.path[-1]}, written_at(row), CONTAINER)
-    if isinstance(row, Written):
+    if isinstance(row, YamlValue):
         refuse_reference(context, place.address, row)
     fields = inner_fields(row)
     check_names(context, place, fields, _MODEL_FIELDS)
@@ -84,7 +82,7 @@ def _row_claims(context: Context, place: JsonPlace, row: Merged | Written) -> It
             yield from value_claims(context, place.below(key), field, _leaf)
 
 
-def _leaf(context: Context, place: JsonPlace, written: Written) -> Iterator[Claim]:
+def _leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iterator[Claim]:
     key, is_own_field = place.path[-1], len(place.address) - 1 in place.units
     if (key == "apiKey" and is_own_field) or place.path[-2] == "headers":
         yield from command_leaf(context, place, written)
@@ -104,7 +102,7 @@ def _leaf(context: Context, place: JsonPlace, written: Written) -> Iterator[Clai
 
 def capture(reader: MachineReader) -> None:
     places = SecretPlaces(lambda at: at[2:] == ("apiKey",) or at[-2] == "headers", "`apiKey` or `headers`")
-    for name, provider in as_map(reader.views[files.MODELS].get("providers")).items():
+    for name, provider in as_map(reader.keyed_documents[files.MODELS].get("providers")).items():
         reader.values.add(("providers", name), provider, places)
 
 
@@ -129,7 +127,7 @@ SECTION = Section(
     "providers",
     claims,
     capture,
-    lambda _context: [ROOT.area()],
+    lambda _context: [ROOT.live_item()],
     file=files.MODELS,
     needs_restart=True,
     stands_alone=_stands_alone,

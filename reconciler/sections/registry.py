@@ -1,11 +1,9 @@
 """The table of sections, and compiling a whole profile into what is desired."""
 
-from __future__ import annotations
-
 from reconciler.documents.values import Json
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.location import Kind, Location
-from reconciler.engine.model.ownership import Ownership, Pattern, Rule, Scope
+from reconciler.engine.model.ownership import Ownership, Pattern, Rule, Subset
 from reconciler.engine.observe.strays import sweep
 from reconciler.engine.plan.planner import Desired
 from reconciler.errors import Notice
@@ -54,10 +52,10 @@ def ownership_of(profile: Profile) -> Ownership:
     return Ownership([Rule(Pattern(text), Mode(mode.value), mode.layer.rank, mode.origin) for text, mode in rules])
 
 
-def compile_profile(context: Context, scope: Scope) -> Desired:
+def compile_profile(context: Context, subset: Subset) -> Desired:
     """Notices are left in `context`; the result is of use only if it has no errors."""
     context.section_of_file = SECTION_OF_FILE
-    pin.choose_target(context, scope)
+    pin.choose_target(context, subset)
     for name in SECTIONS:
         for written in context.profile.mentions(name):
             if written.is_reference:
@@ -68,8 +66,10 @@ def compile_profile(context: Context, scope: Scope) -> Desired:
     held = [notice.address for notice in context.skipped]
     swept = {rule.pattern.parts[0] for rule in context.ownership.rules if rule.mode in (Mode.ABSENT, Mode.EXACT)}
     if swept:
-        areas = [area for section in in_order if section.name in swept for area in section.areas(context)]
-        claims += sweep(areas, claims, context.ownership, context.live, held, scope)
+        live_items = [
+            live_item for section in in_order if section.name in swept for live_item in section.live_items(context)
+        ]
+        claims += sweep(live_items, claims, context.ownership, context.live, held, subset)
     return Desired(claims, context.ownership, held, stands_alone)
 
 

@@ -1,7 +1,5 @@
 """Secret references, and warnings about keys that are written some other way."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator
@@ -12,7 +10,7 @@ from reconciler.engine.model.claims import Blocker, Claim, Conditions, Traits
 from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Notice
 from reconciler.pi.interpolation import intended_variables, variables_in
-from reconciler.profile.layers import REFERENCE_KEYS, Written
+from reconciler.profile.layers import REFERENCE_KEYS, YamlValue
 from reconciler.profile.validation import did_you_mean
 from reconciler.secrets import detect
 from reconciler.secrets.machine import key_folder
@@ -23,7 +21,7 @@ MISSING_SECRET = "missing-secret"
 _SECRET = Traits(secret=True)
 
 
-def command_leaf(context: Context, place: JsonPlace, written: Written) -> Iterator[Claim]:
+def command_leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iterator[Claim]:
     """For a place where pi runs `!command`: a reference becomes `!cat` of a file."""
     if not written.is_reference:
         _check_literal(context, place, written)
@@ -42,7 +40,7 @@ def command_leaf(context: Context, place: JsonPlace, written: Written) -> Iterat
         yield claim
 
 
-def value_leaf(context: Context, place: JsonPlace, written: Written) -> Iterator[Claim]:
+def value_leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iterator[Claim]:
     """For another program's file: the secret itself is written."""
     if not written.is_reference:
         check_for_token(context, place, written)
@@ -62,7 +60,7 @@ def value_leaf(context: Context, place: JsonPlace, written: Written) -> Iterator
         yield place.claim(secret or f"<{MISSING_SECRET}>", written, _SECRET, Conditions(blocker=blocker))
 
 
-def _key_file_claims(context: Context, place: JsonPlace, written: Written) -> Iterator[Claim]:
+def _key_file_claims(context: Context, place: JsonPlace, written: YamlValue) -> Iterator[Claim]:
     name = f"{written.value['fromEnv']}-{folders.short_name('/'.join(place.address))[:8]}"
     location = Location(Kind.FILE, context.live.file_key(os.path.join(key_folder(context.live.state_dir), name)))
     variable, stored = _variable(context, written), context.live.file_value(location)
@@ -77,7 +75,7 @@ def _key_file_claims(context: Context, place: JsonPlace, written: Written) -> It
     yield key_file._replace(location=location)
 
 
-def _variable(context: Context, written: Written) -> str:
+def _variable(context: Context, written: YamlValue) -> str:
     return (context.live.ask(os.getenv, written.value["fromEnv"]) or "").strip()
 
 
@@ -85,7 +83,7 @@ def _is_missing_or_empty(path: str) -> bool:
     return not (disk.is_file(path) and os.path.getsize(path))
 
 
-def _missing(place: JsonPlace, written: Written) -> Blocker:
+def _missing(place: JsonPlace, written: YamlValue) -> Blocker:
     reference = written.value
     if "fromEnv" in reference:
         message, hint = f"{reference['fromEnv']} is not set", f"export {reference['fromEnv']} and apply again"
@@ -101,7 +99,7 @@ def _cat(path: str) -> str:
     return f'!cat "$HOME{escaped}"' if short.startswith("~") else f'!cat "{escaped}"'
 
 
-def _is_sound(context: Context, place: JsonPlace, written: Written) -> bool:
+def _is_sound(context: Context, place: JsonPlace, written: YamlValue) -> bool:
     known, reference = (*REFERENCE_KEYS, "hint"), written.value
     problem, hint = "", ""
     if unknown := [key for key in reference if key not in known]:
@@ -119,7 +117,7 @@ def _is_sound(context: Context, place: JsonPlace, written: Written) -> bool:
     return not problem
 
 
-def _check_literal(context: Context, place: JsonPlace, written: Written) -> None:
+def _check_literal(context: Context, place: JsonPlace, written: YamlValue) -> None:
     value = written.value
     if not isinstance(value, str) or detect.is_dummy(value):
         return
@@ -134,7 +132,7 @@ def _check_literal(context: Context, place: JsonPlace, written: Written) -> None
         context.warn("literal-key", "this looks like a real key", place.address, written, hint)
 
 
-def check_for_token(context: Context, place: JsonPlace, written: Written) -> None:
+def check_for_token(context: Context, place: JsonPlace, written: YamlValue) -> None:
     """In a place that holds other things too, only the shape of an issued key gives it away."""
     if detect.has_issued_token(str(written.value)):
         hint = "keep it out of git: declare it with {fromEnv: NAME}, or in pi.local.yaml"

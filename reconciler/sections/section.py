@@ -11,7 +11,7 @@ from reconciler.errors import Address
 if TYPE_CHECKING:
     from reconciler.documents.document import Document
     from reconciler.engine.model.changes import Change
-    from reconciler.engine.model.claims import Area, Claim, StandsAlone
+    from reconciler.engine.model.claims import Claim, LiveItem, StandsAlone
     from reconciler.pi.precedence import Item
     from reconciler.pi.setup import Setup
     from reconciler.sections.capture.copies import MachineReader
@@ -25,7 +25,7 @@ class Section(NamedTuple):
     claims: Callable[[Context], Iterable[Claim]]
     # Puts what the machine has under its addresses. There is no default, so that `init` loses no section by oversight.
     capture: Callable[[MachineReader], None] | None
-    areas: Callable[[Context], Iterable[Area]] = lambda _context: ()  # what is live, for `exact` and `absent`
+    live_items: Callable[[Context], Iterable[LiveItem]] = lambda _context: ()  # what is live, for `exact` and `absent`
     file: str | None = None  # the JSON file in the agent directory that it owns
 
     # Planning and applying.

@@ -1,7 +1,5 @@
 """The `settings` section: the keys of settings.json that no other section has."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from reconciler.documents.values import MISSING, Json, Path, lookup, same
@@ -9,7 +7,7 @@ from reconciler.engine.model.claims import Claim, Mode
 from reconciler.pi import facts, files, migrations
 from reconciler.pi.discovery import entries_of
 from reconciler.pi.schemas import schema_for
-from reconciler.profile.layers import Merged, Written, merge, written_at
+from reconciler.profile.layers import Merged, YamlValue, merge, written_at
 from reconciler.profile.validation import did_you_mean
 from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.context import Context
@@ -29,14 +27,14 @@ GOES_IN = {
 _MISPLACED = {"providers": "providers", "models": "models", "mcpServers": "mcp", "keybindings": "keybindings"}
 
 
-def resource_sets(path: Path, written: Written) -> dict[str, Written] | None:
+def resource_sets(path: Path, written: YamlValue) -> dict[str, YamlValue] | None:
     return as_set(written) if len(path) == 1 and path[0] in files.RESOURCE_ARRAYS else None
 
 
 def claims(context: Context) -> Iterator[Claim]:
     fields = _migrated(context, context.profile.merged("settings", resource_sets))
     known = schema_for("settings", context.version, context.pi_root)["properties"] if fields else {}
-    as_read = migrations.settings(context.settings.view, context.version) if fields else {}
+    as_read = migrations.settings(context.settings.keyed, context.version) if fields else {}
     for key, field in fields.items():
         place, written = SETTINGS.below(key), written_at(field)
         if key in GOES_IN:
@@ -81,7 +79,9 @@ def unless_met_in_old_spelling(
 
     met = list(map(is_settled, claims))
     for claim, is_met in zip(claims, met, strict=True):
-        is_only_old = is_met and lookup(context.live.document(claim.location.file).view, claim.location.path) is MISSING
+        is_only_old = (
+            is_met and lookup(context.live.document(claim.location.file).keyed, claim.location.path) is MISSING
+        )
         may_stay = is_only_old and (all(met) or not together) and claim.location not in context.ledger.entries
         if may_stay and context.ownership.mode_of(claim.address, claim.layer) is not Mode.EXACT:
             claim = claim._replace(value=MISSING)
@@ -94,27 +94,27 @@ def _check_inner_names(context: Context, place: JsonPlace, field: Merged, known:
             context.warn("unknown-setting", "pi has no such setting", place.below(key).address, written_at(inner), hint)
 
 
-def _migrated(context: Context, fields: dict[str, Merged | Written]) -> dict[str, Merged | Written]:
+def _migrated(context: Context, fields: dict[str, Merged | YamlValue]) -> dict[str, Merged | YamlValue]:
     """Rename old keys as pi does when it saves. Otherwise each save by pi would be drift."""
     fields = dict(fields)
 
-    def move(old: str, at: Written, new: dict[Path, Json]) -> None:
+    def move(old: str, at: YamlValue, new: dict[Path, Json]) -> None:
         names = ", ".join(".".join(path) for path in new)
         message = f"pi {context.version} rewrites this setting, so it is written as {names or 'nothing'}"
         context.warn("migrated-setting", message, ("settings", *old.split(".")), at, "use the new spelling")
         for path, value in new.items():
             _put_unless_declared(fields, path, merge(None, at.standing_for(value), resource_sets, path))
 
-    if isinstance(old := fields.pop("queueMode", None), Written):
+    if isinstance(old := fields.pop("queueMode", None), YamlValue):
         move("queueMode", old, {("steeringMode",): old.value})
-    if isinstance(old := fields.pop("websockets", None), Written):
+    if isinstance(old := fields.pop("websockets", None), YamlValue):
         move("websockets", old, {("transport",): "websocket" if old.value else "sse"})
     if facts.has(context.version, "notices-setting") and isinstance(
-        old := fields.pop("showCacheMissNotices", None), Written
+        old := fields.pop("showCacheMissNotices", None), YamlValue
     ):
         move("showCacheMissNotices", old, {("notices", name): old.value for name in facts.NOTICES})
     if isinstance(old := fields.get("retry"), Merged) and isinstance(
-        delay := old.fields.pop("maxDelayMs", None), Written
+        delay := old.fields.pop("maxDelayMs", None), YamlValue
     ):
         move("retry.maxDelayMs", delay, {("retry", "provider", "maxRetryDelayMs"): delay.value})
     if isinstance(old := fields.get("skills"), Merged) and isinstance(legacy := old.written.value, dict):
@@ -124,7 +124,7 @@ def _migrated(context: Context, fields: dict[str, Merged | Written]) -> dict[str
     return fields
 
 
-def _put_unless_declared(fields: dict[str, Merged | Written], path: Path, field: Merged | Written) -> None:
+def _put_unless_declared(fields: dict[str, Merged | YamlValue], path: Path, field: Merged | YamlValue) -> None:
     for key in path[:-1]:
         parent = fields.setdefault(key, Merged(written_at(field).standing_for({}), {}))
         if not isinstance(parent, Merged):
@@ -134,7 +134,7 @@ def _put_unless_declared(fields: dict[str, Merged | Written], path: Path, field:
 
 
 def capture(reader: MachineReader) -> None:
-    settings = migrations.settings(reader.views[files.SETTINGS], reader.release)
+    settings = migrations.settings(reader.keyed_documents[files.SETTINGS], reader.release)
     if "apiKeys" in settings:
         hint = "declare each as a provider's `apiKey: {fromEnv: NAME}`"
         reader.capture.skip("secret", ("settings", "apiKeys"), "these are keys, which pi moves into auth.json", hint)
@@ -147,7 +147,7 @@ SECTION = Section(
     "settings",
     claims,
     capture,
-    lambda _context: [SETTINGS.area(*GOES_IN, *facts.BOOKKEEPING)],
+    lambda _context: [SETTINGS.live_item(*GOES_IN, *facts.BOOKKEEPING)],
     file=files.SETTINGS,
     can_stop_pi=lambda _context, changes: any(change.address[1:2] == ("extensions",) for change in changes),
     comment="settings.json. Keys that are not named here stay as they are.",

@@ -1,12 +1,10 @@
 """The `trust` section: the folders whose project resources pi may load."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 
 from reconciler import folders
-from reconciler.engine.model.claims import Area, Claim
+from reconciler.engine.model.claims import Claim, LiveItem
 from reconciler.pi import files
 from reconciler.profile.layers import written_at
 from reconciler.sections.capture.copies import MachineReader
@@ -31,14 +29,14 @@ def _decision(path: str, real_folder: str) -> JsonPlace:
     return JsonPlace(("trust", folders.contract_home(os.path.normpath(path))), files.TRUST, (real_folder,))
 
 
-def areas(context: Context) -> list[Area]:
-    return [_decision(folder, folder).area() for folder in context.live.document(files.TRUST).view]
+def live_items(context: Context) -> list[LiveItem]:
+    return [_decision(folder, folder).live_item() for folder in context.live.document(files.TRUST).keyed]
 
 
 def capture(reader: MachineReader) -> None:
-    for folder, value in reader.views[files.TRUST].items():
+    for folder, value in reader.keyed_documents[files.TRUST].items():
         reader.values.add(("trust", folders.contract_home(folder)), value)
 
 
 _COMMENT = "Folders whose project resources pi may load."
-SECTION = Section("trust", claims, capture, areas, file=files.TRUST, needs_restart=True, comment=_COMMENT)
+SECTION = Section("trust", claims, capture, live_items, file=files.TRUST, needs_restart=True, comment=_COMMENT)

@@ -12,7 +12,7 @@ from reconciler.engine.machine.empty import EmptyMachine
 from reconciler.engine.model.changes import Action, Cause, Change
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Location
-from reconciler.engine.model.ownership import Scope
+from reconciler.engine.model.ownership import Subset
 from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
@@ -29,7 +29,9 @@ def plan_against(request: Request, ref: str) -> PlanView:
         try:
             earlier = _as_of(selection, ref, scratch, request.network)
             if earlier.files:
-                old_request = replace(request, selection=earlier, scope=Scope(), locked=False, network=_cached(request))
+                old_request = replace(
+                    request, selection=earlier, subset=Subset(), locked=False, network=_cached(request)
+                )
                 machine.aliases = {earlier.root: selection.root} if earlier.repo else {scratch: ""}
                 old = prepare(old_request, Ledger(), machine)
                 machine.pretend_applied(old.staged.ledger, old.staged.drafts)
@@ -39,7 +41,7 @@ def plan_against(request: Request, ref: str) -> PlanView:
             message = f"the profile at {ref} is invalid, so all of this one is shown: {error.notices[0].message}"
             warnings.append(Notice("invalid-base", message.replace(scratch, "")))
         new = prepare(replace(request, selection=selection), old.staged.ledger if old else Ledger(), machine)
-        changes = (*new.plan.changes, *_ownership_changes(old, new, request.scope))
+        changes = (*new.plan.changes, *_ownership_changes(old, new, request.subset))
         view = new._replace(plan=new.plan._replace(changes=changes)).view()
         # These are no faults of the new profile, so --strict does not see them.
         view.warnings += warnings + _overlays_out_of_sight(old.selection if old else None, selection, request.system)
@@ -104,7 +106,7 @@ def _work_tree(selection: Selection) -> str:
     return root
 
 
-def _ownership_changes(old: Planned | None, new: Planned, scope: Scope) -> list[Change]:
+def _ownership_changes(old: Planned | None, new: Planned, subset: Subset) -> list[Change]:
     """A mode acts on what each machine has of its own, so only the mode itself can be shown."""
     before, after = (
         {rule.pattern.text: rule for rule in each.context.ownership.rules} if each else {} for each in (old, new)
@@ -112,7 +114,7 @@ def _ownership_changes(old: Planned | None, new: Planned, scope: Scope) -> list[
     changes = []
     for text in before | after:
         was, now = (rules[text].mode.value if text in rules else MISSING for rules in (before, after))
-        if was != now and scope.covers(tuple(text.split("/"))):
+        if was != now and subset.covers(tuple(text.split("/"))):
             action = Action.CREATE if was is MISSING else Action.DELETE if now is MISSING else Action.UPDATE
             origin = after[text].origin if text in after else None
             location = Location(Kind.VALUE, origin.file if origin else "pi.yaml")

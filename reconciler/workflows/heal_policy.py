@@ -9,7 +9,7 @@ from collections.abc import Callable
 from reconciler.engine.model.changes import Action, Cause, Plan
 from reconciler.engine.model.ledger import LastApply
 from reconciler.engine.model.location import Location, place_of
-from reconciler.engine.model.ownership import Scope
+from reconciler.engine.model.ownership import Subset
 from reconciler.errors import Notice, ReconcileError
 from reconciler.sections.context import Context
 from reconciler.workflows.selection import Selection
@@ -31,12 +31,12 @@ def without_risky_drops(plan: Plan, selection: Selection, context: Context, plan
     return _holding_back(plan, drops)
 
 
-def last_apply(selection: Selection, context: Context, plan: Plan, scope: Scope) -> LastApply:
+def last_apply(selection: Selection, context: Context, plan: Plan, subset: Subset) -> LastApply:
     sweeps, last = context.ownership.sweeps(), context.ledger.last_apply
     if context.unattended and last and (not selection.repo or any(each.code == HELD_BACK for each in plan.warnings)):
         sweeps = last.sweeps  # A new `exact` or `absent` was held back, so next time it must still count as new.
     # A git source whose resources were all filtered out stays at the commit where it was.
-    reached = {commit for address, commit in context.commit_behind.items() if scope.touches(address)}
+    reached = {commit for address, commit in context.commit_behind.items() if subset.touches(address)}
     before = context.applied_commits
     sources = {key: commit if commit in reached else before.get(key, commit) for key, commit in context.commits.items()}
     return LastApply(*selection, sweeps, sources)

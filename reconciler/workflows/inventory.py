@@ -1,7 +1,5 @@
 """What pi has on this machine, where each thing comes from, and whether the last apply put it there."""
 
-from __future__ import annotations
-
 import os
 from typing import NamedTuple
 

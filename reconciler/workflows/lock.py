@@ -1,7 +1,5 @@
 """What in a profile floats, whether pi.lock pins it, and writing that file."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,7 +8,7 @@ from typing import NamedTuple
 from reconciler import folders
 from reconciler.errors import Notice, ReconcileError
 from reconciler.pi.resource_kinds import KINDS
-from reconciler.profile.layers import Written
+from reconciler.profile.layers import YamlValue
 from reconciler.profile.loading import load_profile
 from reconciler.profile.lockfile import Lock, git_key, lock_path, read_lock
 from reconciler.progress import Progress
@@ -20,8 +18,8 @@ from reconciler.workflows.selection import Selection
 
 
 class Floating(NamedTuple):
-    packages: dict[str, Written]
-    git: dict[str, Written]
+    packages: dict[str, YamlValue]
+    git: dict[str, YamlValue]
 
 
 def floating_in(selection: Selection) -> Floating:
@@ -99,13 +97,13 @@ def _floating_nearby(folder: str) -> Iterator[Floating]:
                 yield floating_in(Selection((file,)))
 
 
-def _resolve_ref(item: Written) -> str:
+def _resolve_ref(item: YamlValue) -> str:
     from reconciler.git import Remote
 
     return Remote(repository_url(item)).fetch(item.value.get("ref"))
 
 
-def _resolve_package(written: Written) -> str:
+def _resolve_package(written: YamlValue) -> str:
     from reconciler.git import Remote
     from reconciler.pi import npm
 

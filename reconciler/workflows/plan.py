@@ -3,8 +3,6 @@
 Nothing is written, except to the download cache.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,7 +14,7 @@ from reconciler.engine.model.changes import Plan
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Target
-from reconciler.engine.model.ownership import Pattern, Scope
+from reconciler.engine.model.ownership import Pattern, Subset
 from reconciler.engine.model.snapshot import Snapshot
 from reconciler.engine.observe.snapshot import observe
 from reconciler.engine.plan.phases import phases_of
@@ -59,7 +57,7 @@ class Request:
     target: Target
     choice: Choice = field(default_factory=Choice)
     selection: Selection | None = None  # If the profile is known already, this takes the place of `choice`.
-    scope: Scope = field(default_factory=Scope)
+    subset: Subset = field(default_factory=Subset)
     system: str | None = None
     network: Network = Network.REFRESH
     force: bool = False
@@ -96,7 +94,7 @@ class Planned(NamedTuple):
     def schedule(self) -> Schedule:
         live, documents, phases = self.context.live, self.snapshot.documents, phases_of(self.plan)
         staged = self.staged if phases.files is self.plan else stage(phases.files, documents, self.context.ledger, live)
-        last_apply = heal_policy.last_apply(self.selection, self.context, self.plan, self.request.scope)
+        last_apply = heal_policy.last_apply(self.selection, self.context, self.plan, self.request.subset)
         ledger = replace(staged.ledger, last_apply=last_apply, paused="")
         return make_schedule(self.plan, phases, staged.steps, ledger, documents, live, self.snapshot.local_work)
 
@@ -130,7 +128,7 @@ def prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[Not
         notices = [_with_hint_if_remembered(notice, request, selection) for notice in error.notices]
         raise ReconcileError(*notices, *(broken_commit(selection) if request.applying else ())) from None
     snapshot = observe(live, desired.claims, _without_ignored(ledger, desired), context.sources)
-    plan = make_plan(desired, snapshot, ledger, request.scope, force=request.force)
+    plan = make_plan(desired, snapshot, ledger, request.subset, force=request.force)
     if request.unattended:
         plan = heal_policy.without_risky_drops(plan, selection, context, _plan_as_applied)
     staged = stage(plan, snapshot.documents, ledger, live)
@@ -156,9 +154,9 @@ def _compile(request: Request, selection: Selection, live: Live, ledger: Ledger)
     context.sources.update(map(os.path.realpath, paths))
     redactor.learn([layer.root.value for layer in profile.layers])
     redactor.learn_secret(*ledger.secrets().values())
-    desired = compile_profile(context, request.scope)
+    desired = compile_profile(context, request.subset)
     if not context.errors:
-        check_addresses(context, desired.claims, request.scope)
+        check_addresses(context, desired.claims, request.subset)
     (context.errors if request.locked else context.warnings).extend(faults)
     if context.errors:
         raise ReconcileError(*dict.fromkeys(context.errors + _document_errors(context, desired.claims)))
@@ -171,20 +169,20 @@ def _with_notices(
     plan: Plan, request: Request, context: Context, desired: Desired, staged: Staged, first: Sequence[Notice]
 ) -> Plan:
     """Add what the sections found, what this machine lacks, and what pi would make of the merged documents."""
-    scope, live = request.scope, context.live
-    warnings = [*first, *(notice for notice in context.warnings if scope.touches(notice.address)), *plan.warnings]
+    subset, live = request.subset, context.live
+    warnings = [*first, *(notice for notice in context.warnings if subset.touches(notice.address)), *plan.warnings]
     errors = []
     blockers = dict.fromkeys(change.conditions.blocker for change in plan.changes if change.conditions.blocker)
     if request.applying:
         errors += [blocker.notice for blocker in blockers if blocker.stops_run]
     else:
         warnings += live.about_this_machine(blocker.notice for blocker in blockers)
-    values = [claim for claim in desired.claims if claim.location.kind is Kind.VALUE and scope.covers(claim.address)]
+    values = [claim for claim in desired.claims if claim.location.kind is Kind.VALUE and subset.covers(claim.address)]
     redactor.learn_secret(*(str(claim.value) for claim in values if claim.traits.secret))
-    skipped = tuple(notice for notice in context.skipped if scope.touches(notice.address))
+    skipped = tuple(notice for notice in context.skipped if subset.touches(notice.address))
     plan = plan._replace(skipped=skipped, warnings=tuple(warnings), errors=(*errors, *staged.errors))
     plan = check_documents(context, values, staged.drafts, plan)
-    redactor.learn([document.view for document in live.documents.values()])
+    redactor.learn([document.keyed for document in live.documents.values()])
     return plan
 
 
@@ -216,7 +214,7 @@ def _document_errors(context: Context, claims: list[Claim]) -> list[Notice]:
     sound, live = [claim for claim in values if claim.address[:2] not in faulty], context.live
     try:
         snapshot = observe(live, sound, Ledger(), set())
-        plan = make_plan(Desired(sound), snapshot, Ledger(), Scope(), force=True)
+        plan = make_plan(Desired(sound), snapshot, Ledger(), Subset(), force=True)
         plan = check_documents(context, sound, stage(plan, snapshot.documents, Ledger(), live).drafts, plan)
     except ReconcileError:
         return []

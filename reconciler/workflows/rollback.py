@@ -1,7 +1,5 @@
 """The history as users see it, and going back through it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -105,7 +103,7 @@ def _way_back(state: State, live: Live, number: int | None, force: bool) -> _Way
         warnings.append(Notice("expired", f"{len(gone)} runs since then are no longer on record, and stay in force"))
     plan = plan.with_notices(warnings=warnings)
     for document in live.documents.values():
-        redactor.learn(document.view)
+        redactor.learn(document.keyed)
     view = view_of(plan, staged.drafts, live.library)
     view.status = "failed" if view.errors else view.status
     return _WayBack(target, ledger, plan, staged, view)

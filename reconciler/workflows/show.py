@@ -1,7 +1,5 @@
 """pi's config files in a form that can be pasted into a bug report."""
 
-from __future__ import annotations
-
 import os
 from typing import NamedTuple
 

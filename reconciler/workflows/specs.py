@@ -1,7 +1,5 @@
 """Generating the JSON Schemas in `specs/`: `python -m reconciler.workflows.specs FOLDER`."""
 
-from __future__ import annotations
-
 import json
 import sys
 from pathlib import Path

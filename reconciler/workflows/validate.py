@@ -7,7 +7,7 @@ from reconciler.engine.machine.empty import EmptyMachine
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.stage.staging import Staged
 from reconciler.errors import Notice, ReconcileError
-from reconciler.profile.layers import Written
+from reconciler.profile.layers import YamlValue
 from reconciler.profile.loading import load_profile
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
@@ -29,10 +29,10 @@ def validate(request: Request) -> PlanView:
     return planned._replace(plan=notices, staged=Staged(Ledger())).view()
 
 
-def unmatched_overlays(selection: Selection, system: str | None) -> list[Written]:
+def unmatched_overlays(selection: Selection, system: str | None) -> list[YamlValue]:
     machine = selection.machine(system)
     layers = load_profile(selection.paths(), lambda when: not machine.matches(when), selection.name_of).layers
-    return [overlay for layer in layers if (overlay := Written(layer, layer.root)).get("when")]
+    return [overlay for layer in layers if (overlay := YamlValue(layer, layer.root)).get("when")]
 
 
 def _errors_on_other_machines(request: Request, selection: Selection) -> list[Notice]:
@@ -47,7 +47,7 @@ def _errors_on_other_machines(request: Request, selection: Selection) -> list[No
     return errors
 
 
-def _machine_for(overlay: Written, own_host: str) -> tuple[str, str | None]:
+def _machine_for(overlay: YamlValue, own_host: str) -> tuple[str, str | None]:
     """A host name and a system that the overlay matches."""
     first = {key: each.value for key, value in overlay.fields()["when"].fields().items() for each in value.each()[:1]}
     host = re.sub(r"\[(.)[^]]*]|[*?]", lambda found: found[1] or "x", first.get("host", own_host))

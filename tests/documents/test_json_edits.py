@@ -15,8 +15,8 @@ LENIENT = Format(Dialect.LINE_COMMENTS)
 
 
 def edited(text, **changes):
-    view = {key: value for key, value in (LENIENT.read(text.encode()) | changes).items() if value is not MISSING}
-    return LENIENT.write(text.encode(), view).decode()
+    keyed = {key: value for key, value in (LENIENT.read(text.encode()) | changes).items() if value is not MISSING}
+    return LENIENT.write(text.encode(), keyed).decode()
 
 
 @pytest.mark.parametrize(
@@ -49,11 +49,11 @@ def test_an_edit_changes_only_its_own_bytes(before, changes, after):
 def test_models_are_edited_by_id_and_keep_their_comments():
     form = format_of("models.json", "/agent")
     text = b'{"providers": {"p": {"models": [\n  {"id": "a"}, // first\n  {"id": "b", "x": 1}, // second\n]}}}'
-    view = form.read(text)
-    del view["providers"]["p"]["models"]["a"]
-    view["providers"]["p"]["models"]["b"]["x"] = 2
+    keyed = form.read(text)
+    del keyed["providers"]["p"]["models"]["a"]
+    keyed["providers"]["p"]["models"]["b"]["x"] = 2
     assert (
-        form.write(text, view)
+        form.write(text, keyed)
         == b'{"providers": {"p": {"models": [\n  // first\n  {"id": "b", "x": 2}, // second\n]}}}'
     )
 

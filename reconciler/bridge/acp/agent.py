@@ -1,7 +1,5 @@
 """The protocol's methods. Each session has a pi of its own, so none disturbs another."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import os

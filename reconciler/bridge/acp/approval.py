@@ -1,7 +1,5 @@
 """Decides the tool calls of one session, by its mode and by asking the user."""
 
-from __future__ import annotations
-
 from reconciler.bridge.acp.cards import Card
 from reconciler.bridge.acp.modes import judge, reach_of
 from reconciler.bridge.acp.threads import Thread

@@ -1,7 +1,5 @@
 """A pi that can start before the editor has opened a session. The session sets the callbacks when it takes over."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import os

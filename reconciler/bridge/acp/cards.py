@@ -1,7 +1,5 @@
 """Tool calls as an editor's cards: kind, location, diff and output."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from acp import schema

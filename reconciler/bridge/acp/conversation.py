@@ -1,7 +1,5 @@
 """One open session of an editor: its pi, its turns, its mode and its settings."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 from dataclasses import replace

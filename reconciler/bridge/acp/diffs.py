@@ -1,7 +1,5 @@
 """The change that an `edit` or `write` call makes, as the whole file's old and new text."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

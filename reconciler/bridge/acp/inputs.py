@@ -1,7 +1,5 @@
 """What an editor sends, in pi's terms."""
 
-from __future__ import annotations
-
 import base64
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """How an editor's user logs in. pi does the work, in a terminal of its own."""
 
-from __future__ import annotations
-
 import os
 import sys
 from typing import Any

@@ -1,7 +1,5 @@
 """The approval modes, and what each makes of a tool call."""
 
-from __future__ import annotations
-
 import os
 import re
 from typing import Literal

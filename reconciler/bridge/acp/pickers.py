@@ -1,7 +1,5 @@
 """The editor's pickers for mode, model and thinking level, which the protocol calls config options."""
 
-from __future__ import annotations
-
 import asyncio
 from typing import Any
 

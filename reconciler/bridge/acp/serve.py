@@ -1,7 +1,5 @@
 """Starts and stops the agent. Importing the SDK and starting pi each take about a second, so they overlap."""
 
-from __future__ import annotations
-
 import asyncio
 import gc
 import importlib

@@ -1,7 +1,5 @@
 """Starts a pi for each session. One is kept running in advance, so that the first session opens sooner."""
 
-from __future__ import annotations
-
 import asyncio
 
 from acp import RequestError

@@ -1,7 +1,5 @@
 """A command's output: piece by piece for an editor that draws a terminal, and as clean text for any other."""
 
-from __future__ import annotations
-
 import re
 
 from reconciler.pi.sessions_format import Json, text_of, well_formed

@@ -4,8 +4,6 @@ A thread has the id of the pi session that it began with. An extension can move 
 editor keeps using the first id. A thread that is in `auto` mode and has never moved needs no record.
 """
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -1,7 +1,5 @@
 """One session as the editor sees it: pi's events and history as updates, and questions for the user."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 from collections import defaultdict, deque

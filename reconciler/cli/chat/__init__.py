@@ -1,7 +1,5 @@
 """`reconcile chat`: one answer for a pipe, or a small conversation in the terminal."""
 
-from __future__ import annotations
-
 import os
 import signal
 import sys

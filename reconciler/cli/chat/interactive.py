@@ -1,7 +1,5 @@
 """The interactive chat: what is done with each message that the user types."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import shutil

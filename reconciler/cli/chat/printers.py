@@ -1,7 +1,5 @@
 """A turn's events, as text or as JSON lines."""
 
-from __future__ import annotations
-
 import json
 import sys
 from dataclasses import asdict

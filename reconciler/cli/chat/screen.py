@@ -1,7 +1,5 @@
 """The interactive chat's terminal: an input line that stays at the bottom, and output that scrolls above it."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import os

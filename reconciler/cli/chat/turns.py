@@ -1,7 +1,5 @@
 """One message and its answer, for both the piped and the interactive chat."""
 
-from __future__ import annotations
-
 import difflib
 import os
 from collections.abc import Callable, Iterable, Sequence

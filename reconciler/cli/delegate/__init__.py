@@ -1,7 +1,5 @@
 """`reconcile delegate`: reviews and tasks for pi, behind a guard."""
 
-from __future__ import annotations
-
 import errno
 import os
 from typing import Any

@@ -1,7 +1,5 @@
 """What the Claude Code plugin calls."""
 
-from __future__ import annotations
-
 import json
 import os
 import sys

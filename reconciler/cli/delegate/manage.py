@@ -1,7 +1,5 @@
 """The commands that look at jobs and stop them."""
 
-from __future__ import annotations
-
 from datetime import datetime
 
 import click

@@ -1,7 +1,5 @@
 """`reconcile delegate setup`."""
 
-from __future__ import annotations
-
 import sys
 
 import click

@@ -1,7 +1,5 @@
 """Printing what the delegate commands have to say."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

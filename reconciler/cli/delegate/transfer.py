@@ -1,7 +1,5 @@
 """`reconcile delegate transfer`."""
 
-from __future__ import annotations
-
 import os
 import shlex
 

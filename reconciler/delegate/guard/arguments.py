@@ -1,7 +1,5 @@
 """A program's arguments, as options and operands."""
 
-from __future__ import annotations
-
 
 class Arguments:
     """`valued` names the options that take the next word. With `in_order`, the first operand ends the options."""

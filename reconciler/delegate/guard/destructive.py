@@ -1,7 +1,5 @@
 """Commands that destroy what cannot be brought back, or that run as another user."""
 
-from __future__ import annotations
-
 import os
 
 from reconciler import folders

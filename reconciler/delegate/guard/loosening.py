@@ -1,7 +1,5 @@
 """Commands that would loosen the guard or the sandbox. Only the user may decide that."""
 
-from __future__ import annotations
-
 from reconciler.delegate.guard.arguments import Arguments
 from reconciler.delegate.guard.words import is_known
 

@@ -1,7 +1,5 @@
 """Which words of a command are paths, and which are only text: a message, a pattern, a program."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

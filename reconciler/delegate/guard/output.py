@@ -1,7 +1,5 @@
 """What a command prints, as far as it matters to a command that reads it."""
 
-from __future__ import annotations
-
 import os
 
 from reconciler.delegate.guard.arguments import Arguments

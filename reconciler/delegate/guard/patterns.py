@@ -1,7 +1,5 @@
 """The user's allow patterns, such as `git push --force-with-lease *`. Each covers one simple command."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex

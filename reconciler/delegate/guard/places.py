@@ -1,7 +1,5 @@
 """Which paths may be used: never credentials, and in a delegated run only the workspace and a temporary folder."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from itertools import islice

@@ -1,7 +1,5 @@
 """Commands that change something on another machine. An unattended run leaves those to the user."""
 
-from __future__ import annotations
-
 from reconciler.delegate.guard.arguments import Arguments, git_command
 from reconciler.delegate.guard.refusal import Refusal
 

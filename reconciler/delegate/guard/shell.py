@@ -1,7 +1,5 @@
 """Following a script as the shell would, without running it, and judging each command on the way."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence

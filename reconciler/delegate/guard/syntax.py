@@ -1,7 +1,5 @@
 """Parsing bash with tree-sitter, after rewriting what its grammar reads differently from bash."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import cache

@@ -1,7 +1,5 @@
 """Judging one call of a pi tool in a delegated run."""
 
-from __future__ import annotations
-
 import os
 import re
 import unicodedata

@@ -3,8 +3,6 @@
 Private-use characters stand for what is not plain text, so that they pass through variables, pipes and `sh -c`.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping
 

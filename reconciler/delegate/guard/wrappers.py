@@ -1,7 +1,5 @@
 """Programs that run other commands: what exactly they would run."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from reconciler.delegate.guard.arguments import Arguments, find_roots, git_command

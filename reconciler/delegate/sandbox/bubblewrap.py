@@ -1,7 +1,5 @@
 """The sandbox on Linux."""
 
-from __future__ import annotations
-
 import contextlib
 import glob
 import os

@@ -1,7 +1,5 @@
 """The script that pi runs in place of a shell. It starts the shell inside the sandbox."""
 
-from __future__ import annotations
-
 import json
 import os
 import shlex

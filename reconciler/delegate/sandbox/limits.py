@@ -1,7 +1,5 @@
 """What a sandboxed command may write, and what is hidden from it."""
 
-from __future__ import annotations
-
 import contextlib
 import glob
 import os

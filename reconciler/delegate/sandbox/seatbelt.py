@@ -1,7 +1,5 @@
 """The sandbox on macOS."""
 
-from __future__ import annotations
-
 from reconciler.delegate.sandbox.limits import Limits
 
 NAME = "Seatbelt"

@@ -1,7 +1,5 @@
 """Taking one step on the disk. Every file is whole before it, after it, and if it is cut short."""
 
-from __future__ import annotations
-
 import errno
 import os
 from contextlib import nullcontext
@@ -64,12 +62,12 @@ def _merge_document(step: Step, document: tuple[Kind, str], live: Live, insist: 
         return False
 
     for _ in range(_RACES_TO_LOSE):
-        _, data, view, mode = files.read_document(live.root, file, form)
+        _, data, keyed, mode = files.read_document(live.root, file, form)
         if data == base:
             merged = target
         else:
-            carried = carry(form.read(base), form.read(target), view, keep_theirs)
-            merged = data if carried is view else form.write(data, carried)
+            carried = carry(form.read(base), form.read(target), keyed, keep_theirs)
+            merged = data if carried is keyed else form.write(data, carried)
         new_mode = step.mode_after if mode in (0, step.mode_before) and step.mode_after else mode
         if merged == data and (new_mode == mode or data is None):
             return

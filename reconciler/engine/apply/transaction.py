@@ -1,7 +1,5 @@
 """All of a set of steps, or none. Writing the ledger is the moment of commit."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import suppress

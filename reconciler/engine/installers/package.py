@@ -61,7 +61,7 @@ class PackageInstaller(Installer):
 
     def install(self, live: Live, location: Location, before: Value, after: Value, effects: Effects) -> None:
         pi = locate.require_pi(live.target.agent_dir)
-        npm_command = files.read_document(live.root, files.SETTINGS).view.get("npmCommand")
+        npm_command = files.read_document(live.root, files.SETTINGS).keyed.get("npmCommand")
         if isinstance(after, PackageState):
             if effects.offline:
                 hint = "run again without --offline"

@@ -1,7 +1,5 @@
 """Reading the machine, once for each plan."""
 
-from __future__ import annotations
-
 import errno
 import os
 from collections.abc import Callable, Iterable, Iterator

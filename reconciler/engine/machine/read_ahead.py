@@ -3,8 +3,6 @@
 It takes a process: threads would wait for each other, since most of the time for a small file is spent in Python.
 """
 
-from __future__ import annotations
-
 import marshal
 import os
 import signal

@@ -1,7 +1,5 @@
 """What a profile asks of the disk, in terms that know no section."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from enum import StrEnum
 from functools import cache
@@ -75,7 +73,7 @@ class Claim(NamedTuple):
     mode: Mode = Mode.ENFORCE
 
 
-class Area(NamedTuple):
+class LiveItem(NamedTuple):
     """Something live that has an address, declared or not. What lies in it has the addresses below that one."""
 
     address: Address

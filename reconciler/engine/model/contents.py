@@ -1,7 +1,5 @@
 """What lies at a path, as a short value that can be compared and stored."""
 
-from __future__ import annotations
-
 from hashlib import sha256
 from typing import TypeGuard
 

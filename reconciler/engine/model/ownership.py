@@ -101,14 +101,14 @@ class Ownership:
         return [claim for claim in governed if claim.mode not in _UNWANTED]
 
 
-class Scope(NamedTuple):
+class Subset(NamedTuple):
     """`--only` and `--skip`."""
 
     only: tuple[Pattern, ...] = ()
     skip: tuple[Pattern, ...] = ()
 
     @classmethod
-    def of(cls, only: Iterable[str], skip: Iterable[str]) -> Scope:
+    def of(cls, only: Iterable[str], skip: Iterable[str]) -> Subset:
         return cls(tuple(map(Pattern, only)), tuple(map(Pattern, skip)))
 
     def covers(self, address: Address) -> bool:

@@ -1,7 +1,5 @@
 """Planning for what the profile declares: each claim is already met, is in conflict, or becomes a change."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 from reconciler.documents.values import MISSING, same
@@ -12,7 +10,7 @@ from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.contents import Content
 from reconciler.engine.model.ledger import Entry, Ledger, Tenure
 from reconciler.engine.model.location import FILE_KINDS, INSTALLATION_KINDS, Kind, Location
-from reconciler.engine.model.ownership import Ownership, Scope
+from reconciler.engine.model.ownership import Ownership, Subset
 from reconciler.engine.plan.defaults import Defaults
 from reconciler.engine.plan.forecast import Forecast
 from reconciler.errors import Address, Notice
@@ -21,11 +19,11 @@ _TAKE_OVER = "--force takes it over and keeps yours in history; `ignore` in `own
 
 
 def plan_claims(
-    claims: list[Claim], ownership: Ownership, scope: Scope, forecast: Forecast, ledger: Ledger, *, force: bool
+    claims: list[Claim], ownership: Ownership, subset: Subset, forecast: Forecast, ledger: Ledger, *, force: bool
 ) -> Plan:
     planner = _ClaimPlanner(Defaults(claims, forecast, ledger), ownership, forecast, ledger, force)
     for claim in claims:
-        if scope.covers(claim.address):
+        if subset.covers(claim.address):
             planner.plan(claim)
     return Plan(tuple(planner.changes), planner.records, (), tuple(planner.conflicts), tuple(planner.warnings))
 

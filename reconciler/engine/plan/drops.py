@@ -78,7 +78,7 @@ def _needed_by_user(
         return set()
     # Try the removal on a copy of the document, and see what is left of each unit.
     real = forecast.draft(next(iter(values)))
-    trial = Draft(real.document._replace(view=real.view), real.containers)
+    trial = Draft(real.document._replace(keyed=real.keyed), real.containers)
     for location, entry in values.items():
         if entry.tenure is Tenure.CREATED and not entry.traits.container:
             trial.remove(location.path)

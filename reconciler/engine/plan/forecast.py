@@ -44,7 +44,7 @@ class Forecast:
         if claim.traits.container and self.draft(location).is_container(location.path):
             return claim.value
         if claim.traits.ordering and isinstance(claim.value, list):
-            members = lookup(self.draft(location).view, location.path)
+            members = lookup(self.draft(location).keyed, location.path)
             return [key for key in members if key in claim.value] if isinstance(members, Members) else []
         return self.value(location)
 

@@ -7,7 +7,7 @@ from reconciler.engine.model.changes import Plan
 from reconciler.engine.model.claims import Claim, Mode, StandsAlone
 from reconciler.engine.model.ledger import Entry, Ledger
 from reconciler.engine.model.location import Location, place_of
-from reconciler.engine.model.ownership import Ownership, Scope
+from reconciler.engine.model.ownership import Ownership, Subset
 from reconciler.engine.model.snapshot import Snapshot
 from reconciler.engine.plan.declared import plan_claims
 from reconciler.engine.plan.drops import plan_drops
@@ -23,21 +23,21 @@ class Desired:
     stands_alone: StandsAlone = lambda _location, _value: True
 
 
-def make_plan(desired: Desired, snapshot: Snapshot, ledger: Ledger, scope: Scope, *, force: bool = False) -> Plan:
+def make_plan(desired: Desired, snapshot: Snapshot, ledger: Ledger, subset: Subset, *, force: bool = False) -> Plan:
     """Drops are planned first, since what they take away or bring back is what the claims then find."""
     forecast = Forecast(snapshot, ledger, {claim.location for claim in desired.claims if claim.traits.container})
     unclaimed = _unclaimed(desired, ledger)
     undeclared = _left_to_drop(unclaimed, desired)
-    in_scope = {location: entry for location, entry in undeclared.items() if scope.covers(entry.address)}
-    dropped = {location: entry for location, entry in in_scope.items() if location not in snapshot.successors}
+    in_subset = {location: entry for location, entry in undeclared.items() if subset.covers(entry.address)}
+    dropped = {location: entry for location, entry in in_subset.items() if location not in snapshot.successors}
     drops = plan_drops(dropped, undeclared, desired.claims, forecast, desired.stands_alone)
 
-    moved = _moved_entries(in_scope, snapshot, ledger)
+    moved = _moved_entries(in_subset, snapshot, ledger)
     if moved:
         ledger = replace(ledger, entries=ledger.entries | moved)
-    declared = plan_claims(desired.claims, desired.ownership, scope, forecast, ledger, force=force)
+    declared = plan_claims(desired.claims, desired.ownership, subset, forecast, ledger, force=force)
 
-    forgotten = {location: None for location, entry in unclaimed.items() if scope.covers(entry.address)}
+    forgotten = {location: None for location, entry in unclaimed.items() if subset.covers(entry.address)}
     return declared._replace(
         changes=drops.changes + declared.changes,
         records={**forgotten, **moved, **declared.records},

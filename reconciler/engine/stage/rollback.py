@@ -1,12 +1,10 @@
 """Planning the way back through recorded runs, value by value. Reads only."""
 
-from __future__ import annotations
-
 import os
 
 from reconciler import disk, folders
 from reconciler.documents.document import Document, Draft
-from reconciler.documents.formats import View
+from reconciler.documents.formats import Keyed
 from reconciler.documents.values import MISSING, Path, carry, lookup, same
 from reconciler.engine.installers import INSTALLERS
 from reconciler.engine.machine.live import Live
@@ -154,10 +152,10 @@ class _WayBack:
             )
 
         if data != base:
-            view, old = form.read(data), form.read(target)
-            merged = carry(form.read(base), old, view, overrule)
+            keyed, old = form.read(data), form.read(target)
+            merged = carry(form.read(base), old, keyed, overrule)
             self.check_remainders([each for each in record.changes if each.location[:2] == key], old, merged)
-            target = data if merged is view else form.write(data, merged)
+            target = data if merged is keyed else form.write(data, merged)
         elif target is None and path != step.path and disk.is_link(self.live.path(key[1])):
             target = form.write(data, {})  # We made the file, but the user has since moved it and linked it here.
         if target != data or step.mode_before != step.mode_after == mode:
@@ -166,9 +164,9 @@ class _WayBack:
             old_mode = step.mode_before if mode in (0, step.mode_after) and step.mode_before else mode
             self.add(Step(path, before, after, mode, old_mode, step.address, key))
             self.staged.drafts[key] = draft = Draft(document, {})
-            draft.view = form.read(target)
+            draft.keyed = form.read(target)
 
-    def check_remainders(self, changes: list[Change], old: View, merged: View) -> None:
+    def check_remainders(self, changes: list[Change], old: Keyed, merged: Keyed) -> None:
         """What the user has added to a unit that the run created may be of no use to pi by itself."""
         for address, location, length in (
             (each.address, each.location, each.units[0]) for each in changes if each.units

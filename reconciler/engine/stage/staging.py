@@ -1,7 +1,5 @@
 """From changes to steps: following links, making folders, and refusing what could not be written. Reads only."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """The state folder of one agent directory: its lock, its ledger and the store of displaced content."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil

@@ -34,7 +34,7 @@ class MachineReader(NamedTuple):
 
     capture: Capture
     live: Live
-    views: dict[str, Json]  # of each section's JSON file; empty where it is broken
+    keyed_documents: dict[str, Json]  # of each section's JSON file; empty where it is broken
     values: ValueReader
     files: FileReader
     pi: Pi | None
@@ -47,7 +47,7 @@ class MachineReader(NamedTuple):
 
     @property
     def packages(self) -> dict[str, Json]:
-        return as_map(self.views[SETTINGS].get("packages"))
+        return as_map(self.keyed_documents[SETTINGS].get("packages"))
 
 
 class _Pending(NamedTuple):

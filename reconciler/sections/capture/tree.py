@@ -1,7 +1,5 @@
 """A captured setup: a tree whose paths are addresses, the files that go beside it, and notes on what it lacks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple

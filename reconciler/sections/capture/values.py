@@ -1,7 +1,5 @@
 """Capturing the values of a JSON file without the secrets among them."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import os

@@ -1,7 +1,5 @@
 """Capturing the resources that pi finds on a machine, and naming those that it drops."""
 
-from __future__ import annotations
-
 import os
 
 from reconciler.errors import Address, Notice

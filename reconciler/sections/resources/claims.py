@@ -1,7 +1,5 @@
 """The `skills`, `templates`, `extensions`, `themes` and `subagents` sections: files in the folders that pi reads."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -9,7 +7,7 @@ from functools import partial
 from reconciler import folders
 from reconciler.documents.values import MISSING
 from reconciler.engine.model import contents
-from reconciler.engine.model.claims import Area, Claim, Conditions, Mode
+from reconciler.engine.model.claims import Claim, Conditions, LiveItem, Mode
 from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Address, Notice
 from reconciler.pi import discovery
@@ -82,11 +80,11 @@ def link_claims(context: Context, template: Claim, source: str, target: str) -> 
         yield template._replace(location=location, value=value)
 
 
-def areas(kind: ResourceKind, context: Context) -> Iterable[Area]:
-    return context.live.ask(_areas, kind, context) or ()
+def live_items(kind: ResourceKind, context: Context) -> Iterable[LiveItem]:
+    return context.live.ask(_live_items, kind, context) or ()
 
 
-def _areas(kind: ResourceKind, context: Context) -> Iterator[Area]:
+def _live_items(kind: ResourceKind, context: Context) -> Iterator[LiveItem]:
     """Each resource by its name, and whatever else lies in the folder by its file name."""
     live, root = context.live, f"{context.root}/{kind.folder}"
     if not _has_reader(context, kind):
@@ -107,13 +105,13 @@ def _areas(kind: ResourceKind, context: Context) -> Iterator[Area]:
                 message = f"lies behind the link {folders.contract_home(link)}, so it is not deleted"
                 context.warnings.append(Notice("behind-link", message, (kind.section, name)))
 
-    def visit(folder: str) -> Iterator[Area]:
+    def visit(folder: str) -> Iterator[LiveItem]:
         for entry in discovery.visible_entries(folder):
             if entry.path in groups and not entry.is_symlink() and not is_removed_whole(entry.path):
                 yield from visit(entry.path)
                 continue
             name = named.get(entry.path) or os.path.relpath(entry.path, root).removesuffix(kind.suffix)
-            yield Area((kind.section, name), Location(Kind.NODE, live.file_key(entry.path)))
+            yield LiveItem((kind.section, name), Location(Kind.NODE, live.file_key(entry.path)))
             if entry.path in groups and entry.is_symlink():
                 warn_of_absent_ones_behind(entry.path)
 
@@ -135,7 +133,7 @@ def section_for(kind: ResourceKind) -> Section:
         kind.section,
         partial(claims, kind),
         partial(capture, kind),
-        partial(areas, kind),
+        partial(live_items, kind),
         can_stop_pi=always if kind is EXTENSIONS else None,
         copies_files=True,
         is_list=True,

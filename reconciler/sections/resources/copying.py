@@ -1,7 +1,5 @@
 """Reading the files that are to be copied, and claiming their copies."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Where a declared resource goes, whether pi will use it there, and what it would hide."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Set
 from functools import cached_property

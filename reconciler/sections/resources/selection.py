@@ -1,7 +1,5 @@
 """From a section's list of paths, globs and repositories to its resources, by name."""
 
-from __future__ import annotations
-
 import fnmatch
 import json
 import os
@@ -13,7 +11,7 @@ from reconciler import disk, folders
 from reconciler.errors import Notice, Origin, failure
 from reconciler.pi import frontmatter, schemas
 from reconciler.pi.resource_kinds import THEMES, Candidate, ResourceKind
-from reconciler.profile.layers import Written
+from reconciler.profile.layers import YamlValue
 from reconciler.profile.loading import display_name
 from reconciler.sections.context import Context
 from reconciler.sections.resources import sources
@@ -21,7 +19,7 @@ from reconciler.sections.resources import sources
 
 class Pick(NamedTuple):
     found: Candidate
-    item: Written
+    item: YamlValue
     repository: str | None = None  # the folder of the git source that it comes from
 
     def option(self, key: str) -> str | None:
@@ -84,7 +82,7 @@ def check(context: Context, kind: ResourceKind, chosen: Pick) -> bool:
     return not fault
 
 
-def _picks_of(context: Context, kind: ResourceKind, item: Written) -> Iterator[Pick]:
+def _picks_of(context: Context, kind: ResourceKind, item: YamlValue) -> Iterator[Pick]:
     options = item.value if isinstance(item.value, dict) else {"path": item.value}
     if problem := _problem(options):
         raise failure("invalid-profile", problem)

@@ -1,14 +1,12 @@
 """Finding the files that a profile names: paths, globs, folders and git repositories."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from reconciler import disk, folders
 from reconciler.errors import Address, ReconcileError, failure
-from reconciler.profile.layers import Written
+from reconciler.profile.layers import YamlValue
 from reconciler.profile.lockfile import git_key
 from reconciler.sections.context import Context, Network
 
@@ -52,12 +50,12 @@ def require_inside(path: str, repository: str | None) -> None:
         raise failure("outside-repository", f"{os.path.relpath(path, repository)} leads outside its repository")
 
 
-def repository_url(item: Written) -> str:
+def repository_url(item: YamlValue) -> str:
     url: str = item.value["git"]
     return url if ":" in url.partition("/")[0] else item.resolve(url)
 
 
-def checkout(context: Context, item: Written, address: Address) -> str | None:
+def checkout(context: Context, item: YamlValue, address: Address) -> str | None:
     """The folder of a `git` item's commit in the cache; None where it is not there and may not be fetched."""
     from reconciler.git import Remote, is_commit
 

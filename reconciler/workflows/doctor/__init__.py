@@ -1,7 +1,5 @@
 """Finding what is wrong with this machine's pi. Nothing is changed, and no key command or MCP server is run."""
 
-from __future__ import annotations
-
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.store.state import State, unfinished_run
 from reconciler.errors import ReconcileError

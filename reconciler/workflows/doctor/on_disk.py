@@ -1,7 +1,5 @@
 """The doctor's checks that need only the files."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 

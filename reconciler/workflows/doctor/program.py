@@ -1,7 +1,5 @@
 """The doctor's checks of pi itself: its installation, its Node, and what it sees when it starts."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 

@@ -3,8 +3,6 @@
 It is planned against this machine and against an empty one. Whatever is refused, or would change anything, goes.
 """
 
-from __future__ import annotations
-
 import os
 import tempfile
 

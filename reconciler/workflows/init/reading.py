@@ -1,7 +1,5 @@
 """Capturing a whole machine, or the part of it that some addresses name."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 
@@ -26,12 +24,12 @@ from reconciler.workflows.init.proving import prove
 def capture_machine(agent_dir: str, targets: Sequence[str] = ()) -> Capture:
     """Nothing on the machine is changed. `targets` are files to capture beside the well-known ones."""
     capture, live = Capture(), Live(Target.agent(agent_dir))
-    views = _read_documents(live, capture)
-    screen = screen_for(agent_dir, views.values(), State(agent_dir).load_ledger()[0].secrets().values())
+    keyed_documents = _read_documents(live, capture)
+    screen = screen_for(agent_dir, keyed_documents.values(), State(agent_dir).load_ledger()[0].secrets().values())
     values = ValueReader(capture, screen, live)
     pi = locate.find_pi(agent_dir)
     version = locate.version_of(pi) if pi else None
-    reader = MachineReader(capture, live, views, values, FileReader(values), pi, version, targets)
+    reader = MachineReader(capture, live, keyed_documents, values, FileReader(values), pi, version, targets)
     for section in sorted(SECTIONS.values(), key=lambda section: not section.copies_files):
         if section.capture:
             section.capture(reader)
@@ -55,16 +53,16 @@ def capture_part(agent_dir: str, addresses: Sequence[str]) -> Capture:
 
 def _read_documents(live: Live, capture: Capture) -> dict[str, Json]:
     """Each file's view. Broken settings are an error, since every section depends on them."""
-    views = {}
+    keyed_documents = {}
     for file, section in SECTION_OF_FILE.items():
         try:
-            views[file] = live.document(file).view
+            keyed_documents[file] = live.document(file).keyed
         except ReconcileError as error:
             if file == files.SETTINGS:
                 raise
             capture.skipped += [notice._replace(address=(section,)) for notice in error.notices]
-            views[file] = {}
-    return views
+            keyed_documents[file] = {}
+    return keyed_documents
 
 
 def _target(agent_dir: str, pattern: Pattern) -> str | None:

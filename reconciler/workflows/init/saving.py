@@ -1,7 +1,5 @@
 """Saving a capture in a folder: all of it or none, and never over anything."""
 
-from __future__ import annotations
-
 import os
 from contextlib import suppress
 

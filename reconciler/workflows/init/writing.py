@@ -1,7 +1,5 @@
 """A capture as YAML that people will want to edit: short where it fits, with comments."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Container
 

@@ -1,7 +1,5 @@
 """Proving a profile: apply it in a throwaway home, then ask a real pi what it sees."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 from reconciler.engine.machine.empty import EmptyMachine

@@ -1,7 +1,5 @@
 """Holding what a profile declares against what pi answers."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from reconciler.documents.values import MISSING

@@ -1,7 +1,5 @@
 """Stand-ins for the secrets and logins that a CI runner lacks. pi hides a provider that has no key."""
 
-from __future__ import annotations
-
 import json
 import os
 

@@ -1,7 +1,5 @@
 """Moving a profile into the throwaway home: what it reads stays where it is, and all that it writes goes inside."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Which release of pi a profile is proved on, and a private copy of it in the cache."""
 
-from __future__ import annotations
-
 import os
 
 import nodesemver

@@ -1,7 +1,5 @@
 """A home that lasts for one run, and the environment that points everything at it."""
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

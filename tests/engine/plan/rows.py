@@ -9,7 +9,7 @@ from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Claim, Conditions, Mode, Traits
 from reconciler.engine.model.ledger import Entry, Ledger, Tenure
 from reconciler.engine.model.location import DOCUMENT_KINDS, Kind, Location
-from reconciler.engine.model.ownership import Ownership, Pattern, Rule, Scope
+from reconciler.engine.model.ownership import Ownership, Pattern, Rule, Subset
 from reconciler.engine.model.snapshot import Snapshot
 from reconciler.engine.plan.planner import Desired, make_plan
 
@@ -53,7 +53,7 @@ def plan(claims=(), live=None, ledger=(), *, made=(), rules=None, skip=(), skipp
     desired = Desired(list(claims), ownership, skipped, lambda _location, rest: "baseUrl" in rest)
     before = Ledger(entries, {at(address): MISSING for address in made}, last_apply=more.pop("last_apply", None))
     snapshot = Snapshot({(Kind.VALUE, DOCUMENT): document}, values, **more)
-    return make_plan(desired, snapshot, before, Scope.of((), skip), force=force)
+    return make_plan(desired, snapshot, before, Subset.of((), skip), force=force)
 
 
 def outcome(result):
