@@ -2,12 +2,14 @@
 
 import os
 import shutil
+from pathlib import Path
 
-from reconciler import processes
-from reconciler.errors import failure
-from reconciler.pi import facts, locate, node
+from reconciler import folders
+from reconciler.errors import ReconcileError, failure
+from reconciler.pi import facts, locate, node, npm, runtime
 from reconciler.pi.launcher import Launcher, private_launcher, private_prefix
 from reconciler.progress import Progress, silently
+from reconciler.unfinished import Mark
 
 
 def install_private(
@@ -19,38 +21,32 @@ def install_private(
     prefix = private_prefix(data_dir, version)
     os.makedirs(os.path.dirname(prefix), exist_ok=True)
     with FileLock(os.path.join(data_dir, "install.lock")):
-        runtime = node.usable_node(data_dir)
+        chosen = node.usable_node(data_dir)
         installed = _version_in(prefix) == version
-        if offline and not (runtime and installed):
+        if offline and not (chosen and installed):
             raise failure("offline", f"pi {version} is not downloaded yet", hint="run once without --offline")
-        if runtime is None:
+        if chosen is None:
             with progress("Fetching Node from conda-forge"):
-                runtime = node.fetch_node(data_dir)
+                chosen = node.fetch_node(data_dir)
         if not installed:
-            staging = prefix + ".partial"
-            shutil.rmtree(staging, ignore_errors=True)
-            try:
-                with progress(f"Installing pi {version}"):
-                    _npm_install(version, staging, os.path.dirname(runtime.path))
-                shutil.rmtree(prefix, ignore_errors=True)
-                os.rename(staging, prefix)
-            finally:
-                shutil.rmtree(staging, ignore_errors=True)
+            with progress(f"Installing pi {version}"):
+                _install_then_rename(npm.Npm().preferring(os.path.dirname(chosen.path)), version, prefix)
         launcher = private_launcher(data_dir, version, agent_dir)
-        _link_runtime(runtime, os.path.dirname(launcher.node))
+        runtime.write(os.path.dirname(launcher.node), chosen.path)
     return launcher
 
 
-def _link_runtime(runtime: node.Node, folder: str) -> None:
-    """Links to the chosen Node, so that a launcher's text is known before any Node is."""
-    os.makedirs(folder, exist_ok=True)
-    for name in ("node", "npm", "npx"):
-        target = shutil.which(name, path=os.path.dirname(runtime.path)) or shutil.which(name)
-        link = os.path.join(folder, name)
-        if target and os.path.realpath(link) != os.path.realpath(target):
-            if os.path.lexists(link):
-                os.unlink(link)
-            os.symlink(os.path.realpath(target), link)
+def _install_then_rename(installer: npm.Npm, version: str, prefix: str) -> None:
+    staging, mark = prefix + ".partial", Mark(prefix + ".unfinished")
+    variables = mark.begin()
+    shutil.rmtree(staging, ignore_errors=True)
+    try:
+        _npm_install(installer.with_variables(variables), version, staging)
+        shutil.rmtree(prefix, ignore_errors=True)
+        os.rename(staging, prefix)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+        mark.end()
 
 
 def write_launcher(launcher: Launcher, path: str) -> locate.Pi:
@@ -65,30 +61,46 @@ def write_launcher(launcher: Launcher, path: str) -> locate.Pi:
 def global_prefix() -> str:
     """Where `npm install -g` writes. npm's own answer hides folder names that look like tokens, so ask a child."""
     script = "process.stdout.write(process.env.npm_config_global_prefix)"
-    finished = processes.run(["npm", "exec", "--offline", "--logs-max=0", "-c", f"node -e '{script}'"], timeout=60)
-    if finished.returncode != 0:
-        raise failure("npm", f"npm could not name its global prefix:\n{processes.last_words(finished)}")
+    finished = npm.Npm().run("exec", "--offline", "--logs-max=0", "-c", f"node -e '{script}'", cwd="/", timeout=60)
+    npm.require(finished, "npm could not name its global prefix")
     return finished.stdout.strip()
 
 
+def global_mark() -> Mark:
+    return Mark(os.path.join(folders.data_dir(), "global-pi.unfinished"))
+
+
 def install_global(version: str, prefix: str, progress: Progress = silently) -> None:
-    with progress(f"Installing pi {version} with npm"):
-        _npm_install(version, prefix, None)
+    mark, package = global_mark(), Path(prefix, "lib/node_modules", facts.PACKAGE)
+    was_cut_short = mark.is_set()
+    variables = mark.begin()
+    aside = package.with_name(f".{package.name}-unfinished")
+    if was_cut_short:
+        # npm would take half a package for a whole one, and stumble over the copies that it had moved out of its way.
+        for leftover in package.parent.glob(f".{package.name}-*"):
+            shutil.rmtree(leftover)
+        if package.exists():
+            package.rename(aside)
+    try:
+        with progress(f"Installing pi {version} with npm"):
+            _npm_install(npm.Npm().with_variables(variables), version, prefix)
+    except ReconcileError:
+        if aside.exists() and not package.exists():
+            aside.rename(package)
+        if not was_cut_short:
+            mark.end()  # npm has undone its own work.
+        raise
+    shutil.rmtree(aside, ignore_errors=True)
+    mark.end()
 
 
-def _npm_install(version: str, prefix: str, node_folder: str | None) -> None:
-    path = os.pathsep.join(filter(None, [node_folder, os.environ.get("PATH")]))
-    command = ["npm", "install", "-g", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"]
-    finished = processes.run(
-        [*command, "--prefix", prefix, f"{facts.PACKAGE}@{version}"], env={**os.environ, "PATH": path}
-    )
-    if _version_in(prefix) != version:
-        raise failure(
-            "pi-install",
-            f"npm could not install pi {version}:\n{processes.last_words(finished)}",
-            address=("pi", "version"),
-            hint=f"`npm view {facts.PACKAGE} versions` lists the releases",
-        )
+def _npm_install(installer: npm.Npm, version: str, prefix: str) -> None:
+    spec = f"{facts.PACKAGE}@{version}"
+    finished = installer.run("install", "--global", "--ignore-scripts", "--prefix", prefix, spec, cwd="/")
+    if finished.returncode != 0 or _version_in(prefix) != version:
+        hint = f"`npm view {facts.PACKAGE} versions` lists the releases"
+        error = npm.explain(finished, f"npm could not install pi {version}", "pi-install", if_no_release=hint)
+        raise ReconcileError(error.notices[0]._replace(address=("pi", "version")))
 
 
 def _version_in(prefix: str) -> str | None:

@@ -3,11 +3,11 @@
 import json
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from reconciler import disk, folders
 from reconciler.errors import ReconcileError, failure
-from reconciler.pi import facts
+from reconciler.pi import facts, shims
 from reconciler.pi.launcher import parse_launcher
 
 # A sign in the resolved path, the installer, and its command for one exact version.
@@ -21,8 +21,12 @@ _INSTALLERS = (
     ("/Cellar/", "brew", "brew upgrade pi-coding-agent"),
     ("/mise/installs/npm-", "mise", "mise use -g npm:{spec}"),
     ("/mise/installs/pi/", "mise", "mise use -g pi@{version}"),
+    ("/.volta/", "volta", "volta install {spec}"),
     ("/lib/node_modules/", "npm", "npm install -g --ignore-scripts {spec}"),
 )
+OWN_INSTALLER = "pi's own installer"
+_PACKAGES = (facts.PACKAGE, facts.DEPRECATED_PACKAGE)
+_WHEREABOUTS = os.path.join(os.path.dirname(__file__), "whereabouts.cjs")
 
 
 @dataclass(frozen=True)
@@ -35,24 +39,20 @@ class Pi:
     version: str | None = None
     root: str | None = None  # the folder with its package.json
     package: str = facts.PACKAGE
-
-    @property
-    def node(self) -> str | None:
-        """The Node that a private install names; other installs find theirs on PATH."""
-        return self.command[0] if self.installer == "private" else None
+    node: str | None = None  # the Node that it runs on, unless that is simply the one on PATH
 
     def environment(self, agent_dir: str) -> dict[str, str]:
         """The environment in which `command` runs on `agent_dir`."""
         env = {**os.environ, "PI_CODING_AGENT_DIR": agent_dir}
         if agent_dir == folders.expand_home("~/.pi/agent") and "PI_CODING_AGENT_DIR" not in os.environ:
             del env["PI_CODING_AGENT_DIR"]  # some packages look for their config elsewhere once it is set
-        if self.node:
+        if self.node and self.installer == "private":
             env["PATH"] = os.pathsep.join([env.get("PATH", os.defpath), os.path.dirname(self.node)])
         return env
 
     def install_command(self, version: str) -> str | None:
         """How its own installer would move it to `version`."""
-        commands = {name: command for _, name, command in _INSTALLERS} | {"pi's own installer": "pi update"}
+        commands = {name: command for _, name, command in _INSTALLERS} | {OWN_INSTALLER: "pi update"}
         command = commands.get(self.installer)
         from shlex import quote
 
@@ -91,7 +91,7 @@ def pi_on_path() -> Pi | None:
 
 
 def which(name: str) -> str | None:
-    """As `shutil.which`, but every place that it looks in is on the trail."""
+    """As `shutil.which`, but `status` notices when a place that it looked in changes."""
     for folder in [""] if "/" in name else os.get_exec_path():
         path = os.path.abspath(os.path.join(folder, name))
         if disk.is_file(path) and os.access(path, os.X_OK):
@@ -99,36 +99,56 @@ def which(name: str) -> str | None:
     return None
 
 
-def describe(path: str) -> Pi:
+def describe(path: str, wrappers_to_follow: int = 4) -> Pi:
     """What can be told about the program at `path` without running it."""
-    head = _head(path)
-    real = os.path.realpath(path)
+    head, real = _head(path), os.path.realpath(path)
     if launcher := parse_launcher(head):
-        return _with_package(path, (launcher.node, launcher.script), "private", os.path.realpath(launcher.script))
-    if managed := re.search(rb"PI_MANAGED_INSTALL_ROOT=[\"']?([^\"'\n]+)", head):
-        root = os.path.expandvars(os.fsdecode(managed[1]))
-        if re.search(rb"\$(?!\{?HOME\b)", managed[1]):
-            disk.note_untraceable()
-        version = _head(os.path.join(root, "current-version")).decode(errors="replace").strip()
-        return Pi(path, (path,), "pi's own installer", version or None)
-    fallback = "unknown" if head.startswith(b"#!") else "standalone"
-    installer = next((name for sign, name, _ in _INSTALLERS if sign in real), fallback)
-    return _with_package(path, (path,), installer, real)
+        pi = Pi(path, (launcher.node, launcher.script), "private", node=launcher.node)
+        return _with_package(pi, os.path.realpath(launcher.script))
+    script = os.fsdecode(head) if head.startswith(b"#!") else ""
+    if release := shims.managed_release(real, script):
+        version, root = release
+        pi = Pi(path, (path,), OWN_INSTALLER, version, node=shims.managed_node())
+        return _with_package(pi, os.path.join(root, "package.json"))
+    pi = _with_package(Pi(path, (path,), _installer_at(real) or ("unknown" if script else "standalone")), real)
+    if pi.root or not wrappers_to_follow:
+        return pi
+    if chosen := shims.chosen_by_version_manager(real, script):
+        manager, program = chosen
+        inner = describe(program, wrappers_to_follow - 1)
+        # A version manager also has shims for what npm installed under its Node.
+        is_npms = inner.installer == "npm" and "/installs/node" in program
+        return replace(inner, path=path, command=(path,), installer="npm" if is_npms else manager)
+    if program := shims.wrapped_program(real, script) or "":
+        inner = describe(program, wrappers_to_follow - 1)
+        # The wrapper is not ours to replace, even where what it runs is.
+        installer = pi.installer if inner.installer in ("private", "npm", "unknown") else inner.installer
+        return replace(inner, path=path, command=(path,), installer=installer)
+    return pi
 
 
-def version_of(pi: Pi) -> str | None:
-    """Its version, asking the program only where the disk does not say."""
+def identify(pi: Pi) -> Pi:
+    """With its version, package and Node, starting the program only where the disk does not tell them."""
     if pi.version or pi.installer == "private":
-        return pi.version
+        return pi
     from reconciler import processes
 
     disk.note_untraceable()
+    preload = f"--require {json.dumps(_WHEREABOUTS, ensure_ascii=False)}"
+    variables = {"PI_OFFLINE": "1", "NODE_OPTIONS": preload, "RECONCILE_PI_PACKAGES": json.dumps(_PACKAGES)}
     try:
-        finished = processes.run([*pi.command, "--version"], env={**os.environ, "PI_OFFLINE": "1"}, timeout=30)
+        finished = processes.run([*pi.command, "--version"], env=os.environ | variables, timeout=30)
     except ReconcileError:
-        return None
-    found = re.search(r"^v?(\d+\.\d+\.\d+\S*)\s*$", finished.stdout, re.MULTILINE)
-    return found[1] if found and finished.returncode == 0 else None
+        return pi
+    if told := re.search(r"^pi-whereabouts (.+)$", finished.stdout, re.MULTILINE):
+        node, script = json.loads(told[1])
+        return _with_package(replace(pi, node=node), script)
+    printed = re.search(r"^v?(\d+\.\d+\.\d+\S*)\s*$", finished.stdout, re.MULTILINE)
+    return replace(pi, version=printed[1]) if printed and finished.returncode == 0 else pi
+
+
+def version_of(pi: Pi) -> str | None:
+    return identify(pi).version
 
 
 def read_manifest(folder: str) -> dict[str, object]:
@@ -140,20 +160,24 @@ def read_manifest(folder: str) -> dict[str, object]:
     return manifest if isinstance(manifest, dict) else {}
 
 
-def _with_package(path: str, command: tuple[str, ...], installer: str, script: str) -> Pi:
+def _installer_at(real_path: str) -> str | None:
+    return next((name for sign, name, _ in _INSTALLERS if sign in real_path), None)
+
+
+def _with_package(pi: Pi, script: str) -> Pi:
     folder = script
     for _ in range(3 if disk.exists(script) else 0):  # as deep as <root>/dist/bundle/cli.js
         folder = os.path.dirname(folder)
         manifest = read_manifest(folder)
-        if manifest.get("name") in (facts.PACKAGE, facts.DEPRECATED_PACKAGE):
-            return Pi(path, command, installer, str(manifest.get("version")), folder, str(manifest["name"]))
-    return Pi(path, command, installer)
+        if manifest.get("name") in _PACKAGES:
+            return replace(pi, version=str(manifest.get("version")), root=folder, package=str(manifest["name"]))
+    return pi
 
 
 def _head(path: str) -> bytes:
     disk.note(path)
     try:
         with open(path, "rb") as file:
-            return file.read(8192)
+            return file.read(16384)
     except OSError:
         return b""

@@ -8,7 +8,7 @@ from reconciler import folders, processes
 from reconciler.errors import failure
 from reconciler.pi import facts
 
-EXTRA_HINT = "install a newer Node with npm, or reinstall pi-reconciler with its [node] extra, which brings one"
+EXTRA_HINT = "install a newer Node (with its npm), or reinstall pi-reconciler with its [node] extra, which brings one"
 
 
 class Node(NamedTuple):
@@ -60,6 +60,7 @@ def fetch_node(data_dir: str) -> Node:
     if not can_fetch_node():
         raise failure("node-too-old", shortfall(system_node()), hint=EXTRA_HINT)
     prefix = os.path.join(data_dir, "node")
+    shutil.rmtree(prefix, ignore_errors=True)  # A killed run may have left half of one.
     try:
         install_from_conda_forge([f"nodejs >={facts.NODE_FLOOR},<23"], prefix, folders.cache_dir())
     except Exception as error:  # py-rattler's exceptions share no base class

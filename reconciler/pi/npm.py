@@ -14,7 +14,7 @@ import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from reconciler import git, processes
+from reconciler import folders, git, processes
 from reconciler.documents.values import Json
 from reconciler.errors import ReconcileError, failure
 from reconciler.pi import node
@@ -75,7 +75,9 @@ class Npm:
     @classmethod
     def of_pi(cls, pi: Pi | None, npm_command: Json = None) -> Npm:
         """As pi would run it, given its `npmCommand`. Native modules must be built by the Node that will load them."""
-        npm = cls().preferring(os.path.dirname(pi.node)) if pi and pi.node else cls()
+        npm = cls(path=(*os.get_exec_path(), os.path.dirname(node.private_node_path(folders.data_dir()))))
+        if pi and pi.node:
+            npm = npm.preferring(os.path.dirname(pi.node)).preferring(os.path.dirname(os.path.realpath(pi.node)))
         if not npm_command:
             return npm
         if not (isinstance(npm_command, list) and all(isinstance(word, str) for word in npm_command)):
@@ -151,25 +153,26 @@ def explain(
     return failure(code, f"{what_failed}:\n{words}", hint=hint)
 
 
-def resolve(name: str, wanted: str, data_dirs: Iterable[str] = ()) -> str:
+def resolve(name: str, wanted: str | None, data_dirs: Iterable[str] = ()) -> str:
     """The version that npm would install now for a range, a tag or an alias. npm is asked to plan that install.
 
     A machine without npm uses the one that came with a Node in `data_dirs`.
     """
     fetched = [os.path.dirname(node.private_node_path(folder)) for folder in data_dirs]
     npm = Npm(path=(*os.get_exec_path(), *fetched))
+    spec = f"{name}@{wanted}" if wanted else name
     only_plan = ("--package-lock-only", "--package-lock", "--lockfile-version=3", "--ignore-scripts")
     with tempfile.TemporaryDirectory(prefix="reconcile-") as project:
         with open(f"{project}/package.json", "w") as file:
             file.write("{}")
-        finished = npm.run("install", *only_plan, *_WITHOUT_PEERS["npm"], "--", f"{name}@{wanted}", cwd=project)
+        finished = npm.run("install", *only_plan, *_WITHOUT_PEERS["npm"], "--", spec, cwd=project)
         if re.search(r"\bETARGET\b", finished.stderr) and f" {name}@" in finished.stderr:
-            what_failed = f"no release of {name} matches {wanted}"
+            what_failed = f"no release of {name} matches {wanted or '*'}"
         else:
             what_failed = f"npm cannot look up {name}"
         require(finished, what_failed, if_no_release=f"`npm view {name} versions` lists the releases")
         with open(f"{project}/package-lock.json", "rb") as lock:
             version = json.load(lock)["packages"].get(f"node_modules/{name}", {}).get("version")
     if not isinstance(version, str):
-        raise failure("npm", f"npm names no version for {name}@{wanted}")
+        raise failure("npm", f"npm names no version for {spec}")
     return version

@@ -4,11 +4,16 @@ import codecs
 import os
 import re
 import shutil
+import stat
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 
-from reconciler import disk, git, processes
+from reconciler import disk, folders, git, processes
 from reconciler.errors import failure
+from reconciler.unfinished import Mark
+
+_NEW = ".reconcile-new"
 
 
 def as_made(patch: bytes) -> bytes:
@@ -50,19 +55,80 @@ def are_only_changes(folder: str, applied: Sequence[bytes]) -> bool:
         if _swap(scratch, applied, ()):
             return False
         repository = (f"--git-dir={folder}/.git", f"--work-tree={scratch}", "--literal-pathspecs")
-        return git.ask(scratch, *repository, "status", "--porcelain", "--", *names) == ""
+        return git.ask(scratch, "-c", "core.autocrlf=input", *repository, "status", "--porcelain", "--", *names) == ""
 
 
-def swap(folder: str, applied: Sequence[bytes], wanted: Sequence[bytes]) -> None:
-    if complaint := _swap(folder, applied, wanted):
-        raise failure("patch-misfit", f"the patch does not fit:\n{complaint}")
+def swap(folder: str, applied: Sequence[bytes], wanted: Sequence[bytes], mark: Mark) -> None:
+    """git works on a copy. The files are then replaced one by one, while `mark` holds what is needed to undo that."""
+    names = touched_files([*applied, *wanted])
+    with tempfile.TemporaryDirectory() as scratch:
+        _copy(names, folder, scratch)
+        if complaint := _swap(scratch, applied, wanted):
+            raise failure("patch-misfit", f"the patch does not fit:\n{complaint}")
+        files = {name: (_read(f"{folder}/{name}"), _read(f"{scratch}/{name}")) for name in sorted(names)}
+    for name in names:
+        if not folders.is_within(os.path.realpath(os.path.dirname(f"{folder}/{name}")), os.path.realpath(folder)):
+            raise failure("patch-misfit", f"the patch does not fit: a link on the way to {name} leaves the package")
+    mark.begin(folder=folder, files=files)
+    try:
+        for name, (_, after) in files.items():
+            _write(folder, name, after)
+    except BaseException:
+        undo_unfinished(mark)
+        raise
+    mark.end()
+
+
+def is_being_written(folder: str, mark: Mark) -> bool:
+    return mark.notes().get("folder") == folder
+
+
+def undo_unfinished(mark: Mark) -> None:
+    """Put back each file that `swap` had replaced, unless it was edited since."""
+    notes = mark.notes()
+    for name, (before, after) in notes.get("files", {}).items():
+        path = f"{notes['folder']}/{name}"
+        if os.path.lexists(path + _NEW):
+            os.unlink(path + _NEW)
+        if _read(path) == after and os.path.isdir(notes["folder"]):
+            _write(notes["folder"], name, before)
+    mark.end()
+
+
+def _read(path: str) -> str | None:
+    """A file or a link as one text, which JSON can hold: its mode in octal, a space, and its content or target."""
+    if not (os.path.islink(path) or os.path.isfile(path)):
+        return None
+    content = os.readlink(path) if os.path.islink(path) else (disk.read(path) or b"").decode("latin-1")
+    return f"{os.lstat(path).st_mode:o} {content}"
+
+
+def _write(folder: str, name: str, stored: str | None) -> None:
+    path = f"{folder}/{name}"
+    if stored == _read(path):
+        return
+    if stored is None:
+        os.unlink(path)
+        with suppress(OSError):  # As git does, remove the folders that this leaves empty.
+            while (path := os.path.dirname(path)) != folder:
+                os.rmdir(path)
+        return
+    mode, _, content = stored.partition(" ")
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    if stat.S_ISLNK(int(mode, 8)):
+        os.symlink(content, path + _NEW)
+    else:
+        with open(path + _NEW, "wb") as file:
+            file.write(content.encode("latin-1"))
+        os.chmod(file.name, stat.S_IMODE(int(mode, 8)))
+    os.replace(path + _NEW, path)
 
 
 def _copy(names: set[str], folder: str, scratch: str) -> None:
     for name in names:
-        if disk.is_file(f"{folder}/{name}"):
+        if disk.is_file(f"{folder}/{name}") or disk.is_link(f"{folder}/{name}"):
             os.makedirs(os.path.dirname(f"{scratch}/{name}"), exist_ok=True)
-            shutil.copy(f"{folder}/{name}", f"{scratch}/{name}")
+            shutil.copy(f"{folder}/{name}", f"{scratch}/{name}", follow_symlinks=False)
 
 
 def _swap(folder: str, applied: Sequence[bytes], wanted: Sequence[bytes]) -> str | None:

@@ -34,9 +34,16 @@ class Answers(NamedTuple):
     def is_up(self) -> bool:
         return self.started and bool(self.state)
 
+    timed_out: bool = False  # Then nothing is known: pi may only be slow.
+
     @property
     def last_words(self) -> str:
-        return "\n".join(self.complaints.split("\n")[-12:])
+        """At most twelve lines of its complaints, with the cause first and any warnings last."""
+        lines = [line for line in self.complaints.split("\n") if line.strip() and not re.match(r"\s+at ", line)]
+        warnings = [line for line in lines if line.startswith("Warning")]
+        others = [line for line in lines if not line.startswith("Warning")]
+        cause = next((index for index, line in enumerate(others) if re.match(r"\w*Error\b", line)), -12)
+        return "\n".join([*others[cause:], *warnings][:12])
 
 
 def look(pi: Pi, agent_dir: str) -> Answers:
@@ -50,7 +57,7 @@ def look(pi: Pi, agent_dir: str) -> Answers:
         try:
             finished = processes.run(command, cwd=empty, env=env, stdin=questions, timeout=_PATIENCE)
         except ReconcileError as error:
-            return Answers(False, str(error), {}, [], [])
+            return Answers(False, str(error), {}, [], [], timed_out=error.notices[0].code == "timeout")
     answers: dict[str, Json] = {question: {} for question in _QUESTIONS}
     for line in finished.stdout.replace(json.dumps(copy)[1:-1], json.dumps(agent_dir)[1:-1]).split("\n"):
         with suppress(ValueError, KeyError, TypeError):

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from reconciler import folders
 
 _HOSTED = {"github": "github.com", "gitlab": "gitlab.com", "bitbucket": "bitbucket.org"}
+_WELL_KNOWN_HOSTS = (*_HOSTED.values(), "gist.github.com", "git.sr.ht")
 _NPM = re.compile(r"(@?[^@]+(?:/[^@]+)?)(?:@(.+))?")
 _GIT = re.compile(
     r"(?P<repo>(?:\w+://(?:[^/@]*@)?(?P<url_host>[^/:]+)(?::\d+)?/+|git@(?P<scp_host>[^:]+):|(?P<host>[^/]+)/)"
@@ -32,6 +33,12 @@ class Source(NamedTuple):
         return self.kind == "local" or bool(re.fullmatch(exact, self.wanted or ""))
 
     @property
+    def alias_of(self) -> str | None:
+        """The package that `npm:NAME@npm:OTHER` installs under another name."""
+        _, is_alias, other = self.base.partition("@npm:")
+        return other if self.kind == "npm" and is_alias else None
+
+    @property
     def clone_url(self) -> str:
         url = self.base if self.base.startswith("git://") else self.base.removeprefix("git:").strip()
         return url if "://" in url or url.startswith("git@") else f"https://{self.name}"
@@ -48,6 +55,9 @@ def parse_source(text: str, relative_to: str) -> Source:
         spec = text.removeprefix("npm:").strip()
         found = _NPM.fullmatch(spec)
         name, version = found.groups() if found else (spec, None)
+        if version and version.startswith("npm:"):
+            other = parse_source(version, relative_to)
+            return Source("npm", name, f"npm:{name}@{other.base}", other.wanted)
         return Source("npm", name, f"npm:{name}", version)
     if git := _parse_git(text.strip()):
         return git
@@ -77,4 +87,12 @@ def _parse_git(text: str) -> Source | None:
         host, path = _HOSTED.get(site or "github", site), f"{user}/{path}"
     if "/" not in path or ".." in [host, *path.split("/")]:
         return None
-    return Source("git", f"{host.lower().removeprefix('www.')}/{path}", prefix + found["repo"], found["ref"])
+    return Source("git", f"{_folder_of_host(host, found['repo'])}/{path}", prefix + found["repo"], found["ref"])
+
+
+def _folder_of_host(host: str, repository: str) -> str:
+    """pi tidies the names of the well-known hosts. Any other stays as written, but for what a URL parser does."""
+    usual = host.lower().removeprefix("www.")
+    if usual in _WELL_KNOWN_HOSTS:
+        return usual
+    return host.lower() if repository.startswith(("http://", "https://")) else host

@@ -30,14 +30,15 @@ _USE_PRIVATE = "or set `install: private`"
 
 def choose_target(context: Context, subset: Subset) -> None:
     """The pi that the plan is for: the pin, else the installed one, else the newest that we know."""
-    installed = context.installed = context.live.ask(locate.find_pi, context.live.target.agent_dir)
+    found = context.live.ask(locate.find_pi, context.live.target.agent_dir)
+    installed = context.installed = locate.identify(found) if found else None
     field = context.profile.merged("pi").get("version")
     pinned = value_of(field) if field and context.wants(ADDRESS, written_at(field)) and subset.covers(ADDRESS) else None
     context.is_pinned = bool(pinned)
     if pinned and re.fullmatch(_EXACT, pinned):
         context.version = pinned
     elif installed:
-        context.version = locate.version_of(installed) or facts.NEWEST_KNOWN
+        context.version = installed.version or facts.NEWEST_KNOWN
     if installed and installed.version == context.version:
         context.pi_root = installed.root
     elif private := context.live.ask(locate.describe, private_launcher(folders.data_dir(), context.version, "").script):

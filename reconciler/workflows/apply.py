@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from reconciler.engine.apply.execute import execute
+from reconciler.engine.apply.execute import execute, recover_installs
 from reconciler.engine.apply.transaction import Run, recover
 from reconciler.engine.installers.base import Effects
 from reconciler.engine.machine.live import Live
@@ -15,7 +15,7 @@ from reconciler.progress import Progress, silently
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
 from reconciler.sections.secret_references import MISSING_SECRET
-from reconciler.workflows.health import can_stop_pi, complaint_at_start
+from reconciler.workflows.health import Health, HealthCheck, can_stop_pi
 from reconciler.workflows.plan import Planned, Request, prepare
 from reconciler.workflows.rollback import roll_back_locked
 from reconciler.workflows.selection import Selection, commit_of, switch_refusal
@@ -34,6 +34,7 @@ def converge(
         ledger, state_warnings = state.load_ledger()
         if request.unattended and ledger.paused:
             raise failure("paused", f"healing is paused after {ledger.paused}", hint="run `reconcile` to go on")
+        recover_installs(Live(request.target), ledger)
         run: Run | None = None
         for _ in range(_ATTEMPTS):
             planned = prepare(request, run.ledger if run else ledger, Live(request.target), recovered + state_warnings)
@@ -63,19 +64,21 @@ def converge(
 
 def _apply(planned: Planned, view: PlanView, run: Run, effects: Effects) -> None:
     """Turns the view of the plan into that of its result."""
-    context, agent_dir = planned.context, planned.request.target.agent_dir
-    schedule = planned.schedule()
-    checks_health = planned.request.health_check and can_stop_pi(planned.plan, context)
-    was_broken = checks_health and context.installed and complaint_at_start(agent_dir, effects.progress)
+    context, schedule = planned.context, planned.schedule()
+    check = None
+    if planned.request.health_check and can_stop_pi(planned.plan, context):
+        check = HealthCheck(planned.plan, context, effects.progress)
     warnings, failures = execute(run, schedule, context.live, effects)
     failures += [notice for notice in view.warnings if notice.code == MISSING_SECRET]
     view.conclude(planned.plan, run.record, warnings, failures)
-    complaint = complaint_at_start(agent_dir, effects.progress) if checks_health and run.record.changes else None
-    if complaint and was_broken:
-        message = f"pi did not start before this run, and does not now:\n{complaint}"
-        view.warnings.append(Notice("pi-unhealthy", message))
-    elif complaint:
-        _undo_unhealthy_run(planned, view, run, effects, complaint)
+    health, said = check.after_run() if check and run.record.changes else (Health.STARTS, "")
+    if health is Health.UNKNOWN:
+        message = f"the health check ran out of time, so this run is kept unchecked: {said}"
+        view.warnings.append(Notice("health-unknown", message, hint="start pi; `reconcile rollback` undoes this run"))
+    elif health is Health.STILL_BROKEN:
+        view.warnings.append(Notice("pi-unhealthy", f"pi did not start before this run, and does not now:\n{said}"))
+    elif health is Health.NEWLY_BROKEN:
+        _undo_unhealthy_run(planned, view, run, effects, said)
     History(run.state).expire()
 
 

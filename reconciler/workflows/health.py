@@ -1,11 +1,23 @@
 """The health check: whether a plan could stop pi from starting, and whether pi starts."""
 
+import tempfile
+from enum import Enum, auto
+
+from reconciler import disk
 from reconciler.engine.model.changes import Action, Plan
+from reconciler.engine.model.location import Kind
 from reconciler.pi import locate
-from reconciler.pi.probe import look
+from reconciler.pi.probe import Answers, look
 from reconciler.progress import Progress
 from reconciler.sections.context import Context
 from reconciler.sections.registry import SECTIONS
+
+
+class Health(Enum):
+    STARTS = auto()
+    UNKNOWN = auto()  # pi had neither started nor failed when the time was up.
+    STILL_BROKEN = auto()
+    NEWLY_BROKEN = auto()
 
 
 def can_stop_pi(plan: Plan, context: Context) -> bool:
@@ -17,10 +29,40 @@ def can_stop_pi(plan: Plan, context: Context) -> bool:
     return False
 
 
-def complaint_at_start(agent_dir: str, progress: Progress) -> str | None:
-    """What pi says if it does not start. None if it does, or if there is no pi to ask."""
-    if (pi := locate.find_pi(agent_dir)) is None:
-        return None
-    with progress("Checking that pi starts"):
-        answers = look(pi, agent_dir)
-    return None if answers.started else answers.last_words or "it said nothing"
+class HealthCheck:
+    """Make one before the run, and ask it afterwards. A run is not to blame if pi did not start before it either."""
+
+    def __init__(self, plan: Plan, context: Context, progress: Progress) -> None:
+        self._agent_dir, self._progress, self._pi_before = context.live.target.agent_dir, progress, context.installed
+        # The same pi without any extension can be tried later just as well, and then only if that is needed.
+        changes_pi = any(change.location.kind is Kind.PI for change in plan.changes)
+        self._before: Answers | None = None
+        if self._pi_before and (changes_pi or _loads_code(context)):
+            self._before = self._start(self._pi_before, self._agent_dir)
+
+    def after_run(self) -> tuple[Health, str]:
+        """The verdict, and what pi said."""
+        pi = locate.find_pi(self._agent_dir)
+        after = self._start(pi, self._agent_dir) if pi else None
+        if after is None or after.started:
+            return Health.STARTS, ""
+        said = after.last_words or "it said nothing"
+        if after.timed_out:
+            return Health.UNKNOWN, said
+        return Health.STILL_BROKEN if self._was_broken() else Health.NEWLY_BROKEN, said
+
+    def _was_broken(self) -> bool:
+        before = self._before
+        if before is None and self._pi_before:
+            with tempfile.TemporaryDirectory(prefix="reconcile-") as empty:
+                before = self._start(self._pi_before, empty)
+        return before is not None and not (before.started or before.timed_out)
+
+    def _start(self, pi: locate.Pi, agent_dir: str) -> Answers:
+        with self._progress("Checking that pi starts"):
+            return look(pi, agent_dir)
+
+
+def _loads_code(context: Context) -> bool:
+    settings = context.settings.keyed
+    return bool(settings.get("packages") or settings.get("extensions") or disk.listing(f"{context.root}/extensions"))

@@ -110,4 +110,4 @@ def _resolve_package(written: YamlValue) -> str:
     source = source_of(written)
     if source.kind == "git":
         return Remote(source.clone_url).fetch(source.wanted)
-    return npm.resolve(source.name, source.wanted or "latest", [folders.data_dir()])
+    return npm.resolve(source.alias_of or source.name, source.wanted, [folders.data_dir()])

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from reconciler.documents.values import Json
-from reconciler.engine.apply.execute import execute
+from reconciler.engine.apply.execute import execute, recover_installs
 from reconciler.engine.apply.transaction import Run, recover
 from reconciler.engine.installers.base import Effects
 from reconciler.engine.machine.live import Live
@@ -47,6 +47,7 @@ def roll_back(target: Target, number: int | None, effects: Effects, *, force: bo
     state = State(target.root)
     with state.locked(effects.progress):
         recover(state, Live(target))
+        recover_installs(Live(target), state.load_ledger()[0])
         return roll_back_locked(state, target, number, effects, force=force, show=show)
 
 
@@ -69,10 +70,11 @@ def roll_back_locked(
     run = Run(state, ledger, first_undone.profile, None, first_undone.id)
     ledger_after = replace(staged.ledger, paused=why)
     schedule = make_schedule(plan, phases_of(plan), staged.steps, ledger_after, live.documents, live)
+    schedule = schedule._replace(is_reversed=first_undone.returns_to_before is None)
     try:
         warnings, failures = execute(run, schedule, live, effects)
     except MovedError as error:
-        message = f"{error} changed during the rollback, so nothing was"
+        message = f"{error} changed during the rollback, so no file was restored"
         raise failure("unsettled", message, hint="run it again") from None
     view.conclude(plan, run.record, warnings, failures)
     view.status = "partial" if view.errors else "rolled-back"

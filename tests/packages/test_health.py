@@ -53,7 +53,7 @@ def test_the_check_starts_no_mcp_server_and_leaves_nothing_behind(machine, new_p
     marker = machine.home / "started"
     machine.source("good.js", extension("good"))
     result = machine.apply(extensions=["good.js"], mcp={"probe": {"command": "touch", "args": [str(marker)]}})
-    assert result.err.count("Checking that pi starts") == 2
+    assert result.err.count("Checking that pi starts") == 1
     assert not marker.exists()
     assert set(snapshot(machine.agent)) == {"extensions", "extensions/good.js", "mcp.json"}
 

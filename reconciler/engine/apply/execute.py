@@ -1,6 +1,7 @@
 """Carrying out a schedule, phase by phase. An apply, a rollback and `verify` all come through here."""
 
 from dataclasses import replace
+from itertools import groupby
 from typing import NamedTuple
 
 from reconciler import folders
@@ -11,7 +12,7 @@ from reconciler.engine.installers.base import Effects
 from reconciler.engine.installers.patches import is_for_installed_version
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.changes import Change, Plan
-from reconciler.engine.model.claim_values import PatchSeries
+from reconciler.engine.model.claim_values import PackageState, PatchSeries
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.model.step import MovedError
@@ -32,12 +33,20 @@ def execute(run: Run, schedule: Schedule, live: Live, effects: Effects) -> Outco
     for location, folder in schedule.copies.items():
         copy = folders.contract_home(run.state.set_clone_aside(folder))
         warnings.append(Notice("set-aside", f"the clone of {location.file}, with your changes, is kept at {copy}"))
-    _write_files(run, schedule, _install_pi(run, schedule, live, effects), live)
+    if not schedule.is_reversed:
+        _write_files(run, schedule, _install_pi(run, schedule, live, effects), live)
     made, failures = _install(schedule, live, effects)
     failures += _put_patches_back(schedule, made, live, effects)
+    if schedule.is_reversed:
+        _write_files(run, schedule, _install_pi(run, schedule, live, effects), live)
     if phases.installs or phases.blocked:
         _record_installs(run, schedule, made, ledger_before, Live(live.target))
     return Outcome(warnings, list(dict.fromkeys(failures)))
+
+
+def recover_installs(live: Live, ledger: Ledger) -> None:
+    for installer in INSTALLERS.values():
+        installer.recover(live, ledger)
 
 
 def _install_pi(run: Run, schedule: Schedule, live: Live, effects: Effects) -> list[Change]:
@@ -69,19 +78,29 @@ def _install(schedule: Schedule, live: Live, effects: Effects) -> tuple[list[Cha
     failures = [change.conditions.blocker.notice for change in phases.blocked if change.conditions.blocker]
     failed = {change.location for change in phases.blocked}
     made = []
-    for change in phases.installs:
-        location, installer = change.location, INSTALLERS[change.location.kind]
-        if change.conditions.awaits in failed:
-            failed.add(location)
-            continue
-        try:
-            before = installer.exactly(live, location, change.before)
-            installer.install(live, location, before, change.after, effects)
-            made.append(change._replace(before=before))
-        except ReconcileError as error:
-            failures += [notice._replace(address=change.address, origin=change.origin) for notice in error.notices]
-            failed.add(location)
+    for kind, group in groupby(phases.installs, lambda change: change.location.kind):
+        installer, ready = INSTALLERS[kind], []
+        for change in group:
+            if change.conditions.awaits in failed:
+                failed.add(change.location)
+            else:
+                ready.append(change._replace(before=installer.exactly(live, change.location, change.before)))
+        done = installer.install_together(live, ready, effects)
+        for change in ready:
+            try:
+                if change.location not in done:
+                    installer.install(live, change.location, change.before, change.after, effects)
+                made.append(change)
+            except (ReconcileError, OSError) as error:
+                failures += [each._replace(address=change.address, origin=change.origin) for each in _notices(error)]
+                failed.add(change.location)
     return made + [change for change in phases.entries if change.conditions.awaits not in failed], failures
+
+
+def _notices(error: ReconcileError | OSError) -> tuple[Notice, ...]:
+    if isinstance(error, ReconcileError):
+        return error.notices
+    return (Notice("io", f"cannot write {folders.contract_home(str(error.filename))}: {error.strerror or error}"),)
 
 
 def _put_patches_back(schedule: Schedule, made: list[Change], live: Live, effects: Effects) -> list[Notice]:
@@ -100,23 +119,31 @@ def _put_patches_back(schedule: Schedule, made: list[Change], live: Live, effect
 
 def _record_installs(run: Run, schedule: Schedule, made: list[Change], ledger_before: Ledger, live: Live) -> None:
     """Write the entries that waited. What failed gets back the ledger entry that it had before the run."""
+    # The files phase and the installs came between the plan and now, so the documents are read again.
+    moved = [change.location for change in made if _has_moved(schedule, change.location, live)]
+    if moved:  # The installs are recorded all the same, and their entries are left to the next plan.
+        made = [change for change in made if change.location.kind is not Kind.VALUE]
     phases, planned = schedule.phases, schedule.plan.records
     succeeded = {change.location for change in made}
     failed = {change.location for change in (*phases.installs, *phases.entries, *phases.blocked)} - succeeded
     records = {location: planned[location] for location in planned if location in succeeded}
-    records |= {location: ledger_before.entries.get(location) for location in failed}
-    # The files phase and the installs came between the plan and now, so the documents are read again.
-    documents = {}
-    for location in (change.location for change in made if change.location.kind is Kind.VALUE):
-        documents[location.kind, location.file] = live.document(location.file)
-        _require_unmoved(schedule, location, live)
+    records |= {location: ledger_before.entries.get(location) for location in failed - _half_made(failed, live)}
+    values = [change.location for change in made if change.location.kind is Kind.VALUE]
+    documents = {(location.kind, location.file): live.document(location.file) for location in values}
     staged = stage(Plan(tuple(made), records), documents, run.ledger, live)
     if staged.errors:
         raise ReconcileError(*staged.errors)
     run.commit(live, made, staged.steps, staged.ledger)
+    if moved:
+        raise MovedError(moved[0].file)
 
 
-def _require_unmoved(schedule: Schedule, location: Location, live: Live) -> None:
+def _half_made(failed: set[Location], live: Live) -> set[Location]:
+    """The packages that a failure has left unfinished. They stay ours, so that dropping them clears them away."""
+    found = {each: INSTALLERS[each.kind].observe(live, each) for each in failed if each.kind is Kind.PACKAGE}
+    return {each for each, state in found.items() if isinstance(state, PackageState) and not state.is_complete}
+
+
+def _has_moved(schedule: Schedule, location: Location, live: Live) -> bool:
     kind, file, path = location
-    if not same(live.document(file).get(path), schedule.documents[kind, file].get(path)):
-        raise MovedError(file)
+    return kind is Kind.VALUE and not same(live.document(file).get(path), schedule.documents[kind, file].get(path))

@@ -1,9 +1,11 @@
 """What the engine asks of an installer."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from reconciler.engine.machine.live import Live
+from reconciler.engine.model.changes import Change
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Location
@@ -26,6 +28,14 @@ class Installer(ABC):
     def install(self, live: Live, location: Location, before: Value, after: Value, effects: Effects) -> None:
         """Go from `before` to `after`, either of which may be MISSING, or raise a `ReconcileError`."""
 
+    def install_together(self, live: Live, changes: Sequence[Change], effects: Effects) -> set[Location]:
+        """Make those of the changes that are quicker made at once. Returns their places; the rest are made singly."""
+        return set()
+
+    def recover(self, live: Live, ledger: Ledger) -> None:
+        """Before a run plans, end what a killed run left running, and undo what it left that no plan could finish."""
+        return
+
     def observe_for_plan(self, live: Live, location: Location, wanted: Value, applied: Value) -> Value:
         return self.observe(live, location, wanted, applied)
 
@@ -37,6 +47,6 @@ class Installer(ABC):
         """The user's work that moving or removing this would destroy."""
         return []
 
-    def folder_worth_a_copy(self, live: Live, location: Location, *, has_local_work: bool) -> str | None:
+    def folder_worth_a_copy(self, live: Live, change: Change, *, has_local_work: bool) -> str | None:
         """A folder to copy into our state before this is moved or removed."""
         return None

@@ -1,21 +1,29 @@
 """The code of an npm or git package. The location's `file` is the package's identity."""
 
+import os
+from collections.abc import Sequence
+
+from reconciler import folders
 from reconciler.documents.values import MISSING
 from reconciler.engine.installers.base import Effects, Installer
 from reconciler.engine.installers.patches import diffs_of
 from reconciler.engine.machine.live import Live
+from reconciler.engine.model.changes import Change
 from reconciler.engine.model.claim_values import PackageState, Value
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Location
-from reconciler.errors import failure
-from reconciler.pi import files, locate, packages, patches
-from reconciler.pi.sources import parse_source
+from reconciler.errors import ReconcileError, failure
+from reconciler.pi import clone_work, clones, files, locate, npm_store, packages, patches
+from reconciler.pi.npm import Npm
+from reconciler.pi.sources import Source, parse_source
 
 
 class PackageInstaller(Installer):
     def observe(self, live: Live, location: Location, *expected: Value) -> Value:
         states = [each for each in expected if isinstance(each, PackageState)]
         source = parse_source(states[0].source if states else location.file, live.root)
+        if packages.is_incomplete(source, live.root):
+            return PackageState(packages.exact_source(source, live.root) or source.base, is_complete=False)
         if packages.is_only_a_dependency(source, live.root):
             return MISSING
         if packages.takes_any_version(source):
@@ -24,10 +32,7 @@ class PackageInstaller(Installer):
         for state in states:
             if state.is_complete and packages.is_satisfied(parse_source(state.source, live.root), live.root):
                 return state
-        version = packages.installed(source, live.root)
-        if version is None:
-            return MISSING
-        return PackageState(source.at(version), is_complete=not packages.is_incomplete(source, live.root))
+        return _exact_state(source, live)
 
     def observe_for_plan(self, live: Live, location: Location, wanted: Value, applied: Value) -> Value:
         """The disk cannot say which tag its code was installed for, but the entry in the settings can."""
@@ -40,34 +45,93 @@ class PackageInstaller(Installer):
         return self.observe(live, location, wanted, applied)
 
     def exactly(self, live: Live, location: Location, found: Value) -> Value:
-        if not isinstance(found, PackageState):
-            return found
-        source = parse_source(found.source, live.root)
-        return PackageState(source.at(packages.installed(source, live.root) or str(source.wanted)))
+        return _exact_state(parse_source(found.source, live.root), live) if isinstance(found, PackageState) else found
 
     def local_work(self, live: Live, location: Location, ledger: Ledger) -> list[str]:
-        source = parse_source(location.file, live.root)
-        if source.kind != "git":
+        folder = _clone_of(live, location)
+        if folder is None:
             return []
+        if _was_cut_short(folder):
+            return clone_work.own_commits(folder)
         our_diffs = diffs_of(live, ledger.value_of(Location(Kind.PATCHES, location.file)))
-        if our_diffs and patches.are_only_changes(source.folder(live.root), our_diffs):
-            return packages.local_work(source, live.root, patches.touched_files(our_diffs))
-        return packages.local_work(source, live.root, ())
+        is_only_patched = our_diffs and patches.are_only_changes(folder, our_diffs)
+        patched = patches.touched_files(our_diffs) if is_only_patched else set()
+        return clone_work.edited_files(folder, patched) + clone_work.own_commits(folder)
 
-    def folder_worth_a_copy(self, live: Live, location: Location, *, has_local_work: bool) -> str | None:
-        """pi also discards git-ignored files. They are no conflict, since a build makes such files."""
-        source = parse_source(location.file, live.root)
-        return source.folder(live.root) if has_local_work or packages.has_ignored_files(source, live.root) else None
+    def folder_worth_a_copy(self, live: Live, change: Change, *, has_local_work: bool) -> str | None:
+        folder = _clone_of(live, change.location)
+        if folder is None or has_local_work or clone_work.may_hide_work(folder, is_removed=change.after is MISSING):
+            return folder
+        return folder if _was_cut_short(folder) and clone_work.edited_files(folder) else None
+
+    def recover(self, live: Live, ledger: Ledger) -> None:
+        npm_store.mark_of(live.root).stop_leftovers()
+        for location in ledger.entries:
+            if location.kind is Kind.PACKAGE and location.file.startswith("git:"):
+                clones.mark_of(parse_source(location.file, live.root).folder(live.root)).stop_leftovers()
 
     def install(self, live: Live, location: Location, before: Value, after: Value, effects: Effects) -> None:
-        pi = locate.require_pi(live.target.agent_dir)
-        npm_command = files.read_document(live.root, files.SETTINGS).keyed.get("npmCommand")
         if isinstance(after, PackageState):
-            if effects.offline:
-                hint = "run again without --offline"
-                raise failure("offline", f"installing {after.source} needs the network", hint=hint)
-            with effects.progress(f"Installing {after.source}"):
-                packages.install(pi, live.root, after.source, npm_command)
-        elif isinstance(before, PackageState):
-            with effects.progress(f"Removing {before.source}"):
-                packages.remove(pi, live.root, before.source, npm_command, offline=effects.offline)
+            self._install_all(live, [after.source], effects)
+            return
+        source = parse_source(location.file, live.root)
+        with effects.progress(f"Removing {before.source if isinstance(before, PackageState) else location.file}"):
+            if source.kind == "git":
+                clones.remove(live.root, source)
+            elif source.kind == "npm":
+                npm = npm_for(live)
+                npm_store.remove(npm.offline() if effects.offline else npm, live.root, source)
+
+    def install_together(self, live: Live, changes: Sequence[Change], effects: Effects) -> set[Location]:
+        """One run of npm serves every npm package. If it fails, it is undone, and each is then tried alone."""
+        wanted = {
+            change.location: change.after.source
+            for change in changes
+            if isinstance(change.after, PackageState) and change.location.file.startswith("npm:")
+        }
+        if len(wanted) < 2:
+            return set()
+        try:
+            self._install_all(live, list(wanted.values()), effects)
+        except ReconcileError:
+            return set()
+        return set(wanted)
+
+    def _install_all(self, live: Live, texts: list[str], effects: Effects) -> None:
+        """One git package, or any number of npm packages."""
+        named, sources = ", ".join(texts), [parse_source(text, live.root) for text in texts]
+        if effects.offline:
+            raise failure("offline", f"installing {named} needs the network", hint="run again without --offline")
+        with effects.progress(f"Installing {named}"):
+            if sources[0].kind == "git":
+                clones.install(npm_for(live), live.root, sources[0])
+            elif sources[0].kind == "npm":
+                npm_store.install(npm_for(live), live.root, sources)
+        for text, source in zip(texts, sources, strict=True):
+            if source.kind != "local" and not packages.is_satisfied(source, live.root):
+                found = packages.installed(source, live.root) or "nothing"
+                message = f"installing {text} left {found} in {folders.contract_home(source.folder(live.root))}"
+                raise failure("package-install", message)
+
+
+def npm_for(live: Live) -> Npm:
+    """npm as this agent directory's pi would run it now."""
+    pi = locate.find_pi(live.target.agent_dir)
+    npm_command = files.read_document(live.root, files.SETTINGS).keyed.get("npmCommand")
+    return Npm.of_pi(locate.identify(pi) if pi else None, npm_command)
+
+
+def _exact_state(source: Source, live: Live) -> Value:
+    text = packages.exact_source(source, live.root)
+    return PackageState(text) if text else MISSING
+
+
+def _clone_of(live: Live, location: Location) -> str | None:
+    source = parse_source(location.file, live.root)
+    folder = source.folder(live.root)
+    return folder if source.kind == "git" and os.path.isdir(f"{folder}/.git") else None
+
+
+def _was_cut_short(clone: str) -> bool:
+    """Then git or a build left files half written. They cannot be told from edits, so a copy is kept of them all."""
+    return bool(clones.mark_of(clone).notes())

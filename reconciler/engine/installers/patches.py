@@ -1,19 +1,26 @@
 """The series of patches to one package. The location's `file` is that package's identity."""
 
+import os
+
+from reconciler import folders
 from reconciler.documents.values import MISSING
 from reconciler.engine.installers.base import Effects, Installer
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claim_values import PatchSeries, Value
+from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Location
 from reconciler.engine.model.step import MovedError
 from reconciler.errors import failure
 from reconciler.pi import locate, packages, patches
 from reconciler.pi.sources import parse_source
+from reconciler.unfinished import Mark
 
 
 class PatchInstaller(Installer):
     def observe(self, live: Live, location: Location, *expected: Value) -> Value:
         """The longest beginning of an expected series that is applied."""
+        if patches.is_being_written(_folder(live, location), _mark(live)):
+            return PatchSeries("(unfinished)", ())
         beginnings = [
             series._replace(patches=series.patches[:length])
             for series in expected
@@ -30,11 +37,16 @@ class PatchInstaller(Installer):
         applied = self.observe(live, location, after, before)
         if applied != after:
             check_fit(live, location, applied, after)
-            patches.swap(_folder(live, location), diffs_of(live, applied), diffs_of(live, after))
+            patches.swap(_folder(live, location), diffs_of(live, applied), diffs_of(live, after), _mark(live))
+
+    def recover(self, live: Live, ledger: Ledger) -> None:
+        patches.undo_unfinished(_mark(live))
 
 
 def check_fit(live: Live, location: Location, applied: Value, wanted: Value) -> None:
     """Raise, having changed nothing, unless the series `wanted` can take the place of `applied`."""
+    if patches.is_being_written(_folder(live, location), _mark(live)):
+        return  # Only a dry run gets here, since an apply first undoes that.
     hint = "make the patch again for what is installed, or pin the package"
     if isinstance(wanted, PatchSeries) and not is_for_installed_version(live, location, wanted):
         found = packages.installed(parse_source(location.file, live.root), live.root) or "nothing"
@@ -57,6 +69,10 @@ def diffs_of(live: Live, series: Value) -> list[bytes]:
         return [live.library.read(patch.digest) for patch in series.patches] if isinstance(series, PatchSeries) else []
     except MovedError:
         return []
+
+
+def _mark(live: Live) -> Mark:
+    return Mark(os.path.join(folders.agent_state_dir(live.root), "patching"))
 
 
 def _folder(live: Live, location: Location) -> str:

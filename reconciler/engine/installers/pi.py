@@ -1,12 +1,12 @@
 """pi itself. The location's `file` is the way of installing it, and a private one has its launcher as the `path`."""
 
-from reconciler import disk, folders
+from reconciler import folders
 from reconciler.documents.values import MISSING
 from reconciler.engine.installers.base import Effects, Installer
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.location import Location
-from reconciler.pi import facts, install, locate
+from reconciler.pi import facts, install, locate, runtime
 
 
 class PiInstaller(Installer):
@@ -14,7 +14,9 @@ class PiInstaller(Installer):
         pi = locate.describe(location.path[0]) if location.file == "private" else locate.pi_on_path()
         if pi is None or pi.package != facts.PACKAGE:
             return MISSING
-        if location.file == "private" and not (pi.node and disk.exists(pi.node)):
+        if location.file == "private" and not (pi.node and runtime.is_ready(pi.node)):
+            return MISSING
+        if location.file == "global" and install.global_mark().is_set():
             return MISSING
         version = locate.version_of(pi)
         if version and version not in expected and location.file == "external":

@@ -22,6 +22,7 @@ class Schedule(NamedTuple):
     documents: Mapping[DocumentKey, Document]  # As the plan found them.
     copies: Mapping[Location, str]  # The folders to copy into our state first, since an install discards their content.
     patches_to_put_back: Mapping[Location, Entry]  # Moving a package takes its patches off, changed or not.
+    is_reversed: bool = False  # An apply is undone with its packages first, while its pi and `npmCommand` are there.
 
 
 def make_schedule(
@@ -39,9 +40,9 @@ def make_schedule(
         ledger = replace(ledger, entries=ledger.entries | ahead)
     planned = {change.location for change in plan.changes} if phases.installs else set()
     copies, patches = {}, {}
-    for location in (change.location for change in phases.installs):
-        installer = INSTALLERS[location.kind]
-        if folder := installer.folder_worth_a_copy(live, location, has_local_work=location in local_work):
+    for change in phases.installs:
+        location, installer = change.location, INSTALLERS[change.location.kind]
+        if folder := installer.folder_worth_a_copy(live, change, has_local_work=location in local_work):
             copies[location] = folder
         series = location._replace(kind=Kind.PATCHES)
         if series in ledger.entries and series not in planned:
