@@ -158,12 +158,12 @@ def _diff(change: Change, library: Library | None) -> str:
             return ""
     else:
         return ""
-    import difflib
+    from reconciler.report.diffs import unified_diff
 
     old, new = (
         mask_file_text(text).replace("\r\n", "\n").removesuffix("\n").split("\n") if text else [] for text in texts
     )
-    lines = list(difflib.unified_diff(old, new, lineterm="", n=2))[2:]
+    lines = list(unified_diff(old, new))
     return "\n".join(lines) or ("(only line ends or hidden values differ)" if texts[0] != texts[1] else "")
 
 
