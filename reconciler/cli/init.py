@@ -19,9 +19,19 @@ from reconciler.workflows.selection import DEFAULT_FILE
 @click.command("init")
 @click.argument("arguments", nargs=-1, type=click.Path(readable=False), metavar="[DIR | --print ADDRESS...]")
 @click.option("--print", "only_print", is_flag=True, help="Print the YAML for each ADDRESS, and write nothing.")
+@click.option(
+    "--include",
+    "included",
+    multiple=True,
+    type=click.Path(readable=False),
+    metavar="PATH",
+    help="Copy this file or folder even if it seems to hold a secret.",
+)
 @options.json_option
 @options.agent_dir_option
-def command(arguments: tuple[str, ...], only_print: bool, as_json: bool, agent_dir: str) -> None:
+def command(
+    arguments: tuple[str, ...], only_print: bool, included: tuple[str, ...], as_json: bool, agent_dir: str
+) -> None:
     """Capture this machine's setup as DIR/pi.yaml, with its files beside it.
 
     DIR is the current folder by default. Secrets are left out, nothing is overwritten, and pi's own files are only
@@ -32,9 +42,9 @@ def command(arguments: tuple[str, ...], only_print: bool, as_json: bool, agent_d
     if not only_print and len(arguments) > 1:
         raise click.UsageError("init takes one folder; addresses go with --print")
     if only_print:
-        _print(capture_part(agent_dir, arguments), as_json)
+        _print(capture_part(agent_dir, arguments, included), as_json)
     else:
-        _write(agent_dir, os.path.abspath(folders.expand_home(arguments[0] if arguments else ".")), as_json)
+        _write(agent_dir, os.path.abspath(folders.expand_home(arguments[0] if arguments else ".")), included, as_json)
 
 
 def _print(capture: Capture, as_json: bool) -> None:
@@ -46,9 +56,9 @@ def _print(capture: Capture, as_json: bool) -> None:
         _say_notes(capture)
 
 
-def _write(agent_dir: str, folder: str, as_json: bool) -> None:
+def _write(agent_dir: str, folder: str, included: tuple[str, ...], as_json: bool) -> None:
     require_room(folder)
-    capture = capture_machine(agent_dir)
+    capture = capture_machine(agent_dir, included=included)
     written = save(capture, folder)
     profile = os.path.join(folder, DEFAULT_FILE)
     sections = declared_sections(capture)

@@ -19,7 +19,7 @@ from reconciler.engine.model.step import MovedError
 from reconciler.engine.store.history import Record
 from reconciler.errors import Notice
 from reconciler.report.notices import notice_json, origin_json
-from reconciler.secrets import detect
+from reconciler.secrets.names import is_secret_file
 from reconciler.secrets.redactor import MASK, mask_file_text, mask_text, mask_value
 from reconciler.sections.registry import SECTIONS
 
@@ -96,7 +96,7 @@ def change_entry(change: Change, library: Library | None = None) -> Entry:
         entry["file"] = folders.contract_home(location.file) if location.file[0] == "/" else location.file
         entry["file"] = entry["file"] if is_plain else mask_text(entry["file"])
     is_secret = change.traits.secret or (
-        location.kind in FILE_KINDS and change.address[0] == "files" and detect.is_secret_file(location.file)
+        location.kind in FILE_KINDS and change.address[0] == "files" and is_secret_file(location.file)
     )
     for key, value in (("before", change.before), ("after", change.after)):
         if value is not MISSING:
@@ -134,7 +134,7 @@ def _digests(change: Change) -> list[list[str]]:
     before, after = change.before, change.after
     if isinstance(before, PatchSeries) and isinstance(after, PatchSeries):
         return [[patch.digest for patch in side.patches] for side in (before, after)]
-    if contents.is_regular(before) and contents.is_regular(after) and not detect.is_secret_file(change.location.file):
+    if contents.is_regular(before) and contents.is_regular(after) and not is_secret_file(change.location.file):
         return [[before.detail], [after.detail]]
     return []
 
@@ -154,7 +154,7 @@ def _diff(change: Change, library: Library | None) -> str:
             return ""
         texts = list(map(decode, data))
         patched = re.findall(r"(?m)^\+\+\+ (\S+)", "".join(texts)) if change.location.kind is Kind.PATCHES else []
-        if any(map(detect.is_secret_file, patched)):
+        if any(map(is_secret_file, patched)):
             return ""
     else:
         return ""

@@ -10,7 +10,7 @@ from reconciler.documents.values import Json
 from reconciler.errors import ReconcileError
 from reconciler.pi import files
 from reconciler.pi.interpolation import key_file_of, resolved_values, variables_in
-from reconciler.secrets import detect, redactor
+from reconciler.secrets import names, redactor
 from reconciler.secrets.screen import Screen, as_json
 
 KEY_HOLDERS = (files.MODELS, files.MCP, files.AUTH)
@@ -43,7 +43,7 @@ def is_secret_file(agent_dir: str, path: str) -> bool:
     return (
         any(os.path.exists(file) and os.path.samefile(path, file) for file in known)
         or folders.is_within(spellings[1], os.path.realpath(folders.state_dir()))
-        or any(detect.is_secret_file(each) or re.search(r"(?i)(\b|_)o?auth(\b|_)[^/]*$", each) for each in spellings)
+        or any(names.is_secret_file(each) or re.search(r"(?i)(\b|_)o?auth(\b|_)[^/]*$", each) for each in spellings)
     )
 
 

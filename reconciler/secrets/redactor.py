@@ -4,20 +4,21 @@ import json
 import math
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
 from typing import Any
 
 from reconciler.documents import parsing
-from reconciler.secrets import detect
+from reconciler.secrets import detect, names, scan
 from reconciler.secrets.scope import known_secrets
 
 MASK = "(hidden)"
 
 _SHORTEST_KNOWN = 8
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+_JSON_TOKEN = r'"(?:[^"\\]|\\.)*+"|//.*|/\*(?s:.*?)\*/|-?\d[\d.eE+-]*'
+_LONGEST_PLAIN_ARGUMENT = 500
 _PLAIN_ARGUMENT = (
     r"--?[a-zA-Z][a-z-]{0,30}|[a-z]{1,10}|\d{1,5}|\.|(?:~|\.{1,2})?/[^=]*|[\w./-]+\.(?:[cm]?js|ts|py|json|sh)"
-    r"|@[a-z-]+/[a-z0-9-]+(?:@[\w.]+)?|[a-z/-]*(?:mcp|server)[a-z/-]*(?:@[\w.]+)?|\w+://\S+"
+    r"|@[a-z-]+/[a-z0-9-]+(?:@[\w.]+)?|(?=[a-z/-]*(?:mcp|server))[a-z/-]++(?:@[\w.]+)?|\w+://\S+"
 )
 
 
@@ -25,7 +26,10 @@ def learn(value: Any, path: Sequence[str] = ()) -> None:
     """Note the secrets in a JSON value, to mask them in any later text."""
     for place, secret in _secrets(value, tuple(path)):
         is_a_name_too = any(secret.lower() in name.lower() for name in place)  # as a local server's dummy key may be
-        if detect.looks_random(secret) or (detect.is_secret_name(place[-1]) and not is_a_name_too):
+        says = names.what_it_says(place[-1])
+        # `"sortKey": "providers"` must not hide that word in our own messages.
+        is_a_word = secret.isalpha() and len(secret) < 16 and (says < names.Says.KEY or detect.is_placeholder(secret))
+        if detect.looks_random(secret) or (says >= names.Says.MAYBE and not is_a_name_too and not is_a_word):
             learn_secret(secret)
 
 
@@ -36,17 +40,15 @@ def learn_secret(*secrets: str) -> None:
 
 
 def mask_text(text: str) -> str:
+    """Hide the secrets that this run knows, and whatever marks itself as one."""
     for secret in sorted((secret for secret in known_secrets.get(()) if secret in text), key=len, reverse=True):
         text = text.replace(secret, MASK)
-    return mask_patterns(text)
-
-
-def mask_patterns(text: str) -> str:
-    """Mask what marks itself as a secret: by its shape, the name before it, or its place in a URL."""
-    is_one_word = " " not in text and ":" not in text and "=" not in text  # as most names and paths are
-    for pattern in [_token_pattern()] if is_one_word else _patterns():
-        text = pattern.sub(_mask_match, text)
-    return text
+    pieces, position = [], 0
+    for start, end in sorted(finding[:2] for finding in scan.findings(text)):
+        if start >= position:
+            pieces += [text[position:start], MASK]
+        position = max(position, end)
+    return "".join(pieces) + text[position:]
 
 
 def mask_file_text(text: str) -> str:
@@ -55,29 +57,50 @@ def mask_file_text(text: str) -> str:
         value = parsing.parse(parsing.encode(text), parsing.Dialect.ALL_COMMENTS).value
     except parsing.DocumentError:
         return mask_text(text)
-    for raw, masked in zip(_leaves(value), _leaves(mask_value(value)), strict=False):
-        if raw != masked:
-            for spelling in {json.dumps(raw), json.dumps(raw, ensure_ascii=False)}:
-                text = text.replace(spelling, json.dumps(masked, ensure_ascii=False))
-    return mask_text(text)
+    pairs = zip(_leaves(value), _leaves(_by_place(value)), strict=True)
+    hidden = {raw: masked for raw, masked in pairs if raw != masked}
+
+    def replaced(token: re.Match[str]) -> str:
+        raw = json.loads(token[0]) if token[0][0] != "/" else None
+        return json.dumps(hidden[raw], ensure_ascii=False) if raw in hidden else token[0]
+
+    return mask_text(re.sub(_JSON_TOKEN, replaced, text) if hidden else text)
 
 
 def mask_value(value: Any, path: Sequence[str] = ()) -> Any:
     """A copy of a JSON value, found at `path`, that is safe to show."""
+    return _by_text(_by_place(value, path))
+
+
+def _by_text(value: Any) -> Any:
     if isinstance(value, dict):
-        return {mask_text(key): mask_value(item, (*path, key)) for key, item in value.items()}
+        return {mask_text(key): _by_text(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_by_text(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):  # `1e999`, which pi too saves as null
+        return None
+    return mask_text(value) if isinstance(value, str) else value
+
+
+def _by_place(value: Any, path: Sequence[str] = ()) -> Any:
+    """Hide what is a secret because of where it stands."""
+    if isinstance(value, dict):
+        return {key: _by_place(item, (*path, key)) for key, item in value.items()}
     if isinstance(value, list):
         if path and path[-1] == "args":
             return [_mask_argument(item, before) for before, item in zip([None, *value], value, strict=False)]
-        return [mask_value(item, path) for item in value]
-    if isinstance(value, str):
-        if detect.holds_secret(path) and detect.is_literal_secret(value):
-            return MASK
-        return mask_text(_mask_endpoint(value) if path and path[-1] in ("url", "baseUrl") else value)
-    if isinstance(value, float) and not math.isfinite(value):  # `1e999`, which pi too saves as null
-        return None
-    is_pin = type(value) is int and value > 999 and path and detect.is_secret_name(path[-1])
-    return MASK if is_pin else value
+        return [_by_place(item, path) for item in value]
+    if not isinstance(value, str):
+        return MASK if detect.is_pin(value, path) else value
+    if _is_secret_at(value, path):
+        return MASK
+    return _mask_endpoint(value) if path and re.search(r"^(url|baseUrl)$|[Hh]ook|HOOK", path[-1]) else value
+
+
+def _is_secret_at(value: str, path: Sequence[str]) -> bool:
+    if names.holds_secret(path):
+        return detect.is_literal_secret(value)
+    return detect.is_key_at(value, path)
 
 
 def visible(text: str) -> str:
@@ -107,12 +130,12 @@ def _secrets(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...
     elif isinstance(value, list):
         for before, item in zip([None, *value], value, strict=False):
             yield from _secrets(item, (*path, str(before)) if _is_secret_flag(before) else path)
-    elif isinstance(value, str) and detect.holds_secret(path) and detect.is_literal_secret(value):
+    elif isinstance(value, str) and _is_secret_at(value, path):
         yield path, value
 
 
 def _is_secret_flag(argument: Any) -> bool:
-    return isinstance(argument, str) and bool(re.fullmatch(r"-[\w-]+", argument)) and detect.is_secret_name(argument)
+    return isinstance(argument, str) and bool(re.fullmatch(r"-[\w-]+", argument)) and names.is_secret_name(argument)
 
 
 def _mask_endpoint(text: str) -> str:
@@ -128,58 +151,12 @@ def _mask_endpoint(text: str) -> str:
 def _mask_argument(argument: Any, before: Any) -> Any:
     """Any argument can be a key, so only those that are plainly something else are shown."""
     if not isinstance(argument, str):
-        return mask_value(argument)
+        return _by_place(argument)
     if _is_secret_flag(before):
-        return MASK if detect.is_literal_secret(argument) else mask_text(argument)
+        return MASK if detect.is_literal_secret(argument) else argument
+    if len(argument) > _LONGEST_PLAIN_ARGUMENT:
+        return MASK
     if named := re.fullmatch(r"(?s)(--?[a-z-]+|[A-Z_]+|[A-Za-z-]+(?=:(?!//)))(=|: ?)(.+)", argument):
         return named[1] + named[2] + str(_mask_argument(named[3], "--" + named[1]))
     plain = re.fullmatch(_PLAIN_ARGUMENT, argument) or detect.is_reference(argument)
-    return mask_text(_mask_endpoint(argument)) if plain else MASK
-
-
-@cache
-def _token_pattern() -> re.Pattern[str]:
-    return re.compile(rf"(?P<secret>{detect.ISSUED_TOKEN})")
-
-
-@cache
-def _patterns() -> list[re.Pattern[str]]:
-    """Each has a group `secret`; with a group `name`, it counts only where that is a secret's name.
-
-    With a group `opaque` the syntax says little, so the value must look like a key too.
-    """
-    word = detect.SECRET_WORD
-    name = rf"(?<![\w-])(?=[\w-]{{0,60}}?(?i:{word}))(?P<name>[\w-]{{1,80}}+)"
-    quoted = r"\"(?:[^\"\\\n]|\\.)*+\"|'[^'\n]*+'"
-    typed_or_spaced = r"(?::[ \t]*\w{1,12})?[ \t]*:?=\s{0,40}[\"'`]?"
-    fallback = r"[\"'`\])]{0,2}[ \t]*(?:\|\||\?\?|or\b|[,:])\s{0,40}[\"'`]"
-    at_end = r"(?=[ \t]*(?:$|[\"'\r\n#]))"
-    with_digits = r"(?=(?:[A-Za-z_+/=.~-]{0,60}+\d++){2})[\w+/=.~-]{20,}+"
-    sources = [
-        r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----\s*(?P<secret>.*?)(?=\s*-----END|\Z)",
-        r"://(?P<secret>(?!git@)[^/\s@:]*+:[^/\s]*|(?!git@)[^/\s@]+)@",
-        rf"(?i)[?&][\w-]{{0,40}}(?:{word}|sig|signature)=(?P<secret>[^&\s\"']+)",
-        r"://[^\s/]+/(?:[^\s/]*+/){0,8}?(?P<secret>(?![0-9a-f]{40}\b)(?=(?:[A-Za-z]*\d){4})[A-Za-z0-9]{24,})",
-        _token_pattern().pattern,
-        r"\b(?:Bearer|Basic) (?P<secret>(?=[\w.~+/=-]*[\d_-])[\w.~+/=-]{8,})",
-        rf"{name}\\?[\"']?[ \t]*[=:][ \t]*(?P<secret>{quoted})",
-        rf"{name}=(?P<secret>[^\s\"'&;,]+)",
-        rf"{name}:[ \t]+(?:(?:Bearer|Basic|Token) )?(?P<secret>[^\s\"'`{{\[]{{6,}}){at_end}",
-        rf"(?<![\w-])(?P<name>--[\w-]{{1,60}}+) (?P<secret>{quoted}|[^\s\"'-]\S{{5,}})",
-        rf"{name}(?:{typed_or_spaced}|{fallback})(?P<secret>(?P<opaque>{with_digits}))(?!\()",
-        r"\s(?:-u|--user) [^\s:]+:(?P<secret>[^\s\"']+)",
-    ]
-    return [re.compile(source) for source in sources]
-
-
-def _mask_match(found: re.Match[str]) -> str:
-    name = found.groupdict().get("name")
-    secret = found["secret"]
-    quote = secret[0] if secret[:1] in ("'", '"') else ""
-    bare = secret.strip(quote) if quote else secret
-    if (name and not detect.is_secret_name(name)) or MASK in bare or not detect.is_literal_secret(bare):
-        return found[0]
-    if found.groupdict().get("opaque") and not detect.is_opaque(secret):
-        return found[0]
-    start, end = (position - found.start() for position in found.span("secret"))
-    return found[0][:start] + quote + MASK + quote + found[0][end:]
+    return _mask_endpoint(argument) if plain else MASK

@@ -1,29 +1,36 @@
 """Deciding what may go into git.
 
-Masking can afford to hide too much. Here each false alarm costs the user a file, so of what redaction would hide,
-what is plainly code or a placeholder is let through.
+Masking can afford to hide too much. Here each false alarm costs the user a file, so a finding needs evidence.
 """
 
 import re
-from collections.abc import Iterator
+from enum import Enum, auto
 
 from reconciler.documents import parsing
 from reconciler.documents.values import Json, Path
-from reconciler.secrets import detect, redactor
+from reconciler.secrets import detect, names, redactor, scan
+from reconciler.secrets.names import Says
+from reconciler.secrets.scan import Sign
 
-_PLACEHOLDER = (
-    r"(?i)(?<![a-z0-9])(your|example|sample|placeholder|changeme|redacted|hidden)(?![a-z0-9])"
-    r"|^(\w{1,8}[-_]){0,3}[x*]{3,}$|\.\.\.|\u2026|^<.*>$|\$[({]|\{\{|^\{\w+\}$|^(\w+:)?\$[A-Za-z_]\w*$"
-    r"|^(user(name)?:)?(pass(word)?|token|secret)$"
-)
-_PATH = r"(~|\.{1,2}|\$HOME|\$\{HOME\})/\S*|/[\w@. /-]+\.\w+|/(home|Users|usr|opt|etc|var|tmp|nix|run)/[\w@. /-]*"
 _KEY_CHORD = r"((ctrl|alt|shift|super|cmd|meta)\+)+\S{1,10}"
-_VERSION = r"[~^>=]*\d+(\.[\dx]+){1,2}"
-_FETCH_MODE = "same-origin|include|omit"  # what `credentials` takes in fetch()
+_SLUG = r"[a-z]+\d*([-_./]([a-z]+\d*|\d+))+"
+# A URL, a version, a checksum, a colour or a file.
+_PLAIN = (
+    r"\w+://\S*|[~^>=v]*\d+(\.[\dx]+){1,2}(-[\w.]+)?|(sha\d+|md5)[-:]\S+|#[0-9a-fA-F]{3,8}|[\w.-]+/[\w./-]+\.[a-z]{2,4}"
+)
 _SECRET_HINT = r"(?i)key|token|secret|pass|pwd|credential|auth(?!or\b)|cookie|session|signature|private"
-_NOT_AN_API_KEY = r"(?i)(?!.*(api|access|secret|private|auth|license|master|service|app)[-_]?keys?$).*keys?"
-_DESCRIBES_A_LOGIN = ("type", "provider", "method", "mode", "scheme")
+_PUBLIC = r"(?i)sha\d*|md5|hash|checksum|digest|integrity|commit|rev|revision|fingerprint|public"
+_PROSE = r"(?i)\b(?:the|an?|is|to|of|for|be|must|not|no|or|and|in|pass\w+)\b"
 _CODE = (".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", ".mts", ".py", ".go", ".rs", ".rb", ".swift", ".java", ".md")
+
+
+class _Where(Enum):
+    """A plain word after a secret's name is a variable in code, and the secret itself in pi's settings."""
+
+    BINARY = auto()
+    CODE = auto()
+    FILE = auto()
+    SETTING = auto()
 
 
 class Screen:
@@ -37,14 +44,17 @@ class Screen:
             for key, inner in value.items():
                 self.learn(inner, (*path, key))
         elif isinstance(value, str) and path and _is_named_secret(value, path):
-            self.learn_secret(value)
+            # Whatever is learnt costs each file that repeats it, so a doubtful name needs a likely value.
+            is_likely = names.what_it_says(path[-1]) >= Says.KEY or detect.is_mixed(value)
+            if is_likely and not detect.is_placeholder(value):
+                self.learn_secret(value)
 
     def learn_logins(self, value: Json, name: str = "") -> None:
         if isinstance(value, dict):
             for key, inner in value.items():
                 self.learn_logins(inner, key)
         else:
-            self.learn(value, ("token" if name in ("access", "refresh") else name,))
+            self.learn(value, ("apiKey" if name in ("key", "access", "refresh") else name,))
 
     def learn_secret(self, secret: str) -> None:
         secret = detect.without_scheme(secret)
@@ -67,37 +77,59 @@ class Screen:
             places = [(*path, flag) if flag and re.fullmatch(r"[\w-]+", flag) else path for flag in flags]
             return any(map(self.in_value, value, places))
         if not isinstance(value, str):
-            return type(value) is int and redactor.mask_value(value, path) == redactor.MASK
+            return detect.is_pin(value, path)
         if self.in_text(value) or _is_named_secret(value, path):
             return True
-        if detect.is_reference(value) or re.fullmatch(_PATH, value):
+        if detect.is_reference(value) or detect.is_path(value):
             return False
         # A commit and a host name look random, and are public.
         rest = re.sub(r"[@#][0-9a-f]{7,40}\b|://[^/\s]+|sha256:\w+", " ", value)
-        if "env" in path[-2:] or "headers" in path[-2:] or "args" in path[-2:] or path[-1:] == ("url",):
+        if {"env", "headers", "args"} & set(path[-2:]) or (path and re.search("(?i)^url$|webhook", path[-1])):
             return detect.is_opaque(rest) or value.startswith("!")
-        return detect.looks_random(rest)
+        is_public = any(re.fullmatch(_PUBLIC, word) for name in path[-2:] for word in names.words_of(name))
+        return detect.looks_random(rest) and not is_public
 
     def in_file(self, name: str, data: bytes) -> bool:
         text = parsing.decode(data.replace(b"\0", b""))  # so that UTF-16 is searched too
-        if self.in_text(text, is_code=name.endswith(_CODE)):
+        if self._starts(text, _where(name, data)) or (names.is_secret_file(name) and _is_bare_key(name, text)):
             return True
-        is_manifest = re.search(r"(package(-lock)?|schema|tsconfig)\.json$", name)
-        return name.endswith((".json", ".jsonc")) and not is_manifest and _names_a_secret(as_json(data), ())
+        return name.endswith((".json", ".jsonc")) and _names_a_secret(as_json(data), ())
 
     def first_line(self, name: str, data: bytes) -> int:
         """Where a file's first secret stands; 0 where no one line shows it."""
-        return next((number for number, line in enumerate(data.split(b"\n"), 1) if self.in_file(name, line)), 0)
+        text = parsing.decode(data.replace(b"\0", b""))
+        start = min(self._starts(text, _where(name, data)), default=None)
+        return 0 if start is None else text.count("\n", 0, start) + 1
 
-    def in_text(self, text: str, *, is_code: bool = False) -> bool:
-        if any(secret in text for secret in self._known):
-            return True
-        if any(not _is_placeholder(found[0]) for found in re.finditer(detect.ISSUED_TOKEN, text)):
-            return True
-        quoted = re.findall(r"[\"'`]([A-Za-z0-9]{32,128})[\"'`]", text)
-        if any(detect.looks_random(run) and run not in (run.lower(), run.upper()) for run in quoted):
-            return True
-        return any(_is_real(before, hidden, is_code) for before, hidden in _masked_parts(text))
+    def in_text(self, text: str) -> bool:
+        """Whether a name or a value in pi's settings holds a secret."""
+        return bool(self._starts(text, _Where.SETTING))
+
+    def _starts(self, text: str, where: _Where) -> list[int]:
+        known = [text.index(secret) for secret in self._known if secret in text]
+        return known + [
+            found.start
+            for found in scan.findings(text)
+            if _is_evidence(text[found.start : found.end], found.sign, found.name, where)
+        ]
+
+
+def _where(name: str, data: bytes) -> _Where:
+    if b"\0\0" in data:  # text in UTF-16 has single zeros
+        return _Where.BINARY
+    return _Where.CODE if name.endswith(_CODE) else _Where.FILE
+
+
+def _is_bare_key(name: str, text: str) -> bool:
+    """A file such as `token.txt` or `master.key` may hold its key with no name before it."""
+    if name.endswith(".json") or text.startswith("#!") or "-----BEGIN" in text:
+        return False
+    if name.endswith(".key") and re.search("[\udc80-\udcff]", text):  # a key in binary form
+        return True
+    lines = [line.strip() for line in text.strip().splitlines()]
+    if len(lines) == 1 and not re.search(r" |^[\w@:-]{1,20}=[^=]", lines[0]):
+        return not detect.is_placeholder(lines[0])
+    return any(" " not in line and detect.looks_generated(line) for line in lines)
 
 
 def as_json(data: bytes) -> Json:
@@ -112,51 +144,60 @@ def _names_a_secret(value: Json, path: Path) -> bool:
         return any(_names_a_secret(inner, (*path, key)) for key, inner in value.items())
     if isinstance(value, list):
         return any(_names_a_secret(inner, path) for inner in value)
-    return isinstance(value, str) and _is_named_secret(value, path) and not _is_placeholder(value)
+    if not isinstance(value, str) or not detect.is_key_at(value, path):
+        return False
+    return _is_evidence(value, Sign.NEARBY, max(path[-3:], key=names.what_it_says), _Where.FILE)
 
 
 def _is_named_secret(value: str, path: Path) -> bool:
-    if not path or not detect.is_literal_secret(value) or re.fullmatch(f"{_PATH}|{_KEY_CHORD}|x+", value):
+    if not path or not detect.is_literal_secret(value) or detect.is_path(value):
         return False
     if path[-3:] == ("providers", value, "apiKey"):  # a local server's own name
         return False
     name, parent = path[-1], "".join(path[-2:-1])
-    if detect.is_secret_name(name):
+    if names.what_it_says(name) >= Says.KEY and not detect.is_template(value):
+        return True  # a false alarm here costs one value, and `my-dog-rex` only looks like a placeholder
+    if names.is_secret_name(name) and _is_evidence(value, Sign.QUOTED, name, _Where.SETTING):
         return True
     if parent in ("env", "headers"):
-        is_plain = re.fullmatch(r"\d{1,6}|https?://\S+", value)
-        return bool(re.search(_SECRET_HINT, name)) and not is_plain
-    is_ours = path[-3:-2] in (("providers",), ("mcp",), ("mcpServers",))  # the parent is a name that the user chose
-    return detect.is_secret_name(parent) and name not in _DESCRIBES_A_LOGIN and not is_ours
-
-
-def _is_placeholder(text: str) -> bool:
-    return bool(re.search(_PLACEHOLDER, text)) and not re.search(r"[A-Za-z0-9]{20}", re.sub("[xX]{4,}", "", text))
-
-
-def _masked_parts(text: str) -> Iterator[tuple[str, str]]:
-    """Each piece that redaction hides, with the text that leads up to it on its line."""
-    pieces = redactor.mask_patterns(text).split(redactor.MASK)
-    start = len(pieces[0])
-    for count, piece in enumerate(pieces[1:], 2):
-        end = len(text) - len(piece) if count == len(pieces) else text.find(piece, start + 1)
-        yield text[max(start - 200, 0) : start].rpartition("\n")[2], text[start:end]
-        start = end + len(piece)
-
-
-def _is_real(before: str, hidden: str, is_code: bool) -> bool:
-    if _is_placeholder(hidden) or re.fullmatch(f"{_PATH}|{_KEY_CHORD}|{_VERSION}|{_FETCH_MODE}", hidden):
+        is_plain = re.fullmatch(r"\d{1,6}|https?://\S+", value) or detect.is_placeholder(value)
+        return bool(re.search(_SECRET_HINT, name)) and not is_plain and not names.is_description(name)
+    if path[-3:-2] in (("providers",), ("mcp",), ("mcpServers",)):  # the parent is a name that the user chose
         return False
-    if url := re.search(r"(\w+://[^\s\"']*/)$", before):  # a long id in a path, as most links have
-        return bool(re.search(r"(?i)hook|mcp|bot|token|key|api|/v\d/", url[1])) and not url[1].startswith("op:")
-    named = re.search(r"([\w-]+)\\?[\"']?[ \t]*[=: ][ \t]*([\"']?)$", before)
-    if not named or not detect.is_secret_name(named[1]) or named[1].lower() == "bearer":
-        return True
-    if detect.is_opaque(hidden):
-        return True
-    is_in_url = re.search(r"[?&][\w-]+=$", before)
-    if re.fullmatch(_NOT_AN_API_KEY, named[1]) and not is_in_url:  # a key of a map, or of the keyboard
+    if names.is_secret_name(parent) and not names.is_description(name):
+        return _is_evidence(value, Sign.QUOTED, parent, _Where.FILE)
+    return detect.is_key_at(value, path)
+
+
+def _is_evidence(value: str, sign: Sign, name: str, where: _Where) -> bool:
+    """Whether a finding is a secret beyond fair doubt. The less its name says, the more its value must."""
+    is_plain = re.fullmatch(f"{_KEY_CHORD}|{_PLAIN}", value[:300]) or detect.is_path(value)
+    if sign is Sign.GUESS or is_plain or detect.is_placeholder(value):
         return False
-    if is_code and not named[2] and not is_in_url:  # a name or an expression, unless it has digits
-        return bool(re.fullmatch(r"(?=.*\d)[\w+/=-]{8,}", hidden))
-    return len(hidden) >= 4 and not (is_code and " " in hidden)
+    if sign is Sign.SHAPE:
+        return True
+    if where is _Where.BINARY:
+        return False
+    says = names.what_it_says(name)
+    if " " in value and "cookie" not in name.lower():
+        is_phrase = says is Says.PASSWORD and where is not _Where.CODE and re.fullmatch(r"[a-z0-9 ]+", value)
+        return (bool(is_phrase) and not re.search(_PROSE, value)) or value.startswith("!")
+    if detect.looks_generated(value):
+        if sign is Sign.NEARBY and says < Says.KEY:  # a shorter one is as likely an id
+            return len(value) >= 20
+        return not (where is _Where.CODE and re.search(r"[()\[\]{}\\]", value) and sign is not Sign.QUOTED)
+    if name in ("pass", "pwd") and detect.is_mixed(value):
+        says = Says.PASSWORD
+    if says is Says.LITTLE or len(value) < 4 or re.search(r"[()\[\]{}<>\\|]|^[a-z]+=.|^\*", value):
+        return False
+    if sign is Sign.NEARBY:
+        return says is Says.PASSWORD and detect.is_mixed(value) and where is not _Where.CODE
+    if where is _Where.SETTING and (says >= Says.KEY or (name.lstrip("-") in ("key", "token") and len(value) >= 10)):
+        return True
+    if says is Says.MAYBE:
+        is_a_map_key = where is not _Where.SETTING and names.words_of(name)[-1] in ("key", "keys")
+        return detect.is_mixed(value) and len(value) >= 10 and not (is_a_map_key or re.fullmatch(_SLUG, value))
+    if where is _Where.CODE and sign is Sign.BARE:
+        return detect.is_mixed(value)
+    # One plain word is likely as a password, but not as a key. With a capital, it is a label in a form.
+    return not value.isalpha() or (says is Says.PASSWORD and not value.istitle())

@@ -182,3 +182,48 @@ def test_different_secrets_get_different_variables(machine):
     init(machine)
     variables = re.findall(r"fromEnv: (\w+)", (machine.folder / "pi.yaml").read_text())
     assert variables == ["A_API_KEY", "GITHUB_TOKEN", "B_API_KEY", "B_GITHUB_TOKEN", "EXA_API_KEY", "BRAVE_API_KEY"]
+
+
+def test_a_files_name_alone_does_not_keep_it_out(machine):
+    harmless = {
+        ".npmrc": "save-exact=true\n",
+        ".envrc": "use flake\n",
+        "keys.json": '{"key": "navigation-up"}',
+        "tokens.json": '{"primary": "#1a2b3c"}',
+        "auth": "#!/bin/sh\ngh auth status\n",
+        "ca.pem": f"-----BEGIN CERTIFICATE-----\n{KEY}\n-----END CERTIFICATE-----\n",
+        "SKILL.md": skill_text("a", "Press navigation-up."),
+    }
+    secret = {"token.txt": "plainword\n", "sub/.npmrc": f"//r.test/:_authToken={KEY}x\n", ".env": "DEBUG=1\n"}
+    for name, text in (harmless | secret).items():
+        machine.put(f"skills/a/{name}", text)
+    init(machine)
+    assert sorted(snapshot(machine.folder / "skills/a")) == sorted(harmless)
+
+
+def test_include_overrules_only_what_it_names(machine):
+    machine.put("auth.json", {"openai": {"type": "api_key", "key": canary(1)}})
+    for name in "abc":
+        machine.put(f"skills/{name}/SKILL.md", skill_text(name, f"API_KEY={KEY}"))
+        machine.put(f"skills/{name}/run.sh", f"API_KEY={KEY}")
+    (machine.agent / "skills/b/logins").symlink_to(machine.agent / "auth.json")
+    machine.put("web-search.json", {"apiKey": KEY})
+    paths = ["skills/a/SKILL.md", "~/.pi/agent/skills/b/", machine.agent / "web-search.json"]
+    result = machine.run("init", "--json", *(word for path in paths for word in ("--include", path)))
+    assert sorted(snapshot(machine.folder / "skills")) == ["a", "a/SKILL.md", "b", "b/SKILL.md", "b/run.sh"]
+    assert KEY in (machine.folder / "files/web-search.json").read_text()
+    assert result.codes("warnings") == ["included"] * 4
+    assert "--include skills/c/SKILL.md" in result.text and KEY not in result.text
+    assert machine.run("--check").code == 0
+
+
+def test_include_of_nothing_is_an_error_and_writes_nothing(machine):
+    result = machine.run("init", "--json", "--include", "skills/typo")
+    assert (result.code, result.codes("errors"), snapshot(machine.folder)) == (2, ["no-file"], {})
+
+
+def test_a_password_in_pis_files_stays_out_however_plain_it_looks(machine):
+    machine.put("mcp.json", {"mcpServers": {"db": {"command": "x", "env": {"DB_PASSWORD": "my-dog-rex"}}}})
+    machine.edit(mail={"password": "Correct Horse Battery"})
+    init(machine)
+    assert not re.search("rex|Horse", (machine.folder / "pi.yaml").read_text())

@@ -1,9 +1,18 @@
+import ast
 import json
+import re
+from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from reconciler.secrets.redactor import mask_text, mask_value
+import reconciler
+from reconciler.secrets.redactor import mask_file_text, mask_text, mask_value
+from reconciler.secrets.screen import Screen
 from tests.sections.test_secrets import gateway
+
+PIECES = ["password", "api_keys", "token", "q7Jd0rXUtn8k3", "https://", "İ", *" \n\"'\\:=@/-[]{}$"]
 
 
 def planted(tag):
@@ -98,3 +107,41 @@ def test_control_characters_never_reach_the_terminal(machine):
         result = machine.run("--dry-run", "--force", "--format", form)
         assert "31m" in result.out
         assert all(char.isprintable() or char == "\n" for char in result.out + result.err)
+
+
+def test_a_hint_that_lists_keys_is_not_masked(machine):
+    machine.declare(instructions={"zzz": "x"})
+    result = machine.run()
+    assert "known keys: a" in result.text and "(hidden)" not in result.text
+
+
+def test_a_message_after_a_secrets_address_is_not_masked(machine):
+    machine.declare(providers=gateway({"fromEnv": "TEAM2_LOGIN"}), settings={"sortKey": "providers"})
+    assert "providers/g/apiKey: TEAM2_LOGIN is not set" in machine.run("--dry-run").text
+
+
+def test_none_of_our_own_sentences_is_masked():
+    sentences = []
+    for file in Path(reconciler.__file__).parent.rglob("*.py"):
+        nodes = list(ast.walk(ast.parse(file.read_text())))
+        comments = {node.value for node in nodes if isinstance(node, ast.Expr)}
+        for node in nodes:
+            if isinstance(node, ast.Constant | ast.JoinedStr) and node not in comments:
+                parts = getattr(node, "values", [node])
+                text = "".join(str(part.value) if isinstance(part, ast.Constant) else "agents" for part in parts)
+                if re.search(r"[a-z]+ [a-z]+", text) and "(?" not in text:
+                    sentences += [text, f"error: pi.yaml:3:5: providers/a/apiKey: {text}"]
+    assert len(sentences) > 1000
+    assert [text for text in sentences if mask_text(text) != text] == []
+
+
+def test_a_secret_in_json_is_masked_however_it_is_spelt():
+    text = '{/* 5" */ "env": {"A": "caf\\u00E9\\/x", "pinPassword": 4821}, "theme": "dark"}'
+    assert mask_file_text(text) == '{/* 5" */ "env": {"A": "(hidden)", "pinPassword": "(hidden)"}, "theme": "dark"}'
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
+def test_any_text_can_be_masked_and_screened(text):
+    masked = mask_file_text(text)
+    assert masked == text or "(hidden)" in masked
+    assert not Screen().in_file("a.yaml", text.encode()) or masked != text

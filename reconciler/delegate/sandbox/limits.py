@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from reconciler import folders
 from reconciler.delegate.guard.places import UNSEARCHED_FOLDERS, Places, credentials_under, has_secret_name
-from reconciler.secrets import detect
+from reconciler.secrets.names import is_secret_name
 from reconciler.secrets.redactor import mask_text
 
 # pi's files that can hold a key, or name the variable that holds one.
@@ -49,7 +49,7 @@ def secret_variables(agent_dir: str) -> list[str]:
     secret = {
         name
         for name, value in os.environ.items()
-        if name in named_by_pi or detect.is_secret_name(name) or mask_text(value) != value
+        if name in named_by_pi or is_secret_name(name) or mask_text(value) != value
     }
     if any(re.fullmatch(r"GIT_CONFIG_(KEY|VALUE)_\d+", name) for name in secret):
         secret.add("GIT_CONFIG_COUNT")  # git fails if this counts a setting that is gone

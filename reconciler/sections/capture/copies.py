@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from reconciler import disk, folders
 from reconciler.documents.values import Json, as_map
 from reconciler.engine.machine.live import Live
-from reconciler.errors import Address, Origin
+from reconciler.errors import Address, Notice, Origin
 from reconciler.folders import contract_home
 from reconciler.pi import facts
-from reconciler.pi.files import SETTINGS
+from reconciler.pi.files import CREDENTIAL_FILES, SETTINGS
 from reconciler.pi.locate import Pi
-from reconciler.secrets import detect
+from reconciler.secrets.names import is_login_file, is_secret_file
 from reconciler.secrets.screen import as_json
 from reconciler.sections.capture.tree import Capture, Content, Copy, Merge
 from reconciler.sections.capture.values import SecretPlaces, ValueReader
@@ -25,7 +26,6 @@ _INSTALLED = ("node_modules", ".venv", "venv")
 EXTENSION_CONFIG_FILES = ("web-search.json", "presets.json", "sandbox.json", "guardrails.json", "subagents.json")
 _CONFIG_NAMES = ("config.json", "settings.json")
 _SOURCES = (".ts", ".js", ".mjs", ".cjs", ".tsx", ".md", ".sh", ".py")
-_SAMPLES = (".example", ".sample", ".template")
 _ANYWHERE = SecretPlaces(lambda _address: True)
 
 
@@ -59,7 +59,9 @@ class _Pending(NamedTuple):
 class FileReader:
     """All files are read before any is judged, so that a secret learnt from one is recognised in the others."""
 
-    def __init__(self, values: ValueReader) -> None:
+    def __init__(self, values: ValueReader, included: Sequence[str] = ()) -> None:
+        """Files at or below an `included` path are copied even where they seem to hold a secret."""
+        self._included = included
         self.values, self.capture, self.screen = values, values.capture, values.screen
         self.live = values.live
         self._pending: dict[Address, _Pending] = {}
@@ -78,7 +80,7 @@ class FileReader:
         others = []
         for file in self._files_in(("files", self._name(path)), path):
             is_config = (file == path and file.endswith(".json")) or os.path.basename(file) in _CONFIG_NAMES
-            if is_config or file.endswith(_SOURCES) or detect.is_secret_file(file):
+            if is_config or file.endswith(_SOURCES) or is_secret_file(file):
                 self.add_file(file)
             else:
                 others.append(self._name(file))
@@ -100,7 +102,7 @@ class FileReader:
         source = "files/" + name.removeprefix("~").lstrip("/")
         copy = self.add_copy(("files", name), path, source, {"source": source})
         content = copy.contents.get(copy.path)
-        if content and _is_mergeable(path, content.data):
+        if content and _is_mergeable(path, content.data) and not self._is_included(path):
             self._merges[name] = content.data
             del self._pending["files", name]
 
@@ -119,7 +121,8 @@ class FileReader:
                 self.capture.skip("not-captured", address, f"{contract_home(file)} is a link to nothing")
                 continue
             contents[path + file[len(origin) :]] = Content(found[0], bool(found[1] & 0o100))
-            if _is_secret_file(file) or os.path.basename(file) in (*_CONFIG_NAMES, *EXTENSION_CONFIG_FILES):
+            is_config = os.path.basename(file) in (*_CONFIG_NAMES, *EXTENSION_CONFIG_FILES)
+            if is_config or _is_login_file(file) or (is_secret_file(file) and ".env." not in file):
                 self.screen.learn_file(found[0])
         copy = Copy(origin, path, contents, item or path)
         self._pending[address] = _Pending(address, copy, essential or [origin])
@@ -151,22 +154,41 @@ class FileReader:
         kept = set()
         for path, content in list(copy.contents.items()):
             file = copy.origin + path[len(copy.path) :]
-            if not (_is_secret_file(file) or self.screen.in_file(file, content.data)):
+            spellings = {file, os.path.realpath(file)}
+            if not (_is_login_file(file) or any(self.screen.in_file(each, content.data) for each in spellings)):
                 kept.add(file)
                 continue
-            del copy.contents[path]
-            line = 0 if _is_secret_file(file) else self.screen.first_line(file, content.data)
+            line = 0 if _is_login_file(file) else self.screen.first_line(file, content.data)
             message = f"{Origin(contract_home(file), line)} seems to hold a secret"
+            if self._is_included(file):
+                kept.add(file)
+                self.capture.warnings.append(Notice("included", f"{message}, and is copied as you asked", address))
+                continue
+            del copy.contents[path]
+            overrule = f"\nif it holds none, add --include {shlex.quote(self._name(file))}"
             if file in essential:
                 hint = f"have it read the secret from a variable, then run `reconcile init --print {'/'.join(address)}`"
-                self.capture.skip("secret", address, message, hint)
+                self.capture.skip("secret", address, message, hint + overrule)
             elif _is_mergeable(file, content.data) and os.path.basename(file) in _CONFIG_NAMES:
                 self._merges[self._name(file)] = content.data
             else:
                 hint = f'keep it out of git, and declare `files: {{"{self._name(file)}": {{source: ~/PRIVATE/PATH}}}}`'
                 place = (*address, *path[len(copy.path) + 1 :].split("/"))
-                self.capture.skip("secret", place, message, hint)
+                self.capture.skip("secret", place, message, hint + overrule)
         return bool(kept) and all(file in kept or os.path.isdir(file) for file in essential)
+
+    def _is_included(self, file: str) -> bool:
+        """pi's own logins never are, even where an included folder links to them."""
+        real = os.path.realpath(file)
+        if real in (os.path.realpath(os.path.join(self.live.real_root, name)) for name in CREDENTIAL_FILES):
+            return False
+        in_real_folder = os.path.join(os.path.realpath(os.path.dirname(file)), os.path.basename(file))
+        return any(
+            folders.is_within(file, path)
+            or folders.is_within(in_real_folder, os.path.realpath(path))
+            or real == os.path.realpath(path)
+            for path in self._included
+        )
 
     def _name(self, path: str) -> str:
         return contract_home(self.live.file_key(path))
@@ -175,11 +197,11 @@ class FileReader:
         self.capture.skip("not-captured", address, f"{contract_home(path)}: {error.strerror}")
 
 
-def _is_secret_file(path: str) -> bool:
+def _is_login_file(path: str) -> bool:
     """Judged by its own name, and by that of the file to which it links."""
-    return any(detect.is_secret_file(each) and not each.endswith(_SAMPLES) for each in (path, os.path.realpath(path)))
+    return any(is_login_file(each) for each in (path, os.path.realpath(path)))
 
 
 def _is_mergeable(path: str, data: bytes) -> bool:
-    value = as_json(data) if path.endswith(".json") and not _is_secret_file(path) else None
+    value = as_json(data) if path.endswith(".json") and not _is_login_file(path) else None
     return isinstance(value, dict) and bool(value)

@@ -12,8 +12,8 @@ from reconciler.documents.formats import is_shadowed
 from reconciler.documents.values import MISSING, Json, Members, Path, as_map
 from reconciler.engine.machine.live import Live
 from reconciler.errors import Address
-from reconciler.secrets.detect import SECRET_WORD
 from reconciler.secrets.machine import key_folder
+from reconciler.secrets.names import SECRET_WORD
 from reconciler.secrets.screen import Screen
 from reconciler.sections.capture.tree import Capture, Withheld
 

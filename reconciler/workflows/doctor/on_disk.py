@@ -11,6 +11,7 @@ from reconciler.pi import files, lock, mcp, precedence, trust
 from reconciler.pi.interpolation import intended_variables, key_file_of, resolved_values, variables_in
 from reconciler.pi.setup import Setup
 from reconciler.secrets import detect, machine
+from reconciler.secrets.names import is_secret_name
 from reconciler.sections.findings import FAULT, OK, WARNING, Finding, from_notice, typed
 from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
 
@@ -85,7 +86,7 @@ def key_files(setup: Setup, ledger: Ledger) -> list[Finding]:
             findings.append(Finding("key files", FAULT, message, f"chmod 600 {typed(path)}"))
     for file in (files.MODELS, files.MCP):
         path = f"{agent_dir}/{file}"
-        keys = [text for place, text in texts[file] if detect.is_secret_name(place[-1])]
+        keys = [text for place, text in texts[file] if is_secret_name(place[-1])]
         if any(map(detect.is_literal_secret, keys)) and (mode := _loose_mode(path)):
             message = f"{file} holds a key and has mode {mode:o}"
             findings.append(Finding("key files", WARNING, message, f"chmod 600 {typed(path)}"))

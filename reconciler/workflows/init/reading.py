@@ -21,15 +21,19 @@ from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
 from reconciler.workflows.init.proving import prove
 
 
-def capture_machine(agent_dir: str, targets: Sequence[str] = ()) -> Capture:
-    """Nothing on the machine is changed. `targets` are files to capture beside the well-known ones."""
+def capture_machine(agent_dir: str, targets: Sequence[str] = (), included: Sequence[str] = ()) -> Capture:
+    """Nothing on the machine is changed.
+
+    `targets` are files to capture beside the well-known ones. `included` paths are not left out for a secret.
+    """
     capture, live = Capture(), Live(Target.agent(agent_dir))
     keyed_documents = _read_documents(live, capture)
     screen = screen_for(agent_dir, keyed_documents.values(), State(agent_dir).load_ledger()[0].secrets().values())
     values = ValueReader(capture, screen, live)
     pi = locate.find_pi(agent_dir)
     version = locate.version_of(pi) if pi else None
-    reader = MachineReader(capture, live, keyed_documents, values, FileReader(values), pi, version, targets)
+    copies = FileReader(values, [_included_path(agent_dir, name) for name in included])
+    reader = MachineReader(capture, live, keyed_documents, values, copies, pi, version, targets)
     for section in sorted(SECTIONS.values(), key=lambda section: not section.copies_files):
         if section.capture:
             section.capture(reader)
@@ -39,9 +43,9 @@ def capture_machine(agent_dir: str, targets: Sequence[str] = ()) -> Capture:
     return capture
 
 
-def capture_part(agent_dir: str, addresses: Sequence[str]) -> Capture:
+def capture_part(agent_dir: str, addresses: Sequence[str], included: Sequence[str] = ()) -> Capture:
     patterns = list(map(Pattern, addresses))
-    whole = capture_machine(agent_dir, list(filter(None, (_target(agent_dir, each) for each in patterns))))
+    whole = capture_machine(agent_dir, list(filter(None, (_target(agent_dir, each) for each in patterns))), included)
     chosen = {address for pattern in patterns for address in _readings(whole, pattern)}
 
     def concerns(notice: Notice) -> bool:
@@ -49,6 +53,16 @@ def capture_part(agent_dir: str, addresses: Sequence[str]) -> Capture:
 
     tree = _only(whole.tree, chosen, ())
     return Capture(tree, list(filter(concerns, whole.skipped)), list(filter(concerns, whole.warnings)))
+
+
+def _included_path(agent_dir: str, name: str) -> str:
+    """A relative path is read from the agent directory, as the notes write it, or else from the working directory."""
+    for folder in (agent_dir, os.getcwd()):
+        path = os.path.normpath(os.path.join(folder, folders.expand_home(name)))
+        if name and os.path.exists(path):
+            return path
+    hint = "name a file or folder from the agent directory, such as skills/review/run.sh"
+    raise failure("no-file", f"--include: `{name}` does not exist", hint=hint)
 
 
 def _read_documents(live: Live, capture: Capture) -> dict[str, Json]:
