@@ -47,4 +47,4 @@ class PlanPrinter:
 def exit_code(view: PlanView, *, check: bool = False) -> int:
     if view.errors or (view.conflicts and not check):
         return 2
-    return 1 if check and view.status != "in-sync" else 0
+    return 1 if check and (view.status != "in-sync" or view.violations) else 0

@@ -19,6 +19,7 @@ class Layer(NamedTuple):
     name: str  # of its file, for messages
     folder: str
     root: Node
+    is_personal: bool = False  # It is pi.local.yaml, or comes in by way of that file.
 
 
 class YamlValue(NamedTuple):

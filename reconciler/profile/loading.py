@@ -41,7 +41,10 @@ def load_profile(
     """`applies` is asked about each overlay's `when`. All errors of all files are raised together."""
     loader = _Loader(applies, name_of)
     for file in files:
+        start = len(loader.layers)
         loader.load(file, (), None)
+        if os.path.basename(file) == PERSONAL_FILE:
+            loader.layers[start:] = [layer._replace(is_personal=True) for layer in loader.layers[start:]]
     if loader.errors:
         raise ReconcileError(*loader.errors)
     return Profile(loader.layers)

@@ -20,6 +20,7 @@ def plan_markdown(view: PlanView) -> str:
     parts = [
         *_notices("Errors", view.errors),
         *_notices("Conflicts", view.conflicts),
+        *_notices("Violations", view.violations),
         *((f"#### {section}", "diff", list(_changes(lines))) for section, lines in outline(view).items()),
         *_notices("Skipped", view.skipped),
         *_notices("Warnings", view.warnings),

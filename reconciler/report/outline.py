@@ -52,6 +52,10 @@ def summary(view: PlanView) -> str:
     parts.append(f"{len(view.skipped)} skipped")
     if view.conflicts:
         parts.append(f"{len(view.conflicts)} in conflict")
+    if view.violations:
+        parts.append(f"{len(view.violations)} against the policy")
+        if view.status == "in-sync":
+            return f"Nothing to change, but {parts[-1]}."
     if view.status == "in-sync":
         return "In sync: nothing to change" + f", {len(view.skipped)} skipped" * bool(view.skipped) + "."
     return f"{ {'applied': 'Applied', 'partial': 'Partly applied'}.get(view.status, 'Plan') }: {', '.join(parts)}."

@@ -23,6 +23,7 @@ def plan_lines(view: PlanView) -> Iterator[Styled]:
     yield from _notice_lines("Skipped", view.skipped, None)
     yield from _notice_lines("Warnings", view.warnings, "yellow")
     yield from _notice_lines("Conflicts", view.conflicts, "red")
+    yield from _notice_lines("Violations", view.violations, "red")
 
 
 def advice_lines(view: PlanView) -> Iterator[Styled]:

@@ -38,6 +38,7 @@ class PlanView:
     errors: list[Notice] = field(default_factory=list)
     run: int | None = None  # its number in the history
     commit: str | None = None
+    violations: list[Notice] = field(default_factory=list)  # What is live and outside the policy, whatever the status.
 
     @property
     def running_pi_needs(self) -> str | None:
@@ -60,9 +61,8 @@ class PlanView:
                 entry["done"] = change.location in done
 
     def to_json(self) -> Entry:
-        notices = {
-            name: list(map(notice_json, getattr(self, name))) for name in ("skipped", "conflicts", "warnings", "errors")
-        }
+        kinds = ("skipped", "conflicts", "warnings", "errors", "violations")
+        notices = {name: list(map(notice_json, getattr(self, name))) for name in kinds}
         extras = {"run": self.run, "commit": self.commit, "runningPiNeeds": self.running_pi_needs}
         head = {"format": 1, "status": self.status, "changes": self.changes, "jsonPatch": self.json_patch}
         return head | notices | {key: value for key, value in extras.items() if value}

@@ -60,6 +60,7 @@ class Plan(BaseModel):
     conflicts: list[Notice]
     warnings: list[Notice]
     errors: list[Notice]
+    violations: list[Notice] = optional("What is live and outside the policy's `only`, whatever the status.")
     run: int = optional("The run's ID in the history.")
     commit: str = optional("The commit of --repo.")
     runningPiNeeds: str = optional("reload or restart.")
