@@ -40,11 +40,6 @@ def cache_dir() -> str:
     return _xdg("XDG_CACHE_HOME", ".cache")
 
 
-def agent_state_dir(agent: str) -> str:
-    """The ledger, history and key files of one agent directory."""
-    return os.path.join(state_dir(), "agents", short_name(os.path.realpath(agent)))
-
-
 def short_name(text: str) -> str:
     """A stable file name for a path or URL."""
     import hashlib

@@ -16,10 +16,14 @@ def report_failure(error: BaseException, arguments: list[str]) -> int:
         error.show()
         return 2
     notices = notices_of(error)
-    if "--json" in arguments or "--format=json" in arguments or ("--format", "json") in pairwise(arguments):
+    wants_json = "--json" in arguments or "--format=json" in arguments or ("--format", "json") in pairwise(arguments)
+    if wants_json and notices[0].code != output.CANNOT_PRINT:
         empty: dict[str, object] = {"changes": [], "jsonPatch": {}, "skipped": [], "conflicts": [], "warnings": []}
         errors = [notice_json(notice) for notice in notices]
-        output.say_json({"format": 1, "status": "failed", **empty, "errors": errors}, one_line=True)
+        try:
+            output.say_json({"format": 1, "status": "failed", **empty, "errors": errors}, one_line=True)
+        except ReconcileError as cannot_print:
+            output.say_notices("error", notices + cannot_print.notices)
     else:
         output.say_notices("error", notices)
     output.annotate("error", notices)

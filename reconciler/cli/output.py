@@ -1,5 +1,8 @@
 """Writing to the terminal. Data goes to stdout; progress, warnings and errors go to stderr."""
 
+from __future__ import annotations
+
+import errno
 import json
 import os
 import shutil
@@ -10,13 +13,32 @@ from typing import Any, TextIO
 
 import click
 
-from reconciler.errors import Notice
+from reconciler.errors import Notice, failure
 from reconciler.report.notices import github_annotation, notice_text, wrapped
 from reconciler.secrets.redactor import mask_text, scrub, visible
 
+CANNOT_PRINT = "stdout"
+
+
+def _write(text: str, *, err: bool = False) -> None:
+    stream = sys.stderr if err else sys.stdout
+    try:
+        if stream is None:
+            raise OSError(errno.EBADF, "it is closed")
+        click.echo(text, err=err)
+    except OSError as error:
+        if stream is not None:  # Python would fail again at exit, on what is still in the buffer.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if not err:  # Without stderr there is no one to tell, and the work can go on.
+            raise failure(CANNOT_PRINT, f"cannot write to stdout: {error.strerror}") from None
+
+
+def is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty()
+
 
 def wants_colour(stream: TextIO) -> bool:
-    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return is_terminal(stream) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
 def say(text: str = "", *, err: bool = False, colour: str | None = None) -> None:
@@ -27,7 +49,7 @@ def say(text: str = "", *, err: bool = False, colour: str | None = None) -> None
 def say_prose(text: str, *, err: bool = False, colour: str | None = None) -> None:
     """As `say`, but wrapped on a terminal. A log keeps each line whole, where it can be searched for."""
     lines = mask_text(text).split("\n")
-    if (sys.stderr if err else sys.stdout).isatty():
+    if is_terminal(sys.stderr if err else sys.stdout):
         lines = [piece for line in lines for piece in wrapped(line, shutil.get_terminal_size().columns) or [""]]
     say_masked([(line, colour) for line in lines], err=err)
 
@@ -43,12 +65,12 @@ def say_masked(lines: Iterable[tuple[str, str | None]], *, err: bool = False) ->
 
     shown = [styled(visible(line), colour) for line, colour in lines]
     if shown:
-        click.echo("\n".join(shown), err=err)
+        _write("\n".join(shown), err=err)
 
 
 def say_json(data: Any, *, one_line: bool = False) -> None:
     """Print data that its renderer has already masked. ASCII only, so no control character is raw."""
-    click.echo(json.dumps(data, indent=None if one_line else 2).replace("\x7f", "\\u007f"))
+    _write(json.dumps(data, indent=None if one_line else 2).replace("\x7f", "\\u007f"))
 
 
 def say_notices(label: str, notices: Iterable[Notice]) -> None:
@@ -73,16 +95,16 @@ def say_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     for row in rows:
         table.add_row(*(Text(scrub(cell)) for cell in row))
     # A pipe has no width, and a folded path cannot be searched for.
-    console = Console(width=None if sys.stdout.isatty() else 10_000, force_terminal=wants_colour(sys.stdout))
+    console = Console(width=None if is_terminal(sys.stdout) else 10_000, force_terminal=wants_colour(sys.stdout))
     with console.capture() as captured:
         console.print(table)
-    click.echo("\n".join(line.rstrip() for line in captured.get().rstrip("\n").split("\n")))
+    _write("\n".join(line.rstrip() for line in captured.get().rstrip("\n").split("\n")))
 
 
 @contextmanager
 def progress(message: str) -> Iterator[None]:
     """A spinner on a terminal, and one line anywhere else."""
-    if not sys.stderr.isatty():
+    if not is_terminal(sys.stderr):
         say(f"{message}...", err=True)
         yield
         return

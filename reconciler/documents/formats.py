@@ -52,7 +52,7 @@ class Format:
         return keyed
 
     def write(self, data: bytes | None, keyed: Keyed) -> bytes:
-        """`data` with the fewest changes that make it read as `keyed`."""
+        """`data` with the fewest changes that make it read as `view`."""
         parsed, new, delta = self._compare(data, keyed)
         if delta is None:
             return parsing.encode(parsed.text) if data is None else data
@@ -93,7 +93,7 @@ class Format:
         return value
 
     def to_value(self, path: Path, keyed: Json, old: Json = MISSING) -> Json:
-        """The way back. `old` is the value that the keyed form came from, whose spelling is kept."""
+        """The way back. `old` is the value that the view came from, whose spelling is kept."""
         if not isinstance(keyed, dict):
             return keyed
         if path and (rule := self.rule_at(path[:-1])):

@@ -9,6 +9,7 @@ from reconciler import disk, folders
 from reconciler.errors import ReconcileError, failure
 from reconciler.pi import facts, shims
 from reconciler.pi.launcher import parse_launcher
+from reconciler.state_folders import state_folder_of
 
 # A sign in the resolved path, the installer, and its command for one exact version.
 _INSTALLERS = (
@@ -61,7 +62,7 @@ class Pi:
 
 def launcher_record(agent_dir: str) -> str:
     """The file that holds the path of the private launcher last applied."""
-    return os.path.join(folders.agent_state_dir(agent_dir), "launcher")
+    return os.path.join(state_folder_of(agent_dir), "launcher")
 
 
 def find_pi(agent_dir: str) -> Pi | None:

@@ -5,7 +5,7 @@ from reconciler.pi import facts
 
 
 def settings(keyed: dict[str, Json], version: str) -> dict[str, Json]:
-    """The keyed form of settings.json with each old key under its new name, unless that is set too."""
+    """A view of settings.json with each old key under its new name, unless that is set too."""
     new = dict(keyed)
     if "queueMode" in new:
         new.setdefault("steeringMode", new.pop("queueMode"))

@@ -16,12 +16,13 @@ from reconciler.pi.trust import is_trusted, read_leniently
 
 
 class Setup:
-    def __init__(self, agent_dir: str, cwd: str, pi: locate.Pi | None) -> None:
-        project = os.path.join(cwd, ".pi")
-        settings = read_leniently(f"{project}/{files.SETTINGS}")
-        self.project = ConfigFolder("project", project, settings, is_trusted(cwd, agent_dir))
+    def __init__(self, agent_dir: str, cwd: str | None, pi: locate.Pi | None) -> None:
+        """Without `cwd`, this is what pi loads in every folder."""
+        project = os.path.join(cwd or "/", ".pi")
+        settings = read_leniently(f"{project}/{files.SETTINGS}") if cwd else {}
+        self.project = ConfigFolder("project", project, settings, is_trusted(cwd, agent_dir) if cwd else False)
         self.user = ConfigFolder("user", agent_dir, read_leniently(f"{agent_dir}/{files.SETTINGS}"))
-        self.configs = (self.project, self.user)  # the stronger first
+        self.configs = (self.project, self.user) if cwd else (self.user,)  # The stronger comes first.
         self.version = (pi and pi.version) or facts.NEWEST_KNOWN
         self.pi_root = pi.root if pi else None
         self.warnings: list[Notice] = []  # about the files that could not be read

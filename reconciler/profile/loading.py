@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from reconciler import disk, folders
 from reconciler.documents import yaml_text
-from reconciler.errors import Notice, Origin, ReconcileError
+from reconciler.errors import Address, Notice, Origin, ReconcileError
 from reconciler.profile.layers import Layer, Profile, YamlValue
-from reconciler.profile.validation import validate
+from reconciler.profile.validation import validate, without_faulty_entries
 
 PERSONAL_FILE = "pi.local.yaml"
 _FILE_LIMIT = 100
@@ -29,6 +29,14 @@ class Machine(NamedTuple):
         return not systems or self.system in [each.value.replace("macos", "darwin") for each in systems.each()]
 
 
+class PartlySoundError(ReconcileError):
+    """Errors of form in single entries. The profile without those entries can still be checked further."""
+
+    def __init__(self, notices: list[Notice], sound: Profile, left_out: set[Address]) -> None:
+        super().__init__(*notices)
+        self.sound, self.left_out = sound, left_out
+
+
 def display_name(path: str) -> str:
     """Relative to the working directory where it lies inside; that is what editors and CI annotations want."""
     here = os.getcwd()
@@ -45,6 +53,8 @@ def load_profile(
         loader.load(file, (), None)
         if os.path.basename(file) == PERSONAL_FILE:
             loader.layers[start:] = [layer._replace(is_personal=True) for layer in loader.layers[start:]]
+    if loader.errors and loader.errors_left_out == len(loader.errors):
+        raise PartlySoundError(loader.errors, Profile(loader.layers), loader.left_out)
     if loader.errors:
         raise ReconcileError(*loader.errors)
     return Profile(loader.layers)
@@ -56,6 +66,8 @@ class _Loader:
         self.layers: list[Layer] = []
         self.errors: list[Notice] = []
         self.loaded: set[str] = set()
+        self.left_out: set[Address] = set()
+        self.errors_left_out = 0
 
     def load(self, path: str, chain: tuple[str, ...], named_at: Origin | None) -> None:
         real = os.path.realpath(path)
@@ -85,7 +97,14 @@ class _Loader:
             return None
         errors = validate(root, name)
         self.errors += errors
-        return None if errors else root
+        if not errors:
+            return root
+        sound, left_out = without_faulty_entries(root, errors)
+        if sound is None or validate(sound, name):
+            return None
+        self.left_out |= left_out
+        self.errors_left_out += len(errors)
+        return sound
 
     def add(self, file: YamlValue, chain: tuple[str, ...]) -> None:
         extends, overlays = file.get("extends"), file.get("overlays")

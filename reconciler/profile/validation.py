@@ -1,12 +1,13 @@
 """Checking one file against the models, and saying what is wrong in the terms of the YAML."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
 from reconciler.documents.yaml_text import Node
-from reconciler.errors import Notice, Origin
+from reconciler.errors import Address, Notice, Origin
 from reconciler.profile.models import TAGS, ProfileFile
 
 _EXPECTED = {"string": "text", "dict": "a map", "model": "a map", "list": "a list", "bool": "true or false"}
@@ -44,6 +45,37 @@ def validate(root: Node, file: str) -> list[Notice]:
     return []
 
 
+def without_faulty_entries(root: Node, errors: list[Notice]) -> tuple[Node | None, set[Address]]:
+    """The file without each provider, package or other entry that has an error, and the addresses of those.
+
+    There is no such file if an error is in a key that decides how the rest is read.
+    """
+    left_out: set[Address] = set()
+    places: set[Address] = set()
+    for address in (error.address for error in errors):
+        overlay = address[:2] if address[:1] == ("overlays",) else ()
+        inner = address[len(overlay) :]
+        if not inner or inner[0] in ("apiVersion", "extends", "when", "ownership"):
+            return None, set()
+        entry = inner[:1] if inner[0] == "pi" else inner[:2]
+        left_out.add(entry)
+        places.add(overlay + entry)
+    return _without(root, places, ()), left_out
+
+
+def _without(node: Node, places: set[Address], at: Address) -> Node:
+    if not any(place[: len(at)] == at for place in places):
+        return node
+    kept = {
+        key: _without(child, places, (*at, str(key)))
+        for key, child in node.children.items()
+        if (*at, str(key)) not in places
+    }
+    if isinstance(node.value, list):
+        return replace(node, value=[child.value for child in kept.values()], children=dict(enumerate(kept.values())))
+    return replace(node, value={key: child.value for key, child in kept.items()}, children=kept)
+
+
 def _notice(problem: Any, root: Node, file: str) -> Notice:
     path = [part for part in problem["loc"] if part not in TAGS]
     node = root
@@ -60,7 +92,7 @@ def _notice(problem: Any, root: Node, file: str) -> Notice:
             hint or f"known keys: {', '.join(known)}",
         )
     elif kind == "missing":
-        message, hint = "is required", "start the file with `apiVersion: 1`" * (key == "apiVersion")
+        message, hint = "is required", "start the file with `apiVersion: 1`" if key == "apiVersion" else ""
     elif kind == "literal_error":
         choices = problem["ctx"]["expected"].replace("'", "")
         message, hint = f"expected {choices}", did_you_mean(node.spelling, choices.replace(" or", ",").split(", "))

@@ -12,6 +12,7 @@ from reconciler.pi import files
 from reconciler.pi.interpolation import key_file_of, resolved_values, variables_in
 from reconciler.secrets import names, redactor
 from reconciler.secrets.screen import Screen, as_json
+from reconciler.state_folders import state_folder_of
 
 KEY_HOLDERS = (files.MODELS, files.MCP, files.AUTH)
 _KEY_LIMIT = 1 << 20
@@ -32,7 +33,7 @@ def key_folder(state_dir: str) -> str:
 def key_files(agent_dir: str) -> list[str]:
     """Those that pi is told to read, present or not, and any other that we wrote."""
     texts = (text for file in KEY_HOLDERS for _, text in resolved_values(readable(agent_dir, file)))
-    ours = [entry.path for entry in disk.listing(key_folder(folders.agent_state_dir(agent_dir)))]
+    ours = [entry.path for entry in disk.listing(key_folder(state_folder_of(agent_dir)))]
     return list(dict.fromkeys([*filter(None, map(key_file_of, texts)), *ours]))
 
 

@@ -81,7 +81,8 @@ class Context:
 
     def resolve(self, target: str) -> str:
         """A target is relative to the agent directory."""
-        return os.path.normpath(os.path.join(self.root, folders.expand_home(target)))
+        path = os.path.normpath(os.path.join(self.root, folders.expand_home(target)))
+        return path[1:] if path.startswith("//") else path  # `normpath` keeps two slashes at the start.
 
     def is_cached(self, path: str) -> bool:
         """Whether a source lies in the download cache. It goes with its commit, so no link or setting may name it."""

@@ -32,6 +32,8 @@ def check_documents(context: Context, claims: list[Claim], drafts: dict[tuple[Ki
         checker.check_settings()
     if default := checker.claim_at.get((files.SETTINGS, files.DEFAULT_MODEL)):
         checker.check_default(default)
+    if (Kind.VALUE, files.MODELS) in drafts:
+        checker.check_users_default()
     if checker.is_touched(files.MCP) and reader_for(context) != mcp.ADAPTER:
         checker.check_mcp()
     return plan.with_notices(warnings=checker.warnings, errors=checker.errors)
@@ -175,6 +177,20 @@ class _Checker:
         else:
             return
         self.warnings.append(Notice(code, f"{problem}, so pi would pick another", claim.address, claim.origin, hint))
+
+    def check_users_default(self) -> None:
+        """The default that the user chose may be a model that this run removes."""
+        settings = self.value(files.SETTINGS)
+        name, model = str(settings.get("defaultProvider")), str(settings.get("defaultModel"))
+        before = lookup(self.drafts[Kind.VALUE, files.MODELS].document.get(()), ("providers", name))
+        after = lookup(self.value(files.MODELS), ("providers", name))
+        is_removed = model in model_ids(before) and model not in model_ids(after)
+        declared = self.claim_at.get((files.SETTINGS, files.DEFAULT_MODEL))
+        is_checked_already = declared is not None and declared.value == f"{name}/{model}"
+        if is_removed and not is_checked_already and model not in (self.context.catalog.models_of(name) or ()):
+            message = f"this run removes {name}/{model}, your default model, so pi will start with some other"
+            hint = "choose another with /model in pi"
+            self.warnings.append(Notice("default-removed", message, ("models", "default"), hint=hint))
 
     def check_mcp(self) -> None:
         context = self.context

@@ -19,6 +19,7 @@ from reconciler.sections import instructions, packages, settings
 from reconciler.sections.capture.copies import EXTENSION_CONFIG_FILES, MachineReader
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import JsonPlace, value_claims
+from reconciler.sections.reserved import require_apart, require_unreserved, why_reserved
 from reconciler.sections.resources.claims import link_claims
 from reconciler.sections.resources.copying import copy_claims, read_source
 from reconciler.sections.secret_references import value_leaf
@@ -32,8 +33,7 @@ def claims(context: Context) -> Iterator[Claim]:
         context.targets.add(target)
         with context.reporting(("files", name), entry.origin):
             for claim in _claims_of(context, name, target, entry, merged):
-                if refusal := _refusal(context, context.live.path(claim.location.file), claim.location.kind):
-                    raise failure("reserved-file", refusal)
+                require_unreserved(context, context.live.path(claim.location.file), claim.location.kind)
                 yield claim
 
 
@@ -51,10 +51,10 @@ def live_items(context: Context) -> Iterator[LiveItem]:
             name and not any(folders.is_within(name, each) for each in known)
         ):
             known[name] = Kind.NODE
-        if name in known and (refusal := _refusal(context, context.resolve(name), Kind.NODE)):
+        if name in known and (refusal := why_reserved(context, context.resolve(name), Kind.NODE)):
             context.errors.append(Notice("reserved-file", refusal, ("files", name), rule.origin))
     for name, kind in known.items():
-        if kind is Kind.VALUE or not _refusal(context, context.resolve(name), kind):
+        if kind is Kind.VALUE or not why_reserved(context, context.resolve(name), kind):
             yield LiveItem(("files", name), Location(kind, context.live.file_key(context.resolve(name))))
 
 
@@ -97,6 +97,7 @@ def _claims_of(context: Context, name: str, target: str, entry: YamlValue, merge
         if options.get("link") and not context.is_cached(source):
             yield from link_claims(context, template, source, target)
         else:
+            require_apart(context, source, target)
             yield from copy_claims(context, template, read_source(context, source, disk.is_dir(source)), target)
     else:
         raise failure("no-match", f"{options.get('source', 'the map to merge')} does not exist")
@@ -112,24 +113,6 @@ def _refuse_if_tracked(target: str) -> None:
     if git.is_tracked(target):
         hint = "take it out of git with `git rm --cached`, and ignore it"
         raise failure("tracked-secret", "git tracks this file, so a secret cannot be written into it", hint=hint)
-
-
-def _refusal(context: Context, path: str, kind: Kind) -> str | None:
-    live = context.live
-    real = live.real_path(Location(kind, path))
-    for name in (*pi_files.CREDENTIAL_FILES, *context.section_of_file):
-        if folders.is_within(live.file_key(path), name) or real == live.real_folder(live.path(name)):
-            if section := context.section_of_file.get(name):
-                return f"{name} has a section of its own: `{section}`"
-            return f"{name} holds pi's logins, and is never written"
-    state = live.real_folder(folders.state_dir())
-    if any(
-        folders.is_within(each, place)
-        for each in (live.real_root, live.root, folders.home(), state)
-        for place in (path, real)
-    ):
-        return "this folder holds the agent directory, the home folder or our state"
-    return "this is inside our own state" if folders.is_within(real, state) else None
 
 
 def capture(reader: MachineReader) -> None:

@@ -4,7 +4,7 @@ from reconciler.documents.values import Json
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.model.ownership import Ownership, Pattern, Rule, Subset
-from reconciler.engine.observe.strays import sweep
+from reconciler.engine.observe.strays import Sweep
 from reconciler.engine.plan.planner import Desired
 from reconciler.errors import Notice
 from reconciler.pi.resource_kinds import KINDS
@@ -66,10 +66,13 @@ def compile_profile(context: Context, subset: Subset) -> Desired:
     held = [notice.address for notice in context.skipped]
     swept = {rule.pattern.parts[0] for rule in context.ownership.rules if rule.mode in (Mode.ABSENT, Mode.EXACT)}
     if swept:
-        live_items = [
+        sweep = Sweep(claims, context.ownership, context.live, held, subset)
+        for live_item in (
             live_item for section in in_order if section.name in swept for live_item in section.live_items(context)
-        ]
-        claims += sweep(live_items, claims, context.ownership, context.live, held, subset)
+        ):
+            sweep.visit(live_item)
+        claims = claims + sweep.claims
+        context.warnings += sweep.warnings
     return Desired(claims, context.ownership, held, stands_alone)
 
 

@@ -24,7 +24,7 @@ from reconciler.engine.stage.staging import Staged, stage
 from reconciler.engine.store.state import State, unfinished_run
 from reconciler.errors import Notice, ReconcileError
 from reconciler.profile.layers import Profile
-from reconciler.profile.loading import PERSONAL_FILE, load_profile
+from reconciler.profile.loading import PERSONAL_FILE, PartlySoundError, load_profile
 from reconciler.profile.lockfile import Lock, lock_path, read_lock
 from reconciler.report.view import PlanView, view_of
 from reconciler.secrets import redactor
@@ -85,6 +85,7 @@ class Planned(NamedTuple):
         """The plan as it is reported. It has failed if it has errors, or if --strict finds fault with it."""
         view = view_of(self.plan, self.staged.drafts, self.context.live.library)
         view.commit = self.selection.commit
+        view.warnings = list(map(self._without_needless_hint, view.warnings))
         if self.request.strict:
             view.errors += self._strict_errors(view.skipped + view.warnings)
         if view.errors:
@@ -98,13 +99,17 @@ class Planned(NamedTuple):
         ledger = replace(staged.ledger, last_apply=last_apply, paused="")
         return make_schedule(self.plan, phases, staged.steps, ledger, documents, live, self.snapshot.local_work)
 
+    def _is_allowed(self, notice: Notice) -> bool:
+        return any(Pattern(item.value).covers(notice.address) for item in self.context.profile.items("allow"))
+
+    def _without_needless_hint(self, notice: Notice) -> Notice:
+        return notice._replace(hint="") if "`allow`" in notice.hint and self._is_allowed(notice) else notice
+
     def _strict_errors(self, notices: list[Notice]) -> list[Notice]:
-        allowed = [Pattern(item.value) for item in self.context.profile.items("allow")]
         faults = [
             "/".join(notice.address) or notice.code
             for notice in notices
-            if not any(pattern.covers(notice.address) for pattern in allowed)
-            and (self.request.applying or notice.code not in PREREQUISITES)
+            if not self._is_allowed(notice) and (self.request.applying or notice.code not in PREREQUISITES)
         ]
         message = f"--strict fails on {', '.join(dict.fromkeys(faults))}"
         return [Notice("strict", message, hint="fix them, or list them in `allow`")] if faults else []
@@ -148,7 +153,10 @@ def load(request: Request, selection: Selection, live: Live) -> Loaded:
 
 
 def _compile(request: Request, selection: Selection, live: Live, ledger: Ledger) -> tuple[Context, Desired]:
-    profile, lock, paths, faults = request.loaded or load(request, selection, live)
+    try:
+        profile, lock, paths, faults = request.loaded or load(request, selection, live)
+    except PartlySoundError as error:
+        raise ReconcileError(*error.notices, *_errors_in_sound_part(error, request, selection, live, ledger)) from None
     context = Context(profile, live, ledger, ownership_of(profile), lock, request.network, request.applying)
     context.unattended, context.checkout = request.unattended, selection.checkout
     context.sources.update(map(os.path.realpath, paths))
@@ -163,6 +171,20 @@ def _compile(request: Request, selection: Selection, live: Live, ledger: Ledger)
     if request.move_claims:
         desired = replace(desired, claims=request.move_claims(context, desired.claims))
     return context, desired
+
+
+def _errors_in_sound_part(
+    error: PartlySoundError, request: Request, selection: Selection, live: Live, ledger: Ledger
+) -> list[Notice]:
+    """So that one run names every error. Those that may only follow from what was left out are not among them."""
+    request = replace(request, loaded=Loaded(error.sound, Lock()), network=Network.UNNEEDED, subset=Subset())
+    try:
+        context, desired = _compile(request, selection, live, ledger)
+        found = _document_errors(context, desired.claims)
+    except ReconcileError as more:
+        found = list(more.notices)
+    left_out = error.left_out | ({("patches",)} if any(each[0] == "packages" for each in error.left_out) else set())
+    return [notice for notice in found if left_out.isdisjoint((notice.address[:1], notice.address[:2]))]
 
 
 def _with_notices(

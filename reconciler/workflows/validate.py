@@ -37,7 +37,10 @@ def unmatched_overlays(selection: Selection, system: str | None) -> list[YamlVal
 
 def _errors_on_other_machines(request: Request, selection: Selection) -> list[Notice]:
     errors: list[Notice] = []
-    machines = (_machine_for(overlay, selection.host) for overlay in unmatched_overlays(selection, None))
+    try:
+        machines = [_machine_for(overlay, selection.host) for overlay in unmatched_overlays(selection, None)]
+    except ReconcileError:
+        return []  # The plan for this machine meets the same errors, and reports them with all the others.
     for host, system in dict.fromkeys(machines):
         elsewhere = replace(request, selection=selection._replace(host=host), system=system)
         try:

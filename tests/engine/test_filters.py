@@ -1,5 +1,7 @@
 """Where `--only`, `--skip` and the modes meet."""
 
+import pytest
+
 from tests.support.machine import skill_text
 
 
@@ -46,3 +48,22 @@ def test_an_ignored_document_is_not_read(machine):
     machine.apply(files=files)
     machine.put("tool.json", "a: 1")
     assert machine.apply(files=files, ownership={"files/tool.json": "ignore"}).actions == {}
+
+
+@pytest.mark.parametrize(
+    ("sections", "skipped", "file"),
+    [
+        (
+            {"providers": {"g": {"api": "openai-chat", "baseUrl": "http://g.test", "models": ["m"]}}},
+            "providers/g/models",
+            "models.json",
+        ),
+        ({"mcp": {"docs": {"command": "docs-mcp", "env": {"MODE": "fast"}}}}, "mcp/docs/env", "mcp.json"),
+    ],
+)
+def test_a_unit_that_is_dropped_in_two_runs_goes_whole(machine, sections, skipped, file):
+    machine.apply(**sections)
+    machine.declare()
+    machine.apply("--skip", skipped)
+    machine.apply()
+    assert not (machine.agent / file).exists()

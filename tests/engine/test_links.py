@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.machine import skill_text, write
+
 
 def test_a_skill_claimed_by_another_path_to_the_same_folder_stays_and_is_still_ours(machine):
     shared = machine.home / ".agents/skills"
@@ -33,3 +35,59 @@ def test_a_document_that_we_made_and_the_user_moved_behind_a_link_is_not_deleted
     machine.declare()
     assert machine.run(*command).code == 0
     assert machine.read() == {}
+
+
+BLOCK = {"agents": [{"content": "Ours."}], "block": True}
+
+
+@pytest.mark.parametrize(
+    ("link", "sections"),
+    [
+        ("AGENTS.md", {"instructions": BLOCK, "files": {"real": {"content": "{}"}}}),
+        ("link", {"files": {"link": {"merge": {"a": 1}}, "real": {"content": "{}"}}}),
+        ("link", {"files": {"link": {"merge": {"a": 1}}, "real": {"merge": {"a": 2}}}}),
+    ],
+)
+def test_part_of_a_file_and_another_claim_on_it_overlap_through_a_link(machine, link, sections):
+    target = machine.put("real", "{}")
+    (machine.agent / link).symlink_to("real")
+    machine.declare(**sections)
+    assert set(machine.run("--json").codes("errors")) == {"overlap"}
+    assert target.read_text() == "{}"
+
+
+def test_different_values_can_be_merged_into_one_file_by_two_names(machine):
+    machine.put("real", "{}")
+    (machine.agent / "link").symlink_to("real")
+    machine.apply(files={"link": {"merge": {"a": 1}}, "real": {"merge": {"b": 2}}})
+    machine.apply(files={"real": {"merge": {"a": 1, "b": 2}}})
+    assert machine.read("real") == {"a": 1, "b": 2}
+
+
+def test_exact_spares_what_is_declared_by_way_of_a_link(machine):
+    machine.skill("a")
+    (machine.agent / "skills").mkdir(parents=True)
+    (machine.home / ".agents").mkdir()
+    (machine.home / ".agents/skills").symlink_to(machine.agent / "skills")
+    machine.apply(skills=[{"path": "skills/a", "into": "~/.agents/skills"}], ownership={"skills": "exact"})
+    assert (machine.agent / "skills/a/SKILL.md").exists()
+
+
+@pytest.mark.parametrize("rule", [{"files/~/bin": "exact"}, {"files/~/bin/old": "absent"}])
+def test_a_stray_behind_a_link_stays_with_a_warning(machine, rule):
+    stray = write(machine.home / "dotfiles/bin/old", "Mine.")
+    (machine.home / "bin").symlink_to(stray.parent)
+    machine.source("tools/new", "Ours.")
+    (warning,) = machine.apply(files={"~/bin": {"source": "tools"}}, ownership=rule).json["warnings"]
+    assert (warning["code"], warning["address"]) == ("behind-link", "files/~/bin/old")
+    assert (machine.run("--check", "--strict").code, stray.exists()) == (2, True)
+
+
+@pytest.mark.parametrize("folder", [".agents/skills", "listed", "package/skills"])
+def test_an_absent_skill_that_pi_finds_elsewhere_stays_with_a_warning(machine, folder):
+    machine.edit(skills=["~/listed"], packages=["~/package"])
+    skill = write(machine.home / folder / "bad/SKILL.md", skill_text("bad"))
+    assert machine.apply(ownership={"skills/bad": "absent"}).codes("warnings") == ["shared-place"]
+    assert machine.run("--check", "--strict").code == 2
+    skill.unlink()
+    assert machine.run("--check", "--strict").code == 0

@@ -10,8 +10,8 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
 
-from reconciler import folders
 from reconciler.cli.main import run
+from reconciler.state_folders import state_folder_of
 
 RECONCILE = str(Path(sys.executable).with_name("reconcile"))
 
@@ -83,7 +83,7 @@ class Machine:
 
     @property
     def state(self):
-        return Path(folders.agent_state_dir(str(self.agent)))
+        return Path(state_folder_of(str(self.agent)))
 
     def declare(self, text="", *, file="pi.yaml", **sections):
         """Write the profile, from YAML text or from sections. `apiVersion` is added."""

@@ -1,8 +1,10 @@
 """Taking one step on the disk. Every file is whole before it, after it, and if it is cut short."""
 
 import errno
+import fcntl
 import os
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 
 from reconciler import disk
 from reconciler.documents.values import MISSING, carry
@@ -34,12 +36,15 @@ def take(step: Step, live: Live, *, insist: bool = True) -> None:
     elif step.after is MISSING:
         os.unlink(step.path)
     elif step.after == FOLDER:
-        os.mkdir(step.path, step.mode_after or 0o777)
+        with suppress(FileExistsError):  # A run for another agent directory has just made it.
+            os.mkdir(step.path, step.mode_after or 0o777)
     elif contents.is_link(step.after):
         os.symlink(step.after.detail, step.path)
     else:
         data = live.library.read(step.after.detail)
-        os.replace(write_beside(step.path, data, step.mode_after, replaces=found is not MISSING), step.path)
+        os.replace(
+            write_beside(step.path, data, step.mode_after, replaces=found is not MISSING, writer=live.writer), step.path
+        )
 
 
 def _remove_folder(path: str) -> None:
@@ -48,6 +53,18 @@ def _remove_folder(path: str) -> None:
     except OSError as error:
         if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
             raise
+
+
+@contextmanager
+def _our_turn_in(folder: str) -> Iterator[None]:
+    """Runs for two agent directories may merge into one file, and share no other lock."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # Some network file systems cannot lock a folder.
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _merge_document(step: Step, document: tuple[Kind, str], live: Live, insist: bool) -> None:
@@ -71,8 +88,10 @@ def _merge_document(step: Step, document: tuple[Kind, str], live: Live, insist: 
         new_mode = step.mode_after if mode in (0, step.mode_before) and step.mode_after else mode
         if merged == data and (new_mode == mode or data is None):
             return
-        temporary = None if merged is None else write_beside(step.path, merged, new_mode, replaces=data is not None)
-        with lock.locked(live.path(file)) if form.locked else nullcontext():
+        temporary = None
+        if merged is not None:
+            temporary = write_beside(step.path, merged, new_mode, replaces=data is not None, writer=live.writer)
+        with _our_turn_in(os.path.dirname(step.path)), lock.locked(live.path(file)) if form.locked else nullcontext():
             if disk.read(step.path) == data:
                 if temporary:
                     os.replace(temporary, step.path)

@@ -15,7 +15,7 @@ from reconciler.engine.model.claim_values import PatchSeries
 from reconciler.engine.model.ledger import Ledger, Undo
 from reconciler.engine.model.step import MovedError, Step
 from reconciler.engine.store.history import History, Record
-from reconciler.engine.store.state import DAMAGE, State, read_state_file, write_state_file
+from reconciler.engine.store.state import DAMAGE, State
 from reconciler.engine.store.writing import temporary_path
 from reconciler.errors import Notice
 
@@ -46,7 +46,7 @@ class Run:
             settled=len(self.record.steps),
         )
         try:
-            write_state_file(self.state.journal_path, record.to_json())
+            self.state.write(self.state.journal_path, record.to_json())
             for step in new_steps:
                 steps.take(step, live)
             self.state.save_ledger(ledger)
@@ -61,7 +61,7 @@ class Run:
 def recover(state: State, live: Live) -> list[Notice]:
     """Finish a transaction that was committed, or undo one that was not, keeping what others have changed since."""
     try:
-        journal = read_state_file(state.journal_path)
+        journal = state.read(state.journal_path)
         if journal is None:
             return []
         record = Record.from_json(journal)
@@ -72,7 +72,7 @@ def recover(state: State, live: Live) -> list[Notice]:
         History(state).adopt_journal(record)
         return [Notice("recovered", f"run {record.id} was interrupted at its very end, and is now finished")]
     unsettled = record.steps[record.settled :]
-    for temporary in {temporary_path(step.path) for step in unsettled}:
+    for temporary in {temporary_path(step.path, writer) for step in unsettled for writer in (live.writer, "")}:
         if os.path.lexists(temporary):
             os.unlink(temporary)
     for step in reversed(unsettled):

@@ -2,7 +2,6 @@
 
 import os
 
-from reconciler import folders
 from reconciler.documents.values import MISSING
 from reconciler.engine.installers.base import Effects, Installer
 from reconciler.engine.machine.live import Live
@@ -13,6 +12,7 @@ from reconciler.engine.model.step import MovedError
 from reconciler.errors import failure
 from reconciler.pi import locate, packages, patches
 from reconciler.pi.sources import parse_source
+from reconciler.state_folders import state_folder_of
 from reconciler.unfinished import Mark
 
 
@@ -72,7 +72,7 @@ def diffs_of(live: Live, series: Value) -> list[bytes]:
 
 
 def _mark(live: Live) -> Mark:
-    return Mark(os.path.join(folders.agent_state_dir(live.root), "patching"))
+    return Mark(os.path.join(state_folder_of(live.root), "patching"))
 
 
 def _folder(live: Live, location: Location) -> str:

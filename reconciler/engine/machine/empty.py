@@ -34,6 +34,9 @@ class EmptyMachine(Live):
     def installed(self, location: Location, look: Callable[[], Value]) -> Value:
         return self._applied.value_of(location)
 
+    def place(self, real_path: str) -> str:
+        return real_path
+
     def file_value(self, location: Location) -> Node:
         value = self._applied.value_of(location)
         return value if isinstance(value, Content) else MISSING

@@ -12,6 +12,7 @@ from reconciler.documents.document import Document
 from reconciler.documents.formats import Format
 from reconciler.documents.values import MISSING
 from reconciler.engine.machine.library import Library
+from reconciler.engine.machine.places import Places
 from reconciler.engine.machine.read_ahead import in_a_child
 from reconciler.engine.model import contents
 from reconciler.engine.model.claim_values import Value
@@ -20,6 +21,7 @@ from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import DocumentKey, Kind, Location, Target
 from reconciler.errors import Notice
 from reconciler.pi import files
+from reconciler.state_folders import state_folder_of
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
@@ -32,13 +34,15 @@ class Live:
     def __init__(self, target: Target) -> None:
         self.target, self.root = target, target.root
         self.real_root = os.path.realpath(self.root)
-        self.state_dir = folders.agent_state_dir(self.root)
+        self.state_dir = state_folder_of(self.root)
+        self.writer = os.path.basename(self.state_dir)  # This tells our temporary files from those of other targets.
         self.library = Library(os.path.join(self.state_dir, "content"))
         self.documents: dict[DocumentKey, Document] = {}
         # Temporary folders that stand in for lasting ones, as the export of an old commit does for its work tree.
         self.aliases: dict[str, str] = {}
         self._real_folders = {self.root: self.real_root, "/": "/"}
         self._nodes: dict[str, Node] = {}
+        self._places = Places()
 
     def ask(
         self, question: Callable[Arguments, Answer], *args: Arguments.args, **kwargs: Arguments.kwargs
@@ -84,6 +88,10 @@ class Live:
             return os.path.realpath(path)
         folder, _, name = path.rpartition("/")
         return f"{self.real_folder(folder or '/').rstrip('/')}/{name}"
+
+    def place(self, real_path: str) -> str:
+        """One name for all the spellings of a path that this disk takes for the same."""
+        return self._places.name_for(real_path)
 
     def format_of(self, kind: Kind, file: str) -> Format:
         return _BLOCK if kind is Kind.BLOCK else files.format_of(file, self.root)

@@ -41,6 +41,7 @@ class Change(NamedTuple):
     traits: Traits = ORDINARY
     displaces: bool = False  # `before` is something that we did not write.
     conditions: Conditions = UNCONDITIONAL
+    renames: Location | None = None  # The same file under its old spelling, on a disk that ignores letter case.
 
     @property
     def is_removal(self) -> bool:

@@ -18,5 +18,6 @@ class Snapshot:
     local_work: dict[Location, list[str]] = field(default_factory=dict)  # What reinstalling would destroy.
     lost: set[Location] = field(default_factory=set)  # What dropping these would restore is gone from our state.
     restored: dict[str, Manifest] = field(default_factory=dict)  # The folders that dropping brings back.
-    # For a dropped file, the claim that now reaches the same file by another path.
+    # For a dropped location, the claim that now reaches the same place by another name.
     successors: dict[Location, Location] = field(default_factory=dict)
+    respelt: set[Location] = field(default_factory=set)  # Their successors differ only in letter case or Unicode form.

@@ -1,6 +1,7 @@
 """Looking at each location that is claimed or in the ledger."""
 
 import os
+from functools import cache, cached_property
 
 from reconciler.documents.document import Document
 from reconciler.documents.parsing import DocumentError
@@ -12,7 +13,7 @@ from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.contents import Content
 from reconciler.engine.model.ledger import Entry, Ledger, Tenure
-from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, Kind, Location
+from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, INSTALLATION_KINDS, Kind, Location
 from reconciler.engine.model.snapshot import Snapshot
 from reconciler.engine.model.step import MovedError
 
@@ -35,9 +36,20 @@ def observe(live: Live, claims: list[Claim], ledger: Ledger, sources: set[str]) 
 
 class _Observer:
     def __init__(self, live: Live, ledger: Ledger, dropped: dict[Location, Entry], sources: set[str]) -> None:
-        self.live, self.ledger, self.dropped, self.sources = live, ledger, dropped, sources
-        self.folders_around_sources = _folders_around(sources)
+        self.live, self.ledger, self.dropped, self.source_paths = live, ledger, dropped, sources
         self.snapshot = Snapshot()
+
+    @cached_property
+    def sources(self) -> set[str]:
+        return set(map(self.live.place, self.source_paths))
+
+    @cached_property
+    def folders_around_sources(self) -> set[str]:
+        return _folders_around(self.sources)
+
+    def touches_a_source(self, real_path: str) -> bool:
+        place = self.live.place(real_path)
+        return place in self.folders_around_sources or _lies_in(place, self.sources)
 
     def look_at_file(self, location: Location, wanted: Value) -> None:
         snapshot, found = self.snapshot, self.live.file_value(location)
@@ -49,7 +61,7 @@ class _Observer:
         real = self.live.real_path(location)
         if real != os.path.join(self.live.real_root, location.file):
             snapshot.linked_to[location] = real
-        if found is not MISSING and (real in self.folders_around_sources or _lies_in(real, self.sources)):
+        if found is not MISSING and self.touches_a_source(real):
             snapshot.sources.add(location)
         if contents.is_tree(found):
             below = self.live.library.read_tree(found).items()
@@ -74,7 +86,7 @@ class _Observer:
         kind, file, _ = location
         if (kind, file) not in self.snapshot.documents:
             self.snapshot.documents[kind, file] = self.left_by_drop(kind, file) or self.live.document(file, kind)
-        if kind is Kind.BLOCK and self.live.real_path(location) in self.sources:
+        if kind is Kind.BLOCK and self.live.place(self.live.real_path(location)) in self.sources:
             self.snapshot.sources.add(location)
 
     def left_by_drop(self, kind: Kind, file: str) -> Document | None:
@@ -98,13 +110,24 @@ class _Observer:
             self.snapshot.local_work[location] = live.ask(installer.local_work, live, location, self.ledger) or []
 
     def find_successors(self, wanted: dict[Location, Value]) -> None:
-        going = {(each.kind, self.live.real_path(each)): each for each in self.dropped if each.kind in FILE_KINDS}
+        live = self.live
+
+        @cache
+        def real_file(kind: Kind, file: str) -> str:
+            return live.real_path(Location(kind, file))
+
+        def identity(location: Location) -> Location:
+            return location._replace(file=live.place(real_file(location.kind, location.file)))
+
+        going = {identity(each): each for each in self.dropped if each.kind not in INSTALLATION_KINDS}
         if not going:
             return
         for location, value in wanted.items():
-            is_file = location.kind in FILE_KINDS and value is not MISSING
-            if is_file and (old := going.get((location.kind, self.live.real_path(location)))):
+            is_on_disk = location.kind not in INSTALLATION_KINDS and value is not MISSING
+            if is_on_disk and (old := going.get(identity(location))):
                 self.snapshot.successors[old] = location
+                if real_file(old.kind, old.file) != real_file(location.kind, location.file):
+                    self.snapshot.respelt.add(old)
 
 
 def _folders_around(paths: set[str]) -> set[str]:

@@ -1,26 +1,31 @@
 """`absent` and `exact`: finding what is live and must go, and putting that as claims."""
 
-from collections.abc import Iterable, Iterator
+from __future__ import annotations
 
-from reconciler import disk
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+
+from reconciler import disk, folders
 from reconciler.documents.formats import is_shadowed
 from reconciler.documents.values import MISSING, Members, lookup
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claims import Claim, LiveItem, Mode, Traits
-from reconciler.engine.model.location import DOCUMENT_KINDS, Kind, Location, place_of
-from reconciler.engine.model.ownership import Ownership, Pattern, Subset
-from reconciler.errors import Address
+from reconciler.engine.model.location import DOCUMENT_KINDS, INSTALLATION_KINDS, Kind, Location, place_of
+from reconciler.engine.model.ownership import Ownership, Pattern, Rule, Subset
+from reconciler.errors import Address, Notice
 
 _Place = tuple[str, ...]
 
 
 def items_inside(item: LiveItem, live: Live) -> list[LiveItem]:
-    """What lies directly in a map, a keyed list or a real folder. A link is never entered."""
+    """What lies directly in a map, a keyed list or a folder."""
     address, (kind, file, path), reserved = item
     if kind is Kind.VALUE and isinstance(keyed := lookup(live.document(file).keyed, path), dict):
+        if type(keyed) is not type(live.document(file).format.new_container(path)):
+            return []  # A map where pi wants a list has no items.
         keys = [key for key in keyed if key not in reserved and not is_shadowed(key)]
         return [LiveItem((*address, key), Location(kind, file, (*path, key))) for key in keys]
-    if kind is Kind.NODE and not live.ask(disk.is_link, live.path(file)):
+    if kind is Kind.NODE and live.ask(disk.is_dir, live.path(file)):
         names = [entry.name for entry in live.ask(disk.listing, live.path(file)) or []]
         return [LiveItem((*address, name), Location(kind, f"{file}/{name}")) for name in names]
     return []
@@ -34,48 +39,98 @@ def live_addresses(live_items: Iterable[LiveItem], live: Live, pattern: Pattern)
             yield from live_addresses(items_inside(item, live), live, pattern)
 
 
-def sweep(
-    live_items: Iterable[LiveItem],
-    claims: list[Claim],
-    ownership: Ownership,
-    live: Live,
-    held: list[Address],
-    subset: Subset,
-) -> list[Claim]:
-    """Claims that the strays are missing, and that each exact set is in its declared order."""
-    whole = {place_of(claim.location) for claim in claims if not claim.traits.container}
-    places = (place_of(claim.location) for claim in claims)
-    around = {place[:length] for place in places for length in range(1, len(place) + 1)}
-    units = {claim.address[:length] for claim in claims for length in claim.units}
-    members: dict[_Place, list[str]] = {}
-    for claim in claims:
-        if claim.location.path and claim.value == claim.location.path[-1]:  # An item of a set is its own key.
-            members.setdefault(place_of(claim.location)[:-1], []).append(claim.location.path[-1])
+class Sweep:
+    """Collects a claim that each stray is missing, and one that each exact set is in its declared order."""
 
-    def visit(item: LiveItem) -> Iterator[Claim]:
+    def __init__(self, claims: list[Claim], ownership: Ownership, live: Live, skipped: list[Address], subset: Subset):
+        self.declared, self.ownership, self.live, self.skipped, self.subset = claims, ownership, live, skipped, subset
+        self.claims: list[Claim] = []
+        self.warnings: list[Notice] = []
+        self.as_spelt = _Claimed(claims, place_of)
+        self.units = {claim.address[:length] for claim in claims for length in claim.units}
+        self.members: dict[_Place, list[str]] = {}
+        for claim in claims:
+            if claim.location.path and claim.value == claim.location.path[-1]:  # An item of a set is its own key.
+                self.members.setdefault(place_of(claim.location)[:-1], []).append(claim.location.path[-1])
+
+    @cached_property
+    def as_on_disk(self) -> _Claimed:
+        """A claim may reach a file through a link, or in another spelling. This is looked up only for a stray."""
+        return _Claimed(self.declared, self.real_place)
+
+    def real_place(self, location: Location) -> _Place:
+        if location.kind in INSTALLATION_KINDS:
+            return place_of(location)
+        return place_of(location._replace(file=self.live.place(self.live.real_path(location))))
+
+    def visit(self, item: LiveItem, behind_link: str = "") -> None:
         address, location, place = item.address, item.location, place_of(item.location)
-        is_whole_document = location.kind in DOCUMENT_KINDS and not location.path
-        if place in whole or any(address[: len(prefix)] == prefix for prefix in held):
+        if place in self.as_spelt.whole or any(address[: len(prefix)] == prefix for prefix in self.skipped):
             return
-        rule = ownership.rule_for(address)
-        if rule and rule.mode is Mode.ABSENT and rule.pattern.reading(address) in units:
+        rule = self.ownership.rule_for(address)
+        if rule and rule.mode is Mode.ABSENT and rule.pattern.reading(address) in self.units:
             rule = None  # A stronger layer declares that very thing.
-        deeper = [each for each in ownership.rules if each.mode is not Mode.OMIT and each.pattern.lies_below(address)]
-        is_swept = rule is not None and rule.mode in (Mode.ABSENT, Mode.EXACT)
-        if rule and is_swept and (rule.mode is Mode.ABSENT or rule.pattern.reading(address) != address):
-            spared = any(each.mode is not Mode.ABSENT for each in deeper)
-            spared = spared or any(pattern.lies_below(address) for pattern in (*subset.only, *subset.skip))
-            holds_more = place in around or spared or item.reserved or is_whole_document or _is_required(location, live)
-            if not holds_more:
-                yield Claim(address, location, MISSING, rule.origin, rule.layer, mode=Mode.ABSENT)
+        if rule and rule.mode not in (Mode.ABSENT, Mode.EXACT):
+            rule = None
+        rules = self.ownership.rules
+        deeper = [each for each in rules if each.mode is not Mode.OMIT and each.pattern.lies_below(address)]
+        # `exact` keeps the map or folder that it names, and removes only what is in it.
+        if rule and (rule.mode is Mode.ABSENT or rule.pattern.reading(address) != address):
+            real = None if self.must_stay(item, deeper) else self.real_place(location)
+            if real and real in self.as_on_disk.whole:
                 return
-        if is_swept or deeper:
-            for inner in items_inside(item, live):
-                yield from visit(inner)
-        if rule and rule.mode is Mode.EXACT and place in members and _is_list(location, live):
-            yield Claim(address, location, members[place], rule.origin, rule.layer, traits=Traits(ordering=True))
+            if real and real not in self.as_on_disk.around:
+                self.remove(item, rule, behind_link)
+                return
+        if rule or deeper:
+            if not behind_link and _is_link(location, self.live):
+                behind_link = self.live.path(location.file)
+            elif _is_link(location, self.live):
+                return  # Links can lead in a circle.
+            for inner in items_inside(item, self.live):
+                self.visit(inner, behind_link)
+        if rule and rule.mode is Mode.EXACT and _is_list(location, self.live):
+            self.visit_exact_list(item, rule)
 
-    return [claim for item in live_items for claim in visit(item)]
+    def visit_exact_list(self, item: LiveItem, rule: Rule) -> None:
+        address, location, place = item.address, item.location, place_of(item.location)
+        found = lookup(self.live.document(location.file).keyed, location.path)
+        if members := self.members.get(place):
+            self.claims.append(Claim(address, location, members, rule.origin, rule.layer, traits=Traits(ordering=True)))
+        elif place not in self.as_spelt.around and found is not MISSING and not isinstance(found, Members):
+            message = f"in {location.file} this is not a list, as pi needs it to be, so `exact` leaves it alone"
+            self.warnings.append(Notice("wrong-type", message, address, rule.origin, "correct it, or use `absent`"))
+
+    def must_stay(self, item: LiveItem, deeper: list[Rule]) -> bool:
+        """Whether it holds something that is declared, spared or pi's own, so that only its other parts can go."""
+        location = item.location
+        return (
+            place_of(location) in self.as_spelt.around
+            or any(rule.mode is not Mode.ABSENT for rule in deeper)
+            or any(pattern.lies_below(item.address) for pattern in (*self.subset.only, *self.subset.skip))
+            or bool(item.reserved)
+            or (location.kind in DOCUMENT_KINDS and not location.path)
+            or _is_required(location, self.live)
+        )
+
+    def remove(self, item: LiveItem, rule: Rule, behind_link: str) -> None:
+        if behind_link:
+            message = f"lies behind the link {folders.contract_home(behind_link)}, so it is not deleted"
+            hint = "other tools may use that folder; delete it yourself, or `ignore` it"
+            self.warnings.append(Notice("behind-link", message, item.address, rule.origin, hint))
+        else:
+            self.claims.append(Claim(item.address, item.location, MISSING, rule.origin, rule.layer, mode=Mode.ABSENT))
+
+
+class _Claimed:
+    def __init__(self, claims: list[Claim], place: Callable[[Location], _Place]) -> None:
+        places = [place(claim.location) for claim in claims]
+        self.whole = {each for each, claim in zip(places, claims, strict=True) if not claim.traits.container}
+        self.around = {each[:length] for each in places for length in range(1, len(each) + 1)}
+
+
+def _is_link(location: Location, live: Live) -> bool:
+    return location.kind is Kind.NODE and bool(live.ask(disk.is_link, live.path(location.file)))
 
 
 def _is_required(location: Location, live: Live) -> bool:
@@ -84,4 +139,4 @@ def _is_required(location: Location, live: Live) -> bool:
 
 
 def _is_list(location: Location, live: Live) -> bool:
-    return isinstance(live.document(location.file).format.new_container(location.path), Members)
+    return location.kind is Kind.VALUE and bool(live.document(location.file).format.rule_at(location.path))

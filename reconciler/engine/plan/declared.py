@@ -19,12 +19,20 @@ _TAKE_OVER = "--force takes it over and keeps yours in history; `ignore` in `own
 
 
 def plan_claims(
-    claims: list[Claim], ownership: Ownership, subset: Subset, forecast: Forecast, ledger: Ledger, *, force: bool
+    claims: list[Claim],
+    ownership: Ownership,
+    subset: Subset,
+    forecast: Forecast,
+    ledger: Ledger,
+    renames: dict[Location, Location],
+    *,
+    force: bool,
 ) -> Plan:
+    """`renames` gives the old spelling of each file whose name changes only in letter case or Unicode form."""
     planner = _ClaimPlanner(Defaults(claims, forecast, ledger), ownership, forecast, ledger, force)
     for claim in claims:
         if subset.covers(claim.address):
-            planner.plan(claim)
+            planner.plan(claim, renames.get(claim.location) if renames else None)
     return Plan(tuple(planner.changes), planner.records, (), tuple(planner.conflicts), tuple(planner.warnings))
 
 
@@ -37,7 +45,7 @@ class _ClaimPlanner:
         self.conflicts: list[Notice] = []
         self.warnings: list[Notice] = []
 
-    def plan(self, claim: Claim) -> None:
+    def plan(self, claim: Claim, old_spelling: Location | None) -> None:
         location, live = claim.location, self.forecast.value_for(claim)
         if claim.traits.ordering and isinstance(claim.value, list) and isinstance(live, list):
             # Only items that are there can be put in order. One may be filtered out, or be a deleted default.
@@ -48,7 +56,7 @@ class _ClaimPlanner:
         entry = self.ledger.entries.get(location)
         if entry and entry.tenure is Tenure.YIELDED:
             entry = None  # It is enforced now, and what is there is the user's.
-        if same(live, claim.value) and not self.is_readable_secret(claim):
+        if same(live, claim.value) and not self.is_readable_secret(claim) and not old_spelling:
             self.record_as_met(claim, entry)
         elif self.forecast.is_source(location) and (live is not MISSING or location.kind is Kind.BLOCK):
             message = "is where the profile reads it from, so it is left as it is"
@@ -56,7 +64,7 @@ class _ClaimPlanner:
         elif not self.force and (conflict := self.conflict(claim, entry, live)):
             self.conflicts.append(conflict)
         else:
-            self.change(claim, entry, live)
+            self.change(claim, entry, live, old_spelling)
 
     def is_readable_secret(self, claim: Claim) -> bool:
         """A secret in a document that others can read is written again, which makes the file private."""
@@ -83,7 +91,7 @@ class _ClaimPlanner:
             return Notice("foreign-entry", message, claim.address, claim.origin, _TAKE_OVER)
         return None
 
-    def change(self, claim: Claim, entry: Entry | None, live: Value) -> None:
+    def change(self, claim: Claim, entry: Entry | None, live: Value, old_spelling: Location | None) -> None:
         location, traits = claim.location, claim.traits
         if entry and location.kind is Kind.PATCHES:
             # The forecast has no patches on a package that this run reinstalls. The change starts from those on it now.
@@ -109,6 +117,7 @@ class _ClaimPlanner:
             traits,
             before is not MISSING and not is_our_content and location.kind not in INSTALLATION_KINDS,
             claim.conditions,
+            old_spelling,
         )
         self.changes.append(change)
         self.forecast.make(change)

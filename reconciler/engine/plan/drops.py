@@ -21,6 +21,7 @@ def plan_drops(
         return Plan()
     changes: list[Change] = []
     warnings: list[Notice] = []
+    waiting: Entries = {}
     declared = {claim.address[:length] for claim in claims if claim.value is not MISSING for length in claim.units}
     whole_units = _by_unit(undeclared, declared)
     for unit, entries in _by_unit(dropped, declared).items():
@@ -33,10 +34,16 @@ def plan_drops(
             warnings.append(Notice("edited-since", message, unit))
         elif released := forecast.snapshot.lost.intersection(entries):
             warnings.append(Notice("content-lost", "what it replaced is gone from our state, so it stays", unit))
-        elif released := _needed_by_user(entries, declared, forecast, stands_alone):
-            warnings.append(Notice("still-needed", "is no longer declared, but what you added needs it", unit))
+        elif needed := _needed_by_the_rest(entries, declared, forecast, stands_alone):
+            if len(entries) < len(whole_units[unit]):
+                # The rest may be our own, so these stay in the ledger, to go with it in a later run.
+                waiting |= {location: entries.pop(location) for location in needed}
+                message = "is no longer declared, but what this run leaves out needs it"
+            else:
+                released, message = needed, "is no longer declared, but what you added needs it"
+            warnings.append(Notice("still-needed", message, unit))
         changes += _changes(entries, released, forecast)
-    return Plan(tuple(changes), warnings=tuple(warnings))
+    return Plan(tuple(changes), waiting, warnings=tuple(warnings))
 
 
 def _by_unit(entries: Entries, declared: set[Address]) -> dict[Address, Entries]:
@@ -65,10 +72,10 @@ def _was_edited(location: Location, entry: Entry, forecast: Forecast) -> bool:
     return is_another_file or not same(forecast.value(location), entry.value)
 
 
-def _needed_by_user(
+def _needed_by_the_rest(
     entries: Entries, declared: set[Address], forecast: Forecast, stands_alone: StandsAlone
 ) -> set[Location]:
-    """The entries that must stay for the sake of what the user added, as a provider must for the user's own model."""
+    """The entries that must stay for the sake of what else is in their unit, as a provider must for its models."""
     values = {
         location: entry
         for location, entry in entries.items()

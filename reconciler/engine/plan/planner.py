@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from reconciler.engine.model.changes import Plan
 from reconciler.engine.model.claims import Claim, Mode, StandsAlone
 from reconciler.engine.model.ledger import Entry, Ledger
-from reconciler.engine.model.location import Location, place_of
+from reconciler.engine.model.location import FILE_KINDS, Location, place_of
 from reconciler.engine.model.ownership import Ownership, Subset
 from reconciler.engine.model.snapshot import Snapshot
 from reconciler.engine.plan.declared import plan_claims
@@ -35,12 +35,13 @@ def make_plan(desired: Desired, snapshot: Snapshot, ledger: Ledger, subset: Subs
     moved = _moved_entries(in_subset, snapshot, ledger)
     if moved:
         ledger = replace(ledger, entries=ledger.entries | moved)
-    declared = plan_claims(desired.claims, desired.ownership, subset, forecast, ledger, force=force)
+    renames = {snapshot.successors[old]: old for old in snapshot.respelt if old in in_subset and old.kind in FILE_KINDS}
+    declared = plan_claims(desired.claims, desired.ownership, subset, forecast, ledger, renames, force=force)
 
     forgotten = {location: None for location, entry in unclaimed.items() if subset.covers(entry.address)}
     return declared._replace(
         changes=drops.changes + declared.changes,
-        records={**forgotten, **moved, **declared.records},
+        records={**forgotten, **drops.records, **moved, **declared.records},
         warnings=drops.warnings + declared.warnings,
     )
 
@@ -74,13 +75,14 @@ def _left_to_drop(unclaimed: dict[Location, Entry], desired: Desired) -> dict[Lo
 
 
 def _moved_entries(undeclared: dict[Location, Entry], snapshot: Snapshot, ledger: Ledger) -> dict[Location, Entry]:
-    """A file that is now claimed by way of another folder keeps its ledger entry, under its new location."""
+    """What is now claimed by way of another folder, or in another spelling, takes its ledger entry along."""
     moved = {}
     for location, entry in undeclared.items():
         successor = snapshot.successors.get(location)
         if successor is None or successor in ledger.entries:
             continue
         is_same_name = successor.file.rpartition("/")[2] == location.file.rpartition("/")[2]
-        if is_same_name and entry.linked_to == snapshot.linked_to.get(location, ""):
+        is_same_file = is_same_name or location in snapshot.respelt or location.kind not in FILE_KINDS
+        if is_same_file and entry.linked_to == snapshot.linked_to.get(location, ""):
             moved[successor] = entry._replace(linked_to=snapshot.linked_to.get(successor, ""))
     return moved

@@ -12,11 +12,12 @@ from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Action, Cause, Change, Plan
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.claims import StandsAlone
-from reconciler.engine.model.contents import FOLDER, Node
+from reconciler.engine.model.contents import FOLDER
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, DocumentKey, Kind, Location
 from reconciler.engine.model.step import MovedError, Step
-from reconciler.engine.stage.staging import Staged, write_refusal
+from reconciler.engine.stage.staging import Staged
+from reconciler.engine.stage.step_list import StepList
 from reconciler.engine.store.history import Record
 from reconciler.errors import Address, Notice
 
@@ -37,106 +38,122 @@ def plan_rollback(
         last[change.location] = change
     for location, change in first.items():
         way.describe(change, last[location])
-    conflicts = tuple(way.conflicts.values())
-    return Plan(tuple(way.changes), {}, (), conflicts, tuple(way.warnings), tuple(way.errors)), way.staged
+    conflicts, errors = tuple(way.conflicts.values()), (*way.errors, *way.steps.refusals.values())
+    plan = Plan(tuple(way.changes), {}, (), conflicts, tuple(way.warnings), errors)
+    return plan, Staged(way.ledger_after, way.steps.steps, way.drafts)
 
 
 class _WayBack:
     def __init__(self, live: Live, ledger: Ledger, stands_alone: StandsAlone, force: bool) -> None:
         self.live, self.ledger, self.stands_alone, self.force = live, ledger, stands_alone, force
-        self.staged = Staged(ledger)
+        self.ledger_after, self.steps = ledger, StepList(live)
+        self.drafts: dict[DocumentKey, Draft] = {}
         self.changes: list[Change] = []
         self.conflicts: dict[Address, Notice] = {}
         self.warnings: list[Notice] = []
         self.errors: list[Notice] = []
-        self.now: dict[str, tuple[Node, int]] = {}  # Each path that the steps so far have changed.
         # What the later runs changed. An edit of the user's that one of them overwrote is no conflict on the way back.
         self.undone: set[Location] = set()
         self.moved: set[Address] = set()
 
-    def clash(self, address: Address) -> bool:
+    def clash(self, address: Address, message: str = "was changed after that run") -> bool:
         """Whether to go back all the same, though the user has changed this since."""
         if not self.force:
-            self.conflicts[address] = Notice("changed-since", "was changed after that run", address, hint=_HINT)
+            self.conflicts[address] = Notice("changed-since", message, address, hint=_HINT)
         return self.force
 
     def undo(self, record: Record) -> None:
-        self.staged.ledger = record.undo.applied_to(self.staged.ledger)
-        earlier = set(self.now)
+        self.ledger_after = record.undo.applied_to(self.ledger_after)
+        overwritten = {step.path for step in record.steps if self.steps.has_changed(step.path)}
+        start = len(self.steps.steps)
         for step in reversed(record.steps):
             try:
                 if step.document:
                     self.undo_document(step, step.document, record)
+                elif FOLDER in (step.before, step.after):
+                    self.undo_folder(step)
                 else:
-                    self.undo_file(step, overwritten=step.path in earlier)
+                    self.undo_file(step, overwritten=step.path in overwritten)
             except MovedError:
                 self.errors.append(Notice("content-lost", "its old content is gone from our state", step.address))
+        self.moved.update(step.address for step in self.steps.steps[start:])
         self.undone |= {change.location for change in record.changes if change.action is not Action.RELEASE}
 
-    def add(self, step: Step) -> None:
-        if os.path.dirname(step.path) not in self.now and (refusal := write_refusal(step, step.address)):
-            self.errors.append(refusal)
-        self.staged.steps.append(step)
-        self.now[step.path] = (step.after, step.mode_after)
-        self.moved.add(step.address)
+    def is_behind_a_new_link(self, path: str) -> bool:
+        folder = os.path.dirname(path)
+        return not self.steps.has_changed(folder) and os.path.realpath(folder) != folder
 
-    def node(self, path: str) -> tuple[Node, int]:
-        if path in self.now:
-            return self.now[path]
-        return (MISSING, 0) if os.path.dirname(path) in self.now else self.live.read_for_step(path)
+    def make_folder_for(self, path: str, address: Address) -> bool:
+        """False if something of the user's is in the way, and stays."""
+        for folder in self.steps.missing_folders(os.path.dirname(path)):
+            if not self.clear_the_way(folder, address):
+                return False
+            self.steps.add(folder, FOLDER, 0, address)
+        return True
 
-    def make_folder(self, folder: str) -> None:
-        if folder != "/" and self.node(folder)[0] is MISSING:
-            self.make_folder(os.path.dirname(folder))
-            self.add(Step(folder, MISSING, FOLDER))
+    def clear_the_way(self, path: str, address: Address) -> bool:
+        """Remove a file where a folder belongs, or the reverse. It is the user's, so it takes --force."""
+        found = self.steps.node(path)[0]
+        if found is MISSING:
+            return True
+        message = f"{folders.contract_home(path)} is no longer a folder"
+        if found == FOLDER:
+            added = next(iter(self.steps.inside(path)), path)
+            message = f"{folders.contract_home(added)} was added since, in a folder that has to go"
+        if not self.clash(address, message):
+            return False
+        location = Location(Kind.NODE, self.live.file_key(path))
+        where, before = (("files", folders.contract_home(location.file)), location), self.live.node(location.file)
+        self.changes.append(Change(*where, Action.DELETE, Cause.DRIFT, before, MISSING, displaces=True))
+        self.steps.clear(path, address)
+        return True
 
-    def left_in(self, folder: str) -> str | None:
-        """Something that the steps so far leave in a real folder."""
-        if disk.is_link(folder):
-            return None
-        for entry in disk.listing(folder):
-            if entry.path not in self.now:
-                return entry.path
-            if left := self.left_in(entry.path):
-                return left
-        return None
+    def undo_folder(self, step: Step) -> None:
+        if self.is_behind_a_new_link(step.path):
+            return
+        found = self.steps.node(step.path)[0]
+        if step.before == FOLDER and found is MISSING and self.make_folder_for(step.path, step.address):
+            self.steps.add(step.path, FOLDER, step.mode_before, step.address)
+        elif step.after == FOLDER == found and not self.steps.inside(step.path):
+            self.steps.add(step.path, MISSING, 0, step.address)
 
     def undo_file(self, step: Step, *, overwritten: bool) -> None:
-        found, mode = self.node(step.path)
-        folder = os.path.dirname(step.path)
+        path, address = step.path, step.address
+        if is_behind_link := self.is_behind_a_new_link(path):
+            path = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+        found, mode = self.steps.node(path)
         if found == step.before and (step.before != step.after or mode == step.mode_before):
             return
-        if folder not in self.now and os.path.realpath(folder) != folder:
-            if step.after != FOLDER:
-                message = "a link now leads elsewhere, so it is left as it is"
-                self.warnings.append(Notice("changed-since", message, step.address))
+        if is_behind_link and step.before is MISSING:  # Deleting never follows a link that was not there before.
+            self.warnings.append(Notice("changed-since", "a link now leads elsewhere, so it is left as it is", address))
             return
-        if FOLDER in (found, step.after, step.before) and found != step.after:
-            if step.after != FOLDER and step.before != FOLDER:
-                self.errors.append(Notice("not-a-file", f"{step.path} is now a directory", step.address))
+        if found == FOLDER:
+            may_go_on = self.clear_the_way(path, address)
+        elif is_behind_link:
+            may_go_on = self.clash(address, f"a link now leads it to {folders.contract_home(path)}")
+        else:
+            may_go_on = found == step.after or overwritten or self.clash(address)
+        if not may_go_on:
             return
-        if step.before not in (MISSING, FOLDER) and step.path in self.now and (added := self.left_in(step.path)):
-            message = f"{folders.contract_home(added)} was added since, in a folder that has to go"
-            self.errors.append(Notice("changed-since", message, step.address, hint="move it elsewhere first"))
-            return
-        if found != step.after and not overwritten and not self.clash(step.address):
-            return
-        if found is not MISSING and not (contents.is_regular(found) and contents.is_regular(step.before)):
-            self.add(Step(step.path, found, MISSING, mode, 0, step.address))
-            found, mode = MISSING, 0
-        if step.before is not MISSING:
-            if contents.is_regular(step.before):
-                self.live.library.read_file(step.before)  # This raises if the content is gone.
-            self.make_folder(folder)
-            old_mode = step.mode_before if mode in (0, step.mode_after) else mode
-            self.add(Step(step.path, found, step.before, mode, old_mode, step.address))
+        if not (contents.is_regular(found) and contents.is_regular(step.before)):
+            self.steps.clear(path, address)
+            mode = 0
+        if contents.is_regular(step.before):
+            self.live.library.read_file(step.before)  # This raises if the content is gone.
+        if step.before is not MISSING and self.make_folder_for(path, address):
+            self.steps.add(path, step.before, step.mode_before if mode in (0, step.mode_after) else mode, address)
 
     def undo_document(self, step: Step, key: DocumentKey, record: Record) -> None:
         library, form = self.live.library, self.live.format_of(*key)
-        path = step.path if step.path in self.now else self.live.real_path(Location(*key))
-        if path in self.now:  # What is on the disk may be a whole file of ours, and no document at all.
-            data, mode = library.read_file(self.now[path][0]), self.now[path][1]
-            earlier = self.staged.drafts.get(key)
+        path = step.path if self.steps.has_changed(step.path) else self.live.real_path(Location(*key))
+        above = self.steps.missing_folders(os.path.dirname(path))
+        if self.steps.is_folder(path) or (above and self.steps.node(above[0])[0] is not MISSING):
+            if step.before is not MISSING:  # There is no document to merge with, so the old one comes back whole.
+                self.undo_file(step._replace(path=path), overwritten=False)
+            return
+        if self.steps.has_changed(path):  # What is on the disk may be a whole file of ours, and no document at all.
+            content, mode = self.steps.node(path)
+            data, earlier = library.read_file(content), self.drafts.get(key)
             document = earlier.document if earlier else Document(form, data, form.read(data), mode)
         else:
             document = self.live.document(key[1], key[0])
@@ -158,12 +175,13 @@ class _WayBack:
             target = data if merged is keyed else form.write(data, merged)
         elif target is None and path != step.path and disk.is_link(self.live.path(key[1])):
             target = form.write(data, {})  # We made the file, but the user has since moved it and linked it here.
-        if target != data or step.mode_before != step.mode_after == mode:
-            before, after = library.keep_file(data), library.keep_file(target)
-            self.make_folder(os.path.dirname(path))
+        has_change = target != data or step.mode_before != step.mode_after == mode
+        if has_change and self.make_folder_for(path, step.address):
             old_mode = step.mode_before if mode in (0, step.mode_after) and step.mode_before else mode
-            self.add(Step(path, before, after, mode, old_mode, step.address, key))
-            self.staged.drafts[key] = draft = Draft(document, {})
+            self.steps.add(
+                path, library.keep_file(target), old_mode, step.address, key, (library.keep_file(data), mode)
+            )
+            self.drafts[key] = draft = Draft(document, {})
             draft.keyed = form.read(target)
 
     def check_remainders(self, changes: list[Change], old: Keyed, merged: Keyed) -> None:
@@ -185,7 +203,7 @@ class _WayBack:
         """Add the change that the way back makes to one place."""
         location, after = first.location, first.before
         if location.kind in DOCUMENT_KINDS:
-            if (draft := self.staged.drafts.get((location.kind, location.file))) is None:
+            if (draft := self.drafts.get((location.kind, location.file))) is None:
                 return
             before, after = (_value_in(each, first) for each in (draft.document, draft))
         elif location.kind in FILE_KINDS:

@@ -16,7 +16,7 @@ from reconciler.engine.model.contents import Content, Node
 from reconciler.engine.model.ledger import Ledger, Undo, location_from
 from reconciler.engine.model.location import Kind
 from reconciler.engine.model.step import Step
-from reconciler.engine.store.state import DAMAGE, State, read_state_file
+from reconciler.engine.store.state import DAMAGE, State
 from reconciler.errors import Notice
 
 KEPT_RUNS = 50
@@ -95,7 +95,7 @@ class History:
         records, warnings = [], []
         for number, path in self.paths().items():
             try:
-                records.append(Record.from_json(read_state_file(path)))
+                records.append(Record.from_json(self.state.read(path)))
             except DAMAGE:
                 warnings.append(Notice("state-damaged", f"the record of run {number} is damaged, and is left out"))
         return records, warnings

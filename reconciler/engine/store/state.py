@@ -6,45 +6,49 @@ import shutil
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from shlex import quote
 
 from reconciler import disk, folders
 from reconciler.documents.values import Json
 from reconciler.engine.machine.library import Library
 from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.store.relocation import present_places, relocate
 from reconciler.engine.store.writing import sync_folder, write_private
 from reconciler.errors import Notice, failure
 from reconciler.progress import Progress
+from reconciler.state_folders import OWNER_FILE, Owner, left_behind, owner_of, state_folder_of
 
 FORMAT = 1
 DAMAGE = (ValueError, KeyError, TypeError, AttributeError, IndexError)
 _TURN_TAKES_AT_MOST = 1800
 
 
-def read_state_file(path: str) -> Json:
-    """None where it is missing. A damaged file raises one of `DAMAGE`."""
-    data = disk.read(path)
-    if data is None:
-        return None
-    state = json.loads(data)
-    if state["format"] > FORMAT:
-        message = f"{folders.contract_home(path)} was written by a newer pi-reconciler (format {state['format']})"
-        raise failure("newer-state", message, hint="upgrade pi-reconciler; this release would misread it")
-    return state
-
-
-def write_state_file(path: str, state: dict[str, Json]) -> None:
-    write_private(path, json.dumps({"format": FORMAT, **state}, separators=(",", ":"), check_circular=False).encode())
-    sync_folder(os.path.dirname(path))
-
-
 class State:
     def __init__(self, root: str) -> None:
-        self.folder = folders.agent_state_dir(root)
+        self.root, self.folder = root, state_folder_of(root)
+        self.places = present_places(root)
         self.ledger_path = os.path.join(self.folder, "ledger.json")
         self.journal_path = os.path.join(self.folder, "journal.json")
         self.history_dir = os.path.join(self.folder, "history")
         self.content_dir = os.path.join(self.folder, "content")
         self.clones_dir = os.path.join(self.folder, "clones")
+
+    def read(self, path: str) -> Json:
+        """One of our JSON files, or None where it is missing. A damaged file raises one of `DAMAGE`."""
+        data = disk.read(path)
+        if data is None:
+            return None
+        state = json.loads(data)
+        if state["format"] > FORMAT:
+            message = f"{folders.contract_home(path)} was written by a newer pi-reconciler (format {state['format']})"
+            raise failure("newer-state", message, hint="upgrade pi-reconciler; this release would misread it")
+        relocate(state, self.places)
+        return state
+
+    def write(self, path: str, fields: dict[str, Json]) -> None:
+        state = {"format": FORMAT, "places": self.places, **fields}
+        write_private(path, json.dumps(state, separators=(",", ":"), check_circular=False).encode())
+        sync_folder(os.path.dirname(path))
 
     @contextmanager
     def locked(self, progress: Progress) -> Iterator[None]:
@@ -62,14 +66,20 @@ class State:
             except Timeout:
                 raise failure("busy", "another run of reconcile has not finished", hint="end it, or wait") from None
         try:
+            self.note_owner()
             yield
         finally:
             lock.release()
 
+    def note_owner(self) -> None:
+        """This is how the state is found again once its directory has moved."""
+        if owner_of(self.folder) != (owner := Owner.now(self.root, self.folder)):
+            write_private(os.path.join(self.folder, OWNER_FILE), json.dumps(owner).encode())
+
     def load_ledger(self) -> tuple[Ledger, list[Notice]]:
         """A lost or damaged ledger is an empty one, which owns nothing and so can delete nothing."""
         try:
-            state = read_state_file(self.ledger_path)
+            state = self.read(self.ledger_path)
             if state is not None:
                 return Ledger.from_json(state), []
             problem = "missing" if disk.listing(self.history_dir) else ""
@@ -77,10 +87,19 @@ class State:
             problem = "damaged"
         message = f"the ledger in {folders.contract_home(self.folder)} is {problem}, so nothing counts as ours"
         hint = "what matches the profile is adopted again, and nothing is deleted"
-        return Ledger(), [Notice(f"state-{problem}", message, hint=hint)] if problem else []
+        return Ledger(), [Notice(f"state-{problem}", message, hint=hint)] if problem else self._where_it_may_be()
+
+    def _where_it_may_be(self) -> list[Notice]:
+        if (found := left_behind(self.root)) is None:
+            return []
+        old_path, old_state = found
+        message = f"if this directory was moved from {old_path}, its history is still at {old_state}"
+        hint = f"to reattach it, run this before any apply: mv {quote(old_state)} {quote(self.folder)}"
+        return [Notice("state-elsewhere", message, hint=hint)]
 
     def save_ledger(self, ledger: Ledger) -> None:
-        write_state_file(self.ledger_path, ledger.to_json())
+        self.note_owner()
+        self.write(self.ledger_path, ledger.to_json())
 
     def set_damaged_aside(self, path: str) -> None:
         os.replace(path, f"{path}.damaged-{time.time_ns()}")

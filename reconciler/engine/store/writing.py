@@ -5,17 +5,21 @@ from contextlib import suppress
 
 from reconciler import folders
 
-# pi passes over a name that starts with a dot. The name is fixed, so that the next run can clear it away.
-TEMPORARY_NAME = ".reconcile.tmp"
+TEMPORARY_SUFFIX = ".reconcile.tmp"
 
 
-def temporary_path(path: str) -> str:
-    return f"{path.rpartition('/')[0]}/{TEMPORARY_NAME}"
+def temporary_path(path: str, writer: str = "") -> str:
+    """pi passes over a name that starts with a dot.
+
+    Each agent directory is a `writer` with one fixed name, so two of them never share a file, and the next run of one
+    can clear away what its killed run left.
+    """
+    return f"{path.rpartition('/')[0]}/{'.' + writer if writer else ''}{TEMPORARY_SUFFIX}"
 
 
-def write_beside(path: str, data: bytes, mode: int, *, replaces: bool) -> str:
+def write_beside(path: str, data: bytes, mode: int, *, replaces: bool, writer: str = "") -> str:
     """Write the next content of `path` to a temporary file. Only what replaces something must outlast a power cut."""
-    temporary = temporary_path(path)
+    temporary = temporary_path(path, writer)
     flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
     descriptor = os.open(temporary, flags, mode or 0o666)
     try:

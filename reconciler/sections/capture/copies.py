@@ -19,7 +19,7 @@ from reconciler.secrets.names import is_login_file, is_secret_file
 from reconciler.secrets.screen import as_json
 from reconciler.sections.capture.tree import Capture, Content, Copy, Merge
 from reconciler.sections.capture.values import SecretPlaces, ValueReader
-from reconciler.sections.resources.copying import LITTER
+from reconciler.sections.resources.copying import is_litter
 
 FILE_LIMIT = 8 << 20
 _INSTALLED = ("node_modules", ".venv", "venv")
@@ -145,7 +145,7 @@ class FileReader:
                 self.note_unreadable(address, path, error)
                 return
             for entry in entries:
-                if entry.name not in LITTER:
+                if not is_litter(entry.name):
                     yield from self._files_in(address, entry.path, (*above, real))
 
     def _screen(self, pending: _Pending) -> bool:

@@ -9,15 +9,17 @@ from reconciler.documents.values import MISSING
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Claim, Conditions, LiveItem, Mode
 from reconciler.engine.model.location import Kind, Location
-from reconciler.errors import Address, Notice
+from reconciler.errors import Address, Notice, failure
 from reconciler.pi import discovery
 from reconciler.pi.frontmatter import SKILL_FILE
-from reconciler.pi.precedence import ConfigFolder, Search
+from reconciler.pi.precedence import ACTIVE, SHADOWED, ConfigFolder, Search
 from reconciler.pi.resource_kinds import EXTENSIONS, SKILLS, THEMES, ResourceKind
+from reconciler.pi.setup import Setup
 from reconciler.pi.sources import has_package
 from reconciler.sections import packages
 from reconciler.sections.context import Context
 from reconciler.sections.evidence import UNCHECKED, Answer, Evidence
+from reconciler.sections.reserved import require_apart, require_unreserved
 from reconciler.sections.resources import copying, selection
 from reconciler.sections.resources.capture import capture
 from reconciler.sections.resources.copying import SourceFile
@@ -63,9 +65,15 @@ def _placed(
         if kind is SKILLS and not chosen.found.is_folder and not target.endswith(".md"):
             target = f"{target}/{SKILL_FILE}"
         with context.reporting(address, chosen.item.origin):
+            if into := chosen.option("into"):
+                if context.resolve(into) == "/":
+                    raise failure("invalid-profile", "`into` names a folder that pi reads, and `/` is none")
+                require_unreserved(context, target, Kind.FILE)
             if chosen.option("link") and not context.is_cached(chosen.found.path):
                 yield from link_claims(context, template, chosen.found.path, target)
             else:
+                if chosen.found.is_folder:
+                    require_apart(context, chosen.found.path, target)
                 yield from copying.copy_claims(context, template, files_of(chosen), target)
 
 
@@ -99,12 +107,6 @@ def _live_items(kind: ResourceKind, context: Context) -> Iterator[LiveItem]:
         is_swept = all(context.ownership.mode_of(address) in (Mode.EXACT, Mode.ABSENT) for address in addresses)
         return is_swept and context.targets.isdisjoint(inside)
 
-    def warn_of_absent_ones_behind(link: str) -> None:
-        for path, name in named.items():
-            if folders.is_within(path, link) and context.ownership.mode_of((kind.section, name)) is Mode.ABSENT:
-                message = f"lies behind the link {folders.contract_home(link)}, so it is not deleted"
-                context.warnings.append(Notice("behind-link", message, (kind.section, name)))
-
     def visit(folder: str) -> Iterator[LiveItem]:
         for entry in discovery.visible_entries(folder):
             if entry.path in groups and not entry.is_symlink() and not is_removed_whole(entry.path):
@@ -112,10 +114,37 @@ def _live_items(kind: ResourceKind, context: Context) -> Iterator[LiveItem]:
                 continue
             name = named.get(entry.path) or os.path.relpath(entry.path, root).removesuffix(kind.suffix)
             yield LiveItem((kind.section, name), Location(Kind.NODE, live.file_key(entry.path)))
-            if entry.path in groups and entry.is_symlink():
-                warn_of_absent_ones_behind(entry.path)
 
-    yield from visit(root)
+    found_here = list(visit(root))
+    _warn_of_absent_ones_that_stay(kind, context, {live_item.address for live_item in found_here})
+    yield from found_here
+
+
+def _warn_of_absent_ones_that_stay(kind: ResourceKind, context: Context, deletable: set[Address]) -> None:
+    """pi also loads from packages, and from folders that other tools share. Nothing undeclared is deleted there."""
+    rules = [rule for rule in context.ownership.rules if rule.pattern.parts[0] == kind.section]
+    if kind.read_by or all(rule.mode is not Mode.ABSENT for rule in rules):
+        return
+    live, root = context.live, f"{context.root}/{kind.folder}"
+    kept_packages = packages.after_apply(context)
+    for item in Setup(context.root, None, context.installed).resources(kind):
+        address = (kind.section, item.name)
+        rule = context.ownership.rule_for(address)
+        if rule is None or rule.mode is not Mode.ABSENT or item.state not in (ACTIVE, SHADOWED):
+            continue
+        is_here = folders.is_within(item.path, root)
+        is_ours = Location(Kind.FILE, live.file_key(item.path)) in context.ledger.entries
+        is_declared = any(folders.is_within(item.path, target) for target in context.targets)
+        goes_with_its_package = item.package is not None and item.package not in kept_packages
+        goes_with_its_group = is_here and context.ownership.mode_of((kind.section,)) in (Mode.EXACT, Mode.ABSENT)
+        if (is_here and address in deletable) or is_ours or is_declared or goes_with_its_package or goes_with_its_group:
+            continue
+        code, where = ("behind-link", "behind a link") if is_here else ("shared-place", "outside the agent directory")
+        message = f"{folders.contract_home(item.path)} lies {where}, which other tools may use, so it is not deleted"
+        hint = f"delete it yourself, or switch it off with `-PATH` in the `{kind.folder}` setting"
+        if item.package:
+            message, hint = f"it comes with {item.package}, so it stays", "leave it out with that package's filters"
+        context.warnings.append(Notice(code, message, address, rule.origin, hint))
 
 
 def confirm(kind: ResourceKind, evidence: Evidence, _address: Address, claims: list[Claim]) -> Answer:

@@ -11,15 +11,22 @@ from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.contents import Content
 from reconciler.engine.model.location import Kind, Location
-from reconciler.engine.store.writing import TEMPORARY_NAME
+from reconciler.engine.store.writing import TEMPORARY_SUFFIX
 from reconciler.errors import failure
 from reconciler.sections.context import Context
 from reconciler.sections.resources.selection import Pick
 from reconciler.sections.resources.sources import require_inside
 
-LITTER = frozenset({".git", "__pycache__", ".DS_Store", "Thumbs.db", TEMPORARY_NAME})
+_LITTER = frozenset({".git", "__pycache__", ".DS_Store", "Thumbs.db"})
 
 SourceFile = tuple[tuple[str, ...], str, str]  # its names below the source, its path and its value
+
+
+def is_litter(name: str) -> bool:
+    """What tools leave in a folder. Beside an open file, Emacs keeps a `.#NAME` link and Vim a swap file."""
+    if name.startswith("."):
+        return name in _LITTER or name.startswith(".#") or name.endswith((TEMPORARY_SUFFIX, ".swp", ".swo"))
+    return name in _LITTER
 
 
 def read_source(context: Context, source: str, is_folder: bool, repository: str | None = None) -> list[SourceFile]:
@@ -72,7 +79,7 @@ def files_below(
 ) -> Iterator[tuple[tuple[str, ...], str]]:
     """Each file's names below `folder`, and its path. No link may leave `repository` or lead in a circle."""
     for entry in disk.listing(folder):
-        if entry.name in LITTER:
+        if is_litter(entry.name):
             continue
         chain = above
         if entry.is_symlink():

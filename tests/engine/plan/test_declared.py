@@ -145,3 +145,8 @@ def test_patches_go_on_again_when_their_package_is_reinstalled():
     ledger = [entry("packages/p", ONE), entry("patches/p", SERIES)]
     result = plan(claims, {"packages/p": ONE, "patches/p": SERIES}, ledger)
     assert outcome(result) == ["update packages/p", "update patches/p"]
+
+
+def test_a_default_provider_that_the_user_deleted_gets_no_new_model():
+    model = claim("providers/p/models/new/name", "New", "default")._replace(units=(2, 4))
+    assert outcome(plan([TEAM_PROVIDER[0], model], {}, [entry("providers/p/baseUrl", "team", permanent=True)])) == []

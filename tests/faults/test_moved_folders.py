@@ -1,0 +1,111 @@
+"""State follows an agent directory that moves, and a rollback finds files that did."""
+
+import re
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.machine import Machine, snapshot, write
+
+TEAM = {"agents": [{"content": "Team."}]}
+
+
+def move_and_link_back(path, new):
+    new.parent.mkdir(parents=True, exist_ok=True)
+    path.rename(new)
+    path.symlink_to(new)
+
+
+@pytest.mark.parametrize("moved", [".pi", ".pi/agent"])
+@pytest.mark.parametrize("way_back", [("rollback",), ()])
+def test_state_follows_a_directory_that_is_moved_and_linked_back(machine, moved, way_back):
+    machine.put("AGENTS.md", "Mine.")
+    before = snapshot(machine.agent)
+    machine.apply("--force", instructions=TEAM, templates=[{"name": "t", "content": "Text."}])
+    move_and_link_back(machine.home / moved, machine.home / "dotfiles/pi")
+    machine.declare()
+    assert machine.run(*way_back).code == 0
+    assert snapshot(machine.agent) == before
+
+
+def test_state_without_an_owner_follows_too(machine):
+    machine.apply(settings={"theme": "dark"})
+    (machine.state / "owner").unlink()
+    move_and_link_back(machine.home / ".pi", machine.home / "dotfiles/pi")
+    assert machine.drop_all().actions == {"settings/theme": "delete"}
+
+
+def test_a_new_directory_at_the_old_path_gets_state_of_its_own(machine):
+    machine.apply(settings={"theme": "dark"})
+    move_and_link_back(machine.agent, machine.home / "work")
+    machine.apply()
+    machine.agent.unlink()
+    machine.edit(theme="dark")
+    assert machine.drop_all().actions == {}
+    assert machine.apply("--agent-dir", machine.home / "work").actions == {"settings/theme": "delete"}
+
+
+@pytest.mark.parametrize("move", [shutil.move, shutil.copytree])
+def test_state_follows_a_home_folder_to_another_path(machine, monkeypatch, move):
+    write(machine.home / "notes", "Mine.")
+    machine.apply("--force", files={"~/notes": {"content": "Ours."}, "~/bin/tool": {"content": "Ours."}})
+    new_home = machine.home.with_name(machine.home.name + "-renamed")
+    move(machine.home, new_home)
+    monkeypatch.setenv("HOME", str(new_home))
+    monkeypatch.chdir(new_home)
+    moved = Machine(new_home)
+    assert moved.run("status").code == 0
+    assert moved.run("rollback").code == 0
+    assert ((new_home / "notes").read_text(), (new_home / "bin").exists()) == ("Mine.", False)
+    if move is shutil.copytree:
+        assert (machine.home / "notes").read_text() == "Ours."
+
+
+def test_a_directory_that_moved_without_a_link_is_told_how_to_get_its_state_back(machine):
+    machine.apply(settings={"theme": "dark"})
+    new = machine.agent.rename(machine.home / "elsewhere")
+    (warning,) = machine.plan("--agent-dir", new).json["warnings"]
+    subprocess.run(re.search("mv .*", warning["hint"])[0], shell=True, check=True)
+    assert machine.run("rollback", "--agent-dir", new).code == 0
+    assert snapshot(new) == {}
+
+
+def test_rollback_restores_through_a_new_link_but_only_when_forced(machine):
+    machine.put("prompts/t.md", "Mine.")
+    machine.apply("--force", templates=[{"name": "t", "content": "Team."}])
+    move_and_link_back(machine.agent / "prompts", machine.home / "dotfiles/prompts")
+    assert machine.run("rollback", "--json").codes("conflicts") == ["changed-since"]
+    assert machine.run("rollback", "--force").code == 0
+    assert (machine.home / "dotfiles/prompts/t.md").read_text() == "Mine."
+
+
+@pytest.mark.parametrize("form", [{"content": "Ours."}, {"merge": {"ours": 1}}])
+@pytest.mark.parametrize(("replaced", "mine"), [("notes", "notes"), ("notes/a.json", "notes/a.json/deep/mine")])
+def test_rollback_clears_a_file_that_became_a_folder_or_the_reverse_and_keeps_it(machine, form, replaced, mine):
+    machine.put("notes/a.json", {"mine": 1})
+    original = snapshot(machine.agent)
+    machine.apply("--force", files={"notes/a.json": form})
+    subprocess.run(["rm", "-r", machine.agent / replaced], check=True)
+    machine.put(mine, "In the way.")
+    in_the_way = snapshot(machine.agent)
+    assert machine.run("rollback").code == 2
+    forced = machine.run("rollback", "--force", "--json")
+    assert (forced.code, snapshot(machine.agent)) == (0, original)
+    assert any(change.get("displaces") for change in forced.json["changes"])
+    assert machine.run("rollback", forced.json["run"]).code == 0
+    assert snapshot(machine.agent) == in_the_way
+
+
+def test_two_agent_directories_write_into_one_folder_at_once(machine):
+    def apply(name):
+        files = {f"~/bin/{name}{number}": {"content": f"{name}{number}"} for number in range(300)}
+        profile = machine.declare(file=f"{name}.yaml", files=files | {"~/bin/both.json": {"merge": {name: 1}}})
+        return machine.spawn("-f", profile, "--agent-dir", machine.home / name).code
+
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(apply, "ab")) == [0, 0]
+    found = {name: content for name, (_, content) in snapshot(machine.home / "bin").items()}
+    assert set(re.findall(rb"\w(?=\")", found.pop("both.json"))) == {b"a", b"b"}
+    assert found == {f"{name}{number}": f"{name}{number}".encode() for name in "ab" for number in range(300)}
