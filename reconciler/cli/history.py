@@ -1,3 +1,4 @@
+import glob
 import shutil
 from datetime import datetime
 from typing import Any
@@ -78,7 +79,8 @@ def _prune(state: State, keep: int, as_json: bool) -> None:
         numbers = list(history.paths())
         pruned = numbers[: max(len(numbers) - keep, 0)]
         history.forget(pruned)
-        shutil.rmtree(state.clones_dir, ignore_errors=True)
+        for folder in (state.clones_dir, *glob.glob(f"{glob.escape(state.folder)}/dependencies/*/*/")):
+            shutil.rmtree(folder, ignore_errors=True)
     if as_json:
         output.say_json({"format": 1, "pruned": pruned})
     else:

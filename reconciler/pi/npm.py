@@ -129,6 +129,25 @@ class Npm:
         only_needed = (*_WITHOUT_DEV.get(self.manager, ()), *_WITHOUT_PEERS.get(self.manager, ()))
         return self.run("install", *only_needed, *options, cwd=folder)
 
+    def install_as_locked(self, folder: str, *, scripts: bool) -> processes.Finished:
+        """The same, at the versions in the folder's lock file if it has one, and with nothing saved."""
+        real = os.path.realpath(folder)
+        has_pnpm_lock = os.path.exists(f"{real}/pnpm-lock.yaml")
+        options = {
+            # Without `--prefix`, npm would install into a workspace around the folder.
+            "npm": ["--no-save", "--package-lock", "--prefix", real],
+            "pnpm": ["--frozen-lockfile" if has_pnpm_lock else "--no-lockfile"],
+            "bun": ["--no-save"],
+            "yarn": ["--production", "--pure-lockfile"],
+        }.get(self.manager, [])
+        if self.manager == "pnpm" and not os.path.exists(f"{real}/pnpm-workspace.yaml"):
+            options.append("--ignore-workspace")
+        if not scripts:
+            options.append("--ignore-scripts")
+        elif self.manager in ("npm", "pnpm"):
+            options.append("--ignore-scripts=false")
+        return self.install_dependencies(real, *options)
+
     def _run_in_project(self, project: str, *arguments: str) -> processes.Finished:
         real = os.path.realpath(project)  # Given a prefix behind a link, npm writes a broken lock file.
         return self.run(*arguments, "--cwd" if self.manager == "bun" else "--prefix", real, cwd=real)

@@ -100,6 +100,12 @@ class File(Strict):
     link: bool = optional("Make a symlink to `source` in place of a copy.")
 
 
+class Dependencies(Strict):
+    path: Text = optional("A folder with a package.json, or a glob. A relative one is inside the agent directory.")
+    package: Text = optional("A local package, relative to this file.")
+    scripts: bool = optional("Run the packages' install scripts.")
+
+
 class Patch(Strict):
     package: Text
     version: Text
@@ -135,6 +141,7 @@ class Sections(Strict):
     mcp: dict[str, dict[str, Any]] = optional()
     hooks: dict[str, Any] = optional("Always skipped: pi has only extension code for this.")
     files: dict[str, File] = optional("Anything else. Relative targets are inside the agent directory.")
+    dependencies: list[OrMap[Text, Dependencies]] = optional("Folders whose package.json npm installs.")
     patches: list[Patch] = optional()
     ownership: dict[str, ModeName] = optional("A mode for each address.")
     allow: list[Text] = optional("Addresses whose warnings and skips do not fail --strict.")

@@ -98,6 +98,8 @@ def _line(change: Entry, notes: str) -> Line:
 def _shown(kind: str, value: Any) -> str:
     if value == MASK:
         return MASK
+    if kind == "dependencies":
+        return ", ".join(value["packages"]) + ("" if value["complete"] else " (not installed as listed)")
     if kind == "file":
         if "link" in value:
             return f"link to {value['link']}"

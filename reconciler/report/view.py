@@ -12,7 +12,7 @@ from reconciler.documents.values import MISSING, Json, lookup, same
 from reconciler.engine.machine.library import Library
 from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Action, Change, Plan
-from reconciler.engine.model.claim_values import PackageState, PatchSeries, Value
+from reconciler.engine.model.claim_values import DependencyState, PackageState, PatchSeries, Value
 from reconciler.engine.model.contents import Content
 from reconciler.engine.model.location import FILE_KINDS, INSTALLATION_KINDS, Kind
 from reconciler.engine.model.step import MovedError
@@ -120,7 +120,7 @@ def change_entry(change: Change, library: Library | None = None) -> Entry:
 def _described(value: Value) -> Json:
     if isinstance(value, PatchSeries):
         return [patch.name for patch in value.patches]
-    if isinstance(value, PackageState):
+    if isinstance(value, PackageState | DependencyState):
         return value.to_json()
     if not isinstance(value, Content):
         return value

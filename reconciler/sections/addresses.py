@@ -69,6 +69,7 @@ class _Checker:
                 bare = Context(
                     context.profile, context.live, context.ledger, Ownership(), context.lock, version=context.version
                 )
+                bare.compiled = context.compiled
                 claims = list(SECTIONS[section].claims(bare))
                 notices = [notice.address for notice in bare.skipped]
             entries = (entry.address for entry in context.ledger.entries.values())

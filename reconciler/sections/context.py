@@ -10,6 +10,7 @@ from functools import cached_property
 from reconciler import disk, folders
 from reconciler.documents.document import Document
 from reconciler.engine.machine.live import Live
+from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.ownership import Ownership
 from reconciler.errors import Address, Notice, Origin, ReconcileError
@@ -48,6 +49,7 @@ class Context:
 
     section_of_file: dict[str, str] = field(default_factory=dict)  # from the registry, which no section can import
 
+    compiled: list[Claim] = field(default_factory=list)  # The claims of the sections that came before.
     errors: list[Notice] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
     skipped: list[Notice] = field(default_factory=list)

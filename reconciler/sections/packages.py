@@ -35,7 +35,7 @@ def declared(context: Context) -> dict[str, dict[str, YamlValue]]:
     packages: dict[str, dict[str, YamlValue]] = {}
     for item in context.profile.items("packages"):
         fields = item.fields() or {"source": item}
-        identity = _lasting(context, source_of(fields["source"])).identity
+        identity = lasting_source(context, source_of(fields["source"])).identity
         if context.wants(ROOT.below(identity).address, item):
             packages[identity] = packages.get(identity, {}) | fields
     return packages
@@ -66,7 +66,7 @@ def claims(context: Context) -> Iterator[Claim]:
     _check_duplicates(context)
     for identity, fields in declared(context).items():
         place, written = ROOT.below(identity).as_unit(), fields["source"]
-        source, text = _lasting(context, source_of(written)), locked_source(context, written)
+        source, text = lasting_source(context, source_of(written)), locked_source(context, written)
         if problem := _problem(source, written.value):
             context.error("invalid-package", problem, place.address, written)
             continue
@@ -96,7 +96,7 @@ def live_items(context: Context) -> list[LiveItem]:
     return [ROOT.live_item(), *on_disk]
 
 
-def _lasting(context: Context, source: Source) -> Source:
+def lasting_source(context: Context, source: Source) -> Source:
     if source.kind == "local" and context.checkout and context.is_cached(source.name):
         return source._replace(name=context.live.path(_FROM_REPOSITORY) + source.name.removeprefix(context.checkout))
     return source._replace(name=context.live.lasting_path(source.name))

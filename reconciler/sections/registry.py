@@ -10,6 +10,7 @@ from reconciler.errors import Notice
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.profile.layers import Profile
 from reconciler.sections import (
+    dependencies,
     files,
     hooks,
     instructions,
@@ -40,6 +41,7 @@ _ALL = [
     *map(section_for, KINDS),
     instructions.SECTION,
     files.SECTION,
+    dependencies.SECTION,
     patches.SECTION,
     hooks.SECTION,
 ]
@@ -61,17 +63,18 @@ def compile_profile(context: Context, subset: Subset) -> Desired:
             if written.is_reference:
                 refuse_reference(context, (name,), written)
     in_order = sorted(_ALL, key=lambda section: section.compiles_last)
-    declared = [claim for section in in_order for claim in section.claims(context)]
-    claims = _without_overlaps(context, context.ownership.govern(declared))
+    for section in in_order:
+        context.compiled += list(section.claims(context))
+    claims = _without_overlaps(context, dependencies.without_installed_code(context.ownership.govern(context.compiled)))
     held = [notice.address for notice in context.skipped]
     swept = {rule.pattern.parts[0] for rule in context.ownership.rules if rule.mode in (Mode.ABSENT, Mode.EXACT)}
     if swept:
-        sweep = Sweep(claims, context.ownership, context.live, held, subset)
+        sweep = Sweep(dependencies.in_declared_folders(claims), context.ownership, context.live, held, subset)
         for live_item in (
             live_item for section in in_order if section.name in swept for live_item in section.live_items(context)
         ):
             sweep.visit(live_item)
-        claims = claims + sweep.claims
+        claims = dependencies.without_swept_folders(claims, sweep.claims) + sweep.claims
         context.warnings += sweep.warnings
     return Desired(claims, context.ownership, held, stands_alone)
 
@@ -85,11 +88,11 @@ def _without_overlaps(context: Context, claims: list[Claim]) -> list[Claim]:
     """A file has one owner. A `files` entry may override a file in a copied folder; any other overlap is an error."""
     owners: dict[str, Claim] = {}
     losers: set[tuple[str, tuple[str, ...]]] = set()
-    on_disk = [claim for claim in claims if claim.location.kind is not Kind.VALUE or claim.address[0] == "files"]
+    on_disk = [claim for claim in claims if claim.location.kind in _WHOLE_OR_BLOCK or claim.address[0] == "files"]
     for claim in on_disk:
         file = claim.location.file
         other = owners.setdefault(file, claim)
-        if other.address[:2] == claim.address[:2] or claim.location.kind not in _ON_DISK:
+        if other.address[:2] == claim.address[:2]:
             continue
         winner, loser = sorted((claim, other), key=_depth_in_folder)
         if winner.address[0] == "files" and _depth_in_folder(winner) < _depth_in_folder(loser):
@@ -97,16 +100,16 @@ def _without_overlaps(context: Context, claims: list[Claim]) -> list[Claim]:
             losers.add((file, loser.address))
         else:
             _report_overlap(context, claim, other)
-    folders = {file.rpartition("/")[0]: claim for file, claim in owners.items() if claim.location.kind in _ON_DISK}
+    folders = {file.rpartition("/")[0]: claim for file, claim in owners.items()}
     for folder, claim in folders.items():
         while folder and folder not in owners:
             folder = folder.rpartition("/")[0]
-        if folder and owners[folder].location.kind in _ON_DISK:
+        if folder:
             _report_overlap(context, claim, owners[folder])
     return [claim for claim in claims if (claim.location.file, claim.address) not in losers] if losers else claims
 
 
-_ON_DISK = (Kind.VALUE, Kind.BLOCK, Kind.FILE, Kind.NODE)
+_WHOLE_OR_BLOCK = (Kind.BLOCK, Kind.FILE, Kind.NODE)
 
 
 def _depth_in_folder(claim: Claim) -> int:

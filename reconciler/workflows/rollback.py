@@ -69,8 +69,8 @@ def roll_back_locked(
         return view
     run = Run(state, ledger, first_undone.profile, None, first_undone.id)
     ledger_after = replace(staged.ledger, paused=why)
-    schedule = make_schedule(plan, phases_of(plan), staged.steps, ledger_after, live.documents, live)
-    schedule = schedule._replace(is_reversed=first_undone.returns_to_before is None)
+    phases = phases_of(plan, undoes_an_apply=first_undone.returns_to_before is None)
+    schedule = make_schedule(plan, phases, staged.steps, ledger_after, live.documents, live)
     try:
         warnings, failures = execute(run, schedule, live, effects)
     except MovedError as error:

@@ -31,7 +31,7 @@ class Change(BaseModel):
     path: list[str] = Field(description="The address, split into its names.")
     action: str = Field(description=f"create, update, delete, restore or release. {_OPEN}")
     cause: str = Field(description=f"profile or drift. {_OPEN}")
-    kind: str = Field(description=f"value, block, file, pi, package or patches. {_OPEN}")
+    kind: str = Field(description=f"value, block, file, pi, package, patches or dependencies. {_OPEN}")
     file: str = optional("Relative to the agent directory, where it is inside. An installation has none.")
     before: Any = optional("Left out where there is no value. A file is {sha256, executable}, {link} or {folder}.")
     after: Any = optional("As before.")

@@ -48,7 +48,9 @@ def test_the_registry_and_the_profile_model_name_the_same_sections():
     assert [name for name, section in SECTIONS.items() if not section.capture] == ["patches", "hooks"]
 
 
-@pytest.mark.parametrize("name", [name for name, section in SECTIONS.items() if section.capture and name != "pi"])
+@pytest.mark.parametrize(
+    "name", [name for name, section in SECTIONS.items() if section.capture and name not in ("pi", "dependencies")]
+)
 def test_a_section_is_applied_captured_and_applied_again(machine, name):
     for path, content in SOURCES.items():
         machine.source(path, content)

@@ -33,12 +33,13 @@ def execute(run: Run, schedule: Schedule, live: Live, effects: Effects) -> Outco
     for location, folder in schedule.copies.items():
         copy = folders.contract_home(run.state.set_clone_aside(folder))
         warnings.append(Notice("set-aside", f"the clone of {location.file}, with your changes, is kept at {copy}"))
-    if not schedule.is_reversed:
-        _write_files(run, schedule, _install_pi(run, schedule, live, effects), live)
-    made, failures = _install(schedule, live, effects)
+    failed = {change.location for change in phases.blocked}
+    failures = [change.conditions.blocker.notice for change in phases.blocked if change.conditions.blocker]
+    made = _install(phases.before_files, failed, failures, live, effects)
+    _write_files(run, schedule, _install_first(run, schedule, live, effects), live)
+    made += _install(phases.after_files, failed, failures, live, effects)
     failures += _put_patches_back(schedule, made, live, effects)
-    if schedule.is_reversed:
-        _write_files(run, schedule, _install_pi(run, schedule, live, effects), live)
+    made += [change for change in phases.entries if change.conditions.awaits not in failed]
     if phases.installs or phases.blocked:
         _record_installs(run, schedule, made, ledger_before, Live(live.target))
     return Outcome(warnings, list(dict.fromkeys(failures)))
@@ -49,13 +50,13 @@ def recover_installs(live: Live, ledger: Ledger) -> None:
         installer.recover(live, ledger)
 
 
-def _install_pi(run: Run, schedule: Schedule, live: Live, effects: Effects) -> list[Change]:
+def _install_first(run: Run, schedule: Schedule, live: Live, effects: Effects) -> list[Change]:
     """A global pi takes effect at once, so it is recorded at once. Returns the changes that were recorded."""
     recorded = []
-    for change in schedule.phases.pi:
+    for change in schedule.phases.first:
         location = change.location
-        INSTALLERS[Kind.PI].install(live, location, change.before, change.after, effects)
-        if location.file == "global":
+        INSTALLERS[location.kind].install(live, location, change.before, change.after, effects)
+        if location[:2] == (Kind.PI, "global"):
             entry = schedule.plan.records.get(location)
             entries = run.ledger.entries | {location: entry} if entry else run.ledger.entries
             run.commit(live, [change], [], replace(run.ledger, entries=entries))
@@ -72,13 +73,12 @@ def _write_files(run: Run, schedule: Schedule, recorded: list[Change], live: Liv
         raise failure("io", message, hint="the run is undone, or will be by the next one; nothing is lost") from error
 
 
-def _install(schedule: Schedule, live: Live, effects: Effects) -> tuple[list[Change], list[Notice]]:
-    """Returns the installs that succeeded with the entries that can now be written, and why any others failed."""
-    phases = schedule.phases
-    failures = [change.conditions.blocker.notice for change in phases.blocked if change.conditions.blocker]
-    failed = {change.location for change in phases.blocked}
+def _install(
+    changes: tuple[Change, ...], failed: set[Location], failures: list[Notice], live: Live, effects: Effects
+) -> list[Change]:
+    """Returns the installs that succeeded. Any others are added to `failed`, with their reasons in `failures`."""
     made = []
-    for kind, group in groupby(phases.installs, lambda change: change.location.kind):
+    for kind, group in groupby(changes, lambda change: change.location.kind):
         installer, ready = INSTALLERS[kind], []
         for change in group:
             if change.conditions.awaits in failed:
@@ -94,7 +94,7 @@ def _install(schedule: Schedule, live: Live, effects: Effects) -> tuple[list[Cha
             except (ReconcileError, OSError) as error:
                 failures += [each._replace(address=change.address, origin=change.origin) for each in _notices(error)]
                 failed.add(change.location)
-    return made + [change for change in phases.entries if change.conditions.awaits not in failed], failures
+    return made
 
 
 def _notices(error: ReconcileError | OSError) -> tuple[Notice, ...]:

@@ -1,6 +1,7 @@
 """The kinds of claim that a program installs. Each has one module that knows what is there, and how to change it."""
 
 from reconciler.engine.installers.base import Installer
+from reconciler.engine.installers.dependencies import DependencyInstaller
 from reconciler.engine.installers.package import PackageInstaller
 from reconciler.engine.installers.patches import PatchInstaller
 from reconciler.engine.installers.pi import PiInstaller
@@ -10,4 +11,5 @@ INSTALLERS: dict[Kind, Installer] = {
     Kind.PI: PiInstaller(),
     Kind.PACKAGE: PackageInstaller(),
     Kind.PATCHES: PatchInstaller(),
+    Kind.DEPENDENCIES: DependencyInstaller(),
 }

@@ -12,7 +12,7 @@ from reconciler.documents.values import MISSING, Path
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.claims import ORDINARY, UNCONDITIONAL, Conditions, Traits
 from reconciler.engine.model.ledger import Entry
-from reconciler.engine.model.location import Location
+from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Address, Notice, Origin
 
 
@@ -46,6 +46,10 @@ class Change(NamedTuple):
     @property
     def is_removal(self) -> bool:
         return self.action in (Action.DELETE, Action.RESTORE)
+
+    @property
+    def removes_dependencies(self) -> bool:
+        return self.location.kind is Kind.DEPENDENCIES and self.action is Action.DELETE
 
     def make_in(self, draft: Draft, declared: Container[Path]) -> None:
         """Make this change in the draft of its document. `declared` are the containers that stay though empty."""

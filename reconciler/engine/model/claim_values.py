@@ -43,15 +43,35 @@ class PatchSeries(NamedTuple):
         return cls(stored["version"], tuple(Patch(patch["name"], patch["digest"]) for patch in stored["patches"]))
 
 
+class DependencyState(NamedTuple):
+    packages: tuple[str, ...]  # Those that the package.json names, for people to read.
+    digest: str  # Of the package.json and the lock files that the node_modules is for.
+    scripts: bool = False
+    is_complete: bool = True
+
+    def to_json(self) -> dict[str, object]:
+        return {
+            "packages": list(self.packages),
+            "digest": self.digest,
+            "scripts": self.scripts,
+            "complete": self.is_complete,
+        }
+
+    @classmethod
+    def from_json(cls, stored: Json) -> DependencyState:
+        return cls(tuple(stored["packages"]), stored["digest"], stored["scripts"], stored["complete"])
+
+
 # The version of pi and the text of a block are plain strings.
 DocumentValue = bool | int | float | str | list[Json] | dict[str, Json] | None
-Value = DocumentValue | Content | PackageState | PatchSeries | Missing
+Value = DocumentValue | Content | PackageState | PatchSeries | DependencyState | Missing
 
 _READERS: dict[Kind, Callable[[Json], Value]] = {
     Kind.FILE: Content,
     Kind.NODE: Content,
     Kind.PACKAGE: PackageState.from_json,
     Kind.PATCHES: PatchSeries.from_json,
+    Kind.DEPENDENCIES: DependencyState.from_json,
 }
 
 
@@ -59,7 +79,7 @@ def to_stored(value: Value) -> list[Json]:
     """A value is stored as a list of one, and no value as an empty list, because null is a value."""
     if value is MISSING:
         return []
-    return [value.to_json() if isinstance(value, PackageState | PatchSeries) else value]
+    return [value.to_json() if isinstance(value, PackageState | PatchSeries | DependencyState) else value]
 
 
 def from_stored(kind: Kind, stored: list[Json]) -> Value:

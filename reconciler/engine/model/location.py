@@ -27,11 +27,12 @@ class Kind(StrEnum):
     PI = "pi"
     PACKAGE = "package"
     PATCHES = "patches"
+    DEPENDENCIES = "dependencies"  # The node_modules of the folder that `file` names.
 
 
 DOCUMENT_KINDS = (Kind.VALUE, Kind.BLOCK)
 FILE_KINDS = (Kind.FILE, Kind.NODE)
-INSTALLATION_KINDS = (Kind.PI, Kind.PACKAGE, Kind.PATCHES)
+INSTALLATION_KINDS = (Kind.PI, Kind.PACKAGE, Kind.PATCHES, Kind.DEPENDENCIES)
 DocumentKey = tuple[Kind, str]
 
 
@@ -43,8 +44,14 @@ class Location(NamedTuple):
     path: Path = ()  # The keys that lead to a value inside the file.
 
 
+def installed_code(dependencies: Location) -> Location:
+    return Location(Kind.NODE, f"{dependencies.file}/node_modules")
+
+
 def place_of(location: Location) -> tuple[str, ...]:
     """Names from the outermost folder to the innermost key, so that one place lies in another if it starts with it."""
+    if location.kind is Kind.DEPENDENCIES:
+        return place_of(installed_code(location))
     if location.kind in INSTALLATION_KINDS:
         return (f"{location.kind}:{location.file}",)
     return (*location.file.split("/"), *location.path)

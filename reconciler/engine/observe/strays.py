@@ -10,7 +10,14 @@ from reconciler.documents.formats import is_shadowed
 from reconciler.documents.values import MISSING, Members, lookup
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claims import Claim, LiveItem, Mode, Traits
-from reconciler.engine.model.location import DOCUMENT_KINDS, INSTALLATION_KINDS, Kind, Location, place_of
+from reconciler.engine.model.location import (
+    DOCUMENT_KINDS,
+    INSTALLATION_KINDS,
+    Kind,
+    Location,
+    installed_code,
+    place_of,
+)
 from reconciler.engine.model.ownership import Ownership, Pattern, Rule, Subset
 from reconciler.errors import Address, Notice
 
@@ -59,6 +66,8 @@ class Sweep:
         return _Claimed(self.declared, self.real_place)
 
     def real_place(self, location: Location) -> _Place:
+        if location.kind is Kind.DEPENDENCIES:
+            location = installed_code(location)
         if location.kind in INSTALLATION_KINDS:
             return place_of(location)
         return place_of(location._replace(file=self.live.place(self.live.real_path(location))))

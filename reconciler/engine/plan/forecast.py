@@ -7,7 +7,7 @@ from reconciler.engine.model.changes import Change
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.ledger import Ledger
-from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, DocumentKey, Kind, Location
+from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, DocumentKey, Kind, Location, installed_code
 from reconciler.engine.model.snapshot import Snapshot
 
 
@@ -23,6 +23,7 @@ class Forecast:
             self._declared.setdefault((kind, file), set()).add(path)
         self._removals: dict[str, Value] = {}  # What each removal of a file leaves in its place.
         self._reinstalled: set[str] = set()
+        self._removed_code: tuple[str, ...] = ()
 
     def draft(self, location: Location) -> Draft:
         return self.drafts[location.kind, location.file]
@@ -60,6 +61,8 @@ class Forecast:
             change.make_in(self.drafts[kind, file], self._declared[kind, file])
         elif kind in FILE_KINDS and change.is_removal:
             self._removals[file] = change.after
+        elif change.removes_dependencies:
+            self._removed_code += (installed_code(change.location).file + "/",)
         elif kind is Kind.PACKAGE and change.after != change.before:
             self._reinstalled.add(file)
 
@@ -90,7 +93,9 @@ class Forecast:
                 value = self.snapshot.restored.get(folder, {}).get(file[len(folder) + 1 :], (MISSING, 0))[0]
                 return value if contents.is_regular(value) else MISSING
         inside = self.snapshot.files_in.get(location)
-        if inside is not None and all(self._removals.get(name) is MISSING for name in inside):
+        if inside is not None and all(
+            self._removals.get(name) is MISSING or name.startswith(self._removed_code) for name in inside
+        ):
             return MISSING
         found = self.snapshot.values[location]
         for draft in (self.drafts[kind, file] for kind in DOCUMENT_KINDS if (kind, file) in self.drafts):

@@ -1,4 +1,4 @@
-"""The order of a run: pi, then the files, then packages and patches, and last the entries that list them."""
+"""The order of a run: pi; the files; packages, patches and dependencies; and last the entries that list packages."""
 
 from typing import NamedTuple
 
@@ -8,32 +8,45 @@ from reconciler.engine.model.location import INSTALLATION_KINDS, Kind, Location
 
 
 class Phases(NamedTuple):
-    pi: tuple[Change, ...]  # If installing pi fails, the run stops with nothing written.
-    files: Plan  # One transaction. It holds the change of a private pi too, which takes effect with its launcher.
-    installs: tuple[Change, ...]  # In order. If one fails, the others go on.
+    # Installing pi, and removing dependencies, whose folder may go too. If one fails, no file is written.
+    first: tuple[Change, ...]
+    files: Plan  # One transaction, which records the `first` changes too. A private pi takes effect with its launcher.
+    # The other installs, in order. If one fails, the rest go on.
+    before_files: tuple[Change, ...]
+    after_files: tuple[Change, ...]
     entries: tuple[Change, ...]  # Values that are written once the installs that they await have succeeded.
     blocked: tuple[Change, ...]  # These cannot be made on this machine now.
 
+    @property
+    def installs(self) -> tuple[Change, ...]:
+        return self.before_files + self.after_files
 
-def phases_of(plan: Plan) -> Phases:
+
+def phases_of(plan: Plan, *, undoes_an_apply: bool = False) -> Phases:
+    """An apply is undone with its packages first, while its pi and its `npmCommand` are still there."""
     blocked = tuple(change for change in plan.changes if change.conditions.blocker)
     work = [change for change in plan.changes if _is_installation(change) and not change.conditions.blocker]
-    pi = tuple(change for change in work if change.location.kind is Kind.PI)
-    installs = tuple(sorted((change for change in work if change.location.kind is not Kind.PI), key=_turn))
+    first = tuple(change for change in work if _comes_first(change))
+    installs = tuple(sorted((change for change in work if not _comes_first(change)), key=_turn))
     entries = _waiting_entries(plan, {change.location for change in blocked + installs})
     later = {change.location for change in blocked + installs + entries}
-    return Phases(pi, plan.without(later) if later else plan, installs, entries, blocked)
+    early = tuple(change for change in installs if undoes_an_apply and change.location.kind is not Kind.DEPENDENCIES)
+    return Phases(first, plan.without(later) if later else plan, early, installs[len(early) :], entries, blocked)
 
 
 def _is_installation(change: Change) -> bool:
     return change.location.kind in INSTALLATION_KINDS and change.action is not Action.RELEASE
 
 
+def _comes_first(change: Change) -> bool:
+    return change.location.kind is Kind.PI or change.removes_dependencies
+
+
 def _turn(change: Change) -> int:
     """Patches come off before their package moves, and go on after it has."""
     if change.location.kind is Kind.PATCHES:
         return 0 if change.after is MISSING else 2
-    return 1
+    return 3 if change.location.kind is Kind.DEPENDENCIES else 1
 
 
 def _waiting_entries(plan: Plan, later: set[Location]) -> tuple[Change, ...]:

@@ -14,7 +14,7 @@ from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.claims import StandsAlone
 from reconciler.engine.model.contents import FOLDER
 from reconciler.engine.model.ledger import Ledger
-from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, DocumentKey, Kind, Location
+from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, INSTALLATION_KINDS, DocumentKey, Kind, Location
 from reconciler.engine.model.step import MovedError, Step
 from reconciler.engine.stage.staging import Staged
 from reconciler.engine.stage.step_list import StepList
@@ -29,15 +29,21 @@ def plan_rollback(
 ) -> tuple[Plan, Staged]:
     """Undo `records`, which are given oldest first."""
     way = _WayBack(live, ledger, stands_alone, force)
-    for record in reversed(records):
-        way.undo(record)
     first: dict[Location, Change] = {}
     last: dict[Location, Change] = {}
     for change in (change for record in records for change in record.changes if change.action is not Action.RELEASE):
         first.setdefault(change.location, change)
         last[change.location] = change
+    # Installations do not depend on the steps, but a folder can go only once its dependencies have.
     for location, change in first.items():
-        way.describe(change, last[location])
+        if location.kind in INSTALLATION_KINDS:
+            way.describe(change, last[location])
+    way.steps.note_removed_dependencies(way.changes)
+    for record in reversed(records):
+        way.undo(record)
+    for location, change in first.items():
+        if location.kind not in INSTALLATION_KINDS:
+            way.describe(change, last[location])
     conflicts, errors = tuple(way.conflicts.values()), (*way.errors, *way.steps.refusals.values())
     plan = Plan(tuple(way.changes), {}, (), conflicts, tuple(way.warnings), errors)
     return plan, Staged(way.ledger_after, way.steps.steps, way.drafts)
@@ -222,7 +228,7 @@ class _WayBack:
     def installed(self, first: Change, last: Change) -> Value:
         location, installer = first.location, INSTALLERS[first.location.kind]
         found = installer.observe(self.live, location, first.before, last.after)
-        if location.kind is not Kind.PATCHES and found not in (first.before, last.after, MISSING):
+        if location.kind not in (Kind.PATCHES, Kind.DEPENDENCIES) and found not in (first.before, last.after, MISSING):
             self.clash(first.address)
         if found not in (first.before, MISSING) and installer.local_work(self.live, location, self.ledger):
             message = "the clone holds changes that pi would discard"

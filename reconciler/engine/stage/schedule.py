@@ -22,7 +22,6 @@ class Schedule(NamedTuple):
     documents: Mapping[DocumentKey, Document]  # As the plan found them.
     copies: Mapping[Location, str]  # The folders to copy into our state first, since an install discards their content.
     patches_to_put_back: Mapping[Location, Entry]  # Moving a package takes its patches off, changed or not.
-    is_reversed: bool = False  # An apply is undone with its packages first, while its pi and `npmCommand` are there.
 
 
 def make_schedule(

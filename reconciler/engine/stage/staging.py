@@ -36,6 +36,7 @@ def stage(plan: Plan, documents: Mapping[DocumentKey, Document], ledger: Ledger,
     ledger = replace(ledger, entries=entries, containers=dict(ledger.containers), folders=set(ledger.folders))
     stager = _Stager(ledger, live)
     changes = [change for change in plan.changes if change.action is not Action.RELEASE]
+    stager.steps.note_removed_dependencies(changes)
     on_files = [change for change in changes if change.location.kind in FILE_KINDS]
     for change in on_files:
         if change.is_removal:

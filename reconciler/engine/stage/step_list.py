@@ -1,13 +1,15 @@
 """A list of steps in the making, and the disk as those steps will leave it."""
 
 import os
+from collections.abc import Iterable
 
 from reconciler import disk, folders
 from reconciler.documents.values import MISSING
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
+from reconciler.engine.model.changes import Change
 from reconciler.engine.model.contents import FOLDER, Node
-from reconciler.engine.model.location import DocumentKey
+from reconciler.engine.model.location import DocumentKey, installed_code
 from reconciler.engine.model.step import Step
 from reconciler.errors import Address, Notice
 
@@ -24,6 +26,12 @@ class StepList:
 
     def refuse(self, notice: Notice) -> None:
         self.refusals.setdefault(notice.message, notice)
+
+    def note_removed_dependencies(self, changes: Iterable[Change]) -> None:
+        """Their installer removes them before any step is taken."""
+        for change in changes:
+            if change.removes_dependencies:
+                self._changed[self.live.place(self.live.real_path(installed_code(change.location)))] = (MISSING, 0)
 
     def has_changed(self, path: str) -> bool:
         return self.live.place(path) in self._changed

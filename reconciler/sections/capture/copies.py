@@ -94,7 +94,13 @@ class FileReader:
             hint = "to keep one, see `reconcile init --print files/NAME`"
             self.capture.skip("not-captured", ("files",), f"not known to be config: {listed}", hint)
 
-    def add_file(self, path: str) -> None:
+    def live_paths(self) -> list[str]:
+        """Where each file that was read so far lies on this machine."""
+        copies = [pending.copy for pending in self._pending.values()]
+        copied = [copy.origin + path[len(copy.path) :] for copy in copies for path in copy.contents]
+        return copied + [os.path.join(self.live.root, folders.expand_home(name)) for name in self._merges]
+
+    def add_file(self, path: str, *, whole: bool = False) -> None:
         """A JSON object is merged, so that its secrets can stay where they are; anything else is copied."""
         name = self._name(path)
         if name in self._merges or ("files", name) in self._pending:
@@ -102,7 +108,7 @@ class FileReader:
         source = "files/" + name.removeprefix("~").lstrip("/")
         copy = self.add_copy(("files", name), path, source, {"source": source})
         content = copy.contents.get(copy.path)
-        if content and _is_mergeable(path, content.data) and not self._is_included(path):
+        if content and not whole and _is_mergeable(path, content.data) and not self._is_included(path):
             self._merges[name] = content.data
             del self._pending["files", name]
 

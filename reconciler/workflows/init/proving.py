@@ -57,7 +57,10 @@ def _review(capture: Capture, request: Request, *, blank: bool) -> tuple[dict[Ad
         if change.location.kind is Kind.PACKAGE and change.location.file.startswith(("npm:", "git:")):
             message = "is listed, but not installed as listed; the first apply installs it"
             warnings.append(Notice("not-installed", message, change.address))
-    differing = [change.address for change in plan.changes if change.location.kind is not Kind.PACKAGE]
+        elif change.location.kind is Kind.DEPENDENCIES:
+            message = "these are not installed as the package.json lists them; the first apply installs them"
+            warnings.append(Notice("not-installed", message, change.address))
+    differing = [each.address for each in plan.changes if each.location.kind not in (Kind.PACKAGE, Kind.DEPENDENCIES)]
     for address in differing + [conflict.address for conflict in plan.conflicts]:
         if address[:2] == ("models", "enabled") and capture.has(_DEFAULT_MODEL) and not capture.has(address):
             message = "pi may pass over this default, since no entry of enabledModels surely matches it"

@@ -9,9 +9,10 @@ from reconciler.documents.values import MISSING, Json
 from reconciler.documents.yaml_text import Node
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Claim, Mode
-from reconciler.engine.model.location import INSTALLATION_KINDS
+from reconciler.engine.model.location import INSTALLATION_KINDS, Kind, Location
 from reconciler.errors import Notice
 from reconciler.pi import files
+from reconciler.pi.node_modules import MANIFEST
 from reconciler.profile.layers import Profile
 from reconciler.sections.context import Context
 from reconciler.sections.registry import SECTIONS
@@ -67,7 +68,12 @@ def moved_in(context: Context, claims: list[Claim], home: Throwaway) -> list[Cla
     live, kept, moved = context.live, [], []
     for claim in claims:
         location = claim.location
-        if location.kind in INSTALLATION_KINDS:
+        if location.kind is Kind.DEPENDENCIES and not _is_copied_in(location, claims, home, context):
+            message = "lies among the profile's own files, where `verify` installs nothing"
+            hint = "run `npm install` there first"
+            context.warnings.append(Notice("not-verified", message, claim.address, claim.origin, hint))
+            continue
+        if location.kind in INSTALLATION_KINDS and location.kind is not Kind.DEPENDENCIES:
             kept.append(claim)
             continue
         path = os.path.normpath(live.path(location.file))
@@ -79,6 +85,12 @@ def moved_in(context: Context, claims: list[Claim], home: Throwaway) -> list[Cla
             moved.append(path)
         kept.append(claim)
     return [_following(claim, moved, home) for claim in _without_ways_out(context, kept)]
+
+
+def _is_copied_in(dependencies: Location, claims: list[Claim], home: Throwaway, context: Context) -> bool:
+    manifest = f"{dependencies.file}/{MANIFEST}"
+    is_inside = folders.is_within(context.live.path(manifest), home.home)
+    return is_inside or any(claim.location.file == manifest for claim in claims)
 
 
 def _without_ways_out(context: Context, claims: list[Claim]) -> Iterator[Claim]:

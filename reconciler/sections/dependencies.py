@@ -1,0 +1,182 @@
+"""The `dependencies` section: npm packages that extensions, skills and local packages need beside them."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from fnmatch import fnmatchcase
+
+from reconciler import disk, folders
+from reconciler.documents.values import MISSING
+from reconciler.engine.installers.dependencies import INPUT_FILES, state_for
+from reconciler.engine.model.claims import Blocker, Claim, Conditions, Mode
+from reconciler.engine.model.location import Kind, Location
+from reconciler.errors import Notice, ReconcileError, failure
+from reconciler.pi import node_modules
+from reconciler.pi.locate import read_manifest
+from reconciler.pi.node_modules import FOLDER, MANIFEST
+from reconciler.profile.layers import YamlValue
+from reconciler.sections import packages
+from reconciler.sections.capture.copies import MachineReader
+from reconciler.sections.context import Context
+from reconciler.sections.future_files import FutureFiles
+from reconciler.sections.resources.sources import expand, is_glob
+from reconciler.sections.section import Section, always
+
+_CODE = (".ts", ".js", ".mjs", ".cjs", ".tsx", ".mts")
+
+
+def claims(context: Context) -> Iterator[Claim]:
+    future = FutureFiles(context)
+    wanted: dict[str, YamlValue] = {}
+    for item in context.profile.items("dependencies"):
+        with context.reporting(("dependencies",), item.origin):
+            wanted |= dict.fromkeys(_folders_of(context, future, item), item)
+    places = set()
+    for folder, item in wanted.items():
+        address = ("dependencies", _name_of(context, folder))
+        places.add(future.real_folder(folder))
+        if context.wants(address, item):
+            with context.reporting(address, item.origin):
+                yield from _claim(context, future, address, future.real_folder(folder), item)
+    _warn_of_undeclared(context, future, places)
+
+
+def _name_of(context: Context | MachineReader, folder: str) -> str:
+    return "." if folder == context.live.root else folders.contract_home(context.live.file_key(folder))
+
+
+def _folders_of(context: Context, future: FutureFiles, item: YamlValue) -> list[str]:
+    path, package = item.get("path") or item, item.get("package")
+    if isinstance(item.value, dict) and ("path" in item.value) == ("package" in item.value):
+        raise failure("invalid-profile", "give exactly one of path and package")
+    if package:
+        source = packages.lasting_source(context, packages.source_of(package))
+        if source.kind != "local":
+            raise failure("invalid-profile", "this takes a local package; pi installs the dependencies of the others")
+        return [source.name]
+    if path.value.startswith("$"):
+        raise failure("invalid-profile", "a path expands only a leading `~/`")
+    pattern = context.resolve(path.value)
+    if not is_glob(path.value) or future.has_manifest(pattern):
+        return [pattern]
+    # Only the item is a glob. The folder that it starts from may have any name.
+    base = next(each for each in (context.root, folders.home(), "/") if folders.is_within(pattern, each))
+    parts = os.path.relpath(pattern, base).split("/")
+    declared = [each for each in future.declared_folders() if _matches(parts, os.path.relpath(each, base).split("/"))]
+    present = context.live.ask(expand, base, "/".join(parts)) or []
+    return [
+        each for each in sorted({*declared, *present}) if future.has_manifest(each) and FOLDER not in each.split("/")
+    ]
+
+
+def _matches(pattern: list[str], names: list[str]) -> bool:
+    if not pattern or not names:
+        return not names and set(pattern) <= {"**"}
+    if pattern[0] == "**":
+        return _matches(pattern[1:], names) or _matches(pattern, names[1:])
+    return fnmatchcase(names[0], pattern[0]) and _matches(pattern[1:], names[1:])
+
+
+def _claim(
+    context: Context, future: FutureFiles, address: tuple[str, str], folder: str, item: YamlValue
+) -> Iterator[Claim]:
+    inputs = {name: future.content(f"{folder}/{name}") for name in INPUT_FILES}
+    blocker = None
+    if (manifest := inputs[MANIFEST]) is None:
+        message, hint = f"{folders.contract_home(folder)} has no package.json", "declare that file too, under `files`"
+        blocker = Blocker(Notice("no-package-json", message, address, item.origin, hint))
+    elif not node_modules.asks_for_anything(node_modules.parse_manifest(manifest)):
+        return
+    scripts = item.get("scripts")
+    state = state_for(inputs, scripts=bool(scripts and scripts.value))
+    location = Location(Kind.DEPENDENCIES, context.live.file_key(folder))
+    yield Claim(address, location, state, item.origin, item.layer.rank, conditions=Conditions(blocker=blocker))
+
+
+def _warn_of_undeclared(context: Context, future: FutureFiles, declared: set[str]) -> None:
+    """An extension that imports a package which nothing installs keeps pi from starting."""
+    lacking_by_folder: dict[str, list[str]] = {}
+    for address, (origin, files) in future.extensions().items():
+        code = [path for path in files if path.endswith(_CODE) and f"/{FOLDER}/" not in path]
+        start = folder = os.path.commonpath([os.path.dirname(path) for path in code]) if code else "/"
+        while folder != "/" and folder != folders.home():
+            if folder not in lacking_by_folder:
+                lacking_by_folder[folder] = [] if folder in declared else _listed_in(future, folder)
+            listed = [name for name in lacking_by_folder[folder] if not future.has_module(start, name)]
+            if listed and (
+                names := node_modules.imported_among(listed, (future.content(each) or b"" for each in code))
+            ):
+                message = f"it imports {', '.join(names)}, which nothing installs, so pi will not load it"
+                hint = f'add `dependencies: ["{_name_of(context, folder)}"]` to the profile'
+                context.warnings.append(Notice("missing-dependencies", message, address, origin, hint))
+                break
+            folder = os.path.dirname(folder)
+
+
+def _listed_in(future: FutureFiles, folder: str) -> list[str]:
+    with suppress(ReconcileError, OSError):
+        return list(node_modules.required(node_modules.parse_manifest(future.content(f"{folder}/{MANIFEST}") or b"{}")))
+    return []
+
+
+def without_installed_code(claims: list[Claim]) -> list[Claim]:
+    """A source may have a node_modules of its own. Where we install the dependencies, that one is not copied."""
+    installed = tuple(f"{each.location.file}/{FOLDER}/" for each in claims if each.location.kind is Kind.DEPENDENCIES)
+    return [claim for claim in claims if not claim.location.file.startswith(installed)] if installed else claims
+
+
+def in_declared_folders(claims: list[Claim]) -> list[Claim]:
+    """Without the dependencies of the user's own folders, which must not protect those folders from `exact`."""
+    declared = {claim.location.file for claim in claims if claim.location.file.endswith(MANIFEST)}
+    return [
+        claim
+        for claim in claims
+        if claim.location.kind is not Kind.DEPENDENCIES or f"{claim.location.file}/{MANIFEST}" in declared
+    ]
+
+
+def without_swept_folders(claims: list[Claim], removals: list[Claim]) -> list[Claim]:
+    """A glob may match a folder of the user's that `exact` or `absent` is about to delete."""
+    going = {each.location.file for each in removals if each.value is MISSING and each.mode is Mode.ABSENT}
+
+    def goes(location: Location) -> bool:
+        manifest = f"{location.file}/{MANIFEST}"
+        return location.kind is Kind.DEPENDENCIES and any(folders.is_within(manifest, each) for each in going)
+
+    return [claim for claim in claims if not goes(claim.location)] if going else claims
+
+
+def capture(reader: MachineReader) -> None:
+    """Declare each captured folder whose package.json is in use: it was installed, or pi's own folders hold it."""
+    root = reader.live.root
+    around = [os.path.dirname(root)] if root == folders.expand_home("~/.pi/agent") else []
+    for folder in around:
+        if node_modules.asks_for_anything(read_manifest(folder)):
+            for name in INPUT_FILES:
+                if disk.is_file(f"{folder}/{name}"):
+                    reader.files.add_file(f"{folder}/{name}", whole=True)
+    local = [os.path.normpath(folders.expand_home(name)) for name in reader.packages if name.startswith(("/", "~"))]
+    captured = [os.path.dirname(path) for path in reader.files.live_paths() if os.path.basename(path) == MANIFEST]
+    for folder in dict.fromkeys(captured + [each for each in local if disk.is_dir(f"{each}/{FOLDER}")]):
+        manifest = read_manifest(folder)
+        holds_extensions = folder in (*around, root, f"{root}/extensions", *local)
+        is_extension = os.path.dirname(folder) == f"{root}/extensions"
+        is_skill = disk.is_file(f"{folder}/SKILL.md")
+        is_in_use = holds_extensions or is_extension or is_skill or disk.is_dir(f"{folder}/{FOLDER}")
+        if is_in_use and node_modules.asks_for_anything(manifest):
+            name = _name_of(reader, folder)
+            item = {"path": name, "scripts": True} if node_modules.has_install_scripts(folder) else name
+            reader.capture.put("dependencies", name, item)
+
+
+SECTION = Section(
+    "dependencies",
+    claims,
+    capture,
+    compiles_last=True,
+    needs_restart=True,
+    can_stop_pi=always,
+    is_list=True,
+    comment="npm installs what the package.json in each of these folders needs.",
+    names_source=lambda keys: keys[1:] == ("package",),
+)

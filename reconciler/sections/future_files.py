@@ -1,0 +1,82 @@
+"""What files will hold once the claims of the sections compiled so far are met."""
+
+import os
+from functools import cached_property
+
+from reconciler import disk
+from reconciler.documents.document import Draft
+from reconciler.engine.model import contents
+from reconciler.engine.model.claims import Claim, Mode
+from reconciler.engine.model.location import Kind, Location
+from reconciler.errors import Address, Origin
+from reconciler.pi import node_modules
+from reconciler.pi.node_modules import FOLDER, MANIFEST
+from reconciler.sections.context import Context
+
+
+class FutureFiles:
+    """All paths are absolute."""
+
+    def __init__(self, context: Context) -> None:
+        self.context, self.live = context, context.live
+
+    @cached_property
+    def _claims(self) -> dict[str, list[Claim]]:
+        found: dict[str, list[Claim]] = {}
+        for claim in self.context.ownership.govern(self.context.compiled):
+            if claim.location.kind in (Kind.FILE, Kind.NODE, Kind.VALUE):
+                found.setdefault(self.live.path(claim.location.file), []).append(claim)
+        return found
+
+    @cached_property
+    def _links(self) -> dict[str, str]:
+        return {
+            path: os.path.normpath(os.path.join(os.path.dirname(path), claims[0].value.detail))
+            for path, claims in self._claims.items()
+            if contents.is_link(claims[0].value)
+        }
+
+    def real_folder(self, path: str) -> str:
+        """Where a path leads through the links that the profile declares."""
+        folder = path
+        while folder and folder not in self._links:
+            folder = folder.rpartition("/")[0]
+        return self._links[folder] + path[len(folder) :] if folder else path
+
+    def content(self, path: str) -> bytes | None:
+        if (linked := self.real_folder(path)) != path:
+            return disk.read(linked)
+        claims, location = self._claims.get(path, []), Location(Kind.FILE, self.live.file_key(path))
+        if not claims:
+            entry = self.context.ledger.entries.get(location)
+            is_dropped = entry is not None and entry.is_removable and not contents.is_regular(entry.prior)
+            return None if is_dropped else self.live.ask(disk.read, path)
+        if claims[0].location.kind is Kind.VALUE:
+            draft = Draft(self.live.document(location.file), {})
+            for claim in claims:
+                if not claim.traits.container:
+                    draft.put(claim.location.path, claim.value)
+            return draft.data()
+        value, present = claims[0].value, self.live.ask(disk.read, path) if claims[0].mode is Mode.DEFAULT else None
+        if present is not None and self.live.file_value(location) != self.context.ledger.value_of(location):
+            return present  # It is a default that the user has made their own.
+        return self.live.library.read(value.detail) if contents.is_regular(value) else None
+
+    def has_manifest(self, folder: str) -> bool:
+        return self.content(f"{folder}/{MANIFEST}") is not None
+
+    def has_module(self, folder: str, name: str) -> bool:
+        is_copied = any(path.endswith(f"/{FOLDER}/{name}/{MANIFEST}") for path in self._claims)
+        return is_copied or bool(self.live.ask(node_modules.is_found_from, folder, name))
+
+    def declared_folders(self) -> list[str]:
+        """Those that may hold a package.json because of the profile."""
+        return [os.path.dirname(path) for path in self._claims if path.endswith(f"/{MANIFEST}")] + list(self._links)
+
+    def extensions(self) -> dict[Address, tuple[Origin | None, list[str]]]:
+        """The files of each extension that the profile copies."""
+        found: dict[Address, tuple[Origin | None, list[str]]] = {}
+        for claim in self.context.compiled:
+            if claim.address[0] == "extensions" and claim.location.kind is Kind.FILE:
+                found.setdefault(claim.address[:2], (claim.origin, []))[1].append(self.live.path(claim.location.file))
+        return found
