@@ -34,10 +34,10 @@ def claims(context: Context) -> Iterator[Claim]:
     places = set()
     for folder, item in wanted.items():
         address = ("dependencies", _name_of(context, folder))
-        places.add(future.real_folder(folder))
+        places.add(future.through_declared_links(folder))
         if context.wants(address, item):
             with context.reporting(address, item.origin):
-                yield from _claim(context, future, address, future.real_folder(folder), item)
+                yield from _claim(context, future, address, future.through_declared_links(folder), item)
     _warn_of_undeclared(context, future, places)
 
 

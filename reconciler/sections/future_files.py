@@ -13,6 +13,8 @@ from reconciler.pi import node_modules
 from reconciler.pi.node_modules import FOLDER, MANIFEST
 from reconciler.sections.context import Context
 
+_MOST_LINKS = 8  # Links can lead in a circle.
+
 
 class FutureFiles:
     """All paths are absolute."""
@@ -36,15 +38,33 @@ class FutureFiles:
             if contents.is_link(claims[0].value)
         }
 
-    def real_folder(self, path: str) -> str:
-        """Where a path leads through the links that the profile declares."""
+    def through_declared_links(self, path: str) -> str:
         folder = path
         while folder and folder not in self._links:
             folder = folder.rpartition("/")[0]
         return self._links[folder] + path[len(folder) :] if folder else path
 
+    def real_path(self, path: str, links_followed: int = 0) -> str:
+        """The path with every link resolved, as it will be once this run has made and removed the profile's links."""
+        real = ""
+        for name in filter(None, path.split("/")):
+            real = f"{real}/{name}"
+            if links_followed < _MOST_LINKS and (target := self._link_at(real)):
+                real = self.real_path(target, links_followed + 1).rstrip("/")
+        return real or "/"
+
+    def _link_at(self, path: str) -> str | None:
+        location = Location(Kind.NODE, self.live.file_key(path))
+        if declared := self._links.get(self.live.path(location.file)):
+            return declared
+        if not self.live.ask(disk.is_link, path):
+            return None
+        value, entry = self.live.node(location.file), self.context.ledger.entries.get(location)
+        left = entry.prior if entry and entry.is_removable and entry.value == value else value
+        return os.path.normpath(os.path.join(os.path.dirname(path), left.detail)) if contents.is_link(left) else None
+
     def content(self, path: str) -> bytes | None:
-        if (linked := self.real_folder(path)) != path:
+        if (linked := self.through_declared_links(path)) != path:
             return disk.read(linked)
         claims, location = self._claims.get(path, []), Location(Kind.FILE, self.live.file_key(path))
         if not claims:

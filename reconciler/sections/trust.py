@@ -9,18 +9,19 @@ from reconciler.pi import files
 from reconciler.profile.layers import written_at
 from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.context import Context
+from reconciler.sections.future_files import FutureFiles
 from reconciler.sections.json_values import JsonPlace
 from reconciler.sections.section import Section
 
 
 def claims(context: Context) -> Iterator[Claim]:
-    by_folder = {}
+    by_folder, future = {}, FutureFiles(context)
     for name, field in context.profile.merged("trust").items():
         written = written_at(field)
         if name.startswith("$"):
             context.error("invalid-profile", "a path expands only a leading `~/`", ("trust", name), written)
         path = context.live.lasting_path(written.resolve(name))
-        folder = context.live.real_folder(path)
+        folder = future.real_path(path)
         by_folder[folder] = _decision(path, folder).claim(written.value, written)
     yield from by_folder.values()
 
@@ -39,4 +40,6 @@ def capture(reader: MachineReader) -> None:
 
 
 _COMMENT = "Folders whose project resources pi may load."
-SECTION = Section("trust", claims, capture, live_items, file=files.TRUST, needs_restart=True, comment=_COMMENT)
+SECTION = Section(
+    "trust", claims, capture, live_items, file=files.TRUST, compiles_last=True, needs_restart=True, comment=_COMMENT
+)

@@ -91,3 +91,11 @@ def test_an_absent_skill_that_pi_finds_elsewhere_stays_with_a_warning(machine, f
     assert machine.run("--check", "--strict").code == 2
     skill.unlink()
     assert machine.run("--check", "--strict").code == 0
+
+
+def test_a_trusted_folder_is_written_as_it_will_be_once_the_runs_own_links_come_and_go(machine):
+    machine.source("tools/a", "")
+    machine.apply(files={"~/work": {"source": "tools", "link": True}}, trust={"~/work/deep": True})
+    assert machine.read("trust.json") == {str(machine.folder / "tools/deep"): True}
+    machine.apply(trust={"~/work/deep": True})
+    assert machine.read("trust.json") == {str(machine.home / "work/deep"): True}
