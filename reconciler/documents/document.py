@@ -68,6 +68,11 @@ class Draft:
             node = child
         return node
 
+    def take_containers(self, path: Path) -> None:
+        """Count the maps and lists on this path as ours, so that they go once they are empty."""
+        for length in range(1, len(path) + 1):
+            self.containers.setdefault(path[:length], MISSING)
+
     def put(self, path: Path, value: Json) -> None:
         self.make_container(path[:-1])[path[-1]] = self.format.to_keyed(path, value)
         self.containers.pop(path, None)

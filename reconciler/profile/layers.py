@@ -9,9 +9,17 @@ from typing import NamedTuple
 from reconciler import folders
 from reconciler.documents.values import Json, Path
 from reconciler.documents.yaml_text import Node
-from reconciler.errors import Origin
+from reconciler.errors import Notice, Origin
 
 REFERENCE_KEYS = ("fromEnv", "fromFile")
+
+
+class Import(NamedTuple):
+    """The JSON file that a layer was read from."""
+
+    path: str
+    stands_for: str  # The file of pi's whose dialect it has, such as `models.json`.
+    warnings: tuple[Notice, ...] = ()  # These name what no section can take.
 
 
 class Layer(NamedTuple):
@@ -19,6 +27,8 @@ class Layer(NamedTuple):
     name: str  # of its file, for messages
     folder: str
     root: Node
+    prunes: bool = False
+    imported: Import | None = None
     is_personal: bool = False  # It is pi.local.yaml, or comes in by way of that file.
 
 
@@ -95,6 +105,10 @@ def merge(
 
 class Profile(NamedTuple):
     layers: list[Layer]  # weakest first
+
+    def seen_from(self, root: str) -> Profile:
+        """pi reads a relative path in its own files from the folder that they configure, so an import does too."""
+        return self._replace(layers=[each._replace(folder=root) if each.imported else each for each in self.layers])
 
     def mentions(self, section: str) -> list[YamlValue]:
         found = (YamlValue(layer, layer.root).get(section) for layer in self.layers)

@@ -111,5 +111,21 @@ class _Loader:
         for base in extends.each() if extends else ():
             self.load(base.resolve(base.value), chain, base.origin)
         matching = [each for each in (overlays.each() if overlays else ()) if self.applies(each.fields()["when"])]
+        layer = file.layer._replace(prunes=bool(file.value.get("prune")))
         for written in (file, *matching):
-            self.layers.append(file.layer._replace(rank=len(self.layers), root=written.node))
+            if imports := written.get("import"):
+                self.add_imports(layer, imports)
+            self.layers.append(layer._replace(rank=len(self.layers), root=written.node))
+
+    def add_imports(self, layer: Layer, imports: YamlValue) -> None:
+        from reconciler.profile.imports import read_import
+
+        for item in imports.each():
+            path = item.resolve(item.value)
+            name = self.name_of(path)
+            try:
+                root, imported = read_import(path, name, item.origin)
+            except ReconcileError as error:
+                self.errors += error.notices
+            else:
+                self.layers.append(layer._replace(rank=len(self.layers), name=name, root=root, imported=imported))

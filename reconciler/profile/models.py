@@ -22,9 +22,9 @@ def _without_default(schema: dict[str, Any]) -> None:
     del schema["default"]
 
 
-def optional(description: str = "") -> Any:
+def optional(description: str = "", *, alias: str | None = None) -> Any:
     """A key that may be left out. Null is not the same as leaving it out."""
-    return Field(None, description=description or None, json_schema_extra=_without_default)
+    return Field(None, alias=alias, description=description or None, json_schema_extra=_without_default)
 
 
 class Strict(BaseModel):
@@ -73,6 +73,8 @@ class Resource(Strict):
     ref: Text = optional("A branch, tag or commit.")
     link: bool = optional("Make a symlink in place of a copy.")
     into: Text = optional("Another folder that pi reads.")
+    tree: bool = optional("Copy the folder as it is laid out, with group folders and shared files.")
+    exclude: list[Text] = optional("Paths or globs inside this item to leave out.")
 
 
 class Template(Resource):
@@ -98,6 +100,7 @@ class File(Strict):
     content: str = optional("The file's text.")
     merge: dict[str, Any] = optional("Values to merge into a JSON file.")
     link: bool = optional("Make a symlink to `source` in place of a copy.")
+    exclude: list[Text] = optional("Paths or globs inside `source` to leave out.")
 
 
 class Dependencies(Strict):
@@ -154,6 +157,7 @@ class Condition(Strict):
 
 class Overlay(Sections):
     when: Condition
+    imports: Texts = optional("pi's own JSON files, each a layer just below this overlay.", alias="import")
 
 
 class ProfileFile(Sections):
@@ -161,4 +165,6 @@ class ProfileFile(Sections):
 
     apiVersion: Literal[1]
     extends: Texts = optional("Weaker profiles, relative to this file.")
+    imports: Texts = optional("pi's own JSON files, each a layer just below this file.", alias="import")
+    prune: bool = optional("Delete what this file drops, even where it was on the machine first.")
     overlays: list[Overlay] = optional("Sections for some hosts or systems only.")

@@ -131,7 +131,7 @@ def _keys_at(path: list[str | int]) -> list[str]:
             is_name = getattr(annotation, "__origin__", None) is dict  # the next part is the user's own word
         else:
             is_name = False
-    return list(model.model_fields)
+    return [field.alias or name for name, field in model.model_fields.items()]
 
 
 def _model_in(annotation: Any) -> type[BaseModel] | None:

@@ -71,7 +71,7 @@ class _Checker:
                 )
                 bare.compiled = context.compiled
                 claims = list(SECTIONS[section].claims(bare))
-                notices = [notice.address for notice in bare.skipped]
+                notices = [notice.address for notice in bare.skipped + bare.errors if notice.address]
             entries = (entry.address for entry in context.ledger.entries.values())
             addresses = chain((claim.address for claim in claims), notices, entries)
             self._declared[section] = [address for address in addresses if address[0] == section]

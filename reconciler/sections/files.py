@@ -9,7 +9,7 @@ from reconciler.engine.model.changes import Change
 from reconciler.engine.model.claims import Claim, LiveItem, Mode
 from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Notice, failure
-from reconciler.pi import discovery
+from reconciler.pi import discovery, mcp
 from reconciler.pi import files as pi_files
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.pi.sources import parse_source
@@ -21,7 +21,8 @@ from reconciler.sections.context import Context
 from reconciler.sections.json_values import JsonPlace, value_claims
 from reconciler.sections.reserved import require_apart, require_unreserved, why_reserved
 from reconciler.sections.resources.claims import link_claims
-from reconciler.sections.resources.copying import copy_claims, read_source
+from reconciler.sections.resources.copying import Bounds, copy_claims, read_source
+from reconciler.sections.resources.selection import excluded_paths
 from reconciler.sections.secret_references import value_leaf
 from reconciler.sections.section import Section
 
@@ -33,8 +34,14 @@ def claims(context: Context) -> Iterator[Claim]:
         context.targets.add(target)
         with context.reporting(("files", name), entry.origin):
             for claim in _claims_of(context, name, target, entry, merged):
-                require_unreserved(context, context.live.path(claim.location.file), claim.location.kind)
+                if not _is_beside_servers(claim.location):
+                    require_unreserved(context, context.live.path(claim.location.file), claim.location.kind)
                 yield claim
+
+
+def _is_beside_servers(location: Location) -> bool:
+    """The `mcp` section owns only the servers of its file."""
+    return location.file == pi_files.MCP and location.kind is Kind.VALUE and location.path[0] != mcp.SERVERS
 
 
 def live_items(context: Context) -> Iterator[LiveItem]:
@@ -55,7 +62,9 @@ def live_items(context: Context) -> Iterator[LiveItem]:
             context.errors.append(Notice("reserved-file", refusal, ("files", name), rule.origin))
     for name, kind in known.items():
         if kind is Kind.VALUE or not why_reserved(context, context.resolve(name), kind):
-            yield LiveItem(("files", name), Location(kind, context.live.file_key(context.resolve(name))))
+            file = context.live.file_key(context.resolve(name))
+            reserved = frozenset([mcp.SERVERS] if file == pi_files.MCP else [])
+            yield LiveItem(("files", name), Location(kind, file), reserved)
 
 
 def _entries(context: Context) -> dict[str, tuple[str, YamlValue, Merged | None]]:
@@ -75,8 +84,9 @@ def _entries(context: Context) -> dict[str, tuple[str, YamlValue, Merged | None]
 
 def _claims_of(context: Context, name: str, target: str, entry: YamlValue, merged: Merged | None) -> Iterator[Claim]:
     options, file = entry.value, context.live.file_key(target)
-    if sum(form in options for form in _FORMS) != 1 or ("link" in options and "source" not in options):
-        raise failure("invalid-profile", "give exactly one of source, content and merge; link goes with source")
+    needs_source = "link" in options or "exclude" in options
+    if sum(form in options for form in _FORMS) != 1 or (needs_source and "source" not in options):
+        raise failure("invalid-profile", "give exactly one of source, content and merge; link and exclude need source")
     if name.startswith(("$", "~")) and folders.expand_home(name) == name:
         raise failure("invalid-profile", "a target expands only a leading `~/`")
     template = Claim(("files", name), Location(Kind.FILE, file), MISSING, entry.origin, entry.layer.rank, (2,))
@@ -98,7 +108,8 @@ def _claims_of(context: Context, name: str, target: str, entry: YamlValue, merge
             yield from link_claims(context, template, source, target)
         else:
             require_apart(context, source, target)
-            yield from copy_claims(context, template, read_source(context, source, disk.is_dir(source)), target)
+            bounds = Bounds(source, None, excluded_paths(entry.layer.folder, source, options.get("exclude", ())))
+            yield from copy_claims(context, template, read_source(context, source, disk.is_dir(source), bounds), target)
     else:
         raise failure("no-match", f"{options.get('source', 'the map to merge')} does not exist")
 
@@ -149,5 +160,5 @@ SECTION = Section(
     can_stop_pi=_changes_code,
     copies_files=True,
     comment="Relative targets are inside the agent directory.",
-    names_source=lambda keys: keys[1:] == ("source",),
+    names_source=lambda keys: keys[1:2] in (("source",), ("exclude",)),
 )

@@ -26,7 +26,7 @@ from reconciler.sections import (
 )
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import refuse_reference
-from reconciler.sections.resources.claims import section_for
+from reconciler.sections.resources.claims import pass_over_skipped_faults, section_for
 
 # In the order in which a profile is written.
 _ALL = [
@@ -65,7 +65,12 @@ def compile_profile(context: Context, subset: Subset) -> Desired:
     in_order = sorted(_ALL, key=lambda section: section.compiles_last)
     for section in in_order:
         context.compiled += list(section.claims(context))
-    claims = _without_overlaps(context, dependencies.without_installed_code(context.ownership.govern(context.compiled)))
+    settings.warn_of_dead_paths(context)
+    pass_over_skipped_faults(context, subset)
+    context.warnings += [each for layer in context.profile.layers if layer.imported for each in layer.imported.warnings]
+    pruning = {layer.rank for layer in context.profile.layers if layer.prunes}
+    claims = context.ownership.govern(_marked_as_pruned(context.compiled, pruning))
+    claims = _without_overlaps(context, dependencies.without_installed_code(claims))
     held = [notice.address for notice in context.skipped]
     swept = {rule.pattern.parts[0] for rule in context.ownership.rules if rule.mode in (Mode.ABSENT, Mode.EXACT)}
     if swept:
@@ -76,7 +81,18 @@ def compile_profile(context: Context, subset: Subset) -> Desired:
             sweep.visit(live_item)
         claims = dependencies.without_swept_folders(claims, sweep.claims) + sweep.claims
         context.warnings += sweep.warnings
-    return Desired(claims, context.ownership, held, stands_alone)
+    return Desired(claims, context.ownership, held, stands_alone, prunes=bool(pruning))
+
+
+def _marked_as_pruned(claims: list[Claim], layers: set[int]) -> list[Claim]:
+    """pi itself, with its launcher, is never pruned."""
+    if not layers:
+        return claims
+    marked = {traits: traits._replace(pruned=True) for traits in {claim.traits for claim in claims}}
+    return [
+        claim._replace(traits=marked[claim.traits]) if claim.layer in layers and claim.address[0] != "pi" else claim
+        for claim in claims
+    ]
 
 
 def stands_alone(location: Location, remainder: Json) -> bool:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from reconciler import disk, folders
 from reconciler.documents.values import MISSING, Json, Path, lookup, same
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.pi import facts, files, migrations
-from reconciler.pi.discovery import entries_of
+from reconciler.pi.discovery import entries_of, includes_among, is_glob
 from reconciler.pi.schemas import schema_for
 from reconciler.profile.layers import Merged, YamlValue, merge, written_at
 from reconciler.profile.validation import did_you_mean
@@ -59,6 +60,20 @@ def claims(context: Context) -> Iterator[Claim]:
                 _check_inner_names(context, place, field, inner)
             claims = list(value_claims(context, place, field))
             yield from unless_met_in_old_spelling(context, claims, as_read, together=key == "skills")
+
+
+def warn_of_dead_paths(context: Context) -> None:
+    """pi passes over a path that does not exist, in silence. Call this once every section has named its targets."""
+    fields = context.profile.merged("settings", resource_sets)
+    for key in files.RESOURCE_ARRAYS:
+        items = inner_fields(fields.get(key))
+        for entry in includes_among(entries_of(list(items))):
+            path = context.resolve(entry.strip())
+            is_coming = any(folders.is_within(each, path) or folders.is_within(path, each) for each in context.targets)
+            if not is_glob(entry) and not is_coming and context.live.ask(disk.exists, path) is False:
+                message = "does not exist on this machine, so pi loads nothing from it"
+                hint = "bring it with `files`, or put the entry in an overlay for the machines that have it"
+                context.warn("dead-path", message, ("settings", key, entry), written_at(items[entry]), hint)
 
 
 def resource_array(context: Context, kind: str) -> list[str]:

@@ -35,7 +35,7 @@ from reconciler.sections.document_checks import check_documents
 from reconciler.sections.registry import compile_profile, ownership_of
 from reconciler.workflows import heal_policy
 from reconciler.workflows.lock import lock_faults
-from reconciler.workflows.selection import Choice, Selection, broken_commit, checked_out, select
+from reconciler.workflows.selection import Choice, Selection, broken_commit, checked_out, select, switch_refusal
 
 # What a plain CI runner lacks. In a dry run these are warnings that --strict lets pass.
 PREREQUISITES = frozenset(
@@ -132,7 +132,9 @@ def prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[Not
     except ReconcileError as error:
         notices = [_with_hint_if_remembered(notice, request, selection) for notice in error.notices]
         raise ReconcileError(*notices, *(broken_commit(selection) if request.applying else ())) from None
-    snapshot = observe(live, desired.claims, _without_ignored(ledger, desired), context.sources)
+    if request.choice.switch or switch_refusal(selection, Selection.of(ledger.last_apply)):
+        desired = replace(desired, prunes=False)
+    snapshot = observe(live, desired.claims, _without_ignored(ledger, desired), context.sources, prunes=desired.prunes)
     plan = make_plan(desired, snapshot, ledger, request.subset, force=request.force)
     if request.unattended:
         plan = heal_policy.without_risky_drops(plan, selection, context, _plan_as_applied)
@@ -157,6 +159,7 @@ def _compile(request: Request, selection: Selection, live: Live, ledger: Ledger)
         profile, lock, paths, faults = request.loaded or load(request, selection, live)
     except PartlySoundError as error:
         raise ReconcileError(*error.notices, *_errors_in_sound_part(error, request, selection, live, ledger)) from None
+    profile = profile.seen_from(live.root)
     context = Context(profile, live, ledger, ownership_of(profile), lock, request.network, request.applying)
     context.unattended, context.checkout = request.unattended, selection.checkout
     context.sources.update(map(os.path.realpath, paths))

@@ -56,6 +56,8 @@ class Change(NamedTuple):
         path = self.location.path
         if self.action is Action.RELEASE:
             return
+        if self.traits.pruned and self.action is Action.DELETE:
+            draft.take_containers(path if self.traits.container else path[:-1])
         if self.traits.ordering and isinstance(self.after, list):
             draft.reorder(path, self.after)
         elif self.traits.container and self.is_removal:

@@ -28,6 +28,8 @@ class Traits(NamedTuple):
     hidden: bool = False  # It is our own bookkeeping, which plans leave out.
     permanent: bool = False  # When it is dropped it is released, and never removed.
     ordering: bool = False  # The value is the order of a list's items.
+    pruned: bool = False  # Its profile says `prune`, so it counts as ours even if we first adopted it.
+    once_adopted: bool = False  # What it replaced is only its own older version, which we had adopted.
 
     def names(self) -> list[str]:
         return [name for name, is_set in zip(self._fields, self, strict=True) if is_set]

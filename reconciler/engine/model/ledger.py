@@ -37,6 +37,14 @@ class Entry(NamedTuple):
         """Whether dropping it deletes it or restores what it replaced, and does not just release it."""
         return self.tenure in (Tenure.CREATED, Tenure.REPLACED) and not self.traits.permanent
 
+    def as_dropped(self, *, prunes: bool) -> Entry:
+        """How a drop treats it. Where the run `prunes`, what we first adopted under `prune` counts as created."""
+        if not self.traits.pruned:
+            return self
+        if prunes and (self.tenure is Tenure.ADOPTED or self.traits.once_adopted):
+            return self._replace(tenure=Tenure.CREATED, prior=MISSING)
+        return self._replace(traits=self.traits._replace(pruned=False))
+
 
 class LastApply(NamedTuple):
     """Which profile was applied last, and what the next plan must know of that run."""

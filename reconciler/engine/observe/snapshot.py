@@ -18,14 +18,15 @@ from reconciler.engine.model.snapshot import Snapshot
 from reconciler.engine.model.step import MovedError
 
 
-def observe(live: Live, claims: list[Claim], ledger: Ledger, sources: set[str]) -> Snapshot:
+def observe(live: Live, claims: list[Claim], ledger: Ledger, sources: set[str], *, prunes: bool = False) -> Snapshot:
     """`sources` are the real paths of the files and folders that the profile reads."""
     wanted = {claim.location: claim.value for claim in claims}
-    dropped = {location: entry for location, entry in ledger.entries.items() if location not in wanted}
+    dropped = {at: entry.as_dropped(prunes=prunes) for at, entry in ledger.entries.items() if at not in wanted}
+    pruned = {claim.location for claim in claims if claim.traits.pruned}
     observer = _Observer(live, ledger, dropped, sources)
     for location, value in (wanted | dict.fromkeys(dropped, MISSING)).items():
         if location.kind in FILE_KINDS:
-            observer.look_at_file(location, value)
+            observer.look_at_file(location, value, location in pruned)
         elif location.kind in DOCUMENT_KINDS:
             observer.look_at_document(location)
         else:
@@ -51,12 +52,13 @@ class _Observer:
         place = self.live.place(real_path)
         return place in self.folders_around_sources or _lies_in(place, self.sources)
 
-    def look_at_file(self, location: Location, wanted: Value) -> None:
+    def look_at_file(self, location: Location, wanted: Value, is_pruned: bool) -> None:
         snapshot, found = self.snapshot, self.live.file_value(location)
         if found != wanted and location.kind is Kind.FILE and not self.is_run_bit_ours(location, wanted):
             found = contents.without_run_bit(found)
         snapshot.values[location] = found
-        if found == wanted and wanted is not MISSING and location in self.ledger.entries:
+        entry = self.ledger.entries.get(location)
+        if found == wanted and wanted is not MISSING and entry and entry.traits.pruned == is_pruned:
             return  # Nothing will be done to it, so the rest is not needed. This is the usual case.
         real = self.live.real_path(location)
         if real != os.path.join(self.live.real_root, location.file):

@@ -180,6 +180,10 @@ class _ClaimPlanner:
             return
         if claim.mode is Mode.DEFAULT:
             traits = traits._replace(permanent=True)
+        if traits.pruned and location in self.forecast.snapshot.sources:
+            traits = traits._replace(pruned=False)  # Deleting it would delete the profile's own file.
+        if tenure is Tenure.REPLACED and old and (old.tenure is Tenure.ADOPTED or old.traits.once_adopted):
+            traits = traits._replace(once_adopted=True)
         if tenure is Tenure.REPLACED and not location.path and self.holds_secret(location):
             traits = traits._replace(secret=True)  # The file that this one replaced holds a secret.
         linked_to = old.linked_to if old else self.forecast.linked_to(location)

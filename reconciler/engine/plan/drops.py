@@ -32,6 +32,10 @@ def plan_drops(
             released = set(entries)
             message = "is no longer declared, but was edited since we wrote it, so it stays and is yours now"
             warnings.append(Notice("edited-since", message, unit))
+        elif any(entry.traits.pruned and entry.linked_to for entry in entries.values()):
+            released = set(entries)
+            message = "is no longer declared, but a link leads to your own copy of it, so it stays"
+            warnings.append(Notice("behind-link", message, unit, hint="remove the link"))
         elif released := forecast.snapshot.lost.intersection(entries):
             warnings.append(Notice("content-lost", "what it replaced is gone from our state, so it stays", unit))
         elif needed := _needed_by_the_rest(entries, declared, forecast, stands_alone):
@@ -85,6 +89,9 @@ def _needed_by_the_rest(
         return set()
     # Try the removal on a copy of the document, and see what is left of each unit.
     real = forecast.draft(next(iter(values)))
+    for location, entry in values.items():
+        if entry.traits.pruned:
+            real.take_containers(location.path if entry.traits.container else location.path[:-1])
     trial = Draft(real.document._replace(keyed=real.keyed), real.containers)
     for location, entry in values.items():
         if entry.tenure is Tenure.CREATED and not entry.traits.container:
@@ -117,7 +124,8 @@ def _changes(entries: Entries, released: set[Location], forecast: Forecast) -> l
         )
         if entry.is_removable and location not in released and (before is not MISSING or entry.value is MISSING):
             action = Action.DELETE if entry.prior is MISSING else Action.RESTORE
-            removal = release._replace(action=action, after=entry.prior)
+            displaces = entry.traits.pruned and location.kind not in INSTALLATION_KINDS
+            removal = release._replace(action=action, after=entry.prior, displaces=displaces)
             forecast.make(removal)
             still_holds_something = entry.traits.container and forecast.draft(location).is_container(location.path)
             if not still_holds_something:

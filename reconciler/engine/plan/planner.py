@@ -21,6 +21,7 @@ class Desired:
     ownership: Ownership = field(default_factory=Ownership)
     skipped: Sequence[Address] = ()  # What the ledger holds below these addresses is left as it is.
     stands_alone: StandsAlone = lambda _location, _value: True
+    prunes: bool = False  # Whether this run deletes what was adopted under `prune`, and is now dropped.
 
 
 def make_plan(desired: Desired, snapshot: Snapshot, ledger: Ledger, subset: Subset, *, force: bool = False) -> Plan:
@@ -30,6 +31,10 @@ def make_plan(desired: Desired, snapshot: Snapshot, ledger: Ledger, subset: Subs
     undeclared = _left_to_drop(unclaimed, desired)
     in_subset = {location: entry for location, entry in undeclared.items() if subset.covers(entry.address)}
     dropped = {location: entry for location, entry in in_subset.items() if location not in snapshot.successors}
+    dropped, undeclared = (
+        {location: entry.as_dropped(prunes=desired.prunes) for location, entry in entries.items()}
+        for entries in (dropped, undeclared)
+    )
     drops = plan_drops(dropped, undeclared, desired.claims, forecast, desired.stands_alone)
 
     moved = _moved_entries(in_subset, snapshot, ledger)

@@ -63,6 +63,7 @@ class _Stager:
         self.ledger, self.live, self.steps = ledger, live, StepList(live)
         self.drafts: dict[DocumentKey, Draft] = {}
         self.checked_for_dangling: set[str] = set()
+        self.pruned_folders: set[str] = set()
         self.replaced: dict[str, str] = {}  # The real path of each link or folder that goes.
         self.modes_before_rename: dict[Location, int] = {}
         self.umask = os.umask(0o22)
@@ -150,6 +151,8 @@ class _Stager:
                 self.replaced[self.live.path(change.location.file)] = path
             mode = 0
         if not isinstance(after, Content):
+            if change.traits.pruned:
+                self.take_folders(change, path)
             return
         self.make_folder_for(path, address)
         if contents.is_tree(after):
@@ -203,6 +206,14 @@ class _Stager:
         before = library.keep_file(document.data), mode
         self.steps.add(path, library.keep_file(data), 0o600 if is_secret else mode, address, key, before)
 
+    def take_folders(self, change: Change, path: str) -> None:
+        """The folders of a pruned file count as ours too: those inside the root, and elsewhere those of its unit."""
+        depth_in_unit = len(change.address) - change.units[0] if change.units else 0
+        folder = path.rpartition("/")[0]
+        while depth_in_unit > 0 or folder.startswith(self.live.real_root + "/"):
+            self.pruned_folders.add(folder)
+            folder, depth_in_unit = folder.rpartition("/")[0], depth_in_unit - 1
+
     def prune_folders(self) -> None:
         """Remove the folders that we made and that the steps leave empty, the deepest first."""
         emptied = {step.path.rpartition("/")[0] for step in self.steps.steps if step.after is MISSING}
@@ -210,7 +221,7 @@ class _Stager:
             deepest = max(folder.count("/") for folder in emptied)
             for folder in sorted(folder for folder in emptied if folder.count("/") == deepest):
                 emptied.remove(folder)
-                is_ours = self.live.file_key(folder) in self.ledger.folders and not self.steps.has_changed(folder)
-                if is_ours and not self.steps.inside(folder):
+                is_ours = self.live.file_key(folder) in self.ledger.folders or folder in self.pruned_folders
+                if is_ours and not self.steps.has_changed(folder) and not self.steps.inside(folder):
                     self.clear(folder, ())
                     emptied.add(folder.rpartition("/")[0])

@@ -19,7 +19,7 @@ from reconciler.secrets.names import is_login_file, is_secret_file
 from reconciler.secrets.screen import as_json
 from reconciler.sections.capture.tree import Capture, Content, Copy, Merge
 from reconciler.sections.capture.values import SecretPlaces, ValueReader
-from reconciler.sections.resources.copying import is_litter
+from reconciler.sections.resources.trees import is_litter
 
 FILE_LIMIT = 8 << 20
 _INSTALLED = ("node_modules", ".venv", "venv")

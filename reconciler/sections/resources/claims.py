@@ -9,11 +9,12 @@ from reconciler.documents.values import MISSING
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Claim, Conditions, LiveItem, Mode
 from reconciler.engine.model.location import Kind, Location
+from reconciler.engine.model.ownership import Subset
 from reconciler.errors import Address, Notice, failure
 from reconciler.pi import discovery
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.precedence import ACTIVE, SHADOWED, ConfigFolder, Search
-from reconciler.pi.resource_kinds import EXTENSIONS, SKILLS, THEMES, ResourceKind
+from reconciler.pi.resource_kinds import EXTENSIONS, KINDS, SKILLS, THEMES, ResourceKind
 from reconciler.pi.setup import Setup
 from reconciler.pi.sources import has_package
 from reconciler.sections import packages
@@ -34,13 +35,13 @@ _NOWHERE = Location(Kind.FILE, "")
 def claims(kind: ResourceKind, context: Context) -> Iterator[Claim]:
     picks = selection.pick(context, kind)
     context.commit_behind |= {
-        (kind.section, name): os.path.basename(each.repository) for name, each in picks.items() if each.repository
+        (kind.section, each.found.name): os.path.basename(each.repository) for each in picks.values() if each.repository
     }
     context.sources.update(context.live.real_folder(each.found.path) for each in picks.values() if each.found.path)
     if picks and not _has_reader(context, kind):
         message = f"pi has no sub-agents; they are installed when npm:{kind.read_by} is among the packages"
-        for name, chosen in picks.items():
-            context.skip("no-subagents", message, (kind.section, name), chosen.item)
+        for chosen in picks.values():
+            context.skip("no-subagents", message, (kind.section, chosen.found.name), chosen.item)
     elif picks:
         with copying.reading_sources(context, picks) as files_of:
             yield from _placed(context, kind, picks, files_of)
@@ -54,17 +55,18 @@ def _placed(
     context: Context, kind: ResourceKind, picks: dict[str, Pick], files_of: Callable[[Pick], list[SourceFile]]
 ) -> Iterator[Claim]:
     placement = Placement(context, kind, picks.keys())
-    for name, chosen in picks.items():
-        address = (kind.section, name)
-        if not (context.wants(address, chosen.item) and selection.check(context, kind, chosen)):
-            continue
-        target = placement.target_of(chosen)
-        context.targets.add(target)
-        when = Conditions(hides=context.live.ask(placement.review, chosen, target))
-        template = Claim(address, _NOWHERE, MISSING, chosen.item.origin, chosen.item.layer.rank, _UNIT, conditions=when)
-        if kind is SKILLS and not chosen.found.is_folder and not target.endswith(".md"):
-            target = f"{target}/{SKILL_FILE}"
-        with context.reporting(address, chosen.item.origin):
+    for chosen in picks.values():
+        address, item = (kind.section, chosen.found.name), chosen.item
+        with context.reporting(address, item.origin):
+            if not (context.wants(address, item) and selection.check(context, kind, chosen)):
+                continue
+            target = _place_in_tree(context, kind, chosen) if chosen.tree else placement.target_of(chosen)
+            context.targets.add(target)
+            hides = None if chosen.is_shared else context.live.ask(placement.review, chosen, target)
+            when = Conditions(hides=hides)
+            template = Claim(address, _NOWHERE, MISSING, item.origin, item.layer.rank, _UNIT, conditions=when)
+            if kind is SKILLS and not (chosen.found.is_folder or chosen.tree or target.endswith(".md")):
+                target = f"{target}/{SKILL_FILE}"
             if into := chosen.option("into"):
                 if context.resolve(into) == "/":
                     raise failure("invalid-profile", "`into` names a folder that pi reads, and `/` is none")
@@ -77,6 +79,19 @@ def _placed(
                 yield from copying.copy_claims(context, template, files_of(chosen), target)
 
 
+def _place_in_tree(context: Context, kind: ResourceKind, chosen: Pick) -> str:
+    return context.resolve(chosen.option("into") or kind.folder) + chosen.found.path.removeprefix(chosen.tree)
+
+
+def pass_over_skipped_faults(context: Context, subset: Subset) -> None:
+    """A faulty resource that `--only` or `--skip` leaves out stops nothing, and stays as it is on the machine."""
+    sections = {kind.section for kind in KINDS}
+    for error in list(context.errors):
+        if len(error.address) > 1 and error.address[0] in sections and not subset.touches(error.address):
+            context.errors.remove(error)
+            context.skipped.append(error)
+
+
 def link_claims(context: Context, template: Claim, source: str, target: str) -> Iterator[Claim]:
     """Any link that leads to `source` will do, however it is spelt."""
     live = context.live
@@ -85,7 +100,7 @@ def link_claims(context: Context, template: Claim, source: str, target: str) -> 
     leads_there = contents.is_link(found) and os.path.realpath(target) == os.path.realpath(source)
     if live.real_path(location) != os.path.realpath(source):  # a target that is its own source needs no link
         value = found if leads_there else contents.link_value(live.lasting_path(source))
-        yield template._replace(location=location, value=value)
+        yield copying.as_link(context, template._replace(location=location, value=value), source)
 
 
 def live_items(kind: ResourceKind, context: Context) -> Iterable[LiveItem]:
@@ -169,7 +184,7 @@ def section_for(kind: ResourceKind) -> Section:
         glob=f"{kind.folder}/*{kind.suffix}",
         comment="Paths are relative to this file." if kind is SKILLS else "",
         confirm=partial(confirm, kind),
-        names_source=lambda keys: keys[1:] in ((), ("path",), ("git",)),
+        names_source=lambda keys: keys[1:2] in ((), ("path",), ("git",), ("exclude",)),
         noun=kind.noun,
         inventory=lambda setup: () if kind.read_by else setup.resources(kind),
     )

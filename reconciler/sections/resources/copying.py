@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import NamedTuple
 
 from reconciler import disk, folders
 from reconciler.engine.machine.read_ahead import in_a_child
@@ -11,27 +12,33 @@ from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.contents import Content
 from reconciler.engine.model.location import Kind, Location
-from reconciler.engine.store.writing import TEMPORARY_SUFFIX
 from reconciler.errors import failure
 from reconciler.sections.context import Context
 from reconciler.sections.resources.selection import Pick
 from reconciler.sections.resources.sources import require_inside
-
-_LITTER = frozenset({".git", "__pycache__", ".DS_Store", "Thumbs.db"})
+from reconciler.sections.resources.trees import inner_destination, is_litter
 
 SourceFile = tuple[tuple[str, ...], str, str]  # its names below the source, its path and its value
 
 
-def is_litter(name: str) -> bool:
-    """What tools leave in a folder. Beside an open file, Emacs keeps a `.#NAME` link and Vim a swap file."""
-    if name.startswith("."):
-        return name in _LITTER or name.startswith(".#") or name.endswith((TEMPORARY_SUFFIX, ".swp", ".swo"))
-    return name in _LITTER
+class Bounds(NamedTuple):
+    """How far a copy reaches."""
+
+    folder: str  # A link that stays inside this folder is copied as a link, and any other as what it leads to.
+    repository: str | None = None  # No link may leave it.
+    excluded: frozenset[str] = frozenset()
+
+    def keeps_link(self, link: str) -> bool:
+        destination = inner_destination(link, self.folder)
+        return destination is not None and not any(folders.is_within(destination, each) for each in self.excluded)
 
 
-def read_source(context: Context, source: str, is_folder: bool, repository: str | None = None) -> list[SourceFile]:
+def read_source(context: Context, source: str, is_folder: bool, bounds: Bounds | None = None) -> list[SourceFile]:
     files: list[SourceFile] = []
-    for names, path in files_below(source, repository) if is_folder else [((), source)]:
+    for names, path, link in files_below(source, bounds or Bounds(source)) if is_folder else [((), source, "")]:
+        if link:
+            files.append((names, path, contents.link_value(link)))
+            continue
         found = disk.read_with_mode(path)
         if found is None:
             raise failure("no-match", f"{folders.contract_home(path)} is a link to nothing")
@@ -41,53 +48,83 @@ def read_source(context: Context, source: str, is_folder: bool, repository: str 
 
 def copy_claims(context: Context, template: Claim, files: list[SourceFile], target: str) -> Iterator[Claim]:
     file, (address, _, _, *rest) = context.live.file_key(target), template
-    for names, _, value in files:
-        yield Claim._make((address + names, Location(Kind.FILE, "/".join((file, *names))), Content(value), *rest))
+    for names, path, value in files:
+        claim = Claim._make((address + names, Location(Kind.FILE, "/".join((file, *names))), Content(value), *rest))
+        yield as_link(context, claim, path) if value.startswith("link:") else claim
+
+
+def as_link(context: Context, claim: Claim, source: str) -> Claim:
+    """The claim of a link. It may take the place of a plain copy of `source`, since nothing is lost by that."""
+    target = context.live.path(claim.location.file)
+    is_copy = bool(context.live.ask(_is_copy_of, target, source))
+    location = claim.location._replace(kind=Kind.NODE)
+    return claim._replace(location=location, conditions=claim.conditions._replace(takes_over=is_copy))
+
+
+def _is_copy_of(path: str, source: str) -> bool:
+    """Whether `source` has all that lies at `path`, apart from litter and installed dependencies."""
+    if disk.is_link(path):
+        return disk.is_link(source) and os.readlink(path) == os.readlink(source)
+    if disk.is_dir(path):
+        names = [entry.name for entry in disk.listing(path) if not is_litter(entry.name)]
+        return all(_is_copy_of(f"{path}/{name}", f"{source}/{name}") for name in names if name != "node_modules")
+    return disk.is_file(path) and disk.is_file(source) and disk.read(path) == disk.read(source)
+
+
+def read_pick(context: Context, chosen: Pick) -> list[SourceFile]:
+    path = chosen.found.path
+    if not path:
+        return [((), "", contents.file_value(context.live.library.keep(str(chosen.option("content")).encode())))]
+    bounds = Bounds(chosen.tree or path, chosen.repository, chosen.excluded)
+    if chosen.is_shared and disk.is_link(path) and bounds.keeps_link(path):
+        return [((), path, contents.link_value(os.readlink(path)))]
+    return read_source(context, path, chosen.found.is_folder, bounds)
 
 
 @contextmanager
 def reading_sources(context: Context, picks: dict[str, Pick]) -> Iterator[Callable[[Pick], list[SourceFile]]]:
     """Give a function for a resource's files. Of very many folders, the later ones are read on a second core."""
-    library = context.live.library
-    copied = [name for name, chosen in picks.items() if chosen.found.is_folder and not chosen.option("link")]
+    copied = [key for key, chosen in picks.items() if chosen.found.is_folder and not chosen.option("link")]
     later = set(copied[len(copied) // 3 :])
-
-    def read(chosen: Pick) -> list[SourceFile]:
-        if not chosen.found.path:
-            return [((), "", contents.file_value(library.keep(str(chosen.option("content")).encode())))]
-        return read_source(context, chosen.found.path, chosen.found.is_folder, chosen.repository)
 
     def read_later_ones() -> dict[str, list[SourceFile]]:
         """A child process can hand back only built-in types."""
-        return {name: [(names, path, str(value)) for names, path, value in read(picks[name])] for name in later}
+        return {
+            key: [(names, path, str(value)) for names, path, value in read_pick(context, picks[key])] for key in later
+        }
 
     with in_a_child(len(later), read_later_ones) as result:
 
         @cache
         def read_ahead() -> dict[str, list[SourceFile]]:
             found = result()
-            library.seen_in({Content(value).detail: path for files in found.values() for _, path, value in files})
+            paths = {Content(value).detail: path for files in found.values() for _, path, value in files}
+            context.live.library.seen_in(paths)
             return found
 
-        yield (
-            lambda chosen: (read_ahead().get(chosen.found.name) if chosen.found.name in later else None) or read(chosen)
-        )
+        def files_of(chosen: Pick) -> list[SourceFile]:
+            return (read_ahead().get(chosen.key) if chosen.key in later else None) or read_pick(context, chosen)
+
+        yield files_of
 
 
 def files_below(
-    folder: str, repository: str | None, prefix: tuple[str, ...] = (), above: tuple[str, ...] = ()
-) -> Iterator[tuple[tuple[str, ...], str]]:
-    """Each file's names below `folder`, and its path. No link may leave `repository` or lead in a circle."""
+    folder: str, bounds: Bounds, prefix: tuple[str, ...] = (), above: tuple[str, ...] = ()
+) -> Iterator[tuple[tuple[str, ...], str, str]]:
+    """Each file's names below `folder`, its path, and its text if it is a link that is kept."""
     for entry in disk.listing(folder):
-        if is_litter(entry.name):
+        if is_litter(entry.name) or (bounds.excluded and entry.path in bounds.excluded):
             continue
         chain = above
         if entry.is_symlink():
-            require_inside(entry.path, repository)
+            require_inside(entry.path, bounds.repository)
             chain = (*above, os.path.realpath(entry.path))
             if chain[-1] in above or folders.is_within(os.path.realpath(folder), chain[-1]):
                 raise failure("link-cycle", f"{folders.contract_home(entry.path)} is a link to a folder around it")
+            if bounds.keeps_link(entry.path):
+                yield (*prefix, entry.name), entry.path, os.readlink(entry.path)
+                continue
         if entry.is_dir():
-            yield from files_below(entry.path, repository, (*prefix, entry.name), chain)
+            yield from files_below(entry.path, bounds, (*prefix, entry.name), chain)
         else:
-            yield (*prefix, entry.name), entry.path
+            yield (*prefix, entry.name), entry.path, ""

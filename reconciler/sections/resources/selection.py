@@ -3,24 +3,32 @@
 import fnmatch
 import json
 import os
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from reconciler import disk, folders
-from reconciler.errors import Notice, Origin, failure
+from reconciler.errors import Notice, Origin, ReconcileError, failure
 from reconciler.pi import frontmatter, schemas
 from reconciler.pi.resource_kinds import THEMES, Candidate, ResourceKind
 from reconciler.profile.layers import YamlValue
 from reconciler.profile.loading import display_name
 from reconciler.sections.context import Context
-from reconciler.sections.resources import sources
+from reconciler.sections.resources import sources, trees
 
 
 class Pick(NamedTuple):
     found: Candidate
     item: YamlValue
     repository: str | None = None  # the folder of the git source that it comes from
+    excluded: frozenset[str] = frozenset()  # The paths that the item's `exclude` names.
+    tree: str = ""  # With `tree`, the folder whose layout is kept.
+    is_shared: bool = False  # It is no resource, but a file or folder that lies among those of a tree.
+
+    @property
+    def key(self) -> str:
+        """No resource's name starts with a slash, so a shared file never stands in for one."""
+        return f"/{self.found.name}" if self.is_shared else self.found.name
 
     def option(self, key: str) -> str | None:
         return self.item.value.get(key) if isinstance(self.item.value, dict) else None
@@ -31,14 +39,14 @@ def pick(context: Context, kind: ResourceKind) -> dict[str, Pick]:
     picks: dict[str, Pick] = {}
     for mention in context.profile.mentions(kind.section):
         exclusions = [item for item in mention.each() if isinstance(item.value, str) and item.value.startswith("!")]
-        excluded = {path for item in exclusions for path in sources.expand(item.layer.folder, item.value[1:])}
+        excluded = _Exclusions(exclusions)
         layer: dict[str, Pick] = {}
         for item in (item for item in mention.each() if item not in exclusions):
             with context.reporting((kind.section,), item.origin):
                 for each in _picks_of(context, kind, item):
-                    if not _lies_in(each, excluded):
+                    if not excluded.cover(each):
                         _add(context, kind, layer, each)
-        picks = {name: each for name, each in picks.items() if not _lies_in(each, excluded)} | layer
+        picks = {name: each for name, each in picks.items() if not excluded.cover(each)} | layer
         for item in exclusions:
             if meant := fnmatch.filter(picks, item.value[1:]):
                 message = f"this leaves nothing out, though it fits the name {meant[0]}"
@@ -48,27 +56,62 @@ def pick(context: Context, kind: ResourceKind) -> dict[str, Pick]:
     return picks
 
 
-def _lies_in(chosen: Pick, paths: set[str]) -> bool:
-    return any(folders.is_within(chosen.found.path, path) for path in paths)
+class _Exclusions:
+    """The `"!…"` items of one list. Each is read from the profile's folder, and from each repository."""
+
+    def __init__(self, items: list[YamlValue]) -> None:
+        self.items = items
+        self._paths: dict[tuple[str, str], list[str]] = {}
+
+    def cover(self, chosen: Pick) -> bool:
+        return any(_lies_in(chosen.found.path, self._paths_of(item, chosen)) for item in self.items)
+
+    def _paths_of(self, item: YamlValue, chosen: Pick) -> list[str]:
+        base, pattern = chosen.repository or item.layer.folder, item.value[1:]
+        if chosen.repository and chosen.option("path") == pattern and chosen.item.layer.rank == item.layer.rank:
+            return []  # The list takes this very path from git, in place of the local one.
+        if (base, pattern) not in self._paths:
+            self._paths[base, pattern] = sources.expand(base, pattern)
+        return self._paths[base, pattern]
+
+
+def _lies_in(path: str, paths: Iterable[str]) -> bool:
+    return any(folders.is_within(path, each) for each in paths)
+
+
+def excluded_paths(base: str, pattern: str, exclusions: Iterable[str]) -> frozenset[str]:
+    """An exclusion may be spelt from `base`, as the item's `pattern` is, or from the folder that this starts in."""
+    start = os.path.join(base, folders.expand_home(pattern))
+    if not disk.exists(start):
+        fixed_parts = takewhile(lambda part: not sources.is_glob(part), pattern.split("/"))
+        start = os.path.join(base, folders.expand_home("/".join(fixed_parts)))
+    return frozenset(path for each in exclusions for folder in (base, start) for path in sources.expand(folder, each))
 
 
 def _add(context: Context, kind: ResourceKind, layer: dict[str, Pick], new: Pick) -> None:
     name, address = new.found.name, (kind.section, new.found.name)
-    old = layer.get(name)
-    if not new.found.has_usable_name:
+    old = layer.get(new.key)
+    if not context.wants(address, new.item):
+        layer[new.key] = new  # It is never installed, so its faults do not matter. It still replaces a weaker one.
+    elif not (new.found.has_usable_name or new.is_shared):
         message = f"the name {name!r} would lead outside its folder, or be hidden from pi"
         context.error("invalid-name", message, (kind.section,), new.item, "use letters, digits and hyphens")
     elif old and (old.found.path != new.found.path or not new.found.path):
         places = [display_name(each.found.path) if each.found.path else "the profile" for each in (old, new)]
-        message = f"{places[0]} ({old.item.origin}) and {places[1]} have the same name, and pi would use only one"
-        context.error("duplicate", message, address, new.item)
+        clash = "would be copied to one place" if new.is_shared else "have the same name, and pi would use only one"
+        message = f"{places[0]} ({old.item.origin}) and {places[1]} {clash}"
+        context.error("duplicate", message, address, new.item, "leave one out with `exclude`")
     else:
-        layer[name] = new
+        layer[new.key] = new
 
 
 def check(context: Context, kind: ResourceKind, chosen: Pick) -> bool:
     """Whether pi would load it."""
     address, fault = (kind.section, chosen.found.name), chosen.found.fault
+    if chosen.found.path:
+        sources.require_inside(chosen.found.path, chosen.repository)
+    if chosen.is_shared:
+        return True
     if chosen.found.caveat:
         context.warn("nonstandard", chosen.found.caveat, address, chosen.item)
     if kind is THEMES and not fault and (schema := schemas.schema_for("theme", context.version, context.pi_root)):
@@ -94,32 +137,64 @@ def _picks_of(context: Context, kind: ResourceKind, item: YamlValue) -> Iterator
     if "git" in options and repository is None:
         return
     pattern = options.get("path", ".")
-    paths = sources.expand(repository or item.layer.folder, pattern)
+    base = repository or item.layer.folder
+    excluded = excluded_paths(base, pattern, options["exclude"]) if "exclude" in options else frozenset()
+    paths = sources.expand(base, pattern)
     is_named = len(paths) == 1 and (not sources.is_glob(pattern) or paths[0].endswith(pattern))
+    if is_named:
+        sources.require_inside(paths[0], repository)
     for path in paths:
-        sources.require_inside(path, repository)
-        if context.is_submodule(path, repository):
+        if not _lies_in(path, excluded) and context.is_submodule(path, repository):
             message = "is a submodule, which is not fetched; name its repository with `git:`"
             context.skip("submodule", message, (kind.section, os.path.basename(path)), item)
-    found = [candidate for path in paths for candidate in kind.candidates(path, is_named)]
+    if options.get("tree") and paths and not (is_named and disk.is_dir(paths[0])):
+        raise failure("invalid-profile", "with `tree`, `path` names one folder", hint="leave parts out with `exclude`")
+    if options.get("tree") and paths and not trees.is_one_resource(kind, paths[0]):
+        yield from _tree_picks(kind, Pick(Candidate("", paths[0]), item, repository, excluded, paths[0]))
+        return
+    found = [candidate for path in paths for candidate in _candidates(kind, path, is_named, repository)]
     if not found:
         backslash = "paths use `/`, not `\\`" if "\\" in pattern else "paths are relative to the file that names them"
         hint = f"expected {kind.looks_like}" if paths else backslash
         raise failure("no-match", f"{pattern} matches no {kind.section}", hint=hint)
+    if excluded:
+        found = [candidate for candidate in found if not _lies_in(candidate.path, excluded)]
     if "name" in options and len(found) > 1:
         raise failure("invalid-profile", f"one name cannot serve the {len(found)} files that {pattern} matches")
     for candidate in found:
-        sources.require_inside(candidate.path, repository)
         # The folder of a checkout is named for its commit, so a resource at its root takes the repository's name.
         if repository and os.path.basename(repository) == candidate.name:
             candidate = candidate._replace(name=options["git"].rstrip("/").rpartition("/")[2].removesuffix(".git"))
-        yield Pick(candidate._replace(name=options.get("name", candidate.name)), item, repository)
+        yield Pick(candidate._replace(name=options.get("name", candidate.name)), item, repository, excluded)
+
+
+def _candidates(kind: ResourceKind, path: str, is_named: bool, repository: str | None) -> Iterable[Candidate]:
+    """What leads outside its repository is not read. It is refused later, unless the profile leaves it out."""
+    try:
+        sources.require_inside(path, repository)
+    except ReconcileError:
+        return [Candidate(os.path.basename(path).removesuffix(kind.suffix), path)]
+    return kind.candidates(path, is_named)
+
+
+def _tree_picks(kind: ResourceKind, whole: Pick) -> Iterator[Pick]:
+    resources = trees.resources_in(kind, whole.tree)
+    for found in resources:
+        if not _lies_in(found.path, whole.excluded):
+            yield whole._replace(found=found)
+    into = whole.option("into")
+    for found in trees.shared_in(kind, whole.tree, resources):
+        if not _lies_in(found.path, whole.excluded):
+            name = f"{into.rstrip('/')}/{found.name}" if into else found.name
+            yield whole._replace(found=found._replace(name=name), is_shared=True)
 
 
 def _problem(options: dict[str, object]) -> str | None:
     if "content" in options:
-        is_sound = "name" in options and not options.keys() & {"path", "git", "ref", "link"}
-        return None if is_sound else "`content` needs a `name`, and goes without path, git, ref and link"
+        is_sound = "name" in options and not options.keys() & {"path", "git", "ref", "link", "tree", "exclude"}
+        return None if is_sound else "`content` needs a `name`, and goes without path, git, ref, link, tree and exclude"
+    if options.get("tree") and "name" in options:
+        return "a `tree` keeps the names of its files; leave `name` out"
     if "git" not in options:
         return "`ref` needs `git`" if "ref" in options else None if "path" in options else "`path` is required"
     if str(options.get("ref", "")).startswith(("-", "+")) or ":" in str(options.get("ref", "")):

@@ -7,7 +7,7 @@ from reconciler import disk
 from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.profile.loading import display_name
 from reconciler.sections.capture.tree import Capture, Content, Copy
-from reconciler.sections.resources.copying import files_below
+from reconciler.sections.resources.copying import Bounds, files_below
 from reconciler.workflows.init.writing import profile_text
 from reconciler.workflows.selection import DEFAULT_FILE
 
@@ -49,7 +49,7 @@ def _is_in_the_way(copy: Copy, folder: str) -> bool:
     target = f"{folder}/{copy.path}"
     if not os.path.lexists(target) or os.path.realpath(target) == os.path.realpath(copy.origin):
         return False
-    present = [path for _, path in files_below(target, None)] if os.path.isdir(target) else [target]
+    present = [path for _, path, _ in files_below(target, Bounds(target))] if os.path.isdir(target) else [target]
     for path in present:
         found = disk.read_with_mode(path)
         if found is None or copy.contents.get(path[len(folder) + 1 :]) != (found[0], bool(found[1] & 0o100)):

@@ -1,0 +1,98 @@
+"""`import`: one of pi's own JSON files as a layer, with each value in its section and still on its line."""
+
+from dataclasses import replace
+
+from reconciler import disk
+from reconciler.documents import parsing
+from reconciler.documents.json_nodes import nodes_of
+from reconciler.documents.yaml_text import SIZE_LIMIT, Node
+from reconciler.errors import Notice, Origin, ReconcileError, failure
+from reconciler.pi import facts, files, mcp
+from reconciler.profile.layers import Import
+from reconciler.profile.validation import validate
+
+IMPORTABLE = (files.SETTINGS, files.MODELS, files.MCP, files.KEYBINDINGS)
+_MODEL_SETTINGS = {"thinking": "defaultThinkingLevel", "enabled": "enabledModels"}
+
+Fields = dict[str | int, Node]
+
+
+def read_import(path: str, name: str, named_at: Origin) -> tuple[Node, Import]:
+    """The root of the layer, and where it came from. `name` is how messages call the file."""
+    stands_for = next((file for file in IMPORTABLE if path.lower().endswith(file)), None)
+    if stands_for is None:
+        message = f"cannot tell which of pi's files {name} is"
+        hint = f"its name must end in one of {', '.join(IMPORTABLE)}; other files go in `files` or `extends`"
+        raise failure("invalid-profile", message, origin=named_at, hint=hint)
+    fields = dict(_parse(path, stands_for, name, named_at).children)
+    fields.pop("$schema", None)
+    sections, unused = _SECTIONS_OF[stands_for](fields)
+    root = _map({"apiVersion": Node(1, (1, 1)), **sections})
+    if errors := validate(root, name):
+        raise ReconcileError(*errors)
+    warnings = [
+        Notice("not-imported", f"`{key}` is left out: {reason}", (), Origin(name, *fields[key].position))
+        for key, reason in unused.items()
+    ]
+    return root, Import(path, stands_for, tuple(warnings))
+
+
+def _parse(path: str, stands_for: str, name: str, named_at: Origin) -> Node:
+    form = files.format_of(stands_for, "/")
+    try:
+        data = disk.read(path, SIZE_LIMIT)
+        if data is None:
+            raise failure("profile-missing", f"{name} does not exist", origin=named_at)
+        parsed = parsing.parse(b"{}" if form.may_be_empty and not data else data, form.dialect)
+        data.decode()  # The parser lets any bytes through, and we could not write those that are not text.
+    except OSError as error:
+        raise failure("invalid-profile", str(error.strerror), origin=Origin(name)) from None
+    except parsing.DocumentError as error:
+        raise failure("invalid-document", str(error), origin=Origin(name, error.line, error.column)) from None
+    except UnicodeDecodeError as error:
+        origin = Origin(name, error.object.count(b"\n", 0, error.start) + 1)
+        raise failure("invalid-document", "this is not UTF-8", origin=origin, hint="save the file as UTF-8") from None
+    if not isinstance(parsed.value, dict):
+        raise failure("invalid-document", "the file must hold one JSON object", origin=Origin(name, 1))
+    return nodes_of(parsed)
+
+
+def _map(fields: Fields) -> Node:
+    return Node({key: field.value for key, field in fields.items()}, (1, 1), children=fields)
+
+
+# Each of these gives the sections that a file's keys go in, and the reason for each key that goes in none.
+
+
+def _settings(fields: Fields) -> tuple[Fields, dict[str | int, str]]:
+    rest = {key: field for key, field in fields.items() if key not in facts.BOOKKEEPING}
+    models: Fields = {key: rest.pop(setting) for key, setting in _MODEL_SETTINGS.items() if setting in rest}
+    pair = {key: rest.pop(key) for key in ("defaultProvider", "defaultModel") if key in rest}
+    unused: dict[str | int, str] = {}
+    if len(pair) == 2 and all(isinstance(each.value, str) and each.value for each in pair.values()):
+        provider, model = pair.values()
+        models["default"] = replace(model, value=f"{provider.value}/{model.value}")
+    else:
+        unused = dict.fromkeys(pair, "a default needs both defaultProvider and defaultModel, as text")
+    sections: Fields = {"packages": rest.pop("packages")} if "packages" in rest else {}
+    sections["models"], sections["settings"] = _map(models), _map(rest)
+    return sections, unused
+
+
+def _models(fields: Fields) -> tuple[Fields, dict[str | int, str]]:
+    sections: Fields = {"providers": fields["providers"]} if "providers" in fields else {}
+    return sections, {key: "pi reads only `providers` in this file" for key in fields if key not in sections}
+
+
+def _mcp(fields: Fields) -> tuple[Fields, dict[str | int, str]]:
+    sections: Fields = {"mcp": fields[mcp.SERVERS]} if mcp.SERVERS in fields else {}
+    if others := {key: field for key, field in fields.items() if key != mcp.SERVERS}:
+        sections["files"] = _map({files.MCP: _map({"merge": _map(others)})})
+    return sections, {}
+
+
+def _keybindings(fields: Fields) -> tuple[Fields, dict[str | int, str]]:
+    return {"keybindings": _map(fields)}, {}
+
+
+_SECTIONS_OF = {files.SETTINGS: _settings, files.MODELS: _models, files.MCP: _mcp, files.KEYBINDINGS: _keybindings}
