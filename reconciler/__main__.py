@@ -13,8 +13,8 @@ def main() -> None:
     if "status" in arguments:
         from reconciler.drift.stamp import answer_if_fresh
 
-        if answer_if_fresh(arguments):
-            os._exit(0)  # nothing is buffered, and a prompt need not wait for Python to tidy up
+        if (stamped_code := answer_if_fresh(arguments)) is not None:
+            os._exit(stamped_code)  # nothing is buffered, and a prompt need not wait for Python to tidy up
 
     import gc
 

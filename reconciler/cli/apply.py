@@ -30,6 +30,7 @@ class Arguments(NamedTuple):
     no_health_check: bool
     repo: str | None
     ref: str | None
+    signers: str | None
     against: str | None
     host: str | None
     system: str | None
@@ -47,7 +48,7 @@ def reconcile(given: Arguments) -> int:
         raise click.UsageError(f"--json and --format {given.form} contradict each other")
     request = Request(
         Target.agent(given.agent_dir),
-        Choice(given.files, given.repo, given.ref, given.host, given.switch),
+        Choice(given.files, given.repo, given.ref, given.host, given.switch, signers=given.signers),
         subset=Subset.of(given.only, given.skip),
         system=given.system,
         network=Network.OFFLINE if given.offline else Network.REFRESH,

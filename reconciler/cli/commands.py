@@ -9,6 +9,7 @@ COMMANDS = {
     "rollback": "Return to before an apply.",
     "status": "Say in one line whether this machine is in sync.",
     "watch": "Report drift as it happens, or heal it.",
+    "report": "Print where this machine stands, for a fleet's monitoring.",
     "service": "Run watch as a systemd user unit or a launchd agent.",
     "doctor": "Find what is wrong with this machine's pi.",
     "show": "Print pi's config files with secrets masked.",

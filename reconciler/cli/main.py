@@ -54,6 +54,7 @@ class LazyGroup(click.Group):
 @click.option("--no-health-check", is_flag=True, help="Do not start pi to check the result.")
 @options.repo_option
 @options.ref_option
+@options.signers_option
 @click.option("--against", metavar="REF", help="Dry run from the profile as it was at this git ref, not this machine.")
 @options.host_option
 @options.os_option

@@ -4,6 +4,8 @@ import click
 
 from reconciler import folders
 
+REPORT_FORMATS = ("json", "prometheus")
+
 
 def _resolve_agent_dir(context: click.Context, _parameter: click.Parameter, value: str | None) -> str:
     """`--agent-dir` may stand before a subcommand or after it; the last one counts."""
@@ -38,6 +40,12 @@ files_option = click.option(
 )
 repo_option = click.option("--repo", metavar="URL", help="Read the profile from this git repository.")
 ref_option = click.option("--ref", metavar="REF", help="The branch, tag or commit of --repo.")
+signers_option = click.option(
+    "--signers",
+    metavar="FILE",
+    help="Take only a commit or tag of --repo that an SSH key in this allowed-signers file signed. "
+    "It is remembered; `none` forgets it.",
+)
 host_option = click.option("--host", metavar="NAME", help="Match overlays against this host name.")
 os_option = click.option(
     "--os", "system", type=click.Choice(["linux", "darwin"]), help="Match overlays against this system."

@@ -15,20 +15,15 @@ def command(quiet: bool, as_json: bool, agent_dir: str) -> int:
     It is fast enough for a shell prompt, and never uses the network.
 
     \b
-    Exit codes: 0 in sync; 1 differences found; 2 an error.
+    Exit codes: 0 in sync; 1 differences found, or healing is paused or behind;
+    2 an error.
     """
     from reconciler.cli.failures import notices_of
-    from reconciler.cli.plans import exit_code
-    from reconciler.drift.status import compare, one_line
-    from reconciler.errors import ReconcileError
-    from reconciler.report.view import PlanView
+    from reconciler.drift.status import compare
 
-    try:
-        view = compare(agent_dir)
-    except (ReconcileError, OSError) as error:
-        view = PlanView("failed", errors=list(notices_of(error)))
+    standing = compare(agent_dir, notices_of, with_diffs=as_json)
     if as_json:
-        output.say_json(view.to_json(), one_line=True)
+        output.say_json(standing.to_json(), one_line=True)
     elif not quiet:
-        output.say_masked([(one_line(view), None)])
-    return exit_code(view, check=True)
+        output.say_masked([(standing.one_line(), None)])
+    return standing.exit_code

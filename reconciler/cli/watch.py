@@ -14,8 +14,9 @@ import click
 from reconciler.cli import options, output
 
 if TYPE_CHECKING:
+    from reconciler.drift.standing import Standing
     from reconciler.drift.target import Orders
-    from reconciler.report.view import PlanView
+    from reconciler.errors import Notice
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -32,13 +33,24 @@ def _seconds(_context: click.Context, _parameter: click.Parameter, text: str | N
 def watch_options(function: Callable[..., int]) -> Callable[..., int]:
     """The fields of `Orders`, which `service install` takes too."""
     for option in (
-        click.option("--notify", metavar="COMMAND", help="Run this for each report, with the plan as JSON on stdin."),
+        click.option(
+            "--report-format", type=click.Choice(options.REPORT_FORMATS), help="What --report gets. [default: json]"
+        ),
+        click.option(
+            "--report",
+            metavar="COMMAND",
+            help="Pipe what `reconcile report` prints to this: at start, on each change and every interval.",
+        ),
+        click.option("--notify", metavar="COMMAND", help="Run this on each change, with the plan as JSON on stdin."),
         click.option(
             "--interval",
             metavar="TIME",
             callback=_seconds,
             help="How often to fetch from git, such as 30s or 1h. [default: 5m with a repository, else never]",
         ),
+        options.strict_option,
+        options.locked_option,
+        options.signers_option,
         options.ref_option,
         options.repo_option,
         options.files_option,
@@ -49,14 +61,20 @@ def watch_options(function: Callable[..., int]) -> Callable[..., int]:
 
 
 def checked_orders(given: dict[str, Any]) -> Orders:
-    """Fails where there is no profile to watch, or where healing would mean a switch of profile."""
+    """Fails where there is no profile to watch or no signers file, or where healing would mean a switch of profile."""
     from reconciler.drift.target import Orders
     from reconciler.errors import ReconcileError
     from reconciler.workflows.selection import last_selection, switch_refusal
+    from reconciler.workflows.signers import require_readable
 
+    if given["report_format"] and not given["report"]:
+        raise click.UsageError("--report-format goes with --report")
     orders = Orders(**given).anchored()
     last = last_selection(orders.agent_dir)
-    refusal = switch_refusal(orders.selection(last), last)
+    wanted = orders.selection(last)
+    if orders.signers and wanted.signers:
+        require_readable(wanted.signers)
+    refusal = switch_refusal(wanted, last)
     if refusal and orders.heal:
         raise ReconcileError(refusal)
     return orders
@@ -73,34 +91,57 @@ def command(context: click.Context, /, as_json: bool, **given: Any) -> int:
     The first report is the state at start-up. Ctrl-C ends it.
     """
     from reconciler.cli.failures import notices_of
-    from reconciler.drift.notifying import Notifier, alarms
+    from reconciler.drift.notifying import Notifier
+    from reconciler.drift.reporting import Reporter
     from reconciler.drift.watcher import Watcher
 
     orders = checked_orders(given)
+    notifier = Notifier(orders.notify, _warn) if orders.notify else None
+    reporter = Reporter(orders, _warn) if orders.report else None
+
+    def tell(standing: Standing) -> None:
+        if as_json or context.meta.get("json"):
+            output.say_json(standing.to_json(), one_line=True)
+        else:
+            _say(standing)
+        if notifier:
+            notifier.tell(standing)
+
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
-        notifier = None
-        if orders.notify:
-            notifier = Notifier(orders.notify, lambda notice: output.say_notices("warning", [notice]))
-            stack.callback(notifier.close)
-        reports = stack.enter_context(contextlib.closing(Watcher(orders, notices_of, output.progress).reports()))
-        for count, view in enumerate(reports):
-            if as_json or context.meta.get("json"):
-                output.say_json(view.to_json(), one_line=True)
-            else:
-                _say(view)
-            if notifier and (count or view.status != "in-sync" or alarms(view)):
-                notifier.tell(view)
+        for helper in (notifier, reporter):
+            if helper:
+                stack.callback(helper.close)
+        Watcher(orders, notices_of, output.progress, tell, reporter.update if reporter else None).run()
     return 0
 
 
-def _say(view: PlanView) -> None:
-    from reconciler.report import text
-    from reconciler.report.outline import summary
+def _warn(notice: Notice) -> None:
+    output.say_notices("warning", [notice])
 
-    headlines = {"failed": "Failed: nothing was changed.", "rolled-back": "Rolled back: healing is paused."}
-    commit = f" ({view.commit:.12})" if view.commit else ""
-    headline = f"{time.strftime('%H:%M:%S')} {headlines.get(view.status) or summary(view)}{commit}"
-    details = [*text.plan_lines(view), *(text.advice_lines(view) if view.run else ())]
+
+def _say(standing: Standing) -> None:
+    from reconciler.report import text
+
+    view = standing.view
+    headline = f"{time.strftime('%H:%M:%S')} {_headline(standing)}"
+    if view.commit:
+        headline += f" ({view.commit:.12})"
+    details = list(text.plan_lines(view))
+    if view.run:
+        details += text.advice_lines(view)
     output.say_masked([(headline, "bold"), *(line for line in details if line[0])])
     output.say_notices("error", view.errors)
+
+
+def _headline(standing: Standing) -> str:
+    from reconciler.report.outline import summary
+
+    if standing.status == "failed":
+        return "Failed: nothing was changed."
+    if standing.status == "rolled-back":
+        return "Rolled back: healing goes on with the next change to the profile."
+    if standing.status == "pending" and (not standing.view.changes or standing.state in ("paused", "behind")):
+        line = standing.one_line()
+        return f"{line[0].upper()}{line[1:]}."
+    return summary(standing.view)

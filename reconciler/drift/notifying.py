@@ -1,4 +1,4 @@
-"""Running the user's `--notify` command for each report, one at a time and without holding up the watch."""
+"""Running the user's `--notify` command for each piece of news, one at a time and without holding up the watch."""
 
 import json
 import os
@@ -7,43 +7,54 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 
 from reconciler import processes
-from reconciler.drift.status import one_line
+from reconciler.drift.standing import Standing
 from reconciler.errors import Notice, ReconcileError
-from reconciler.report.view import PlanView
 from reconciler.secrets.redactor import scrub
 
 _PATIENCE = 30
-# Warnings that the watch itself is not doing all that it was asked to.
-_ALARMS = ("backing-off", "broken-commit", "git-fetch", "held-back", "paused")
+# Warnings that the watch itself is not doing all that it was asked to, and that the one-line summary leaves out.
+_ALARMS = ("backing-off", "git-fetch", "other-profile")
 
 
-def alarms(view: PlanView) -> list[Notice]:
-    return [notice for notice in view.warnings if notice.code in _ALARMS]
+def complaint_of(command: str, stdin: str, variables: dict[str, str]) -> str:
+    """Run a command of the user's. Returns why it failed, or nothing."""
+    try:
+        finished = processes.run(["/bin/sh", "-c", command], env=os.environ | variables, stdin=stdin, timeout=_PATIENCE)
+    except ReconcileError as error:
+        return str(error)
+    return processes.last_words(finished) if finished.returncode else ""
 
 
 class Notifier:
     def __init__(self, command: str, warn: Callable[[Notice], None]) -> None:
         self.command, self.warn = command, warn
         self._worker = ThreadPoolExecutor(1)
+        self._is_first = True
 
-    def tell(self, view: PlanView) -> None:
+    def tell(self, standing: Standing) -> None:
         """What the plan says reaches the command as data, never as part of its text."""
-        said = [one_line(view)]
-        for notice in alarms(view)[:1]:
-            subject = "/".join(notice.address) + " " * bool(notice.address)
-            said.append(scrub(subject + notice.message).split("\n")[0].removesuffix(":"))
-        variables = {"RECONCILE_STATUS": view.status, "RECONCILE_SUMMARY": "; ".join(said)}
-        self._worker.submit(copy_context().run, self._run, json.dumps(view.to_json()) + "\n", variables)
+        alarms = [notice for notice in standing.view.warnings if notice.code in _ALARMS]
+        is_first, self._is_first = self._is_first, False
+        if is_first and standing.status == "in-sync" and not alarms:
+            return
+        summary = standing.one_line()
+        if alarms:
+            summary += f"; {_first_line(alarms[0])}"
+        variables = {
+            "RECONCILE_STATUS": standing.status,
+            "RECONCILE_STATE": standing.state,
+            "RECONCILE_SUMMARY": summary,
+        }
+        self._worker.submit(copy_context().run, self._run, json.dumps(standing.to_json()) + "\n", variables)
 
     def close(self) -> None:
         self._worker.shutdown(cancel_futures=True)
 
     def _run(self, plan: str, variables: dict[str, str]) -> None:
-        try:
-            command = ["/bin/sh", "-c", self.command]
-            finished = processes.run(command, env=os.environ | variables, stdin=plan, timeout=_PATIENCE)
-            complaint = processes.last_words(finished) if finished.returncode else ""
-        except ReconcileError as error:
-            complaint = str(error)
-        if complaint:
+        if complaint := complaint_of(self.command, plan, variables):
             self.warn(Notice("notify", f"the --notify command failed: {complaint}"))
+
+
+def _first_line(notice: Notice) -> str:
+    text = f"{'/'.join(notice.address)} {notice.message}".lstrip()
+    return scrub(text).split("\n")[0].removesuffix(":")

@@ -43,6 +43,9 @@ class Puller:
         self._running, self._ended_at, self.has_pulled = None, time.time(), True
         return True
 
+    def is_first_pull_awaited(self, selection: Selection) -> bool:
+        return not self.has_pulled and self._is_due(selection)
+
     def stop(self) -> None:
         if self._running:
             process, answer = self._running
@@ -60,6 +63,7 @@ class Puller:
 
     def _start(self, selection: Selection) -> None:
         named = {"agent-dir": self.agent_dir, "repo": selection.repo, "ref": selection.ref, "host": selection.host}
+        named["signers"] = selection.signers  # What an unsigned commit names is not even fetched.
         options = [f"--{name}={value}" for name, value in named.items() if value]
         command = [*RECONCILE, "--dry-run", "--json", *options, *(f"--file={file}" for file in selection.files)]
         answer, nothing = tempfile.TemporaryFile(), subprocess.DEVNULL  # noqa: SIM115

@@ -138,7 +138,7 @@ class Launchd(Service):
 def service_for(agent_dir: str, system: str | None = None) -> Service:
     real = os.path.realpath(agent_dir)
     is_usual = real == os.path.realpath(folders.expand_home("~/.pi/agent"))
-    name = "pi-reconciler" + f"-{folders.short_name(real)[:8]}" * (not is_usual)
+    name = "pi-reconciler" if is_usual else f"pi-reconciler-{folders.short_name(real)[:8]}"
     return Launchd(name) if (system or sys.platform) == "darwin" else Systemd(name)
 
 

@@ -1,4 +1,4 @@
-"""What the last in-sync comparison depended on. While none of it has moved, `status` need not compare again.
+"""What the last comparison found and depended on. While none of that has moved, `status` need not compare again.
 
 A shell prompt waits for this module, so it imports only what a bare interpreter already has.
 """
@@ -9,50 +9,55 @@ import sys
 
 from reconciler import __version__, disk, folders
 
-IN_SYNC = "in sync"
+Answer = tuple[int, str]  # The exit code, and the line to print if it is known.
 # The variables that decide which files a plan reads.
 VARIABLES = ("HOME", "PATH", "RECONCILE_PI", "XDG_CACHE_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")
-_FORMAT = 1
+_FORMAT = 2
 _SLOTS = 251  # shells with different PATHs keep a stamp each, and the folder stays bounded
 _SECOND = 1_000_000_000
 
 
-def answer_if_fresh(arguments: list[str]) -> bool:
-    """Answer a plain `status` from the stamp. Anything else, and any doubt, is left to the full command."""
+def answer_if_fresh(arguments: list[str]) -> int | None:
+    """Answer a plain `status` from the stamp, and return its exit code. Any doubt is left to the full command."""
     words, agent_dir, remaining = [], None, iter(arguments)
     for word in remaining:
         if word.startswith("--agent-dir="):
             agent_dir = word.partition("=")[2]
         elif word == "--agent-dir":
             if (agent_dir := next(remaining, None)) is None:
-                return False
+                return None
         else:
             words.append(word)
     if words not in (["status"], ["status", "-q"], ["status", "--quiet"]):
-        return False
-    try:
-        agent_dir = folders.agent_dir(agent_dir)
-        if not is_fresh(agent_dir):
-            return False
-        if len(words) == 1:
-            os.write(1, f"{IN_SYNC}\n".encode())
-    except OSError:
-        return False
-    return True
+        return None
+    answer = fresh_answer(agent_dir)
+    if answer is None:
+        return None
+    code, line = answer
+    if words == ["status"]:
+        if not line:
+            return None
+        try:
+            os.write(1, os.fsencode(f"{line}\n"))
+        except (OSError, UnicodeError):
+            return None
+    return code
 
 
-def is_fresh(agent_dir: str) -> bool:
+def fresh_answer(agent_dir: str | None) -> Answer | None:
     try:
-        key = _key(agent_dir)
+        key = _key(folders.agent_dir(agent_dir))
         with open(_path(key), "rb") as file:
-            stamped_key, signatures = marshal.loads(file.read())
-        return stamped_key == key and bool(signatures) and not disk.has_moved(signatures)
-    except Exception:  # a damaged stamp can raise nearly anything
-        return False
+            stamped_key, signatures, (code, line) = marshal.loads(file.read())
+        if stamped_key == key and signatures and not disk.has_moved(signatures):
+            return code, line
+    except Exception:  # A damaged stamp can raise nearly anything.
+        return None
+    return None
 
 
-def save(agent_dir: str, trail: disk.Trail, started_ns: int) -> None:
-    """Stamp an in-sync comparison that began at `started_ns`, unless a later change could go unnoticed."""
+def save(agent_dir: str, trail: disk.Trail, started_ns: int, answer: Answer) -> None:
+    """Stamp a comparison that began at `started_ns`, unless a later change could go unnoticed."""
     if not trail.complete or disk.has_moved(trail.signatures):
         return
     if any(_is_racy(signature, started_ns) for signature in trail.signatures.values()):
@@ -63,7 +68,7 @@ def save(agent_dir: str, trail: disk.Trail, started_ns: int) -> None:
     temporary = f"{path}.{os.getpid()}"
     try:
         with open(temporary, "wb") as file:
-            file.write(marshal.dumps((key, trail.signatures)))
+            file.write(marshal.dumps((key, trail.signatures, answer)))
         os.replace(temporary, path)
     finally:
         if os.path.exists(temporary):

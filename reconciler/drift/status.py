@@ -1,52 +1,66 @@
-"""The full comparison behind `status`, and a plan as one line."""
+"""The full comparison behind `status` and `report`."""
 
 import contextlib
 import time
+from collections.abc import Callable, Sequence
 
 from reconciler import disk
-from reconciler.drift import stamp
+from reconciler.drift import stamp, standing
+from reconciler.drift.standing import Standing
+from reconciler.engine.machine.live import Live
+from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Target
-from reconciler.engine.store.state import State
-from reconciler.errors import failure
-from reconciler.report.notices import notice_text
+from reconciler.engine.store.state import State, unfinished_run
+from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.report.view import PlanView
-from reconciler.secrets.redactor import scrub
 from reconciler.sections.context import Network
-from reconciler.workflows.plan import Request, dry_run
+from reconciler.workflows import setbacks
+from reconciler.workflows.plan import Planned, Request, prepare
 from reconciler.workflows.selection import Selection
 
+Explain = Callable[[Exception], Sequence[Notice]]
+# These errors can pass while no file changes.
+_PASSING = frozenset({"io", "timeout", "cannot-run", "busy", "offline", "git", "git-fetch"})
 
-def compare(agent_dir: str) -> PlanView:
-    """Plan the remembered profile without the network, and stamp the result if it is in sync."""
+
+def compare(agent_dir: str, explain: Explain, *, with_diffs: bool = False) -> Standing:
+    """Plan the remembered profile without the network, and stamp the result."""
     started_ns = time.time_ns()
     with disk.Trail() as trail:
-        ledger, warnings = State(agent_dir).load_ledger()
-        selection = Selection.of(ledger.last_apply)
-        if selection is None:
-            message = warnings[0].message if warnings else "no profile has been applied here"
-            raise failure("profile-missing", message, hint="apply one with `reconcile`")
-        view = dry_run(Request(Target.agent(agent_dir), selection=selection, network=Network.OFFLINE))
-    if view.status == "in-sync":
-        with contextlib.suppress(OSError):  # without a cache the answer is slower, and as true
-            stamp.save(agent_dir, trail, started_ns)
-    return view
+        try:
+            found = _compare(agent_dir, explain, with_diffs)
+        except (ReconcileError, OSError) as error:
+            found = standing.failed(explain(error))
+    if not any(error.code in _PASSING for error in found.view.errors):
+        # An error names its file from the working directory, so only its exit code holds everywhere.
+        answer = (found.exit_code, "" if found.view.errors else found.one_line())
+        with contextlib.suppress(OSError):  # Without a cache the answer is slower, and as true.
+            stamp.save(agent_dir, trail, started_ns, answer)
+    return found
 
 
-def one_line(view: PlanView) -> str:
-    if view.errors:
-        line = "error: " + notice_text(view.errors[0]).split("\n")[0].removesuffix(":")
-    elif view.status == "in-sync":
-        line = stamp.IN_SYNC
-    elif view.status == "applied":
-        line = f"applied: {_named([change['address'] for change in view.changes])}"
-    else:
-        drifted = sum(change["cause"] == "drift" for change in view.changes)
-        counts = {"drifted": drifted, "pending": len(view.changes) - drifted, "in conflict": len(view.conflicts)}
-        addresses = [change["address"] for change in view.changes] + ["/".join(each.address) for each in view.conflicts]
-        counted = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
-        line = f"out of sync: {counted} ({_named(addresses)})" if counted else "out of sync"
-    return scrub(line).replace("\n", "\\n")
+def try_plan(
+    request: Request, ledger: Ledger, warnings: Sequence[Notice], explain: Explain, *, with_diffs: bool = True
+) -> tuple[PlanView, Planned | None]:
+    """A dry run that keeps its plan. A failure gives a view of the errors, and no plan."""
+    try:
+        unfinished = unfinished_run(State(request.target.root))
+        planned = prepare(request, ledger, Live(request.target), [*warnings, *unfinished])
+        return planned.view(with_diffs=with_diffs), planned
+    except (ReconcileError, OSError) as error:
+        return PlanView("failed", errors=list(explain(error))), None
 
 
-def _named(addresses: list[str]) -> str:
-    return "".join(addresses[:1]) + f" and {len(addresses) - 1} more" * (len(addresses) > 1)
+def _compare(agent_dir: str, explain: Explain, with_diffs: bool) -> Standing:
+    state = State(agent_dir)
+    ledger, warnings = state.load_ledger()
+    selection = Selection.of(ledger.last_apply)
+    if selection is None:
+        message = warnings[0].message if warnings else "no profile has been applied here"
+        raise failure("profile-missing", message, hint="apply one with `reconcile`")
+    request = Request(Target.agent(agent_dir), selection=selection, network=Network.OFFLINE)
+    view, planned = try_plan(request, ledger, warnings, explain, with_diffs=with_diffs)
+    known = setbacks.load(state)
+    # `watch` may follow a ref of which it has never been able to apply a commit.
+    wanted = selection._replace(ref=known.refusal.ref) if known.refusal else selection
+    return standing.assess(view, planned, wanted, ledger, known)

@@ -68,9 +68,12 @@ class PlanView:
         return head | notices | {key: value for key, value in extras.items() if value}
 
 
-def view_of(plan: Plan, drafts: dict[tuple[Kind, str], Draft], library: Library) -> PlanView:
+def view_of(
+    plan: Plan, drafts: dict[tuple[Kind, str], Draft], library: Library, *, with_diffs: bool = True
+) -> PlanView:
     """Diffs are read from the files, so this must come before the plan is applied."""
-    changes = [change_entry(change, library) for change in plan.shown]
+    changes = [change_entry(change, library, with_diff=with_diffs) for change in plan.shown]
+    drafts = drafts if with_diffs else {}
     patches = {folders.contract_home(file): _masked_patch(file, draft, plan) for (_, file), draft in drafts.items()}
     skipped, conflicts, warnings, errors = (
         [notice._replace(message=mask_text(notice.message)) for notice in dict.fromkeys(each)]
@@ -82,7 +85,7 @@ def view_of(plan: Plan, drafts: dict[tuple[Kind, str], Draft], library: Library)
     )
 
 
-def change_entry(change: Change, library: Library | None = None) -> Entry:
+def change_entry(change: Change, library: Library | None = None, *, with_diff: bool = True) -> Entry:
     address, location = mask_text("/".join(change.address)), change.location
     is_plain = MASK not in address
     entry: Entry = {
@@ -112,7 +115,7 @@ def change_entry(change: Change, library: Library | None = None) -> Entry:
         entry["displaces"] = True
     if change.origin:
         entry["origin"] = origin_json(change.origin)
-    if not is_secret and change.address[0] != "pi" and (diff := _diff(change, library)):
+    if with_diff and not is_secret and change.address[0] != "pi" and (diff := _diff(change, library)):
         entry["diff"] = diff
     return entry
 

@@ -19,6 +19,7 @@ from reconciler.workflows.health import Health, HealthCheck, can_stop_pi
 from reconciler.workflows.plan import Planned, Request, prepare
 from reconciler.workflows.rollback import roll_back_locked
 from reconciler.workflows.selection import Selection, commit_of, switch_refusal
+from reconciler.workflows.setbacks import note_outcome
 
 _ATTEMPTS = 20
 
@@ -43,7 +44,7 @@ def converge(
                 raise ReconcileError(refusal)
             view = planned.view()
             show(view)
-            if view.errors or view.conflicts:
+            if view.errors or (view.conflicts and not request.unattended):
                 view.status = "failed"
                 return view
             if run is None:
@@ -53,6 +54,7 @@ def converge(
                 run = Run(state, ledger, planned.selection.name, commit)
             try:
                 _apply(planned, view, run, effects)
+                note_outcome(state, planned, ledger, was_rolled_back=view.status == "rolled-back")
                 return view
             except MovedError as error:
                 moved = error
@@ -87,7 +89,8 @@ def _undo_unhealthy_run(planned: Planned, view: PlanView, run: Run, effects: Eff
     hint = "fix or drop what it names; --no-health-check applies it all the same"
     view.status = "rolled-back"
     view.errors.append(Notice("health-check", message, hint=hint))
-    undone = roll_back_locked(run.state, planned.request.target, run.record.id, effects, why="a failed health check")
+    paused = run.first_ledger.paused  # Only a person's own rollback pauses healing.
+    undone = roll_back_locked(run.state, planned.request.target, run.record.id, effects, paused=paused)
     view.warnings += [notice for notice in undone.warnings if notice.code != "not-undone"]
     left = undone.errors + undone.conflicts + [notice for notice in undone.warnings if notice.code == "not-undone"]
     view.errors += [notice._replace(code="not-undone", message=f"not undone: {notice.message}") for notice in left]

@@ -1,21 +1,30 @@
 """What `watch` holds back while no one is looking, and what a run records so that the next plan can tell.
 
 A half-saved profile or a checked-out branch must not cost the user anything. So a drop is made unattended only if a
-new commit brought it.
+new commit brought it. A conflict waits for a person, and holds back only the unit that it is in.
 """
 
 from collections.abc import Callable
 
 from reconciler.engine.model.changes import Action, Cause, Plan
+from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.ledger import LastApply
 from reconciler.engine.model.location import Location, place_of
-from reconciler.engine.model.ownership import Subset
+from reconciler.engine.model.ownership import Pattern, Subset, escape
 from reconciler.errors import Notice, ReconcileError
 from reconciler.sections.context import Context
 from reconciler.workflows.selection import Selection
 
 HELD_BACK = "held-back"
 PlanAsApplied = Callable[[Selection, Context], Plan]  # Plans with each repository at the commit last applied.
+
+
+def without_conflicting_units(subset: Subset, plan: Plan, claims: list[Claim]) -> Subset:
+    """What is left to plan, so that no skill or provider is applied by halves."""
+    in_conflict = {conflict.address for conflict in plan.conflicts}
+    units = {claim.address[: claim.units[-1]] for claim in claims if claim.address in in_conflict and claim.units}
+    patterns = (Pattern("/" + "/".join(map(escape, address))) for address in in_conflict | units)
+    return subset._replace(skip=(*subset.skip, *patterns))
 
 
 def without_risky_drops(plan: Plan, selection: Selection, context: Context, plan_as_applied: PlanAsApplied) -> Plan:
@@ -39,7 +48,7 @@ def last_apply(selection: Selection, context: Context, plan: Plan, subset: Subse
     reached = {commit for address, commit in context.commit_behind.items() if subset.touches(address)}
     before = context.applied_commits
     sources = {key: commit if commit in reached else before.get(key, commit) for key, commit in context.commits.items()}
-    return LastApply(*selection, sweeps, sources)
+    return LastApply(**selection._asdict(), sweeps=sweeps, sources=sources)
 
 
 def _dropped_locations(plan: Plan) -> set[Location]:

@@ -36,6 +36,7 @@ from reconciler.sections.registry import compile_profile, ownership_of
 from reconciler.workflows import heal_policy
 from reconciler.workflows.lock import lock_faults
 from reconciler.workflows.selection import Choice, Selection, broken_commit, checked_out, select, switch_refusal
+from reconciler.workflows.signers import require_signed
 
 # What a plain CI runner lacks. In a dry run these are warnings that --strict lets pass.
 PREREQUISITES = frozenset(
@@ -81,9 +82,9 @@ class Planned(NamedTuple):
     plan: Plan
     staged: Staged  # The whole plan as steps, which shows what each document will become.
 
-    def view(self) -> PlanView:
+    def view(self, *, with_diffs: bool = True) -> PlanView:
         """The plan as it is reported. It has failed if it has errors, or if --strict finds fault with it."""
-        view = view_of(self.plan, self.staged.drafts, self.context.live.library)
+        view = view_of(self.plan, self.staged.drafts, self.context.live.library, with_diffs=with_diffs)
         view.commit = self.selection.commit
         view.warnings = list(map(self._without_needless_hint, view.warnings))
         if self.request.strict:
@@ -109,7 +110,9 @@ class Planned(NamedTuple):
         faults = [
             "/".join(notice.address) or notice.code
             for notice in notices
-            if not self._is_allowed(notice) and (self.request.applying or notice.code not in PREREQUISITES)
+            if not self._is_allowed(notice)
+            and (self.request.applying or notice.code not in PREREQUISITES)
+            and notice.code != heal_policy.HELD_BACK
         ]
         message = f"--strict fails on {', '.join(dict.fromkeys(faults))}"
         return [Notice("strict", message, hint="fix them, or list them in `allow`")] if faults else []
@@ -126,6 +129,7 @@ def prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[Not
     """`warnings` are what the caller has found so far, and come first among the plan's."""
     selection = request.selection or select(request.choice, Selection.of(ledger.last_apply))
     selection = checked_out(selection, request.network)
+    require_signed(selection, Selection.of(ledger.last_apply), request.network)
     try:
         with live.reading_ahead(ledger):
             context, desired = _compile(request, selection, live, ledger)
@@ -136,6 +140,9 @@ def prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[Not
         desired = replace(desired, prunes=False)
     snapshot = observe(live, desired.claims, _without_ignored(ledger, desired), context.sources, prunes=desired.prunes)
     plan = make_plan(desired, snapshot, ledger, request.subset, force=request.force)
+    if request.unattended and plan.conflicts:
+        rest = heal_policy.without_conflicting_units(request.subset, plan, desired.claims)
+        plan = make_plan(desired, snapshot, ledger, rest)._replace(conflicts=plan.conflicts)
     if request.unattended:
         plan = heal_policy.without_risky_drops(plan, selection, context, _plan_as_applied)
     staged = stage(plan, snapshot.documents, ledger, live)

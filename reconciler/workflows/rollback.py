@@ -59,7 +59,7 @@ def roll_back_locked(
     *,
     force: bool = False,
     show: Show = lambda _view: None,
-    why: str = "a rollback",
+    paused: str = "a rollback",
 ) -> PlanView:
     live = Live(target)
     first_undone, ledger, plan, staged, view = _way_back(state, live, number, force)
@@ -68,7 +68,7 @@ def roll_back_locked(
         view.status = "failed"
         return view
     run = Run(state, ledger, first_undone.profile, None, first_undone.id)
-    ledger_after = replace(staged.ledger, paused=why)
+    ledger_after = replace(staged.ledger, paused=paused)
     phases = phases_of(plan, undoes_an_apply=first_undone.returns_to_before is None)
     schedule = make_schedule(plan, phases, staged.steps, ledger_after, live.documents, live)
     try:

@@ -23,10 +23,11 @@ class Selection(NamedTuple):
     ref: str | None = None
     host: str = ""
     commit: str | None = None  # of the repository
+    signers: str | None = None  # The file of the keys that may sign that commit.
 
     @classmethod
     def of(cls, last: LastApply | None) -> Selection | None:
-        return cls(last.files, last.repo, last.ref, last.host, last.commit) if last else None
+        return cls(last.files, last.repo, last.ref, last.host, last.commit, signers=last.signers) if last else None
 
     @property
     def name(self) -> str:
@@ -69,6 +70,7 @@ class Choice(NamedTuple):
     ref: str | None = None
     host: str | None = None
     switch: bool = False
+    signers: str | None = None
 
 
 def last_selection(root: str) -> Selection | None:
@@ -100,7 +102,23 @@ def select(choice: Choice, last: Selection | None) -> Selection:
         raise failure("usage", "--ref goes with --repo")
     if choice.ref and choice.ref != chosen.ref:
         chosen = chosen._replace(ref=choice.ref, commit=None)
+    chosen = with_signers(chosen, choice.signers, last)
     return chosen._replace(host=choice.host or chosen.host)
+
+
+def with_signers(chosen: Selection, named: str | None, last: Selection | None) -> Selection:
+    """The signers stay with their repository, also through a switch to other files in it."""
+    if named is None:
+        return chosen._replace(signers=last.signers if last and last.repo == chosen.repo else None)
+    if not chosen.repo:
+        raise failure("usage", "--signers goes with --repo")
+    if not named:  # An unset variable in a script must not turn the check off.
+        raise failure("usage", "--signers needs a file", hint="`--signers none` stops checking signatures")
+    return chosen._replace(signers=signers_path(named))
+
+
+def signers_path(named: str | None) -> str | None:
+    return os.path.abspath(folders.expand_home(named)) if named and named != "none" else None
 
 
 def _as_file(name: str) -> str:

@@ -61,6 +61,8 @@ class Plan(BaseModel):
     warnings: list[Notice]
     errors: list[Notice]
     violations: list[Notice] = optional("What is live and outside the policy's `only`, whatever the status.")
+    state: str = optional("From `status` and `watch`: the machine's state, as in `report`.")
+    reasons: list[Notice] = optional("From `status` and `watch`: why that is not in-sync. Each code is a state.")
     run: int = optional("The run's ID in the history.")
     commit: str = optional("The commit of --repo.")
     runningPiNeeds: str = optional("reload or restart.")

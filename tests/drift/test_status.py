@@ -9,13 +9,14 @@ import pytest
 
 from reconciler import disk, folders
 from reconciler.drift import stamp
+from reconciler.report import diffs
 from tests.drift.support import until
 from tests.support.machine import commit_all, git, skill_text, write
 
 
-def stamped(machine):
+def stamped(machine, code=0):
     """Files written just now are too young for a stamp, so ask until there is one."""
-    until(lambda: machine.run("status").code == 0 and stamp.is_fresh(str(machine.agent)))
+    until(lambda: machine.run("status").code == code and stamp.fresh_answer(str(machine.agent)))
 
 
 def fake_pi(folder, version):
@@ -51,7 +52,7 @@ def test_a_fresh_stamp_answers_before_anything_heavy_is_imported(synced):
 
 @pytest.mark.parametrize("words", ["status --agent-dir", "status --agent-dir other", "status --json", "service status"])
 def test_other_command_lines_are_not_answered_from_the_stamp(synced, words):
-    assert not stamp.answer_if_fresh(words.split())
+    assert stamp.answer_if_fresh(words.split()) is None
 
 
 def test_a_same_size_edit_with_its_mtime_put_back_is_noticed(synced):
@@ -63,6 +64,44 @@ def test_a_same_size_edit_with_its_mtime_put_back_is_noticed(synced):
     new = path.stat()
     assert (new.st_size, new.st_ino, new.st_mtime_ns) == (old.st_size, old.st_ino, old.st_mtime_ns)
     assert synced.spawn("status")[:2] == (1, "out of sync: 1 drifted (settings/theme)\n")
+
+
+def test_a_machine_out_of_sync_is_answered_from_the_stamp_until_anything_moves(synced, monkeypatch):
+    synced.put("prompts/standup.md", "Mine.\n")
+    with monkeypatch.context() as patch:
+        patch.setattr(diffs, "unified_diff", None)  # The one line must not need it.
+        stamped(synced, 1)
+    assert stamp.fresh_answer(str(synced.agent)) == (1, "out of sync: 1 drifted (templates/standup)")
+    assert synced.spawn("status")[:2] == (1, "out of sync: 1 drifted (templates/standup)\n")
+    assert "-Mine." in synced.run("status", "--json").json["changes"][0]["diff"]
+    synced.edit(theme="light")
+    assert "2 drifted" in synced.spawn("status").out
+    synced.apply()
+    assert synced.spawn("status")[:2] == (0, "in sync\n")
+
+
+def test_of_an_error_only_the_exit_code_is_stamped(synced):
+    synced.source("pi.yaml", "settings: [")
+    stamped(synced, 2)
+    assert (stamp.answer_if_fresh(["status", "-q"]), stamp.answer_if_fresh(["status"])) == (2, None)
+
+
+def test_a_stamp_misses_neither_a_newly_seen_commit_nor_a_pause(machine):
+    machine.declare(settings={"theme": "dark"})
+    commit_all(machine.folder)
+    machine.apply("--repo", machine.folder)
+    stamped(machine)
+    newer = commit_all(machine.folder)
+    assert machine.run("--check", "--repo", machine.folder).code == 0
+    assert machine.spawn("status")[:2] == (1, f"out of sync: behind commit {newer[:12]}, which has not been applied\n")
+    machine.apply("--repo", machine.folder)
+    machine.edit(theme="light")
+    machine.apply("--repo", machine.folder)
+    stamped(machine)
+    machine.run("rollback")
+    machine.edit(theme="dark")
+    assert machine.spawn("status")[:2] == (1, "out of sync: paused after a rollback, until you run `reconcile`\n")
+    assert [machine.run("status", "--json").json[key] for key in ("status", "state")] == ["pending", "paused"]
 
 
 def test_a_new_match_for_a_glob_is_noticed(synced):
@@ -85,7 +124,7 @@ def test_a_new_match_for_a_glob_is_noticed(synced):
 )
 def test_a_change_spoils_the_stamp_and_gets_one_line(synced, change, code):
     change(synced)
-    assert not stamp.is_fresh(str(synced.agent))
+    assert not stamp.fresh_answer(str(synced.agent))
     result = synced.run("status")
     assert (result.code, result.out.count("\n"), result.err) == (code, 1, "")
     assert result.out.startswith(["in sync", "out of sync", "error: "][code])
@@ -104,7 +143,7 @@ def test_sessions_and_the_working_directory_do_not_matter(synced, monkeypatch, t
     synced.put("sessions/project/one.jsonl", "{}\n")
     write(tmp_path / "pi.yaml", "apiVersion: 1\nsettings: {theme: other}\n")
     monkeypatch.chdir(tmp_path)
-    assert stamp.is_fresh(str(synced.agent))
+    assert stamp.fresh_answer(str(synced.agent))
     assert synced.run("status").out == "in sync\n"
 
 
@@ -137,7 +176,7 @@ def test_another_pi_is_noticed(machine, monkeypatch):
     monkeypatch.setenv("PATH", f"{fake_pi(machine.home / 'old', '0.85.1')}:{path}")
     assert machine.spawn("status").code == 1
     monkeypatch.setenv("PATH", path)
-    assert stamp.is_fresh(str(machine.agent))
+    assert stamp.fresh_answer(str(machine.agent))
     fake_pi(early, "0.85.1")
     assert machine.spawn("status").code == 1
 
@@ -146,12 +185,12 @@ def test_a_relative_path_entry_binds_the_stamp_to_its_folder(synced, monkeypatch
     monkeypatch.setenv("PATH", f"node_modules/.bin:{os.environ['PATH']}")
     stamped(synced)
     monkeypatch.chdir(synced.home)
-    assert not stamp.is_fresh(str(synced.agent))
+    assert not stamp.fresh_answer(str(synced.agent))
 
 
 def test_another_release_of_ours_compares_again(synced, monkeypatch):
     monkeypatch.setattr(stamp, "__version__", "99")
-    assert not stamp.is_fresh(str(synced.agent))
+    assert not stamp.fresh_answer(str(synced.agent))
 
 
 def is_traceable(machine):
@@ -197,24 +236,24 @@ def test_racy_times_and_incomplete_trails_are_not_stamped(tmp_path, age, mtime, 
         disk.read(str(path))
     trail.signatures = {(str(path), False): trail.signatures[str(path), False]}
     trail.complete = is_complete
-    stamp.save("/agent", trail, path.stat().st_ctime_ns + int(age * 1e9))
-    assert stamp.is_fresh("/agent") == is_kept
+    stamp.save("/agent", trail, path.stat().st_ctime_ns + int(age * 1e9), (0, "in sync"))
+    assert bool(stamp.fresh_answer("/agent")) == is_kept
 
 
 def test_a_file_that_came_during_the_comparison_and_went_later_is_not_stamped(tmp_path):
     with disk.Trail() as trail:
         disk.note(str(tmp_path / "file"))
         path = write(tmp_path / "file", "text")
-    stamp.save("/agent", trail, time.time_ns() + 10**10)
+    stamp.save("/agent", trail, time.time_ns() + 10**10, (0, "in sync"))
     path.unlink()
-    assert not stamp.is_fresh("/agent")
+    assert not stamp.fresh_answer("/agent")
 
 
 def test_a_damaged_or_unwritable_cache_only_costs_time(synced):
     (path,) = Path(folders.cache_dir(), "status").iterdir()
     for data in (b"", path.read_bytes()[:-9], b"N", b"not a stamp"):
         path.write_bytes(data)
-        assert not stamp.is_fresh(str(synced.agent))
+        assert not stamp.fresh_answer(str(synced.agent))
     stamped(synced)
     shutil.rmtree(path.parent)
     path.parent.write_text("in the way")

@@ -92,18 +92,6 @@ def test_conflicts_removals_and_rollbacks_wait_for_a_person(machine, watch):
     assert machine.read() == {"theme": "dusk"}
 
 
-def test_a_failed_health_check_pauses_healing(machine, watch, new_pi):
-    machine.apply(settings={"theme": "dark"})
-    machine.source("broken.ts", "export default function (\n")
-    machine.declare(settings={"theme": "dark"}, extensions=["broken.ts"])
-    watcher = watch("--heal", "--json")
-    assert watcher.next()["status"] == "rolled-back"
-    assert codes(watcher.next()) == ["paused"]
-    machine.edit(theme="light")
-    until(lambda: "settings/theme" in addresses(watcher.expect("pending", "paused")))
-    assert machine.read()["theme"] == "light" and not (machine.agent / "extensions" / "broken.ts").exists()
-
-
 def test_it_backs_off_from_a_fight_and_heals_the_rest(machine, watch):
     machine.apply(files={"~/a/tool.json": {"merge": {"mode": "ours"}}}, settings={"theme": "dark"})
     contested, watcher = machine.home / "a" / "tool.json", watch("--heal", "--json")

@@ -31,14 +31,15 @@ def test_pushed_commits_reach_the_machine_and_bad_ones_leave_it_on_the_last_good
     assert good in machine.run("history", "--json").out
 
     broken = push(machine, remote, setings={"theme": "light"})
-    plan = watcher.expect("in-sync", "broken-commit")
+    plan = watcher.expect("pending", "broken-commit")
+    assert plan["state"] == "behind" and broken[:12] in machine.run("status").out
     assert plan["commit"] == good and broken[:12] in plan["warnings"][0]["message"]
     assert plan["warnings"][1]["origin"]["file"] == "pi.yaml"
     machine.edit(theme="light")
     assert watcher.expect("applied")["commit"] == good
 
     remote.rename(machine.home / "away")
-    watcher.expect("in-sync", "git-fetch")
+    watcher.expect("pending", "git-fetch")
     machine.edit(theme="light")
     assert watcher.expect("applied")["commit"] == good
     assert machine.read() == {"theme": "dusk"}
@@ -64,7 +65,8 @@ def test_a_commit_that_fails_only_when_applied_does_not_stop_healing(machine, re
     machine.apply("--repo", remote)
     push(machine, remote, settings={"theme": "dusk"}, pi={"version": "1.10.0", "install": "external"})
     watcher = watch("--heal", "--json", "--repo", remote)
-    assert "pi-mismatch" in codes(watcher.expect("in-sync", "broken-commit"))
+    assert "pi-mismatch" in codes(watcher.expect("pending", "broken-commit"))
+    until(lambda: "fails with the error pi-mismatch" in machine.run("status").out)
     machine.edit(theme="light")
     assert watcher.expect("applied")["commit"] == good
     assert machine.read() == {"theme": "dark"}
@@ -114,7 +116,7 @@ def test_what_the_personal_layer_drops_is_held_back_also_past_a_new_commit(machi
     machine.apply("--repo", remote)
     personal.unlink()
     watcher = watch("--heal", "--json", "--repo", remote, "--interval", "1s")
-    watcher.expect(warning="held-back")
+    assert watcher.expect(warning="held-back")["status"] == "pending"
     push(machine, remote, settings={"theme": "dusk"})
     watcher.expect("applied", "held-back")
     assert machine.read() == {"theme": "dusk", "shellPath": "/bin/zsh"}

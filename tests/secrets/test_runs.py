@@ -16,11 +16,19 @@ WORD = "solarized-night"
 
 @pytest.fixture(params=["command", "dry_run", "watch"])
 def plan(request, machine):
-    watcher = Watcher(Orders(str(machine.agent), ("pi.yaml",)), notices_of, nullcontext)
+    said = []
+    watcher = Watcher(
+        Orders(str(machine.agent), ("pi.yaml",)), notices_of, nullcontext, lambda news: said.append(news.to_json())
+    )
+
+    def watch_once():
+        watcher.round()
+        return json.dumps(said.pop())
+
     planners = {
         "command": lambda: machine.plan().out,
         "dry_run": lambda: json.dumps(dry_run(Request(Target.agent(str(machine.agent)))).to_json()),
-        "watch": lambda: json.dumps([view.to_json() for view in watcher.round()]),
+        "watch": watch_once,
     }
     return planners[request.param]
 

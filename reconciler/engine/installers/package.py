@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from reconciler import folders
+from reconciler import disk, folders
 from reconciler.documents.values import MISSING
 from reconciler.engine.installers.base import Effects, Installer
 from reconciler.engine.installers.patches import diffs_of
@@ -51,6 +51,7 @@ class PackageInstaller(Installer):
         folder = _clone_of(live, location)
         if folder is None:
             return []
+        disk.note_untraceable()  # git looks at the whole clone.
         if _was_cut_short(folder):
             return clone_work.own_commits(folder)
         our_diffs = diffs_of(live, ledger.value_of(Location(Kind.PATCHES, location.file)))

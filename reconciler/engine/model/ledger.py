@@ -56,11 +56,13 @@ class LastApply(NamedTuple):
     commit: str | None
     sweeps: tuple[str, ...]  # The `absent` and `exact` rules that were in force.
     sources: Mapping[str, str]  # The commit that each git source was at.
+    signers: str | None = None  # The allowed-signers file of `--signers`.
 
     @classmethod
     def from_json(cls, stored: Json) -> LastApply:
         plain = [stored[key] for key in ("repo", "ref", "host", "commit")]
-        return cls._make([tuple(stored["files"]), *plain, tuple(stored.get("sweeps", ())), stored.get("sources", {})])
+        sweeps, sources = tuple(stored.get("sweeps", ())), stored.get("sources", {})
+        return cls._make([tuple(stored["files"]), *plain, sweeps, sources, stored.get("signers")])
 
 
 @dataclass
@@ -116,7 +118,9 @@ class Ledger:
             )
         containers = {location_from(row): from_stored(Kind.VALUE, row[3]) for row in data["containers"]}
         last_apply = LastApply.from_json(data["selection"]) if data["selection"] else None
-        return cls(entries, containers, set(data["folders"]), last_apply, data["paused"], data["transaction"])
+        # The first release paused for this reason too. Now only a person's rollback does.
+        paused = "" if data["paused"] == "a failed health check" else data["paused"]
+        return cls(entries, containers, set(data["folders"]), last_apply, paused, data["transaction"])
 
 
 # Looking a name up here is several times faster than calling the enum, which a ledger of 20,000 files feels.
@@ -151,11 +155,14 @@ class Undo(NamedTuple):
 
     def applied_to(self, ledger: Ledger) -> Ledger:
         entries, containers = set(self.entries), set(self.containers)
+        last_apply = self.old.last_apply or ledger.last_apply
+        if last_apply and ledger.last_apply and last_apply.repo == ledger.last_apply.repo:
+            last_apply = last_apply._replace(signers=ledger.last_apply.signers)  # Going back must not end the checks.
         return Ledger(
             {key: entry for key, entry in ledger.entries.items() if key not in entries} | self.old.entries,
             {key: old for key, old in ledger.containers.items() if key not in containers} | self.old.containers,
             ledger.folders.difference(self.folders) | self.old.folders,
-            self.old.last_apply or ledger.last_apply,
+            last_apply,
             ledger.paused,
             ledger.transaction,
         )

@@ -1,0 +1,86 @@
+"""The applies that `watch --heal` makes, and what it remembers of them so that it does not repeat itself."""
+
+import json
+import time
+from dataclasses import replace
+
+from reconciler import disk
+from reconciler.drift import backoff
+from reconciler.drift.status import Explain
+from reconciler.engine.model.ownership import Subset, escape
+from reconciler.engine.store.state import State
+from reconciler.errors import Address, Notice
+from reconciler.progress import Progress
+from reconciler.report.view import Entry, PlanView
+from reconciler.workflows import setbacks
+from reconciler.workflows.apply import converge
+from reconciler.workflows.plan import Request
+from reconciler.workflows.setbacks import Refusal
+
+
+class Healer:
+    def __init__(self, agent_dir: str, explain: Explain, progress: Progress) -> None:
+        self.agent_dir, self.explain, self.progress = agent_dir, explain, progress
+        self.fights = backoff.Fights()
+        self.failure: list[Notice] = []  # The errors of the last apply.
+        self.retry_at = 0.0
+        self._retry_rest = 0.0
+        self._made: dict[str, str] = {}  # The last change that was made at each address.
+        self._stuck: set[str] = set()  # The changes that the last apply failed to make.
+
+    def contested(self, view: PlanView) -> list[Address]:
+        """What to leave alone for now, since another program keeps undoing it."""
+        return self.fights.resting(self._undone(view), time.monotonic())
+
+    def is_worth_applying(self, view: PlanView) -> bool:
+        """An in-sync plan is applied too, so that the ledger adopts what matches and remembers the commit."""
+        contested = self.contested(view)
+        wanted = {_as_text(change) for change in view.changes if tuple(change["path"]) not in contested}
+        if self.failure and time.monotonic() < self.retry_at:
+            return bool(wanted - self._stuck) or (bool(self._stuck) and not view.changes)
+        return bool(wanted or not contested)
+
+    def apply(self, request: Request, view: PlanView, trail: disk.Trail) -> PlanView | None:
+        """None where another run came after the plan, since it may have chosen another profile or paused us."""
+        skipped = tuple("/" + "/".join(map(escape, address)) for address in self.contested(view))
+        state = State(self.agent_dir)
+        try:
+            with state.locked(self.progress):
+                for path in (state.ledger_path, setbacks.path_of(state)):
+                    if trail.signatures.get((path, False)) != disk.signature(path, False):
+                        return None
+            result = converge(replace(request, subset=Subset.of((), skipped)), progress=self.progress)
+        except Exception as error:
+            return PlanView("failed", errors=list(self.explain(error)))
+        if result.run and result.status != "rolled-back":
+            self.fights.healed(self._undone(result), time.monotonic())
+            self._made |= {change["address"]: _as_text(change) for change in result.changes}
+        return result
+
+    def take_stock(self, result: PlanView, after: PlanView) -> None:
+        """Set the time for another try of what failed. What failed the health check gets none."""
+        self.failure = [] if result.status == "rolled-back" else list(result.errors)
+        made = {change["address"] for change in result.changes if result.run and change.get("done", True)}
+        self._stuck = {_as_text(change) for change in after.changes if self.failure and change["address"] not in made}
+        self._retry_rest = backoff.longer(self._retry_rest) if self.failure else 0
+        self.retry_at = time.monotonic() + self._retry_rest
+
+    def note_refusal(self, refusal: Refusal | None) -> None:
+        """Leave word for `status` of what is newer and cannot be applied."""
+        state = State(self.agent_dir)
+        if setbacks.load(state).refusal != refusal:
+            with state.locked(self.progress):
+                setbacks.save(state, setbacks.load(state)._replace(refusal=refusal))
+
+    def _undone(self, view: PlanView) -> list[Address]:
+        """What drifted, or needs the very change that was last made there, whatever its cause."""
+        return [
+            tuple(change["path"])
+            for change in view.changes
+            if change.get("done", True)
+            and (change["cause"] == "drift" or self._made.get(change["address"]) == _as_text(change))
+        ]
+
+
+def _as_text(change: Entry) -> str:
+    return json.dumps(change, sort_keys=True)

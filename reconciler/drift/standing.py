@@ -1,0 +1,139 @@
+"""Where a machine stands: in sync, or each reason why not. `status`, `watch` and `report` all say it from here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from reconciler import git
+from reconciler.engine.model.ledger import Ledger
+from reconciler.errors import Notice
+from reconciler.report.notices import notice_json, notice_text
+from reconciler.report.view import PlanView
+from reconciler.secrets.redactor import scrub
+from reconciler.workflows.heal_policy import HELD_BACK
+from reconciler.workflows.plan import Planned
+from reconciler.workflows.selection import Selection
+from reconciler.workflows.setbacks import HEALTH_CHECK, Setbacks
+
+# A machine's state is the first of these that it has a reason for.
+STATES = ("error", "paused", "behind", "violating", "drifted", "pending", "in-sync")
+
+
+@dataclass(frozen=True)
+class Standing:
+    view: PlanView
+    # The code of each reason is a state. They leave the machine in reports, so none quotes a file or a program.
+    reasons: Sequence[Notice]
+    wanted: Selection | None = None
+    applied_commit: str | None = None
+    newest_commit: str | None = None
+    planned: Planned | None = None
+
+    @property
+    def state(self) -> str:
+        return min((reason.code for reason in self.reasons), key=STATES.index, default="in-sync")
+
+    @property
+    def status(self) -> str:
+        """The plan's status, except that having nothing to change does not make a stuck machine in sync."""
+        return "pending" if self.view.status == "in-sync" and self.reasons else self.view.status
+
+    @property
+    def exit_code(self) -> int:
+        return {"in-sync": 0, "error": 2}.get(self.state, 1)
+
+    def to_json(self) -> dict[str, Any]:
+        reasons = [notice_json(reason) for reason in self.reasons]
+        return self.view.to_json() | {"status": self.status, "state": self.state, "reasons": reasons}
+
+    def one_line(self) -> str:
+        why_not = "; ".join(reason.message for reason in self.reasons)
+        if self.view.errors:
+            line = "error: " + notice_text(self.view.errors[0]).split("\n")[0].removesuffix(":")
+        elif self.view.status == "applied":
+            line = f"applied: {_named([change['address'] for change in self.view.changes])}"
+            if why_not:
+                line += f"; {why_not}"
+        else:
+            line = f"out of sync: {why_not}" if why_not else "in sync"
+        return scrub(line).replace("\n", "\\n")
+
+    def with_warnings(self, warnings: Sequence[Notice]) -> Standing:
+        return replace(self, view=replace(self.view, warnings=[*warnings, *self.view.warnings]))
+
+
+def failed(errors: Sequence[Notice]) -> Standing:
+    """For a failure that came before we knew which profile is meant."""
+    view = PlanView("failed", errors=list(errors))
+    return Standing(view, list(_reasons_in_plan(view)))
+
+
+def assess(view: PlanView, planned: Planned | None, wanted: Selection, ledger: Ledger, setbacks: Setbacks) -> Standing:
+    """`planned` is None where no plan could be made. Only the cache is asked for the newest commit."""
+    last = ledger.last_apply
+    applied = last.commit if last and last.repo == wanted.repo else None
+    newest = (git.Remote(wanted.repo).known_commit(wanted.ref) or applied) if wanted.repo else None
+    if applied in setbacks.commits:  # The rollback of a first apply leaves its commit in the ledger.
+        applied = None
+    reasons = list(_reasons_in_plan(view))
+    if ledger.paused:
+        reasons.append(Notice("paused", f"paused after {ledger.paused}, until you run `reconcile`"))
+    if newest and newest != applied:
+        reasons.append(Notice("behind", f"behind commit {newest:.12}, which {_why_not_applied(newest, setbacks)}"))
+    elif setbacks.refusal and setbacks.refusal.commit is None:
+        message = f"behind a git source, whose newest commit {_failed_with(setbacks.refusal.code)}"
+        reasons.append(Notice("behind", message))
+    elif planned and setbacks.has_failed(planned):
+        reasons.append(Notice("behind", f"behind the profile, which {_failed_with(HEALTH_CHECK)}"))
+    return Standing(view, reasons, wanted, applied, newest, planned)
+
+
+def _reasons_in_plan(view: PlanView) -> Iterator[Notice]:
+    if view.errors:
+        yield Notice("error", f"the plan fails with the error {view.errors[0].code}", view.errors[0].address)
+        return
+    if view.changes or view.conflicts:
+        yield _differences(view)
+    elif view.status != "in-sync":
+        yield Notice("pending", "a change to our own bookkeeping is pending")
+    if view.conflicts:
+        yield Notice("behind", "behind until each conflict is resolved")
+    if held := [notice for notice in view.warnings if notice.code == HELD_BACK]:
+        yield Notice("pending", f"{len(held)} held back ({_named(_addresses(held))})")
+    if view.violations:
+        yield Notice("violating", f"{len(view.violations)} against the policy ({_named(_addresses(view.violations))})")
+    if any(notice.code == "unfinished-run" for notice in view.warnings):
+        yield Notice("pending", "a run is unfinished")
+
+
+def _differences(view: PlanView) -> Notice:
+    drifted = sum(change["cause"] == "drift" for change in view.changes)
+    counts = {"drifted": drifted, "pending": len(view.changes) - drifted, "in conflict": len(view.conflicts)}
+    counted = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
+    addresses = [change["address"] for change in view.changes] + _addresses(view.conflicts)
+    return Notice("drifted" if drifted else "pending", f"{counted} ({_named(addresses)})")
+
+
+def _why_not_applied(commit: str, setbacks: Setbacks) -> str:
+    if commit in setbacks.commits:
+        return _failed_with(HEALTH_CHECK)
+    if setbacks.refusal and setbacks.refusal.commit == commit:
+        return _failed_with(setbacks.refusal.code)
+    return "has not been applied"
+
+
+def _failed_with(code: str) -> str:
+    phrases = {HEALTH_CHECK: "failed the health check", "unsigned": "is not signed by a trusted key"}
+    return phrases.get(code, f"fails with the error {code}")
+
+
+def _addresses(notices: Sequence[Notice]) -> list[str]:
+    return ["/".join(notice.address) for notice in notices]
+
+
+def _named(addresses: list[str]) -> str:
+    if len(addresses) > 1:
+        return f"{addresses[0]} and {len(addresses) - 1} more"
+    return "".join(addresses)
