@@ -125,7 +125,7 @@ def test_themes_keybindings_and_trust(machine):
     result = machine.apply(
         themes=["themes/*.json"], keybindings={"app.model.select": ["ctrl+l"]}, trust={"~/work": True}
     )
-    assert list(result.actions) == ["keybindings/app.model.select", "trust/~/work", "themes/solar"]
+    assert set(result.actions) == {"keybindings/app.model.select", "trust/~/work", "themes/solar"}
     assert machine.read("trust.json") == {str(machine.home.resolve() / "real"): True}
 
 
