@@ -9,6 +9,10 @@ import errno
 import os
 import stat
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from reconciler.disk_preview import Preview
+
 Signature = tuple[int, ...]
 _NOT_THERE = (FileNotFoundError, NotADirectoryError)
 
@@ -43,6 +47,11 @@ class Trail:
 
 
 _trails: list[Trail] = []
+previews: list[Preview] = []  # The last one counts.
+
+
+def _previewed(path: str, *, follow: bool = True) -> str | None:
+    return previews[-1].real_path(path, follow=follow) if previews else None
 
 
 def is_traced() -> bool:
@@ -84,6 +93,8 @@ def note_untraceable() -> None:
 
 def info(path: str, *, follow: bool = True) -> os.stat_result | None:
     note(path)
+    if real := _previewed(path, follow=follow):
+        return previews[-1].info(real)
     try:
         return os.stat(path, follow_symlinks=follow)
     except _NOT_THERE:
@@ -92,16 +103,22 @@ def info(path: str, *, follow: bool = True) -> os.stat_result | None:
 
 def exists(path: str) -> bool:
     note(path)
+    if real := _previewed(path):
+        return previews[-1].info(real) is not None
     return os.path.exists(path)
 
 
 def is_file(path: str) -> bool:
     note(path)
+    if real := _previewed(path):
+        return previews[-1].files.get(real) is not None
     return os.path.isfile(path)
 
 
 def is_dir(path: str) -> bool:
     note(path)
+    if real := _previewed(path):
+        return real not in previews[-1].files
     return os.path.isdir(path)
 
 
@@ -117,7 +134,9 @@ def listing(folder: str) -> list[os.DirEntry[str]]:
         with os.scandir(folder) as found:
             entries = sorted(found, key=lambda entry: entry.name)
     except _NOT_THERE:
-        return []
+        entries = []
+    if previews:
+        entries = previews[-1].listing(folder, entries)
     if _trails:
         for entry in entries:
             if entry.is_symlink():  # what a link leads to can change while its folder does not
@@ -134,6 +153,8 @@ def read(path: str, limit: int = 1 << 30) -> bytes | None:
 def read_with_mode(path: str, limit: int = 1 << 30, flags: int = 0) -> tuple[bytes, int] | None:
     if _trails:
         note(path)
+    if previews and (real := _previewed(path, follow=not flags & os.O_NOFOLLOW)):
+        return previews[-1].files.get(real)
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | flags)  # opening a pipe must not wait
     except _NOT_THERE:

@@ -5,6 +5,8 @@ from dataclasses import replace
 from reconciler import disk
 from reconciler.documents import parsing
 from reconciler.documents.json_nodes import nodes_of
+from reconciler.documents.key_paths import KeyPath
+from reconciler.documents.values import MISSING, Json
 from reconciler.documents.yaml_text import SIZE_LIMIT, Node
 from reconciler.errors import Notice, Origin, ReconcileError, failure
 from reconciler.pi import facts, files, mcp
@@ -35,6 +37,21 @@ def read_import(path: str, name: str, named_at: Origin) -> tuple[Node, Import]:
         for key, reason in unused.items()
     ]
     return root, Import(path, stands_for, tuple(warnings))
+
+
+def as_imported(keys: KeyPath, value: Json) -> dict[KeyPath, Json]:
+    """The way back: the values in an imported file that stand for one value of its layer, which may be MISSING."""
+    section, rest = keys[0], keys[1:]
+    if keys == ("models", "default"):
+        pair = (MISSING, MISSING) if value is MISSING else value.split("/", 1)
+        return {("defaultProvider",): pair[0], ("defaultModel",): pair[1]}
+    if section == "models":
+        return {(_MODEL_SETTINGS[str(rest[0])], *rest[1:]): value}
+    if section == "mcp":
+        return {(mcp.SERVERS, *rest): value}
+    if section == "files":
+        return {keys[3:]: value}
+    return {rest if section in ("settings", "keybindings") else keys: value}
 
 
 def _parse(path: str, stands_for: str, name: str, named_at: Origin) -> Node:

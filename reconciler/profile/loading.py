@@ -79,7 +79,8 @@ class _Loader:
         elif real not in self.loaded:  # a base that two files extend counts once, at its weakest place
             self.loaded.add(real)
             if root := self.read(path, named_at):
-                self.add(YamlValue(Layer(0, self.name_of(path), os.path.dirname(real), root), root), (*chain, real))
+                layer = Layer(0, self.name_of(path), os.path.dirname(real), root, file=real)
+                self.add(YamlValue(layer, root), (*chain, real))
 
     def read(self, path: str, named_at: Origin | None) -> yaml_text.Node | None:
         name = self.name_of(path)
@@ -110,12 +111,15 @@ class _Loader:
         extends, overlays = file.get("extends"), file.get("overlays")
         for base in extends.each() if extends else ():
             self.load(base.resolve(base.value), chain, base.origin)
-        matching = [each for each in (overlays.each() if overlays else ()) if self.applies(each.fields()["when"])]
+        parts: dict[tuple[str | int, ...], YamlValue] = {(): file}
+        for index, overlay in enumerate(overlays.each() if overlays else ()):
+            if self.applies(overlay.fields()["when"]):
+                parts["overlays", index] = overlay
         layer = file.layer._replace(prunes=bool(file.value.get("prune")))
-        for written in (file, *matching):
+        for keys, written in parts.items():
             if imports := written.get("import"):
                 self.add_imports(layer, imports)
-            self.layers.append(layer._replace(rank=len(self.layers), root=written.node))
+            self.layers.append(layer._replace(rank=len(self.layers), root=written.node, keys=keys))
 
     def add_imports(self, layer: Layer, imports: YamlValue) -> None:
         from reconciler.profile.imports import read_import
@@ -128,4 +132,5 @@ class _Loader:
             except ReconcileError as error:
                 self.errors += error.notices
             else:
-                self.layers.append(layer._replace(rank=len(self.layers), name=name, root=root, imported=imported))
+                layer = layer._replace(name=name, file=os.path.realpath(path), imported=imported)
+                self.layers.append(layer._replace(rank=len(self.layers), root=root))

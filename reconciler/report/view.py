@@ -39,6 +39,7 @@ class PlanView:
     run: int | None = None  # its number in the history
     commit: str | None = None
     violations: list[Notice] = field(default_factory=list)  # What is live and outside the policy, whatever the status.
+    profile: Entry | None = None  # From a command that edits the profile: its `name`, and the `changes` to its files.
 
     @property
     def running_pi_needs(self) -> str | None:
@@ -47,7 +48,7 @@ class PlanView:
         sections = {change["path"][0] for change in made}
         if any(section.needs_restart for name, section in SECTIONS.items() if name in sections):
             return "restart"
-        return "reload" if sections else None
+        return "reload" if sections & SECTIONS.keys() else None
 
     def conclude(self, plan: Plan, record: Record, warnings: list[Notice], failures: list[Notice]) -> None:
         """Turn the view of a plan into that of its result."""
@@ -63,7 +64,8 @@ class PlanView:
     def to_json(self) -> Entry:
         kinds = ("skipped", "conflicts", "warnings", "errors", "violations")
         notices = {name: list(map(notice_json, getattr(self, name))) for name in kinds}
-        extras = {"run": self.run, "commit": self.commit, "runningPiNeeds": self.running_pi_needs}
+        extras: Entry = {"run": self.run, "commit": self.commit, "runningPiNeeds": self.running_pi_needs}
+        extras["profile"] = self.profile
         head = {"format": 1, "status": self.status, "changes": self.changes, "jsonPatch": self.json_patch}
         return head | notices | {key: value for key, value in extras.items() if value}
 

@@ -1,12 +1,14 @@
 """An apply from start to end: our lock, recovery, the plan, the work and the health check."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from reconciler.engine.apply.execute import execute, recover_installs
 from reconciler.engine.apply.transaction import Run, recover
 from reconciler.engine.installers.base import Effects
 from reconciler.engine.machine.live import Live
+from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.step import MovedError
 from reconciler.engine.store.history import History
 from reconciler.engine.store.state import State
@@ -16,7 +18,7 @@ from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
 from reconciler.sections.secret_references import MISSING_SECRET
 from reconciler.workflows.health import Health, HealthCheck, can_stop_pi
-from reconciler.workflows.plan import Planned, Request, prepare
+from reconciler.workflows.plan import PROFILE, Planned, Request, prepare
 from reconciler.workflows.rollback import roll_back_locked
 from reconciler.workflows.selection import Selection, commit_of, switch_refusal
 from reconciler.workflows.setbacks import note_outcome
@@ -25,7 +27,10 @@ _ATTEMPTS = 20
 
 
 def converge(
-    request: Request, show: Callable[[PlanView], None] = lambda _view: None, progress: Progress = silently
+    request: Request,
+    show: Callable[[PlanView], None] = lambda _view: None,
+    progress: Progress = silently,
+    plan: Callable[[Request, Ledger, Live, Sequence[Notice]], Planned] = prepare,
 ) -> PlanView:
     """`show` gets each plan before it is applied. There is a second only if the machine changed under the first."""
     request, state = replace(request, applying=True), State(request.target.root)
@@ -38,7 +43,7 @@ def converge(
         recover_installs(Live(request.target), ledger)
         run: Run | None = None
         for _ in range(_ATTEMPTS):
-            planned = prepare(request, run.ledger if run else ledger, Live(request.target), recovered + state_warnings)
+            planned = plan(request, run.ledger if run else ledger, Live(request.target), recovered + state_warnings)
             refusal = switch_refusal(planned.selection, Selection.of(ledger.last_apply))
             if refusal and not request.choice.switch:
                 raise ReconcileError(refusal)
@@ -54,7 +59,9 @@ def converge(
                 run = Run(state, ledger, planned.selection.name, commit)
             try:
                 _apply(planned, view, run, effects)
-                note_outcome(state, planned, ledger, was_rolled_back=view.status == "rolled-back")
+                was_rolled_back = view.status == "rolled-back"
+                if not (was_rolled_back and _has_edited_profile(run)):  # The profile that failed is then gone.
+                    note_outcome(state, planned, ledger, was_rolled_back=was_rolled_back)
                 return view
             except MovedError as error:
                 moved = error
@@ -70,11 +77,16 @@ def _apply(planned: Planned, view: PlanView, run: Run, effects: Effects) -> None
     check = None
     if planned.request.health_check and can_stop_pi(planned.plan, context):
         check = HealthCheck(planned.plan, context, effects.progress)
-    warnings, failures = execute(run, schedule, context.live, effects)
+    with _undone_if_cut_short(planned, run, effects):
+        warnings, failures = execute(run, schedule, context.live, effects)
+        is_given_up = any(notice.code != MISSING_SECRET for notice in failures) and _has_edited_profile(run)
+        is_checked = run.record.changes and not is_given_up
+        health, said = check.after_run() if check and is_checked else (Health.STARTS, "")
     failures += [notice for notice in view.warnings if notice.code == MISSING_SECRET]
     view.conclude(planned.plan, run.record, warnings, failures)
-    health, said = check.after_run() if check and run.record.changes else (Health.STARTS, "")
-    if health is Health.UNKNOWN:
+    if is_given_up:
+        _undo_run(planned, view, run, effects, Notice("apply-failed", "this run was rolled back, in the profile too"))
+    elif health is Health.UNKNOWN:
         message = f"the health check ran out of time, so this run is kept unchecked: {said}"
         view.warnings.append(Notice("health-unknown", message, hint="start pi; `reconcile rollback` undoes this run"))
     elif health is Health.STILL_BROKEN:
@@ -87,8 +99,31 @@ def _apply(planned: Planned, view: PlanView, run: Run, effects: Effects) -> None
 def _undo_unhealthy_run(planned: Planned, view: PlanView, run: Run, effects: Effects, complaint: str) -> None:
     message = f"pi does not start, so this run was rolled back:\n{complaint}"
     hint = "fix or drop what it names; --no-health-check applies it all the same"
+    _undo_run(planned, view, run, effects, Notice("health-check", message, hint=hint))
+
+
+def _has_edited_profile(run: Run) -> bool:
+    return any(change.address[0] == PROFILE for change in run.record.changes)
+
+
+@contextmanager
+def _undone_if_cut_short(planned: Planned, run: Run, effects: Effects) -> Iterator[None]:
+    """A plain apply keeps what it has done so far. One that edits the profile must leave the profile as it was."""
+    try:
+        yield
+    except MovedError:  # The next plan carries on with this run.
+        raise
+    except BaseException:
+        if _has_edited_profile(run):
+            with suppress(ReconcileError, OSError):  # If this fails too, `rollback` can still undo the run.
+                recover_installs(Live(planned.request.target), run.ledger)
+                _undo_run(planned, PlanView(), run, effects, Notice("interrupted", "interrupted"))
+        raise
+
+
+def _undo_run(planned: Planned, view: PlanView, run: Run, effects: Effects, reason: Notice) -> None:
     view.status = "rolled-back"
-    view.errors.append(Notice("health-check", message, hint=hint))
+    view.errors.append(reason)
     paused = run.first_ledger.paused  # Only a person's own rollback pauses healing.
     undone = roll_back_locked(run.state, planned.request.target, run.record.id, effects, paused=paused)
     view.warnings += [notice for notice in undone.warnings if notice.code != "not-undone"]

@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 from reconciler import disk
 from reconciler.engine.machine.live import Live
-from reconciler.engine.model.changes import Plan
+from reconciler.engine.model.changes import Change, Plan
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Target
 from reconciler.engine.model.ownership import Pattern, Subset
 from reconciler.engine.model.snapshot import Snapshot
+from reconciler.engine.model.step import Step
 from reconciler.engine.observe.snapshot import observe
 from reconciler.engine.plan.phases import phases_of
 from reconciler.engine.plan.planner import Desired, make_plan
@@ -26,7 +27,7 @@ from reconciler.errors import Notice, ReconcileError
 from reconciler.profile.layers import Profile
 from reconciler.profile.loading import PERSONAL_FILE, PartlySoundError, load_profile
 from reconciler.profile.lockfile import Lock, lock_path, read_lock
-from reconciler.report.view import PlanView, view_of
+from reconciler.report.view import Entry, PlanView, view_of
 from reconciler.secrets import redactor
 from reconciler.secrets.scope import run_scope
 from reconciler.sections.addresses import check_addresses
@@ -38,6 +39,7 @@ from reconciler.workflows.lock import lock_faults
 from reconciler.workflows.selection import Choice, Selection, broken_commit, checked_out, select, switch_refusal
 from reconciler.workflows.signers import require_signed
 
+PROFILE = "profile"  # In the history, the first name in the address of each of the profile's own files.
 # What a plain CI runner lacks. In a dry run these are warnings that --strict lets pass.
 PREREQUISITES = frozenset(
     {"missing-secret", "node-too-old", "pi-missing", "pi-mismatch", "other-installer", "not-on-path", "offline"}
@@ -73,6 +75,14 @@ class Request:
     move_claims: Callable[[Context, list[Claim]], list[Claim]] | None = None
 
 
+class ProfileWrites(NamedTuple):
+    """What a run writes to the profile's own files. It goes into the transaction that writes pi's files."""
+
+    changes: tuple[Change, ...] = ()
+    steps: tuple[Step, ...] = ()
+    shown: Entry | None = None  # The same for the report, with secrets masked.
+
+
 class Planned(NamedTuple):
     request: Request
     selection: Selection
@@ -81,11 +91,14 @@ class Planned(NamedTuple):
     snapshot: Snapshot
     plan: Plan
     staged: Staged  # The whole plan as steps, which shows what each document will become.
+    profile_writes: ProfileWrites = ProfileWrites()
 
     def view(self, *, with_diffs: bool = True) -> PlanView:
         """The plan as it is reported. It has failed if it has errors, or if --strict finds fault with it."""
         view = view_of(self.plan, self.staged.drafts, self.context.live.library, with_diffs=with_diffs)
-        view.commit = self.selection.commit
+        view.commit, view.profile = self.selection.commit, self.profile_writes.shown
+        if self.profile_writes.changes:
+            view.status = "pending"
         view.warnings = list(map(self._without_needless_hint, view.warnings))
         if self.request.strict:
             view.errors += self._strict_errors(view.skipped + view.warnings)
@@ -98,7 +111,9 @@ class Planned(NamedTuple):
         staged = self.staged if phases.files is self.plan else stage(phases.files, documents, self.context.ledger, live)
         last_apply = heal_policy.last_apply(self.selection, self.context, self.plan, self.request.subset)
         ledger = replace(staged.ledger, last_apply=last_apply, paused="")
-        return make_schedule(self.plan, phases, staged.steps, ledger, documents, live, self.snapshot.local_work)
+        files = phases.files._replace(changes=self.profile_writes.changes + phases.files.changes)
+        phases, steps = phases._replace(files=files), [*self.profile_writes.steps, *staged.steps]
+        return make_schedule(self.plan, phases, steps, ledger, documents, live, self.snapshot.local_work)
 
     def _is_allowed(self, notice: Notice) -> bool:
         return any(Pattern(item.value).covers(notice.address) for item in self.context.profile.items("allow"))

@@ -49,6 +49,17 @@ class Operation(BaseModel):
     value: Any = optional()
 
 
+class ProfileChange(BaseModel):
+    file: str = Field(description="One of the profile's files: YAML, imported JSON, pi.lock or a source.")
+    action: str = Field(description=f"create, update or delete. {_OPEN}")
+    diff: str = optional("In unified form, with secrets masked.")
+
+
+class EditedProfile(BaseModel):
+    name: str
+    changes: list[ProfileChange]
+
+
 class Plan(BaseModel):
     """What `reconcile --json` prints. Readers must accept new fields and values."""
 
@@ -65,6 +76,7 @@ class Plan(BaseModel):
     reasons: list[Notice] = optional("From `status` and `watch`: why that is not in-sync. Each code is a state.")
     run: int = optional("The run's ID in the history.")
     commit: str = optional("The commit of --repo.")
+    profile: EditedProfile = optional("From the commands that edit the profile.")
     runningPiNeeds: str = optional("reload or restart.")
 
 

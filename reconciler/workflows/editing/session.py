@@ -1,0 +1,86 @@
+"""One attempt at editing the profile: what it is now, where a change goes, and the plan with the changes made."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from reconciler import folders
+from reconciler.documents.yaml_text import Node
+from reconciler.engine.machine.live import Live
+from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.model.ownership import Subset
+from reconciler.errors import Notice, failure
+from reconciler.profile.layers import Layer, Profile, YamlValue
+from reconciler.profile.loading import PERSONAL_FILE, display_name
+from reconciler.workflows.editing.files import ProfileFiles, is_downloaded
+from reconciler.workflows.plan import Loaded, Planned, Request, load, prepare
+from reconciler.workflows.selection import Selection, checked_out, select
+
+
+class Editing:
+    """Nothing is loaded or planned until it is asked for, and nothing twice."""
+
+    def __init__(self, request: Request, ledger: Ledger, live: Live, warnings: Sequence[Notice], to: str | None):
+        chosen = request.selection or select(request.choice, Selection.of(ledger.last_apply))
+        self.selection = checked_out(chosen, request.network)
+        self.request = replace(request, selection=self.selection)
+        self.ledger, self.live, self.warnings = ledger, live, warnings
+        self.files = ProfileFiles()
+        self._to = to
+
+    @cached_property
+    def loaded(self) -> Loaded:
+        """The profile before any change. An invalid one raises."""
+        return load(self.request, self.selection, self.live)
+
+    @property
+    def profile(self) -> Profile:
+        return self.loaded.profile
+
+    def plan_before(self, subset: Subset | None = None) -> Planned:
+        """The plan for the profile as it is. Its layers have the same nodes as `profile`, so `keys_of` takes both."""
+        request = replace(self.request, loaded=self.loaded, subset=subset or self.request.subset)
+        return prepare(request, self.ledger, self.live, self.warnings)
+
+    def plan_after(self, subset: Subset | None = None, ledger: Ledger | None = None) -> Planned:
+        """The plan for the profile with the changes in `files`. It raises if they make the profile invalid.
+
+        A command that knows what the run must record can save this second plan: it returns the first, with its own
+        `plan` and `staged` put in by `_replace`. `ledger` is what to plan from, if not the machine's own.
+        """
+        request = replace(self.request, subset=subset or self.request.subset)
+        with self.files.preview():
+            return prepare(request, ledger or self.ledger, Live(request.target), self.warnings)
+
+    def layer_for(self, written: YamlValue) -> Layer:
+        """Where a change to a declared value goes: its own layer, or pi.local.yaml if that comes from git."""
+        return self.personal_layer() if is_downloaded(written.layer.file) else written.layer
+
+    def layer_for_new(self) -> Layer:
+        """`--to`, or else the first profile file, or pi.local.yaml if that comes from git."""
+        if self._to is None:
+            first = self.selection.paths()[0]
+            return self.personal_layer() if is_downloaded(first) else self._layer_of(first)
+        path = os.path.abspath(folders.expand_home(self._to))
+        is_personal = os.path.realpath(path) == os.path.realpath(self.live.path(PERSONAL_FILE))
+        if is_personal or (self._to == PERSONAL_FILE and not os.path.exists(path)):
+            return self.personal_layer()
+        return self._layer_of(path)
+
+    def personal_layer(self) -> Layer:
+        """pi.local.yaml, which the first edit creates if it is missing."""
+        path = self.live.path(PERSONAL_FILE)
+        if os.path.exists(path):
+            return self._layer_of(path)
+        real, rank = os.path.realpath(path), len(self.profile.layers)
+        return Layer(rank, display_name(path), os.path.dirname(real), Node({}, (1, 1)), is_personal=True, file=real)
+
+    def _layer_of(self, path: str) -> Layer:
+        real = os.path.realpath(path)
+        for layer in self.profile.layers:
+            if layer.file == real and not layer.keys:
+                return layer
+        names = dict.fromkeys(layer.name for layer in self.profile.layers if not is_downloaded(layer.file))
+        hint = f"name one of: {', '.join(dict.fromkeys([*names, PERSONAL_FILE]))}"
+        raise failure("usage", f"{display_name(path)} is not a file of this profile", hint=hint)
