@@ -99,3 +99,13 @@ def test_a_secret_merged_into_a_file_that_is_just_restored_makes_it_private(mach
     machine.apply(files={"tool.json": {"merge": {"ours": {"fromEnv": "SOME_KEY"}}}})
     assert machine.read("tool.json") == {"mine": 1, "ours": "some-value"}
     assert file.stat().st_mode & 0o777 == 0o600
+
+
+def test_exact_settles_in_one_run_where_a_drop_would_restore_the_users_folder(machine):
+    machine.skill("a")
+    notes = machine.put("skills/a/notes.md", "Mine.")
+    machine.apply("--force", skills=LINKED)
+    machine.apply(skills=["skills/a"], ownership={"skills": "exact"})
+    assert not notes.exists()
+    assert machine.run("rollback", "1").code == 0
+    assert notes.read_text() == "Mine."

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from reconciler.documents.values import MISSING
+from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Plan
 from reconciler.engine.model.claims import Claim, Mode, StandsAlone
-from reconciler.engine.model.ledger import Entry, Ledger
+from reconciler.engine.model.ledger import Entry, Ledger, Tenure
 from reconciler.engine.model.location import FILE_KINDS, Location, place_of
 from reconciler.engine.model.ownership import Ownership, Subset
 from reconciler.engine.model.snapshot import Snapshot
@@ -32,7 +34,7 @@ def make_plan(desired: Desired, snapshot: Snapshot, ledger: Ledger, subset: Subs
     in_subset = {location: entry for location, entry in undeclared.items() if subset.covers(entry.address)}
     dropped = {location: entry for location, entry in in_subset.items() if location not in snapshot.successors}
     dropped, undeclared = (
-        {location: entry.as_dropped(prunes=desired.prunes) for location, entry in entries.items()}
+        {location: _as_dropped(entry, desired) for location, entry in entries.items()}
         for entries in (dropped, undeclared)
     )
     drops = plan_drops(dropped, undeclared, desired.claims, forecast, desired.stands_alone)
@@ -77,6 +79,16 @@ def _left_to_drop(unclaimed: dict[Location, Entry], desired: Desired) -> dict[Lo
         for location, entry in unclaimed.items()
         if desired.ownership.mode_of(entry.address) is not Mode.IGNORE and not is_removed(location)
     }
+
+
+def _as_dropped(entry: Entry, desired: Desired) -> Entry:
+    """A folder or a map is not restored where `exact` would at once remove what is in it. The history still has it."""
+    entry, ownership = entry.as_dropped(prunes=desired.prunes), desired.ownership
+    holds_things = contents.is_tree(entry.prior) or isinstance(entry.prior, dict)
+    if holds_things and ownership.mode_of(entry.address) is Mode.EXACT:
+        exceptions = [rule for rule in ownership.rules if rule.pattern.lies_below(entry.address)]
+        return entry if exceptions else entry._replace(tenure=Tenure.CREATED, prior=MISSING)
+    return entry
 
 
 def _moved_entries(undeclared: dict[Location, Entry], snapshot: Snapshot, ledger: Ledger) -> dict[Location, Entry]:
