@@ -104,7 +104,16 @@ def everyday(folder: Path) -> list[Row]:
         Row("--check, everyday", "pi --version", took["check"], took["pi"], 0.8),
         Row("status, everyday", "chezmoi verify", took["status"], took["verify"], 1),
         Row("--help", "bare Python", took["help"], took["bare"], 6),
+        status_out_of_sync(job, env),
     ]
+
+
+def status_out_of_sync(job: Job, env: dict[str, str]) -> Row:
+    """One of our files is edited. chezmoi's stay in sync, so that it checks them all."""
+    write(min((job.folder / "ours" / "prompts").iterdir()), "An edited line.\n" * 5400)
+    time.sleep(3)
+    ours, theirs = process([RECONCILE, "status", "-q"], env, exit_code=1), process([*job.theirs, "verify"], env)
+    return Row("status -q, everyday, out of sync", "chezmoi verify", *medians(ours, theirs, rounds=15), 0.6)
 
 
 def large(folder: Path) -> list[Row]:

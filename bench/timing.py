@@ -28,12 +28,16 @@ class Row(NamedTuple):
     unit: str = "s"
 
 
-def process(command: Sequence[str], env: Mapping[str, str], *, stdin: bytes = b"", cwd: Path | None = None) -> Trial:
-    """A trial that times a whole process, which must succeed."""
+def process(
+    command: Sequence[str], env: Mapping[str, str], *, stdin: bytes = b"", cwd: Path | None = None, exit_code: int = 0
+) -> Trial:
+    """A trial that times a whole process, which must end with this exit code."""
 
     def trial() -> float:
         start = time.perf_counter()
-        subprocess.run(command, env=env, cwd=cwd, input=stdin, capture_output=True, check=True)
+        finished = subprocess.run(command, env=env, cwd=cwd, input=stdin, capture_output=True)
+        if finished.returncode != exit_code:
+            raise subprocess.CalledProcessError(finished.returncode, command, finished.stdout, finished.stderr)
         return time.perf_counter() - start
 
     return trial

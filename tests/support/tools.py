@@ -4,6 +4,7 @@ import hashlib
 import os
 import subprocess
 import sys
+import tempfile
 import tomllib
 from pathlib import Path
 from unittest import mock
@@ -79,6 +80,22 @@ def conda_tool(name):
             node.install_from_conda_forge([name], str(prefix), str(CACHE / "downloads"))
             (prefix / ".complete").touch()
     return prefix / "bin"
+
+
+def debian_package(name):
+    """The root of a Debian package that is only unpacked, so it needs no root user and starts no service."""
+    folder = CACHE / "debian"
+    apt = ["apt-get", "-qq", f"-oDir::State::Lists={folder}/lists", f"-oDir::Cache={folder}/cache"]
+    with fetching(), FileLock(CACHE / "debian.lock"):
+        if not (folder / name / ".complete").exists():
+            for part in ("lists/partial", "cache", name):
+                (folder / part).mkdir(parents=True, exist_ok=True)
+            subprocess.run([*apt, "update"], check=True)
+            with tempfile.TemporaryDirectory() as scratch:
+                subprocess.run([*apt, "download", name], cwd=scratch, check=True)
+                subprocess.run(["dpkg-deb", "--extract", *Path(scratch).glob("*.deb"), folder / name], check=True)
+            (folder / name / ".complete").touch()
+    return folder / name
 
 
 def wheels():
