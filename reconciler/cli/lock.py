@@ -18,7 +18,7 @@ def command(files: tuple[str, ...], update: bool, as_json: bool, agent_dir: str)
     selection = select(Choice(files), last_selection(agent_dir))
     if selection.repo:
         raise failure("usage", "pi.lock belongs in the profile's repository", hint="run this in a clone of it")
-    path, old, new = write_lock(selection, update=update, progress=output.progress)
+    path, old, new = write_lock(selection, agent_dir, update=update, progress=output.progress)
     if as_json:
         pins = {key: {mask_text(name): pin for name, pin in getattr(new, key).items()} for key in ("packages", "git")}
         output.say_json({"format": 1, "file": path, "changed": old != new, **pins})

@@ -13,6 +13,12 @@ from reconciler.drift.target import Orders
 from reconciler.engine.store.writing import write_beside
 from reconciler.errors import failure
 
+# These name the files and folders in which git, npm and the version managers find their settings.
+_PLACES_OF_SETTINGS = (
+    *("XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "NPM_CONFIG_USERCONFIG", "npm_config_userconfig"),
+    *("MISE_CONFIG_DIR", "MISE_DATA_DIR", "ASDF_DATA_DIR", "VOLTA_HOME"),
+)
+
 
 class Service(ABC):
     manager: str
@@ -144,4 +150,28 @@ def service_for(agent_dir: str, system: str | None = None) -> Service:
 
 def _environment() -> dict[str, str]:
     """Enough to find the same pi and state as this shell does, and no secret."""
-    return {name: os.environ[name] for name in stamp.VARIABLES if os.environ.get(name)}
+    kept = {name: os.environ[name] for name in (*stamp.VARIABLES, *_PLACES_OF_SETTINGS) if os.environ.get(name)}
+    if "PATH" in kept:
+        kept["PATH"] = _lasting_path(kept["PATH"].split(os.pathsep))
+    return kept
+
+
+def _lasting_path(entries: list[str]) -> str:
+    """A link on PATH may last only as long as this shell, as fnm's does, so what it leads to is listed after it."""
+    lasting = []
+    for entry in entries:
+        lasting.append(entry)
+        if os.path.isabs(entry):
+            lasting += [target for target in _link_targets(entry) if target not in entries]
+    return os.pathsep.join(dict.fromkeys(lasting))
+
+
+def _link_targets(folder: str) -> list[str]:
+    """The path after its innermost link, which may lead to an alias that outlives upgrades, and after all links."""
+    link = folder.rstrip("/")
+    while link and not os.path.islink(link):
+        link = link.rpartition("/")[0]
+    if not link:
+        return []
+    one_step = os.path.join(os.path.realpath(os.path.dirname(link)), os.readlink(link)) + folder.removeprefix(link)
+    return [os.path.normpath(one_step), os.path.realpath(folder)]

@@ -11,7 +11,7 @@ from reconciler.git.command import (
     require,
     run,
 )
-from reconciler.git.remote import Remote
+from reconciler.git.remote import Remote, require_content, submodules_in
 from reconciler.git.settings import environment
 
 __all__ = [
@@ -25,5 +25,7 @@ __all__ = [
     "is_tracked",
     "remove_stale_locks",
     "require",
+    "require_content",
     "run",
+    "submodules_in",
 ]

@@ -7,12 +7,31 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from reconciler import disk, folders, processes
+from reconciler.errors import failure
 from reconciler.git.command import commit_of, explain, export, is_commit, remove_stale_locks, require, run
 from reconciler.unfinished import Mark
 
 _RECENT_CHECKOUTS = 4
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 # A file in Git LFS stays a pointer, so that one which no profile uses costs nothing and cannot fail.
 _WITHOUT_LFS = ("-c", "filter.lfs.process=", "-c", "filter.lfs.smudge=", "-c", "filter.lfs.required=false")
+
+
+def require_content(path: str, data: bytes) -> None:
+    """Raise if this file of a checkout is only a pointer to its content."""
+    if data.startswith(_LFS_POINTER) and len(data) < 1024:
+        cache = os.path.realpath(os.path.join(folders.cache_dir(), "git"))
+        if folders.is_within(real := os.path.realpath(path), cache):
+            name = os.path.relpath(real, cache).split("/", 2)[-1]
+            hint = "commit it as an ordinary file, or apply the profile from a clone that has it"
+            raise failure("git-lfs", f"{name} is stored in Git LFS, which is not fetched", hint=hint)
+
+
+def submodules_in(checkout: str) -> list[str]:
+    """The folders of a checkout that stay empty, since submodules are not fetched."""
+    listed = os.fsdecode(disk.read(f"{checkout}/.gitmodules") or b"")
+    paths = [os.path.join(checkout, name) for name in re.findall(r'(?m)^\s*path\s*=\s*"?(.+?)"?\s*$', listed)]
+    return [path for path in paths if disk.is_dir(path) and not disk.listing(path)]
 
 
 class Remote:

@@ -25,6 +25,10 @@ class Catalog:
                 self.providers, self._folder = names | {"radius"}, folder
                 break
 
+    @property
+    def is_from_pi(self) -> bool:
+        return self._folder is not None
+
     def models_of(self, provider: str) -> set[str] | None:
         """The ids of a provider's built-in models; None where they cannot be read."""
         if provider not in self.providers:

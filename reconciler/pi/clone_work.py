@@ -1,7 +1,5 @@
 """What a package's clone holds that its remote lacks, and that moving or removing it would destroy."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

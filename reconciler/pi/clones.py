@@ -1,7 +1,5 @@
 """The clone of a git package, made, moved and removed as pi does it, but so that a kill loses nothing."""
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

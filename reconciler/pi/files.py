@@ -23,7 +23,7 @@ AUTH = "auth.json"
 CREDENTIAL_FILES = (AUTH, "mcp-auth.json")
 CONFIG_FILES = (SETTINGS, MODELS, MCP, KEYBINDINGS, TRUST)
 # What pi keeps for itself in the agent directory.
-OWN_STATE = ("sessions", "npm", "git", "bin", "tmp", "models-store.json", "mcp.log")
+OWN_STATE = ("sessions", "npm", "git", "bin", "install", "tmp", "models-store.json", "mcp.log")
 
 RESOURCE_ARRAYS = tuple(kind.folder for kind in LOADED_BY_PI)
 # The key under which the keyed form of the settings holds `defaultProvider` and `defaultModel` as one value.

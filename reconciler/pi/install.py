@@ -74,19 +74,24 @@ def install_global(version: str, prefix: str, progress: Progress = silently) -> 
     mark, package = global_mark(), Path(prefix, "lib/node_modules", facts.PACKAGE)
     was_cut_short = mark.is_set()
     variables = mark.begin()
-    aside = package.with_name(f".{package.name}-unfinished")
+    aside, link, target = package.with_name(f".{package.name}-unfinished"), Path(prefix, "bin/pi"), None
     if was_cut_short:
         # npm would take half a package for a whole one, and stumble over the copies that it had moved out of its way.
         for leftover in package.parent.glob(f".{package.name}-*"):
             shutil.rmtree(leftover)
         if package.exists():
             package.rename(aside)
+        if link.is_symlink() and not link.exists():
+            target = link.readlink()
+            link.unlink()  # npm makes the program executable only when it makes this link.
     try:
         with progress(f"Installing pi {version} with npm"):
             _npm_install(npm.Npm().with_variables(variables), version, prefix)
     except ReconcileError:
         if aside.exists() and not package.exists():
             aside.rename(package)
+            if target and not link.is_symlink():
+                link.symlink_to(target)
         if not was_cut_short:
             mark.end()  # npm has undone its own work.
         raise

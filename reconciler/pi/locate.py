@@ -78,6 +78,11 @@ def find_pi(agent_dir: str) -> Pi | None:
     return pi_on_path()
 
 
+def find_and_identify(agent_dir: str) -> Pi | None:
+    pi = find_pi(agent_dir)
+    return identify(pi) if pi else None
+
+
 def require_pi(agent_dir: str) -> Pi:
     pi = find_pi(agent_dir)
     if pi is None:
@@ -120,8 +125,8 @@ def describe(path: str, wrappers_to_follow: int = 4) -> Pi:
         # A version manager also has shims for what npm installed under its Node.
         is_npms = inner.installer == "npm" and "/installs/node" in program
         return replace(inner, path=path, command=(path,), installer="npm" if is_npms else manager)
-    if program := shims.wrapped_program(real, script) or "":
-        inner = describe(program, wrappers_to_follow - 1)
+    if wrapped := shims.wrapped_program(real, script):
+        inner = describe(wrapped, wrappers_to_follow - 1)
         # The wrapper is not ours to replace, even where what it runs is.
         installer = pi.installer if inner.installer in ("private", "npm", "unknown") else inner.installer
         return replace(inner, path=path, command=(path,), installer=installer)
@@ -130,8 +135,15 @@ def describe(path: str, wrappers_to_follow: int = 4) -> Pi:
 
 def identify(pi: Pi) -> Pi:
     """With its version, package and Node, starting the program only where the disk does not tell them."""
-    if pi.version or pi.installer == "private":
-        return pi
+    return pi if pi.version or pi.installer == "private" else _ask(pi)
+
+
+def with_its_node(pi: Pi) -> Pi:
+    """A wrapper or a shim may run pi on another Node than the one on PATH, and only starting it tells."""
+    return pi if pi.node or pi.installer in ("npm", "standalone", OWN_INSTALLER) else _ask(pi)
+
+
+def _ask(pi: Pi) -> Pi:
     from reconciler import processes
 
     disk.note_untraceable()

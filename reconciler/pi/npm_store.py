@@ -4,8 +4,6 @@ npm takes a half-extracted or half-built package for a whole one. So before it r
 folder. After a failure or a kill, each folder that is not on that list is deleted, and npm's next run fills the gaps.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import shutil
@@ -137,6 +135,9 @@ def _clear_away_partial_work(store: str, before: dict[str, Any]) -> None:
             os.unlink(path)
         elif os.path.exists(path):
             shutil.rmtree(path)
+    for link in Path(store, "node_modules/.bin").glob("*"):
+        if not link.exists():
+            link.unlink()  # npm makes a program executable only when it makes its link.
     if not read_manifest(store):  # It was being written.
         Path(store, "package.json").write_bytes(os.fsencode(before["manifest"]))
 

@@ -1,7 +1,5 @@
 """What is installed of an npm or git package, and whether that meets its source."""
 
-from __future__ import annotations
-
 from reconciler.pi import clones, npm_store
 from reconciler.pi.locate import read_manifest
 from reconciler.pi.sources import Source

@@ -29,21 +29,22 @@ class Answers(NamedTuple):
     state: Json
     models: list[Json]
     commands: list[Json]
+    timed_out: bool = False  # Then nothing is known: pi may only be slow.
 
     @property
     def is_up(self) -> bool:
         return self.started and bool(self.state)
 
-    timed_out: bool = False  # Then nothing is known: pi may only be slow.
-
     @property
     def last_words(self) -> str:
         """At most twelve lines of its complaints, with the cause first and any warnings last."""
-        lines = [line for line in self.complaints.split("\n") if line.strip() and not re.match(r"\s+at ", line)]
-        warnings = [line for line in lines if line.startswith("Warning")]
-        others = [line for line in lines if not line.startswith("Warning")]
-        cause = next((index for index, line in enumerate(others) if re.match(r"\w*Error\b", line)), -12)
-        return "\n".join([*others[cause:], *warnings][:12])
+        # An indented line belongs to the one before it.
+        messages = re.split(r"\n(?=\S)", re.sub(r"\n\s+at .*", "", self.complaints))
+        warnings = [each for each in messages if each.startswith("Warning")]
+        others = [each for each in messages if not each.startswith("Warning")]
+        cause = next((index for index, each in enumerate(others) if re.match(r"\w*Error\b", each)), -12)
+        lines = "\n".join([*others[cause:], *warnings]).split("\n")
+        return "\n".join([line for line in lines if line.strip()][:12])
 
 
 def look(pi: Pi, agent_dir: str) -> Answers:

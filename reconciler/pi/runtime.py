@@ -4,8 +4,6 @@ They let a launcher's text be known before any Node is. They are not links, beca
 its files from the path that it was started by.
 """
 
-from __future__ import annotations
-
 import os
 import shutil
 from shlex import quote

@@ -1,7 +1,5 @@
 """Seeing through what stands on PATH in place of pi: its installer's script, a wrapper, or a version manager's shim."""
 
-from __future__ import annotations
-
 import os
 import re
 

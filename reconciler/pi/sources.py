@@ -87,12 +87,16 @@ def _parse_git(text: str) -> Source | None:
         host, path = _HOSTED.get(site or "github", site), f"{user}/{path}"
     if "/" not in path or ".." in [host, *path.split("/")]:
         return None
-    return Source("git", f"{_folder_of_host(host, found['repo'])}/{path}", prefix + found["repo"], found["ref"])
+    host = _folder_of_host(host, found["repo"] if prefix or not text.startswith("git://") else "")
+    if text.startswith("git://") and host not in _WELL_KNOWN_HOSTS:
+        return None  # pi takes the `git:` for its own prefix, and can read the rest only for these hosts.
+    return Source("git", f"{host}/{path}", prefix + found["repo"], found["ref"])
 
 
 def _folder_of_host(host: str, repository: str) -> str:
     """pi tidies the names of the well-known hosts. Any other stays as written, but for what a URL parser does."""
-    usual = host.lower().removeprefix("www.")
+    keeps_case = repository.startswith(("ssh://", "git://"))
+    usual = (host if keeps_case else host.lower()).removeprefix("www.")
     if usual in _WELL_KNOWN_HOSTS:
         return usual
     return host.lower() if repository.startswith(("http://", "https://")) else host

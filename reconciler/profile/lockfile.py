@@ -3,11 +3,13 @@
 import json
 import os
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from reconciler import disk
 from reconciler.documents.parsing import SIZE_LIMIT
 from reconciler.errors import Origin, failure
+from reconciler.profile.layers import Layer, YamlValue
 from reconciler.profile.loading import display_name
 
 FORMAT = 1
@@ -52,3 +54,37 @@ def read_lock(path: str) -> Lock | None:
     message = "holds merge conflict markers" if b"<<<<<<<" in data else "is damaged"
     hint = "`reconcile lock --update` writes it afresh"
     raise failure("invalid-lock", message, origin=Origin(display_name(path), line), hint=hint)
+
+
+class Locks:
+    """The locks that serve a profile. A source is pinned by the lock beside the file that names it.
+
+    Failing that, it is pinned by the lock of the profile's first file, or of any other of its layers.
+    """
+
+    def __init__(self, first_file: str | None = None, layers: Sequence[Layer] = ()) -> None:
+        self._paths = [lock_path(first_file)] if first_file else []
+        self._paths += [os.path.join(layer.folder, NAME) for layer in layers]
+        self._read: dict[str, Lock | None] = {}
+
+    def exist(self) -> bool:
+        """Raises if one is damaged."""
+        return bool([path for path in self._paths if self.at(path)])
+
+    def at(self, path: str) -> Lock | None:
+        if path not in self._read:
+            self._read[path] = read_lock(path)
+        return self._read[path]
+
+    def package(self, source: YamlValue) -> str | None:
+        pins = (lock.packages.get(source.value) for lock in self._serving(source))
+        return next(filter(None, pins), None)
+
+    def git(self, item: YamlValue) -> str | None:
+        pins = (lock.git.get(git_key(item.value["git"], item.value.get("ref"))) for lock in self._serving(item))
+        return next(filter(None, pins), None)
+
+    def _serving(self, written: YamlValue) -> Iterator[Lock]:
+        for path in (os.path.join(written.layer.folder, NAME), *self._paths):
+            if lock := self.at(path):
+                yield lock

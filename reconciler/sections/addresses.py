@@ -67,7 +67,7 @@ class _Checker:
             modes = {rule.mode for rule in context.ownership.rules if rule.pattern.parts[0] == section}
             if modes & {Mode.OMIT, Mode.ABSENT, Mode.IGNORE}:
                 bare = Context(
-                    context.profile, context.live, context.ledger, Ownership(), context.lock, version=context.version
+                    context.profile, context.live, context.ledger, Ownership(), context.locks, version=context.version
                 )
                 bare.compiled = context.compiled
                 claims = list(SECTIONS[section].claims(bare))

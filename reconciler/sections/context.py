@@ -18,7 +18,7 @@ from reconciler.pi import facts, files
 from reconciler.pi.catalog import Catalog
 from reconciler.pi.locate import Pi
 from reconciler.profile.layers import Profile, YamlValue
-from reconciler.profile.lockfile import Lock
+from reconciler.profile.lockfile import Locks
 
 
 class Network(Enum):
@@ -35,7 +35,7 @@ class Context:
     live: Live
     ledger: Ledger
     ownership: Ownership
-    lock: Lock = field(default_factory=Lock)
+    locks: Locks = field(default_factory=Locks)
     network: Network = Network.UNNEEDED
     applying: bool = False
     unattended: bool = False

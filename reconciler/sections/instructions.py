@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from reconciler import disk
+from reconciler import disk, git
 from reconciler.documents import block
 from reconciler.documents.parsing import decode, encode
 from reconciler.engine.model.claims import Claim, Conditions, LiveItem
@@ -68,6 +68,8 @@ def _read(context: Context, address: Address, items: list[YamlValue]) -> list[by
         for path in map(os.path.realpath, paths):
             context.sources.add(path)
             fragments[path] = disk.read(path) or b""
+            with context.reporting(address, item.origin):
+                git.require_content(path, fragments[path])
             if b"\0" in fragments[path][:8]:
                 context.error("invalid-resource", f"{item.value} is saved as UTF-16", address, item, "save it as UTF-8")
     return list(fragments.values())

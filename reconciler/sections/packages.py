@@ -47,7 +47,7 @@ def source_of(written: YamlValue) -> Source:
 
 def locked_source(context: Context, written: YamlValue) -> str:
     """The source as written, at the version in pi.lock if it floats."""
-    version = context.lock.packages.get(written.value)
+    version = context.locks.package(written)
     return source_of(written).at(version) if version else str(written.value)
 
 
@@ -103,6 +103,7 @@ def lasting_source(context: Context, source: Source) -> Source:
 
 
 def _copied(context: Context, template: Claim, origin: str, target: str) -> Iterator[Claim]:
+    context.sources.add(origin)
     with context.reporting(template.address[:2], template.origin):
         yield from copy_claims(context, template, read_source(context, origin, disk.is_dir(origin)), target)
 
@@ -152,7 +153,7 @@ def _blocker(context: Context, place: JsonPlace, written: YamlValue) -> Blocker 
     if context.network is Network.OFFLINE:
         code, message, hint = "offline", "installing it needs the network", "run again without --offline"
     elif context.installed is None and not context.is_pinned:
-        code, message, hint = "pi-missing", "pi installs packages, and there is no pi", "pin one in the `pi` section"
+        code, message, hint = "pi-missing", "there is no pi to install it for", "pin one in the `pi` section"
     else:
         return None
     return Blocker(Notice(code, message, place.address, written.origin, hint))

@@ -30,8 +30,7 @@ _USE_PRIVATE = "or set `install: private`"
 
 def choose_target(context: Context, subset: Subset) -> None:
     """The pi that the plan is for: the pin, else the installed one, else the newest that we know."""
-    found = context.live.ask(locate.find_pi, context.live.target.agent_dir)
-    installed = context.installed = locate.identify(found) if found else None
+    installed = context.installed = context.live.ask(locate.find_and_identify, context.live.target.agent_dir)
     field = context.profile.merged("pi").get("version")
     pinned = value_of(field) if field and context.wants(ADDRESS, written_at(field)) and subset.covers(ADDRESS) else None
     context.is_pinned = bool(pinned)
@@ -45,6 +44,16 @@ def choose_target(context: Context, subset: Subset) -> None:
         context.pi_root = private.root
     if installed and installed.package != facts.PACKAGE and not pinned:
         context.warnings.append(_deprecated(installed))
+
+
+def unchecked(context: Context) -> list[Notice]:
+    """Says which checks cannot run, where the installed pi does not let us read its files."""
+    pi = context.installed
+    if pi is None or pi.version not in (None, context.version) or context.catalog.is_from_pi:
+        return []
+    what = "built-in model names" if context.pi_root else "built-in model names, key bindings and themes"
+    message = f"{what} were not checked, since the files of the pi at {folders.contract_home(pi.path)} cannot be read"
+    return [Notice("not-checked", message, hint="`reconcile verify` checks them on a copy of that release")]
 
 
 def claims(context: Context) -> Iterator[Claim]:

@@ -100,10 +100,11 @@ def _stand_in(root: str, scratch: str) -> str:
 
 
 def _work_tree(selection: Selection) -> str:
-    root = git.ask(os.path.dirname(os.path.realpath(selection.files[0])), "rev-parse", "--show-toplevel")
-    if root is None:
+    folder = os.path.dirname(os.path.realpath(selection.files[0]))
+    finished = git.run(folder, "rev-parse", "--show-toplevel") if os.path.isdir(folder) else None
+    if finished is None or "not a git repository" in finished.stderr:
         raise failure("git", "--against needs a profile that is in a git repository")
-    return root
+    return git.require(finished, "git cannot read the profile's repository")
 
 
 def _ownership_changes(old: Planned | None, new: Planned, subset: Subset) -> list[Change]:

@@ -29,7 +29,7 @@ def take_inventory(agent_dir: str, cwd: str) -> tuple[list[Row], list[Notice]]:
         files.read_document(agent_dir, files.SETTINGS)
     except ReconcileError as error:
         warnings += error.notices
-    setup, ours = Setup(agent_dir, cwd, locate.find_pi(agent_dir)), _Ours(agent_dir, ledger)
+    setup, ours = Setup(agent_dir, cwd, locate.find_and_identify(agent_dir)), _Ours(agent_dir, ledger)
     sections = sorted(SECTIONS.values(), key=lambda section: not section.copies_files)
     rows = [Row(each.noun, item, ours.has(each, item)) for each in sections for item in each.inventory(setup)]
     return rows, warnings + setup.warnings

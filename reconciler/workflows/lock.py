@@ -6,11 +6,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from reconciler import folders
+from reconciler.engine.store.state import State
 from reconciler.errors import Notice, ReconcileError
+from reconciler.pi import clone_work, files, packages
 from reconciler.pi.resource_kinds import KINDS
+from reconciler.pi.sources import parse_source
 from reconciler.profile.layers import YamlValue
 from reconciler.profile.loading import load_profile
-from reconciler.profile.lockfile import Lock, git_key, lock_path, read_lock
+from reconciler.profile.lockfile import NAME, Lock, Locks, git_key, lock_path, read_lock
 from reconciler.progress import Progress
 from reconciler.sections.packages import source_of
 from reconciler.sections.resources.sources import expand, repository_url
@@ -39,20 +42,29 @@ def floating_in(selection: Selection) -> Floating:
     )
 
 
-def lock_faults(selection: Selection, lock: Lock, *, exact: bool) -> Iterator[Notice]:
+def lock_faults(selection: Selection, locks: Locks, *, exact: bool) -> Iterator[Notice]:
     """Each pin that is missing. An `exact` lock holds no unused one either."""
     hint = "run `reconcile lock`, and commit the result"
     floating = floating_in(selection)
-    for wanted, pinned in ((floating.packages, lock.packages), (floating.git, lock.git)):
+    for wanted, pin_of in ((floating.packages, locks.package), (floating.git, locks.git)):
         for name, written in wanted.items():
-            if name not in pinned:
+            if pin_of(written) is None:
                 yield Notice("stale-lock", f"pi.lock does not pin {name}", (), written.origin, hint)
-    for name in sorted(_unused(lock, floating, lock_path(selection.paths()[0]))) if exact else ():
+    if not exact:
+        return
+    path = lock_path(selection.paths()[0])
+    for name in sorted(_unused(locks.at(path) or Lock(), floating, path)):
         yield Notice("stale-lock", f"pi.lock pins {name}, which no profile beside it uses", hint=hint)
 
 
-def write_lock(selection: Selection, *, update: bool, progress: Progress) -> tuple[str, Lock | None, Lock]:
-    """Return the path, any sound old lock, and the new one. Without `update`, what is pinned already stays."""
+def write_lock(
+    selection: Selection, agent_dir: str, *, update: bool, progress: Progress
+) -> tuple[str, Lock | None, Lock]:
+    """Return the path, any sound old lock, and the new one.
+
+    Without `update`, what is pinned already stays, and a new pin is what `agent_dir` has installed, if that fits.
+    A source that the lock beside its own layer pins is left to that lock.
+    """
     path = lock_path(selection.files[0])
     try:
         stored = read_lock(path)
@@ -63,12 +75,17 @@ def write_lock(selection: Selection, *, update: bool, progress: Progress) -> tup
     old, floating = stored or Lock(), floating_in(selection)
     unused = _unused(old, floating, path)
     new = Lock(*({name: pin for name, pin in pins.items() if name not in unused} for pins in (old.packages, old.git)))
-    for wanted, pins, resolve in (
-        (floating.packages, new.packages, _resolve_package),
-        (floating.git, new.git, _resolve_ref),
+    own_locks = Locks()
+    for wanted, pins, own_pin, installed, resolve in (
+        (floating.packages, new.packages, own_locks.package, _installed_package, _resolve_package),
+        (floating.git, new.git, own_locks.git, _applied_commit, _resolve_ref),
     ):
         for name, written in wanted.items():
-            if name in pins and not update:
+            is_from_elsewhere = os.path.join(written.layer.folder, NAME) != path
+            if (name in pins and not update) or (is_from_elsewhere and own_pin(written)):
+                continue
+            if not update and (pin := installed(written, agent_dir)):
+                pins[name] = pin
                 continue
             try:
                 with progress(f"Resolving {name}"):
@@ -95,6 +112,26 @@ def _floating_nearby(folder: str) -> Iterator[Floating]:
         for file in expand(folder, pattern):
             with suppress(ReconcileError):
                 yield floating_in(Selection((file,)))
+
+
+def _applied_commit(item: YamlValue, agent_dir: str) -> str | None:
+    last_apply = State(agent_dir).load_ledger()[0].last_apply
+    applied = dict(last_apply.sources) if last_apply else {}
+    return applied.get(git_key(repository_url(item), item.value.get("ref")))
+
+
+def _installed_package(written: YamlValue, agent_dir: str) -> str | None:
+    source = source_of(written)
+    if not packages.is_satisfied(source, agent_dir) or packages.is_only_a_dependency(source, agent_dir):
+        return None
+    if source.kind == "git" and clone_work.own_commits(source.folder(agent_dir)):
+        return None  # No other machine could fetch that commit.
+    if packages.takes_any_version(source):
+        # Any version meets a tag or no version, so only pi's settings can tell what this one was installed for.
+        listed = files.read_document(agent_dir, files.SETTINGS).get(("packages", source.identity, "source"))
+        if isinstance(listed, str) and parse_source(listed, agent_dir).wanted != source.wanted:
+            return None
+    return packages.installed(source, agent_dir)
 
 
 def _resolve_ref(item: YamlValue) -> str:

@@ -18,7 +18,7 @@ def overrides(planned: Planned) -> list[str]:
     shared = context.profile._replace(layers=[layer for layer in context.profile.layers if not layer.is_personal])
     if len(shared.layers) == len(context.profile.layers):
         return []
-    plain = Context(shared, context.live, context.ledger, ownership_of(shared), context.lock)
+    plain = Context(shared, context.live, context.ledger, ownership_of(shared), context.locks)
     plain.checkout, plain.commits = context.checkout, dict(context.commits)
     before, after = _by_address(compile_profile(plain, Subset()).claims), _by_address(planned.desired.claims)
     rules = [

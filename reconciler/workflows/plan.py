@@ -26,14 +26,16 @@ from reconciler.engine.store.state import State, unfinished_run
 from reconciler.errors import Notice, ReconcileError
 from reconciler.profile.layers import Profile
 from reconciler.profile.loading import PERSONAL_FILE, PartlySoundError, load_profile
-from reconciler.profile.lockfile import Lock, lock_path, read_lock
+from reconciler.profile.lockfile import Locks
 from reconciler.report.view import Entry, PlanView, view_of
 from reconciler.secrets import redactor
 from reconciler.secrets.scope import run_scope
 from reconciler.sections.addresses import check_addresses
 from reconciler.sections.context import Context, Network
 from reconciler.sections.document_checks import check_documents
+from reconciler.sections.pin import unchecked
 from reconciler.sections.registry import compile_profile, ownership_of
+from reconciler.sections.resources.sources import warn_of_submodules
 from reconciler.workflows import heal_policy
 from reconciler.workflows.lock import lock_faults
 from reconciler.workflows.selection import Choice, Selection, broken_commit, checked_out, select, switch_refusal
@@ -50,7 +52,7 @@ class Loaded(NamedTuple):
     """What was read from the profile's own files."""
 
     profile: Profile
-    lock: Lock
+    locks: Locks
     paths: Sequence[str] = ()
     lock_faults: Sequence[Notice] = ()
 
@@ -102,6 +104,7 @@ class Planned(NamedTuple):
         view.warnings = list(map(self._without_needless_hint, view.warnings))
         if self.request.strict:
             view.errors += self._strict_errors(view.skipped + view.warnings)
+            view.warnings += unchecked(self.context)  # This is no fault of the profile, so it fails nothing.
         if view.errors:
             view.status = "failed"
         return view
@@ -170,24 +173,25 @@ def load(request: Request, selection: Selection, live: Live) -> Loaded:
     if request.personal and live.ask(disk.exists, personal):
         paths.append(personal)
     profile = load_profile(paths, selection.machine(request.system).matches, selection.name_of)
-    lock = read_lock(lock_path(paths[0]))
-    if lock is None and not request.locked:
-        return Loaded(profile, Lock(), paths)
-    return Loaded(profile, lock or Lock(), paths, list(lock_faults(selection, lock or Lock(), exact=request.locked)))
+    locks = Locks(paths[0], profile.layers)
+    if not locks.exist() and not request.locked:
+        return Loaded(profile, locks, paths)
+    return Loaded(profile, locks, paths, list(lock_faults(selection, locks, exact=request.locked)))
 
 
 def _compile(request: Request, selection: Selection, live: Live, ledger: Ledger) -> tuple[Context, Desired]:
     try:
-        profile, lock, paths, faults = request.loaded or load(request, selection, live)
+        profile, locks, paths, faults = request.loaded or load(request, selection, live)
     except PartlySoundError as error:
         raise ReconcileError(*error.notices, *_errors_in_sound_part(error, request, selection, live, ledger)) from None
     profile = profile.seen_from(live.root)
-    context = Context(profile, live, ledger, ownership_of(profile), lock, request.network, request.applying)
+    context = Context(profile, live, ledger, ownership_of(profile), locks, request.network, request.applying)
     context.unattended, context.checkout = request.unattended, selection.checkout
     context.sources.update(map(os.path.realpath, paths))
     redactor.learn([layer.root.value for layer in profile.layers])
     redactor.learn_secret(*ledger.secrets().values())
     desired = compile_profile(context, request.subset)
+    warn_of_submodules(context)
     if not context.errors:
         check_addresses(context, desired.claims, request.subset)
     (context.errors if request.locked else context.warnings).extend(faults)
@@ -202,7 +206,7 @@ def _errors_in_sound_part(
     error: PartlySoundError, request: Request, selection: Selection, live: Live, ledger: Ledger
 ) -> list[Notice]:
     """So that one run names every error. Those that may only follow from what was left out are not among them."""
-    request = replace(request, loaded=Loaded(error.sound, Lock()), network=Network.UNNEEDED, subset=Subset())
+    request = replace(request, loaded=Loaded(error.sound, Locks()), network=Network.UNNEEDED, subset=Subset())
     try:
         context, desired = _compile(request, selection, live, ledger)
         found = _document_errors(context, desired.claims)

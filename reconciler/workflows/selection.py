@@ -149,15 +149,16 @@ def checked_out(selection: Selection, network: Network) -> Selection:
     remote = git.Remote(selection.repo)
     wanted = selection.ref if network is Network.REFRESH else selection.commit or selection.ref
     commit = None if network is Network.REFRESH else remote.known_commit(wanted)
-    if commit is None and network in (Network.OFFLINE, Network.UNNEEDED):
+    if commit is None and network in (Network.OFFLINE, Network.UNNEEDED) and remote.needs_network:
         raise failure("offline", f"{selection.repo} is not in the cache yet", hint="run once without --offline")
     try:
-        return selection._replace(commit=commit or remote.fetch(wanted))
+        return selection._replace(commit=commit or remote.fetch(wanted, in_use=[selection.commit]))
     except ReconcileError as error:
         hint = "this machine stays as it is"
         if selection.commit:
             hint += "; --offline uses the commit last applied"
-        raise ReconcileError(*(notice._replace(hint=hint) for notice in error.notices)) from None
+        notices = [each._replace(hint=f"{each.hint}; {hint}" if each.hint else hint) for each in error.notices]
+        raise ReconcileError(*notices) from None
 
 
 def switch_refusal(selection: Selection, last: Selection | None) -> Notice | None:

@@ -136,3 +136,17 @@ def test_a_token_in_the_url_is_not_printed(machine):
 @pytest.mark.parametrize("words", ["", "status --heal", "uninstall --print", "install --os darwin"])
 def test_options_that_would_be_ignored_are_refused(machine, words):
     assert machine.run("service", "--json", *words.split()).codes("errors") == ["usage"]
+
+
+def test_the_unit_finds_node_and_settings_after_this_shell_is_gone(machine, monkeypatch):
+    version = machine.home / "fnm/node-versions/v22/installation"
+    (version / "bin").mkdir(parents=True)
+    alias, of_this_shell = machine.home / "fnm/default", machine.home / "fnm_multishell_123"
+    alias.symlink_to(version)
+    of_this_shell.symlink_to(alias)
+    monkeypatch.setenv("PATH", f"{of_this_shell}/bin")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(machine.home / "config"))
+    machine.apply(settings={"theme": "dark"})
+    unit = machine.run("service", "--print").out
+    assert f"PATH={of_this_shell}/bin:{alias}/bin:{version}/bin\n" in unit
+    assert f"XDG_CONFIG_HOME={machine.home}/config\n" in unit

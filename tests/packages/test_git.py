@@ -1,10 +1,19 @@
-"""git packages, cloned and moved by real pi."""
+"""git packages, cloned and moved by real git."""
 
-from tests.packages.support import QUICK, clone_of, head_of, package
+import shlex
+import subprocess
+
+import pytest
+
+from reconciler.pi import locate
+from reconciler.pi.sources import parse_source
+from tests.packages.support import QUICK, clone_of, commands, head_of, package
+from tests.support import tools
 from tests.support.machine import commit_all, git, write
 
 TOOL = "git:forge.invalid/team/tool"
 ADDRESS = f"packages/{TOOL}"
+HOSTS = ("Git.Example.com", "www.example.com", "github.com", "www.github.com", "GitHub.com", "WWW.GitLab.com")
 
 
 def test_the_clone_follows_the_pin(machine, forge, old_pi):
@@ -106,3 +115,96 @@ def test_a_clone_whose_pin_is_taken_off_moves_to_the_default_branch(machine, for
     machine.apply(QUICK, packages=["git:forge.invalid/team/tool@v1"])
     machine.apply(QUICK, packages=["git:forge.invalid/team/tool"])
     assert head_of(machine, "tool") == newest
+
+
+@pytest.mark.parametrize(
+    "commands_in_clone",
+    [
+        "git fetch -q ../../../../../../scratch main && git cherry-pick FETCH_HEAD",
+        "git fetch -q ../../../../../../scratch main && git reset -q --hard FETCH_HEAD",
+        "git revert --no-edit HEAD && rm -r .git/logs",
+        "git branch side $(git commit-tree -m mine HEAD^{tree})",
+    ],
+)
+def test_a_commit_that_the_remote_lacks_is_work_however_it_was_made(machine, forge, new_pi, commands_in_clone):
+    forge.push("tool", package("one"), "v1")
+    git(machine.home, "clone", "-q", forge.folder / "tool", "scratch")
+    write(machine.home / "scratch/fix.txt", "mine")
+    commit_all(machine.home / "scratch")
+    machine.apply(QUICK, packages=[f"{TOOL}@v1"])
+    subprocess.run(commands_in_clone, shell=True, cwd=clone_of(machine, "tool"), check=True, capture_output=True)
+    assert machine.drop_all().codes("warnings") == ["edited-since"]
+    assert clone_of(machine, "tool").exists()
+
+
+def test_a_commit_that_only_the_reflog_remembers_is_set_aside(machine, forge, new_pi):
+    forge.push("tool", package("one"), "v1")
+    machine.apply(QUICK, packages=[f"{TOOL}@v1"])
+    mine = commit_all(clone_of(machine, "tool"), "an experiment")
+    git(clone_of(machine, "tool"), "checkout", "-q", "v1")
+    machine.declare()
+    assert machine.apply(QUICK).codes("warnings") == ["set-aside"]
+    (copy,) = (machine.state / "clones").iterdir()
+    assert git(copy, "log", "-1", "--format=%s", mine) == "an experiment"
+
+
+@pytest.mark.parametrize("cloned_by", ["pi", "us"])
+def test_the_remotes_commits_are_no_work_though_no_branch_leads_to_them(machine, forge, new_pi, cloned_by):
+    first = forge.push("tool", package("one"))
+    for tag in ("v1", "v2"):
+        forge.push("tool", package(tag), tag)
+        git(forge.folder / "tool", "reset", "-q", "--hard", first)
+    git(machine.home, "config", "--global", "core.autocrlf", "true")
+    if cloned_by == "pi":
+        pi = locate.require_pi(str(machine.agent))
+        subprocess.run([*pi.command, "install", f"{TOOL}@v1"], env=pi.environment(str(machine.agent)), check=True)
+        (clone_of(machine, "tool") / "extensions/main.js").touch()
+    for ref in ("v1", "v2", "main"):
+        assert machine.apply(QUICK, packages=[f"{TOOL}@{ref}"]).codes("warnings") == []
+    assert "one" in commands(machine)
+
+
+@pytest.mark.parametrize("manager", ["pnpm", "bun"])
+def test_what_another_package_manager_and_a_build_write_is_no_work(machine, forge, registry, new_pi, manager):
+    program = tools.npm_tool("pnpm@10") / "pnpm" if manager == "pnpm" else tools.conda_tool("bun") / "bun"
+    registry.publish("helper", "1.0.0", package("helper"))
+    manifest = {"name": "tool", "dependencies": {"helper": "1.0.0"}, "scripts": {"postinstall": "echo a > built"}}
+    forge.push("tool", package("one") | {"package.json": manifest}, "v1")
+    forge.push("tool", package("two"), "v2")
+    machine.put("settings.json", {"npmCommand": [str(program)]})
+    machine.apply(QUICK, packages=[f"{TOOL}@v1", "npm:helper@1.0.0"])
+    clone = clone_of(machine, "tool")
+    assert {"built", "pnpm-lock.yaml" if manager == "pnpm" else "bun.lock"} <= {path.name for path in clone.iterdir()}
+    assert {"one", "helper"} <= commands(machine)
+
+    machine.declare(packages=[f"{TOOL}@v2"])
+    assert machine.plan().json["conflicts"] == []
+    write(clone / "built", "edited")
+    assert machine.plan().codes("conflicts") == ["local-changes"]
+
+
+def test_a_wrapper_that_fixes_the_agent_directory_changes_nothing(machine, forge, new_pi, monkeypatch):
+    commit = forge.push("tool", package("one"))
+    command = shlex.join(locate.require_pi(str(machine.agent)).command)
+    wrapper = write(machine.home / "pi", f'#!/bin/sh\nPI_CODING_AGENT_DIR={machine.agent} exec {command} "$@"\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("RECONCILE_PI", str(wrapper))
+    result = machine.apply(QUICK, packages=[TOOL])
+    assert (result.json["run"], result.actions[ADDRESS], head_of(machine, "tool")) == (1, "create", commit)
+    assert machine.run("rollback").code == 0
+    assert not clone_of(machine, "tool").exists()
+
+
+def test_a_clone_lies_where_pi_looks_for_it(machine, new_pi):
+    sources = [
+        *(f"{form}{host}/Team/Tool" for form in ("git:", "https://", "ssh://git@", "git://") for host in HOSTS),
+        *(f"git:git@{host}:Team/Tool.git@v1" for host in HOSTS),
+    ]
+    pi = locate.require_pi(str(machine.agent))
+    script = f"""
+        import {{ parseGitUrl }} from "{pi.root}/dist/utils/git.js";
+        for (const each of process.argv.slice(1).map(parseGitUrl)) console.log(each && each.host + "/" + each.path);
+    """
+    theirs = subprocess.check_output([pi.node, "--input-type=module", "-e", script, *sources], text=True).split()
+    ours = [source.name if source.kind == "git" else "null" for source in (parse_source(each, "/") for each in sources)]
+    assert dict(zip(sources, ours, strict=True)) == dict(zip(sources, theirs, strict=True))

@@ -1,7 +1,9 @@
 """The health check, and the sections that depend on a package."""
 
+from reconciler.pi import probe
 from tests.packages.support import BROKEN, QUICK, commands, diff, extension, package, version_of
-from tests.support.machine import snapshot
+from tests.support import tools
+from tests.support.machine import snapshot, write
 
 
 def test_an_extension_that_stops_pi_is_rolled_back(machine, old_pi):
@@ -94,3 +96,50 @@ def test_a_local_package_that_the_profile_itself_writes(machine, old_pi):
     machine.source("index.js", BROKEN)
     assert machine.run("--json").json["status"] == "rolled-back"
     assert "mine" in commands(machine)
+
+
+def test_the_cause_comes_before_any_warnings(machine, new_pi):
+    machine.source("needy.js", 'import "a-module-that-is-not-there";\n' + extension("needy"))
+    machine.put("settings.json", {"enabledModels": [f"nobody/model-{number}" for number in range(15)]})
+    machine.declare(extensions=["needy.js"])
+    (error,) = machine.run("--json").json["errors"]
+    assert "a-module-that-is-not-there" in error["message"].split("\n")[1]
+
+
+def test_slow_is_not_broken(machine, new_pi, monkeypatch):
+    monkeypatch.setattr(probe, "_PATIENCE", 0.5)
+    machine.source("slow.js", "await new Promise((done) => setTimeout(done, 60000));\n" + extension("slow"))
+    result = machine.apply(extensions=["slow.js"])
+    assert (result.json["status"], result.codes("warnings")) == ("applied", ["health-unknown"])
+    checks = machine.run("doctor", "--json").json["checks"]
+    assert [check["status"] for check in checks if check["check"] == "start"] == ["warning"]
+
+
+def test_a_pi_that_never_starts_is_not_blamed_on_its_first_extension(machine, monkeypatch):
+    pi = write(machine.home / "pi", "#!/bin/sh\necho 'SyntaxError: this Node is too old' >&2; exit 1\n")
+    pi.chmod(0o755)
+    monkeypatch.setenv("RECONCILE_PI", str(pi))
+    machine.source("good.js", extension("good"))
+    assert machine.apply(extensions=["good.js"]).codes("warnings") == ["pi-unhealthy"]
+
+
+def test_a_first_apply_is_undone_in_reverse_order(machine, registry):
+    """The package has to go while the private pi and the `npmCommand` that installed it are still there."""
+    tools.real_pi(tools.NEW_PI)
+    data = machine.home / ".local/share/pi-reconciler"
+    (data / "pi" / tools.NEW_PI).mkdir(parents=True)
+    for name in ("node", f"pi/{tools.NEW_PI}/bin", f"pi/{tools.NEW_PI}/lib"):
+        if (tools.DATA / name).exists():
+            (data / name).symlink_to(tools.DATA / name)
+    logger = write(machine.home / "logger", '#!/bin/sh\nshift; echo $2 >> "$HOME/log"; exec "$@"\n')
+    logger.chmod(0o755)
+    registry.publish("alpha", "1.0.0", {"extensions/main.js": BROKEN})
+    machine.declare(
+        pi={"version": tools.NEW_PI, "install": "private"},
+        packages=["npm:alpha@1.0.0"],
+        settings={"npmCommand": [str(logger), "--", "npm"]},
+    )
+    result = machine.run("--json")
+    assert (result.json["status"], result.codes("errors")) == ("rolled-back", ["health-check"])
+    assert (version_of(machine, "alpha"), (machine.home / "log").read_text()) == (None, "install\nuninstall\n")
+    assert not (machine.home / ".local/bin/pi").exists()

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.packages.support import QUICK, extension, head_of, package, version_of
-from tests.support.machine import skill_text
+from tests.support.machine import skill_text, write
 
 KIT = "https://forge.invalid/team/kit"
 TOOL = "git:forge.invalid/team/tool"
@@ -115,3 +115,52 @@ def test_a_source_that_cannot_be_fetched_is_blamed_on_its_line(machine, forge):
     (error,) = machine.run("lock", "--json").json["errors"]
     assert (error["code"], error["origin"]["line"]) == ("git-fetch", 3)
     assert not (machine.folder / "pi.lock").exists()
+
+
+def test_a_layers_pins_come_from_its_own_lock(machine, forge):
+    pinned = forge.push("kit", kit("one"))
+    machine.declare(skills=[{"git": KIT, "path": "review"}])
+    machine.run("lock")
+    forge.push("kit", kit("two"))
+    role = machine.declare(file="roles/backend.yaml", extends=["../pi.yaml"])
+    assert machine.run("lock", "--update", "-f", role, "--json").json["git"] == {}
+    machine.apply("--locked", "-f", role)
+    assert (machine.agent / "skills/review/SKILL.md").read_text() == skill_text("review", "one")
+    assert pins(machine) == {f"{KIT}#HEAD": pinned}
+
+
+def test_npm_chooses_the_version(machine, registry):
+    for name in ("young", "withdrawn", "real"):
+        registry.publish(name, "1.0.0", package(name))
+    registry.publish("young", "1.1.0", date="2024-06-01")
+    registry.publish("withdrawn", "1.1.0", deprecated="it eats files")
+    write(machine.home / ".npmrc", "before=2024-01-01\n")  # `min-release-age` sets this, in the npms that have it
+    sources = ["npm:young", "npm:withdrawn@^1", "npm:nickname@npm:real@^1"]
+    machine.declare(packages=sources)
+    assert machine.run("lock").code == 0
+    assert pins(machine) == dict.fromkeys(sources, "1.0.0")
+
+
+def test_an_alias_is_installed_at_its_pin_and_comes_back_in_a_rollback(machine, registry, new_pi):
+    registry.publish("real", "1.0.0", package("real"))
+    machine.declare(packages=["npm:nickname@npm:real@^1"])
+    machine.run("lock")
+    registry.publish("real", "1.1.0", package("real"))
+    machine.apply(QUICK)
+    assert machine.read()["packages"] == ["npm:nickname@npm:real@1.0.0"]
+    machine.declare()
+    machine.apply(QUICK)
+    assert (machine.run("rollback").code, version_of(machine, "nickname")) == (0, "1.0.0")
+
+
+def test_a_first_lock_keeps_what_is_installed(machine, registry, forge, new_pi):
+    registry.publish("alpha", "1.0.0", package("alpha"))
+    tool, skills = forge.push("tool", package("tool")), forge.push("kit", kit("one"))
+    machine.apply(QUICK, packages=["npm:alpha@^1", TOOL], skills=[{"git": KIT, "path": "review"}])
+    registry.publish("alpha", "1.1.0", package("alpha"))
+    forge.push("tool", package("newer"))
+    forge.push("kit", kit("two"))
+    machine.run("lock")
+    assert pins(machine) == {"npm:alpha@^1": "1.0.0", TOOL: tool, f"{KIT}#HEAD": skills}
+    machine.run("lock", "--update")
+    assert pins(machine)["npm:alpha@^1"] == "1.1.0"

@@ -1,10 +1,15 @@
-"""npm packages, installed by real pi and npm from a loopback registry."""
+"""npm packages, installed by real npm from a loopback registry."""
 
 import json
+import os
 import shutil
+import ssl
+import subprocess
 
 from tests.packages.support import QUICK, commands, extension, npm_folder, package, version_of
+from tests.support import tools
 from tests.support.machine import snapshot, write
+from tests.support.registry import Registry
 
 LAYOUT = """{
 \t"packages": [
@@ -171,3 +176,57 @@ def test_a_package_that_was_only_a_dependency_outlives_its_parent(machine, regis
     machine.apply(QUICK, packages=["npm:parent@1.0.0"])
     machine.apply(QUICK, packages=["npm:alpha@1.0.0"])
     assert (version_of(machine, "alpha"), version_of(machine, "parent")) == ("1.0.0", None)
+
+
+def test_one_run_of_npm_and_one_start_of_pi_serve_a_new_machine(machine, registry, new_pi):
+    names = ["alpha", "beta", "gamma", "delta"]
+    for name in names:
+        registry.publish(name, "1.0.0", package(name))
+    counter = write(machine.home / "counter", '#!/bin/sh\necho run >> "$HOME/runs"; shift; exec "$@"\n')
+    counter.chmod(0o755)
+    machine.put("settings.json", {"npmCommand": [str(counter), "--", "npm"]})
+    result = machine.apply(packages=[f"npm:{name}@1.0.0" for name in names])
+    assert ((machine.home / "runs").read_text(), result.err.count("Checking that pi starts")) == ("run\n", 1)
+    assert [version_of(machine, name) for name in names] == ["1.0.0"] * 4
+    assert machine.read("npm/package.json")["dependencies"].keys() == set(names)
+
+
+def test_the_users_npm_settings_cannot_empty_or_redirect_an_install(machine, registry, new_pi, monkeypatch):
+    registry.publish("alpha", "1.0.0", package("alpha"))
+    settings = ["global=true", "location=global", "save=false", "package-lock-only=true", "save-dev=true", "omit=dev"]
+    write(machine.home / ".npmrc", "\n".join([*settings, "package-lock=false", "json=true"]))
+    monkeypatch.setenv("NPM_CONFIG_DRY_RUN", "true")
+    machine.declare(packages=["npm:alpha"])
+    assert machine.run("lock").code == 0
+    machine.apply(QUICK)
+    assert (version_of(machine, "alpha"), list(machine.read("npm/package.json")["dependencies"])) == (
+        "1.0.0",
+        ["alpha"],
+    )
+    assert not (machine.home / "npm-global/lib/node_modules/alpha").exists()
+
+
+def test_an_install_is_recorded_though_its_entry_was_written_meanwhile(machine, registry, new_pi):
+    script = f"""echo '{{"packages": ["npm:alpha@1.0.0"]}}' > {machine.agent}/settings.json"""
+    registry.publish("alpha", "1.0.0", package("alpha"), scripts={"postinstall": script})
+    result = machine.apply(QUICK, packages=["npm:alpha@1.0.0"])
+    assert (result.json["status"], result.json["run"]) == ("applied", 1)
+    assert "nothing to change" not in result.text
+    assert machine.run("rollback").code == 0
+    assert version_of(machine, "alpha") is None
+
+
+def test_an_untrusted_certificate_is_named_with_its_remedy(machine, real_tools, monkeypatch):
+    key, certificate = machine.home / "key.pem", machine.home / "certificate.pem"
+    request = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=127.0.0.1"]
+    subprocess.run(["openssl", *request, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    monkeypatch.setenv("PATH", f"{tools.node_bin()}{os.pathsep}{os.environ['PATH']}")
+    with Registry(tls=context) as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        machine.declare(pi={"version": tools.NEW_PI, "install": "private"})
+        (error,) = machine.run("--json").json["errors"]
+    assert "SELF_SIGNED_CERT" in error["message"]
+    assert "NODE_EXTRA_CA_CERTS" in error["hint"]

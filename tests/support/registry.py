@@ -6,17 +6,20 @@ import io
 import json
 import tarfile
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
 
 class Registry:
-    def __init__(self):
+    def __init__(self, tls=None):
         self.requests = []
         self._packuments = {}
         self._tarballs = {}
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
@@ -31,7 +34,7 @@ class Registry:
         """The variables that send npm here, and nowhere else."""
         return {"npm_config_registry": self.url, "npm_config_offline": "false", "npm_config_fetch_retries": "0"}
 
-    def publish(self, name, version, files=None, *, tag="latest", **fields):
+    def publish(self, name, version, files=None, *, tag="latest", date="2020-01-01", **fields):
         """`files` maps paths to text; `fields` go into package.json."""
         manifest = {"name": name, "version": version, **fields}
         path = f"{name}/-/{version}.tgz"
@@ -40,6 +43,7 @@ class Registry:
         packument = self._packuments.setdefault(name, {"name": name, "versions": {}, "dist-tags": {}})
         packument["versions"][version] = manifest | {"dist": {"tarball": f"{self.url}/{path}", "integrity": integrity}}
         packument["dist-tags"][tag] = version
+        packument.setdefault("time", {})[version] = f"{date}T00:00:00.000Z"
 
     def _answer(self, path):
         if path in self._packuments:
@@ -62,7 +66,8 @@ class Registry:
                 self.send_header("Content-Length", str(len(body)))
                 self.send_header("Cache-Control", "no-store")
                 self.end_headers()
-                self.wfile.write(body)
+                with suppress(ConnectionError):  # Some tests kill npm in the middle of a download.
+                    self.wfile.write(body)
 
             def do_POST(self):
                 self.do_GET()

@@ -119,7 +119,7 @@ def npm_for(live: Live) -> Npm:
     """npm as this agent directory's pi would run it now."""
     pi = locate.find_pi(live.target.agent_dir)
     npm_command = files.read_document(live.root, files.SETTINGS).keyed.get("npmCommand")
-    return Npm.of_pi(locate.identify(pi) if pi else None, npm_command)
+    return Npm.of_pi(locate.with_its_node(pi) if pi else None, npm_command)
 
 
 def _exact_state(source: Source, live: Live) -> Value:

@@ -1,6 +1,6 @@
 """Everything that a run will do, settled before it starts."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ def make_schedule(
     ledger: Ledger,
     documents: Mapping[DocumentKey, Document],
     live: Live,
-    local_work: Container[Location] = (),
+    local_work: Mapping[Location, list[str]] | None = None,
 ) -> Schedule:
     # Installs enter the ledger before they are made, so that what a killed run installed is not taken for the user's.
     ahead = {change.location: entry for change in phases.installs if (entry := plan.records.get(change.location))}
@@ -41,7 +41,8 @@ def make_schedule(
     copies, patches = {}, {}
     for change in phases.installs:
         location, installer = change.location, INSTALLERS[change.location.kind]
-        if folder := installer.folder_worth_a_copy(live, change, has_local_work=location in local_work):
+        has_work = bool(local_work and local_work.get(location))
+        if folder := installer.folder_worth_a_copy(live, change, has_local_work=has_work):
             copies[location] = folder
         series = location._replace(kind=Kind.PATCHES)
         if series in ledger.entries and series not in planned:

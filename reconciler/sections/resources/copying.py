@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
 
-from reconciler import disk, folders
+from reconciler import disk, folders, git
 from reconciler.engine.machine.read_ahead import in_a_child
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Claim
@@ -42,6 +42,7 @@ def read_source(context: Context, source: str, is_folder: bool, bounds: Bounds |
         found = disk.read_with_mode(path)
         if found is None:
             raise failure("no-match", f"{folders.contract_home(path)} is a link to nothing")
+        git.require_content(path, found[0])
         files.append((names, path, contents.file_value(context.live.library.seen_at(path, found[0]), found[1])))
     return files
 

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from reconciler import disk, folders
-from reconciler.errors import Address, ReconcileError, failure
+from reconciler import disk, folders, git
+from reconciler.errors import Address, Notice, ReconcileError, failure
 from reconciler.profile.layers import YamlValue
 from reconciler.profile.lockfile import git_key
 from reconciler.sections.context import Context, Network
@@ -50,6 +50,16 @@ def require_inside(path: str, repository: str | None) -> None:
         raise failure("outside-repository", f"{os.path.relpath(path, repository)} leads outside its repository")
 
 
+def warn_of_submodules(context: Context) -> None:
+    """Name each submodule that lies inside a folder which the profile copies from a repository."""
+    checkouts = [git.Remote(key.rpartition("#")[0]).checkout(commit) for key, commit in context.commits.items()]
+    for folder in dict.fromkeys(map(os.path.realpath, filter(None, [context.checkout, *checkouts]))):
+        for path in git.submodules_in(folder):
+            if any(folders.is_within(path, source) for source in context.sources):
+                message = f"{os.path.relpath(path, folder)} is a submodule, which is not fetched, so the copy lacks it"
+                context.warnings.append(Notice("submodule", message, hint="name its repository with `git:`"))
+
+
 def repository_url(item: YamlValue) -> str:
     url: str = item.value["git"]
     return url if ":" in url.partition("/")[0] else item.resolve(url)
@@ -57,10 +67,8 @@ def repository_url(item: YamlValue) -> str:
 
 def checkout(context: Context, item: YamlValue, address: Address) -> str | None:
     """The folder of a `git` item's commit in the cache; None where it is not there and may not be fetched."""
-    from reconciler.git import Remote, is_commit
-
-    remote, ref = Remote(repository_url(item)), item.value.get("ref")
-    ref = context.lock.git.get(git_key(item.value["git"], ref), ref)
+    remote, ref = git.Remote(repository_url(item)), item.value.get("ref")
+    ref = context.locks.git(item) or ref
     key = git_key(remote.url, ref)
     applied = context.applied_commits.get(key)
     if applied and (
@@ -68,12 +76,14 @@ def checkout(context: Context, item: YamlValue, address: Address) -> str | None:
     ):
         ref = applied
     commit = context.commits.get(key) or remote.known_commit(ref)
-    if commit is None and context.network is Network.OFFLINE:
+    if commit is None and context.network is Network.OFFLINE and remote.needs_network:
         raise failure("offline", f"{remote.url} is not in the cache yet", hint="run once without --offline")
-    is_stale = context.network is Network.REFRESH and not is_commit(ref) and key not in context.commits
+    is_stale = context.network is Network.REFRESH and not git.is_commit(ref) and key not in context.commits
     if is_stale or (commit is None and context.network is not Network.UNNEEDED):
         try:
-            commit = remote.fetch(ref)
+            commit = remote.fetch(
+                ref, in_use=[*context.commits.values(), applied, os.path.basename(context.checkout or "")]
+            )
         except ReconcileError as error:
             if commit is None:
                 raise

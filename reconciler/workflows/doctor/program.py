@@ -16,10 +16,10 @@ _SOURCES = {"skill": "skills", "prompt": "templates", "extension": "extension co
 
 def installation(agent_dir: str) -> tuple[Pi | None, list[Finding]]:
     try:
-        pi = locate.require_pi(agent_dir)
+        pi = locate.identify(locate.require_pi(agent_dir))
     except ReconcileError as error:
         return None, [from_notice("pi", FAULT, error.notices[0]), _node(None)]
-    version, short = locate.version_of(pi), folders.contract_home(pi.path)
+    version, short = pi.version, folders.contract_home(pi.path)
     told = {"path": pi.path, "version": version, "installer": pi.installer}
     found = Finding("pi", OK, f"{version or 'an unknown version'} at {short} (installer: {pi.installer})", facts=told)
     fix = pi.install_command(facts.NEWEST_KNOWN) or "pin a release in your profile, and run `reconcile`"
@@ -30,21 +30,23 @@ def installation(agent_dir: str) -> tuple[Pi | None, list[Finding]]:
     elif facts.release(version) < facts.release(facts.OLDEST):
         found = _faulty(found, f"the oldest that is supported is {facts.OLDEST}", fix)
     # Other installers may bring a runtime of their own, and then starting pi is the test.
-    uses_our_node = pi.installer in ("private", "npm", "pnpm", "yarn", "bun", "unknown")
-    return pi, [found, *([_node(pi.node)] if uses_our_node else [])]
+    uses_our_node = pi.node or pi.installer in ("npm", "pnpm", "yarn", "bun", "unknown", locate.OWN_INSTALLER)
+    if not uses_our_node:
+        return pi, [found]
+    return pi, [found, _node(pi.node, is_private=pi.installer == "private")]
 
 
 def _faulty(finding: Finding, reason: str, fix: str) -> Finding:
     return finding._replace(status=FAULT, message=f"{finding.message}: {reason}", fix=fix)
 
 
-def _node(private: str | None) -> Finding:
-    runtime = node.node_at(private) if private else node.system_node()
+def _node(path: str | None, *, is_private: bool = False) -> Finding:
+    runtime = node.node_at(path) if path else node.system_node()
     told = {"path": runtime and runtime.path, "version": runtime and runtime.version, "floor": facts.NODE_FLOOR}
     if runtime and runtime.runs_pi:
         return Finding("node", OK, f"{runtime.version}; pi needs {facts.NODE_FLOOR}", facts=told)
-    if private:
-        message = f"{folders.contract_home(private)} is gone, or older than {facts.NODE_FLOOR}"
+    if path and is_private:
+        message = f"{folders.contract_home(path)} is gone, or older than {facts.NODE_FLOOR}"
         return Finding("node", FAULT, message, "run `reconcile`", told)
     return Finding("node", FAULT, node.shortfall(runtime), "install a newer Node, or use `install: private`", told)
 
@@ -56,6 +58,11 @@ def start_up(pi: Pi, agent_dir: str) -> Iterator[Finding]:
         yield Finding("start", FAULT, f"{error.filename}: {error.strerror}", "make it readable")
         return
     said = seen.last_words
+    if seen.timed_out:
+        yield Finding(
+            "start", WARNING, f"not checked: {said}", "start pi yourself, or try again when the machine is idle"
+        )
+        return
     if not seen.is_up:
         fix = "fix or remove what it names; `reconcile rollback` undoes the last apply"
         yield Finding("start", FAULT, f"pi does not start: {said or 'it said nothing'}", fix)
@@ -67,6 +74,9 @@ def start_up(pi: Pi, agent_dir: str) -> Iterator[Finding]:
     yield _model(seen, agent_dir)
     if diagnostics.can_ask(pi):
         yield from _resources(pi, agent_dir)
+    else:
+        message = "not checked: this pi has no library that could be asked which files it drops"
+        yield Finding("resources", WARNING, message, "`reconcile inventory` lists them without pi")
 
 
 def _model(seen: probe.Answers, agent_dir: str) -> Finding:

@@ -29,6 +29,8 @@ def confirm(pi: Pi, agent_dir: str, claims: list[Claim]) -> tuple[list[Check], l
         if section.confirm:
             answer = section.confirm(evidence, address, group) if answers.is_up or section.can_stop_pi else NOT_STARTED
             checks.append(Check(address, *answer, group[0].origin))
+    if answers.timed_out:
+        return checks, [Notice("timeout", f"pi {pi.version} was too slow to be asked: {answers.last_words}")]
     said = answers.last_words or "it said nothing"
     return checks, [] if answers.is_up else [Notice("pi-unhealthy", f"pi {pi.version} does not start:\n{said}")]
 

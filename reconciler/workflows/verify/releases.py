@@ -6,7 +6,7 @@ import nodesemver
 
 from reconciler import folders
 from reconciler.errors import failure
-from reconciler.pi import facts, install, locate, npm
+from reconciler.pi import facts, install, locate, npm, runtime
 from reconciler.pi.launcher import Launcher, private_launcher
 from reconciler.pi.sources import parse_source
 from reconciler.profile.layers import Profile
@@ -25,7 +25,7 @@ def choose(profile: Profile, wanted: str | None, agent_dir: str, *, offline: boo
     source = parse_source(f"npm:{facts.PACKAGE}@{spec}", "/")
     version = spec.removeprefix("v") if source.is_exact else None
     if version is None and not wanted:
-        installed = locate.find_pi(agent_dir)
+        installed = locate.find_and_identify(agent_dir)
         at_hand = [
             each for each in (installed and installed.version, facts.NEWEST_KNOWN) if each and _is_supported(each)
         ]
@@ -41,7 +41,7 @@ def choose(profile: Profile, wanted: str | None, agent_dir: str, *, offline: boo
 def fetch(version: str, *, offline: bool, progress: Progress) -> Launcher:
     """The user's own private install serves as it is; any other release is kept in the cache."""
     own = private_launcher(folders.data_dir(), version, "")
-    if os.path.exists(own.node) and locate.describe(own.script).version == version:
+    if runtime.is_ready(own.node) and locate.describe(own.script).version == version:
         return own
     return install.install_private(version, downloads_dir(), "", offline=offline, progress=progress)
 

@@ -1,0 +1,41 @@
+"""A new machine with four real npm packages, beside a script of `pi install` lines. Both end with one start of pi."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from bench.job import write
+from bench.timing import RECONCILE, Row, Trial, medians, process
+from reconciler.pi import locate
+from tests.support import tools
+
+PACKAGES = (
+    "npm:pi-web-access@0.48.0",
+    "npm:pi-subagents@0.88.1",
+    "npm:pi-mcp-adapter@2.36.0",
+    "npm:pi-prompt-template-model@0.12.2",
+)
+
+
+def run(scratch: Path) -> list[Row]:
+    launcher = tools.real_pi(tools.NEW_PI)
+    pi = locate.describe(str(launcher)).command
+    write(scratch / "pi.yaml", f"apiVersion: 1\npackages: {list(PACKAGES)}\n")
+
+    def on_a_new_machine(*commands: list[str]) -> Trial:
+        def trial() -> float:
+            # pi keeps its compiled extensions in the temporary folder. Only npm's download cache stays warm.
+            home = tempfile.mkdtemp(dir=scratch)
+            path = f"{tools.node_bin()}{os.pathsep}{os.environ['PATH']}"
+            env = os.environ | tools.REGISTRY_ENV | {"HOME": home, "TMPDIR": home, "PATH": path}
+            env = {name: value for name, value in env.items() if not name.startswith(("XDG_", "PI_"))}
+            env["RECONCILE_PI"] = str(launcher)
+            installs = sum(process(command, env, cwd=Path(home))() for command in commands)
+            start = [*pi, "--mode", "rpc", "--no-session"]
+            return installs + process(start, env | {"PI_OFFLINE": "1"}, stdin=b'{"type":"get_state"}\n')()
+
+        return trial
+
+    ours = on_a_new_machine([RECONCILE, "-f", str(scratch / "pi.yaml")])
+    theirs = on_a_new_machine(*([*pi, "install", package] for package in PACKAGES))
+    return [Row("a new machine, 4 npm packages", "a script of pi install", *medians(ours, theirs, rounds=3), 0.95)]
