@@ -58,7 +58,7 @@ def _compare(agent_dir: str, explain: Explain, with_diffs: bool) -> Standing:
     if selection is None:
         message = warnings[0].message if warnings else "no profile has been applied here"
         raise failure("profile-missing", message, hint="apply one with `reconcile`")
-    request = Request(Target.agent(agent_dir), selection=selection, network=Network.OFFLINE)
+    request = Request(Target.agent(agent_dir), selection=selection, network=Network.OFFLINE, only_cached=True)
     view, planned = try_plan(request, ledger, warnings, explain, with_diffs=with_diffs)
     known = setbacks.load(state)
     # `watch` may follow a ref of which it has never been able to apply a commit.

@@ -145,7 +145,7 @@ def _obstacle(context: Context, how: str, version: str, found: object) -> Notice
 
 def _prefix_obstacle(on_path: locate.Pi | None) -> Notice | None:
     prefix = os.path.realpath(global_prefix())
-    if on_path and not folders.is_within(os.path.realpath(on_path.path), f"{prefix}/lib"):
+    if on_path and not folders.is_within(os.path.realpath(on_path.root or on_path.path), f"{prefix}/lib"):
         message = f"npm installs into {prefix}, but the pi on PATH is {on_path.path}"
         return Notice("other-installer", message, hint=f"use the npm that installed that pi, {_USE_PRIVATE}")
     if not on_path and not _path_leads_to(f"{prefix}/bin/pi"):

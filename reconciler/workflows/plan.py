@@ -65,6 +65,7 @@ class Request:
     subset: Subset = field(default_factory=Subset)
     system: str | None = None
     network: Network = Network.REFRESH
+    only_cached: bool = False  # A shell prompt waits for `status`, so it fetches not even a local repository.
     force: bool = False
     strict: bool = False
     locked: bool = False
@@ -146,7 +147,7 @@ def dry_run(request: Request) -> PlanView:
 def prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[Notice] = ()) -> Planned:
     """`warnings` are what the caller has found so far, and come first among the plan's."""
     selection = request.selection or select(request.choice, Selection.of(ledger.last_apply))
-    selection = checked_out(selection, request.network)
+    selection = checked_out(selection, request.network, only_cached=request.only_cached)
     require_signed(selection, Selection.of(ledger.last_apply), request.network)
     try:
         with live.reading_ahead(ledger):

@@ -142,14 +142,15 @@ def broken_commit(selection: Selection) -> list[Notice]:
     return [Notice("commit-not-applied", message, hint="this machine stays as it is")]
 
 
-def checked_out(selection: Selection, network: Network) -> Selection:
+def checked_out(selection: Selection, network: Network, *, only_cached: bool = False) -> Selection:
     """With its repository in the cache. Unless it is refreshed, that is the commit that was last applied."""
     if not selection.repo:
         return selection
     remote = git.Remote(selection.repo)
     wanted = selection.ref if network is Network.REFRESH else selection.commit or selection.ref
     commit = None if network is Network.REFRESH else remote.known_commit(wanted)
-    if commit is None and network in (Network.OFFLINE, Network.UNNEEDED) and remote.needs_network:
+    is_out_of_reach = network in (Network.OFFLINE, Network.UNNEEDED) and remote.needs_network
+    if commit is None and (only_cached or is_out_of_reach):
         raise failure("offline", f"{selection.repo} is not in the cache yet", hint="run once without --offline")
     try:
         return selection._replace(commit=commit or remote.fetch(wanted, in_use=[selection.commit]))
