@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 SANDBOX := $(CURDIR)/.sandbox
 
-.PHONY: demo quick test lint specs bench
+.PHONY: demo quick test lint specs bench conformance
 
 # The starter profile on a private pi. The agent directory, launcher, state and downloads all stay in the sandbox.
 demo: .venv/product
@@ -26,6 +26,10 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+
+# Our model of pi against the loaders of any release: make conformance PI=1.3.0 SEEDS=5000
+conformance: .venv/dev
+	$(BIN)/python -m tests.conformance $(PI) $(if $(SEEDS),--seeds $(SEEDS))
 
 specs: .venv/product
 	$(BIN)/python -m reconciler.workflows.specs specs

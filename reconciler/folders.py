@@ -14,6 +14,15 @@ def expand_home(path: str) -> str:
     return home() + path[1:] if path == "~" or path.startswith("~/") else path
 
 
+def as_path(entry: str) -> str:
+    """An entry of pi's settings, where a `file://` URL is a path too."""
+    if entry.startswith("file://"):
+        from urllib.parse import unquote
+
+        return unquote(entry.removeprefix("file://"))
+    return expand_home(entry)
+
+
 def contract_home(path: str) -> str:
     root = home().rstrip("/")
     return "~" + path[len(root) :] if root and is_within(path, root) else path

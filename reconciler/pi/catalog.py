@@ -3,18 +3,20 @@
 import json
 import os
 from collections.abc import Callable
-from fnmatch import fnmatchcase
+from datetime import datetime
 
 from reconciler import disk
 from reconciler.documents.values import Json, as_map
-from reconciler.pi import facts
+from reconciler.pi import facts, globs
 
-_REASONS_TO_EXIST = ("models", "baseUrl", "headers", "compat", "modelOverrides", "apiKey", "oauth")
+_REASONS_TO_EXIST = ("models", "baseUrl", "headers", "compat", "apiKey", "oauth")
+# These ask a server for their models. llama.cpp comes from a built-in extension, and so is in no catalog.
+_WITHOUT_CATALOG = frozenset({"radius", "llama.cpp"})
 
 
 class Catalog:
     def __init__(self, version: str, pi_root: str | None) -> None:
-        self.providers = facts.built_in_providers(version)
+        self.providers = facts.built_in_providers(version) | _WITHOUT_CATALOG
         self._folder = None
         if not pi_root:
             return
@@ -22,7 +24,7 @@ class Catalog:
         for holder in ("node_modules/@earendil-works", ".."):
             folder = os.path.join(pi_root, holder, "pi-ai/dist/providers/data")
             if names := {entry.name.removesuffix(".json") for entry in disk.listing(folder)}:
-                self.providers, self._folder = names | {"radius"}, folder
+                self.providers, self._folder = (names - {".manifest"}) | _WITHOUT_CATALOG, folder
                 break
 
     @property
@@ -38,6 +40,20 @@ class Catalog:
             return {row["id"] for rows in json.loads(data or b"").values() for row in rows.values()}
         except (ValueError, AttributeError, KeyError, TypeError):
             return None
+
+    def downloaded_models_of(self, provider: str, agent_dir: str) -> set[str]:
+        """The ids that pi adds from models-store.json, unless its own catalog is the newer one."""
+        if provider not in self.providers:
+            return set()
+        try:
+            stored = json.loads(disk.read(f"{agent_dir}/models-store.json") or b"")[provider]
+            manifest = json.loads((self._folder and disk.read(f"{self._folder}/.manifest.json")) or b"{}")
+            built = manifest.get("generatedAt")
+            if built and stored["lastModified"] <= datetime.fromisoformat(built).timestamp() * 1000:
+                return set()
+        except (OSError, ValueError, KeyError, TypeError):
+            return set()
+        return model_ids(stored)
 
     def why_dropped(self, name: str, provider: Json) -> str | None:
         """Why pi would drop a provider that passes the schema."""
@@ -65,7 +81,9 @@ def model_ids(provider: Json) -> set[str]:
 
 
 def is_configured(provider: Json) -> bool:
-    return "authHeader" in provider or any(provider.get(field) not in (None, "", []) for field in _REASONS_TO_EXIST)
+    if "authHeader" in provider or provider.get("modelOverrides"):
+        return True
+    return any(provider.get(field) not in (None, "", []) for field in _REASONS_TO_EXIST)
 
 
 def pattern_matches(pattern: str, model: str, known_ids: Callable[[], set[str] | None]) -> bool:
@@ -76,21 +94,8 @@ def pattern_matches(pattern: str, model: str, known_ids: Callable[[], set[str] |
     base, _, level = pattern.lower().rpartition(":")
     spellings = {pattern.lower(), base if level in facts.THINKING_LEVELS else pattern.lower()}
     names = (model.lower(), model.lower().partition("/")[2])
-    if any(spelling == name or glob_matches(spelling, name) for spelling in spellings for name in names):
+    if any(spelling == name or globs.minimatch(spelling, name) for spelling in spellings for name in names):
         return True
     part = min(spellings, key=len)
     ids = known_ids() if part and part in names[1] else None
     return ids is not None and {each.lower() for each in ids if part in each.lower()} == {names[1]}
-
-
-def glob_matches(pattern: str, path: str) -> bool:
-    """As minimatch, which pi uses: `*` stops at a slash and `**` does not."""
-
-    def matches(patterns: list[str], parts: list[str]) -> bool:
-        if not patterns:
-            return not parts
-        if patterns[0] == "**":
-            return any(matches(patterns[1:], parts[skipped:]) for skipped in range(len(parts) + 1))
-        return bool(parts) and fnmatchcase(parts[0], patterns[0]) and matches(patterns[1:], parts[1:])
-
-    return matches(pattern.split("/"), path.split("/"))

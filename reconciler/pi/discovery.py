@@ -1,4 +1,4 @@
-"""Finding skills, templates, extensions and themes where pi looks, and the filters that it applies."""
+"""Finding skills, templates, extensions and themes where pi looks."""
 
 import json
 import os
@@ -6,55 +6,113 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from reconciler import disk, folders
-from reconciler.documents.values import Json, as_map
+from reconciler.documents.values import Json
 from reconciler.pi import frontmatter
-from reconciler.pi.catalog import glob_matches
+from reconciler.pi.filters import IgnoreFiles, read_leniently
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.locate import read_manifest
 
 SUFFIXES = {"skills": (".md",), "prompts": (".md",), "themes": (".json",), "extensions": (".ts", ".js")}
 INDEXES = frozenset({"index.ts", "index.js"})
 INSTRUCTION_FILES = ("AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")
-_IGNORE_FILES = (".gitignore", ".ignore", ".fdignore")
 
 
 class Found(NamedTuple):
     name: str
     path: str  # the file that pi loads
     fault: str = ""  # why pi drops a skill
+    ignored_by: str | None = None  # the ignore file that hides it
 
 
-def visible_entries(folder: str) -> list[os.DirEntry[str]]:
-    return [entry for entry in disk.listing(folder) if entry.name[0] != "." and entry.name != "node_modules"]
+def visible_entries(folder: str, *, must_read: bool = False) -> list[os.DirEntry[str]]:
+    """pi passes over a folder that it cannot read. For a profile's source, which we `must_read`, that is an error."""
+    try:
+        return [entry for entry in disk.listing(folder) if entry.name[0] != "." and entry.name != "node_modules"]
+    except OSError:
+        if must_read:
+            raise
+        return []
 
 
-def skill_files(folder: str, *, loose: bool = True, _above: tuple[str, ...] = ()) -> Iterator[str]:
-    """Every SKILL.md below `folder`, but none below another; and loose Markdown files directly in it."""
-    if disk.is_file(own := f"{folder}/{SKILL_FILE}"):
-        yield own
-        return
-    real = os.path.realpath(folder)
-    if real in _above:
-        return
-    for entry in visible_entries(folder):
-        if entry.is_dir():
-            yield from skill_files(entry.path, loose=False, _above=(*_above, real))
-        elif loose and entry.name.endswith(".md") and entry.is_file():
-            yield entry.path
+def is_folder(entry: os.DirEntry[str]) -> bool:
+    """The entry's own method raises for a link that loops, or that leads through a closed folder."""
+    return os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir()
+
+
+def skill_files(
+    folder: str,
+    *,
+    loose: bool = True,
+    loose_below: bool = False,
+    must_read: bool = False,
+    ignore_files: IgnoreFiles | None = None,
+) -> Iterator[str]:
+    """Every SKILL.md below `folder`, but none below another, unless one of the `ignore_files` hides that other.
+
+    Other Markdown files count directly in it if `loose`, and in its subfolders if `loose_below`.
+    """
+
+    def walk(folder: str, above: tuple[str, ...]) -> Iterator[str]:
+        if disk.is_file(own := f"{folder}/{SKILL_FILE}"):
+            yield own
+            if not (ignore_files and ignore_files.hiding(own)):
+                return
+        real = os.path.realpath(folder)
+        if real in above:
+            return
+        takes_loose = loose_below if above else loose
+        for entry in visible_entries(folder, must_read=must_read):
+            if is_folder(entry):
+                yield from walk(entry.path, (*above, real))
+            elif takes_loose and entry.name.endswith(".md") and entry.path != own and os.path.isfile(entry.path):
+                yield entry.path
+
+    return walk(folder, ())
+
+
+def manifest_lists(folder: str) -> dict[str, list[str]] | None:
+    """The lists of resources under `pi` in a folder's package.json. pi takes only a list that is all text."""
+    manifest = read_manifest(folder).get("pi")
+    if not isinstance(manifest, dict):
+        return None
+    lists = {kind: entries for kind in SUFFIXES if isinstance(entries := manifest.get(kind), list)}
+    return {kind: entries for kind, entries in lists.items() if all(isinstance(entry, str) for entry in entries)}
 
 
 def extension_entries(folder: str) -> list[str]:
     """The files that make a folder one extension: those its manifest names, else its index."""
-    named = entries_of(as_map(read_manifest(folder).get("pi")).get("extensions"))
+    named = (manifest_lists(folder) or {}).get("extensions", [])
     listed = [os.path.normpath(os.path.join(folder, name)) for name in named]
     indexes = [path for path in (f"{folder}/index.ts", f"{folder}/index.js") if disk.exists(path)]
     return [path for path in listed if disk.exists(path)] or indexes[:1]
 
 
-def find(kind: str, path: str, *, deep: bool = False) -> list[Found]:
-    """What pi would load from a file or folder. `kind` is the name of its array in the settings."""
-    files = [path] if disk.is_file(path) else _files_in(kind, path, deep)
-    return [found for file in files if (found := _named(kind, file, path))]
+def find(kind: str, path: str, *, deep: bool = False, ignore_files: IgnoreFiles | None = None) -> list[Found]:
+    """What pi comes across in a file or folder. `kind` is the name of its array in the settings.
+
+    A folder that the settings or a package name is searched `deep`. What `ignore_files` hide is listed, and marked.
+    """
+    if disk.is_file(path):
+        files, ignore_files = [path], None
+    elif kind == "skills":
+        is_shared = not deep and path.endswith("/.agents/skills")
+        files = list(skill_files(path, loose=not is_shared, loose_below=is_shared, ignore_files=ignore_files))
+    elif kind == "extensions" and (own := extension_entries(path)):
+        files, ignore_files = own, None
+    else:
+        files = files_inside(kind, path, deep)
+    found = [each for file in files if (each := _named(kind, file, path))]
+    if ignore_files:
+        return [each._replace(ignored_by=ignored_by(kind, each.path, ignore_files)) for each in found]
+    return found
+
+
+def ignored_by(kind: str, file: str, ignore_files: IgnoreFiles, own_folder: str | None = None) -> str | None:
+    """The ignore file that hides a resource. Inside an extension's folder, pi asks none."""
+    if kind != "extensions":
+        return ignore_files.hiding(file, own_folder=own_folder)
+    top = f"{ignore_files.root}/{os.path.relpath(file, ignore_files.root).split('/')[0]}"
+    return ignore_files.hiding(top, is_folder=top != file or not file.endswith(SUFFIXES[kind]))
 
 
 def shared_skills_dir() -> str:
@@ -62,89 +120,20 @@ def shared_skills_dir() -> str:
 
 
 def entries_of(array: Json) -> list[str]:
-    """The paths and filters in a resource array, a package's filter or a list in its manifest."""
+    """The paths and filters in a resource array, or in a package's filter."""
     return [entry for entry in array if isinstance(entry, str) and entry] if isinstance(array, list) else []
 
 
-def includes_among(entries: list[str]) -> list[str]:
-    return [entry for entry in entries if entry[0] not in "!+-"]
-
-
-def is_glob(entry: str) -> bool:
-    return "*" in entry or "?" in entry
-
-
-def why_filtered_out(path: str, base: str, entries: list[str], includes: list[str], where: str = "") -> str:
-    """`-path` beats `+path`, which beats `!glob`. Where there are `includes`, a file must match one."""
-    if not entries:
-        return ""
-    exact = {spelling for place in _places(path) for spelling in (place, os.path.relpath(place, base))}
-    forced = {entry[0]: entry for entry in entries if entry[1:].removeprefix("./") in exact}
-    globs = [entry for entry in entries if entry[0] == "!" and "+" not in forced and matches(entry[1:], path, base)]
-    if "-" in forced or globs:
-        return f"`{forced.get('-') or globs[0]}`{where} switches it off"
-    added = [entry[1:] for entry in entries if entry[0] == "+"]
-    if includes and not any(matches(pattern.removeprefix("./"), path, base) for pattern in includes + added):
-        return f"it matches none of {', '.join(includes)}"
-    return ""
-
-
-def matches(pattern: str, path: str, base: str) -> bool:
-    spellings = (each for at in _places(path) for each in (at, os.path.relpath(at, base), os.path.basename(at)))
-    return any(glob_matches(pattern, spelling) for spelling in spellings)
-
-
-def _places(path: str) -> set[str]:
-    """A filter may name a skill by its file or by its folder."""
-    return {path, path.removesuffix("/" + SKILL_FILE)}
-
-
-class IgnoreFiles:
-    """The ignore files inside one resource folder, which hide files from pi."""
-
-    def __init__(self, root: str) -> None:
-        self.root = root
-        self._rules: dict[str, list[tuple[str, Json]]] = {}
-
-    def hiding(self, path: str) -> str | None:
-        """The ignore file, above the resource's own folder, that hides `path`."""
-        folder = path.removesuffix("/" + SKILL_FILE).rpartition("/")[0]
-        while len(folder) >= len(self.root):
-            for file, spec in self._rules_in(folder):
-                if spec.match_file(os.path.relpath(path, folder)):
-                    return file
-            folder = folder.rpartition("/")[0]
-        return None
-
-    def _rules_in(self, folder: str) -> list[tuple[str, Json]]:
-        if folder not in self._rules:
-            self._rules[folder] = []
-            for file in (f"{folder}/{name}" for name in _IGNORE_FILES):
-                if disk.is_file(file):
-                    from pathspec import GitIgnoreSpec
-
-                    lines = (disk.read(file) or b"").decode(errors="replace").splitlines()
-                    self._rules[folder].append((file, GitIgnoreSpec.from_lines(lines)))
-        return self._rules[folder]
-
-
-def _files_in(kind: str, folder: str, deep: bool) -> list[str]:
-    if kind == "skills":
-        return list(skill_files(folder, loose=not folder.endswith("/.agents/skills")))
-    if kind == "extensions" and (own := extension_entries(folder)):
-        return own
-    return files_inside(kind, folder, deep)
-
-
-def files_inside(kind: str, folder: str, deep: bool = False) -> list[str]:
+def files_inside(kind: str, folder: str, deep: bool = False, _above: tuple[str, ...] = ()) -> list[str]:
     files = []
     for entry in visible_entries(folder):
-        if entry.is_file() and entry.name.endswith(SUFFIXES[kind]):
-            files.append(entry.path)
-        elif entry.is_dir() and kind == "extensions":
+        if not is_folder(entry):
+            if entry.name.endswith(SUFFIXES[kind]) and (not entry.is_symlink() or os.path.isfile(entry.path)):
+                files.append(entry.path)
+        elif kind == "extensions":
             files += extension_entries(entry.path)
-        elif entry.is_dir() and deep:
-            files += _files_in(kind, entry.path, not entry.is_symlink())
+        elif deep and os.path.realpath(entry.path) not in (above := (*_above, os.path.realpath(folder))):
+            files += files_inside(kind, entry.path, deep, above)
     return files
 
 
@@ -152,10 +141,12 @@ def _named(kind: str, file: str, root: str) -> Found | None:
     """None for a file that pi does not take for a resource at all, such as a README among skills."""
     if kind == "extensions":
         return Found(os.path.basename(file) if file == root else os.path.relpath(file, root).split("/")[0], file)
+    if not file.endswith(SUFFIXES[kind]):
+        return None
     if kind == "prompts":
         return Found(os.path.basename(file).removesuffix(".md"), file)
     if kind == "themes":
-        name = theme_name(_read(file))
+        name = theme_name(read_leniently(file))
         return Found(name, file) if name else None
     header = header_of(file)
     fault = frontmatter.skill_fault(header)
@@ -165,14 +156,7 @@ def _named(kind: str, file: str, root: str) -> Found | None:
 
 
 def header_of(file: str) -> frontmatter.Header:
-    return frontmatter.read_header(_read(file))
-
-
-def _read(file: str) -> bytes:
-    try:
-        return disk.read(file) or b""
-    except OSError:  # pi passes over what it cannot read
-        return b""
+    return frontmatter.read_header(read_leniently(file))
 
 
 def theme_name(data: bytes) -> str | None:

@@ -10,13 +10,21 @@ NODE_FLOOR = "22.19.0"
 
 # The first release with each behaviour.
 SINCE = {
+    "negated-sets-in-ignore-files": "0.86.1",
     "mcp": "0.99.0",
+    "mcp-auth": "0.99.2",
+    "mcp-metadata-url": "1.0.0",
+    "mcp-client-registration": "1.0.1",
     "azure-provider-id": "1.0.3",
     "no-mcp-flag": "1.0.4",
+    "home-in-filters": "1.2.0",
     "strict-model-schema": "1.3.0",
     "mcp-bom": "1.4.0",
+    "manifest-without-lists": "1.5.0",
+    "mcp-auto-registration": "1.5.0",
     "notices-setting": "1.6.1",
     "no-install-telemetry": "1.7.0",
+    "mcp-protocol": "1.8.0",
     "google-interactions": "1.9.1",
 }
 

@@ -7,13 +7,17 @@ from typing import NamedTuple
 
 from reconciler.documents import yaml_text
 from reconciler.documents.values import Json
+from reconciler.pi import header_yaml
 
 SKILL_FILE = "SKILL.md"
+# What JavaScript's `trim` removes.
+_BLANKS = " \t\n\v\f\r\xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(map(chr, range(0x2000, 0x200B)))
 
 
 class Header(NamedTuple):
     fields: dict[str, Json]
     fault: yaml_text.YamlError | None = None  # why pi would drop the file
+    doubt: str = ""  # why pi might
 
 
 _NO_HEADER = Header({})
@@ -21,6 +25,7 @@ _NO_HEADER = Header({})
 # add about a tenth to `--check`, which is all the room that its target in the benchmark leaves.
 _WORDS = rb"(?![Tt][Rr][Uu][Ee]\n|[Ff][Aa][Ll][Ss][Ee]\n|[Nn][Uu][Ll][Ll]\n)([A-Za-z][-\w ,.()'/]*)(?<! )\n"
 _SIMPLE = re.compile(rb"---\nname: %sdescription: %s---" % (_WORDS, _WORDS))
+_LIKELY_FIELD = r"""(?m)^ *["']?(name|description)["']?[ \t]*:\s+["']?(.*?)["']?[ \t]*(?: #.*)?$"""
 
 
 def read_header(data: bytes) -> Header:
@@ -38,16 +43,18 @@ def read_header(data: bytes) -> Header:
 @lru_cache(maxsize=20_000)  # an installed copy has the header of its source
 def _parse(text: str) -> Header:
     try:
-        value = yaml_text.load(text, json_only=False).value
+        return Header(header_yaml.load(text))
+    except header_yaml.Unsure as error:
+        doubt = f"pi may drop it, for its frontmatter at line {error.position[0] + 1}: {error}"
+        return Header(dict(re.findall(_LIKELY_FIELD, text)), doubt=doubt)
     except yaml_text.YamlError as error:
         line, column = error.position
         return Header({}, yaml_text.YamlError(f"invalid frontmatter: {error}", (line + 1, column), error.hint))
-    return Header(value if isinstance(value, dict) else {})
 
 
 def skill_fault(header: Header) -> yaml_text.YamlError | None:
     description = header.fields.get("description")
-    if header.fault or (isinstance(description, str) and description.strip()):
+    if header.fault or (isinstance(description, str) and description.strip(_BLANKS)):
         return header.fault
     hint = "start the file with a line `---`, then `name:` and `description:` lines, then `---`"
     return yaml_text.YamlError("its frontmatter has no `description` text", hint=hint)

@@ -11,7 +11,7 @@ from reconciler import folders
 from reconciler.documents import parsing
 from reconciler.documents.values import Json, as_map
 from reconciler.errors import ReconcileError
-from reconciler.pi import facts, files, schemas
+from reconciler.pi import facts, files, mcp_rules, schemas
 from reconciler.pi.precedence import ACTIVE, DISABLED, INVALID, UNSUPPORTED, Item, ranked
 from reconciler.pi.sources import has_package
 
@@ -69,18 +69,15 @@ def servers(setup: Setup) -> list[Item]:
     """Only the kind of transport is told, since a command line or a URL may hold a key."""
     project, user, reader = setup.project, setup.user, setup.mcp_reader
     places = [(f"{project.path}/{files.MCP}", project.name), (f"{user.path}/{files.MCP}", user.name)]
+    if reader == PI:
+        return _native_servers(setup)
     if reader == ADAPTER:
         places.insert(1, (os.path.join(os.path.dirname(project.path), ".mcp.json"), project.name))
         places += [(folders.expand_home(path), "shared") for path in _SHARED_FILES]
     found: list[Item] = []
     is_off: dict[str, bool] = {}  # the strongest entry decides, even one that has no transport of its own
     for path, origin in places:
-        try:
-            entries = as_map(files.read_document(*os.path.split(path)).keyed.get(SERVERS))
-        except ReconcileError as error:
-            setup.warnings += error.notices
-            continue
-        for name, server in entries.items():
+        for name, server in _entries(setup, path).items():
             transport = "http" if "url" in as_map(server) else "stdio" if "command" in as_map(server) else ""
             item, switch = Item(name, path, origin, detail=transport), is_switched_off(server, reader)
             is_read = project.is_trusted or origin != project.name
@@ -94,11 +91,56 @@ def servers(setup: Setup) -> list[Item]:
                 continue
             elif not transport:
                 item = item._replace(state=INVALID, detail="it has no command or url")
-            elif reader == PI and (faults := schemas.server_faults(server)):
-                item = item._replace(state=INVALID, detail=schemas.fault_text(faults[0]))
             else:
                 is_off.setdefault(name, False)
             found.append(item)
     return [
         each._replace(state=DISABLED) if each.state == ACTIVE and is_off[each.name] else each for each in ranked(found)
     ]
+
+
+def _entries(setup: Setup, path: str) -> dict[str, Json]:
+    try:
+        return as_map(files.read_document(*os.path.split(path)).keyed.get(SERVERS))
+    except ReconcileError as error:
+        setup.warnings += error.notices
+        return {}
+
+
+def _native_servers(setup: Setup) -> list[Item]:
+    """pi reads the user's file and then the project's, whose entry replaces or adjusts one of the same name."""
+    taken: dict[str, Json] = {}
+    found: list[Item] = []
+    for config in reversed(setup.configs):
+        path, items = f"{config.path}/{files.MCP}", []
+        for name, server in _entries(setup, path).items():
+            is_project = config is setup.project
+            if is_project and name in taken and mcp_rules.is_override(server):
+                adjusted = taken[name] | server
+                if config.is_trusted and not mcp_rules.faults(adjusted, setup.version):
+                    taken[name] = adjusted
+                continue
+            item = Item(name, path, config.name, detail=mcp_rules.transport_of(server))
+            if reason := _why_dropped(name, server, taken, is_project, setup.version):
+                item = item._replace(state=INVALID, detail=reason)
+            elif config.is_trusted:
+                taken[name] = server
+            items.append(config.unless_untrusted(item))
+        found = items + found
+    return [
+        each._replace(state=DISABLED) if each.state == ACTIVE and is_switched_off(taken[each.name], PI) else each
+        for each in ranked(found)
+    ]
+
+
+def _why_dropped(name: str, server: Json, taken: Iterable[str], is_project: bool, version: str) -> str:
+    if not mcp_rules.NAME.fullmatch(name):
+        return "pi takes only letters, digits, `_` and `-` in a name"
+    if faults := mcp_rules.faults(server, version):
+        return schemas.fault_text(faults[0]) if faults[0][0] else faults[0][1]
+    for other in taken:
+        if other != name and other.replace("-", "_") == name.replace("-", "_"):
+            return f"pi cannot tell its name from {other}"
+    if is_project and "url" in server and server.get("auth") not in (None, False, 0, ""):
+        return "only the user's mcp.json may have `auth`"
+    return ""

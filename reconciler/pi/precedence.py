@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from reconciler import disk, folders
 from reconciler.documents.values import Json
-from reconciler.pi import discovery
+from reconciler.pi import discovery, facts
+from reconciler.pi.filters import Filters, IgnoreFiles, includes_among, is_glob
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.resource_kinds import EXTENSIONS, SKILLS, TEMPLATES, ResourceKind
 
@@ -35,6 +36,7 @@ class ConfigFolder(NamedTuple):
     path: str
     settings: dict[str, Json]
     is_trusted: bool = True
+    version: str = facts.NEWEST_KNOWN  # of the pi that reads it
 
     def unless_untrusted(self, item: Item) -> Item:
         return item if self.is_trusted else item._replace(state=UNTRUSTED, detail="this project is not trusted")
@@ -57,6 +59,26 @@ def judged(item: Item, why_off: str, fault: str) -> Item:
     return item._replace(state=INVALID, detail=fault) if fault else item
 
 
+def ignore_reason(ignore_file: str) -> str:
+    return f"{folders.contract_home(ignore_file)} ignores it"
+
+
+class Sighting(NamedTuple):
+    """pi may come across one file in several places. The first that no ignore file hides decides."""
+
+    item: Item
+    is_ignored: bool = False
+    is_listed: bool = False  # the settings name it, or a folder above it
+
+
+class _Place(NamedTuple):
+    path: str
+    origin: str
+    is_listed: bool
+    filters: Filters
+    ignore_files: IgnoreFiles
+
+
 class Search:
     """pi's search for one kind of resource: the paths in the settings, then its folder, then the shared ones.
 
@@ -66,30 +88,31 @@ class Search:
     def __init__(self, kind: ResourceKind, config: ConfigFolder) -> None:
         self.kind, self.config = kind, config
         self.root = f"{config.path}/{kind.folder}"
-        self.entries = discovery.entries_of(config.settings.get(kind.folder))
-        includes = discovery.includes_among(self.entries)
-        self._globs = list(filter(discovery.is_glob, includes))
-        paths = [folders.expand_home(entry) for entry in includes if not discovery.is_glob(entry)]
+        entries = discovery.entries_of(config.settings.get(kind.folder))
+        includes = includes_among(entries)
+        self._globs = list(filter(is_glob, includes))
+        paths = [folders.as_path(entry.strip()) for entry in includes if not is_glob(entry)]
         self._listed = [os.path.normpath(os.path.join(config.path, path)) for path in paths]
         self.folders = {self.root: config.name} | (_shared_skill_folders(config) if kind is SKILLS else {})
-        self._ignore_files = {folder: discovery.IgnoreFiles(folder) for folder in self.folders}
-        self._places = [*self._listed, *self.folders]
 
-    @cached_property
-    def _found(self) -> list[tuple[discovery.Found, str]]:
-        """Each file with its origin, the strongest first."""
-        origin = "settings" if self.config.name == "user" else "project settings"
-        found = [(each, origin) for path in self._listed for each in discovery.find(self.kind.folder, path, deep=True)]
-        for folder, origin in self.folders.items():
-            found += [(each, origin) for each in discovery.find(self.kind.folder, folder)]
-        return found
+        def place(path: str, origin: str, is_listed: bool) -> _Place:
+            # For ~/.agents/skills, as for pi's own folders, filters are relative to the folder above.
+            base = config.path if is_listed else os.path.dirname(path)
+            return _Place(
+                path, origin, is_listed, Filters(entries, base, config.version), IgnoreFiles(path, config.version)
+            )
+
+        origin = "settings" if config.name == "user" else "project settings"
+        self._places = [place(path, origin, True) for path in self._listed]  # the strongest first
+        self._places += [place(path, origin, False) for path, origin in self.folders.items()]
 
     @cached_property
     def files_by_name(self) -> dict[str, list[str]]:
         files: dict[str, list[str]] = {}
-        for found, _ in self._found:
-            if not found.fault:
-                files.setdefault(found.name, []).append(found.path)
+        for place in self._places:
+            for found in discovery.find(self.kind.folder, place.path, deep=place.is_listed):
+                if not found.fault:
+                    files.setdefault(found.name, []).append(found.path)
         return files
 
     @cached_property
@@ -99,15 +122,21 @@ class Search:
             return f"{self.root}/{SKILL_FILE}"
         return next(iter(discovery.extension_entries(self.root)), None) if self.kind is EXTENSIONS else None
 
-    def items(self) -> Iterator[Item]:
-        for (name, path, fault), origin in self._found:
-            yield judged(Item(name, path, origin), self.why_off(path), fault)
+    def sightings(self) -> Iterator[Sighting]:
+        for place in self._places:
+            found = discovery.find(self.kind.folder, place.path, deep=place.is_listed, ignore_files=place.ignore_files)
+            for name, path, fault, ignored_by in found:
+                why_off = ignore_reason(ignored_by) if ignored_by else self._why_filtered(place, path)
+                yield Sighting(
+                    judged(Item(name, path, place.origin), why_off, fault), bool(ignored_by), place.is_listed
+                )
         if self.kind is EXTENSIONS and self.covering_file:
             loaded = discovery.extension_entries(self.root)
             for path in discovery.files_inside("extensions", self.root):
                 if path not in loaded:
                     name = os.path.relpath(path, self.root).split("/")[0]
-                    yield Item(name, path, self.config.name, SHADOWED, shadowed_by=self.covering_file)
+                    item = Item(name, path, self.config.name, SHADOWED, shadowed_by=self.covering_file)
+                    yield Sighting(item, is_ignored=True)
 
     def looks_at(self, file: str) -> bool:
         return self._rank(file) < len(self._places)
@@ -125,19 +154,29 @@ class Search:
         stronger = [path for path in others if (self._rank(path), path) < own]
         return stronger, [path for path in others if path not in stronger]
 
-    def why_off(self, file: str) -> str:
-        """The entry of the settings, or the ignore file, that keeps pi from a file."""
-        where, rank = f" in the `{self.kind.folder}` setting", self._rank(file)
-        if not len(self._listed) <= rank < len(self._places):
-            return discovery.why_filtered_out(file, self.config.path, self.entries, self._globs, where)
-        folder = self._places[rank]
-        if ignore_file := self._ignore_files[folder].hiding(file):
-            return f"{folders.contract_home(ignore_file)} ignores it"
-        return discovery.why_filtered_out(file, folder.rpartition("/")[0], self.entries, [], where)
+    def why_off(self, file: str, own_folder: str | None = None) -> str:
+        """The entry of the settings, or the ignore file, that keeps pi from a file.
+
+        `own_folder` is as for `IgnoreFiles.hiding`.
+        """
+        reason = ""
+        for place in self._places:
+            if not folders.is_within(file, place.path):
+                continue
+            is_tested = file not in (place.path, self.covering_file if self.kind is EXTENSIONS else None)
+            ignore_file = is_tested and discovery.ignored_by(self.kind.folder, file, place.ignore_files, own_folder)
+            if not ignore_file:
+                return self._why_filtered(place, file)
+            reason = reason or ignore_reason(ignore_file)
+        return reason
+
+    def _why_filtered(self, place: _Place, file: str) -> str:
+        includes = self._globs if place.is_listed else []
+        return place.filters.why_off(file, includes, f" in the `{self.kind.folder}` setting")
 
     def _rank(self, file: str) -> int:
         for rank, place in enumerate(self._places):
-            if folders.is_within(file, place):
+            if folders.is_within(file, place.path):
                 return rank
         return len(self._places)
 

@@ -43,7 +43,7 @@ class ResourceKind(NamedTuple):
 
 def _skills(path: str, is_named: bool) -> Iterator[Candidate]:
     is_loose = path.endswith(".md") and disk.is_file(path)
-    files = [path] if is_loose else discovery.skill_files(path)
+    files = [path] if is_loose else discovery.skill_files(path, must_read=True)
     for file in files:
         header = frontmatter.read_header(disk.read(file) or b"")
         fault, is_folder = frontmatter.skill_fault(header), file.endswith("/" + SKILL_FILE)
@@ -54,7 +54,9 @@ def _skills(path: str, is_named: bool) -> Iterator[Candidate]:
         elif fault and not (is_folder or is_faulty_skill or (is_named and is_loose)):
             continue  # a README among skills
         caveat = ""
-        if not frontmatter.is_standard_skill_name(name):
+        if header.doubt:
+            caveat = header.doubt
+        elif not frontmatter.is_standard_skill_name(name):
             caveat = "pi warns unless a name is up to 64 lower-case letters, digits and single hyphens"
         elif not fault and len(header.fields["description"]) > 1024:
             caveat = "pi warns about a description of over 1024 characters"
@@ -63,7 +65,9 @@ def _skills(path: str, is_named: bool) -> Iterator[Candidate]:
 
 def _files(path: str, is_named: bool, suffix: str) -> Iterator[tuple[str, bytes]]:
     """A file with this suffix, or those in a folder that was named. A README is one only where it is named."""
-    paths = [entry.path for entry in discovery.visible_entries(path)] if is_named and disk.is_dir(path) else [path]
+    paths = [path]
+    if is_named and disk.is_dir(path):
+        paths = [entry.path for entry in discovery.visible_entries(path, must_read=True)]
     for file in paths:
         is_readme = file.lower().endswith("/readme.md") and not (is_named and file == path)
         if file.endswith(suffix) and not is_readme and disk.is_file(file):
@@ -76,7 +80,8 @@ def _stem(file: str) -> str:
 
 def _templates(path: str, is_named: bool) -> Iterator[Candidate]:
     for file, data in _files(path, is_named, ".md"):
-        yield Candidate(_stem(file), file, fault=frontmatter.read_header(data).fault)
+        header = frontmatter.read_header(data)
+        yield Candidate(_stem(file), file, fault=header.fault, caveat=header.doubt)
 
 
 def _subagents(path: str, is_named: bool) -> Iterator[Candidate]:
@@ -108,7 +113,7 @@ def _extensions(path: str, is_named: bool) -> Iterator[Candidate]:
         yield Candidate(os.path.basename(path), path, is_folder=True)
     elif disk.is_dir(path):
         if is_named:
-            for entry in discovery.visible_entries(path):
+            for entry in discovery.visible_entries(path, must_read=True):
                 yield from _extensions(entry.path, False)
     elif path.endswith(discovery.SUFFIXES["extensions"]) and (is_named or not path.endswith(".d.ts")):
         yield Candidate(os.path.basename(path), path)

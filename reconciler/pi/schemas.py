@@ -44,7 +44,8 @@ def _models(version: str) -> Schema:
     strict = facts.has(version, "strict-model-schema")
     rates = dict.fromkeys(_RATES, _NUMBER)
     cost = rates | {"tiers": _list(_object("inputTokensAbove", *_RATES, inputTokensAbove=_NUMBER, **rates))}
-    compat = _object()
+    # Before the strict schema, `compat` had only to fit the form of one api, and only this field is in all of them.
+    compat = _object(supportsLongCacheRetention=_FLAG)
     if strict:
         formats = "openai openrouter deepseek ant-ling together baseten zai qwen chat-template qwen-chat-template"
         compat = _object(
@@ -108,19 +109,6 @@ def _settings(version: str) -> Schema:
     )
 
 
-# What pi checks by hand before it takes a server. Its shipped schema is stricter than pi itself.
-MCP_SERVER = _object(
-    **_each("command cwd description", _TEXT),
-    **_each("env headers", _map(_TEXT)),
-    **_each("oauth auth toolExposure", _object()),
-    url={"type": "string", "pattern": "^https?://"},
-    type=_one_of("stdio http streamable-http"),
-    args=_list(_TEXT),
-    enabled=_FLAG,
-    timeout=_POSITIVE,
-    protocol=_TEXT,
-    exposure=_one_of("codemode deferred direct hidden codemode-deferred"),
-)
 _OURS = {"models": _models, "settings": _settings}
 
 
@@ -143,12 +131,6 @@ def faults(schema: Schema, value: Json) -> Iterator[Fault]:
         if error.schema_path[-1:] in (["anyOf"], ["oneOf"]):
             message = "the value is none of the forms that pi accepts"
         yield list(error.instance_path), message
-
-
-def server_faults(server: Json) -> list[Fault]:
-    """Why pi itself, unlike the adapter, would drop an MCP server."""
-    found = list(faults(MCP_SERVER, server))
-    return found if found or "command" in server or "url" in server else [([], "it needs a command or a url")]
 
 
 def fault_text(fault: Fault) -> str:

@@ -1,15 +1,26 @@
 """What pi would load if it were started in a folder, read from the disk alone."""
 
-import glob
 import os
 from collections.abc import Iterator
 
 from reconciler import disk
 from reconciler.documents.values import Json, as_map
 from reconciler.errors import Notice
-from reconciler.pi import discovery, facts, files, locate, mcp, packages
+from reconciler.pi import discovery, facts, files, globs, locate, mcp, packages
 from reconciler.pi.discovery import Found
-from reconciler.pi.precedence import ACTIVE, NOT_INSTALLED, UNTRUSTED, ConfigFolder, Item, Search, judged, ranked
+from reconciler.pi.filters import Filters, IgnoreFiles, includes_among, is_glob
+from reconciler.pi.precedence import (
+    ACTIVE,
+    NOT_INSTALLED,
+    UNTRUSTED,
+    ConfigFolder,
+    Item,
+    Search,
+    Sighting,
+    ignore_reason,
+    judged,
+    ranked,
+)
 from reconciler.pi.resource_kinds import EXTENSIONS, TEMPLATES, ResourceKind
 from reconciler.pi.sources import Source, parse_source
 from reconciler.pi.trust import is_trusted, read_leniently
@@ -18,12 +29,14 @@ from reconciler.pi.trust import is_trusted, read_leniently
 class Setup:
     def __init__(self, agent_dir: str, cwd: str | None, pi: locate.Pi | None) -> None:
         """Without `cwd`, this is what pi loads in every folder."""
+        self.version = (pi and pi.version) or facts.NEWEST_KNOWN
         project = os.path.join(cwd or "/", ".pi")
         settings = read_leniently(f"{project}/{files.SETTINGS}") if cwd else {}
-        self.project = ConfigFolder("project", project, settings, is_trusted(cwd, agent_dir) if cwd else False)
-        self.user = ConfigFolder("user", agent_dir, read_leniently(f"{agent_dir}/{files.SETTINGS}"))
+        trusted = is_trusted(cwd, agent_dir) if cwd else False
+        self.project = ConfigFolder("project", project, settings, trusted, self.version)
+        settings = read_leniently(f"{agent_dir}/{files.SETTINGS}")
+        self.user = ConfigFolder("user", agent_dir, settings, version=self.version)
         self.configs = (self.project, self.user) if cwd else (self.user,)  # The stronger comes first.
-        self.version = (pi and pi.version) or facts.NEWEST_KNOWN
         self.pi_root = pi.root if pi else None
         self.warnings: list[Notice] = []  # about the files that could not be read
         listed = [source.identity for config in self.configs if config.is_trusted for source, _ in _packages(config)]
@@ -34,21 +47,48 @@ class Setup:
 
     def resources(self, kind: ResourceKind) -> list[Item]:
         """In the order in which they outrank each other."""
-        found = [config.unless_untrusted(each) for config in self.configs for each in Search(kind, config).items()]
-        seen_packages: set[str] = set()
-        for config in self.configs:
-            for source, filters in _packages(config):
-                if source.identity not in seen_packages:
-                    found += map(config.unless_untrusted, _in_package(kind, config, source, filters))
-                if config.is_trusted:
-                    seen_packages.add(source.identity)
-        by_file: dict[str, Item] = {}  # pi takes a file once, however many links lead to it
-        for each in found:
-            real = os.path.realpath(each.path)
-            if real not in by_file or by_file[real].state == UNTRUSTED:
-                by_file.pop(real, None)
-                by_file[real] = _with_header_checked(each) if kind is TEMPLATES else each
-        return list(by_file.values()) if kind is EXTENSIONS else ranked(list(by_file.values()))
+        own = [_seen_from(config, each) for config in self.configs for each in Search(kind, config).sightings()]
+        packaged = list(self._in_packages(kind))
+        # Where one path is found twice, a package decides, then the settings, then a folder.
+        by_path: dict[str, Sighting] = {}
+        for each in sorted(packaged + sorted(own, key=lambda each: not each.is_listed), key=_is_passed_over):
+            by_path.setdefault(each.item.path, each)
+        deciding = [each for each in own + packaged if by_path[each.item.path] is each]
+        by_file: dict[str, Sighting] = {}  # pi takes a file once, however many links lead to it
+        for each in sorted(deciding, key=_is_passed_over):
+            by_file.setdefault(os.path.realpath(each.item.path), each)
+        kept = {each.item.path for each in by_file.values()}
+        found = [each.item for each in deciding if each.item.path in kept]
+        if kind is TEMPLATES:
+            found = list(map(_with_header_checked, found))
+        return found if kind is EXTENSIONS else ranked(found)
+
+    def _in_packages(self, kind: ResourceKind) -> Iterator[Sighting]:
+        """Of a project's entries for one package the last counts, and replaces the user's. Of the user's, the first."""
+        users = list(_packages(self.user))
+        projects = {source.identity: (source, entry) for source, entry in _packages(self.project)}
+        done, adjusted = set[str](), set[str]()
+        for source, entry in projects.values():
+            root = source.folder(self.project.path)
+            # With `autoload: false` a project only adjusts the user's entries, whose files it then means.
+            is_adjustment = entry.get("autoload") is False
+            if is_adjustment:
+                root = next((own.folder(self.user.path) for own, _ in users if own.identity == source.identity), root)
+            if self.project.is_trusted:
+                (adjusted if is_adjustment else done).add(source.identity)
+            yield from (_seen_from(self.project, each) for each in _in_package(kind, self.project, source, root, entry))
+        for source, entry in users:
+            if source.identity not in done - adjusted:
+                yield from _in_package(kind, self.user, source, source.folder(self.user.path), entry)
+            done.add(source.identity)
+
+
+def _seen_from(config: ConfigFolder, sighting: Sighting) -> Sighting:
+    return sighting._replace(item=config.unless_untrusted(sighting.item))
+
+
+def _is_passed_over(sighting: Sighting) -> bool:
+    return sighting.is_ignored or sighting.item.state == UNTRUSTED
 
 
 def _with_header_checked(template: Item) -> Item:
@@ -82,37 +122,50 @@ def _package_item(config: ConfigFolder, source: Source) -> Item:
     return item._replace(state=NOT_INSTALLED, detail=f"{version} is installed, not {source.wanted}")
 
 
-def _in_package(kind: ResourceKind, config: ConfigFolder, source: Source, filters: dict[str, Json]) -> Iterator[Item]:
-    root, patterns = source.folder(config.path), discovery.entries_of(filters.get(kind.folder))
-    includes = discovery.includes_among(patterns)
-    added = [pattern[1:].removeprefix("./") for pattern in patterns if pattern[0] == "+"]
-    has_empty_filter = isinstance(filters.get(kind.folder), list) and not patterns
+def _in_package(
+    kind: ResourceKind, config: ConfigFolder, source: Source, root: str, entry: dict[str, Json]
+) -> Iterator[Sighting]:
+    """`entry` is the package's object in the settings, and is empty where that is only a source."""
+    filters = Filters(discovery.entries_of(entry.get(kind.folder)), root, config.version)
     package = source.identity if config.name == "user" else None
-    for name, path, fault in _package_files(kind, root, is_filtered=bool(filters), is_local=source.kind == "local"):
-        why_off = discovery.why_filtered_out(path, root, patterns, includes)
-        is_listed = includes or any(discovery.matches(pattern, path, root) for pattern in added)
-        if has_empty_filter or (filters.get("autoload") is False and not is_listed):
-            why_off = "the package's filters leave it out"
+    left_out = "the package's filters leave it out"
+    for name, path, fault, ignored_by in _package_files(kind, root, entry, source.kind == "local", config.version):
+        is_passed_over = bool(ignored_by)
+        if ignored_by:
+            why_off = ignore_reason(ignored_by)
+        elif path == root:  # no filter applies to a package that is one file
+            why_off = ""
+        elif entry.get("autoload") is False:
+            last = filters.last_about(path)
+            why_off, is_passed_over = "" if last and last[0] not in "-!" else left_out, last is None
+        elif entry.get(kind.folder) == []:
+            why_off = left_out
+        else:
+            why_off = filters.why_off(path, includes_among(filters.entries))
         if kind is EXTENSIONS and path != root:
             name = os.path.relpath(path, root)
-        yield judged(Item(name, path, source.identity, package=package), why_off, fault)
+        yield Sighting(judged(Item(name, path, source.identity, package=package), why_off, fault), is_passed_over)
 
 
-def _package_files(kind: ResourceKind, root: str, *, is_filtered: bool, is_local: bool) -> list[Found]:
+def _package_files(kind: ResourceKind, root: str, entry: dict[str, Json], is_local: bool, version: str) -> list[Found]:
+    def find(path: str) -> list[Found]:
+        path = os.path.normpath(os.path.join(root, path))
+        return discovery.find(kind.folder, path, deep=True, ignore_files=IgnoreFiles(path, version))
+
     if os.path.isfile(root):
-        return discovery.find(kind.folder, root) if kind is EXTENSIONS else []
-    manifest = as_map(locate.read_manifest(root).get("pi"))
-    if isinstance(manifest.get(kind.folder), list):
-        entries, found = discovery.entries_of(manifest[kind.folder]), []
-        for entry in discovery.includes_among(entries):
-            paths = sorted(glob.glob(entry, root_dir=root, recursive=True)) if discovery.is_glob(entry) else [entry]
-            for path in paths:
-                found += discovery.find(kind.folder, os.path.normpath(os.path.join(root, path)), deep=True)
-        return [each for each in found if not discovery.why_filtered_out(each.path, root, entries, [])]
-    has_lists = not manifest.keys().isdisjoint(files.RESOURCE_ARRAYS)
-    if has_lists and not is_filtered:
-        return []
-    is_bare = is_local and not has_lists and not any(disk.exists(f"{root}/{key}") for key in files.RESOURCE_ARRAYS)
-    if is_bare and kind is EXTENSIONS:
-        return [Found(os.path.basename(root), path) for path in discovery.extension_entries(root)]
-    return discovery.find(kind.folder, f"{root}/{kind.folder}", deep=True)
+        return find(root) if kind is EXTENSIONS else []
+    lists = discovery.manifest_lists(root)
+    listed = (lists or {}).get(kind.folder)
+    is_filtered = kind.folder in entry or entry.get("autoload") is False
+    if listed or (listed is not None and not is_filtered):  # a filter looks past an empty list, to the usual folder
+        found = []
+        for each in includes_among(listed):
+            for path in globs.expand(each, root) if is_glob(each) else [each]:
+                found += find(path)
+        return [each for each in found if not Filters(listed, root, version).why_off(each.path, [])]
+    if not entry:
+        if lists or (lists is not None and not facts.has(version, "manifest-without-lists")):
+            return []
+        if is_local and kind is EXTENSIONS and not any(disk.exists(f"{root}/{key}") for key in files.RESOURCE_ARRAYS):
+            return [Found(os.path.basename(root), path) for path in discovery.extension_entries(root)]
+    return find(kind.folder)

@@ -7,12 +7,22 @@ from typing import Literal, NamedTuple
 
 from reconciler import folders
 
-_HOSTED = {"github": "github.com", "gitlab": "gitlab.com", "bitbucket": "bitbucket.org"}
-_WELL_KNOWN_HOSTS = (*_HOSTED.values(), "gist.github.com", "git.sr.ht")
+_HOSTED = {"github": "github.com", "gitlab": "gitlab.com", "bitbucket": "bitbucket.org", "gist": "gist.github.com"}
+_HOSTED |= {"sourcehut": "git.sr.ht"}
+# pi tidies a source on a well-known host, if it has one of these schemes and its path has this form.
+_TWO_NAMES = r"(?P<repo>[^/]+/[^/]+)"
+_WELL_KNOWN = {
+    "github.com": ("https http ssh scp git", _TWO_NAMES + r"(?:/tree/(?P<ref>[^/]+).*|/)?"),
+    "gitlab.com": ("https ssh scp", r"(?!.*/-/)(?P<repo>.+/[^/]+)"),
+    "bitbucket.org": ("https ssh scp", _TWO_NAMES + r"(?!/get\b)(?:/.*)?"),
+    "gist.github.com": ("https ssh scp git", r"(?P<repo>[^/]+(?:/[^/]+)?)(?!/raw\b)(?:/.*)?"),
+    "git.sr.ht": ("https scp", _TWO_NAMES + r"(?!/archive\b)(?:/.*)?"),
+}
 _NPM = re.compile(r"(@?[^@]+(?:/[^@]+)?)(?:@(.+))?")
 _GIT = re.compile(
-    r"(?P<repo>(?:\w+://(?:[^/@]*@)?(?P<url_host>[^/:]+)(?::\d+)?/+|git@(?P<scp_host>[^:]+):|(?P<host>[^/]+)/)"
-    r"(?P<path>[^@#]+))(?:[@#](?P<ref>.+))?"
+    r"(?P<start>(?P<scheme>https?|ssh|git)://(?:[^/@]*@)?(?P<url_host>[^/:]+)(?::\d+)?/+|git@(?P<scp_host>[^:]+):"
+    rf"|(?P<site>{'|'.join(_HOSTED)}):|(?P<user_first>)(?=[^\s@:/.][^\s@:/#]*/[^\s@:/#]+(?:[@#]|$))|(?://)?(?P<host>[^/]+)/)"
+    r"(?P<path>[^@#]+)(?:(?P<sign>[@#])(?P<ref>.+))?"
 )
 
 
@@ -61,8 +71,17 @@ def parse_source(text: str, relative_to: str) -> Source:
         return Source("npm", name, f"npm:{name}", version)
     if git := _parse_git(text.strip()):
         return git
-    path = folders.expand_home(text.strip().removeprefix("file://"))
+    path = folders.as_path(text.strip())
     return Source("local", os.path.normpath(os.path.join(relative_to, path)), text)
+
+
+def parse_identity(identity: str, agent_dir: str) -> Source:
+    """A source for this package. Not every identity is one: pi takes `git:work/me/tool` for a local path."""
+    if not identity.startswith("git:"):
+        return parse_source(identity, agent_dir)
+    name = identity.removeprefix("git:")
+    spellings = (_parse_git(start + name) for start in ("git:", "https://", "ssh://", "http://"))
+    return next((each for each in spellings if each and each.name == name), Source("git", name, identity))
 
 
 def has_package(identities: Iterable[str], name: str) -> bool:
@@ -74,29 +93,35 @@ def has_package(identities: Iterable[str], name: str) -> bool:
 
 
 def _parse_git(text: str) -> Source | None:
-    prefix = "git:" if text.startswith("git:") and not text.startswith("git://") else ""
-    if not prefix and not re.match(r"(https?|ssh|git)://", text):
+    """None where pi takes it for a local path. To pi even the `git:` of `git://` is a prefix."""
+    if not text.startswith(("git:", "http://", "https://", "ssh://")):
         return None
-    found = _GIT.fullmatch(text.removeprefix(prefix).strip())
+    found = _GIT.fullmatch(text.removeprefix("git:").strip())
     if found is None:
         return None
+    start = ("git:" if text.startswith("git:") else "") + found["start"]
+    path, ref = found["path"], found["ref"]
+    if found["site"] or found["user_first"] is not None:  # `gitlab:user/repo`, or just `user/repo`
+        return _git_source(_HOSTED[found["site"] or "github"], start, path, ref)
     host = found["url_host"] or found["scp_host"] or found["host"]
-    path = found["path"].rstrip("/").removesuffix(".git")
-    if found["host"] and "/" not in path and "." not in host:  # `user/repo`, or `gitlab:user/repo`
-        site, _, user = host.rpartition(":")
-        host, path = _HOSTED.get(site or "github", site), f"{user}/{path}"
-    if "/" not in path or ".." in [host, *path.split("/")]:
+    scheme = "scp" if found["scp_host"] else found["scheme"] or "https"
+    tidy_host = host if scheme in ("ssh", "git") else host.lower()
+    if found["scheme"] and found["sign"] == "@":
+        path = path.removesuffix("/")
+    elif found["start"] in ("gitlab.com/", "www.gitlab.com/") and found["sign"] == "@" and "/" in ref:
+        path = f"{path}@{ref}"  # pi takes the branch for a subgroup
+    schemes, form = _WELL_KNOWN.get(tidy_host.removeprefix("www."), ("", ""))
+    if scheme in schemes.split() and (known := re.fullmatch(form, path)):
+        return _git_source(tidy_host.removeprefix("www."), start, known["repo"], known.groupdict().get("ref") or ref)
+    if "/" not in path or text.startswith("git://") or (found["host"] and "." not in host and host != "localhost"):
         return None
-    host = _folder_of_host(host, found["repo"] if prefix or not text.startswith("git://") else "")
-    if text.startswith("git://") and host not in _WELL_KNOWN_HOSTS:
-        return None  # pi takes the `git:` for its own prefix, and can read the rest only for these hosts.
-    return Source("git", f"{host}/{path}", prefix + found["repo"], found["ref"])
+    if found["sign"] == "#" and not found["scheme"]:  # pi takes it for a part of the repository's name
+        path, ref = f"{path}#{ref}", None
+    return _git_source(tidy_host if found["scheme"] else host, start, path, ref)
 
 
-def _folder_of_host(host: str, repository: str) -> str:
-    """pi tidies the names of the well-known hosts. Any other stays as written, but for what a URL parser does."""
-    keeps_case = repository.startswith(("ssh://", "git://"))
-    usual = (host if keeps_case else host.lower()).removeprefix("www.")
-    if usual in _WELL_KNOWN_HOSTS:
-        return usual
-    return host.lower() if repository.startswith(("http://", "https://")) else host
+def _git_source(host: str, start: str, path: str, ref: str | None) -> Source | None:
+    if ".." in [host, *path.split("/")]:
+        return None
+    folder = path if "/" in path else f"null/{path}"  # pi's folder for a gist that is named without its owner
+    return Source("git", f"{host}/{folder.removesuffix('.git').rstrip('/')}", start + path, ref)

@@ -10,7 +10,7 @@ from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.location import Kind
 from reconciler.errors import Notice, Origin, ReconcileError
 from reconciler.folders import contract_home
-from reconciler.pi import facts, files, mcp, schemas
+from reconciler.pi import facts, files, mcp, mcp_rules, schemas
 from reconciler.pi.catalog import model_ids
 from reconciler.profile.validation import did_you_mean
 from reconciler.sections.context import Context
@@ -121,7 +121,7 @@ class _Checker:
             message = "this row replaces a built-in model, and what it leaves out falls to pi's defaults"
             yield from warning("resets-built-in", message, "put the changes under modelOverrides", "models", model)
         for model in provider.get("modelOverrides", {}):
-            if built_in and model not in built_in and model not in rows:
+            if built_in and model not in built_in and model not in rows and not self._is_downloaded(name, model):
                 message, hint = "pi ignores an override for a model that it lacks", did_you_mean(model, built_in)
                 yield from warning("unknown-model", message, hint, "modelOverrides", model)
         if name in self.value(files.AUTH):
@@ -137,6 +137,10 @@ class _Checker:
         )
         if speaks_anthropic and provider.get("baseUrl", "").rstrip("/").endswith("/v1"):
             yield from warning("doubled-path", "pi appends /v1/messages to this", "leave /v1 out", "baseUrl")
+
+    def _is_downloaded(self, provider: str, model: str) -> bool:
+        context = self.context
+        return model in (context.live.ask(context.catalog.downloaded_models_of, provider, context.root) or ())
 
     def check_settings(self) -> None:
         context = self.context
@@ -164,14 +168,14 @@ class _Checker:
                 message = f"pi ignores all of models.json, and so would pick another: {'/'.join(place)}: {message}"
                 self.warnings.append(Notice("invalid-models", message, claim.address, claim.origin))
             return
-        built_in = catalog.models_of(name)
+        built_in = None if "oauth" in as_map(provider) else catalog.models_of(name)  # a gateway lists its own
         if renamed := facts.provider_renamed_to(name, self.context.version):
             code, problem = "renamed-provider", f"this pi calls that provider `{renamed}`"
             hint = f"write {renamed}/{model}"
         elif name not in catalog.providers and provider is MISSING:
             code, problem = "unknown-model", f"there is no provider `{name}`"
             hint = did_you_mean(name, catalog.providers) or "if an extension adds it, put models/default in `allow`"
-        elif built_in is not None and model not in built_in:
+        elif built_in is not None and model not in built_in and not self._is_downloaded(name, model):
             code, problem = "unknown-model", f"{name} has no model `{model}`"
             hint = did_you_mean(model, known | built_in)
         else:
@@ -203,7 +207,7 @@ class _Checker:
             path = (mcp.SERVERS, name)
             if (files.MCP, *path) not in self.claim_at:
                 continue
-            for place, message in schemas.server_faults(server):
+            for place, message in mcp_rules.faults(server, context.version):
                 inner = (*path, *map(str, place))
                 self.errors.append(
                     self.notice("invalid-server", f"pi would drop this server: {message}", files.MCP, inner)

@@ -15,7 +15,7 @@ from reconciler.errors import Address, Notice
 from reconciler.pi import files
 from reconciler.pi.locate import read_manifest
 from reconciler.pi.resource_kinds import EXTENSIONS, LOADED_BY_PI
-from reconciler.pi.sources import Source, parse_source
+from reconciler.pi.sources import Source, parse_identity, parse_source
 from reconciler.profile.layers import YamlValue
 from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.capture.values import PASSED_OVER
@@ -111,7 +111,7 @@ def _copied(context: Context, template: Claim, origin: str, target: str) -> Iter
 def local_folders(context: Context) -> list[str]:
     """Where the code of the profile's and the user's local packages lies."""
     identities = [*declared(context), *as_map(context.settings.keyed.get("packages"))]
-    return [source.name for each in identities if (source := parse_source(each, context.root)).kind == "local"]
+    return [source.name for each in identities if (source := parse_identity(each, context.root)).kind == "local"]
 
 
 def _check_duplicates(context: Context) -> None:
@@ -129,6 +129,8 @@ def _problem(source: Source, text: str) -> str | None:
         return "this is not the name of an npm package"
     if source.kind == "local" and re.match(r"git:|git@|github:|https?:|ssh:", text):
         return "pi would take this for a local path; a git source is git:HOST/OWNER/REPO[@REF], or a URL"
+    if source.kind == "git" and "@" in source.name:
+        return "pi would take this branch for a part of the repository's name; start the source with https://"
     return "a version or ref cannot start with `-`" if (source.wanted or "").startswith("-") else None
 
 
@@ -182,7 +184,7 @@ def capture(reader: MachineReader) -> None:
 
 
 def _confirm(evidence: Evidence, address: Address, _claims: list[Claim]) -> Answer:
-    folder = parse_source(address[1], evidence.agent_dir).folder(evidence.agent_dir)
+    folder = parse_identity(address[1], evidence.agent_dir).folder(evidence.agent_dir)
     if not evidence.answers.is_up:
         return evidence.blame([folder])
     entry, folder = evidence.settings.get(address), os.path.realpath(folder)

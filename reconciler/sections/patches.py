@@ -12,7 +12,7 @@ from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import ReconcileError, failure
 from reconciler.pi import facts, patches
 from reconciler.pi import packages as on_disk
-from reconciler.pi.sources import Source, parse_source
+from reconciler.pi.sources import Source, parse_identity, parse_source
 from reconciler.profile.layers import YamlValue
 from reconciler.sections import packages
 from reconciler.sections.context import Context
@@ -55,7 +55,9 @@ def _name_in(series: dict[str, YamlValue], patch: YamlValue) -> str:
 def _series_claim(context: Context, identity: str, series: dict[str, YamlValue]) -> Iterator[Claim]:
     address, first = ("patches", identity), next(iter(series.values()))
     version, package = first.value["version"], packages.declared(context).get(identity)
-    wanted = parse_source(packages.locked_source(context, package["source"]) if package else identity, context.root)
+    wanted = parse_identity(identity, context.root)
+    if package:
+        wanted = parse_source(packages.locked_source(context, package["source"]), context.root)
     diffs = {name: disk.read(patch.resolve(patch.value["file"])) for name, patch in series.items()}
     errors = len(context.errors)
     if wanted.kind == "local":

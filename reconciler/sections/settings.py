@@ -6,7 +6,8 @@ from reconciler import disk, folders
 from reconciler.documents.values import MISSING, Json, Path, lookup, same
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.pi import facts, files, migrations
-from reconciler.pi.discovery import entries_of, includes_among, is_glob
+from reconciler.pi.discovery import entries_of
+from reconciler.pi.filters import includes_among, is_glob
 from reconciler.pi.schemas import schema_for
 from reconciler.profile.layers import Merged, YamlValue, merge, written_at
 from reconciler.profile.validation import did_you_mean

@@ -15,13 +15,13 @@ from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import ReconcileError, failure
 from reconciler.pi import clone_work, clones, files, locate, npm_store, packages, patches
 from reconciler.pi.npm import Npm
-from reconciler.pi.sources import Source, parse_source
+from reconciler.pi.sources import Source, parse_identity, parse_source
 
 
 class PackageInstaller(Installer):
     def observe(self, live: Live, location: Location, *expected: Value) -> Value:
         states = [each for each in expected if isinstance(each, PackageState)]
-        source = parse_source(states[0].source if states else location.file, live.root)
+        source = parse_source(states[0].source, live.root) if states else parse_identity(location.file, live.root)
         if packages.is_incomplete(source, live.root):
             return PackageState(packages.exact_source(source, live.root) or source.base, is_complete=False)
         if packages.is_only_a_dependency(source, live.root):
@@ -69,13 +69,13 @@ class PackageInstaller(Installer):
         npm_store.mark_of(live.root).stop_leftovers()
         for location in ledger.entries:
             if location.kind is Kind.PACKAGE and location.file.startswith("git:"):
-                clones.mark_of(parse_source(location.file, live.root).folder(live.root)).stop_leftovers()
+                clones.mark_of(parse_identity(location.file, live.root).folder(live.root)).stop_leftovers()
 
     def install(self, live: Live, location: Location, before: Value, after: Value, effects: Effects) -> None:
         if isinstance(after, PackageState):
             self._install_all(live, [after.source], effects)
             return
-        source = parse_source(location.file, live.root)
+        source = parse_identity(location.file, live.root)
         with effects.progress(f"Removing {before.source if isinstance(before, PackageState) else location.file}"):
             if source.kind == "git":
                 clones.remove(live.root, source)
@@ -128,7 +128,7 @@ def _exact_state(source: Source, live: Live) -> Value:
 
 
 def _clone_of(live: Live, location: Location) -> str | None:
-    source = parse_source(location.file, live.root)
+    source = parse_identity(location.file, live.root)
     folder = source.folder(live.root)
     return folder if source.kind == "git" and os.path.isdir(f"{folder}/.git") else None
 

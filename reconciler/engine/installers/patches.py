@@ -11,7 +11,7 @@ from reconciler.engine.model.location import Location
 from reconciler.engine.model.step import MovedError
 from reconciler.errors import failure
 from reconciler.pi import locate, packages, patches
-from reconciler.pi.sources import parse_source
+from reconciler.pi.sources import parse_identity
 from reconciler.state_folders import state_folder_of
 from reconciler.unfinished import Mark
 
@@ -49,7 +49,7 @@ def check_fit(live: Live, location: Location, applied: Value, wanted: Value) -> 
         return  # Only a dry run gets here, since an apply first undoes that.
     hint = "make the patch again for what is installed, or pin the package"
     if isinstance(wanted, PatchSeries) and not is_for_installed_version(live, location, wanted):
-        found = packages.installed(parse_source(location.file, live.root), live.root) or "nothing"
+        found = packages.installed(parse_identity(location.file, live.root), live.root) or "nothing"
         raise failure("patch-version", f"the patch is for {wanted.version}, and {found} is installed", hint=hint)
     if complaint := patches.misfit(_folder(live, location), diffs_of(live, applied), diffs_of(live, wanted)):
         raise failure("patch-misfit", f"the patch does not fit:\n{complaint}", hint=hint)
@@ -57,7 +57,7 @@ def check_fit(live: Live, location: Location, applied: Value, wanted: Value) -> 
 
 def is_for_installed_version(live: Live, location: Location, series: PatchSeries) -> bool:
     """A clone's version may be given as a tag, as a commit, or as the one in its package.json."""
-    source = parse_source(location.file, live.root)
+    source = parse_identity(location.file, live.root)
     if locate.read_manifest(source.folder(live.root)).get("version") == series.version:
         return True
     return source.kind == "git" and packages.is_satisfied(source._replace(wanted=series.version), live.root)
@@ -76,4 +76,4 @@ def _mark(live: Live) -> Mark:
 
 
 def _folder(live: Live, location: Location) -> str:
-    return parse_source(location.file, live.root).folder(live.root)
+    return parse_identity(location.file, live.root).folder(live.root)

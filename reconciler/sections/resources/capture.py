@@ -5,6 +5,7 @@ import os
 from reconciler.errors import Address, Notice
 from reconciler.folders import contract_home
 from reconciler.pi import discovery, files
+from reconciler.pi.filters import IgnoreFiles
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.resource_kinds import EXTENSIONS, SKILLS, TEMPLATES, Candidate, ResourceKind
 from reconciler.pi.sources import has_package
@@ -17,7 +18,7 @@ def capture(kind: ResourceKind, reader: MachineReader) -> None:
     root, taken = reader.live.path(kind.folder), dict[str, str]()
     if kind is SKILLS:
         for folder in (root, discovery.shared_skills_dir()):
-            for file in discovery.skill_files(folder, loose=folder == root):
+            for file in discovery.skill_files(folder, loose=folder == root, loose_below=folder != root):
                 for found in _candidates(reader, kind, file):
                     _add(reader, kind, found, folder, taken)
         return
@@ -52,7 +53,7 @@ def _add(reader: MachineReader, kind: ResourceKind, found: Candidate, root: str,
     elif first := taken.get(found.name):
         if os.path.realpath(first) != os.path.realpath(path):
             skip("dropped-by-pi", address, f"pi drops {contract_home(path)}: {contract_home(first)} has the same name")
-    elif not kind.read_by and (ignore_file := discovery.IgnoreFiles(root).hiding(loaded[0])):
+    elif not kind.read_by and (ignore_file := discovery.ignored_by(kind.folder, loaded[0], IgnoreFiles(root))):
         skip("dropped-by-pi", address, f"{contract_home(ignore_file)} hides it from pi")
     elif not found.has_usable_name:
         skip("not-captured", address, "its name cannot be a file's name", "rename it")

@@ -12,6 +12,7 @@ from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.model.ownership import Subset
 from reconciler.errors import Address, Notice, failure
 from reconciler.pi import discovery
+from reconciler.pi.filters import IGNORE_FILES
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.precedence import ACTIVE, SHADOWED, ConfigFolder, Search
 from reconciler.pi.resource_kinds import EXTENSIONS, KINDS, SKILLS, THEMES, ResourceKind
@@ -62,21 +63,24 @@ def _placed(
                 continue
             target = _place_in_tree(context, kind, chosen) if chosen.tree else placement.target_of(chosen)
             context.targets.add(target)
-            hides = None if chosen.is_shared else context.live.ask(placement.review, chosen, target)
-            when = Conditions(hides=hides)
-            template = Claim(address, _NOWHERE, MISSING, item.origin, item.layer.rank, _UNIT, conditions=when)
-            if kind is SKILLS and not (chosen.found.is_folder or chosen.tree or target.endswith(".md")):
-                target = f"{target}/{SKILL_FILE}"
             if into := chosen.option("into"):
                 if context.resolve(into) == "/":
                     raise failure("invalid-profile", "`into` names a folder that pi reads, and `/` is none")
                 require_unreserved(context, target, Kind.FILE)
-            if chosen.option("link") and not context.is_cached(chosen.found.path):
+            is_link = chosen.option("link") and not context.is_cached(chosen.found.path)
+            if chosen.found.is_folder and not is_link:
+                require_apart(context, chosen.found.path, target)
+            files = [] if is_link else files_of(chosen)
+            may_ignore = bool(is_link) or any(path.endswith(IGNORE_FILES) for _, path, _ in files)
+            hides = None if chosen.is_shared else context.live.ask(placement.review, chosen, target, may_ignore)
+            when = Conditions(hides=hides)
+            template = Claim(address, _NOWHERE, MISSING, item.origin, item.layer.rank, _UNIT, conditions=when)
+            if kind is SKILLS and not (chosen.found.is_folder or chosen.tree or target.endswith(".md")):
+                target = f"{target}/{SKILL_FILE}"
+            if is_link:
                 yield from link_claims(context, template, chosen.found.path, target)
             else:
-                if chosen.found.is_folder:
-                    require_apart(context, chosen.found.path, target)
-                yield from copying.copy_claims(context, template, files_of(chosen), target)
+                yield from copying.copy_claims(context, template, files, target)
 
 
 def _place_in_tree(context: Context, kind: ResourceKind, chosen: Pick) -> str:

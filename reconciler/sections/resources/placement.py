@@ -22,7 +22,7 @@ class Placement:
     def __init__(self, context: Context, kind: ResourceKind, declared: Set[str]) -> None:
         self.context, self.kind, self.declared = context, kind, declared
         settings = {kind.folder: resource_array(context, kind.folder)}
-        self.search = Search(kind, ConfigFolder("user", context.root, settings))
+        self.search = Search(kind, ConfigFolder("user", context.root, settings, version=context.version))
         self.root = self.search.root
 
     @cached_property
@@ -50,14 +50,18 @@ class Placement:
     def _files_named(self, name: str) -> list[str]:
         return self.search.files_by_name.get(name, [])
 
-    def review(self, chosen: Pick, target: str) -> Notice | None:
+    def review(self, chosen: Pick, target: str, may_have_ignore_file: bool) -> Notice | None:
         """Warn if pi will not use it, and return a conflict if creating it would hide something of the user's."""
         if self.kind.read_by:
             return None
         name, address = chosen.found.name, (self.kind.section, chosen.found.name)
         file = f"{target}/{SKILL_FILE}" if self.kind is SKILLS and not target.endswith(".md") else target
         stronger, weaker = self.search.rivals(name, file)
-        if reason := self._why_unused(name, target, file, stronger):
+        # A skill's own ignore files come with it. Looking for them beside every skill would slow a large plan down.
+        own_folder = None
+        if file != target:
+            own_folder = chosen.found.path if may_have_ignore_file else ""
+        if reason := self._why_unused(name, target, file, stronger) or self.search.why_off(file, own_folder):
             self.context.warn("outranked", f"pi will not use it: {reason}", address, chosen.item)
         hidden = self._first_that_stays(self._would_hide(name, target, file, weaker))
         if hidden is None or disk.exists(file):
@@ -77,7 +81,7 @@ class Placement:
                 return f"extensions/{min(indexes)} hides everything beside it"
         elif not self.search.looks_at(file):
             return f"it does not look in {folders.contract_home(os.path.dirname(target))}"
-        return self.search.why_off(file)
+        return ""
 
     def _would_hide(self, name: str, target: str, file: str, weaker: list[str]) -> list[str]:
         if self.kind is SKILLS and file not in self.search.files_by_name.get(name, ()):
