@@ -22,6 +22,7 @@ class Arguments(NamedTuple):
     check: bool
     only: tuple[str, ...]
     skip: tuple[str, ...]
+    reset: tuple[str, ...]
     force: bool
     switch: bool
     strict: bool
@@ -49,7 +50,7 @@ def reconcile(given: Arguments) -> int:
     request = Request(
         Target.agent(given.agent_dir),
         Choice(given.files, given.repo, given.ref, given.host, given.switch, signers=given.signers),
-        subset=Subset.of(given.only, given.skip),
+        subset=Subset.of(given.only, given.skip, given.reset),
         system=given.system,
         network=Network.OFFLINE if given.offline else Network.REFRESH,
         force=given.force,

@@ -46,6 +46,7 @@ class LazyGroup(click.Group):
 @click.option("--check", is_flag=True, help="A dry run that exits 1 when anything differs.")
 @click.option("--only", multiple=True, metavar="ADDRESS", help="Look only at this, such as skills/review.")
 @click.option("--skip", multiple=True, metavar="ADDRESS", help="Leave this as it is.")
+@click.option("--reset", multiple=True, metavar="ADDRESS", help="Take back a `default` that you have changed.")
 @click.option("--force", is_flag=True, help="Take over what is in conflict; history keeps yours.")
 @click.option("--switch", is_flag=True, help="Apply another profile than the last one.")
 @options.strict_option

@@ -11,6 +11,7 @@ from reconciler.git.command import (
     require,
     run,
 )
+from reconciler.git.merging import merge_texts
 from reconciler.git.remote import Remote, require_content, submodules_in
 from reconciler.git.settings import environment
 
@@ -23,6 +24,7 @@ __all__ = [
     "export",
     "is_commit",
     "is_tracked",
+    "merge_texts",
     "remove_stale_locks",
     "require",
     "require_content",

@@ -12,6 +12,7 @@ from reconciler.secrets.redactor import MASK
 
 SIGNS = {"create": "+", "update": "~", "delete": "-", "restore": "<", "release": "="}
 _PAST = {"create": "created", "update": "updated", "delete": "deleted", "restore": "restored", "release": "released"}
+_EDITED = {"here": "edited here", "both": "edited here and in the profile"}
 _SHORT_VALUE = 60
 _DETAIL_LINES = 40
 
@@ -44,6 +45,18 @@ def outline(view: PlanView) -> dict[str, list[Line]]:
     return sections
 
 
+def your_defaults(view: PlanView) -> Iterator[str]:
+    """A line for each `default` that the user has made their own."""
+    for change in view.yours:
+        here, there = (
+            _shown(change["kind"], change[key]) if key in change else "nothing" for key in ("before", "after")
+        )
+        if change["kind"] in ("file", "block") and "before" in change:
+            yield f"{change['address']}: differs from the profile"
+        else:
+            yield f"{change['address']}: {here} here, {there} in the profile"
+
+
 def summary(view: PlanView) -> str:
     counts = Counter(change["action"] for change in view.changes if change.get("done", True))
     shown = [action for action in SIGNS if counts[action] or action in ("create", "update", "delete")]
@@ -63,7 +76,8 @@ def summary(view: PlanView) -> str:
 
 def _notes(change: Entry, short_names: dict[str, str]) -> str:
     origin = change.get("origin")
-    notes = ["drift" * (change["cause"] == "drift"), origin and f"{short_names[origin['file']]}:{origin['line']}"]
+    notes = ["drift" * (change["cause"] == "drift"), _EDITED.get(change.get("edited", ""))]
+    notes.append(origin and f"{short_names[origin['file']]}:{origin['line']}")
     return ", ".join(filter(None, notes))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from reconciler.errors import Notice
 from reconciler.report.notices import notice_text, wrapped
-from reconciler.report.outline import SIGNS, Line, outline
+from reconciler.report.outline import SIGNS, Line, outline, your_defaults
 from reconciler.report.view import PlanView
 from reconciler.secrets.redactor import mask_text
 
@@ -20,6 +20,11 @@ def plan_lines(view: PlanView) -> Iterator[Styled]:
         for line in lines:
             yield from _change_lines(line)
         yield "", None
+    if view.yours:
+        yield "Yours", "bold"
+        yield from ((f"  {_one_line(line)}", None) for line in your_defaults(view))
+        yield "  `reconcile keep` keeps these; `reconcile --reset ADDRESS` takes one back.", None
+        yield "", None
     yield from _notice_lines("Skipped", view.skipped, None)
     yield from _notice_lines("Warnings", view.warnings, "yellow")
     yield from _notice_lines("Conflicts", view.conflicts, "red")
@@ -32,6 +37,11 @@ def advice_lines(view: PlanView) -> Iterator[Styled]:
         yield advice.replace("needs", "will need") if view.status == "pending" else advice, None
     if view.run and view.status != "rolled-back" and any(change.get("displaces") for change in view.changes):
         yield f"What this replaced is kept: `reconcile rollback {view.run}` brings it back.", None
+    if any("edited" in change for change in view.changes):
+        if view.status == "pending":
+            yield "An apply overwrites what was edited here. To keep it, run `reconcile keep`.", None
+        elif view.run and view.status != "rolled-back":
+            yield "To keep what was edited here, roll back and run `reconcile keep`.", None
 
 
 def _change_lines(line: Line) -> Iterator[Styled]:

@@ -40,6 +40,7 @@ class PlanView:
     commit: str | None = None
     violations: list[Notice] = field(default_factory=list)  # What is live and outside the policy, whatever the status.
     profile: Entry | None = None  # From a command that edits the profile: its `name`, and the `changes` to its files.
+    yours: list[Entry] = field(default_factory=list)  # Each `default` that the user has changed. None is a difference.
 
     @property
     def running_pi_needs(self) -> str | None:
@@ -65,7 +66,7 @@ class PlanView:
         kinds = ("skipped", "conflicts", "warnings", "errors", "violations")
         notices = {name: list(map(notice_json, getattr(self, name))) for name in kinds}
         extras: Entry = {"run": self.run, "commit": self.commit, "runningPiNeeds": self.running_pi_needs}
-        extras["profile"] = self.profile
+        extras |= {"profile": self.profile, "yours": self.yours}
         head = {"format": 1, "status": self.status, "changes": self.changes, "jsonPatch": self.json_patch}
         return head | notices | {key: value for key, value in extras.items() if value}
 
@@ -82,9 +83,9 @@ def view_of(
         for each in (plan.skipped, plan.conflicts, plan.warnings, plan.errors)
     )
     status = "pending" if plan.changes or plan.conflicts else "in-sync"
-    return PlanView(
-        status, changes, {file: patch for file, patch in patches.items() if patch}, skipped, conflicts, warnings, errors
-    )
+    patches = {file: patch for file, patch in patches.items() if patch}
+    yours = [change_entry(change) for change in plan.yours]
+    return PlanView(status, changes, patches, skipped, conflicts, warnings, errors, yours=yours)
 
 
 def change_entry(change: Change, library: Library | None = None, *, with_diff: bool = True) -> Entry:
@@ -115,6 +116,8 @@ def change_entry(change: Change, library: Library | None = None, *, with_diff: b
         entry["unit"] = mask_text("/".join(change.address[: change.units[-1]]))
     if change.displaces:
         entry["displaces"] = True
+    if change.edited:
+        entry["edited"] = change.edited.value
     if change.origin:
         entry["origin"] = origin_json(change.origin)
     if with_diff and not is_secret and change.address[0] != "pi" and (diff := _diff(change, library)):

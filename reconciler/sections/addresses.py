@@ -14,7 +14,7 @@ from reconciler.sections.registry import SECTIONS
 def check_addresses(context: Context, claims: list[Claim], subset: Subset) -> None:
     """An address that matches nothing is an error on the command line, and a warning in `ownership`."""
     checker = _Checker(context, claims)
-    for pattern in (*subset.only, *subset.skip):
+    for pattern in (*subset.only, *subset.skip, *subset.reset):
         context.errors += checker.problems(pattern, None)
     for rule in context.ownership.rules:
         for notice in checker.problems(rule.pattern, rule.origin):

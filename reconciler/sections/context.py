@@ -12,7 +12,7 @@ from reconciler.documents.document import Document
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.ledger import Ledger
-from reconciler.engine.model.ownership import Ownership
+from reconciler.engine.model.ownership import Ownership, Subset
 from reconciler.errors import Address, Notice, Origin, ReconcileError
 from reconciler.pi import facts, files
 from reconciler.pi.catalog import Catalog
@@ -39,6 +39,7 @@ class Context:
     network: Network = Network.UNNEEDED
     applying: bool = False
     unattended: bool = False
+    subset: Subset = field(default_factory=Subset)
     checkout: str | None = None  # where a profile from a repository lies, in the download cache
 
     # The pi that this plan is for. `pi_root` is set only where that very release is on disk.

@@ -40,7 +40,8 @@ def _enable_default(context: Context, default: YamlValue, enabled: Merged | Yaml
     mode = context.ownership.mode_of(PLACES["default"].address, default.layer.rank)
     applied = entries.get(PLACES["default"].location)
     followed = (default.value, applied.value if applied else MISSING)
-    if mode is Mode.DEFAULT and context.settings.get(PLACES["default"].path) not in followed:
+    is_users = mode is Mode.DEFAULT and context.settings.get(PLACES["default"].path) not in followed
+    if is_users and not context.subset.resets(PLACES["default"].address):
         return
     declared = inner_fields(enabled)
     patterns = [

@@ -56,7 +56,7 @@ def ownership_of(profile: Profile) -> Ownership:
 
 def compile_profile(context: Context, subset: Subset) -> Desired:
     """Notices are left in `context`; the result is of use only if it has no errors."""
-    context.section_of_file = SECTION_OF_FILE
+    context.section_of_file, context.subset = SECTION_OF_FILE, subset
     pin.choose_target(context, subset)
     for name in SECTIONS:
         for written in context.profile.mentions(name):

@@ -39,6 +39,7 @@ class Change(BaseModel):
     diff: str = optional("Of a text file or block, in unified form.")
     unit: str = optional("The address of the provider, model, server, package or resource that it is part of.")
     displaces: bool = optional("before is something that we did not write; history keeps it.")
+    edited: str = optional(f"before is an edit made on this machine: here, or both if the profile changed too. {_OPEN}")
     done: bool = optional("In a partial apply: whether this change was made.")
     origin: Origin = optional()
 
@@ -74,6 +75,7 @@ class Plan(BaseModel):
     violations: list[Notice] = optional("What is live and outside the policy's `only`, whatever the status.")
     state: str = optional("From `status` and `watch`: the machine's state, as in `report`.")
     reasons: list[Notice] = optional("From `status` and `watch`: why that is not in-sync. Each code is a state.")
+    yours: list[Change] = optional("Each default that the user has changed, as --reset would change it back.")
     run: int = optional("The run's ID in the history.")
     commit: str = optional("The commit of --repo.")
     profile: EditedProfile = optional("From the commands that edit the profile.")

@@ -18,6 +18,7 @@ from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.model.step import MovedError
 from reconciler.engine.stage.schedule import Schedule
 from reconciler.engine.stage.staging import stage
+from reconciler.engine.store.bases import save_bases
 from reconciler.errors import Notice, ReconcileError, failure
 
 
@@ -42,6 +43,7 @@ def execute(run: Run, schedule: Schedule, live: Live, effects: Effects) -> Outco
     made += [change for change in phases.entries if change.conditions.awaits not in failed]
     if phases.installs or phases.blocked:
         _record_installs(run, schedule, made, ledger_before, Live(live.target))
+    save_bases(live, run.ledger)
     return Outcome(warnings, list(dict.fromkeys(failures)))
 
 

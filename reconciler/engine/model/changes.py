@@ -29,6 +29,13 @@ class Cause(StrEnum):
     DRIFT = "drift"
 
 
+class Edited(StrEnum):
+    """Where someone has changed a value or a file since it was last applied."""
+
+    HERE = "here"
+    BOTH = "both"  # The profile has changed it too.
+
+
 class Change(NamedTuple):
     address: Address
     location: Location
@@ -42,6 +49,7 @@ class Change(NamedTuple):
     displaces: bool = False  # `before` is something that we did not write.
     conditions: Conditions = UNCONDITIONAL
     renames: Location | None = None  # The same file under its old spelling, on a disk that ignores letter case.
+    edited: Edited | None = None  # Set where `before` is an edit that was made on this machine.
 
     @property
     def is_removal(self) -> bool:
@@ -81,6 +89,8 @@ class Plan(NamedTuple):
     conflicts: tuple[Notice, ...] = ()
     warnings: tuple[Notice, ...] = ()
     errors: tuple[Notice, ...] = ()
+    # Each `default` that is the user's and differs from the profile, as the change that `--reset` would make.
+    yours: tuple[Change, ...] = ()
 
     @property
     def shown(self) -> list[Change]:

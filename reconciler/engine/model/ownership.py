@@ -102,14 +102,18 @@ class Ownership:
 
 
 class Subset(NamedTuple):
-    """`--only` and `--skip`."""
+    """`--only`, `--skip` and `--reset`."""
 
     only: tuple[Pattern, ...] = ()
     skip: tuple[Pattern, ...] = ()
+    reset: tuple[Pattern, ...] = ()  # A `default` here follows the profile again, though the user had changed it.
 
     @classmethod
-    def of(cls, only: Iterable[str], skip: Iterable[str]) -> Subset:
-        return cls(tuple(map(Pattern, only)), tuple(map(Pattern, skip)))
+    def of(cls, only: Iterable[str], skip: Iterable[str], reset: Iterable[str] = ()) -> Subset:
+        return cls(tuple(map(Pattern, only)), tuple(map(Pattern, skip)), tuple(map(Pattern, reset)))
+
+    def resets(self, address: Address) -> bool:
+        return any(pattern.covers(address) for pattern in self.reset)
 
     def covers(self, address: Address) -> bool:
         if self.only and not any(pattern.covers(address) for pattern in self.only):

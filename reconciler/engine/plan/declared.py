@@ -4,7 +4,7 @@ from functools import cached_property
 
 from reconciler.documents.values import MISSING, same
 from reconciler.engine.model import contents
-from reconciler.engine.model.changes import Action, Cause, Change, Plan
+from reconciler.engine.model.changes import Action, Cause, Change, Edited, Plan
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.contents import Content
@@ -29,17 +29,21 @@ def plan_claims(
     force: bool,
 ) -> Plan:
     """`renames` gives the old spelling of each file whose name changes only in letter case or Unicode form."""
-    planner = _ClaimPlanner(Defaults(claims, forecast, ledger), ownership, forecast, ledger, force)
+    planner = _ClaimPlanner(Defaults(claims, forecast, ledger), ownership, subset, forecast, ledger, force)
     for claim in claims:
         if subset.covers(claim.address):
             planner.plan(claim, renames.get(claim.location) if renames else None)
-    return Plan(tuple(planner.changes), planner.records, (), tuple(planner.conflicts), tuple(planner.warnings))
+    plan = Plan(tuple(planner.changes), planner.records, (), tuple(planner.conflicts), tuple(planner.warnings))
+    return plan._replace(yours=tuple(planner.yours))
 
 
 class _ClaimPlanner:
-    def __init__(self, defaults: Defaults, ownership: Ownership, forecast: Forecast, ledger: Ledger, force: bool):
+    def __init__(
+        self, defaults: Defaults, ownership: Ownership, subset: Subset, forecast: Forecast, ledger: Ledger, force: bool
+    ):
         self.defaults, self.ownership, self.forecast = defaults, ownership, forecast
-        self.ledger, self.force = ledger, force
+        self.subset, self.ledger, self.force = subset, ledger, force
+        self.yours: list[Change] = []
         self.changes: list[Change] = []
         self.records: dict[Location, Entry | None] = {}
         self.conflicts: list[Notice] = []
@@ -50,8 +54,9 @@ class _ClaimPlanner:
         if claim.traits.ordering and isinstance(claim.value, list) and isinstance(live, list):
             # Only items that are there can be put in order. One may be filtered out, or be a deleted default.
             claim = claim._replace(value=[key for key in claim.value if key in live])
-        if claim.mode is Mode.DEFAULT and self.defaults.is_left_to_user(claim):
-            self.record(claim, Tenure.YIELDED, MISSING)
+        is_reset = claim.mode is Mode.DEFAULT and self.subset.resets(claim.address)
+        if claim.mode is Mode.DEFAULT and not is_reset and self.defaults.is_left_to_user(claim):
+            self.leave_to_user(claim, live)
             return
         entry = self.ledger.entries.get(location)
         if entry and entry.tenure is Tenure.YIELDED:
@@ -61,10 +66,16 @@ class _ClaimPlanner:
         elif self.forecast.is_source(location) and (live is not MISSING or location.kind is Kind.BLOCK):
             message = "is where the profile reads it from, so it is left as it is"
             self.warnings.append(Notice("own-source", message, claim.address, claim.origin))
-        elif not self.force and (conflict := self.conflict(claim, entry, live)):
+        elif not (self.force or is_reset) and (conflict := self.conflict(claim, entry, live)):
             self.conflicts.append(conflict)
         else:
             self.change(claim, entry, live, old_spelling)
+
+    def leave_to_user(self, claim: Claim, live: Value) -> None:
+        self.record(claim, Tenure.YIELDED, MISSING)
+        if not (same(live, claim.value) or claim.traits.hidden):
+            what = claim.address, claim.location, _action(live, claim.value), Cause.DRIFT
+            self.yours.append(Change(*what, live, claim.value, claim.origin, claim.units, claim.traits))
 
     def is_readable_secret(self, claim: Claim) -> bool:
         """A secret in a document that others can read is written again, which makes the file private."""
@@ -118,6 +129,7 @@ class _ClaimPlanner:
             before is not MISSING and not is_our_content and location.kind not in INSTALLATION_KINDS,
             claim.conditions,
             old_spelling,
+            _where_edited(claim, entry, before),
         )
         self.changes.append(change)
         self.forecast.make(change)
@@ -190,6 +202,15 @@ class _ClaimPlanner:
         fields = (claim.address, claim.value, tenure, prior, claim.units, traits, linked_to)
         if old is None or old != fields or not same(claim.value, old.value):  # To Python, `True` equals 1.
             self.records[location] = Entry(*fields)
+
+
+def _where_edited(claim: Claim, entry: Entry | None, found: Value) -> Edited | None:
+    """What is missing or installed differently is drift too, but holds nothing that a person wrote."""
+    if entry is None or found is MISSING or same(found, entry.value) or claim.mode is Mode.ABSENT:
+        return None
+    if claim.location.kind in INSTALLATION_KINDS or claim.traits.secret or claim.traits.hidden:
+        return None
+    return Edited.HERE if same(claim.value, entry.value) else Edited.BOTH
 
 
 def _action(before: Value, after: Value) -> Action:
