@@ -1,1 +1,1 @@
-"""Drift on a laptop: `status`, `watch` and `service`."""
+"""Drift on a laptop: `status`, `watch`, `report` and `service`."""

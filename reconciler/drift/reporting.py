@@ -10,7 +10,7 @@ from reconciler.drift.notifying import complaint_of
 from reconciler.drift.pulling import DEFAULT_INTERVAL
 from reconciler.drift.standing import Standing
 from reconciler.drift.target import Orders
-from reconciler.errors import Notice
+from reconciler.errors import Notice, ReconcileError
 
 _MARK = "RECONCILE_REPORT_RUN"
 _SECONDS_TO_FINISH = 2
@@ -29,7 +29,12 @@ class Reporter:
         self._thread.start()
 
     def update(self, standing: Standing) -> None:
-        earlier, self._newest = self._newest, fleet_report.report_of(self.orders.agent_dir, standing)
+        earlier = self._newest
+        try:
+            self._newest = fleet_report.report_of(self.orders.agent_dir, standing)
+        except (ReconcileError, OSError) as error:
+            self.warn(Notice("report", f"no report could be made: {error}"))
+            return
         # Every pull moves this time, and the report of each interval carries it soon enough.
         if self._newest | {"lastFetch": None} != earlier | {"lastFetch": None}:
             self._has_news.set()
