@@ -11,10 +11,15 @@ NODE_FLOOR = "22.19.0"
 # The first release with each behaviour.
 SINCE = {
     "negated-sets-in-ignore-files": "0.86.1",
+    "input-limits": "0.87.0",
     "mcp": "0.99.0",
     "mcp-auth": "0.99.2",
+    "mcp-description": "0.99.2",
+    "mcp-namespaces": "0.99.2",
     "mcp-metadata-url": "1.0.0",
     "mcp-client-registration": "1.0.1",
+    "mcp-overrides": "1.0.1",
+    "sampling-by-level": "1.0.2",
     "azure-provider-id": "1.0.3",
     "no-mcp-flag": "1.0.4",
     "home-in-filters": "1.2.0",

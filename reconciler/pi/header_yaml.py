@@ -6,6 +6,7 @@ difference. tests/conformance holds it to pi.
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 import yaml
@@ -95,6 +96,8 @@ class _Reader:
             return self.anchors[event.anchor]
         if event.anchor:
             self.anchors[event.anchor] = _OTHER
+            if re.match(r"&[-\w]+[:?%@`]", self.lines[start.line][start.column :]):
+                raise Unsure("an anchor has an unusual name", (start.line + 1, start.column + 1))
         if not isinstance(event, yaml.ScalarEvent):
             return self.collection(event, indent, brackets, depth)
         self.check_scalar(event, indent, brackets)
@@ -106,6 +109,7 @@ class _Reader:
     def collection(self, event: Any, indent: int, brackets: int, depth: int) -> Any:
         is_map = isinstance(event, yaml.MappingStartEvent)
         if event.flow_style:
+            self.check_comment_after(event.end_mark)
             inner = indent, brackets + 1, depth + 1
         else:
             # The event ends at the first key or dash, but after the dash where a list is not indented.
@@ -133,9 +137,11 @@ class _Reader:
 
     def check_scalar(self, event: Any, indent: int, brackets: int) -> None:
         start, end = event.start_mark, event.end_mark
-        if event.style in ("'", '"'):
-            self.check_continued(start.line, end, indent, is_bracket=False)
+        is_quoted = event.style in ("'", '"')
+        if is_quoted or brackets:
             self.check_comment_after(end)
+        if is_quoted:
+            self.check_continued(start.line, end, indent, is_bracket=False)
         elif event.style:
             if re.match(r"[|>][-+\d]*#", self.lines[start.line][start.column :]):
                 raise self.refusal("a comment needs a space before it", start.line, "add one")
@@ -147,6 +153,10 @@ class _Reader:
                     raise self.refusal(
                         "a tab is used to indent, which YAML does not allow", number, "indent with spaces"
                     )
+        elif not event.value and any(
+            line.startswith("\t") for line in takewhile(_is_spare, self.lines[end.line + 1 :])
+        ):
+            raise Unsure("a line with a tab follows an empty value", (end.line + 2, 1))
         elif brackets and event.value == "-" and self.lines[end.line][end.column : end.column + 1] in ",]}":
             raise self.refusal("a lone `-` cannot stand in brackets", start.line, "put quotes round it", start.column)
 
@@ -167,8 +177,12 @@ class _Reader:
             )
 
     def check_comment_after(self, end: Any) -> None:
-        if end.line < len(self.lines) and self.lines[end.line][end.column : end.column + 1] == "#":
+        if end.line < len(self.lines) and re.match(r"(\s*,)?#", self.lines[end.line][end.column :]):
             raise self.refusal("a comment needs a space before it", end.line, "add one", end.column)
+
+
+def _is_spare(line: str) -> bool:
+    return line.strip()[:1] in ("", "#")
 
 
 def _scalar(event: Any) -> Any:

@@ -115,7 +115,7 @@ def _native_servers(setup: Setup) -> list[Item]:
         path, items = f"{config.path}/{files.MCP}", []
         for name, server in _entries(setup, path).items():
             is_project = config is setup.project
-            if is_project and name in taken and mcp_rules.is_override(server):
+            if is_project and name in taken and mcp_rules.is_override(server, setup.version):
                 adjusted = taken[name] | server
                 if config.is_trusted and not mcp_rules.faults(adjusted, setup.version):
                     taken[name] = adjusted
@@ -139,8 +139,9 @@ def _why_dropped(name: str, server: Json, taken: Iterable[str], is_project: bool
     if faults := mcp_rules.faults(server, version):
         return schemas.fault_text(faults[0]) if faults[0][0] else faults[0][1]
     for other in taken:
-        if other != name and other.replace("-", "_") == name.replace("-", "_"):
+        if other != name and mcp_rules.namespace_of(other, version) == mcp_rules.namespace_of(name, version):
             return f"pi cannot tell its name from {other}"
-    if is_project and "url" in server and server.get("auth") not in (None, False, 0, ""):
+    has_auth = "url" in server and server.get("auth") not in (None, False, "")
+    if is_project and has_auth and facts.has(version, "mcp-auth"):
         return "only the user's mcp.json may have `auth`"
     return ""

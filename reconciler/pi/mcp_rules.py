@@ -87,6 +87,7 @@ FIELDS = [key for rules in (_COMMON, *_BY_TRANSPORT.values()) for key in rules i
 # A release that does not know a field yet ignores it.
 _NEEDS = {
     "auth": "mcp-auth",
+    "description": "mcp-description",
     "oauth/clientName": "mcp-auth",
     "oauth/authServerMetadataUrl": "mcp-metadata-url",
     "oauth/clientRegistration": "mcp-client-registration",
@@ -102,8 +103,15 @@ def transport_of(server: Json) -> str:
     return "stdio" if isinstance(entry.get("command"), str) and entry.get("type", "stdio") == "stdio" else ""
 
 
-def is_override(server: Json) -> bool:
+def namespace_of(name: str, version: str) -> str:
+    """pi drops the second of two servers whose tools would share a prefix."""
+    return name.replace("-", "_") if facts.has(version, "mcp-namespaces") else name
+
+
+def is_override(server: Json, version: str) -> bool:
     """Whether a project's entry only adjusts the user's server."""
+    if not facts.has(version, "mcp-overrides"):
+        return False
     return isinstance(server, dict) and server.keys() <= {"enabled", "exposure", "toolExposure"}
 
 

@@ -59,13 +59,16 @@ def _models(version: str) -> Schema:
         )
     shared = {"name": _NAME, "headers": _map(_TEXT), "compat": compat}
     endpoint = _each("api baseUrl", _NAME)
+    by_level = _object(**_each(" ".join(facts.THINKING_LEVELS), _object()))
     model = shared | {
         "reasoning": _FLAG,
         "thinkingLevelMap": _object(**dict.fromkeys(facts.THINKING_LEVELS, {"type": ["string", "null"]})),  # noqa: RUF024
         "input": _list(_one_of("text image")),
         "samplingParams": _object(),
         **_each("contextWindow maxTokens", _POSITIVE if strict else _NUMBER),
-        **_each("inputLimits promptCache samplingParamsByThinkingLevel", _object() if strict else {}),
+        "promptCache": _object() if strict else {},
+        "inputLimits": _object(images=_object()) if facts.has(version, "input-limits") else {},
+        "samplingParamsByThinkingLevel": by_level if facts.has(version, "sampling-by-level") else {},
     }
     provider = _object(
         **shared,

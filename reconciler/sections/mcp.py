@@ -42,7 +42,7 @@ def claims(context: Context) -> Iterator[Claim]:
         elif reader == mcp.PI and not mcp_rules.NAME.fullmatch(name):
             message = "pi takes only letters, digits, `_` and `-` in this name"
             context.error("invalid-server", message, place.address, written)
-        elif reader == mcp.PI and spellings.setdefault(name.replace("-", "_"), name) != name:
+        elif reader == mcp.PI and spellings.setdefault(mcp_rules.namespace_of(name, context.version), name) != name:
             message = "pi cannot tell this from a name that differs only in `-` and `_`"
             context.error("duplicate", message, place.address, written)
         elif isinstance(server, Merged):

@@ -19,6 +19,7 @@ Use when: asked¦ends in:¦a #b¦a#b¦http://x.test/a¦C:\dir¦it's¦say "hi"¦"
 | text¦|#c¦"open¦'open¦...¦---¦a --- b¦Bash(git add:*), Read¦Bash(git: x)
 """
 _LONG = [
+    *("\n\t", "\n\t\n  a: b", "\n\t# c", "\n\t\n  one", "\n\t\n- a", "[a,#\n b]", "[#\n a]", "&a: b"),
     *('"one,\ntwo"', '"one,\n two"', '"one,\n\n  two"', "'one\ntwo'", "'one\n  two'", '"one\n\ttwo"', '"one\n"'),
     *(
         '"one\\\n  two"',
@@ -88,6 +89,13 @@ def generate(random, folder):
     if random.random() < 0.2:
         lines.insert(random.randrange(len(lines) + 1), random.choice(_LINES))
     header = "\n".join(rarely(0.01, [" ", "\t"], "") + line for line in lines)
+    while random.random() < 0.25:  # a slip of the hand
+        at = random.randrange(len(header))
+        header = (
+            header[:at]
+            + random.choice([*" \t\n\"'#:-?,[]{}|>&*!%\\", "", "\n  ", ": "])
+            + header[at + random.randrange(2) :]
+        )
     if random.random() < 0.04:
         header = "  " + header.replace("\n", "\n  ")
     text = rarely(0.06, _OPENINGS, "---\n") + header + rarely(0.06, _CLOSINGS, "\n---\n") + "Steps.\n"
