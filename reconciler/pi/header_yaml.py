@@ -94,6 +94,8 @@ class _Reader:
                 hint = "put quotes round text that starts with `*`"
                 raise self.refusal(f"*{event.anchor} names no anchor above it", start.line, hint, start.column)
             return self.anchors[event.anchor]
+        if "!" in (event.tag or "")[1:]:
+            raise Unsure("a tag has an unusual name", (start.line + 1, start.column + 1))
         if event.anchor:
             self.anchors[event.anchor] = _OTHER
             if re.match(r"&[-\w]+[:?%@`]", self.lines[start.line][start.column :]):
@@ -154,7 +156,7 @@ class _Reader:
                         "a tab is used to indent, which YAML does not allow", number, "indent with spaces"
                     )
         elif not event.value and any(
-            line.startswith("\t") for line in takewhile(_is_spare, self.lines[end.line + 1 :])
+            line.lstrip(" ").startswith("\t") for line in takewhile(_is_spare, self.lines[end.line + 1 :])
         ):
             raise Unsure("a line with a tab follows an empty value", (end.line + 2, 1))
         elif brackets and event.value == "-" and self.lines[end.line][end.column : end.column + 1] in ",]}":

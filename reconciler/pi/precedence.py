@@ -163,6 +163,9 @@ class Search:
         for place in self._places:
             if not folders.is_within(file, place.path):
                 continue
+            is_loose_skill = self.kind is SKILLS and not file.endswith("/" + SKILL_FILE)
+            if is_loose_skill and place.is_listed and place.path not in (file, os.path.dirname(file)):
+                continue  # In a folder that the settings name, pi takes loose skills only from the top.
             is_tested = file not in (place.path, self.covering_file if self.kind is EXTENSIONS else None)
             ignore_file = is_tested and discovery.ignored_by(self.kind.folder, file, place.ignore_files, own_folder)
             if not ignore_file:

@@ -19,7 +19,18 @@ Use when: asked¦ends in:¦a #b¦a#b¦http://x.test/a¦C:\dir¦it's¦say "hi"¦"
 | text¦|#c¦"open¦'open¦...¦---¦a --- b¦Bash(git add:*), Read¦Bash(git: x)
 """
 _LONG = [
-    *("\n\t", "\n\t\n  a: b", "\n\t# c", "\n\t\n  one", "\n\t\n- a", "[a,#\n b]", "[#\n a]", "&a: b"),
+    *(
+        "\n\t",
+        "\n\t\n  a: b",
+        "\n\t# c",
+        "\n\t\n  one",
+        "\n\t\n- a",
+        "[a,#\n b]",
+        "[#\n a]",
+        "&a: b",
+        "!!!int x",
+        "\n \t",
+    ),
     *('"one,\ntwo"', '"one,\n two"', '"one,\n\n  two"', "'one\ntwo'", "'one\n  two'", '"one\n\ttwo"', '"one\n"'),
     *(
         '"one\\\n  two"',
