@@ -14,7 +14,7 @@ from reconciler.workflows.inventory import Row, take_inventory
 @options.json_option
 @options.agent_dir_option
 def command(as_json: bool, agent_dir: str) -> None:
-    """List the skills, templates, extensions, themes, packages and MCP servers that pi has in this folder.
+    """List the skills, templates, extensions, themes, providers, packages, MCP servers and logins that pi has here.
 
     Each comes with its origin, whether a profile manages it, and what shadows it. pi is not started.
     """
@@ -26,7 +26,7 @@ def command(as_json: bool, agent_dir: str) -> None:
     if items:
         output.say_table(("Kind", "Name", "Origin", "Managed", "State"), map(_cells, items))
     else:
-        output.say("pi has no skills, templates, extensions, themes, packages or MCP servers here.")
+        output.say("pi has no skills, templates, extensions, themes, providers, packages, MCP servers or logins here.")
 
 
 def _entry(row: Row) -> dict[str, Any]:

@@ -23,7 +23,7 @@ SERVERS = "mcpServers"
 # For each reader, the fields of the other's dialect, which it ignores.
 FOREIGN_FIELDS = {PI: ("disabled",), ADAPTER: ("enabled", "timeout", "exposure")}
 # What the adapter reads below the agent directory's mcp.json, the strongest first.
-_SHARED_FILES = ("~/.agents/mcp/mcp.json", "~/.agents/mcp.json", "~/.config/mcp/mcp.json")
+SHARED_FILES = ("~/.agents/mcp/mcp.json", "~/.agents/mcp.json", "~/.config/mcp/mcp.json")
 
 
 def reader_of(version: str, packages: Iterable[str]) -> str | None:
@@ -73,7 +73,7 @@ def servers(setup: Setup) -> list[Item]:
         return _native_servers(setup)
     if reader == ADAPTER:
         places.insert(1, (os.path.join(os.path.dirname(project.path), ".mcp.json"), project.name))
-        places += [(folders.expand_home(path), "shared") for path in _SHARED_FILES]
+        places += [(folders.expand_home(path), "shared") for path in SHARED_FILES]
     found: list[Item] = []
     is_off: dict[str, bool] = {}  # the strongest entry decides, even one that has no transport of its own
     for path, origin in places:

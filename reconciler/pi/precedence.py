@@ -92,7 +92,7 @@ class Search:
         includes = includes_among(entries)
         self._globs = list(filter(is_glob, includes))
         paths = [folders.as_path(entry.strip()) for entry in includes if not is_glob(entry)]
-        self._listed = [os.path.normpath(os.path.join(config.path, path)) for path in paths]
+        self.listed = [os.path.normpath(os.path.join(config.path, path)) for path in paths]
         self.folders = {self.root: config.name} | (_shared_skill_folders(config) if kind is SKILLS else {})
 
         def place(path: str, origin: str, is_listed: bool) -> _Place:
@@ -103,7 +103,7 @@ class Search:
             )
 
         origin = "settings" if config.name == "user" else "project settings"
-        self._places = [place(path, origin, True) for path in self._listed]  # the strongest first
+        self._places = [place(path, origin, True) for path in self.listed]  # the strongest first
         self._places += [place(path, origin, False) for path, origin in self.folders.items()]
 
     @cached_property
@@ -143,7 +143,7 @@ class Search:
 
     def rivals(self, name: str, file: str) -> tuple[list[str], list[str]]:
         """The other files of this name that pi would take before this one, and those that it would take after."""
-        if self.kind is TEMPLATES and not self._listed and file.startswith(self.root + "/"):
+        if self.kind is TEMPLATES and not self.listed and file.startswith(self.root + "/"):
             return [], []  # a template is named by its file, so one folder cannot hold two of a name
         others = [path for path in self.files_by_name.get(name, ()) if path != file]
         if not others or self.kind is EXTENSIONS:  # pi loads every extension, whatever its name

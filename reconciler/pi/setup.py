@@ -42,8 +42,11 @@ class Setup:
         listed = [source.identity for config in self.configs if config.is_trusted for source, _ in _packages(config)]
         self.mcp_reader = mcp.reader_of(self.version, listed)
 
+    def sources(self) -> list[tuple[ConfigFolder, Source]]:
+        return [(config, source) for config in self.configs for source, _ in _packages(config)]
+
     def packages(self) -> list[Item]:
-        return ranked([_package_item(config, source) for config in self.configs for source, _ in _packages(config)])
+        return ranked([_package_item(config, source) for config, source in self.sources()])
 
     def resources(self, kind: ResourceKind) -> list[Item]:
         """In the order in which they outrank each other."""

@@ -49,6 +49,13 @@ class Source(NamedTuple):
         return other if self.kind == "npm" and is_alias else None
 
     @property
+    def installs(self) -> str:
+        """The identity of the code itself. npm lets any name stand for another package, a URL or a path."""
+        if self.kind == "npm" and re.search(r"[:/]|^\.|\.t(gz|ar)", self.wanted or ""):
+            return str(self.wanted)
+        return f"npm:{self.alias_of}" if self.alias_of else self.identity
+
+    @property
     def clone_url(self) -> str:
         url = self.base if self.base.startswith("git://") else self.base.removeprefix("git:").strip()
         return url if "://" in url or url.startswith("git@") else f"https://{self.name}"

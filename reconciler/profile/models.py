@@ -127,6 +127,22 @@ class Instructions(Strict):
     block: bool = optional("Own one marked block, and leave the rest of each file.")
 
 
+class Allowed(Strict):
+    providers: list[Text] = optional("Logins count too.")
+    packages: list[Text] = optional()
+    mcp: list[Text] = optional()
+    skills: list[Text] = optional()
+    templates: list[Text] = optional()
+    extensions: list[Text] = optional()
+    themes: list[Text] = optional()
+    subagents: list[Text] = optional()
+
+
+class Policy(Strict):
+    final: list[Text] = optional("Addresses that no stronger layer changes, nor their modes.")
+    only: Allowed = optional("Globs on the names that are allowed. A kind that is not listed is free.")
+
+
 class Sections(Strict):
     pi: Pin = optional("The pinned release. Without it the installation is left alone.")
     providers: dict[str, Provider] = optional()
@@ -148,6 +164,7 @@ class Sections(Strict):
     patches: list[Patch] = optional()
     ownership: dict[str, ModeName] = optional("A mode for each address.")
     allow: list[Text] = optional("Addresses whose warnings and skips do not fail --strict.")
+    policy: Policy = optional("What stronger layers may not do.")
 
 
 class Condition(Strict):

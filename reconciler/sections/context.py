@@ -10,9 +10,11 @@ from functools import cached_property
 from reconciler import disk, folders
 from reconciler.documents.document import Document
 from reconciler.engine.machine.live import Live
+from reconciler.engine.model import policy
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.ownership import Ownership, Subset
+from reconciler.engine.model.policy import Final, Only
 from reconciler.errors import Address, Notice, Origin, ReconcileError
 from reconciler.pi import facts, files
 from reconciler.pi.catalog import Catalog
@@ -54,8 +56,10 @@ class Context:
     errors: list[Notice] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
     skipped: list[Notice] = field(default_factory=list)
+    refused: list[Notice] = field(default_factory=list)  # what the policy forbids; these join `skipped` at the end
     sources: set[str] = field(default_factory=set)  # real paths of what the profile reads
     targets: set[str] = field(default_factory=set)  # where the declared resources and files lie
+    shared_files: set[Address] = field(default_factory=set)  # under a policy: what a tree holds beside its resources
     commits: dict[str, str] = field(default_factory=dict)  # of the git sources, by `git_key`
     commit_behind: dict[Address, str] = field(default_factory=dict)  # of each resource from one
 
@@ -113,6 +117,12 @@ class Context:
     def skip(self, code: str, message: str, address: Address, at: YamlValue) -> None:
         if self.wants(address, at):
             self.skipped.append(Notice(code, message, address, at.origin))
+
+    def refuse(self, clause: Final | Only, address: Address, origin: Origin | None, lead: str = "") -> None:
+        """Record that a layer declares something against the policy, once for each address and file."""
+        file = origin and origin.file
+        if not any(each.address == address and (each.origin and each.origin.file) == file for each in self.refused):
+            self.refused.append(Notice(policy.CODE, f"{lead}{clause}", address, origin))
 
     def wants(self, address: Address, at: YamlValue) -> bool:
         return self.ownership.wants(address, at.layer.rank)

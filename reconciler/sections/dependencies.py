@@ -19,6 +19,7 @@ from reconciler.sections import packages
 from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.context import Context
 from reconciler.sections.future_files import FutureFiles
+from reconciler.sections.policy.resources import may_install_in
 from reconciler.sections.resources.sources import expand, is_glob
 from reconciler.sections.section import Section, always
 
@@ -30,7 +31,9 @@ def claims(context: Context) -> Iterator[Claim]:
     wanted: dict[str, YamlValue] = {}
     for item in context.profile.items("dependencies"):
         with context.reporting(("dependencies",), item.origin):
-            wanted |= dict.fromkeys(_folders_of(context, future, item), item)
+            for folder in _folders_of(context, future, item):
+                if may_install_in(context, _name_of(context, folder), item, wanted.get(folder)):
+                    wanted[folder] = item
     places = set()
     for folder, item in wanted.items():
         address = ("dependencies", _name_of(context, folder))

@@ -35,7 +35,7 @@ def declared(context: Context) -> dict[str, dict[str, YamlValue]]:
     packages: dict[str, dict[str, YamlValue]] = {}
     for item in context.profile.items("packages"):
         fields = item.fields() or {"source": item}
-        identity = lasting_source(context, source_of(fields["source"])).identity
+        identity = identity_of(context, fields["source"])
         if context.wants(ROOT.below(identity).address, item):
             packages[identity] = packages.get(identity, {}) | fields
     return packages
@@ -43,6 +43,10 @@ def declared(context: Context) -> dict[str, dict[str, YamlValue]]:
 
 def source_of(written: YamlValue) -> Source:
     return parse_source(written.value, written.layer.folder)
+
+
+def identity_of(context: Context, written: YamlValue) -> str:
+    return lasting_source(context, source_of(written)).identity
 
 
 def locked_source(context: Context, written: YamlValue) -> str:

@@ -8,6 +8,7 @@ from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.location import Location
 from reconciler.pi import facts, files, schemas
 from reconciler.pi.catalog import Catalog, is_configured
+from reconciler.pi.providers import configured
 from reconciler.pi.setup import Setup
 from reconciler.profile.layers import Merged, YamlValue, written_at
 from reconciler.profile.validation import did_you_mean
@@ -135,5 +136,7 @@ SECTION = Section(
     comment="models.json. Models that you add there by hand stay.",
     confirm=lambda evidence, address, _claims: evidence.offers(address[1], address[3] if address[2:] else None),
     thing_of=lambda at: at[:4] if at[3:] and at[2] in ("models", "modelOverrides") else at[:2],
+    noun="provider",
+    inventory=configured,
     diagnose=_diagnose,
 )

@@ -6,7 +6,7 @@ from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.model.ownership import Ownership, Pattern, Rule, Subset
 from reconciler.engine.observe.strays import Sweep
 from reconciler.engine.plan.planner import Desired
-from reconciler.errors import Notice
+from reconciler.errors import Address, Notice
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.profile.layers import Profile
 from reconciler.sections import (
@@ -26,6 +26,9 @@ from reconciler.sections import (
 )
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import refuse_reference
+from reconciler.sections.policy.places import bound_claims
+from reconciler.sections.policy.reading import bound_ownership, read_policy, review
+from reconciler.sections.policy.values import bound_profile
 from reconciler.sections.resources.claims import pass_over_skipped_faults, section_for
 
 # In the order in which a profile is written.
@@ -57,6 +60,9 @@ def ownership_of(profile: Profile) -> Ownership:
 def compile_profile(context: Context, subset: Subset) -> Desired:
     """Notices are left in `context`; the result is of use only if it has no errors."""
     context.section_of_file, context.subset = SECTION_OF_FILE, subset
+    if policy := read_policy(context):
+        context.ownership = bound_ownership(context, policy)
+        context.profile = bound_profile(context)
     pin.choose_target(context, subset)
     for name in SECTIONS:
         for written in context.profile.mentions(name):
@@ -69,7 +75,7 @@ def compile_profile(context: Context, subset: Subset) -> Desired:
     pass_over_skipped_faults(context, subset)
     context.warnings += [each for layer in context.profile.layers if layer.imported for each in layer.imported.warnings]
     pruning = {layer.rank for layer in context.profile.layers if layer.prunes}
-    claims = context.ownership.govern(_marked_as_pruned(context.compiled, pruning))
+    claims = bound_claims(context, context.ownership.govern(_marked_as_pruned(context.compiled, pruning)))
     claims = _without_overlaps(context, dependencies.without_installed_code(claims))
     held = [notice.address for notice in context.skipped]
     swept = {rule.pattern.parts[0] for rule in context.ownership.rules if rule.mode in (Mode.ABSENT, Mode.EXACT)}
@@ -79,8 +85,13 @@ def compile_profile(context: Context, subset: Subset) -> Desired:
             live_item for section in in_order if section.name in swept for live_item in section.live_items(context)
         ):
             sweep.visit(live_item)
-        claims = dependencies.without_swept_folders(claims, sweep.claims) + sweep.claims
+        strays = bound_claims(context, sweep.claims, claims)
+        claims = dependencies.without_swept_folders(claims, strays) + strays
         context.warnings += sweep.warnings
+    if policy:
+        review(context, claims)
+        held += _left_in_place(context)
+        context.skipped += context.refused
     return Desired(claims, context.ownership, held, stands_alone, prunes=bool(pruning))
 
 
@@ -93,6 +104,13 @@ def _marked_as_pruned(claims: list[Claim], layers: set[int]) -> list[Claim]:
         claim._replace(traits=marked[claim.traits]) if claim.layer in layers and claim.address[0] != "pi" else claim
         for claim in claims
     ]
+
+
+def _left_in_place(context: Context) -> list[Address]:
+    """What we once applied and `only` now forbids stays, as a violation, until `exact` or `absent` removes it."""
+    ownership = context.ownership
+    forbidden = [notice.address for notice in context.refused if ownership.policy.only_against(notice.address)]
+    return [address for address in forbidden if ownership.mode_of(address) not in (Mode.ABSENT, Mode.EXACT)]
 
 
 def stands_alone(location: Location, remainder: Json) -> bool:

@@ -93,6 +93,7 @@ def _apply(planned: Planned, view: PlanView, run: Run, effects: Effects) -> None
         view.warnings.append(Notice("pi-unhealthy", f"pi did not start before this run, and does not now:\n{said}"))
     elif health is Health.NEWLY_BROKEN:
         _undo_unhealthy_run(planned, view, run, effects, said)
+    view.violations = planned.violations()
     History(run.state).expire()
 
 

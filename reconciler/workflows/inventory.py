@@ -7,7 +7,7 @@ from reconciler.engine.model.ledger import Ledger, Tenure
 from reconciler.engine.model.location import FILE_KINDS
 from reconciler.engine.store.state import State
 from reconciler.errors import Notice, ReconcileError
-from reconciler.pi import files, locate
+from reconciler.pi import files, locate, providers
 from reconciler.pi.precedence import Item
 from reconciler.pi.setup import Setup
 from reconciler.secrets.machine import learn_secrets
@@ -32,6 +32,7 @@ def take_inventory(agent_dir: str, cwd: str) -> tuple[list[Row], list[Notice]]:
     setup, ours = Setup(agent_dir, cwd, locate.find_and_identify(agent_dir)), _Ours(agent_dir, ledger)
     sections = sorted(SECTIONS.values(), key=lambda section: not section.copies_files)
     rows = [Row(each.noun, item, ours.has(each, item)) for each in sections for item in each.inventory(setup)]
+    rows += [Row("login", item, False) for item in providers.logins(setup)]
     return rows, warnings + setup.warnings
 
 

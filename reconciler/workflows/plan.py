@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from reconciler import disk
 from reconciler.engine.machine.live import Live
+from reconciler.engine.model import policy
 from reconciler.engine.model.changes import Change, Plan
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import Ledger
@@ -34,6 +35,7 @@ from reconciler.sections.addresses import check_addresses
 from reconciler.sections.context import Context, Network
 from reconciler.sections.document_checks import check_documents
 from reconciler.sections.pin import unchecked
+from reconciler.sections.policy.violations import violations_on_machine
 from reconciler.sections.registry import compile_profile, ownership_of
 from reconciler.sections.resources.sources import warn_of_submodules
 from reconciler.workflows import heal_policy
@@ -103,12 +105,17 @@ class Planned(NamedTuple):
         if self.profile_writes.changes:
             view.status = "pending"
         view.warnings = list(map(self._without_needless_hint, view.warnings))
+        view.violations = self.violations()
         if self.request.strict:
             view.errors += self._strict_errors(view.skipped + view.warnings)
             view.warnings += unchecked(self.context)  # This is no fault of the profile, so it fails nothing.
         if view.errors:
             view.status = "failed"
         return view
+
+    def violations(self) -> list[Notice]:
+        """What is live and outside the policy at this moment, so after an apply it tells what is left."""
+        return [each for each in violations_on_machine(self.context) if self.request.subset.touches(each.address)]
 
     def schedule(self) -> Schedule:
         live, documents, phases = self.context.live, self.snapshot.documents, phases_of(self.plan)
@@ -126,12 +133,14 @@ class Planned(NamedTuple):
         return notice._replace(hint="") if "`allow`" in notice.hint and self._is_allowed(notice) else notice
 
     def _strict_errors(self, notices: list[Notice]) -> list[Notice]:
+        personal = {layer.name for layer in self.context.profile.layers if layer.is_personal}
         faults = [
             "/".join(notice.address) or notice.code
             for notice in notices
             if not self._is_allowed(notice)
             and (self.request.applying or notice.code not in PREREQUISITES)
             and notice.code != heal_policy.HELD_BACK
+            and not (notice.code == policy.CODE and notice.origin and notice.origin.file in personal)
         ]
         message = f"--strict fails on {', '.join(dict.fromkeys(faults))}"
         return [Notice("strict", message, hint="fix them, or list them in `allow`")] if faults else []

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from reconciler.engine.model.claims import Claim, Mode
+from reconciler.engine.model.policy import Policy
 from reconciler.errors import Address, Origin
 
 _UNWANTED = (Mode.OMIT, Mode.ABSENT, Mode.IGNORE)
@@ -60,14 +61,18 @@ class Rule(NamedTuple):
 
 
 class Ownership:
-    def __init__(self, rules: Sequence[Rule] = ()) -> None:
+    def __init__(self, rules: Sequence[Rule] = (), policy: Policy | None = None) -> None:
+        self.written, self.policy = rules, policy or Policy()
         omissions = [rule for rule in rules if rule.mode is Mode.OMIT]
-        self.rules = [
-            rule
+        self._omitted_by = {
+            rule: [
+                each for each in omissions if each.layer > rule.layer and each.pattern.covers((*rule.pattern.parts,))
+            ]
             for rule in rules
-            if not any(omit.layer > rule.layer and omit.pattern.covers(tuple(rule.pattern.parts)) for omit in omissions)
-            or rule.mode is Mode.OMIT
-        ]
+            if rule.mode is not Mode.OMIT
+        }
+        # Under a policy, a rule that a stronger layer omits may still hold where that layer has no say.
+        self.rules = [rule for rule in rules if self.policy or not self._omitted_by.get(rule)]
 
     def rule_for(self, address: Address, layer: int = -1) -> Rule | None:
         """The longest address wins, then the strongest layer; no rule covers what a stronger layer declares."""
@@ -76,9 +81,18 @@ class Ownership:
             reach = rule.layer - 1 if rule.mode is Mode.OMIT else rule.layer
             if (rule.mode is not Mode.OMIT or layer >= 0) and layer <= reach:
                 reading = rule.pattern.reading(address)
-                if reading and (len(reading), rule.layer) > best_rank:
+                if reading and (len(reading), rule.layer) > best_rank and self._holds_at(rule, address):
                     best, best_rank = rule, (len(reading), rule.layer)
         return best
+
+    def _holds_at(self, rule: Rule, address: Address) -> bool:
+        if not self.policy:
+            return True
+        if self.policy.final_over(address, rule.layer):
+            return False
+        if rule.mode not in (Mode.ABSENT, Mode.EXACT) and self.policy.only_against(address, rule.layer):
+            return False
+        return not any(self._holds_at(omit, address) for omit in self._omitted_by.get(rule, ()))
 
     def mode_of(self, address: Address, layer: int = -1) -> Mode:
         """The mode of what `layer` declares; without a layer, of what nothing declares."""

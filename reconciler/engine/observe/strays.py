@@ -91,7 +91,7 @@ class Sweep:
             if real and real not in self.as_on_disk.around:
                 self.remove(item, rule, behind_link)
                 return
-        if rule or deeper:
+        if rule or deeper or self.ownership.policy.reaches_inside(address):
             if not behind_link and _is_link(location, self.live):
                 behind_link = self.live.path(location.file)
             elif _is_link(location, self.live):
@@ -117,6 +117,7 @@ class Sweep:
             place_of(location) in self.as_spelt.around
             or any(rule.mode is not Mode.ABSENT for rule in deeper)
             or any(pattern.lies_below(item.address) for pattern in (*self.subset.only, *self.subset.skip))
+            or self.ownership.policy.reaches_inside(item.address)
             or bool(item.reserved)
             or (location.kind in DOCUMENT_KINDS and not location.path)
             or _is_required(location, self.live)

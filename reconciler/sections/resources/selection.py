@@ -14,6 +14,7 @@ from reconciler.pi.resource_kinds import THEMES, Candidate, ResourceKind
 from reconciler.profile.layers import YamlValue
 from reconciler.profile.loading import display_name
 from reconciler.sections.context import Context
+from reconciler.sections.policy.resources import bound_picks
 from reconciler.sections.resources import sources, trees
 
 
@@ -46,7 +47,8 @@ def pick(context: Context, kind: ResourceKind) -> dict[str, Pick]:
                 for each in _picks_of(context, kind, item):
                     if not excluded.cover(each):
                         _add(context, kind, layer, each)
-        picks = {name: each for name, each in picks.items() if not excluded.cover(each)} | layer
+        merged = {name: each for name, each in picks.items() if not excluded.cover(each)} | layer
+        picks = bound_picks(context, kind.section, mention, picks, merged)
         for item in exclusions:
             if meant := fnmatch.filter(picks, item.value[1:]):
                 message = f"this leaves nothing out, though it fits the name {meant[0]}"

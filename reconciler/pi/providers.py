@@ -1,0 +1,39 @@
+"""The providers in models.json and the logins in auth.json, by name. No URL or key is told."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from reconciler.documents.values import Json, as_map
+from reconciler.errors import ReconcileError
+from reconciler.pi import files
+from reconciler.pi.catalog import model_ids
+from reconciler.pi.precedence import Item
+
+if TYPE_CHECKING:
+    from reconciler.pi.setup import Setup
+
+_LOGIN_TYPES = {"api_key": "API key", "oauth": "OAuth"}
+
+
+def configured(setup: Setup) -> list[Item]:
+    found = []
+    for name, provider in as_map(_read(setup, files.MODELS).get("providers")).items():
+        count = len(model_ids(provider))
+        detail = {0: "", 1: "1 model"}.get(count, f"{count} models")
+        found.append(Item(name, f"{setup.user.path}/{files.MODELS}", setup.user.name, detail=detail))
+    return found
+
+
+def logins(setup: Setup) -> list[Item]:
+    path, origin = f"{setup.user.path}/{files.AUTH}", setup.user.name
+    types = {name: str(as_map(login).get("type")) for name, login in _read(setup, files.AUTH).items()}
+    return [Item(name, path, origin, detail=_LOGIN_TYPES.get(type_, "")) for name, type_ in types.items()]
+
+
+def _read(setup: Setup, file: str) -> dict[str, Json]:
+    try:
+        return as_map(files.read_document(setup.user.path, file).get(()))
+    except ReconcileError as error:
+        setup.warnings += error.notices
+        return {}

@@ -1,0 +1,67 @@
+"""What is live and outside a policy's `only`."""
+
+import os
+from collections.abc import Iterator
+
+from reconciler import disk, folders
+from reconciler.engine.model.policy import CODE, Policy
+from reconciler.errors import Notice, Origin
+from reconciler.pi import discovery, files, mcp, providers
+from reconciler.pi.precedence import DISABLED, UNSUPPORTED, UNTRUSTED, Item
+from reconciler.pi.resource_kinds import KINDS
+from reconciler.pi.setup import Setup
+from reconciler.secrets.redactor import mask_text
+from reconciler.sections.context import Context
+
+_NOT_IN_USE = (DISABLED, UNSUPPORTED, UNTRUSTED)
+_KINDS = {kind.section: kind for kind in KINDS}
+
+
+def violations(policy: Policy, setup: Setup) -> list[Notice]:
+    """All that pi would use in `setup` against the policy, be it the user's or a trusted project's."""
+    found = []
+    for section in dict.fromkeys(clause.section for clause in policy.only):
+        for item in _items(policy, section, setup):
+            clause = policy.only_against((section, item.name))
+            if clause and item.state not in _NOT_IN_USE:
+                is_login = item.path == f"{setup.user.path}/{files.AUTH}"
+                message = f"there is a login for it, and {clause}" if is_login else str(clause)
+                hint = "run /logout in pi" if is_login else "remove it"
+                origin = Origin(folders.contract_home(item.path))
+                found.append(Notice(CODE, mask_text(message), (section, item.name), origin, hint))
+    return list(dict.fromkeys(found))
+
+
+def violations_on_machine(context: Context) -> list[Notice]:
+    """As the disk is at this moment, and whatever folder the command runs in."""
+    policy = context.ownership.policy
+    if not policy.only:
+        return []
+
+    def look() -> list[Notice]:
+        setup = Setup(context.live.target.agent_dir, os.devnull, context.installed)
+        disk.note(f"{setup.user.path}/{files.SETTINGS}")
+        return violations(policy, setup)
+
+    return context.live.ask(look) or []
+
+
+def _items(policy: Policy, section: str, setup: Setup) -> Iterator[Item]:
+    if section == "providers":
+        yield from (*providers.configured(setup), *providers.logins(setup))
+    elif section == "mcp":
+        yield from mcp.servers(setup)
+    elif section == "packages":
+        for config, source in setup.sources():
+            for name in (source.identity, source.installs):
+                yield config.unless_untrusted(Item(name, f"{config.path}/{files.SETTINGS}", config.name))
+    elif _KINDS[section].read_by:
+        kind = _KINDS[section]
+        for config in setup.configs:
+            for entry in discovery.visible_entries(f"{config.path}/{kind.folder}"):
+                if entry.name.endswith(kind.suffix):
+                    yield config.unless_untrusted(Item(entry.name.removesuffix(kind.suffix), entry.path, config.name))
+    else:
+        # Where the policy lists the packages, what one of them brings is judged with that package.
+        judged = {source.identity for _, source in setup.sources()} if policy.only_of("packages") else set()
+        yield from (item for item in setup.resources(_KINDS[section]) if item.origin not in judged)
