@@ -34,6 +34,7 @@ class Arguments(NamedTuple):
     signers: str | None
     against: str | None
     host: str | None
+    user: str | None
     system: str | None
     form: str | None
     as_json: bool
@@ -49,7 +50,7 @@ def reconcile(given: Arguments) -> int:
         raise click.UsageError(f"--json and --format {given.form} contradict each other")
     request = Request(
         Target.agent(given.agent_dir),
-        Choice(given.files, given.repo, given.ref, given.host, given.switch, signers=given.signers),
+        Choice(given.files, given.repo, given.ref, given.host, given.switch, given.signers, given.user),
         subset=Subset.of(given.only, given.skip, given.reset),
         system=given.system,
         network=Network.OFFLINE if given.offline else Network.REFRESH,

@@ -58,6 +58,7 @@ class LazyGroup(click.Group):
 @options.signers_option
 @click.option("--against", metavar="REF", help="Dry run from the profile as it was at this git ref, not this machine.")
 @options.host_option
+@options.user_option
 @options.os_option
 @click.option("--format", "form", type=click.Choice(["text", "json", "markdown"]), help="How to print the plan.")
 @options.json_option

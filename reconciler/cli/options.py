@@ -47,6 +47,7 @@ signers_option = click.option(
     "It is remembered; `none` forgets it.",
 )
 host_option = click.option("--host", metavar="NAME", help="Match overlays against this host name.")
+user_option = click.option("--user", metavar="NAME", help="Match overlays against this login name.")
 os_option = click.option(
     "--os", "system", type=click.Choice(["linux", "darwin"]), help="Match overlays against this system."
 )

@@ -16,6 +16,7 @@ from reconciler.workflows.validate import validate
 @options.strict_option
 @options.locked_option
 @options.host_option
+@options.user_option
 @options.os_option
 @options.json_option
 @options.agent_dir_option
@@ -25,6 +26,7 @@ def command(
     strict: bool,
     locked: bool,
     host: str | None,
+    user: str | None,
     system: str | None,
     as_json: bool,
     agent_dir: str,
@@ -38,9 +40,8 @@ def command(
     for stack in stacks:
         errors: list[Notice]
         try:
-            view = validate(
-                Request(Target.agent(agent_dir), Choice(stack, host=host), system=system, strict=strict, locked=locked)
-            )
+            choice = Choice(stack, host=host, user=user)
+            view = validate(Request(Target.agent(agent_dir), choice, system=system, strict=strict, locked=locked))
             total.skipped += view.skipped
             total.warnings += view.warnings
             errors = view.errors

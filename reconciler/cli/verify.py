@@ -21,6 +21,7 @@ from reconciler.workflows.verify.confirming import Check
 @options.repo_option
 @options.ref_option
 @options.host_option
+@options.user_option
 @options.os_option
 @options.locked_option
 @options.offline_option
@@ -32,6 +33,7 @@ def command(
     repo: str | None,
     ref: str | None,
     host: str | None,
+    user: str | None,
     system: str | None,
     locked: bool,
     offline: bool,
@@ -45,7 +47,11 @@ def command(
     """
     network = Network.OFFLINE if offline else Network.REFRESH
     request = Request(
-        Target.agent(agent_dir), Choice(files, repo, ref, host), system=system, network=network, locked=locked
+        Target.agent(agent_dir),
+        Choice(files, repo, ref, host, user=user),
+        system=system,
+        network=network,
+        locked=locked,
     )
     verdict = verify(request, version, output.progress)
     faults = [

@@ -1,6 +1,5 @@
 """What `report` says of a machine, as JSON or in Prometheus's text format. It holds no value from a config file."""
 
-import getpass
 import json
 import os
 import time
@@ -13,6 +12,7 @@ from reconciler.drift.standing import STATES, Standing
 from reconciler.engine.store.state import State
 from reconciler.errors import ReconcileError
 from reconciler.pi import locate
+from reconciler.profile.conditions import login_name
 from reconciler.report.notices import notice_json
 from reconciler.secrets.redactor import mask_text, visible
 from reconciler.workflows.overrides import overrides
@@ -27,7 +27,7 @@ def report_of(agent_dir: str, standing: Standing) -> Report:
     return {
         "format": 1,
         "host": (wanted and wanted.host) or os.uname().nodename,
-        "user": _user(),
+        "user": (wanted and wanted.user) or login_name(),
         "versions": {"pi": _pi_version(agent_dir), "reconciler": __version__},
         "repo": mask_text(repo) if repo else None,
         "ref": wanted.ref if wanted else None,
@@ -46,13 +46,6 @@ def render(report: Report, form: str) -> str:
     if form == "json":
         return json.dumps(report) + "\n"
     return "".join(f"{line}\n" for line in _metrics(report))
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A container may run under a number that has no name.
-        return str(os.getuid())
 
 
 def _pi_version(agent_dir: str) -> str | None:

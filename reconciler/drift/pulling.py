@@ -64,6 +64,7 @@ class Puller:
     def _start(self, selection: Selection) -> None:
         named = {"agent-dir": self.agent_dir, "repo": selection.repo, "ref": selection.ref, "host": selection.host}
         named["signers"] = selection.signers  # What an unsigned commit names is not even fetched.
+        named["user"] = selection.user
         options = [f"--{name}={value}" for name, value in named.items() if value]
         command = [*RECONCILE, "--dry-run", "--json", *options, *(f"--file={file}" for file in selection.files)]
         answer, nothing = tempfile.TemporaryFile(), subprocess.DEVNULL  # noqa: SIM115

@@ -30,6 +30,7 @@ class Layer(NamedTuple):
     prunes: bool = False
     imported: Import | None = None
     is_personal: bool = False  # It is pi.local.yaml, or comes in by way of that file.
+    conditions: tuple[YamlValue, ...] = ()  # The `when` of each overlay that brings it in, the outermost first.
     file: str = ""  # The real path of its file.
     keys: tuple[str | int, ...] = ()  # Where an overlay lies in that file.
 

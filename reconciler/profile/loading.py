@@ -2,8 +2,6 @@
 
 import os
 from collections.abc import Callable, Sequence
-from fnmatch import fnmatchcase
-from typing import NamedTuple
 
 from reconciler import disk, folders
 from reconciler.documents import yaml_text
@@ -13,20 +11,6 @@ from reconciler.profile.validation import validate, without_faulty_entries
 
 PERSONAL_FILE = "pi.local.yaml"
 _FILE_LIMIT = 100
-
-
-class Machine(NamedTuple):
-    """What overlays are matched against."""
-
-    host: str
-    system: str
-
-    def matches(self, when: YamlValue) -> bool:
-        names = (self.host.lower(), self.host.lower().partition(".")[0])
-        hosts, systems = when.get("host"), when.get("os")
-        if hosts and not any(fnmatchcase(name, each.value.lower()) for each in hosts.each() for name in names):
-            return False
-        return not systems or self.system in [each.value.replace("macos", "darwin") for each in systems.each()]
 
 
 class PartlySoundError(ReconcileError):
@@ -69,7 +53,9 @@ class _Loader:
         self.left_out: set[Address] = set()
         self.errors_left_out = 0
 
-    def load(self, path: str, chain: tuple[str, ...], named_at: Origin | None) -> None:
+    def load(
+        self, path: str, chain: tuple[str, ...], named_at: Origin | None, conditions: tuple[YamlValue, ...] = ()
+    ) -> None:
         real = os.path.realpath(path)
         if real in chain:
             cycle = " -> ".join(map(self.name_of, (*chain[chain.index(real) :], real)))
@@ -79,7 +65,7 @@ class _Loader:
         elif real not in self.loaded:  # a base that two files extend counts once, at its weakest place
             self.loaded.add(real)
             if root := self.read(path, named_at):
-                layer = Layer(0, self.name_of(path), os.path.dirname(real), root, file=real)
+                layer = Layer(0, self.name_of(path), os.path.dirname(real), root, file=real, conditions=conditions)
                 self.add(YamlValue(layer, root), (*chain, real))
 
     def read(self, path: str, named_at: Origin | None) -> yaml_text.Node | None:
@@ -108,15 +94,18 @@ class _Loader:
         return sound
 
     def add(self, file: YamlValue, chain: tuple[str, ...]) -> None:
-        extends, overlays = file.get("extends"), file.get("overlays")
-        for base in extends.each() if extends else ():
-            self.load(base.resolve(base.value), chain, base.origin)
+        overlays = file.get("overlays")
         parts: dict[tuple[str | int, ...], YamlValue] = {(): file}
         for index, overlay in enumerate(overlays.each() if overlays else ()):
             if self.applies(overlay.fields()["when"]):
                 parts["overlays", index] = overlay
         layer = file.layer._replace(prunes=bool(file.value.get("prune")))
         for keys, written in parts.items():
+            if when := written.get("when"):
+                layer = layer._replace(conditions=(*file.layer.conditions, when))
+            if extends := written.get("extends"):
+                for base in extends.each():
+                    self.load(base.resolve(base.value), chain, base.origin, layer.conditions)
             if imports := written.get("import"):
                 self.add_imports(layer, imports)
             self.layers.append(layer._replace(rank=len(self.layers), root=written.node, keys=keys))

@@ -41,6 +41,7 @@ class SecretReference(Strict):
     fromEnv: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] = optional("A variable, read at apply time.")
     fromFile: Text = optional("A file that holds the secret.")
     hint: str = optional("Shown when the secret is missing.")
+    optional: bool = optional("Without the secret, skip what needs it, and do not fail.")
 
 
 class Pin(Strict):
@@ -170,10 +171,13 @@ class Sections(Strict):
 class Condition(Strict):
     host: Texts = optional("Globs on the host name.")
     os: OrList[SystemName, list[SystemName]] = optional()
+    user: Texts = optional("Globs on the login name.")
+    percent: Annotated[float, Field(ge=0, le=100)] = optional("A fixed share of the hosts; a larger one includes it.")
 
 
 class Overlay(Sections):
     when: Condition
+    extends: Texts = optional("Profiles that are stronger than this file, and weaker than this overlay.")
     imports: Texts = optional("pi's own JSON files, each a layer just below this overlay.", alias="import")
 
 
@@ -184,4 +188,4 @@ class ProfileFile(Sections):
     extends: Texts = optional("Weaker profiles, relative to this file.")
     imports: Texts = optional("pi's own JSON files, each a layer just below this file.", alias="import")
     prune: bool = optional("Delete what this file drops, even where it was on the machine first.")
-    overlays: list[Overlay] = optional("Sections for some hosts or systems only.")
+    overlays: list[Overlay] = optional("Sections for some hosts, users or systems only.")

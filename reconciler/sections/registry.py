@@ -30,6 +30,7 @@ from reconciler.sections.policy.places import bound_claims
 from reconciler.sections.policy.reading import bound_ownership, read_policy, review
 from reconciler.sections.policy.values import bound_profile
 from reconciler.sections.resources.claims import pass_over_skipped_faults, section_for
+from reconciler.sections.secret_references import without_those_lacking_secrets
 
 # In the order in which a profile is written.
 _ALL = [
@@ -71,6 +72,7 @@ def compile_profile(context: Context, subset: Subset) -> Desired:
     in_order = sorted(_ALL, key=lambda section: section.compiles_last)
     for section in in_order:
         context.compiled += list(section.claims(context))
+    context.compiled = without_those_lacking_secrets(context, context.compiled)
     settings.warn_of_dead_paths(context)
     pass_over_skipped_faults(context, subset)
     context.warnings += [each for layer in context.profile.layers if layer.imported for each in layer.imported.warnings]

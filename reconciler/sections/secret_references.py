@@ -18,6 +18,7 @@ from reconciler.sections.context import Context
 from reconciler.sections.json_values import JsonPlace, plain_leaf
 
 MISSING_SECRET = "missing-secret"
+OPTIONAL_SECRET = "optional-secret"
 _SECRET = Traits(secret=True)
 
 
@@ -32,7 +33,7 @@ def command_leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iter
             return
         path = written.resolve(written.value["fromFile"])
         claim = place.claim(_cat(context.live.lasting_path(path)), written)
-        if context.live.ask(_is_missing_or_empty, path):
+        if context.live.ask(_is_missing_or_empty, path) and not _is_done_without(context, place, written):
             if context.live.document(place.file).get(place.path) not in (MISSING, claim.value):
                 claim = claim._replace(conditions=Conditions(blocker=_missing(place, written)))  # The old key stays.
             elif context.wants(place.address, written):
@@ -56,6 +57,8 @@ def value_leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iterat
         else:
             data = context.live.ask(disk.read, written.resolve(written.value["fromFile"]))
             secret = (data or b"").decode("utf-8-sig", "replace").strip() or applied
+        if not secret and _is_done_without(context, place, written):
+            return
         blocker = None if secret else _missing(place, written)
         yield place.claim(secret or f"<{MISSING_SECRET}>", written, _SECRET, Conditions(blocker=blocker))
 
@@ -65,6 +68,9 @@ def _key_file_claims(context: Context, place: JsonPlace, written: YamlValue) -> 
     location = Location(Kind.FILE, context.live.file_key(os.path.join(key_folder(context.live.state_dir), name)))
     variable, stored = _variable(context, written), context.live.file_value(location)
     blocker = None if variable or stored is not MISSING else _missing(place, written)
+    if blocker and _is_done_without(context, place, written):
+        disk.note_untraceable()  # Setting the variable would change the plan.
+        return
     if stored is MISSING or (variable and context.refreshes_secrets):
         stored = context.live.library.keep_file(os.fsencode(variable))
     claim = place.claim(_cat(context.live.path(location.file)), written)
@@ -73,6 +79,27 @@ def _key_file_claims(context: Context, place: JsonPlace, written: YamlValue) -> 
     yield claim._replace(conditions=Conditions(blocker=blocker)) if replaces_key else claim
     key_file = place.below("keyFile").claim(stored, written, _SECRET, Conditions(takes_over=True, blocker=blocker))
     yield key_file._replace(location=location)
+
+
+def _is_done_without(context: Context, place: JsonPlace, written: YamlValue) -> bool:
+    """For a missing secret that is optional, skip the server, provider, model or merged value that needs it.
+
+    An empty machine stands for every machine, so nothing is skipped there.
+    """
+    if not written.value.get("optional") or not context.wants(place.address, written):
+        return False
+    unit = place.address[: place.units[-1]] if place.units else place.address
+    notice = _missing(place, written).notice._replace(code=OPTIONAL_SECRET, address=unit)
+    found = context.live.about_this_machine([notice])
+    context.skipped += found
+    return bool(found)
+
+
+def without_those_lacking_secrets(context: Context, claims: list[Claim]) -> list[Claim]:
+    for unit in (notice.address for notice in context.skipped if notice.code == OPTIONAL_SECRET):
+        claims = [claim for claim in claims if claim.address[: len(unit)] != unit]
+        context.warnings[:] = [notice for notice in context.warnings if notice.address[: len(unit)] != unit]
+    return claims
 
 
 def _variable(context: Context, written: YamlValue) -> str:
@@ -100,13 +127,15 @@ def _cat(path: str) -> str:
 
 
 def _is_sound(context: Context, place: JsonPlace, written: YamlValue) -> bool:
-    known, reference = (*REFERENCE_KEYS, "hint"), written.value
+    known, reference = (*REFERENCE_KEYS, "hint", "optional"), written.value
     problem, hint = "", ""
     if unknown := [key for key in reference if key not in known]:
         problem, hint = f"unknown key `{unknown[0]}` in a secret reference", did_you_mean(unknown[0], known)
     elif all(key in reference for key in REFERENCE_KEYS):
         problem = "a secret comes from fromEnv or from fromFile, not from both"
-    elif not all(isinstance(value, str) and value for value in reference.values()):
+    elif not isinstance(reference.get("optional", False), bool):
+        problem = "`optional` is true or false"
+    elif not all(isinstance(value, str) and value for key, value in reference.items() if key != "optional"):
         problem = "the values of a secret reference are text"
     elif not re.fullmatch(r"[A-Za-z_]\w*", reference.get("fromEnv", "_"), re.ASCII):
         problem = "fromEnv takes a variable's name, without `$`"

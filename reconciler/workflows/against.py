@@ -59,7 +59,7 @@ def _overlays_out_of_sight(old: Selection | None, new: Selection, system: str | 
             "other-machines",
             f"the overlay for {json.dumps(each.value['when'])} {verb}, which this plan does not show",
             origin=each.origin if verb == "changed" else None,
-            hint="plan for such a machine with --host or --os",
+            hint="plan for such a machine with --host, --user or --os",
         )
         for verb, found in (("changed", added), ("is gone", removed))
         for each in found

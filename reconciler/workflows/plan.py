@@ -24,7 +24,7 @@ from reconciler.engine.plan.planner import Desired, make_plan
 from reconciler.engine.stage.schedule import Schedule, make_schedule
 from reconciler.engine.stage.staging import Staged, stage
 from reconciler.engine.store.state import State, unfinished_run
-from reconciler.errors import Notice, ReconcileError
+from reconciler.errors import Notice, Origin, ReconcileError
 from reconciler.profile.layers import Profile
 from reconciler.profile.loading import PERSONAL_FILE, PartlySoundError, load_profile
 from reconciler.profile.lockfile import Locks
@@ -38,6 +38,7 @@ from reconciler.sections.pin import unchecked
 from reconciler.sections.policy.violations import violations_on_machine
 from reconciler.sections.registry import compile_profile, ownership_of
 from reconciler.sections.resources.sources import warn_of_submodules
+from reconciler.sections.secret_references import OPTIONAL_SECRET
 from reconciler.workflows import heal_policy
 from reconciler.workflows.lock import lock_faults
 from reconciler.workflows.selection import Choice, Selection, broken_commit, checked_out, select, switch_refusal
@@ -66,6 +67,7 @@ class Request:
     selection: Selection | None = None  # If the profile is known already, this takes the place of `choice`.
     subset: Subset = field(default_factory=Subset)
     system: str | None = None
+    assumed: tuple[Origin, ...] = ()  # `validate` takes these `when` conditions as met.
     network: Network = Network.REFRESH
     only_cached: bool = False  # A shell prompt waits for `status`, so it fetches not even a local repository.
     force: bool = False
@@ -139,7 +141,7 @@ class Planned(NamedTuple):
             for notice in notices
             if not self._is_allowed(notice)
             and (self.request.applying or notice.code not in PREREQUISITES)
-            and notice.code != heal_policy.HELD_BACK
+            and notice.code not in (heal_policy.HELD_BACK, OPTIONAL_SECRET)
             and not (notice.code == policy.CODE and notice.origin and notice.origin.file in personal)
         ]
         message = f"--strict fails on {', '.join(dict.fromkeys(faults))}"
@@ -182,7 +184,8 @@ def load(request: Request, selection: Selection, live: Live) -> Loaded:
     paths, personal = selection.paths(), live.path(PERSONAL_FILE)
     if request.personal and live.ask(disk.exists, personal):
         paths.append(personal)
-    profile = load_profile(paths, selection.machine(request.system).matches, selection.name_of)
+    machine = selection.machine(request.system)._replace(assumed=request.assumed)
+    profile = load_profile(paths, machine.matches, selection.name_of)
     locks = Locks(paths[0], profile.layers)
     if not locks.exist() and not request.locked:
         return Loaded(profile, locks, paths)

@@ -11,7 +11,8 @@ from reconciler import folders, git
 from reconciler.engine.model.ledger import LastApply
 from reconciler.engine.store.state import State
 from reconciler.errors import Notice, ReconcileError, failure
-from reconciler.profile.loading import Machine, display_name
+from reconciler.profile.conditions import Machine, login_name
+from reconciler.profile.loading import display_name
 from reconciler.sections.context import Network
 
 DEFAULT_FILE = "pi.yaml"
@@ -24,10 +25,13 @@ class Selection(NamedTuple):
     host: str = ""
     commit: str | None = None  # of the repository
     signers: str | None = None  # The file of the keys that may sign that commit.
+    user: str = ""
 
     @classmethod
     def of(cls, last: LastApply | None) -> Selection | None:
-        return cls(last.files, last.repo, last.ref, last.host, last.commit, signers=last.signers) if last else None
+        if last is None:
+            return None
+        return cls(last.files, last.repo, last.ref, last.host, last.commit, last.signers, last.user)
 
     @property
     def name(self) -> str:
@@ -52,7 +56,7 @@ class Selection(NamedTuple):
         return os.path.relpath(path, self.root) if is_inside else display_name(path)
 
     def machine(self, system: str | None = None) -> Machine:
-        return Machine(self.host, (system or sys.platform).replace("macos", "darwin"))
+        return Machine(self.host, (system or sys.platform).replace("macos", "darwin"), self.user or login_name())
 
     def continues(self, last: Selection) -> bool:
         """Whether applying this keeps every file that `last` was made of."""
@@ -71,6 +75,7 @@ class Choice(NamedTuple):
     host: str | None = None
     switch: bool = False
     signers: str | None = None
+    user: str | None = None
 
 
 def last_selection(root: str) -> Selection | None:
@@ -89,7 +94,7 @@ def select(choice: Choice, last: Selection | None) -> Selection:
     if not (files or repo or last):
         hint = "name one with -f, or write one from this machine with `reconcile init`"
         raise failure("profile-missing", f"there is no {DEFAULT_FILE} here, and none has been applied", hint=hint)
-    chosen = Selection(tuple(files or [DEFAULT_FILE]), repo, None, os.uname().nodename)
+    chosen = Selection(tuple(files or [DEFAULT_FILE]), repo, None, os.uname().nodename, user=login_name())
     if last and (not (files or repo) or (not files and repo == last.repo and not choice.switch)):
         chosen = last
     elif (
@@ -103,7 +108,7 @@ def select(choice: Choice, last: Selection | None) -> Selection:
     if choice.ref and choice.ref != chosen.ref:
         chosen = chosen._replace(ref=choice.ref, commit=None)
     chosen = with_signers(chosen, choice.signers, last)
-    return chosen._replace(host=choice.host or chosen.host)
+    return chosen._replace(host=choice.host or chosen.host, user=choice.user or chosen.user)
 
 
 def with_signers(chosen: Selection, named: str | None, last: Selection | None) -> Selection:

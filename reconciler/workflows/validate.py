@@ -16,11 +16,12 @@ from reconciler.workflows.selection import Selection, checked_out, select
 
 
 def validate(request: Request) -> PlanView:
-    """The profile's notices, without its changes. Unless a host or system is named, every overlay's errors count."""
+    """The profile's notices, without its changes. Unless a machine is named, every overlay's errors count."""
     network = Network.REFRESH if request.choice.repo else Network.UNNEEDED
     selection = checked_out(request.selection or select(request.choice, None), network)
     request = replace(request, selection=selection, network=Network.UNNEEDED)
-    others = [] if request.choice.host or request.system else _errors_on_other_machines(request, selection)
+    is_one_machine = request.choice.host or request.choice.user or request.system
+    others = [] if is_one_machine else _errors_on_other_machines(request, selection)
     try:
         planned = prepare(request, Ledger(), EmptyMachine(request.target))
     except ReconcileError as error:
@@ -30,28 +31,41 @@ def validate(request: Request) -> PlanView:
 
 
 def unmatched_overlays(selection: Selection, system: str | None) -> list[YamlValue]:
+    """The overlays for other machines. In each, `extends` holds the contents of the files that it names."""
     machine = selection.machine(system)
-    layers = load_profile(selection.paths(), lambda when: not machine.matches(when), selection.name_of).layers
-    return [overlay for layer in layers if (overlay := YamlValue(layer, layer.root)).get("when")]
+    layers = load_profile(selection.paths(), lambda _when: True, selection.name_of).layers
+    overlays = []
+    for layer in layers:
+        if layer.keys and not all(map(machine.matches, layer.conditions)):
+            brought = [each.root.value for each in layers if any(layer.conditions[-1] is at for at in each.conditions)]
+            overlays.append(YamlValue(layer, replace(layer.root, value=layer.root.value | {"extends": brought})))
+    return overlays
 
 
 def _errors_on_other_machines(request: Request, selection: Selection) -> list[Notice]:
     errors: list[Notice] = []
     try:
-        machines = [_machine_for(overlay, selection.host) for overlay in unmatched_overlays(selection, None)]
-    except ReconcileError:
-        return []  # The plan for this machine meets the same errors, and reports them with all the others.
-    for host, system in dict.fromkeys(machines):
-        elsewhere = replace(request, selection=selection._replace(host=host), system=system)
+        overlays = unmatched_overlays(selection, None)
+    except ReconcileError as error:
+        return list(error.notices)
+    for overlay in overlays:
+        elsewhere = _for_machine_of(overlay, request, selection)
         try:
             errors += prepare(elsewhere, Ledger(), EmptyMachine(request.target)).plan.errors
         except ReconcileError as error:
             errors += error.notices
-    return errors
+    return list(dict.fromkeys(errors))
 
 
-def _machine_for(overlay: YamlValue, own_host: str) -> tuple[str, str | None]:
-    """A host name and a system that the overlay matches."""
-    first = {key: each.value for key, value in overlay.fields()["when"].fields().items() for each in value.each()[:1]}
-    host = re.sub(r"\[(.)[^]]*]|[*?]", lambda found: found[1] or "x", first.get("host", own_host))
-    return host, first.get("os")
+def _for_machine_of(overlay: YamlValue, request: Request, selection: Selection) -> Request:
+    """The request of a machine that the overlay is for, so that the other overlays for such a machine count too."""
+    conditions = overlay.layer.conditions
+    fields = (field for when in conditions for field in when.fields().items())
+    first = {key: each.value for key, value in fields for each in value.each()[:1]}
+    host, user = _example_of(first.get("host", selection.host)), _example_of(first.get("user", selection.user))
+    elsewhere, assumed = selection._replace(host=host, user=user), tuple(when.origin for when in conditions)
+    return replace(request, selection=elsewhere, system=first.get("os"), assumed=assumed)
+
+
+def _example_of(glob: str) -> str:
+    return re.sub(r"\[(.)[^]]*]|[*?]", lambda found: found[1] or "x", glob)

@@ -57,12 +57,15 @@ class LastApply(NamedTuple):
     sweeps: tuple[str, ...]  # The `absent` and `exact` rules that were in force.
     sources: Mapping[str, str]  # The commit that each git source was at.
     signers: str | None = None  # The allowed-signers file of `--signers`.
+    user: str = ""  # Empty in a ledger from before overlays could name a user.
 
     @classmethod
     def from_json(cls, stored: Json) -> LastApply:
         plain = [stored[key] for key in ("repo", "ref", "host", "commit")]
         sweeps, sources = tuple(stored.get("sweeps", ())), stored.get("sources", {})
-        return cls._make([tuple(stored["files"]), *plain, sweeps, sources, stored.get("signers")])
+        return cls._make(
+            [tuple(stored["files"]), *plain, sweeps, sources, stored.get("signers"), stored.get("user", "")]
+        )
 
 
 @dataclass
