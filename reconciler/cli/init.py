@@ -10,6 +10,8 @@ from reconciler.report.notices import notice_json, notice_text
 from reconciler.secrets.redactor import mask_text
 from reconciler.sections.capture.tree import Capture
 from reconciler.sections.evidence import counted
+from reconciler.workflows.init import summary
+from reconciler.workflows.init.gaps import gaps_of, is_gap
 from reconciler.workflows.init.reading import capture_machine, capture_part
 from reconciler.workflows.init.saving import require_room, save
 from reconciler.workflows.init.writing import declared_sections, fragment_text
@@ -25,7 +27,7 @@ from reconciler.workflows.selection import DEFAULT_FILE
     multiple=True,
     type=click.Path(readable=False),
     metavar="PATH",
-    help="Copy this file or folder even if it seems to hold a secret.",
+    help="Copy this file or folder even if it seems to hold a secret, or is large.",
 )
 @options.json_option
 @options.agent_dir_option
@@ -58,23 +60,45 @@ def _print(capture: Capture, as_json: bool) -> None:
 
 def _write(agent_dir: str, folder: str, included: tuple[str, ...], as_json: bool) -> None:
     require_room(folder)
-    capture = capture_machine(agent_dir, included=included)
+    capture = capture_machine(agent_dir, included=included, folder=folder)
     written = save(capture, folder)
     profile = os.path.join(folder, DEFAULT_FILE)
     sections = declared_sections(capture)
     if as_json:
         status = "starter" if capture.is_starter else "captured"
-        _say_json(capture, status=status, file=profile, sections=sections, files=list(map(mask_text, written)))
+        passed_over = [{"path": mask_text(name), "kind": kind} for name, kind in capture.passed_over.items()]
+        files = list(map(mask_text, written))
+        _say_json(capture, status=status, file=profile, sections=sections, files=files, passedOver=passed_over)
         return
-    _say_notes(capture)
-    name, count = display_name(profile), len(written) - 1
+    output.say_notices("warning", [warning for warning in capture.warnings if not is_gap(warning)])
+    _say_summary(capture, profile, len(written) - 1)
+    _say_gaps(capture)
+
+
+def _say_summary(capture: Capture, profile: str, files_written: int) -> None:
+    name = display_name(profile)
     if capture.is_starter:
         output.say(f"There is no setup to capture, so {name} is a starter.")
     else:
-        output.say(f"Wrote {name} and {counted(count, 'file')} beside it." if count else f"Wrote {name}.")
-        output.say(click.wrap_text(f"Captured: {', '.join(sections) or 'nothing'}.", subsequent_indent="  "))
+        beside = f" and {counted(files_written, 'file')} beside it" if files_written else ""
+        output.say(f"Wrote {name}{beside}.")
+        output.say_prose(f"Captured: {', '.join(summary.captured(capture)) or 'nothing'}.")
+    if passed_over := summary.passed_over(capture):
+        output.say_prose(f"Passed over: {', '.join(passed_over)}.")
     option = "" if name == DEFAULT_FILE else " -f " + shlex.quote(name if name[0] != "~" else profile)
     output.say(f"Read it over, then run: reconcile{option} --dry-run")
+    if not capture.is_starter:
+        output.say("Apply it once here too, so that what you later take out of it also goes from this machine.")
+
+
+def _say_gaps(capture: Capture) -> None:
+    gaps = gaps_of(capture)
+    if not gaps:
+        return
+    output.say()
+    output.say(f"THE NEXT MACHINE WILL LACK {counted(len(gaps), 'thing').upper()}:", colour="yellow")
+    for gap in gaps:
+        output.say_prose("  ! " + notice_text(gap).replace("\n", "\n  "), colour="yellow")
 
 
 def _say_notes(capture: Capture) -> None:

@@ -24,8 +24,11 @@ CREDENTIAL_FILES = (AUTH, "mcp-auth.json")
 CONFIG_FILES = (SETTINGS, MODELS, MCP, KEYBINDINGS, TRUST)
 # What pi keeps for itself in the agent directory.
 OWN_STATE = ("sessions", "npm", "git", "bin", "install", "tmp", "models-store.json", "mcp.log")
+INSTALLED_BY_PI = ("npm", "git", "install", "bin/pi", "bin/fd", "bin/rg", "tools/fd", "tools/rg")
 
 RESOURCE_ARRAYS = tuple(kind.folder for kind in LOADED_BY_PI)
+# In these settings, pi reads a leading `~` as the home folder.
+HOME_SETTINGS = (*RESOURCE_ARRAYS, "shellPath", "sessionDir")
 # The key under which the keyed form of the settings holds `defaultProvider` and `defaultModel` as one value.
 DEFAULT_MODEL = "defaultProvider/defaultModel"
 _DEFAULT_PAIR = ("defaultProvider", "defaultModel")

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from reconciler.pi.setup import Setup
 
 PI, ADAPTER = "pi", "pi-mcp-adapter"
+HOME_FIELDS = ("command", "args", "cwd")  # In these, pi reads a leading `~/` as the home folder.
 SERVERS = "mcpServers"
 # For each reader, the fields of the other's dialect, which it ignores.
 FOREIGN_FIELDS = {PI: ("disabled",), ADAPTER: ("enabled", "timeout", "exposure")}

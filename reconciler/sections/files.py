@@ -9,14 +9,12 @@ from reconciler.engine.model.changes import Change
 from reconciler.engine.model.claims import Claim, LiveItem, Mode
 from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Notice, failure
-from reconciler.pi import discovery, mcp
 from reconciler.pi import files as pi_files
-from reconciler.pi.resource_kinds import KINDS
+from reconciler.pi import mcp
 from reconciler.pi.sources import parse_source
 from reconciler.profile.layers import Merged, YamlValue, merge
-from reconciler.profile.loading import PERSONAL_FILE
-from reconciler.sections import instructions, packages, settings
-from reconciler.sections.capture.copies import EXTENSION_CONFIG_FILES, MachineReader
+from reconciler.sections import packages, settings
+from reconciler.sections.capture.other_files import capture
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import JsonPlace, value_claims
 from reconciler.sections.reserved import require_apart, require_unreserved, why_reserved
@@ -124,26 +122,6 @@ def _refuse_if_tracked(target: str) -> None:
     if git.is_tracked(target):
         hint = "take it out of git with `git rm --cached`, and ignore it"
         raise failure("tracked-secret", "git tracks this file, so a secret cannot be written into it", hint=hint)
-
-
-def capture(reader: MachineReader) -> None:
-    """The config files of well-known extensions, and those that were asked for. Any other file is only named."""
-    agent_dir, unknown = reader.live.root, []
-    handled = {*reader.keyed_documents, *instructions.FILES.values(), *(kind.folder for kind in KINDS)}
-    handled |= {*pi_files.CREDENTIAL_FILES, *pi_files.OWN_STATE, PERSONAL_FILE, "pi.yaml", "oauth.json"}
-    for entry in discovery.visible_entries(agent_dir):
-        if entry.name in handled or entry.name.endswith((".lock", ".log", "-cache.json")):
-            continue
-        if entry.name in (*EXTENSION_CONFIG_FILES, *discovery.INSTRUCTION_FILES):
-            reader.files.add_file(entry.path)
-        else:
-            unknown.append(entry.name)
-    reader.files.note_unknown(unknown)
-    shared_config = os.path.join(folders.home(), ".pi", "web-search.json")
-    if agent_dir == os.path.join(folders.home(), ".pi", "agent") and disk.is_file(shared_config):
-        reader.files.add_file(shared_config)
-    for name in reader.targets:
-        reader.files.add_file(os.path.normpath(os.path.join(agent_dir, folders.expand_home(name))))
 
 
 def _changes_code(context: Context, changes: list[Change]) -> bool:

@@ -12,7 +12,7 @@ from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Address, Notice
 from reconciler.pi.discovery import INSTRUCTION_FILES
 from reconciler.profile.layers import YamlValue
-from reconciler.sections.capture.copies import MachineReader
+from reconciler.sections.capture.copies import MachineReader, Source
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import value_of
 from reconciler.sections.resources import sources
@@ -89,7 +89,7 @@ def _check_rival_names(context: Context, address: Address, at: YamlValue) -> Not
 def capture(reader: MachineReader) -> None:
     for key, file in FILES.items():
         if os.path.lexists(path := reader.live.path(file)):
-            reader.files.add_copy(("instructions", key), path, f"instructions/{file}")
+            reader.files.add_copy(("instructions", key), path, f"instructions/{file}", how=Source([path]))
 
 
 SECTION = Section(

@@ -16,6 +16,7 @@ from reconciler.sections.capture.values import SecretPlaces
 from reconciler.sections.context import Context
 from reconciler.sections.evidence import UNCHECKED
 from reconciler.sections.findings import FAULT, WARNING, Finding
+from reconciler.sections.home_paths import in_live_spelling, with_tilde
 from reconciler.sections.json_values import GUARDED, JsonPlace, check_names, plain_leaf, refuse_reference, value_claims
 from reconciler.sections.secret_references import check_for_token, command_leaf
 from reconciler.sections.section import Section
@@ -66,6 +67,8 @@ def _takes_reference(address: Address) -> bool:
 
 def _leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iterator[Claim]:
     inner = place.path[2:]
+    if len(inner) == 1 and inner[0] in mcp.HOME_FIELDS:
+        written = in_live_spelling(context, place, written)
     if _takes_reference(place.address):
         yield from command_leaf(context, place, written)
     elif inner[0] in _TRANSPORTS and isinstance(written.value, str):
@@ -122,13 +125,13 @@ def _with_braces(field: Merged | YamlValue) -> Merged | YamlValue:
 def capture(reader: MachineReader) -> None:
     """Fields of the other dialect stay out: an apply would translate them, and so change what the server does."""
     document, dialect = reader.keyed_documents[files.MCP], mcp.reader_of(reader.release, reader.packages) or mcp.PI
-    if others := [key for key in document if key not in (mcp.SERVERS, "$schema")]:
-        reader.capture.skip("not-captured", ("mcp",), f"a profile cannot declare {', '.join(others)} of mcp.json")
     for name, server in as_map(document.get(mcp.SERVERS)).items():
         for key in mcp.FOREIGN_FIELDS[dialect]:
             if key in as_map(server):
                 reader.capture.skip("dropped-by-pi", ("mcp", name, key), f"{dialect} ignores this field")
                 server = {other: value for other, value in server.items() if other != key}
+        if dialect == mcp.PI and isinstance(server, dict):
+            server = {key: with_tilde(value) if key in mcp.HOME_FIELDS else value for key, value in server.items()}
         reader.values.add(("mcp", name), server, SecretPlaces(_takes_reference, "`env` or `headers`"))
 
 

@@ -180,9 +180,6 @@ def capture(reader: MachineReader) -> None:
         elif parse_source(fields["source"], reader.live.root).kind == "local":
             # pi reads a relative path from the agent directory, and a profile from its own folder.
             captured.put(*address, fields | {"source": identity})
-            if os.path.exists(folders.expand_home(identity)):
-                message = "is used where it lies, so its code is not captured"
-                captured.warnings.append(Notice("local-package", message, address))
         else:
             captured.put(*address, dict(fields))
 

@@ -13,7 +13,15 @@ from reconciler.profile.layers import Merged, YamlValue, merge, written_at
 from reconciler.profile.validation import did_you_mean
 from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.context import Context
-from reconciler.sections.json_values import JsonPlace, as_set, check_provider_name, inner_fields, value_claims
+from reconciler.sections.home_paths import in_live_spelling, with_tilde
+from reconciler.sections.json_values import (
+    JsonPlace,
+    as_set,
+    check_provider_name,
+    inner_fields,
+    plain_leaf,
+    value_claims,
+)
 from reconciler.sections.section import Section
 
 SETTINGS = JsonPlace(("settings",), files.SETTINGS, ())
@@ -59,8 +67,16 @@ def claims(context: Context) -> Iterator[Claim]:
                     check_provider_name(context, model.partition("/")[0], place.below(model).address, written_at(at))
             elif isinstance(field, Merged) and (inner := known[key].get("properties")):
                 _check_inner_names(context, place, field, inner)
-            claims = list(value_claims(context, place, field))
+            claims = list(value_claims(context, place, field, _path_leaf if key in files.HOME_SETTINGS else plain_leaf))
             yield from unless_met_in_old_spelling(context, claims, as_read, together=key == "skills")
+
+
+def _path_leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iterator[Claim]:
+    if len(place.path) == 2 and context.settings.get(place.path) is MISSING:  # An item of a set is its own key.
+        spelt_out = place._replace(path=(place.path[0], folders.expand_home(place.path[1])))
+        if context.settings.get(spelt_out.path) is not MISSING:
+            place = spelt_out
+    yield from plain_leaf(context, place, in_live_spelling(context, place, written))
 
 
 def warn_of_dead_paths(context: Context) -> None:
@@ -156,7 +172,7 @@ def capture(reader: MachineReader) -> None:
         reader.capture.skip("secret", ("settings", "apiKeys"), "these are keys, which pi moves into auth.json", hint)
     for key, value in settings.items():
         if key not in GOES_IN and key not in facts.BOOKKEEPING:
-            reader.values.add(("settings", key), value)
+            reader.values.add(("settings", key), with_tilde(value) if key in files.HOME_SETTINGS else value)
 
 
 SECTION = Section(

@@ -113,7 +113,7 @@ def test_dummies_variables_and_commands_stay_and_are_never_run(machine):
     machine.put("mcp.json", {"mcpServers": servers})
     result = init(machine)
     assert (profile(machine)["providers"], profile(machine)["mcp"]) == (providers, servers)
-    assert result.codes("warnings") == ["bare-variable"]
+    assert result.codes("warnings") == ["bare-variable", "machine-path"]
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,7 @@ def test_the_profile_is_short_and_leaves_out_bookkeeping(machine):
     assert captured["models"] == {"default": "local/org/big:20b", "thinking": "off", "enabled": ["local/**"]}
     assert list(captured["settings"]) == ["theme", "compaction", "prompts", "myExtension"]
     assert captured["trust"] == {"~/work": True}
-    assert captured["skills"] == ["skills/*", {"path": "shared-skills/shared", "into": "~/.agents/skills"}]
+    assert captured["skills"] == ["skills/*", {"path": "shared-skills/*", "into": "~/.agents/skills"}]
     assert captured["subagents"] == ["agents/*.md"]
     assert captured["ownership"] == dict.fromkeys(["models/default", "models/thinking", "settings/theme"], "default")
     assert result.codes("warnings") == ["not-installed"]
@@ -136,7 +136,7 @@ def test_a_local_package_keeps_its_place_however_it_was_spelt(machine):
     assert machine.plan().actions.keys() == {"packages/npm:tool"}
 
 
-def test_what_pi_drops_is_left_out_with_a_note(machine):
+def test_a_value_that_pi_drops_is_left_out_and_a_file_that_it_drops_travels_with_a_warning(machine):
     machine.put("models.json", {"providers": {"good": PROVIDER, "bare": {"apiKey": "none", "models": [{"id": "m"}]}}})
     machine.edit(defaultProvider="good", defaultModel="m", enabledModels=["other/m"], defaultThinkingLevel="loud")
     machine.edit(httpIdleTimeoutMs="x", packages=[{"source": "npm:a", "odd": 1}, "npm:b"])
@@ -155,10 +155,19 @@ def test_what_pi_drops_is_left_out_with_a_note(machine):
     result = init(machine, "packages")
     assert left_out(result).keys() == {
         *("providers/bare", "models/default", "models/thinking", "settings/httpIdleTimeoutMs", "packages/npm:a"),
-        *("mcp/sse", "mcp/text", "keybindings", "skills/same", "skills/mute", "skills/draft", "themes/bad", "files"),
+        *("mcp/sse", "mcp/text", "keybindings", "skills/same", "files/skills/a/node_modules"),
+    }
+    dropped = {each["address"] for each in result.json["warnings"] if each["code"] == "dropped-by-pi"}
+    assert dropped == {"skills/same", "skills/mute", "skills/draft", "themes/bad"}
+    assert profile(machine)["files"].keys() == {
+        "skills/b",
+        "skills/mute",
+        "skills/draft",
+        "themes/bad.json",
+        "notes.txt",
     }
     assert list(profile(machine)["providers"]) == ["good"]
-    assert list(snapshot(machine.folder / "skills")) == ["a", "a/SKILL.md"]
+    assert sorted(snapshot(machine.folder / "skills")) == [".gitignore", "a", "a/SKILL.md"]
     assert "# Left out: providers/bare: pi would drop it" in (machine.folder / "pi.yaml").read_text()
 
 
@@ -204,7 +213,7 @@ def test_a_dotfiles_folder_is_used_as_it_is(machine):
     machine.put("skills/own/SKILL.md", skill_text("own"))
     (machine.agent / "skills/linked").symlink_to(machine.folder / "skills/linked")
     assert init(machine).json["files"] == ["skills/own/SKILL.md", "pi.yaml"]
-    assert profile(machine)["skills"] == ["skills/linked", "skills/own"]
+    assert profile(machine)["skills"] == [{"path": "skills/*", "exclude": ["skills/unused"]}]
 
 
 @pytest.mark.real_tools
@@ -254,6 +263,7 @@ def test_print_gives_only_what_is_named_and_writes_nothing(machine):
         "settings": {"compaction": {"reserveTokens": 100}},
         "skills": ["skills/review"],
         "files": {"other.json": {"merge": {"a": {"b": 1}}}},
+        "ownership": {"files/other.json": "default"},
     }
     assert "# Copy ~/.pi/agent/skills/review to skills/review" in result.out
     assert machine.run("init", "--print", "settings/theme", "--json").json["yaml"] == "settings:\n  theme: dusk\n"
@@ -295,9 +305,7 @@ def test_any_value_reads_back_as_it_was(value):
     assert json.dumps(yaml_text.load(fragment_text(Capture(tree))).value) == json.dumps(tree)
 
 
-def test_half_a_default_and_a_filter_that_would_stop_matching_are_named(machine):
-    machine.put("skills/group/one/SKILL.md", skill_text("one"))
-    machine.edit(skills=["-skills/group/one/SKILL.md"], defaultProvider="openai")
+def test_half_a_default_is_named(machine):
+    machine.edit(defaultProvider="openai")
     result = init(machine)
-    assert result.codes("warnings").count("moved-filter") == 1
     assert "both defaultProvider and defaultModel" in left_out(result)["models/default"]

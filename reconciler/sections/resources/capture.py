@@ -1,78 +1,116 @@
-"""Capturing the resources that pi finds on a machine, and naming those that it drops."""
+"""Capturing the folders from which pi loads resources, with each file at its own path."""
 
 import os
+from contextlib import suppress
 
-from reconciler.errors import Address, Notice
+from reconciler import folders
+from reconciler.errors import Notice
 from reconciler.folders import contract_home
-from reconciler.pi import discovery, files
+from reconciler.pi import discovery
 from reconciler.pi.filters import IgnoreFiles
 from reconciler.pi.frontmatter import SKILL_FILE
-from reconciler.pi.resource_kinds import EXTENSIONS, SKILLS, TEMPLATES, Candidate, ResourceKind
+from reconciler.pi.resource_kinds import SKILLS, Candidate, ResourceKind
 from reconciler.pi.sources import has_package
-from reconciler.sections.capture.copies import MachineReader
+from reconciler.sections.capture.copies import MachineReader, Source
+from reconciler.sections.capture.tree import Copy, link_destination
+from reconciler.sections.resources import trees
 
 _SHARED_SKILLS = "shared-skills"  # beside the profile
 
 
 def capture(kind: ResourceKind, reader: MachineReader) -> None:
-    root, taken = reader.live.path(kind.folder), dict[str, str]()
+    taken: dict[str, str] = {}
+    _Folder(kind, reader, reader.live.path(kind.folder), taken).capture()
     if kind is SKILLS:
-        for folder in (root, discovery.shared_skills_dir()):
-            for file in discovery.skill_files(folder, loose=folder == root, loose_below=folder != root):
-                for found in _candidates(reader, kind, file):
-                    _add(reader, kind, found, folder, taken)
-        return
-    is_read = not kind.read_by or has_package(reader.packages, kind.read_by)
-    for entry in discovery.visible_entries(root):
-        candidates = _candidates(reader, kind, entry.path) if is_read else []
-        for found in candidates:
-            _add(reader, kind, found, root, taken)
-        if not candidates and (kind is EXTENSIONS or kind.read_by):
-            reader.files.add_support_files(entry.path)
-        elif not candidates:
-            reader.capture.skip("dropped-by-pi", (kind.section, entry.name), f"it is not {kind.looks_like}")
+        _Folder(kind, reader, discovery.shared_skills_dir(), taken).capture()
 
 
-def _candidates(reader: MachineReader, kind: ResourceKind, path: str) -> list[Candidate]:
-    is_named = kind is TEMPLATES and not os.path.isdir(path)  # to pi, even a README is a template
-    try:
-        return list(kind.candidates(path, is_named)) if os.path.exists(path) else []
-    except OSError as error:
-        reader.files.note_unreadable((kind.section,), path, error)
-        return []
+class _Folder:
+    """What the section cannot declare, such as a skill that pi drops, goes under `files` and so still travels."""
 
+    def __init__(self, kind: ResourceKind, reader: MachineReader, root: str, taken: dict[str, str]) -> None:
+        """`taken` has the path of each name that is captured so far."""
+        self.kind, self.reader, self.root, self.taken = kind, reader, root, taken
+        is_pis_own = root == reader.live.path(kind.folder)
+        self.beside_profile = kind.folder if is_pis_own else _SHARED_SKILLS
+        self.into = {} if is_pis_own else {"into": contract_home(root)}
 
-def _add(reader: MachineReader, kind: ResourceKind, found: Candidate, root: str, taken: dict[str, str]) -> None:
-    """`taken` has the path of each name that is captured so far."""
-    address, path, skip = (kind.section, found.name), found.path, reader.capture.skip
-    is_shared, loaded = root != reader.live.path(kind.folder), [path]
-    if found.is_folder:
-        loaded = [f"{path}/{SKILL_FILE}"] if kind is SKILLS else discovery.extension_entries(path)
-    if found.fault:
-        skip("dropped-by-pi", address, f"pi drops {contract_home(path)}: {found.fault}", found.fault.hint)
-    elif first := taken.get(found.name):
-        if os.path.realpath(first) != os.path.realpath(path):
-            skip("dropped-by-pi", address, f"pi drops {contract_home(path)}: {contract_home(first)} has the same name")
-    elif not kind.read_by and (ignore_file := discovery.ignored_by(kind.folder, loaded[0], IgnoreFiles(root))):
-        skip("dropped-by-pi", address, f"{contract_home(ignore_file)} hides it from pi")
-    elif not found.has_usable_name:
-        skip("not-captured", address, "its name cannot be a file's name", "rename it")
-    elif path == root or (is_shared and path != f"{root}/{found.name}"):
-        hint = f"move it to {contract_home(root)}/{found.name}"
-        skip("not-captured", address, f"a profile cannot put it at {contract_home(path)}", hint)
-    else:
-        taken[found.name] = path
-        copy = f"{_SHARED_SKILLS if is_shared else kind.folder}/{os.path.relpath(path, root)}"
-        item = {"path": copy, "into": contract_home(root)} if is_shared else copy
-        reader.files.add_copy(address, path, copy, item, loaded)
-        if kind is SKILLS and os.path.dirname(path) != root:
-            _warn_of_group_filters(reader, address, os.path.relpath(os.path.dirname(path), reader.live.root))
+    def capture(self) -> None:
+        kind, root = self.kind, self.root
+        if not os.path.lexists(root) or self._is_link_to_own_folder():
+            return
+        is_read = not kind.read_by or has_package(self.reader.packages, kind.read_by)
+        can_list = os.path.isdir(root) and os.access(root, os.R_OK | os.X_OK)
+        if not (is_read and can_list) or trees.is_one_resource(kind, root):
+            self.reader.files.add_file(root, whole=True)
+            return
+        resources = trees.without_aliases(self._readable_resources(), root)
+        for found in resources:
+            self._add_resource(found)
+        for found in trees.shared_in(kind, root, resources):
+            name = "/".join([*self.into.values(), found.name])
+            if name in self.taken or not found.name.isprintable():
+                self.reader.files.add_file(found.path, whole=True)
+            else:
+                self._add_copy(name, found.path, Source(link_bounds=root), needs_tree=True).is_shared = True
 
+    def _readable_resources(self) -> list[Candidate]:
+        """What cannot be read counts as a shared file, and is named when that is copied."""
+        if self.kind is SKILLS:
+            paths = list(discovery.skill_files(self.root))
+        else:
+            paths = [entry.path for entry in discovery.visible_entries(self.root)]
+        found: list[Candidate] = []
+        for path in paths:
+            with suppress(OSError):
+                found += self.kind.candidates(path, False)
+        return found
 
-def _warn_of_group_filters(reader: MachineReader, address: Address, group: str) -> None:
-    """A skill stays in its group's folder only on this machine, so a filter on that folder works only here."""
-    for entry in discovery.entries_of(reader.live.document(files.SETTINGS).get(("skills",))):
-        if entry[0] in "-!" and f"{group}/" in entry:
-            message = f"another machine gets it at skills/{address[1]}, where `{entry}` does not switch it off"
-            hint = "leave it out, or add a filter"
-            reader.capture.warnings.append(Notice("moved-filter", message, address, hint=hint))
+    def _is_link_to_own_folder(self) -> bool:
+        """Whether the shared skills are the agent directory's, which are captured already."""
+        own = self.reader.live.path(self.kind.folder)
+        return bool(self.into) and os.path.realpath(self.root) == os.path.realpath(own)
+
+    def _add_resource(self, found: Candidate) -> None:
+        kind, path = self.kind, found.path
+        first = self.taken.get(found.name)
+        if first and os.path.realpath(first) == os.path.realpath(path):
+            return  # pi loads it once, from the first of its paths.
+        loaded = [path]
+        if found.is_folder:
+            loaded = [f"{path}/{SKILL_FILE}"] if kind is SKILLS else discovery.extension_entries(path)
+        if reason := self._why_dropped(found, loaded[0]):
+            message = f"pi does not load {contract_home(path)}, which travels as it is: {reason}"
+            hint = found.fault.hint if found.fault else ""
+            self.reader.capture.warnings.append(Notice("dropped-by-pi", message, (kind.section, found.name), hint=hint))
+        if reason or not found.has_usable_name:
+            self.reader.files.add_file(path, whole=True)
+            return
+        is_usual = path == f"{self.root}/{found.name}{kind.suffix}"
+        # A resource that is itself a link is copied as what it leads to.
+        how = Source(loaded, link_bounds=path if os.path.islink(path) else self.root)
+        self._add_copy(found.name, path, how, needs_tree=not is_usual)
+
+    def _why_dropped(self, found: Candidate, main_file: str) -> str:
+        if found.fault:
+            return str(found.fault)
+        if first := self.taken.get(found.name):
+            return f"{contract_home(first)} has the same name"
+        if self.into and not found.is_folder and os.path.dirname(found.path) == self.root:
+            return "in this folder a skill needs a folder of its own"
+        ignore_file = discovery.ignored_by(self.kind.folder, main_file, IgnoreFiles(self.root))
+        if ignore_file and not self.kind.read_by:
+            return f"{contract_home(ignore_file)} hides it"
+        return ""
+
+    def _add_copy(self, name: str, path: str, how: Source, *, needs_tree: bool) -> Copy:
+        self.taken[name] = path
+        below = os.path.relpath(path, self.root)
+        copy = self.reader.files.add_copy((self.kind.section, name), path, f"{self.beside_profile}/{below}", how=how)
+        copy.below = below
+        links = (link_destination(file, content) for file, content in copy.contents.items() if content.link)
+        if needs_tree or not all(folders.is_within(each, copy.path) for each in links):
+            copy.item = {"path": self.beside_profile, "tree": True, **self.into}
+        elif self.into:
+            copy.item = {"path": copy.path, **self.into}
+        return copy

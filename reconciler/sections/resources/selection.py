@@ -186,7 +186,7 @@ def _tree_picks(kind: ResourceKind, whole: Pick) -> Iterator[Pick]:
             yield whole._replace(found=found)
     into = whole.option("into")
     for found in trees.shared_in(kind, whole.tree, resources):
-        if not _lies_in(found.path, whole.excluded):
+        if disk.exists(found.path) and not _lies_in(found.path, whole.excluded):
             name = f"{into.rstrip('/')}/{found.name}" if into else found.name
             yield whole._replace(found=found._replace(name=name), is_shared=True)
 

@@ -27,11 +27,16 @@ def is_one_resource(kind: ResourceKind, folder: str) -> bool:
 
 
 def resources_in(kind: ResourceKind, folder: str) -> list[Candidate]:
-    """What pi would load if this were its folder. A link to another resource of the folder is no second one."""
+    """What pi would load if this were its folder."""
     if kind is SKILLS:
         found = list(kind.candidates(folder, True))
     else:
         found = [each for entry in discovery.visible_entries(folder) for each in kind.candidates(entry.path, False)]
+    return without_aliases(found, folder)
+
+
+def without_aliases(found: list[Candidate], folder: str) -> list[Candidate]:
+    """A link to another resource of the folder is no second one."""
     paths = {each.path for each in found}
 
     def is_alias(path: str) -> bool:
@@ -54,7 +59,7 @@ def shared_in(kind: ResourceKind, folder: str, resources: list[Candidate]) -> It
         for entry in disk.listing(group):
             if entry.path in groups:
                 yield from visit(entry.path)
-            elif entry.path not in taken and not is_litter(entry.name) and disk.exists(entry.path):
+            elif entry.path not in taken and not is_litter(entry.name):
                 name = entry.path[len(folder) + 1 :].removesuffix(kind.suffix)
                 yield Candidate(name or entry.name, entry.path, disk.is_dir(entry.path))
 

@@ -36,6 +36,7 @@ def prove(capture: Capture, agent_dir: str) -> None:
             if capture.has(address):
                 capture.remove(address)
                 capture.skipped.append(notice)
+        capture.mend_links()
     for notice in dict.fromkeys(warnings):
         if notice.code == "unknown-setting" and notice.address[:-1] == ("settings",):
             capture.allowed.append("/".join(notice.address))

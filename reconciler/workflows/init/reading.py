@@ -15,16 +15,23 @@ from reconciler.profile.validation import did_you_mean
 from reconciler.secrets.machine import screen_for
 from reconciler.sections.addresses import ambiguous
 from reconciler.sections.capture.copies import FileReader, MachineReader
+from reconciler.sections.capture.dotfiles import Dotfiles
 from reconciler.sections.capture.tree import Capture, Copy, Withheld, walk
 from reconciler.sections.capture.values import ValueReader
 from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
+from reconciler.workflows.init.arranging import choose_imports, use_dotfiles
+from reconciler.workflows.init.gaps import name_gaps
 from reconciler.workflows.init.proving import prove
 
 
-def capture_machine(agent_dir: str, targets: Sequence[str] = (), included: Sequence[str] = ()) -> Capture:
+def capture_machine(
+    agent_dir: str, targets: Sequence[str] = (), included: Sequence[str] = (), folder: str | None = None
+) -> Capture:
     """Nothing on the machine is changed.
 
-    `targets` are files to capture beside the well-known ones. `included` paths are not left out for a secret.
+    `targets` are further files to capture. `included` paths are not left out for a secret.
+    With the `folder` that the whole profile is to be saved in, files that lie there already are used in place,
+    and pi's own may be imported.
     """
     capture, live = Capture(), Live(Target.agent(agent_dir))
     keyed_documents = _read_documents(live, capture)
@@ -32,13 +39,19 @@ def capture_machine(agent_dir: str, targets: Sequence[str] = (), included: Seque
     values = ValueReader(capture, screen, live)
     pi = locate.find_and_identify(agent_dir)
     version = pi.version if pi else None
-    copies = FileReader(values, [_included_path(agent_dir, name) for name in included])
-    reader = MachineReader(capture, live, keyed_documents, values, copies, pi, version, targets)
+    copies = FileReader(values, [_included_path(agent_dir, name) for name in included], folder)
+    reader = MachineReader(
+        capture, live, keyed_documents, values, copies, pi, version, targets, Dotfiles.around(folder)
+    )
     for section in sorted(SECTIONS.values(), key=lambda section: not section.copies_files):
         if section.capture:
             section.capture(reader)
     reader.files.keep_what_is_safe()
     prove(capture, agent_dir)
+    name_gaps(reader)
+    if folder:
+        use_dotfiles(reader)
+        choose_imports(reader, folder)
     capture.skipped = list(dict.fromkeys(capture.skipped))
     return capture
 
@@ -52,7 +65,10 @@ def capture_part(agent_dir: str, addresses: Sequence[str], included: Sequence[st
         return any(notice.address[: len(address)] == address for address in chosen)
 
     tree = _only(whole.tree, chosen, ())
-    return Capture(tree, list(filter(concerns, whole.skipped)), list(filter(concerns, whole.warnings)))
+    part = Capture(tree, list(filter(concerns, whole.skipped)), list(filter(concerns, whole.warnings)))
+    part.defaults = list(filter(part.has, whole.defaults))
+    part.mend_links()
+    return part
 
 
 def _included_path(agent_dir: str, name: str) -> str:
@@ -102,7 +118,8 @@ def _readings(capture: Capture, pattern: Pattern) -> set[Address]:
         raise ReconcileError(ambiguous(pattern, readings))
     if readings:
         return readings
-    reasons = [notice for notice in capture.skipped if pattern.covers(notice.address)]
+    dropped = [notice for notice in capture.warnings if notice.code == "dropped-by-pi"]
+    reasons = [notice for notice in capture.skipped + dropped if pattern.covers(notice.address)]
     reasons += [notice for notice in capture.skipped if notice.address[1:] and pattern.lies_below(notice.address)]
     if reasons:
         raise ReconcileError(*reasons)

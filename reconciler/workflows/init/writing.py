@@ -1,24 +1,38 @@
 """A capture as YAML that people will want to edit: short where it fits, with comments."""
 
 import textwrap
-from collections.abc import Container
 
 from reconciler import folders
-from reconciler.documents.values import Json, Members
+from reconciler.documents.values import MISSING, Json, Members, lookup
 from reconciler.documents.yaml_spelling import WIDTH, Commented, Style, entry_lines
+from reconciler.engine.model.ownership import escape
 from reconciler.errors import Address, Notice
+from reconciler.pi import files
 from reconciler.report.notices import notice_text
 from reconciler.secrets.redactor import scrub
 from reconciler.sections.capture.tree import Capture, Copy, Merge, Withheld, is_declared
 from reconciler.sections.registry import SECTIONS
+from reconciler.workflows.init.items import files_item, resource_items
 
 _STYLE = Style(block_text=False)
-_COMMENTS = {name: section.comment for name, section in SECTIONS.items()} | {
-    "ownership": "A `default` follows the profile until you change it in pi.",
+# The parts of a capture that each of pi's files holds.
+IMPORTED_PARTS: dict[str, list[Address]] = {
+    files.SETTINGS: [("settings",), ("models",), ("packages",)],
+    files.MODELS: [("providers",)],
+    files.MCP: [("mcp",), ("files", files.MCP)],
+    files.KEYBINDINGS: [("keybindings",)],
+}
+_COMMENTS = {
+    "import": "pi's own files, as they are. What stands below overrides them.",
+    **{name: section.comment for name, section in SECTIONS.items()},
+    "ownership": "A `default` follows the profile until you, pi or an extension change it.",
     "allow": "Settings that pi does not know, and extensions may. They do not fail --strict.",
 }
 _SWITCHED_DAILY = (("models", "default"), ("models", "thinking"), ("settings", "theme"))
-_HEAD = "# What pi should be. `reconcile --dry-run` shows what would change, and `reconcile` applies it.\napiVersion: 1"
+_HEAD = """\
+# What pi should be. `reconcile --dry-run` shows what would change, and `reconcile` applies it.
+apiVersion: 1
+prune: true  # What you take out of this profile also goes from the machine that it came from."""
 _STARTER = """\
 # There was nothing to capture. Uncomment what you need.
 
@@ -44,16 +58,21 @@ def declared_sections(capture: Capture) -> list[str]:
     return [name for name in _COMMENTS if capture.has((name,))]
 
 
-def profile_text(capture: Capture, occupied: Container[str]) -> str:
-    """`occupied` are the names that the profile's folder already holds, in which a glob would match too much."""
-    sections = {name: _spelt(value, (name,)) for name, value in capture.tree.items()}
-    for name, items in sections.items():
-        glob = SECTIONS[name].glob
-        if glob and glob.partition("/")[0] not in occupied:
-            named = [item for item in items if isinstance(item, dict) or item.lower().endswith("/readme.md")]
-            sections[name] = [glob, *named] if len(named) < len(items) else named
-    if defaults := {"/".join(address): "default" for address in _SWITCHED_DAILY if capture.has(address)}:
-        sections["ownership"] = defaults
+def profile_text(capture: Capture, folder: str) -> str:
+    """`folder` is where it is saved. What lies there already, and was not captured, no item may take in."""
+    sections: dict[str, Json] = {}
+    for name, value in _without_imported(capture).items():
+        if glob := SECTIONS[name].glob:
+            sections[name] = resource_items(value.values(), glob.partition("/")[2], folder)
+        elif name == "files":
+            entries = {key: files_item(each, folder) for key, each in value.items() if isinstance(each, Copy)}
+            sections[name] = _spelt(value, (name,)) | entries
+        else:
+            sections[name] = _spelt(value, (name,))
+    if capture.imports:
+        sections["import"] = [copy.path for copy in capture.imports.values()]
+    if modes := _modes(capture, [*_SWITCHED_DAILY, *capture.defaults]):
+        sections["ownership"] = modes
     if capture.allowed:
         sections["allow"] = capture.allowed
     blocks = [_HEAD]
@@ -70,10 +89,37 @@ def fragment_text(capture: Capture) -> str:
     """Part of a profile, to be pasted into one."""
     lines: list[str] = []
     for name in filter(capture.tree.__contains__, _COMMENTS):
-        lines += _lines(name, _spelt(capture.tree[name], (name,)))
+        value = _spelt(capture.tree[name], (name,))
+        if SECTIONS[name].glob:  # The parts of one tree have the same item.
+            value = [item for index, item in enumerate(value) if item not in value[:index]]
+        lines += _lines(name, value)
+    if modes := _modes(capture, capture.defaults):
+        lines += _lines("ownership", modes)
     for copy in capture.copies:
         lines += _comment(f"Copy {folders.contract_home(copy.origin)} to {copy.path} beside the profile.")
     return "".join(f"{line}\n" for line in lines)
+
+
+def length_of(capture: Capture, section: str) -> int:
+    """In lines."""
+    return len(_lines(section, _spelt(capture.tree.get(section, {}), (section,))))
+
+
+def _without_imported(capture: Capture) -> dict[str, Json]:
+    rest = Capture({name: dict(value) if name == "files" else value for name, value in capture.tree.items()})
+    for file in capture.imports:
+        for part in IMPORTED_PARTS[file]:
+            if lookup(rest.tree, part) is not MISSING:
+                rest.remove(part)
+    return rest.tree
+
+
+def _modes(capture: Capture, defaults: list[Address]) -> dict[str, str]:
+    """A file inside a folder is left to the user with that folder, though it has an entry of its own."""
+    names = [address[1] for address in defaults if address[0] == "files"]
+    inner = [name for name in capture.tree.get("files", {}) if any(name.startswith(f"{each}/") for each in names)]
+    texts = ["/".join(address) for address in defaults if capture.has(address)]
+    return dict.fromkeys(texts + [f"/files/{escape(name)}" for name in inner], "default")
 
 
 def _spelt(value: Json, address: Address) -> Json:
@@ -81,7 +127,7 @@ def _spelt(value: Json, address: Address) -> Json:
     if isinstance(value, Withheld):
         return Withheld(_spelt(value.example, address))
     if isinstance(value, Copy):
-        return value.item
+        return value.path if value.is_in_place else value.item
     if not isinstance(value, dict):
         return value
     inner = {key: _spelt(each, (*address, key)) for key, each in value.items()}
@@ -115,7 +161,7 @@ def _examples(value: Json) -> Json:
 
 
 def _note(notice: Notice) -> list[str]:
-    return _comment("Left out: " + notice_text(notice).replace("\n  hint: ", "; "))
+    return _comment("Left out: " + notice_text(notice).replace("\n  hint: ", "; ").replace("\n  ", "; "))
 
 
 def _comment(text: str) -> list[str]:

@@ -1,0 +1,68 @@
+"""Capturing, under `files`, whatever lies in the agent directory and belongs to no other section."""
+
+import os
+
+from reconciler import disk, folders
+from reconciler.engine.installers.dependencies import INPUT_FILES
+from reconciler.pi import discovery, files, mcp
+from reconciler.pi.resource_kinds import KINDS
+from reconciler.pi.sources import parse_source
+from reconciler.profile import lockfile
+from reconciler.profile.loading import PERSONAL_FILE
+from reconciler.sections import instructions
+from reconciler.sections.capture.copies import EXTENSION_CONFIG_FILES, MachineReader
+from reconciler.sections.resources.trees import is_litter
+
+_OURS = (PERSONAL_FILE, "pi.yaml", lockfile.NAME)
+# People write these, and no extension keeps its state in them.
+_KNOWN = (*discovery.INSTRUCTION_FILES, *INPUT_FILES, "tsconfig.json", "bin")
+
+
+def capture(reader: MachineReader) -> None:
+    root = reader.live.root
+    for name in reader.targets:
+        reader.files.add_file(os.path.normpath(os.path.join(root, folders.expand_home(name))))
+    handled = {*reader.keyed_documents, *instructions.FILES.values(), *(kind.folder for kind in KINDS), *_OURS}
+    loaded_from = _paths_that_pi_loads(reader)
+    for entry in disk.listing(root):
+        if entry.name not in handled and not is_litter(entry.name):
+            is_code = any(folders.is_within(path, entry.path) for path in loaded_from)
+            _add(reader, entry.path, is_code=is_code and entry.name not in files.OWN_STATE)
+    if root == folders.expand_home("~/.pi/agent"):
+        _add_neighbours(reader, loaded_from)
+    others = {key: value for key, value in reader.keyed_documents[files.MCP].items() if key != mcp.SERVERS}
+    if others.keys() - {"$schema"}:
+        reader.files.add_values(files.MCP, others)
+
+
+def _paths_that_pi_loads(reader: MachineReader) -> list[str]:
+    """Local packages, and the paths in the settings."""
+    arrays = (reader.live.document(files.SETTINGS).get((key,)) for key in files.RESOURCE_ARRAYS)
+    entries = [entry for array in arrays for entry in discovery.entries_of(array) if entry[0] not in "!-"]
+    sources = (parse_source(each.removeprefix("+"), reader.live.root) for each in (*entries, *reader.packages))
+    return [source.name for source in sources if source.kind == "local"]
+
+
+def _add(reader: MachineReader, path: str, *, is_code: bool) -> None:
+    name = os.path.basename(path)
+    is_merged = name in EXTENSION_CONFIG_FILES and not reader.dotfiles.hold(path)
+    reader.files.add_file(path, whole=not is_merged, is_among_code=is_code)
+    if not (is_code or name in EXTENSION_CONFIG_FILES or name in _KNOWN):
+        reader.capture.defaults.append(("files", reader.files.name_of(path)))
+
+
+def _add_neighbours(reader: MachineReader, loaded_from: list[str]) -> None:
+    """Extensions keep their JSON config in `~/.pi` too. Whatever else is there is only named."""
+    others = []
+    for entry in discovery.visible_entries(os.path.dirname(reader.live.root)):
+        is_code = any(folders.is_within(path, entry.path) for path in loaded_from)
+        if entry.path == reader.live.root or entry.name in _OURS:
+            continue
+        if is_code or (entry.name.endswith(".json") and os.path.isfile(entry.path)):
+            _add(reader, entry.path, is_code=is_code)
+        elif entry.name not in INPUT_FILES and not reader.dotfiles.hold(entry.path):
+            others.append(entry.name)
+    if others:
+        message = f"beside the agent directory, ~/.pi holds {', '.join(others)}"
+        hint = "if an extension reads one, see `reconcile init --print files/~/.pi/NAME`"
+        reader.capture.skip("not-captured", ("files",), message, hint)

@@ -1,0 +1,54 @@
+"""What `init` says at its end: what was captured, what was passed over, and what the next machine will lack."""
+
+from reconciler.documents.values import as_map
+from reconciler.sections.capture.tree import Capture, Copy, is_declared
+from reconciler.sections.evidence import counted
+from reconciler.workflows.init.writing import declared_sections
+
+_NOUNS = {
+    "providers": "provider",
+    "settings": "setting",
+    "keybindings": "keybinding",
+    "trust": "trusted folder",
+    "packages": "package",
+    "mcp": "MCP server",
+    "skills": "skill",
+    "templates": "template",
+    "extensions": "extension",
+    "themes": "theme",
+    "subagents": "sub-agent",
+}
+_NAMED_AT_MOST = 6
+
+
+def captured(capture: Capture) -> list[str]:
+    """A few words for each section, such as `3 skills`."""
+    parts = []
+    for name in declared_sections(capture):
+        things = {key: value for key, value in as_map(capture.tree[name]).items() if is_declared(value)}
+        if name == "pi":
+            parts.append(f"pi {things['version']}")
+        elif name == "models":
+            parts.append("your choice of models")
+        elif name == "dependencies":
+            parts.append(f"the dependencies of {counted(len(things), 'folder')}")
+        elif name == "files":
+            parts.append(_some(list(things)))
+        elif name not in _NOUNS:
+            parts.append(name)
+        elif count := sum(not (isinstance(each, Copy) and each.is_shared) for each in things.values()):
+            parts.append(counted(count, _NOUNS[name]))
+    return parts
+
+
+def passed_over(capture: Capture) -> list[str]:
+    """Each kind, with its names."""
+    names: dict[str, list[str]] = {}
+    for name, kind in capture.passed_over.items():
+        names.setdefault(kind, []).append(name)
+    return [kind if each == [kind] else f"{kind} ({_some(each)})" for kind, each in names.items()]
+
+
+def _some(names: list[str]) -> str:
+    rest = len(names) - _NAMED_AT_MOST
+    return ", ".join(names[:_NAMED_AT_MOST]) + (f" and {rest} more" if rest > 0 else "")
