@@ -7,6 +7,7 @@ COMMANDS = {
     "lock": "Pin floating packages and git sources in pi.lock.",
     "history": "List past applies.",
     "rollback": "Return to before an apply.",
+    "uninstall": "Take back all that profiles put here, and remove our own files.",
     "status": "Say in one line whether this machine is in sync.",
     "watch": "Report drift as it happens, or heal it.",
     "report": "Print where this machine stands, for a fleet's monitoring.",

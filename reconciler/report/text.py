@@ -25,10 +25,10 @@ def plan_lines(view: PlanView) -> Iterator[Styled]:
         yield from ((f"  {_one_line(line)}", None) for line in your_defaults(view))
         yield "  `reconcile keep` keeps these; `reconcile --reset ADDRESS` takes one back.", None
         yield "", None
-    yield from _notice_lines("Skipped", view.skipped, None)
-    yield from _notice_lines("Warnings", view.warnings, "yellow")
-    yield from _notice_lines("Conflicts", view.conflicts, "red")
-    yield from _notice_lines("Violations", view.violations, "red")
+    yield from notice_lines("Skipped", view.skipped, None)
+    yield from notice_lines("Warnings", view.warnings, "yellow")
+    yield from notice_lines("Conflicts", view.conflicts, "red")
+    yield from notice_lines("Violations", view.violations, "red")
 
 
 def advice_lines(view: PlanView) -> Iterator[Styled]:
@@ -62,7 +62,7 @@ def _one_line(text: str) -> str:
     return text.replace("\n", "\\n")
 
 
-def _notice_lines(heading: str, notices: Iterable[Notice], colour: str | None) -> Iterator[Styled]:
+def notice_lines(heading: str, notices: Iterable[Notice], colour: str | None) -> Iterator[Styled]:
     texts = [mask_text(notice_text(notice)) for notice in notices]
     if texts:
         yield heading, "bold"

@@ -1,0 +1,68 @@
+"""What of the user's exists only in our state, and so would be lost with it."""
+
+from collections.abc import Iterator, Mapping
+
+from reconciler import disk, folders
+from reconciler.documents.document import Draft
+from reconciler.documents.values import MISSING, same
+from reconciler.engine.machine.live import Live
+from reconciler.engine.model.changes import Plan
+from reconciler.engine.model.claim_values import Value
+from reconciler.engine.model.ledger import Ledger, Tenure
+from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, DocumentKey, Kind, Location
+from reconciler.engine.stage.schedule import Schedule
+from reconciler.engine.store.history import History
+from reconciler.engine.store.state import State
+from reconciler.errors import Address, Notice, ReconcileError
+
+_CODE = "only-copy"
+_HINT = "take it back with `reconcile rollback`, or leave --purge out; --force deletes it"
+
+
+def only_copies(
+    state: State, ledger: Ledger, schedule: Schedule, drafts: Mapping[DocumentKey, Draft], live: Live
+) -> Iterator[Notice]:
+    """All that a run displaced, and that is not back in its place once `schedule` has been carried out."""
+    records, damaged = History(state).load()
+    displaced = [
+        (change.address, change.location, change.before, f"run {record.id}")
+        for record in records
+        for change in record.changes
+        if change.displaces
+    ]
+    displaced += [
+        (entry.address, location, entry.prior, "an earlier run")
+        for location, entry in ledger.entries.items()
+        if entry.tenure is Tenure.REPLACED and location.kind in (*DOCUMENT_KINDS, *FILE_KINDS)
+    ]
+    lost: dict[Address, str] = {}
+    for address, location, value, run in displaced:
+        is_our_own = folders.is_within(live.path(location.file), state.folder)
+        if not is_our_own and not _will_be_there(location, value, schedule.plan, drafts, live):
+            lost.setdefault(address, run)
+    for address, run in lost.items():
+        yield Notice(_CODE, f"our state holds the only copy of what {run} replaced or deleted", address, hint=_HINT)
+    clones = [entry.path for entry in disk.listing(state.clones_dir)] + list(schedule.copies.values())
+    for clone in map(folders.contract_home, clones):
+        yield Notice(_CODE, f"the clone {clone} may hold work of yours", hint="move it away; --force deletes it")
+    for notice in damaged:
+        yield notice._replace(code=_CODE, hint="it may hold something of yours; --force deletes it")
+
+
+def _will_be_there(
+    location: Location, value: Value, plan: Plan, drafts: Mapping[DocumentKey, Draft], live: Live
+) -> bool:
+    kind, file, path = location
+    if value is MISSING:
+        return True
+    try:
+        if kind in DOCUMENT_KINDS:
+            # A value of another type may have stood further up, where a map was needed.
+            document = drafts.get((kind, file)) or live.document(file, kind)
+            return any(same(document.get(path[:length]), value) for length in range(len(path) + 1))
+        removals = [each for each in plan.changes if each.location.file == file and each.is_removal]
+        if removals:
+            return any(same(change.after, value) for change in removals)
+        return value in (live.node(file), live.file_value(Location(Kind.FILE, file)))
+    except (ReconcileError, OSError):
+        return False

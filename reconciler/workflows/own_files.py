@@ -1,0 +1,106 @@
+"""Our own files on a machine: which of them go when an agent directory leaves, and which others still use."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from reconciler import disk, folders, git
+from reconciler.engine.model.ledger import LastApply
+from reconciler.engine.store.state import DAMAGE, State
+from reconciler.errors import Notice
+from reconciler.pi import locate
+from reconciler.pi.launcher import Launcher, parse_launcher
+from reconciler.secrets.machine import key_folder
+
+SERVICE, KEYS, CACHE, PRIVATE_PI, STATE = "service", "keys", "cache", "pi", "state"
+
+
+class OwnFile(NamedTuple):
+    kind: str
+    path: str
+
+
+def launcher_of(agent_dir: str) -> str | None:
+    """The path of the launcher that was last applied, if it still runs this agent directory."""
+    path = os.fsdecode(disk.read(locate.launcher_record(agent_dir)) or b"")
+    launcher = None if os.path.islink(path) else _launcher_at(path)
+    return path if launcher and launcher.agent_dir == os.path.realpath(agent_dir) else None
+
+
+def _launcher_at(path: str) -> Launcher | None:
+    return parse_launcher(disk.read(path) or b"") if os.path.isfile(path) else None
+
+
+def find(state: State, staying_launchers: list[str], *, purge: bool) -> tuple[list[OwnFile], list[Notice]]:
+    """What goes, and a notice for each thing that stays."""
+    others = [entry.path for entry in disk.listing(os.path.dirname(state.folder)) if entry.path != state.folder]
+    going, kept = [OwnFile(KEYS, key_folder(state.folder))], []
+    for kind, (paths, used) in ((CACHE, _caches(state, others)), (PRIVATE_PI, _pis(state, others, staying_launchers))):
+        going += [OwnFile(kind, path) for path in paths]
+        kept += [Notice("in-use", f"{folders.contract_home(path)} is still in use") for path in used]
+    if purge:
+        going.append(OwnFile(STATE, state.folder))
+        for entry in disk.listing(folders.state_dir()):
+            if entry.path != os.path.dirname(state.folder):
+                message = f"{folders.contract_home(entry.path)} holds your own chats or jobs, of any agent directory"
+                kept.append(Notice("yours", message))
+    elif os.path.isdir(state.folder):
+        message = f"{folders.contract_home(state.folder)} holds the history, with what was removed and earlier keys"
+        kept.append(Notice("history", message, hint="`reconcile uninstall --purge` deletes it"))
+    return [each for each in going if os.path.lexists(each.path)], kept
+
+
+def _caches(state: State, others: list[str]) -> tuple[list[str], list[str]]:
+    """What goes, and what stays because `status` of another agent directory reads it."""
+    try:
+        applied = [last for folder in others if (last := _last_apply(state, folder))]
+    except DAMAGE:
+        return [], [folders.cache_dir()]
+    if not applied:
+        return [folders.cache_dir()], []
+    urls = [last.repo for last in applied] + [key.rpartition("#")[0] for last in applied for key in last.sources]
+    used = {git.Remote(url).folder for url in urls if url}
+    repositories = [entry.path for entry in disk.listing(os.path.dirname(git.Remote("").folder))]
+    return [path for path in repositories if path not in used], list(filter(os.path.isdir, [folders.cache_dir()]))
+
+
+def _last_apply(state: State, folder: str) -> LastApply | None:
+    ledger = state.read(os.path.join(folder, os.path.basename(state.ledger_path)))
+    return LastApply.from_json(ledger["selection"]) if ledger and ledger["selection"] else None
+
+
+def _pis(state: State, others: list[str], staying_launchers: list[str]) -> tuple[list[str], list[str]]:
+    """What goes, and the releases that another launcher runs. Node goes with the last of them."""
+    data_dir = folders.data_dir()
+    if os.path.islink(data_dir):  # It may serve other homes.
+        return [], [data_dir]
+    scripts = [launcher.script for launcher in _other_launchers(state, others, staying_launchers)]
+    releases = [entry.path for entry in disk.listing(os.path.join(data_dir, "pi"))]
+    used = [path for path in releases if any(folders.is_within(script, path) for script in scripts)]
+    if not used:
+        return [data_dir], []
+    return [path for path in releases if path not in used], used
+
+
+def _other_launchers(state: State, others: list[str], staying: list[str]) -> Iterator[Launcher]:
+    record = os.path.basename(locate.launcher_record(state.root))
+    recorded = [os.fsdecode(disk.read(os.path.join(folder, record)) or b"") for folder in others]
+    yield from filter(None, map(_launcher_at, staying + recorded))
+    for command in filter(None, (os.environ.get("RECONCILE_PI"), shutil.which("pi"))):
+        if (launcher := _launcher_at(command)) and launcher.agent_dir != os.path.realpath(state.root):
+            yield launcher
+
+
+def delete(files: list[OwnFile]) -> None:
+    """A link is removed, and never followed."""
+    for _, path in files:
+        if os.path.isdir(path) and not os.path.islink(path):
+            shutil.rmtree(path)
+        elif os.path.lexists(path):
+            os.unlink(path)
+    for state_folder in (path for kind, path in files if kind == STATE):
+        with suppress(OSError):  # These two go only if nothing else is in them.
+            os.rmdir(os.path.dirname(state_folder))
+            os.rmdir(folders.state_dir())

@@ -1,0 +1,171 @@
+"""Leaving: dropping all that we own, and then removing our own files."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+from reconciler import folders
+from reconciler.documents.values import MISSING
+from reconciler.engine.apply.execute import execute, recover_installs
+from reconciler.engine.apply.transaction import Run, recover
+from reconciler.engine.installers.base import Effects
+from reconciler.engine.machine.live import Live
+from reconciler.engine.model.changes import Action, Plan
+from reconciler.engine.model.ledger import Entry, Ledger, Tenure
+from reconciler.engine.model.location import Kind, Location, Target
+from reconciler.engine.model.ownership import Subset
+from reconciler.engine.model.step import MovedError
+from reconciler.engine.observe.snapshot import observe
+from reconciler.engine.plan.phases import phases_of
+from reconciler.engine.plan.planner import Desired, make_plan
+from reconciler.engine.stage.schedule import Schedule, make_schedule
+from reconciler.engine.stage.staging import stage
+from reconciler.engine.store.state import State, unfinished_run
+from reconciler.errors import Address, Notice, failure
+from reconciler.report.view import PlanView, view_of
+from reconciler.secrets import redactor
+from reconciler.sections import pin
+from reconciler.sections.registry import stands_alone
+from reconciler.workflows import own_files
+from reconciler.workflows.only_copies import only_copies
+from reconciler.workflows.own_files import OwnFile
+
+_LAUNCHER = (*pin.ADDRESS, "launcher")
+
+
+@dataclass
+class Departure:
+    view: PlanView
+    removed: list[OwnFile] = field(default_factory=list)  # In a dry run, what would be.
+    kept: list[Notice] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Leaving:
+    """What is asked for. The service belongs to a package above this one, so the caller brings it."""
+
+    target: Target
+    purge: bool = False
+    force: bool = False
+    service_file: str | None = None
+    remove_service: Callable[[], None] = lambda: None
+
+
+def preview_uninstall(leaving: Leaving) -> Departure:
+    state = State(leaving.target.root)
+    departure = _prepare(leaving, state, Live(leaving.target))[0]
+    departure.view.warnings += unfinished_run(state)
+    return departure
+
+
+def uninstall(leaving: Leaving, effects: Effects, show: Callable[[PlanView], None]) -> Departure:
+    state = State(leaving.target.root)
+    if not os.path.isdir(state.folder):  # Taking the lock would make the very folder that is to go.
+        departure = _prepare(leaving, state, Live(leaving.target))[0]
+        leaving.remove_service()
+        return _finished(departure)
+    with state.locked(effects.progress):
+        recover(state, Live(leaving.target))
+        recover_installs(Live(leaving.target), state.load_ledger()[0])
+        live = Live(leaving.target)
+        departure, schedule = _prepare(leaving, state, live)
+        view = departure.view
+        show(view)
+        if view.errors or view.conflicts:
+            view.status, departure.removed = "failed", []
+            return departure
+        leaving.remove_service()  # This comes first, or it would put back what goes.
+        run = Run(state, state.load_ledger()[0], "uninstall", None)
+        try:
+            warnings, failures = execute(run, schedule, live, effects)
+        except MovedError as error:
+            raise failure("unsettled", f"{error} changed during the run", hint="run it again") from None
+        view.conclude(schedule.plan, run.record, warnings, failures)
+        if view.errors:  # The next try needs the ledger, and may need pi's Node.
+            departure.removed = [each for each in departure.removed if each.kind == own_files.SERVICE]
+            return departure
+        if leaving.purge:
+            view.run = None  # There is no history to name it in.
+        return _finished(departure)
+
+
+def _finished(departure: Departure) -> Departure:
+    own_files.delete(departure.removed)
+    if departure.removed:
+        departure.view.status = "applied"
+    return departure
+
+
+def _prepare(leaving: Leaving, state: State, live: Live) -> tuple[Departure, Schedule]:
+    stored, warnings = state.load_ledger()
+    ledger = replace(stored, entries=dict(_as_dropped(stored, live)))
+    snapshot = observe(live, [], ledger, set())
+    plan = make_plan(Desired([], stands_alone=stands_alone), snapshot, ledger, Subset())
+    staged = stage(plan, snapshot.documents, ledger, live)
+    phases = phases_of(plan)
+    first = staged if phases.files is plan else stage(phases.files, snapshot.documents, ledger, live)
+    after = replace(first.ledger, last_apply=None, paused="")
+    schedule = make_schedule(plan, phases, first.steps, after, snapshot.documents, live, snapshot.local_work)
+
+    redactor.learn_secret(*stored.secrets().values())
+    redactor.learn([document.keyed for document in live.documents.values()])
+    view = view_of(plan.with_notices(errors=staged.errors), staged.drafts, live.library)
+    view.warnings += warnings
+    if leaving.purge:
+        lost = list(only_copies(state, stored, schedule, staged.drafts, live))
+        if leaving.force:
+            view.warnings += [notice._replace(hint="") for notice in lost]
+        else:
+            view.conflicts += lost
+
+    staying = [change for change in plan.changes if change.address == _LAUNCHER and not change.is_removal]
+    removed, kept = own_files.find(state, [live.path(change.location.file) for change in staying], purge=leaving.purge)
+    if leaving.service_file:
+        removed.insert(0, OwnFile(own_files.SERVICE, leaving.service_file))
+    if view.errors:
+        view.status = "failed"
+    elif removed:
+        view.status = "pending"
+    return Departure(view, removed, [*_what_stays(plan, ledger, live), *kept]), schedule
+
+
+def _as_dropped(ledger: Ledger, live: Live) -> Iterator[tuple[Location, Entry]]:
+    """The ledger's entries. A launcher and a key go with us, though dropping them from a profile would leave them."""
+    entries = dict(ledger.entries)
+    if launcher := own_files.launcher_of(live.root):
+        location = Location(Kind.NODE, live.file_key(launcher))
+        if location not in entries or entries[location].tenure is Tenure.ADOPTED:
+            entries[location] = Entry(_LAUNCHER, live.node(location.file), Tenure.CREATED)
+    for location, entry in entries.items():
+        if entry.traits.secret or (entry.address[0] == "pi" and location.kind is not Kind.PI):
+            entry = entry._replace(traits=entry.traits._replace(permanent=False))
+        yield location, entry
+
+
+def _what_stays(plan: Plan, ledger: Ledger, live: Live) -> Iterator[Notice]:
+    """One notice for each thing that is left on the machine."""
+    warned = {notice.address: notice for notice in plan.warnings}
+    going = {change.address[:2] for change in plan.changes if change.is_removal}
+    notices: dict[Address, Notice] = {}
+    for change in plan.shown:
+        entry, location = ledger.entries[change.location], change.location
+        is_ours = location[:2] == (Kind.PI, "private") or folders.is_within(live.path(location.file), live.state_dir)
+        if change.action is not Action.RELEASE or change.before is MISSING or is_ours:
+            continue
+        thing = change.address[: change.units[0]] if change.units else change.address
+        if cause := next((notice for at, notice in warned.items() if change.address[: len(at)] == at), None):
+            notices[cause.address] = cause._replace(message=cause.message.removeprefix("is no longer declared, but "))
+        elif not (entry.traits.container and thing[:2] in going):
+            address = change.address if change.units and thing[:2] in going else thing
+            notices.setdefault(address, _why_it_stays(address, location, entry))
+    yield from notices.values()
+
+
+def _why_it_stays(address: Address, location: Location, entry: Entry) -> Notice:
+    if location.kind is Kind.PI:
+        return Notice("shared-pi", "this pi is not a private one, so it stays", address)
+    if entry.traits.permanent or entry.tenure is Tenure.YIELDED:
+        return Notice("default", "was only a `default`, so it is yours", address)
+    if entry.tenure is Tenure.ADOPTED:
+        return Notice("adopted", "was here before the profile declared it", address)
+    return Notice("still-needed", "holds something of yours", address)
