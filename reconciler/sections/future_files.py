@@ -69,6 +69,7 @@ class FutureFiles:
         claims, location = self._claims.get(path, []), Location(Kind.FILE, self.live.file_key(path))
         if not claims:
             entry = self.context.ledger.entries.get(location)
+            entry = entry and entry.as_dropped(prunes=any(layer.prunes for layer in self.context.profile.layers))
             is_dropped = entry is not None and entry.is_removable and not contents.is_regular(entry.prior)
             return None if is_dropped else self.live.ask(disk.read, path)
         if claims[0].location.kind is Kind.VALUE:

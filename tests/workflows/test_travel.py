@@ -55,10 +55,11 @@ def test_real_pi_offers_the_same_with_dependencies_from_each_place(machine, else
     imports = "".join(f'import {name} from "{name}";\n' for name in ("own", "beside", "above"))
     machine.put("extensions/tool/index.js", imports + extension("tool"))
     machine.put("skills/fetch/SKILL.md", skill_text("fetch"))
+    machine.put("skills/plain/SKILL.md", skill_text("plain"))
     machine.put("skills/fetch/run.js", 'console.log(require("script"));')
     machine.put("models.json", {"providers": {"local": PROVIDER | {"models": [{"id": "small"}]}}})
     assert init(machine).json["skipped"] == []
-    assert set(profile(machine)["dependencies"]) == {"extensions/tool", "extensions", "~/.pi", "skills/fetch"}
+    assert set(profile(machine)["dependencies"]) == {"extensions/*", "extensions", "~/.pi", "skills/*"}
     commands, models = offered_by_pi(machine)
     assert {"tool", "skill:fetch"} <= commands and "small" in models
 
@@ -66,7 +67,15 @@ def test_real_pi_offers_the_same_with_dependencies_from_each_place(machine, else
         second.apply()
         assert offered_by_pi(second) == (commands, models)
         assert subprocess.check_output(["node", second.agent / "skills/fetch/run.js"]) == b"script\n"
-    assert machine.run("--check").code == 0
+    assert machine.apply().actions == {}
+
+    shutil.rmtree(machine.folder / "skills/fetch")
+    with elsewhere() as second:
+        second.apply("--no-health-check")
+    machine.apply("--no-health-check")
+    assert os.listdir(machine.agent / "skills") == os.listdir(second.agent / "skills") == ["plain"]
+    assert machine.run("rollback").code == 0
+    assert subprocess.check_output(["node", machine.agent / "skills/fetch/run.js"]) == b"script\n"
 
 
 def test_a_removed_skill_goes_from_both_machines_and_rollback_brings_it_back(machine, elsewhere):

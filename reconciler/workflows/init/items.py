@@ -28,6 +28,19 @@ def resource_items(copies: Iterable[Copy], glob: str, folder: str) -> list[Json]
     return items
 
 
+def dependency_items(declared: dict[str, Json], resource_folders: Iterable[str]) -> list[Json]:
+    """Those of skills and extensions become a glob, so that one which is later removed leaves no line behind."""
+    resources = set(resource_folders)
+    items: list[Json] = []
+    for name, item in declared.items():
+        parent = os.path.dirname(name)
+        if item == name and name in resources and not is_glob(parent):
+            item = f"{parent}/*"
+        if item not in items:
+            items.append(item)
+    return sorted(items, key=lambda item: isinstance(item, dict))  # One with options overrides the glob before it.
+
+
 def files_item(copy: Copy, folder: str) -> Json:
     others = others_in(folder, copy.path, [copy])
     return {"source": copy.path, "exclude": others} if others else {"source": copy.path}

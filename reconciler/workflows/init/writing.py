@@ -1,18 +1,20 @@
 """A capture as YAML that people will want to edit: short where it fits, with comments."""
 
 import textwrap
+from collections.abc import Iterator
 
 from reconciler import folders
-from reconciler.documents.values import MISSING, Json, Members, lookup
+from reconciler.documents.values import MISSING, Json, Members, as_map, lookup
 from reconciler.documents.yaml_spelling import WIDTH, Commented, Style, entry_lines
 from reconciler.engine.model.ownership import escape
 from reconciler.errors import Address, Notice
 from reconciler.pi import files
+from reconciler.pi.resource_kinds import KINDS
 from reconciler.report.notices import notice_text
 from reconciler.secrets.redactor import scrub
 from reconciler.sections.capture.tree import Capture, Copy, Merge, Withheld, is_declared
 from reconciler.sections.registry import SECTIONS
-from reconciler.workflows.init.items import files_item, resource_items
+from reconciler.workflows.init.items import dependency_items, files_item, resource_items
 
 _STYLE = Style(block_text=False)
 # The parts of a capture that each of pi's files holds.
@@ -64,6 +66,8 @@ def profile_text(capture: Capture, folder: str) -> str:
     for name, value in _without_imported(capture).items():
         if glob := SECTIONS[name].glob:
             sections[name] = resource_items(value.values(), glob.partition("/")[2], folder)
+        elif name == "dependencies":
+            sections[name] = dependency_items(value, _resource_folders(capture))
         elif name == "files":
             entries = {key: files_item(each, folder) for key, each in value.items() if isinstance(each, Copy)}
             sections[name] = _spelt(value, (name,)) | entries
@@ -103,6 +107,13 @@ def fragment_text(capture: Capture) -> str:
 def length_of(capture: Capture, section: str) -> int:
     """In lines."""
     return len(_lines(section, _spelt(capture.tree.get(section, {}), (section,))))
+
+
+def _resource_folders(capture: Capture) -> Iterator[str]:
+    """Each resource's path, as `dependencies` spells it."""
+    for kind in KINDS:
+        for copy in capture.tree.get(kind.section, {}).values():
+            yield f"{as_map(copy.item).get('into', kind.folder)}/{copy.below}"
 
 
 def _without_imported(capture: Capture) -> dict[str, Json]:
