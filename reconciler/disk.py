@@ -46,12 +46,32 @@ class Trail:
                 self.complete = False
 
 
+class Fence:
+    """While it is the last one opened, it is asked before each read. This one allows them all."""
+
+    def __enter__(self) -> None:
+        _fences.append(self)
+
+    def __exit__(self, *_exception: object) -> None:
+        _fences.pop()
+
+    def require_readable(self, path: str, *, follow: bool = True) -> None:
+        return
+
+
+UNFENCED = Fence()  # Open it to read a path that no profile has a say in, such as one of pi's own files.
+_fences: list[Fence] = []
 _trails: list[Trail] = []
 previews: list[Preview] = []  # The last one counts.
 
 
 def _previewed(path: str, *, follow: bool = True) -> str | None:
     return previews[-1].real_path(path, follow=follow) if previews else None
+
+
+def require_readable(path: str, *, follow: bool = True) -> None:
+    if _fences:
+        _fences[-1].require_readable(path, follow=follow)
 
 
 def is_traced() -> bool:
@@ -129,6 +149,7 @@ def is_link(path: str) -> bool:
 
 def listing(folder: str) -> list[os.DirEntry[str]]:
     """A folder's entries by name; none where it is missing."""
+    require_readable(folder)
     note(folder, listed=True)
     try:
         with os.scandir(folder) as found:
@@ -151,6 +172,7 @@ def read(path: str, limit: int = 1 << 30) -> bytes | None:
 
 
 def read_with_mode(path: str, limit: int = 1 << 30, flags: int = 0) -> tuple[bytes, int] | None:
+    require_readable(path, follow=not flags & os.O_NOFOLLOW)
     if _trails:
         note(path)
     if previews and (real := _previewed(path, follow=not flags & os.O_NOFOLLOW)):

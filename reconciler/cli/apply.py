@@ -7,17 +7,18 @@ import click
 
 from reconciler.cli import output
 from reconciler.cli.plans import PlanPrinter, exit_code
-from reconciler.engine.model.location import Target
 from reconciler.engine.model.ownership import Subset
 from reconciler.errors import ReconcileError
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
 from reconciler.workflows.plan import Request, dry_run
+from reconciler.workflows.scope import aim
 from reconciler.workflows.selection import Choice
 
 
 class Arguments(NamedTuple):
     files: tuple[str, ...]
+    project: bool
     dry_run: bool
     check: bool
     only: tuple[str, ...]
@@ -48,9 +49,9 @@ def reconcile(given: Arguments) -> int:
             raise click.UsageError(f"{name} goes with --dry-run or --check")
     if given.as_json and given.form not in (None, "json"):
         raise click.UsageError(f"--json and --format {given.form} contradict each other")
+    choice = Choice(given.files, given.repo, given.ref, given.host, given.switch, given.signers, given.user)
     request = Request(
-        Target.agent(given.agent_dir),
-        Choice(given.files, given.repo, given.ref, given.host, given.switch, given.signers, given.user),
+        *aim(given.agent_dir, choice, project=given.project),
         subset=Subset.of(given.only, given.skip, given.reset),
         system=given.system,
         network=Network.OFFLINE if given.offline else Network.REFRESH,

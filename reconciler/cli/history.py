@@ -13,6 +13,7 @@ from reconciler.report import text
 from reconciler.report.notices import notice_json
 from reconciler.report.view import PlanView, change_entry
 from reconciler.secrets.redactor import mask_text
+from reconciler.workflows.scope import target_here
 
 
 @click.command("history")
@@ -20,14 +21,16 @@ from reconciler.secrets.redactor import mask_text
 @click.option(
     "--keep", type=click.IntRange(min=0), metavar="N", help="With prune: keep the newest N runs, by default one."
 )
+@options.project_option
 @options.json_option
 @options.agent_dir_option
-def command(which: str | None, keep: int | None, as_json: bool, agent_dir: str) -> None:
+def command(which: str | None, keep: int | None, project: bool, as_json: bool, agent_dir: str) -> None:
     """List past applies and rollbacks, or show the changes of run ID.
 
     Old runs expire, except those that replaced something of yours. `prune` deletes those too, for good.
     """
-    state = State(agent_dir)
+    target = target_here(agent_dir, project=project)
+    state = State(target.root)  # A project's history is on the machine too.
     if which == "prune":
         _prune(state, 1 if keep is None else keep, as_json)
         return

@@ -1,24 +1,30 @@
 import click
 
 from reconciler.cli import options, output
+from reconciler.engine.machine.fence import fenced
 from reconciler.errors import failure
-from reconciler.profile.loading import display_name
+from reconciler.profile.loading import display_name, load_profile
 from reconciler.secrets.redactor import mask_text
 from reconciler.workflows.lock import write_lock
+from reconciler.workflows.scope import aim, require_scope
 from reconciler.workflows.selection import Choice, last_selection, select
 
 
 @click.command("lock")
 @options.files_option
+@options.project_option
 @click.option("--update", is_flag=True, help="Look everything up again, also what is pinned.")
 @options.json_option
 @options.agent_dir_option
-def command(files: tuple[str, ...], update: bool, as_json: bool, agent_dir: str) -> None:
+def command(files: tuple[str, ...], project: bool, update: bool, as_json: bool, agent_dir: str) -> None:
     """Write pi.lock beside the profile, with an exact version or commit for each floating package and git source."""
-    selection = select(Choice(files), last_selection(agent_dir))
+    target, choice = aim(agent_dir, Choice(files), project=project)
+    selection = select(choice, last_selection(target))
     if selection.repo:
         raise failure("usage", "pi.lock belongs in the profile's repository", hint="run this in a clone of it")
-    path, old, new = write_lock(selection, agent_dir, update=update, progress=output.progress)
+    with fenced(target):
+        require_scope(load_profile(selection.paths(), lambda _when: False), selection.paths(), target)
+        path, old, new = write_lock(selection, target, update=update, progress=output.progress)
     if as_json:
         pins = {key: {mask_text(name): pin for name, pin in getattr(new, key).items()} for key in ("packages", "git")}
         output.say_json({"format": 1, "file": path, "changed": old != new, **pins})

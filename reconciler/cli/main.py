@@ -42,6 +42,7 @@ class LazyGroup(click.Group):
 
 @click.group(cls=LazyGroup, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
 @options.files_option
+@options.project_option
 @click.option("--dry-run", is_flag=True, help="Print the plan and change nothing.")
 @click.option("--check", is_flag=True, help="A dry run that exits 1 when anything differs.")
 @click.option("--only", multiple=True, metavar="ADDRESS", help="Look only at this, such as skills/review.")

@@ -38,6 +38,9 @@ files_option = click.option(
     help="The profile; repeat it to add stronger layers. "
     "[default: $RECONCILE_PROFILE, else ./pi.yaml, else the last applied]",
 )
+project_option = click.option(
+    "--project", is_flag=True, help="Work on this folder's .pi, and refuse a profile without `scope: project`."
+)
 repo_option = click.option("--repo", metavar="URL", help="Read the profile from this git repository.")
 ref_option = click.option("--ref", metavar="REF", help="The branch, tag or commit of --repo.")
 signers_option = click.option(

@@ -2,10 +2,10 @@ import click
 
 from reconciler.cli import options, output
 from reconciler.cli.plans import PlanPrinter, exit_code
-from reconciler.engine.model.location import Target
 from reconciler.errors import Notice, ReconcileError
 from reconciler.report.view import PlanView
 from reconciler.workflows.plan import Request
+from reconciler.workflows.scope import aim
 from reconciler.workflows.selection import Choice
 from reconciler.workflows.validate import validate
 
@@ -13,6 +13,7 @@ from reconciler.workflows.validate import validate
 @click.command("validate")
 @click.argument("profiles", nargs=-1, type=click.Path(), metavar="[PROFILE]...")
 @options.files_option
+@options.project_option
 @options.strict_option
 @options.locked_option
 @options.host_option
@@ -23,6 +24,7 @@ from reconciler.workflows.validate import validate
 def command(
     profiles: tuple[str, ...],
     files: tuple[str, ...],
+    project: bool,
     strict: bool,
     locked: bool,
     host: str | None,
@@ -40,8 +42,8 @@ def command(
     for stack in stacks:
         errors: list[Notice]
         try:
-            choice = Choice(stack, host=host, user=user)
-            view = validate(Request(Target.agent(agent_dir), choice, system=system, strict=strict, locked=locked))
+            target, choice = aim(agent_dir, Choice(stack, host=host, user=user), project=project)
+            view = validate(Request(target, choice, system=system, strict=strict, locked=locked))
             total.skipped += view.skipped
             total.warnings += view.warnings
             errors = view.errors

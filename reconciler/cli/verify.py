@@ -3,13 +3,13 @@ from typing import Any
 import click
 
 from reconciler.cli import options, output
-from reconciler.engine.model.location import Target
 from reconciler.errors import Notice
 from reconciler.report.notices import notice_json, origin_json
 from reconciler.secrets.redactor import mask_text
 from reconciler.sections.context import Network
 from reconciler.sections.evidence import CONFIRMED, UNCONFIRMED
 from reconciler.workflows.plan import Request
+from reconciler.workflows.scope import aim
 from reconciler.workflows.selection import Choice
 from reconciler.workflows.verify import Verdict, verify
 from reconciler.workflows.verify.confirming import Check
@@ -17,6 +17,7 @@ from reconciler.workflows.verify.confirming import Check
 
 @click.command("verify")
 @options.files_option
+@options.project_option
 @click.option("--pi", "version", metavar="VERSION", help="Try this release, or `latest`, in place of the pin.")
 @options.repo_option
 @options.ref_option
@@ -29,6 +30,7 @@ from reconciler.workflows.verify.confirming import Check
 @options.agent_dir_option
 def command(
     files: tuple[str, ...],
+    project: bool,
     version: str | None,
     repo: str | None,
     ref: str | None,
@@ -47,8 +49,7 @@ def command(
     """
     network = Network.OFFLINE if offline else Network.REFRESH
     request = Request(
-        Target.agent(agent_dir),
-        Choice(files, repo, ref, host, user=user),
+        *aim(agent_dir, Choice(files, repo, ref, host, user=user), project=project),
         system=system,
         network=network,
         locked=locked,

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reconciler.cli import options, output
+from reconciler.engine.model.location import Target
 
 if TYPE_CHECKING:
     from reconciler.drift.standing import Standing
@@ -70,7 +71,7 @@ def checked_orders(given: dict[str, Any]) -> Orders:
     if given["report_format"] and not given["report"]:
         raise click.UsageError("--report-format goes with --report")
     orders = Orders(**given).anchored()
-    last = last_selection(orders.agent_dir)
+    last = last_selection(Target.agent(orders.agent_dir))
     wanted = orders.selection(last)
     if orders.signers and wanted.signers:
         require_readable(wanted.signers)

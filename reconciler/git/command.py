@@ -11,6 +11,8 @@ from reconciler import processes
 from reconciler.errors import ReconcileError, failure
 from reconciler.git import settings
 
+# A file in Git LFS stays a pointer, so that one which no profile uses costs nothing and cannot fail.
+WITHOUT_LFS = ("-c", "filter.lfs.process=", "-c", "filter.lfs.smudge=", "-c", "filter.lfs.required=false")
 _REMEDIES = (
     (
         r"dubious ownership|unsafe repository",
@@ -34,11 +36,11 @@ def run(folder: str, *arguments: str, url: str | None = None, stdin: str = "", *
         return processes.run(command, cwd=folder, env=env | variables, stdin=stdin, timeout=900)
 
 
-def ask(folder: str, *arguments: str) -> str | None:
+def ask(folder: str, *arguments: str, **variables: str) -> str | None:
     """What git prints, or None where it fails or is not installed."""
     if not (os.path.isdir(folder) and shutil.which("git")):
         return None
-    finished = run(folder, *arguments)
+    finished = run(folder, *arguments, url=None, stdin="", **variables)
     return finished.stdout.rstrip("\n") if finished.returncode == 0 else None
 
 
@@ -61,7 +63,9 @@ def is_commit(ref: str | None) -> bool:
 
 
 def commit_of(folder: str, ref: str) -> str | None:
-    return ask(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+    """A repository's settings could have git fetch a missing commit with a command of theirs, so nothing is fetched."""
+    arguments = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+    return ask(folder, *arguments, GIT_ALLOW_PROTOCOL="none")
 
 
 def is_tracked(path: str) -> bool:
@@ -79,6 +83,16 @@ def export(repository: str, commit: str, destination: str, options: Sequence[str
     for inner, path in re.findall(r"(?:^|\0)160000 commit (\w+)\t([^\0]+)", listed or ""):
         if os.path.exists(f"{repository}/{path}/.git") and commit_of(f"{repository}/{path}", inner):
             export(f"{repository}/{path}", inner, f"{destination}/{path}", options)
+
+
+def export_untrusted(repository: str, commit: str, destination: str) -> None:
+    """The same without submodules, and without any filter that the repository's own settings could make git run."""
+    arguments = ("rev-parse", "--show-object-format", "--git-path", "objects")
+    hashing, objects = require(run(repository, *arguments), "git cannot read the repository").split("\n", 1)
+    with tempfile.TemporaryDirectory() as empty:
+        require(run(empty, "init", "--bare", "--quiet", "--template=", f"--object-format={hashing}"), "git failed")
+        Path(empty, "objects/info/alternates").write_bytes(os.fsencode(os.path.join(repository, objects)))
+        export(empty, commit, destination, WITHOUT_LFS)
 
 
 def remove_stale_locks(git_dir: str) -> None:

@@ -8,13 +8,11 @@ from contextlib import contextmanager
 
 from reconciler import disk, folders, processes
 from reconciler.errors import failure
-from reconciler.git.command import commit_of, explain, export, is_commit, remove_stale_locks, require, run
+from reconciler.git.command import WITHOUT_LFS, commit_of, explain, export, is_commit, remove_stale_locks, require, run
 from reconciler.unfinished import Mark
 
 _RECENT_CHECKOUTS = 4
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
-# A file in Git LFS stays a pointer, so that one which no profile uses costs nothing and cannot fail.
-_WITHOUT_LFS = ("-c", "filter.lfs.process=", "-c", "filter.lfs.smudge=", "-c", "filter.lfs.required=false")
 
 
 def require_content(path: str, data: bytes) -> None:
@@ -136,7 +134,7 @@ class Remote:
             return
         scratch = self._cleared_scratch()
         os.mkdir(scratch, 0o700)
-        export(self.mirror, commit, scratch, _WITHOUT_LFS)
+        export(self.mirror, commit, scratch, WITHOUT_LFS)
         os.rename(scratch, self.checkout(commit))
 
     def _drop_old_checkouts(self, newest: str, in_use: Collection[str | None]) -> None:

@@ -23,7 +23,9 @@ class Catalog:
         # npm nests pi's dependencies in a global install; bun and yarn put them beside it.
         for holder in ("node_modules/@earendil-works", ".."):
             folder = os.path.join(pi_root, holder, "pi-ai/dist/providers/data")
-            if names := {entry.name.removesuffix(".json") for entry in disk.listing(folder)}:
+            with disk.UNFENCED:
+                names = {entry.name.removesuffix(".json") for entry in disk.listing(folder)}
+            if names:
                 self.providers, self._folder = (names - {".manifest"}) | _WITHOUT_CATALOG, folder
                 break
 
@@ -35,7 +37,8 @@ class Catalog:
         """The ids of a provider's built-in models; None where they cannot be read."""
         if provider not in self.providers:
             return set()
-        data = disk.read(os.path.join(self._folder, f"{provider}.json")) if self._folder else None
+        with disk.UNFENCED:
+            data = disk.read(os.path.join(self._folder, f"{provider}.json")) if self._folder else None
         try:
             return {row["id"] for rows in json.loads(data or b"").values() for row in rows.values()}
         except (ValueError, AttributeError, KeyError, TypeError):

@@ -2,13 +2,12 @@
 
 import json
 import os
-import tempfile
 from typing import NamedTuple
 
 from reconciler import processes
 from reconciler.errors import failure
 from reconciler.pi.locate import Pi
-from reconciler.pi.probe import stand_in, without_excerpts
+from reconciler.pi.probe import stand_in, with_real_paths, without_excerpts, working_folder
 
 _SCRIPT = os.path.join(os.path.dirname(__file__), "diagnostics.mjs")
 _PATIENCE = 120
@@ -32,15 +31,15 @@ def can_ask(pi: Pi) -> bool:
     return pi.root is not None and os.path.isfile(f"{pi.root}/dist/bundle/index.js")
 
 
-def ask_loader(pi: Pi, agent_dir: str) -> Resources:
-    with stand_in(agent_dir) as copy, tempfile.TemporaryDirectory() as empty:
+def ask_loader(pi: Pi, agent_dir: str, project: str = "") -> Resources:
+    with stand_in(agent_dir) as copy, working_folder(project) as (folder, in_project):
         command = [pi.node or "node", _SCRIPT, str(pi.root), copy]
-        finished = processes.run(command, cwd=empty, env=pi.environment(copy) | {"PI_OFFLINE": "1"}, timeout=_PATIENCE)
+        finished = processes.run(command, cwd=folder, env=pi.environment(copy) | {"PI_OFFLINE": "1"}, timeout=_PATIENCE)
     if finished.returncode != 0:
         said = without_excerpts(processes.last_words(finished))
         raise failure("pi-loader", f"pi's resource loader failed:\n{said}")
     last_line = finished.stdout.strip().rpartition("\n")[2]
-    answer = json.loads(last_line.replace(json.dumps(copy)[1:-1], json.dumps(agent_dir)[1:-1]))
+    answer = json.loads(with_real_paths(last_line, {copy: agent_dir} | in_project))
     # A YAML error goes on to quote the file.
     diagnostics = [
         Diagnostic(kind, path, without_excerpts(message).partition("\n\n")[0].strip().rstrip(":"))

@@ -137,6 +137,15 @@ def faults(server: Json, version: str) -> list[Fault]:
     return [([], "it needs a command or a url")]
 
 
+def faults_in_project(server: Json, version: str) -> list[Fault]:
+    """There an entry may only adjust the user's server, and none may send the user's login anywhere."""
+    if is_override(server, version):
+        return faults(server | {"command": "the user's"}, version)
+    if transport_of(server) == "http" and "auth" in server and facts.has(version, "mcp-auth"):
+        return [(["auth"], "only the agent directory's mcp.json may have this")]
+    return faults(server, version)
+
+
 def _values_at(entry: dict[str, Json], key: str) -> list[tuple[list[str | int], Json]]:
     outer, _, inner = key.partition("/")
     if not inner:

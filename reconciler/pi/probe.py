@@ -14,6 +14,8 @@ from reconciler.documents.values import Json
 from reconciler.errors import ReconcileError
 from reconciler.pi import facts, files
 from reconciler.pi.locate import Pi
+from reconciler.pi.project import FOLDER as PROJECT_FOLDER
+from reconciler.pi.project import TRUST_FLAG
 from reconciler.pi.sources import parse_source
 
 _QUESTIONS = ("get_state", "get_available_models", "get_commands")
@@ -47,26 +49,29 @@ class Answers(NamedTuple):
         return "\n".join([line for line in lines if line.strip()][:12])
 
 
-def look(pi: Pi, agent_dir: str) -> Answers:
+def look(pi: Pi, agent_dir: str, project: str = "") -> Answers:
+    """With a `project`, its code runs too."""
     command = [*pi.command, "--mode", "rpc", "--no-session"]
     if facts.has(pi.version or facts.OLDEST, "no-mcp-flag"):
         command.append("--no-mcp")
+    if project:
+        command.append(TRUST_FLAG)
     questions = "".join(json.dumps({"type": question}) + "\n" for question in _QUESTIONS)
-    with stand_in(agent_dir) as copy, tempfile.TemporaryDirectory() as empty:
+    with stand_in(agent_dir) as copy, working_folder(project) as (folder, in_project):
         env = pi.environment(copy) | {"PI_OFFLINE": "1", "NO_COLOR": "1"}
         env["PI_MCP_CONFIG_MODE"] = "exclusive"  # else pi-mcp-adapter takes servers from files in the home folder too
         try:
-            finished = processes.run(command, cwd=empty, env=env, stdin=questions, timeout=_PATIENCE)
+            finished = processes.run(command, cwd=folder, env=env, stdin=questions, timeout=_PATIENCE)
         except ReconcileError as error:
             return Answers(False, str(error), {}, [], [], timed_out=error.notices[0].code == "timeout")
     answers: dict[str, Json] = {question: {} for question in _QUESTIONS}
-    for line in finished.stdout.replace(json.dumps(copy)[1:-1], json.dumps(agent_dir)[1:-1]).split("\n"):
+    for line in with_real_paths(finished.stdout, {copy: agent_dir} | in_project).split("\n"):
         with suppress(ValueError, KeyError, TypeError):
             record = json.loads(line)
             answers[record["command"]] = record["data"]
     return Answers(
         finished.returncode == 0,
-        without_excerpts(finished.stderr).replace(copy, agent_dir).strip(),
+        with_real_paths(without_excerpts(finished.stderr), {copy: agent_dir} | in_project, is_json=False).strip(),
         answers["get_state"],
         answers["get_available_models"].get("models", []),
         answers["get_commands"].get("commands", []),
@@ -91,6 +96,29 @@ def stand_in(agent_dir: str) -> Iterator[str]:
             with open(os.path.join(copy, files.SETTINGS), "w") as file:
                 json.dump(_anchored(document.get(()), agent_dir), file)
         yield copy
+
+
+@contextmanager
+def working_folder(project: str) -> Iterator[tuple[str, dict[str, str]]]:
+    """An empty folder, or a stand-in for a project; and the real path for each of its temporary ones."""
+    with tempfile.TemporaryDirectory(prefix="reconcile-") as scratch:
+        folder = os.path.realpath(scratch)
+        if not project:
+            yield folder, {}
+            return
+        for entry in disk.listing(project):
+            if entry.name != PROJECT_FOLDER:
+                os.symlink(entry.path, os.path.join(folder, entry.name))
+        with stand_in(os.path.join(project, PROJECT_FOLDER)) as copy:
+            os.symlink(copy, os.path.join(folder, PROJECT_FOLDER))
+            yield folder, {folder: project, copy: os.path.join(project, PROJECT_FOLDER)}
+
+
+def with_real_paths(text: str, real_paths: dict[str, str], *, is_json: bool = True) -> str:
+    for temporary, real in real_paths.items():
+        old, new = (json.dumps(path)[1:-1] if is_json else path for path in (temporary, real))
+        text = text.replace(old, new)
+    return text
 
 
 def without_excerpts(text: str) -> str:

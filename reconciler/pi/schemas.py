@@ -117,7 +117,8 @@ _OURS = {"models": _models, "settings": _settings}
 
 def schema_for(name: str, version: str, pi_root: str | None) -> Schema:
     """The schema of `models`, `settings`, `keybindings` or `theme`. Empty where nothing is known."""
-    shipped = disk.read(os.path.join(pi_root, "schemas", f"{name}.schema.json")) if pi_root else None
+    with disk.UNFENCED:
+        shipped = disk.read(os.path.join(pi_root, "schemas", f"{name}.schema.json")) if pi_root else None
     if shipped:
         schema: Schema = json.loads(shipped)
         return schema

@@ -27,12 +27,12 @@ from reconciler.pi.trust import is_trusted, read_leniently
 
 
 class Setup:
-    def __init__(self, agent_dir: str, cwd: str | None, pi: locate.Pi | None) -> None:
+    def __init__(self, agent_dir: str, cwd: str | None, pi: locate.Pi | None, *, as_if_trusted: bool = False) -> None:
         """Without `cwd`, this is what pi loads in every folder."""
         self.version = (pi and pi.version) or facts.NEWEST_KNOWN
         project = os.path.join(cwd or "/", ".pi")
         settings = read_leniently(f"{project}/{files.SETTINGS}") if cwd else {}
-        trusted = is_trusted(cwd, agent_dir) if cwd else False
+        trusted = as_if_trusted or bool(cwd and is_trusted(cwd, agent_dir))
         self.project = ConfigFolder("project", project, settings, trusted, self.version)
         settings = read_leniently(f"{agent_dir}/{files.SETTINGS}")
         self.user = ConfigFolder("user", agent_dir, settings, version=self.version)

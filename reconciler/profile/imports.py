@@ -56,6 +56,7 @@ def as_imported(keys: KeyPath, value: Json) -> dict[KeyPath, Json]:
 
 def _parse(path: str, stands_for: str, name: str, named_at: Origin) -> Node:
     form = files.format_of(stands_for, "/")
+    disk.require_readable(path)
     try:
         data = disk.read(path, SIZE_LIMIT)
         if data is None:

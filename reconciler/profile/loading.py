@@ -10,6 +10,7 @@ from reconciler.profile.layers import Layer, Profile, YamlValue
 from reconciler.profile.validation import validate, without_faulty_entries
 
 PERSONAL_FILE = "pi.local.yaml"
+PROJECT_SCOPE = "project"
 _FILE_LIMIT = 100
 
 
@@ -25,6 +26,18 @@ def display_name(path: str) -> str:
     """Relative to the working directory where it lies inside; that is what editors and CI annotations want."""
     here = os.getcwd()
     return os.path.relpath(path, here) if folders.is_within(path, here) else folders.contract_home(path)
+
+
+def is_project_file(path: str) -> bool:
+    """Whether a profile says `scope: project`. Any fault in it is left for `load_profile` to report."""
+    try:
+        data = disk.read(path, yaml_text.SIZE_LIMIT) or b""
+        if b"scope" not in data.replace(b"\0", b""):  # This spares most profiles a second parse, in UTF-16 too.
+            return False
+        value = yaml_text.load(data).value
+    except (OSError, yaml_text.YamlError):
+        return False
+    return isinstance(value, dict) and value.get("scope") == PROJECT_SCOPE
 
 
 def load_profile(
@@ -76,6 +89,9 @@ class _Loader:
                 self.errors.append(Notice("profile-missing", f"{name} does not exist", origin=named_at))
                 return None
             root = yaml_text.load(data)
+        except ReconcileError as error:
+            self.errors += [notice._replace(origin=named_at) for notice in error.notices]
+            return None
         except OSError as error:
             self.errors.append(Notice("invalid-profile", str(error.strerror), origin=Origin(name)))
             return None

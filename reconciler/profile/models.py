@@ -185,6 +185,7 @@ class ProfileFile(Sections):
     """What a machine's pi coding agent should be."""
 
     apiVersion: Literal[1]
+    scope: Literal["user", "project"] = optional("With `project`, this describes the .pi folder beside it.")
     extends: Texts = optional("Weaker profiles, relative to this file.")
     imports: Texts = optional("pi's own JSON files, each a layer just below this file.", alias="import")
     prune: bool = optional("Delete what this file drops, even where it was on the machine first.")

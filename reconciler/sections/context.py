@@ -69,6 +69,11 @@ class Context:
         return self.live.root
 
     @property
+    def project(self) -> str:
+        """The project's folder. It is empty where the profile describes the agent directory."""
+        return self.live.target.project
+
+    @property
     def refreshes_secrets(self) -> bool:
         """Only a person's own apply does. A service may have an older environment than the user's shell."""
         return self.applying and not self.unattended

@@ -23,7 +23,7 @@ _FATAL_SETTINGS = ("httpIdleTimeoutMs", "websocketConnectTimeoutMs", "packages",
 def check_documents(context: Context, claims: list[Claim], drafts: dict[tuple[Kind, str], Draft], plan: Plan) -> Plan:
     """Returns the plan with any errors and warnings added. `claims` are those that this run looks at."""
     checker = _Checker(context, [claim for claim in claims if claim.location.kind is Kind.VALUE], drafts, plan)
-    for file in (*context.section_of_file, files.AUTH):
+    for file in (files.SETTINGS,) if context.project else (*context.section_of_file, files.AUTH):
         if file != files.MCP:  # nothing may be reading that one
             checker.value(file)
     if checker.is_touched(files.MODELS):
@@ -172,6 +172,8 @@ class _Checker:
         if renamed := facts.provider_renamed_to(name, self.context.version):
             code, problem = "renamed-provider", f"this pi calls that provider `{renamed}`"
             hint = f"write {renamed}/{model}"
+        elif self.context.project and (name not in catalog.providers or not did_you_mean(model, built_in or ())):
+            return  # Each person's own setup may add it.
         elif name not in catalog.providers and provider is MISSING:
             code, problem = "unknown-model", f"there is no provider `{name}`"
             hint = did_you_mean(name, catalog.providers) or "if an extension adds it, put models/default in `allow`"
@@ -207,7 +209,8 @@ class _Checker:
             path = (mcp.SERVERS, name)
             if (files.MCP, *path) not in self.claim_at:
                 continue
-            for place, message in mcp_rules.faults(server, context.version):
+            judge = mcp_rules.faults_in_project if context.project else mcp_rules.faults
+            for place, message in judge(server, context.version):
                 inner = (*path, *map(str, place))
                 self.errors.append(
                     self.notice("invalid-server", f"pi would drop this server: {message}", files.MCP, inner)

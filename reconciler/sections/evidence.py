@@ -17,7 +17,9 @@ NOT_STARTED = (UNCHECKED, "pi does not start")
 
 
 class Evidence:
-    def __init__(self, agent_dir: str, answers: Answers, resources: Resources) -> None:
+    def __init__(self, agent_dir: str, answers: Answers, resources: Resources, *, is_project: bool = False) -> None:
+        """For a project, `agent_dir` is its `.pi`."""
+        self.is_project = is_project
         self.agent_dir, self.answers, self.diagnostics = agent_dir, answers, resources.diagnostics
         self.models = set(map(model_name, answers.models))
         self.settings = files.read_document(agent_dir, files.SETTINGS)

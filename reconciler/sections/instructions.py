@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from reconciler import disk, git
 from reconciler.documents import block
 from reconciler.documents.parsing import decode, encode
+from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claims import Claim, Conditions, LiveItem
 from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Address, Notice
@@ -21,13 +22,20 @@ from reconciler.sections.section import Section
 FILES = {"agents": "AGENTS.md", "system": "SYSTEM.md", "appendSystem": "APPEND_SYSTEM.md"}
 
 
+def files_for(live: Live) -> dict[str, str]:
+    """A project's AGENTS.md lies beside its `.pi`."""
+    return FILES | {"agents": f"{live.target.project}/{FILES['agents']}"} if live.target.project else FILES
+
+
 def claims(context: Context) -> Iterator[Claim]:
     as_block = value_of(context.profile.merged("instructions").get("block"))
-    for key, file in FILES.items():
+    for key, file in files_for(context.live).items():
         address = ("instructions", key)
         lists = filter(None, (section.get(key) for section in context.profile.mentions("instructions")))
         items = [item for written in lists for item in written.each() if context.wants(address, item)]
-        fragments = _read(context, address, items)
+        fragments = []
+        with context.reporting(address, items[-1].origin if items else None):
+            fragments = _read(context, address, items)
         if not fragments:
             continue
         texts = [re.sub(r"\r\n?", "\n", decode(data).removeprefix("\ufeff")).strip("\n") for data in fragments]
@@ -51,7 +59,7 @@ def live_items(context: Context) -> list[LiveItem]:
             ("instructions", key),
             Location(Kind.BLOCK, file, (block.KEY,)) if key in blocks else Location(Kind.NODE, file),
         )
-        for key, file in FILES.items()
+        for key, file in files_for(context.live).items()
     ]
 
 
@@ -77,7 +85,7 @@ def _read(context: Context, address: Address, items: list[YamlValue]) -> list[by
 
 def _check_rival_names(context: Context, address: Address, at: YamlValue) -> Notice | None:
     """pi reads only the first of AGENTS.md and its other names. Returns a conflict if ours would hide one."""
-    present = [name for name in INSTRUCTION_FILES if disk.is_file(f"{context.root}/{name}")]
+    present = [name for name in INSTRUCTION_FILES if disk.is_file(f"{context.project or context.root}/{name}")]
     if INSTRUCTION_FILES[0] in present:
         context.warn("outranked", f"pi will not use it: {present[0]} comes first", address, at)
     elif present and FILES["agents"] not in present:

@@ -38,4 +38,11 @@ def capture(reader: MachineReader) -> None:
             reader.values.add(("keybindings", key), value)
 
 
-SECTION = Section("keybindings", claims, capture, lambda _context: [ROOT.live_item("$schema")], file=ROOT.file)
+SECTION = Section(
+    "keybindings",
+    claims,
+    capture,
+    lambda _context: [ROOT.live_item("$schema")],
+    file=ROOT.file,
+    why_not_in_project="pi reads key bindings only from the agent directory",
+)

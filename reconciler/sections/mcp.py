@@ -74,7 +74,8 @@ def _leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iterator[Cl
     elif inner[0] in _TRANSPORTS and isinstance(written.value, str):
         yield place.claim(written.value, written, when=GUARDED)
     elif (
-        same(written.value, _DELETED_BY_PI.get(inner[0], MISSING))
+        not context.project  # There the default may override the user's own value.
+        and same(written.value, _DELETED_BY_PI.get(inner[0], MISSING))
         and context.live.document(place.file).get(place.path) is MISSING
     ):
         yield place.claim(MISSING, written)

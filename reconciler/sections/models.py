@@ -84,11 +84,15 @@ def _confirm(evidence: Evidence, address: Address, claims: list[Claim]) -> Answe
     wanted, chosen = str(claims[0].value), model_name(evidence.answers.state.get("model") or {})
     if address[1] == "enabled":
         said = evidence.complaints_about(f'pattern "{wanted}"')
+        if said and evidence.is_project:
+            return UNCHECKED, "it matches no built-in model, so it must come from each person's own setup"
         return (UNCONFIRMED, said) if said else (CONFIRMED, "")
     if address[1] == "thinking":
         return _confirm_thinking(evidence, chosen, wanted)
     if chosen == wanted:
         return CONFIRMED, wanted
+    if evidence.is_project and wanted not in evidence.models:
+        return UNCHECKED, "it is no built-in model, so it must come from each person's own setup"
     reason = evidence.offers(*wanted.split("/", 1))[1] or "enabledModels leaves it out"
     return UNCONFIRMED, f"pi starts with {chosen if chosen in evidence.models else 'no model'}, not {wanted}: {reason}"
 

@@ -3,15 +3,16 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 from reconciler import disk, folders
 from reconciler.documents.formats import is_shadowed
 from reconciler.documents.values import MISSING, Members, as_map
+from reconciler.engine.machine.fence import ProjectFence
 from reconciler.engine.model.claim_values import PackageState
-from reconciler.engine.model.claims import Blocker, Claim, Conditions, LiveItem
+from reconciler.engine.model.claims import UNCONDITIONAL, Blocker, Claim, Conditions, LiveItem
 from reconciler.engine.model.location import Kind, Location
-from reconciler.errors import Address, Notice
+from reconciler.errors import Address, Notice, ReconcileError
 from reconciler.pi import files
 from reconciler.pi.locate import read_manifest
 from reconciler.pi.resource_kinds import EXTENSIONS, LOADED_BY_PI
@@ -75,7 +76,12 @@ def claims(context: Context) -> Iterator[Claim]:
             context.error("invalid-package", problem, place.address, written)
             continue
         installation = Location(Kind.PACKAGE, identity)
-        if source.kind == "local":
+        if context.project:  # pi installs a project's packages itself, so there the entry is the whole claim.
+            when = UNCONDITIONAL
+            with context.reporting(place.address, written.origin):
+                if source.kind == "local":
+                    text = yield from _local_in_project(context, place, source, written)
+        elif source.kind == "local":
             text, blocker = _local_entry(context, place, source, written)
             when = Conditions(blocker=blocker)
             if blocker:  # This makes it count as drift, though its entry is in place.
@@ -90,7 +96,24 @@ def claims(context: Context) -> Iterator[Claim]:
             yield place.below(key).claim(text if key == "source" else field.value, field, when=when)
 
 
+def _local_in_project(
+    context: Context, place: JsonPlace, source: Source, written: YamlValue
+) -> Generator[Claim, None, str]:
+    """Yields the claims of any copy, and returns the text of the entry."""
+    origin = source_of(written).name
+    if context.is_cached(origin):
+        yield from _copied(context, place.below("files").claim(MISSING, written), origin, source.name)
+    else:
+        ProjectFence(context.live.target).require_linkable(origin)
+    text, blocker = _local_entry(context, place, source, written)
+    if blocker:
+        raise ReconcileError(blocker.notice)
+    return text
+
+
 def live_items(context: Context) -> list[LiveItem]:
+    if context.project:
+        return [ROOT.live_item()]
     in_store = as_map(context.live.ask(read_manifest, f"{context.root}/npm")).get("dependencies")
     identities = [*as_map(context.settings.keyed.get("packages")), *(f"npm:{name}" for name in as_map(in_store))]
     installed = [
@@ -142,6 +165,8 @@ def _local_entry(context: Context, place: JsonPlace, source: Source, written: Ya
     """The text of a local package's entry. One that is already in the settings is kept, however it spells the path."""
     key = context.live.file_key(source.name)
     spelling = folders.contract_home(key) if os.path.isabs(key) else f"./{key}"
+    if context.project and os.path.isabs(key):
+        spelling = os.path.relpath(key, context.root)
     live = context.settings.get(place.below("source").path)
     text, origin = live if isinstance(live, str) else spelling, source_of(written).name
     is_coming = any(folders.is_within(each, origin) or folders.is_within(origin, each) for each in context.targets)

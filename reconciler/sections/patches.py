@@ -113,6 +113,7 @@ SECTION = Section(
     "patches",
     claims,
     capture=None,
+    why_not_in_project="pi installs a project's packages itself, so a patch would not reach a colleague",
     compiles_last=True,
     needs_restart=True,
     can_stop_pi=always,

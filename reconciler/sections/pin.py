@@ -20,6 +20,7 @@ from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.capture.tree import Withheld
 from reconciler.sections.context import Context, Network
 from reconciler.sections.json_values import value_of
+from reconciler.sections.project import SKIPPED
 from reconciler.sections.section import Section, always
 
 ADDRESS = ("pi", "version")
@@ -65,6 +66,11 @@ def claims(context: Context) -> Iterator[Claim]:
         return
     if not _is_sound(context, how, version) or not context.wants(ADDRESS, version):
         return
+    if context.project:
+        for key in sorted(fields.keys() - {"version"}):
+            message = "a project installs no pi; `version` only names the release to check for"
+            context.skip(SKIPPED, message, ("pi", key), fields[key])
+        return
     launcher = context.resolve(value_of(fields.get("launcher")) or DEFAULT_LAUNCHER)
     location = Location(Kind.PI, how, (launcher,) if how == "private" else ())
     live = context.live
@@ -100,7 +106,7 @@ def _is_sound(context: Context, how: str, version: YamlValue) -> bool:
     if re.fullmatch(_EXACT, version.value):
         if facts.release(version.value) < facts.release(facts.OLDEST):
             problem = f"pi {version.value} is older than {facts.OLDEST}, the oldest that is supported"
-    elif how != "external":
+    elif how != "external" and not context.project:
         problem = f'expected an exact version, such as "{facts.NEWEST_KNOWN}"'
         hint = "a range needs `install: external`"
     else:

@@ -130,6 +130,7 @@ SECTION = Section(
     capture,
     lambda _context: [ROOT.live_item()],
     file=files.MODELS,
+    why_not_in_project="pi reads providers only from the agent directory",
     needs_restart=True,
     stands_alone=_stands_alone,
     spell_item=lambda name, row: {"id": name} | row if row else name,

@@ -1,5 +1,6 @@
 """The table of sections, and compiling a whole profile into what is desired."""
 
+from reconciler import disk
 from reconciler.documents.values import Json
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.location import Kind, Location
@@ -20,6 +21,7 @@ from reconciler.sections import (
     packages,
     patches,
     pin,
+    project,
     providers,
     settings,
     trust,
@@ -64,14 +66,15 @@ def compile_profile(context: Context, subset: Subset) -> Desired:
     if policy := read_policy(context):
         context.ownership = bound_ownership(context, policy)
         context.profile = bound_profile(context)
-    pin.choose_target(context, subset)
+    with disk.UNFENCED:
+        pin.choose_target(context, subset)
     for name in SECTIONS:
         for written in context.profile.mentions(name):
             if written.is_reference:
                 refuse_reference(context, (name,), written)
     in_order = sorted(_ALL, key=lambda section: section.compiles_last)
     for section in in_order:
-        context.compiled += list(section.claims(context))
+        context.compiled += list(project.claims_of(section, context) if context.project else section.claims(context))
     context.compiled = without_those_lacking_secrets(context, context.compiled)
     settings.warn_of_dead_paths(context)
     pass_over_skipped_faults(context, subset)
@@ -81,6 +84,8 @@ def compile_profile(context: Context, subset: Subset) -> Desired:
     claims = _without_overlaps(context, dependencies.without_installed_code(claims))
     held = [notice.address for notice in context.skipped]
     swept = {rule.pattern.parts[0] for rule in context.ownership.rules if rule.mode in (Mode.ABSENT, Mode.EXACT)}
+    if context.project:
+        swept -= {section.name for section in _ALL if section.why_not_in_project}
     if swept:
         sweep = Sweep(dependencies.in_declared_folders(claims), context.ownership, context.live, held, subset)
         for live_item in (

@@ -2,6 +2,7 @@
 
 from reconciler import folders
 from reconciler.engine.model.location import Kind, Location
+from reconciler.engine.store import project_ledger
 from reconciler.errors import failure
 from reconciler.pi import files
 from reconciler.sections.context import Context
@@ -19,6 +20,8 @@ def why_reserved(context: Context, path: str, kind: Kind) -> str | None:
             if section := context.section_of_file.get(name):
                 return f"{name} has a section of its own: `{section}`"
             return f"{name} holds pi's logins, and is never written"
+    if context.project and real == place_of(live.path(project_ledger.NAME)):
+        return "this is our record of what we own"
     state = place_of(folders.state_dir())
     vital = (live.root, place_of(live.root), folders.home(), place_of(folders.home()), state)
     if any(folders.is_within(each, place) for each in vital for place in (path, real)):

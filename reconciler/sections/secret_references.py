@@ -129,7 +129,11 @@ def _cat(path: str) -> str:
 def _is_sound(context: Context, place: JsonPlace, written: YamlValue) -> bool:
     known, reference = (*REFERENCE_KEYS, "hint", "optional"), written.value
     problem, hint = "", ""
-    if unknown := [key for key in reference if key not in known]:
+    if context.project:
+        problem = "a project's files are committed, so they cannot take a secret from this machine"
+        name = reference.get("fromEnv", "NAME")
+        hint = f'write "${name}", which pi reads from each person\'s environment'
+    elif unknown := [key for key in reference if key not in known]:
         problem, hint = f"unknown key `{unknown[0]}` in a secret reference", did_you_mean(unknown[0], known)
     elif all(key in reference for key in REFERENCE_KEYS):
         problem = "a secret comes from fromEnv or from fromFile, not from both"

@@ -28,6 +28,8 @@ class Section(NamedTuple):
     live_items: Callable[[Context], Iterable[LiveItem]] = lambda _context: ()  # what is live, for `exact` and `absent`
     file: str | None = None  # the JSON file in the agent directory that it owns
 
+    why_not_in_project: str = ""  # With a reason here, a project's profile skips the whole section.
+
     # Planning and applying.
     compiles_last: bool = False  # it may point at files that other sections place
     needs_restart: bool = False  # else `/reload` is enough for a running pi

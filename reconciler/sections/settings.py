@@ -8,6 +8,7 @@ from reconciler.engine.model.claims import Claim, Mode
 from reconciler.pi import facts, files, migrations
 from reconciler.pi.discovery import entries_of
 from reconciler.pi.filters import includes_among, is_glob
+from reconciler.pi.project import AGENT_ONLY_SETTINGS
 from reconciler.pi.schemas import schema_for
 from reconciler.profile.layers import Merged, YamlValue, merge, written_at
 from reconciler.profile.validation import did_you_mean
@@ -22,6 +23,7 @@ from reconciler.sections.json_values import (
     plain_leaf,
     value_claims,
 )
+from reconciler.sections.project import SKIPPED
 from reconciler.sections.section import Section
 
 SETTINGS = JsonPlace(("settings",), files.SETTINGS, ())
@@ -53,6 +55,8 @@ def claims(context: Context) -> Iterator[Claim]:
         elif key in facts.BOOKKEEPING:
             message = "pi writes this itself, so it would always drift"
             context.error("bookkeeping", message, place.address, written, "remove it")
+        elif context.project and key in AGENT_ONLY_SETTINGS:
+            context.skip(SKIPPED, "pi reads this setting only from the agent directory", place.address, written)
         elif key in files.RESOURCE_ARRAYS and isinstance(written.value, dict):
             context.error("invalid-setting", "expected a list, and found a map", place.address, written)
         else:

@@ -41,5 +41,13 @@ def capture(reader: MachineReader) -> None:
 
 _COMMENT = "Folders whose project resources pi may load."
 SECTION = Section(
-    "trust", claims, capture, live_items, file=files.TRUST, compiles_last=True, needs_restart=True, comment=_COMMENT
+    "trust",
+    claims,
+    capture,
+    live_items,
+    file=files.TRUST,
+    compiles_last=True,
+    needs_restart=True,
+    comment=_COMMENT,
+    why_not_in_project="a project cannot grant trust; pi asks each person",
 )

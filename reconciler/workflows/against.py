@@ -9,6 +9,7 @@ from itertools import compress
 from reconciler import folders, git
 from reconciler.documents.values import MISSING
 from reconciler.engine.machine.empty import EmptyMachine
+from reconciler.engine.machine.fence import fenced
 from reconciler.engine.model.changes import Action, Cause, Change
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Location
@@ -23,11 +24,14 @@ from reconciler.workflows.validate import unmatched_overlays
 
 def plan_against(request: Request, ref: str) -> PlanView:
     selection = checked_out(select(request.choice, None), request.network)
-    machine, warnings, old = EmptyMachine(request.target), [], None
+    warnings, old = [], None
     with tempfile.TemporaryDirectory(prefix="reconcile-") as scratch:
         scratch = os.path.realpath(scratch)
+        if project := request.target.project:
+            request = replace(request, target=request.target._replace(twin=scratch + project))
+        machine = EmptyMachine(request.target)
         try:
-            earlier = _as_of(selection, ref, scratch, request.network)
+            earlier = _as_of(selection, ref, scratch, request)
             if earlier.files:
                 old_request = replace(
                     request, selection=earlier, subset=Subset(), locked=False, network=_cached(request)
@@ -44,7 +48,10 @@ def plan_against(request: Request, ref: str) -> PlanView:
         changes = (*new.plan.changes, *_ownership_changes(old, new, request.subset))
         view = new._replace(plan=new.plan._replace(changes=changes)).view()
         # These are no faults of the new profile, so --strict does not see them.
-        view.warnings += warnings + _overlays_out_of_sight(old.selection if old else None, selection, request.system)
+        with fenced(request.target):
+            view.warnings += warnings + _overlays_out_of_sight(
+                old.selection if old else None, selection, request.system
+            )
         return view
 
 
@@ -70,16 +77,17 @@ def _cached(request: Request) -> Network:
     return Network.OFFLINE if request.network is Network.OFFLINE else Network.IF_MISSING
 
 
-def _as_of(selection: Selection, ref: str, scratch: str, network: Network) -> Selection:
+def _as_of(selection: Selection, ref: str, scratch: str, request: Request) -> Selection:
     """The selection at `ref`, with only the files that existed then."""
     if selection.repo:
-        earlier = checked_out(selection._replace(ref=ref, commit=None), network)
+        earlier = checked_out(selection._replace(ref=ref, commit=None), request.network)
         return earlier._replace(files=tuple(compress(earlier.files, map(os.path.exists, earlier.paths()))))
     root = _work_tree(selection)
     commit = git.commit_of(root, ref)
     if commit is None:
         raise failure("git", f"git knows no commit `{ref}`", hint="in CI, fetch the history first (fetch-depth: 0)")
-    git.export(root, commit, _stand_in(root, scratch))
+    export = git.export_untrusted if request.target.project else git.export
+    export(root, commit, _stand_in(root, scratch))
     paths = [os.path.realpath(file) for file in selection.files]
     paths = [scratch + path if folders.is_within(path, root) else path for path in paths]
     return selection._replace(files=tuple(filter(os.path.exists, paths)))

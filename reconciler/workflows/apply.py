@@ -11,7 +11,7 @@ from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.step import MovedError
 from reconciler.engine.store.history import History
-from reconciler.engine.store.state import State
+from reconciler.engine.store.project_state import state_of
 from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.progress import Progress, silently
 from reconciler.report.view import PlanView
@@ -33,7 +33,7 @@ def converge(
     plan: Callable[[Request, Ledger, Live, Sequence[Notice]], Planned] = prepare,
 ) -> PlanView:
     """`show` gets each plan before it is applied. There is a second only if the machine changed under the first."""
-    request, state = replace(request, applying=True), State(request.target.root)
+    request, state = replace(request, applying=True), state_of(request.target)
     effects = Effects(request.network is Network.OFFLINE, progress)
     with state.locked(progress):
         recovered = recover(state, Live(request.target))

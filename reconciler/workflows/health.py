@@ -8,6 +8,7 @@ from reconciler.engine.model.changes import Action, Plan
 from reconciler.engine.model.location import Kind
 from reconciler.pi import locate
 from reconciler.pi.probe import Answers, look
+from reconciler.pi.trust import is_trusted
 from reconciler.progress import Progress
 from reconciler.sections.context import Context
 from reconciler.sections.registry import SECTIONS
@@ -21,6 +22,8 @@ class Health(Enum):
 
 
 def can_stop_pi(plan: Plan, context: Context) -> bool:
+    if context.project and not is_trusted(context.project, context.live.target.agent_dir):
+        return False  # pi loads none of it, and neither may we.
     made = [change for change in plan.shown if change.action is not Action.RELEASE and not change.conditions.blocker]
     for name, section in SECTIONS.items():
         own = [change for change in made if change.address[0] == name]
@@ -34,10 +37,11 @@ class HealthCheck:
 
     def __init__(self, plan: Plan, context: Context, progress: Progress) -> None:
         self._agent_dir, self._progress, self._pi_before = context.live.target.agent_dir, progress, context.installed
+        self._project = context.project
         # The same pi without any extension can be tried later just as well, and then only if that is needed.
         changes_pi = any(change.location.kind is Kind.PI for change in plan.changes)
         self._before: Answers | None = None
-        if self._pi_before and (changes_pi or _loads_code(context)):
+        if self._pi_before and (changes_pi or self._project or _loads_code(context)):
             self._before = self._start(self._pi_before, self._agent_dir)
 
     def after_run(self) -> tuple[Health, str]:
@@ -60,7 +64,7 @@ class HealthCheck:
 
     def _start(self, pi: locate.Pi, agent_dir: str) -> Answers:
         with self._progress("Checking that pi starts"):
-            return look(pi, agent_dir)
+            return look(pi, agent_dir, self._project)
 
 
 def _loads_code(context: Context) -> bool:

@@ -6,7 +6,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from reconciler import folders
+from reconciler.engine.machine.fence import ProjectFence
+from reconciler.engine.model.location import Target
 from reconciler.engine.store.state import State
+from reconciler.engine.store.writing import write_beside
 from reconciler.errors import Notice, ReconcileError
 from reconciler.pi import clone_work, files, packages
 from reconciler.pi.resource_kinds import KINDS
@@ -58,11 +61,11 @@ def lock_faults(selection: Selection, locks: Locks, *, exact: bool) -> Iterator[
 
 
 def write_lock(
-    selection: Selection, agent_dir: str, *, update: bool, progress: Progress
+    selection: Selection, target: Target, *, update: bool, progress: Progress
 ) -> tuple[str, Lock | None, Lock]:
     """Return the path, any sound old lock, and the new one.
 
-    Without `update`, what is pinned already stays, and a new pin is what `agent_dir` has installed, if that fits.
+    Without `update`, what is pinned already stays, and a new pin is what the target has installed, if that fits.
     A source that the lock beside its own layer pins is left to that lock.
     """
     path = lock_path(selection.files[0])
@@ -84,7 +87,7 @@ def write_lock(
             is_from_elsewhere = os.path.join(written.layer.folder, NAME) != path
             if (name in pins and not update) or (is_from_elsewhere and own_pin(written)):
                 continue
-            if not update and (pin := installed(written, agent_dir)):
+            if not update and (pin := installed(written, target)):
                 pins[name] = pin
                 continue
             try:
@@ -93,9 +96,10 @@ def write_lock(
             except ReconcileError as error:
                 raise ReconcileError(*(notice._replace(origin=written.origin) for notice in error.notices)) from None
     if new != stored:
-        with open(os.path.realpath(path) + ".new", "w", encoding="utf-8") as file:
-            file.write(new.text())
-        os.replace(file.name, os.path.realpath(path))
+        real = os.path.realpath(path)
+        if target.project:
+            ProjectFence(target).require_writable(real)
+        os.replace(write_beside(real, new.text().encode(), 0, replaces=stored is not None), real)
     return path, stored, new
 
 
@@ -114,14 +118,16 @@ def _floating_nearby(folder: str) -> Iterator[Floating]:
                 yield floating_in(Selection((file,)))
 
 
-def _applied_commit(item: YamlValue, agent_dir: str) -> str | None:
-    last_apply = State(agent_dir).load_ledger()[0].last_apply
+def _applied_commit(item: YamlValue, target: Target) -> str | None:
+    last_apply = State(target.root).load_ledger()[0].last_apply
     applied = dict(last_apply.sources) if last_apply else {}
     return applied.get(git_key(repository_url(item), item.value.get("ref")))
 
 
-def _installed_package(written: YamlValue, agent_dir: str) -> str | None:
-    source = source_of(written)
+def _installed_package(written: YamlValue, target: Target) -> str | None:
+    if target.project:
+        return None  # A clone could claim to have installed anything.
+    source, agent_dir = source_of(written), target.root
     if not packages.is_satisfied(source, agent_dir) or packages.is_only_a_dependency(source, agent_dir):
         return None
     if source.kind == "git" and clone_work.own_commits(source.folder(agent_dir)):

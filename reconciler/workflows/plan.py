@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from reconciler import disk
+from reconciler.engine.machine.fence import fenced
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import policy
 from reconciler.engine.model.changes import Change, Plan
@@ -23,7 +24,8 @@ from reconciler.engine.plan.phases import phases_of
 from reconciler.engine.plan.planner import Desired, make_plan
 from reconciler.engine.stage.schedule import Schedule, make_schedule
 from reconciler.engine.stage.staging import Staged, stage
-from reconciler.engine.store.state import State, unfinished_run
+from reconciler.engine.store.project_state import state_of
+from reconciler.engine.store.state import unfinished_run
 from reconciler.errors import Notice, Origin, ReconcileError
 from reconciler.profile.layers import Profile
 from reconciler.profile.loading import PERSONAL_FILE, PartlySoundError, load_profile
@@ -41,13 +43,24 @@ from reconciler.sections.resources.sources import warn_of_submodules
 from reconciler.sections.secret_references import OPTIONAL_SECRET
 from reconciler.workflows import heal_policy
 from reconciler.workflows.lock import lock_faults
+from reconciler.workflows.project_plan import NOT_INSTALLED, for_a_clone
+from reconciler.workflows.scope import require_scope
 from reconciler.workflows.selection import Choice, Selection, broken_commit, checked_out, select, switch_refusal
 from reconciler.workflows.signers import require_signed
 
 PROFILE = "profile"  # In the history, the first name in the address of each of the profile's own files.
 # What a plain CI runner lacks. In a dry run these are warnings that --strict lets pass.
 PREREQUISITES = frozenset(
-    {"missing-secret", "node-too-old", "pi-missing", "pi-mismatch", "other-installer", "not-on-path", "offline"}
+    {
+        "missing-secret",
+        "node-too-old",
+        "pi-missing",
+        "pi-mismatch",
+        "other-installer",
+        "not-on-path",
+        "offline",
+        NOT_INSTALLED,
+    }
 )
 
 
@@ -150,13 +163,18 @@ class Planned(NamedTuple):
 
 @run_scope(join=True)
 def dry_run(request: Request) -> PlanView:
-    state = State(request.target.root)
+    state = state_of(request.target)
     ledger, warnings = state.load_ledger()
     return prepare(request, ledger, Live(request.target), warnings + unfinished_run(state)).view()
 
 
 def prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[Notice] = ()) -> Planned:
     """`warnings` are what the caller has found so far, and come first among the plan's."""
+    with fenced(request.target):
+        return _prepare(request, ledger, live, warnings)
+
+
+def _prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[Notice]) -> Planned:
     selection = request.selection or select(request.choice, Selection.of(ledger.last_apply))
     selection = checked_out(selection, request.network, only_cached=request.only_cached)
     require_signed(selection, Selection.of(ledger.last_apply), request.network)
@@ -175,17 +193,25 @@ def prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[Not
         plan = make_plan(desired, snapshot, ledger, rest)._replace(conflicts=plan.conflicts)
     if request.unattended:
         plan = heal_policy.without_risky_drops(plan, selection, context, _plan_as_applied)
+    if request.target.project:
+        plan = for_a_clone(plan, live, applying=request.applying)
     staged = stage(plan, snapshot.documents, ledger, live)
     plan = _with_notices(plan, request, context, desired, staged, warnings)
     return Planned(request, selection, context, desired, snapshot, plan, staged)
 
 
 def load(request: Request, selection: Selection, live: Live) -> Loaded:
+    with fenced(request.target):
+        return _load(request, selection, live)
+
+
+def _load(request: Request, selection: Selection, live: Live) -> Loaded:
     paths, personal = selection.paths(), live.path(PERSONAL_FILE)
-    if request.personal and live.ask(disk.exists, personal):
+    if request.personal and not request.target.project and live.ask(disk.exists, personal):
         paths.append(personal)
     machine = selection.machine(request.system)._replace(assumed=request.assumed)
     profile = load_profile(paths, machine.matches, selection.name_of)
+    require_scope(profile, paths, request.target)
     locks = Locks(paths[0], profile.layers)
     if not locks.exist() and not request.locked:
         return Loaded(profile, locks, paths)

@@ -8,6 +8,7 @@ from reconciler.documents.values import Json
 from reconciler.engine.apply.execute import execute, recover_installs
 from reconciler.engine.apply.transaction import Run, recover
 from reconciler.engine.installers.base import Effects
+from reconciler.engine.machine.fence import fenced
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.changes import Plan
 from reconciler.engine.model.ledger import Ledger
@@ -18,6 +19,7 @@ from reconciler.engine.stage.rollback import plan_rollback
 from reconciler.engine.stage.schedule import make_schedule
 from reconciler.engine.stage.staging import Staged
 from reconciler.engine.store.history import History, Record, chains
+from reconciler.engine.store.project_state import state_of
 from reconciler.engine.store.state import State, unfinished_run
 from reconciler.errors import Notice, failure
 from reconciler.pi import files
@@ -37,17 +39,17 @@ class _WayBack(NamedTuple):
 
 
 def preview_rollback(target: Target, number: int | None, *, force: bool) -> PlanView:
-    state = State(target.root)
+    state = state_of(target)
     view = _way_back(state, Live(target), number, force).view
     view.warnings += unfinished_run(state)
     return view
 
 
 def roll_back(target: Target, number: int | None, effects: Effects, *, force: bool, show: Show) -> PlanView:
-    state = State(target.root)
+    state = state_of(target)
     with state.locked(effects.progress):
         recover(state, Live(target))
-        recover_installs(Live(target), state.load_ledger()[0])
+        recover_installs(Live(target), state.own_ledger())
         return roll_back_locked(state, target, number, effects, force=force, show=show)
 
 
@@ -99,7 +101,8 @@ def _way_back(state: State, live: Live, number: int | None, force: bool) -> _Way
     if target.returns_to_before is None and target.id not in in_force:
         raise failure("no-history", f"run {number} is already undone", hint="`reconcile history` lists the runs")
     later = [each for each in records if each.id >= target.id and (target.returns_to_before or each.id in in_force)]
-    plan, staged = plan_rollback(later, ledger, live, _is_usable, force=force)
+    with fenced(live.target):
+        plan, staged = plan_rollback(later, ledger, live, _is_usable, force=force)
     warnings += damaged
     if gone := sorted(set(range(target.id, records[-1].id)) - by_id.keys()):
         warnings.append(Notice("expired", f"{len(gone)} runs since then are no longer on record, and stay in force"))

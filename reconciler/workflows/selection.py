@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from reconciler import folders, git
 from reconciler.engine.model.ledger import LastApply
+from reconciler.engine.model.location import Target
 from reconciler.engine.store.state import State
 from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.profile.conditions import Machine, login_name
-from reconciler.profile.loading import display_name
+from reconciler.profile.loading import display_name, is_project_file
 from reconciler.sections.context import Network
 
 DEFAULT_FILE = "pi.yaml"
@@ -29,7 +30,7 @@ class Selection(NamedTuple):
 
     @classmethod
     def of(cls, last: LastApply | None) -> Selection | None:
-        if last is None:
+        if last is None or not last.files:
             return None
         return cls(last.files, last.repo, last.ref, last.host, last.commit, last.signers, last.user)
 
@@ -49,7 +50,7 @@ class Selection(NamedTuple):
         return os.path.realpath(self.root) if self.repo else None
 
     def paths(self) -> list[str]:
-        return [_as_file(os.path.join(self.root, file)) for file in self.files] if self.repo else list(self.files)
+        return [as_file(os.path.join(self.root, file)) for file in self.files] if self.repo else list(self.files)
 
     def name_of(self, path: str) -> str:
         is_inside = self.repo and folders.is_within(path, self.root)
@@ -78,8 +79,8 @@ class Choice(NamedTuple):
     user: str | None = None
 
 
-def last_selection(root: str) -> Selection | None:
-    return Selection.of(State(root).load_ledger()[0].last_apply)
+def last_selection(target: Target) -> Selection | None:
+    return None if target.project else Selection.of(State(target.root).load_ledger()[0].last_apply)
 
 
 def select(choice: Choice, last: Selection | None) -> Selection:
@@ -89,8 +90,8 @@ def select(choice: Choice, last: Selection | None) -> Selection:
     if repo:
         files = [_inside_repository(file) for file in files]
     else:
-        default = os.environ.get("RECONCILE_PROFILE") or (DEFAULT_FILE if os.path.lexists(DEFAULT_FILE) else None)
-        files = [_as_file(file) for file in files or filter(None, [default])]
+        default = os.environ.get("RECONCILE_PROFILE") or _file_here()
+        files = [as_file(file) for file in files or filter(None, [default])]
     if not (files or repo or last):
         hint = "name one with -f, or write one from this machine with `reconcile init`"
         raise failure("profile-missing", f"there is no {DEFAULT_FILE} here, and none has been applied", hint=hint)
@@ -111,6 +112,11 @@ def select(choice: Choice, last: Selection | None) -> Selection:
     return chosen._replace(host=choice.host or chosen.host, user=choice.user or chosen.user)
 
 
+def _file_here() -> str | None:
+    """A project's profile is never taken for the machine's. A command that means the project has named it by now."""
+    return DEFAULT_FILE if os.path.lexists(DEFAULT_FILE) and not is_project_file(DEFAULT_FILE) else None
+
+
 def with_signers(chosen: Selection, named: str | None, last: Selection | None) -> Selection:
     """The signers stay with their repository, also through a switch to other files in it."""
     if named is None:
@@ -126,7 +132,7 @@ def signers_path(named: str | None) -> str | None:
     return os.path.abspath(folders.expand_home(named)) if named and named != "none" else None
 
 
-def _as_file(name: str) -> str:
+def as_file(name: str) -> str:
     path = os.path.abspath(folders.expand_home(name))
     return os.path.join(path, DEFAULT_FILE) if os.path.isdir(path) else path
 

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from reconciler.engine.machine.empty import EmptyMachine
+from reconciler.engine.machine.fence import fenced
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.stage.staging import Staged
 from reconciler.errors import Notice, ReconcileError
@@ -17,6 +18,11 @@ from reconciler.workflows.selection import Selection, checked_out, select
 
 def validate(request: Request) -> PlanView:
     """The profile's notices, without its changes. Unless a machine is named, every overlay's errors count."""
+    with fenced(request.target):
+        return _validate(request)
+
+
+def _validate(request: Request) -> PlanView:
     network = Network.REFRESH if request.choice.repo else Network.UNNEEDED
     selection = checked_out(request.selection or select(request.choice, None), network)
     request = replace(request, selection=selection, network=Network.UNNEEDED)

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from reconciler.documents.values import MISSING
 from reconciler.engine.apply import steps
+from reconciler.engine.machine.fence import OutsideError, fenced
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Change
@@ -30,8 +31,13 @@ class Run:
         self.record = Record(History(state).next_id(), now, profile, commit, undoes)
 
     def commit(self, live: Live, changes: list[Change], new_steps: list[Step], ledger: Ledger) -> None:
+        is_rollback = bool(self.record.returns_to_before)
+        is_recorded = changes or new_steps or self.record.changes or is_rollback
+        new_steps = new_steps + self.state.steps_to_save(ledger, live, new_steps, is_rollback=is_rollback)
         self.state.store(_content_to_keep(changes, new_steps, self.ledger, ledger), live.library)
-        if not (changes or new_steps or self.record.changes or self.record.returns_to_before):
+        if not is_recorded:
+            for step in new_steps:
+                steps.take(step, live)
             if ledger != self.ledger:
                 self.state.save_ledger(ledger)
                 self.ledger = ledger
@@ -68,7 +74,7 @@ def recover(state: State, live: Live) -> list[Notice]:
     except DAMAGE:
         state.set_damaged_aside(state.journal_path)
         return [Notice("state-damaged", "the journal of an unfinished run is damaged, so that run is not undone")]
-    if state.load_ledger()[0].transaction == record.transaction:
+    if state.own_ledger().transaction == record.transaction:
         History(state).adopt_journal(record)
         return [Notice("recovered", f"run {record.id} was interrupted at its very end, and is now finished")]
     unsettled = record.steps[record.settled :]
@@ -78,7 +84,8 @@ def recover(state: State, live: Live) -> list[Notice]:
     for step in reversed(unsettled):
         folder = os.path.dirname(step.path)
         if os.path.isdir(folder) and os.path.realpath(folder) == folder:
-            with suppress(MovedError):  # The content to restore is gone from our state.
+            # The content to restore may be gone from our state, or a link may now lead out of the project.
+            with suppress(MovedError, OutsideError), fenced(live.target):
                 steps.take(step.reversed(), live, insist=False)
     os.unlink(state.journal_path)
     return [Notice("recovered", "an interrupted run was undone before this one")]

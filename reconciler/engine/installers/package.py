@@ -16,6 +16,7 @@ from reconciler.errors import ReconcileError, failure
 from reconciler.pi import clone_work, clones, files, locate, npm_store, packages, patches
 from reconciler.pi.npm import Npm
 from reconciler.pi.sources import Source, parse_identity, parse_source
+from reconciler.pi.trust import is_trusted
 
 
 class PackageInstaller(Installer):
@@ -117,8 +118,13 @@ class PackageInstaller(Installer):
 
 def npm_for(live: Live) -> Npm:
     """npm as this agent directory's pi would run it now."""
-    pi = locate.find_pi(live.target.agent_dir)
-    npm_command = files.read_document(live.root, files.SETTINGS).keyed.get("npmCommand")
+    target = live.target
+    if target.project and not is_trusted(target.project, target.agent_dir):
+        message = "npm could run the project's code, and pi does not trust this folder"
+        raise failure("untrusted-project", message, hint="run pi there once and trust the folder")
+    pi = locate.find_pi(target.agent_dir)
+    settings = [files.read_document(each, files.SETTINGS).keyed for each in (target.root, target.agent_dir)]
+    npm_command = next((each["npmCommand"] for each in settings if "npmCommand" in each), None)
     return Npm.of_pi(locate.with_its_node(pi) if pi else None, npm_command)
 
 

@@ -39,7 +39,7 @@ class Live:
         self.library = Library(os.path.join(self.state_dir, "content"))
         self.documents: dict[DocumentKey, Document] = {}
         # Temporary folders that stand in for lasting ones, as the export of an old commit does for its work tree.
-        self.aliases: dict[str, str] = {}
+        self.aliases: dict[str, str] = {target.twin: target.project} if target.twin else {}
         self._real_folders = {self.root: self.real_root, "/": "/"}
         self._nodes: dict[str, Node] = {}
         self._places = Places()

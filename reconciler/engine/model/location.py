@@ -13,6 +13,8 @@ class Target(NamedTuple):
 
     root: str  # Relative locations start here, and the ledger belongs to it.
     agent_dir: str
+    project: str = ""  # The real path of the project, if `root` is its `.pi`.
+    twin: str = ""  # Another copy of the project that the profile is read from, as under `verify` and `--against`.
 
     @classmethod
     def agent(cls, agent_dir: str) -> Target:

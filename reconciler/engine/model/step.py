@@ -8,6 +8,8 @@ from reconciler.engine.model.contents import Node
 from reconciler.engine.model.location import DocumentKey
 from reconciler.errors import Address
 
+BOOKKEEPING = ("ledger",)  # The address of a step that saves a project's ledger.
+
 
 class MovedError(Exception):
     """Something is no longer as the plan found it, so the plan must be made again."""

@@ -15,7 +15,7 @@ from reconciler.engine.model.claims import StandsAlone
 from reconciler.engine.model.contents import FOLDER
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, INSTALLATION_KINDS, DocumentKey, Kind, Location
-from reconciler.engine.model.step import MovedError, Step
+from reconciler.engine.model.step import BOOKKEEPING, MovedError, Step
 from reconciler.engine.stage.staging import Staged
 from reconciler.engine.stage.step_list import StepList
 from reconciler.engine.store.history import Record
@@ -73,6 +73,8 @@ class _WayBack:
         overwritten = {step.path for step in record.steps if self.steps.has_changed(step.path)}
         start = len(self.steps.steps)
         for step in reversed(record.steps):
+            if step.address == BOOKKEEPING:  # The rollback saves the ledger afresh.
+                continue
             try:
                 if step.document:
                     self.undo_document(step, step.document, record)

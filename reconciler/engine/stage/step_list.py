@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from reconciler import disk, folders
 from reconciler.documents.values import MISSING
+from reconciler.engine.machine.fence import ProjectFence
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Change
@@ -19,6 +20,7 @@ class StepList:
 
     def __init__(self, live: Live) -> None:
         self.live = live
+        self._fence = ProjectFence(live.target) if live.target.project else None
         self.steps: list[Step] = []
         self.refusals: dict[str, Notice] = {}  # By message, since many steps may meet the same obstacle.
         self._changed: dict[str, tuple[Node, int]] = {}
@@ -67,6 +69,8 @@ class StepList:
         before: tuple[Node, int] | None = None,
     ) -> None:
         """`before` is what the step starts from, if that is not what is there now."""
+        if self._fence:
+            self._fence.require_writable(path, after)
         found, mode_before = before or self.node(path)
         step, place = Step(path, found, after, mode_before, mode, address, document), self.live.place(path)
         folder = place.rpartition("/")[0]

@@ -11,7 +11,9 @@ from shlex import quote
 from reconciler import disk, folders
 from reconciler.documents.values import Json
 from reconciler.engine.machine.library import Library
+from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.model.step import Step
 from reconciler.engine.store.relocation import present_places, relocate
 from reconciler.engine.store.writing import sync_folder, write_private
 from reconciler.errors import Notice, failure
@@ -96,6 +98,14 @@ class State:
         message = f"if this directory was moved from {old_path}, its history is still at {old_state}"
         hint = f"to reattach it, run this before any apply: mv {quote(old_state)} {quote(self.folder)}"
         return [Notice("state-elsewhere", message, hint=hint)]
+
+    def own_ledger(self) -> Ledger:
+        """The ledger that lies on this machine. Saving it commits a transaction."""
+        return self.load_ledger()[0]
+
+    def steps_to_save(self, ledger: Ledger, live: Live, earlier: list[Step], *, is_rollback: bool) -> list[Step]:
+        """The steps that save any part of the ledger which lies in the target. They come after the `earlier` ones."""
+        return []
 
     def save_ledger(self, ledger: Ledger) -> None:
         self.note_owner()

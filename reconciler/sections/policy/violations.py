@@ -7,6 +7,7 @@ from reconciler import disk, folders
 from reconciler.engine.model.policy import CODE, Policy
 from reconciler.errors import Notice, Origin
 from reconciler.pi import discovery, files, mcp, providers
+from reconciler.pi.locate import Pi
 from reconciler.pi.precedence import DISABLED, UNSUPPORTED, UNTRUSTED, Item
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.pi.setup import Setup
@@ -39,11 +40,19 @@ def violations_on_machine(context: Context) -> list[Notice]:
         return []
 
     def look() -> list[Notice]:
+        if context.project:
+            return violations_in_project(policy, context.project, context.installed)
         setup = Setup(context.live.target.agent_dir, os.devnull, context.installed)
         disk.note(f"{setup.user.path}/{files.SETTINGS}")
         return violations(policy, setup)
 
     return context.live.ask(look) or []
+
+
+def violations_in_project(policy: Policy, project: str, pi: Pi | None) -> list[Notice]:
+    """What the project itself brings against the policy, once it is trusted. It is the same on every machine."""
+    found = violations(policy, Setup(os.devnull, project, pi, as_if_trusted=True))
+    return [each for each in found if each.origin and folders.is_within(folders.expand_home(each.origin.file), project)]
 
 
 def _items(policy: Policy, section: str, setup: Setup) -> Iterator[Item]:

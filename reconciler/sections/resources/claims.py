@@ -6,6 +6,7 @@ from functools import partial
 
 from reconciler import folders
 from reconciler.documents.values import MISSING
+from reconciler.engine.machine.fence import ProjectFence
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Claim, Conditions, LiveItem, Mode
 from reconciler.engine.model.location import Kind, Location
@@ -102,8 +103,13 @@ def link_claims(context: Context, template: Claim, source: str, target: str) -> 
     location = Location(Kind.NODE, live.file_key(target))
     found = live.node(location.file)
     leads_there = contents.is_link(found) and os.path.realpath(target) == os.path.realpath(source)
+    text = live.lasting_path(source)
+    if context.project:  # The link is committed, so it must lead there in every clone.
+        ProjectFence(live.target).require_linkable(source)
+        text = os.path.relpath(text, os.path.dirname(live.real_path(location)))
+        leads_there = leads_there and not os.path.isabs(os.readlink(target))
     if live.real_path(location) != os.path.realpath(source):  # a target that is its own source needs no link
-        value = found if leads_there else contents.link_value(live.lasting_path(source))
+        value = found if leads_there else contents.link_value(text)
         yield copying.as_link(context, template._replace(location=location, value=value), source)
 
 
@@ -142,7 +148,7 @@ def _live_items(kind: ResourceKind, context: Context) -> Iterator[LiveItem]:
 def _warn_of_absent_ones_that_stay(kind: ResourceKind, context: Context, deletable: set[Address]) -> None:
     """pi also loads from packages, and from folders that other tools share. Nothing undeclared is deleted there."""
     rules = [rule for rule in context.ownership.rules if rule.pattern.parts[0] == kind.section]
-    if kind.read_by or all(rule.mode is not Mode.ABSENT for rule in rules):
+    if kind.read_by or context.project or all(rule.mode is not Mode.ABSENT for rule in rules):
         return
     live, root = context.live, f"{context.root}/{kind.folder}"
     kept_packages = packages.after_apply(context)

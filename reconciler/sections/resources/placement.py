@@ -22,7 +22,8 @@ class Placement:
     def __init__(self, context: Context, kind: ResourceKind, declared: Set[str]) -> None:
         self.context, self.kind, self.declared = context, kind, declared
         settings = {kind.folder: resource_array(context, kind.folder)}
-        self.search = Search(kind, ConfigFolder("user", context.root, settings, version=context.version))
+        scope = "project" if context.project else "user"
+        self.search = Search(kind, ConfigFolder(scope, context.root, settings, version=context.version))
         self.root = self.search.root
 
     @cached_property

@@ -46,6 +46,7 @@ def _expand(folder: str, parts: list[str]) -> Iterator[str]:
 
 def require_inside(path: str, repository: str | None) -> None:
     """Someone else's repository must not be able to name this machine's files."""
+    disk.require_readable(path)
     if repository and not folders.is_within(os.path.realpath(path), os.path.realpath(repository)):
         raise failure("outside-repository", f"{os.path.relpath(path, repository)} leads outside its repository")
 

@@ -7,6 +7,7 @@ from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.step import MovedError
 from reconciler.engine.store.history import History
+from reconciler.engine.store.project_state import state_of
 from reconciler.engine.store.state import State, unfinished_run
 from reconciler.errors import Notice, failure
 from reconciler.progress import Progress, silently
@@ -32,7 +33,7 @@ def edit_profile(
     request: Request, decide: Decide, how: How, show: Show = lambda _view: None, progress: Progress = silently
 ) -> PlanView:
     """The view's `profile` holds the changes to the profile's files."""
-    state, planner = State(request.target.root), _Planner(decide, how.to)
+    state, planner = state_of(request.target), _Planner(decide, how.to)
     if how.dry_run:
         ledger, warnings = state.load_ledger()
         return planner.plan(request, ledger, Live(request.target), warnings + unfinished_run(state)).view()

@@ -15,6 +15,7 @@ from reconciler.workflows.verify import dummies, releases
 from reconciler.workflows.verify.confirming import Check
 from reconciler.workflows.verify.inside import try_in
 from reconciler.workflows.verify.moving import with_real_sources
+from reconciler.workflows.verify.project import copy_into
 from reconciler.workflows.verify.throwaway import throwaway_home
 
 # These warnings guess at what pi will do, which pi's own answer replaces, or are about a real machine's own things.
@@ -37,7 +38,7 @@ class Verdict:
 
 def verify(request: Request, wanted_pi: str | None = None, progress: Progress = silently) -> Verdict:
     agent_dir, offline = request.target.agent_dir, request.network is Network.OFFLINE
-    selection = request.selection or select(request.choice, last_selection(request.target.root))
+    selection = request.selection or select(request.choice, last_selection(request.target))
     selection = checked_out(selection, request.network)
     # The repository is left out of the choice, so that it is not fetched again.
     request = replace(request, selection=selection, choice=request.choice._replace(repo=None))
@@ -49,7 +50,11 @@ def verify(request: Request, wanted_pi: str | None = None, progress: Progress = 
     with throwaway_home(launcher, agent_dir) as (home, environment):
         profile, variables, stand_ins = dummies.fill_secrets(with_real_sources(loaded.profile), home)
         loaded = loaded._replace(profile=profile)
-        request = replace(request, target=Target.agent(home.agent_dir), loaded=loaded, applying=True)
+        if request.target.project:  # Its files may be the user's, as a machine's are; but these are only a copy.
+            request = replace(request, target=copy_into(home, request), force=True)
+        else:
+            request = replace(request, target=Target.agent(home.agent_dir))
+        request = replace(request, loaded=loaded, applying=True)
         with progress(f"Applying the profile in a throwaway home, and asking pi {version}"):
             trial = try_in(home, request, environment | variables)
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from reconciler.documents.values import MISSING
 from reconciler.engine.model.claims import Claim, Mode
+from reconciler.engine.model.location import Target
 from reconciler.errors import Address, Notice, Origin
 from reconciler.pi import probe
 from reconciler.pi.diagnostics import Resources, ask_loader
@@ -19,10 +20,11 @@ class Check(NamedTuple):
     origin: Origin | None = None
 
 
-def confirm(pi: Pi, agent_dir: str, claims: list[Claim]) -> tuple[list[Check], list[Notice]]:
+def confirm(pi: Pi, target: Target, claims: list[Claim]) -> tuple[list[Check], list[Notice]]:
     """One check for each declared thing, and an error where pi does not start."""
-    answers = probe.look(pi, agent_dir)
-    evidence = Evidence(agent_dir, answers, ask_loader(pi, agent_dir) if answers.is_up else Resources({}, []))
+    answers = probe.look(pi, target.agent_dir, target.project)
+    resources = ask_loader(pi, target.agent_dir, target.project) if answers.is_up else Resources({}, [])
+    evidence = Evidence(target.root, answers, resources, is_project=bool(target.project))
     checks = []
     for address, group in _things(claims).items():
         section = SECTIONS[address[0]]

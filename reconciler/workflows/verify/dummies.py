@@ -44,7 +44,7 @@ def fill_secrets(profile: Profile, home: Throwaway) -> tuple[Profile, dict[str, 
 
 def log_in(context: Context, claims: list[Claim]) -> list[str]:
     """Do as `/login` would for each provider that the profile uses but does not define. Returns what was done."""
-    defined = files.read_document(context.root, files.MODELS).get(("providers",))
+    defined = files.read_document(context.live.target.agent_dir, files.MODELS).get(("providers",))
     defined = {} if defined is MISSING else defined
     built_in, named = context.catalog.providers, set(defined)
     for claim in claims:
@@ -53,5 +53,5 @@ def log_in(context: Context, claims: list[Claim]) -> list[str]:
             named |= {provider} if slash and not set(provider) & set("*?[") else built_in
     lacking = [name for name in named if name not in defined or (name in built_in and "apiKey" not in defined[name])]
     logins = {name: _SUBSCRIPTION if name in _TAKES_NO_KEY else _KEY for name in lacking}
-    write_private(os.path.join(context.root, files.AUTH), json.dumps(logins).encode())
+    write_private(os.path.join(context.live.target.agent_dir, files.AUTH), json.dumps(logins).encode())
     return ["logins to built-in providers"] if built_in <= named else [f"login to {name}" for name in sorted(lacking)]

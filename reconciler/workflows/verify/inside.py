@@ -13,14 +13,14 @@ from reconciler.engine.apply.execute import execute
 from reconciler.engine.apply.transaction import Run
 from reconciler.engine.installers.base import Effects
 from reconciler.engine.machine.live import Live
-from reconciler.engine.model.ledger import Ledger
-from reconciler.engine.store.state import State
+from reconciler.engine.store.project_state import state_of
 from reconciler.errors import Notice, ReconcileError
 from reconciler.sections.context import Network
 from reconciler.workflows.plan import Request, prepare
 from reconciler.workflows.verify import dummies
 from reconciler.workflows.verify.confirming import Check, confirm
 from reconciler.workflows.verify.moving import moved_in
+from reconciler.workflows.verify.project import install_packages
 from reconciler.workflows.verify.throwaway import Throwaway
 
 _PATIENCE = 3600
@@ -61,14 +61,20 @@ def answer(file: str) -> None:
 def _try(home: Throwaway, request: Request) -> Trial:
     """There is no health check: a pi that does not start is a finding, and its files are the evidence."""
     live = Live(request.target)
-    planned = prepare(replace(request, move_claims=partial(moved_in, home=home)), Ledger(), live)
+    state, is_project = state_of(request.target), bool(request.target.project)
+    ledger = state.load_ledger()[0]
+    planned = prepare(
+        request if is_project else replace(request, move_claims=partial(moved_in, home=home)), ledger, live
+    )
     plan, claims = planned.plan, planned.desired.claims
     trial = Trial([], [], list(plan.skipped), list(plan.warnings), [*plan.errors, *plan.conflicts])
     if trial.errors:
         return trial
     os.makedirs(live.root, exist_ok=True)
-    run = Run(State(live.root), Ledger(), planned.selection.name, None)
+    run = Run(state, ledger, planned.selection.name, None)
     failures = execute(run, planned.schedule(), live, Effects(request.network is Network.OFFLINE)).failures
+    if is_project:
+        failures += install_packages(request)
     logins = dummies.log_in(planned.context, claims)
-    checks, faults = confirm(home.pi, home.agent_dir, claims)
+    checks, faults = confirm(home.pi, request.target, claims)
     return trial._replace(checks=checks, logins=logins, errors=failures + faults)

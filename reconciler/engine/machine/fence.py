@@ -1,0 +1,81 @@
+"""What a project's profile may read and write. A cloned repository is not trusted, so this is decided here alone.
+
+While a fence is open, `disk` asks it about every read. `StepList` asks it about every write.
+"""
+
+import errno
+import os
+
+from reconciler import disk, folders
+from reconciler.engine.machine.places import folded
+from reconciler.engine.model import contents
+from reconciler.engine.model.contents import Node
+from reconciler.engine.model.location import Target
+from reconciler.errors import Notice, ReconcileError
+from reconciler.state_folders import state_folder_of
+
+CODE = "outside-project"
+
+
+class OutsideError(ReconcileError, OSError):
+    """It is an `OSError` too, so that code which passes over an unreadable file passes over this one."""
+
+    def __init__(self, notice: Notice) -> None:
+        super().__init__(notice)
+        self.errno, self.strerror = errno.EACCES, notice.message
+
+
+class ProjectFence(disk.Fence):
+    def __init__(self, target: Target) -> None:
+        self._project = target.project
+        self._sources = tuple(filter(None, (target.project, target.twin)))
+        # A project may hold these folders, as a CI workspace can. They are still the user's.
+        users = (target.agent_dir, folders.state_dir(), folders.data_dir(), folders.cache_dir())
+        self._users = [real for real in map(os.path.realpath, users) if folders.is_within(real, self._project)]
+        ours = (os.path.join(folders.cache_dir(), "git"), state_folder_of(target.root))
+        self._history_and_downloads = list(map(os.path.realpath, ours))
+
+    def require_readable(self, path: str, *, follow: bool = True) -> None:
+        real = real_path(path, follow=follow)
+        if not any(folders.is_within(real, folder) for folder in self._history_and_downloads):
+            self._require(path, real, self._sources)
+
+    def require_linkable(self, path: str) -> None:
+        """A link or a local package must lead to the same thing in every clone."""
+        self._require(path, os.path.realpath(path), self._sources)
+
+    def require_writable(self, path: str, after: Node | None = None, *, follow: bool = False) -> None:
+        if after == contents.FOLDER and folders.is_within(self._project, path):
+            return  # Only a plan for an empty machine finds these folders missing.
+        self._require(path, real_path(path, follow=follow), (self._project,))
+        if contents.is_link(after):
+            self.require_linkable(os.path.join(os.path.dirname(path), after.detail))
+
+    def _require(self, path: str, real: str, places: tuple[str, ...]) -> None:
+        place = next((each for each in places if folders.is_within(real, each)), None)
+        if place is None:
+            problem = "lies outside the project" if real == path else "leads outside the project"
+        elif ".git" in folded(real[len(place) :]).split("/"):
+            problem = "belongs to git"
+        elif any(folders.is_within(folded(real), folded(each)) for each in self._users):
+            problem = "belongs to your own setup"
+        else:
+            return
+        hint = "a project's profile uses only the project's own files, and git sources"
+        raise OutsideError(Notice(CODE, f"{self._name_of(path)} {problem}", hint=hint))
+
+    def _name_of(self, path: str) -> str:
+        place = next((each for each in self._sources if folders.is_within(path, each)), None)
+        return os.path.relpath(path, place) if place else folders.contract_home(path)
+
+
+def real_path(path: str, *, follow: bool) -> str:
+    folder, name = os.path.split(path)
+    if follow or name in ("", ".", ".."):
+        return os.path.realpath(path)
+    return os.path.join(os.path.realpath(folder), name)
+
+
+def fenced(target: Target) -> disk.Fence:
+    """Use it in a `with`. An agent directory's profile is the user's own, and may read anything."""
+    return ProjectFence(target) if target.project else disk.UNFENCED

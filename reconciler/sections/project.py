@@ -1,0 +1,54 @@
+"""What is different about claims in a project. Each section says for itself whether it applies there."""
+
+from collections.abc import Iterator
+
+from reconciler.engine.machine.fence import OutsideError, ProjectFence
+from reconciler.engine.model import contents
+from reconciler.engine.model.claims import Claim
+from reconciler.engine.model.contents import Content
+from reconciler.engine.model.location import Kind
+from reconciler.engine.store.project_ledger import with_lf
+from reconciler.sections.context import Context
+from reconciler.sections.section import Section
+
+SKIPPED = "not-in-project"
+
+
+def claims_of(section: Section, context: Context) -> Iterator[Claim]:
+    """Only the claims that stay inside the project. The fence would refuse the others later, without their line."""
+    if section.why_not_in_project:
+        _skip(section, context)
+        return
+    fence, refused = ProjectFence(context.live.target), set()
+    for claim in section.claims(context):
+        if not context.ownership.wants(claim.address, claim.layer):
+            yield claim
+            continue
+        try:
+            fence.require_writable(context.live.path(claim.location.file), follow=claim.location.kind is not Kind.NODE)
+        except OutsideError as error:
+            if claim.address[:2] not in refused:
+                context.errors.append(error.notices[0]._replace(address=claim.address[:2], origin=claim.origin))
+            refused.add(claim.address[:2])
+        else:
+            yield _as_checked_out(context, claim)
+
+
+def _skip(section: Section, context: Context) -> None:
+    for mention in context.profile.mentions(section.name):
+        for name, written in mention.fields().items():
+            address = (section.name, name) if isinstance(mention.value, dict) else (section.name,)
+            context.skip(SKIPPED, section.why_not_in_project, address, written)
+
+
+def _as_checked_out(context: Context, claim: Claim) -> Claim:
+    """Line ends are git's to choose, so a file that differs in nothing else meets the claim."""
+    live, wanted = context.live, claim.value
+    if not contents.is_regular(wanted):
+        return claim
+    found = live.ask(live.file_value, claim.location)
+    if not contents.is_regular(found) or found.detail == wanted.detail:
+        return claim
+    if with_lf(live.library.read(found.detail)) != with_lf(live.library.read(wanted.detail)):
+        return claim
+    return claim._replace(value=Content(f"{wanted.form}:{found.detail}"))
