@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from reconciler.cli import options, output
-from reconciler.engine.store.history import History, Record, chains
+from reconciler.engine.store.history import History, Record, runs_in_force
 from reconciler.engine.store.state import State
-from reconciler.errors import failure
+from reconciler.errors import Notice, failure
 from reconciler.report import text
 from reconciler.report.notices import notice_json
 from reconciler.report.view import PlanView, change_entry
@@ -37,9 +37,16 @@ def command(which: str | None, keep: int | None, project: bool, as_json: bool, a
     if keep is not None:
         raise click.UsageError("--keep goes with prune")
     state.load_ledger()  # refuses state from a newer release
-    records, warnings = History(state).load()
-    in_force = chains(records)[0]
-    runs = [_entry(record, in_force) for record in reversed(records) if which in (None, str(record.id))]
+    warnings: list[Notice] = []
+    runs = [
+        _entry(record, with_changes=which == str(record.id) or (as_json and not which))
+        for record in History(state).each(warnings)
+    ]
+    in_force = set(runs_in_force((run["id"], run.get("returnsToBefore")) for run in runs))
+    for run in runs:
+        if run["kind"] == "apply":
+            run["undone"] = run["id"] not in in_force
+    runs = [run for run in reversed(runs) if which in (None, str(run["id"]))]
     if which and not runs:
         raise failure("no-history", f"there is no run {which}", hint="`reconcile history` lists them")
     if as_json:
@@ -54,25 +61,32 @@ def command(which: str | None, keep: int | None, project: bool, as_json: bool, a
         output.say("Nothing has been applied here yet.")
 
 
-def _entry(record: Record, in_force: list[int]) -> dict[str, Any]:
-    is_apply = record.returns_to_before is None
+def _entry(record: Record, *, with_changes: bool) -> dict[str, Any]:
+    """A listing needs only the names of the things that changed, which keeps a long history small in memory."""
+    is_apply, changes = record.returns_to_before is None, [each for each in record.changes if not each.traits.hidden]
+    things = dict.fromkeys(change.address[:2] for change in changes)
     return {
         "id": record.id,
         "time": record.time,
         "kind": "apply" if is_apply else "rollback",
         "profile": mask_text(record.profile),
         "commit": record.commit,
-        **({"undone": record.id not in in_force} if is_apply else {"returnsToBefore": record.returns_to_before}),
-        "changes": [change_entry(change) for change in record.changes if not change.traits.hidden],
+        **({"undone": False} if is_apply else {"returnsToBefore": record.returns_to_before}),
+        "changes": list(map(change_entry, changes)) if with_changes else [{"path": thing} for thing in things],
     }
 
 
 def _row(run: dict[str, Any]) -> list[str]:
     things = list(dict.fromkeys("/".join(change["path"][:2]) for change in run["changes"]))
-    what = ", ".join(things[:3]) + f" and {len(things) - 3} more" * (len(things) > 3)
-    prefix = f"rollback of {run['returnsToBefore']}: " if run["kind"] == "rollback" else "(undone) " * run["undone"]
+    what = ", ".join(things[:3])
+    if len(things) > 3:
+        what += f" and {len(things) - 3} more"
+    if run["kind"] == "rollback":
+        what = f"rollback of {run['returnsToBefore']}: {what}"
+    elif run["undone"]:
+        what = f"(undone) {what}"
     when = datetime.fromisoformat(run["time"]).astimezone().strftime("%Y-%m-%d %H:%M")
-    return [str(run["id"]), when, run["profile"], (run["commit"] or "")[:8], prefix + what]
+    return [str(run["id"]), when, run["profile"], (run["commit"] or "")[:8], what]
 
 
 def _prune(state: State, keep: int, as_json: bool) -> None:

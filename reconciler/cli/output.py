@@ -9,6 +9,7 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import zip_longest
 from typing import Any, TextIO
 
 import click
@@ -85,17 +86,34 @@ def annotate(level: str, notices: Iterable[Notice]) -> None:
 
 
 def say_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Long cells are folded only on a terminal. A pipe has no width, and a folded path cannot be searched for."""
+    from rich.cells import cell_len
+
+    lines = [list(headings)]
+    for row in rows:
+        lines += map(list, zip_longest(*(scrub(cell).split("\n") for cell in row), fillvalue=""))
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    if is_terminal(sys.stdout) and sum(widths) + 2 * (len(widths) - 1) > shutil.get_terminal_size().columns:
+        _say_folded_table(lines)
+        return
+    texts = [
+        "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)).rstrip()
+        for line in lines
+    ]
+    say_masked([(texts[0], "bold"), *((text, None) for text in texts[1:])])
+
+
+def _say_folded_table(lines: list[list[str]]) -> None:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
     table = Table(box=None, pad_edge=False, header_style="bold")
-    for heading in headings:
+    for heading in lines[0]:
         table.add_column(heading, overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(scrub(cell)) for cell in row))
-    # A pipe has no width, and a folded path cannot be searched for.
-    console = Console(width=None if is_terminal(sys.stdout) else 10_000, force_terminal=wants_colour(sys.stdout))
+    for line in lines[1:]:
+        table.add_row(*map(Text, line))
+    console = Console(force_terminal=wants_colour(sys.stdout))
     with console.capture() as captured:
         console.print(table)
     _write("\n".join(line.rstrip() for line in captured.get().rstrip("\n").split("\n")))

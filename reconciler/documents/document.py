@@ -35,6 +35,19 @@ class Draft:
         }
         self._copies = {id(self.keyed): self.keyed}
 
+    def copy_of(self, parts: Iterable[Path], paths: Iterable[Path]) -> "Draft":
+        """A draft that holds only these parts, and knows our containers on the way to `paths`.
+
+        It costs as much as the parts do, however large the document is.
+        """
+        holder = Draft(Document(self.format, b"", {}), {})
+        for part in sorted(parts, key=len, reverse=True):
+            if (value := lookup(self.keyed, part)) is not MISSING:
+                holder.make_container(part[:-1])[part[-1]] = value
+        on_the_way = {path[:length] for path in paths for length in range(len(path) + 1)}
+        ours = {path: self.containers[path] for path in on_the_way if path in self.containers}
+        return Draft(self.document._replace(keyed=holder.keyed), ours)
+
     def get(self, path: Path) -> Json:
         return self.format.to_value(path, lookup(self.keyed, path))
 

@@ -18,7 +18,7 @@ from reconciler.engine.plan.phases import phases_of
 from reconciler.engine.stage.rollback import plan_rollback
 from reconciler.engine.stage.schedule import make_schedule
 from reconciler.engine.stage.staging import Staged
-from reconciler.engine.store.history import History, Record, chains
+from reconciler.engine.store.history import History, Record, runs_in_force
 from reconciler.engine.store.project_state import state_of
 from reconciler.engine.store.state import State, unfinished_run
 from reconciler.errors import Notice, failure
@@ -92,7 +92,7 @@ def _way_back(state: State, live: Live, number: int | None, force: bool) -> _Way
     ledger, warnings = state.load_ledger()
     records, damaged = History(state).load()
     by_id = {record.id: record for record in records}
-    in_force = chains(records)[0]
+    in_force = runs_in_force((record.id, record.returns_to_before) for record in records)
     if number is None and not in_force:
         raise failure("no-history", "there is no apply to roll back")
     target = by_id.get(number or in_force[-1])
@@ -100,7 +100,8 @@ def _way_back(state: State, live: Live, number: int | None, force: bool) -> _Way
         raise failure("no-history", f"there is no run {number}", hint="`reconcile history` lists them")
     if target.returns_to_before is None and target.id not in in_force:
         raise failure("no-history", f"run {number} is already undone", hint="`reconcile history` lists the runs")
-    later = [each for each in records if each.id >= target.id and (target.returns_to_before or each.id in in_force)]
+    counted = by_id.keys() if target.returns_to_before else set(in_force)
+    later = [each for each in records if each.id >= target.id and each.id in counted]
     with fenced(live.target):
         plan, staged = plan_rollback(later, ledger, live, _is_usable, force=force)
     warnings += damaged

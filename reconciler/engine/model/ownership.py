@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.policy import Policy
 from reconciler.errors import Address, Origin
 
+Item = TypeVar("Item")
 _UNWANTED = (Mode.OMIT, Mode.ABSENT, Mode.IGNORE)
 
 
@@ -50,6 +51,44 @@ class Pattern:
         return len(pieces) if self.parts[position : position + len(pieces)] == pieces else 0
 
 
+class PatternIndex(Generic[Item]):
+    """Finds the few patterns that may concern an address among thousands, as a tree of the words between slashes."""
+
+    def __init__(self, items: Iterable[tuple[Pattern, Item]] = ()) -> None:
+        self._next: dict[str, PatternIndex[Item]] = {}
+        self._here: list[Item] = []
+        self._below: list[Item] = []
+        for pattern, item in items:
+            node = self
+            for word in _words(pattern.parts):
+                node._below.append(item)
+                node = node._next.setdefault(word, PatternIndex())
+            node._here.append(item)
+
+    def along(self, address: Address) -> list[Item]:
+        """Those whose pattern may spell this address, or one around it."""
+        found, node = list(self._here), self
+        for word in _words(address):
+            if word not in node._next:
+                break
+            node = node._next[word]
+            found += node._here
+        return found
+
+    def below(self, address: Address) -> list[Item]:
+        """Those whose pattern may name something inside this address."""
+        node = self
+        for word in _words(address):
+            if word not in node._next:
+                return []
+            node = node._next[word]
+        return node._below
+
+
+def _words(names: Iterable[str]) -> Iterable[str]:
+    return filter(None, "/".join(names).replace("~1", "/").split("/"))
+
+
 class Rule(NamedTuple):
     pattern: Pattern
     mode: Mode
@@ -63,21 +102,26 @@ class Rule(NamedTuple):
 class Ownership:
     def __init__(self, rules: Sequence[Rule] = (), policy: Policy | None = None) -> None:
         self.written, self.policy = rules, policy or Policy()
-        omissions = [rule for rule in rules if rule.mode is Mode.OMIT]
-        self._omitted_by = {
-            rule: [
-                each for each in omissions if each.layer > rule.layer and each.pattern.covers((*rule.pattern.parts,))
+        omissions = PatternIndex((rule.pattern, rule) for rule in rules if rule.mode is Mode.OMIT)
+
+        def omissions_of(rule: Rule) -> list[Rule]:
+            address = tuple(rule.pattern.parts)
+            return [
+                each for each in omissions.along(address) if each.layer > rule.layer and each.pattern.covers(address)
             ]
-            for rule in rules
-            if rule.mode is not Mode.OMIT
-        }
+
+        self._omitted_by = {rule: omissions_of(rule) for rule in rules if rule.mode is not Mode.OMIT}
         # Under a policy, a rule that a stronger layer omits may still hold where that layer has no say.
         self.rules = [rule for rule in rules if self.policy or not self._omitted_by.get(rule)]
+        self._index = PatternIndex((rule.pattern, rule) for rule in self.rules)
+
+    def rules_below(self, address: Address) -> list[Rule]:
+        return [rule for rule in self._index.below(address) if rule.pattern.lies_below(address)]
 
     def rule_for(self, address: Address, layer: int = -1) -> Rule | None:
         """The longest address wins, then the strongest layer; no rule covers what a stronger layer declares."""
         best, best_rank = None, (0, 0)
-        for rule in self.rules:
+        for rule in self._index.along(address):
             reach = rule.layer - 1 if rule.mode is Mode.OMIT else rule.layer
             if (rule.mode is not Mode.OMIT or layer >= 0) and layer <= reach:
                 reading = rule.pattern.reading(address)

@@ -18,7 +18,7 @@ from reconciler.engine.model.location import (
     installed_code,
     place_of,
 )
-from reconciler.engine.model.ownership import Ownership, Pattern, Rule, Subset
+from reconciler.engine.model.ownership import Ownership, Pattern, PatternIndex, Rule, Subset
 from reconciler.errors import Address, Notice
 
 _Place = tuple[str, ...]
@@ -38,12 +38,12 @@ def items_inside(item: LiveItem, live: Live) -> list[LiveItem]:
     return []
 
 
-def live_addresses(live_items: Iterable[LiveItem], live: Live, pattern: Pattern) -> Iterator[Address]:
-    """The live addresses on the way to what `pattern` may name."""
+def live_addresses(live_items: Iterable[LiveItem], live: Live, patterns: PatternIndex[Pattern]) -> Iterator[Address]:
+    """The live addresses on the way to what the patterns may name."""
     for item in live_items:
         yield item.address
-        if pattern.lies_below(item.address):
-            yield from live_addresses(items_inside(item, live), live, pattern)
+        if patterns.below(item.address):
+            yield from live_addresses(items_inside(item, live), live, patterns)
 
 
 class Sweep:
@@ -81,8 +81,7 @@ class Sweep:
             rule = None  # A stronger layer declares that very thing.
         if rule and rule.mode not in (Mode.ABSENT, Mode.EXACT):
             rule = None
-        rules = self.ownership.rules
-        deeper = [each for each in rules if each.mode is not Mode.OMIT and each.pattern.lies_below(address)]
+        deeper = [each for each in self.ownership.rules_below(address) if each.mode is not Mode.OMIT]
         # `exact` keeps the map or folder that it names, and removes only what is in it.
         if rule and (rule.mode is Mode.ABSENT or rule.pattern.reading(address) != address):
             real = None if self.must_stay(item, deeper) else self.real_place(location)

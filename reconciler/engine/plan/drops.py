@@ -1,7 +1,6 @@
 """Planning for what is dropped: the ledger holds it, and the profile no longer declares it."""
 
-from reconciler.documents.document import Draft
-from reconciler.documents.values import MISSING, same
+from reconciler.documents.values import MISSING, Path, same
 from reconciler.engine.model.changes import Action, Cause, Change, Plan
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.claims import Claim, StandsAlone
@@ -87,12 +86,13 @@ def _needed_by_the_rest(
     }
     if not values:
         return set()
-    # Try the removal on a copy of the document, and see what is left of each unit.
+    # Try the removal on a copy, and see what is left of each unit.
     real = forecast.draft(next(iter(values)))
     for location, entry in values.items():
         if entry.traits.pruned:
             real.take_containers(location.path if entry.traits.container else location.path[:-1])
-    trial = Draft(real.document._replace(keyed=real.keyed), real.containers)
+    units = {_path_of_unit(location, entry) for location, entry in values.items()}
+    trial = real.copy_of(units, (location.path for location in values))
     for location, entry in values.items():
         if entry.tenure is Tenure.CREATED and not entry.traits.container:
             trial.remove(location.path)
@@ -101,17 +101,20 @@ def _needed_by_the_rest(
             trial.prune(location.path[:length], ())
     needed: set[Address] = set()
     for location, entry in values.items():
-        unit = _innermost_unit(entry)
-        depth_in_unit = len(entry.address) - len(unit)
-        place = location._replace(path=location.path[: len(location.path) - depth_in_unit])
+        place = location._replace(path=_path_of_unit(location, entry))
         remainder = trial.get(place.path)
         if isinstance(remainder, dict) and place.path in real.containers and not stands_alone(place, remainder):
-            needed.add(unit)
+            needed.add(_innermost_unit(entry))
     return {location for location, entry in entries.items() if entry.units and _innermost_unit(entry) in needed}
 
 
 def _innermost_unit(entry: Entry) -> Address:
     return entry.address[: entry.units[-1]]
+
+
+def _path_of_unit(location: Location, entry: Entry) -> Path:
+    depth_in_unit = len(entry.address) - entry.units[-1]
+    return location.path[: len(location.path) - depth_in_unit]
 
 
 def _changes(entries: Entries, released: set[Location], forecast: Forecast) -> list[Change]:

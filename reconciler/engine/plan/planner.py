@@ -86,8 +86,7 @@ def _as_dropped(entry: Entry, desired: Desired) -> Entry:
     entry, ownership = entry.as_dropped(prunes=desired.prunes), desired.ownership
     holds_things = contents.is_tree(entry.prior) or isinstance(entry.prior, dict)
     if holds_things and ownership.mode_of(entry.address) is Mode.EXACT:
-        exceptions = [rule for rule in ownership.rules if rule.pattern.lies_below(entry.address)]
-        return entry if exceptions else entry._replace(tenure=Tenure.CREATED, prior=MISSING)
+        return entry if ownership.rules_below(entry.address) else entry._replace(tenure=Tenure.CREATED, prior=MISSING)
     return entry
 
 

@@ -1,6 +1,7 @@
 """Planning the way back through recorded runs, value by value. Reads only."""
 
 import os
+from collections.abc import Iterable, Iterator
 
 from reconciler import disk, folders
 from reconciler.documents.document import Document, Draft
@@ -59,7 +60,7 @@ class _WayBack:
         self.warnings: list[Notice] = []
         self.errors: list[Notice] = []
         # What the later runs changed. An edit of the user's that one of them overwrote is no conflict on the way back.
-        self.undone: set[Location] = set()
+        self.undone = _ValuesChanged()
         self.moved: set[Address] = set()
 
     def clash(self, address: Address, message: str = "was changed after that run") -> bool:
@@ -85,7 +86,7 @@ class _WayBack:
             except MovedError:
                 self.errors.append(Notice("content-lost", "its old content is gone from our state", step.address))
         self.moved.update(step.address for step in self.steps.steps[start:])
-        self.undone |= {change.location for change in record.changes if change.action is not Action.RELEASE}
+        self.undone.add(record.changes)
 
     def is_behind_a_new_link(self, path: str) -> bool:
         folder = os.path.dirname(path)
@@ -168,13 +169,13 @@ class _WayBack:
             data, mode = document.data, document.mode
         base, target = library.read_file(step.after), library.read_file(step.before)
 
+        changed = _ValuesChanged(record.changes)
+
         def overrule(place: Path) -> bool:
-            if any(each[:2] == key and _overlap(each.path, place) for each in self.undone):
+            if self.undone.touching(Location(*key, place)):
                 return True
-            changes = (each for each in record.changes if each.location[:2] == key)
-            return self.clash(
-                next((each.address for each in changes if _overlap(each.location.path, place)), step.address)
-            )
+            change = changed.touching(Location(*key, place))
+            return self.clash(change.address if change else step.address)
 
         if data != base:
             keyed, old = form.read(data), form.read(target)
@@ -202,7 +203,7 @@ class _WayBack:
             if (
                 isinstance(remainder, dict)
                 and lookup(old, place.path) is MISSING
-                and not any(each[:2] == place[:2] and _overlap(each.path, place.path) for each in self.undone)
+                and not self.undone.touching(place)
                 and not self.stands_alone(place, remainder)
             ):
                 self.clash(address[:length])
@@ -244,5 +245,26 @@ def _value_in(document: Document | Draft, change: Change) -> Value:
     return change.after if is_shell else value
 
 
-def _overlap(left: Path, right: Path) -> bool:
-    return left[: len(right)] == right[: len(left)]
+class _ValuesChanged:
+    """Finds a change at, inside or around a value of a document, without a search through them all."""
+
+    def __init__(self, changes: Iterable[Change] = ()) -> None:
+        self._at: dict[Location, Change] = {}
+        self._at_or_inside: dict[Location, Change] = {}
+        self.add(changes)
+
+    def add(self, changes: Iterable[Change]) -> None:
+        for change in changes:
+            if change.location.kind in DOCUMENT_KINDS and change.action is not Action.RELEASE:
+                self._at.setdefault(change.location, change)
+                for place in _on_the_way_to(change.location):
+                    self._at_or_inside.setdefault(place, change)
+
+    def touching(self, location: Location) -> Change | None:
+        around = (self._at[place] for place in _on_the_way_to(location) if place in self._at)
+        return self._at_or_inside.get(location) or next(around, None)
+
+
+def _on_the_way_to(location: Location) -> Iterator[Location]:
+    kind, file, path = location
+    return (Location(kind, file, path[:length]) for length in range(len(path) + 1))

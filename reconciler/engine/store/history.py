@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -92,13 +93,16 @@ class History:
         return max(self.paths(), default=0) + 1
 
     def load(self) -> tuple[list[Record], list[Notice]]:
-        records, warnings = [], []
+        warnings: list[Notice] = []
+        return list(self.each(warnings)), warnings
+
+    def each(self, warnings: list[Notice]) -> Iterator[Record]:
+        """The records one by one, oldest first. A damaged one adds to `warnings`."""
         for number, path in self.paths().items():
             try:
-                records.append(Record.from_json(self.state.read(path)))
+                yield Record.from_json(self.state.read(path))
             except DAMAGE:
                 warnings.append(Notice("state-damaged", f"the record of run {number} is damaged, and is left out"))
-        return records, warnings
 
     def adopt_journal(self, record: Record) -> None:
         """File the journal of a committed transaction, in place of any earlier one of the same run."""
@@ -135,15 +139,21 @@ class History:
             os.unlink(stored[digest])
 
 
-def chains(records: list[Record]) -> tuple[list[int], dict[int, list[int]]]:
-    """The runs in force now, oldest first; and those that were in force before each run."""
-    chain: list[int] = []
-    before: dict[int, list[int]] = {}
-    for record in records:
-        before[record.id] = chain
-        target = record.returns_to_before
+def runs_in_force(runs: Iterable[tuple[int, int | None]]) -> list[int]:
+    """The applies that no rollback has undone, oldest first. Each run is its id and any that it returns to before."""
+    newest: int | None = None
+    newest_before: dict[int, int | None] = {}
+    for number, target in runs:
+        newest_before[number] = newest
         if target is None:
-            chain = [*chain, record.id]
-        else:
-            chain = before.get(target, [number for number in chain if number < target])
-    return chain, before
+            newest = number
+        elif target in newest_before:
+            newest = newest_before[target]
+        else:  # That run has expired.
+            while newest is not None and newest >= target:
+                newest = newest_before[newest]
+    in_force = []
+    while newest is not None:
+        in_force.append(newest)
+        newest = newest_before[newest]
+    return in_force[::-1]
