@@ -104,6 +104,24 @@ def test_a_stamp_misses_neither_a_newly_seen_commit_nor_a_pause(machine):
     assert [machine.run("status", "--json").json[key] for key in ("status", "state")] == ["pending", "paused"]
 
 
+@pytest.mark.parametrize(
+    ("file", "content", "address"),
+    [
+        ("auth.json", {"openai": {"type": "api_key", "key": "value-one"}}, "providers/openai"),
+        ("mcp.json", {"mcpServers": {"notes": {"command": "value-one"}}}, "mcp/notes"),
+        ("skills/mine/SKILL.md", skill_text("mine"), "skills/mine"),
+    ],
+)
+def test_a_stamp_misses_no_violation_of_the_policy(machine, file, content, address):
+    machine.apply(policy={"only": {"providers": ["gateway"], "mcp": ["docs"], "skills": ["review"]}})
+    stamped(machine)
+    machine.put(file, content)
+    assert machine.spawn("status")[:2] == (1, f"out of sync: 1 against the policy ({address})\n")
+    report = machine.run("report")
+    assert (report.json["state"], report.json["violations"][0]["address"]) == ("violating", address)
+    assert "value-one" not in report.out
+
+
 def test_a_new_match_for_a_glob_is_noticed(synced):
     synced.source("prompts/retro.md", "Look back.\n")
     assert synced.spawn("status")[:2] == (1, "out of sync: 1 pending (templates/retro)\n")
