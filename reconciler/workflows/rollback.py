@@ -99,7 +99,8 @@ def _way_back(state: State, live: Live, number: int | None, force: bool) -> _Way
     if target is None:
         raise failure("no-history", f"there is no run {number}", hint="`reconcile history` lists them")
     if target.returns_to_before is None and target.id not in in_force:
-        raise failure("no-history", f"run {number} is already undone", hint="`reconcile history` lists the runs")
+        hint = "to have it back, roll back the rollback that undid it; `reconcile history` lists the runs"
+        raise failure("no-history", f"run {number} is already undone", hint=hint)
     counted = by_id.keys() if target.returns_to_before else set(in_force)
     later = [each for each in records if each.id >= target.id and each.id in counted]
     with fenced(live.target):

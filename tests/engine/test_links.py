@@ -99,3 +99,12 @@ def test_a_trusted_folder_is_written_as_it_will_be_once_the_runs_own_links_come_
     assert machine.read("trust.json") == {str(machine.folder / "tools/deep"): True}
     machine.apply(trust={"~/work/deep": True})
     assert machine.read("trust.json") == {str(machine.home / "work/deep"): True}
+
+
+def test_a_rollback_writes_no_document_through_a_link_that_it_takes_away(machine):
+    machine.source("tool/index.ts", "")
+    machine.apply(files={"extensions/tool/config.json": {"merge": {"level": 1}}})
+    machine.apply("--force", extensions=[{"path": "tool", "link": True}])
+    assert machine.run("rollback").code == 0
+    assert machine.read("extensions/tool/config.json") == {"level": 1}
+    assert [each.name for each in (machine.folder / "tool").iterdir()] == ["index.ts"]

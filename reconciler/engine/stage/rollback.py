@@ -154,13 +154,15 @@ class _WayBack:
 
     def undo_document(self, step: Step, key: DocumentKey, record: Record) -> None:
         library, form = self.live.library, self.live.format_of(*key)
-        path = step.path if self.steps.has_changed(step.path) else self.live.real_path(Location(*key))
+        # A link that the way back has already taken away, at the file or at its folder, must not be followed.
+        is_replaced = self.steps.has_changed(step.path) or self.steps.has_changed(os.path.dirname(step.path))
+        path = step.path if is_replaced else self.live.real_path(Location(*key))
         above = self.steps.missing_folders(os.path.dirname(path))
         if self.steps.is_folder(path) or (above and self.steps.node(above[0])[0] is not MISSING):
             if step.before is not MISSING:  # There is no document to merge with, so the old one comes back whole.
                 self.undo_file(step._replace(path=path), overwritten=False)
             return
-        if self.steps.has_changed(path):  # What is on the disk may be a whole file of ours, and no document at all.
+        if is_replaced or self.steps.has_changed(path):  # What is on the disk may be no document at all.
             content, mode = self.steps.node(path)
             data, earlier = library.read_file(content), self.drafts.get(key)
             document = earlier.document if earlier else Document(form, data, form.read(data), mode)
