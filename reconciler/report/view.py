@@ -55,7 +55,7 @@ class PlanView:
         """Turn the view of a plan into that of its result."""
         self.warnings += warnings
         self.errors += failures
-        self.run = record.id if record.changes else None
+        self.run = record.id if record.changes or record.returns_to_before else None
         self.status = "applied" if self.run else "in-sync"
         if self.errors:
             self.status, done = "partial", {change.location for change in record.changes}

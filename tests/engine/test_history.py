@@ -142,3 +142,13 @@ def test_state_of_format_1_opens_whole(machine):
         "t.md": b"mine\n",
         "old.md": b"old\n",
     }
+
+
+def test_a_rollback_that_changes_nothing_still_gives_the_number_that_undoes_it(machine):
+    machine.apply(settings={"theme": "a"})
+    machine.run("rollback")
+    machine.apply(settings={"theme": "a"})
+    result = machine.run("rollback", "2", "--json").json
+    assert (result["changes"], result["run"]) == ([], 4)
+    assert machine.run("rollback", "4").code == machine.run("rollback", "3").code == 0
+    assert snapshot(machine.agent) == {}
