@@ -2,6 +2,10 @@
 
 COMMANDS = {
     "init": "Capture this machine's setup as a profile.",
+    "add": "Declare a package or skill, and apply it.",
+    "remove": "Take something out of the profile and off this machine.",
+    "outdated": "List pi, packages and git sources that have newer releases.",
+    "update": "Move to newer releases, once a real pi has started with them.",
     "validate": "Check a profile alone: no pi, agent directory or network.",
     "verify": "Prove a profile on a real pi in a throwaway home.",
     "lock": "Pin floating packages and git sources in pi.lock.",

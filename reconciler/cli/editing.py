@@ -1,5 +1,8 @@
 """What the commands that edit the profile share: their options, their request and their report."""
 
+import re
+from collections.abc import Callable, Iterable
+
 import click
 
 from reconciler.cli import output
@@ -7,7 +10,7 @@ from reconciler.cli.plans import PlanPrinter, exit_code
 from reconciler.engine.model.location import Target
 from reconciler.report.outline import SIGNS, summary
 from reconciler.report.text import Styled
-from reconciler.report.view import PlanView
+from reconciler.report.view import Entry, PlanView
 from reconciler.sections.context import Network
 from reconciler.workflows.plan import Request
 from reconciler.workflows.selection import Choice
@@ -31,19 +34,21 @@ def request_for(agent_dir: str, files: tuple[str, ...], *, offline: bool = False
 class EditPrinter(PlanPrinter):
     """Prints which profile is edited, what changes in it, and then the plan."""
 
-    def __init__(self, as_json: bool) -> None:
+    def __init__(self, as_json: bool, more: Callable[[Entry], Iterable[Styled]] = lambda _profile: ()) -> None:
+        """`more` gives a command's own lines, from the view's `profile`. They come before the plan."""
         super().__init__("json" if as_json else "text")
+        self._more = more
 
     def show_plan(self, view: PlanView) -> None:
         if self.form == "text" and self.shown is None:
-            output.say_masked(profile_lines(view))
+            output.say_masked([*profile_lines(view), *self._more(view.profile or {})])
         super().show_plan(view)
 
     def conclude(self, view: PlanView) -> int:
         """Print the result, and return the exit code."""
         self.finish(view, _closing(view))
         is_saved_only = view.status == "pending" and view.run  # A conflict on this machine did not stop that.
-        return 0 if is_saved_only else exit_code(view)
+        return 0 if is_saved_only and not view.errors else exit_code(view)
 
 
 def profile_lines(view: PlanView) -> list[Styled]:
@@ -66,3 +71,8 @@ def _closing(view: PlanView) -> str | None:
         return "Saved the profile. This machine is unchanged: `reconcile` applies it."
     saved = "Saved the profile." if view.run else "This would change the profile."
     return f"{saved} {summary(view)}" if view.changes or view.conflicts else saved
+
+
+def short(version: str) -> str:
+    """A version as it is, and a commit as people quote it."""
+    return version[:12] if re.fullmatch(r"[0-9a-f]{40,64}", version) else version

@@ -79,6 +79,16 @@ class Remote:
             self._drop_old_checkouts(commit, in_use)
         return commit
 
+    def refs(self) -> dict[str, str]:
+        """Ask the remote for the commit of `HEAD`, of each `refs/heads/NAME` and of each `refs/tags/NAME`."""
+        with self._turn() as variables:
+            self._init_mirror()
+            patterns = ("HEAD", "refs/heads/*", "refs/tags/*")
+            finished = run(self.mirror, "ls-remote", "--", self.url, *patterns, url=self.url, **variables)
+        rows = [line.split("\t") for line in require(finished, f"cannot reach {self.url}", "git-fetch").splitlines()]
+        # An annotated tag is listed twice, and its commit comes second.
+        return {name.removesuffix("^{}"): commit for commit, name in rows}
+
     @contextmanager
     def _turn(self) -> Iterator[dict[str, str]]:
         """Have this folder to ourselves, and clear up after a run that was cut short in it."""

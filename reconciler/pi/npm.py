@@ -172,13 +172,35 @@ def explain(
     return failure(code, f"{what_failed}:\n{words}", hint=hint)
 
 
+def _own_or_fetched(data_dirs: Iterable[str]) -> Npm:
+    fetched = [os.path.dirname(node.private_node_path(folder)) for folder in data_dirs]
+    return Npm(path=(*os.get_exec_path(), *fetched))
+
+
+def unpack(name: str, version: str, folder: str, data_dirs: Iterable[str] = ()) -> str:
+    """Download one release into an empty folder, without running any of it. Returns the root of the package."""
+    import tarfile
+
+    finished = _own_or_fetched(data_dirs).run("pack", "--ignore-scripts", "--", f"{name}@{version}", cwd=folder)
+    require(finished, f"npm cannot download {name}")
+    root = os.path.join(folder, "package")
+    with tarfile.open(os.path.join(folder, finished.stdout.split()[-1])) as archive:
+        for member in archive:
+            # As npm does, this drops the top folder whatever its name, and takes only plain files.
+            path = os.path.normpath(os.path.join(root, member.name.partition("/")[2]))
+            if member.isfile() and path.startswith(f"{root}/") and (content := archive.extractfile(member)):
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+                with open(path, "wb") as file:
+                    shutil.copyfileobj(content, file)
+    return root
+
+
 def resolve(name: str, wanted: str | None, data_dirs: Iterable[str] = ()) -> str:
     """The version that npm would install now for a range, a tag or an alias. npm is asked to plan that install.
 
     A machine without npm uses the one that came with a Node in `data_dirs`.
     """
-    fetched = [os.path.dirname(node.private_node_path(folder)) for folder in data_dirs]
-    npm = Npm(path=(*os.get_exec_path(), *fetched))
+    npm = _own_or_fetched(data_dirs)
     spec = f"{name}@{wanted}" if wanted else name
     only_plan = ("--package-lock-only", "--package-lock", "--lockfile-version=3", "--ignore-scripts")
     with tempfile.TemporaryDirectory(prefix="reconcile-") as project:

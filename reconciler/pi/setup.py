@@ -125,6 +125,12 @@ def _package_item(config: ConfigFolder, source: Source) -> Item:
     return item._replace(state=NOT_INSTALLED, detail=f"{version} is installed, not {source.wanted}")
 
 
+def brought_by(source: Source, root: str, kind: ResourceKind, version: str) -> list[str]:
+    """The names of what pi would load from a package that lies at `root`, without any filter."""
+    sightings = _in_package(kind, ConfigFolder("user", root, {}, version=version), source, root, {})
+    return [each.item.name for each in sightings if each.item.state == ACTIVE]
+
+
 def _in_package(
     kind: ResourceKind, config: ConfigFolder, source: Source, root: str, entry: dict[str, Json]
 ) -> Iterator[Sighting]:

@@ -29,6 +29,10 @@ _EXACT = r"\d+\.\d+\.\d+(-[\w.]+)?"
 _USE_PRIVATE = "or set `install: private`"
 
 
+def is_exact(version: str) -> bool:
+    return bool(re.fullmatch(_EXACT, version))
+
+
 def choose_target(context: Context, subset: Subset) -> None:
     """The pi that the plan is for: the pin, else the installed one, else the newest that we know."""
     installed = context.installed = context.live.ask(locate.find_and_identify, context.live.target.agent_dir)

@@ -56,7 +56,7 @@ def lock_faults(selection: Selection, locks: Locks, *, exact: bool) -> Iterator[
     if not exact:
         return
     path = lock_path(selection.paths()[0])
-    for name in sorted(_unused(locks.at(path) or Lock(), floating, path)):
+    for name in sorted(unused_pins(locks.at(path) or Lock(), floating, path)):
         yield Notice("stale-lock", f"pi.lock pins {name}, which no profile beside it uses", hint=hint)
 
 
@@ -76,12 +76,12 @@ def write_lock(
             raise
         stored = None
     old, floating = stored or Lock(), floating_in(selection)
-    unused = _unused(old, floating, path)
+    unused = unused_pins(old, floating, path)
     new = Lock(*({name: pin for name, pin in pins.items() if name not in unused} for pins in (old.packages, old.git)))
     own_locks = Locks()
     for wanted, pins, own_pin, installed, resolve in (
-        (floating.packages, new.packages, own_locks.package, _installed_package, _resolve_package),
-        (floating.git, new.git, own_locks.git, _applied_commit, _resolve_ref),
+        (floating.packages, new.packages, own_locks.package, installed_package, resolve_package),
+        (floating.git, new.git, own_locks.git, applied_commit, resolve_ref),
     ):
         for name, written in wanted.items():
             is_from_elsewhere = os.path.join(written.layer.folder, NAME) != path
@@ -103,7 +103,7 @@ def write_lock(
     return path, stored, new
 
 
-def _unused(lock: Lock, floating: Floating, path: str) -> set[str]:
+def unused_pins(lock: Lock, floating: Floating, path: str) -> set[str]:
     names = {*lock.packages, *lock.git}.difference(*floating)
     for other in _floating_nearby(os.path.dirname(path)) if names else ():
         names.difference_update(*other)
@@ -118,13 +118,13 @@ def _floating_nearby(folder: str) -> Iterator[Floating]:
                 yield floating_in(Selection((file,)))
 
 
-def _applied_commit(item: YamlValue, target: Target) -> str | None:
+def applied_commit(item: YamlValue, target: Target) -> str | None:
     last_apply = State(target.root).load_ledger()[0].last_apply
     applied = dict(last_apply.sources) if last_apply else {}
     return applied.get(git_key(repository_url(item), item.value.get("ref")))
 
 
-def _installed_package(written: YamlValue, target: Target) -> str | None:
+def installed_package(written: YamlValue, target: Target) -> str | None:
     if target.project:
         return None  # A clone could claim to have installed anything.
     source, agent_dir = source_of(written), target.root
@@ -140,13 +140,13 @@ def _installed_package(written: YamlValue, target: Target) -> str | None:
     return packages.installed(source, agent_dir)
 
 
-def _resolve_ref(item: YamlValue) -> str:
+def resolve_ref(item: YamlValue) -> str:
     from reconciler.git import Remote
 
     return Remote(repository_url(item)).fetch(item.value.get("ref"))
 
 
-def _resolve_package(written: YamlValue) -> str:
+def resolve_package(written: YamlValue) -> str:
     from reconciler.git import Remote
     from reconciler.pi import npm
 

@@ -90,6 +90,7 @@ class Request:
     applying: bool = False
     unattended: bool = False  # `watch` is healing, and no one is looking.
     health_check: bool = True
+    prunes: bool = False  # `remove` deletes what was adopted, whether or not the profile says `prune`.
     # `verify` brings a profile that it has rewritten, and moves every claim into its throwaway home.
     loaded: Loaded | None = None
     move_claims: Callable[[Context, list[Claim]], list[Claim]] | None = None
@@ -184,6 +185,8 @@ def _prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[No
     except ReconcileError as error:
         notices = [_with_hint_if_remembered(notice, request, selection) for notice in error.notices]
         raise ReconcileError(*notices, *(broken_commit(selection) if request.applying else ())) from None
+    if request.prunes:
+        desired = replace(desired, prunes=True)
     if request.choice.switch or switch_refusal(selection, Selection.of(ledger.last_apply)):
         desired = replace(desired, prunes=False)
     snapshot = observe(live, desired.claims, _without_ignored(ledger, desired), context.sources, prunes=desired.prunes)

@@ -56,9 +56,24 @@ class ProfileChange(BaseModel):
     diff: str = optional("In unified form, with secrets masked.")
 
 
+class Brought(BaseModel):
+    source: str
+    version: str = optional("The version or commit that was looked at.")
+    contents: dict[str, list[str]] = Field(description="Names by section, and a package's `installScripts`.")
+
+
+class Update(BaseModel):
+    address: str
+    before: str = optional("Left out where it was neither pinned nor installed.")
+    after: str
+    taken: bool = Field(description="If not, `errors` says why.")
+
+
 class EditedProfile(BaseModel):
     name: str
     changes: list[ProfileChange]
+    brings: list[Brought] = optional("From `add`.")
+    updates: list[Update] = optional("From `update`.")
 
 
 class Plan(BaseModel):

@@ -44,7 +44,7 @@ def pick(context: Context, kind: ResourceKind) -> dict[str, Pick]:
         layer: dict[str, Pick] = {}
         for item in (item for item in mention.each() if item not in exclusions):
             with context.reporting((kind.section,), item.origin):
-                for each in _picks_of(context, kind, item):
+                for each in picks_of(context, kind, item):
                     if not excluded.cover(each):
                         _add(context, kind, layer, each)
         merged = {name: each for name, each in picks.items() if not excluded.cover(each)} | layer
@@ -127,7 +127,7 @@ def check(context: Context, kind: ResourceKind, chosen: Pick) -> bool:
     return not fault
 
 
-def _picks_of(context: Context, kind: ResourceKind, item: YamlValue) -> Iterator[Pick]:
+def picks_of(context: Context, kind: ResourceKind, item: YamlValue) -> Iterator[Pick]:
     options = item.value if isinstance(item.value, dict) else {"path": item.value}
     if problem := _problem(options):
         raise failure("invalid-profile", problem)
@@ -166,7 +166,7 @@ def _picks_of(context: Context, kind: ResourceKind, item: YamlValue) -> Iterator
     for candidate in found:
         # The folder of a checkout is named for its commit, so a resource at its root takes the repository's name.
         if repository and os.path.basename(repository) == candidate.name:
-            candidate = candidate._replace(name=options["git"].rstrip("/").rpartition("/")[2].removesuffix(".git"))
+            candidate = candidate._replace(name=sources.repository_name(options["git"]))
         yield Pick(candidate._replace(name=options.get("name", candidate.name)), item, repository, excluded)
 
 

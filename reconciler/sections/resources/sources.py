@@ -66,6 +66,10 @@ def repository_url(item: YamlValue) -> str:
     return url if ":" in url.partition("/")[0] else item.resolve(url)
 
 
+def repository_name(url: str) -> str:
+    return url.rstrip("/").rpartition("/")[2].removesuffix(".git")
+
+
 def checkout(context: Context, item: YamlValue, address: Address) -> str | None:
     """The folder of a `git` item's commit in the cache; None where it is not there and may not be fetched."""
     remote, ref = git.Remote(repository_url(item)), item.value.get("ref")

@@ -12,4 +12,5 @@ goes with them. `edit_profile` saves the changes and applies the plan as one run
     return printer.conclude(view)
 
 `files.py` collects changes, `session.py` says where they go and plans with them, and `run.py` carries them out.
+`add.py`, `remove.py`, `outdated.py` and `update.py` are commands; the other modules serve those.
 """

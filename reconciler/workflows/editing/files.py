@@ -180,4 +180,7 @@ def _edited_json(data: bytes | None, stands_for: str, root: str, edits: Iterable
                 value = [*items, value] if index is None else [*items[:index], value, *items[index:]]
             if value is not MISSING or value_at(whole, keys) is not MISSING:
                 whole = changed(whole, keys, value)
+            while isinstance(each, Delete) and each.prune and len(keys) > 1 and value_at(whole, keys[:-1]) == {}:
+                keys = keys[:-1]
+                whole = changed(whole, keys, MISSING)
     return form.write(data, form.to_keyed((), whole))

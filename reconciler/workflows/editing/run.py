@@ -12,6 +12,7 @@ from reconciler.engine.store.state import State, unfinished_run
 from reconciler.errors import Notice, failure
 from reconciler.progress import Progress, silently
 from reconciler.report.view import PlanView
+from reconciler.sections.secret_references import MISSING_SECRET
 from reconciler.workflows.editing.session import Editing
 from reconciler.workflows.plan import Planned, Request
 from reconciler.workflows.selection import commit_of
@@ -58,8 +59,18 @@ class _Planner:
             return editing.plan_after(self._last.request.subset)._replace(profile_writes=writes)
         planned = self._decide(editing)
         writes = editing.files.writes(planned.context.live, editing.selection.name)
+        writes = writes._replace(shown={**(writes.shown or {}), **editing.report})
+        if request.applying and writes.changes:
+            planned = _failing_if_blocked(planned)
         self._last, self._transaction = planned._replace(profile_writes=writes), ledger.transaction
         return self._last
+
+
+def _failing_if_blocked(planned: Planned) -> Planned:
+    """A run that cannot be finished would only be rolled back, so it is not begun."""
+    blockers = [change.conditions.blocker.notice for change in planned.plan.changes if change.conditions.blocker]
+    errors = [notice for notice in blockers if notice.code != MISSING_SECRET]
+    return planned._replace(plan=planned.plan.with_notices(errors=errors))
 
 
 def _is_saved(planned: Planned, live: Live) -> bool:

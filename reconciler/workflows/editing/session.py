@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from reconciler import folders
+from reconciler.documents.values import Json
 from reconciler.documents.yaml_text import Node
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
@@ -27,6 +28,7 @@ class Editing:
         self.request = replace(request, selection=self.selection)
         self.ledger, self.live, self.warnings = ledger, live, warnings
         self.files = ProfileFiles()
+        self.report: dict[str, Json] = {}  # More fields for the view's `profile`, with secrets masked.
         self._to = to
 
     @cached_property
@@ -79,8 +81,8 @@ class Editing:
     def _layer_of(self, path: str) -> Layer:
         real = os.path.realpath(path)
         for layer in self.profile.layers:
-            if layer.file == real and not layer.keys:
+            if layer.file == real and not (layer.keys or layer.imported):
                 return layer
-        names = dict.fromkeys(layer.name for layer in self.profile.layers if not is_downloaded(layer.file))
+        names = [layer.name for layer in self.profile.layers if not (layer.imported or is_downloaded(layer.file))]
         hint = f"name one of: {', '.join(dict.fromkeys([*names, PERSONAL_FILE]))}"
-        raise failure("usage", f"{display_name(path)} is not a file of this profile", hint=hint)
+        raise failure("usage", f"{display_name(path)} is not a YAML file of this profile", hint=hint)

@@ -1,0 +1,58 @@
+from typing import Any
+
+import click
+
+from reconciler.cli import editing, options, output
+from reconciler.engine.machine.live import Live
+from reconciler.engine.store.project_state import state_of
+from reconciler.report.notices import notice_json
+from reconciler.secrets.redactor import mask_text
+from reconciler.workflows.editing.outdated import Tracked, survey, tracked_by
+from reconciler.workflows.editing.releases import Releases
+from reconciler.workflows.editing.session import Editing
+
+
+@click.command("outdated")
+@click.option("--check", is_flag=True, help="Exit 1 if anything is behind.")
+@options.files_option
+@options.json_option
+@options.agent_dir_option
+def command(check: bool, files: tuple[str, ...], as_json: bool, agent_dir: str) -> int:
+    """List pi, each package and each git source that is behind.
+
+    `reconcile update` moves to Wanted, and `reconcile update --latest` to Latest.
+    """
+    request = editing.request_for(agent_dir, files)
+    session = Editing(request, state_of(request.target).load_ledger()[0], Live(request.target), (), None)
+    found = survey(tracked_by(session, output.progress), output.progress)
+    if as_json:
+        items, errors = [_entry(*each) for each in found.behind], list(map(notice_json, found.errors))
+        profile = {"name": mask_text(session.selection.name)}
+        output.say_json({"format": 1, "profile": profile, "items": items, "errors": errors})
+    else:
+        output.say(f"Profile: {session.selection.name}", colour="bold")
+        if found.behind:
+            output.say_table(("Address", "Current", "Wanted", "Latest"), [_row(*each) for each in found.behind])
+        elif not found.errors:
+            output.say(f"Nothing is behind: {len(found.answers)} checked.")
+        output.say_notices("error", found.errors)
+    output.annotate("error", found.errors)
+    if found.errors:
+        return 2
+    return 1 if check and found.behind else 0
+
+
+def _entry(tracked: Tracked, releases: Releases) -> dict[str, Any]:
+    addresses = [mask_text("/".join(address)) for address in tracked.addresses]
+    entry = {"address": addresses[0], "addresses": addresses, "source": mask_text(tracked.source)}
+    versions = {"current": tracked.current, "wanted": releases.wanted, "latest": releases.latest}
+    return entry | versions | {"latestSpec": releases.spec}
+
+
+def _row(tracked: Tracked, releases: Releases) -> list[str]:
+    address, latest = "/".join(tracked.address), editing.short(releases.latest)
+    if others := len(tracked.addresses) - 1:
+        address += f" and {others} more"
+    if releases.spec and releases.latest not in releases.spec:
+        latest += f" ({releases.spec})"
+    return [address, editing.short(tracked.current or "none"), editing.short(releases.wanted), latest]
