@@ -45,6 +45,12 @@ def test_getting_started(machine, has_setup):
     follow(tools.ROOT / "docs/getting-started.md", machine.home)
 
 
+def test_adding_and_removing(machine):
+    machine.declare()
+    machine.skill("review")
+    follow(tools.ROOT / "docs/editing.md", machine.folder)
+
+
 def test_every_profile_in_the_manual_is_valid(machine):
     shutil.copytree(tools.ROOT / "examples/starter", machine.folder, dirs_exist_ok=True)
     profiles = [

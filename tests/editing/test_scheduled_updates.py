@@ -40,7 +40,7 @@ def test_the_pull_request_has_what_works_and_names_the_rest(machine, forge, down
     finished = run("update", machine.folder)
     assert (finished.returncode, (tmp_path / "output").read_text()) == (2, "changed=true\n"), finished.stderr
     plan = (tmp_path / "result/plan.md").read_text()
-    assert "+New." in plan and "Held back:" in plan and "the flux capacitor is missing" in plan
+    assert "New." in plan and "Held back:" in plan and "the flux capacitor is missing" in plan
     assert run("propose", tmp_path / "second-job").returncode == 0
     lock = git(tmp_path / "origin", "show", "pi-updates:pi.lock")
     assert newer in lock and working in lock

@@ -3,8 +3,6 @@
 import json
 import threading
 
-import pytest
-
 from reconciler.pi import facts
 from reconciler.progress import silently
 from reconciler.workflows.editing.outdated import Tracked, survey
