@@ -11,7 +11,7 @@ import pytest
 
 from reconciler.pi import locate, probe
 from tests.packages.support import extension
-from tests.support.machine import Machine, commit_all, skill_text, snapshot, write
+from tests.support.machine import Machine, commit_all, git, skill_text, snapshot, write
 from tests.workflows.test_init import PROVIDER, init, left_out, profile, values_in
 
 KEY = "q7Jd0rXUtnFEMI8k3_lm2pz"
@@ -236,6 +236,21 @@ def test_dotfiles_reach_as_far_as_their_work_tree_and_may_have_other_names(machi
     text = (machine.folder / "pi/pi.yaml").read_text()
     assert all(part in text for part in ("agents: ../agents/rules.md", "{source: ../agents/mend.md}", "[../kit]"))
     assert machine.run("-f", "pi", "--check").code == 0
+
+
+def test_what_git_ignores_among_the_dotfiles_is_named_and_stops_no_clone(machine, monkeypatch, tmp_path):
+    for name in ("state.json", "settings.json", "extensions/a/index.ts", "extensions/a/dist/out.js"):
+        machine.put(name, {"theme": "dark"})
+    machine.put(".gitignore", "state.json\nsettings.json\ndist/\n")
+    commit_all(machine.agent.parent)
+    gaps = machine.run("init", machine.agent.parent).out.partition("WILL LACK 2 THINGS")[2]
+    assert "state.json" in gaps and "dist/out.js" in gaps
+    commit_all(machine.agent.parent)
+    git(tmp_path, "clone", "-q", machine.agent.parent, "profile")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    second = Machine(tmp_path)
+    second.apply("-f", second.folder, "--no-health-check")
+    assert second.read() == {"theme": "dark"}
 
 
 FOLDERS = ["skills", "skills/a", "skills/g", "skills/g/b", "skills/g/b/in", "prompts", "prompts/sub", "extensions"]

@@ -3,15 +3,16 @@
 import os
 from typing import NamedTuple
 
-from reconciler import folders
+from reconciler import folders, git
 from reconciler.sections.capture.tree import Copy
 
 
 class Dotfiles(NamedTuple):
-    """Both paths are real. Without them, nothing is used in place."""
+    """All paths are real. Without them, nothing is used in place."""
 
     folder: str = ""  # that the profile is saved in
     top: str = ""  # of the git work tree around that folder, or else the folder itself
+    ignored: tuple[str, ...] = ()  # the files and folders in that work tree that git ignores
 
     @classmethod
     def around(cls, destination: str | None) -> "Dotfiles":
@@ -22,12 +23,22 @@ class Dotfiles(NamedTuple):
         # The home folder holds everything, and so is nobody's dotfiles folder, even where it is a work tree.
         while not folders.is_within(home, top):
             if os.path.exists(f"{top}/.git"):
-                return cls(folder, top)
+                listed = git.ask(top, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+                names = filter(None, (listed or "").split("\0"))
+                ignored = [os.path.normpath(f"{top}/{name}") for name in names]
+                # Where git ignores the profile too, it is not git that carries these files.
+                is_in_git = not any(folders.is_within(folder, each) for each in ignored)
+                return cls(folder, top, tuple(ignored) if is_in_git else ())
             top = os.path.dirname(top)
         return cls() if folders.is_within(home, folder) else cls(folder, folder)
 
     def hold(self, path: str) -> bool:
         return bool(self.top) and folders.is_within(os.path.realpath(path), self.top)
+
+    def ignore(self, path: str) -> bool:
+        """Whether a clone will lack this live file."""
+        real = os.path.realpath(path)
+        return any(folders.is_within(real, each) for each in self.ignored)
 
     def relative(self, path: str) -> str:
         """From the profile's folder, and so that a profile takes it for nothing but a path."""

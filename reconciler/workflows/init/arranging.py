@@ -20,6 +20,9 @@ def use_dotfiles(reader: MachineReader) -> None:
         place = dotfiles.place_of(copy) if isinstance(copy, Copy) else None
         if place is None:
             continue
+        if not _is_in_a_clone(reader, address, copy):
+            capture.remove(address)
+            continue
         copy.contents = {place + path[len(copy.path) :]: content for path, content in copy.contents.items()}
         copy.path, copy.is_in_place = place, True
         if copy.below and not f"/{place}".endswith(f"/{copy.below}"):
@@ -30,6 +33,21 @@ def use_dotfiles(reader: MachineReader) -> None:
     for address, copy in walk(capture.tree):
         if isinstance(copy, Copy):
             _warn_of_links_out(reader, address, copy)
+
+
+def _is_in_a_clone(reader: MachineReader, address: Address, copy: Copy) -> bool:
+    """A source that git ignores whole would stop every apply from a clone. One that it ignores in part is named."""
+    ignored = [file for file in map(copy.live_path, copy.contents) if reader.dotfiles.ignore(file)]
+    if not ignored:
+        return True
+    is_whole = len(ignored) == len(copy.contents)
+    what = folders.contract_home(copy.origin if is_whole else ignored[0])
+    if not is_whole and len(ignored) > 1:
+        what += f" and {len(ignored) - 1} more"
+    hint = "to take it along, add it with `git add --force`" + (", and declare it" if is_whole else "")
+    notice = Notice("git-ignored", f"git ignores {what}, so a clone will lack it", address, hint=hint)
+    (reader.capture.skipped if is_whole else reader.capture.warnings).append(notice)
+    return not is_whole
 
 
 def _warn_of_links_out(reader: MachineReader, address: Address, copy: Copy) -> None:
@@ -49,7 +67,7 @@ def choose_imports(reader: MachineReader, folder: str) -> None:
     capture, dotfiles = reader.capture, reader.dotfiles
     for file in IMPORTABLE:
         origin = reader.live.path(file)
-        is_in_place = dotfiles.hold(origin)
+        is_in_place = dotfiles.hold(origin) and not dotfiles.ignore(origin)
         is_long = file == files.MODELS and length_of(capture, "providers") > _LONG
         path = dotfiles.relative(os.path.realpath(origin)) if is_in_place else file
         is_free = is_in_place or (is_long and not os.path.lexists(f"{folder}/{path}"))

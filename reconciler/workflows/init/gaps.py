@@ -14,7 +14,10 @@ from reconciler.sections.capture.machine_state import INSTALLED, LOGINS
 from reconciler.sections.capture.tree import Capture, Merge, walk
 
 # These warnings are about something that the profile names, and that only this machine has.
-_GAP_CODES = ("local-package", "outside-path", "dead-path", "machine-path", "package-missing", "outside-link")
+_GAP_CODES = (
+    *("local-package", "package-missing", "outside-path", "dead-path", "machine-path"),
+    *("outside-link", "git-ignored"),
+)
 
 
 def name_gaps(reader: MachineReader) -> None:

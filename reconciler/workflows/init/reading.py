@@ -48,10 +48,10 @@ def capture_machine(
             section.capture(reader)
     reader.files.keep_what_is_safe()
     prove(capture, agent_dir)
-    name_gaps(reader)
     if folder:
         use_dotfiles(reader)
         choose_imports(reader, folder)
+    name_gaps(reader)
     capture.skipped = list(dict.fromkeys(capture.skipped))
     return capture
 
