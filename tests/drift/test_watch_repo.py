@@ -55,8 +55,11 @@ def test_without_heal_a_commit_on_the_named_branch_is_only_reported(machine, rem
     machine.apply("--repo", remote, "--ref", "stable")
     push(machine, remote, settings={"theme": "light"})
     newer = push(machine, remote, "stable", settings={"theme": "dusk"})
-    plan = watch("--json", "--repo", remote).expect("pending")
-    assert (plan["commit"], plan["changes"][0]["after"]) == (newer, "dusk")
+    watcher = watch("--json", "--repo", remote)
+    plan = watcher.expect("pending")
+    if not plan["changes"]:  # It has seen the commit arrive, and plans it once the pull has ended.
+        plan = watcher.next()
+    assert (plan["commit"], plan["state"], plan["changes"][0]["after"]) == (newer, "behind", "dusk")
     assert machine.read() == {"theme": "dark"}
 
 
