@@ -5,6 +5,8 @@ import click
 
 from reconciler import folders
 from reconciler.cli import options, output
+from reconciler.engine.machine.fence import fenced, require_writable
+from reconciler.engine.model.location import Target
 from reconciler.profile.loading import display_name
 from reconciler.report.notices import notice_json, notice_text
 from reconciler.secrets.redactor import mask_text
@@ -15,6 +17,7 @@ from reconciler.workflows.init.gaps import gaps_of, is_gap
 from reconciler.workflows.init.reading import capture_machine, capture_part
 from reconciler.workflows.init.saving import require_room, save
 from reconciler.workflows.init.writing import declared_sections, fragment_text
+from reconciler.workflows.scope import project_target
 from reconciler.workflows.selection import DEFAULT_FILE
 
 
@@ -29,10 +32,16 @@ from reconciler.workflows.selection import DEFAULT_FILE
     metavar="PATH",
     help="Copy this file or folder even if it seems to hold a secret, or is large.",
 )
+@click.option("--project", is_flag=True, help="Capture DIR/.pi, as a profile with `scope: project`.")
 @options.json_option
 @options.agent_dir_option
 def command(
-    arguments: tuple[str, ...], only_print: bool, included: tuple[str, ...], as_json: bool, agent_dir: str
+    arguments: tuple[str, ...],
+    only_print: bool,
+    included: tuple[str, ...],
+    project: bool,
+    as_json: bool,
+    agent_dir: str,
 ) -> None:
     """Capture this machine's setup as DIR/pi.yaml, with its files beside it.
 
@@ -43,10 +52,12 @@ def command(
         raise click.UsageError("--print needs an address, such as settings/theme")
     if not only_print and len(arguments) > 1:
         raise click.UsageError("init takes one folder; addresses go with --print")
+    folder = os.path.abspath(folders.expand_home(arguments[0] if arguments and not only_print else "."))
+    target = project_target(folder, agent_dir) if project else Target.agent(agent_dir)
     if only_print:
-        _print(capture_part(agent_dir, arguments, included), as_json)
+        _print(capture_part(target, arguments, included), as_json)
     else:
-        _write(agent_dir, os.path.abspath(folders.expand_home(arguments[0] if arguments else ".")), included, as_json)
+        _write(target, target.project or folder, included, as_json)
 
 
 def _print(capture: Capture, as_json: bool) -> None:
@@ -58,10 +69,13 @@ def _print(capture: Capture, as_json: bool) -> None:
         _say_notes(capture)
 
 
-def _write(agent_dir: str, folder: str, included: tuple[str, ...], as_json: bool) -> None:
+def _write(target: Target, folder: str, included: tuple[str, ...], as_json: bool) -> None:
     require_room(folder)
-    capture = capture_machine(agent_dir, included=included, folder=folder)
-    written = save(capture, folder)
+    capture = capture_machine(target, included=included, folder=folder)
+    for path in capture.contents:
+        require_writable(target, os.path.join(folder, path))
+    with fenced(target):
+        written = save(capture, folder)
     profile = os.path.join(folder, DEFAULT_FILE)
     sections = declared_sections(capture)
     if as_json:
@@ -86,8 +100,11 @@ def _say_summary(capture: Capture, profile: str, files_written: int) -> None:
     if passed_over := summary.passed_over(capture):
         output.say_prose(f"Passed over: {', '.join(passed_over)}.")
     option = "" if name == DEFAULT_FILE else " -f " + shlex.quote(name if name[0] != "~" else profile)
+    option += " --project" if capture.is_project else ""
     output.say(f"Read it over, then run: reconcile{option} --dry-run")
-    if not capture.is_starter:
+    if capture.is_project:
+        output.say("Apply it once, and commit the result with .pi/reconciled.json.")
+    elif not capture.is_starter:
         output.say("Apply it once here too, so that what you later take out of it also goes from this machine.")
 
 
@@ -96,7 +113,8 @@ def _say_gaps(capture: Capture) -> None:
     if not gaps:
         return
     output.say()
-    output.say(f"THE NEXT MACHINE WILL LACK {counted(len(gaps), 'thing').upper()}:", colour="yellow")
+    heading = "THE PROFILE LEAVES OUT" if capture.is_project else "THE NEXT MACHINE WILL LACK"
+    output.say(f"{heading} {counted(len(gaps), 'thing').upper()}:", colour="yellow")
     for gap in gaps:
         output.say_prose("  ! " + notice_text(gap).replace("\n", "\n  "), colour="yellow")
 

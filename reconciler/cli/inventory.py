@@ -18,15 +18,22 @@ def command(as_json: bool, agent_dir: str) -> None:
 
     Each comes with its origin, whether a profile manages it, and what shadows it. pi is not started.
     """
-    items, warnings = take_inventory(agent_dir, os.getcwd())
+    items, project, warnings = take_inventory(agent_dir, os.getcwd())
+    overrides = [mask_text("/".join(address)) for address in project.overrides]
     if as_json:
-        output.say_json({"format": 1, "items": list(map(_entry, items)), "warnings": list(map(notice_json, warnings))})
+        listed = {"items": list(map(_entry, items)), "warnings": list(map(notice_json, warnings))}
+        violations = list(map(notice_json, project.violations))
+        output.say_json({"format": 1, **listed, "overrides": overrides, "violations": violations})
         return
     output.say_notices("warning", warnings)
     if items:
         output.say_table(("Kind", "Name", "Origin", "Managed", "State"), map(_cells, items))
     else:
         output.say("pi has no skills, templates, extensions, themes, providers, packages, MCP servers or logins here.")
+    if overrides:
+        subject = "This project" if project.is_trusted else "Once trusted, this project"
+        output.say_prose(f"{subject} overrides your {', '.join(overrides)}.")
+    output.say_notices("violation", project.violations)
 
 
 def _entry(row: Row) -> dict[str, Any]:

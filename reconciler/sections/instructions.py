@@ -94,8 +94,13 @@ def _check_rival_names(context: Context, address: Address, at: YamlValue) -> Not
     return None
 
 
+def captured_files(reader: MachineReader) -> dict[str, str]:
+    """A project's AGENTS.md is not in its `.pi`, and other tools read it too, so it stays the team's to edit."""
+    return {key: file for key, file in FILES.items() if key != "agents" or not reader.capture.is_project}
+
+
 def capture(reader: MachineReader) -> None:
-    for key, file in FILES.items():
+    for key, file in captured_files(reader).items():
         if os.path.lexists(path := reader.live.path(file)):
             reader.files.add_copy(("instructions", key), path, f"instructions/{file}", how=Source([path]))
 

@@ -194,6 +194,9 @@ def _path_leads_to(launcher: str) -> bool:
 def capture(reader: MachineReader) -> None:
     """Pin the installed pi in the mode that leaves it as it is. Where there is no such mode, only suggest a pin."""
     pi, version, tree = reader.pi, reader.version, reader.capture.tree
+    if reader.capture.is_project:
+        tree["pi"] = Withheld({"version": reader.release})
+        return
     on_path = locate.pi_on_path()
     tree["pi"] = Withheld({"version": reader.release, "install": "private"})
     if pi is None or version is None:

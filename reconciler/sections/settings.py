@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from reconciler import disk, folders
 from reconciler.documents.values import MISSING, Json, Path, lookup, same
 from reconciler.engine.model.claims import Claim, Mode
+from reconciler.errors import Notice
 from reconciler.pi import facts, files, migrations
 from reconciler.pi.discovery import entries_of
 from reconciler.pi.filters import includes_among, is_glob
@@ -36,6 +37,7 @@ GOES_IN = {
     "packages": "packages",
     "apiKeys": "providers",  # pi would move these into auth.json
 }
+_AGENT_ONLY = "pi reads this setting only from the agent directory"
 _MISPLACED = {"providers": "providers", "models": "models", "mcpServers": "mcp", "keybindings": "keybindings"}
 
 
@@ -56,7 +58,7 @@ def claims(context: Context) -> Iterator[Claim]:
             message = "pi writes this itself, so it would always drift"
             context.error("bookkeeping", message, place.address, written, "remove it")
         elif context.project and key in AGENT_ONLY_SETTINGS:
-            context.skip(SKIPPED, "pi reads this setting only from the agent directory", place.address, written)
+            context.skip(SKIPPED, _AGENT_ONLY, place.address, written)
         elif key in files.RESOURCE_ARRAYS and isinstance(written.value, dict):
             context.error("invalid-setting", "expected a list, and found a map", place.address, written)
         else:
@@ -175,7 +177,9 @@ def capture(reader: MachineReader) -> None:
         hint = "declare each as a provider's `apiKey: {fromEnv: NAME}`"
         reader.capture.skip("secret", ("settings", "apiKeys"), "these are keys, which pi moves into auth.json", hint)
     for key, value in settings.items():
-        if key not in GOES_IN and key not in facts.BOOKKEEPING:
+        if reader.capture.is_project and key in AGENT_ONLY_SETTINGS:
+            reader.capture.warnings.append(Notice(SKIPPED, _AGENT_ONLY, ("settings", key)))
+        elif key not in GOES_IN and key not in facts.BOOKKEEPING:
             reader.values.add(("settings", key), with_tilde(value) if key in files.HOME_SETTINGS else value)
 
 

@@ -13,6 +13,7 @@ from reconciler.pi.setup import Setup
 from reconciler.secrets.machine import learn_secrets
 from reconciler.sections.registry import SECTIONS
 from reconciler.sections.section import Section
+from reconciler.workflows.project_effect import ProjectEffect, effect_of_project
 
 
 class Row(NamedTuple):
@@ -21,7 +22,7 @@ class Row(NamedTuple):
     is_managed: bool
 
 
-def take_inventory(agent_dir: str, cwd: str) -> tuple[list[Row], list[Notice]]:
+def take_inventory(agent_dir: str, cwd: str) -> tuple[list[Row], ProjectEffect, list[Notice]]:
     """Read from the disk alone: pi is not started."""
     ledger, warnings = State(agent_dir).load_ledger()
     learn_secrets(agent_dir, ledger.secrets().values())
@@ -29,25 +30,33 @@ def take_inventory(agent_dir: str, cwd: str) -> tuple[list[Row], list[Notice]]:
         files.read_document(agent_dir, files.SETTINGS)
     except ReconcileError as error:
         warnings += error.notices
-    setup, ours = Setup(agent_dir, cwd, locate.find_and_identify(agent_dir)), _Ours(agent_dir, ledger)
+    pi = locate.find_and_identify(agent_dir)
+    setup, effect = Setup(agent_dir, cwd, pi), effect_of_project(agent_dir, cwd, pi)
+    owners = _Ours("user", agent_dir, ledger), _Ours("project", setup.project.path, effect.ledger)
     sections = sorted(SECTIONS.values(), key=lambda section: not section.copies_files)
-    rows = [Row(each.noun, item, ours.has(each, item)) for each in sections for item in each.inventory(setup)]
+    rows = [
+        Row(each.noun, item, any(ours.has(each, item) for ours in owners))
+        for each in sections
+        for item in each.inventory(setup)
+    ]
     rows += [Row("login", item, False) for item in providers.logins(setup)]
-    return rows, warnings + setup.warnings
+    return rows, effect, warnings + setup.warnings + effect.warnings
 
 
 class _Ours:
     """What the ledger holds. A default that the user has made their own is no longer ours."""
 
-    def __init__(self, agent_dir: str, ledger: Ledger) -> None:
+    def __init__(self, origin: str, root: str, ledger: Ledger) -> None:
+        self.origin = origin
         entries = {place: entry for place, entry in ledger.entries.items() if entry.tenure is not Tenure.YIELDED}
-        self.files = {os.path.join(agent_dir, place.file) for place in entries if place.kind in FILE_KINDS}
+        self.files = {os.path.join(root, place.file) for place in entries if place.kind in FILE_KINDS}
         self.things = {entry.address[:2] for entry in entries.values()}
 
     def has(self, section: Section, item: Item) -> bool:
         if section.copies_files:
-            return self.has_file(item.path) or ("packages", item.package) in self.things
-        return item.origin == "user" and (section.name, item.name) in self.things
+            owner = "user" if item.package else "project"  # Only what the user's packages bring has a `package`.
+            return self.has_file(item.path) or (owner == self.origin and ("packages", item.origin) in self.things)
+        return item.origin == self.origin and (section.name, item.name) in self.things
 
     def has_file(self, path: str) -> bool:
         """Itself, or a link of ours that it lies behind."""

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from reconciler import folders
-from reconciler.engine.machine.fence import ProjectFence
+from reconciler.engine.machine.fence import require_writable
 from reconciler.engine.model.location import Target
 from reconciler.engine.store.state import State
 from reconciler.engine.store.writing import write_beside
@@ -97,8 +97,7 @@ def write_lock(
                 raise ReconcileError(*(notice._replace(origin=written.origin) for notice in error.notices)) from None
     if new != stored:
         real = os.path.realpath(path)
-        if target.project:
-            ProjectFence(target).require_writable(real)
+        require_writable(target, real)
         os.replace(write_beside(real, new.text().encode(), 0, replaces=stored is not None), real)
     return path, stored, new
 

@@ -97,6 +97,8 @@ def test_the_pre_commit_hooks(machine, config):
     (used,) = yaml.safe_load((config / ".pre-commit-config.yaml").read_text())["repos"]
     assert {hook["id"] for hook in used["hooks"]} <= hooks.keys()
 
+    del hooks["reconcile-project"]  # The example project has its own test.
+
     def codes():
         return [machine.run(*shlex.split(hook["entry"])[1:], *hook["args"]).code for hook in hooks.values()]
 

@@ -79,3 +79,9 @@ def real_path(path: str, *, follow: bool) -> str:
 def fenced(target: Target) -> disk.Fence:
     """Use it in a `with`. An agent directory's profile is the user's own, and may read anything."""
     return ProjectFence(target) if target.project else disk.UNFENCED
+
+
+def require_writable(target: Target, path: str) -> None:
+    """For a file that is written outside a run, and so by no step."""
+    if target.project:
+        ProjectFence(target).require_writable(path)

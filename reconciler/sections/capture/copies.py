@@ -206,7 +206,8 @@ class FileReader:
             else:
                 entry = f'files: {{"{self.name_of(file)}": {{source: ~/PRIVATE/PATH}}}}'
                 place = (*address, *filter(None, path[len(copy.path) :].split("/")))
-                self.capture.skip("secret", place, message, f"keep it out of git, and declare `{entry}`{overrule}")
+                hint = "keep it out of git" if self.capture.is_project else f"keep it out of git, and declare `{entry}`"
+                self.capture.skip("secret", place, message, hint + overrule)
         return bool(kept) and all(file in kept or os.path.isdir(file) for file in essential)
 
     def _holds_secret(self, file: str, data: bytes) -> bool:

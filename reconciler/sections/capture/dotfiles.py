@@ -13,6 +13,7 @@ class Dotfiles(NamedTuple):
     folder: str = ""  # that the profile is saved in
     top: str = ""  # of the git work tree around that folder, or else the folder itself
     ignored: tuple[str, ...] = ()  # the files and folders in that work tree that git ignores
+    apart: str = ""  # A project's `.pi` lies among its other files, and is no place for a source.
 
     @classmethod
     def around(cls, destination: str | None) -> "Dotfiles":
@@ -33,7 +34,9 @@ class Dotfiles(NamedTuple):
         return cls() if folders.is_within(home, folder) else cls(folder, folder)
 
     def hold(self, path: str) -> bool:
-        return bool(self.top) and folders.is_within(os.path.realpath(path), self.top)
+        real = os.path.realpath(path)
+        is_apart = bool(self.apart) and folders.is_within(real, self.apart)
+        return bool(self.top) and folders.is_within(real, self.top) and not is_apart
 
     def ignore(self, path: str) -> bool:
         """Whether a clone will lack this live file."""

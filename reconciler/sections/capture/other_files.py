@@ -4,6 +4,7 @@ import os
 
 from reconciler import disk, folders
 from reconciler.engine.installers.dependencies import INPUT_FILES
+from reconciler.engine.store import project_ledger, project_state
 from reconciler.pi import discovery, files, mcp
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.pi.sources import parse_source
@@ -22,7 +23,10 @@ def capture(reader: MachineReader) -> None:
     root = reader.live.root
     for name in reader.targets:
         reader.files.add_file(os.path.normpath(os.path.join(root, folders.expand_home(name))))
-    handled = {*reader.keyed_documents, *instructions.FILES.values(), *(kind.folder for kind in KINDS), *_OURS}
+    handled = {*reader.keyed_documents, *(kind.folder for kind in KINDS), *_OURS}
+    handled.update(instructions.captured_files(reader).values())
+    if reader.capture.is_project:
+        handled.update((project_ledger.NAME, project_state.ATTRIBUTES))
     loaded_from = _paths_that_pi_loads(reader)
     for entry in disk.listing(root):
         if entry.name not in handled and not is_litter(entry.name):

@@ -58,6 +58,7 @@ class Capture:
     defaults: list[Address] = field(default_factory=list)  # Files in which an extension may keep its state.
     passed_over: dict[str, str] = field(default_factory=dict)  # What belongs to one machine, with its kind.
     imports: dict[str, Copy] = field(default_factory=dict)  # pi's files that stand for their part of `tree`.
+    is_project: bool = False
 
     def put(self, section: str, name: str, value: Json) -> None:
         self.tree.setdefault(section, {})[name] = value
@@ -82,6 +83,16 @@ class Capture:
     @property
     def contents(self) -> dict[str, Content]:
         return {path: content for copy in self.copies for path, content in copy.contents.items()}
+
+    def move_copies_into(self, folder: str) -> None:
+        def moved(item: Json) -> Json:
+            if isinstance(item, str):
+                return f"{folder}/{item}"
+            return {key: moved(value) if key in ("path", "source") else value for key, value in item.items()}
+
+        for copy in self.copies:
+            copy.path, copy.item = moved(copy.path), moved(copy.item)
+            copy.contents = {moved(path): content for path, content in copy.contents.items()}
 
     def mend_links(self) -> None:
         """A link to something that is not captured becomes the file that it led to. One to a folder is left out."""

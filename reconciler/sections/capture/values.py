@@ -68,6 +68,9 @@ class ValueReader:
         return not _is_writable(name) or (self.screen.in_value(name, ()) if is_value else self.screen.in_text(name))
 
     def _withheld(self, value: Json, address: Address, places: SecretPlaces) -> Withheld:
+        if self.capture.is_project:
+            self.capture.skip("secret", address, "this holds a secret", 'keep it out of git: write "$NAME" there')
+            return Withheld(_HIDDEN)
         if isinstance(value, str) and places.takes_reference(address):
             variable = next(name for name in _variables_for(address) if self._secrets.setdefault(name, value) == value)
             hint = f"export {variable} and uncomment its line, or write {{fromFile: PATH}} there"

@@ -21,7 +21,7 @@ _SHARED_SKILLS = "shared-skills"  # beside the profile
 def capture(kind: ResourceKind, reader: MachineReader) -> None:
     taken: dict[str, str] = {}
     _Folder(kind, reader, reader.live.path(kind.folder), taken).capture()
-    if kind is SKILLS:
+    if kind is SKILLS and not reader.capture.is_project:
         _Folder(kind, reader, discovery.shared_skills_dir(), taken).capture()
 
 

@@ -63,10 +63,10 @@ def _check_local_packages(reader: MachineReader, brought: list[str]) -> dict[str
         source = parse_source(identity, reader.live.root)
         if source.kind != "local" or not os.path.exists(source.name):
             continue
-        if not _is_brought(source.name, brought):
+        if reader.capture.is_project or not _is_brought(source.name, brought):
             if reader.dotfiles.top and folders.is_within(source.name, reader.dotfiles.top):
                 relative = os.path.relpath(source.name, reader.dotfiles.folder)
-                fields["source"] = relative if relative.startswith("../") else f"./{relative}"
+                fields["source"] = relative if relative.startswith("../") else f"./{relative}".removesuffix("/.")
             else:
                 message = "is a local package outside the agent directory, so its code is not captured"
                 hint = "put it at the same path there, or move it beside the profile, or name it as a git: package"
@@ -105,6 +105,8 @@ def _check_paths_in_settings(reader: MachineReader, brought: list[str]) -> None:
     for key in files.RESOURCE_ARRAYS:
         for entry in discovery.entries_of(list(as_map(settings.get(key)))):
             path = _absolute(reader, entry)
+            if reader.capture.is_project and folders.is_within(path, reader.live.target.project):
+                continue  # It travels with the repository.
             if entry[0] not in "!+-" and os.path.exists(path) and not _is_brought(path, brought):
                 address: Address = ("settings", key, entry)
                 message = "lies outside the agent directory, so what it holds is not captured"

@@ -6,6 +6,7 @@ It is planned against this machine and against an empty one. Whatever is refused
 import os
 import tempfile
 
+from reconciler import disk
 from reconciler.documents.values import MISSING, lookup
 from reconciler.engine.machine.empty import EmptyMachine
 from reconciler.engine.machine.live import Live
@@ -22,12 +23,15 @@ from reconciler.workflows.selection import DEFAULT_FILE, Selection
 _DEFAULT_MODEL = ("models", "default")
 
 
-def prove(capture: Capture, agent_dir: str) -> None:
+def prove(capture: Capture, target: Target) -> None:
     while True:
         with tempfile.TemporaryDirectory(prefix="reconcile-") as scratch:
-            save(capture, scratch)
+            scratch = os.path.realpath(scratch)
+            with disk.UNFENCED:
+                save(capture, scratch)
             selection = Selection((f"{scratch}/{DEFAULT_FILE}",))
-            request = Request(Target.agent(agent_dir), selection=selection, network=Network.UNNEEDED, personal=False)
+            with_scratch = target._replace(twin=scratch) if target.project else target
+            request = Request(with_scratch, selection=selection, network=Network.UNNEEDED, personal=False)
             faults, warnings = _review(capture, request, blank=False)
             faults = faults or _review(capture, request, blank=True)[0]
         if not faults:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from reconciler import folders
 from reconciler.documents.values import Json
+from reconciler.engine.machine.fence import fenced
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.location import Target
 from reconciler.engine.model.ownership import Pattern
@@ -18,14 +19,17 @@ from reconciler.sections.capture.copies import FileReader, MachineReader
 from reconciler.sections.capture.dotfiles import Dotfiles
 from reconciler.sections.capture.tree import Capture, Copy, Withheld, walk
 from reconciler.sections.capture.values import ValueReader
+from reconciler.sections.project import SKIPPED
 from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
 from reconciler.workflows.init.arranging import choose_imports, use_dotfiles
 from reconciler.workflows.init.gaps import name_gaps
 from reconciler.workflows.init.proving import prove
 
+PROJECT_SOURCES = "pi-sources"  # A repository may well have a `skills` or a `files` of its own.
+
 
 def capture_machine(
-    agent_dir: str, targets: Sequence[str] = (), included: Sequence[str] = (), folder: str | None = None
+    target: Target, targets: Sequence[str] = (), included: Sequence[str] = (), folder: str | None = None
 ) -> Capture:
     """Nothing on the machine is changed.
 
@@ -33,32 +37,45 @@ def capture_machine(
     With the `folder` that the whole profile is to be saved in, files that lie there already are used in place,
     and pi's own may be imported.
     """
-    capture, live = Capture(), Live(Target.agent(agent_dir))
-    keyed_documents = _read_documents(live, capture)
+    capture, live, agent_dir = Capture(is_project=bool(target.project)), Live(target), target.agent_dir
+    with fenced(target):
+        keyed_documents = _read_documents(live, capture)
     screen = screen_for(agent_dir, keyed_documents.values(), State(agent_dir).load_ledger()[0].secrets().values())
     values = ValueReader(capture, screen, live)
     pi = locate.find_and_identify(agent_dir)
     version = pi.version if pi else None
-    copies = FileReader(values, [_included_path(agent_dir, name) for name in included], folder)
-    reader = MachineReader(
-        capture, live, keyed_documents, values, copies, pi, version, targets, Dotfiles.around(folder)
-    )
+    copies = FileReader(values, [_included_path(target.root, name) for name in included], folder)
+    if target.project:
+        dotfiles = Dotfiles(target.project, target.project, apart=live.real_root)
+    else:
+        dotfiles = Dotfiles.around(folder)
+    with fenced(target):
+        _capture(MachineReader(capture, live, keyed_documents, values, copies, pi, version, targets, dotfiles), folder)
+    return capture
+
+
+def _capture(reader: MachineReader, folder: str | None) -> None:
+    capture = reader.capture
     for section in sorted(SECTIONS.values(), key=lambda section: not section.copies_files):
-        if section.capture:
+        if capture.is_project and section.why_not_in_project:
+            if section.file and reader.keyed_documents[section.file]:
+                capture.warnings.append(Notice(SKIPPED, section.why_not_in_project, (section.name,)))
+        elif section.capture:
             section.capture(reader)
     reader.files.keep_what_is_safe()
-    prove(capture, agent_dir)
+    if capture.is_project:
+        capture.move_copies_into(PROJECT_SOURCES)
+    prove(capture, reader.live.target)
     if folder:
         use_dotfiles(reader)
         choose_imports(reader, folder)
     name_gaps(reader)
     capture.skipped = list(dict.fromkeys(capture.skipped))
-    return capture
 
 
-def capture_part(agent_dir: str, addresses: Sequence[str], included: Sequence[str] = ()) -> Capture:
+def capture_part(target: Target, addresses: Sequence[str], included: Sequence[str] = ()) -> Capture:
     patterns = list(map(Pattern, addresses))
-    whole = capture_machine(agent_dir, list(filter(None, (_target(agent_dir, each) for each in patterns))), included)
+    whole = capture_machine(target, list(filter(None, (_target(target.root, each) for each in patterns))), included)
     chosen = {address for pattern in patterns for address in _readings(whole, pattern)}
 
     def concerns(notice: Notice) -> bool:
@@ -66,6 +83,7 @@ def capture_part(agent_dir: str, addresses: Sequence[str], included: Sequence[st
 
     tree = _only(whole.tree, chosen, ())
     part = Capture(tree, list(filter(concerns, whole.skipped)), list(filter(concerns, whole.warnings)))
+    part.is_project = whole.is_project
     part.defaults = list(filter(part.has, whole.defaults))
     part.mend_links()
     return part

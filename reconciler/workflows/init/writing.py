@@ -35,6 +35,18 @@ _HEAD = """\
 # What pi should be. `reconcile --dry-run` shows what would change, and `reconcile` applies it.
 apiVersion: 1
 prune: true  # What you take out of this profile also goes from the machine that it came from."""
+_PROJECT_HEAD = """\
+# What this project's .pi should be. `reconcile --project` applies it. Commit this file, its sources and .pi.
+apiVersion: 1
+scope: project
+prune: true  # What you take out of this profile also goes from .pi."""
+_PROJECT_STARTER = """\
+# There was nothing to capture. Uncomment what you need.
+
+# skills: [pi-sources/skills/*]
+
+# packages: ["npm:pi-web-access"]"""
+_PROJECT_COMMENTS = {"pi": "The release to check for.", "files": "Relative targets are inside .pi."}
 _STARTER = """\
 # There was nothing to capture. Uncomment what you need.
 
@@ -75,17 +87,19 @@ def profile_text(capture: Capture, folder: str) -> str:
             sections[name] = _spelt(value, (name,))
     if capture.imports:
         sections["import"] = [copy.path for copy in capture.imports.values()]
-    if modes := _modes(capture, [*_SWITCHED_DAILY, *capture.defaults]):
+    # pi saves what people switch daily in their own settings, never in a project's.
+    defaults = capture.defaults if capture.is_project else [*_SWITCHED_DAILY, *capture.defaults]
+    if modes := _modes(capture, defaults):
         sections["ownership"] = modes
     if capture.allowed:
         sections["allow"] = capture.allowed
-    blocks = [_HEAD]
-    for name, comment in _COMMENTS.items():
+    blocks = [_PROJECT_HEAD if capture.is_project else _HEAD]
+    for name, comment in (_COMMENTS | _PROJECT_COMMENTS if capture.is_project else _COMMENTS).items():
         notes = [line for notice in capture.skipped if notice.address[:1] == (name,) for line in _note(notice)]
         body = [*_comment(comment), *_lines(name, sections[name])] if name in sections else []
         blocks.append("\n".join(body + notes))
     if capture.is_starter:
-        blocks.append(_STARTER)
+        blocks.append(_PROJECT_STARTER if capture.is_project else _STARTER)
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
