@@ -16,3 +16,12 @@
   args: [pi.yaml]
   pass_filenames: false
   always_run: true
+
+- id: reconcile-project
+  name: check that .pi matches the project's profile
+  description: Fail where `reconcile --project` would change anything, or pi.lock is out of date.
+  language: python
+  entry: reconcile --project --check --locked
+  args: [--file, pi.yaml]
+  pass_filenames: false
+  always_run: true

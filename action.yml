@@ -3,11 +3,14 @@ description: Validate a pi profile, show what a pull request will change, or pro
 
 inputs:
   command:
-    description: "`validate`, `plan` or `verify`."
+    description: "`validate`, `plan`, `verify`, or for a project `check`, which fails unless its .pi matches the profile."
     default: validate
   profile:
     description: The profile. Several files, one a line, are its layers, weakest first.
     default: pi.yaml
+  project:
+    description: "Refuse a profile without `scope: project`. `check` always does."
+    default: "false"
   against:
     description: For `plan`, the git ref to compare with. By default the pull request's base, else the previous commit.
     default: ${{ github.event.pull_request.base.sha || 'HEAD^' }}
@@ -16,7 +19,7 @@ inputs:
   os:
     description: Match overlays against this system, `linux` or `darwin`.
   strict:
-    description: For `validate` and `plan`, fail on warnings and skips that `allow` does not list.
+    description: For `validate`, `plan` and `check`, fail on warnings and skips that `allow` does not list.
     default: "false"
   locked:
     description: Fail unless pi.lock pins all that floats.
@@ -53,6 +56,7 @@ runs:
         RECONCILE: ${{ steps.install.outputs.bin }}/reconcile
         COMMAND: ${{ inputs.command }}
         PROFILE: ${{ inputs.profile }}
+        PROJECT: ${{ inputs.project }}
         AGAINST: ${{ inputs.against }}
         MACHINE_HOST: ${{ inputs.host }}
         MACHINE_OS: ${{ inputs.os }}

@@ -15,6 +15,12 @@ switch() {
   esac
 }
 
+# The runner would obey a line of a plan that looks like a workflow command.
+print_as_text() {
+  pause=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')
+  printf '::stop-commands::%s\n%s\n::%s::\n' "$pause" "$1" "$pause"
+}
+
 arguments=()
 while read -r file; do
   if [ -n "$file" ]; then arguments+=("--file=$file"); fi
@@ -22,6 +28,7 @@ done <<<"$PROFILE"
 if [ ${#arguments[@]} = 0 ]; then refuse "the input 'profile' is empty"; fi
 if [ -n "$MACHINE_HOST" ]; then arguments+=("--host=$MACHINE_HOST"); fi
 if [ -n "$MACHINE_OS" ]; then arguments+=("--os=$MACHINE_OS"); fi
+switch project "$PROJECT"
 switch strict "$STRICT"
 switch locked "$LOCKED"
 if [ -n "$PI_VERSION" ]; then arguments+=("--pi=$PI_VERSION"); fi
@@ -29,6 +36,12 @@ if [ -n "$PI_VERSION" ]; then arguments+=("--pi=$PI_VERSION"); fi
 case "$COMMAND" in
   validate | verify)
     exec "$RECONCILE" "$COMMAND" "${arguments[@]}"
+    ;;
+  check)
+    status=0
+    plan=$("$RECONCILE" --project --check "${arguments[@]}") || status=$?
+    print_as_text "$plan"
+    exit "$status"
     ;;
   plan)
     if [ -z "$AGAINST" ]; then refuse "the input 'against' is empty"; fi
@@ -38,13 +51,11 @@ case "$COMMAND" in
     if [ -s "$plan" ]; then
       cat "$plan" >>"$GITHUB_STEP_SUMMARY"
       echo "plan-file=$plan" >>"$GITHUB_OUTPUT"
-      # The runner would obey a line of the plan that looks like a workflow command.
-      pause=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')
-      printf '::stop-commands::%s\n%s\n::%s::\n' "$pause" "$(cat "$plan")" "$pause"
+      print_as_text "$(cat "$plan")"
     fi
     exit "$status"
     ;;
   *)
-    refuse "the input 'command' is validate, plan or verify"
+    refuse "the input 'command' is validate, plan, check or verify"
     ;;
 esac
