@@ -48,9 +48,8 @@ def command(
     request = editing.request_for(agent_dir, files, offline=offline, health_check=not no_health_check)
     decide = partial(add, Wanted(sources, skills, as_package), output.progress)
     printer, how = editing.EditPrinter(as_json, _brings), How(dry_run, not no_apply, to)
-    return printer.conclude(
-        edit_profile(replace(request, force=force), decide, how, printer.show_plan, output.progress)
-    )
+    view = edit_profile(replace(request, force=force), decide, how, printer.show_plan, output.progress)
+    return printer.conclude(view, "The profile and this machine have this already.")
 
 
 def _brings(profile: Entry) -> Iterator[Styled]:

@@ -44,9 +44,12 @@ class EditPrinter(PlanPrinter):
             output.say_masked([*profile_lines(view), *self._more(view.profile or {})])
         super().show_plan(view)
 
-    def conclude(self, view: PlanView) -> int:
-        """Print the result, and return the exit code."""
-        self.finish(view, _closing(view))
+    def conclude(self, view: PlanView, if_unchanged: str | None = None) -> int:
+        """Print the result, and return the exit code.
+
+        A command that plans only a part cannot say "in sync" of the machine, and says `if_unchanged` instead.
+        """
+        self.finish(view, if_unchanged if view.status == "in-sync" else _closing(view))
         is_saved_only = view.status == "pending" and view.run  # A conflict on this machine did not stop that.
         return 0 if is_saved_only and not view.errors else exit_code(view)
 

@@ -37,12 +37,12 @@ def command(
     """
     request = editing.request_for(agent_dir, files, health_check=not no_health_check)
     printer, wanted = editing.EditPrinter(as_json, _updates), Wanted(addresses, latest, not no_verify)
-    return printer.conclude(update(request, wanted, How(dry_run, not no_apply), printer.show_plan, output.progress))
+    view = update(request, wanted, How(dry_run, not no_apply), printer.show_plan, output.progress)
+    return printer.conclude(view, "Nothing to update." if latest else "Nothing to update without --latest.")
 
 
 def _updates(profile: Entry) -> Iterator[Styled]:
     if not profile.get("updates"):
-        yield "Nothing to update.", None
         return
     yield "Updates", "bold"
     for each in profile["updates"]:

@@ -113,7 +113,7 @@ def test_each_kind_of_local_path(machine):
     assert result.codes("warnings") == ["outside-profile"]
     assert result.json["profile"]["brings"][3] == {"source": "./kit", "contents": {"templates": ["hello"]}}
     jsonschema_rs.validate(json.loads((tools.ROOT / "specs/plan.schema.json").read_text()), result.json)
-    assert add(machine, *paths, "--json").json["status"] == "in-sync"
+    assert "have this already" in add(machine, *paths).text
 
 
 def test_what_a_glob_matches_needs_no_line_and_to_picks_the_file(machine):
@@ -172,19 +172,19 @@ def test_packages_on_real_pi(machine, new_pi, registry, forge):
     assert head_of(machine, "tools") == commit
     assert {"from-npm", "from-git"} <= commands(machine)
 
-    assert machine.run("remove", "npm:kit", "https://forge.invalid/team/tools", QUICK).code == 0
+    assert machine.run("remove", "kit", "https://forge.invalid/team/tools", QUICK).code == 0
     assert (snapshot(machine.folder), version_of(machine, "kit")) == (before, None)
 
 
 @pytest.mark.parametrize(
-    ("files", "fields", "code"),
-    [({"extensions/main.js": BROKEN}, {}, "health-check"), ({}, {"scripts": {"install": "exit 1"}}, "apply-failed")],
+    ("arguments", "code"), [(["./broken.js"], "health-check"), (["npm:kit", QUICK], "apply-failed")]
 )
-def test_a_package_that_fails_leaves_the_profile_as_it_was(machine, new_pi, registry, files, fields, code):
-    registry.publish("kit", "1.0.0", files, **fields)
+def test_what_fails_leaves_the_profile_as_it_was(machine, new_pi, registry, arguments, code):
+    registry.publish("kit", "1.0.0", scripts={"install": "exit 1"})
+    machine.source("broken.js", BROKEN)
     machine.apply(settings={"theme": "dark"})
     before = snapshot(machine.folder)
-    result = machine.run("add", "npm:kit", "--json")
+    result = machine.run("add", *arguments, "--json")
     assert (result.code, result.json["status"], result.codes("errors")[-1]) == (2, "rolled-back", code)
     assert (snapshot(machine.folder), machine.read(), version_of(machine, "kit")) == (before, {"theme": "dark"}, None)
     assert machine.run("status").code == 0

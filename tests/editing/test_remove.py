@@ -6,6 +6,7 @@ import random
 import pytest
 import yaml
 
+from tests.packages.support import diff
 from tests.support.machine import commit_all, skill_text, snapshot
 
 URL = "https://forge.invalid/team/kit"
@@ -168,6 +169,22 @@ def test_every_section_and_every_layer(machine):
     }
     assert json.loads((machine.folder / "pi/settings.json").read_text()) == machine.read() == {"quietStartup": True}
     assert sorted(snapshot(machine.agent)) == ["c.json", "models.json", "settings.json"]
+
+
+def test_what_the_rest_needs_stays(machine):
+    machine.declare(providers={"p": {"baseUrl": "http://127.0.0.1:9", "api": "openai-chat", "models": ["a"]}})
+    before = snapshot(machine.folder)
+    result = machine.run("remove", "providers/p/baseUrl", "--json")
+    assert (result.code, result.codes("errors")[-1], snapshot(machine.folder)) == (2, "still-needed", before)
+
+
+def test_a_package_takes_its_patches_along(machine):
+    machine.source("fix.patch", diff("old\n", "new\n"))
+    machine.declare(
+        packages=["npm:kit@1.0.0"], patches=[{"package": "npm:kit", "version": "1.0.0", "file": "fix.patch"}]
+    )
+    remove(machine, "npm:kit")
+    assert declared(machine) == {"apiVersion": 1, "packages": [], "patches": []}
 
 
 def test_a_faulty_skill_can_be_removed(machine):

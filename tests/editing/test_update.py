@@ -9,7 +9,7 @@ from reconciler.workflows.editing.outdated import Tracked, survey
 from reconciler.workflows.editing.releases import Releases
 from tests.packages.support import BROKEN, QUICK, commands, package, version_of
 from tests.support import tools
-from tests.support.machine import commit_all, skill_text, snapshot
+from tests.support.machine import commit_all, git, skill_text, snapshot
 
 TEAM = "https://forge.invalid/team"
 
@@ -157,3 +157,19 @@ def test_a_new_pi_is_proved_on_itself(machine, downloads, registry):
     result = machine.run("update", "--latest", "--no-apply")
     assert result.code == 2 and f"cannot run on {tools.NEW_PI}" in result.text
     assert snapshot(machine.folder) == before
+
+
+def test_where_latest_fails_wanted_is_taken_and_an_old_fault_holds_nothing_back(machine, forge, downloads):
+    """The tag v1 moves, as those of GitHub's actions do. pi loads nothing from the local package, before or after."""
+    forge.push("tools", {"tool.js": "export default () => {};\n"}, "v1")
+    machine.source("empty/prompts/notes.txt", "No template.")
+    path = machine.declare(extensions=[{"git": f"{TEAM}/tools", "ref": "v1"}], packages=["./empty"])
+    machine.run("lock")
+    git(forge.folder / "tools", "tag", "-d", "v1")
+    wanted = forge.push("tools", {"tool.js": "export default () => {};  // better\n"}, "v1")
+    forge.push("tools", {"tool.js": BROKEN}, "v2")
+    before = path.read_bytes()
+    result = machine.run("update", "--latest", "--no-apply", "--json")
+    assert (result.code, result.codes("errors")) == (2, ["update-failed"])
+    assert "Proving the profile as it is" in result.err
+    assert (path.read_bytes(), lock(machine)) == (before, {f"{TEAM}/tools#v1": wanted})

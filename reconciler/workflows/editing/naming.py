@@ -20,7 +20,7 @@ def address_named(text: str, known: Collection[Address], what: str) -> Address:
             raise ReconcileError(ambiguous(pattern, readings))
         if readings:
             return readings.pop()
-    things = sorted({address[:2] for address in known if address[1:2] == (text,)})
+    things = sorted({address[:2] for address in known if address[1:2] in ((text,), (f"npm:{text}",))})
     if len(things) > 1:
         hint = f"name one of: {', '.join(map('/'.join, things))}"
         raise failure("ambiguous-address", f"`{text}` names {len(things)} things", hint=hint)

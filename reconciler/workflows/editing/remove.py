@@ -10,26 +10,47 @@ from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import Entry, Ledger, Tenure
 from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS
-from reconciler.errors import Address, failure
+from reconciler.errors import Address, Notice, ReconcileError, failure
 from reconciler.workflows.editing import pinning
 from reconciler.workflows.editing.declared import Declared, declared_now, plan_for_edit
 from reconciler.workflows.editing.naming import address_named
 from reconciler.workflows.editing.session import Editing
 from reconciler.workflows.editing.undeclaring import addresses_in, undeclare
 from reconciler.workflows.plan import Planned
+from reconciler.workflows.validate import validate
 
 
 def remove(texts: Sequence[str], editing: Editing) -> Planned:
     before, floating = declared_now(editing), pinning.floating_now(editing)
     known = addresses_in(before)
     addresses = list(dict.fromkeys(address_named(text, known, "in the profile") for text in texts))
+    # A patch is of no use without its package.
+    patches = [("patches", *address[1:]) for address in addresses if address[0] == "packages"]
+    addresses += [address for address in patches if address in known and address not in addresses]
     for address in addresses:
         if len(address) == 1 or address[0] == "pi":
             hint = "name the things in it, or take the section out by hand"
             raise failure("usage", f"`{address[0]}` is a whole section", hint=hint)
         undeclare(editing, address)
     pinning.follow_edit(editing, floating, {})
+    _require_no_new_errors(editing)
     return plan_for_edit(editing, before, addresses, _owning(editing, before, addresses))
+
+
+def _require_no_new_errors(editing: Editing) -> None:
+    """What stays may need what goes, as a provider needs its URL. A plan for the removal alone would not notice."""
+
+    def errors() -> list[Notice]:
+        try:
+            return validate(replace(editing.request, applying=False)).errors
+        except ReconcileError as error:
+            return list(error.notices)
+
+    with editing.files.preview():
+        after = errors()
+    known = {(notice.code, notice.address) for notice in errors()} if after else set()
+    if new := [notice for notice in after if (notice.code, notice.address) not in known]:
+        raise ReconcileError(*new, Notice("still-needed", "the profile would be invalid without this, so it stays"))
 
 
 def _owning(editing: Editing, before: Declared, addresses: list[Address]) -> Ledger:
