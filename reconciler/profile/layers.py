@@ -22,6 +22,17 @@ class Import(NamedTuple):
     warnings: tuple[Notice, ...] = ()  # These name what no section can take.
 
 
+class Base(NamedTuple):
+    """The repository that `extends` took a layer from."""
+
+    url: str
+    folder: str  # The real path of its commit in the download cache.
+
+    def name_of(self, path: str) -> str:
+        repository = self.url.rstrip("/").rpartition("/")[2].removesuffix(".git")
+        return f"{repository}:{os.path.relpath(path, self.folder)}"
+
+
 class Layer(NamedTuple):
     rank: int  # the stronger, the higher
     name: str  # of its file, for messages
@@ -31,6 +42,7 @@ class Layer(NamedTuple):
     imported: Import | None = None
     is_personal: bool = False  # It is pi.local.yaml, or comes in by way of that file.
     conditions: tuple[YamlValue, ...] = ()  # The `when` of each overlay that brings it in, the outermost first.
+    base: Base | None = None
     file: str = ""  # The real path of its file.
     keys: tuple[str | int, ...] = ()  # Where an overlay lies in that file.
 
@@ -73,6 +85,12 @@ class YamlValue(NamedTuple):
     def resolve(self, path: str) -> str:
         """A path in the profile is relative to the file that names it."""
         return os.path.normpath(os.path.join(self.layer.folder, folders.expand_home(path)))
+
+
+def repository_url(item: YamlValue) -> str:
+    """Of a `git` item. One without a scheme or a host is a path."""
+    url: str = item.value["git"]
+    return url if ":" in url.partition("/")[0] else item.resolve(url)
 
 
 # For the list at a path: its items by identity, where it merges so; else None.

@@ -6,12 +6,15 @@ from collections.abc import Callable, Sequence
 from reconciler import disk, folders
 from reconciler.documents import yaml_text
 from reconciler.errors import Address, Notice, Origin, ReconcileError
-from reconciler.profile.layers import Layer, Profile, YamlValue
+from reconciler.profile.layers import Base, Layer, Profile, YamlValue, repository_url
 from reconciler.profile.validation import validate, without_faulty_entries
 
 PERSONAL_FILE = "pi.local.yaml"
 PROJECT_SCOPE = "project"
 _FILE_LIMIT = 100
+_DEFAULT_BASE = "pi.yaml"
+# For a `git` item of `extends`: the folder of its commit, or None to go on without it.
+FindBase = Callable[[YamlValue], str | None]
 
 
 class PartlySoundError(ReconcileError):
@@ -41,13 +44,16 @@ def is_project_file(path: str) -> bool:
 
 
 def load_profile(
-    files: Sequence[str], applies: Callable[[YamlValue], bool], name_of: Callable[[str], str] = display_name
+    files: Sequence[str],
+    applies: Callable[[YamlValue], bool],
+    name_of: Callable[[str], str] = display_name,
+    find_base: FindBase = lambda _item: None,
 ) -> Profile:
     """`applies` is asked about each overlay's `when`. All errors of all files are raised together."""
-    loader = _Loader(applies, name_of)
+    loader = _Loader(applies, name_of, find_base)
     for file in files:
         start = len(loader.layers)
-        loader.load(file, (), None)
+        loader.load(file)
         if os.path.basename(file) == PERSONAL_FILE:
             loader.layers[start:] = [layer._replace(is_personal=True) for layer in loader.layers[start:]]
     if loader.errors and loader.errors_left_out == len(loader.errors):
@@ -58,16 +64,55 @@ def load_profile(
 
 
 class _Loader:
-    def __init__(self, applies: Callable[[YamlValue], bool], name_of: Callable[[str], str]) -> None:
-        self.applies, self.name_of = applies, name_of
+    def __init__(
+        self, applies: Callable[[YamlValue], bool], name_of: Callable[[str], str], find_base: FindBase
+    ) -> None:
+        self.applies, self.local_name_of, self.find_base = applies, name_of, find_base
+        self.bases: list[Base] = []
         self.layers: list[Layer] = []
         self.errors: list[Notice] = []
         self.loaded: set[str] = set()
         self.left_out: set[Address] = set()
         self.errors_left_out = 0
 
+    def base_of(self, path: str) -> Base | None:
+        return next((base for base in self.bases if folders.is_within(path, base.folder)), None)
+
+    def name_of(self, path: str) -> str:
+        base = self.base_of(path)
+        return base.name_of(path) if base else self.local_name_of(path)
+
+    def extend(self, item: YamlValue, chain: tuple[str, ...], conditions: tuple[YamlValue, ...]) -> None:
+        base = item.layer.base
+        if isinstance(item.value, str):
+            path = item.resolve(item.value)
+        else:
+            try:
+                folder = self.find_base(item)
+            except ReconcileError as error:
+                self.errors += [notice._replace(origin=notice.origin or item.origin) for notice in error.notices]
+                return
+            if folder is None:
+                return
+            base = Base(repository_url(item), os.path.realpath(folder))
+            self.bases.append(base)
+            path = os.path.normpath(os.path.join(base.folder, item.value.get("path", _DEFAULT_BASE)))
+        if self.may_read(path, base, item):
+            self.load(path, chain, item.origin, conditions)
+
+    def may_read(self, path: str, base: Base | None, item: YamlValue) -> bool:
+        if base is None or folders.is_within(os.path.realpath(path), base.folder):
+            return True
+        message = f"{os.path.relpath(path, base.folder)} leads outside its repository"
+        self.errors.append(Notice("outside-repository", message, origin=item.origin))
+        return False
+
     def load(
-        self, path: str, chain: tuple[str, ...], named_at: Origin | None, conditions: tuple[YamlValue, ...] = ()
+        self,
+        path: str,
+        chain: tuple[str, ...] = (),
+        named_at: Origin | None = None,
+        conditions: tuple[YamlValue, ...] = (),
     ) -> None:
         real = os.path.realpath(path)
         if real in chain:
@@ -79,7 +124,7 @@ class _Loader:
             self.loaded.add(real)
             if root := self.read(path, named_at):
                 layer = Layer(0, self.name_of(path), os.path.dirname(real), root, file=real, conditions=conditions)
-                self.add(YamlValue(layer, root), (*chain, real))
+                self.add(YamlValue(layer._replace(base=self.base_of(real)), root), (*chain, real))
 
     def read(self, path: str, named_at: Origin | None) -> yaml_text.Node | None:
         name = self.name_of(path)
@@ -120,8 +165,8 @@ class _Loader:
             if when := written.get("when"):
                 layer = layer._replace(conditions=(*file.layer.conditions, when))
             if extends := written.get("extends"):
-                for base in extends.each():
-                    self.load(base.resolve(base.value), chain, base.origin, layer.conditions)
+                for item in extends.each():
+                    self.extend(item, chain, layer.conditions)
             if imports := written.get("import"):
                 self.add_imports(layer, imports)
             self.layers.append(layer._replace(rank=len(self.layers), root=written.node, keys=keys))
@@ -131,6 +176,8 @@ class _Loader:
 
         for item in imports.each():
             path = item.resolve(item.value)
+            if not self.may_read(path, layer.base, item):
+                continue
             name = self.name_of(path)
             try:
                 root, imported = read_import(path, name, item.origin)

@@ -67,6 +67,13 @@ class Locks:
         self._paths += [os.path.join(layer.folder, NAME) for layer in layers]
         self._read: dict[str, Lock | None] = {}
 
+    @classmethod
+    def beside(cls, files: Sequence[str]) -> "Locks":
+        """For use before the layers are known."""
+        locks = cls()
+        locks._paths = list(map(lock_path, files))
+        return locks
+
     def exist(self) -> bool:
         """Raises if one is damaged."""
         return bool([path for path in self._paths if self.at(path)])

@@ -175,9 +175,18 @@ class Condition(Strict):
     percent: Annotated[float, Field(ge=0, le=100)] = optional("A fixed share of the hosts; a larger one includes it.")
 
 
+class RemoteBase(Strict):
+    git: Text = Field(description="The URL of a repository.")
+    ref: Annotated[str, Field(pattern=r"^[^-+:][^:]*$")] = optional("A branch, tag or commit.")
+    path: Text = optional("The profile inside it; by default pi.yaml.")
+
+
+Extended = OrList[Text, list[OrMap[Text, RemoteBase]]]
+
+
 class Overlay(Sections):
     when: Condition
-    extends: Texts = optional("Profiles that are stronger than this file, and weaker than this overlay.")
+    extends: Extended = optional("Profiles that are stronger than this file, and weaker than this overlay.")
     imports: Texts = optional("pi's own JSON files, each a layer just below this overlay.", alias="import")
 
 
@@ -186,7 +195,7 @@ class ProfileFile(Sections):
 
     apiVersion: Literal[1]
     scope: Literal["user", "project"] = optional("With `project`, this describes the .pi folder beside it.")
-    extends: Texts = optional("Weaker profiles, relative to this file.")
+    extends: Extended = optional("Weaker profiles: paths relative to this file, or files in git.")
     imports: Texts = optional("pi's own JSON files, each a layer just below this file.", alias="import")
     prune: bool = optional("Delete what this file drops, even where it was on the machine first.")
     overlays: list[Overlay] = optional("Sections for some hosts, users or systems only.")

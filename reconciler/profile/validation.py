@@ -13,6 +13,7 @@ from reconciler.profile.models import TAGS, ProfileFile
 _EXPECTED = {"string": "text", "dict": "a map", "model": "a map", "list": "a list", "bool": "true or false"}
 _EXPECTED["float"] = "a number"
 _PATTERNS = {"default": "expected provider/model", "fromEnv": "expected a variable's name, without `$`"}
+_PATTERNS["ref"] = "expected a branch, a tag or a commit"
 _ELSEWHERE = {"prompts": "templates", "mcpServers": "mcp", "agents": "subagents", "version": "apiVersion"}
 
 

@@ -98,7 +98,13 @@ class Context:
 
     def is_cached(self, path: str) -> bool:
         """Whether a source lies in the download cache. It goes with its commit, so no link or setting may name it."""
-        return self.checkout is not None and folders.is_within(path, self.checkout)
+        return any(folders.is_within(path, folder) for folder in self.cached_folders)
+
+    @cached_property
+    def cached_folders(self) -> list[str]:
+        """The commits that the profile's own files come from: that of `--repo`, and those of its bases."""
+        bases = (layer.base.folder for layer in self.profile.layers if layer.base)
+        return list(dict.fromkeys(filter(None, [self.checkout, *bases])))
 
     def is_submodule(self, path: str, repository: str | None = None) -> bool:
         """git stores no empty folder, so one in a checkout is a submodule that was not fetched."""

@@ -124,8 +124,12 @@ def live_items(context: Context) -> list[LiveItem]:
 
 
 def lasting_source(context: Context, source: Source) -> Source:
-    if source.kind == "local" and context.checkout and context.is_cached(source.name):
-        return source._replace(name=context.live.path(_FROM_REPOSITORY) + source.name.removeprefix(context.checkout))
+    for checkout in context.cached_folders:
+        if source.kind == "local" and folders.is_within(source.name, checkout):
+            copies = context.live.path(_FROM_REPOSITORY)
+            if checkout != context.checkout:  # Each base gets a folder, named as its repository is in the cache.
+                copies += "/" + os.path.basename(os.path.dirname(checkout))
+            return source._replace(name=copies + source.name.removeprefix(checkout))
     return source._replace(name=context.live.lasting_path(source.name))
 
 

@@ -4,6 +4,7 @@ A half-saved profile or a checked-out branch must not cost the user anything. So
 new commit brought it. A conflict waits for a person, and holds back only the unit that it is in.
 """
 
+import os
 from collections.abc import Callable
 
 from reconciler.engine.model.changes import Action, Cause, Plan
@@ -46,6 +47,7 @@ def last_apply(selection: Selection, context: Context, plan: Plan, subset: Subse
         sweeps = last.sweeps  # A new `exact` or `absent` was held back, so next time it must still count as new.
     # A git source whose resources were all filtered out stays at the commit where it was.
     reached = {commit for address, commit in context.commit_behind.items() if subset.touches(address)}
+    reached |= set(map(os.path.basename, context.cached_folders))  # Any part of a plan may come from a base.
     before = context.applied_commits
     sources = {key: commit if commit in reached else before.get(key, commit) for key, commit in context.commits.items()}
     return LastApply(**selection._asdict(), sweeps=sweeps, sources=sources)

@@ -1,11 +1,13 @@
 """What in a profile floats, whether pi.lock pins it, and writing that file."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
-from reconciler import folders
+from reconciler import folders, git
 from reconciler.engine.machine.fence import require_writable
 from reconciler.engine.model.location import Target
 from reconciler.engine.store.state import State
@@ -14,27 +16,36 @@ from reconciler.errors import Notice, ReconcileError
 from reconciler.pi import clone_work, files, packages
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.pi.sources import parse_source
-from reconciler.profile.layers import YamlValue
-from reconciler.profile.loading import load_profile
+from reconciler.profile.layers import YamlValue, repository_url
+from reconciler.profile.loading import FindBase, load_profile
 from reconciler.profile.lockfile import NAME, Lock, Locks, git_key, lock_path, read_lock
 from reconciler.progress import Progress
 from reconciler.sections.packages import source_of
-from reconciler.sections.resources.sources import expand, repository_url
+from reconciler.sections.resources.sources import expand
+from reconciler.workflows.bases import Bases, require_no_local_repository
 from reconciler.workflows.selection import Selection
 
 
 class Floating(NamedTuple):
     packages: dict[str, YamlValue]
     git: dict[str, YamlValue]
+    is_whole: bool = True  # False where a base is not in the cache, so that what it names is unknown.
 
 
-def floating_in(selection: Selection) -> Floating:
+def floating_in(selection: Selection, find_base: FindBase | None = None) -> Floating:
     """In every overlay, since one lock serves all machines; but not in the personal layer."""
     from reconciler.git import is_commit
 
-    profile = load_profile(selection.paths(), lambda _when: True, selection.name_of)
+    find, found = find_base or Bases(selection).find, []
+
+    def find_and_note(item: YamlValue) -> str | None:
+        found.append(folder := find(item))
+        return folder
+
+    profile = load_profile(selection.paths(), lambda _when: True, selection.name_of, find_and_note)
+    listings = ("extends", *(kind.section for kind in KINDS))
     sources = (item.get("source") or item for item in profile.items("packages"))
-    items = (item for kind in KINDS for item in profile.items(kind.section) if item.get("git"))
+    items = (item for name in listings for item in profile.items(name) if item.get("git"))
     return Floating(
         {written.value: written for written in sources if not source_of(written).is_exact},
         {
@@ -42,13 +53,14 @@ def floating_in(selection: Selection) -> Floating:
             for item in items
             if not is_commit(item.value.get("ref"))
         },
+        all(found),
     )
 
 
-def lock_faults(selection: Selection, locks: Locks, *, exact: bool) -> Iterator[Notice]:
+def lock_faults(selection: Selection, locks: Locks, bases: Bases, *, exact: bool) -> Iterator[Notice]:
     """Each pin that is missing. An `exact` lock holds no unused one either."""
     hint = "run `reconcile lock`, and commit the result"
-    floating = floating_in(selection)
+    floating = floating_in(selection, bases.find)
     for wanted, pin_of in ((floating.packages, locks.package), (floating.git, locks.git)):
         for name, written in wanted.items():
             if pin_of(written) is None:
@@ -75,10 +87,23 @@ def write_lock(
         if not update or error.notices[0].code == "newer-state":
             raise
         stored = None
-    old, floating = stored or Lock(), floating_in(selection)
-    unused = unused_pins(old, floating, path)
+    old, own_locks = stored or Lock(), Locks()
+    base_commits: dict[str, str] = {}
+
+    def find_base(item: YamlValue) -> str:
+        """What floats inside a base is read from the commit that the base itself is about to be pinned at."""
+        require_no_local_repository(item)
+        name, remote = git_key(item.value["git"], item.value.get("ref")), git.Remote(repository_url(item))
+        pin = own_locks.git(item) if os.path.join(item.layer.folder, NAME) != path else None
+        if not (pin or update):
+            pin = old.git.get(name) or applied_commit(item, target)
+        with progress(f"Resolving {name}"):
+            base_commits[name] = (pin and remote.known_commit(pin)) or remote.fetch(pin or item.value.get("ref"))
+        return remote.checkout(base_commits[name])
+
+    floating = floating_in(selection, find_base)
+    unused = unused_pins(old, floating, path, base_commits)
     new = Lock(*({name: pin for name, pin in pins.items() if name not in unused} for pins in (old.packages, old.git)))
-    own_locks = Locks()
     for wanted, pins, own_pin, installed, resolve in (
         (floating.packages, new.packages, own_locks.package, installed_package, resolve_package),
         (floating.git, new.git, own_locks.git, applied_commit, resolve_ref),
@@ -92,7 +117,7 @@ def write_lock(
                 continue
             try:
                 with progress(f"Resolving {name}"):
-                    pins[name] = resolve(written)
+                    pins[name] = base_commits.get(name) or resolve(written)
             except ReconcileError as error:
                 raise ReconcileError(*(notice._replace(origin=written.origin) for notice in error.notices)) from None
     if new != stored:
@@ -102,19 +127,29 @@ def write_lock(
     return path, stored, new
 
 
-def unused_pins(lock: Lock, floating: Floating, path: str) -> set[str]:
-    names = {*lock.packages, *lock.git}.difference(*floating)
-    for other in _floating_nearby(os.path.dirname(path)) if names else ():
-        names.difference_update(*other)
+def unused_pins(lock: Lock, floating: Floating, path: str, base_commits: Mapping[str, str] | None = None) -> set[str]:
+    names = {*lock.packages, *lock.git}
+    for each in chain([floating], _floating_nearby(os.path.dirname(path), base_commits or {})):
+        names.difference_update(each.packages, each.git)
+        if not (names and each.is_whole):
+            return set()
     return names
 
 
-def _floating_nearby(folder: str) -> Iterator[Floating]:
-    """The other profiles in a folder, and the layers one level below it, share its lock."""
+def _floating_nearby(folder: str, base_commits: Mapping[str, str]) -> Iterator[Floating]:
+    """The other profiles in a folder, and the layers one level below it, share its lock.
+
+    `base_commits` are pins that are not in that lock yet.
+    """
+
+    def find_base(bases: Bases, item: YamlValue) -> str | None:
+        commit = base_commits.get(git_key(item.value["git"], item.value.get("ref")))
+        return git.Remote(repository_url(item)).checkout(commit) if commit else bases.find(item)
+
     for pattern in ("*.yaml", "*.yml", "*/*.yaml", "*/*.yml"):
         for file in expand(folder, pattern):
             with suppress(ReconcileError):
-                yield floating_in(Selection((file,)))
+                yield floating_in(Selection((file,)), partial(find_base, Bases(Selection((file,)))))
 
 
 def applied_commit(item: YamlValue, target: Target) -> str | None:

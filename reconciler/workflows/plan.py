@@ -42,6 +42,7 @@ from reconciler.sections.registry import compile_profile, ownership_of
 from reconciler.sections.resources.sources import warn_of_submodules
 from reconciler.sections.secret_references import OPTIONAL_SECRET
 from reconciler.workflows import heal_policy
+from reconciler.workflows.bases import Bases, ways_out
 from reconciler.workflows.lock import lock_faults
 from reconciler.workflows.project_plan import NOT_INSTALLED, for_a_clone
 from reconciler.workflows.scope import require_scope
@@ -71,6 +72,8 @@ class Loaded(NamedTuple):
     locks: Locks
     paths: Sequence[str] = ()
     lock_faults: Sequence[Notice] = ()
+    base_commits: Sequence[tuple[str, str]] = ()  # Each with its `git_key`.
+    warnings: Sequence[Notice] = ()
 
 
 @dataclass(frozen=True)
@@ -203,32 +206,37 @@ def _prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[No
     return Planned(request, selection, context, desired, snapshot, plan, staged)
 
 
-def load(request: Request, selection: Selection, live: Live) -> Loaded:
+def load(request: Request, selection: Selection, live: Live, ledger: Ledger | None = None) -> Loaded:
     with fenced(request.target):
-        return _load(request, selection, live)
+        return _load(request, selection, live, ledger)
 
 
-def _load(request: Request, selection: Selection, live: Live) -> Loaded:
+def _load(request: Request, selection: Selection, live: Live, ledger: Ledger | None) -> Loaded:
     paths, personal = selection.paths(), live.path(PERSONAL_FILE)
     if request.personal and not request.target.project and live.ask(disk.exists, personal):
         paths.append(personal)
     machine = selection.machine(request.system)._replace(assumed=request.assumed)
-    profile = load_profile(paths, machine.matches, selection.name_of)
+    bases = Bases(selection, request.network, ledger)
+    profile = load_profile(paths, machine.matches, selection.name_of, bases.find)
     require_scope(profile, paths, request.target)
+    if errors := list(ways_out(profile)):
+        raise ReconcileError(*dict.fromkeys(errors))
     locks = Locks(paths[0], profile.layers)
-    if not locks.exist() and not request.locked:
-        return Loaded(profile, locks, paths)
-    return Loaded(profile, locks, paths, list(lock_faults(selection, locks, exact=request.locked)))
+    faults = []
+    if locks.exist() or request.locked:
+        faults = list(lock_faults(selection, locks, bases.cached(), exact=request.locked))
+    return Loaded(profile, locks, paths, faults, list(bases.commits.items()), bases.warnings)
 
 
 def _compile(request: Request, selection: Selection, live: Live, ledger: Ledger) -> tuple[Context, Desired]:
     try:
-        profile, locks, paths, faults = request.loaded or load(request, selection, live)
+        profile, locks, paths, faults, commits, warnings = request.loaded or load(request, selection, live, ledger)
     except PartlySoundError as error:
         raise ReconcileError(*error.notices, *_errors_in_sound_part(error, request, selection, live, ledger)) from None
     profile = profile.seen_from(live.root)
     context = Context(profile, live, ledger, ownership_of(profile), locks, request.network, request.applying)
     context.unattended, context.checkout = request.unattended, selection.checkout
+    context.commits, context.warnings = dict(commits), list(warnings)
     context.sources.update(map(os.path.realpath, paths))
     redactor.learn([layer.root.value for layer in profile.layers])
     redactor.learn_secret(*ledger.secrets().values())
@@ -248,6 +256,8 @@ def _errors_in_sound_part(
     error: PartlySoundError, request: Request, selection: Selection, live: Live, ledger: Ledger
 ) -> list[Notice]:
     """So that one run names every error. Those that may only follow from what was left out are not among them."""
+    if errors := list(ways_out(error.sound)):
+        return errors
     request = replace(request, loaded=Loaded(error.sound, Locks()), network=Network.UNNEEDED, subset=Subset())
     try:
         context, desired = _compile(request, selection, live, ledger)

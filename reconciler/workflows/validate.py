@@ -12,6 +12,7 @@ from reconciler.profile.layers import YamlValue
 from reconciler.profile.loading import load_profile
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
+from reconciler.workflows.bases import Bases, fetch_missing
 from reconciler.workflows.plan import Request, prepare
 from reconciler.workflows.selection import Selection, checked_out, select
 
@@ -25,13 +26,15 @@ def validate(request: Request) -> PlanView:
 def _validate(request: Request) -> PlanView:
     network = Network.REFRESH if request.choice.repo else Network.UNNEEDED
     selection = checked_out(request.selection or select(request.choice, None), network)
+    # A profile says little without its bases, so these are fetched, unlike the git sources of its resources.
+    unreached = [] if request.network is Network.OFFLINE else fetch_missing(selection)
     request = replace(request, selection=selection, network=Network.UNNEEDED)
     is_one_machine = request.choice.host or request.choice.user or request.system
     others = [] if is_one_machine else _errors_on_other_machines(request, selection)
     try:
-        planned = prepare(request, Ledger(), EmptyMachine(request.target))
+        planned = prepare(request, Ledger(), EmptyMachine(request.target), unreached)
     except ReconcileError as error:
-        raise ReconcileError(*dict.fromkeys([*error.notices, *others])) from None
+        raise ReconcileError(*dict.fromkeys([*unreached, *error.notices, *others])) from None
     notices = planned.plan._replace(changes=()).with_notices(errors=others)
     return planned._replace(plan=notices, staged=Staged(Ledger())).view()
 
@@ -39,7 +42,7 @@ def _validate(request: Request) -> PlanView:
 def unmatched_overlays(selection: Selection, system: str | None) -> list[YamlValue]:
     """The overlays for other machines. In each, `extends` holds the contents of the files that it names."""
     machine = selection.machine(system)
-    layers = load_profile(selection.paths(), lambda _when: True, selection.name_of).layers
+    layers = load_profile(selection.paths(), lambda _when: True, selection.name_of, Bases(selection).find).layers
     overlays = []
     for layer in layers:
         if layer.keys and not all(map(machine.matches, layer.conditions)):

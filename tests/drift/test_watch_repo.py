@@ -106,6 +106,21 @@ def test_an_interval_refreshes_the_git_sources_of_a_local_profile(machine, remot
     assert (machine.agent / "skills" / "review" / "notes.md").read_text() == "More.\n"
 
 
+def test_an_interval_follows_a_base_from_git_and_a_broken_one_leaves_the_machine_on_the_last_good(machine, watch):
+    base = write(machine.home / "base/pi.yaml", {"apiVersion": 1, "settings": {"theme": "dark", "quietStartup": True}})
+    commit_all(base.parent)
+    machine.apply(extends=[{"git": str(base.parent)}])
+    watcher = watch("--heal", "--json", "--interval", "1")
+    watcher.expect("in-sync")
+    write(base, {"apiVersion": 1, "settings": {"theme": "dusk"}})
+    commit_all(base.parent)
+    watcher.expect("applied")
+    assert machine.read() == {"theme": "dusk"}
+    write(base, {"apiVersion": 1, "setings": {}})
+    commit_all(base.parent)
+    assert watcher.expect(warning="broken-commit")["state"] == "behind"
+
+
 def test_a_remote_that_is_not_there_at_the_start_is_used_once_it_is(machine, remote, watch):
     watcher = watch("--heal", "--json", "--repo", remote, "--interval", "1")
     assert codes(watcher.next(), "errors") == ["git-fetch"]

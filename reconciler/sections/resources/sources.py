@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from reconciler import disk, folders, git
 from reconciler.errors import Address, Notice, ReconcileError, failure
-from reconciler.profile.layers import YamlValue
+from reconciler.profile.layers import YamlValue, repository_url
 from reconciler.profile.lockfile import git_key
 from reconciler.sections.context import Context, Network
 
@@ -59,11 +59,6 @@ def warn_of_submodules(context: Context) -> None:
             if any(folders.is_within(path, source) for source in context.sources):
                 message = f"{os.path.relpath(path, folder)} is a submodule, which is not fetched, so the copy lacks it"
                 context.warnings.append(Notice("submodule", message, hint="name its repository with `git:`"))
-
-
-def repository_url(item: YamlValue) -> str:
-    url: str = item.value["git"]
-    return url if ":" in url.partition("/")[0] else item.resolve(url)
 
 
 def repository_name(url: str) -> str:

@@ -9,11 +9,11 @@ from reconciler import git
 from reconciler.errors import Address, Notice, ReconcileError
 from reconciler.pi import facts, locate
 from reconciler.pi.resource_kinds import KINDS
-from reconciler.profile.layers import YamlValue, written_at
+from reconciler.profile.layers import YamlValue, repository_url, written_at
 from reconciler.progress import Progress
 from reconciler.sections import packages, pin
 from reconciler.sections.context import Context
-from reconciler.sections.resources import selection, sources
+from reconciler.sections.resources import selection
 from reconciler.workflows.editing import pinning, releases
 from reconciler.workflows.editing.declared import context_now
 from reconciler.workflows.editing.releases import Releases
@@ -116,5 +116,5 @@ def _git_sources(editing: Editing, context: Context, progress: Progress) -> Iter
         first, ref = written[0], written[0].value.get("ref")
         current = ref if git.is_commit(ref) else context.locks.git(first) or pinning.version_here(editing, first)
         addresses = tuple(names.get(key) or [(sections[key], key.removesuffix("#HEAD"))])
-        ask = partial(releases.of_git, sources.repository_url(first), ref)
+        ask = partial(releases.of_git, repository_url(first), ref)
         yield Tracked(addresses, key.removesuffix("#HEAD"), tuple(written), current, not git.is_commit(ref), ask)
