@@ -11,11 +11,18 @@ inputs:
   project:
     description: "Refuse a profile without `scope: project`. `check` always does."
     default: "false"
+  profiles:
+    description: >-
+      Several profiles, one a line, in place of `profile`. Spaces separate the layers of one, and a glob in its last
+      layer stands for one profile for each file, as in `pi.yaml roles/*.yaml`.
   against:
-    description: For `plan`, the git ref to compare with. By default the pull request's base, else the previous commit.
-    default: ${{ github.event.pull_request.base.sha || 'HEAD^' }}
+    description: >-
+      For `plan`, the git ref to compare with. By default the commit that the pull request was merged onto, else the
+      previous commit.
   host:
     description: Match overlays against this host name.
+  user:
+    description: Match overlays against this login name.
   os:
     description: Match overlays against this system, `linux` or `darwin`.
   strict:
@@ -57,7 +64,12 @@ runs:
         COMMAND: ${{ inputs.command }}
         PROFILE: ${{ inputs.profile }}
         PROJECT: ${{ inputs.project }}
+        PROFILES: ${{ inputs.profiles }}
         AGAINST: ${{ inputs.against }}
+        PULL_BASE: ${{ github.event.pull_request.base.sha }}
+        PULL_BASE_BRANCH: ${{ github.event.pull_request.base.ref }}
+        PULL_HEAD: ${{ github.event.pull_request.head.sha }}
+        MACHINE_USER: ${{ inputs.user }}
         MACHINE_HOST: ${{ inputs.host }}
         MACHINE_OS: ${{ inputs.os }}
         STRICT: ${{ inputs.strict }}
@@ -73,6 +85,6 @@ runs:
         PYTHON: ${{ steps.install.outputs.bin }}/python
         PLAN_FILE: ${{ steps.run.outputs.plan-file }}
         PULL_REQUEST: ${{ github.event.pull_request.number }}
-        SUBJECT: ${{ inputs.profile }} ${{ inputs.host }} ${{ inputs.os }}
+        SUBJECT: ${{ inputs.profiles || inputs.profile }} ${{ inputs.host }} ${{ inputs.user }} ${{ inputs.os }}
         TOKEN: ${{ inputs.token }}
       run: '"$PYTHON" -I "$GITHUB_ACTION_PATH/action/comment.py"'

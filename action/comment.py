@@ -11,6 +11,7 @@ from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 PAGE = 100
+LONGEST = 64_000  # GitHub refuses a comment of over 65,536 characters. The plan of one profile is always shorter.
 
 
 def call(method: str, path: str, body: str | None = None) -> Any:
@@ -33,10 +34,18 @@ def earlier_comment(comments: str, marker: str) -> int | None:
     return None
 
 
+def that_fits(plans: str) -> str:
+    """The plans of as many whole profiles as a comment can hold."""
+    if len(plans) <= LONGEST:
+        return plans
+    return plans[:LONGEST].rpartition("\n<!-- profile -->\n")[0] + "\nThe other profiles are in the job summary.\n"
+
+
 def main() -> None:
     subject = " ".join(os.environ["SUBJECT"].split())
     marker = f"<!-- pi-reconciler {hashlib.sha256(subject.encode()).hexdigest()[:16]} -->"
-    body = f"{marker}\n\n{Path(os.environ['PLAN_FILE']).read_text(encoding='utf-8')}\n    {subject}\n"
+    plans = that_fits(Path(os.environ["PLAN_FILE"]).read_text(encoding="utf-8"))
+    body = f"{marker}\n\n{plans}\n    {subject}\n"
     comments = f"{os.environ['PULL_REQUEST']}/comments"
     try:
         if earlier := earlier_comment(comments, marker):

@@ -1,5 +1,6 @@
 """The GitHub Action, the example's workflow and the pre-commit hooks."""
 
+import os
 import shlex
 import shutil
 import subprocess
@@ -9,7 +10,7 @@ import yaml
 
 from tests.gitops.runner import ACTION, Comments, Job
 from tests.support import tools
-from tests.support.machine import commit_all, write
+from tests.support.machine import RECONCILE, commit_all, git, write
 
 EXAMPLE = tools.ROOT / "examples/gitops"
 WORKFLOW = ".github/workflows/pi.yml"
@@ -90,6 +91,56 @@ def test_a_pull_request_to_the_example(config, home, comments, offline_pip):
     broken = job.use(command="plan")
     assert broken.code == 2 and "::error file=pi.yaml,line=15," in broken.err
     assert "Failed" in comments.bodies[120] and comments.bodies[121:] == [builders]
+
+
+@pytest.fixture
+def installed_job(machine, comments):
+    """A job whose first step finds the tool installed."""
+    job = Job(machine.folder, machine.home / "runner", comments.url)
+    checksum = subprocess.run(["cksum"], input=str(tools.ROOT), capture_output=True, text=True).stdout.split()[0]
+    (job.temp / f"pi-reconciler-{checksum}").symlink_to(os.path.dirname(os.path.dirname(RECONCILE)))
+    job.event["github.event.pull_request.number"] = 7
+    return job
+
+
+def test_a_plan_shows_only_the_pull_requests_own_changes(machine, installed_job, comments):
+    machine.declare(extends=["mine.yaml", "theirs.yaml"])
+    machine.declare(file="mine.yaml")
+    machine.declare(file="theirs.yaml")
+    stale = commit_all(machine.folder)
+    machine.declare(file="theirs.yaml", settings={"quietStartup": True})
+    git(machine.folder, "update-ref", "refs/remotes/origin/main", commit_all(machine.folder))
+    git(machine.folder, "checkout", "-q", "--detach", stale)
+    machine.declare(file="mine.yaml", settings={"theme": "dark"})
+    head = commit_all(machine.folder)
+    pull = {"base.sha": stale, "base.ref": "main", "head.sha": head}
+    installed_job.event |= {f"github.event.pull_request.{key}": value for key, value in pull.items()}
+
+    def assert_only_its_own():
+        assert installed_job.use(command="plan").code == 0
+        assert "settings/theme" in comments.bodies[0] and "quietStartup" not in comments.bodies[0]
+
+    assert_only_its_own()  # The workflow has checked out the branch.
+    git(machine.folder, "checkout", "-q", "--detach", "origin/main")
+    git(machine.folder, "merge", "-q", "--no-ff", "--no-edit", head)
+    assert_only_its_own()
+
+
+def test_every_role_is_validated_and_planned(machine, installed_job, comments):
+    machine.declare(settings={"theme": "dark"})
+    for role in ("backend", "design"):
+        machine.declare(file=f"roles/{role}.yaml")
+    installed_job.event["github.event.pull_request.base.sha"] = commit_all(machine.folder)
+    machine.declare(file="roles/backend.yaml", skills=["nowhere/*"])
+    machine.declare(file="roles/design.yaml", settings={"theme": "light"})
+
+    checked = installed_job.use(profiles="pi.yaml\n\npi.yaml roles/*.yaml\n")
+    assert checked.code == 2 and checked.out.count("The profile is valid.") == 2
+    assert "::error file=roles/backend.yaml," in checked.err
+    assert installed_job.use(command="plan", profiles="pi.yaml roles/*.yaml").code == 2
+    _, backend, design = comments.bodies[0].split("<!-- profile -->")
+    assert "Failed" in backend and "pi.yaml roles/design.yaml" in design and '"dark" -> "light"' in design
+    assert "teams/*.yaml does not exist" in installed_job.use(profiles="pi.yaml teams/*.yaml").text
 
 
 def test_the_pre_commit_hooks(machine, config):

@@ -22,6 +22,7 @@ class Fleet:
     def __init__(self, home):
         self.home, self.config = home, home / "config"
         write(self.config / "pi.yaml", PROFILE)
+        write(self.config / "roles/quiet.yaml", "apiVersion: 1\nsettings: {quietStartup: true}\n")
         commit_all(self.config)
         hosts = {name: {"ansible_python_interpreter": str(self.python_in(name))} for name in HOSTS}
         variables = {
@@ -33,7 +34,12 @@ class Fleet:
             "pi_reconciler_environment": {"GATEWAY_KEY": SECRET},
         }
         hosts["drifter"]["pi_reconciler_source"] = tools.ROOT.as_uri()
-        write(home / "inventory.json", {"pi_machines": {"hosts": hosts, "vars": variables}})
+        self.inventory = {"pi_machines": {"hosts": hosts, "vars": variables}}
+        self.assign("steady", files=["pi.yaml", "roles/quiet.yaml"])
+
+    def assign(self, host, **variables):
+        self.inventory["pi_machines"]["hosts"][host] |= {f"pi_reconciler_{key}": at for key, at in variables.items()}
+        write(self.home / "inventory.json", self.inventory)
 
     def python_in(self, host):
         """Stands in for a login: every module of this host runs with its own home."""
@@ -72,13 +78,16 @@ def test_changed_and_failed_are_told_truthfully(fleet, offline_pip):
 
     assert fleet.play() == {"steady": "changed", "drifter": "changed"}
     for host in HOSTS:
-        assert json.loads(fleet.settings(host).read_text()) == {"theme": "dark"}
+        role = {"quietStartup": True} if host == "steady" else {}
+        assert json.loads(fleet.settings(host).read_text()) == {"theme": "dark", **role}
         assert subprocess.run([fleet.home / host / ".local/bin/reconcile", "--version"]).returncode == 0
 
     drifted = write(fleet.settings("drifter"), '{"theme": "light", "mine": 1}')
     assert fleet.play("--check") == {"steady": "ok", "drifter": "changed"}
     assert "settings/theme" in fleet.output and "light" in drifted.read_text()
-    assert fleet.play() == {"steady": "ok", "drifter": "changed"}
+    fleet.assign("steady", files=["pi.yaml"])
+    assert fleet.play() == {"steady": "changed", "drifter": "changed"}
+    assert json.loads(fleet.settings("steady").read_text()) == {"theme": "dark"}
     assert drifted.read_text() == '{"theme": "dark", "mine": 1}'
 
     # One host has a file in the way, so nothing is done; the other lacks a secret, so the rest is.
@@ -88,6 +97,13 @@ def test_changed_and_failed_are_told_truthfully(fleet, offline_pip):
     write(drifted.parent / "prompts/go.md", "Mine.")
     assert fleet.play() == {"steady": "changed failed", "drifter": "failed"}
     assert "foreign-file" in fleet.output and "SEARCH_KEY" in fleet.output
+
+    # One host leaves. On the other, a purge would lose the edit that was overwritten above, so it is refused.
+    leaving = {"pi_reconciler_state": "absent", "pi_reconciler_uninstall_args": ["--purge"]}
+    assert fleet.play("-e", json.dumps(leaving)) == {"steady": "changed", "drifter": "failed"}
+    assert "only-copy" in fleet.output and (fleet.home / "drifter/.local/bin/reconcile").exists()
+    left = [path for path, (_, content) in snapshot(fleet.home / "steady").items() if content is not None]
+    assert [path for path in left if not path.startswith(".cache/pip/")] == []
 
 
 def test_a_bare_package_name_is_refused(fleet):

@@ -10,3 +10,6 @@ pi_reconciler_ref: ""
 pi_reconciler_files: []                       # layers: inside the repository, or without one, paths on the host
 pi_reconciler_args: []                        # more options, such as [--locked, --strict]
 pi_reconciler_environment: {}                 # for the profile's fromEnv secrets
+
+pi_reconciler_state: present                  # `absent` runs `reconcile uninstall`, and then removes the tool
+pi_reconciler_uninstall_args: []              # such as [--purge]

@@ -1,12 +1,8 @@
 - name: Reconcile
   ansible.builtin.command:
     argv: >-
-      {{ [pi_reconciler_venv ~ '/bin/reconcile', '--json']
-         + (['--dry-run'] if ansible_check_mode else [])
-         + (['--repo', pi_reconciler_repo] if pi_reconciler_repo else [])
-         + (['--ref', pi_reconciler_ref | string] if pi_reconciler_ref else [])
-         + pi_reconciler_files | map('regex_replace', '^', '--file=') | list
-         + pi_reconciler_args }}
+      {{ [pi_reconciler_venv ~ '/bin/reconcile', '--json'] + pi_reconciler_command
+         + (['--dry-run'] if ansible_check_mode else []) }}
     expand_argument_vars: false
   environment: "{{ pi_reconciler_environment }}"
   check_mode: false                 # a dry run writes nothing
@@ -35,6 +31,8 @@
       status: "{{ pi_reconciler_result.status }}"
       changes: "{{ pi_reconciler_made }}"
       warnings: "{{ pi_reconciler_result.warnings + pi_reconciler_result.skipped }}"
+      violations: "{{ pi_reconciler_result.violations | default([]) }}"
+      kept: "{{ pi_reconciler_result.kept | default([]) }}"
   changed_when: pi_reconciler_made | length > 0
 
 - name: Fail on errors and conflicts
