@@ -35,6 +35,8 @@ def command(
 ) -> int:
     """Check a profile alone: no pi, agent directory or network.
 
+    Only a base from git is fetched, where the cache lacks it.
+
     Each PROFILE is checked by itself, as pre-commit passes them; files named with -f are layers of one profile.
     """
     stacks = [(profile,) for profile in profiles] + [files] * (bool(files) or not profiles)
