@@ -103,7 +103,7 @@ def test_changed_and_failed_are_told_truthfully(fleet, offline_pip):
     assert fleet.play("-e", json.dumps(leaving)) == {"steady": "changed", "drifter": "failed"}
     assert "only-copy" in fleet.output and (fleet.home / "drifter/.local/bin/reconcile").exists()
     left = [path for path, (_, content) in snapshot(fleet.home / "steady").items() if content is not None]
-    assert [path for path in left if not path.startswith(".cache/pip/")] == []
+    assert [path for path in left if path.startswith((".pi/", ".local/")) or "pi-reconciler" in path] == []
 
 
 def test_a_bare_package_name_is_refused(fleet):

@@ -140,3 +140,20 @@ def test_a_plan_against_a_commit_shows_what_a_moved_pin_brings(machine, platform
     machine.run("lock", "--update")
     (change,) = machine.plan("--against", "HEAD").json["changes"]
     assert (change["before"], change["after"]) == ("dark", "light")
+
+
+def test_outdated_and_update_move_a_base(machine, platform):
+    platform.publish(settings={"theme": "dark"})
+    machine.run("lock")
+    machine.apply()
+    newest = platform.publish(settings={"theme": "light"})
+    (item,) = machine.run("outdated", "--json").json["items"]
+    assert item["address"].startswith("extends/") and newest.startswith(item["wanted"])
+    updated = machine.run("update", "--no-verify")
+    assert (updated.code, machine.read()) == (0, {"theme": "light"}), updated.text
+
+
+def test_a_project_can_extend_a_base(machine, platform):
+    platform.publish(settings={"theme": "dark"})
+    machine.apply(scope="project", extends=[platform.item])
+    assert "dark" in (machine.folder / ".pi/settings.json").read_text()

@@ -26,7 +26,7 @@ def context_now(editing: Editing, network: Network | None = None) -> Context:
     """With the changes so far, and nothing compiled."""
     request, live = editing.request, editing.live
     with editing.files.preview():
-        loaded = load(request, editing.selection, live)
+        loaded = load(request, editing.selection, live, editing.ledger)
     profile = loaded.profile.seen_from(live.root)
     redactor.learn([layer.root.value for layer in profile.layers])
     context = Context(profile, live, editing.ledger, ownership_of(profile), loaded.locks, network or request.network)

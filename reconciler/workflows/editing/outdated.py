@@ -99,6 +99,9 @@ def _git_sources(editing: Editing, context: Context, progress: Progress) -> Iter
     items: dict[str, list[YamlValue]] = {}
     names: dict[str, list[Address]] = {}
     sections: dict[str, str] = {}
+    for base in (item for item in context.profile.items("extends") if item.get("git")):
+        items.setdefault(pinning.lock_key(base), []).append(base)
+        sections[pinning.lock_key(base)] = "extends"
     for kind in KINDS:
         from_git = [item for item in context.profile.items(kind.section) if item.get("git")]
         for item in from_git:
