@@ -19,6 +19,7 @@ _HEADINGS = {"installScripts": "runs when it is installed"}
 @click.option("--package", "as_package", is_flag=True, help="Take a URL or a path as a pi package.")
 @click.option("--force", is_flag=True, help="Take over what is in its way on this machine.")
 @options.files_option
+@options.project_option
 @editing.to_option
 @editing.dry_run_option
 @editing.no_apply_option
@@ -32,6 +33,7 @@ def command(
     as_package: bool,
     force: bool,
     files: tuple[str, ...],
+    project: bool,
     to: str | None,
     dry_run: bool,
     no_apply: bool,
@@ -45,7 +47,7 @@ def command(
     A source is a package (npm:NAME, git:HOST/OWNER/REPO), a path that starts with ., / or ~, or a repository of
     skills: OWNER/REPO on GitHub, a git URL, or a forge's /tree/REF/PATH URL.
     """
-    request = editing.request_for(agent_dir, files, offline=offline, health_check=not no_health_check)
+    request = editing.request_for(agent_dir, files, project=project, offline=offline, health_check=not no_health_check)
     decide = partial(add, Wanted(sources, skills, as_package), output.progress)
     printer, how = editing.EditPrinter(as_json, _brings), How(dry_run, not no_apply, to)
     view = edit_profile(replace(request, force=force), decide, how, printer.show_plan, output.progress)

@@ -7,12 +7,12 @@ import click
 
 from reconciler.cli import output
 from reconciler.cli.plans import PlanPrinter, exit_code
-from reconciler.engine.model.location import Target
 from reconciler.report.outline import SIGNS, summary
 from reconciler.report.text import Styled
 from reconciler.report.view import Entry, PlanView
 from reconciler.sections.context import Network
 from reconciler.workflows.plan import Request
+from reconciler.workflows.scope import aim
 from reconciler.workflows.selection import Choice
 
 dry_run_option = click.option("--dry-run", is_flag=True, help="Print what would change, and change nothing.")
@@ -25,10 +25,13 @@ _COLOURS = {"+": "green", "~": "yellow", "-": "red", "@": "cyan"}
 _DIFF_LINES = 40
 
 
-def request_for(agent_dir: str, files: tuple[str, ...], *, offline: bool = False, health_check: bool = True) -> Request:
+def request_for(
+    agent_dir: str, files: tuple[str, ...], *, project: bool = False, offline: bool = False, health_check: bool = True
+) -> Request:
     """Git sources stay at the commits last applied, so that a command changes only what it was asked to."""
     network = Network.OFFLINE if offline else Network.AS_APPLIED
-    return Request(Target.agent(agent_dir), Choice(files), network=network, health_check=health_check)
+    target, choice = aim(agent_dir, Choice(files), project=project, only_if_named=True)
+    return Request(target, choice, network=network, health_check=health_check)
 
 
 class EditPrinter(PlanPrinter):

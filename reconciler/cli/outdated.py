@@ -3,6 +3,7 @@ from typing import Any
 import click
 
 from reconciler.cli import editing, options, output
+from reconciler.engine.machine.fence import fenced
 from reconciler.engine.machine.live import Live
 from reconciler.engine.store.project_state import state_of
 from reconciler.report.notices import notice_json
@@ -15,16 +16,19 @@ from reconciler.workflows.editing.session import Editing
 @click.command("outdated")
 @click.option("--check", is_flag=True, help="Exit 1 if anything is behind.")
 @options.files_option
+@options.project_option
 @options.json_option
 @options.agent_dir_option
-def command(check: bool, files: tuple[str, ...], as_json: bool, agent_dir: str) -> int:
+def command(check: bool, files: tuple[str, ...], project: bool, as_json: bool, agent_dir: str) -> int:
     """List pi, each package and each git source that is behind.
 
     `reconcile update` moves to Wanted, and `reconcile update --latest` to Latest.
     """
-    request = editing.request_for(agent_dir, files)
+    request = editing.request_for(agent_dir, files, project=project)
     session = Editing(request, state_of(request.target).load_ledger()[0], Live(request.target), (), None)
-    found = survey(tracked_by(session, output.progress), output.progress)
+    with fenced(request.target):
+        tracked = tracked_by(session, output.progress)
+    found = survey(tracked, output.progress)
     if as_json:
         items, errors = [_entry(*each) for each in found.behind], list(map(notice_json, found.errors))
         profile = {"name": mask_text(session.selection.name)}

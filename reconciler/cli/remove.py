@@ -10,6 +10,7 @@ from reconciler.workflows.editing.run import How, edit_profile
 @click.command("remove")
 @click.argument("addresses", nargs=-1, required=True, metavar="ADDRESS...")
 @options.files_option
+@options.project_option
 @editing.dry_run_option
 @editing.no_apply_option
 @editing.no_health_check_option
@@ -19,6 +20,7 @@ from reconciler.workflows.editing.run import How, edit_profile
 def command(
     addresses: tuple[str, ...],
     files: tuple[str, ...],
+    project: bool,
     dry_run: bool,
     no_apply: bool,
     no_health_check: bool,
@@ -30,6 +32,6 @@ def command(
 
     No source file is deleted: what a glob matches is excluded. `reconcile rollback` undoes both sides.
     """
-    request = editing.request_for(agent_dir, files, offline=offline, health_check=not no_health_check)
+    request = editing.request_for(agent_dir, files, project=project, offline=offline, health_check=not no_health_check)
     printer, how = editing.EditPrinter(as_json), How(dry_run, not no_apply)
     return printer.conclude(edit_profile(request, partial(remove, addresses), how, printer.show_plan, output.progress))

@@ -14,6 +14,7 @@ from reconciler.workflows.editing.update import Wanted, update
 @click.option("--latest", is_flag=True, help="Move the profile's own pins too, pi's included.")
 @click.option("--no-verify", is_flag=True, help="Do not try the updates in a throwaway home first.")
 @options.files_option
+@options.project_option
 @editing.dry_run_option
 @editing.no_apply_option
 @editing.no_health_check_option
@@ -24,6 +25,7 @@ def command(
     latest: bool,
     no_verify: bool,
     files: tuple[str, ...],
+    project: bool,
     dry_run: bool,
     no_apply: bool,
     no_health_check: bool,
@@ -35,7 +37,7 @@ def command(
     An update that fails the proof is held back and named with pi's message, the others are taken, and the exit code
     is 2. A dry run proves nothing.
     """
-    request = editing.request_for(agent_dir, files, health_check=not no_health_check)
+    request = editing.request_for(agent_dir, files, project=project, health_check=not no_health_check)
     printer, wanted = editing.EditPrinter(as_json, _updates), Wanted(addresses, latest, not no_verify)
     view = update(request, wanted, How(dry_run, not no_apply), printer.show_plan, output.progress)
     return printer.conclude(view, "Nothing to update." if latest else "Nothing to update without --latest.")

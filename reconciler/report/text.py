@@ -23,7 +23,7 @@ def plan_lines(view: PlanView) -> Iterator[Styled]:
     if view.yours:
         yield "Yours", "bold"
         yield from ((f"  {_one_line(line)}", None) for line in your_defaults(view))
-        yield "  `reconcile keep` keeps these; `reconcile --reset ADDRESS` takes one back.", None
+        yield f"  `{view.keep_command}` keeps these; `reconcile --reset ADDRESS` takes one back.", None
         yield "", None
     yield from notice_lines("Skipped", view.skipped, None)
     yield from notice_lines("Warnings", view.warnings, "yellow")
@@ -39,9 +39,9 @@ def advice_lines(view: PlanView) -> Iterator[Styled]:
         yield f"What this replaced is kept: `reconcile rollback {view.run}` brings it back.", None
     if any("edited" in change for change in view.changes):
         if view.status == "pending":
-            yield "An apply overwrites what was edited here. To keep it, run `reconcile keep`.", None
+            yield f"An apply overwrites what was edited here. To keep it, run `{view.keep_command}`.", None
         elif view.run and view.status != "rolled-back":
-            yield "To keep what was edited here, roll back and run `reconcile keep`.", None
+            yield f"To keep what was edited here, roll back and run `{view.keep_command}`.", None
 
 
 def _change_lines(line: Line) -> Iterator[Styled]:

@@ -41,6 +41,11 @@ class PlanView:
     violations: list[Notice] = field(default_factory=list)  # What is live and outside the policy, whatever the status.
     profile: Entry | None = None  # From a command that edits the profile: its `name`, and the `changes` to its files.
     yours: list[Entry] = field(default_factory=list)  # Each `default` that the user has changed. None is a difference.
+    is_project: bool = False
+
+    @property
+    def keep_command(self) -> str:
+        return "reconcile keep --project" if self.is_project else "reconcile keep"
 
     @property
     def running_pi_needs(self) -> str | None:

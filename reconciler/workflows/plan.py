@@ -44,7 +44,7 @@ from reconciler.sections.secret_references import OPTIONAL_SECRET
 from reconciler.workflows import heal_policy
 from reconciler.workflows.bases import Bases, ways_out
 from reconciler.workflows.lock import lock_faults
-from reconciler.workflows.project_plan import NOT_INSTALLED, for_a_clone
+from reconciler.workflows.project_plan import NOT_INSTALLED, for_a_clone, with_project_flag
 from reconciler.workflows.scope import require_scope
 from reconciler.workflows.selection import Choice, Selection, broken_commit, checked_out, select, switch_refusal
 from reconciler.workflows.signers import require_signed
@@ -124,6 +124,10 @@ class Planned(NamedTuple):
         if self.profile_writes.changes:
             view.status = "pending"
         view.warnings = list(map(self._without_needless_hint, view.warnings))
+        if self.request.target.project:
+            view.is_project = True
+            for notices in (view.skipped, view.conflicts, view.warnings):
+                notices[:] = with_project_flag(notices)
         view.violations = self.violations()
         if self.request.strict:
             view.errors += self._strict_errors(view.skipped + view.warnings)

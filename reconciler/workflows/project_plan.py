@@ -1,5 +1,8 @@
 """What a project's plan leaves out, because it is about this machine and not about the files that are committed."""
 
+import re
+from collections.abc import Iterable
+
 from reconciler.documents.values import MISSING
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.changes import Action, Plan
@@ -8,6 +11,12 @@ from reconciler.errors import Notice
 from reconciler.pi.trust import is_trusted
 
 NOT_INSTALLED = "not-installed"
+_EDITING_COMMAND = re.compile(r"\breconcile (keep|sync|add|remove|outdated|update)\b(?! --project)")
+
+
+def with_project_flag(notices: Iterable[Notice]) -> list[Notice]:
+    """Without the flag, the command in a hint would edit the user's own profile."""
+    return [notice._replace(hint=_EDITING_COMMAND.sub(r"\g<0> --project", notice.hint)) for notice in notices]
 
 
 def for_a_clone(plan: Plan, live: Live, *, applying: bool) -> Plan:

@@ -19,6 +19,7 @@ def outside(project):
     write(folder / "base.yaml", f"apiVersion: 1\nsettings: {{theme: {PRIVATE}}}\n")
     write(folder / "package.json", {"dependencies": {"left-pad": "1"}})
     write(project.home / "note.md", PRIVATE)
+    write(project.home / ".cache/pi-reconciler/git/remote/commit/skills/a/SKILL.md", skill_text("a", PRIVATE))
     return folder
 
 
@@ -32,6 +33,7 @@ WAYS_OUT = {
     "a source": ({"files": {"x": {"source": "../outside/note.md"}}}, {}),
     "a source in the home folder": ({"templates": ["~/note.md"]}, {}),
     "a glob": ({"skills": ["../outside/*"]}, {}),
+    "all that was ever downloaded": ({"skills": ["~/.cache/pi-reconciler/git/*/*/skills/*"]}, {}),
     "a tree": ({"skills": [{"path": "../outside", "tree": True}]}, {}),
     "a linked source": ({"skills": ["skills/*"]}, {"skills/theirs": "skill"}),
     "a link in a source": ({"skills": ["skills/own"]}, {"skills/own/note.md": "note.md"}),

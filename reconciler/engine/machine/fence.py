@@ -37,7 +37,8 @@ class ProjectFence(disk.Fence):
 
     def require_readable(self, path: str, *, follow: bool = True) -> None:
         real = real_path(path, follow=follow)
-        if not any(folders.is_within(real, folder) for folder in self._history_and_downloads):
+        # The folders themselves are not listed, so a glob cannot find which other repositories the user has fetched.
+        if not any(real.startswith(f"{folder}/") for folder in self._history_and_downloads):
             self._require(path, real, self._sources)
 
     def require_linkable(self, path: str) -> None:

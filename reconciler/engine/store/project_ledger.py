@@ -103,6 +103,7 @@ def _entry(row: Json, live: Live, known: Ledger) -> tuple[Location, Entry]:
     kind, path, address = Kind(row["kind"]), _names(row.get("path", [])), _names(row["address"])
     units = tuple(row.get("units", ()))
     is_sound = kind in SHARED_KINDS and bool(path) == (kind in DOCUMENT_KINDS) and len(address) > 1
+    is_sound = is_sound and address[0].isascii() and address[0].isalpha()
     if not is_sound or not all(type(length) is int and 0 < length <= len(address) for length in units):
         raise ValueError(row)
     location = Location(kind, live.file_key(_inside(row["file"], live, follow=kind is not Kind.NODE)), path)

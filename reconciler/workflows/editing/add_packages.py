@@ -3,7 +3,7 @@
 import os
 import tempfile
 
-from reconciler import folders, git
+from reconciler import disk, folders, git
 from reconciler.documents.values import as_map
 from reconciler.documents.yaml_editor import Append, Set
 from reconciler.documents.yaml_text import Node
@@ -75,7 +75,7 @@ def _look_at(editing: Editing, context: Context, written: YamlValue) -> tuple[st
         return commit, _contents(context, source, remote.checkout(commit))
     name = source.alias_of or source.name
     version = known or npm.resolve(name, source.wanted, [folders.data_dir()])
-    with tempfile.TemporaryDirectory(prefix="reconcile-") as folder:
+    with tempfile.TemporaryDirectory(prefix="reconcile-") as folder, disk.UNFENCED:
         root = npm.unpack(name, version, os.path.realpath(folder), [folders.data_dir()])
         return version, _contents(context, source, root)
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 
-from reconciler import folders, git
+from reconciler import disk, folders, git
 from reconciler.documents.values import Json
 from reconciler.documents.yaml_editor import Append, Delete
 from reconciler.documents.yaml_text import Node
@@ -27,6 +27,7 @@ Spell = Callable[[str], dict[str, Json]]  # Gives the item that names a path.
 
 def add_local(editing: Editing, source: Local, names: Sequence[str]) -> Added:
     kind, layer, shown = source.kind, editing.layer_for_new(), folders.contract_home(source.path)
+    disk.require_readable(source.path)
     if folders.is_within(source.path, editing.live.path(kind.folder)):
         raise failure("own-source", f"pi has {shown} already", hint="`reconcile keep` copies it into the profile")
     spelling, warnings = spelt_for(layer, source.path)

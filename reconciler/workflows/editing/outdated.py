@@ -5,7 +5,7 @@ from functools import partial
 from multiprocessing.pool import ThreadPool
 from typing import NamedTuple
 
-from reconciler import git
+from reconciler import disk, git
 from reconciler.errors import Address, Notice, ReconcileError
 from reconciler.pi import facts, locate
 from reconciler.pi.resource_kinds import KINDS
@@ -70,10 +70,12 @@ def survey(tracked: Sequence[Tracked], progress: Progress) -> Survey:
 def _pi(context: Context) -> Iterator[Tracked]:
     field = context.profile.merged("pi").get("version")
     written = (written_at(field),) if field and context.wants(pin.ADDRESS, written_at(field)) else ()
-    found = locate.find_and_identify(context.live.target.agent_dir)
+    with disk.UNFENCED:
+        found = locate.find_and_identify(context.live.target.agent_dir)
     installed = found.version if found else None
     spec = written[0].value if written else installed
-    if spec:
+    if written or (spec and not context.project):  # The pi on this machine is not a project's to update.
+        spec = str(spec)
         current = spec if pin.is_exact(spec) else installed
         ask = partial(releases.of_npm, facts.PACKAGE, spec, current)
         yield Tracked((pin.ADDRESS,), "pi", written, current, False, ask)

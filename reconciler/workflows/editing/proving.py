@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from reconciler import disk
 from reconciler.engine.model.ownership import Subset, escape
 from reconciler.errors import Notice, ReconcileError
 from reconciler.progress import Progress
@@ -69,7 +70,8 @@ class Prover:
         editing.files = saved.copy()
         try:
             moves.make(editing, made)
-            with editing.files.preview(), self._progress(f"Proving {what} on a real pi"):
+            # The trial reads pi and npm's settings from this machine. Its plan opens a project's fence again.
+            with disk.UNFENCED, editing.files.preview(), self._progress(f"Proving {what} on a real pi"):
                 verdict = verify(request)
         except ReconcileError as error:
             return list(error.notices)

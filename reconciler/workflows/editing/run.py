@@ -3,18 +3,20 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from reconciler.engine.machine.fence import fenced
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.step import MovedError
 from reconciler.engine.store.history import History
 from reconciler.engine.store.project_state import state_of
 from reconciler.engine.store.state import State, unfinished_run
-from reconciler.errors import Notice, failure
+from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.progress import Progress, silently
 from reconciler.report.view import PlanView
 from reconciler.sections.secret_references import MISSING_SECRET
 from reconciler.workflows.editing.session import Editing
 from reconciler.workflows.plan import Planned, Request
+from reconciler.workflows.project_plan import with_project_flag
 from reconciler.workflows.selection import commit_of
 
 # Collects changes in `editing.files` and returns the plan to apply with them, usually `editing.plan_after(...)`.
@@ -52,6 +54,15 @@ class _Planner:
         self._transaction = ""
 
     def plan(self, request: Request, ledger: Ledger, live: Live, warnings: Sequence[Notice]) -> Planned:
+        try:
+            with fenced(request.target):
+                return self._plan(request, ledger, live, warnings)
+        except ReconcileError as error:
+            if not request.target.project:
+                raise
+            raise ReconcileError(*with_project_flag(error.notices)) from None
+
+    def _plan(self, request: Request, ledger: Ledger, live: Live, warnings: Sequence[Notice]) -> Planned:
         editing = Editing(request, ledger, live, warnings, self._to)
         if self._last and ledger.transaction != self._transaction and _is_saved(self._last, live):
             # An earlier transaction of this run saved the profile, so only the rest of the apply is left.

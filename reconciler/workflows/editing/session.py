@@ -66,12 +66,18 @@ class Editing:
             return self.personal_layer() if is_downloaded(first) else self._layer_of(first)
         path = os.path.abspath(folders.expand_home(self._to))
         is_personal = os.path.realpath(path) == os.path.realpath(self.live.path(PERSONAL_FILE))
-        if is_personal or (self._to == PERSONAL_FILE and not os.path.exists(path)):
+        is_personal = is_personal or (self._to == PERSONAL_FILE and not os.path.exists(path))
+        if is_personal and not self.request.target.project:
             return self.personal_layer()
         return self._layer_of(path)
 
     def personal_layer(self) -> Layer:
-        """pi.local.yaml, which the first edit creates if it is missing."""
+        """pi.local.yaml, which the first edit creates if it is missing.
+
+        A project has none. Its first file is stronger than anything from git, and so serves instead.
+        """
+        if self.request.target.project:
+            return self._layer_of(self.selection.paths()[0])
         path = self.live.path(PERSONAL_FILE)
         if os.path.exists(path):
             return self._layer_of(path)
@@ -84,5 +90,7 @@ class Editing:
             if layer.file == real and not (layer.keys or layer.imported):
                 return layer
         names = [layer.name for layer in self.profile.layers if not (layer.imported or is_downloaded(layer.file))]
-        hint = f"name one of: {', '.join(dict.fromkeys([*names, PERSONAL_FILE]))}"
+        if not self.request.target.project:
+            names.append(PERSONAL_FILE)
+        hint = f"name one of: {', '.join(dict.fromkeys(names))}"
         raise failure("usage", f"{display_name(path)} is not a YAML file of this profile", hint=hint)
