@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from bench.job import build_job, many_models, write
-from bench.timing import BARE_PYTHON, RECONCILE, Row, Trial, medians, process
+from bench.timing import BARE_PYTHON, RECONCILE, Row, Trial, cpu_time, medians, process
 from tests.support import tools
 
 
@@ -116,6 +116,29 @@ def status_out_of_sync(job: Job, env: dict[str, str]) -> Row:
     return Row("status -q, everyday, out of sync", "chezmoi verify", *medians(ours, theirs, rounds=15), 0.6)
 
 
+def keeping(folder: Path) -> list[Row]:
+    job = Job(folder, 1)
+    job.first_applies(rounds=1)
+    program, *options = job.ours
+
+    def after_an_edit(command: str) -> Trial:
+        run = process([program, command, *options], job.env)
+
+        def trial() -> float:
+            with (folder / "ours/skills/skill-7/notes.md").open("a") as file:
+                file.write("One more line.\n")
+            return run()
+
+        return trial
+
+    trials = after_an_edit("keep"), after_an_edit("sync"), process([*job.ours, "--check"], job.env)
+    keep, sync, check = medians(*map(cpu_time, trials), rounds=15)
+    return [
+        Row("keep of one edit, everyday: CPU time", "--check", keep, check, 1.5),
+        Row("sync of one edit, everyday: CPU time", "--check", sync, check, 1.5),
+    ]
+
+
 def large(folder: Path) -> list[Row]:
     tenfold, job = Job(folder / "10", 10), Job(folder / "100", 100)
     rows = [
@@ -145,4 +168,5 @@ def one_change(folder: Path, count: int) -> Trial:
 def run(scratch: Path) -> list[Row]:
     many, few = medians(one_change(scratch / "many", 5000), one_change(scratch / "few", 500), rounds=5)
     scaling = Row("one change among 5,000 models", "the same among 500", many, few, 10)
-    return [*everyday(scratch / "everyday"), *large(scratch / "large"), scaling, *refusals(scratch / "refusals")]
+    daily = [*everyday(scratch / "everyday"), *keeping(scratch / "keeping")]
+    return [*daily, *large(scratch / "large"), scaling, *refusals(scratch / "refusals")]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import resource
 import statistics
 import subprocess
 import sys
@@ -41,6 +42,21 @@ def process(
         return time.perf_counter() - start
 
     return trial
+
+
+def cpu_time(trial: Trial) -> Trial:
+    """The same trial, by the CPU time of its processes, on which other load has little effect."""
+
+    def children() -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    def measured() -> float:
+        start = children()
+        trial()
+        return children() - start
+
+    return measured
 
 
 def medians(*trials: Trial, rounds: int = 11) -> list[float]:

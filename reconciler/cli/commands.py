@@ -2,6 +2,8 @@
 
 COMMANDS = {
     "init": "Capture this machine's setup as a profile.",
+    "sync": "Keep this machine's edits, then apply the profile.",
+    "keep": "Write this machine's edits into the profile.",
     "add": "Declare a package or skill, and apply it.",
     "remove": "Take something out of the profile and off this machine.",
     "outdated": "List pi, packages and git sources that have newer releases.",

@@ -41,6 +41,8 @@ class PlanView:
     violations: list[Notice] = field(default_factory=list)  # What is live and outside the policy, whatever the status.
     profile: Entry | None = None  # From a command that edits the profile: its `name`, and the `changes` to its files.
     yours: list[Entry] = field(default_factory=list)  # Each `default` that the user has changed. None is a difference.
+    kept: list[str] = field(default_factory=list)  # From `keep` and `sync`: what went into the profile.
+    undeclared: list[str] = field(default_factory=list)  # From `sync`: what is here and not in the profile.
     is_project: bool = False
 
     @property
@@ -71,7 +73,7 @@ class PlanView:
         kinds = ("skipped", "conflicts", "warnings", "errors", "violations")
         notices = {name: list(map(notice_json, getattr(self, name))) for name in kinds}
         extras: Entry = {"run": self.run, "commit": self.commit, "runningPiNeeds": self.running_pi_needs}
-        extras |= {"profile": self.profile, "yours": self.yours}
+        extras |= {"profile": self.profile, "yours": self.yours, "kept": self.kept, "undeclared": self.undeclared}
         head = {"format": 1, "status": self.status, "changes": self.changes, "jsonPatch": self.json_patch}
         return head | notices | {key: value for key, value in extras.items() if value}
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
+from typing import NamedTuple
 
 from reconciler import disk, folders
 from reconciler.documents.document import Document
@@ -29,6 +30,15 @@ class Network(Enum):
     AS_APPLIED = auto()  # the same, but each ref stays at the commit last applied, whoever has fetched it since
     OFFLINE = auto()  # as applied, and what the cache lacks is an error
     UNNEEDED = auto()  # what the cache lacks is passed over
+
+
+class Copied(NamedTuple):
+    """What a file or folder on the machine is a copy of. This is where `keep` writes an edit of it."""
+
+    address: Address
+    item: YamlValue
+    source: str  # Empty where the text is the item's `content`.
+    takes_additions: bool = False  # A file that is added to the copy belongs in the source too.
 
 
 @dataclass
@@ -60,6 +70,7 @@ class Context:
     sources: set[str] = field(default_factory=set)  # real paths of what the profile reads
     targets: set[str] = field(default_factory=set)  # where the declared resources and files lie
     shared_files: set[Address] = field(default_factory=set)  # under a policy: what a tree holds beside its resources
+    copies: dict[str, list[Copied]] = field(default_factory=dict)  # By target. Several are joined into one text.
     commits: dict[str, str] = field(default_factory=dict)  # of the git sources, by `git_key`
     commit_behind: dict[Address, str] = field(default_factory=dict)  # of each resource from one
 

@@ -15,7 +15,7 @@ from reconciler.pi.sources import parse_source
 from reconciler.profile.layers import Merged, YamlValue, merge
 from reconciler.sections import packages, settings
 from reconciler.sections.capture.other_files import capture
-from reconciler.sections.context import Context
+from reconciler.sections.context import Context, Copied
 from reconciler.sections.json_values import JsonPlace, value_claims
 from reconciler.sections.reserved import require_apart, require_unreserved, why_reserved
 from reconciler.sections.resources.claims import link_claims
@@ -99,6 +99,7 @@ def _claims_of(context: Context, name: str, target: str, entry: YamlValue, merge
             context.live.ask(_refuse_if_tracked, target)
         yield from found
     elif "content" in options:
+        context.copies[file] = [Copied(template.address, entry, "")]
         yield template._replace(value=context.live.library.keep_file(options["content"].encode()))
     elif "source" in options and disk.exists(source := entry.resolve(options["source"])):
         context.sources.add(os.path.realpath(source))
@@ -106,6 +107,9 @@ def _claims_of(context: Context, name: str, target: str, entry: YamlValue, merge
             yield from link_claims(context, template, source, target)
         else:
             require_apart(context, source, target)
+            # A folder outside the agent directory, such as ~/.config, may hold anything else too.
+            takes_additions = disk.is_dir(source) and not os.path.isabs(file)
+            context.copies[file] = [Copied(template.address, entry, source, takes_additions)]
             bounds = Bounds(source, None, excluded_paths(entry.layer.folder, source, options.get("exclude", ())))
             yield from copy_claims(context, template, read_source(context, source, disk.is_dir(source), bounds), target)
     else:
@@ -137,6 +141,7 @@ SECTION = Section(
     live_items,
     can_stop_pi=_changes_code,
     copies_files=True,
+    keys_of=lambda address: (*address[:2], "merge", *address[2:]),
     comment="Relative targets are inside the agent directory.",
     names_source=lambda keys: keys[1:2] in (("source",), ("exclude",)),
 )

@@ -14,7 +14,7 @@ from reconciler.errors import Address, Notice
 from reconciler.pi.discovery import INSTRUCTION_FILES
 from reconciler.profile.layers import YamlValue
 from reconciler.sections.capture.copies import MachineReader, Source
-from reconciler.sections.context import Context
+from reconciler.sections.context import Context, Copied
 from reconciler.sections.json_values import value_of
 from reconciler.sections.resources import sources
 from reconciler.sections.section import Section
@@ -38,7 +38,7 @@ def claims(context: Context) -> Iterator[Claim]:
             fragments = _read(context, address, items)
         if not fragments:
             continue
-        texts = [re.sub(r"\r\n?", "\n", decode(data).removeprefix("\ufeff")).strip("\n") for data in fragments]
+        texts = list(map(fragment_text, fragments))
         text, last = "\n\n".join(texts), items[-1]
         if as_block and block.has_marker(text):
             context.error("invalid-resource", "a fragment holds the markers of our block", address, last)
@@ -48,6 +48,11 @@ def claims(context: Context) -> Iterator[Claim]:
         value = text if as_block else context.live.library.keep_file(data)
         hides = context.live.ask(_check_rival_names, context, address, last) if key == "agents" else None
         yield Claim(address, location, value, last.origin, last.layer.rank, conditions=Conditions(hides=hides))
+
+
+def fragment_text(data: bytes) -> str:
+    """A fragment as it is joined with others."""
+    return re.sub(r"\r\n?", "\n", decode(data).removeprefix("\ufeff")).strip("\n")
 
 
 def live_items(context: Context) -> list[LiveItem]:
@@ -65,9 +70,11 @@ def live_items(context: Context) -> list[LiveItem]:
 
 def _read(context: Context, address: Address, items: list[YamlValue]) -> list[bytes]:
     fragments: dict[str, bytes] = {}  # a file that two layers name counts once
+    copies: dict[str, Copied] = {}
     for item in items:
         if isinstance(item.value, dict):
             fragments[str(item.origin)] = item.value["content"].encode()
+            copies[str(item.origin)] = Copied(address, item, "")
             continue
         paths = [path for path in sources.expand(item.layer.folder, item.value) if disk.is_file(path)]
         if not paths:
@@ -75,11 +82,14 @@ def _read(context: Context, address: Address, items: list[YamlValue]) -> list[by
             context.error("no-match", f"{item.value[:60]} matches no file", address, item, hint)
         for path in map(os.path.realpath, paths):
             context.sources.add(path)
+            copies[path] = Copied(address, item, path)
             fragments[path] = disk.read(path) or b""
             with context.reporting(address, item.origin):
                 git.require_content(path, fragments[path])
             if b"\0" in fragments[path][:8]:
                 context.error("invalid-resource", f"{item.value} is saved as UTF-16", address, item, "save it as UTF-8")
+    if copies:
+        context.copies[FILES[address[1]]] = list(copies.values())
     return list(fragments.values())
 
 

@@ -155,6 +155,7 @@ SECTION = Section(
     file=files.MCP,
     stands_alone=lambda _location, remainder: "command" in remainder or "url" in remainder,
     confirm=lambda _evidence, _address, _claims: (UNCHECKED, "no server is started"),
+    implied=lambda address: _DELETED_BY_PI.get(address[-1], MISSING) if len(address) == 3 else MISSING,
     noun="mcp",
     inventory=mcp.servers,
     diagnose=_diagnose,

@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterator
 
 from reconciler import disk, folders
 from reconciler.documents.formats import is_shadowed
-from reconciler.documents.values import MISSING, Members, as_map
+from reconciler.documents.values import MISSING, Json, Members, as_map
 from reconciler.engine.machine.fence import ProjectFence
 from reconciler.engine.model.claim_values import PackageState
 from reconciler.engine.model.claims import UNCONDITIONAL, Blocker, Claim, Conditions, LiveItem
@@ -48,6 +48,10 @@ def source_of(written: YamlValue) -> Source:
 
 def identity_of(context: Context, written: YamlValue) -> str:
     return lasting_source(context, source_of(written)).identity
+
+
+def _name_of_item(context: Context, folder: str, item: Json) -> str:
+    return lasting_source(context, parse_source(str(files.package_source(item)), folder)).identity
 
 
 def locked_source(context: Context, written: YamlValue) -> str:
@@ -239,6 +243,8 @@ SECTION = Section(
     can_stop_pi=always,
     is_list=True,
     spell_item=lambda _name, fields: fields if len(fields) > 1 else fields["source"],
+    item_key="source",
+    name_of_item=_name_of_item,
     comment="`reconcile lock` pins those that have no exact version.",
     confirm=_confirm,
     names_source=lambda keys: keys[1:] in ((), ("source",)),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from reconciler.documents.values import Json
+from reconciler.documents.values import MISSING, Json, as_map
 from reconciler.errors import Address
 
 if TYPE_CHECKING:
@@ -44,6 +44,14 @@ class Section(NamedTuple):
     spell_item: Callable[[str, Json], Json] = lambda _name, value: value  # of a list, as a profile writes it
     glob: str = ""  # names all of its copies in a captured profile
     comment: str = ""  # above it in a captured profile
+
+    # Keeping an edit. These lead from an address back to what the profile says.
+    keys_of: Callable[[Address], Address] = lambda address: address  # The keys under which a profile nests a value.
+    item_key: str = "id"  # The field of a list's item that a bare string stands for.
+    # The name in an address of a list's item, given the folder of the file that lists it.
+    name_of_item: Callable[[Context, str, Json], Json] = lambda _context, _folder, item: as_map(item).get("id", item)
+    implied: Callable[[Address], Json] = lambda _address: MISSING  # The value that pi saves by leaving the key out.
+    is_whole: Callable[[str], bool] = lambda _folder: True  # Whether a copied folder has the files that make it one.
 
     # `verify` asks about each thing. Where pi does not start, it asks only the sections that can stop pi.
     confirm: Callable[[Evidence, Address, list[Claim]], Answer] | None = None

@@ -91,6 +91,8 @@ class Plan(BaseModel):
     state: str = optional("From `status` and `watch`: the machine's state, as in `report`.")
     reasons: list[Notice] = optional("From `status` and `watch`: why that is not in-sync. Each code is a state.")
     yours: list[Change] = optional("Each default that the user has changed, as --reset would change it back.")
+    kept: list[str] = optional("From `keep` and `sync`: the address of each edit that went into the profile.")
+    undeclared: list[str] = optional("From `sync`: the address of each thing that is here and not in the profile.")
     run: int = optional("The run's ID in the history.")
     commit: str = optional("The commit of --repo.")
     profile: EditedProfile = optional("From the commands that edit the profile.")

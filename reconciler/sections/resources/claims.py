@@ -20,10 +20,10 @@ from reconciler.pi.resource_kinds import EXTENSIONS, KINDS, SKILLS, THEMES, Reso
 from reconciler.pi.setup import Setup
 from reconciler.pi.sources import has_package
 from reconciler.sections import packages
-from reconciler.sections.context import Context
+from reconciler.sections.context import Context, Copied
 from reconciler.sections.evidence import UNCHECKED, Answer, Evidence
 from reconciler.sections.reserved import require_apart, require_unreserved
-from reconciler.sections.resources import copying, selection
+from reconciler.sections.resources import copying, selection, trees
 from reconciler.sections.resources.capture import capture
 from reconciler.sections.resources.copying import SourceFile
 from reconciler.sections.resources.placement import Placement
@@ -81,6 +81,8 @@ def _placed(
             if is_link:
                 yield from link_claims(context, template, chosen.found.path, target)
             else:
+                copied = Copied(address, item, chosen.found.path, takes_additions=chosen.found.is_folder)
+                context.copies[context.live.file_key(target)] = [copied]
                 yield from copying.copy_claims(context, template, files, target)
 
 
@@ -195,6 +197,7 @@ def section_for(kind: ResourceKind) -> Section:
         comment="Paths are relative to this file." if kind is SKILLS else "",
         confirm=partial(confirm, kind),
         names_source=lambda keys: keys[1:2] in ((), ("path",), ("git",), ("exclude",)),
+        is_whole=partial(trees.is_one_resource, kind),
         noun=kind.noun,
         inventory=lambda setup: () if kind.read_by else setup.resources(kind),
     )

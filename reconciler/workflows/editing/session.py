@@ -55,6 +55,12 @@ class Editing:
         with self.files.preview():
             return prepare(request, ledger or self.ledger, Live(request.target), self.warnings)
 
+    def discard_changes(self) -> None:
+        self.files = ProfileFiles()
+
+    def first_layer(self) -> Layer:
+        return self._layer_of(self.selection.paths()[0])
+
     def layer_for(self, written: YamlValue) -> Layer:
         """Where a change to a declared value goes: its own layer, or pi.local.yaml if that comes from git."""
         return self.personal_layer() if is_downloaded(written.layer.file) else written.layer

@@ -11,18 +11,16 @@ from reconciler.engine.model.location import Target
 from reconciler.engine.model.ownership import Pattern
 from reconciler.engine.store.state import State
 from reconciler.errors import Address, Notice, ReconcileError, failure
-from reconciler.pi import files, locate
+from reconciler.pi import locate
 from reconciler.profile.validation import did_you_mean
-from reconciler.secrets.machine import screen_for
 from reconciler.sections.addresses import ambiguous
-from reconciler.sections.capture.copies import FileReader, MachineReader
-from reconciler.sections.capture.dotfiles import Dotfiles
+from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.capture.tree import Capture, Copy, Withheld, walk
-from reconciler.sections.capture.values import ValueReader
 from reconciler.sections.project import SKIPPED
-from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
+from reconciler.sections.registry import SECTIONS
 from reconciler.workflows.init.arranging import choose_imports, use_dotfiles
 from reconciler.workflows.init.gaps import name_gaps
+from reconciler.workflows.init.machine_reader import machine_reader
 from reconciler.workflows.init.proving import prove
 
 PROJECT_SOURCES = "pi-sources"  # A repository may well have a `skills` or a `files` of its own.
@@ -37,21 +35,12 @@ def capture_machine(
     With the `folder` that the whole profile is to be saved in, files that lie there already are used in place,
     and pi's own may be imported.
     """
-    capture, live, agent_dir = Capture(is_project=bool(target.project)), Live(target), target.agent_dir
+    paths = [_included_path(target.root, name) for name in included]
+    ledger, pi = State(target.agent_dir).load_ledger()[0], locate.find_and_identify(target.agent_dir)
+    reader = machine_reader(Live(target), ledger, pi, targets, paths, folder)
     with fenced(target):
-        keyed_documents = _read_documents(live, capture)
-    screen = screen_for(agent_dir, keyed_documents.values(), State(agent_dir).load_ledger()[0].secrets().values())
-    values = ValueReader(capture, screen, live)
-    pi = locate.find_and_identify(agent_dir)
-    version = pi.version if pi else None
-    copies = FileReader(values, [_included_path(target.root, name) for name in included], folder)
-    if target.project:
-        dotfiles = Dotfiles(target.project, target.project, apart=live.real_root)
-    else:
-        dotfiles = Dotfiles.around(folder)
-    with fenced(target):
-        _capture(MachineReader(capture, live, keyed_documents, values, copies, pi, version, targets, dotfiles), folder)
-    return capture
+        _capture(reader, folder)
+    return reader.capture
 
 
 def _capture(reader: MachineReader, folder: str | None) -> None:
@@ -75,7 +64,7 @@ def _capture(reader: MachineReader, folder: str | None) -> None:
 
 def capture_part(target: Target, addresses: Sequence[str], included: Sequence[str] = ()) -> Capture:
     patterns = list(map(Pattern, addresses))
-    whole = capture_machine(target, list(filter(None, (_target(target.root, each) for each in patterns))), included)
+    whole = capture_machine(target, list(filter(None, (target_of(target.root, each) for each in patterns))), included)
     chosen = {address for pattern in patterns for address in _readings(whole, pattern)}
 
     def concerns(notice: Notice) -> bool:
@@ -99,21 +88,7 @@ def _included_path(agent_dir: str, name: str) -> str:
     raise failure("no-file", f"--include: `{name}` does not exist", hint=hint)
 
 
-def _read_documents(live: Live, capture: Capture) -> dict[str, Json]:
-    """Each file's view. Broken settings are an error, since every section depends on them."""
-    keyed_documents = {}
-    for file, section in SECTION_OF_FILE.items():
-        try:
-            keyed_documents[file] = live.document(file).keyed
-        except ReconcileError as error:
-            if file == files.SETTINGS:
-                raise
-            capture.skipped += [notice._replace(address=(section,)) for notice in error.notices]
-            keyed_documents[file] = {}
-    return keyed_documents
-
-
-def _target(agent_dir: str, pattern: Pattern) -> str | None:
+def target_of(agent_dir: str, pattern: Pattern) -> str | None:
     """The file or folder that an address below `files` names."""
     parts = pattern.text.removeprefix("/").replace("~1", "/").rstrip("/").split("/")
     if parts[0] != "files":

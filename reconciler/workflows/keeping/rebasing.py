@@ -1,0 +1,53 @@
+"""The ledger as if each kept edit had been applied, so that the next plan sees only what the profile adds."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from reconciler.documents.values import MISSING, same
+from reconciler.engine.model.claims import Claim
+from reconciler.engine.model.ledger import Entry, Ledger, Tenure
+from reconciler.engine.model.location import Location
+from reconciler.workflows.keeping.finding import Findings
+from reconciler.workflows.keeping.model import Edit
+
+Entries = dict[Location, Entry]
+
+
+def rebased(
+    findings: Findings, kept: list[Edit], is_asked_for: Callable[[Claim], bool], dropped_parts: Iterable[Location]
+) -> Ledger:
+    """The machine's own ledger, if nothing in it changes."""
+    ledger = findings.context.ledger
+    entries = dict(ledger.entries)
+    _let_defaults_follow_again(entries, findings, is_asked_for)
+    for edit in kept:
+        _count_as_applied(entries, edit)
+    for location in dropped_parts:
+        entry = entries.get(location)
+        if entry and (entry.tenure is Tenure.ADOPTED or entry.traits.once_adopted):
+            # If it were only released, the next `keep` would take it for an addition, and undo its removal.
+            entries[location] = entry._replace(tenure=Tenure.CREATED, prior=MISSING)
+    return ledger if entries == ledger.entries else replace(ledger, entries=entries)
+
+
+def _count_as_applied(entries: Entries, edit: Edit) -> None:
+    """What is gone, or has become a map or stopped being one, is forgotten. The next plan adopts what is there."""
+    entry = entries.pop(edit.location, None)
+    if edit.replaces_a_map:
+        for location in list(entries):
+            if location._replace(path=location.path[: len(edit.location.path)]) == edit.location:
+                del entries[location]
+    elif entry and edit.here is not MISSING and not isinstance(edit.here, dict):
+        tenure = Tenure.ADOPTED if entry.tenure is Tenure.YIELDED else entry.tenure
+        entries[edit.location] = entry._replace(value=edit.here, tenure=tenure)
+
+
+def _let_defaults_follow_again(entries: Entries, findings: Findings, is_asked_for: Callable[[Claim], bool]) -> None:
+    """A default that was once the user's may hold no edit of theirs any more."""
+    for location, entry in entries.items():
+        claim = findings.claims.get(location) if entry.tenure is Tenure.YIELDED else None
+        if claim and is_asked_for(claim):
+            difference = findings.differences.get(location)
+            found = difference.before if difference else claim.value
+            if found is not MISSING and (same(found, claim.value) or same(found, entry.value)):
+                entries[location] = entry._replace(value=found, tenure=Tenure.ADOPTED)

@@ -1,0 +1,77 @@
+"""Naming what is here but not in the profile. Only names are read, so this is cheap enough for every `sync`."""
+
+from collections.abc import Iterator
+
+from reconciler import disk
+from reconciler.documents.values import MISSING, lookup
+from reconciler.engine.model.claims import Claim, LiveItem, Mode
+from reconciler.engine.model.ledger import Entry
+from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, INSTALLATION_KINDS, Kind
+from reconciler.engine.observe.strays import items_inside
+from reconciler.errors import Address, ReconcileError
+from reconciler.sections.registry import SECTIONS
+from reconciler.workflows.keeping.additions import is_left_out
+from reconciler.workflows.plan import Planned
+
+
+class Declared:
+    """What a plan's profile declares or is taking away, by address and by place."""
+
+    def __init__(self, planned: Planned, *, with_drops: bool = True) -> None:
+        self.context = planned.context
+        claims = [claim for claim in planned.desired.claims if claim.mode is not Mode.ABSENT]
+        known: list[Claim | Entry] = list(claims)
+        locations = [claim.location for claim in claims]
+        if with_drops:
+            dropped = [location for location, entry in planned.plan.records.items() if entry is None]
+            known += [self.context.ledger.entries[location] for location in dropped]
+            locations += dropped
+        self._whole = {
+            each.address
+            for each, location in zip(known, locations, strict=True)
+            if not (each.traits.container or each.traits.ordering or location.kind is Kind.PACKAGE)
+        }
+        self._around = {each.address[:length] for each in known for length in range(1, len(each.address) + 1)}
+        self._files = {location.file for location in locations if location.kind not in INSTALLATION_KINDS}
+        self._folders = {file[:end] for file in self._files for end, sign in enumerate(file) if sign == "/"}
+
+    def has(self, address: Address) -> bool:
+        """Whether all of it is spoken for."""
+        return address in self._whole or is_left_out(self.context, address)
+
+    def has_part_of(self, address: Address) -> bool:
+        return address in self._around
+
+    def has_path(self, path: str) -> bool:
+        """Whether this file, or one in this folder, is declared under any address."""
+        file = self.context.live.file_key(path)
+        around = (file[:end] for end, sign in enumerate(f"{file}/") if sign == "/")
+        return file in self._folders or not self._files.isdisjoint(around)
+
+
+def undeclared(planned: Planned) -> list[Address]:
+    declared, found = Declared(planned), []
+    for section in SECTIONS.values():
+        try:
+            found += [address for item in section.live_items(planned.context) for address in _in(item, declared)]
+        except ReconcileError:
+            continue  # A broken file that the profile does not touch is for `doctor` to name.
+    return list(dict.fromkeys(found))
+
+
+def _in(item: LiveItem, declared: Declared) -> Iterator[Address]:
+    address, (kind, file, path), live = item.address, item.location, declared.context.live
+    if declared.has(address):
+        return
+    if kind in DOCUMENT_KINDS:
+        if lookup(live.document(file, kind).keyed, path) is MISSING:
+            return
+        if len(address) > 1 and not declared.has_part_of(address):
+            yield address
+            return
+        for inner in items_inside(item, live):
+            yield from _in(inner, declared)
+    elif kind in FILE_KINDS and disk.exists(live.path(file)):
+        is_declared = declared.has_part_of(address) or declared.has_path(live.path(file))
+        if not is_declared:
+            yield address
