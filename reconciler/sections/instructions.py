@@ -89,7 +89,7 @@ def _read(context: Context, address: Address, items: list[YamlValue]) -> list[by
             if b"\0" in fragments[path][:8]:
                 context.error("invalid-resource", f"{item.value} is saved as UTF-16", address, item, "save it as UTF-8")
     if copies:
-        context.copies[FILES[address[1]]] = list(copies.values())
+        context.copies[files_for(context.live)[address[1]]] = list(copies.values())
     return list(fragments.values())
 
 

@@ -50,13 +50,58 @@ def test_add_update_and_remove(project, registry):
 
 
 def test_nothing_from_outside_is_added_or_kept(project):
-    write(project.home / "private/SKILL.md", skill_text("private", "private words"))
+    private = write(project.home / "private/SKILL.md", skill_text("private", "private words"))
     project.skill("review")
     project.apply(skills=["skills/*"])
     before = snapshot(project.folder)
     for source in (["~/private"], ["--package", "~/private"]):
         assert project.run("add", "--project", "--json", *source).codes("errors") == ["outside-project"]
     assert snapshot(project.folder) == before
+
+    (project.agent / "skills/private").symlink_to(private.parent)
+    (project.agent / "skills/review/more.md").symlink_to(private)
+    project.run("keep", "--project", "--new")
+    (project.agent / "skills/review/SKILL.md").unlink()
+    (project.agent / "skills/review/SKILL.md").symlink_to(private)
+    assert project.run("keep", "--project").code == 2
+    assert "private words" not in str(snapshot(project.folder))
+
+
+def test_keep_and_sync(project):
+    project.put("skills/review/SKILL.md", skill_text("review"))
+    project.put("settings.json", {"theme": "dark"})
+    project.run("init", "--project")
+    project.apply()
+    project.commit()
+    clone = project.clone()
+    clone.edit(theme="light", quietStartup=True)
+    clone.put("skills/review/SKILL.md", skill_text("review", "Edited."))
+    clone.put("skills/new/SKILL.md", skill_text("new"))
+    clone.put("prompts/recap.md", "Sum up.")
+    assert "`reconcile keep --project`" in clone.run("--dry-run").text
+    kept = clone.run("keep", "--project")
+    assert kept.code == 0 and "Edited." in (clone.folder / "pi-sources/skills/review/SKILL.md").read_text(), kept.text
+    synced = clone.run("sync", "--project", "--new")
+    assert synced.code == 0, synced.text
+    sources = [name for name, found in snapshot(clone.folder / "pi-sources").items() if found[1]]
+    assert sorted(sources) == ["prompts/recap.md", "skills/new/SKILL.md", "skills/review/SKILL.md"]
+    assert "quietStartup" in (clone.folder / "pi.yaml").read_text() and "skills/new" in clone.ledger.read_text()
+    assert clone.run("--check", "--strict").code == 0 and clone.users_files().keys() == {
+        "checkout",
+        *(f"checkout/{name}" for name in snapshot(clone.folder)),
+    }
+
+
+def test_an_edit_of_the_projects_own_instructions_is_kept(project):
+    project.source("rules.md", "Be brief.\n")
+    project.apply(instructions={"agents": ["rules.md"]})
+    project.source("AGENTS.md", "Be kind.\n")
+    assert project.run("keep", "--project").code == 0
+    assert (project.folder / "rules.md").read_text() == "Be kind.\n"
+
+    project.source("AGENTS.md", "Be exact.\n")
+    project.source("rules.md", "Be quick.\n")
+    assert "reconcile keep --project --force" in project.run("keep", "--project").text
 
 
 def test_repositories_share_a_base_from_git(project):

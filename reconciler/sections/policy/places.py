@@ -90,7 +90,8 @@ class _Judge:
                 name = final.pattern.text.partition("files/")[2].replace("~1", "/")
                 places[context.resolve(name)] = (("files", name), final)
             elif final.pattern.covers(("instructions", "agents")):
-                places[context.resolve(discovery.INSTRUCTION_FILES[0])] = (("instructions", "agents"), final)
+                override = f"{context.project or context.root}/{discovery.INSTRUCTION_FILES[0]}"
+                places[override] = (("instructions", "agents"), final)
         for claim, final in self._final_claims:
             address, path = claim.address, context.live.path(claim.location.file)
             if address[0] == "packages":

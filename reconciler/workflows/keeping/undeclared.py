@@ -52,10 +52,14 @@ class Declared:
 def undeclared(planned: Planned) -> list[Address]:
     declared, found = Declared(planned), []
     for section in SECTIONS.values():
+        if planned.context.project and section.why_not_in_project:
+            continue
         try:
             found += [address for item in section.live_items(planned.context) for address in _in(item, declared)]
         except ReconcileError:
             continue  # A broken file that the profile does not touch is for `doctor` to name.
+    if planned.context.project:  # Its AGENTS.md is not in `.pi`, and so is never captured.
+        found = [address for address in found if address != ("instructions", "agents")]
     return list(dict.fromkeys(found))
 
 
