@@ -1,12 +1,14 @@
 """Where each kind of edit goes, and what `keep` and `sync` refuse."""
 
 import json
+import os
 import shutil
 
 import pytest
 
 from reconciler.workflows.keeping.fragments import split_like
 from tests.keeping.support import LINES, change_json, declare_everything, keep, profile, replace
+from tests.support import tools
 from tests.support.machine import commit_all, skill_text, snapshot
 
 KEY = "sk-ant-api03-" + "Zq7xT2vLp9Kd4RmW8nYb3HcJ6fGs1AeU" * 2
@@ -311,3 +313,31 @@ def test_a_read_only_profile_or_an_edit_that_pi_would_drop_changes_nothing(appli
 )
 def test_a_joined_text_is_split_as_its_fragments_were(edited, expected):
     assert split_like([b"a\n", b"\xef\xbb\xbfb\r\nc\r\n"], edited.encode()) == expected
+
+
+def test_a_server_may_change_its_transport_and_an_exact_order_needs_force(machine):
+    exact = {"models/enabled": "exact"}
+    machine.apply(
+        mcp={"docs": {"command": "docs", "args": ["-q"]}}, models={"enabled": ["a/a", "b/b"]}, ownership=exact
+    )
+    machine.put("mcp.json", {"mcpServers": {"docs": {"url": "https://docs.example/mcp"}}})
+    assert keep(machine).json["changes"] == []
+    machine.edit(enabledModels=["b/b", "a/a"])
+    assert machine.run("sync", "--json").codes("conflicts") == ["base-unknown"]
+    keep(machine, "--force")
+    assert '["b/b", "a/a"]' in profile(machine)
+
+
+def test_an_updated_pi_moves_the_pin(machine, monkeypatch, real_tools):
+    path = os.environ["PATH"]
+    monkeypatch.setenv("PATH", f"{launcher_folder(machine, tools.OLD_PI)}:{path}")
+    machine.apply(pi={"version": tools.OLD_PI, "install": "external"})
+    monkeypatch.setenv("PATH", f"{launcher_folder(machine, tools.NEW_PI)}:{path}")
+    assert keep(machine).json["kept"] == ["pi/version"]
+    assert tools.NEW_PI in profile(machine)
+
+
+def launcher_folder(machine, version):
+    (machine.home / version).mkdir()
+    (machine.home / version / "pi").symlink_to(tools.real_pi(version))
+    return machine.home / version

@@ -58,6 +58,7 @@ def _update(live: Live, digests: set[str]) -> None:
     folders.make_private_dir(os.path.dirname(_path(live)))
     os.close(os.open(_path(live), os.O_CREAT | os.O_RDONLY, 0o600))
     with closing(_open(live, "rw")) as database, database:
+        database.execute("PRAGMA page_size = 32768")  # A usual page would hold one small file, and waste the rest.
         database.execute("PRAGMA synchronous = OFF")
         database.execute("PRAGMA secure_delete = ON")
         database.execute("CREATE TABLE IF NOT EXISTS bases (digest TEXT PRIMARY KEY, data BLOB)")

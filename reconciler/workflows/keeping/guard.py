@@ -29,9 +29,18 @@ def overwritten_edits(planned: Planned, outcome: Outcome) -> Iterator[Notice]:
                 hint = f"`reconcile sync --new` keeps it; {_PROFILES_SIDE}"
                 message = "is not in the profile, so `exact` would delete it"
                 yield Notice("would-delete", message, address, change.origin, hint)
-        elif change.location in exactly_kept or _is_an_edit(planned, change, outcome):
+            continue
+        undoes_what_was_kept = change.location in exactly_kept and not _is_implied(planned, change)
+        if undoes_what_was_kept or _is_an_edit(planned, change, outcome):
             message = "was edited here, and the profile cannot say it as it stands"
             yield Notice("not-kept", message, address, change.origin, _PROFILES_SIDE)
+
+
+def _is_implied(planned: Planned, change: Change) -> bool:
+    """Whether a deleted value comes back only because another line needs it, as a default model must be enabled."""
+    if change.before is not MISSING or change.location.kind is not Kind.VALUE:
+        return False
+    return any(claim.origin == change.origin and claim.address != change.address for claim in planned.desired.claims)
 
 
 def _is_an_edit(planned: Planned, change: Change, outcome: Outcome) -> bool:

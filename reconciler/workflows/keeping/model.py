@@ -74,7 +74,9 @@ class Outcome:
         self.conflicts.append(Notice(code, message, edit.address, edit.claim.origin, hint or _how_to_choose(edit)))
 
     def both_changed(self, edit: Edit) -> None:
-        if edit.base is MISSING:
+        if edit.claim.traits.ordering:
+            self.conflict(edit, "base-unknown", "is in another order here, and we cannot tell which side is newer")
+        elif edit.base is MISSING:
             message = "differs from the profile and was never applied here, so we cannot tell which side is newer"
             self.conflict(edit, "base-unknown", message)
         else:
