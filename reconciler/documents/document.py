@@ -81,7 +81,7 @@ class Draft:
             node = child
         return node
 
-    def take_containers(self, path: Path) -> None:
+    def count_containers_as_ours(self, path: Path) -> None:
         """Count the maps and lists on this path as ours, so that they go once they are empty."""
         for length in range(1, len(path) + 1):
             self.containers.setdefault(path[:length], MISSING)

@@ -122,7 +122,7 @@ def _put_patches_back(schedule: Schedule, made: list[Change], live: Live, effect
 def _record_installs(run: Run, schedule: Schedule, made: list[Change], ledger_before: Ledger, live: Live) -> None:
     """Write the entries that waited. What failed gets back the ledger entry that it had before the run."""
     # The files phase and the installs came between the plan and now, so the documents are read again.
-    moved = [change.location for change in made if _has_moved(schedule, change.location, live)]
+    moved = [change.location for change in made if _was_changed_since_plan(schedule, change.location, live)]
     if moved:  # The installs are recorded all the same, and their entries are left to the next plan.
         made = [change for change in made if change.location.kind is not Kind.VALUE]
     phases, planned = schedule.phases, schedule.plan.records
@@ -146,6 +146,6 @@ def _half_made(failed: set[Location], live: Live) -> set[Location]:
     return {each for each, state in found.items() if isinstance(state, PackageState) and not state.is_complete}
 
 
-def _has_moved(schedule: Schedule, location: Location, live: Live) -> bool:
+def _was_changed_since_plan(schedule: Schedule, location: Location, live: Live) -> bool:
     kind, file, path = location
     return kind is Kind.VALUE and not same(live.document(file).get(path), schedule.documents[kind, file].get(path))

@@ -16,11 +16,14 @@ from reconciler.engine.model.step import MovedError, Step
 from reconciler.engine.store.writing import write_beside
 from reconciler.pi import files, lock
 
-_RACES_TO_LOSE = 500
+_MERGE_ATTEMPTS = 500
 
 
 def take(step: Step, live: Live, *, insist: bool = True) -> None:
-    """What someone else has changed meanwhile stays. With `insist`, a step that this prevents raises `MovedError`."""
+    """Take a step, but never overwrite what someone else has changed since the plan.
+
+    With `insist`, such a change raises `MovedError`. Without it, the step is passed over.
+    """
     if step.document:
         _merge_document(step, step.document, live, insist)
         return
@@ -56,7 +59,7 @@ def _remove_folder(path: str) -> None:
 
 
 @contextmanager
-def _our_turn_in(folder: str) -> Iterator[None]:
+def _folder_lock(folder: str) -> Iterator[None]:
     """Runs for two agent directories may merge into one file, and share no other lock."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
@@ -78,7 +81,7 @@ def _merge_document(step: Step, document: tuple[Kind, str], live: Live, insist: 
             raise MovedError(step.path)
         return False
 
-    for _ in range(_RACES_TO_LOSE):
+    for _ in range(_MERGE_ATTEMPTS):
         _, data, keyed, mode = files.read_document(live.root, file, form)
         if data == base:
             merged = target
@@ -91,7 +94,7 @@ def _merge_document(step: Step, document: tuple[Kind, str], live: Live, insist: 
         temporary = None
         if merged is not None:
             temporary = write_beside(step.path, merged, new_mode, replaces=data is not None, writer=live.writer)
-        with _our_turn_in(os.path.dirname(step.path)), lock.locked(live.path(file)) if form.locked else nullcontext():
+        with _folder_lock(os.path.dirname(step.path)), lock.locked(live.path(file)) if form.locked else nullcontext():
             if disk.read(step.path) == data:
                 if temporary:
                     os.replace(temporary, step.path)

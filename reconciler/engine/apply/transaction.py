@@ -1,4 +1,4 @@
-"""All of a set of steps, or none. Writing the ledger is the moment of commit."""
+"""Taking all of a set of steps, or none of them. Writing the ledger commits the set."""
 
 import os
 from collections.abc import Iterator
@@ -92,7 +92,10 @@ def recover(state: State, live: Live) -> list[Notice]:
 
 
 def _content_to_keep(changes: list[Change], new_steps: list[Step], old: Ledger, ledger: Ledger) -> Iterator[str]:
-    """What undoing needs. A new file's content is not among it: whoever overwrites that keeps it."""
+    """The digests of the content that undoing this run needs.
+
+    A new file's content is not among them, since a later run that overwrites the file stores it then.
+    """
     for step in new_steps:
         if contents.is_regular(step.before):
             yield step.before.detail

@@ -22,18 +22,18 @@ class Effects(NamedTuple):
 class Installer(ABC):
     @abstractmethod
     def observe(self, live: Live, location: Location, *expected: Value) -> Value:
-        """The first of the expected values that the disk satisfies, as it may a range. Else exactly what is there."""
+        """What is installed: the first expected value that it satisfies, such as a range, or else its exact value."""
 
     @abstractmethod
     def install(self, live: Live, location: Location, before: Value, after: Value, effects: Effects) -> None:
         """Go from `before` to `after`, either of which may be MISSING, or raise a `ReconcileError`."""
 
     def install_together(self, live: Live, changes: Sequence[Change], effects: Effects) -> set[Location]:
-        """Make those of the changes that are quicker made at once. Returns their places; the rest are made singly."""
+        """Make the changes that are quicker as one batch, and return their locations. The rest are made singly."""
         return set()
 
     def recover(self, live: Live, ledger: Ledger) -> None:
-        """Before a run plans, end what a killed run left running, and undo what it left that no plan could finish."""
+        """Clean up after a killed run: stop its processes, and undo the work that no new plan could finish."""
         return
 
     def observe_for_plan(self, live: Live, location: Location, wanted: Value, applied: Value) -> Value:

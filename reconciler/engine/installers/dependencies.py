@@ -125,7 +125,7 @@ def _inputs_in(folder: str) -> dict[str, bytes | None]:
 
 
 def _restore_inputs(folder: str, inputs: dict[str, bytes | None]) -> None:
-    """Package managers are told to save nothing, but not every one of them listens."""
+    """Package managers are told to leave the package.json and the lock alone, but some write them anyway."""
     for name, data in _inputs_in(folder).items():
         if (original := inputs[name]) != data:
             if original is None:
@@ -165,7 +165,10 @@ def _put_back(folder: str, *, had_one: bool) -> None:
 
 
 def _keep_old_one(live: Live, folder: str, before: Value) -> None:
-    """One that the user made is kept until `history prune`. Of ours, only the last is kept, and only a whole one."""
+    """Move the node_modules that was replaced into our state.
+
+    One that the user made is kept until `history prune`. Of our own, only the newest complete one is kept.
+    """
     old = _moved_aside(folder)
     receipt = _receipt_in(old)
     if not isinstance(before, DependencyState) or (receipt and not before.is_complete):
@@ -192,7 +195,7 @@ def _mark(live: Live, folder: str) -> Mark:
 
 
 def _move(source: str, target: str) -> None:
-    """Between two disks this is a copy, which must not be taken for whole until it is."""
+    """A move between two disks is a copy, so it gets its final name only once it is complete."""
     partial = target + ".partial"
     _remove(partial)
     shutil.move(source, partial)

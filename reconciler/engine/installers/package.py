@@ -100,7 +100,7 @@ class PackageInstaller(Installer):
         return set(wanted)
 
     def _install_all(self, live: Live, texts: list[str], effects: Effects) -> None:
-        """One git package, or any number of npm packages."""
+        """Install one git package, or any number of npm packages."""
         named, sources = ", ".join(texts), [parse_source(text, live.root) for text in texts]
         if effects.offline:
             raise failure("offline", f"installing {named} needs the network", hint="run again without --offline")
@@ -140,5 +140,5 @@ def _clone_of(live: Live, location: Location) -> str | None:
 
 
 def _was_cut_short(clone: str) -> bool:
-    """Then git or a build left files half written. They cannot be told from edits, so a copy is kept of them all."""
+    """Whether an install was killed. Its half-written files look like edits, so the whole clone is copied."""
     return bool(clones.mark_of(clone).notes())

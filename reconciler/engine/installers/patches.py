@@ -46,7 +46,7 @@ class PatchInstaller(Installer):
 def check_fit(live: Live, location: Location, applied: Value, wanted: Value) -> None:
     """Raise, having changed nothing, unless the series `wanted` can take the place of `applied`."""
     if patches.is_being_written(_folder(live, location), _mark(live)):
-        return  # Only a dry run gets here, since an apply first undoes that.
+        return  # Only a dry run gets here, since an apply first undoes half-written patches.
     hint = "make the patch again for what is installed, or pin the package"
     if isinstance(wanted, PatchSeries) and not is_for_installed_version(live, location, wanted):
         found = packages.installed(parse_identity(location.file, live.root), live.root) or "nothing"
@@ -64,7 +64,7 @@ def is_for_installed_version(live: Live, location: Location, series: PatchSeries
 
 
 def diffs_of(live: Live, series: Value) -> list[bytes]:
-    """There are none if the series is MISSING, or its content is gone from our state."""
+    """The diffs of a series. There are none if it is MISSING, or if its content is gone from our state."""
     try:
         return [live.library.read(patch.digest) for patch in series.patches] if isinstance(series, PatchSeries) else []
     except MovedError:

@@ -18,6 +18,7 @@ class Library:
         self._places: dict[str, bytes | str] = {}
 
     def keep(self, data: bytes) -> str:
+        """Hold these bytes in memory for the rest of the run, and return their digest. Nothing is written."""
         digest = digest_of(data)
         self._places[digest] = data
         return digest
@@ -29,6 +30,7 @@ class Library:
         return Content("tree:" + self.keep(json.dumps(manifest, sort_keys=True).encode()))
 
     def seen_at(self, path: str, data: bytes) -> str:
+        """Note where these bytes can be read again, without holding them, and return their digest."""
         digest = digest_of(data)
         self._places.setdefault(digest, path)
         return digest

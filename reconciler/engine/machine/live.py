@@ -51,7 +51,7 @@ class Live:
         return question(*args, **kwargs)
 
     def about_this_machine(self, notices: Iterable[Notice]) -> list[Notice]:
-        """Notices of what a machine lacks. An empty machine stands for no real one, and drops them."""
+        """Pass on notices about what this machine lacks. An empty machine stands for no real one, and drops them."""
         return list(notices)
 
     def installed(self, location: Location, look: Callable[[], Value]) -> Value:
@@ -118,7 +118,7 @@ class Live:
         return contents.file_value(self.library.seen_at(path, found[0]), found[1]), found[1]
 
     def read_for_step(self, path: str) -> tuple[Node, int]:
-        """The same as a step spells it, with the run bit in the mode alone."""
+        """Like `read_node`, but in the form that steps use: the run bit is in the mode and not in the content."""
         value, mode = self.read_node(path)
         return contents.without_run_bit(value), mode
 
@@ -131,7 +131,7 @@ class Live:
         return self._nodes[file]
 
     def file_value(self, location: Location) -> Node:
-        """What a claim on this location is compared with. One on a file's content looks through a link."""
+        """What a claim on this location is compared with. A claim on a file's content looks through a link."""
         value = self.node(location.file)
         if location.kind is Kind.FILE and contents.is_link(value):
             target = self.read_node(self.path(location.file), follow=True)[0]

@@ -24,7 +24,7 @@ def in_a_child(files: int, read: Callable[[], dict[str, Found]]) -> Iterator[Cal
     The result is empty where a child is not worth it, not safe or failed, so the caller reads what it lacks itself.
     """
     if files < WORTH_A_FORK or disk.is_traced() or threading.active_count() > 1:
-        yield dict
+        yield lambda: {}
         return
     ours, theirs = os.pipe()
     child = os.fork()

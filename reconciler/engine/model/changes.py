@@ -65,7 +65,7 @@ class Change(NamedTuple):
         if self.action is Action.RELEASE:
             return
         if self.traits.pruned and self.action is Action.DELETE:
-            draft.take_containers(path if self.traits.container else path[:-1])
+            draft.count_containers_as_ours(path if self.traits.container else path[:-1])
         if self.traits.ordering and isinstance(self.after, list):
             draft.reorder(path, self.after)
         elif self.traits.container and self.is_removal:

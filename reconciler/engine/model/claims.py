@@ -25,11 +25,11 @@ class Traits(NamedTuple):
 
     container: bool = False  # The claim only asks that a map, a list or a row exists.
     secret: bool = False  # The value is never shown, and its file is private.
-    hidden: bool = False  # It is our own bookkeeping, which plans leave out.
+    hidden: bool = False  # It is our own bookkeeping, so no plan shows its changes.
     permanent: bool = False  # When it is dropped it is released, and never removed.
     ordering: bool = False  # The value is the order of a list's items.
-    pruned: bool = False  # Its profile says `prune`, so it counts as ours even if we first adopted it.
-    once_adopted: bool = False  # What it replaced is only its own older version, which we had adopted.
+    pruned: bool = False  # Its profile says `prune`, so dropping it deletes it even if we only adopted it.
+    once_adopted: bool = False  # We adopted it and later changed it, so `prune` has nothing to restore.
 
     def names(self) -> list[str]:
         return [name for name, is_set in zip(self._fields, self, strict=True) if is_set]
@@ -80,7 +80,7 @@ class LiveItem(NamedTuple):
 
     address: Address
     location: Location
-    reserved: frozenset[str] = frozenset()  # These keys are pi's own, or another section's.
+    reserved: frozenset[str] = frozenset()  # These keys belong to pi or to another section, so `exact` spares them.
 
 
 # Says whether pi can use what the user added to a unit, given its location and value, once our part of it is gone.

@@ -38,7 +38,7 @@ class Entry(NamedTuple):
         return self.tenure in (Tenure.CREATED, Tenure.REPLACED) and not self.traits.permanent
 
     def as_dropped(self, *, prunes: bool) -> Entry:
-        """How a drop treats it. Where the run `prunes`, what we first adopted under `prune` counts as created."""
+        """The entry as a drop sees it. In a run that `prunes`, what we adopted under `prune` counts as created."""
         if not self.traits.pruned:
             return self
         if prunes and (self.tenure is Tenure.ADOPTED or self.traits.once_adopted):
@@ -61,10 +61,16 @@ class LastApply(NamedTuple):
 
     @classmethod
     def from_json(cls, stored: Json) -> LastApply:
-        plain = [stored[key] for key in ("repo", "ref", "host", "commit")]
-        sweeps, sources = tuple(stored.get("sweeps", ())), stored.get("sources", {})
-        return cls._make(
-            [tuple(stored["files"]), *plain, sweeps, sources, stored.get("signers"), stored.get("user", "")]
+        return cls(
+            files=tuple(stored["files"]),
+            repo=stored["repo"],
+            ref=stored["ref"],
+            host=stored["host"],
+            commit=stored["commit"],
+            sweeps=tuple(stored.get("sweeps", ())),
+            sources=stored.get("sources", {}),
+            signers=stored.get("signers"),
+            user=stored.get("user", ""),
         )
 
 
@@ -76,7 +82,7 @@ class Ledger:
     folders: set[str] = field(default_factory=set)  # The folders that we made.
     last_apply: LastApply | None = None
     paused: str = ""  # Why `watch` must not heal until the next manual apply.
-    transaction: str = ""  # The id of the last one that was committed.
+    transaction: str = ""  # The id of the last transaction that was committed.
 
     def containers_in(self, kind: Kind, file: str) -> dict[Path, Value]:
         return {place.path: old for place, old in self.containers.items() if place[:2] == (kind, file)}
@@ -126,7 +132,7 @@ class Ledger:
         return cls(entries, containers, set(data["folders"]), last_apply, paused, data["transaction"])
 
 
-# Looking a name up here is several times faster than calling the enum, which a ledger of 20,000 files feels.
+# Looking a name up here is several times faster than calling the enum, which matters for a ledger of 20,000 files.
 _KINDS = {kind.value: kind for kind in Kind}
 _TENURES = {tenure.value: tenure for tenure in Tenure}
 
@@ -160,7 +166,8 @@ class Undo(NamedTuple):
         entries, containers = set(self.entries), set(self.containers)
         last_apply = self.old.last_apply or ledger.last_apply
         if last_apply and ledger.last_apply and last_apply.repo == ledger.last_apply.repo:
-            last_apply = last_apply._replace(signers=ledger.last_apply.signers)  # Going back must not end the checks.
+            # A rollback must not turn off the checking of signatures.
+            last_apply = last_apply._replace(signers=ledger.last_apply.signers)
         return Ledger(
             {key: entry for key, entry in ledger.entries.items() if key not in entries} | self.old.entries,
             {key: old for key, old in ledger.containers.items() if key not in containers} | self.old.containers,

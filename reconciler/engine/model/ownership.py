@@ -18,7 +18,11 @@ def escape(name: str) -> str:
 
 
 class Pattern:
-    """A written address. Slashes may lie inside names, unless it starts with one: then only `~1` does."""
+    """An address as a user wrote it.
+
+    A name may itself hold slashes, as a model's id does. In a pattern that starts with a slash, every slash parts two
+    names, and one inside a name must be written `~1`.
+    """
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -26,7 +30,7 @@ class Pattern:
         self.parts = text.strip("/").split("/")
 
     def reading(self, address: Address) -> Address | None:
-        """The prefix of `address` that this spells."""
+        """The prefix of `address` that this pattern names, or None if it names none."""
         parts, position = self.parts, 0
         for count, name in enumerate(address, 1):
             if parts[position] in (name, escape(name)):
@@ -47,6 +51,7 @@ class Pattern:
         return "/".join(self.parts).replace("~1", "/").startswith("/".join(address).rstrip("/") + "/")
 
     def _spelt_out(self, name: str, position: int) -> int:
+        """How many parts, from `position` on, spell this name that holds slashes. It is 0 if they do not."""
         pieces = name.rstrip("/").split("/")
         return len(pieces) if self.parts[position : position + len(pieces)] == pieces else 0
 
@@ -66,7 +71,7 @@ class PatternIndex(Generic[Item]):
             node._here.append(item)
 
     def along(self, address: Address) -> list[Item]:
-        """Those whose pattern may spell this address, or one around it."""
+        """The items whose pattern may name this address, or one above it."""
         found, node = list(self._here), self
         for word in _words(address):
             if word not in node._next:
@@ -76,7 +81,7 @@ class PatternIndex(Generic[Item]):
         return found
 
     def below(self, address: Address) -> list[Item]:
-        """Those whose pattern may name something inside this address."""
+        """The items whose pattern may name something inside this address."""
         node = self
         for word in _words(address):
             if word not in node._next:

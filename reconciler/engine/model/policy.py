@@ -68,7 +68,9 @@ class Policy(NamedTuple):
     def governing(self, section: str, layer: int) -> Final | Only | None:
         """Any clause that binds `layer` somewhere in this section."""
         clauses = self.only_of(section, layer)
-        return clauses[0] if clauses else self.final_over((section,), layer) or self.final_inside((section,), layer)
+        if clauses:
+            return clauses[0]
+        return self.final_over((section,), layer) or self.final_inside((section,), layer)
 
     def reaches_inside(self, address: Address) -> bool:
         """Whether something inside `address` may have another mode than a stronger layer gives the whole."""

@@ -15,8 +15,9 @@ class Snapshot:
     files_in: dict[Location, list[str]] = field(default_factory=dict)  # Where a folder is there, the files in it.
     linked_to: dict[Location, str] = field(default_factory=dict)  # Real paths, where links lead elsewhere.
     sources: set[Location] = field(default_factory=set)  # These are files that the profile itself reads.
-    local_work: dict[Location, list[str]] = field(default_factory=dict)  # What reinstalling would destroy.
-    lost: set[Location] = field(default_factory=set)  # What dropping these would restore is gone from our state.
+    # The user's work that reinstalling would destroy.
+    local_work: dict[Location, list[str]] = field(default_factory=dict)
+    lost: set[Location] = field(default_factory=set)  # The content that dropping these would restore is gone.
     restored: dict[str, Manifest] = field(default_factory=dict)  # The folders that dropping brings back.
     # For a dropped location, the claim that now reaches the same place by another name.
     successors: dict[Location, Location] = field(default_factory=dict)

@@ -112,6 +112,7 @@ class _Observer:
             self.snapshot.local_work[location] = live.ask(installer.local_work, live, location, self.ledger) or []
 
     def find_successors(self, wanted: dict[Location, Value]) -> None:
+        """Find each dropped location that a claim now reaches by another name, as through a link."""
         live = self.live
 
         @cache
@@ -121,12 +122,12 @@ class _Observer:
         def identity(location: Location) -> Location:
             return location._replace(file=live.place(real_file(location.kind, location.file)))
 
-        going = {identity(each): each for each in self.dropped if each.kind not in INSTALLATION_KINDS}
-        if not going:
+        dropped_by_place = {identity(each): each for each in self.dropped if each.kind not in INSTALLATION_KINDS}
+        if not dropped_by_place:
             return
         for location, value in wanted.items():
             is_on_disk = location.kind not in INSTALLATION_KINDS and value is not MISSING
-            if is_on_disk and (old := going.get(identity(location))):
+            if is_on_disk and (old := dropped_by_place.get(identity(location))):
                 self.snapshot.successors[old] = location
                 if real_file(old.kind, old.file) != real_file(location.kind, location.file):
                     self.snapshot.respelt.add(old)

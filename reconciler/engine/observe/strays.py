@@ -78,7 +78,7 @@ class Sweep:
             return
         rule = self.ownership.rule_for(address)
         if rule and rule.mode is Mode.ABSENT and rule.pattern.reading(address) in self.units:
-            rule = None  # A stronger layer declares that very thing.
+            rule = None  # A stronger layer declares the very unit that this rule removes, so the rule does not hold.
         if rule and rule.mode not in (Mode.ABSENT, Mode.EXACT):
             rule = None
         deeper = [each for each in self.ownership.rules_below(address) if each.mode is not Mode.OMIT]
@@ -132,6 +132,8 @@ class Sweep:
 
 
 class _Claimed:
+    """The places that claims cover. `whole` are claimed with all their content; `around` are or hold a claim."""
+
     def __init__(self, claims: list[Claim], place: Callable[[Location], _Place]) -> None:
         places = [place(claim.location) for claim in claims]
         self.whole = {each for each, claim in zip(places, claims, strict=True) if not claim.traits.container}

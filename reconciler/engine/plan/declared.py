@@ -28,13 +28,21 @@ def plan_claims(
     *,
     force: bool,
 ) -> Plan:
-    """`renames` gives the old spelling of each file whose name changes only in letter case or Unicode form."""
+    """Plan each claim that `subset` covers.
+
+    `renames` gives the old spelling of each file whose name changes only in letter case or Unicode form.
+    """
     planner = _ClaimPlanner(Defaults(claims, forecast, ledger), ownership, subset, forecast, ledger, force)
     for claim in claims:
         if subset.covers(claim.address):
             planner.plan(claim, renames.get(claim.location) if renames else None)
-    plan = Plan(tuple(planner.changes), planner.records, (), tuple(planner.conflicts), tuple(planner.warnings))
-    return plan._replace(yours=tuple(planner.yours))
+    return Plan(
+        changes=tuple(planner.changes),
+        records=planner.records,
+        conflicts=tuple(planner.conflicts),
+        warnings=tuple(planner.warnings),
+        yours=tuple(planner.left_to_user),
+    )
 
 
 class _ClaimPlanner:
@@ -43,7 +51,7 @@ class _ClaimPlanner:
     ):
         self.defaults, self.ownership, self.forecast = defaults, ownership, forecast
         self.subset, self.ledger, self.force = subset, ledger, force
-        self.yours: list[Change] = []
+        self.left_to_user: list[Change] = []
         self.changes: list[Change] = []
         self.records: dict[Location, Entry | None] = {}
         self.conflicts: list[Notice] = []
@@ -60,7 +68,7 @@ class _ClaimPlanner:
             return
         entry = self.ledger.entries.get(location)
         if entry and entry.tenure is Tenure.YIELDED:
-            entry = None  # It is enforced now, and what is there is the user's.
+            entry = None  # This default was left to the user and is now enforced or reset, so we own nothing here yet.
         if same(live, claim.value) and not self.is_readable_secret(claim) and not old_spelling:
             self.record_as_met(claim, entry)
         elif self.forecast.is_source(location) and (live is not MISSING or location.kind is Kind.BLOCK):
@@ -72,10 +80,23 @@ class _ClaimPlanner:
             self.change(claim, entry, live, old_spelling)
 
     def leave_to_user(self, claim: Claim, live: Value) -> None:
+        """Change nothing, but note the change that `--reset` would make, so that the plan can show it."""
         self.record(claim, Tenure.YIELDED, MISSING)
         if not (same(live, claim.value) or claim.traits.hidden):
-            what = claim.address, claim.location, _action(live, claim.value), Cause.DRIFT
-            self.yours.append(Change(*what, live, claim.value, claim.origin, claim.units, claim.traits))
+            action = _action(live, claim.value)
+            self.left_to_user.append(
+                Change(
+                    claim.address,
+                    claim.location,
+                    action,
+                    Cause.DRIFT,
+                    before=live,
+                    after=claim.value,
+                    origin=claim.origin,
+                    units=claim.units,
+                    traits=claim.traits,
+                )
+            )
 
     def is_readable_secret(self, claim: Claim) -> bool:
         """A secret in a document that others can read is written again, which makes the file private."""
@@ -84,20 +105,21 @@ class _ClaimPlanner:
         return bool(self.forecast.draft(claim.location).document.mode & 0o077)
 
     def conflict(self, claim: Claim, entry: Entry | None, live: Value) -> Notice | None:
+        """Why writing this claim takes `--force`, or None if it does not."""
         if work := self.forecast.snapshot.local_work.get(claim.location):
             message = f"the clone holds changes that pi would discard: {', '.join(work[:5])}"
             return Notice("local-changes", message, claim.address, claim.origin, "--force sets a copy aside first")
         if entry or claim.mode is Mode.ABSENT:
             return None
         if live is MISSING:
-            return claim.conditions.hides
+            return claim.conditions.hides  # A new file is a conflict only if pi would load it instead of the user's.
         if isinstance(live, Content) and not claim.conditions.takes_over:
             if contents.is_regular(live) and contents.is_regular(claim.value) and live.detail == claim.value.detail:
                 return None  # Only the run bit differs.
             found = {"tree": "folder", "link": "link"}.get(live.form, "file")
             message = f"another {found}, which we did not write, is at {claim.location.file}"
             return Notice("foreign-file", message, claim.address, claim.origin, _TAKE_OVER)
-        if claim.conditions.guarded:
+        if claim.conditions.guarded:  # The user's value is usually just replaced, but this claim asks first.
             message = "an entry of yours has this name and points elsewhere"
             return Notice("foreign-entry", message, claim.address, claim.origin, _TAKE_OVER)
         return None
@@ -111,7 +133,7 @@ class _ClaimPlanner:
             entry = None  # We only asked that this map exists, so what it holds is the user's.
         if live is not MISSING and self.holds_secret(location):
             traits = traits._replace(secret=True)
-        in_the_way = self.forecast.in_the_way_of(location)
+        in_the_way = self.forecast.value_in_the_way_of(location)
         before = live if in_the_way is MISSING else in_the_way
         is_as_we_left_it = entry is not None and same(live, entry.value)
         is_our_content = is_as_we_left_it and entry is not None and entry.tenure is not Tenure.ADOPTED
@@ -121,15 +143,15 @@ class _ClaimPlanner:
             location,
             _action(before, claim.value),
             Cause.DRIFT if is_drift else Cause.PROFILE,
-            before,
-            claim.value,
-            claim.origin,
-            claim.units,
-            traits,
-            before is not MISSING and not is_our_content and location.kind not in INSTALLATION_KINDS,
-            claim.conditions,
-            old_spelling,
-            _where_edited(claim, entry, before),
+            before=before,
+            after=claim.value,
+            origin=claim.origin,
+            units=claim.units,
+            traits=traits,
+            displaces=before is not MISSING and not is_our_content and location.kind not in INSTALLATION_KINDS,
+            conditions=claim.conditions,
+            renames=old_spelling,
+            edited=_where_edited(claim, entry, before),
         )
         self.changes.append(change)
         self.forecast.make(change)
@@ -145,12 +167,13 @@ class _ClaimPlanner:
 
     @cached_property
     def applied_addresses(self) -> set[Address]:
+        """The address of each ledger entry, and every address above it."""
         addresses = (entry.address for entry in self.ledger.entries.values())
         return {address[:length] for address in addresses for length in range(len(address) + 1)}
 
     @cached_property
     def secret_places(self) -> set[tuple[str, ...]]:
-        """Each secret that we wrote, and the maps and the file around it."""
+        """The place of each secret that we wrote, and the places of the maps and the file that hold it."""
         secrets = (location for location, entry in self.ledger.entries.items() if entry.traits.secret)
         return {(file, *path[:length]) for _, file, path in secrets for length in range(len(path) + 1)}
 
@@ -167,6 +190,7 @@ class _ClaimPlanner:
             self.record(claim, Tenure.ADOPTED, MISSING)
 
     def record_as_changed(self, claim: Claim, entry: Entry | None, live: Value) -> None:
+        """An entry remembers what was there before we first changed it, which is what a drop restores."""
         if entry is None:
             self.record_as_new(claim, live)
         elif entry.tenure is not Tenure.ADOPTED or same(entry.value, claim.value):
@@ -185,17 +209,17 @@ class _ClaimPlanner:
         location, traits = claim.location, claim.traits
         old = self.ledger.entries.get(location)
         if traits.ordering:
-            return
+            return  # The order of a list is not owned, so there is nothing to undo when it is dropped.
         if claim.mode is Mode.ABSENT or (claim.value is MISSING and prior is MISSING):
             if old:
                 self.records[location] = None
             return
         if claim.mode is Mode.DEFAULT:
-            traits = traits._replace(permanent=True)
+            traits = traits._replace(permanent=True)  # A default stays when the profile drops it.
         if traits.pruned and location in self.forecast.snapshot.sources:
-            traits = traits._replace(pruned=False)  # Deleting it would delete the profile's own file.
+            traits = traits._replace(pruned=False)  # `prune` must never delete a file that the profile reads.
         if tenure is Tenure.REPLACED and old and (old.tenure is Tenure.ADOPTED or old.traits.once_adopted):
-            traits = traits._replace(once_adopted=True)
+            traits = traits._replace(once_adopted=True)  # `prune` then deletes it and restores nothing.
         if tenure is Tenure.REPLACED and not location.path and self.holds_secret(location):
             traits = traits._replace(secret=True)  # The file that this one replaced holds a secret.
         linked_to = old.linked_to if old else self.forecast.linked_to(location)
@@ -205,7 +229,11 @@ class _ClaimPlanner:
 
 
 def _where_edited(claim: Claim, entry: Entry | None, found: Value) -> Edited | None:
-    """What is missing or installed differently is drift too, but holds nothing that a person wrote."""
+    """Whether a person has edited this since the last apply, and whether the profile has changed it too.
+
+    Something that is missing, or installed in another version, is drift but no edit: it holds nothing that a person
+    wrote.
+    """
     if entry is None or found is MISSING or same(found, entry.value) or claim.mode is Mode.ABSENT:
         return None
     if claim.location.kind in INSTALLATION_KINDS or claim.traits.secret or claim.traits.hidden:

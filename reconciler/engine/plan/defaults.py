@@ -39,7 +39,7 @@ class Defaults:
             return False
         if entry:
             return not same(live, entry.value)
-        return live is not MISSING or self.forecast.in_the_way_of(claim.location) is not MISSING
+        return live is not MISSING or self.forecast.value_in_the_way_of(claim.location) is not MISSING
 
 
 def _units_of(claim: Claim) -> list[Address]:

@@ -15,19 +15,24 @@ Entries = dict[Location, Entry]
 def plan_drops(
     dropped: Entries, undeclared: Entries, claims: list[Claim], forecast: Forecast, stands_alone: StandsAlone
 ) -> Plan:
-    """`undeclared` is `dropped` plus what `--only` or `--skip` leaves out. An edit there keeps its whole unit too."""
+    """Delete or restore each dropped unit, or release it: forget it in the ledger and leave it on the disk.
+
+    `undeclared` is `dropped` plus the drops that `--only` or `--skip` leaves out of this run. An edit to one of those
+    still keeps its whole unit on the disk.
+    """
     if not dropped:
         return Plan()
     changes: list[Change] = []
     warnings: list[Notice] = []
-    waiting: Entries = {}
+    kept_in_ledger: Entries = {}
+    # These are the units of which the profile still declares some part.
     declared = {claim.address[:length] for claim in claims if claim.value is not MISSING for length in claim.units}
-    whole_units = _by_unit(undeclared, declared)
+    undeclared_by_unit = _by_unit(undeclared, declared)
     for unit, entries in _by_unit(dropped, declared).items():
         released: set[Location] = set()
         if all(_is_already_gone(location, entry, forecast) for location, entry in entries.items()):
             released = set(entries)
-        elif any(_was_edited(location, entry, forecast) for location, entry in whole_units[unit].items()):
+        elif any(_was_edited(location, entry, forecast) for location, entry in undeclared_by_unit[unit].items()):
             released = set(entries)
             message = "is no longer declared, but was edited since we wrote it, so it stays and is yours now"
             warnings.append(Notice("edited-since", message, unit))
@@ -38,15 +43,15 @@ def plan_drops(
         elif released := forecast.snapshot.lost.intersection(entries):
             warnings.append(Notice("content-lost", "what it replaced is gone from our state, so it stays", unit))
         elif needed := _needed_by_the_rest(entries, declared, forecast, stands_alone):
-            if len(entries) < len(whole_units[unit]):
-                # The rest may be our own, so these stay in the ledger, to go with it in a later run.
-                waiting |= {location: entries.pop(location) for location in needed}
+            if len(entries) < len(undeclared_by_unit[unit]):
+                # What needs these may be our own entries, which this run leaves out. They all go in a later run.
+                kept_in_ledger |= {location: entries.pop(location) for location in needed}
                 message = "is no longer declared, but what this run leaves out needs it"
             else:
                 released, message = needed, "is no longer declared, but what you added needs it"
             warnings.append(Notice("still-needed", message, unit))
-        changes += _changes(entries, released, forecast)
-    return Plan(tuple(changes), waiting, warnings=tuple(warnings))
+        changes += _removals_and_releases(entries, released, forecast)
+    return Plan(tuple(changes), records=kept_in_ledger, warnings=tuple(warnings))
 
 
 def _by_unit(entries: Entries, declared: set[Address]) -> dict[Address, Entries]:
@@ -78,7 +83,10 @@ def _was_edited(location: Location, entry: Entry, forecast: Forecast) -> bool:
 def _needed_by_the_rest(
     entries: Entries, declared: set[Address], forecast: Forecast, stands_alone: StandsAlone
 ) -> set[Location]:
-    """The entries that must stay for the sake of what else is in their unit, as a provider must for its models."""
+    """The entries that must stay because pi needs them for what else is in their unit.
+
+    For example, a provider's URL stays if the user has added a model to that provider.
+    """
     values = {
         location: entry
         for location, entry in entries.items()
@@ -87,12 +95,12 @@ def _needed_by_the_rest(
     if not values:
         return set()
     # Try the removal on a copy, and see what is left of each unit.
-    real = forecast.draft(next(iter(values)))
+    draft = forecast.draft(next(iter(values)))
     for location, entry in values.items():
         if entry.traits.pruned:
-            real.take_containers(location.path if entry.traits.container else location.path[:-1])
+            draft.count_containers_as_ours(location.path if entry.traits.container else location.path[:-1])
     units = {_path_of_unit(location, entry) for location, entry in values.items()}
-    trial = real.copy_of(units, (location.path for location in values))
+    trial = draft.copy_of(units, (location.path for location in values))
     for location, entry in values.items():
         if entry.tenure is Tenure.CREATED and not entry.traits.container:
             trial.remove(location.path)
@@ -103,7 +111,7 @@ def _needed_by_the_rest(
     for location, entry in values.items():
         place = location._replace(path=_path_of_unit(location, entry))
         remainder = trial.get(place.path)
-        if isinstance(remainder, dict) and place.path in real.containers and not stands_alone(place, remainder):
+        if isinstance(remainder, dict) and place.path in draft.containers and not stands_alone(place, remainder):
             needed.add(_innermost_unit(entry))
     return {location for location, entry in entries.items() if entry.units and _innermost_unit(entry) in needed}
 
@@ -113,20 +121,30 @@ def _innermost_unit(entry: Entry) -> Address:
 
 
 def _path_of_unit(location: Location, entry: Entry) -> Path:
+    """The path, inside its document, of the innermost unit that this entry is part of."""
     depth_in_unit = len(entry.address) - entry.units[-1]
     return location.path[: len(location.path) - depth_in_unit]
 
 
-def _changes(entries: Entries, released: set[Location], forecast: Forecast) -> list[Change]:
+def _removals_and_releases(entries: Entries, released: set[Location], forecast: Forecast) -> list[Change]:
     changes = {}
     # A container can only go once what we put in it has gone, so containers come last, the deepest first.
     for location, entry in sorted(entries.items(), key=lambda item: (item[1].traits.container, -len(item[0].path))):
         before = _as_found(location, entry, forecast)
-        changes[location] = release = Change(
-            entry.address, location, Action.RELEASE, Cause.PROFILE, before, before, None, entry.units, entry.traits
+        release = Change(
+            entry.address,
+            location,
+            Action.RELEASE,
+            Cause.PROFILE,
+            before=before,
+            after=before,
+            units=entry.units,
+            traits=entry.traits,
         )
+        changes[location] = release
         if entry.is_removable and location not in released and (before is not MISSING or entry.value is MISSING):
             action = Action.DELETE if entry.prior is MISSING else Action.RESTORE
+            # `prune` may delete what we only adopted, so the history must keep it for good.
             displaces = entry.traits.pruned and location.kind not in INSTALLATION_KINDS
             removal = release._replace(action=action, after=entry.prior, displaces=displaces)
             forecast.make(removal)

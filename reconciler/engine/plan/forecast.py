@@ -40,7 +40,7 @@ class Forecast:
         return self.snapshot.values[location]
 
     def value_for(self, claim: Claim) -> Value:
-        """The value in the claim's own terms: a container only has to exist, and an order is that of its items."""
+        """The value to compare with a claim. A container only has to exist, and an order covers only declared items."""
         location = claim.location
         if claim.traits.container and self.draft(location).is_container(location.path):
             return claim.value
@@ -49,8 +49,8 @@ class Forecast:
             return [key for key in members if key in claim.value] if isinstance(members, Members) else []
         return self.value(location)
 
-    def in_the_way_of(self, location: Location) -> Value:
-        """A value of another type that stands where this location needs a map or a list. Usually it is MISSING."""
+    def value_in_the_way_of(self, location: Location) -> Value:
+        """In a document, a value of another type that stands where this location needs a map or a list, or MISSING."""
         if location.kind in DOCUMENT_KINDS and (path := self.draft(location).obstacle(location.path)):
             return self.value(location._replace(path=path))
         return MISSING

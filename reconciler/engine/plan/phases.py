@@ -23,11 +23,14 @@ class Phases(NamedTuple):
 
 
 def phases_of(plan: Plan, *, undoes_an_apply: bool = False) -> Phases:
-    """An apply is undone with its packages first, while its pi and its `npmCommand` are still there."""
+    """Sort a plan's changes into phases.
+
+    A rollback changes packages before files, while the pi and the `npmCommand` that installed them are still there.
+    """
     blocked = tuple(change for change in plan.changes if change.conditions.blocker)
     work = [change for change in plan.changes if _is_installation(change) and not change.conditions.blocker]
     first = tuple(change for change in work if _comes_first(change))
-    installs = tuple(sorted((change for change in work if not _comes_first(change)), key=_turn))
+    installs = tuple(sorted((change for change in work if not _comes_first(change)), key=_install_order))
     entries = _waiting_entries(plan, {change.location for change in blocked + installs})
     later = {change.location for change in blocked + installs + entries}
     early = tuple(change for change in installs if undoes_an_apply and change.location.kind is not Kind.DEPENDENCIES)
@@ -42,7 +45,7 @@ def _comes_first(change: Change) -> bool:
     return change.location.kind is Kind.PI or change.removes_dependencies
 
 
-def _turn(change: Change) -> int:
+def _install_order(change: Change) -> int:
     """Patches come off before their package moves, and go on after it has."""
     if change.location.kind is Kind.PATCHES:
         return 0 if change.after is MISSING else 2

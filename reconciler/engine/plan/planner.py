@@ -32,12 +32,9 @@ def make_plan(desired: Desired, snapshot: Snapshot, ledger: Ledger, subset: Subs
     unclaimed = _unclaimed(desired, ledger)
     undeclared = _left_to_drop(unclaimed, desired)
     in_subset = {location: entry for location, entry in undeclared.items() if subset.covers(entry.address)}
-    dropped = {location: entry for location, entry in in_subset.items() if location not in snapshot.successors}
-    dropped, undeclared = (
-        {location: _as_dropped(entry, desired) for location, entry in entries.items()}
-        for entries in (dropped, undeclared)
-    )
-    drops = plan_drops(dropped, undeclared, desired.claims, forecast, desired.stands_alone)
+    as_dropped = {location: _as_dropped(entry, desired) for location, entry in undeclared.items()}
+    dropped = {location: as_dropped[location] for location in in_subset if location not in snapshot.successors}
+    drops = plan_drops(dropped, as_dropped, desired.claims, forecast, desired.stands_alone)
 
     moved = _moved_entries(in_subset, snapshot, ledger)
     if moved:
@@ -67,7 +64,7 @@ def _unclaimed(desired: Desired, ledger: Ledger) -> dict[Location, Entry]:
 
 
 def _left_to_drop(unclaimed: dict[Location, Entry], desired: Desired) -> dict[Location, Entry]:
-    """Without what `ignore` leaves alone, and what `absent` or `exact` deletes anyway."""
+    """The unclaimed entries, without those that `ignore` leaves alone or that `absent` or `exact` deletes anyway."""
     removed = {place_of(claim.location) for claim in desired.claims if claim.mode is Mode.ABSENT}
 
     def is_removed(location: Location) -> bool:

@@ -12,7 +12,7 @@ from reconciler.errors import Notice
 
 
 def overlaps(changes: list[Change], ledger: Ledger, place_of: Callable[[Location], str]) -> Iterator[Notice]:
-    """`ledger` is the one after the run. Without a change, every claim is met at once, and so none can clash."""
+    """`ledger` is the one after the run. Only writes are checked, since claims that are all met cannot clash."""
     writes = [change for change in changes if not change.is_removal and change.location.kind not in INSTALLATION_KINDS]
     if not writes:
         return

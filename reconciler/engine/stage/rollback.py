@@ -39,14 +39,14 @@ def plan_rollback(
     for location, change in first.items():
         if location.kind in INSTALLATION_KINDS:
             way.describe(change, last[location])
-    way.steps.note_removed_dependencies(way.changes)
+    way.steps.note_removed_node_modules(way.changes)
     for record in reversed(records):
         way.undo(record)
     for location, change in first.items():
         if location.kind not in INSTALLATION_KINDS:
             way.describe(change, last[location])
     conflicts, errors = tuple(way.conflicts.values()), (*way.errors, *way.steps.refusals.values())
-    plan = Plan(tuple(way.changes), {}, (), conflicts, tuple(way.warnings), errors)
+    plan = Plan(tuple(way.changes), conflicts=conflicts, warnings=tuple(way.warnings), errors=errors)
     return plan, Staged(way.ledger_after, way.steps.steps, way.drafts)
 
 
@@ -61,10 +61,10 @@ class _WayBack:
         self.errors: list[Notice] = []
         # What the later runs changed. An edit of the user's that one of them overwrote is no conflict on the way back.
         self.undone = _ValuesChanged()
-        self.moved: set[Address] = set()
+        self.addresses_with_steps: set[Address] = set()
 
-    def clash(self, address: Address, message: str = "was changed after that run") -> bool:
-        """Whether to go back all the same, though the user has changed this since."""
+    def may_overwrite(self, address: Address, message: str = "was changed after that run") -> bool:
+        """Whether to undo something that the user has changed since. Without --force, this notes a conflict."""
         if not self.force:
             self.conflicts[address] = Notice("changed-since", message, address, hint=_HINT)
         return self.force
@@ -85,7 +85,7 @@ class _WayBack:
                     self.undo_file(step, overwritten=step.path in overwritten)
             except MovedError:
                 self.errors.append(Notice("content-lost", "its old content is gone from our state", step.address))
-        self.moved.update(step.address for step in self.steps.steps[start:])
+        self.addresses_with_steps.update(step.address for step in self.steps.steps[start:])
         self.undone.add(record.changes)
 
     def is_behind_a_new_link(self, path: str) -> bool:
@@ -109,11 +109,11 @@ class _WayBack:
         if found == FOLDER:
             added = next(iter(self.steps.inside(path)), path)
             message = f"{folders.contract_home(added)} was added since, in a folder that has to go"
-        if not self.clash(address, message):
+        if not self.may_overwrite(address, message):
             return False
         location = Location(Kind.NODE, self.live.file_key(path))
-        where, before = (("files", folders.contract_home(location.file)), location), self.live.node(location.file)
-        self.changes.append(Change(*where, Action.DELETE, Cause.DRIFT, before, MISSING, displaces=True))
+        own_address, before = ("files", folders.contract_home(location.file)), self.live.node(location.file)
+        self.changes.append(Change(own_address, location, Action.DELETE, Cause.DRIFT, before, MISSING, displaces=True))
         self.steps.clear(path, address)
         return True
 
@@ -139,9 +139,9 @@ class _WayBack:
         if found == FOLDER:
             may_go_on = self.clear_the_way(path, address)
         elif is_behind_link:
-            may_go_on = self.clash(address, f"a link now leads it to {folders.contract_home(path)}")
+            may_go_on = self.may_overwrite(address, f"a link now leads it to {folders.contract_home(path)}")
         else:
-            may_go_on = found == step.after or overwritten or self.clash(address)
+            may_go_on = found == step.after or overwritten or self.may_overwrite(address)
         if not may_go_on:
             return
         if not (contents.is_regular(found) and contents.is_regular(step.before)):
@@ -177,7 +177,7 @@ class _WayBack:
             if self.undone.touching(Location(*key, place)):
                 return True
             change = changed.touching(Location(*key, place))
-            return self.clash(change.address if change else step.address)
+            return self.may_overwrite(change.address if change else step.address)
 
         if data != base:
             keyed, old = form.read(data), form.read(target)
@@ -197,9 +197,10 @@ class _WayBack:
 
     def check_remainders(self, changes: list[Change], old: Keyed, merged: Keyed) -> None:
         """What the user has added to a unit that the run created may be of no use to pi by itself."""
-        for address, location, length in (
-            (each.address, each.location, each.units[0]) for each in changes if each.units
-        ):
+        for change in changes:
+            if not change.units:
+                continue
+            address, location, length = change.address, change.location, change.units[0]
             place = location._replace(path=location.path[: len(location.path) - len(address) + length])
             remainder = lookup(merged, place.path)
             if (
@@ -208,7 +209,7 @@ class _WayBack:
                 and not self.undone.touching(place)
                 and not self.stands_alone(place, remainder)
             ):
-                self.clash(address[:length])
+                self.may_overwrite(address[:length])
 
     def describe(self, first: Change, last: Change) -> None:
         """Add the change that the way back makes to one place."""
@@ -218,7 +219,7 @@ class _WayBack:
                 return
             before, after = (_value_in(each, first) for each in (draft.document, draft))
         elif location.kind in FILE_KINDS:
-            before = self.live.file_value(location) if first.address in self.moved else after
+            before = self.live.file_value(location) if first.address in self.addresses_with_steps else after
         else:
             before = self.installed(first, last)
         if location.kind is Kind.PI and after is MISSING:
@@ -227,14 +228,14 @@ class _WayBack:
         elif not same(before, after):
             action = Action.DELETE if after is MISSING else Action.RESTORE
             displaces = before is not MISSING and not same(before, last.after)
-            what = first.address, location, action, Cause.PROFILE, before, after
-            self.changes.append(Change(*what, None, first.units, first.traits, displaces))
+            change = Change(first.address, location, action, Cause.PROFILE, before, after, displaces=displaces)
+            self.changes.append(change._replace(units=first.units, traits=first.traits))
 
     def installed(self, first: Change, last: Change) -> Value:
         location, installer = first.location, INSTALLERS[first.location.kind]
         found = installer.observe(self.live, location, first.before, last.after)
         if location.kind not in (Kind.PATCHES, Kind.DEPENDENCIES) and found not in (first.before, last.after, MISSING):
-            self.clash(first.address)
+            self.may_overwrite(first.address)
         if found not in (first.before, MISSING) and installer.local_work(self.live, location, self.ledger):
             message = "the clone holds changes that pi would discard"
             self.errors.append(Notice("local-changes", message, first.address, hint="move them elsewhere first"))
@@ -243,8 +244,8 @@ class _WayBack:
 
 def _value_in(document: Document | Draft, change: Change) -> Value:
     value: Value = document.get(change.location.path)
-    is_shell = change.traits.container and isinstance(value, dict) and change.before is MISSING
-    return change.after if is_shell else value
+    is_container_that_we_made = change.traits.container and isinstance(value, dict) and change.before is MISSING
+    return change.after if is_container_that_we_made else value
 
 
 class _ValuesChanged:

@@ -23,20 +23,21 @@ from reconciler.errors import Address, Notice
 
 @dataclass(frozen=True)
 class Staged:
-    ledger: Ledger  # As it is once the steps are taken.
+    ledger: Ledger  # The ledger as it will be once the steps are taken.
     steps: list[Step] = field(default_factory=list)
     drafts: dict[DocumentKey, Draft] = field(default_factory=dict)  # The documents that change.
     errors: list[Notice] = field(default_factory=list)
 
 
 def stage(plan: Plan, documents: Mapping[DocumentKey, Document], ledger: Ledger, live: Live) -> Staged:
+    """Work out the writes that carry out a plan, and the ledger that results. Nothing is written yet."""
     if not (plan.changes or plan.records):
         return Staged(ledger)
     entries = {location: entry for location, entry in {**ledger.entries, **plan.records}.items() if entry}
     ledger = replace(ledger, entries=entries, containers=dict(ledger.containers), folders=set(ledger.folders))
     stager = _Stager(ledger, live)
     changes = [change for change in plan.changes if change.action is not Action.RELEASE]
-    stager.steps.note_removed_dependencies(changes)
+    stager.steps.note_removed_node_modules(changes)
     on_files = [change for change in changes if change.location.kind in FILE_KINDS]
     for change in on_files:
         if change.is_removal:
@@ -47,14 +48,14 @@ def stage(plan: Plan, documents: Mapping[DocumentKey, Document], ledger: Ledger,
     for change in on_files:
         if not change.is_removal:
             stager.change_file(change)
-    stager.prune_folders()
+    stager.remove_emptied_folders()
     for notice in overlaps(changes, ledger, lambda location: live.place(stager.real_path(location))):
         stager.steps.refuse(notice)
     return Staged(ledger, stager.steps.steps, stager.drafts, list(stager.steps.refusals.values()))
 
 
-def _turn(change: Change) -> tuple[bool, ...]:
-    """What goes makes room for what comes; a container goes after what is in it, and a list is put in order last."""
+def _order_in_document(change: Change) -> tuple[bool, ...]:
+    """A sort key. Removals come first, with a container after its content, and a list is put in order last."""
     return change.traits.ordering, not change.is_removal, change.is_removal and change.traits.container
 
 
@@ -63,8 +64,9 @@ class _Stager:
         self.ledger, self.live, self.steps = ledger, live, StepList(live)
         self.drafts: dict[DocumentKey, Draft] = {}
         self.checked_for_dangling: set[str] = set()
-        self.pruned_folders: set[str] = set()
-        self.replaced: dict[str, str] = {}  # The real path of each link or folder that goes.
+        self.folders_of_pruned_files: set[str] = set()
+        # For each link or folder that this run removes, this maps its path to its real path.
+        self.real_paths_of_replaced: dict[str, str] = {}
         self.modes_before_rename: dict[Location, int] = {}
         self.umask = os.umask(0o22)
         os.umask(self.umask)
@@ -74,14 +76,16 @@ class _Stager:
         return self.below_replaced(self.live.path(location.file)) or self.live.real_path(location)
 
     def below_replaced(self, path: str) -> str | None:
+        """The real path of something that lies at or below a link or folder that this run removes, or else None."""
         folder = path
-        while folder and self.replaced:
-            if folder in self.replaced:
-                return self.replaced[folder] + path[len(folder) :]
+        while folder and self.real_paths_of_replaced:
+            if folder in self.real_paths_of_replaced:
+                return self.real_paths_of_replaced[folder] + path[len(folder) :]
             folder = folder.rpartition("/")[0]
         return None
 
     def path_to_write(self, location: Location, address: Address) -> str:
+        """The real path to write to. A broken link on the way there is refused."""
         path = self.live.path(location.file)
         if replaced := self.below_replaced(path):
             return replaced
@@ -112,13 +116,18 @@ class _Stager:
         return cleared
 
     def displace(self, change: Change, path: str) -> None:
-        """Clear a path. If it is a folder, the ledger remembers it without the files that this run has dropped."""
+        """Remove what is at a path to make room for a change.
+
+        If that is a folder which a later drop will restore, the ledger's copy of it leaves out the files that this run
+        has dropped, and the folders that we made only for them.
+        """
         if not contents.is_tree(change.before) or self.ledger.prior_of(change.location) != change.before:
             self.clear(path, change.address)
             return
         our_folders = set(self.ledger.folders)
         manifest: contents.Manifest = {}
-        for step in self.clear(path, change.address)[:-1]:
+        *steps_inside, _step_for_the_folder = self.clear(path, change.address)
+        for step in steps_inside:
             name, value = step.path[len(path) + 1 :], step.before
             if contents.is_regular(value):
                 value = contents.file_value(value.detail, step.mode_before)
@@ -135,7 +144,7 @@ class _Stager:
             self.modes_before_rename[change.location] = self.steps.node(path)[1]
             self.clear(path, change.address)
         if renamed:
-            self.prune_folders()
+            self.remove_emptied_folders()
 
     def change_file(self, change: Change) -> None:
         address, after = change.address, change.after
@@ -148,11 +157,11 @@ class _Stager:
         if found is not MISSING and not (contents.is_regular(found) and contents.is_regular(after)):
             self.displace(change, path)
             if not contents.is_regular(found):
-                self.replaced[self.live.path(change.location.file)] = path
+                self.real_paths_of_replaced[self.live.path(change.location.file)] = path
             mode = 0
         if not isinstance(after, Content):
             if change.traits.pruned:
-                self.take_folders(change, path)
+                self.note_folders_of_pruned_file(change, path)
             return
         self.make_folder_for(path, address)
         if contents.is_tree(after):
@@ -166,12 +175,13 @@ class _Stager:
             mode = self.former_mode(path, without_run_bit(after), 0o600)
         self.steps.add(path, without_run_bit(after), self.mode_after(change, mode), address)
 
-    def former_mode(self, path: str, value: Node, private: int) -> int:
+    def former_mode(self, path: str, value: Node, private_mode: int) -> int:
         """The mode that something had when we displaced it. Where the history no longer says, it comes back private."""
         steps = (step for record in reversed(History(State(self.live.root)).load()[0]) for step in record.steps)
-        return next((step.mode_before for step in steps if (step.path, step.before) == (path, value)), private)
+        return next((step.mode_before for step in steps if (step.path, step.before) == (path, value)), private_mode)
 
     def mode_after(self, change: Change, mode: int) -> int:
+        """The mode to write a file with, given the mode that it has. A mode of 0 leaves the choice to the umask."""
         if change.traits.secret:
             return 0o700 if contents.is_program(change.after) else 0o600
         if contents.is_program(change.after):
@@ -182,12 +192,14 @@ class _Stager:
     def change_document(self, key: DocumentKey, document: Document, changes: list[Change]) -> None:
         ledger = self.ledger
         draft = Draft(document, ledger.containers_in(*key))
-        if () in draft.containers and self.live.ask(disk.is_link, self.live.path(key[1])):
-            del draft.containers[()]  # We made the file, but the user has since moved it and linked it here.
+        we_made_the_file = () in draft.containers
+        if we_made_the_file and self.live.ask(disk.is_link, self.live.path(key[1])):
+            # The user has since moved it and linked it here, so it is no longer ours to delete.
+            del draft.containers[()]
         entries = {location.path: entry for location, entry in ledger.entries.items() if location[:2] == key}
-        declared = {path for path, entry in entries.items() if entry.traits.container}
-        for change in sorted(changes, key=_turn):
-            change.make_in(draft, declared)
+        declared_containers = {path for path, entry in entries.items() if entry.traits.container}
+        for change in sorted(changes, key=_order_in_document):
+            change.make_in(draft, declared_containers)
         data = draft.data() if changes else document.data
         in_use = {path[:length] for path in entries for length in range(len(path) + 1)} if data is not None else set()
         ledger.containers = {place: old for place, old in ledger.containers.items() if place[:2] != key}
@@ -206,22 +218,26 @@ class _Stager:
         before = library.keep_file(document.data), mode
         self.steps.add(path, library.keep_file(data), 0o600 if is_secret else mode, address, key, before)
 
-    def take_folders(self, change: Change, path: str) -> None:
-        """The folders of a pruned file count as ours too: those inside the root, and elsewhere those of its unit."""
+    def note_folders_of_pruned_file(self, change: Change, path: str) -> None:
+        """When `prune` deletes a file, its folders may go too, though we did not make them.
+
+        That holds for all its folders inside the root. Outside the root, it holds only for those of the file's own
+        unit.
+        """
         depth_in_unit = len(change.address) - change.units[0] if change.units else 0
         folder = path.rpartition("/")[0]
         while depth_in_unit > 0 or folder.startswith(self.live.real_root + "/"):
-            self.pruned_folders.add(folder)
+            self.folders_of_pruned_files.add(folder)
             folder, depth_in_unit = folder.rpartition("/")[0], depth_in_unit - 1
 
-    def prune_folders(self) -> None:
+    def remove_emptied_folders(self) -> None:
         """Remove the folders that we made and that the steps leave empty, the deepest first."""
         emptied = {step.path.rpartition("/")[0] for step in self.steps.steps if step.after is MISSING}
         while emptied:
             deepest = max(folder.count("/") for folder in emptied)
             for folder in sorted(folder for folder in emptied if folder.count("/") == deepest):
                 emptied.remove(folder)
-                is_ours = self.live.file_key(folder) in self.ledger.folders or folder in self.pruned_folders
+                is_ours = self.live.file_key(folder) in self.ledger.folders or folder in self.folders_of_pruned_files
                 if is_ours and not self.steps.has_changed(folder) and not self.steps.inside(folder):
                     self.clear(folder, ())
                     emptied.add(folder.rpartition("/")[0])

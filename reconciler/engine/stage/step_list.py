@@ -16,7 +16,7 @@ from reconciler.errors import Address, Notice
 
 
 class StepList:
-    """Paths have their links resolved. Any spelling of one place will do."""
+    """The paths given here must have their links resolved. Two spellings of one place count as the same path."""
 
     def __init__(self, live: Live) -> None:
         self.live = live
@@ -29,8 +29,8 @@ class StepList:
     def refuse(self, notice: Notice) -> None:
         self.refusals.setdefault(notice.message, notice)
 
-    def note_removed_dependencies(self, changes: Iterable[Change]) -> None:
-        """Their installer removes them before any step is taken."""
+    def note_removed_node_modules(self, changes: Iterable[Change]) -> None:
+        """Count the node_modules folders of dropped dependencies as gone, since they are removed before any step."""
         for change in changes:
             if change.removes_dependencies:
                 self._changed[self.live.place(self.live.real_path(installed_code(change.location)))] = (MISSING, 0)
@@ -39,6 +39,7 @@ class StepList:
         return self.live.place(path) in self._changed
 
     def node(self, path: str) -> tuple[Node, int]:
+        """The content and mode that a path will have once the steps so far are taken."""
         place = self.live.place(path)
         if place in self._changed:
             return self._changed[place]
@@ -91,7 +92,7 @@ class StepList:
         return self.steps[start:]
 
     def missing_folders(self, folder: str) -> list[str]:
-        """Those that must be made for `folder` to exist, outermost first. Something else may be in the first's way."""
+        """The folders to make for `folder` to exist, outermost first. A file may be in the way of the first."""
         missing = []
         while folder and not self.is_folder(folder):
             missing.append(folder)

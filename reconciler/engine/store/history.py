@@ -31,7 +31,7 @@ class Record:
     time: str
     profile: str
     commit: str | None = None  # The commit of the profile's repository.
-    returns_to_before: int | None = None  # In a rollback, the run that it goes back to before.
+    returns_to_before: int | None = None  # In a rollback, the id of the oldest run that it undid.
     changes: list[Change] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     undo: Undo = field(default_factory=lambda: Undo([], [], [], Ledger()))
@@ -111,9 +111,8 @@ class History:
         if record.displaces:
             with suppress(FileNotFoundError):
                 os.unlink(plain)
-        os.replace(
-            self.state.journal_path, plain.removesuffix(".json") + ".displaced.json" if record.displaces else plain
-        )
+        displaced = plain.removesuffix(".json") + ".displaced.json"
+        os.replace(self.state.journal_path, displaced if record.displaces else plain)
 
     def expire(self) -> None:
         expiring = [number for number, path in self.paths().items() if not path.endswith(".displaced.json")]
@@ -140,7 +139,10 @@ class History:
 
 
 def runs_in_force(runs: Iterable[tuple[int, int | None]]) -> list[int]:
-    """The applies that no rollback has undone, oldest first. Each run is its id and any that it returns to before."""
+    """The applies that no rollback has undone, oldest first.
+
+    Each run is given as its id and, if it is a rollback, the id of the oldest run that it undid.
+    """
     newest: int | None = None
     newest_before: dict[int, int | None] = {}
     for number, target in runs:

@@ -84,7 +84,8 @@ def _row(location: Location, entry: Entry, live: Live) -> dict[str, Json]:
         name = os.path.relpath(parse_source(path[1], live.root).name, live.root)
         path, address = _renamed(path, f"./{name}"), _renamed(address, f"./{name}")
     row: dict[str, Json] = {"file": os.path.relpath(live.path(file), live.root)}
-    row |= {"path": path} if path else {}
+    if path:
+        row["path"] = path
     row |= {"kind": kind, "address": address, "tenure": entry.tenure}
     if contents.is_regular(entry.value):
         row["value"] = _as_with_lf(entry.value, live)
@@ -163,7 +164,7 @@ def _names(stored: Json) -> Path:
 
 
 def _is_local_package(location: Location) -> bool:
-    """Such a package is known by its absolute path."""
+    """A local package's identity is its absolute path, which differs from one clone to the next."""
     kind, file, path = location
     is_package = (kind, file) == (Kind.VALUE, files.SETTINGS) and len(path) > 1 and path[0] == "packages"
     return is_package and path[1].startswith(("/", "~", "./"))
@@ -187,7 +188,7 @@ def _digest(value: Value) -> str:
 
 
 def _as_with_lf(value: Content, live: Live) -> Content:
-    """Content that is nowhere here was read from this very file, and so has the right digest already."""
+    """The content's value with LF line ends. If the bytes are not here, the value came from the ledger and has them."""
     try:
         return Content(f"{value.form}:{digest_of(with_lf(live.library.read(value.detail)))}")
     except MovedError:

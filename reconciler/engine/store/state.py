@@ -22,7 +22,7 @@ from reconciler.state_folders import OWNER_FILE, Owner, left_behind, owner_of, s
 
 FORMAT = 1
 DAMAGE = (ValueError, KeyError, TypeError, AttributeError, IndexError)
-_TURN_TAKES_AT_MOST = 1800
+_LOCK_TIMEOUT_SECONDS = 1800
 
 
 class State:
@@ -64,7 +64,7 @@ class State:
         except Timeout:
             try:
                 with progress("Waiting for another run of reconcile"):
-                    lock.acquire(timeout=_TURN_TAKES_AT_MOST)
+                    lock.acquire(timeout=_LOCK_TIMEOUT_SECONDS)
             except Timeout:
                 raise failure("busy", "another run of reconcile has not finished", hint="end it, or wait") from None
         try:
@@ -74,7 +74,7 @@ class State:
             lock.release()
 
     def note_owner(self) -> None:
-        """This is how the state is found again once its directory has moved."""
+        """Note which directory this state belongs to, so that it can be found again if that directory moves."""
         if owner_of(self.folder) != (owner := Owner.now(self.root, self.folder)):
             write_private(os.path.join(self.folder, OWNER_FILE), json.dumps(owner).encode())
 
@@ -131,7 +131,7 @@ class State:
 
 
 def unfinished_run(state: State) -> list[Notice]:
-    """For a dry run, which must leave the journal alone."""
+    """Warn of an unfinished run. A dry run does this instead of recovering, since it must write nothing."""
     if not disk.exists(state.journal_path):
         return []
     message = "a run is unfinished, so this plan may be incomplete"

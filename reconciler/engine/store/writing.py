@@ -9,7 +9,7 @@ TEMPORARY_SUFFIX = ".reconcile.tmp"
 
 
 def temporary_path(path: str, writer: str = "") -> str:
-    """pi passes over a name that starts with a dot.
+    """The file to write before renaming it to `path`. Its name starts with a dot, so pi passes over it.
 
     Each agent directory is a `writer` with one fixed name, so two of them never share a file, and the next run of one
     can clear away what its killed run left.

@@ -88,7 +88,7 @@ def test_the_profiles_own_source_is_never_written():
     assert outcome(result) == ["own-source files/f"]
 
 
-def test_a_value_in_the_way_of_a_map_is_what_the_change_displaces():
+def test_a_value_value_in_the_way_of_a_map_is_what_the_change_displaces():
     (change,) = plan([claim("a/b", 1)], {"a": "text"}).changes
     assert (change.action, change.before, change.displaces) == ("update", "text", True)
 
