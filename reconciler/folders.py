@@ -3,6 +3,7 @@
 import os
 
 _APP = "pi-reconciler"
+USUAL_AGENT_DIR = "~/.pi/agent"  # pi uses this one unless PI_CODING_AGENT_DIR names another.
 
 
 def home() -> str:
@@ -34,7 +35,7 @@ def is_within(path: str, folder: str) -> bool:
 
 def agent_dir(option: str | None = None) -> str:
     """pi's agent directory as an absolute path, with its symlinks kept."""
-    return os.path.abspath(expand_home(option or os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent"))
+    return os.path.abspath(expand_home(option or os.environ.get("PI_CODING_AGENT_DIR") or USUAL_AGENT_DIR))
 
 
 def state_dir() -> str:

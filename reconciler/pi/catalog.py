@@ -72,14 +72,16 @@ class Catalog:
             for field in ("contextWindow", "maxTokens"):
                 if row.get(field, 1) <= 0:
                     return f"model {row['id']} needs a {field} above 0"
-            inherited |= {"api", "baseUrl"}  # pi fills later rows from the earlier ones
+            inherited |= {"api", "baseUrl"}  # pi fills these in for later rows from the earlier ones.
         return None
 
 
 def model_ids(provider: Json) -> set[str]:
-    """Of a provider in models.json or in a profile, where a row may be just its id."""
+    """The ids of a provider's models, in models.json or in a profile, where a row may be just its id."""
     rows = as_map(provider).get("models")
-    ids = [row.get("id") if isinstance(row, dict) else row for row in rows] if isinstance(rows, list) else []
+    if not isinstance(rows, list):
+        return set()
+    ids = [row.get("id") if isinstance(row, dict) else row for row in rows]
     return {each for each in ids if isinstance(each, str)}
 
 

@@ -39,10 +39,10 @@ def own_commits(folder: str) -> list[str]:
 
 
 def may_hide_work(folder: str, *, is_removed: bool) -> bool:
-    """Whether there is something that may be the user's, though it is too often litter to stop a run for.
+    """Whether the clone holds something that may be the user's work, but is too often junk to stop a run for.
 
-    That is an ignored file such as `.env`, a file that git was told not to look at, and, if the whole clone goes,
-    a commit that only a tag, another work tree or the reflog leads to.
+    That is an ignored file such as `.env`, a file that git was told not to look at, and, if the whole clone goes, a
+    commit that only a tag, another work tree or the reflog leads to.
     """
     ignored = git.ask(folder, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory") or ""
     if any(path and not _is_made_by_npm(path) for path in ignored.split("\0")):
@@ -53,7 +53,10 @@ def may_hide_work(folder: str, *, is_removed: bool) -> bool:
 
 
 def note_upstream(folder: str, commits: Iterable[str]) -> None:
-    """Remember that these came from the remote, whose branches may never lead to them, or may cease to."""
+    """Remember that these commits came from the remote, so that they never count as the user's own.
+
+    The remote's branches cannot prove that, since a branch may be deleted, or may never have held them.
+    """
     with open(f"{folder}/.git/{_UPSTREAM}", "a") as file:
         file.write("".join(f"\n{commit}" for commit in commits))
 

@@ -9,8 +9,8 @@ from contextlib import suppress
 from reconciler import disk, folders, git, processes
 from reconciler.errors import ReconcileError, failure
 from reconciler.pi import clone_work, npm_store
-from reconciler.pi import npm as door
 from reconciler.pi.npm import Npm
+from reconciler.pi.npm import require as require_npm_success
 from reconciler.pi.sources import Source
 from reconciler.unfinished import Mark
 
@@ -60,7 +60,9 @@ def install(npm: Npm, agent_dir: str, source: Source) -> None:
             move()
         if os.path.exists(f"{folder}/package.json"):
             finished = npm.with_variables(variables).install_dependencies(folder)
-            door.require(finished, f"the dependencies of {source.base} could not be installed", "package-install")
+            require_npm_success(
+                finished, f"the dependencies of {source.base} could not be installed", "package-install"
+            )
     except ReconcileError:
         if is_new:
             remove(agent_dir, source)

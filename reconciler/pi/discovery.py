@@ -8,7 +8,7 @@ from typing import NamedTuple
 from reconciler import disk, folders
 from reconciler.documents.values import Json
 from reconciler.pi import frontmatter
-from reconciler.pi.filters import IgnoreFiles, read_leniently
+from reconciler.pi.filters import IgnoreFiles, read_or_empty
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.locate import read_manifest
 
@@ -108,7 +108,7 @@ def find(kind: str, path: str, *, deep: bool = False, ignore_files: IgnoreFiles 
 
 
 def ignored_by(kind: str, file: str, ignore_files: IgnoreFiles, own_folder: str | None = None) -> str | None:
-    """The ignore file that hides a resource. Inside an extension's folder, pi asks none."""
+    """The ignore file that hides a resource, if any. pi applies none to the files inside an extension's folder."""
     if kind != "extensions":
         return ignore_files.hiding(file, own_folder=own_folder)
     top = f"{ignore_files.root}/{os.path.relpath(file, ignore_files.root).split('/')[0]}"
@@ -146,7 +146,7 @@ def _named(kind: str, file: str, root: str) -> Found | None:
     if kind == "prompts":
         return Found(os.path.basename(file).removesuffix(".md"), file)
     if kind == "themes":
-        name = theme_name(read_leniently(file))
+        name = theme_name(read_or_empty(file))
         return Found(name, file) if name else None
     header = header_of(file)
     fault = frontmatter.skill_fault(header)
@@ -156,7 +156,7 @@ def _named(kind: str, file: str, root: str) -> Found | None:
 
 
 def header_of(file: str) -> frontmatter.Header:
-    return frontmatter.read_header(read_leniently(file))
+    return frontmatter.read_header(read_or_empty(file))
 
 
 def theme_name(data: bytes) -> str | None:

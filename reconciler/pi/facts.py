@@ -4,6 +4,8 @@ import re
 
 PACKAGE = "@earendil-works/pi-coding-agent"
 DEPRECATED_PACKAGE = "@mariozechner/pi-coding-agent"
+# pi runs a bundle of these packages, and not their own files.
+BUNDLED_PACKAGES = ("@earendil-works/pi-agent-core", "@earendil-works/pi-ai", "@earendil-works/pi-tui")
 OLDEST = "0.85.1"
 NEWEST_KNOWN = "1.10.0"
 NODE_FLOOR = "22.19.0"
@@ -43,6 +45,7 @@ def has(version: str, behaviour: str) -> bool:
     return release(version) >= release(SINCE[behaviour])
 
 
+# pi writes these keys of settings.json for itself, so no profile may declare them.
 BOOKKEEPING = frozenset(
     {"lastChangelogVersion", "trackingId", "extensionChangelogVersions", "radiusIntroShown", "deviceId"}
 )
@@ -85,9 +88,15 @@ def apis(version: str) -> list[str]:
 
 
 def built_in_providers(version: str) -> set[str]:
-    """For when no installed catalog can be read. Later additions count from the release after the oldest."""
+    """The providers to assume when no installed catalog can be read.
+
+    Those that were added at some time after the oldest release are assumed for every later release.
+    """
     azure = "azure" if has(version, "azure-provider-id") else "azure-openai-responses"
-    return {*_PROVIDERS.split(), azure, *(_LATER_PROVIDERS if release(version) > release(OLDEST) else ())}
+    providers = {*_PROVIDERS.split(), azure}
+    if release(version) > release(OLDEST):
+        providers.update(_LATER_PROVIDERS)
+    return providers
 
 
 def provider_renamed_to(name: str, version: str) -> str | None:

@@ -20,7 +20,8 @@ MCP = "mcp.json"
 KEYBINDINGS = "keybindings.json"
 TRUST = "trust.json"
 AUTH = "auth.json"
-CREDENTIAL_FILES = (AUTH, "mcp-auth.json")
+MCP_AUTH = "mcp-auth.json"
+CREDENTIAL_FILES = (AUTH, MCP_AUTH)
 CONFIG_FILES = (SETTINGS, MODELS, MCP, KEYBINDINGS, TRUST)
 # What pi keeps for itself in the agent directory.
 OWN_STATE = ("sessions", "npm", "git", "bin", "install", "tmp", "models-store.json", "mcp.log")
@@ -29,10 +30,14 @@ INSTALLED_BY_PI = ("npm", "git", "install", "bin/pi", "bin/fd", "bin/rg", "tools
 RESOURCE_ARRAYS = tuple(kind.folder for kind in LOADED_BY_PI)
 # In these settings, pi reads a leading `~` as the home folder.
 HOME_SETTINGS = (*RESOURCE_ARRAYS, "shellPath", "sessionDir")
+# A bad value in one of these settings stops pi. In any other it passes, or falls back on a default.
+FATAL_SETTINGS = ("httpIdleTimeoutMs", "websocketConnectTimeoutMs", "packages", *RESOURCE_ARRAYS)
 # The key under which the keyed form of the settings holds `defaultProvider` and `defaultModel` as one value.
 DEFAULT_MODEL = "defaultProvider/defaultModel"
 _DEFAULT_PAIR = ("defaultProvider", "defaultModel")
 
+# The setting behind each key of a profile's `models` section, apart from `default`, which stands for the pair above.
+MODEL_SETTINGS = {"thinking": "defaultThinkingLevel", "enabled": "enabledModels"}
 _WHEN_INVALID = {
     SETTINGS: "pi is ignoring this file, so it runs without any of these settings",
     MODELS: "pi is ignoring this file, so it has none of these providers",
@@ -86,7 +91,8 @@ def format_of(file: str, agent_dir: str) -> Format:
     return {
         SETTINGS: _SettingsFormat(lists=settings_lists, may_be_empty=True, locked=True),
         MODELS: Format(Dialect.LINE_COMMENTS, {("providers", "*", "models"): model_rows}, required=("providers",)),
-        MCP: Format(Dialect.ALL_COMMENTS),  # as the adapter reads it; without one, it is checked to be strict
+        # pi-mcp-adapter allows comments. Where pi reads the file itself, `mcp.require_strict_json` refuses them.
+        MCP: Format(Dialect.ALL_COMMENTS),
         KEYBINDINGS: Format(),
         TRUST: Format(locked=True),
         AUTH: Format(may_be_empty=True, locked=True),

@@ -49,7 +49,7 @@ class Filters(NamedTuple):
         return next((entry for entry in self.entries if entry.startswith(sign) and self._fits(entry, path)), None)
 
     def _fits(self, entry: str, path: str) -> bool:
-        places = {path, path.removesuffix("/" + SKILL_FILE)}  # a skill goes by its file and by its folder
+        places = {path, path.removesuffix("/" + SKILL_FILE)}  # A filter may name a skill by its file or by its folder.
         spellings = places | {self._relative(place) for place in places}
         if entry.startswith(("+", "-")):
             return self._expanded(entry[1:].removeprefix("./")) in spellings
@@ -108,7 +108,7 @@ class IgnoreFiles:
         if folder not in self._rules:
             files = [file for name in IGNORE_FILES if disk.is_file(file := f"{folder}/{name}")]
             lines = [
-                (file, line) for file in files for line in read_leniently(file).decode(errors="replace").split("\n")
+                (file, line) for file in files for line in read_or_empty(file).decode(errors="replace").split("\n")
             ]
             self._rules[folder] = [rule for file, line in lines if (rule := _rule(file, line, prefix, self.version))]
         return self._rules[folder]
@@ -131,8 +131,8 @@ def _rule(file: str, line: str, prefix: str, version: str) -> _Rule | None:
     return _Rule(file, matches, line.startswith("!"), pattern.endswith("/"))
 
 
-def read_leniently(file: str) -> bytes:
-    """pi passes over what it cannot read."""
+def read_or_empty(file: str) -> bytes:
+    """A file's content, or nothing if it cannot be read, since pi passes over such a file."""
     try:
         return disk.read(file) or b""
     except OSError:

@@ -40,7 +40,7 @@ def read_header(data: bytes) -> Header:
     return _parse(text[4:end]) if text.startswith("---") and end >= 0 else _NO_HEADER
 
 
-@lru_cache(maxsize=20_000)  # an installed copy has the header of its source
+@lru_cache(maxsize=20_000)  # An installed copy has the same header as its source, so each comes here twice.
 def _parse(text: str) -> Header:
     try:
         return Header(header_yaml.load(text))

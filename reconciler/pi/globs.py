@@ -27,7 +27,7 @@ def _matcher(pattern: str) -> Callable[[str], bool]:
     if not _SPECIAL.search(pattern):
         return lambda path: path == pattern
     matches = compiled(pattern, "BRACE", "EXTGLOB", "GLOBSTAR", "NODOTDIR")
-    # To minimatch only a path that is spelt with a final slash fits a pattern with one, and pi spells none so.
+    # In minimatch, a pattern that ends in a slash fits only a path that does too, and pi never passes such a path.
     return lambda path: not pattern.endswith("/") and matches(path)
 
 

@@ -19,7 +19,7 @@ from reconciler.documents.yaml_text import YamlError, indent_of
 _ODD = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _STAND_INS = 0xF0000
 _SURROGATES = re.compile(r"(?:\\u[dD][89a-fA-F][0-9a-fA-F]{2})+")
-_OTHER = object()  # a value that is not text
+_NOT_TEXT = object()
 
 
 class Unsure(YamlError):
@@ -35,7 +35,7 @@ def load(text: str) -> dict[str, Json]:
     try:
         value = yaml_text.read_events(readable, reader.document)
     except YamlError as error:
-        if not reader.has_refused and _may_be_ours(error, lines):
+        if not reader.has_refused and _may_be_valid_for_pi(error, lines):
             raise Unsure(str(error), error.position, error.hint) from None
         raise
     fields = value if isinstance(value, dict) else {}
@@ -51,7 +51,7 @@ def _restored(text: str) -> str:
     return re.sub("[\U000f0000-\U000fffff]", lambda found: chr(ord(found[0]) - _STAND_INS), text)
 
 
-def _may_be_ours(error: YamlError, lines: list[str]) -> bool:
+def _may_be_valid_for_pi(error: YamlError, lines: list[str]) -> bool:
     """Whether libyaml has stumbled over something that the newer standard allows."""
     line = lines[min(error.position[0], len(lines)) - 1]
     if "alias" in str(error):
@@ -97,7 +97,7 @@ class _Reader:
         if "!" in (event.tag or "")[1:]:
             raise Unsure("a tag has an unusual name", (start.line + 1, start.column + 1))
         if event.anchor:
-            self.anchors[event.anchor] = _OTHER
+            self.anchors[event.anchor] = _NOT_TEXT
             if re.match(r"&[-\w]+[:?%@`]", self.lines[start.line][start.column :]):
                 raise Unsure("an anchor has an unusual name", (start.line + 1, start.column + 1))
         if not isinstance(event, yaml.ScalarEvent):
@@ -126,7 +126,7 @@ class _Reader:
                 continue
             if isinstance(child, yaml.CollectionStartEvent) and not inner[1]:
                 raise Unsure("a key is in brackets", (mark.line + 1, mark.column + 1))
-            if key is _OTHER or isinstance(key, dict) or isinstance(child, yaml.AliasEvent):
+            if key is _NOT_TEXT or isinstance(key, dict) or isinstance(child, yaml.AliasEvent):
                 key = object()  # pi compares only plain keys
             if key in members:
                 raise self.refusal(f"duplicate key `{child.value}`", mark.line, "keep one", mark.column)
@@ -135,7 +135,7 @@ class _Reader:
             self.check_continued(event.start_mark.line, child.end_mark, indent, is_bracket=True)
         if event.flow_style:
             self.check_comment_after(child.end_mark)
-        return members if is_map else _OTHER
+        return members if is_map else _NOT_TEXT
 
     def check_scalar(self, event: Any, indent: int, brackets: int) -> None:
         start, end = event.start_mark, event.end_mark
@@ -156,7 +156,7 @@ class _Reader:
                         "a tab is used to indent, which YAML does not allow", number, "indent with spaces"
                     )
         elif not event.value and any(
-            line.lstrip(" ").startswith("\t") for line in takewhile(_is_spare, self.lines[end.line + 1 :])
+            line.lstrip(" ").startswith("\t") for line in takewhile(_is_blank_or_comment, self.lines[end.line + 1 :])
         ):
             raise Unsure("a line with a tab follows an empty value", (end.line + 2, 1))
         elif brackets and event.value == "-" and self.lines[end.line][end.column : end.column + 1] in ",]}":
@@ -183,15 +183,15 @@ class _Reader:
             raise self.refusal("a comment needs a space before it", end.line, "add one", end.column)
 
 
-def _is_spare(line: str) -> bool:
+def _is_blank_or_comment(line: str) -> bool:
     return line.strip()[:1] in ("", "#")
 
 
 def _scalar(event: Any) -> Any:
-    """Text as `str`. Anything else is a tuple that equals another where pi takes the two for one key."""
+    """A scalar's value: a `str` for text, and otherwise a stand-in that is only good for finding duplicate keys."""
     text, tag = event.value, (event.tag or "").removeprefix("tag:yaml.org,2002:")
     if tag in ("binary", "timestamp"):
-        return _OTHER
+        return _NOT_TEXT
     is_typed = tag in ("int", "float", "bool", "null") if event.tag else not event.style
     if not is_typed or yaml_text.is_plain_text(text):
         return text

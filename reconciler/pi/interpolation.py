@@ -14,7 +14,7 @@ _MAPS = ("headers", "env")
 
 
 def resolved_values(value: Json, path: Path = ()) -> Iterator[tuple[Path, str]]:
-    """Each such string in a document or a profile. A model row goes by its id."""
+    """Each string in a document or a profile that pi would resolve, with its path. A model is named by its id."""
     if isinstance(value, dict):
         for key, item in value.items():
             yield from resolved_values(item, (*path, key))
@@ -33,7 +33,11 @@ def variables_in(text: str) -> list[str]:
 
 
 def intended_variables(text: str) -> list[str]:
-    """Without those that may be the tail of a literal key, such as `pa$word`, whose names must not be shown."""
+    """The variables that the user surely meant.
+
+    In a literal key such as `pa$word`, pi sees a variable too, but its name is part of the secret and must not be
+    shown.
+    """
     return [
         name
         for name in variables_in(text)

@@ -11,7 +11,8 @@ from reconciler.pi import facts, shims
 from reconciler.pi.launcher import parse_launcher
 from reconciler.state_folders import state_folder_of
 
-# A sign in the resolved path, the installer, and its command for one exact version.
+# Each row holds a telltale part of pi's real path, the installer that it points to, and that installer's command for
+# one exact version.
 _INSTALLERS = (
     ("/install/global/node_modules/", "bun", "bun add -g {spec}"),
     ("/pnpm/", "pnpm", "pnpm add -g {spec}"),
@@ -45,8 +46,8 @@ class Pi:
     def environment(self, agent_dir: str) -> dict[str, str]:
         """The environment in which `command` runs on `agent_dir`."""
         env = {**os.environ, "PI_CODING_AGENT_DIR": agent_dir}
-        if agent_dir == folders.expand_home("~/.pi/agent") and "PI_CODING_AGENT_DIR" not in os.environ:
-            del env["PI_CODING_AGENT_DIR"]  # some packages look for their config elsewhere once it is set
+        if agent_dir == folders.expand_home(folders.USUAL_AGENT_DIR) and "PI_CODING_AGENT_DIR" not in os.environ:
+            del env["PI_CODING_AGENT_DIR"]  # Some packages look for their config elsewhere once it is set.
         if self.node and self.installer == "private":
             env["PATH"] = os.pathsep.join([env.get("PATH", os.defpath), os.path.dirname(self.node)])
         return env
@@ -98,7 +99,8 @@ def pi_on_path() -> Pi | None:
 
 def which(name: str) -> str | None:
     """As `shutil.which`, but `status` notices when a place that it looked in changes."""
-    for folder in [""] if "/" in name else os.get_exec_path():
+    searched = [""] if "/" in name else os.get_exec_path()  # A name with a slash is a path, and PATH plays no part.
+    for folder in searched:
         path = os.path.abspath(os.path.join(folder, name))
         if disk.is_file(path) and os.access(path, os.X_OK):
             return path
@@ -134,7 +136,7 @@ def describe(path: str, wrappers_to_follow: int = 4) -> Pi:
 
 
 def identify(pi: Pi) -> Pi:
-    """With its version, package and Node, starting the program only where the disk does not tell them."""
+    """Fill in pi's version, package and Node. The program is started only if the disk does not tell them."""
     return pi if pi.version or pi.installer == "private" else _ask(pi)
 
 
@@ -178,8 +180,11 @@ def _installer_at(real_path: str) -> str | None:
 
 
 def _with_package(pi: Pi, script: str) -> Pi:
+    """Fill in what the package.json above this script says, if it is that of pi."""
+    if not disk.exists(script):
+        return pi
     folder = script
-    for _ in range(3 if disk.exists(script) else 0):  # as deep as <root>/dist/bundle/cli.js
+    for _ in range(3):  # The script lies no deeper than <root>/dist/bundle/cli.js.
         folder = os.path.dirname(folder)
         manifest = read_manifest(folder)
         if manifest.get("name") in _PACKAGES:

@@ -8,7 +8,10 @@ from contextlib import contextmanager, suppress
 from reconciler.errors import failure
 
 STALE_AFTER = 10.0
-PATIENCE = STALE_AFTER + 2  # long enough for an abandoned lock to go stale
+PATIENCE = STALE_AFTER + 2  # This is long enough for an abandoned lock to go stale.
+
+
+AUTH_STALE_AFTER = 30  # pi allows more time for the lock on auth.json.
 
 
 def lock_path(file: str) -> str:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 PI, ADAPTER = "pi", "pi-mcp-adapter"
 HOME_FIELDS = ("command", "args", "cwd")  # In these, pi reads a leading `~/` as the home folder.
 SERVERS = "mcpServers"
+DELETED_AT_DEFAULT = {"enabled": True, "exposure": "codemode"}  # pi's `/mcp` removes a key that has its default value.
 # For each reader, the fields of the other's dialect, which it ignores.
 FOREIGN_FIELDS = {PI: ("disabled",), ADAPTER: ("enabled", "timeout", "exposure")}
 # What the adapter reads below the agent directory's mcp.json, the strongest first.
@@ -51,7 +52,7 @@ def with_braces(text: str) -> str:
 
 
 def is_switched_off(server: Json, reader: str | None) -> bool | None:
-    """None where the entry does not say."""
+    """Whether an entry switches its server off, or None if it does not say."""
     key, off = ("disabled", True) if reader == ADAPTER else ("enabled", False)
     return server[key] is off if key in as_map(server) else None
 
@@ -67,7 +68,7 @@ def require_strict_json(agent_dir: str, data: bytes, version: str) -> None:
 
 
 def servers(setup: Setup) -> list[Item]:
-    """Only the kind of transport is told, since a command line or a URL may hold a key."""
+    """The servers that pi or the adapter would find. Their command lines and URLs may hold keys, and are left out."""
     project, user, reader = setup.project, setup.user, setup.mcp_reader
     places = [(f"{project.path}/{files.MCP}", project.name), (f"{user.path}/{files.MCP}", user.name)]
     if reader == PI:
@@ -76,10 +77,10 @@ def servers(setup: Setup) -> list[Item]:
         places.insert(1, (os.path.join(os.path.dirname(project.path), ".mcp.json"), project.name))
         places += [(folders.expand_home(path), "shared") for path in SHARED_FILES]
     found: list[Item] = []
-    is_off: dict[str, bool] = {}  # the strongest entry decides, even one that has no transport of its own
+    is_off: dict[str, bool] = {}  # The strongest entry decides this, even one that has no transport of its own.
     for path, origin in places:
         for name, server in _entries(setup, path).items():
-            transport = "http" if "url" in as_map(server) else "stdio" if "command" in as_map(server) else ""
+            transport = _adapter_transport_of(server)
             item, switch = Item(name, path, origin, detail=transport), is_switched_off(server, reader)
             is_read = project.is_trusted or origin != project.name
             if switch is not None and is_read:
@@ -98,6 +99,13 @@ def servers(setup: Setup) -> list[Item]:
     return [
         each._replace(state=DISABLED) if each.state == ACTIVE and is_off[each.name] else each for each in ranked(found)
     ]
+
+
+def _adapter_transport_of(server: Json) -> str:
+    """`http` or `stdio`; empty where the entry has neither a url nor a command."""
+    if "url" in as_map(server):
+        return "http"
+    return "stdio" if "command" in as_map(server) else ""
 
 
 def _entries(setup: Setup, path: str) -> dict[str, Json]:

@@ -116,7 +116,7 @@ def is_override(server: Json, version: str) -> bool:
 
 
 def faults(server: Json, version: str) -> list[Fault]:
-    """The messages hold no part of a value."""
+    """Each reason why pi would drop this server. The messages hold no part of a value, which may be a secret."""
     entry, transport = as_map(server), transport_of(server)
     rules = _COMMON | _BY_TRANSPORT.get(transport, {"command": _TEXT, "url": _TEXT})
     rules = {key: rule for key, rule in rules.items() if key not in _NEEDS or facts.has(version, _NEEDS[key])}
@@ -138,7 +138,10 @@ def faults(server: Json, version: str) -> list[Fault]:
 
 
 def faults_in_project(server: Json, version: str) -> list[Fault]:
-    """There an entry may only adjust the user's server, and none may send the user's login anywhere."""
+    """Like `faults`, for a project's mcp.json.
+
+    There an entry may also just adjust the user's server of that name, and no entry may use the user's logins.
+    """
     if is_override(server, version):
         return faults(server | {"command": "the user's"}, version)
     if transport_of(server) == "http" and "auth" in server and facts.has(version, "mcp-auth"):
@@ -156,7 +159,7 @@ def _values_at(entry: dict[str, Json], key: str) -> list[tuple[list[str | int], 
 
 
 def _conflicts(entry: dict[str, Json], rules: dict[str, Rule]) -> Iterator[Fault]:
-    """Between fields of an http server that are each sound."""
+    """The faults of an http server whose fields are each valid, but do not go together."""
     oauth = entry.get("oauth", {})
     callback = _url(oauth.get("callbackUrl"), "http")
     if "auth" in entry and "auth" in rules and not _is_secure(entry["url"]):

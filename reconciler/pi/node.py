@@ -43,7 +43,10 @@ def private_node_path(data_dir: str) -> str:
 
 
 def usable_node(data_dir: str) -> Node | None:
-    """Ours if it was fetched, since a version manager can take the system's away; else the system's, with its npm."""
+    """The Node that we fetched, if there is one, or else the system's, if it can run pi and has npm.
+
+    Ours comes first because a version manager can remove the system's at any time.
+    """
     if os.path.exists(_complete_marker(data_dir)):
         return node_at(private_node_path(data_dir))
     node = system_node()

@@ -74,7 +74,10 @@ class Npm:
 
     @classmethod
     def of_pi(cls, pi: Pi | None, npm_command: Json = None) -> Npm:
-        """As pi would run it, given its `npmCommand`. Native modules must be built by the Node that will load them."""
+        """npm as this pi would run it, given its `npmCommand`.
+
+        pi's own Node comes first on PATH, since native modules must be built by the Node that will load them.
+        """
         npm = cls(path=(*os.get_exec_path(), os.path.dirname(node.private_node_path(folders.data_dir()))))
         if pi and pi.node:
             npm = npm.preferring(os.path.dirname(pi.node)).preferring(os.path.dirname(os.path.realpath(pi.node)))
@@ -130,7 +133,7 @@ class Npm:
         return self.run("install", *only_needed, *options, cwd=folder)
 
     def install_as_locked(self, folder: str, *, scripts: bool) -> processes.Finished:
-        """The same, at the versions in the folder's lock file if it has one, and with nothing saved."""
+        """Install a folder's dependencies at the versions in its lock file, if it has one, and save nothing."""
         real = os.path.realpath(folder)
         has_pnpm_lock = os.path.exists(f"{real}/pnpm-lock.yaml")
         options = {

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from reconciler import disk, processes
-from reconciler.pi import npm as door
 from reconciler.pi.locate import read_manifest
 from reconciler.pi.npm import Npm
+from reconciler.pi.npm import require as require_npm_success
 from reconciler.pi.sources import Source
 from reconciler.unfinished import Mark
 
@@ -54,7 +54,9 @@ def install(npm: Npm, agent_dir: str, sources: Sequence[Source]) -> None:
     specs = [_spec(source, agent_dir) for source in sources]
     finished = _change(npm, agent_dir, sources, lambda marked, store: marked.add(store, specs))
     hint = f"`npm view {sources[0].name} versions` lists the releases"
-    door.require(finished, f"{npm.manager} could not install {', '.join(specs)}", "package-install", if_no_release=hint)
+    require_npm_success(
+        finished, f"{npm.manager} could not install {', '.join(specs)}", "package-install", if_no_release=hint
+    )
 
 
 def remove(npm: Npm, agent_dir: str, source: Source) -> None:
@@ -64,7 +66,7 @@ def remove(npm: Npm, agent_dir: str, source: Source) -> None:
         return marked.remove(store, source.name)
 
     finished = _change(npm, agent_dir, [source], uninstall)
-    door.require(finished, f"{npm.manager} could not remove {source.name}", "package-remove")
+    require_npm_success(finished, f"{npm.manager} could not remove {source.name}", "package-remove")
 
 
 def create_store(folder: str) -> None:
@@ -127,9 +129,10 @@ def _contents(store: str) -> dict[str, Any]:
 
 def _clear_away_partial_work(store: str, before: dict[str, Any]) -> None:
     new = [path for path, identity in _package_folders(store) if before["folders"].get(path) != identity]
-    for pattern in _INSTALL_RECORDS if new else ():
-        for record in Path(store, "node_modules").glob(pattern):
-            record.unlink()
+    if new:  # These records would still list the folders that are about to be deleted.
+        for pattern in _INSTALL_RECORDS:
+            for record in Path(store, "node_modules").glob(pattern):
+                record.unlink()
     for path in (os.path.join(store, each) for each in new):
         if os.path.islink(path):
             os.unlink(path)
@@ -138,7 +141,7 @@ def _clear_away_partial_work(store: str, before: dict[str, Any]) -> None:
     for link in Path(store, "node_modules/.bin").glob("*"):
         if not link.exists():
             link.unlink()  # npm makes a program executable only when it makes its link.
-    if not read_manifest(store):  # It was being written.
+    if not read_manifest(store):  # The run was cut short while npm was writing the package.json.
         Path(store, "package.json").write_bytes(os.fsencode(before["manifest"]))
 
 

@@ -36,7 +36,7 @@ def is_only_a_dependency(source: Source, agent_dir: str) -> bool:
 
 
 def takes_any_version(source: Source) -> bool:
-    """Only the remote knows what a tag such as `next`, or no version at all, means. So any meets it, as in pi."""
+    """Whether the source has no version, or a tag such as `next`. pi then accepts whatever is installed."""
     if source.kind != "npm" or source.wanted is None or source.is_exact:
         return source.wanted is None
     import nodesemver

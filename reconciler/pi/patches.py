@@ -17,7 +17,10 @@ _NEW = ".reconcile-new"
 
 
 def as_made(patch: bytes) -> bytes:
-    """Undo what an editor or a checkout did to a diff. Whatever its files hold, diff ends a file's header with LF."""
+    """Undo what an editor or a checkout did to a diff's line ends.
+
+    diff always ends a file's header with LF, so headers that end in CRLF show that the whole patch was converted.
+    """
     patch = patch.removeprefix(codecs.BOM_UTF8)
     headers = re.findall(rb"^(\+\+\+ .*)\n@@ ", patch, re.MULTILINE)
     if headers and all(header.endswith(b"\r") for header in headers):
@@ -29,7 +32,8 @@ def touched_files(patches: Sequence[bytes]) -> set[str]:
     names = set()
     with tempfile.TemporaryDirectory() as scratch:
         for patch in patches:
-            for direction in ((), ("--reverse",)):  # a rename is listed under its new name only
+            # git lists a rename under its new name only, so we ask in both directions.
+            for direction in ((), ("--reverse",)):
                 finished = _apply(scratch, patch, "--numstat", "-z", *direction)
                 if finished.returncode != 0:
                     message = f"git cannot read this as a unified diff:\n{processes.last_words(finished)}"
@@ -59,7 +63,10 @@ def are_only_changes(folder: str, applied: Sequence[bytes]) -> bool:
 
 
 def swap(folder: str, applied: Sequence[bytes], wanted: Sequence[bytes], mark: Mark) -> None:
-    """git works on a copy. The files are then replaced one by one, while `mark` holds what is needed to undo that."""
+    """Take `applied` off a package and put `wanted` on.
+
+    git works on a copy. The files are then replaced one by one, while `mark` holds what is needed to undo that.
+    """
     names = touched_files([*applied, *wanted])
     with tempfile.TemporaryDirectory() as scratch:
         _copy(names, folder, scratch)

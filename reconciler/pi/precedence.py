@@ -45,12 +45,12 @@ class ConfigFolder(NamedTuple):
 def ranked(found: list[Item]) -> list[Item]:
     """Of those that pi would take under one name, the first shadows the rest."""
     winners: dict[str, Item] = {}
-    return [
-        each._replace(state=SHADOWED, shadowed_by=winners[each.name].path)
-        if each.state == ACTIVE and winners.setdefault(each.name, each) is not each
-        else each
-        for each in found
-    ]
+    items = []
+    for item in found:
+        if item.state == ACTIVE and winners.setdefault(item.name, item) is not item:
+            item = item._replace(state=SHADOWED, shadowed_by=winners[item.name].path)
+        items.append(item)
+    return items
 
 
 def judged(item: Item, why_off: str, fault: str) -> Item:
@@ -144,7 +144,7 @@ class Search:
     def rivals(self, name: str, file: str) -> tuple[list[str], list[str]]:
         """The other files of this name that pi would take before this one, and those that it would take after."""
         if self.kind is TEMPLATES and not self.listed and file.startswith(self.root + "/"):
-            return [], []  # a template is named by its file, so one folder cannot hold two of a name
+            return [], []  # A template is named by its file, so one folder cannot hold two with one name.
         others = [path for path in self.files_by_name.get(name, ()) if path != file]
         if not others or self.kind is EXTENSIONS:  # pi loads every extension, whatever its name
             return [], []

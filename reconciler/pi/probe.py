@@ -19,7 +19,7 @@ from reconciler.pi.project import TRUST_FLAG
 from reconciler.pi.sources import parse_source
 
 _QUESTIONS = ("get_state", "get_available_models", "get_commands")
-_LEFT_OUT = (files.MCP, "mcp-auth.json", "mcp.log", "sessions", "tmp", "commands", "tools")
+_LEFT_OUT = (files.MCP, files.MCP_AUTH, "mcp.log", "sessions", "tmp", "commands", "tools")
 _PATIENCE = 120
 
 
@@ -50,7 +50,7 @@ class Answers(NamedTuple):
 
 
 def look(pi: Pi, agent_dir: str, project: str = "") -> Answers:
-    """With a `project`, its code runs too."""
+    """Start pi and ask it for its state, models and commands. With a `project`, that project's code runs too."""
     command = [*pi.command, "--mode", "rpc", "--no-session"]
     if facts.has(pi.version or facts.OLDEST, "no-mcp-flag"):
         command.append("--no-mcp")
@@ -59,7 +59,8 @@ def look(pi: Pi, agent_dir: str, project: str = "") -> Answers:
     questions = "".join(json.dumps({"type": question}) + "\n" for question in _QUESTIONS)
     with stand_in(agent_dir) as copy, working_folder(project) as (folder, in_project):
         env = pi.environment(copy) | {"PI_OFFLINE": "1", "NO_COLOR": "1"}
-        env["PI_MCP_CONFIG_MODE"] = "exclusive"  # else pi-mcp-adapter takes servers from files in the home folder too
+        # Without this, pi-mcp-adapter would also start the servers that files in the home folder name.
+        env["PI_MCP_CONFIG_MODE"] = "exclusive"
         try:
             finished = processes.run(command, cwd=folder, env=env, stdin=questions, timeout=_PATIENCE)
         except ReconcileError as error:

@@ -1,4 +1,4 @@
-"""The providers in models.json and the logins in auth.json, by name. No URL or key is told."""
+"""The providers in models.json and the logins in auth.json, by name only, without any URL or key."""
 
 from __future__ import annotations
 

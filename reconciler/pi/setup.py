@@ -21,6 +21,7 @@ from reconciler.pi.precedence import (
     judged,
     ranked,
 )
+from reconciler.pi.project import FOLDER as PROJECT_FOLDER
 from reconciler.pi.resource_kinds import EXTENSIONS, TEMPLATES, ResourceKind
 from reconciler.pi.sources import Source, parse_source
 from reconciler.pi.trust import is_trusted, read_leniently
@@ -30,7 +31,7 @@ class Setup:
     def __init__(self, agent_dir: str, cwd: str | None, pi: locate.Pi | None, *, as_if_trusted: bool = False) -> None:
         """Without `cwd`, this is what pi loads in every folder."""
         self.version = (pi and pi.version) or facts.NEWEST_KNOWN
-        project = os.path.join(cwd or "/", ".pi")
+        project = os.path.join(cwd or "/", PROJECT_FOLDER)
         settings = read_leniently(f"{project}/{files.SETTINGS}") if cwd else {}
         trusted = as_if_trusted or bool(cwd and is_trusted(cwd, agent_dir))
         self.project = ConfigFolder("project", project, settings, trusted, self.version)
@@ -49,7 +50,7 @@ class Setup:
         return ranked([_package_item(config, source) for config, source in self.sources()])
 
     def resources(self, kind: ResourceKind) -> list[Item]:
-        """In the order in which they outrank each other."""
+        """The resources of one kind that pi comes across, the strongest first."""
         own = [_seen_from(config, each) for config in self.configs for each in Search(kind, config).sightings()]
         packaged = list(self._in_packages(kind))
         # Where one path is found twice, a package decides, then the settings, then a folder.
@@ -67,7 +68,10 @@ class Setup:
         return found if kind is EXTENSIONS else ranked(found)
 
     def _in_packages(self, kind: ResourceKind) -> Iterator[Sighting]:
-        """Of a project's entries for one package the last counts, and replaces the user's. Of the user's, the first."""
+        """The resources that packages bring.
+
+        Where a package is listed twice, a project's last entry counts, or else the user's first.
+        """
         users = list(_packages(self.user))
         projects = {source.identity: (source, entry) for source, entry in _packages(self.project)}
         done, adjusted = set[str](), set[str]()
@@ -146,7 +150,9 @@ def _in_package(
             why_off = ""
         elif entry.get("autoload") is False:
             last = filters.last_about(path)
-            why_off, is_passed_over = "" if last and last[0] not in "-!" else left_out, last is None
+            is_switched_on = last and last[0] not in "-!"
+            why_off = "" if is_switched_on else left_out
+            is_passed_over = last is None
         elif entry.get(kind.folder) == []:
             why_off = left_out
         else:
@@ -166,10 +172,12 @@ def _package_files(kind: ResourceKind, root: str, entry: dict[str, Json], is_loc
     lists = discovery.manifest_lists(root)
     listed = (lists or {}).get(kind.folder)
     is_filtered = kind.folder in entry or entry.get("autoload") is False
-    if listed or (listed is not None and not is_filtered):  # a filter looks past an empty list, to the usual folder
+    # If the package has a filter and its manifest has an empty list, pi looks in the usual folder instead.
+    if listed or (listed is not None and not is_filtered):
         found = []
         for each in includes_among(listed):
-            for path in globs.expand(each, root) if is_glob(each) else [each]:
+            paths = globs.expand(each, root) if is_glob(each) else [each]
+            for path in paths:
                 found += find(path)
         return [each for each in found if not Filters(listed, root, version).why_off(each.path, [])]
     if not entry:

@@ -80,6 +80,6 @@ def _note_version_files(manager: str) -> None:
 
 
 def _expanded(word: str, script: str) -> str:
-    """With the two variables whose values we know: the home folder, and pnpm's name for the script's own folder."""
+    """Expand the two variables that we know: the home folder, and pnpm's name for the script's own folder."""
     values = {"HOME": folders.home(), "basedir": os.path.dirname(script)}
     return re.sub(r"\$\{?(HOME|basedir)\b\}?", lambda found: values[found[1]], folders.expand_home(word))

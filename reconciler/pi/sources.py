@@ -100,7 +100,7 @@ def has_package(identities: Iterable[str], name: str) -> bool:
 
 
 def _parse_git(text: str) -> Source | None:
-    """None where pi takes it for a local path. To pi even the `git:` of `git://` is a prefix."""
+    """None where pi takes the text for a local path. pi strips a leading `git:` even from `git://`."""
     if not text.startswith(("git:", "http://", "https://", "ssh://")):
         return None
     found = _GIT.fullmatch(text.removeprefix("git:").strip())

@@ -7,6 +7,7 @@ from typing import Any
 
 from reconciler import folders
 from reconciler.errors import Notice
+from reconciler.pi import project
 
 _GATED = ("settings.json", "mcp.json", "extensions", "skills", "prompts", "themes", "SYSTEM.md", "APPEND_SYSTEM.md")
 
@@ -15,8 +16,8 @@ def project_resources(cwd: str) -> list[str]:
     """The paths that pi loads for this folder only when it is trusted."""
     folder = Path(cwd).resolve()
     home = Path(folders.home()).resolve()
-    places = [folder / ".pi" / name for name in _GATED]
-    places += [parent / ".agents" / "skills" for parent in (folder, *folder.parents) if parent != home]
+    places = [folder / project.FOLDER / name for name in _GATED]
+    places += [parent / project.SHARED_FOLDER / "skills" for parent in (folder, *folder.parents) if parent != home]
     return [str(place) for place in places if os.path.exists(place)]
 
 

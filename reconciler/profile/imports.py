@@ -14,7 +14,7 @@ from reconciler.profile.layers import Import
 from reconciler.profile.validation import validate
 
 IMPORTABLE = (files.SETTINGS, files.MODELS, files.MCP, files.KEYBINDINGS)
-_MODEL_SETTINGS = {"thinking": "defaultThinkingLevel", "enabled": "enabledModels"}
+
 
 Fields = dict[str | int, Node]
 
@@ -46,7 +46,7 @@ def as_imported(keys: KeyPath, value: Json) -> dict[KeyPath, Json]:
         pair = (MISSING, MISSING) if value is MISSING else value.split("/", 1)
         return {("defaultProvider",): pair[0], ("defaultModel",): pair[1]}
     if section == "models":
-        return {(_MODEL_SETTINGS[str(rest[0])], *rest[1:]): value}
+        return {(files.MODEL_SETTINGS[str(rest[0])], *rest[1:]): value}
     if section == "mcp":
         return {(mcp.SERVERS, *rest): value}
     if section == "files":
@@ -84,7 +84,7 @@ def _map(fields: Fields) -> Node:
 
 def _settings(fields: Fields) -> tuple[Fields, dict[str | int, str]]:
     rest = {key: field for key, field in fields.items() if key not in facts.BOOKKEEPING}
-    models: Fields = {key: rest.pop(setting) for key, setting in _MODEL_SETTINGS.items() if setting in rest}
+    models: Fields = {key: rest.pop(setting) for key, setting in files.MODEL_SETTINGS.items() if setting in rest}
     pair = {key: rest.pop(key) for key in ("defaultProvider", "defaultModel") if key in rest}
     unused: dict[str | int, str] = {}
     if len(pair) == 2 and all(isinstance(each.value, str) and each.value for each in pair.values()):

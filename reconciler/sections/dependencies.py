@@ -12,6 +12,7 @@ from reconciler.engine.model.claims import Blocker, Claim, Conditions, Mode
 from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.pi import node_modules
+from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.locate import read_manifest
 from reconciler.pi.node_modules import FOLDER, MANIFEST
 from reconciler.profile.layers import YamlValue
@@ -152,7 +153,7 @@ def without_swept_folders(claims: list[Claim], removals: list[Claim]) -> list[Cl
 def capture(reader: MachineReader) -> None:
     """Declare each captured folder whose package.json is in use: it was installed, or pi's own folders hold it."""
     root = reader.live.root
-    around = [os.path.dirname(root)] if root == folders.expand_home("~/.pi/agent") else []
+    around = [os.path.dirname(root)] if root == folders.expand_home(folders.USUAL_AGENT_DIR) else []
     for folder in around:
         if node_modules.asks_for_anything(read_manifest(folder)):
             for name in INPUT_FILES:
@@ -164,7 +165,7 @@ def capture(reader: MachineReader) -> None:
         manifest = read_manifest(folder)
         holds_extensions = folder in (*around, root, f"{root}/extensions", *local)
         is_extension = os.path.dirname(folder) == f"{root}/extensions"
-        is_skill = disk.is_file(f"{folder}/SKILL.md")
+        is_skill = disk.is_file(f"{folder}/{SKILL_FILE}")
         is_in_use = holds_extensions or is_extension or is_skill or disk.is_dir(f"{folder}/{FOLDER}")
         if is_in_use and node_modules.asks_for_anything(manifest):
             name = _name_of(reader, folder)

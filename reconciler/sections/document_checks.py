@@ -16,15 +16,14 @@ from reconciler.profile.validation import did_you_mean
 from reconciler.sections.context import Context
 from reconciler.sections.mcp import reader_for
 
-# A bad value in any other setting passes, or falls back on a default; one in these stops pi.
-_FATAL_SETTINGS = ("httpIdleTimeoutMs", "websocketConnectTimeoutMs", "packages", *files.RESOURCE_ARRAYS)
-
 
 def check_documents(context: Context, claims: list[Claim], drafts: dict[tuple[Kind, str], Draft], plan: Plan) -> Plan:
     """Returns the plan with any errors and warnings added. `claims` are those that this run looks at."""
     checker = _Checker(context, [claim for claim in claims if claim.location.kind is Kind.VALUE], drafts, plan)
-    for file in (files.SETTINGS,) if context.project else (*context.section_of_file, files.AUTH):
-        if file != files.MCP:  # nothing may be reading that one
+    # Reading a file is what reports it as unreadable. mcp.json is left out, since nothing may be using it.
+    read_by_pi = (files.SETTINGS,) if context.project else (*context.section_of_file, files.AUTH)
+    for file in read_by_pi:
+        if file != files.MCP:
             checker.value(file)
     if checker.is_touched(files.MODELS):
         checker.check_models()
@@ -78,7 +77,9 @@ class _Checker:
     def notice(self, code: str, message: str, file: str, path: Path, hint: str = "") -> Notice:
         claim = next(filter(None, (self.claim_at.get((file, *path[:end])) for end in range(len(path), 1, -1))), None)
         claim = claim or self.claim_at.get((file, *path))
-        address = (self.context.section_of_file[file], *(path if file == files.SETTINGS else path[1:]))
+        # In the other files, the first key is `providers` or `mcpServers`, for which the section's name stands.
+        below_section = path if file == files.SETTINGS else path[1:]
+        address = (self.context.section_of_file[file], *below_section)
         origin = claim.origin if claim else Origin(contract_home(self.context.live.path(file)))
         return Notice(code, message, address, origin, hint)
 
@@ -153,7 +154,7 @@ class _Checker:
         for place, message in schemas.faults(schema, declared):
             path = tuple(part for part in place if isinstance(part, str))
             if (files.SETTINGS, *path) in self.claim_at:
-                is_fatal = path[0] in _FATAL_SETTINGS or (path[0] == "compaction" and path[-1].endswith("Tokens"))
+                is_fatal = path[0] in files.FATAL_SETTINGS or (path[0] == "compaction" and path[-1].endswith("Tokens"))
                 effect = "pi would fail on it" if is_fatal else "pi will not do what this means"
                 notice = self.notice("invalid-setting", f"{message}; {effect}", files.SETTINGS, path)
                 (self.errors if is_fatal else self.warnings).append(notice)
@@ -168,7 +169,8 @@ class _Checker:
                 message = f"pi ignores all of models.json, and so would pick another: {'/'.join(place)}: {message}"
                 self.warnings.append(Notice("invalid-models", message, claim.address, claim.origin))
             return
-        built_in = None if "oauth" in as_map(provider) else catalog.models_of(name)  # a gateway lists its own
+        # A gateway with `oauth` lists its own models, so we cannot know them.
+        built_in = None if "oauth" in as_map(provider) else catalog.models_of(name)
         if renamed := facts.provider_renamed_to(name, self.context.version):
             code, problem = "renamed-provider", f"this pi calls that provider `{renamed}`"
             hint = f"write {renamed}/{model}"

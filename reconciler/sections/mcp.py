@@ -24,7 +24,6 @@ from reconciler.sections.section import Section
 ROOT = JsonPlace(("mcp",), files.MCP, (mcp.SERVERS,))
 _TRANSPORTS = {"command": "url", "url": "command"}
 _FIELDS_OF = {"command": ("command", "args", "env", "cwd", "type"), "url": ("url", "headers", "oauth", "auth", "type")}
-_DELETED_BY_PI = {"enabled": True, "exposure": "codemode"}  # `/mcp` removes a key that is set to its default
 
 
 def reader_for(context: Context) -> str | None:
@@ -51,7 +50,8 @@ def claims(context: Context) -> Iterator[Claim]:
             fields = _in_dialect(context, place, fields, reader)
             yield from value_claims(context, place, Merged(written, fields), _leaf)
             for transport, other in _TRANSPORTS.items():
-                if transport in fields and other not in fields:  # with both, pi would take the url
+                # A server with both would be reached by its url, so the other field must go.
+                if transport in fields and other not in fields:
                     yield place.below(other).claim(MISSING, written_at(fields[transport]), when=GUARDED)
         else:
             refuse_reference(context, place.address, written)
@@ -74,8 +74,8 @@ def _leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iterator[Cl
     elif inner[0] in _TRANSPORTS and isinstance(written.value, str):
         yield place.claim(written.value, written, when=GUARDED)
     elif (
-        not context.project  # There the default may override the user's own value.
-        and same(written.value, _DELETED_BY_PI.get(inner[0], MISSING))
+        not context.project  # In a project, a default value may override the user's own.
+        and same(written.value, mcp.DELETED_AT_DEFAULT.get(inner[0], MISSING))
         and context.live.document(place.file).get(place.path) is MISSING
     ):
         yield place.claim(MISSING, written)
@@ -155,7 +155,7 @@ SECTION = Section(
     file=files.MCP,
     stands_alone=lambda _location, remainder: "command" in remainder or "url" in remainder,
     confirm=lambda _evidence, _address, _claims: (UNCHECKED, "no server is started"),
-    implied=lambda address: _DELETED_BY_PI.get(address[-1], MISSING) if len(address) == 3 else MISSING,
+    implied=lambda address: mcp.DELETED_AT_DEFAULT.get(address[-1], MISSING) if len(address) == 3 else MISSING,
     noun="mcp",
     inventory=mcp.servers,
     diagnose=_diagnose,

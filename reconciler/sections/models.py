@@ -18,7 +18,7 @@ from reconciler.sections.evidence import CONFIRMED, UNCHECKED, UNCONFIRMED, Answ
 from reconciler.sections.json_values import JsonPlace, as_set, check_provider_name, inner_fields, value_claims
 from reconciler.sections.section import Section
 
-SETTING_OF = {"default": files.DEFAULT_MODEL, "thinking": "defaultThinkingLevel", "enabled": "enabledModels"}
+SETTING_OF = {"default": files.DEFAULT_MODEL, **files.MODEL_SETTINGS}
 PLACES = {key: JsonPlace(("models", key), files.SETTINGS, (setting,)) for key, setting in SETTING_OF.items()}
 
 

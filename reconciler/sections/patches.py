@@ -18,14 +18,7 @@ from reconciler.sections import packages
 from reconciler.sections.context import Context
 from reconciler.sections.section import Section, always
 
-_PI_ITSELF = (
-    "pi",
-    facts.PACKAGE,
-    facts.DEPRECATED_PACKAGE,
-    "@earendil-works/pi-agent-core",
-    "@earendil-works/pi-ai",
-    "@earendil-works/pi-tui",
-)
+_PI_ITSELF = ("pi", facts.PACKAGE, facts.DEPRECATED_PACKAGE, *facts.BUNDLED_PACKAGES)
 
 
 def claims(context: Context) -> Iterator[Claim]:

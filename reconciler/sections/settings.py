@@ -32,8 +32,7 @@ GOES_IN = {
     "defaultProvider": "models.default",
     "defaultModel": "models.default",
     files.DEFAULT_MODEL: "models.default",
-    "defaultThinkingLevel": "models.thinking",
-    "enabledModels": "models.enabled",
+    **{setting: f"models.{key}" for key, setting in files.MODEL_SETTINGS.items()},
     "packages": "packages",
     "apiKeys": "providers",  # pi would move these into auth.json
 }

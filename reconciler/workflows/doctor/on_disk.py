@@ -15,9 +15,6 @@ from reconciler.secrets.names import is_secret_name
 from reconciler.sections.findings import FAULT, OK, WARNING, Finding, from_notice, typed
 from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
 
-_LOCKED = (files.SETTINGS, files.TRUST, files.AUTH)
-_AUTH_LOCK_STALE_AFTER = 30
-
 
 def documents(setup: Setup) -> Iterator[Finding]:
     for file in dict.fromkeys((*files.CONFIG_FILES, *SECTION_OF_FILE, *files.CREDENTIAL_FILES)):
@@ -52,7 +49,7 @@ def variables(setup: Setup) -> list[Finding]:
                 for name in unset:
                     fix = f"export {name} in the shell that starts pi"
                     findings.append(Finding("variables", FAULT, f"{name} is not set, and {where} needs it", fix))
-            elif unset:  # the name may be the tail of a literal key
+            elif unset:  # The name may be part of a literal key, so it is not shown.
                 message = f"{where} holds a `$`, and pi reads what follows as a variable that is not set"
                 findings.append(Finding("variables", FAULT, message, "export it, or write a literal `$` as `$$`"))
             elif detect.is_variable_name(text) and "env" not in path:
@@ -101,13 +98,17 @@ def _loose_mode(path: str) -> int | None:
 
 def locks(agent_dir: str) -> list[Finding]:
     findings = []
-    paths = [f"{agent_dir}/{file}" for file in _LOCKED]
-    for file in dict.fromkeys([*paths, os.path.realpath(paths[-1])] if os.path.islink(paths[-1]) else paths):
+    auth = f"{agent_dir}/{files.AUTH}"
+    stale_after = {f"{agent_dir}/{file}": lock.STALE_AFTER for file in (files.SETTINGS, files.TRUST)}
+    stale_after[auth] = lock.AUTH_STALE_AFTER
+    if os.path.islink(auth):  # Its lock may also lie beside the file that the link leads to.
+        stale_after.setdefault(os.path.realpath(auth), lock.AUTH_STALE_AFTER)
+    for file, longest_age in stale_after.items():
         path, age = lock.lock_path(file), lock.lock_age(file) or 0
         short = folders.contract_home(path)
         if os.path.isfile(path):
             findings.append(Finding("locks", FAULT, f"{short} is a file, so pi can never take it", f"rm {typed(path)}"))
-        elif age > (lock.STALE_AFTER if file in paths[:-1] else _AUTH_LOCK_STALE_AFTER):
+        elif age > longest_age:
             message = f"{short} is stale: the program that took it has gone"
             findings.append(Finding("locks", FAULT, message, f"rmdir {typed(path)}"))
     return findings or [Finding("locks", OK, "none is stale")]
