@@ -69,7 +69,7 @@ class _Checker:
         return [_unknown(pattern, origin, did_you_mean(pattern.text, names))]
 
     def named_in(self, section: str) -> list[Address]:
-        """All addresses of a section. To find those that a mode removed, it is compiled again without modes."""
+        """All addresses of a section. It is compiled again without modes, to find those that a mode removed."""
         context, claims, notices = self.context, self.claims, self.context.skipped
         modes = {rule.mode for rule in context.ownership.rules if rule.pattern.parts[0] == section}
         if modes & {Mode.OMIT, Mode.ABSENT, Mode.IGNORE}:

@@ -25,11 +25,13 @@ from reconciler.profile.lockfile import Locks
 
 
 class Network(Enum):
-    REFRESH = auto()  # ask what each floating git ref is now
-    IF_MISSING = auto()  # fetch only what the cache lacks
-    AS_APPLIED = auto()  # the same, but each ref stays at the commit last applied, whoever has fetched it since
-    OFFLINE = auto()  # as applied, and what the cache lacks is an error
-    UNNEEDED = auto()  # what the cache lacks is passed over
+    """When a plan may fetch its git sources."""
+
+    REFRESH = auto()  # Ask the remote what each branch or tag is now.
+    IF_MISSING = auto()  # Fetch only what the cache lacks.
+    AS_APPLIED = auto()  # Keep each ref at the commit last applied, and fetch that commit if the cache lacks it.
+    OFFLINE = auto()  # Prefer the commit last applied. What the cache lacks is an error.
+    UNNEEDED = auto()  # Fetch nothing, and pass over what the cache lacks.
 
 
 class Copied(NamedTuple):
@@ -60,19 +62,22 @@ class Context:
     pi_root: str | None = None
     is_pinned: bool = False
 
-    section_of_file: dict[str, str] = field(default_factory=dict)  # from the registry, which no section can import
+    # The registry fills this in, since no section can import it.
+    section_of_file: dict[str, str] = field(default_factory=dict)
 
     compiled: list[Claim] = field(default_factory=list)  # The claims of the sections that came before.
     errors: list[Notice] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
     skipped: list[Notice] = field(default_factory=list)
-    refused: list[Notice] = field(default_factory=list)  # what the policy forbids; these join `skipped` at the end
+    refused: list[Notice] = field(default_factory=list)  # What the policy forbids. These join `skipped` at the end.
     sources: set[str] = field(default_factory=set)  # real paths of what the profile reads
     targets: set[str] = field(default_factory=set)  # where the declared resources and files lie
-    shared_files: set[Address] = field(default_factory=set)  # under a policy: what a tree holds beside its resources
+    # Under a policy, the files that a `tree` holds beside its resources.
+    shared_files: set[Address] = field(default_factory=set)
     copies: dict[str, list[Copied]] = field(default_factory=dict)  # By target. Several are joined into one text.
-    commits: dict[str, str] = field(default_factory=dict)  # of the git sources, by `git_key`
-    commit_behind: dict[Address, str] = field(default_factory=dict)  # of each resource from one
+    commits: dict[str, str] = field(default_factory=dict)  # The commit of each git source, by its `git_key`.
+    # The commit that each resource from git comes from.
+    commit_behind: dict[Address, str] = field(default_factory=dict)
 
     @property
     def root(self) -> str:
@@ -95,7 +100,7 @@ class Context:
 
     @property
     def applied_commits(self) -> dict[str, str]:
-        """`commits`, as the last apply left them."""
+        """The commit that each git source was at in the last apply."""
         return dict(self.ledger.last_apply.sources) if self.ledger.last_apply else {}
 
     @cached_property
@@ -108,7 +113,10 @@ class Context:
         return path[1:] if path.startswith("//") else path  # `normpath` keeps two slashes at the start.
 
     def is_cached(self, path: str) -> bool:
-        """Whether a source lies in the download cache. It goes with its commit, so no link or setting may name it."""
+        """Whether a source lies in the download cache.
+
+        No link or setting may point there, since old commits are deleted.
+        """
         return any(folders.is_within(path, folder) for folder in self.cached_folders)
 
     @cached_property

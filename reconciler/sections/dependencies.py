@@ -130,7 +130,7 @@ def without_installed_code(claims: list[Claim]) -> list[Claim]:
 
 
 def in_declared_folders(claims: list[Claim]) -> list[Claim]:
-    """Without the dependencies of the user's own folders, which must not protect those folders from `exact`."""
+    """The claims, without those for dependencies in the user's own folders, which must not shield them from `exact`."""
     declared = {claim.location.file for claim in claims if claim.location.file.endswith(MANIFEST)}
     return [
         claim

@@ -1,4 +1,4 @@
-"""What a real pi said under `verify`, against which each section holds the things that it declared."""
+"""What a real pi said under `verify`. Each section checks the things that it declared against this."""
 
 import os
 from collections.abc import Iterable

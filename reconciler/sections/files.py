@@ -121,7 +121,7 @@ def _refuse_if_tracked(target: str) -> None:
     while folder != "/":
         folder = os.path.dirname(folder)
         disk.note(f"{folder}/.git/index")
-        if disk.is_file(f"{folder}/.git"):  # a linked work tree or a submodule keeps its index elsewhere
+        if disk.is_file(f"{folder}/.git"):  # A linked work tree or a submodule keeps its index elsewhere.
             disk.note_untraceable()
     if git.is_tracked(target):
         hint = "take it out of git with `git rm --cached`, and ignore it"

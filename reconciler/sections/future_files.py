@@ -78,7 +78,8 @@ class FutureFiles:
                 if not claim.traits.container:
                     draft.put(claim.location.path, claim.value)
             return draft.data()
-        value, present = claims[0].value, self.live.ask(disk.read, path) if claims[0].mode is Mode.DEFAULT else None
+        value = claims[0].value
+        present = self.live.ask(disk.read, path) if claims[0].mode is Mode.DEFAULT else None
         if present is not None and self.live.file_value(location) != self.context.ledger.value_of(location):
             return present  # It is a default that the user has made their own.
         return self.live.library.read(value.detail) if contents.is_regular(value) else None
@@ -91,7 +92,7 @@ class FutureFiles:
         return is_copied or bool(self.live.ask(node_modules.is_found_from, folder, name))
 
     def declared_folders(self) -> list[str]:
-        """Those that may hold a package.json because of the profile."""
+        """The folders that may hold a package.json because the profile copies or links it there."""
         return [os.path.dirname(path) for path in self._claims if path.endswith(f"/{MANIFEST}")] + list(self._links)
 
     def extensions(self) -> dict[Address, tuple[Origin | None, list[str]]]:

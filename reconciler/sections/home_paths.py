@@ -8,7 +8,7 @@ from reconciler.sections.json_values import JsonPlace
 
 
 def with_tilde(value: Json) -> Json:
-    """A path, or each path of a list. One after the sign of a filter is left as it is."""
+    """A path, or each path of a list, with `~` for the home folder. One after a filter's sign stays as it is."""
     if isinstance(value, Members):
         return Members({with_tilde(key): with_tilde(item) for key, item in value.items()})
     if isinstance(value, list):
@@ -17,6 +17,6 @@ def with_tilde(value: Json) -> Json:
 
 
 def in_live_spelling(context: Context, place: JsonPlace, written: YamlValue) -> YamlValue:
-    """Where the machine has the same paths spelt out, its value is the one to claim, and so is no difference."""
+    """The value to claim. If the machine has the same paths without `~`, that is its own, so that nothing differs."""
     found = context.live.document(place.file).get(place.path)
     return written.standing_for(found) if found != written.value and with_tilde(found) == written.value else written

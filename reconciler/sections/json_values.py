@@ -84,7 +84,7 @@ def value_claims(
 def check_names(
     context: Context, place: JsonPlace, fields: dict[str, Merged | YamlValue], known: Collection[str]
 ) -> None:
-    """pi ignores a field that it does not know, and a later release may know more: so only near misses are named."""
+    """Warn of fields that look misspelt. Other unknown fields pass, since a later release of pi may know them."""
     for key, field in fields.items():
         if key not in known and (hint := did_you_mean(key, known)):
             context.warn("unknown-field", "pi ignores this field", place.below(key).address, written_at(field), hint)

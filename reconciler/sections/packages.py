@@ -10,7 +10,8 @@ from reconciler.documents.formats import is_shadowed
 from reconciler.documents.values import MISSING, Json, Members, as_map
 from reconciler.engine.machine.fence import ProjectFence
 from reconciler.engine.model.claim_values import PackageState
-from reconciler.engine.model.claims import UNCONDITIONAL, Blocker, Claim, Conditions, LiveItem
+from reconciler.engine.model.claims import UNCONDITIONAL, Blocker, Claim, Conditions, LiveItem, Mode
+from reconciler.engine.model.ledger import Tenure
 from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Address, Notice, ReconcileError
 from reconciler.pi import files
@@ -62,12 +63,13 @@ def locked_source(context: Context, written: YamlValue) -> str:
 
 def after_apply(context: Context) -> list[str]:
     """The identities of the packages that pi will have: the profile's, and those of the user's that stay."""
-    kept = [
-        identity
-        for identity in as_map(context.settings.keyed.get("packages"))
-        if context.ownership.mode_of(ROOT.below(identity).address) not in ("absent", "exact")
-        and getattr(context.ledger.entries.get(ROOT.below(identity, "source").location), "tenure", "") != "created"
-    ]
+    kept = []
+    for identity in as_map(context.settings.keyed.get("packages")):
+        place = ROOT.below(identity)
+        entry = context.ledger.entries.get(place.below("source").location)
+        we_created_it = entry is not None and entry.tenure is Tenure.CREATED
+        if not we_created_it and context.ownership.mode_of(place.address) not in (Mode.ABSENT, Mode.EXACT):
+            kept.append(identity)
     return [*declared(context), *kept]
 
 
@@ -128,6 +130,7 @@ def live_items(context: Context) -> list[LiveItem]:
 
 
 def lasting_source(context: Context, source: Source) -> Source:
+    """The source at a path that outlives this run. A local package in the download cache is copied out of it."""
     for checkout in context.cached_folders:
         if source.kind == "local" and folders.is_within(source.name, checkout):
             copies = context.live.path(_FROM_REPOSITORY)

@@ -52,7 +52,7 @@ def choose_target(context: Context, subset: Subset) -> None:
 
 
 def unchecked(context: Context) -> list[Notice]:
-    """Says which checks cannot run, where the installed pi does not let us read its files."""
+    """A notice of the checks that could not run because the installed pi's files cannot be read."""
     pi = context.installed
     if pi is None or pi.version not in (None, context.version) or context.catalog.is_from_pi:
         return []
@@ -65,8 +65,8 @@ def claims(context: Context) -> Iterator[Claim]:
     fields = {key: written_at(field) for key, field in context.profile.merged("pi").items()}
     how, version = value_of(fields.get("install")) or "global", fields.get("version")
     if version is None:
-        for written in context.profile.mentions("pi")[-1:]:
-            context.error("invalid-profile", "is required", ADDRESS, written, "leave `pi` out to leave pi alone")
+        if mentions := context.profile.mentions("pi"):
+            context.error("invalid-profile", "is required", ADDRESS, mentions[-1], "leave `pi` out to leave pi alone")
         return
     if not _is_sound(context, how, version) or not context.wants(ADDRESS, version):
         return
@@ -214,7 +214,7 @@ def capture(reader: MachineReader) -> None:
 
 
 def _launches(script: str, real_agent_dir: str) -> bool:
-    """Another agent directory's launcher is not this profile's to write."""
+    """Whether this launcher runs our agent directory. That of another one is not this profile's to write."""
     launcher = parse_launcher(disk.read(script) or b"")
     return launcher is not None and launcher.agent_dir == real_agent_dir
 

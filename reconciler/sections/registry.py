@@ -3,11 +3,11 @@
 from reconciler import disk
 from reconciler.documents.values import Json
 from reconciler.engine.model.claims import Claim, Mode
-from reconciler.engine.model.location import Kind, Location
+from reconciler.engine.model.location import Location
 from reconciler.engine.model.ownership import Ownership, Pattern, Rule, Subset
 from reconciler.engine.observe.strays import Sweep
 from reconciler.engine.plan.planner import Desired
-from reconciler.errors import Address, Notice
+from reconciler.errors import Address
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.profile.layers import Profile
 from reconciler.sections import (
@@ -28,6 +28,7 @@ from reconciler.sections import (
 )
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import refuse_reference
+from reconciler.sections.overlaps import without_overlaps
 from reconciler.sections.policy.places import bound_claims
 from reconciler.sections.policy.reading import bound_ownership, read_policy, review
 from reconciler.sections.policy.values import bound_profile
@@ -81,17 +82,17 @@ def compile_profile(context: Context, subset: Subset) -> Desired:
     context.warnings += [each for layer in context.profile.layers if layer.imported for each in layer.imported.warnings]
     pruning = {layer.rank for layer in context.profile.layers if layer.prunes}
     claims = bound_claims(context, context.ownership.govern(_marked_as_pruned(context.compiled, pruning)))
-    claims = _without_overlaps(context, dependencies.without_installed_code(claims))
+    claims = without_overlaps(context, dependencies.without_installed_code(claims))
     held = [notice.address for notice in context.skipped]
     swept = {rule.pattern.parts[0] for rule in context.ownership.rules if rule.mode in (Mode.ABSENT, Mode.EXACT)}
     if context.project:
         swept -= {section.name for section in _ALL if section.why_not_in_project}
     if swept:
         sweep = Sweep(dependencies.in_declared_folders(claims), context.ownership, context.live, held, subset)
-        for live_item in (
-            live_item for section in in_order if section.name in swept for live_item in section.live_items(context)
-        ):
-            sweep.visit(live_item)
+        for section in in_order:
+            if section.name in swept:
+                for live_item in section.live_items(context):
+                    sweep.visit(live_item)
         strays = bound_claims(context, sweep.claims, claims)
         claims = dependencies.without_swept_folders(claims, strays) + strays
         context.warnings += sweep.warnings
@@ -103,7 +104,7 @@ def compile_profile(context: Context, subset: Subset) -> Desired:
 
 
 def _marked_as_pruned(claims: list[Claim], layers: set[int]) -> list[Claim]:
-    """pi itself, with its launcher, is never pruned."""
+    """Mark the claims of the layers that say `prune`. pi itself and its launcher are never pruned."""
     if not layers:
         return claims
     marked = {traits: traits._replace(pruned=True) for traits in {claim.traits for claim in claims}}
@@ -123,40 +124,3 @@ def _left_in_place(context: Context) -> list[Address]:
 def stands_alone(location: Location, remainder: Json) -> bool:
     name = SECTION_OF_FILE.get(location.file)
     return name is not None and SECTIONS[name].stands_alone(location, remainder)
-
-
-def _without_overlaps(context: Context, claims: list[Claim]) -> list[Claim]:
-    """A file has one owner. A `files` entry may override a file in a copied folder; any other overlap is an error."""
-    owners: dict[str, Claim] = {}
-    losers: set[tuple[str, tuple[str, ...]]] = set()
-    on_disk = [claim for claim in claims if claim.location.kind in _WHOLE_OR_BLOCK or claim.address[0] == "files"]
-    for claim in on_disk:
-        file = claim.location.file
-        other = owners.setdefault(file, claim)
-        if other.address[:2] == claim.address[:2]:
-            continue
-        winner, loser = sorted((claim, other), key=_depth_in_folder)
-        if winner.address[0] == "files" and _depth_in_folder(winner) < _depth_in_folder(loser):
-            owners[file] = winner
-            losers.add((file, loser.address))
-        else:
-            _report_overlap(context, claim, other)
-    folders = {file.rpartition("/")[0]: claim for file, claim in owners.items()}
-    for folder, claim in folders.items():
-        while folder and folder not in owners:
-            folder = folder.rpartition("/")[0]
-        if folder:
-            _report_overlap(context, claim, owners[folder])
-    return [claim for claim in claims if (claim.location.file, claim.address) not in losers] if losers else claims
-
-
-_WHOLE_OR_BLOCK = (Kind.BLOCK, Kind.FILE, Kind.NODE)
-
-
-def _depth_in_folder(claim: Claim) -> int:
-    return len(claim.address) - 2 if claim.location.kind is Kind.FILE else 0
-
-
-def _report_overlap(context: Context, claim: Claim, other: Claim) -> None:
-    message = f"overlaps {'/'.join(other.address[:2])} ({other.origin}) at {other.location.file}"
-    context.errors.append(Notice("overlap", message, claim.address[:2], claim.origin))

@@ -33,7 +33,7 @@ def command_leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iter
             return
         path = written.resolve(written.value["fromFile"])
         claim = place.claim(_cat(context.live.lasting_path(path)), written)
-        if context.live.ask(_is_missing_or_empty, path) and not _is_done_without(context, place, written):
+        if context.live.ask(_is_missing_or_empty, path) and not _skip_if_optional(context, place, written):
             if context.live.document(place.file).get(place.path) not in (MISSING, claim.value):
                 claim = claim._replace(conditions=Conditions(blocker=_missing(place, written)))  # The old key stays.
             elif context.wants(place.address, written):
@@ -57,7 +57,7 @@ def value_leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iterat
         else:
             data = context.live.ask(disk.read, written.resolve(written.value["fromFile"]))
             secret = (data or b"").decode("utf-8-sig", "replace").strip() or applied
-        if not secret and _is_done_without(context, place, written):
+        if not secret and _skip_if_optional(context, place, written):
             return
         blocker = None if secret else _missing(place, written)
         yield place.claim(secret or f"<{MISSING_SECRET}>", written, _SECRET, Conditions(blocker=blocker))
@@ -68,7 +68,7 @@ def _key_file_claims(context: Context, place: JsonPlace, written: YamlValue) -> 
     location = Location(Kind.FILE, context.live.file_key(os.path.join(key_folder(context.live.state_dir), name)))
     variable, stored = _variable(context, written), context.live.file_value(location)
     blocker = None if variable or stored is not MISSING else _missing(place, written)
-    if blocker and _is_done_without(context, place, written):
+    if blocker and _skip_if_optional(context, place, written):
         disk.note_untraceable()  # Setting the variable would change the plan.
         return
     if stored is MISSING or (variable and context.refreshes_secrets):
@@ -81,8 +81,8 @@ def _key_file_claims(context: Context, place: JsonPlace, written: YamlValue) -> 
     yield key_file._replace(location=location)
 
 
-def _is_done_without(context: Context, place: JsonPlace, written: YamlValue) -> bool:
-    """For a missing secret that is optional, skip the server, provider, model or merged value that needs it.
+def _skip_if_optional(context: Context, place: JsonPlace, written: YamlValue) -> bool:
+    """If this missing secret is optional, skip the server, provider, model or value that needs it, and return True.
 
     An empty machine stands for every machine, so nothing is skipped there.
     """

@@ -23,27 +23,30 @@ if TYPE_CHECKING:
 class Section(NamedTuple):
     name: str
     claims: Callable[[Context], Iterable[Claim]]
-    # Puts what the machine has under its addresses. There is no default, so that `init` loses no section by oversight.
+    # This reads the machine's own setup into a profile. It has no default, so that no section is left out of `init` by
+    # oversight.
     capture: Callable[[MachineReader], None] | None
-    live_items: Callable[[Context], Iterable[LiveItem]] = lambda _context: ()  # what is live, for `exact` and `absent`
-    file: str | None = None  # the JSON file in the agent directory that it owns
+    # This lists what is on the machine, for `exact` and `absent`.
+    live_items: Callable[[Context], Iterable[LiveItem]] = lambda _context: ()
+    file: str | None = None  # The JSON file in the agent directory that the section owns.
 
     why_not_in_project: str = ""  # With a reason here, a project's profile skips the whole section.
 
     # Planning and applying.
-    compiles_last: bool = False  # it may point at files that other sections place
-    needs_restart: bool = False  # else `/reload` is enough for a running pi
-    can_stop_pi: Callable[[Context, list[Change]], bool] | None = None  # if so, pi is started after these changes
-    stands_alone: StandsAlone = lambda _location, _remainder: (
-        False
-    )  # what is left of a unit in `file`, without our part
+    compiles_last: bool = False  # Set this if the section refers to files that other sections place.
+    needs_restart: bool = False  # Otherwise `/reload` is enough for a running pi.
+    # If these changes can stop pi, the health check starts pi after them.
+    can_stop_pi: Callable[[Context, list[Change]], bool] | None = None
+    # This says whether pi can use what the user added to a unit in `file`, once our part of the unit is gone.
+    stands_alone: StandsAlone = lambda _location, _remainder: False
 
     # Capturing.
-    copies_files: bool = False  # these are read first, so that a secret in one of them is known in every value
-    is_list: bool = False  # in a profile; a capture holds the items by name
-    spell_item: Callable[[str, Json], Json] = lambda _name, value: value  # of a list, as a profile writes it
-    glob: str = ""  # names all of its copies in a captured profile
-    comment: str = ""  # above it in a captured profile
+    copies_files: bool = False  # Such sections are captured first, so that a secret in a file is known in every value.
+    is_list: bool = False  # A profile writes the section as a list, though a capture holds its items by name.
+    # This gives one item of such a list as a profile writes it.
+    spell_item: Callable[[str, Json], Json] = lambda _name, value: value
+    glob: str = ""  # In a captured profile, this glob names all of the section's copies.
+    comment: str = ""  # This stands above the section in a captured profile.
 
     # Keeping an edit. These lead from an address back to what the profile says.
     keys_of: Callable[[Address], Address] = lambda address: address  # The keys under which a profile nests a value.
@@ -55,14 +58,16 @@ class Section(NamedTuple):
 
     # `verify` asks about each thing. Where pi does not start, it asks only the sections that can stop pi.
     confirm: Callable[[Evidence, Address, list[Claim]], Answer] | None = None
-    thing_of: Callable[[Address], Address | None] = lambda address: address[:2]  # that a claim is part of
+    # This gives the address of the thing that a claim is part of.
+    thing_of: Callable[[Address], Address | None] = lambda address: address[:2]
     # Whether the text at these keys of the section is a path to read, whose `~` is the real home even under `verify`.
     names_source: Callable[[tuple[str | int, ...]], bool] = lambda _keys: False
 
     # `inventory` and `doctor`.
     noun: str = ""
     inventory: Callable[[Setup], Iterable[Item]] = lambda _setup: ()
-    diagnose: Callable[[Setup, Document], Iterable[Finding]] = lambda _setup, _document: ()  # `file`, once it parses
+    # This checks `file`, once that is known to parse.
+    diagnose: Callable[[Setup, Document], Iterable[Finding]] = lambda _setup, _document: ()
 
 
 def always(_context: Context, _changes: list[Change]) -> bool:

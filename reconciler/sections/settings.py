@@ -34,7 +34,7 @@ GOES_IN = {
     files.DEFAULT_MODEL: "models.default",
     **{setting: f"models.{key}" for key, setting in files.MODEL_SETTINGS.items()},
     "packages": "packages",
-    "apiKeys": "providers",  # pi would move these into auth.json
+    "apiKeys": "providers",  # pi would move these into auth.json.
 }
 _AGENT_ONLY = "pi reads this setting only from the agent directory"
 _MISPLACED = {"providers": "providers", "models": "models", "mcpServers": "mcp", "keybindings": "keybindings"}
@@ -146,13 +146,12 @@ def _migrated(context: Context, fields: dict[str, Merged | YamlValue]) -> dict[s
         move("queueMode", old, {("steeringMode",): old.value})
     if isinstance(old := fields.pop("websockets", None), YamlValue):
         move("websockets", old, {("transport",): "websocket" if old.value else "sse"})
-    if facts.has(context.version, "notices-setting") and isinstance(
-        old := fields.pop("showCacheMissNotices", None), YamlValue
-    ):
-        move("showCacheMissNotices", old, {("notices", name): old.value for name in facts.NOTICES})
-    if isinstance(old := fields.get("retry"), Merged) and isinstance(
-        delay := old.fields.pop("maxDelayMs", None), YamlValue
-    ):
+    if facts.has(context.version, "notices-setting"):
+        old = fields.pop("showCacheMissNotices", None)
+        if isinstance(old, YamlValue):
+            move("showCacheMissNotices", old, {("notices", name): old.value for name in facts.NOTICES})
+    delay = inner_fields(fields.get("retry")).pop("maxDelayMs", None)
+    if isinstance(delay, YamlValue):
         move("retry.maxDelayMs", delay, {("retry", "provider", "maxRetryDelayMs"): delay.value})
     if isinstance(old := fields.get("skills"), Merged) and isinstance(legacy := old.written.value, dict):
         del fields["skills"]

@@ -1,4 +1,4 @@
-"""Holding claims to the policy by where they lie. An innocent address may lead to a file that the policy holds."""
+"""Checking claims against the policy by where they lie, since an allowed address may lead to a protected file."""
 
 import os
 from functools import cached_property
@@ -25,7 +25,10 @@ _COVERING_FILES = {SKILL_FILE, "package.json", *discovery.INDEXES, *IGNORE_FILES
 
 
 def bound_claims(context: Context, claims: list[Claim], standing: list[Claim] | None = None) -> list[Claim]:
-    """Without those that the policy forbids. `standing` are the profile's claims, if `claims` are not."""
+    """The claims, without those that the policy forbids.
+
+    When `claims` are the removals of `exact` and `absent`, pass the profile's own claims as `standing`.
+    """
     policy = context.ownership.policy
     if not policy:
         return claims
@@ -67,7 +70,7 @@ class _Judge:
         return None
 
     def _spellings(self, location: Location) -> set[str]:
-        """As written, since a link may be made in this run, and as the disk has it now."""
+        """The path as it is written, since this run may change a link on the way, and the real path that it has now."""
         live = self.context.live
         return {live.path(location.file), live.place(live.real_path(location))}
 
@@ -129,7 +132,7 @@ class _Judge:
         return Search(kind, ConfigFolder("user", self.context.root, {kind.folder: entries}))
 
     def _against_resource(self, claim: Claim, path: str) -> Clause | None:
-        """Where a kind is governed, its own section is the one way to add to it, since only that knows the names."""
+        """Under a policy, a resource may be added only through its own section, since only that knows its name."""
         for kind, folder in self._searched:
             clause, is_link = self.policy.governing(kind.section, claim.layer), contents.is_link(claim.value)
             if clause is None or not (folders.is_within(path, folder) or folders.is_within(folder, path)):

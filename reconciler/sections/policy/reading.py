@@ -71,7 +71,8 @@ def _only_clauses(context: Context, only: YamlValue, weaker: Policy) -> Iterator
                 context.error("invalid-policy", message, ("policy", "only", section), item, hint)
             glob = _package_name(context, item) if section == "packages" else item.value
             clause = weaker.only_against((section, glob), item.layer.rank)
-            if clause and not fnmatch.filter(clause.globs, glob):  # It takes in nothing that was allowed before.
+            # This glob covers nothing that the weaker policy allows.
+            if clause and not fnmatch.filter(clause.globs, glob):
                 context.refuse(clause, ("policy", "only", section, glob), item.origin)
             globs.append(glob)
         yield Only(section, tuple(globs), written.layer.rank, written.origin)
@@ -86,7 +87,10 @@ def _package_name(context: Context, written: YamlValue) -> str:
 
 
 def bound_ownership(context: Context, policy: Policy) -> Ownership:
-    """Without the rules that lie within a clause. A rule further out stays, and does not reach what is final."""
+    """The ownership rules, without those that would change something that the policy protects.
+
+    A rule for a wider address stays, but has no effect on what is final inside it.
+    """
     rules, written = [], context.ownership.written
 
     def refuse_if_changed(rule: Rule, clause: Final | Only, address: Address) -> None:
@@ -116,7 +120,7 @@ def _only_against_rule(policy: Policy, rule: Rule) -> Only | None:
 
 
 def review(context: Context, claims: list[Claim]) -> None:
-    """Warn of a policy that does not fit the layers which it leaves free, and of nothing that it has refused."""
+    """Warn where the policy does not fit its own and weaker layers, and drop the warnings about what it refused."""
     policy = context.ownership.policy
     context.warnings[:] = [notice for notice in context.warnings if not _is_about_what_was_refused(context, notice)]
     things = {claim.address[:2]: claim for claim in claims if claim.mode is not Mode.ABSENT}
@@ -130,7 +134,7 @@ def review(context: Context, claims: list[Claim]) -> None:
         section, *rest = final.pattern.parts
         if not rest or any(final.pattern.covers(each) or final.pattern.lies_below(each) for each in known if each[1:]):
             continue
-        # It is sound to hold an address empty, so only a near miss is named.
+        # A policy may make an address final in order to keep it empty, so only a likely typo is reported.
         if hint := did_you_mean("/".join(rest), [thing[1] for thing in things if thing[0] == section]):
             message = "is final, and nothing declares it"
             context.warnings.append(Notice("unknown-address", message, (section, *rest), final.origin, hint))

@@ -1,4 +1,4 @@
-"""Holding a layer's skills, templates, extensions, themes and sub-agents to the policy, by their names."""
+"""Checking a layer's skills, templates, extensions, themes and sub-agents against the policy, by their names."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def bound_picks(
     context: Context, section: str, written: YamlValue, before: dict[str, Pick], after: dict[str, Pick]
 ) -> dict[str, Pick]:
-    """What is picked once the layer `written` has spoken, but as it was before wherever that layer may not."""
+    """The resources `after` the layer `written`, except that each one that it may not change stays as `before`."""
     policy, rank = context.ownership.policy, written.layer.rank
     if policy:
         context.shared_files |= {(section, each.found.name) for each in after.values() if each.is_shared}
@@ -33,7 +33,8 @@ def bound_picks(
             clause = clause or policy.final_inside((section,), rank)
         if clause and new is not old and not _is_the_same(old, new):
             context.refuse(clause, address, (new.item if new else written).origin)
-        if chosen := old if clause else new:
+        chosen = old if clause else new
+        if chosen:
             picks[key] = chosen
     return picks
 

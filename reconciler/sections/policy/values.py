@@ -32,7 +32,7 @@ class _Pruner:
 
     def __init__(self, context: Context) -> None:
         self.context, self.policy = context, context.ownership.policy
-        self.declared: dict[Address, Json] = {}  # To say the same again is no departure, and is not reported.
+        self.declared: dict[Address, Json] = {}  # A layer that only repeats one of these values is not reported.
         self.first_names: dict[Address, str] = {}  # A path keeps the spelling of the first layer that names it.
 
     def root(self, layer: YamlValue) -> Node:

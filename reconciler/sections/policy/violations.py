@@ -34,7 +34,7 @@ def violations(policy: Policy, setup: Setup) -> list[Notice]:
 
 
 def violations_on_machine(context: Context) -> list[Notice]:
-    """As the disk is at this moment, and whatever folder the command runs in."""
+    """The violations on the disk at this moment. The result is the same whichever folder the command runs in."""
     policy = context.ownership.policy
     if not policy.only:
         return []

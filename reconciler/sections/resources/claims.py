@@ -110,7 +110,7 @@ def link_claims(context: Context, template: Claim, source: str, target: str) -> 
         ProjectFence(live.target).require_linkable(source)
         text = os.path.relpath(text, os.path.dirname(live.real_path(location)))
         leads_there = leads_there and not os.path.isabs(os.readlink(target))
-    if live.real_path(location) != os.path.realpath(source):  # a target that is its own source needs no link
+    if live.real_path(location) != os.path.realpath(source):  # A target that is its own source needs no link.
         value = found if leads_there else contents.link_value(text)
         yield copying.as_link(context, template._replace(location=location, value=value), source)
 

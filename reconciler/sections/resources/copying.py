@@ -18,7 +18,8 @@ from reconciler.sections.resources.selection import Pick
 from reconciler.sections.resources.sources import require_inside
 from reconciler.sections.resources.trees import inner_destination, is_litter
 
-SourceFile = tuple[tuple[str, ...], str, str]  # its names below the source, its path and its value
+# The names on its path below the source, its full path, and its content value.
+SourceFile = tuple[tuple[str, ...], str, str]
 
 
 class Bounds(NamedTuple):
@@ -35,7 +36,8 @@ class Bounds(NamedTuple):
 
 def read_source(context: Context, source: str, is_folder: bool, bounds: Bounds | None = None) -> list[SourceFile]:
     files: list[SourceFile] = []
-    for names, path, link in files_below(source, bounds or Bounds(source)) if is_folder else [((), source, "")]:
+    listed = files_below(source, bounds or Bounds(source)) if is_folder else [((), source, "")]
+    for names, path, link in listed:
         if link:
             files.append((names, path, contents.link_value(link)))
             continue

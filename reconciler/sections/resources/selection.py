@@ -4,7 +4,7 @@ import fnmatch
 import json
 import os
 from collections.abc import Iterable, Iterator
-from itertools import islice, takewhile
+from itertools import takewhile
 from typing import NamedTuple
 
 from reconciler import disk, folders
@@ -118,8 +118,10 @@ def check(context: Context, kind: ResourceKind, chosen: Pick) -> bool:
         context.warn("nonstandard", chosen.found.caveat, address, chosen.item)
     if kind is THEMES and not fault and (schema := schemas.schema_for("theme", context.version, context.pi_root)):
         theme = json.loads(disk.read(chosen.found.path) or b"{}")
-        for text in map(schemas.fault_text, islice(schemas.faults(schema, theme), 1)):
-            context.warn("invalid-theme", f"pi will not load it: {text}", address, chosen.item)
+        if first_fault := next(schemas.faults(schema, theme), None):
+            context.warn(
+                "invalid-theme", f"pi will not load it: {schemas.fault_text(first_fault)}", address, chosen.item
+            )
     if fault:
         path = chosen.found.main_file
         origin = Origin(display_name(path), *fault.position) if path else chosen.item.origin
@@ -197,8 +199,10 @@ def _problem(options: dict[str, object]) -> str | None:
         return None if is_sound else "`content` needs a `name`, and goes without path, git, ref, link, tree and exclude"
     if options.get("tree") and "name" in options:
         return "a `tree` keeps the names of its files; leave `name` out"
+    if "ref" in options and "git" not in options:
+        return "`ref` needs `git`"
     if "git" not in options:
-        return "`ref` needs `git`" if "ref" in options else None if "path" in options else "`path` is required"
+        return None if "path" in options else "`path` is required"
     if str(options.get("ref", "")).startswith(("-", "+")) or ":" in str(options.get("ref", "")):
         return "`ref` is a branch, a tag or a commit"
     return "a link cannot lead into the download cache; leave `link` out" if options.get("link") else None

@@ -20,7 +20,7 @@ def is_litter(name: str) -> bool:
 
 
 def is_one_resource(kind: ResourceKind, folder: str) -> bool:
-    """Whether the folder is itself a skill or an extension, and so has no place but a folder of its own."""
+    """Whether the folder is itself one skill or extension, and not a folder that holds several."""
     if kind is SKILLS:
         return disk.is_file(f"{folder}/{SKILL_FILE}")
     return kind is EXTENSIONS and os.path.basename(folder) != kind.folder and bool(discovery.extension_entries(folder))
@@ -36,7 +36,7 @@ def resources_in(kind: ResourceKind, folder: str) -> list[Candidate]:
 
 
 def without_aliases(found: list[Candidate], folder: str) -> list[Candidate]:
-    """A link to another resource of the folder is no second one."""
+    """The resources, without those that are only links to others in the same folder."""
     paths = {each.path for each in found}
 
     def is_alias(path: str) -> bool:
