@@ -14,14 +14,14 @@ def main() -> None:
         from reconciler.drift.stamp import answer_if_fresh
 
         if (stamped_code := answer_if_fresh(arguments)) is not None:
-            os._exit(stamped_code)  # nothing is buffered, and a prompt need not wait for Python to tidy up
+            os._exit(stamped_code)  # Nothing is buffered, and a prompt need not wait for Python to tidy up.
 
     import gc
 
     from reconciler.cli.main import run
 
     code = run(arguments)
-    gc.freeze()  # or a last collection would walk all that is about to be thrown away
+    gc.freeze()  # Otherwise a last collection would walk all that is about to be thrown away.
     sys.exit(code)
 
 

@@ -32,7 +32,7 @@ class Trail:
         _trails.remove(self)
 
     def add(self, path: str, listed: bool) -> None:
-        """With every folder and link on the way to it, so that its real path is on the trail too."""
+        """Record a path and every folder and link on the way to it, so that its real path is recorded too."""
         if (path, listed) in self.signatures:
             return
         parent = os.path.dirname(path)
@@ -90,7 +90,7 @@ def signature(path: str, listed: bool) -> Signature:
             info = look(path)
             if listed or not stat.S_ISDIR(info.st_mode):
                 found += (info.st_mode, info.st_dev, info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns)
-            else:  # what else comes and goes in a folder that was not listed does not matter
+            else:  # Nothing depends on the other entries of a folder that was not listed.
                 found += (info.st_mode, info.st_dev, info.st_ino, 0, 0, 0)
             if not stat.S_ISLNK(info.st_mode):
                 break

@@ -31,13 +31,15 @@ class BlockFormat(Format):
         newline = "\r\n" if "\r\n" in text else "\n"
         block = "\n".join([BEGIN, keyed[KEY], END]).replace("\n", newline) if keyed else ""
         if not (markers := _markers(text)):
-            ending = newline if not text or text.endswith("\n") else ""
-            lead = "" if not text else newline if ending else newline * 2
-            return encode(text + lead + block + ending if keyed else text)
+            return encode(_with_block_added(text, block, newline) if keyed else text)
         before, after = text[: markers[0].start()], text[markers[1].end() :]
-        if not keyed:  # with the blank line that set it off
-            before = before.removesuffix(newline) if before.endswith(newline * 2) else before
-            before, after = (before, after.removeprefix(newline)) if after else (before.removesuffix(newline), "")
+        if not keyed:  # The block goes, and so does the blank line that set it apart.
+            if before.endswith(newline * 2):
+                before = before.removesuffix(newline)
+            if after:
+                after = after.removeprefix(newline)
+            else:
+                before = before.removesuffix(newline)
         return encode(before + block + after)
 
     def patch(self, data: bytes | None, keyed: Keyed) -> list[dict[str, Json]]:
@@ -45,6 +47,15 @@ class BlockFormat(Format):
 
     def is_blank(self, data: bytes) -> bool:
         return not data.strip()
+
+
+def _with_block_added(text: str, block: str, newline: str) -> str:
+    """A blank line sets the block apart. A file that had no last line end still has none."""
+    if not text:
+        return block + newline
+    if text.endswith("\n"):
+        return text + newline + block + newline
+    return text + newline + newline + block
 
 
 def _markers(text: str) -> list[re.Match[str]]:

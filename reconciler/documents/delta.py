@@ -21,7 +21,7 @@ class Within(NamedTuple):
 
     changed: dict[Key, Replace | Within]
     removed: list[Key]
-    added: list[tuple[Key, Json]]  # in a list: before the old item of that index
+    added: list[tuple[Key, Json]]  # In a list, each goes before the old item that had this index.
 
 
 def delta_between(old: Json, new: Json, identify: Identify, path: Path = ()) -> Replace | Within | None:
@@ -53,7 +53,7 @@ def _align(
         if name not in positions:
             added.append((following, item))
         elif positions[name] > following:
-            return None  # reordered
+            return None  # The items are in another order, so the list is replaced whole.
         else:
             following = positions[name]
             kept[name] = (following, item)

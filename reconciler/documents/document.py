@@ -104,7 +104,7 @@ class Draft:
             displaced = self.containers.pop(path)
             if displaced is MISSING:
                 self.remove(path)
-            elif path[1:] or path[0] not in self.format.required:  # which must stay a map
+            elif path[1:] or path[0] not in self.format.required:  # A required key must stay a map.
                 self.put(path, displaced)
             path = path[:-1]
 

@@ -94,7 +94,7 @@ class _Editor:
 
     def edit_container(self, opening: int, delta: Within) -> None:
         members, closing = self.members(opening)
-        counted = {member.key: member for member in members}  # of duplicate keys, the last
+        counted = {member.key: member for member in members}  # Of duplicate keys, the last one counts.
         for key, inner in delta.changed.items():
             if isinstance(inner, Replace):
                 self.replace(counted[key], inner.value)
@@ -143,7 +143,8 @@ class _Editor:
             after += 1
         if self.starts_line(start) and self.text[after] in "\r\n":
             start = self.line_start(start) - 1
-            start -= self.text[start - 1] == "\r"
+            if self.text[start - 1] == "\r":
+                start -= 1
             end = after
         elif followed or self.starts_line(start):
             end = after

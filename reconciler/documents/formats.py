@@ -30,7 +30,8 @@ class ListRule(NamedTuple):
         """One unique name an item. Those that pi passes over get a name that no profile can spell."""
         seen: Counter[str | None] = Counter()
         names = []
-        for item in items if self.first_wins else reversed(items):
+        strongest_first = items if self.first_wins else items[::-1]
+        for item in strongest_first:
             name = self.identity(item)
             names.append(name if name is not None and not seen[name] else f"{name or ''}{_SHADOWED}{seen[name]}")
             seen[name] += 1
@@ -52,7 +53,7 @@ class Format:
         return keyed
 
     def write(self, data: bytes | None, keyed: Keyed) -> bytes:
-        """`data` with the fewest changes that make it read as `view`."""
+        """`data` with the fewest changes that make it read as `keyed`."""
         parsed, new, delta = self._compare(data, keyed)
         if delta is None:
             return parsing.encode(parsed.text) if data is None else data
@@ -93,17 +94,18 @@ class Format:
         return value
 
     def to_value(self, path: Path, keyed: Json, old: Json = MISSING) -> Json:
-        """The way back. `old` is the value that the view came from, whose spelling is kept."""
+        """The plain JSON value of a keyed form. `old` is the value that it came from, whose spelling is kept."""
         if not isinstance(keyed, dict):
             return keyed
         if path and (rule := self.rule_at(path[:-1])):
             return self._item_value(rule, path[-1], keyed, old)
         if isinstance(keyed, Members) and (rule := self.rule_at(path)):
             olds = dict(zip(rule.names(old), old, strict=True)) if isinstance(old, list) else {}
+            # A duplicate goes with the item that shadowed it, since pi would otherwise start to use the duplicate.
             return [
                 self._item_value(rule, name, item, olds.get(name))
                 for name, item in keyed.items()
-                if not name.partition(_SHADOWED)[0] or name.partition(_SHADOWED)[0] in keyed  # or it would take over
+                if not name.partition(_SHADOWED)[0] or name.partition(_SHADOWED)[0] in keyed
             ]
         if not self._has_lists_below(path):
             return keyed

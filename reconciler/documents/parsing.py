@@ -26,11 +26,13 @@ class DocumentError(ValueError):
     def __init__(self, message: str, text: str = "", offset: int = 0) -> None:
         super().__init__(message)
         self.line = text.count("\n", 0, offset) + 1
-        self.column = offset - text.rfind("\n", 0, offset) - (self.line == 1 and text.startswith("\ufeff"))
+        self.column = offset - text.rfind("\n", 0, offset)
+        if self.line == 1 and text.startswith("\ufeff"):  # An editor gives the byte order mark no column.
+            self.column -= 1
 
 
 class LimitError(DocumentError):
-    """Past a limit of ours; the program that owns the file may well read it."""
+    """The file is past a limit of ours, though the program that owns it may read it well."""
 
 
 class Parsed(NamedTuple):
@@ -38,8 +40,8 @@ class Parsed(NamedTuple):
 
     value: Json
     text: str
-    uncommented: str  # the BOM and comments are spaces
-    plain: str  # and so are trailing commas
+    uncommented: str  # Here the byte order mark and the comments are replaced by spaces.
+    plain: str  # Here trailing commas are replaced too.
 
 
 def decode(data: bytes) -> str:

@@ -65,8 +65,12 @@ def carry(base: Json, target: Json, current: Json, overrule: Callable[[Path], bo
     sides: list[Json] = [{} if value is MISSING else value for value in (base, target, current)]
     old, new, now = sides
     order = [*now, *new]
-    if kinds == {Members} and [key for key in now if key in old] == [key for key in old if key in now]:
-        order = [*new, *now] if [key for key in old if key in new] != list(new)[: len(old)] else order
+    if kinds == {Members}:
+        # A list takes the target's order if the target did more than append, and no one else has reordered it.
+        is_in_old_order = [key for key in now if key in old] == [key for key in old if key in now]
+        only_appends = [key for key in old if key in new] == list(new)[: len(old)]
+        if is_in_old_order and not only_appends:
+            order = [*new, *now]
     merged = kinds.pop()()
     for key in dict.fromkeys(order):
         value = carry(old.get(key, MISSING), new.get(key, MISSING), now.get(key, MISSING), overrule, (*path, key))

@@ -126,7 +126,10 @@ def _spell_in_place(
 
 
 def _levels_of_siblings(holder: YamlValue, value: Json, column: int) -> int | None:
-    """1 if the last sibling of this kind is a block, and 0 if it is in brackets. Sections are no model for a map."""
+    """1 if the last sibling of this kind is a block, 0 if it is in brackets, and None if there is no model.
+
+    A new map at the top level does not take after the other sections.
+    """
     kind = "map" if isinstance(value, dict) else "list"
     if column == 0 and holder.kind == kind == "map":
         return None

@@ -120,7 +120,8 @@ def _reads_better_as_block(key: str | None, value: Json, column: int, style: Sty
 
 def _needs_lines(value: Json, style: Style) -> bool:
     if isinstance(value, dict | list):
-        return any(_needs_lines(inner, style) for inner in (value.values() if isinstance(value, dict) else value))
+        items = value.values() if isinstance(value, dict) else value
+        return any(_needs_lines(item, style) for item in items)
     return isinstance(value, Commented) or (style.block_text and isinstance(value, str) and "\n" in value)
 
 

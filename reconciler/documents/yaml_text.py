@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -51,6 +51,13 @@ class Node:
     spelling: str = ""  # of a scalar, as typed
     children: dict[str | int, Node] = field(default_factory=dict)
     key_position: Position | None = None
+
+    def with_children(self, children: dict[str | int, Node]) -> Node:
+        """A copy of this map or list that holds these children instead. A list's items are numbered afresh."""
+        if isinstance(self.value, list):
+            items = list(children.values())
+            return replace(self, value=[item.value for item in items], children=dict(enumerate(items)))
+        return replace(self, value={key: child.value for key, child in children.items()}, children=children)
 
 
 def load(data: bytes | str, *, json_only: bool = True) -> Node:
@@ -126,7 +133,8 @@ def _without_spare_tabs(text: str) -> str:
                 continue
             first, last = event.start_mark.line + 1, event.end_mark.line
             if event.style in ("|", ">"):
-                last += event.end_mark.column > 0
+                if event.end_mark.column > 0:
+                    last += 1
                 indent = block_indent(lines[first:last], event.value)
                 inside = [n for n in range(first, last) if indent is not None and indent_of(original[n]) >= indent]
             else:
@@ -191,7 +199,8 @@ class _Reader:
             node = Node(event.value if event.style or event.tag else self.scalar(event), position, event.value)
         else:
             self.spend(1, 0, depth, position)
-            node = (self.mapping if isinstance(event, yaml.MappingStartEvent) else self.sequence)(position, depth + 1)
+            read_collection = self.mapping if isinstance(event, yaml.MappingStartEvent) else self.sequence
+            node = read_collection(position, depth + 1)
         if event.anchor:
             self.anchors[event.anchor] = (node, self.nodes - nodes, self.text - text, self.deepest - depth)
         self.deepest = max(self.deepest, deepest)
@@ -229,7 +238,8 @@ class _Reader:
             child = self.node(next(self.events), depth)
             child.key_position = key.position
             if key.spelling == "<<" and not getattr(event, "style", "") and self.json_only:
-                for source in child.children.values() if isinstance(child.value, list) else [child]:
+                merged_in = list(child.children.values()) if isinstance(child.value, list) else [child]
+                for source in merged_in:
                     if not isinstance(source.value, dict):
                         raise YamlError("`<<` takes a map or a list of maps", source.position)
                     inherited = source.children | inherited
@@ -252,13 +262,13 @@ def _explained(error: yaml.MarkedYAMLError, data: bytes | str) -> YamlError:
     if "\t" in indent and line.strip():
         return YamlError("a tab is used to indent, which YAML does not allow", position, "indent with spaces")
     filled = [(number, text) for number, text in enumerate(lines[: position[0]], 1) if text.strip(" \r")[:1] not in "#"]
-    for number, text in filled[-2:]:  # the parser may stumble only on the next line that says something
+    for number, text in filled[-2:]:  # The parser may only fail on the next line that is not blank.
         if found := re.match(r"\s*\u00a0|[^#\"']*:\u00a0", text):
             message = "a non-breaking space stands where YAML needs a plain one"
             return YamlError(message, (number, found.end()), "type it again")
     if any(near.startswith(("<<<<<<< ", ">>>>>>> ")) for near in lines):
         return YamlError("the file holds merge conflict markers", position, "finish the merge")
-    if "nesting depth" in problem:  # the scanner looks ahead, and so can get there before we do
+    if "nesting depth" in problem:  # The scanner looks ahead, and so can reach its limit before we reach ours.
         return YamlError(f"nested deeper than the limit of {DEPTH_LIMIT} levels", position)
     hint = ""
     if "mapping values are not allowed" in problem:

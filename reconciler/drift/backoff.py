@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from reconciler.errors import Address, Notice
 
-_HEALS = 3  # of one address within the window; the next undoing is a fight
+_HEALS = 3  # An address that is undone again after this many heals within the window is left alone for a while.
 _WINDOW = 60.0
 _FIRST_REST = 30.0
 _LONGEST_REST = 3600.0
@@ -22,7 +22,7 @@ class _Fight:
 
 
 class Fights:
-    """By address, so that one contested value does not stop the healing of the others. Times are in seconds."""
+    """Tracks each address by itself, so that one contested value does not stop all healing. Times are in seconds."""
 
     def __init__(self) -> None:
         self._fights: dict[Address, _Fight] = {}

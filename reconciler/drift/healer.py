@@ -7,7 +7,7 @@ from dataclasses import replace
 from reconciler import disk
 from reconciler.drift import backoff
 from reconciler.drift.status import Explain
-from reconciler.engine.model.ownership import Subset, escape
+from reconciler.engine.model.ownership import Subset, exact_spelling
 from reconciler.engine.store.state import State
 from reconciler.errors import Address, Notice
 from reconciler.progress import Progress
@@ -41,8 +41,11 @@ class Healer:
         return bool(wanted or not contested)
 
     def apply(self, request: Request, view: PlanView, trail: disk.Trail) -> PlanView | None:
-        """None where another run came after the plan, since it may have chosen another profile or paused us."""
-        skipped = tuple("/" + "/".join(map(escape, address)) for address in self.contested(view))
+        """Make the apply.
+
+        Returns None if another run came after the plan, since that may have changed what is wanted.
+        """
+        skipped = tuple(exact_spelling(address) for address in self.contested(view))
         state = State(self.agent_dir)
         try:
             with state.locked(self.progress):
@@ -58,7 +61,7 @@ class Healer:
         return result
 
     def take_stock(self, result: PlanView, after: PlanView) -> None:
-        """Set the time for another try of what failed. What failed the health check gets none."""
+        """Set the time at which to try again what failed. A run that failed the health check is not tried again."""
         self.failure = [] if result.status == "rolled-back" else list(result.errors)
         made = {change["address"] for change in result.changes if result.run and change.get("done", True)}
         self._stuck = {_as_text(change) for change in after.changes if self.failure and change["address"] not in made}

@@ -11,7 +11,7 @@ from reconciler.drift.standing import Standing
 from reconciler.errors import Notice, ReconcileError
 from reconciler.secrets.redactor import scrub
 
-_PATIENCE = 30
+_TIMEOUT_SECONDS = 30
 # Warnings that the watch itself is not doing all that it was asked to, and that the one-line summary leaves out.
 _ALARMS = ("backing-off", "git-fetch", "other-profile")
 
@@ -19,7 +19,9 @@ _ALARMS = ("backing-off", "git-fetch", "other-profile")
 def complaint_of(command: str, stdin: str, variables: dict[str, str]) -> str:
     """Run a command of the user's. Returns why it failed, or nothing."""
     try:
-        finished = processes.run(["/bin/sh", "-c", command], env=os.environ | variables, stdin=stdin, timeout=_PATIENCE)
+        finished = processes.run(
+            ["/bin/sh", "-c", command], env=os.environ | variables, stdin=stdin, timeout=_TIMEOUT_SECONDS
+        )
     except ReconcileError as error:
         return str(error)
     return processes.last_words(finished) if finished.returncode else ""

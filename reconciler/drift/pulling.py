@@ -49,7 +49,7 @@ class Puller:
     def stop(self) -> None:
         if self._running:
             process, answer = self._running
-            process.send_signal(signal.SIGINT)  # on which it ends its git too
+            process.send_signal(signal.SIGINT)  # On this signal it ends its git processes too.
             try:
                 process.wait(5)
             except subprocess.TimeoutExpired:
@@ -57,7 +57,7 @@ class Puller:
             answer.close()
 
     def _is_due(self, selection: Selection) -> bool:
-        """By the wall clock, which goes on while a laptop sleeps."""
+        """Whether it is time to pull. This goes by the wall clock, which runs on while a laptop sleeps."""
         interval = self.interval or (DEFAULT_INTERVAL if selection.repo else None)
         return interval is not None and (self._ended_at is None or abs(time.time() - self._ended_at) >= interval)
 

@@ -167,7 +167,10 @@ def _lasting_path(entries: list[str]) -> str:
 
 
 def _link_targets(folder: str) -> list[str]:
-    """The path after its innermost link, which may lead to an alias that outlives upgrades, and after all links."""
+    """Where the path leads after following its innermost link only, and after following all links.
+
+    The first may be a version manager's alias, which outlives an upgrade.
+    """
     link = folder.rstrip("/")
     while link and not os.path.islink(link):
         link = link.rpartition("/")[0]

@@ -13,7 +13,7 @@ Answer = tuple[int, str]  # The exit code, and the line to print if it is known.
 # The variables that decide which files a plan reads.
 VARIABLES = ("HOME", "PATH", "RECONCILE_PI", "XDG_CACHE_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")
 _FORMAT = 2
-_SLOTS = 251  # shells with different PATHs keep a stamp each, and the folder stays bounded
+_SLOTS = 251  # Shells with different PATHs get a stamp each, and this bounds how many files there can be.
 _SECOND = 1_000_000_000
 
 

@@ -34,7 +34,7 @@ def compare(agent_dir: str, explain: Explain, *, with_diffs: bool = False) -> St
     if not any(error.code in _PASSING for error in found.view.errors):
         # An error names its file from the working directory, so only its exit code holds everywhere.
         answer = (found.exit_code, "" if found.view.errors else found.one_line())
-        with contextlib.suppress(OSError):  # Without a cache the answer is slower, and as true.
+        with contextlib.suppress(OSError):  # Without a stamp the next answer is only slower.
             stamp.save(agent_dir, trail, started_ns, answer)
     return found
 

@@ -24,7 +24,7 @@ class Orders(NamedTuple):
     report_format: str | None = None
 
     def anchored(self) -> Orders:
-        """The same from any working directory. With no profile named or at hand, it follows the last one applied."""
+        """These orders with absolute paths. With no profile named or at hand, they follow the last one applied."""
         orders = self._replace(signers=signers_path(self.signers) or self.signers)
         if not (self.files or self.repo or os.environ.get("RECONCILE_PROFILE") or os.path.lexists(DEFAULT_FILE)):
             return orders
@@ -43,7 +43,7 @@ class Orders(NamedTuple):
         return with_signers(followed, self.signers, last)
 
     def arguments(self) -> list[str]:
-        """Those of the `watch` that does this."""
+        """The arguments of the `watch` command that carries out these orders."""
         flags = {"heal": self.heal, "locked": self.locked, "strict": self.strict}
         named = {
             "repo": self.repo,

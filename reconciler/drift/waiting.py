@@ -13,7 +13,7 @@ Signatures = dict[tuple[str, bool], disk.Signature]
 _QUIET_MS = 100  # a save, a checkout or an `rm -r` is over once nothing has happened for this long
 _BURST_MS = 300
 _TICK_MS = 300
-_SWEEP = 30.0  # seconds between looks without an event, which network file systems do not send
+_SWEEP = 30.0  # We also look every so many seconds, since network file systems send no events.
 
 
 def wait(signatures: Signatures, is_due: Callable[[], bool]) -> None:
@@ -42,7 +42,7 @@ def _listen(signatures: Signatures, is_due: Callable[[], bool]) -> None:
         recursive=False,
         ignore_permission_denied=True,
     )
-    sweep_at = 0.0  # at once, since what changed before the watches stood sent no event
+    sweep_at = 0.0  # The first look is at once, since a change from before the watches were set sent no event.
     try:
         for events in batches:
             if is_due() or any(path in names or os.path.dirname(path) in listed for _, path in events):

@@ -63,7 +63,7 @@ def is_commit(ref: str | None) -> bool:
 
 
 def commit_of(folder: str, ref: str) -> str | None:
-    """A repository's settings could have git fetch a missing commit with a command of theirs, so nothing is fetched."""
+    """The commit that a ref names. Nothing is fetched, since a repository's settings could make that run a command."""
     arguments = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
     return ask(folder, *arguments, GIT_ALLOW_PROTOCOL="none")
 
@@ -86,7 +86,7 @@ def export(repository: str, commit: str, destination: str, options: Sequence[str
 
 
 def export_untrusted(repository: str, commit: str, destination: str) -> None:
-    """The same without submodules, and without any filter that the repository's own settings could make git run."""
+    """Like `export`, but without submodules, and without any filter that the repository's settings name."""
     arguments = ("rev-parse", "--show-object-format", "--git-path", "objects")
     hashing, objects = require(run(repository, *arguments), "git cannot read the repository").split("\n", 1)
     with tempfile.TemporaryDirectory() as empty:

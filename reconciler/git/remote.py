@@ -65,13 +65,13 @@ class Remote:
         if not disk.is_dir(self.checkout(commit)):
             if commit_of(self.mirror, commit) != commit:
                 return None
-            with self._turn():
+            with self._locked():
                 self._write_checkout(commit)
         return commit
 
     def fetch(self, ref: str | None, in_use: Collection[str | None] = ()) -> str:
         """Ask the remote what `ref` is now, and bring that commit. Old folders go, but for the commits `in_use`."""
-        with self._turn() as variables:
+        with self._locked() as variables:
             commit = self._fetch_into_mirror(ref, variables)
             self._write_checkout(commit)
             if disk.read(self._record(ref)) != commit.encode():
@@ -81,7 +81,7 @@ class Remote:
 
     def refs(self) -> dict[str, str]:
         """Ask the remote for the commit of `HEAD`, of each `refs/heads/NAME` and of each `refs/tags/NAME`."""
-        with self._turn() as variables:
+        with self._locked() as variables:
             self._init_mirror()
             patterns = ("HEAD", "refs/heads/*", "refs/tags/*")
             finished = run(self.mirror, "ls-remote", "--", self.url, *patterns, url=self.url, **variables)
@@ -90,7 +90,7 @@ class Remote:
         return {name.removesuffix("^{}"): commit for commit, name in rows}
 
     @contextmanager
-    def _turn(self) -> Iterator[dict[str, str]]:
+    def _locked(self) -> Iterator[dict[str, str]]:
         """Have this folder to ourselves, and clear up after a run that was cut short in it."""
         from filelock import FileLock
 

@@ -1,7 +1,6 @@
 """Checking one file against the models, and saying what is wrong in the terms of the YAML."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -37,11 +36,11 @@ def validate(root: Node, file: str) -> list[Notice]:
                 "start it with `apiVersion: 1`",
             )
         ]
+    value = root.value
+    if value.get("apiVersion") is True:  # Even a strict model takes `True` for 1, so it is given text to refuse.
+        value = value | {"apiVersion": "true"}
     try:
-        # `True == 1`, even to a strict model.
-        ProfileFile.model_validate(
-            root.value | ({"apiVersion": "true"} if root.value.get("apiVersion") is True else {})
-        )
+        ProfileFile.model_validate(value)
     except ValidationError as error:
         return [_notice(problem, root, file) for problem in error.errors(include_url=False, include_input=False)]
     return []
@@ -73,9 +72,7 @@ def _without(node: Node, places: set[Address], at: Address) -> Node:
         for key, child in node.children.items()
         if (*at, str(key)) not in places
     }
-    if isinstance(node.value, list):
-        return replace(node, value=[child.value for child in kept.values()], children=dict(enumerate(kept.values())))
-    return replace(node, value={key: child.value for key, child in kept.items()}, children=kept)
+    return node.with_children(kept)
 
 
 def _notice(problem: Any, root: Node, file: str) -> Notice:
@@ -88,11 +85,8 @@ def _notice(problem: Any, root: Node, file: str) -> Notice:
         known = _keys_at(path[:-1])
         moved = _ELSEWHERE.get(key)
         hint = f"did you mean `{moved}`?" if moved in known else did_you_mean(key, known)
-        message, position, hint = (
-            "unknown key",
-            node.key_position or position,
-            hint or f"known keys: {', '.join(known)}",
-        )
+        hint = hint or f"known keys: {', '.join(known)}"
+        message, position = "unknown key", node.key_position or position
     elif kind == "missing":
         message, hint = "is required", "start the file with `apiVersion: 1`" if key == "apiVersion" else ""
     elif kind == "literal_error":
@@ -115,7 +109,7 @@ def _wrong_type(expected: str, node: Node, key: str) -> tuple[str, str]:
         return f"expected {expected}, and found nothing", "give it a value, or remove the key"
     if expected == "text" and not isinstance(value, dict | list):
         kind = "true or false" if isinstance(value, bool) else "a number"
-        if key in ("version", "ref"):  # any other value might be a key
+        if key in ("version", "ref"):  # Any other value might be a secret, and so is not quoted.
             return f"{node.spelling} is read as {kind}", f'write "{node.spelling}" in quotes'
         return f"expected text, and this is read as {kind}", "put quotes round it"
     found = {dict: "a map", list: "a list", str: "text", bool: "true or false"}.get(type(value), "a number")
@@ -130,7 +124,8 @@ def _keys_at(path: list[str | int]) -> list[str]:
         if not is_name and isinstance(part, str) and part in model.model_fields:
             annotation = model.model_fields[part].annotation
             model = _model_in(annotation) or model
-            is_name = getattr(annotation, "__origin__", None) is dict  # the next part is the user's own word
+            # The next part is then a name that the user chose.
+            is_name = getattr(annotation, "__origin__", None) is dict
         else:
             is_name = False
     return [field.alias or name for name, field in model.model_fields.items()]

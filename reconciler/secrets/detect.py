@@ -132,7 +132,7 @@ def is_mixed(value: str) -> bool:
 
 
 def looks_generated(text: str) -> bool:
-    """Whether it falls into scraps, as `q7Jd0rXU` does, and not into words, as `sha256Base64Digest` does."""
+    """Whether the text splits into short random pieces, as `q7Jd0rXU` does, and not into words."""
     text = text[:200]
     if len(text) < 8:
         return False

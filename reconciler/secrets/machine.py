@@ -31,14 +31,14 @@ def key_folder(state_dir: str) -> str:
 
 
 def key_files(agent_dir: str) -> list[str]:
-    """Those that pi is told to read, present or not, and any other that we wrote."""
+    """The key files that pi is told to read, whether or not they exist, and any others that we wrote."""
     texts = (text for file in KEY_HOLDERS for _, text in resolved_values(readable(agent_dir, file)))
     ours = [entry.path for entry in disk.listing(key_folder(state_folder_of(agent_dir)))]
     return list(dict.fromkeys([*filter(None, map(key_file_of, texts)), *ours]))
 
 
 def is_secret_file(agent_dir: str, path: str) -> bool:
-    """By what it is, whichever link leads to it; and by its name, which takes in copies such as `auth.json.bak`."""
+    """Whether this is a known secret file, through any link, or is named like one, as `auth.json.bak` is."""
     known = [*key_files(agent_dir), *(f"{agent_dir}/{file}" for file in files.CREDENTIAL_FILES)]
     spellings = (path, os.path.realpath(path))
     return (
@@ -58,8 +58,8 @@ def learn_secrets(agent_dir: str, merged: Iterable[str]) -> None:
                 redactor.learn({name: os.environ.get(name, "")})
                 redactor.learn({path[-1]: os.environ.get(name, "")})
     for login in readable(agent_dir, files.AUTH).values():
-        for field in ("access", "refresh") if isinstance(login, dict) else ():
-            redactor.learn_secret(str(login.get(field, "")))
+        if isinstance(login, dict):
+            redactor.learn_secret(str(login.get("access", "")), str(login.get("refresh", "")))
     for key_file in key_files(agent_dir):
         with suppress(OSError):
             redactor.learn_secret((disk.read(key_file, _KEY_LIMIT) or b"").decode(errors="replace").strip())

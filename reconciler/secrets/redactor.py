@@ -25,7 +25,8 @@ _PLAIN_ARGUMENT = (
 def learn(value: Any, path: Sequence[str] = ()) -> None:
     """Note the secrets in a JSON value, to mask them in any later text."""
     for place, secret in _secrets(value, tuple(path)):
-        is_a_name_too = any(secret.lower() in name.lower() for name in place)  # as a local server's dummy key may be
+        # A local server's dummy key is often its own name.
+        is_a_name_too = any(secret.lower() in name.lower() for name in place)
         says = names.what_it_says(place[-1])
         # `"sortKey": "providers"` must not hide that word in our own messages.
         is_a_word = secret.isalpha() and len(secret) < 16 and (says < names.Says.KEY or detect.is_placeholder(secret))
@@ -116,7 +117,8 @@ def scrub(text: str) -> str:
 def _leaves(value: Any) -> Iterator[Any]:
     """Each leaf, in order."""
     if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
+        items = value.values() if isinstance(value, dict) else value
+        for item in items:
             yield from _leaves(item)
     else:
         yield value

@@ -3,7 +3,7 @@
 from itertools import chain
 
 from reconciler.engine.model.claims import Claim, Mode
-from reconciler.engine.model.ownership import Ownership, Pattern, PatternIndex, Subset, escape
+from reconciler.engine.model.ownership import Ownership, Pattern, PatternIndex, Subset, exact_spelling
 from reconciler.engine.observe.strays import live_addresses
 from reconciler.errors import Address, Notice, Origin
 from reconciler.profile.validation import did_you_mean
@@ -31,7 +31,7 @@ def check_addresses(context: Context, claims: list[Claim], subset: Subset) -> No
 
 
 def ambiguous(pattern: Pattern, readings: set[Address], origin: Origin | None = None) -> Notice:
-    spellings = " or ".join("/" + "/".join(map(escape, reading)) for reading in sorted(readings))
+    spellings = " or ".join(exact_spelling(reading) for reading in sorted(readings))
     hint = f"write `~1` in place of a slash that is part of a name: {spellings}"
     return Notice("ambiguous-address", f"`{pattern.text}` has {len(readings)} readings", (), origin, hint)
 

@@ -10,7 +10,7 @@ from reconciler import folders, git
 from reconciler.documents.values import MISSING
 from reconciler.engine.machine.empty import EmptyMachine
 from reconciler.engine.machine.fence import fenced
-from reconciler.engine.model.changes import Action, Cause, Change
+from reconciler.engine.model.changes import Cause, Change, action_between
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.model.ownership import Subset
@@ -56,8 +56,9 @@ def plan_against(request: Request, ref: str) -> PlanView:
 
 
 def _overlays_out_of_sight(old: Selection | None, new: Selection, system: str | None) -> list[Notice]:
-    """A change for other machines must not pass for no change."""
-    before, after = unmatched_overlays(old, system) if old else [], unmatched_overlays(new, system)
+    """Warn of each changed overlay for other machines, so that such a change is not taken for none."""
+    before = unmatched_overlays(old, system) if old else []
+    after = unmatched_overlays(new, system)
     added = [each for each in after if all(each.value != other.value for other in before)]
     conditions = [each.value["when"] for each in after]
     removed = [each for each in before if each.value["when"] not in conditions]
@@ -94,7 +95,10 @@ def _as_of(selection: Selection, ref: str, scratch: str, request: Request) -> Se
 
 
 def _stand_in(root: str, scratch: str) -> str:
-    """An empty folder from which `..` leads to all that it leads to from `root`."""
+    """An empty stand-in for `root`.
+
+    Links around it make a path that starts with `..` lead where it does from `root`.
+    """
     os.makedirs(scratch + root, exist_ok=True)
     folder = root
     while folder != "/":
@@ -117,14 +121,13 @@ def _work_tree(selection: Selection) -> str:
 
 def _ownership_changes(old: Planned | None, new: Planned, subset: Subset) -> list[Change]:
     """A mode acts on what each machine has of its own, so only the mode itself can be shown."""
-    before, after = (
-        {rule.pattern.text: rule for rule in each.context.ownership.rules} if each else {} for each in (old, new)
-    )
+    before = {rule.pattern.text: rule for rule in old.context.ownership.rules} if old else {}
+    after = {rule.pattern.text: rule for rule in new.context.ownership.rules}
     changes = []
     for text in before | after:
         was, now = (rules[text].mode.value if text in rules else MISSING for rules in (before, after))
         if was != now and subset.covers(tuple(text.split("/"))):
-            action = Action.CREATE if was is MISSING else Action.DELETE if now is MISSING else Action.UPDATE
+            action = action_between(was, now)
             origin = after[text].origin if text in after else None
             location = Location(Kind.VALUE, origin.file if origin else "pi.yaml")
             changes.append(Change(("ownership", text), location, action, Cause.PROFILE, was, now, origin))

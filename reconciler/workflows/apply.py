@@ -32,7 +32,7 @@ def converge(
     progress: Progress = silently,
     plan: Callable[[Request, Ledger, Live, Sequence[Notice]], Planned] = prepare,
 ) -> PlanView:
-    """`show` gets each plan before it is applied. There is a second only if the machine changed under the first."""
+    """Plan and apply. `show` gets each plan first; there is more than one only if the machine changes meanwhile."""
     request, state = replace(request, applying=True), state_of(request.target)
     effects = Effects(request.network is Network.OFFLINE, progress)
     with state.locked(progress):
@@ -72,7 +72,7 @@ def converge(
 
 
 def _apply(planned: Planned, view: PlanView, run: Run, effects: Effects) -> None:
-    """Turns the view of the plan into that of its result."""
+    """Carry out the plan, and update `view` to show the result."""
     context, schedule = planned.context, planned.schedule()
     check = None
     if planned.request.health_check and can_stop_pi(planned.plan, context):

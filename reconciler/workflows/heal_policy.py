@@ -11,7 +11,7 @@ from reconciler.engine.model.changes import Action, Cause, Plan
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.ledger import LastApply
 from reconciler.engine.model.location import Location, place_of
-from reconciler.engine.model.ownership import Pattern, Subset, escape
+from reconciler.engine.model.ownership import Pattern, Subset, exact_spelling
 from reconciler.errors import Notice, ReconcileError
 from reconciler.sections.context import Context
 from reconciler.workflows.selection import Selection
@@ -21,10 +21,10 @@ PlanAsApplied = Callable[[Selection, Context], Plan]  # Plans with each reposito
 
 
 def without_conflicting_units(subset: Subset, plan: Plan, claims: list[Claim]) -> Subset:
-    """What is left to plan, so that no skill or provider is applied by halves."""
+    """The subset without each unit that has a conflict, so that no skill or provider is half applied."""
     in_conflict = {conflict.address for conflict in plan.conflicts}
     units = {claim.address[: claim.units[-1]] for claim in claims if claim.address in in_conflict and claim.units}
-    patterns = (Pattern("/" + "/".join(map(escape, address))) for address in in_conflict | units)
+    patterns = (Pattern(exact_spelling(address)) for address in in_conflict | units)
     return subset._replace(skip=(*subset.skip, *patterns))
 
 

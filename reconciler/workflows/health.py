@@ -23,7 +23,7 @@ class Health(Enum):
 
 def can_stop_pi(plan: Plan, context: Context) -> bool:
     if context.project and not is_trusted(context.project, context.live.target.agent_dir):
-        return False  # pi loads none of it, and neither may we.
+        return False  # pi loads nothing from an untrusted project, and a health check must not run its code.
     made = [change for change in plan.shown if change.action is not Action.RELEASE and not change.conditions.blocker]
     for name, section in SECTIONS.items():
         own = [change for change in made if change.address[0] == name]
@@ -38,7 +38,8 @@ class HealthCheck:
     def __init__(self, plan: Plan, context: Context, progress: Progress) -> None:
         self._agent_dir, self._progress, self._pi_before = context.live.target.agent_dir, progress, context.installed
         self._project = context.project
-        # The same pi without any extension can be tried later just as well, and then only if that is needed.
+        # If no code is loaded and pi itself stays, an empty folder can later show whether pi was already broken. That
+        # saves starting it now.
         changes_pi = any(change.location.kind is Kind.PI for change in plan.changes)
         self._before: Answers | None = None
         if self._pi_before and (changes_pi or self._project or _loads_code(context)):

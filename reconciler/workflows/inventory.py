@@ -59,7 +59,7 @@ class _Ours:
         return item.origin == self.origin and (section.name, item.name) in self.things
 
     def has_file(self, path: str) -> bool:
-        """Itself, or a link of ours that it lies behind."""
+        """Whether we wrote this file, or made a link that it lies behind."""
         while path not in self.files and path != (parent := os.path.dirname(path)):
             path = parent
         return path in self.files

@@ -33,7 +33,10 @@ class Floating(NamedTuple):
 
 
 def floating_in(selection: Selection, find_base: FindBase | None = None) -> Floating:
-    """In every overlay, since one lock serves all machines; but not in the personal layer."""
+    """The sources without an exact version.
+
+    Every overlay counts, since one lock serves all machines. The personal layer does not.
+    """
     from reconciler.git import is_commit
 
     find, found = find_base or Bases(selection).find, []

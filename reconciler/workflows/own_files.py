@@ -72,7 +72,7 @@ def _last_apply(state: State, folder: str) -> LastApply | None:
 
 
 def _pis(state: State, others: list[str], staying_launchers: list[str]) -> tuple[list[str], list[str]]:
-    """What goes, and the releases that another launcher runs. Node goes with the last of them."""
+    """The private releases of pi to delete, and those that another launcher still runs. Node goes with the last."""
     data_dir = folders.data_dir()
     if os.path.islink(data_dir):  # It may serve other homes.
         return [], [data_dir]

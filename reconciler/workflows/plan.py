@@ -191,7 +191,9 @@ def _prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[No
             context, desired = _compile(request, selection, live, ledger)
     except ReconcileError as error:
         notices = [_with_hint_if_remembered(notice, request, selection) for notice in error.notices]
-        raise ReconcileError(*notices, *(broken_commit(selection) if request.applying else ())) from None
+        if request.applying:
+            notices += broken_commit(selection)
+        raise ReconcileError(*notices) from None
     if request.prunes:
         desired = replace(desired, prunes=True)
     if request.choice.switch or switch_refusal(selection, Selection.of(ledger.last_apply)):
@@ -259,7 +261,10 @@ def _compile(request: Request, selection: Selection, live: Live, ledger: Ledger)
 def _errors_in_sound_part(
     error: PartlySoundError, request: Request, selection: Selection, live: Live, ledger: Ledger
 ) -> list[Notice]:
-    """So that one run names every error. Those that may only follow from what was left out are not among them."""
+    """The errors in the rest of a partly faulty profile, so that one run names them all.
+
+    An error that may only be a result of leaving out a faulty entry is not reported.
+    """
     if errors := list(ways_out(error.sound)):
         return errors
     request = replace(request, loaded=Loaded(error.sound, Locks()), network=Network.UNNEEDED, subset=Subset())
@@ -268,7 +273,9 @@ def _errors_in_sound_part(
         found = _document_errors(context, desired.claims)
     except ReconcileError as more:
         found = list(more.notices)
-    left_out = error.left_out | ({("patches",)} if any(each[0] == "packages" for each in error.left_out) else set())
+    left_out = set(error.left_out)
+    if any(address[0] == "packages" for address in left_out):
+        left_out.add(("patches",))  # A patch may be for the package that was left out.
     return [notice for notice in found if left_out.isdisjoint((notice.address[:1], notice.address[:2]))]
 
 
@@ -294,7 +301,7 @@ def _with_notices(
 
 
 def _with_hint_if_remembered(notice: Notice, request: Request, selection: Selection) -> Notice:
-    """A missing layer puzzles someone who did not name it, since only the last apply did."""
+    """Add a hint where a missing file was named only by the last apply, since the user may not know of it."""
     names_fewer = len(selection.files) > max(len(request.choice.files), 1)
     if notice.code == "profile-missing" and not notice.origin and names_fewer:
         return notice._replace(hint="the last apply named it; to drop it, name the rest with -f, and add --switch")

@@ -107,7 +107,7 @@ def _replaced_things(here: Setup, elsewhere: Setup) -> Iterator[tuple[Address, b
 
 
 def _machines_policy(agent_dir: str) -> Policy:
-    """That of the profile which was applied last. The network is not asked."""
+    """The policy of the profile that was last applied, read without the network."""
     target = Target.agent(agent_dir)
     selection = last_selection(target)
     if selection is None:

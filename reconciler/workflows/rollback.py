@@ -84,7 +84,7 @@ def roll_back_locked(
 
 
 def _is_usable(location: Location, remainder: Json) -> bool:
-    """Only of providers and servers do we know what they need."""
+    """Whether pi can use what is left of a unit. We can judge only providers and servers, so all else passes."""
     return location.file not in (files.MODELS, files.MCP) or stands_alone(location, remainder)
 
 

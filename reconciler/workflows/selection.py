@@ -20,11 +20,11 @@ DEFAULT_FILE = "pi.yaml"
 
 
 class Selection(NamedTuple):
-    files: tuple[str, ...]  # absolute; with a repository, relative to it
+    files: tuple[str, ...]  # These are absolute paths, or with a repository, paths inside it.
     repo: str | None = None
     ref: str | None = None
     host: str = ""
-    commit: str | None = None  # of the repository
+    commit: str | None = None  # The commit of that repository.
     signers: str | None = None  # The file of the keys that may sign that commit.
     user: str = ""
 
@@ -96,13 +96,11 @@ def select(choice: Choice, last: Selection | None) -> Selection:
         hint = "name one with -f, or write one from this machine with `reconcile init`"
         raise failure("profile-missing", f"there is no {DEFAULT_FILE} here, and none has been applied", hint=hint)
     chosen = Selection(tuple(files or [DEFAULT_FILE]), repo, None, os.uname().nodename, user=login_name())
-    if last and (not (files or repo) or (not files and repo == last.repo and not choice.switch)):
+    names_nothing = not (files or repo)
+    if last and (names_nothing or (not files and repo == last.repo and not choice.switch)):
         chosen = last
-    elif (
-        last
-        and not choice.switch
-        and chosen._replace(files=chosen.files[:1]).continues(last._replace(files=last.files[:1]))
-    ):
+    elif last and not choice.switch and _has_same_first_file(chosen, last):
+        # Naming only the first file keeps the further layers that the last apply had.
         chosen = last if len(files) == 1 else last._replace(files=chosen.files)
     if choice.ref and not chosen.repo:
         raise failure("usage", "--ref goes with --repo")
@@ -110,6 +108,10 @@ def select(choice: Choice, last: Selection | None) -> Selection:
         chosen = chosen._replace(ref=choice.ref, commit=None)
     chosen = with_signers(chosen, choice.signers, last)
     return chosen._replace(host=choice.host or chosen.host, user=choice.user or chosen.user)
+
+
+def _has_same_first_file(chosen: Selection, last: Selection) -> bool:
+    return chosen._replace(files=chosen.files[:1]).continues(last._replace(files=last.files[:1]))
 
 
 def _file_here() -> str | None:

@@ -32,7 +32,8 @@ def show(agent_dir: str, name: str | None) -> tuple[list[Shown], list[Notice]]:
     usual = [*(f"{agent_dir}/{file}" for file in _USUAL), *machine.key_files(agent_dir)]
     shown: list[Shown] = []
     errors: list[Notice] = []
-    for path in [_named(agent_dir, name)] if name else filter(os.path.exists, usual):
+    paths = [_named(agent_dir, name)] if name else list(filter(os.path.exists, usual))
+    for path in paths:
         try:
             if machine.is_secret_file(agent_dir, path):
                 shown.append(Shown(path, hidden="it holds secrets"))

@@ -16,7 +16,11 @@ _FORM = "each line is a name and a public key, as in `release@example.com ssh-ed
 
 
 def require_signed(selection: Selection, last: Selection | None, network: Network) -> None:
-    """The commit last applied under these signers stays good for healing, though its key or its tag has moved on."""
+    """Raise unless a listed key signed the commit or its tag.
+
+    The commit that was last applied under these signers may still be healed, even if its key has since been removed or
+    its tag moved.
+    """
     if not (selection.signers and selection.repo and selection.commit):
         return
     require_readable(selection.signers)

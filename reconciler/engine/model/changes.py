@@ -24,6 +24,12 @@ class Action(StrEnum):
     RELEASE = "release"  # We stop managing it, and leave it as it is.
 
 
+def action_between(before: Value, after: Value) -> Action:
+    if after is MISSING:
+        return Action.DELETE
+    return Action.CREATE if before is MISSING else Action.UPDATE
+
+
 class Cause(StrEnum):
     PROFILE = "profile"
     DRIFT = "drift"

@@ -17,6 +17,11 @@ def escape(name: str) -> str:
     return name.replace("/", "~1")
 
 
+def exact_spelling(address: Address) -> str:
+    """The way to write this address that has no other reading, whatever slashes its names hold."""
+    return "/" + "/".join(map(escape, address))
+
+
 class Pattern:
     """An address as a user wrote it.
 

@@ -4,7 +4,7 @@ from functools import cached_property
 
 from reconciler.documents.values import MISSING, same
 from reconciler.engine.model import contents
-from reconciler.engine.model.changes import Action, Cause, Change, Edited, Plan
+from reconciler.engine.model.changes import Cause, Change, Edited, Plan, action_between
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.contents import Content
@@ -83,7 +83,7 @@ class _ClaimPlanner:
         """Change nothing, but note the change that `--reset` would make, so that the plan can show it."""
         self.record(claim, Tenure.YIELDED, MISSING)
         if not (same(live, claim.value) or claim.traits.hidden):
-            action = _action(live, claim.value)
+            action = action_between(live, claim.value)
             self.left_to_user.append(
                 Change(
                     claim.address,
@@ -141,7 +141,7 @@ class _ClaimPlanner:
         change = Change(
             claim.address,
             location,
-            _action(before, claim.value),
+            action_between(before, claim.value),
             Cause.DRIFT if is_drift else Cause.PROFILE,
             before=before,
             after=claim.value,
@@ -239,9 +239,3 @@ def _where_edited(claim: Claim, entry: Entry | None, found: Value) -> Edited | N
     if claim.location.kind in INSTALLATION_KINDS or claim.traits.secret or claim.traits.hidden:
         return None
     return Edited.HERE if same(claim.value, entry.value) else Edited.BOTH
-
-
-def _action(before: Value, after: Value) -> Action:
-    if after is MISSING:
-        return Action.DELETE
-    return Action.CREATE if before is MISSING else Action.UPDATE

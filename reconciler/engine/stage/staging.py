@@ -91,6 +91,7 @@ class _Stager:
             return replaced
         folder = path.rpartition("/")[0] if location.kind is Kind.NODE else path
         while folder and folder not in self.checked_for_dangling:
+            # `ask` makes the call only on a real machine. An empty one has no links, and answers None.
             if self.live.ask(disk.is_link, folder) and not os.path.exists(folder):
                 message = f"{folders.contract_home(folder)} is a link to {os.readlink(folder)}, which does not exist"
                 hint = "restore its target, or remove the link"

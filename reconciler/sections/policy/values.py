@@ -1,7 +1,6 @@
 """Taking out of each layer what a weaker one's policy forbids, so that the layers merge as if it was never written."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from reconciler import folders
 from reconciler.documents.values import MISSING, Json, Path, same
@@ -165,7 +164,4 @@ def _leaves(path: Path, value: Json) -> Iterator[Path]:
 def _with_children(node: Node, kept: dict[str, Node | None]) -> Node:
     """A child that `kept` does not name stays."""
     children = {key: child for key, old in node.children.items() if (child := kept.get(str(key), old))}
-    if isinstance(node.value, list):
-        nodes = list(children.values())
-        return replace(node, value=[child.value for child in nodes], children=dict(enumerate(nodes)))
-    return replace(node, value={key: child.value for key, child in children.items()}, children=children)
+    return node.with_children(children)

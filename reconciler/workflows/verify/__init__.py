@@ -18,7 +18,8 @@ from reconciler.workflows.verify.moving import with_real_sources
 from reconciler.workflows.verify.project import copy_into
 from reconciler.workflows.verify.throwaway import throwaway_home
 
-# These warnings guess at what pi will do, which pi's own answer replaces, or are about a real machine's own things.
+# These warnings are left out. Either they guess at what pi will do, and pi's own answer is better, or they are about
+# things that only a real machine has.
 _NOT_FOR_A_TRIAL = ("unknown-model", "no-key", "outranked", "unknown-address")
 
 
@@ -50,7 +51,7 @@ def verify(request: Request, wanted_pi: str | None = None, progress: Progress = 
     with throwaway_home(launcher, agent_dir) as (home, environment):
         profile, variables, stand_ins = dummies.fill_secrets(with_real_sources(loaded.profile), home)
         loaded = loaded._replace(profile=profile)
-        if request.target.project:  # Its files may be the user's, as a machine's are; but these are only a copy.
+        if request.target.project:  # `force` is safe here, since any files of the user's in the way are only copies.
             request = replace(request, target=copy_into(home, request), force=True)
         else:
             request = replace(request, target=Target.agent(home.agent_dir))

@@ -1,4 +1,4 @@
-"""Holding what a profile declares against what pi answers."""
+"""Checking what a profile declares against what pi answers."""
 
 from typing import NamedTuple
 

@@ -23,7 +23,7 @@ from reconciler.workflows.verify.moving import moved_in
 from reconciler.workflows.verify.project import install_packages
 from reconciler.workflows.verify.throwaway import Throwaway
 
-_PATIENCE = 3600
+_TIMEOUT_SECONDS = 3600
 # The child gets our import path, since with another HOME it would not find what `pip install --user` put there.
 _START = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import answer; answer(sys.argv[1])"
 
@@ -40,7 +40,7 @@ def try_in(home: Throwaway, request: Request, environment: dict[str, str]) -> Tr
     file = Path(home.home).with_name("trial.pickle")
     file.write_bytes(pickle.dumps((home, request)))
     command = [sys.executable, "-P", "-c", _START, str(file), *sys.path]
-    finished = processes.run(command, env=environment, timeout=_PATIENCE)
+    finished = processes.run(command, env=environment, timeout=_TIMEOUT_SECONDS)
     if finished.returncode != 0:
         raise RuntimeError(f"the trial in a throwaway home crashed:\n{processes.last_words(finished)}")
     result: Trial | Exception = pickle.loads(file.read_bytes())
@@ -63,9 +63,8 @@ def _try(home: Throwaway, request: Request) -> Trial:
     live = Live(request.target)
     state, is_project = state_of(request.target), bool(request.target.project)
     ledger = state.load_ledger()[0]
-    planned = prepare(
-        request if is_project else replace(request, move_claims=partial(moved_in, home=home)), ledger, live
-    )
+    moving = request if is_project else replace(request, move_claims=partial(moved_in, home=home))
+    planned = prepare(moving, ledger, live)
     plan, claims = planned.plan, planned.desired.claims
     trial = Trial([], [], list(plan.skipped), list(plan.warnings), [*plan.errors, *plan.conflicts])
     if trial.errors:

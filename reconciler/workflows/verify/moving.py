@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from reconciler import folders
-from reconciler.documents.values import MISSING, Json
+from reconciler.documents.values import MISSING
 from reconciler.documents.yaml_text import Node
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Claim, Mode
@@ -27,17 +27,11 @@ def rewritten(profile: Profile, change: Callable[[Keys, str], str]) -> Profile:
     def visit(node: Node, keys: Keys) -> Node:
         if isinstance(node.value, str):
             return replace(node, value=change(keys, node.value))
-        return _holding(node, {key: visit(child, (*keys, key)) for key, child in node.children.items()})
+        if not isinstance(node.value, dict | list):
+            return node
+        return node.with_children({key: visit(child, (*keys, key)) for key, child in node.children.items()})
 
     return Profile([layer._replace(root=visit(layer.root, ())) for layer in profile.layers])
-
-
-def _holding(node: Node, children: dict[str | int, Node]) -> Node:
-    value: Json = node.value
-    if isinstance(value, dict | list):
-        values = {key: child.value for key, child in children.items()}
-        value = values if isinstance(value, dict) else list(values.values())
-    return replace(node, value=value, children=children)
 
 
 def with_real_sources(profile: Profile) -> Profile:
@@ -45,10 +39,12 @@ def with_real_sources(profile: Profile) -> Profile:
     layers = []
     for layer in rewritten(profile, _source_spelt_out).layers:
         sections = {name: node for name, node in layer.root.children.items() if name != "pi"}
-        if rules := sections.get("ownership"):  # a local package is known by its path
+        if rules := sections.get("ownership"):  # A rule names a local package by its path.
             modes = rules.children.items()
-            sections["ownership"] = _holding(rules, {_rule_spelt_out(str(address)): mode for address, mode in modes})
-        layers.append(layer._replace(root=_holding(layer.root, sections)))
+            sections["ownership"] = rules.with_children(
+                {_rule_spelt_out(str(address)): mode for address, mode in modes}
+            )
+        layers.append(layer._replace(root=layer.root.with_children(sections)))
     return Profile(layers)
 
 

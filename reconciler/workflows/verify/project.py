@@ -33,14 +33,17 @@ def copy_into(home: Throwaway, request: Request) -> Target:
         *(os.path.relpath(path, original).split("/")[0] for path in paths),
     }
 
-    def installed_code(parent: str, _names: list[str]) -> list[str]:
-        return [".git", "node_modules", *(files.OWN_STATE if parent == request.target.root else ())]
+    def names_not_to_copy(parent: str, _names: list[str]) -> list[str]:
+        names = [".git", "node_modules"]
+        if parent == request.target.root:
+            names += files.OWN_STATE
+        return names
 
     os.makedirs(f"{folder}/.git")  # pi looks for shared skills up to the repository's root.
     for entry in os.scandir(original):
         copy = os.path.join(folder, entry.name)
         if entry.is_dir(follow_symlinks=False) and entry.name in written:
-            shutil.copytree(entry.path, copy, symlinks=True, ignore=installed_code)
+            shutil.copytree(entry.path, copy, symlinks=True, ignore=names_not_to_copy)
         elif entry.is_symlink() or (entry.is_file() and entry.name != ".git"):
             shutil.copy2(entry.path, copy, follow_symlinks=False)
         elif entry.name != ".git":

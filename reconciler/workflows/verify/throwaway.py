@@ -15,10 +15,9 @@ from reconciler.pi.launcher import Launcher
 from reconciler.pi.locate import Pi
 
 _OUTSIDE = ".outside"
-_LEADING_HOME = (
-    *("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"),
-    *("PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR"),
-)
+# These would lead a program back to the real home, so the throwaway one does not inherit them.
+_XDG_VARIABLES = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")
+_NOT_INHERITED = (*_XDG_VARIABLES, "PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR")
 
 
 class Throwaway(NamedTuple):
@@ -30,7 +29,9 @@ class Throwaway(NamedTuple):
 
     def place_for(self, path: str) -> str:
         """Where in this home an absolute path goes."""
-        for real, ours in ((self.home,) * 2, (self.real_agent_dir, self.agent_dir), (self.real_home, self.home)):
+        if folders.is_within(path, self.home):
+            return os.path.normpath(path)
+        for real, ours in ((self.real_agent_dir, self.agent_dir), (self.real_home, self.home)):
             if folders.is_within(path, real):
                 return os.path.normpath(os.path.join(ours, os.path.relpath(path, real)))
         return f"{self.home}/{_OUTSIDE}{path}"
@@ -58,14 +59,14 @@ def throwaway_home(launcher: Launcher, real_agent_dir: str) -> Iterator[tuple[Th
             "RECONCILE_PI": pi.path,
             "PATH": os.pathsep.join([tools, *os.get_exec_path()]),
         }
-        inherited = {name: value for name, value in os.environ.items() if name not in _LEADING_HOME}
+        inherited = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
         yield Throwaway(home, agent_dir, pi, folders.home(), real_agent_dir), inherited | changes
 
 
 def _write_git_shim(folder: str) -> None:
     """git alone keeps the real home: its includes, credential helpers and .netrc all start from there."""
     if git := shutil.which("git"):
-        kept = {name: os.environ[name] for name in _LEADING_HOME[:3] if name in os.environ} | {"HOME": folders.home()}
+        kept = {name: os.environ[name] for name in _XDG_VARIABLES if name in os.environ} | {"HOME": folders.home()}
         exports = "".join(f"export {name}={quote(value)}\n" for name, value in kept.items())
         with open(f"{folder}/git", "w") as file:
             file.write(f'#!/bin/sh\n{exports}exec {quote(os.path.abspath(git))} "$@"\n')
