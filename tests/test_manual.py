@@ -1,17 +1,24 @@
-"""The manual's commands are run, and its profiles and links are checked."""
+"""The manual's commands are run, and its profiles, options and links are checked."""
 
+import json
 import os
 import re
 import shutil
 import subprocess
 import sys
 
+import click
+import jsonschema_rs
 import pytest
+import yaml
 
+from reconciler.cli.main import root
 from tests.support import tools
 from tests.support.machine import commit_all, git, skill_text, snapshot, write
 
 PAGES = [tools.ROOT / "README.md", *sorted((tools.ROOT / "docs").glob("*.md"))]
+# A YAML example that starts with one of these keys is a GitHub workflow or a pre-commit config, and not a profile.
+OTHER_TOOLS_KEYS = {"permissions", "with", "repos"}
 
 
 def blocks(page, language):
@@ -30,6 +37,29 @@ def follow(page, folder):
             *printed, last = finished.stdout.splitlines()
             remaining, folder = iter(printed), type(folder)(last)
             assert all(line in remaining for line in shown.splitlines()), f"{command}\n{finished.stdout}"
+
+
+def code_in(page):
+    """Each line of the page's shell examples, and each piece of code in its prose."""
+    examples = [line for _, text in blocks(page, "sh|console|dockerfile") for line in text.splitlines()]
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+    return examples + [code for _, code in re.findall(r"(`+)(.+?)\1", prose, re.DOTALL)]
+
+
+def subcommands(command):
+    if not isinstance(command, click.Group):
+        return {}
+    context = click.Context(command)
+    found = {name: command.get_command(context, name) for name in command.list_commands(context)}
+    return {name: each for name, each in found.items() if not each.hidden}
+
+
+def options_of(command):
+    return {name for each in command.params for name in each.opts + each.secondary_opts if name.startswith("-")}
+
+
+def options_in(text):
+    return set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", text))
 
 
 def test_the_readmes_plan_is_real_output(machine):
@@ -60,6 +90,60 @@ def test_every_profile_in_the_manual_is_valid(machine):
     for text in profiles:
         result = machine.run("validate", machine.source("page.yaml", text))
         assert result.code == 0, text + result.text
+
+
+def test_every_part_of_a_profile_in_the_manual_fits_the_schema():
+    validator = jsonschema_rs.validator_for(json.loads((tools.ROOT / "specs/profile.schema.json").read_text()))
+    examples = [(page.name, yaml.safe_load(text)) for page in PAGES for _, text in blocks(page, "yaml")]
+    parts = [(name, part) for name, part in examples if part and next(iter(part)) not in OTHER_TOOLS_KEYS]
+    assert len(parts) > 20
+    faults = [
+        (name, error.message) for name, part in parts for error in validator.iter_errors({"apiVersion": 1} | part)
+    ]
+    assert faults == []
+
+
+def test_every_command_line_in_the_manual_names_a_real_command_and_its_options():
+    lines = [
+        (page.name, line)
+        for page in PAGES
+        for code in code_in(page)
+        for line in re.findall(r"(?<![\w`-])reconcile ([^#|&;)]*)", re.sub(r"'[^']*'", "", code))
+    ]
+    assert len(lines) > 100
+    for name, line in lines:
+        command, words = root, line.split()
+        while words and subcommands(command) and re.fullmatch("[a-z][a-z-]*", words[0]):
+            assert words[0] in subcommands(command), f"{name}: reconcile {line}"
+            command = subcommands(command)[words.pop(0)]
+        if command is subcommands(root)["sessions"]:  # By itself, this means `sessions list`.
+            command = subcommands(command)["list"]
+        assert options_in(line) <= options_of(command) | {"--help"}, f"{name}: reconcile {line}"
+
+
+def test_the_command_reference_has_every_command_and_option_and_no_other():
+    sections = {}
+    for section in (tools.ROOT / "docs/commands.md").read_text().split("\n## ")[1:]:
+        heading = section.partition("\n")[0]
+        sections |= dict.fromkeys(re.findall("`(.+?)`", heading) or [heading], section)
+    shared = options_in(sections["Shared options"])
+    assert options_of(root) <= shared | options_in(sections["reconcile"])
+    real = options_of(root) | {"-h", "--help"}
+    for name, command in subcommands(root).items():
+        inner = subcommands(command)
+        options = options_of(command).union(*map(options_of, inner.values()))
+        assert options - {"--agent-dir", "--json", "-f"} <= options_in(sections[name]), name
+        assert all(f"{name} {each}" in sections[name] for each in inner), name
+        real |= options
+    assert options_in(" ".join(code_in(tools.ROOT / "docs/commands.md"))) <= real
+
+
+def test_every_notice_code_in_the_manual_is_in_the_source():
+    source = "".join(path.read_text() for path in tools.ROOT.glob("reconciler/**/*.py"))
+    first_cells = re.findall(r"^\| (`.*?) \|", (tools.ROOT / "docs/codes.md").read_text(), re.MULTILINE)
+    codes = re.findall("`(.+?)`", "".join(first_cells))
+    assert len(codes) > 100
+    assert [code for code in codes if f'"{code}"' not in source] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
