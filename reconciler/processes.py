@@ -101,7 +101,7 @@ def last_words(finished: Finished, lines: int = 8) -> str:
 def marked(setting: str) -> set[int]:
     """The processes whose environment holds this text. A daemon leaves its parent, but keeps its environment."""
     mark = os.fsencode(setting)
-    if sys.platform == "darwin":  # where `ps -E` adds the environment to the command
+    if sys.platform == "darwin":  # macOS has no /proc, but `ps -E` prints the environment after the command.
         table = subprocess.run(["/bin/ps", "-xEww", "-o", "pid=,command="], capture_output=True).stdout
         return {int(row.split()[0]) for row in table.split(b"\n") if mark in row and row.split()[0].isdigit()}
     found = set()

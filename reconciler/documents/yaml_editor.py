@@ -35,13 +35,13 @@ class Delete:
 
 @dataclass(frozen=True)
 class Append:
-    path: KeyPath  # of the list, which is created if it is missing
+    path: KeyPath  # The path of the list, which is created if it is missing.
     value: Json
 
 
 @dataclass(frozen=True)
 class Insert:
-    path: KeyPath  # ends with the index that the new item will have
+    path: KeyPath  # The path ends with the index that the new item will have.
     value: Json
 
 
@@ -49,7 +49,7 @@ class Insert:
 class Comment:
     """Add `# key: value`, unless the key is there already, as an entry or as such a comment."""
 
-    path: KeyPath  # ends with the key
+    path: KeyPath  # The path ends with the key.
     value: Json
 
 
@@ -103,7 +103,7 @@ class _Editor:
             if isinstance(each, Delete):
                 self.delete(each.path, each.prune)
                 continue
-            value = json.loads(json.dumps(each.value))  # as plain maps and lists
+            value = json.loads(json.dumps(each.value))  # This turns tuples and subclasses into plain maps and lists.
             if isinstance(each, Set):
                 self.set(each.path, value)
             elif isinstance(each, Append):

@@ -26,7 +26,7 @@ class YamlValue:
     """A value as it is written. An alias is not followed, and `<<` is a key like any other."""
 
     kind: str  # "map", "list", "scalar" or "alias"
-    start: int  # after its anchor
+    start: int  # The value starts after any anchor.
     end: int
     style: str = ""  # a scalar's quote, `|` or `>`; for a map or list, "block", "flow" or "pair" as in `[a: 1]`
     text: str = ""  # a scalar's text, or the name that an alias refers to
@@ -55,8 +55,8 @@ class Entry:
     """A key with its value, or a list's item."""
 
     key: Key
-    start: int  # of the key or the dash
-    head_end: int  # after the colon or the dash
+    start: int  # The offset of the key or the dash.
+    head_end: int  # The offset just after the colon or the dash.
     value: YamlValue
 
 

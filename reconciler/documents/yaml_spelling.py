@@ -14,12 +14,12 @@ _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udf
 
 
 class Style(NamedTuple):
-    indent: int = 2  # of a map under its key
-    dash_indent: int = 2  # of a list under its key
-    dash_width: int = 2  # from a dash to its item
-    padding: str = ""  # inside braces
-    quote: str = '"'  # for text that needs quotes
-    quote_all: bool = False  # as in JSON
+    indent: int = 2  # How far a map is indented under its key.
+    dash_indent: int = 2  # How far a list is indented under its key.
+    dash_width: int = 2  # The distance from a dash to its item.
+    padding: str = ""  # What stands just inside a map's braces.
+    quote: str = '"'  # The quote for text that needs one.
+    quote_all: bool = False  # Whether all text is quoted, as in JSON.
     brackets: bool = True  # whether short maps and lists go on one line
     block_text: bool = True  # whether text of several lines becomes a block scalar
 
@@ -38,7 +38,7 @@ class Spelt(NamedTuple):
 
 
 def scalar(value: Json, style: Style, *, in_flow: bool = False, like: str | None = None) -> str:
-    """On one line. `like` is the quote to use if it can hold the text, where "" asks for none."""
+    """A scalar on one line. `like` is the quote to use if it can hold the text; "" asks for no quotes."""
     if not isinstance(value, str):
         return json.dumps(value)
     if not like and not style.quote_all and yaml_text.is_plain_text(value) and value.lower() not in _OLD_BOOLEANS:
@@ -52,7 +52,7 @@ def scalar(value: Json, style: Style, *, in_flow: bool = False, like: str | None
 
 
 def flow(value: Json, style: Style) -> str:
-    """On one line, as it may stand inside brackets."""
+    """A value on one line, as it may stand inside brackets."""
     if isinstance(value, list):
         return "[" + ", ".join(flow(item, style) for item in value) + "]"
     if not isinstance(value, dict):
@@ -62,7 +62,7 @@ def flow(value: Json, style: Style) -> str:
 
 
 def block_scalar(text: str, indent: int, indicator: str = "|") -> Spelt | None:
-    """None for text that a block cannot hold as it is."""
+    """Text as a block scalar, or None if a block cannot hold it unchanged."""
     body = text.rstrip("\n")
     if not body or body.lstrip("\n")[0] in " \t" or _NEEDS_ESCAPE.search(text):
         return None

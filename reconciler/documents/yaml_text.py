@@ -48,7 +48,7 @@ class Node:
 
     value: Json
     position: Position
-    spelling: str = ""  # of a scalar, as typed
+    spelling: str = ""  # A scalar's text as it was typed.
     children: dict[str | int, Node] = field(default_factory=dict)
     key_position: Position | None = None
 
@@ -156,7 +156,8 @@ def _position(mark: Any) -> Position:
 class _Reader:
     def __init__(self, events: Iterator[Any], json_only: bool) -> None:
         self.events, self.json_only = events, json_only
-        self.anchors: dict[str, tuple[Node, int, int, int]] = {}  # with the nodes, text and depth that it adds
+        # Each anchor's node, with the count of nodes, the length of text and the depth that an alias to it adds.
+        self.anchors: dict[str, tuple[Node, int, int, int]] = {}
         self.nodes = self.text = self.deepest = 0
 
     def document(self) -> Node:

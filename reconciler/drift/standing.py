@@ -65,7 +65,7 @@ class Standing:
 
 
 def failed(errors: Sequence[Notice]) -> Standing:
-    """For a failure that came before we knew which profile is meant."""
+    """The standing after a failure that came before we knew which profile is meant."""
     view = PlanView("failed", errors=list(errors))
     return Standing(view, list(_reasons_in_plan(view)))
 

@@ -21,7 +21,7 @@ def systemd_unit(command: Sequence[str], environment: Mapping[str, str]) -> str:
         "[Service]",
         "ExecStart=" + " ".join(_quoted(word).replace("$", "$$") for word in command),
         *(f"Environment={_quoted(f'{name}={value}')}" for name, value in environment.items()),
-        "WorkingDirectory=%t",  # where no pi.yaml lies
+        "WorkingDirectory=%t",  # No pi.yaml lies there, so the watch cannot pick up a stray one.
         "Restart=on-failure",
         f"RestartSec={_RESTART_SECONDS}",
         "",
@@ -32,7 +32,7 @@ def systemd_unit(command: Sequence[str], environment: Mapping[str, str]) -> str:
 
 
 def _quoted(word: str) -> str:
-    """By systemd.syntax(7), with `%` doubled since it starts a specifier."""
+    """Quote a word as systemd.syntax(7) says. `%` is doubled, since it starts a specifier."""
     if re.fullmatch(r"[\w/=:.,@+-]+", word, re.ASCII):
         return word
     escaped = word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%")
@@ -48,7 +48,7 @@ def launchd_plist(label: str, command: Sequence[str], environment: Mapping[str, 
         "Label": label,
         "ProgramArguments": list(command),
         "EnvironmentVariables": dict(environment),
-        "WorkingDirectory": "/var/empty",  # where no pi.yaml lies
+        "WorkingDirectory": "/var/empty",  # No pi.yaml lies there, so the watch cannot pick up a stray one.
         "RunAtLoad": True,
         "KeepAlive": {"SuccessfulExit": False},
         "ThrottleInterval": _RESTART_SECONDS,

@@ -56,7 +56,7 @@ def _listen(signatures: Signatures, is_due: Callable[[], bool]) -> None:
 
 
 def _places(signatures: Signatures) -> tuple[set[str], set[str], set[str]]:
-    """By real path: the folders to watch, the names in them that matter, and the folders in which all names do."""
+    """The real paths of the folders to watch, of the entries that matter, and of the folders whose entries all do."""
     real = {folder: os.path.realpath(folder) for folder in {os.path.dirname(path) for path, _ in signatures}}
     home = os.path.realpath(folders.home())
     watched, names, listed = set(), set(), set()

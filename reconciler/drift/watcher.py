@@ -136,5 +136,5 @@ class Watcher:
 
 
 def _as_text(found: Standing) -> str:
-    """Without the patch, whose indexes move with what else a file holds."""
+    """The standing as text to compare. The JSON patch is left out, since unrelated edits move its indexes."""
     return json.dumps(found.to_json() | {"jsonPatch": None}, sort_keys=True)

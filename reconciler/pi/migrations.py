@@ -5,7 +5,10 @@ from reconciler.pi import facts
 
 
 def settings(keyed: dict[str, Json], version: str) -> dict[str, Json]:
-    """A view of settings.json with each old key under its new name, unless that is set too."""
+    """A view of settings.json with each old key under its new name, unless that is set too.
+
+    `sections/settings.py` makes the same renames in a profile, where it must keep each value's line and warn.
+    """
     new = dict(keyed)
     if "queueMode" in new:
         new.setdefault("steeringMode", new.pop("queueMode"))

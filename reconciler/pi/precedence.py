@@ -36,7 +36,7 @@ class ConfigFolder(NamedTuple):
     path: str
     settings: dict[str, Json]
     is_trusted: bool = True
-    version: str = facts.NEWEST_KNOWN  # of the pi that reads it
+    version: str = facts.NEWEST_KNOWN  # The version of the pi that reads it.
 
     def unless_untrusted(self, item: Item) -> Item:
         return item if self.is_trusted else item._replace(state=UNTRUSTED, detail="this project is not trusted")

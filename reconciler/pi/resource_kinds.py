@@ -33,8 +33,8 @@ class Candidate(NamedTuple):
 class ResourceKind(NamedTuple):
     section: str
     noun: str
-    folder: str  # in the agent directory, and the name of its array in the settings
-    suffix: str  # of the file that one is installed as
+    folder: str  # Its folder in the agent directory. Its array in the settings has the same name.
+    suffix: str  # What is added to a resource's name to make its file name.
     # What is at a path. The flag says that the path was named, and not just matched by a glob.
     candidates: Callable[[str, bool], Iterator[Candidate]]
     looks_like: str

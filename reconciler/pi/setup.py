@@ -39,7 +39,7 @@ class Setup:
         self.user = ConfigFolder("user", agent_dir, settings, version=self.version)
         self.configs = (self.project, self.user) if cwd else (self.user,)  # The stronger comes first.
         self.pi_root = pi.root if pi else None
-        self.warnings: list[Notice] = []  # about the files that could not be read
+        self.warnings: list[Notice] = []  # These name the files that could not be read.
         listed = [source.identity for config in self.configs if config.is_trusted for source, _ in _packages(config)]
         self.mcp_reader = mcp.reader_of(self.version, listed)
 

@@ -34,9 +34,10 @@ def _fits(globs: YamlValue, *names: str) -> bool:
 
 
 def place_in_fleet(host: str) -> float:
-    """From 0 to below 100. A change to this sum would move hosts from ring to ring, so it must stay as it is.
+    """A host's fixed place, from 0 to below 100, which `percent` is compared with.
 
-    Only the short name counts, since a laptop's domain changes with the network that it is on.
+    This formula must never change, or hosts would move in and out of staged rollouts. Only the short name counts, since
+    a laptop's domain changes with the network that it is on.
     """
     digest = hashlib.sha256(os.fsencode(host.lower().partition(".")[0])).digest()
     return int.from_bytes(digest[:8]) % 10_000 / 100

@@ -34,8 +34,8 @@ class Base(NamedTuple):
 
 
 class Layer(NamedTuple):
-    rank: int  # the stronger, the higher
-    name: str  # of its file, for messages
+    rank: int  # A stronger layer has a higher rank.
+    name: str  # The name of its file, for messages.
     folder: str
     root: Node
     prunes: bool = False
@@ -77,7 +77,7 @@ class YamlValue(NamedTuple):
         return list(self.fields().values()) if isinstance(self.value, list) else [self]
 
     def standing_for(self, value: Json) -> YamlValue:
-        """Another value, blamed on this place."""
+        """Another value, for which messages point to this one's line."""
         items = enumerate(value) if isinstance(value, list) else ()
         children: dict[str | int, Node] = {index: Node(item, self.node.position) for index, item in items}
         return YamlValue(self.layer, Node(value, self.node.position, "", children, self.node.key_position))
@@ -88,7 +88,7 @@ class YamlValue(NamedTuple):
 
 
 def repository_url(item: YamlValue) -> str:
-    """Of a `git` item. One without a scheme or a host is a path."""
+    """The URL of a `git` item. One without a scheme or a host is a path."""
     url: str = item.value["git"]
     return url if ":" in url.partition("/")[0] else item.resolve(url)
 

@@ -69,7 +69,7 @@ class Locks:
 
     @classmethod
     def beside(cls, files: Sequence[str]) -> "Locks":
-        """For use before the layers are known."""
+        """The locks beside these files, for use before the layers are known."""
         locks = cls()
         locks._paths = list(map(lock_path, files))
         return locks

@@ -64,7 +64,7 @@ class Screen:
             redactor.learn_secret(secret)
 
     def learn_file(self, data: bytes) -> None:
-        """From JSON, or from the `NAME=value` lines of a .env file."""
+        """Learn the secrets in a JSON file, or in the `NAME=value` lines of a .env file."""
         lines = re.findall(r"(?m)^(?:export )?(\w+)=[\"']?([^\s\"']+)", parsing.decode(data))
         self.learn(as_json(data) or dict(lines))
 
@@ -90,7 +90,7 @@ class Screen:
         return detect.looks_random(rest) and not is_public
 
     def in_file(self, name: str, data: bytes) -> bool:
-        text = parsing.decode(data.replace(b"\0", b""))  # so that UTF-16 is searched too
+        text = parsing.decode(data.replace(b"\0", b""))  # Without its zero bytes, UTF-16 can be searched too.
         if self._starts(text, _where(name, data)) or (names.is_secret_file(name) and _is_bare_key(name, text)):
             return True
         return name.endswith((".json", ".jsonc")) and _names_a_secret(as_json(data), ())

@@ -91,7 +91,7 @@ class Context:
 
     @property
     def refreshes_secrets(self) -> bool:
-        """Only a person's own apply does. A service may have an older environment than the user's shell."""
+        """Whether to read secrets afresh. Only a person's own apply does, since a service's variables may be old."""
         return self.applying and not self.unattended
 
     @property

@@ -14,7 +14,7 @@ class Finding(NamedTuple):
     status: str
     message: str
     fix: str = ""
-    facts: dict[str, str | None] | None = None  # for programs, where the message holds several
+    facts: dict[str, str | None] | None = None  # The facts in the message, one by one, for programs.
 
 
 def from_notice(check: str, status: str, notice: Notice) -> Finding:

@@ -28,7 +28,7 @@ from reconciler.sections.resources.copying import copy_claims, read_source
 from reconciler.sections.section import Section, always
 
 ROOT = JsonPlace(("packages",), files.SETTINGS, ("packages",))
-_FROM_REPOSITORY = "repo-packages"  # in the agent directory
+_FROM_REPOSITORY = "repo-packages"  # Local packages from git are copied to this folder of the agent directory.
 _NPM_NAME = r"(@[\w~-][\w.~-]*/)?[\w~][\w.~-]*"
 
 

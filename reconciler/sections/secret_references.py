@@ -23,7 +23,7 @@ _SECRET = Traits(secret=True)
 
 
 def command_leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iterator[Claim]:
-    """For a place where pi runs `!command`: a reference becomes `!cat` of a file."""
+    """The claims for a value in which pi runs `!command`. A reference becomes `!cat` of a file."""
     if not written.is_reference:
         _check_literal(context, place, written)
         yield from plain_leaf(context, place, written)
@@ -42,7 +42,7 @@ def command_leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iter
 
 
 def value_leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iterator[Claim]:
-    """For another program's file: the secret itself is written."""
+    """The claims for a value in another program's file, where the secret itself must be written."""
     if not written.is_reference:
         check_for_token(context, place, written)
         yield from plain_leaf(context, place, written)
@@ -120,7 +120,7 @@ def _missing(place: JsonPlace, written: YamlValue) -> Blocker:
 
 
 def _cat(path: str) -> str:
-    """With the home folder as `$HOME`, so that a config copied between machines names no user."""
+    """The command that reads a key file. It says `$HOME`, so that a config copied between machines names no user."""
     short = folders.contract_home(path)
     escaped = re.sub(r'([\\"$`])', r"\\\1", short.removeprefix("~"))
     return f'!cat "$HOME{escaped}"' if short.startswith("~") else f'!cat "{escaped}"'
@@ -166,7 +166,7 @@ def _check_literal(context: Context, place: JsonPlace, written: YamlValue) -> No
 
 
 def check_for_token(context: Context, place: JsonPlace, written: YamlValue) -> None:
-    """In a place that holds other things too, only the shape of an issued key gives it away."""
+    """Warn of a key in a place that holds other things too. Only the shape of an issued key counts there."""
     if detect.has_issued_token(str(written.value)):
         hint = "keep it out of git: declare it with {fromEnv: NAME}, or in pi.local.yaml"
         context.warn("literal-key", "this looks like a real key", place.address, written, hint)

@@ -46,7 +46,7 @@ class Bases:
         return sources.checkout(self._context, item, ("extends",))
 
     def cached(self) -> "Bases":
-        """For a look at other machines' overlays, which keeps to the same commits and fetches nothing."""
+        """Bases that keep to the same commits and fetch nothing, for looking at other machines' overlays."""
         other = Bases(self.selection)
         other.commits.update(self.commits)
         return other

@@ -30,7 +30,7 @@ def aim(agent_dir: str, choice: Choice, *, project: bool, only_if_named: bool = 
 
 
 def target_here(agent_dir: str, *, project: bool) -> Target:
-    """For the commands that read no profile."""
+    """The target of a command that reads no profile, such as `rollback`."""
     is_project = project or is_project_file(os.path.abspath(DEFAULT_FILE))
     return project_target(os.getcwd(), agent_dir) if is_project else Target.agent(agent_dir)
 

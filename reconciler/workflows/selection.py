@@ -156,7 +156,7 @@ def broken_commit(selection: Selection) -> list[Notice]:
 
 
 def checked_out(selection: Selection, network: Network, *, only_cached: bool = False) -> Selection:
-    """With its repository in the cache. Unless it is refreshed, that is the commit that was last applied."""
+    """The selection with its commit in the cache. Unless `network` refreshes, that is the commit last applied."""
     if not selection.repo:
         return selection
     remote = git.Remote(selection.repo)
@@ -183,7 +183,7 @@ def switch_refusal(selection: Selection, last: Selection | None) -> Notice | Non
 
 
 def commit_of(selection: Selection) -> str | None:
-    """For the history: the repository's commit, or that of the work tree around the profile."""
+    """The commit to name in the history: that of `--repo`, or that of the work tree around the profile."""
     folder = os.path.dirname(os.path.realpath(selection.files[0]))
     while not selection.repo and not os.path.exists(f"{folder}/.git"):
         if folder == "/":

@@ -83,6 +83,6 @@ def fenced(target: Target) -> disk.Fence:
 
 
 def require_writable(target: Target, path: str) -> None:
-    """For a file that is written outside a run, and so by no step."""
+    """Check a file that is written outside a run, such as pi.lock, since no step will check it."""
     if target.project:
         ProjectFence(target).require_writable(path)

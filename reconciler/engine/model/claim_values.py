@@ -44,8 +44,8 @@ class PatchSeries(NamedTuple):
 
 
 class DependencyState(NamedTuple):
-    packages: tuple[str, ...]  # Those that the package.json names, for people to read.
-    digest: str  # Of the package.json and the lock files that the node_modules is for.
+    packages: tuple[str, ...]  # The packages that the package.json names, for people to read.
+    digest: str  # The digest of the package.json and the lock files that the node_modules is for.
     scripts: bool = False
     is_complete: bool = True
 

@@ -15,7 +15,7 @@ from reconciler.sections.capture.copies import MachineReader, Source
 from reconciler.sections.capture.tree import Copy, link_destination
 from reconciler.sections.resources import trees
 
-_SHARED_SKILLS = "shared-skills"  # beside the profile
+_SHARED_SKILLS = "shared-skills"  # Skills from ~/.agents/skills are copied to this folder beside the profile.
 
 
 def capture(kind: ResourceKind, reader: MachineReader) -> None:

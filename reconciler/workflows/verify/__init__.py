@@ -25,7 +25,7 @@ _NOT_FOR_A_TRIAL = ("unknown-model", "no-key", "outranked", "unknown-address")
 
 @dataclass
 class Verdict:
-    version: str  # of the pi that was asked
+    version: str  # The version of the pi that was asked.
     checks: list[Check]
     dummies: list[str]
     skipped: list[Notice]
