@@ -38,6 +38,7 @@ class Arguments(NamedTuple):
     user: str | None
     system: str | None
     form: str | None
+    verbose: bool
     as_json: bool
     agent_dir: str
 
@@ -60,7 +61,7 @@ def reconcile(given: Arguments) -> int:
         locked=given.locked,
         health_check=not given.no_health_check,
     )
-    printer = PlanPrinter("json" if given.as_json else given.form or "text")
+    printer = PlanPrinter("json" if given.as_json else given.form or "text", verbose=given.verbose)
     gc.disable()  # all that one plan allocates is in use until it ends
     try:
         view = _run(request, given, printer) if not is_dry or given.against else dry_run(request)

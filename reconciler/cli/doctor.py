@@ -5,8 +5,8 @@ import click
 
 from reconciler.cli import options, output
 from reconciler.secrets.redactor import mask_text
-from reconciler.sections.evidence import counted
 from reconciler.sections.findings import FAULT, OK, Finding
+from reconciler.wording import counted
 from reconciler.workflows.doctor import examine
 
 

@@ -11,8 +11,10 @@ from reconciler.engine.store.state import State
 from reconciler.errors import Notice, failure
 from reconciler.report import text
 from reconciler.report.notices import notice_json
+from reconciler.report.things import describe_whole_things
 from reconciler.report.view import PlanView, change_entry
 from reconciler.secrets.redactor import mask_text
+from reconciler.wording import counted
 from reconciler.workflows.scope import target_here
 
 
@@ -22,9 +24,10 @@ from reconciler.workflows.scope import target_here
     "--keep", type=click.IntRange(min=0), metavar="N", help="With prune: keep the newest N runs, by default one."
 )
 @options.project_option
+@options.verbose_option
 @options.json_option
 @options.agent_dir_option
-def command(which: str | None, keep: int | None, project: bool, as_json: bool, agent_dir: str) -> None:
+def command(which: str | None, keep: int | None, project: bool, verbose: bool, as_json: bool, agent_dir: str) -> None:
     """List past applies and rollbacks, or show the changes of run ID.
 
     Old runs expire, except those that replaced something of yours. `prune` deletes those too, for good.
@@ -54,7 +57,8 @@ def command(which: str | None, keep: int | None, project: bool, as_json: bool, a
         return
     output.say_notices("warning", warnings)
     if which:
-        output.say_masked(text.plan_lines(PlanView(changes=runs[0]["changes"])))
+        view = PlanView(changes=runs[0]["changes"], descriptions=describe_whole_things(runs[0]["changes"]))
+        output.say_masked(text.plan_lines(view, verbose=verbose))
     if runs:
         output.say_table(("ID", "When", "Profile", "Commit", "What changed"), map(_row, runs))
     else:
@@ -101,6 +105,4 @@ def _prune(state: State, keep: int, as_json: bool) -> None:
     if as_json:
         output.say_json({"format": 1, "pruned": pruned})
     else:
-        output.say(
-            f"Deleted {len(pruned)} runs and the content that only they held; {len(numbers) - len(pruned)} stay."
-        )
+        output.say(f"Deleted {counted(len(pruned), 'run')} from the history, and kept {len(numbers) - len(pruned)}.")

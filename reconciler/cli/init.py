@@ -11,7 +11,7 @@ from reconciler.profile.loading import display_name
 from reconciler.report.notices import notice_json, notice_text
 from reconciler.secrets.redactor import mask_text
 from reconciler.sections.capture.tree import Capture
-from reconciler.sections.evidence import counted
+from reconciler.wording import counted
 from reconciler.workflows.init import summary
 from reconciler.workflows.init.gaps import gaps_of, is_gap
 from reconciler.workflows.init.reading import capture_machine, capture_part

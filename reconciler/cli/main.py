@@ -62,6 +62,7 @@ class LazyGroup(click.Group):
 @options.user_option
 @options.os_option
 @click.option("--format", "form", type=click.Choice(["text", "json", "markdown"]), help="How to print the plan.")
+@options.verbose_option
 @options.json_option
 @options.agent_dir_option
 @click.version_option(__version__, message="reconcile %(version)s")

@@ -27,6 +27,7 @@ agent_dir_option = click.option(
     help="pi's agent directory. [default: $PI_CODING_AGENT_DIR, else ~/.pi/agent]",
 )
 json_option = click.option("--json", "as_json", is_flag=True, callback=_resolve_json, help="Print JSON.")
+verbose_option = click.option("--verbose", is_flag=True, help="Give each value and file a line of its own in the plan.")
 
 files_option = click.option(
     "-f",

@@ -3,20 +3,20 @@
 from reconciler.cli import output
 from reconciler.errors import Notice
 from reconciler.report import text
-from reconciler.report.outline import summary
+from reconciler.report.outline import one_line, summary, things_not_done
 from reconciler.report.view import PlanView
 
 
 class PlanPrinter:
-    def __init__(self, form: str) -> None:
-        self.form = form
+    def __init__(self, form: str, *, verbose: bool = False) -> None:
+        self.form, self.verbose = form, verbose
         self.shown: list[Notice] | None = None  # the warnings of the plan that is already on the screen
 
     def show_plan(self, view: PlanView) -> None:
         if self.form == "text":
             if self.shown is not None:
                 output.say("Something changed meanwhile, so this was planned again:\n")
-            output.say_masked(text.plan_lines(view))
+            output.say_masked(text.plan_lines(view, verbose=self.verbose))
             self.shown = list(view.warnings)
 
     def finish(self, view: PlanView, closing: str | None = None) -> None:
@@ -25,7 +25,7 @@ class PlanPrinter:
         elif self.form == "markdown":
             from reconciler.report.markdown import plan_markdown
 
-            output.say_masked([(plan_markdown(view), None)])
+            output.say_masked([(plan_markdown(view, verbose=self.verbose), None)])
         else:
             self._finish_text(view, closing)
         output.annotate("warning", view.warnings)
@@ -39,8 +39,9 @@ class PlanPrinter:
         if view.status == "failed":
             output.say("Nothing was changed.", err=True)
         elif closing or view.status != "rolled-back":
-            undone = [change["address"] for change in view.changes if not change.get("done", True)]
-            lines = [(closing or summary(view), "bold"), *[(f"Not done: {', '.join(undone)}", "red")] * bool(undone)]
+            lines: list[text.Styled] = [(closing or summary(view), "bold")]
+            if left := things_not_done(view):
+                lines.append((f"Not done: {one_line(', '.join(left))}", "red"))
             output.say_masked([*lines, *text.advice_lines(view)])
 
 

@@ -4,6 +4,8 @@ from reconciler import folders
 from reconciler.cli import options, output
 from reconciler.cli.plans import PlanPrinter, exit_code
 from reconciler.engine.installers.base import Effects
+from reconciler.report.things import by_thing
+from reconciler.wording import counted
 from reconciler.workflows.rollback import preview_rollback, roll_back
 from reconciler.workflows.scope import target_here
 
@@ -14,16 +16,24 @@ from reconciler.workflows.scope import target_here
 @click.option("--force", is_flag=True, help="Also roll back values that were changed since.")
 @options.offline_option
 @options.project_option
+@options.verbose_option
 @options.json_option
 @options.agent_dir_option
 def command(
-    number: int | None, dry_run: bool, force: bool, offline: bool, project: bool, as_json: bool, agent_dir: str
+    number: int | None,
+    dry_run: bool,
+    force: bool,
+    offline: bool,
+    project: bool,
+    verbose: bool,
+    as_json: bool,
+    agent_dir: str,
 ) -> int:
     """Return to before apply ID, by default the newest that is not yet undone.
 
     What you changed elsewhere since then stays. A rollback is recorded too, so it can be rolled back by its own ID.
     """
-    printer = PlanPrinter("json" if as_json else "text")
+    printer = PlanPrinter("json" if as_json else "text", verbose=verbose)
     target = target_here(agent_dir, project=project)
     if target.project and not as_json:
         output.say(f"Project: {folders.contract_home(target.project)}\n", colour="bold")
@@ -31,6 +41,6 @@ def command(
         view = preview_rollback(target, number, force=force)
     else:
         view = roll_back(target, number, Effects(offline, output.progress), force=force, show=printer.show_plan)
-    closing = f"Rolled back {len(view.changes)} changes. The next apply follows the profile again."
+    closing = f"Rolled back {counted(len(by_thing(view.changes)), 'change')}. The next apply follows the profile again."
     printer.finish(view, closing if view.status == "rolled-back" else None)
     return exit_code(view)

@@ -24,14 +24,15 @@ _NOUNS = {
 @click.option("--purge", is_flag=True, help="Also delete the ledger and the history, which can hold earlier keys.")
 @click.option("--force", is_flag=True, help="With --purge: also where they hold the only copy of something of yours.")
 @click.option("--dry-run", is_flag=True, help="Print the plan and change nothing.")
+@options.verbose_option
 @options.json_option
 @options.agent_dir_option
-def command(purge: bool, force: bool, dry_run: bool, as_json: bool, agent_dir: str) -> int:
+def command(purge: bool, force: bool, dry_run: bool, verbose: bool, as_json: bool, agent_dir: str) -> int:
     """Take back all that profiles put here, and remove the service, key files, caches and private pi.
 
     What you edited, what was here before and `default` values stay, and are named. No profile is needed.
     """
-    service, printer = service_for(agent_dir), PlanPrinter("json" if as_json else "text")
+    service, printer = service_for(agent_dir), PlanPrinter("json" if as_json else "text", verbose=verbose)
     unit = service.path if service.is_installed else None
     leaving = Leaving(Target.agent(agent_dir), purge, force, unit, service.uninstall)
     if dry_run:

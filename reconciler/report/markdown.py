@@ -8,26 +8,30 @@ from reconciler.report.notices import notice_text
 from reconciler.report.outline import SIGNS, Line, outline, summary
 from reconciler.report.view import PlanView
 from reconciler.secrets.redactor import scrub
+from reconciler.wording import clipped
 
 _BUDGET = 55_000  # GitHub refuses a comment of over 65,536 characters
 _LONGEST_LINE = 1_000  # which also bounds a fence
 _VERDICTS = {"failed": "Failed: nothing was changed.", "rolled-back": "Rolled back."}
 
 
-def plan_markdown(view: PlanView) -> str:
+def plan_markdown(view: PlanView, *, verbose: bool = False) -> str:
     verdict = _VERDICTS.get(view.status) or summary(view)
     blocks = ["### pi-reconciler plan", f"**{verdict}**"]
     parts = [
         *_notices("Errors", view.errors),
         *_notices("Conflicts", view.conflicts),
         *_notices("Violations", view.violations),
-        *((f"#### {section}", "diff", list(_changes(lines))) for section, lines in outline(view).items()),
+        *(
+            (f"#### {section}", "diff", list(_changes(lines)))
+            for section, lines in outline(view, verbose=verbose).items()
+        ),
         *_notices("Skipped", view.skipped),
         *_notices("Warnings", view.warnings),
     ]
     left = _BUDGET
     for heading, language, lines in parts:
-        text = "\n".join(map(_clipped, scrub("\n".join(lines)).split("\n")))
+        text = "\n".join(clipped(line, _LONGEST_LINE) for line in scrub("\n".join(lines)).split("\n"))
         if len(text) > left:
             text = text[: max(left, 0)].rpartition("\n")[0] + "\n(cut short: run the plan to see the rest)"
         fence = "`" * max([2, *map(len, re.findall("`+", text))]) + "`"
@@ -36,18 +40,16 @@ def plan_markdown(view: PlanView) -> str:
     return "\n\n".join(blocks)
 
 
-def _clipped(line: str) -> str:
-    return line if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + "..."
-
-
 def _changes(lines: list[Line]) -> Iterator[str]:
+    """GitHub colours a line by its first character, so the sign comes before any indent."""
     for line in lines:
-        sign = SIGNS[line.action].replace("~", "!")  # which GitHub colours
-        head = f"{sign} {line.address}" + f": {line.what}" * bool(line.what) + f"  ({line.notes})" * bool(line.notes)
-        yield head.replace("\n", "\\n")  # a name must not pass for another line of the plan
-        yield from (
-            f"{detail[:1]}     {detail[1:]}" if detail[:1] in "+-" else f"     {detail}" for detail in line.details
-        )
+        sign, indent = SIGNS[line.action].replace("~", "!"), "    " * line.depth
+        yield f"{sign} {indent}{line.text}"
+        for detail in line.details:
+            if detail.startswith(("+", "-")):
+                yield f"{detail[0]}     {indent}{detail[1:]}"
+            else:
+                yield f"     {indent}{detail}"
 
 
 def _notices(heading: str, notices: Iterable[Notice]) -> list[tuple[str, str, list[str]]]:

@@ -3,17 +3,21 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby
 from os.path import basename
 from typing import Any, NamedTuple
 
+from reconciler.errors import Address
+from reconciler.report.things import bookkeeping_noun, by_thing
 from reconciler.report.view import Entry, PlanView
 from reconciler.secrets.redactor import MASK
+from reconciler.wording import clipped, counted
 
 SIGNS = {"create": "+", "update": "~", "delete": "-", "restore": "<", "release": "="}
 _PAST = {"create": "created", "update": "updated", "delete": "deleted", "restore": "restored", "release": "released"}
 _EDITED = {"here": "edited here", "both": "edited here and in the profile"}
+_RELEASED = "no longer managed, left as it is"
 _SHORT_VALUE = 60
+_LONG_VALUE = 240
 _DETAIL_LINES = 40
 
 
@@ -23,26 +27,96 @@ class Line(NamedTuple):
     what: str
     notes: str  # the cause and the origin
     details: list[str]
+    is_whole: bool = False  # It stands for a whole thing, and stays one line however long it is.
+    depth: int = 0  # 1 for a part of the thing above it, whose address is then relative to that thing.
+
+    @property
+    def text(self) -> str:
+        """All but the sign and the details. A name with a line feed in it must not pass for another line."""
+        text = f"{self.address}: {self.what}" if self.what else self.address
+        return one_line(f"{text}  ({self.notes})" if self.notes else text)
 
 
-def outline(view: PlanView) -> dict[str, list[Line]]:
-    """By section. A folder that is created, deleted or released whole is one line."""
+def one_line(text: str) -> str:
+    return text.replace("\n", "\\n")
+
+
+def outline(view: PlanView, *, verbose: bool = False) -> dict[str, list[Line]]:
+    """By section: a line for each thing, or with `verbose` for each change."""
     sections: dict[str, list[Line]] = {}
     files = {change["origin"]["file"] for change in view.changes if "origin" in change}
     names = Counter(map(basename, files))
     short = {file: basename(file) if names[basename(file)] == 1 else file for file in files}
-    for (_, action, kind), group in groupby(
-        view.changes, lambda each: (each.get("unit"), each["action"], each["kind"])
-    ):
-        changes = list(group)
-        first = changes[0]
-        if kind == "file" and action != "update" and len(changes) > 1 and "unit" in first and len(first["path"]) > 2:
-            lines = [Line(action, first["unit"], f"{len(changes)} files", _notes(first, short), [])]
+    for thing, changes in by_thing(view.changes).items():
+        lines = sections.setdefault(thing[0], [])
+        if verbose:
+            lines += [_line(change, _notes([change], short)) for change in changes]
+        elif thing in view.descriptions:
+            action = changes[0]["action"]
+            what = _RELEASED if action == "release" else clipped(view.descriptions[thing], _LONG_VALUE)
+            lines.append(Line(action, "/".join(thing), what, _notes(changes, short), [], is_whole=True))
         else:
-            lines = [_line(change, _notes(change, short)) for change in changes]
-        for line, change in zip(lines, changes, strict=False):
-            sections.setdefault(change["path"][0], []).append(line)
+            lines += _changed_thing(thing, _without_bookkeeping(changes), short)
     return sections
+
+
+def _changed_thing(thing: Address, parts: list[Entry], short_names: dict[str, str]) -> list[Line]:
+    if _is_one_line(thing, parts):
+        return [_part_line(parts[0], _notes(parts, short_names))]
+    name = "/".join(thing)
+    lines = [Line("update", name, "", _origin(parts, short_names), [])]
+    for part in parts:
+        line = _part_line(part, ", ".join(_marks([part])))
+        lines.append(line._replace(address=line.address.removeprefix(name).removeprefix("/") or thing[-1], depth=1))
+    return lines
+
+
+def _without_bookkeeping(changes: list[Entry]) -> list[Entry]:
+    """Bookkeeping goes without saying where the change that it serves is shown."""
+    served = {change["address"]: change["action"] for change in changes}
+
+    def goes_without_saying(change: Entry) -> bool:
+        action = served.get("/".join(change["path"][:-1]))
+        return action is not None and (action != "release" or change["action"] == "release")
+
+    return [change for change in changes if not (bookkeeping_noun(change) and goes_without_saying(change))]
+
+
+def _is_one_line(thing: Address, parts: list[Entry]) -> bool:
+    """A `+` or `-` at the margin is always a whole thing, so a part that comes or goes stands below its thing."""
+    if len(parts) > 1:
+        return False
+    [part] = parts
+    return len(part["path"]) == len(thing) or bool(bookkeeping_noun(part)) or part["action"] not in ("create", "delete")
+
+
+def _part_line(change: Entry, notes: str) -> Line:
+    line, noun = _line(change, notes), bookkeeping_noun(change)
+    if not noun:
+        return line
+    if change["kind"] == "value" and change["action"] in ("update", "restore"):
+        what = line.what
+    else:
+        what = f"{noun} is " + {"delete": "removed", "release": _RELEASED}.get(change["action"], "written")
+    return Line(_action_of_bookkeeping(change), "/".join(change["path"][:-1]), what, notes, [])
+
+
+def _action_of_bookkeeping(change: Entry) -> str:
+    return "release" if change["action"] == "release" else "update"
+
+
+def _action_of(thing: Address, changes: list[Entry], view: PlanView) -> str:
+    """That of the thing's line in the outline."""
+    if thing in view.descriptions:
+        return str(changes[0]["action"])
+    parts = _without_bookkeeping(changes)
+    if not _is_one_line(thing, parts):
+        return "update"
+    return _action_of_bookkeeping(parts[0]) if bookkeeping_noun(parts[0]) else str(parts[0]["action"])
+
+
+def things_not_done(view: PlanView) -> list[str]:
+    return ["/".join(thing) for thing in by_thing(change for change in view.changes if not change.get("done", True))]
 
 
 def your_defaults(view: PlanView) -> Iterator[str]:
@@ -58,27 +132,52 @@ def your_defaults(view: PlanView) -> Iterator[str]:
 
 
 def summary(view: PlanView) -> str:
-    counts = Counter(change["action"] for change in view.changes if change.get("done", True))
-    shown = [action for action in SIGNS if counts[action] or action in ("create", "update", "delete")]
-    is_done = view.status in ("applied", "partial")
-    parts = [f"{counts[action]} {_PAST[action]}" if is_done else f"{counts[action]} to {action}" for action in shown]
-    parts.append(f"{len(view.skipped)} skipped")
-    if view.conflicts:
-        parts.append(f"{len(view.conflicts)} in conflict")
-    if view.violations:
-        parts.append(f"{len(view.violations)} against the policy")
-        if view.status == "in-sync":
-            return f"Nothing to change, but {parts[-1]}."
+    """One sentence, which counts things."""
+    others = [
+        f"{len(notices)} {label}"
+        for label, notices in (("in conflict", view.conflicts), ("against the policy", view.violations))
+        if notices
+    ]
+    skipped = f"{len(view.skipped)} skipped"
     if view.status == "in-sync":
-        return "In sync: nothing to change" + f", {len(view.skipped)} skipped" * bool(view.skipped) + "."
-    return f"{ {'applied': 'Applied', 'partial': 'Partly applied'}.get(view.status, 'Plan') }: {', '.join(parts)}."
+        if view.violations:
+            return f"Nothing to change, but {others[-1]}."
+        return f"In sync: nothing to change, {skipped}." if view.skipped else "In sync: nothing to change."
+    counts = Counter(
+        _action_of(thing, changes, view)
+        for thing, changes in by_thing(view.changes).items()
+        if all(change.get("done", True) for change in changes)
+    )
+    if view.status == "partial":
+        return _partial_summary(view, counts, [skipped, *others] if view.skipped else others)
+    label = "Applied" if view.status == "applied" else "Plan"
+    if not (counts or view.conflicts or view.profile):
+        return f"{label}: {', '.join(['only the records of pi-reconciler change', skipped, *others])}."
+    shown = [action for action in SIGNS if counts[action] or action in ("create", "update", "delete")]
+    verbs = {action: _PAST[action] if view.status == "applied" else f"to {action}" for action in shown}
+    return f"{label}: {', '.join([*(f'{counts[action]} {verbs[action]}' for action in shown), skipped, *others])}."
 
 
-def _notes(change: Entry, short_names: dict[str, str]) -> str:
-    origin = change.get("origin")
-    notes = ["drift" * (change["cause"] == "drift"), _EDITED.get(change.get("edited", ""))]
-    notes.append(origin and f"{short_names[origin['file']]}:{origin['line']}")
-    return ", ".join(filter(None, notes))
+def _partial_summary(view: PlanView, counts: Counter[str], others: list[str]) -> str:
+    parts = [f"{counts[action]} {_PAST[action]}" for action in SIGNS if counts[action]]
+    if left := things_not_done(view):
+        parts.append(f"{len(left)} not finished" if view.run else f"{len(left)} still to do")
+    label = "Partly applied" if view.run else "Nothing was changed"
+    return f"{label}: {', '.join(parts + others)}." if parts or others else f"{label}."
+
+
+def _notes(changes: list[Entry], short_names: dict[str, str]) -> str:
+    return ", ".join(filter(None, [*_marks(changes), _origin(changes, short_names)]))
+
+
+def _marks(changes: list[Entry]) -> list[str]:
+    drift = ["drift"] if any(change["cause"] == "drift" for change in changes) else []
+    return drift + [_EDITED[change["edited"]] for change in changes if "edited" in change][:1]
+
+
+def _origin(changes: list[Entry], short_names: dict[str, str]) -> str:
+    origin = next((change["origin"] for change in changes if "origin" in change), None)
+    return f"{short_names[origin['file']]}:{origin['line']}" if origin else ""
 
 
 def _line(change: Entry, notes: str) -> Line:
@@ -87,9 +186,9 @@ def _line(change: Entry, notes: str) -> Line:
     details = change["diff"].split("\n") if "diff" in change else []
     shown = [_shown(kind, side) for side in sides]
     if action == "release":
-        what = "no longer managed, left as it is"
-    elif kind == "value" and sides == [{"id": change["path"][-1]}]:
-        what = ""  # a model's row, whose address says it all
+        what = _RELEASED
+    elif kind == "value" and sides in ([{"id": change["path"][-1]}], [change["path"][-1]]):
+        what = ""  # The address of a model's row, or of an item in a list, says it all.
     elif kind == "block":
         what = f"a block in {change['file']}"
     elif len(sides) == 2 and shown[0] == shown[1]:
@@ -104,9 +203,13 @@ def _line(change: Entry, notes: str) -> Line:
         what, details = "", list(_explained(*sides))
     else:
         what = " -> ".join(shown)
-    if len(details) > _DETAIL_LINES:
-        details = [*details[:_DETAIL_LINES], f"({len(details) - _DETAIL_LINES} more lines)"]
-    return Line(action, change["address"], what, notes, details)
+    return Line(action, change["address"], what, notes, first_lines(details))
+
+
+def first_lines(lines: list[str], limit: int = _DETAIL_LINES) -> list[str]:
+    if len(lines) <= limit:
+        return lines
+    return [*lines[:limit], f"({counted(len(lines) - limit, 'more line')})"]
 
 
 def _shown(kind: str, value: Any) -> str:
@@ -117,9 +220,10 @@ def _shown(kind: str, value: Any) -> str:
     if kind == "file":
         if "link" in value:
             return f"link to {value['link']}"
-        return "folder" if "folder" in value else "executable file" if value["executable"] else "file"
-    text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= 4 * _SHORT_VALUE else text[: 4 * _SHORT_VALUE] + "..."
+        if "folder" in value:
+            return "folder"
+        return "executable file" if value["executable"] else "file"
+    return clipped(json.dumps(value, ensure_ascii=False), _LONG_VALUE)
 
 
 def _explained(old: Any, new: Any) -> Iterator[str]:

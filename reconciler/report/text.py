@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from reconciler.errors import Notice
 from reconciler.report.notices import notice_text, wrapped
-from reconciler.report.outline import SIGNS, Line, outline, your_defaults
+from reconciler.report.outline import SIGNS, Line, one_line, outline, your_defaults
 from reconciler.report.view import PlanView
 from reconciler.secrets.redactor import mask_text
 
@@ -14,15 +14,15 @@ _WIDTH = 80
 _RUNNING_PI = {"reload": "A running pi needs /reload.", "restart": "A running pi needs a restart."}
 
 
-def plan_lines(view: PlanView) -> Iterator[Styled]:
-    for section, lines in outline(view).items():
+def plan_lines(view: PlanView, *, verbose: bool = False) -> Iterator[Styled]:
+    for section, lines in outline(view, verbose=verbose).items():
         yield section, "bold"
         for line in lines:
             yield from _change_lines(line)
         yield "", None
     if view.yours:
         yield "Yours", "bold"
-        yield from ((f"  {_one_line(line)}", None) for line in your_defaults(view))
+        yield from ((f"  {one_line(line)}", None) for line in your_defaults(view))
         yield f"  `{view.keep_command}` keeps these; `reconcile --reset ADDRESS` takes one back.", None
         yield "", None
     yield from notice_lines("Skipped", view.skipped, None)
@@ -45,21 +45,15 @@ def advice_lines(view: PlanView) -> Iterator[Styled]:
 
 
 def _change_lines(line: Line) -> Iterator[Styled]:
-    sign = SIGNS[line.action]
-    head, notes = f"  {sign} {_one_line(line.address)}", f"  ({_one_line(line.notes)})" * bool(line.notes)
-    whole = head + f": {_one_line(line.what)}" * bool(line.what) + notes
-    if len(whole) <= _WIDTH or not line.what:
+    sign, indent = SIGNS[line.action], "  " + "    " * line.depth
+    whole = f"{indent}{sign} {line.text}"
+    if len(whole) <= _WIDTH or line.is_whole or not line.what:
         yield whole, _COLOURS.get(sign)
     else:
-        yield head + notes, _COLOURS.get(sign)
-        yield f"      {_one_line(line.what)}", _COLOURS.get(sign)
+        yield f"{indent}{sign} {line._replace(what='').text}", _COLOURS.get(sign)
+        yield f"{indent}    {one_line(line.what)}", _COLOURS.get(sign)
     for detail in line.details:
-        yield f"      {detail}".rstrip(), _COLOURS.get(detail[:1])
-
-
-def _one_line(text: str) -> str:
-    """A name with a line feed in it must not pass for another line of the plan."""
-    return text.replace("\n", "\\n")
+        yield f"{indent}    {detail}".rstrip(), _COLOURS.get(detail[:1])
 
 
 def notice_lines(heading: str, notices: Iterable[Notice], colour: str | None) -> Iterator[Styled]:

@@ -14,10 +14,11 @@ from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Action, Change, Plan
 from reconciler.engine.model.claim_values import DependencyState, PackageState, PatchSeries, Value
 from reconciler.engine.model.contents import Content
+from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import FILE_KINDS, INSTALLATION_KINDS, Kind
 from reconciler.engine.model.step import MovedError
 from reconciler.engine.store.history import Record
-from reconciler.errors import Notice
+from reconciler.errors import Address, Notice
 from reconciler.report.notices import notice_json, origin_json
 from reconciler.secrets.names import is_secret_file
 from reconciler.secrets.redactor import MASK, mask_file_text, mask_text, mask_value
@@ -43,6 +44,8 @@ class PlanView:
     yours: list[Entry] = field(default_factory=list)  # Each `default` that the user has changed. None is a difference.
     kept: list[str] = field(default_factory=list)  # From `keep` and `sync`: what went into the profile.
     undeclared: list[str] = field(default_factory=list)  # From `sync`: what is here and not in the profile.
+    # The rest is for people, and is not in the JSON.
+    descriptions: dict[Address, str] = field(default_factory=dict)  # Of each thing that comes or goes whole.
     is_project: bool = False
 
     @property
@@ -79,7 +82,7 @@ class PlanView:
 
 
 def view_of(
-    plan: Plan, drafts: dict[tuple[Kind, str], Draft], library: Library, *, with_diffs: bool = True
+    plan: Plan, drafts: dict[tuple[Kind, str], Draft], library: Library, ledger: Ledger, *, with_diffs: bool = True
 ) -> PlanView:
     """Diffs are read from the files, so this must come before the plan is applied."""
     changes = [change_entry(change, library, with_diff=with_diffs) for change in plan.shown]
@@ -92,7 +95,19 @@ def view_of(
     status = "pending" if plan.changes or plan.conflicts else "in-sync"
     patches = {file: patch for file, patch in patches.items() if patch}
     yours = [change_entry(change) for change in plan.yours]
-    return PlanView(status, changes, patches, skipped, conflicts, warnings, errors, yours=yours)
+    view = PlanView(status, changes, patches, skipped, conflicts, warnings, errors, yours=yours)
+    if changes:
+        from reconciler.report.things import describe_whole_things
+
+        view.descriptions = describe_whole_things(changes, _untouched(plan, ledger), library if with_diffs else None)
+    return view
+
+
+def _untouched(plan: Plan, ledger: Ledger) -> list[Address]:
+    """The addresses of what we know to be there, and the plan leaves as it is."""
+    changed = {change.location for change in plan.changes}
+    known = [*ledger.entries.items(), *plan.records.items()]
+    return [entry.address for location, entry in known if entry and location not in changed and not entry.traits.hidden]
 
 
 def change_entry(change: Change, library: Library | None = None, *, with_diff: bool = True) -> Entry:

@@ -10,6 +10,7 @@ from reconciler.engine.model.location import Kind
 from reconciler.pi import files
 from reconciler.pi.diagnostics import Resources
 from reconciler.pi.probe import Answers
+from reconciler.wording import counted
 
 CONFIRMED, UNCONFIRMED, UNCHECKED = "confirmed", "unconfirmed", "unchecked"
 Answer = tuple[str, str]  # a status, and its detail
@@ -63,7 +64,3 @@ class Evidence:
 
 def model_name(model: Json) -> str:
     return f"{model.get('provider')}/{model.get('id')}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -13,7 +13,7 @@ from reconciler.pi import files as pi_files
 from reconciler.pi import mcp
 from reconciler.pi.sources import parse_source
 from reconciler.profile.layers import Merged, YamlValue, merge
-from reconciler.sections import packages, settings
+from reconciler.sections import descriptions, packages, settings
 from reconciler.sections.capture.other_files import capture
 from reconciler.sections.context import Context, Copied
 from reconciler.sections.json_values import JsonPlace, value_claims
@@ -140,6 +140,7 @@ SECTION = Section(
     capture,
     live_items,
     can_stop_pi=_changes_code,
+    describe=descriptions.file_entry,
     copies_files=True,
     keys_of=lambda address: (*address[:2], "merge", *address[2:]),
     comment="Relative targets are inside the agent directory.",

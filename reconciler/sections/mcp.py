@@ -10,7 +10,7 @@ from reconciler.pi import facts, files, mcp, mcp_rules, schemas
 from reconciler.pi.interpolation import variables_in
 from reconciler.pi.setup import Setup
 from reconciler.profile.layers import Merged, YamlValue, written_at
-from reconciler.sections import packages
+from reconciler.sections import descriptions, packages
 from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.capture.values import SecretPlaces
 from reconciler.sections.context import Context
@@ -156,6 +156,7 @@ SECTION = Section(
     stands_alone=lambda _location, remainder: "command" in remainder or "url" in remainder,
     confirm=lambda _evidence, _address, _claims: (UNCHECKED, "no server is started"),
     implied=lambda address: mcp.DELETED_AT_DEFAULT.get(address[-1], MISSING) if len(address) == 3 else MISSING,
+    describe=descriptions.server,
     noun="mcp",
     inventory=mcp.servers,
     diagnose=_diagnose,

@@ -19,13 +19,15 @@ from reconciler.pi.locate import read_manifest
 from reconciler.pi.resource_kinds import EXTENSIONS, LOADED_BY_PI
 from reconciler.pi.sources import Source, parse_identity, parse_source
 from reconciler.profile.layers import YamlValue
+from reconciler.sections import descriptions
 from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.capture.values import PASSED_OVER
 from reconciler.sections.context import Context, Network
-from reconciler.sections.evidence import CONFIRMED, UNCHECKED, UNCONFIRMED, Answer, Evidence, counted
+from reconciler.sections.evidence import CONFIRMED, UNCHECKED, UNCONFIRMED, Answer, Evidence
 from reconciler.sections.json_values import JsonPlace
 from reconciler.sections.resources.copying import copy_claims, read_source
 from reconciler.sections.section import Section, always
+from reconciler.wording import counted
 
 ROOT = JsonPlace(("packages",), files.SETTINGS, ("packages",))
 _FROM_REPOSITORY = "repo-packages"  # Local packages from git are copied to this folder of the agent directory.
@@ -251,6 +253,8 @@ SECTION = Section(
     comment="`reconcile lock` pins those that have no exact version.",
     confirm=_confirm,
     names_source=lambda keys: keys[1:] in ((), ("source",)),
+    describe=descriptions.package,
+    bookkeeping={"source": "its entry in the settings"},
     noun="package",
     inventory=lambda setup: setup.packages(),
 )

@@ -16,6 +16,7 @@ from reconciler.pi import facts, locate, node
 from reconciler.pi.install import global_prefix
 from reconciler.pi.launcher import parse_launcher, private_launcher
 from reconciler.profile.layers import YamlValue, written_at
+from reconciler.sections import descriptions
 from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.capture.tree import Withheld
 from reconciler.sections.context import Context, Network
@@ -225,5 +226,7 @@ SECTION = Section(
     capture,
     needs_restart=True,
     can_stop_pi=always,
+    describe=descriptions.pi_release,
+    bookkeeping={"launcher": "its launcher"},
     comment="The pinned release. Without this section the installation is left alone.",
 )

@@ -12,6 +12,7 @@ from reconciler.pi.providers import configured
 from reconciler.pi.setup import Setup
 from reconciler.profile.layers import Merged, YamlValue, written_at
 from reconciler.profile.validation import did_you_mean
+from reconciler.sections import descriptions
 from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.capture.values import SecretPlaces
 from reconciler.sections.context import Context
@@ -137,6 +138,7 @@ SECTION = Section(
     comment="models.json. Models that you add there by hand stay.",
     confirm=lambda evidence, address, _claims: evidence.offers(address[1], address[3] if address[2:] else None),
     thing_of=lambda at: at[:4] if at[3:] and at[2] in ("models", "modelOverrides") else at[:2],
+    describe=descriptions.provider_or_model,
     noun="provider",
     inventory=configured,
     diagnose=_diagnose,

@@ -19,6 +19,7 @@ from reconciler.sections.json_values import JsonPlace, plain_leaf
 
 MISSING_SECRET = "missing-secret"
 OPTIONAL_SECRET = "optional-secret"
+KEY_FILE = "keyFile"  # The last name in the address of the file that holds a `fromEnv` secret.
 _SECRET = Traits(secret=True)
 
 
@@ -77,7 +78,7 @@ def _key_file_claims(context: Context, place: JsonPlace, written: YamlValue) -> 
     # A key that works is not traded for a file that is missing.
     replaces_key = context.live.document(place.file).get(place.path) is not MISSING
     yield claim._replace(conditions=Conditions(blocker=blocker)) if replaces_key else claim
-    key_file = place.below("keyFile").claim(stored, written, _SECRET, Conditions(takes_over=True, blocker=blocker))
+    key_file = place.below(KEY_FILE).claim(stored, written, _SECRET, Conditions(takes_over=True, blocker=blocker))
     yield key_file._replace(location=location)
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
 from reconciler.documents.values import MISSING, Json, as_map
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from reconciler.pi.setup import Setup
     from reconciler.sections.capture.copies import MachineReader
     from reconciler.sections.context import Context
+    from reconciler.sections.descriptions import Thing
     from reconciler.sections.evidence import Answer, Evidence
     from reconciler.sections.findings import Finding
 
@@ -40,6 +42,13 @@ class Section(NamedTuple):
     # This says whether pi can use what the user added to a unit in `file`, once our part of the unit is gone.
     stands_alone: StandsAlone = lambda _location, _remainder: False
 
+    # Plans and `verify` speak of things, such as a model or a skill, and not of each value or file in them.
+    # This gives the address of the thing that a claim is part of.
+    thing_of: Callable[[Address], Address | None] = lambda address: address[:2]
+    # This describes a thing that comes or goes whole. Without it, a plan gives each value a line.
+    describe: Callable[[Thing], str | None] | None = None
+    bookkeeping: Mapping[str, str] = MappingProxyType({})  # The parts of a thing that only serve it, with their nouns.
+
     # Capturing.
     copies_files: bool = False  # Such sections are captured first, so that a secret in a file is known in every value.
     is_list: bool = False  # A profile writes the section as a list, though a capture holds its items by name.
@@ -58,8 +67,6 @@ class Section(NamedTuple):
 
     # `verify` asks about each thing. Where pi does not start, it asks only the sections that can stop pi.
     confirm: Callable[[Evidence, Address, list[Claim]], Answer] | None = None
-    # This gives the address of the thing that a claim is part of.
-    thing_of: Callable[[Address], Address | None] = lambda address: address[:2]
     # Whether the text at these keys of the section is a path to read, whose `~` is the real home even under `verify`.
     names_source: Callable[[tuple[str | int, ...]], bool] = lambda _keys: False
 

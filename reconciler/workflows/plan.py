@@ -119,7 +119,8 @@ class Planned(NamedTuple):
 
     def view(self, *, with_diffs: bool = True) -> PlanView:
         """The plan as it is reported. It has failed if it has errors, or if --strict finds fault with it."""
-        view = view_of(self.plan, self.staged.drafts, self.context.live.library, with_diffs=with_diffs)
+        library, ledger = self.context.live.library, self.context.ledger
+        view = view_of(self.plan, self.staged.drafts, library, ledger, with_diffs=with_diffs)
         view.commit, view.profile = self.selection.commit, self.profile_writes.shown
         if self.profile_writes.changes:
             view.status = "pending"

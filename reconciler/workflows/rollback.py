@@ -111,6 +111,6 @@ def _way_back(state: State, live: Live, number: int | None, force: bool) -> _Way
     plan = plan.with_notices(warnings=warnings)
     for document in live.documents.values():
         redactor.learn(document.keyed)
-    view = view_of(plan, staged.drafts, live.library)
+    view = view_of(plan, staged.drafts, live.library, ledger)
     view.status = "failed" if view.errors else view.status
     return _WayBack(target, ledger, plan, staged, view)

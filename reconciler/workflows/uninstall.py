@@ -109,7 +109,7 @@ def _prepare(leaving: Leaving, state: State, live: Live) -> tuple[Departure, Sch
 
     redactor.learn_secret(*stored.secrets().values())
     redactor.learn([document.keyed for document in live.documents.values()])
-    view = view_of(plan.with_notices(errors=staged.errors), staged.drafts, live.library)
+    view = view_of(plan.with_notices(errors=staged.errors), staged.drafts, live.library, ledger)
     view.warnings += warnings
     if leaving.purge:
         lost = list(only_copies(state, stored, schedule, staged.drafts, live))

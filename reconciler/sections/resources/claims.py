@@ -19,7 +19,7 @@ from reconciler.pi.precedence import ACTIVE, SHADOWED, ConfigFolder, Search
 from reconciler.pi.resource_kinds import EXTENSIONS, KINDS, SKILLS, THEMES, ResourceKind
 from reconciler.pi.setup import Setup
 from reconciler.pi.sources import has_package
-from reconciler.sections import packages
+from reconciler.sections import descriptions, packages
 from reconciler.sections.context import Context, Copied
 from reconciler.sections.evidence import UNCHECKED, Answer, Evidence
 from reconciler.sections.reserved import require_apart, require_unreserved
@@ -198,6 +198,7 @@ def section_for(kind: ResourceKind) -> Section:
         confirm=partial(confirm, kind),
         names_source=lambda keys: keys[1:2] in ((), ("path",), ("git",), ("exclude",)),
         is_whole=partial(trees.is_one_resource, kind),
+        describe=descriptions.resource,
         noun=kind.noun,
         inventory=lambda setup: () if kind.read_by else setup.resources(kind),
     )

@@ -2,7 +2,7 @@
 
 from reconciler.documents.values import as_map
 from reconciler.sections.capture.tree import Capture, Copy, is_declared
-from reconciler.sections.evidence import counted
+from reconciler.wording import counted
 from reconciler.workflows.init.writing import declared_sections
 
 _NOUNS = {

@@ -1,0 +1,11 @@
+"""Small helpers for the sentences that people read."""
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 run`, `2 runs`."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def clipped(text: str, longest: int) -> str:
+    """Mask the text first, since half of a secret is no longer recognised as one."""
+    return text if len(text) <= longest else text[:longest].rstrip() + "..."
