@@ -8,7 +8,7 @@ SANDBOX := $(CURDIR)/.sandbox
 # The starter profile on a private pi. The agent directory, launcher, state and downloads all stay in the sandbox.
 demo: .venv/product
 	@XDG_STATE_HOME="$(SANDBOX)/state" XDG_DATA_HOME="$(SANDBOX)/data" XDG_CACHE_HOME="$(SANDBOX)/cache" \
-	npm_config_cache="$(SANDBOX)/cache/npm" RECONCILE_PI= \
+	npm_config_cache="$(SANDBOX)/cache/npm" RECONCILE_PI= PATH="$(SANDBOX)/bin:$$PATH" \
 	$(BIN)/reconcile --agent-dir "$(SANDBOX)/agent" -f examples/starter/pi.yaml -f examples/starter/sandbox.yaml
 	@echo
 	@echo "Start this pi with:  .sandbox/bin/pi"
@@ -43,8 +43,10 @@ bench:
 	.cache/bench-venv/bin/python -P bench $(ONLY)
 
 .venv/product: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -e '.[node]'
+	@echo "Making a Python environment in .venv..."
+	@$(PYTHON) -m venv .venv
+	@echo "Installing pi-reconciler and its libraries there..."
+	@$(BIN)/pip install -q --disable-pip-version-check -e '.[node]'
 	@touch $@
 
 .venv/dev: .venv/product

@@ -9,3 +9,9 @@ def counted(count: int, noun: str) -> str:
 def clipped(text: str, longest: int) -> str:
     """Mask the text first, since half of a secret is no longer recognised as one."""
     return text if len(text) <= longest else text[:longest].rstrip() + "..."
+
+
+def first_lines(lines: list[str], limit: int) -> list[str]:
+    if len(lines) <= limit:
+        return lines
+    return [*lines[:limit], f"({counted(len(lines) - limit, 'more line')})"]

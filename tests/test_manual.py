@@ -176,7 +176,9 @@ def test_make_demo_and_an_install_from_a_git_url(machine, offline_pip):
         assert finished.returncode == 0, finished.stdout + finished.stderr
         return finished.stdout
 
-    assert ".sandbox/bin/pi" in run("make", "demo", f"PYTHON={sys.executable}")
+    demo = run("make", "demo", f"PYTHON={sys.executable}")
+    assert "Installing pi-reconciler" in demo and ".sandbox/bin/pi" in demo
+    assert "Warnings" not in demo and "A running pi" not in demo
     assert "gpt-oss:20b" in run(".sandbox/bin/pi", "--list-models")
     assert not snapshot(machine.home / "user").keys() & {".pi", ".local", ".cache", ".npm"}
     assert git(clone, "status", "--porcelain") == ""

@@ -60,6 +60,7 @@ def reconcile(given: Arguments) -> int:
         strict=given.strict,
         locked=given.locked,
         health_check=not given.no_health_check,
+        for_review=bool(given.against) or given.form == "markdown",
     )
     printer = PlanPrinter("json" if given.as_json else given.form or "text", verbose=given.verbose)
     gc.disable()  # all that one plan allocates is in use until it ends

@@ -1,9 +1,11 @@
 import click
 
 from reconciler.cli import options, output
-from reconciler.cli.plans import PlanPrinter, exit_code
-from reconciler.errors import Notice, ReconcileError
+from reconciler.cli.plans import exit_code
+from reconciler.errors import ReconcileError
+from reconciler.report.text import plan_lines
 from reconciler.report.view import PlanView
+from reconciler.wording import counted
 from reconciler.workflows.plan import Request
 from reconciler.workflows.scope import aim
 from reconciler.workflows.selection import Choice
@@ -39,24 +41,41 @@ def command(
 
     Each PROFILE is checked by itself, as pre-commit passes them; files named with -f are layers of one profile.
     """
-    stacks = [(profile,) for profile in profiles] + [files] * (bool(files) or not profiles)
+    stacks = [(profile,) for profile in profiles]
+    if files or not profiles:
+        stacks.append(files)
     total = PlanView("in-sync")
     for stack in stacks:
-        errors: list[Notice]
         try:
             target, choice = aim(agent_dir, Choice(stack, host=host, user=user), project=project)
             view = validate(Request(target, choice, system=system, strict=strict, locked=locked))
-            total.skipped += view.skipped
-            total.warnings += view.warnings
-            errors = view.errors
         except ReconcileError as error:
-            errors = list(error.notices)
-        total.errors += errors
+            view = PlanView("failed", errors=list(error.notices))
+        if not as_json:
+            _print(view, total, " + ".join(stack) if len(stacks) > 1 else "")
+        total.skipped += view.skipped
+        total.warnings += view.warnings
+        total.errors += view.errors
     total.status = "failed" if total.errors else "in-sync"
-    if total.errors and not as_json:
-        PlanPrinter("text").show_plan(total)
-        output.say_notices("error", total.errors)
-        output.annotate("error", total.errors)
-    else:
-        PlanPrinter("json" if as_json else "text").finish(total, "The profile is valid.")
+    if as_json:
+        output.say_json(total.to_json())
+    output.annotate("warning", dict.fromkeys(total.warnings))
+    output.annotate("error", dict.fromkeys(total.errors))
     return exit_code(total)
+
+
+def _print(view: PlanView, earlier: PlanView, name: str) -> None:
+    """Profiles often share a base, whose skips and warnings are told once. `name` is given where there are several."""
+    told = {*earlier.skipped, *earlier.warnings}
+    skipped = [notice for notice in view.skipped if notice not in told]
+    warnings = [notice for notice in view.warnings if notice not in told]
+    if name:
+        found = [f"{len(view.skipped)} skipped"] if view.skipped else []
+        found += [
+            counted(len(each), noun) for noun, each in (("warning", view.warnings), ("error", view.errors)) if each
+        ]
+        output.say(f"{name}: {', '.join(['not valid' if view.errors else 'valid', *found])}.", colour="bold")
+    output.say_masked(plan_lines(PlanView(skipped=skipped, warnings=warnings)))
+    output.say_notices("error", view.errors)
+    if not (name or view.errors):
+        output.say("The profile is valid.", colour="bold")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from reconciler.delegate.git import Git
 from reconciler.delegate.guard.places import Places
 from reconciler.errors import Notice, failure
+from reconciler.wording import counted
 
 AUTO_BASE = "auto"
 LARGEST_NEW_FILE = 4_000_000
@@ -75,7 +76,7 @@ def how_to_review_commits(workspace: str) -> str:
     git = Git(workspace)
     default = git.default_branch()
     if default and git.head() and (count := int(git.run("rev-list", "--count", f"{default}..HEAD", "--"))):
-        commits = "1 commit" if count == 1 else f"{count} commits"
+        commits = counted(count, "commit")
         return f"This branch is {commits} ahead of {default}. To review that, add --base auto (or --base {default})."
     return "For committed work, give --base REF."
 

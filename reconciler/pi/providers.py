@@ -9,6 +9,7 @@ from reconciler.errors import ReconcileError
 from reconciler.pi import files
 from reconciler.pi.catalog import model_ids
 from reconciler.pi.precedence import Item
+from reconciler.wording import counted
 
 if TYPE_CHECKING:
     from reconciler.pi.setup import Setup
@@ -20,7 +21,7 @@ def configured(setup: Setup) -> list[Item]:
     found = []
     for name, provider in as_map(_read(setup, files.MODELS).get("providers")).items():
         count = len(model_ids(provider))
-        detail = {0: "", 1: "1 model"}.get(count, f"{count} models")
+        detail = counted(count, "model") if count else ""
         found.append(Item(name, f"{setup.user.path}/{files.MODELS}", setup.user.name, detail=detail))
     return found
 

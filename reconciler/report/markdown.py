@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 
 from reconciler.errors import Notice
 from reconciler.report.notices import notice_text
-from reconciler.report.outline import SIGNS, Line, outline, summary
+from reconciler.report.outline import SIGNS, Line, one_line, outline, summary
 from reconciler.report.view import PlanView
 from reconciler.secrets.redactor import scrub
 from reconciler.wording import clipped
 
+Part = tuple[str, str, list[str]]  # A heading, the language of its code block, and the lines.
 _BUDGET = 55_000  # GitHub refuses a comment of over 65,536 characters
 _LONGEST_LINE = 1_000  # which also bounds a fence
 _VERDICTS = {"failed": "Failed: nothing was changed.", "rolled-back": "Rolled back."}
@@ -18,16 +19,17 @@ _VERDICTS = {"failed": "Failed: nothing was changed.", "rolled-back": "Rolled ba
 def plan_markdown(view: PlanView, *, verbose: bool = False) -> str:
     verdict = _VERDICTS.get(view.status) or summary(view)
     blocks = ["### pi-reconciler plan", f"**{verdict}**"]
+    sections = outline(view, verbose=verbose)
+    # What comes last is the first to be cut short.
     parts = [
         *_notices("Errors", view.errors),
         *_notices("Conflicts", view.conflicts),
         *_notices("Violations", view.violations),
-        *(
-            (f"#### {section}", "diff", list(_changes(lines)))
-            for section, lines in outline(view, verbose=verbose).items()
-        ),
-        *_notices("Skipped", view.skipped),
         *_notices("Warnings", view.warnings),
+        *_part("Sources that moved", "text", map(one_line, view.moved_sources)),
+        *((f"#### {section}", "diff", list(_changes(lines))) for section, lines in sections.items()),
+        *_notices("Skipped", view.skipped),
+        *_part("New code", "diff", _code(view)),
     ]
     left = _BUDGET
     for heading, language, lines in parts:
@@ -52,6 +54,16 @@ def _changes(lines: list[Line]) -> Iterator[str]:
                 yield f"     {indent}{detail}"
 
 
-def _notices(heading: str, notices: Iterable[Notice]) -> list[tuple[str, str, list[str]]]:
-    lines = list(map(notice_text, notices))
-    return [(f"#### {heading}", "text", lines)] if lines else []
+def _code(view: PlanView) -> Iterator[str]:
+    for address, lines in view.new_code.items():
+        yield f"@@ {one_line(address)} @@"
+        yield from lines
+
+
+def _notices(heading: str, notices: Iterable[Notice]) -> list[Part]:
+    return _part(heading, "text", map(notice_text, notices))
+
+
+def _part(heading: str, language: str, lines: Iterable[str]) -> list[Part]:
+    listed = list(lines)
+    return [(f"#### {heading}", language, listed)] if listed else []

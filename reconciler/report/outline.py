@@ -10,7 +10,7 @@ from reconciler.errors import Address
 from reconciler.report.things import bookkeeping_noun, by_thing
 from reconciler.report.view import Entry, PlanView
 from reconciler.secrets.redactor import MASK
-from reconciler.wording import clipped, counted
+from reconciler.wording import clipped, first_lines
 
 SIGNS = {"create": "+", "update": "~", "delete": "-", "restore": "<", "release": "="}
 _PAST = {"create": "created", "update": "updated", "delete": "deleted", "restore": "restored", "release": "released"}
@@ -203,13 +203,7 @@ def _line(change: Entry, notes: str) -> Line:
         what, details = "", list(_explained(*sides))
     else:
         what = " -> ".join(shown)
-    return Line(action, change["address"], what, notes, first_lines(details))
-
-
-def first_lines(lines: list[str], limit: int = _DETAIL_LINES) -> list[str]:
-    if len(lines) <= limit:
-        return lines
-    return [*lines[:limit], f"({counted(len(lines) - limit, 'more line')})"]
+    return Line(action, change["address"], what, notes, first_lines(details, _DETAIL_LINES))
 
 
 def _shown(kind: str, value: Any) -> str:

@@ -11,7 +11,7 @@ from reconciler.secrets.redactor import mask_text
 Styled = tuple[str, str | None]
 _COLOURS = {"+": "green", "~": "yellow", "-": "red", "<": "cyan", "@": "cyan"}
 _WIDTH = 80
-_RUNNING_PI = {"reload": "A running pi needs /reload.", "restart": "A running pi needs a restart."}
+_REMEDIES = {"reload": "/reload", "restart": "a restart"}
 
 
 def plan_lines(view: PlanView, *, verbose: bool = False) -> Iterator[Styled]:
@@ -19,6 +19,14 @@ def plan_lines(view: PlanView, *, verbose: bool = False) -> Iterator[Styled]:
         yield section, "bold"
         for line in lines:
             yield from _change_lines(line)
+        yield "", None
+    if view.moved_sources:
+        yield "Sources that moved", "bold"
+        yield from ((f"  {one_line(line)}", None) for line in view.moved_sources)
+        yield "", None
+    for address, code in view.new_code.items():
+        yield f"New code in {one_line(address)}", "bold"
+        yield from ((f"  {line}", _COLOURS.get(line[0])) for line in code)
         yield "", None
     if view.yours:
         yield "Yours", "bold"
@@ -32,9 +40,9 @@ def plan_lines(view: PlanView, *, verbose: bool = False) -> Iterator[Styled]:
 
 
 def advice_lines(view: PlanView) -> Iterator[Styled]:
-    if view.status not in ("failed", "rolled-back") and view.running_pi_needs:
-        advice = _RUNNING_PI[view.running_pi_needs]
-        yield advice.replace("needs", "will need") if view.status == "pending" else advice, None
+    if view.has_pi and view.status not in ("failed", "rolled-back") and view.running_pi_needs:
+        needs = "will need" if view.status == "pending" else "needs"
+        yield f"A running pi {needs} {_REMEDIES[view.running_pi_needs]}.", None
     if view.run and view.status != "rolled-back" and any(change.get("displaces") for change in view.changes):
         yield f"What this replaced is kept: `reconcile rollback {view.run}` brings it back.", None
     if any("edited" in change for change in view.changes):

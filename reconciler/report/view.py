@@ -46,6 +46,9 @@ class PlanView:
     undeclared: list[str] = field(default_factory=list)  # From `sync`: what is here and not in the profile.
     # The rest is for people, and is not in the JSON.
     descriptions: dict[Address, str] = field(default_factory=dict)  # Of each thing that comes or goes whole.
+    new_code: dict[str, list[str]] = field(default_factory=dict)  # For a review: the lines of each new script.
+    moved_sources: list[str] = field(default_factory=list)  # From `--against`: a repository and a range of commits.
+    has_pi: bool = True  # Where there is no pi, none can be running.
     is_project: bool = False
 
     @property

@@ -148,7 +148,9 @@ def _obstacle(context: Context, how: str, version: str, found: object) -> Notice
     runtime = node.system_node()
     if not (runtime and runtime.runs_pi and locate.which("npm")):
         message = "npm is not on PATH" if runtime and runtime.runs_pi else node.shortfall(runtime)
-        return Notice("node-too-old", message, hint=f"install a newer Node with npm, {_USE_PRIVATE}")
+        return Notice(
+            "node-too-old", message, hint=f"install Node {facts.NODE_FLOOR} or later and its npm, {_USE_PRIVATE}"
+        )
     if context.network is Network.OFFLINE:
         return Notice("offline", f"installing pi {version} needs the network", hint="run again without --offline")
     return _prefix_obstacle(on_path) if context.applying else None

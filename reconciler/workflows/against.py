@@ -3,19 +3,23 @@
 import json
 import os
 import tempfile
+from collections.abc import Iterable
 from dataclasses import replace
-from itertools import compress
+from itertools import compress, cycle
 
 from reconciler import folders, git
 from reconciler.documents.values import MISSING
 from reconciler.engine.machine.empty import EmptyMachine
 from reconciler.engine.machine.fence import fenced
 from reconciler.engine.model.changes import Cause, Change, action_between
+from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.model.ownership import Subset
 from reconciler.errors import Notice, ReconcileError, failure
+from reconciler.pi.sources import parse_source
 from reconciler.report.view import PlanView
+from reconciler.secrets.redactor import mask_text
 from reconciler.sections.context import Network
 from reconciler.workflows.plan import Planned, Request, prepare
 from reconciler.workflows.selection import Selection, checked_out, select
@@ -47,12 +51,66 @@ def plan_against(request: Request, ref: str) -> PlanView:
         new = prepare(replace(request, selection=selection), old.staged.ledger if old else Ledger(), machine)
         changes = (*new.plan.changes, *_ownership_changes(old, new, request.subset))
         view = new._replace(plan=new.plan._replace(changes=changes)).view()
+        view.moved_sources = _moved_sources(old, new) if old else []
         # These are no faults of the new profile, so --strict does not see them.
+        view.warnings += _unseen_deletions(changes)
         with fenced(request.target):
             view.warnings += warnings + _overlays_out_of_sight(
                 old.selection if old else None, selection, request.system
             )
         return view
+
+
+def _moved_sources(old: Planned, new: Planned) -> list[str]:
+    """Each repository of bases, resources or a package that is now at another commit, with git's range for the move."""
+    before, after = _commits_by_repository(old), _commits_by_repository(new)
+    moves = []
+    for url, commits in after.items():
+        earlier = before.get(url, [])
+        # Two items may take one repository at different commits. Then the one that is gone is the one that moved.
+        starts = [commit for commit in earlier if commit not in commits] or earlier
+        ends = [commit for commit in commits if commit not in earlier]
+        if earlier and not ends and starts is not earlier:
+            ends = commits[:1]
+        moves += [mask_text(f"{url}: {_short(start)}..{_short(end)}") for start, end in zip(cycle(starts), ends)]
+    return moves
+
+
+def _commits_by_repository(planned: Planned) -> dict[str, list[str]]:
+    """A package is not fetched for a plan, so where pi.lock does not pin it, its ref stands for the commit."""
+    found = [(key.rpartition("#")[0], commit) for key, commit in planned.context.commits.items()]
+    for claim in planned.desired.claims:
+        if claim.address[0] == "packages" and claim.address[2:] == ("source",) and isinstance(claim.value, str):
+            source = parse_source(claim.value, planned.context.root)
+            if source.kind == "git":
+                found.append((source.identity, source.wanted or "HEAD"))
+    commits: dict[str, list[str]] = {}
+    for url, commit in dict.fromkeys(found):
+        commits.setdefault(url, []).append(commit)
+    return commits
+
+
+def _short(ref: str) -> str:
+    return ref[:12] if git.is_commit(ref) else ref
+
+
+def _unseen_deletions(changes: Iterable[Change]) -> list[Notice]:
+    """A warning for each rule that now deletes, since this plan knows nothing of what machines have of their own."""
+    deletes = {
+        Mode.EXACT.value: "all that the profile does not declare here",
+        Mode.ABSENT.value: "whatever has this address",
+    }
+    return [
+        Notice(
+            "unseen-deletions",
+            f"`{change.after}` will delete, on every machine, {deletes[str(change.after)]}; this plan cannot list it",
+            tuple(change.address[1].split("/")),
+            change.origin,
+            "`reconcile --dry-run` on a machine shows what it would lose",
+        )
+        for change in changes
+        if change.address[0] == "ownership" and change.after in deletes
+    ]
 
 
 def _overlays_out_of_sight(old: Selection | None, new: Selection, system: str | None) -> list[Notice]:

@@ -43,12 +43,12 @@ class HealthCheck:
         changes_pi = any(change.location.kind is Kind.PI for change in plan.changes)
         self._before: Answers | None = None
         if self._pi_before and (changes_pi or self._project or _loads_code(context)):
-            self._before = self._start(self._pi_before, self._agent_dir)
+            self._before = self._start(self._pi_before, self._agent_dir, "Trying pi before the change")
 
     def after_run(self) -> tuple[Health, str]:
         """The verdict, and what pi said."""
         pi = locate.find_pi(self._agent_dir)
-        after = self._start(pi, self._agent_dir) if pi else None
+        after = self._start(pi, self._agent_dir, "Checking that pi starts") if pi else None
         if after is None or after.started:
             return Health.STARTS, ""
         said = after.last_words or "it said nothing"
@@ -60,11 +60,11 @@ class HealthCheck:
         before = self._before
         if before is None and self._pi_before:
             with tempfile.TemporaryDirectory(prefix="reconcile-") as empty:
-                before = self._start(self._pi_before, empty)
+                before = self._start(self._pi_before, empty, "Checking whether pi starts with an empty setup")
         return before is not None and not (before.started or before.timed_out)
 
-    def _start(self, pi: locate.Pi, agent_dir: str) -> Answers:
-        with self._progress("Checking that pi starts"):
+    def _start(self, pi: locate.Pi, agent_dir: str, message: str) -> Answers:
+        with self._progress(message):
             return look(pi, agent_dir, self._project)
 
 

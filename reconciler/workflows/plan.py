@@ -93,6 +93,7 @@ class Request:
     applying: bool = False
     unattended: bool = False  # `watch` is healing, and no one is looking.
     health_check: bool = True
+    for_review: bool = False  # The plan is for a pull request, and shows the text of new code.
     prunes: bool = False  # `remove` deletes what was adopted, whether or not the profile says `prune`.
     # `verify` brings a profile that it has rewritten, and moves every claim into its throwaway home.
     loaded: Loaded | None = None
@@ -121,6 +122,11 @@ class Planned(NamedTuple):
         """The plan as it is reported. It has failed if it has errors, or if --strict finds fault with it."""
         library, ledger = self.context.live.library, self.context.ledger
         view = view_of(self.plan, self.staged.drafts, library, ledger, with_diffs=with_diffs)
+        view.has_pi = self.context.installed is not None
+        if self.request.for_review:
+            from reconciler.report.new_code import new_code
+
+            view.new_code = new_code(view.changes, library)
         view.commit, view.profile = self.selection.commit, self.profile_writes.shown
         if self.profile_writes.changes:
             view.status = "pending"

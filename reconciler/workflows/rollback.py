@@ -107,7 +107,8 @@ def _way_back(state: State, live: Live, number: int | None, force: bool) -> _Way
         plan, staged = plan_rollback(later, ledger, live, _is_usable, force=force)
     warnings += damaged
     if gone := sorted(set(range(target.id, records[-1].id)) - by_id.keys()):
-        warnings.append(Notice("expired", f"{len(gone)} runs since then are no longer on record, and stay in force"))
+        message = f"the history no longer holds {counted(len(gone), 'later run')}, whose changes stay"
+        warnings.append(Notice("expired", message))
     plan = plan.with_notices(warnings=warnings)
     for document in live.documents.values():
         redactor.learn(document.keyed)

@@ -57,7 +57,7 @@ def test_a_failed_install_is_told_and_tried_again(machine, registry, new_pi):
     result = machine.run(QUICK)
     assert result.code == 2
     assert "404" in result.text
-    assert "Not done: packages/npm:late, packages/npm:late/source" in result.text
+    assert "Not done: packages/npm:late\n" in result.out
     assert machine.read() == {"theme": "dark", "packages": [{"source": "npm:alpha@^1", "themes": []}]}
 
     registry.publish("late", "1.0.0", package("late"))

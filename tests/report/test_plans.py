@@ -21,7 +21,7 @@ def plan(machine, *arguments):
 @pytest.fixture
 def large(machine):
     for number in range(5):
-        machine.skill(f"s{number}", **{"notes.md": "Notes.", "scripts/run.sh": "true"})
+        machine.skill(f"s{number}", **{"notes.md": "Notes.", "references/api.md": "More."})
     providers = {"team": TEAM | {"models": [model(number) for number in range(20)]}}
     machine.declare(providers=providers, skills=["skills/*"], packages=["npm:pi-kit@1.2.3"])
     return machine
@@ -85,8 +85,9 @@ def test_a_key_file_has_no_line_unless_nothing_else_changes(machine, monkeypatch
     assert plan(machine) == ["+ providers/team: https://llm.example.com/v1, openai-completions"]
     machine.apply()
     monkeypatch.setenv("TEAM_KEY", "second-secret-value")
-    assert plan(machine) == ["~ providers/team/apiKey: its stored key is written"]
-    assert "Plan: 0 to create, 1 to update" in machine.run("--dry-run").out
+    out = machine.run().out
+    assert "~ providers/team/apiKey: its stored key is written" in out and "keyFile" not in out
+    assert "Applied: 0 created, 1 updated" in out
 
 
 def test_a_launcher_has_no_line(machine):
