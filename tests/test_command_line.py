@@ -58,14 +58,13 @@ def test_the_text_plan(machine):
         "  - settings/quietStartup: true\n"
         '  ~ settings/theme: "light" -> "dark"  (drift, edited here, pi.yaml:3)\n\n'
         "skills\n"
-        "  + skills/review: 2 files  (pi.yaml:5)\n\n"
+        "  + skills/review: Use for review.  (pi.yaml:5)\n\n"
         "templates\n"
         "  ~ templates/t  (pi.yaml:4)\n"
         "      @@ -1,2 +1,2 @@\n       one\n      -two\n      +2\n\n"
         "Skipped\n"
         "  pi.yaml:6:9: hooks/h: pi has no hooks; an extension can do this\n\n"
         "Plan: 2 to create, 2 to update, 1 to delete, 1 skipped.\n"
-        "A running pi will need /reload.\n"
         "An apply overwrites what was edited here. To keep it, run `reconcile keep`.\n"
     )
 

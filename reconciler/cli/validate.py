@@ -41,7 +41,7 @@ def command(
 
     Each PROFILE is checked by itself, as pre-commit passes them; files named with -f are layers of one profile.
     """
-    stacks = [(profile,) for profile in profiles]
+    stacks: list[tuple[str, ...]] = [(profile,) for profile in profiles]
     if files or not profiles:
         stacks.append(files)
     total = PlanView("in-sync")

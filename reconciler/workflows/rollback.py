@@ -101,8 +101,8 @@ def _way_back(state: State, live: Live, number: int | None, force: bool) -> _Way
     if target.returns_to_before is None and target.id not in in_force:
         hint = "to have it back, roll back the rollback that undid it; `reconcile history` lists the runs"
         raise failure("no-history", f"run {number} is already undone", hint=hint)
-    counted = by_id.keys() if target.returns_to_before else set(in_force)
-    later = [each for each in records if each.id >= target.id and each.id in counted]
+    undoable = by_id.keys() if target.returns_to_before else set(in_force)
+    later = [each for each in records if each.id >= target.id and each.id in undoable]
     with fenced(live.target):
         plan, staged = plan_rollback(later, ledger, live, _is_usable, force=force)
     warnings += damaged
