@@ -64,7 +64,7 @@ def test_the_text_plan(machine):
         "      @@ -1,2 +1,2 @@\n       one\n      -two\n      +2\n\n"
         "Skipped\n"
         "  pi.yaml:6:9: hooks/h: pi has no hooks; an extension can do this\n\n"
-        "Plan: 2 to create, 2 to update, 1 to delete, 1 skipped.\n"
+        "Plan: 1 to create, 2 to update, 1 to delete, 1 skipped.\n"
         "An apply overwrites what was edited here. To keep it, run `reconcile keep`.\n"
     )
 

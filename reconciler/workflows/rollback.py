@@ -26,6 +26,7 @@ from reconciler.pi import files
 from reconciler.report.view import PlanView, view_of
 from reconciler.secrets import redactor
 from reconciler.sections.registry import stands_alone
+from reconciler.wording import counted
 
 Show = Callable[[PlanView], None]
 
