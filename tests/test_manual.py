@@ -81,6 +81,11 @@ def test_adding_and_removing(machine):
     follow(tools.ROOT / "docs/editing.md", machine.folder)
 
 
+def test_the_plan_that_the_reference_explains_is_real_output(machine):
+    machine.edit(theme="light")
+    follow(tools.ROOT / "docs/applying.md", machine.folder)
+
+
 def test_every_profile_in_the_manual_is_valid(machine):
     shutil.copytree(tools.ROOT / "examples/starter", machine.folder, dirs_exist_ok=True)
     profiles = [
