@@ -62,4 +62,6 @@ def _print(departure: Departure, printer: PlanPrinter) -> None:
         "in-sync": "There is nothing to uninstall.",
         "applied": "Uninstalled. pi-reconciler itself goes as it came, with pipx, uv or pip.",
     }
+    if departure.removed and not view.changes:
+        closings["pending"] = f"Plan: {len(departure.removed)} to remove, and no change to pi's setup."
     printer.finish(view, closings.get(view.status))

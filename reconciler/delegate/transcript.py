@@ -12,6 +12,7 @@ from reconciler import folders
 from reconciler.delegate.guard.places import has_secret_name
 from reconciler.errors import Notice, failure
 from reconciler.secrets.redactor import mask_text
+from reconciler.wording import counted
 
 Entry = dict[str, Any]
 
@@ -65,7 +66,7 @@ def read_conversation(path: str) -> Conversation:
     if not turns:
         hint = "Claude Code keeps its transcripts in ~/.claude/projects, as UTF-8 with one JSON object a line"
         raise failure("not-a-transcript", f"{path} holds no Claude Code conversation", hint=hint)
-    skipped = Notice("unreadable-lines", f"{path}: skipped {unreadable} line(s) that are not JSON")
+    skipped = Notice("unreadable-lines", f"{path}: skipped {counted(unreadable, 'line')} of invalid JSON")
     folder = next((str(entry["cwd"]) for entry in entries if "cwd" in entry), "")
     return Conversation(turns, folder if os.path.isdir(folder) else None, [skipped] if unreadable else [])
 

@@ -161,7 +161,7 @@ def summary(view: PlanView) -> str:
 def _partial_summary(view: PlanView, counts: Counter[str], others: list[str]) -> str:
     parts = [f"{counts[action]} {_PAST[action]}" for action in SIGNS if counts[action]]
     if left := things_not_done(view):
-        parts.append(f"{len(left)} not finished" if view.run else f"{len(left)} still to do")
+        parts.append(f"{len(left)} not done")
     label = "Partly applied" if view.run else "Nothing was changed"
     return f"{label}: {', '.join(parts + others)}." if parts or others else f"{label}."
 

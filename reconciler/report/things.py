@@ -9,7 +9,7 @@ from reconciler.engine.machine.library import Library
 from reconciler.engine.model.step import MovedError
 from reconciler.errors import Address
 from reconciler.secrets.names import is_secret_file
-from reconciler.secrets.redactor import mask_text
+from reconciler.secrets.redactor import MASK, mask_text
 from reconciler.sections.descriptions import Thing
 from reconciler.sections.registry import SECTIONS
 from reconciler.sections.secret_references import KEY_FILE
@@ -72,9 +72,11 @@ def _assembled(address: Address, parts: list[Entry], library: Library | None) ->
     from_key_files = {tuple(part["path"][:-1]) for part in parts if _is_key_file(part)}
     for part in parts:
         names = tuple(part["path"][len(address) :])
-        if _is_key_file(part) or tuple(part["path"]) in from_key_files:
+        if _is_key_file(part):
             continue
-        if part["kind"] == "file":
+        if tuple(part["path"]) in from_key_files:  # Its value is our own `!cat`, which is no news to the reader.
+            _put(holder, ("value", *names), MASK)
+        elif part["kind"] == "file":
             files[names] = part
         elif part["kind"] == "value":
             _put(holder, ("value", *names), _side(part))

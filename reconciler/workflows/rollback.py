@@ -22,7 +22,7 @@ from reconciler.engine.store.history import History, Record, runs_in_force
 from reconciler.engine.store.project_state import state_of
 from reconciler.engine.store.state import State, unfinished_run
 from reconciler.errors import Notice, failure
-from reconciler.pi import files
+from reconciler.pi import files, locate
 from reconciler.report.view import PlanView, view_of
 from reconciler.secrets import redactor
 from reconciler.sections.registry import stands_alone
@@ -114,5 +114,6 @@ def _way_back(state: State, live: Live, number: int | None, force: bool) -> _Way
     for document in live.documents.values():
         redactor.learn(document.keyed)
     view = view_of(plan, staged.drafts, live.library, ledger)
+    view.has_pi = locate.find_pi(live.target.agent_dir) is not None
     view.status = "failed" if view.errors else view.status
     return _WayBack(target, ledger, plan, staged, view)

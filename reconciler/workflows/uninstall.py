@@ -22,6 +22,7 @@ from reconciler.engine.stage.schedule import Schedule, make_schedule
 from reconciler.engine.stage.staging import stage
 from reconciler.engine.store.state import State, unfinished_run
 from reconciler.errors import Address, Notice, failure
+from reconciler.pi import locate
 from reconciler.report.view import PlanView, view_of
 from reconciler.secrets import redactor
 from reconciler.sections import pin
@@ -110,6 +111,7 @@ def _prepare(leaving: Leaving, state: State, live: Live) -> tuple[Departure, Sch
     redactor.learn_secret(*stored.secrets().values())
     redactor.learn([document.keyed for document in live.documents.values()])
     view = view_of(plan.with_notices(errors=staged.errors), staged.drafts, live.library, ledger)
+    view.has_pi = locate.find_pi(live.target.agent_dir) is not None
     view.warnings += warnings
     if leaving.purge:
         lost = list(only_copies(state, stored, schedule, staged.drafts, live))

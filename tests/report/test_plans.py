@@ -105,3 +105,29 @@ def test_a_description_is_masked_and_cannot_pass_for_another_line(machine, form)
     assert "+ skills/odd: \\x1b[31mRed - skills/other and the token (hidden)" in out
     assert "+ mcp/a: tool --token (hidden)" in out and "+ mcp/b: x\\n+ mcp/c" in out
     assert "ghp_" not in out and "hunter2" not in out
+
+
+def test_a_partial_apply_counts_only_what_happened(machine):
+    machine.declare(settings={"theme": "dark"}, packages=["npm:pi-kit@1.2.3"])
+    assert machine.run().out.endswith("Partly applied: 1 created, 1 not done.\nNot done: packages/npm:pi-kit\n")
+    assert "Nothing was changed: 1 not done." in machine.run().out
+    assert "Rolled back 1 change." in machine.run("rollback").out
+
+
+def test_a_running_pi_is_mentioned_only_where_there_is_a_pi(machine, new_pi, monkeypatch):
+    machine.apply(settings={"theme": "dark"})
+    machine.declare(settings={"theme": "light"})
+    commands = [["--dry-run"], ["rollback", "--dry-run"], ["uninstall", "--dry-run"]]
+    assert all("A running pi will need /reload." in machine.run(*command).out for command in commands)
+    monkeypatch.delenv("RECONCILE_PI")
+    assert not any("A running pi" in machine.run(*command).out for command in commands)
+
+
+def test_validate_names_each_profile_and_tells_a_shared_skip_once(machine):
+    machine.declare(hooks={"h": {}})
+    machine.declare(file="b.yaml", extends=["pi.yaml"])
+    machine.declare(file="c.yaml", skills=["nowhere"])
+    result = machine.run("validate", "pi.yaml", "b.yaml", "c.yaml")
+    assert result.code == 2 and result.out.count("hooks/h") == 1
+    verdicts = ["pi.yaml: valid, 1 skipped.", "b.yaml: valid, 1 skipped.", "c.yaml: not valid, 1 error."]
+    assert [line for line in result.out.splitlines() if "valid" in line] == verdicts

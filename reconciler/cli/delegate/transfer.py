@@ -12,6 +12,7 @@ from reconciler.cli.options import agent_dir_option, json_option
 from reconciler.delegate.transcript import find_transcript, read_conversation
 from reconciler.delegate.transfer import write_session
 from reconciler.delegate.workspace import find_workspace
+from reconciler.wording import counted
 
 
 @click.command()
@@ -36,5 +37,5 @@ def transfer(source: str | None, model: str | None, thinking: str | None, agent_
     if agent_dir != folders.agent_dir():
         command = f"PI_CODING_AGENT_DIR={shlex.quote(agent_dir)} {command}"
     data = {"source": source, "session_id": session_id, "session_file": path, "messages": count}
-    text = f"Transferred {count} message(s) to pi session {session_id}.\nContinue with:\n  {command}"
+    text = f"Transferred {counted(count, 'message')} to pi session {session_id}.\nContinue with:\n  {command}"
     show({"status": "completed", **data, "command": command}, text, as_json, conversation.warnings)
