@@ -55,7 +55,8 @@ def describe_whole_things(
     descriptions = {}
     for address, parts in by_thing(changes).items():
         section, actions = SECTIONS.get(address[0]), {part["action"] for part in parts}
-        if not (section and section.describe) or address in staying:
+        is_whole_section = len(address) == 1  # As when `absent` removes a value that is no list or map.
+        if not (section and section.describe) or is_whole_section or address in staying:
             continue
         if actions == {"release"}:
             descriptions[address] = ""
