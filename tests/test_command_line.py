@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import shlex
 import subprocess
 
 import jsonschema_rs
@@ -8,6 +9,7 @@ import pytest
 
 from reconciler import __version__
 from reconciler.cli.commands import COMMANDS
+from reconciler.cli.main import root
 from reconciler.documents import yaml_text
 from reconciler.workflows.specs import schemas
 from tests.support.machine import RECONCILE
@@ -135,3 +137,14 @@ def test_each_help_fits_80_columns(machine, name):
     result = machine.run(*name.split(), "--help")
     assert result.code == 0
     assert max(map(len, result.out.split("\n"))) <= 80
+
+
+@pytest.mark.parametrize("name", ["", *COMMANDS])
+def test_each_help_ends_with_examples_that_the_command_accepts(machine, name):
+    examples = machine.run(*name.split(), "--help").out.partition("Examples:\n")[2].splitlines()
+    assert examples
+    for example in examples:
+        command, words = root, shlex.split(example)[1:]
+        while words and hasattr(command, "get_command") and (inner := command.get_command(None, words[0])):
+            command, words = inner, words[1:]
+        command.make_context("reconcile", words)  # This raises on an unknown option or a missing argument.

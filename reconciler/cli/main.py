@@ -12,7 +12,7 @@ import click
 
 from reconciler import __version__
 from reconciler.cli import options
-from reconciler.cli.commands import COMMANDS
+from reconciler.cli.commands import COMMANDS, JOBS, ROOT_EXAMPLES, examples_text
 from reconciler.secrets.scope import run_scope
 
 if TYPE_CHECKING:
@@ -27,20 +27,31 @@ class LazyGroup(click.Group):
         if cmd_name not in COMMANDS:
             return None
         command: click.Command = importlib.import_module(f"reconciler.cli.{cmd_name}").command
+        command.epilog = examples_text(f"reconcile {cmd_name}", COMMANDS[cmd_name].examples)
         return command
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
         from click.shell_completion import CompletionItem
 
-        names = [CompletionItem(name, help=line) for name, line in COMMANDS.items() if name.startswith(incomplete)]
-        return names + click.Command.shell_complete(self, ctx, incomplete)
+        names = [name for name in COMMANDS if name.startswith(incomplete)]
+        items = [CompletionItem(name, help=COMMANDS[name].summary) for name in names]
+        return items + click.Command.shell_complete(self, ctx, incomplete)
 
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """The commands come first, since they are what a newcomer looks for."""
+        width = max(map(len, COMMANDS))
+        for job, commands in JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl([(name.ljust(width), listing.summary) for name, listing in commands.items()])
+        click.Command.format_options(self, ctx, formatter)
 
 
-@click.group(cls=LazyGroup, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=LazyGroup,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog=examples_text("reconcile", ROOT_EXAMPLES),
+)
 @options.files_option
 @options.project_option
 @click.option("--dry-run", is_flag=True, help="Print the plan and change nothing.")
@@ -68,7 +79,9 @@ class LazyGroup(click.Group):
 @click.version_option(__version__, message="reconcile %(version)s")
 @click.pass_context
 def root(context: click.Context, /, **given: Any) -> int:
-    """Make pi's setup match a YAML profile: plan, print, apply.
+    """Make pi's setup match a YAML profile.
+
+    With no command, print the plan and apply it. New here? Start with `init`.
 
     \b
     Exit codes: 0 fine; 1 differences found (--check, status);
