@@ -41,7 +41,10 @@ class Changes:
 
 
 def name_list(names: list[str], most: int = 20) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+    listed = ", ".join(names[:most])
+    if len(names) > most:
+        return f"{listed} and {len(names) - most} more"
+    return listed
 
 
 def require_repository(workspace: str) -> None:
@@ -64,7 +67,7 @@ def collect(workspace: str, base: str | None, places: Places) -> Changes:
             raise failure("bad-base", "cannot tell which branch is the default", hint="name it: --base BRANCH")
     changes = Changes(f"this branch since {base}")
     span = [git.fork_point(base), "HEAD"]
-    if git.names("status", "--porcelain"):
+    if git.names("status", "--porcelain", "--untracked-files=normal"):
         hint = "review them without --base"
         changes.warnings.append(Notice("uncommitted", "uncommitted changes are not part of this review", hint=hint))
     add_diff(changes, git, span, [], places)

@@ -43,6 +43,41 @@ def test_the_users_git_settings_change_nothing_and_the_index_is_not_written(repo
     assert (repo / ".git/index").read_bytes() == index
 
 
+@pytest.mark.parametrize("scope", ["--global", "--local"])
+def test_settings_that_shape_a_diff_or_hide_files_do_not_thin_a_review(scope, repo, git, changes):
+    (repo / "app.py").write_text("def add(a, b):\n    return a - b\n")
+    plain = changes().patches
+    git("commit", "-qam", "Subtract")
+    (repo / "draft.py").write_text("x = 2\n")
+    for setting in ("diff.context 0", "diff.orderFile missing", "status.showUntrackedFiles no"):
+        git("config", scope, *setting.split())
+    found = changes("HEAD~")
+    assert (found.patches, [notice.code for notice in found.warnings]) == (plain, ["uncommitted"])
+
+
+def test_a_review_from_a_git_hook_looks_at_the_workspace(repo, home, git, changes, monkeypatch):
+    git("init", "-q", str(home / "other"))
+    monkeypatch.setenv("GIT_DIR", str(home / "other/.git"))
+    assert changes().is_empty
+
+
+def test_files_are_compared_as_the_user_would_commit_them(repo, home, git, changes):
+    git("config", "--global", "core.autocrlf", "input")
+    git("config", "--global", "filter.strip.clean", "grep -v ^output")
+    (home / ".config/git").mkdir(parents=True)
+    (home / ".config/git/attributes").write_text("*.py filter=strip\n")
+    (repo / "app.py").write_bytes(b"def add(a, b):\r\n    return a - b\r\noutput: 3\r\n")
+    assert changes().patches["app.py"].endswith(" def add(a, b):\n-    return a + b\n+    return a - b\n")
+
+
+def test_a_base_that_does_not_exist_points_to_the_default_branch(repo, git, delegate):
+    git("config", "--global", "init.defaultBranch", "stable")
+    git("branch", "-m", "stable")
+    [error] = delegate("review", "--base", "main", "--json").data["errors"]
+    assert "no such branch" in error["message"]
+    assert "the default branch here is stable" in error["hint"]
+
+
 def test_a_repository_without_commits(home, git, agent_dir, monkeypatch):
     git("init", "-q", "new")
     monkeypatch.chdir(home / "new")

@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from pathspec import GitIgnoreSpec
 
-from reconciler import folders, processes
+from reconciler import folders, git
 from reconciler.delegate.guard.places import Places, credentials_under
 from reconciler.delegate.guard.refusal import Refusal
 from reconciler.delegate.guard.shell import check_script
@@ -67,6 +67,4 @@ def _check_search(folder: str, glob: str) -> None:
 
 
 def _is_ignored(name: str, folder: str) -> bool:
-    # The job may have made a repository in this folder, whose settings must not make git run a program.
-    command = ["git", "-c", "core.fsmonitor=false", "check-ignore", "--quiet", "--no-index", "--", name]
-    return processes.run(command, cwd=folder).returncode == 0
+    return git.run(folder, "check-ignore", "--quiet", "--no-index", "--", name).returncode == 0
