@@ -10,6 +10,8 @@ from reconciler.delegate import settings
 from reconciler.delegate.guard.refusal import LOOSENS_GUARD, Refusal
 from reconciler.errors import ReconcileError
 
+_MOST_NAMED = 5  # how many of a script's reasons and allow patterns one answer spells out
+
 
 def answer(agent_dir: str | None = None) -> int:
     """Print a denial, a question or nothing. It never approves, so Claude Code's own permissions still apply."""
@@ -22,9 +24,10 @@ def answer(agent_dir: str | None = None) -> int:
         if refusal and refusal.rule == LOOSENS_GUARD:
             _say("ask", f"The pi guard asks: {refusal}.")
         elif refusal:
-            _object(chosen.guard, str(refusal), refusal.pattern)
+            _object(chosen.guard, [refusal, *refusal.others])
     except Exception as error:  # Claude Code would run the command if the hook merely failed
-        _object(chosen.guard, f"the call could not be judged ({type(error).__name__}: {error})", None)
+        reason = f"the call could not be judged ({type(error).__name__}: {error})"
+        _object(chosen.guard, [Refusal("cannot-judge", reason)])
     return 0
 
 
@@ -66,19 +69,23 @@ def _judge(event: dict[str, object], cwd: str, agent_dir: str, chosen: settings.
     return None
 
 
-def _object(mode: str, reason: str, pattern: str | None) -> None:
+def _object(mode: str, refusals: list[Refusal]) -> None:
     if mode == "off":
         return
-    if pattern:
-        remedy = f"To allow this command from now on: reconcile delegate setup --guard-allow {_shown(pattern)}"
-    else:
-        remedy = "To be asked instead: reconcile delegate setup --guard ask"
+    reasons = list(dict.fromkeys(map(str, refusals)))
+    reason = "; ".join(reasons[:_MOST_NAMED])
+    if len(reasons) > _MOST_NAMED:
+        reason += f"; and {len(reasons) - _MOST_NAMED} more"
     if mode == "deny":
-        _say("deny", f"Refused by the pi guard: {reason}. If it is needed, ask the user.\n{remedy}")
-    elif pattern:
-        _say("ask", f"The pi guard asks: {reason}.\n{remedy}")
+        lines = [f"Refused by the pi guard: {reason}. If it is needed, ask the user."]
     else:
-        _say("ask", f"The pi guard asks: {reason}.")
+        lines = [f"The pi guard asks: {reason}."]
+    if patterns := list(dict.fromkeys(refusal.pattern for refusal in refusals if refusal.pattern)):
+        options = " ".join(f"--guard-allow {_shown(pattern)}" for pattern in patterns[:_MOST_NAMED])
+        lines.append(f"To allow this command from now on: reconcile delegate setup {options}")
+    elif mode == "deny":
+        lines.append("To be asked instead: reconcile delegate setup --guard ask")
+    _say(mode, "\n".join(lines))
 
 
 def _shown(pattern: str) -> str:

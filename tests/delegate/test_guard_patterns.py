@@ -89,6 +89,12 @@ def test_the_pattern_that_a_refusal_suggests_lets_the_command_pass(refusal_of):
     assert stuck == {}
 
 
+@pytest.mark.parametrize("word", ["'a b'", """'say "hi"'""", '"it\'s"', "'back\\slash\\'", "''"])
+def test_a_suggestion_keeps_an_awkward_word_whole(word, refusal_of):
+    command = f"rm -rf build {word}"
+    assert refusal_of(command, refusal_of(command).pattern) is None
+
+
 def test_a_suggestion_is_no_wider_than_the_command(refusal_of):
     assert refusal_of("rm -rf src", refusal_of("rm -rf *").pattern)
     assert refusal_of("echo KEY=bluebird > .env").pattern == "echo * > .env"

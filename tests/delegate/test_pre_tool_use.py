@@ -62,6 +62,16 @@ def test_the_command_in_a_denial_allows_just_that_and_shows_no_secret(project, d
     assert (decision(command, project), decision("sudo ls", project)) == (None, "deny")
 
 
+def test_one_denial_names_and_allows_all_that_a_chain_needs(project, delegate):
+    command = "rm -rf 'old é' && git reset --hard && rm -rf 'old é'"
+    reason = json.loads(ask(event(command, project)).stdout)["hookSpecificOutput"]["permissionDecisionReason"]
+    why, remedy = reason.split("\n")
+    assert (why.count("rm -rf"), why.count("git reset --hard")) == (1, 1)
+    assert remedy.endswith("""setup --guard-allow 'rm -rf "old é"' --guard-allow 'git reset --hard'""")
+    assert delegate(*shlex.split(remedy.rpartition("reconcile delegate ")[2])).code == 0
+    assert decision(command, project) is None
+
+
 def test_settings_that_a_repository_points_to_are_ignored(project, home, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(project / "state"))
     settings.save(settings.Settings(guard="off"))

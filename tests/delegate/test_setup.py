@@ -54,6 +54,13 @@ def test_a_bad_pattern_changes_nothing(option, delegate):
     assert settings.load() == settings.Settings()
 
 
+def test_a_pattern_is_the_same_however_it_is_quoted(delegate):
+    delegate("setup", "--guard-allow", "rm -rf 'old é'", "--guard-allow", 'rm  -rf "old é"')
+    assert settings.load().guard_allow == ("rm -rf 'old é'",)
+    delegate("setup", "--guard-remove", r"rm -rf old\ é")
+    assert settings.load().guard_allow == ()
+
+
 def test_a_script_in_a_job_cannot_loosen_the_guard(delegate, monkeypatch):
     monkeypatch.setenv("RECONCILE_JOB", "5e1f00d1")
     assert codes(delegate("setup", "--guard", "off", "--json")) == ["loosens-guard"]

@@ -19,9 +19,9 @@ from reconciler.report.notices import notice_json
 @click.command()
 @click.option("--install", is_flag=True, help="If pi is missing, install it without asking.")
 @click.option("--enable-review-gate", "enable", is_flag=True, help="Review here whenever Claude Code stops.")
-@click.option("--disable-review-gate", "disable", is_flag=True, help="Stop doing that.")
+@click.option("--disable-review-gate", "disable", is_flag=True, help="Switch the review gate off here.")
 @click.option("--guard", type=click.Choice(settings.GUARD_MODES), help="What the guard answers in Claude Code.")
-@click.option("--guard-allow", "allow", multiple=True, metavar="PATTERN", help="Let matching commands pass there.")
+@click.option("--guard-allow", "allow", multiple=True, metavar="PATTERN", help="Let Claude Code run such a command.")
 @click.option("--guard-remove", "remove", multiple=True, metavar="PATTERN", help="Take an allow pattern back.")
 @click.option("--sandbox", type=click.Choice(["on", "off"]), help="Run every job's commands in the sandbox.")
 @model_option
@@ -39,8 +39,9 @@ def setup(
     agent_dir: str,
     as_json: bool,
 ) -> int:
-    """Check Node, pi, the model and the sandbox; change settings.
+    """Check that jobs can run, and change settings.
 
+    It checks Node, pi, the model and the sandbox.
     The review gate is set for this workspace. The guard and the sandbox are set for all of yours.
     """
     from reconciler.delegate import readiness
@@ -62,7 +63,7 @@ def setup(
     if chosen.sandbox and sandbox_problem:
         state.problems.append(sandbox_problem)
 
-    # The guard works without pi, and a broken setup is just when people need to switch something off.
+    # Changing the guard or switching something off must succeed even when no job could run.
     needs_no_job = disable or guard or allow or remove or sandbox == "off"
     failed = bool(state.problems) and (enable or sandbox == "on" or not needs_no_job)
     found = {"node": state.node, "pi": state.pi, "model": state.model}
@@ -89,24 +90,28 @@ def setup(
 def _changed(
     before: settings.Settings, guard: str | None, allow: tuple[str, ...], remove: tuple[str, ...], sandbox: str | None
 ) -> settings.Settings:
-    from reconciler.delegate.guard.patterns import Pattern
+    from reconciler.delegate.guard.patterns import Pattern, are_same
 
     # The guard refuses this too, but it cannot see into a script.
     if leftovers.is_inside_job() and (allow or guard in ("ask", "off") or sandbox == "off"):
         raise failure("loosens-guard", "a delegated run may not loosen the guard or the sandbox")
+    patterns = list(before.guard_allow)
     for pattern in allow:
         try:
             Pattern(pattern)
         except ValueError as error:
             hint = "give each command of a chain its own --guard-allow"
-            raise failure("bad-pattern", f"{pattern!r} is no allow pattern: {error}", hint=hint) from None
+            raise failure("bad-pattern", f"{pattern!r} is not an allow pattern: {error}", hint=hint) from None
+        if not any(are_same(pattern, known) for known in patterns):
+            patterns.append(pattern)
     for pattern in remove:
-        if pattern not in before.guard_allow:
+        if not any(are_same(pattern, known) for known in before.guard_allow):
             hint = "`reconcile delegate setup` lists them"
             raise failure("bad-pattern", f"{pattern!r} is not one of your allow patterns", hint=hint)
+        patterns = [known for known in patterns if not are_same(pattern, known)]
     return settings.Settings(
         guard=guard or before.guard,
-        guard_allow=tuple(pattern for pattern in dict.fromkeys(before.guard_allow + allow) if pattern not in remove),
+        guard_allow=tuple(patterns),
         sandbox=before.sandbox if sandbox is None else sandbox == "on",
     )
 

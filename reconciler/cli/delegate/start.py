@@ -19,7 +19,7 @@ from reconciler.pi import facts
 Callback = Callable[..., int]
 
 model_option = click.option(
-    "--model", metavar="MODEL", envvar=MODEL_VARIABLE, help="[default: $PI_PLUGIN_MODEL, else pi's default]"
+    "--model", metavar="MODEL", envvar=MODEL_VARIABLE, help="As provider/id. [default: $PI_PLUGIN_MODEL, else pi's]"
 )
 thinking_option = click.option(
     "--thinking", type=click.Choice(facts.THINKING_LEVELS), help="How hard the model thinks. [default: pi's]"
@@ -84,7 +84,7 @@ def adversarial_review(focus: tuple[str, ...], **options: Any) -> int:
 @click.argument("task", nargs=-1)
 @click.option("--write", is_flag=True, help="Let pi write and edit files in the workspace.")
 @click.option("--allow-bash", is_flag=True, help="Let pi run commands too. Needs --write or --sandbox.")
-@click.option("--resume", is_flag=True, help="Continue this repository's last task.")
+@click.option("--resume", is_flag=True, help="Continue this workspace's last task.")
 @click.option("--fresh", is_flag=True, help="Start a new session, as by default.")
 @_run_options
 def rescue(
@@ -92,6 +92,7 @@ def rescue(
 ) -> int:
     """Hand pi a task; read-only unless --write.
 
+    Put TASK in quotes, or a word such as --write in it counts as an option.
     With - as TASK, it is read from standard input.
     """
     refuse_both(resume=resume, fresh=fresh)

@@ -46,6 +46,15 @@ class Pattern:
         return has_redirects and _words_match(self.words, words)
 
 
+def are_same(first: str, second: str) -> bool:
+    """Whether two texts are the same pattern, however each is quoted or spaced."""
+    try:
+        one, other = Pattern(first), Pattern(second)
+    except ValueError:
+        return first == second
+    return (one.words, one.redirects) == (other.words, other.redirects)
+
+
 def suggest(words: list[str], refused_redirect: Redirect | None) -> str:
     """The text of a narrow pattern that covers this command."""
     if refused_redirect is None:
@@ -88,4 +97,7 @@ def _as_pattern_word(word: str) -> str:
         word = folders.contract_home(word)
     word = re.sub(r"[*?[]", r"[\g<0>]", word)
     word = re.sub(f"[{UNKNOWN}{DOWNLOADED}]", "${VAR}", word)
-    return word if re.fullmatch(r"[\w@%+=:,./~*?$\[\]{}^-]+", word) else shlex.quote(word)
+    if re.fullmatch(r"[\w@%+=:,./~*?$\[\]{}^-]+", word):
+        return word
+    # The whole pattern is shown in single quotes, so double quotes keep it readable.
+    return '"' + word.replace("\\", "\\\\").replace('"', '\\"') + '"'

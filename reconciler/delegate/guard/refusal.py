@@ -4,13 +4,15 @@ LOOSENS_GUARD = "loosens-guard"
 
 
 class Refusal(Exception):
-    """The message is the reason. docs/delegation.md lists the values of `rule`."""
+    """The message is the reason. docs/guard.md lists the values of `rule`."""
 
     def __init__(self, rule: str, reason: str) -> None:
         super().__init__(reason)
         self.rule = rule
         # The allow pattern that would let the refused command pass, where there is one.
         self.pattern: str | None = None
+        # What else is refused in the same script.
+        self.others: list[Refusal] = []
 
 
 def cannot_judge(why: str) -> Refusal:

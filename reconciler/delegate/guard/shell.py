@@ -29,7 +29,13 @@ def check_script(
     try:
         shell.run(script, UNKNOWN)
     except RecursionError:
-        raise cannot_judge("it is nested too deeply") from None
+        shell.refusals.append(cannot_judge("it is nested too deeply"))
+    except Refusal as refusal:
+        shell.refusals.append(refusal)
+    if shell.refusals:
+        first, *others = shell.refusals
+        first.others = others
+        raise first
     if shell.loosening:
         raise shell.loosening
 
@@ -41,7 +47,8 @@ class _Shell:
         self.places = places
         self.allowed = allowed
         self.only_loosening = only_loosening
-        # Raised last, since the user is only asked about it, and a yes must not let a refused command through.
+        self.refusals: list[Refusal] = []
+        # This is raised only if nothing else is refused, because the user's yes to it lets the whole script run.
         self.loosening: Refusal | None = None
         # The words of the simple command that is being judged, then those of each command that it wraps.
         self.current_commands: list[list[str]] = []
@@ -65,7 +72,10 @@ class _Shell:
 
     @contextmanager
     def unless_allowed(self, redirect: operands.Use | None = None) -> Iterator[None]:
-        """Drop a refusal of the current simple command, or of its `redirect`, if the user has allowed that."""
+        """Note a refusal of the current simple command, or of its `redirect`, unless the user has allowed that.
+
+        The rest of the script is still judged, so that the user learns of all that is refused at once.
+        """
         try:
             yield
         except Refusal as refusal:
@@ -80,7 +90,7 @@ class _Shell:
                 if any(pattern.covers(words, self.current_redirects, redirect) for words in self.current_commands):
                     return
             refusal.pattern = patterns.suggest(self.current_commands[0], redirect)
-            raise
+            self.refusals.append(refusal)
 
     @contextmanager
     def simple_command(self, words: list[str], redirects: list[operands.Use]) -> Iterator[None]:
