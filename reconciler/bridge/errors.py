@@ -35,7 +35,10 @@ class PiExited(BridgeError):
         self.stderr = mask_text(stderr)
         how = f"was killed by signal {-returncode}" if returncode < 0 else f"exited with status {returncode}"
         last_words = "\n".join(self.stderr.strip().split("\n")[-12:])
-        super().__init__(f"pi {how}: {last_words}" if last_words else f"pi {how}")
+        hint = ""
+        if "--list-models" in last_words:  # pi's advice names an option of its own, which our commands lack
+            hint = "`pi --list-models` shows the models that you can name"
+        super().__init__(f"pi {how}: {last_words}" if last_words else f"pi {how}", hint=hint)
 
 
 class IdleTimeout(BridgeError):

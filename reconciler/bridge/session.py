@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import re
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -50,8 +51,9 @@ class Session:
             connection.process.kill()
             await connection.process.stop()
             raise
-        said = [line for line in connection.process.stderr.split("\n") if line.startswith("Warning: ")]
-        self.warnings = launch.warnings + [Notice("pi", mask_text(line.removeprefix("Warning: "))) for line in said]
+        # A warning of pi's goes on in any indented lines that follow it.
+        said = re.findall(r"(?m)^Warning: (.*(?:\n  .*)*)", connection.process.stderr)
+        self.warnings = launch.warnings + [Notice("pi", mask_text(text)) for text in said]
         return self
 
     async def close(self) -> None:

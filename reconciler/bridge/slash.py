@@ -7,8 +7,9 @@ from functools import partial
 from typing import NamedTuple
 
 from reconciler import folders
-from reconciler.bridge.errors import BridgeError
+from reconciler.bridge.errors import BridgeError, CommandError
 from reconciler.bridge.session import Session
+from reconciler.bridge.state import Model
 
 
 class Command(NamedTuple):
@@ -80,11 +81,22 @@ async def _export(session: Session, file: str) -> str:
 
 
 async def _model(session: Session, name: str) -> str:
+    models = await session.models()
     if name:
-        return f"Model: {await session.set_model(name)}"
+        return f"Model: {await session.set_model(_model_named(name, models))}"
     current = (await session.state()).model
-    lines = [f"- {model} (current)" if model == current else f"- {model}" for model in await session.models()]
+    lines = [f"- {model} (current)" if model == current else f"- {model}" for model in models]
     return "\n".join(lines) or "No models."
+
+
+def _model_named(name: str, models: list[Model]) -> Model:
+    """The name is `provider/id`, or an id that only one provider has."""
+    matches = [model for model in models if str(model) == name] or [model for model in models if model.id == name]
+    if not matches:
+        raise CommandError(f"there is no model {name}", hint="/model lists them")
+    if len(matches) > 1:
+        raise CommandError(f"several providers have {name}: {', '.join(map(str, matches))}", hint="name one in full")
+    return matches[0]
 
 
 async def _name(session: Session, name: str) -> str:

@@ -45,7 +45,7 @@ class _ListsByDefault(click.Group):
 def command() -> None:
     """List, show and export pi's sessions. Their files are never changed.
 
-    With no command, this is `list`.
+    With no command, this is `list`; `reconcile sessions list --help` shows its options.
     """
 
 

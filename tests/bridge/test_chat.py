@@ -27,9 +27,10 @@ def chat(*arguments, stdin=""):
 
 def test_one_answer_and_then_a_continuation(any_pi, project, llm):
     (project / "dot.png").write_bytes(PNG)
-    llm.script(calls("bash", command="echo hi"), Reply(text=["a\u2028", "\ud83d", "\ude00"]))
+    llm.script(calls("bash", command="echo hi; exit 3"), Reply(text=["a\u2028", "\ud83d", "\ude00"]))
     first = chat("--image", "dot.png", "summarise", stdin="\ufeffthe log")
-    assert (first.returncode, first.stdout, first.stderr) == (0, "a\u2028😀\n", "[bash echo hi]\n")
+    assert (first.returncode, first.stdout) == (0, "a\u2028😀\n")
+    assert first.stderr == "[bash echo hi; exit 3]\n[bash failed: Command exited with code 3]\n"
     assert "summarise\\n\\nthe log" in str(llm.requests[0])
     assert "data:image/png" in str(llm.requests[0])
 
@@ -49,6 +50,13 @@ def test_a_failed_turn_exits_2_and_hides_the_key(new_pi, project, llm):
     assert "bad key" in plain.stderr
     assert json.loads(as_json.stdout.splitlines()[-1])["errors"][0]["code"] == "provider-error"
     assert "Zk8qW2" not in plain.stderr + as_json.stdout
+
+
+def test_what_pi_says_of_a_missing_model_can_be_followed(new_pi, project, home):
+    assert "hint: `pi --list-models`" in chat("--model", "nope/nope", "hi").stderr
+    (home / "empty").mkdir()
+    warning = json.loads(chat("--agent-dir", home / "empty", "--json", "hi").stdout.splitlines()[0])
+    assert re.search(r"See:\n.*providers\.md", warning["message"])
 
 
 async def test_a_terminated_chat_leaves_nothing_running(new_pi, project, llm):
@@ -161,7 +169,8 @@ def commands(terminal, llm):
     terminal.wait_for("2. blue\n?", at_end=True)
     exchange(terminal, "2", 'got "blue"')
     assert "/compact [instructions]" in exchange(terminal, "/help", "Ctrl-D leaves.")
-    assert "error:" in exchange(terminal, "/model fake/nope", "nope")
+    assert "error: there is no model nope\n" in exchange(terminal, "/model nope", "/model lists them")
+    exchange(terminal, "/model fake-2", "Model: fake/fake-2")
     assert len(llm.requests) == requests
     for text in (" /comapct is a typo", "/etc/hosts is odd"):
         exchange(terminal, text, f"{text}\nok")

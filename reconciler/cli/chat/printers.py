@@ -30,7 +30,7 @@ class Printer:
                 case bridge.ToolStart():
                     self.aside(f"[{_first_line(tool_title(event.name, event.input))}]", "cyan")
                 case bridge.ToolEnd(is_error=True):
-                    self.aside(f"[{event.name} failed: {_first_line(event.output)}]", "yellow")
+                    self.aside(f"[{event.name} failed: {_first_line(_cause(event))}]", "yellow")
                 case bridge.Retry():
                     self.aside(f"[retrying after: {_first_line(event.error)}]", "yellow")
                 case bridge.Notification():
@@ -88,6 +88,13 @@ class JsonPrinter(Printer):
         outcome = {"text": result.text, "stopReason": result.stop_reason, "usage": usage}
         session = {"sessionId": state.session_id, "sessionFile": state.session_file}
         output.say_json({"format": 1, "type": "result", **outcome, **session}, one_line=True)
+
+
+def _cause(failed: bridge.ToolEnd) -> str:
+    """pi puts why a command failed after its output. Other tools begin with the cause."""
+    if failed.name == "bash":
+        return failed.output.rstrip().rpartition("\n\n")[2]
+    return failed.output
 
 
 def _first_line(text: str) -> str:
