@@ -42,7 +42,7 @@ class PiProcess(asyncio.SubprocessProtocol):
     async def start(self, launch: Launch) -> None:
         env = {**launch.env, self._mark: "1"}
         try:
-            # Its own session keeps a terminal's Ctrl-C away, which would kill pi and orphan its tools.
+            # pi gets its own process session, since a terminal's Ctrl-C would kill it and leave its tools running.
             await self._loop.subprocess_exec(
                 lambda: self, *launch.command, cwd=launch.cwd, env=env, start_new_session=True
             )

@@ -39,7 +39,10 @@ def result_text(job: Job) -> str:
 
 
 def status_text(job: Job) -> str:
-    lines = [f"Job {job.id} ({job.kind}): {job.status}" + (f", {job.activity}" if job.activity else "")]
+    heading = f"Job {job.id} ({job.kind}): {job.status}"
+    if job.activity:
+        heading += f", {job.activity}"
+    lines = [heading]
     lines += [f"  changed: {name}" for name in job.changed_files]
     lines += [f"  refused: {refusal['tool']}: {refusal['reason']}" for refusal in job.refusals]
     if job.model:

@@ -89,11 +89,13 @@ def _as_review(found: dict[str, Any]) -> dict[str, Any] | None:
     if not (verdict and isinstance(summary, str) and isinstance(findings, list)):
         return None
     steps = found.get("next_steps") or found.get("nextSteps") or []
+    if not isinstance(steps, list):
+        steps = [steps]
     return {
         "verdict": verdict,
         "summary": summary,
         "findings": [_as_finding(item if isinstance(item, dict) else {"title": item}) for item in findings],
-        "next_steps": [str(step) for step in (steps if isinstance(steps, list) else [steps])],
+        "next_steps": [str(step) for step in steps],
     }
 
 

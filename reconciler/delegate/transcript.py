@@ -151,4 +151,6 @@ def _as_text(block: Entry, results: dict[Any, Entry]) -> str:
 def _shorten(text: str) -> str:
     """Masked before it is cut, since half a key no longer looks like one."""
     shown = mask_text(text[: 10 * _SUMMARY_LENGTH])[:_SUMMARY_LENGTH]
-    return shown + (f"... ({len(text):,} characters in all)" if len(text) > _SUMMARY_LENGTH else "")
+    if len(text) > _SUMMARY_LENGTH:
+        shown += f"... ({len(text):,} characters in all)"
+    return shown

@@ -44,6 +44,9 @@ def _entries(turns: list[Turn], settings: Json) -> Iterator[Json]:
     for turn in turns:
         content = [{"type": "text", "text": well_formed(turn.text)}]
         message = {"role": turn.role, "content": content, "timestamp": int(time.time() * 1000)}
-        yield {"type": "message", "message": message | (_ANSWER if turn.role == "assistant" else {})}
-    if settings.get("defaultProvider") and settings.get("defaultModel"):  # or pi warns of an unknown model
+        if turn.role == "assistant":
+            message |= _ANSWER
+        yield {"type": "message", "message": message}
+    # Without this entry, pi would take the answers' placeholder for the session's model, and warn that it is unknown.
+    if settings.get("defaultProvider") and settings.get("defaultModel"):
         yield {"type": "model_change", "provider": settings["defaultProvider"], "modelId": settings["defaultModel"]}

@@ -78,7 +78,8 @@ def _remove(path: str, command: str) -> bool:
     except FileNotFoundError:
         return False  # another agent has just taken it
     except OSError:
-        if command not in _CHANGE_NOTHING:  # those also work in Claude Code's sandbox, where this folder is read-only
+        # This folder is read-only in Claude Code's sandbox, where commands that change nothing must still work.
+        if command not in _CHANGE_NOTHING:
             raise
     return True
 

@@ -9,7 +9,7 @@ from reconciler.errors import failure
 
 FAILED_EDITS = 3
 REPEATS = 8
-_SHORTEST_RUN = 4000  # so that a ruler or a table's border is no loop
+_SHORTEST_RUN = 4000  # long enough that a table's border is not mistaken for a loop
 _LONGEST_BLOCK = 8000
 _PROBE = 200
 

@@ -13,7 +13,7 @@ from reconciler.pi.sessions_format import Json, conversation, parse_line, text_o
 from reconciler.pi.trust import read_leniently
 
 _TITLE_LENGTH = 100
-_SHORT_ID = 13  # pi's ids begin with the time, and this much of one is the millisecond
+_SHORT_ID = 13  # this many characters of a session id hold its creation time, to the millisecond
 
 
 class Summary(NamedTuple):

@@ -92,7 +92,7 @@ class Conversation:
         if slash.split_command(text)[0] in slash.BUILTINS:
             return False
         cancels = self._cancels
-        # The lock is held for a moment before pi's turn begins and after it ends, so try until one or the other.
+        # The lock is also held just before and after pi's turn, so retry until the turn has begun or the lock is free.
         while self._turn_lock.locked():
             if self._turn and await self._turn.steer(text, images):
                 return True

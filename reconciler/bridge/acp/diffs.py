@@ -21,7 +21,7 @@ class FileChange:
         self._replacements = _replacements(call.input) if call.name == "edit" else []
         content = call.input.get("content")
         if call.name == "write" and isinstance(content, str):
-            # Without old text an editor shows a new file, which would be false of one that we cannot read.
+            # An editor shows a diff without old text as a new file, so an unreadable file gets no diff.
             if replayed or self._old is not None or not os.path.lexists(path):
                 self._new = content
         elif self._old is not None and self._replacements:

@@ -9,8 +9,8 @@ from acp import RequestError, schema
 METHOD_ID = "pi-login"
 _NAME = "Log in with pi"
 _BY_HAND = "run `reconcile acp --login` in a terminal"
-# The protocol appends these to the agent's usual arguments, and the ACP registry's guide puts them in their place.
-# The command accepts a second `acp`, so that both work.
+# By the protocol, an editor appends these to the agent's usual arguments. By the ACP registry's guide, it uses them
+# instead of those. The command accepts a second `acp`, so that both work.
 _ARGUMENTS = ["acp", "--login"]
 
 

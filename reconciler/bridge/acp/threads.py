@@ -58,7 +58,7 @@ def history(files: list[str | None]) -> list[Json]:
         if messages:
             messages.append({"role": "custom", "content": _MOVED})
         own = conversation(file) if file else []
-        # A fork begins with copies of earlier messages. Each has its time, so equal messages are such copies.
+        # A fork begins with copies of earlier messages. Messages carry a timestamp, so only a copy equals another.
         texts = [json.dumps(message, sort_keys=True) for message in own]
         messages += [message for message, text in zip(own, texts, strict=True) if text not in earlier]
         earlier.update(texts)

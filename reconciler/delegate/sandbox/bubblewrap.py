@@ -32,7 +32,8 @@ def arguments(limits: Limits, empty_file: str) -> list[str]:
 
 def _sockets() -> list[str]:
     """Socket files, such as Docker's or an SSH agent's, work without a network and on a read-only mount."""
-    paths = glob.glob("/run/*") + glob.glob("/run/*/*")  # the table below lacks those mounted into a container
+    # /proc/net/unix does not list sockets that were mounted into a container, so /run is searched too.
+    paths = glob.glob("/run/*") + glob.glob("/run/*/*")
     with contextlib.suppress(OSError), open("/proc/net/unix", "rb") as table:
         paths += [os.fsdecode(line[line.index(b" /") + 1 :].rstrip(b"\n")) for line in table if b" /" in line]
     return sorted(path for path in map(os.path.realpath, set(paths)) if _is_socket(path))

@@ -30,7 +30,7 @@ class Limits:
 def limits_for(places: Places, agent_dir: str, *, write: bool) -> Limits:
     workspace = places.workspace
     assert workspace and places.temp_folder
-    # git runs what `.git` tells it to, and would do so later, outside the sandbox. Our state holds the launcher.
+    # A hook written into `.git` would later run outside the sandbox. So would a changed launcher in our state folder.
     protected = [*_git_folders(workspace), folders.state_dir()]
     return Limits(
         working_folder=workspace,
@@ -52,7 +52,7 @@ def secret_variables(agent_dir: str) -> list[str]:
         if name in named_by_pi or is_secret_name(name) or mask_text(value) != value
     }
     if any(re.fullmatch(r"GIT_CONFIG_(KEY|VALUE)_\d+", name) for name in secret):
-        secret.add("GIT_CONFIG_COUNT")  # git fails if this counts a setting that is gone
+        secret.add("GIT_CONFIG_COUNT")  # git fails if a variable that this counts has been removed
     return sorted(secret - {"HOME", "PATH", "USER", "PWD", "TMPDIR"})
 
 
