@@ -1,4 +1,4 @@
-"""Drive pi from Python. docs/bridge.md is the manual; only the names below are public."""
+"""Drive pi from Python. docs/python.md is the manual; only the names below are public."""
 
 from reconciler.bridge.dialogs import Dialog, ToolCall
 from reconciler.bridge.errors import BridgeError, CommandError, IdleTimeout, NotArmed, PiExited, ProviderError
