@@ -75,7 +75,7 @@ def _object(mode: str, refusals: list[Refusal]) -> None:
     reasons = list(dict.fromkeys(map(str, refusals)))
     reason = "; ".join(reasons[:_MOST_NAMED])
     if len(reasons) > _MOST_NAMED:
-        reason += f"; and {len(reasons) - _MOST_NAMED} more"
+        reason += "; and more"
     if mode == "deny":
         lines = [f"Refused by the pi guard: {reason}. If it is needed, ask the user."]
     else:

@@ -95,6 +95,11 @@ def test_a_suggestion_keeps_an_awkward_word_whole(word, refusal_of):
     assert refusal_of(command, refusal_of(command).pattern) is None
 
 
+def test_judging_stops_after_twenty_refusals(refusal_of):
+    refusal = refusal_of("\n".join(f"rm -rf {number}" for number in range(100)))
+    assert [each.pattern for each in (refusal, *refusal.others)] == [f"rm -rf {number}" for number in range(20)]
+
+
 def test_a_suggestion_is_no_wider_than_the_command(refusal_of):
     assert refusal_of("rm -rf src", refusal_of("rm -rf *").pattern)
     assert refusal_of("echo KEY=bluebird > .env").pattern == "echo * > .env"

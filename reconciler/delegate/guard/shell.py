@@ -17,6 +17,7 @@ from reconciler.delegate.guard.syntax import text_of
 from reconciler.delegate.guard.words import BREAK, DOWNLOADED, PIPE, SUBSTITUTIONS, UNKNOWN, Expander, is_known
 
 _MOST_COMMANDS = 5000
+_MOST_REFUSALS = 20  # judging stops here, so that a long script is still refused quickly
 # Only these are read from the environment, so that no secret can reach a reason.
 _LOCATIONS = ("HOME", "USER", "SHELL", "TMPDIR", "PI_CODING_AGENT_DIR", "XDG_STATE_HOME", "XDG_CONFIG_HOME")
 
@@ -90,6 +91,8 @@ class _Shell:
                 if any(pattern.covers(words, self.current_redirects, redirect) for words in self.current_commands):
                     return
             refusal.pattern = patterns.suggest(self.current_commands[0], redirect)
+            if len(self.refusals) + 1 == _MOST_REFUSALS:
+                raise
             self.refusals.append(refusal)
 
     @contextmanager
