@@ -10,14 +10,14 @@ from reconciler.report.view import PlanView
 class PlanPrinter:
     def __init__(self, form: str, *, verbose: bool = False) -> None:
         self.form, self.verbose = form, verbose
-        self.shown: list[Notice] | None = None  # the warnings of the plan that is already on the screen
+        self.shown: set[Notice] | None = None  # the warnings of the plan that is already on the screen
 
     def show_plan(self, view: PlanView) -> None:
         if self.form == "text":
             if self.shown is not None:
                 output.say("Something changed meanwhile, so this was planned again:\n")
             output.say_masked(text.plan_lines(view, verbose=self.verbose))
-            self.shown = list(view.warnings)
+            self.shown = set(view.warnings)
 
     def finish(self, view: PlanView, closing: str | None = None) -> None:
         if self.form == "json":
