@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 SANDBOX := $(CURDIR)/.sandbox
 
-.PHONY: demo quick test lint specs bench conformance
+.PHONY: demo quick test lint specs picture bench conformance
 
 # The starter profile on a private pi. The agent directory, launcher, state and downloads all stay in the sandbox.
 demo: .venv/product
@@ -33,6 +33,10 @@ conformance: .venv/dev
 
 specs: .venv/product
 	$(BIN)/python -m reconciler.workflows.specs specs
+
+# The README's picture of a plan, from a real run.
+picture: .venv/dev
+	$(BIN)/python -m tests.support.picture
 
 # Timed from a built wheel, as users have it.
 bench:

@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from reconciler.cli.main import root
-from tests.support import tools
+from tests.support import picture, tools
 from tests.support.machine import commit_all, git, skill_text, snapshot, write
 
 PAGES = [tools.ROOT / "README.md", *sorted((tools.ROOT / "docs").glob("*.md"))]
@@ -62,9 +62,11 @@ def options_in(text):
     return set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", text))
 
 
-def test_the_readmes_plan_is_real_output(machine):
-    machine.skill("review")
-    follow(tools.ROOT / "README.md", machine.folder)
+def test_the_readmes_picture_shows_real_output(tmp_path):
+    """`make picture` draws it again."""
+    shown = picture.text_in(picture.PICTURE.read_text())
+    assert "Plan:" in shown
+    assert shown == picture.text_in(picture.draw(tmp_path))
 
 
 @pytest.mark.parametrize("has_setup", [True, False])

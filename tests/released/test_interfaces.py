@@ -21,7 +21,9 @@ def describe_command(machine, words):
     result = machine.run(*words, "--help")
     assert result.code == 0, result.text
     usage = " ".join(result.out.partition("\n\n")[0].split())
-    options_text, _, commands_text = result.out.partition("\nOptions:\n")[2].partition("\nCommands:\n")
+    under_heading = dict(re.findall(r"^(\w[\w ]*):\n((?:  .*\n)+)", result.out, re.MULTILINE))
+    options_text = under_heading.pop("Options")
+    commands_text = "".join(under_heading.values())
     options = {}
     for heading in re.findall(r"^  (-\S*(?: \S+)*)", options_text, re.MULTILINE):
         names = re.findall(r"(?:^| )(--?[\w-]+)", heading)
