@@ -125,6 +125,17 @@ def is_placeholder(value: str) -> bool:
     return all(word in _DUMMY_WORDS or re.fullmatch(_ABOUT_SECRETS, word) for word in words)
 
 
+def is_made_up(value: str) -> bool:
+    """Whether someone typed it, in words or by counting along the alphabet, and no issuer generated it."""
+    counting = r"(?i)abcdef(?:ghi(?:j(?:k(?:l[m-z]*)?)?)?|gh?)?|abc|0?123(?:456?7?8?9?0?)?"
+    return not looks_generated(re.sub(counting, " ", value))
+
+
+def is_famous_password(value: str) -> bool:
+    """Those that manuals use, alone or in a login."""
+    return bool(re.fullmatch(r"(?i)(?:\w+:)?(?:hunter2|s[3e]cr[3e]t|p[@a]ssw[0o]rd|letmein|qwerty)\d{0,4}!?", value))
+
+
 def is_mixed(value: str) -> bool:
     """One word with both letters and digits or signs in it, as few names are and most passwords."""
     has_both = re.search(r"[A-Za-z]", value) and re.search(r"[\d!@#$%^&*]", value)

@@ -34,6 +34,8 @@ class Finding(NamedTuple):
 
 
 _NAME_LETTERS = string.ascii_letters + string.digits + "_-"
+_BASE64_LETTERS = string.ascii_letters + string.digits + "+/"
+_CHECKSUM_PADDING = {22: "==", 27: "=", 43: "=", 64: "", 86: "=="}  # by length in base64, from MD5 to SHA-512
 _SCHEME = r"(?:(?i:bearer|basic|token|bot) )?"
 _ASSIGNED = (
     rf"""(?:\\?["']\]?)?(?P<operator>[ \t]{{0,40}}(?:=>|[:?]?=(?!=)|:(?![:/?-]))[ \t]{{0,40}}| ){_SCHEME}(?:"""
@@ -108,6 +110,8 @@ def _named(text: str) -> Iterator[Finding]:
             continue
         if len(name) >= 16 and detect.looks_generated(name):  # the word is there by chance, as in base64
             continue
+        if _ends_a_checksum(text, position):
+            continue
         before = before.rpartition("\n")[2]
         finding = _assigned(text, position, name, before)
         if not finding and position >= block_end and names.is_secret_name(name):
@@ -120,6 +124,16 @@ def _named(text: str) -> Iterator[Finding]:
         if finding and (not is_address or _is_key_like(text[finding.start : finding.end])):
             position = finding.end
             yield finding
+
+
+def _ends_a_checksum(text: str, position: int) -> bool:
+    """A lock file has thousands, and after its last `+` or `/` one of them will read like a name, as `Pw==` does."""
+    lead = text[max(position - 100, 0) : position]
+    digits = lead[len(lead.rstrip(_BASE64_LETTERS)) :]
+    padding = _CHECKSUM_PADDING.get(len(digits))
+    if padding is None or not re.compile(padding + r"(?![\w+/=])").match(text, position):
+        return False
+    return detect.looks_generated(digits)
 
 
 def _is_key_like(value: str) -> bool:

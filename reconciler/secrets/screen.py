@@ -23,6 +23,14 @@ _PUBLIC = r"(?i)sha\d*|md5|hash|checksum|digest|integrity|commit|rev|revision|fi
 _PROSE = r"(?i)\b(?:the|an?|is|to|of|for|be|must|not|no|or|and|in|pass\w+)\b"
 _CODE = (".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", ".mts", ".py", ".go", ".rs", ".rb", ".swift", ".java", ".md")
 
+# Only folders inside a skill or an extension count, since the user or the skill itself may be called `test`.
+_INSIDE_A_RESOURCE = r"(?:^|/)(?:skills|extensions)/[^/]+/(?:.*/)?"
+_TEST_FILE = (
+    rf"{_INSIDE_A_RESOURCE}(?:tests?|__tests__|fixtures|testdata)/"
+    r"|(?:\.(?:test|spec)\.[cm]?[jt]sx?|_test\.(?:py|go)|(?:^|/)test_\w+\.py)$"
+)
+_MANUAL = rf"{_INSIDE_A_RESOURCE}(?:(?:docs?|references?|examples?)/.*|README)\.mdx?$"
+
 
 class _Where(Enum):
     """A plain word after a secret's name is a variable in code, and the secret itself in pi's settings."""
@@ -91,27 +99,38 @@ class Screen:
 
     def in_file(self, name: str, data: bytes) -> bool:
         text = parsing.decode(data.replace(b"\0", b""))  # Without its zero bytes, UTF-16 can be searched too.
-        if self._starts(text, _where(name, data)) or (names.is_secret_file(name) and _is_bare_key(name, text)):
+        if self._starts(text, _where(name, data), name) or (names.is_secret_file(name) and _is_bare_key(name, text)):
             return True
         return name.endswith((".json", ".jsonc")) and _names_a_secret(as_json(data), ())
 
     def first_line(self, name: str, data: bytes) -> int:
         """Where a file's first secret stands; 0 where no one line shows it."""
         text = parsing.decode(data.replace(b"\0", b""))
-        start = min(self._starts(text, _where(name, data)), default=None)
+        start = min(self._starts(text, _where(name, data), name), default=None)
         return 0 if start is None else text.count("\n", 0, start) + 1
 
     def in_text(self, text: str) -> bool:
         """Whether a name or a value in pi's settings holds a secret."""
         return bool(self._starts(text, _Where.SETTING))
 
-    def _starts(self, text: str, where: _Where) -> list[int]:
+    def _starts(self, text: str, where: _Where, file: str = "") -> list[int]:
         known = [text.index(secret) for secret in self._known if secret in text]
         return known + [
             found.start
             for found in scan.findings(text)
             if _is_evidence(text[found.start : found.end], found.sign, found.name, where)
+            and not _is_a_sample(text[found.start : found.end], found.name, file)
         ]
+
+
+def _is_a_sample(value: str, name: str, file: str) -> bool:
+    """Tests and manuals are full of made-up keys. A manual may hold someone's real password, which is made up too."""
+    if re.search(_TEST_FILE, file):
+        return detect.is_made_up(value)
+    if not re.search(_MANUAL, file):
+        return False
+    is_password = names.what_it_says(name) is Says.PASSWORD or name in ("pass", "pwd") or (not name and ":" in value)
+    return detect.is_famous_password(value) if is_password else detect.is_made_up(value)
 
 
 def _where(name: str, data: bytes) -> _Where:

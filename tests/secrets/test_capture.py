@@ -227,3 +227,36 @@ def test_a_password_in_pis_files_stays_out_however_plain_it_looks(machine):
     machine.edit(mail={"password": "Correct Horse Battery"})
     init(machine)
     assert not re.search("rex|Horse", (machine.folder / "pi.yaml").read_text())
+
+
+@pytest.mark.parametrize(("length", "padding"), [(27, "="), (43, "="), (64, ""), (86, "==")])
+@pytest.mark.parametrize("tail", ["+Q7e4ZxPw", "/9apiKey", "+3secret"])
+def test_the_end_of_a_checksum_is_no_name(length, padding, tail):
+    digits = ("q7Jd0rXUtnFEMI8k3" * 6)[: length - len(tail)] + tail
+    text = f'"a": ["a@1", "sha-{digits}{padding}"],\n\n"@scope/clipboard-linux-x64-gnu": ["{digits}{padding}", "b2c4d6e8"]'
+    assert not Screen().in_file("bun.lock", text.encode())
+    assert mask_text(text) == text
+    assert Screen().in_file("bun.lock", f"{text}\npassword=marmalade".encode())
+
+
+COUNTED = "ghp_abcdefghijklmnopqrstuvwxyz0123456789"
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "is_withheld"),
+    [
+        ("skills/a/tests/login.js", 'const password = "marmalade7";', False),
+        ("extensions/gate.test.ts", f'const secret = "{COUNTED}";', False),
+        ("extensions/a/b/__tests__/db.ts", 'connect("postgres://app:marmalade@localhost/app")', False),
+        ("skills/a/references/api.md", '{"API_KEY": "sk_live_abc123", "credential": "base64encodedhmac=="}', False),
+        ("skills/a/README.md", 'password = "hunter2"', False),
+        ("skills/a/tests/login.js", f'const apiKey = "{KEY}";', True),
+        ("skills/a/docs/setup.md", f"export API_KEY={KEY}", True),
+        ("skills/a/docs/setup.md", 'password = "marmalade7"', True),
+        ("skills/a/README.md", "postgres://app:marmalade@localhost/app", True),
+        ("skills/test/login.js", 'const password = "marmalade7";', True),
+        ("extensions/gate.ts", f'const secret = "{COUNTED}";', True),
+    ],
+)
+def test_tests_and_manuals_are_withheld_only_for_what_may_be_real(path, text, is_withheld):
+    assert Screen().in_file(f"/home/test/.pi/agent/{path}", text.encode()) is is_withheld

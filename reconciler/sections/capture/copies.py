@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import os
-import re
 import shlex
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -31,7 +30,6 @@ _INCLUDED_LIMIT = 1 << 30
 FOLDER_LIMIT = 2000  # files, in a folder from which pi loads nothing
 EXTENSION_CONFIG_FILES = ("web-search.json", "presets.json", "sandbox.json", "guardrails.json", "subagents.json")
 _CONFIG_NAMES = ("config.json", "settings.json")
-_CHECKSUM = re.compile(rb"(?<=sha512-)[A-Za-z0-9+/]{86}==")
 _PI_FILE_WORDS = ("settings", "models", "mcp")
 _ANYWHERE = SecretPlaces(lambda _address: True)
 
@@ -211,7 +209,6 @@ class FileReader:
         return bool(kept) and all(file in kept or os.path.isdir(file) for file in essential)
 
     def _holds_secret(self, file: str, data: bytes) -> bool:
-        data = _CHECKSUM.sub(b"", data)  # A lock file has thousands, and now and then one ends like a secret's name.
         if _is_login_file(file) or any(self.screen.in_file(each, data) for each in {file, os.path.realpath(file)}):
             return True
         # A backup or a variant of one of pi's files is judged as strictly as that file.
