@@ -12,6 +12,7 @@ from reconciler.secrets.names import words_of
 
 LOGINS, SESSIONS, LOGS, CACHES, DATABASES = "logins", "sessions", "logs", "caches", "databases"
 INSTALLED, TEMPORARY, PROFILES = "installed code", "temporary files", "profiles"
+EMPTY = "empty files"
 
 _OF_PI = {
     "sessions": SESSIONS,

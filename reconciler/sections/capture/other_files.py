@@ -1,10 +1,12 @@
 """Capturing, under `files`, whatever lies in the agent directory and belongs to no other section."""
 
 import os
+from contextlib import suppress
 
 from reconciler import disk, folders
 from reconciler.engine.installers.dependencies import INPUT_FILES
 from reconciler.engine.store import project_ledger, project_state
+from reconciler.errors import ReconcileError
 from reconciler.pi import discovery, files, mcp
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.pi.sources import parse_source
@@ -12,6 +14,7 @@ from reconciler.profile import lockfile
 from reconciler.profile.loading import PERSONAL_FILE
 from reconciler.sections import instructions
 from reconciler.sections.capture.copies import EXTENSION_CONFIG_FILES, MachineReader
+from reconciler.sections.capture.machine_state import EMPTY
 from reconciler.sections.resources.trees import is_litter
 
 _OURS = (PERSONAL_FILE, "pi.yaml", lockfile.NAME)
@@ -37,6 +40,17 @@ def capture(reader: MachineReader) -> None:
     others = {key: value for key, value in reader.keyed_documents[files.MCP].items() if key != mcp.SERVERS}
     if others.keys() - {"$schema"}:
         reader.files.add_values(files.MCP, others)
+    _name_empty_documents(reader)
+
+
+def _name_empty_documents(reader: MachineReader) -> None:
+    """To pi, one of its JSON files that says nothing is the same as none. So it stays behind, but not in silence."""
+    for file, keyed in reader.keyed_documents.items():
+        says_nothing = all(key == "$schema" or value == {} for key, value in keyed.items())
+        if says_nothing and disk.is_file(reader.live.path(file)):
+            with suppress(ReconcileError):  # A broken file looks empty too, and has been named already.
+                reader.live.document(file)
+                reader.capture.passed_over[file] = EMPTY
 
 
 def _paths_that_pi_loads(reader: MachineReader) -> list[str]:
