@@ -10,6 +10,7 @@ from reconciler.engine.installers.base import Effects
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.step import MovedError
+from reconciler.engine.store import unchecked
 from reconciler.engine.store.history import History
 from reconciler.engine.store.project_state import state_of
 from reconciler.errors import Notice, ReconcileError, failure
@@ -17,7 +18,7 @@ from reconciler.progress import Progress, silently
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
 from reconciler.sections.secret_references import MISSING_SECRET
-from reconciler.workflows.health import Health, HealthCheck, can_stop_pi
+from reconciler.workflows.health import Health, HealthCheck, is_check_due
 from reconciler.workflows.plan import PROFILE, Planned, Request, prepare
 from reconciler.workflows.rollback import roll_back_locked
 from reconciler.workflows.selection import Selection, commit_of, switch_refusal
@@ -74,13 +75,15 @@ def converge(
 def _apply(planned: Planned, view: PlanView, run: Run, effects: Effects) -> None:
     """Carry out the plan, and update `view` to show the result."""
     context, schedule = planned.context, planned.schedule()
-    check = None
-    if planned.request.health_check and can_stop_pi(planned.plan, context):
-        check = HealthCheck(planned.plan, context, effects.progress)
+    owed, check = unchecked.outstanding(run.state), None
+    first_unchecked = owed.run if owed else run.record.id
+    if planned.request.health_check and is_check_due(planned.plan, context, owed):
+        check = HealthCheck(planned.plan, context, effects.progress, owed)
+        unchecked.save(run.state, unchecked.Unchecked(first_unchecked, check.was_broken))
     with _undone_if_cut_short(planned, run, effects):
         warnings, failures = execute(run, schedule, context.live, effects)
         is_given_up = any(notice.code != MISSING_SECRET for notice in failures) and _has_edited_profile(run)
-        is_checked = run.record.changes and not is_given_up
+        is_checked = (run.record.changes or owed) and not is_given_up
         health, said = check.after_run() if check and is_checked else (Health.STARTS, "")
     failures += [notice for notice in view.warnings if notice.code == MISSING_SECRET]
     view.conclude(planned.plan, run.record, warnings, failures)
@@ -92,15 +95,21 @@ def _apply(planned: Planned, view: PlanView, run: Run, effects: Effects) -> None
     elif health is Health.STILL_BROKEN:
         view.warnings.append(Notice("pi-unhealthy", f"pi did not start before this run, and does not now:\n{said}"))
     elif health is Health.NEWLY_BROKEN:
-        _undo_unhealthy_run(planned, view, run, effects, said)
+        _undo_unhealthy_run(planned, view, run, effects, said, first_unchecked)
+    if not is_given_up:  # That undoes this run alone, so an earlier one is still to be checked.
+        unchecked.clear(run.state)
     view.violations = planned.violations()
     History(run.state).expire()
 
 
-def _undo_unhealthy_run(planned: Planned, view: PlanView, run: Run, effects: Effects, complaint: str) -> None:
-    message = f"pi does not start, so this run was rolled back:\n{complaint}"
+def _undo_unhealthy_run(
+    planned: Planned, view: PlanView, run: Run, effects: Effects, complaint: str, first: int
+) -> None:
+    """`first` is this run, or an earlier one that was cut short before its check."""
+    undone = "this run" if first == run.record.id else f"the interrupted run {first}, with all since,"
+    message = f"pi does not start, so {undone} was rolled back:\n{complaint}"
     hint = "fix or drop what it names; --no-health-check applies it all the same"
-    _undo_run(planned, view, run, effects, Notice("health-check", message, hint=hint))
+    _undo_run(planned, view, run, effects, Notice("health-check", message, hint=hint), first)
 
 
 def _has_edited_profile(run: Run) -> bool:
@@ -119,14 +128,16 @@ def _undone_if_cut_short(planned: Planned, run: Run, effects: Effects) -> Iterat
             with suppress(ReconcileError, OSError):  # If this fails too, `rollback` can still undo the run.
                 recover_installs(Live(planned.request.target), run.ledger)
                 _undo_run(planned, PlanView(), run, effects, Notice("interrupted", "interrupted"))
+        with suppress(ReconcileError, OSError):
+            unchecked.clear_if_void(run.state)
         raise
 
 
-def _undo_run(planned: Planned, view: PlanView, run: Run, effects: Effects, reason: Notice) -> None:
+def _undo_run(planned: Planned, view: PlanView, run: Run, effects: Effects, reason: Notice, first: int = 0) -> None:
     view.status = "rolled-back"
     view.errors.append(reason)
     paused = run.first_ledger.paused  # Only a person's own rollback pauses healing.
-    undone = roll_back_locked(run.state, planned.request.target, run.record.id, effects, paused=paused)
+    undone = roll_back_locked(run.state, planned.request.target, first or run.record.id, effects, paused=paused)
     view.warnings += [notice for notice in undone.warnings if notice.code != "not-undone"]
     left = undone.errors + undone.conflicts + [notice for notice in undone.warnings if notice.code == "not-undone"]
     view.errors += [notice._replace(code="not-undone", message=f"not undone: {notice.message}") for notice in left]

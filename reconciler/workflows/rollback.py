@@ -18,6 +18,7 @@ from reconciler.engine.plan.phases import phases_of
 from reconciler.engine.stage.rollback import plan_rollback
 from reconciler.engine.stage.schedule import make_schedule
 from reconciler.engine.stage.staging import Staged
+from reconciler.engine.store import unchecked
 from reconciler.engine.store.history import History, Record, runs_in_force
 from reconciler.engine.store.project_state import state_of
 from reconciler.engine.store.state import State, unfinished_run
@@ -79,6 +80,7 @@ def roll_back_locked(
     except MovedError as error:
         message = f"{error} changed during the rollback, so no file was restored"
         raise failure("unsettled", message, hint="run it again") from None
+    unchecked.clear_if_void(state)
     view.conclude(plan, run.record, warnings, failures)
     view.status = "partial" if view.errors else "rolled-back"
     return view

@@ -1,9 +1,13 @@
 """The health check, and the sections that depend on a package."""
 
+import json
+import subprocess
+import time
+
 from reconciler.pi import probe
 from tests.packages.support import BROKEN, QUICK, commands, diff, extension, package, version_of
 from tests.support import tools
-from tests.support.machine import snapshot, write
+from tests.support.machine import RECONCILE, snapshot, write
 
 
 def test_an_extension_that_stops_pi_is_rolled_back(machine, old_pi):
@@ -143,3 +147,44 @@ def test_a_first_apply_is_undone_in_reverse_order(machine, registry):
     assert (result.json["status"], result.codes("errors")) == ("rolled-back", ["health-check"])
     assert (version_of(machine, "alpha"), (machine.home / "log").read_text()) == (None, "install\nuninstall\n")
     assert not (machine.home / ".local/bin/pi").exists()
+
+
+def killed_in_the_check(machine, code):
+    """Apply an extension that holds up pi's start, and kill the run while it waits there."""
+    hold, started = write(machine.home / "hold", ""), machine.home / "started"
+    waiting = f"""import fs from "node:fs";
+        fs.writeFileSync({json.dumps(str(started))}, "");
+        while (fs.existsSync({json.dumps(str(hold))})) await new Promise((done) => setTimeout(done, 20));
+    """
+    machine.source("new.js", waiting + code)
+    machine.declare(extensions=["new.js"])
+    with subprocess.Popen([RECONCILE], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as run:
+        while not started.exists():
+            assert run.poll() is None
+            time.sleep(0.02)
+        run.kill()
+    hold.unlink()
+    assert machine.plan().codes("warnings") == ["unfinished-run"]
+    assert machine.run("status").code == 1
+
+
+def test_a_run_that_was_killed_before_its_check_is_undone_if_it_broke_pi(machine, old_pi):
+    killed_in_the_check(machine, BROKEN)
+    machine.declare(extensions=["new.js"], settings={"theme": "dark"})
+    result = machine.run("--json")
+    assert (result.code, result.json["status"], result.codes("errors")) == (2, "rolled-back", ["health-check"])
+    assert "the flux capacitor is missing" in result.text
+    assert snapshot(machine.agent) == {}
+    assert machine.plan().codes("warnings") == []
+
+
+def test_a_run_that_was_killed_before_its_check_is_checked_once(machine, old_pi):
+    killed_in_the_check(machine, extension("new"))
+    assert [machine.apply().err.count("Checking that pi starts") for _ in range(2)] == [1, 0]
+    assert machine.run("status").code == 0
+
+
+def test_a_rollback_settles_the_check_that_a_killed_run_owed(machine, old_pi):
+    killed_in_the_check(machine, BROKEN)
+    assert machine.run("rollback").code == 0
+    assert machine.plan().codes("warnings") == []

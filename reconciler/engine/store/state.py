@@ -31,6 +31,7 @@ class State:
         self.places = present_places(root)
         self.ledger_path = os.path.join(self.folder, "ledger.json")
         self.journal_path = os.path.join(self.folder, "journal.json")
+        self.unchecked_path = os.path.join(self.folder, "unchecked.json")
         self.history_dir = os.path.join(self.folder, "history")
         self.content_dir = os.path.join(self.folder, "content")
         self.clones_dir = os.path.join(self.folder, "clones")
@@ -132,7 +133,10 @@ class State:
 
 def unfinished_run(state: State) -> list[Notice]:
     """Warn of an unfinished run. A dry run does this instead of recovering, since it must write nothing."""
-    if not disk.exists(state.journal_path):
-        return []
-    message = "a run is unfinished, so this plan may be incomplete"
-    return [Notice("unfinished-run", message, hint="the next apply first finishes or undoes it")]
+    if disk.exists(state.journal_path):
+        message = "a run is unfinished, so this plan may be incomplete"
+        return [Notice("unfinished-run", message, hint="the next apply first finishes or undoes it")]
+    if disk.exists(state.unchecked_path):
+        message = "a run is unfinished: it has not checked that pi still starts"
+        return [Notice("unfinished-run", message, hint="the next apply checks, and undoes the run if it broke pi")]
+    return []
