@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.support.machine import RECONCILE, skill_text, write
+from tests.support.machine import RECONCILE, skill_text, snapshot, write
 
 FOLDERS = (".pi/agent/skills", ".pi/agent/prompts", ".pi/agent/extensions", ".pi/agent/themes", ".agents/skills")
 
@@ -118,3 +118,22 @@ def test_a_closed_source_is_an_error_and_drops_nothing(machine):
     (machine.folder / "skills/keys").chmod(0o700)
     assert finished.returncode == 2
     assert (machine.agent / "skills/keys/SKILL.md").exists()
+
+
+@pytest.mark.parametrize(
+    ("address", "closed"),
+    [("templates", "prompts"), ("skills", "skills/stray"), ("skills", "skills/locks/notes"), ("files/kit", "kit")],
+)
+def test_exact_over_a_closed_folder_is_an_error_and_deletes_nothing(machine, address, closed):
+    machine.skill("locks")
+    machine.apply(skills=["skills/*"])
+    machine.put(f"{closed}/mine.md", "Mine.")
+    before = snapshot(machine.agent)
+    machine.declare(skills=["skills/*"], ownership={address: "exact"})
+    mode = (machine.agent / closed).stat().st_mode
+    (machine.agent / closed).chmod(0)
+    finished = without_privileges()
+    (machine.agent / closed).chmod(mode)
+    assert finished.returncode == 2
+    assert f"{closed}: Permission denied" in finished.stderr
+    assert snapshot(machine.agent) == before

@@ -134,8 +134,11 @@ def _live_items(kind: ResourceKind, context: Context) -> Iterator[LiveItem]:
         is_swept = all(context.ownership.mode_of(address) in (Mode.EXACT, Mode.ABSENT) for address in addresses)
         return is_swept and context.targets.isdisjoint(inside)
 
+    # A folder that cannot be read may hold anything, so it must not pass for one that holds nothing else.
+    must_read = context.ownership.mode_of((kind.section,)) in (Mode.EXACT, Mode.ABSENT)
+
     def visit(folder: str) -> Iterator[LiveItem]:
-        for entry in discovery.visible_entries(folder):
+        for entry in discovery.visible_entries(folder, must_read=must_read):
             if entry.path in groups and not entry.is_symlink() and not is_removed_whole(entry.path):
                 yield from visit(entry.path)
                 continue
