@@ -87,7 +87,8 @@ def _claim(
     inputs = {name: future.content(f"{folder}/{name}") for name in INPUT_FILES}
     blocker = None
     if (manifest := inputs[MANIFEST]) is None:
-        message, hint = f"{folders.contract_home(folder)} has no package.json", "declare that file too, under `files`"
+        message = f"{folders.contract_home(folder)} has no package.json"
+        hint = "declare that file too, under `files`; or, if the folder has been dropped, take this item out"
         blocker = Blocker(Notice("no-package-json", message, address, item.origin, hint))
     elif not node_modules.asks_for_anything(node_modules.parse_manifest(manifest)):
         return

@@ -233,7 +233,9 @@ def test_a_password_in_pis_files_stays_out_however_plain_it_looks(machine):
 @pytest.mark.parametrize("tail", ["+Q7e4ZxPw", "/9apiKey", "+3secret"])
 def test_the_end_of_a_checksum_is_no_name(length, padding, tail):
     digits = ("q7Jd0rXUtnFEMI8k3" * 6)[: length - len(tail)] + tail
-    text = f'"a": ["a@1", "sha-{digits}{padding}"],\n\n"@scope/clipboard-linux-x64-gnu": ["{digits}{padding}", "b2c4d6e8"]'
+    text = (
+        f'"a": ["a@1", "sha-{digits}{padding}"],\n\n"@scope/clipboard-linux-x64-gnu": ["{digits}{padding}", "b2c4d6e8"]'
+    )
     assert not Screen().in_file("bun.lock", text.encode())
     assert mask_text(text) == text
     assert Screen().in_file("bun.lock", f"{text}\npassword=marmalade".encode())

@@ -321,3 +321,44 @@ def is_named(machine, name, result):
     # pi loads a skill once, however many of its folders link to it.
     path = machine.home / name
     return name.startswith(".agents") and any(each.resolve() == path.resolve() for each in machine.agent.rglob("link*"))
+
+
+@pytest.mark.parametrize("place", ["only", "group/only"])
+def test_the_last_skill_of_a_glob_or_a_tree_goes_like_any_other(machine, elsewhere, place):
+    machine.put(f"skills/{place}/SKILL.md", skill_text("only"))
+    init(machine)
+    machine.apply()
+    with elsewhere() as second:
+        second.apply()
+    shutil.rmtree(machine.folder / "skills")  # git keeps no empty folder
+    with elsewhere() as second:
+        assert second.apply().codes("warnings") == ["no-match"]
+    machine.apply()
+    assert not (machine.agent / "skills" / place).exists() and not (second.agent / "skills" / place).exists()
+    assert machine.run("rollback").code == 0
+    assert (machine.agent / "skills" / place / "SKILL.md").read_text() == skill_text("only")
+
+
+def test_a_misspelt_glob_does_not_prune_a_collection_and_an_emptied_folder_does(machine):
+    for name in "ab":
+        machine.skill(name)
+    machine.apply(prune=True, skills=["skills/*"])
+    for misspelt in ("skils/*", "skills/*x"):
+        machine.declare(prune=True, skills=[misspelt])
+        assert machine.run("--json").codes("errors") == ["no-match"]
+    assert sorted(os.listdir(machine.agent / "skills")) == ["a", "b"]
+
+    for name in "ab":
+        shutil.rmtree(machine.folder / "skills" / name)
+    machine.declare(skills=["skills/*"])
+    assert machine.plan().codes("errors") == ["no-match"]
+    assert set(machine.apply(prune=True, skills=["skills/*"]).actions.values()) == {"delete"}
+
+
+def test_a_file_of_pis_that_says_nothing_is_named(machine):
+    machine.put("mcp.json", {"$schema": "mcp.schema.json", "mcpServers": {}})
+    machine.put("keybindings.json", {})
+    machine.put("models.json", "{broken")
+    machine.edit(theme="dark")
+    passed_over = {each["path"]: each["kind"] for each in init(machine).json["passedOver"]}
+    assert passed_over == {"mcp.json": "empty files", "keybindings.json": "empty files"}

@@ -35,18 +35,26 @@ class Pick(NamedTuple):
         return self.item.value.get(key) if isinstance(self.item.value, dict) else None
 
 
+class _NoMatchError(ReconcileError):
+    """A glob or a tree beside the profile holds no resource. Its last one may just have been deleted."""
+
+
 def pick(context: Context, kind: ResourceKind) -> dict[str, Pick]:
     """A stronger layer's resource replaces one of the same name whole; within a layer two are an error."""
     picks: dict[str, Pick] = {}
+    emptied: list[tuple[YamlValue, Notice]] = []
     for mention in context.profile.mentions(kind.section):
         exclusions = [item for item in mention.each() if isinstance(item.value, str) and item.value.startswith("!")]
         excluded = _Exclusions(exclusions)
         layer: dict[str, Pick] = {}
         for item in (item for item in mention.each() if item not in exclusions):
             with context.reporting((kind.section,), item.origin):
-                for each in picks_of(context, kind, item):
-                    if not excluded.cover(each):
-                        _add(context, kind, layer, each)
+                try:
+                    for each in picks_of(context, kind, item):
+                        if not excluded.cover(each):
+                            _add(context, kind, layer, each)
+                except _NoMatchError as error:
+                    emptied.append((item, error.notices[0]))
         merged = {name: each for name, each in picks.items() if not excluded.cover(each)} | layer
         picks = bound_picks(context, kind.section, mention, picks, merged)
         for item in exclusions:
@@ -55,7 +63,29 @@ def pick(context: Context, kind: ResourceKind) -> dict[str, Pick]:
                 context.warn(
                     "no-match", message, (kind.section, meant[0]), item, "write the path, as in the other items"
                 )
+    for item, notice in emptied:
+        _report_emptied(context, kind, item, notice, picks)
     return picks
+
+
+def _report_emptied(
+    context: Context, kind: ResourceKind, item: YamlValue, notice: Notice, picks: dict[str, Pick]
+) -> None:
+    """With `prune`, deleting a folder's last resource is a removal like any other.
+
+    git then takes the folder away too, which looks just like a misspelt path. That must not cost a whole collection.
+    """
+    owned = {entry.address[1] for entry in context.ledger.entries.values() if entry.address[0] == kind.section}
+    going = owned - {each.found.name for each in picks.values()}
+    pattern = item.value["path"] if isinstance(item.value, dict) else item.value
+    folder = _start_of(item.layer.folder, pattern)
+    is_empty = disk.is_dir(folder) and all(entry.name.startswith(".") for entry in disk.listing(folder))
+    if is_empty or len(going) <= 1:
+        hint = "if none is left, you can take this item out; paths are relative to the file that names them"
+        context.warn(notice.code, notice.message, (kind.section,), item, hint)
+    else:
+        hint = f"correct the path; or, to drop {len(going)} {kind.section} at once, take this item out"
+        context.error(notice.code, notice.message, (kind.section,), item, hint)
 
 
 class _Exclusions:
@@ -83,11 +113,17 @@ def _lies_in(path: str, paths: Iterable[str]) -> bool:
 
 def excluded_paths(base: str, pattern: str, exclusions: Iterable[str]) -> frozenset[str]:
     """An exclusion may be spelt from `base`, as the item's `pattern` is, or from the folder that this starts in."""
-    start = os.path.join(base, folders.expand_home(pattern))
-    if not disk.exists(start):
-        fixed_parts = takewhile(lambda part: not sources.is_glob(part), pattern.split("/"))
-        start = os.path.join(base, folders.expand_home("/".join(fixed_parts)))
+    start = _start_of(base, pattern)
     return frozenset(path for each in exclusions for folder in (base, start) for path in sources.expand(folder, each))
+
+
+def _start_of(base: str, pattern: str) -> str:
+    """The path that a pattern names, as far as it is no glob."""
+    whole = os.path.join(base, folders.expand_home(pattern))
+    if disk.exists(whole):
+        return whole
+    fixed_parts = takewhile(lambda part: not sources.is_glob(part), pattern.split("/"))
+    return os.path.join(base, folders.expand_home("/".join(fixed_parts)))
 
 
 def _add(context: Context, kind: ResourceKind, layer: dict[str, Pick], new: Pick) -> None:
@@ -160,7 +196,12 @@ def picks_of(context: Context, kind: ResourceKind, item: YamlValue) -> Iterator[
     if not found:
         backslash = "paths use `/`, not `\\`" if "\\" in pattern else "paths are relative to the file that names them"
         hint = f"expected {kind.looks_like}" if paths else backslash
-        raise failure("no-match", f"{pattern} matches no {kind.section}", hint=hint)
+        notice = Notice("no-match", f"{pattern} matches no {kind.section}", hint=hint)
+        is_collection = options.get("tree") or (sources.is_glob(pattern) and not is_named)
+        is_beside_profile = not (repository or pattern.startswith(("/", "~")) or "\\" in pattern)
+        if item.layer.prunes and is_collection and is_beside_profile:
+            raise _NoMatchError(notice)
+        raise ReconcileError(notice)
     if excluded:
         found = [candidate for candidate in found if not _lies_in(candidate.path, excluded)]
     if "name" in options and len(found) > 1:
