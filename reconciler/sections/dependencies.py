@@ -8,13 +8,14 @@ from fnmatch import fnmatchcase
 from reconciler import disk, folders
 from reconciler.documents.values import MISSING
 from reconciler.engine.installers.dependencies import INPUT_FILES, state_for
+from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Blocker, Claim, Conditions, Mode
 from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.pi import node_modules
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.locate import read_manifest
-from reconciler.pi.node_modules import FOLDER, MANIFEST
+from reconciler.pi.node_modules import CODE_SUFFIXES, FOLDER, MANIFEST
 from reconciler.profile.layers import YamlValue
 from reconciler.sections import packages
 from reconciler.sections.capture.copies import MachineReader
@@ -23,8 +24,6 @@ from reconciler.sections.future_files import FutureFiles
 from reconciler.sections.policy.resources import may_install_in
 from reconciler.sections.resources.sources import expand, is_glob
 from reconciler.sections.section import Section, always
-
-_CODE = (".ts", ".js", ".mjs", ".cjs", ".tsx", ".mts")
 
 
 def claims(context: Context) -> Iterator[Claim]:
@@ -38,10 +37,10 @@ def claims(context: Context) -> Iterator[Claim]:
     places = set()
     for folder, item in wanted.items():
         address = ("dependencies", _name_of(context, folder))
-        places.add(future.through_declared_links(folder))
+        places.add(future.where_code_lies(folder))
         if context.wants(address, item):
             with context.reporting(address, item.origin):
-                yield from _claim(context, future, address, future.through_declared_links(folder), item)
+                yield from _claim(context, future, address, future.where_code_lies(folder), item)
     _warn_of_undeclared(context, future, places)
 
 
@@ -102,7 +101,7 @@ def _warn_of_undeclared(context: Context, future: FutureFiles, declared: set[str
     """An extension that imports a package which nothing installs keeps pi from starting."""
     lacking_by_folder: dict[str, list[str]] = {}
     for address, (origin, files) in future.extensions().items():
-        code = [path for path in files if path.endswith(_CODE) and f"/{FOLDER}/" not in path]
+        code = [path for path in files if path.endswith(CODE_SUFFIXES) and f"/{FOLDER}/" not in path]
         start = folder = os.path.commonpath([os.path.dirname(path) for path in code]) if code else "/"
         while folder != "/" and folder != folders.home():
             if folder not in lacking_by_folder:
@@ -125,9 +124,14 @@ def _listed_in(future: FutureFiles, folder: str) -> list[str]:
 
 
 def without_installed_code(claims: list[Claim]) -> list[Claim]:
-    """A source may have a node_modules of its own. Where we install the dependencies, that one is not copied."""
+    """A source may have a node_modules of its own. Where we install the dependencies, it is not copied or linked."""
     installed = tuple(f"{each.location.file}/{FOLDER}/" for each in claims if each.location.kind is Kind.DEPENDENCIES)
-    return [claim for claim in claims if not claim.location.file.startswith(installed)] if installed else claims
+
+    def is_installed(claim: Claim) -> bool:
+        leads_there = contents.is_link(claim.value) and f"{claim.value.detail}/" in installed
+        return leads_there or claim.location.file.startswith(installed)
+
+    return [claim for claim in claims if not is_installed(claim)] if installed else claims
 
 
 def in_declared_folders(claims: list[Claim]) -> list[Claim]:

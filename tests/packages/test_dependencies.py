@@ -188,3 +188,13 @@ def test_init_declares_them(machine, published):
         == 0
     )
     assert installed(machine.folder / "other/extensions/fetch") == {"pad": "1.0.0"}
+
+
+def test_a_linked_tree_gets_them_where_its_code_lies(machine, published, old_pi):
+    machine.source("extensions/fetch.js", 'import pad from "pad";\nglobalThis.used = pad;\n' + extension("fetch"))
+    machine.source("extensions/package.json", {"dependencies": {"pad": "1"}})
+    for link in (False, True):
+        machine.apply(
+            QUICK, extensions=[{"path": "extensions", "tree": True, "link": link}], dependencies=["extensions"]
+        )
+        assert "fetch" in commands(machine)
