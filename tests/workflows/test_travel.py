@@ -362,3 +362,26 @@ def test_a_file_of_pis_that_says_nothing_is_named(machine):
     machine.edit(theme="dark")
     passed_over = {each["path"]: each["kind"] for each in init(machine).json["passedOver"]}
     assert passed_over == {"mcp.json": "empty files", "keybindings.json": "empty files"}
+
+
+def test_what_an_extension_imports_from_outside_the_capture_is_named(machine):
+    repository = machine.home / "src/tools"
+    write(repository / "node_modules/pad/package.json", {"name": "pad"})
+    write(repository / "shared/util.ts", "export default 1;")
+    write(repository / "tool/own.ts", "export default 1;")
+    paths = ("../shared/util.js", "./own", "pad/lib", "node:fs", "../gone")
+    write(repository / "tool/index.ts", "".join(f'import "{path}";\n' for path in paths))
+    link(machine.agent / "extensions/tool", repository / "tool")
+    machine.put("lib/index.ts", "export default 1;")
+    machine.put("extensions/whole.ts", 'import "../lib";\nimport "./tool/own.js";\n')
+    (warning,) = init(machine).json["warnings"]
+    assert (warning["code"], warning["address"]) == ("outside-import", "extensions/tool")
+    assert "imports ~/src/tools/shared/util.js, pad, which" in warning["message"]
+
+
+def test_a_package_inside_an_unusual_agent_directory_is_named(machine):
+    agent = machine.home / ".config/pi"
+    write(agent / "kit/prompts/a.md", "Hello.")
+    write(agent / "settings.json", {"packages": ["./kit"]})
+    closing_list = machine.run("init", "--agent-dir", agent).text.partition("WILL LACK")[2]
+    assert "packages/~/.config/pi/kit: is named by its path in this agent directory" in closing_list

@@ -12,11 +12,12 @@ from reconciler.pi.sources import parse_source
 from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.capture.machine_state import INSTALLED, LOGINS
 from reconciler.sections.capture.tree import Capture, Merge, walk
+from reconciler.workflows.init import outside_imports
 
 # These warnings are about something that the profile names, and that only this machine has.
 _GAP_CODES = (
     *("local-package", "package-missing", "outside-path", "dead-path", "machine-path"),
-    *("outside-link", "git-ignored"),
+    *("outside-link", "git-ignored", outside_imports.CODE),
 )
 
 
@@ -28,6 +29,8 @@ def name_gaps(reader: MachineReader) -> None:
     packages = _check_local_packages(reader, brought)
     _check_dependencies(reader, brought, packages)
     _check_paths_in_settings(reader, brought)
+    if not capture.is_project:  # What a project's extension imports travels with the repository.
+        outside_imports.name_outside_imports(reader, brought)
     for address, value in walk(capture.tree):
         if address[0] != "packages" and not isinstance(value, dict) and _names_home(value):
             message = "names this machine's home folder, in a place where `~` would not work"
@@ -71,6 +74,12 @@ def _check_local_packages(reader: MachineReader, brought: list[str]) -> dict[str
                 message = "is a local package outside the agent directory, so its code is not captured"
                 hint = "put it at the same path there, or move it beside the profile, or name it as a git: package"
                 reader.capture.warnings.append(Notice("local-package", message, ("packages", identity), hint=hint))
+        elif folders.is_within(source.name, reader.live.root) and reader.live.root != folders.expand_home(
+            "~/.pi/agent"
+        ):
+            message = "is named by its path in this agent directory, which is not the usual one"
+            hint = "use the same agent directory there, or set the package's path in an overlay"
+            reader.capture.warnings.append(Notice("machine-path", message, ("packages", identity), hint=hint))
         sources[source.name] = fields["source"]
     return sources
 
