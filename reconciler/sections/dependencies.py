@@ -37,10 +37,11 @@ def claims(context: Context) -> Iterator[Claim]:
     places = set()
     for folder, item in wanted.items():
         address = ("dependencies", _name_of(context, folder))
-        places.add(future.where_code_lies(folder))
+        places.update(future.places_for_packages(folder))
         if context.wants(address, item):
             with context.reporting(address, item.origin):
-                yield from _claim(context, future, address, future.where_code_lies(folder), item)
+                for place in future.places_for_packages(folder):
+                    yield from _claim(context, future, address, place, item)
     _warn_of_undeclared(context, future, places)
 
 

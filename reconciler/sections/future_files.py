@@ -44,12 +44,16 @@ class FutureFiles:
             folder = folder.rpartition("/")[0]
         return self._links[folder] + path[len(folder) :] if folder else path
 
-    def where_code_lies(self, folder: str) -> str:
-        """Node looks for packages from a file's real path. A linked `tree` links each file, not the folder."""
+    def places_for_packages(self, folder: str) -> list[str]:
+        """Where the code in a folder looks for its node_modules.
+
+        A linked `tree` links each file, and not the folder. pi 0.85.1 then looks beside the link, and 1.10.0 beside
+        the file that it leads to.
+        """
         manifest = f"{folder}/{MANIFEST}"
         if manifest in self._links and self._claims[manifest][0].address[0] != "files":
-            return os.path.dirname(self._links[manifest])
-        return self.through_declared_links(folder)
+            return [folder, os.path.dirname(self._links[manifest])]
+        return [self.through_declared_links(folder)]
 
     def real_path(self, path: str, links_followed: int = 0) -> str:
         """The path with every link resolved, as it will be once this run has made and removed the profile's links."""

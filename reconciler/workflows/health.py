@@ -72,8 +72,8 @@ class HealthCheck:
                 return self._fails_to_start(self._pi_before, empty, "Checking whether pi starts with an empty setup")
         return bool(self.was_broken)
 
-    def _fails_to_start(self, pi: locate.Pi, agent_dir: str, label: str) -> bool:
-        answers = self._start(pi, agent_dir, label)
+    def _fails_to_start(self, pi: locate.Pi, agent_dir: str, message: str) -> bool:
+        answers = self._start(pi, agent_dir, message)
         return not (answers.started or answers.timed_out)
 
     def _start(self, pi: locate.Pi, agent_dir: str, message: str) -> Answers:

@@ -190,7 +190,7 @@ def test_init_declares_them(machine, published):
     assert installed(machine.folder / "other/extensions/fetch") == {"pad": "1.0.0"}
 
 
-def test_a_linked_tree_gets_them_where_its_code_lies(machine, published, old_pi):
+def test_a_linked_tree_gets_them_where_each_pi_looks(machine, published, any_pi):
     machine.source("extensions/fetch.js", 'import pad from "pad";\nglobalThis.used = pad;\n' + extension("fetch"))
     machine.source("extensions/package.json", {"dependencies": {"pad": "1"}})
     for link in (False, True):
@@ -198,3 +198,7 @@ def test_a_linked_tree_gets_them_where_its_code_lies(machine, published, old_pi)
             QUICK, extensions=[{"path": "extensions", "tree": True, "link": link}], dependencies=["extensions"]
         )
         assert "fetch" in commands(machine)
+    machine.declare()
+    machine.apply(QUICK)
+    assert not (machine.agent / "extensions/node_modules").exists()
+    assert not (machine.folder / "extensions/node_modules").exists()

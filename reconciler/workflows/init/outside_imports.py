@@ -1,6 +1,6 @@
 """What a captured extension imports from outside the capture. Without it, pi would not start on the next machine.
 
-Node resolves an import from a file's real path. So an extension that is linked from its own repository may use
+A recent pi resolves an import from a file's real path. So an extension that is linked from its own repository may use
 anything there, and its copy may not.
 """
 
@@ -27,7 +27,7 @@ def name_outside_imports(reader: MachineReader, brought: list[str]) -> None:
     for name, copy in as_map(reader.capture.tree.get("extensions")).items():
         if not isinstance(copy, Copy):
             continue
-        lacking = []
+        lacking: list[str] = []
         for path, content in copy.contents.items():
             if path.endswith(CODE_SUFFIXES) and not content.link and not re.search(r"\.(test|spec)\.\w+$", path):
                 file = copy.live_path(path)
