@@ -35,7 +35,9 @@ JOBS = {
         "watch": Listing("Report drift as it happens, or heal it.", ["", "--heal --repo URL --ref stable"]),
         "service": Listing("Run watch as a systemd user unit or a launchd agent.", ["install --heal", "status"]),
         "report": Listing("Print where this machine stands, for a fleet's monitoring.", ["--format prometheus"]),
-        "uninstall": Listing("Take back all that profiles put here, and remove our files.", ["--dry-run", "--purge"]),
+        "uninstall": Listing(
+            "Take back all that profiles put here, and reconcile's own files.", ["--dry-run", "--purge"]
+        ),
         "completion": Listing("Print the script that completes these commands in a shell.", ["fish"]),
     },
     "Talking to pi": {

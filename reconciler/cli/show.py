@@ -25,8 +25,11 @@ def command(file: str | None, as_json: bool, agent_dir: str) -> int:
         output.say_json({"format": 1, "files": list(map(_entry, shown)), "errors": list(map(notice_json, errors))})
         return 2 if errors else 0
     for number, each in enumerate(shown):
-        heading = [("\n" * bool(number) + mask_text(folders.contract_home(each.path)), "bold")] * (file is None)
-        output.say_masked([*heading, (_body(each), None)])
+        if number > 0:
+            output.say()
+        if file is None:
+            output.say(folders.contract_home(each.path), colour="bold")
+        output.say_masked([(_body(each), None)])
     if not shown:
         output.say(f"{folders.contract_home(agent_dir)} has no config files.")
     output.say_notices("error", errors)

@@ -97,7 +97,7 @@ def _reasons_in_plan(view: PlanView) -> Iterator[Notice]:
     if view.changes or view.conflicts:
         yield _differences(view)
     elif view.status != "in-sync":
-        yield Notice("pending", "a change to our own bookkeeping is pending")
+        yield Notice("pending", "a change to reconcile's own records is pending")
     if view.conflicts:
         yield Notice("behind", "behind until each conflict is resolved")
     if held := [notice for notice in view.warnings if notice.code == HELD_BACK]:

@@ -33,7 +33,9 @@ def locked(file: str) -> Iterator[None]:
     deadline = time.monotonic() + PATIENCE
     while not _take(file):
         if os.path.isfile(path):
-            raise failure("pi-lock", f"{path} is a file, so neither pi nor we can ever take the lock", hint="delete it")
+            raise failure(
+                "pi-lock", f"{path} is a file, so neither pi nor reconcile can take the lock", hint="delete it"
+            )
         if time.monotonic() > deadline:
             raise failure("pi-lock", f"another program keeps holding {path}", hint="try again when it is done")
         time.sleep(0.005)

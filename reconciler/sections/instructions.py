@@ -41,7 +41,7 @@ def claims(context: Context) -> Iterator[Claim]:
         texts = list(map(fragment_text, fragments))
         text, last = "\n\n".join(texts), items[-1]
         if as_block and block.has_marker(text):
-            context.error("invalid-resource", "a fragment holds the markers of our block", address, last)
+            context.error("invalid-resource", "a fragment holds the markers of the managed block", address, last)
             continue
         data = fragments[0] if len(fragments) == 1 else encode(text + "\n")
         location = Location(Kind.BLOCK, file, (block.KEY,)) if as_block else Location(Kind.FILE, file)

@@ -169,7 +169,7 @@ def _prefix_obstacle(on_path: locate.Pi | None) -> Notice | None:
         folder = os.path.dirname(folder)
     if not os.access(folder, os.W_OK):
         hint = f"give npm a prefix of your own (`npm config set prefix ~/.local`), {_USE_PRIVATE}"
-        return Notice("read-only", f"{folder} is not writable, and we never use sudo", hint=hint)
+        return Notice("read-only", f"{folder} is not writable, and reconcile never uses sudo", hint=hint)
     return None
 
 

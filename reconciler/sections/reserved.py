@@ -21,12 +21,12 @@ def why_reserved(context: Context, path: str, kind: Kind) -> str | None:
                 return f"{name} has a section of its own: `{section}`"
             return f"{name} holds pi's logins, and is never written"
     if context.project and real == place_of(live.path(project_ledger.NAME)):
-        return "this is our record of what we own"
+        return "this is reconcile's record of what it manages"
     state = place_of(folders.state_dir())
     vital = (live.root, place_of(live.root), folders.home(), place_of(folders.home()), state)
     if any(folders.is_within(each, place) for each in vital for place in (path, real)):
-        return "this folder holds the agent directory, the home folder or our state"
-    return "this is inside our own state" if folders.is_within(real, state) else None
+        return "this folder holds the agent directory, the home folder or the state folder"
+    return "this is inside reconcile's state folder" if folders.is_within(real, state) else None
 
 
 def require_unreserved(context: Context, path: str, kind: Kind) -> None:
@@ -38,7 +38,10 @@ def require_apart(context: Context, source: str, target: str) -> None:
     """A copy of a folder into itself would grow with every run, and so would a copy of our own state."""
     live = context.live
     source = live.real_folder(source)
-    for inner, what in ((target.rpartition("/")[0] or "/", "the copy itself"), (live.state_dir, "our own state")):
+    for inner, what in (
+        (target.rpartition("/")[0] or "/", "the copy itself"),
+        (live.state_dir, "reconcile's state folder"),
+    ):
         if folders.is_within(live.real_folder(inner), source):
             message = f"{folders.contract_home(source)} holds {what}, so a copy of it could never be in sync"
             raise failure("copy-into-itself", message, hint="name the files or folders in it that you want")

@@ -41,7 +41,9 @@ def only_copies(
         if not is_our_own and not _will_be_there(location, value, schedule.plan, drafts, live):
             lost.setdefault(address, run)
     for address, run in lost.items():
-        yield Notice(_CODE, f"our state holds the only copy of what {run} replaced or deleted", address, hint=_HINT)
+        yield Notice(
+            _CODE, f"the state folder holds the only copy of what {run} replaced or deleted", address, hint=_HINT
+        )
     clones = [entry.path for entry in disk.listing(state.clones_dir)] + list(schedule.copies.values())
     for clone in map(folders.contract_home, clones):
         yield Notice(_CODE, f"the clone {clone} may hold work of yours", hint="move it away; --force deletes it")

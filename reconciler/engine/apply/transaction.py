@@ -84,7 +84,7 @@ def recover(state: State, live: Live) -> list[Notice]:
     for step in reversed(unsettled):
         folder = os.path.dirname(step.path)
         if os.path.isdir(folder) and os.path.realpath(folder) == folder:
-            # The content to restore may be gone from our state, or a link may now lead out of the project.
+            # The content to restore may be gone from the state folder, or a link may now lead out of the project.
             with suppress(MovedError, OutsideError), fenced(live.target):
                 steps.take(step.reversed(), live, insist=False)
     os.unlink(state.journal_path)

@@ -64,7 +64,7 @@ def is_for_installed_version(live: Live, location: Location, series: PatchSeries
 
 
 def diffs_of(live: Live, series: Value) -> list[bytes]:
-    """The diffs of a series. There are none if it is MISSING, or if its content is gone from our state."""
+    """The diffs of a series. There are none if it is MISSING, or if its content is gone from the state folder."""
     try:
         return [live.library.read(patch.digest) for patch in series.patches] if isinstance(series, PatchSeries) else []
     except MovedError:

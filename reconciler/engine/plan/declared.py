@@ -117,7 +117,7 @@ class _ClaimPlanner:
             if contents.is_regular(live) and contents.is_regular(claim.value) and live.detail == claim.value.detail:
                 return None  # Only the run bit differs.
             found = {"tree": "folder", "link": "link"}.get(live.form, "file")
-            message = f"another {found}, which we did not write, is at {claim.location.file}"
+            message = f"another {found}, which reconcile did not write, is at {claim.location.file}"
             return Notice("foreign-file", message, claim.address, claim.origin, _TAKE_OVER)
         if claim.conditions.guarded:  # The user's value is usually just replaced, but this claim asks first.
             message = "an entry of yours has this name and points elsewhere"

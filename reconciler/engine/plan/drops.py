@@ -34,14 +34,14 @@ def plan_drops(
             released = set(entries)
         elif any(_was_edited(location, entry, forecast) for location, entry in undeclared_by_unit[unit].items()):
             released = set(entries)
-            message = "is no longer declared, but was edited since we wrote it, so it stays and is yours now"
+            message = "is no longer declared, but was edited since the last apply, so it stays and is yours now"
             warnings.append(Notice("edited-since", message, unit))
         elif any(entry.traits.pruned and entry.linked_to for entry in entries.values()):
             released = set(entries)
             message = "is no longer declared, but a link leads to your own copy of it, so it stays"
             warnings.append(Notice("behind-link", message, unit, hint="remove the link"))
         elif released := forecast.snapshot.lost.intersection(entries):
-            warnings.append(Notice("content-lost", "what it replaced is gone from our state, so it stays", unit))
+            warnings.append(Notice("content-lost", "what it replaced is gone from the state folder, so it stays", unit))
         elif needed := _needed_by_the_rest(entries, declared, forecast, stands_alone):
             if len(entries) < len(undeclared_by_unit[unit]):
                 # What needs these may be our own entries, which this run leaves out. They all go in a later run.

@@ -84,7 +84,9 @@ class _WayBack:
                 else:
                     self.undo_file(step, overwritten=step.path in overwritten)
             except MovedError:
-                self.errors.append(Notice("content-lost", "its old content is gone from our state", step.address))
+                self.errors.append(
+                    Notice("content-lost", "its old content is gone from the state folder", step.address)
+                )
         self.addresses_with_steps.update(step.address for step in self.steps.steps[start:])
         self.undone.add(record.changes)
 

@@ -88,7 +88,7 @@ class State:
             problem = "missing" if disk.listing(self.history_dir) else ""
         except DAMAGE:
             problem = "damaged"
-        message = f"the ledger in {folders.contract_home(self.folder)} is {problem}, so nothing counts as ours"
+        message = f"the ledger in {folders.contract_home(self.folder)} is {problem}, so nothing counts as managed"
         hint = "what matches the profile is adopted again, and nothing is deleted"
         return Ledger(), [Notice(f"state-{problem}", message, hint=hint)] if problem else self._where_it_may_be()
 

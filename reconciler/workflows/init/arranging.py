@@ -53,7 +53,9 @@ def _is_in_a_clone(reader: MachineReader, address: Address, copy: Copy) -> bool:
 def _warn_of_links_out(reader: MachineReader, address: Address, copy: Copy) -> None:
     """A link that is among the dotfiles already stays, and no copy takes its place."""
     dotfiles = reader.dotfiles
-    for path in copy.contents if dotfiles.top else []:
+    if not dotfiles.top:
+        return
+    for path in copy.contents:
         there = f"{dotfiles.folder}/{path}"
         if os.path.exists(there) and not dotfiles.hold(there):
             message = f"{path} leads out of this folder, to {folders.contract_home(os.path.realpath(there))}"

@@ -75,9 +75,9 @@ class Outcome:
 
     def both_changed(self, edit: Edit) -> None:
         if edit.claim.traits.ordering:
-            self.conflict(edit, "base-unknown", "is in another order here, and we cannot tell which side is newer")
+            self.conflict(edit, "base-unknown", "is in another order here, and nothing shows which side is newer")
         elif edit.base is MISSING:
-            message = "differs from the profile and was never applied here, so we cannot tell which side is newer"
+            message = "differs from the profile and was never applied here, so nothing shows which side is newer"
             self.conflict(edit, "base-unknown", message)
         else:
             self.conflict(edit, "both-changed", "was changed both here and in the profile")

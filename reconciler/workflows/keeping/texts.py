@@ -149,7 +149,7 @@ class TextKeeper:
         if edit.base is MISSING or edit.declared is MISSING:
             self.outcome.both_changed(edit)
         elif self._base(edit) is None:
-            message = "was changed both here and in the profile, and we hold no text to merge the two from"
+            message = "was changed both here and in the profile, and the text that both started from is not on record"
             self.outcome.conflict(edit, "base-unknown", message)
         else:
             message = "was changed both here and in the profile, in the same or neighbouring lines"

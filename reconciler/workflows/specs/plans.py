@@ -20,7 +20,7 @@ class Change(BaseModel):
     sensitive: bool = optional("Something in before or after is masked.")
     diff: str = optional("Of a text file or block, in unified form.")
     unit: str = optional("The address of the provider, model, server, package or resource that it is part of.")
-    displaces: bool = optional("before is something that we did not write; history keeps it.")
+    displaces: bool = optional("before is something that reconcile did not write; history keeps it.")
     edited: str = optional(f"before is an edit made on this machine: here, or both if the profile changed too. {OPEN}")
     done: bool = optional("In a partial apply: whether this change was made.")
     origin: Origin = optional()
@@ -82,7 +82,7 @@ class Plan(_PlanFields):
 
 
 class Removed(BaseModel):
-    kind: str = Field(description=f"What sort of file of ours it is. {OPEN}")
+    kind: str = Field(description=f"What sort of reconcile's own files it is. {OPEN}")
     path: str
 
 
