@@ -28,20 +28,32 @@ def without_conflicting_units(subset: Subset, plan: Plan, claims: list[Claim]) -
     return subset._replace(skip=(*subset.skip, *patterns))
 
 
-def without_risky_drops(plan: Plan, selection: Selection, context: Context, plan_as_applied: PlanAsApplied) -> Plan:
-    drops, last = _dropped_locations(plan), Selection.of(context.ledger.last_apply)
+def drops_from_commits(
+    plan: Plan, selection: Selection, context: Context, plan_as_applied: PlanAsApplied
+) -> frozenset[Location]:
+    """The drops that a new commit brings, and those of an earlier one that a conflict or a failure has put off."""
+    drops, last_run = frozenset(_dropped_locations(plan)), context.ledger.last_apply
+    put_off = drops.intersection(last_run.due_drops if last_run else ())
+    last = Selection.of(last_run)
     is_new_profile = bool(selection.repo) and (last is None or last.commit != selection.commit)
     has_new_sources = bool(context.commits.items() - context.applied_commits.items())
-    if drops and (is_new_profile or has_new_sources):
-        try:
-            # What the old commits would drop too was not brought by the new ones.
-            drops &= _dropped_locations(plan_as_applied(last if last and selection.repo else selection, context))
-        except ReconcileError:
-            drops = set() if is_new_profile else drops
-    return _holding_back(plan, drops)
+    if not drops or not (is_new_profile or has_new_sources):
+        return put_off
+    try:
+        old_plan = plan_as_applied(last if last and selection.repo else selection, context)
+    except ReconcileError:
+        return drops if is_new_profile else put_off
+    # What the old commits would drop too was not brought by the new ones.
+    return put_off | (drops - _dropped_locations(old_plan))
 
 
-def last_apply(selection: Selection, context: Context, plan: Plan, subset: Subset) -> LastApply:
+def without_risky_drops(plan: Plan, due_drops: frozenset[Location]) -> Plan:
+    return _holding_back(plan, _dropped_locations(plan) - due_drops)
+
+
+def last_apply(
+    selection: Selection, context: Context, plan: Plan, subset: Subset, due_drops: frozenset[Location]
+) -> LastApply:
     sweeps, last = context.ownership.sweeps(), context.ledger.last_apply
     if context.unattended and last and (not selection.repo or any(each.code == HELD_BACK for each in plan.warnings)):
         sweeps = last.sweeps  # A new `exact` or `absent` was held back, so next time it must still count as new.
@@ -50,7 +62,7 @@ def last_apply(selection: Selection, context: Context, plan: Plan, subset: Subse
     reached |= set(map(os.path.basename, context.cached_folders))  # Any part of a plan may come from a base.
     before = context.applied_commits
     sources = {key: commit if commit in reached else before.get(key, commit) for key, commit in context.commits.items()}
-    return LastApply(**selection._asdict(), sweeps=sweeps, sources=sources)
+    return LastApply(**selection._asdict(), sweeps=sweeps, sources=sources, due_drops=tuple(sorted(due_drops, key=str)))
 
 
 def _dropped_locations(plan: Plan) -> set[Location]:

@@ -15,7 +15,7 @@ from reconciler.engine.model import policy
 from reconciler.engine.model.changes import Change, Plan
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import Ledger
-from reconciler.engine.model.location import Kind, Target
+from reconciler.engine.model.location import Kind, Location, Target
 from reconciler.engine.model.ownership import Pattern, Subset
 from reconciler.engine.model.snapshot import Snapshot
 from reconciler.engine.model.step import Step
@@ -117,6 +117,7 @@ class Planned(NamedTuple):
     plan: Plan
     staged: Staged  # The whole plan as steps, which shows what each document will become.
     profile_writes: ProfileWrites = ProfileWrites()
+    due_drops: frozenset[Location] = frozenset()  # What `watch` may drop, because a commit asks for it.
 
     def view(self, *, with_diffs: bool = True) -> PlanView:
         """The plan as it is reported. It has failed if it has errors, or if --strict finds fault with it."""
@@ -150,7 +151,7 @@ class Planned(NamedTuple):
     def schedule(self) -> Schedule:
         live, documents, phases = self.context.live, self.snapshot.documents, phases_of(self.plan)
         staged = self.staged if phases.files is self.plan else stage(phases.files, documents, self.context.ledger, live)
-        last_apply = heal_policy.last_apply(self.selection, self.context, self.plan, self.request.subset)
+        last_apply = heal_policy.last_apply(self.selection, self.context, self.plan, self.request.subset, self.due_drops)
         ledger = replace(staged.ledger, last_apply=last_apply, paused="")
         files = phases.files._replace(changes=self.profile_writes.changes + phases.files.changes)
         phases, steps = phases._replace(files=files), [*self.profile_writes.steps, *staged.steps]
@@ -207,16 +208,18 @@ def _prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[No
         desired = replace(desired, prunes=False)
     snapshot = observe(live, desired.claims, _without_ignored(ledger, desired), context.sources, prunes=desired.prunes)
     plan = make_plan(desired, snapshot, ledger, request.subset, force=request.force)
-    if request.unattended and plan.conflicts:
-        rest = heal_policy.without_conflicting_units(request.subset, plan, desired.claims)
-        plan = make_plan(desired, snapshot, ledger, rest)._replace(conflicts=plan.conflicts)
+    due_drops: frozenset[Location] = frozenset()
     if request.unattended:
-        plan = heal_policy.without_risky_drops(plan, selection, context, _plan_as_applied)
+        due_drops = heal_policy.drops_from_commits(plan, selection, context, _plan_as_applied)
+        if plan.conflicts:
+            rest = heal_policy.without_conflicting_units(request.subset, plan, desired.claims)
+            plan = make_plan(desired, snapshot, ledger, rest)._replace(conflicts=plan.conflicts)
+        plan = heal_policy.without_risky_drops(plan, due_drops)
     if request.target.project:
         plan = for_a_clone(plan, live, applying=request.applying)
     staged = stage(plan, snapshot.documents, ledger, live)
     plan = _with_notices(plan, request, context, desired, staged, warnings)
-    return Planned(request, selection, context, desired, snapshot, plan, staged)
+    return Planned(request, selection, context, desired, snapshot, plan, staged, due_drops=due_drops)
 
 
 def load(request: Request, selection: Selection, live: Live, ledger: Ledger | None = None) -> Loaded:

@@ -117,6 +117,27 @@ def test_a_conflict_holds_back_only_its_own_unit(machine, repo):
     assert [news["state"] for news in heal(machine, repo=repo)] == ["in-sync"]
 
 
+def test_what_a_commit_removes_from_a_unit_in_conflict_goes_once_the_conflict_clears(machine, repo):
+    machine.source("review/SKILL.md", skill_text("review"))
+    machine.source("review/old.txt", "Old.\n")
+    publish(machine, skills=["review"])
+    personal = machine.put("pi.local.yaml", {"apiVersion": 1, "settings": {"quietStartup": True}})
+    heal(machine, repo=repo)
+    mine = machine.put("skills/review/new.txt", "Mine.\n")
+    git(machine.folder, "mv", "review/old.txt", "review/new.txt")
+    for theme in ("dusk", "dawn"):  # The removal outlasts a later commit.
+        publish(machine, skills=["review"], settings={"theme": theme})
+        assert [news["state"] for news in heal(machine, repo=repo)] == ["behind"]
+        assert machine.read()["theme"] == theme and mine.with_name("old.txt").exists()
+
+    mine.unlink()
+    personal.unlink()  # No commit brought this drop, so it still waits for a person.
+    (result,) = heal(machine, repo=repo)
+    assert addresses(result) == ["skills/review/old.txt", "skills/review/new.txt"]
+    assert not mine.with_name("old.txt").exists()
+    assert codes(result) == ["held-back"] and machine.read()["quietStartup"] is True
+
+
 def test_a_git_source_whose_newest_commit_is_invalid_leaves_the_machine_behind_and_healing(machine):
     upstream = machine.home / "upstream"
     write(upstream / "kit/SKILL.md", skill_text("kit"))

@@ -58,6 +58,7 @@ class LastApply(NamedTuple):
     sources: Mapping[str, str]  # The commit that each git source was at.
     signers: str | None = None  # The allowed-signers file of `--signers`.
     user: str = ""  # Empty in a ledger from before overlays could name a user.
+    due_drops: tuple[Location, ...] = ()  # What a commit dropped, so that `watch` may finish dropping it later.
 
     @classmethod
     def from_json(cls, stored: Json) -> LastApply:
@@ -71,6 +72,7 @@ class LastApply(NamedTuple):
             sources=stored.get("sources", {}),
             signers=stored.get("signers"),
             user=stored.get("user", ""),
+            due_drops=tuple(map(location_from, stored.get("due_drops", ()))),
         )
 
 
