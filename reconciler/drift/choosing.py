@@ -19,7 +19,7 @@ from reconciler.sections.context import Network
 from reconciler.workflows import setbacks
 from reconciler.workflows.plan import Planned, Request
 from reconciler.workflows.selection import Selection, switch_refusal
-from reconciler.workflows.setbacks import HEALTH_CHECK, Refusal
+from reconciler.workflows.setbacks import HEALTH_CHECK, MISSING_REF, Refusal
 
 _UNHEALTHY = Notice(
     HEALTH_CHECK,
@@ -77,6 +77,8 @@ class Chooser:
             commit = self._new_commit_of(first)
             refusal = Refusal(own_faults[0].code, self.wanted.ref, commit)
             remarks += [self._staying_behind(commit), *own_faults]
+        elif self.puller.has_lost_ref(self.wanted):
+            refusal = Refusal(MISSING_REF, self.wanted.ref, None)
         remarks += [fault for fault in chosen.faults if fault not in chosen.view.errors]
         if self.puller.is_first_pull_awaited(self.wanted):  # Until then, what the last watch found still holds.
             refusal = self.setbacks.refusal

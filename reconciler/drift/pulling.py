@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from reconciler.workflows.selection import Selection
 # -P keeps the working directory off the import path.
 RECONCILE = (sys.executable, "-P", "-m", "reconciler")
 DEFAULT_INTERVAL = 300.0
+_MISSING_REF = re.compile(r"(?i)couldn't find remote ref (\S+)")
 
 
 class Puller:
@@ -23,6 +25,7 @@ class Puller:
         self.selection: Selection | None = None
         self.has_pulled = False
         self.trouble: list[Notice] = []  # what the last pull could not fetch
+        self._missing_refs: set[str] = set()  # The remote answered that it has none of these.
         self._ended_at: float | None = None
         self._running: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None
 
@@ -40,8 +43,16 @@ class Puller:
             trouble = _fetch_failures(answer.read())
         if _subjects(trouble) != _subjects(self.trouble):  # git's own words differ from one try to the next
             self.trouble = trouble
+        if trouble:  # A ref that was missing still counts as missing while the remote cannot be reached.
+            self._missing_refs.update(ref for notice in trouble for ref in _MISSING_REF.findall(notice.message))
+        else:
+            self._missing_refs.clear()
         self._running, self._ended_at, self.has_pulled = None, time.time(), True
         return True
+
+    def has_lost_ref(self, selection: Selection) -> bool:
+        """Whether the repository answered, and has no such branch or tag. No commit will ever arrive then."""
+        return bool(selection.repo) and (selection.ref or "HEAD") in self._missing_refs
 
     def is_first_pull_awaited(self, selection: Selection) -> bool:
         return not self.has_pulled and self._is_due(selection)

@@ -15,7 +15,7 @@ from reconciler.secrets.redactor import scrub
 from reconciler.workflows.heal_policy import HELD_BACK
 from reconciler.workflows.plan import Planned
 from reconciler.workflows.selection import Selection
-from reconciler.workflows.setbacks import HEALTH_CHECK, Setbacks
+from reconciler.workflows.setbacks import HEALTH_CHECK, MISSING_REF, Setbacks
 
 # A machine's state is the first of these that it has a reason for.
 STATES = ("error", "paused", "behind", "violating", "drifted", "pending", "in-sync")
@@ -82,6 +82,8 @@ def assess(view: PlanView, planned: Planned | None, wanted: Selection, ledger: L
         reasons.append(Notice("paused", f"paused after {ledger.paused}, until you run `reconcile`"))
     if newest and newest != applied:
         reasons.append(Notice("behind", f"behind commit {newest:.12}, which {_why_not_applied(newest, setbacks)}"))
+    elif setbacks.refusal and setbacks.refusal.code == MISSING_REF:
+        reasons.append(Notice("behind", f"behind, since the repository has no branch or tag {wanted.ref or 'HEAD'}"))
     elif setbacks.refusal and setbacks.refusal.commit is None:
         message = f"behind a git source, whose newest commit {_failed_with(setbacks.refusal.code)}"
         reasons.append(Notice("behind", message))

@@ -15,15 +15,16 @@ from reconciler.sections.packages import local_folders
 from reconciler.workflows.plan import Planned
 
 HEALTH_CHECK = "health-check"
+MISSING_REF = "missing-ref"
 _KEPT = 20
 
 
 class Refusal(NamedTuple):
-    """Something newer that `watch` has fetched and will not apply."""
+    """Something newer that `watch` has fetched and will not apply, or a ref that the repository lacks."""
 
     code: str  # The code of the first error that it has.
     ref: str | None
-    commit: str | None  # None where the new commit is that of a git source.
+    commit: str | None  # None where the new commit is that of a git source, or the ref is missing.
 
 
 class Setbacks(NamedTuple):

@@ -173,3 +173,15 @@ def test_neither_the_log_nor_a_notification_calls_a_machine_that_is_behind_in_sy
     until(lambda: log.exists() and "which fails" in log.read_text(), watcher.said, 120)
     assert all(line.startswith("pending, behind, out of sync: behind") for line in log.read_text().splitlines())
     assert "Out of sync: behind commit" in watcher.said() and "in sync" not in watcher.said().lower()
+
+
+def test_a_violation_alone_is_never_called_in_sync(machine, watch, tmp_path):
+    machine.apply(policy={"only": {"providers": ["gateway"]}})
+    machine.put("auth.json", {"openai": {"type": "api_key", "key": "my-own-key"}})
+    log = tmp_path / "log"
+    watcher = watch("--heal", "--notify", f'echo "$RECONCILE_STATUS, $RECONCILE_STATE, $RECONCILE_SUMMARY" >> {log}')
+    notified = until(lambda: log.exists() and log.read_text(), watcher.said, 120)
+    assert notified == "pending, violating, out of sync: 1 against the policy (providers/openai)\n"
+    status = machine.run("status", "--json")
+    assert (status.code, status.json["status"], status.json["state"]) == (1, "pending", "violating")
+    assert "in sync" not in (watcher.said() + machine.run("status").text + machine.run("--check").text).lower()

@@ -121,6 +121,20 @@ def test_an_interval_follows_a_base_from_git_and_a_broken_one_leaves_the_machine
     assert watcher.expect(warning="broken-commit")["state"] == "behind"
 
 
+def test_a_machine_whose_branch_is_gone_is_behind_until_it_is_back(machine, remote, watch):
+    push(machine, remote, "stable", settings={"theme": "dark"})
+    watcher = watch("--heal", "--json", "--repo", remote, "--ref", "stable", "--interval", "1s")
+    watcher.expect("applied")
+    git(remote, "branch", "-m", "stable", "renamed")
+    assert watcher.expect(warning="git-fetch")["state"] == "behind"
+    assert machine.run("status")[:2] == (1, "out of sync: behind, since the repository has no branch or tag stable\n")
+    machine.edit(theme="light")
+    assert watcher.expect("applied")["state"] == "behind" and machine.read() == {"theme": "dark"}
+    git(remote, "branch", "-m", "renamed", "stable")
+    watcher.expect("in-sync")
+    assert machine.run("status").code == 0
+
+
 def test_a_remote_that_is_not_there_at_the_start_is_used_once_it_is(machine, remote, watch):
     watcher = watch("--heal", "--json", "--repo", remote, "--interval", "1")
     assert codes(watcher.next(), "errors") == ["git-fetch"]
