@@ -23,7 +23,7 @@ JOBS = {
         "rollback": Listing("Return to before an apply.", ["", "12 --dry-run"]),
     },
     "Checking": {
-        "validate": Listing("Check a profile alone: no pi, agent directory or network.", ["pi.yaml", "--strict"]),
+        "validate": Listing("Check a profile alone, with no pi or agent directory.", ["pi.yaml", "--strict"]),
         "verify": Listing("Prove a profile on a real pi in a throwaway home.", ["", "--pi latest"]),
         "lock": Listing("Pin floating packages and git sources in pi.lock.", ["", "--update"]),
         "doctor": Listing("Find what is wrong with this machine's pi.", [""]),

@@ -5,6 +5,7 @@ from reconciler.cli.plans import exit_code
 from reconciler.errors import ReconcileError
 from reconciler.report.text import plan_lines
 from reconciler.report.view import PlanView
+from reconciler.sections.context import Network
 from reconciler.wording import counted
 from reconciler.workflows.plan import Request
 from reconciler.workflows.scope import aim
@@ -18,6 +19,7 @@ from reconciler.workflows.validate import validate
 @options.project_option
 @options.strict_option
 @options.locked_option
+@options.offline_option
 @options.host_option
 @options.user_option
 @options.os_option
@@ -29,26 +31,28 @@ def command(
     project: bool,
     strict: bool,
     locked: bool,
+    offline: bool,
     host: str | None,
     user: str | None,
     system: str | None,
     as_json: bool,
     agent_dir: str,
 ) -> int:
-    """Check a profile alone: no pi, agent directory or network.
+    """Check a profile alone, with no pi or agent directory.
 
-    Only a base from git is fetched, where the cache lacks it.
+    It uses the network only to fetch a base from git that is not cached yet.
 
     Each PROFILE is checked by itself, as pre-commit passes them; files named with -f are layers of one profile.
     """
     stacks: list[tuple[str, ...]] = [(profile,) for profile in profiles]
     if files or not profiles:
         stacks.append(files)
+    network = Network.OFFLINE if offline else Network.IF_MISSING
     total = PlanView("in-sync")
     for stack in stacks:
         try:
             target, choice = aim(agent_dir, Choice(stack, host=host, user=user), project=project)
-            view = validate(Request(target, choice, system=system, strict=strict, locked=locked))
+            view = validate(Request(target, choice, system=system, network=network, strict=strict, locked=locked))
         except ReconcileError as error:
             view = PlanView("failed", errors=list(error.notices))
         if not as_json:

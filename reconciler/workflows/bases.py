@@ -52,15 +52,15 @@ class Bases:
         return other
 
 
-def fetch_missing(selection: Selection) -> list[Notice]:
+def fetch_missing(selection: Selection, *, offline: bool) -> list[Notice]:
     """Bring the bases of every overlay into the cache. Returns a warning for each that cannot be reached."""
-    bases = Bases(selection, Network.IF_MISSING)
+    bases = Bases(selection, Network.OFFLINE if offline else Network.IF_MISSING)
 
     def find(item: YamlValue) -> str | None:
         try:
             return bases.find(item)
         except ReconcileError as error:
-            if error.notices[0].code != "git-fetch":
+            if error.notices[0].code not in ("git-fetch", "offline"):
                 raise
             message = f"the profile is checked without this base: {error}"
             bases.warnings.append(Notice("git-fetch", message, ("extends",), item.origin))

@@ -27,7 +27,7 @@ def _validate(request: Request) -> PlanView:
     network = Network.REFRESH if request.choice.repo else Network.UNNEEDED
     selection = checked_out(request.selection or select(request.choice, None), network)
     # A profile says little without its bases, so these are fetched, unlike the git sources of its resources.
-    unreached = [] if request.network is Network.OFFLINE else fetch_missing(selection)
+    unreached = fetch_missing(selection, offline=request.network is Network.OFFLINE)
     request = replace(request, selection=selection, network=Network.UNNEEDED)
     is_one_machine = request.choice.host or request.choice.user or request.system
     others = [] if is_one_machine else _errors_on_other_machines(request, selection)

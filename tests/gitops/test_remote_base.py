@@ -1,5 +1,6 @@
 """`extends` from git."""
 
+import os
 import shutil
 
 import pytest
@@ -9,7 +10,7 @@ from reconciler.errors import ReconcileError
 from reconciler.profile.layers import Base, YamlValue
 from reconciler.profile.loading import load_profile
 from reconciler.workflows.bases import require_no_local_repository
-from tests.support.machine import commit_all, skill_text, snapshot, write
+from tests.support.machine import commit_all, git, skill_text, snapshot, write
 
 
 class Platform:
@@ -67,6 +68,28 @@ def test_a_manual_run_follows_the_ref_and_offline_stays_where_the_machine_is(mac
     assert (failed.code, failed.codes("errors"), machine.read()) == (2, ["git-fetch"], {"theme": "light"})
     assert machine.run("status").code == 2
     assert "checked without this base" in machine.run("validate").text
+
+
+def test_validate_fetches_nothing_but_a_base_and_offline_not_even_that(machine, platform, monkeypatch, tmp_path):
+    write(platform.folder / "review/SKILL.md", skill_text("review"))
+    platform.publish(setings={})
+    url, calls = "https://git.example.invalid/acme/base.git", tmp_path / "calls"
+    git(machine.home, "config", "--global", f"url.{platform.folder}.insteadOf", url)
+    spy = f'#!/bin/sh\necho "$*" >> {calls}\nexec {shutil.which("git")} "$@"\n'
+    write(tmp_path / "bin/git", spy).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    calls.touch()
+
+    machine.declare(skills=[{"git": url, "path": "review"}], packages=[url])
+    assert machine.run("validate", "--strict").code == 0
+    machine.declare(extends=[platform.item | {"git": url}])
+    offline = machine.run("validate", "--offline", "--json")
+    assert (offline.code, offline.codes("warnings")) == (0, ["git-fetch"])
+    assert machine.run("validate", "--offline", "--strict").code == 2
+    assert url not in calls.read_text()
+
+    assert "setings" in machine.run("validate").text and url in calls.read_text()
+    assert "setings" in machine.run("validate", "--offline").text
 
 
 def test_the_lock_pins_a_base_and_what_floats_inside_it(machine, platform):
