@@ -5,13 +5,16 @@ import itertools
 import json
 import os
 import sys
+import textwrap
 from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 PAGE = 100
-LONGEST = 64_000  # GitHub refuses a comment of over 65,536 characters. The plan of one profile is always shorter.
+# GitHub refuses a comment of over 65,536 characters. The plan of one profile is always shorter than LONGEST.
+LONGEST = 64_000
+LONGEST_SUBJECT = 1_000
 
 
 def call(method: str, path: str, body: str | None = None) -> Any:
@@ -45,7 +48,8 @@ def main() -> None:
     subject = " ".join(os.environ["SUBJECT"].split())
     marker = f"<!-- pi-reconciler {hashlib.sha256(subject.encode()).hexdigest()[:16]} -->"
     plans = that_fits(Path(os.environ["PLAN_FILE"]).read_text(encoding="utf-8"))
-    body = f"{marker}\n\n{plans}\n    {subject}\n"
+    footer = textwrap.shorten(subject, LONGEST_SUBJECT, placeholder=" ...")
+    body = f"{marker}\n\n{plans}\n    {footer}\n"
     comments = f"{os.environ['PULL_REQUEST']}/comments"
     try:
         if earlier := earlier_comment(comments, marker):

@@ -143,6 +143,23 @@ def test_every_role_is_validated_and_planned(machine, installed_job, comments):
     assert "teams/*.yaml does not exist" in installed_job.use(profiles="pi.yaml teams/*.yaml").text
 
 
+def test_a_long_comment_keeps_whole_profiles_and_fits_with_its_list_of_them(machine, installed_job, comments):
+    roles = [f"roles/{name}.yaml" for name in ("backend", "design", "support")]
+    for role in roles:
+        machine.declare(file=role)
+    installed_job.event["github.event.pull_request.base.sha"] = commit_all(machine.folder)
+    for role in roles:  # Two of these plans nearly fill a comment.
+        machine.declare(file=role, mcp={f"server-{number:03}-{'x' * 100}": {"command": "a"} for number in range(205)})
+    long_names = [f"{'./' * 1100}{role}" for role in roles]  # As long as a list of many profiles.
+
+    assert installed_job.use(command="plan", profiles="\n".join(long_names)).code == 0
+    (body,) = comments.bodies
+    assert len(body) <= 65_536 and "The other profiles are in the job summary." in body
+    _, *shown = body.partition("\nThe other profiles")[0].split("\n<!-- profile -->\n")
+    _, *everything = installed_job.summary.read_text().split("\n<!-- profile -->\n")
+    assert len(everything) == 3 and shown == everything[:2]
+
+
 def test_the_pre_commit_hooks(machine, config):
     hooks = {hook["id"]: hook for hook in yaml.safe_load((tools.ROOT / ".pre-commit-hooks.yaml").read_text())}
     (used,) = yaml.safe_load((config / ".pre-commit-config.yaml").read_text())["repos"]
