@@ -128,7 +128,7 @@ def _prepare(leaving: Leaving, state: State, live: Live) -> tuple[Departure, Sch
         view.status = "failed"
     elif removed:
         view.status = "pending"
-    return Departure(view, removed, [*_what_stays(plan, ledger, live), *kept]), schedule
+    return Departure(view, removed, [*_what_stays(plan, ledger, live), *_left_with_npm(plan), *kept]), schedule
 
 
 def _as_dropped(ledger: Ledger, live: Live) -> Iterator[tuple[Location, Entry]]:
@@ -161,6 +161,16 @@ def _what_stays(plan: Plan, ledger: Ledger, live: Live) -> Iterator[Notice]:
             address = change.address if change.units and thing[:2] in going else thing
             notices.setdefault(address, _why_it_stays(address, location, entry))
     yield from notices.values()
+
+
+def _left_with_npm(plan: Plan) -> Iterator[Notice]:
+    """npm's cache serves all of the user's projects, so we name it and do not clear it."""
+    removed = [change.location for change in plan.changes if change.is_removal]
+    if any(
+        kind is Kind.DEPENDENCIES or (kind is Kind.PACKAGE and name.startswith("npm:")) for kind, name, _ in removed
+    ):
+        message = "npm's own cache may still hold the packages that it downloaded"
+        yield Notice("npm-cache", message, hint="`npm cache clean --force` empties it")
 
 
 def _why_it_stays(address: Address, location: Location, entry: Entry) -> Notice:

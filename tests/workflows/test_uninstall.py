@@ -5,7 +5,7 @@ import pytest
 
 from reconciler import folders
 from tests.support import tools
-from tests.support.machine import commit_all, skill_text, snapshot, write
+from tests.support.machine import commit_all, git, skill_text, snapshot, write
 
 KEYS = {"GATEWAY_KEY": "first-key-0123456789", "SEARCH_KEY": "search-key-0123456789"}
 ROTATED = "second-key-0123456789"
@@ -121,6 +121,38 @@ def test_a_purge_that_would_lose_something_of_the_users_lists_it_and_needs_force
     assert machine.run("uninstall", "--purge").code == 2
     assert machine.run("uninstall", "--purge", "--force").code == 0
     assert machine.read() == {"theme": "light"} and not machine.state.exists()
+
+
+def test_packages_go_but_not_the_users_own_or_a_clone_with_their_work(machine, registry, old_pi):
+    for name in ("acme-kit", "mine"):
+        registry.publish(name, "1.0.0")
+    for name in ("tools", "edited"):
+        write(machine.home / f"upstream/{name}/prompts/go.md", "Go.")
+        commit_all(machine.home / "upstream" / name)
+    git(
+        machine.home,
+        "config",
+        "--global",
+        f"url.{machine.home}/upstream/.insteadOf",
+        "https://git.example.invalid/acme/",
+    )
+    machine.put("npm/package.json", {"dependencies": {"mine": "1.0.0"}})
+    machine.put("settings.json", {"packages": ["npm:mine@1.0.0"]})
+    clones = [f"git:git.example.invalid/acme/{name}" for name in ("tools", "edited")]
+    machine.apply("--no-health-check", packages=["npm:acme-kit@1.0.0", *clones])
+    machine.put("git/git.example.invalid/acme/edited/prompts/go.md", "Go, my way.")
+    machine.put("git/git.example.invalid/acme/tools/.git/info/exclude", ".env\n")
+    ignored = machine.put("git/git.example.invalid/acme/tools/.env", "MINE=1\n")
+
+    refused = machine.run("uninstall", "--purge", "--json")
+    assert (refused.code, refused.codes("conflicts"), ignored.exists()) == (2, ["only-copy"], True)
+    ignored.unlink()
+    result = machine.run("uninstall", "--purge", "--json")
+    assert result.code == 0 and result.codes("kept") == ["edited-since", "npm-cache"]
+    assert machine.read() == {"packages": ["npm:mine@1.0.0", clones[1]]}
+    assert (machine.agent / "npm/node_modules/mine/package.json").exists()
+    assert "acme-kit" not in str(snapshot(machine.agent))
+    assert os.listdir(machine.agent / "git/git.example.invalid/acme") == ["edited"]
 
 
 def test_what_another_agent_directory_uses_stays_until_that_leaves_too(machine, real_tools, monkeypatch):
