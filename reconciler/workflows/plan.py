@@ -151,7 +151,9 @@ class Planned(NamedTuple):
     def schedule(self) -> Schedule:
         live, documents, phases = self.context.live, self.snapshot.documents, phases_of(self.plan)
         staged = self.staged if phases.files is self.plan else stage(phases.files, documents, self.context.ledger, live)
-        last_apply = heal_policy.last_apply(self.selection, self.context, self.plan, self.request.subset, self.due_drops)
+        last_apply = heal_policy.last_apply(
+            self.selection, self.context, self.plan, self.request.subset, self.due_drops
+        )
         ledger = replace(staged.ledger, last_apply=last_apply, paused="")
         files = phases.files._replace(changes=self.profile_writes.changes + phases.files.changes)
         phases, steps = phases._replace(files=files), [*self.profile_writes.steps, *staged.steps]

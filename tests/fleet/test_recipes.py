@@ -1,4 +1,4 @@
-"""The recipes of docs/fleets.md for machines with a restricted network, on loopback."""
+"""The recipes of docs/fleets.md, on loopback."""
 
 import shutil
 import ssl
@@ -9,7 +9,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from tests.support.machine import commit_all, git
+from tests.support.machine import commit_all, git, write
 
 PUBLIC_URL = "https://git.example.invalid/config.git"
 
@@ -59,3 +59,21 @@ def test_a_bundle_carries_each_commit_to_a_machine_with_no_network(machine):
         machine.edit(theme="light")
         machine.apply("--repo", bundle, "--offline")
         assert machine.read() == {"theme": theme}
+
+
+def test_a_percent_overlay_moves_pi_on_its_share_of_the_hosts_only(machine):
+    machine.declare(pi={"version": "1.5.0"})
+    commit_all(machine.folder)
+    machine.declare(pi={"version": "1.5.0"}, overlays=[{"when": {"percent": 10}, "pi": {"version": "1.10.0"}}])
+    plans = [machine.plan("--against", "HEAD", "--host", host) for host in ("laptop-6", "build-1")]
+    assert ["1.10.0" in str(plan.json["changes"]) for plan in plans] == [True, False]
+
+
+def test_replacing_a_central_key_file_changes_the_key_that_pi_sends(machine, old_pi, llm):
+    key_file = write(machine.home / "central/key", "first-key\n")
+    gateway = {"api": "openai-chat", "baseUrl": llm.base_url, "apiKey": {"fromFile": str(key_file)}, "models": ["big"]}
+    machine.apply("--no-health-check", providers={"gateway": gateway}, models={"default": "gateway/big"})
+    write(key_file, "second-key\n")
+    assert machine.run("status").code == 0
+    assert machine.spawn("chat", input="Hello.").code == 0
+    assert llm.authorizations == ["Bearer second-key"]
