@@ -52,6 +52,7 @@ def test_nothing_from_outside_and_no_secret_is_captured(project):
     assert result.code == 0 and result.codes("warnings").count("not-in-project") == 2, result.text
     assert sorted(result.json["files"]) == ["pi-sources/skills/own/SKILL.md", "pi.yaml"]
     text = (project.folder / "pi.yaml").read_text()
+    assert "skills/private leads outside the project" in text and str(project.folder) not in text
     assert ".agents/skills/" in text and not any(word in text for word in (key, "fromEnv", "private words"))
     assert project.run("--project", "--check", "--strict").code == 0
 

@@ -76,7 +76,10 @@ def test_a_clone_with_other_line_ends_and_modes_changes_nothing_and_still_prunes
         assert clone.run("--check").code == 0
         clone.apply()
         assert clone.git("status", "--porcelain") == ""
+        committed = clone.ledger.read_bytes()
         clone.source("skills/new/SKILL.md", skill_text("new").replace("\n", "\r\n"))
+        clone.apply()
+        assert clone.run("rollback").code == 0 and clone.ledger.read_bytes() == committed
         clone.git("rm", "-rq", "skills/review")
         clone.apply()
     finally:

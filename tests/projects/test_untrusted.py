@@ -115,6 +115,14 @@ def test_a_rollback_follows_no_link_out(project, outside):
     assert snapshot(outside) == before
 
 
+def test_a_link_over_a_managed_folder_is_not_blamed_on_the_ledger(project, outside):
+    project.apply(templates=[{"name": "note", "content": "ours"}])
+    (project.agent / "prompts").rename(project.folder / "moved")
+    link(project, ".pi/prompts", ".")
+    [error] = project.run("--project", "--json").json["errors"]
+    assert error["code"] == "outside-project" and "remove the link" in error["hint"]
+
+
 DIGEST = "file:" + hashlib.sha256(PRIVATE.encode()).hexdigest()
 BAD_LEDGERS = {
     "merge markers": (lambda project: write(project.ledger, "<<<<<<< HEAD\n" + project.ledger.read_text()), "markers"),

@@ -20,8 +20,9 @@ CODE = "outside-project"
 class OutsideError(ReconcileError, OSError):
     """It is an `OSError` too, so that code which passes over an unreadable file passes over this one."""
 
-    def __init__(self, notice: Notice) -> None:
+    def __init__(self, notice: Notice, *, is_by_a_link: bool) -> None:
         super().__init__(notice)
+        self.is_by_a_link = is_by_a_link
         self.errno, self.strerror = errno.EACCES, notice.message
 
 
@@ -63,7 +64,7 @@ class ProjectFence(disk.Fence):
         else:
             return
         hint = "a project's profile uses only the project's own files, and git sources"
-        raise OutsideError(Notice(CODE, f"{self._name_of(path)} {problem}", hint=hint))
+        raise OutsideError(Notice(CODE, f"{self._name_of(path)} {problem}", hint=hint), is_by_a_link=real != path)
 
     def _name_of(self, path: str) -> str:
         place = next((each for each in self._sources if folders.is_within(path, each)), None)

@@ -31,6 +31,7 @@ FORMAT = 1
 SHARED_KINDS = (*DOCUMENT_KINDS, *FILE_KINDS)  # What is installed differs from one machine to the next.
 _ORIGIN = f"{project.FOLDER}/{NAME}"
 _HINT = "restore it with git; or delete it, and what matches the profile is adopted again"
+_LINK_HINT = "a link on that path leads there; remove the link, or put a copy in its place"
 _UNKNOWN = "<known by its digest>"
 _CONTENT = re.compile(r"(file|program):[0-9a-f]{64}|link:[^\0]+")
 _ABSOLUTE_PATH = re.compile(r"""(^|[\s"'=:,])/[^/\s]""")
@@ -63,7 +64,8 @@ def read_entries(live: Live, known: Ledger) -> dict[Location, Entry]:
                 entries[location] = entry
         return entries
     except OutsideError as error:
-        raise ReconcileError(error.notices[0]._replace(origin=Origin(_ORIGIN), hint=_HINT)) from None
+        hint = _LINK_HINT if error.is_by_a_link else _HINT
+        raise ReconcileError(error.notices[0]._replace(origin=Origin(_ORIGIN), hint=hint)) from None
     except (*DAMAGE, RecursionError) as error:
         raise _fault("is damaged", getattr(error, "lineno", 0)) from None
 
@@ -88,6 +90,7 @@ def _row(location: Location, entry: Entry, live: Live) -> dict[str, Json]:
         row["path"] = path
     row |= {"kind": kind, "address": address, "tenure": entry.tenure}
     if contents.is_regular(entry.value):
+        _live_value(location, live)  # This tells the library where the bytes are. A rollback has not read them yet.
         row["value"] = _as_with_lf(entry.value, live)
     elif kind is Kind.BLOCK or (kind is Kind.VALUE and not _can_be_shared(entry.value, path)):
         row["digest"] = _digest(entry.value)

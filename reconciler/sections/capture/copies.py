@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from reconciler import disk, folders
 from reconciler.documents.values import Json, as_map
+from reconciler.engine.machine.fence import OutsideError
 from reconciler.engine.machine.live import Live
 from reconciler.errors import Address, Notice, Origin
 from reconciler.folders import contract_home
@@ -237,6 +238,10 @@ class FileReader:
         return f"./{name}" if name.startswith(("~", "$")) else contract_home(name)
 
     def note_unreadable(self, address: Address, path: str, error: OSError) -> None:
+        if isinstance(error, OutsideError):  # Its message names the path from the project, as a committed comment must.
+            hint = "to share it, copy it into the project, or declare its git source"
+            self.capture.skip("not-captured", address, error.notices[0].message, hint)
+            return
         hint = f"to copy it, add {self._include_flag(path)}" if error.errno == errno.EFBIG else ""
         self.capture.skip("not-captured", address, f"{contract_home(path)}: {error.strerror}", hint)
 
