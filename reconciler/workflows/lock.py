@@ -118,9 +118,12 @@ def write_lock(
             if not update and (pin := installed(written, target)):
                 pins[name] = pin
                 continue
+            if name in base_commits:
+                pins[name] = base_commits[name]
+                continue
             try:
                 with progress(f"Resolving {name}"):
-                    pins[name] = base_commits.get(name) or resolve(written)
+                    pins[name] = resolve(written)
             except ReconcileError as error:
                 raise ReconcileError(*(notice._replace(origin=written.origin) for notice in error.notices)) from None
     if new != stored:
