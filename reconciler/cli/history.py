@@ -15,7 +15,7 @@ from reconciler.report.things import describe_whole_things
 from reconciler.report.view import PlanView, change_entry
 from reconciler.secrets.redactor import mask_text
 from reconciler.wording import counted
-from reconciler.workflows.scope import target_here
+from reconciler.workflows.scope import target_of_history
 
 
 @click.command("history")
@@ -32,7 +32,7 @@ def command(which: str | None, keep: int | None, project: bool, verbose: bool, a
 
     Old runs expire, except those that replaced something of yours. `prune` deletes those too, for good.
     """
-    target = target_here(agent_dir, project=project)
+    target = target_of_history(agent_dir, project=project)
     state = State(target.root)  # A project's history is on the machine too.
     if which == "prune":
         _prune(state, 1 if keep is None else keep, as_json)

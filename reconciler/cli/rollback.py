@@ -7,7 +7,7 @@ from reconciler.engine.installers.base import Effects
 from reconciler.report.things import by_thing
 from reconciler.wording import counted
 from reconciler.workflows.rollback import preview_rollback, roll_back
-from reconciler.workflows.scope import target_here
+from reconciler.workflows.scope import target_of_history
 
 
 @click.command("rollback")
@@ -34,7 +34,7 @@ def command(
     What you changed elsewhere since then stays. A rollback is recorded too, so it can be rolled back by its own ID.
     """
     printer = PlanPrinter("json" if as_json else "text", verbose=verbose)
-    target = target_here(agent_dir, project=project)
+    target = target_of_history(agent_dir, project=project)
     if target.project and not as_json:
         output.say(f"Project: {folders.contract_home(target.project)}\n", colour="bold")
     if dry_run:

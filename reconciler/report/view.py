@@ -56,6 +56,10 @@ class PlanView:
         return "reconcile keep --project" if self.is_project else "reconcile keep"
 
     @property
+    def rollback_command(self) -> str:
+        return f"reconcile rollback --project {self.run}" if self.is_project else f"reconcile rollback {self.run}"
+
+    @property
     def running_pi_needs(self) -> str | None:
         """`/reload` rereads settings and resources; pi itself, loaded packages and start-up choices need a restart."""
         made = [change for change in self.changes if change["action"] != "release" and change.get("done", True)]

@@ -11,11 +11,11 @@ from reconciler.errors import Notice
 from reconciler.pi.trust import is_trusted
 
 NOT_INSTALLED = "not-installed"
-_EDITING_COMMAND = re.compile(r"\breconcile (keep|sync|add|remove|outdated|update)\b(?! --project)")
+_EDITING_COMMAND = re.compile(r"\breconcile (keep|sync|add|remove|outdated|update|history|rollback)\b(?! --project)")
 
 
 def with_project_flag(notices: Iterable[Notice]) -> list[Notice]:
-    """Without the flag, the command in a hint would edit the user's own profile."""
+    """Without the flag, the command in a hint could act on the user's own setup."""
     return [notice._replace(hint=_EDITING_COMMAND.sub(r"\g<0> --project", notice.hint)) for notice in notices]
 
 

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from reconciler import folders
 from reconciler.engine.machine.fence import ProjectFence
 from reconciler.engine.model.location import Target
+from reconciler.engine.store.history import History
+from reconciler.engine.store.state import State
 from reconciler.errors import failure
 from reconciler.pi import project
 from reconciler.profile.layers import Profile
@@ -25,14 +27,44 @@ def aim(agent_dir: str, choice: Choice, *, project: bool, only_if_named: bool = 
         return Target.agent(agent_dir), choice
     if not os.path.lexists(files[0]):
         hint = "run this in the project's own folder; `reconcile init --project` writes a profile"
+        if around := _project_around(os.path.dirname(files[0])):
+            hint = f"run this in the project's own folder, {folders.contract_home(around)}"
         raise failure("profile-missing", f"{display_name(files[0])} does not exist", hint=hint)
     return project_target(os.path.dirname(files[0]), agent_dir), choice._replace(files=tuple(files))
 
 
-def target_here(agent_dir: str, *, project: bool) -> Target:
-    """The target of a command that reads no profile, such as `rollback`."""
-    is_project = project or is_project_file(os.path.abspath(DEFAULT_FILE))
-    return project_target(os.getcwd(), agent_dir) if is_project else Target.agent(agent_dir)
+def target_of_history(agent_dir: str, *, project: bool) -> Target:
+    """Whose history is meant. Like a plain apply, it is the project's beside a project's ./pi.yaml.
+
+    The editing commands mean the user's own profile there, so after one of them the answer would be a guess.
+    """
+    own = Target.agent(agent_dir)
+    has_profile = is_project_file(os.path.abspath(DEFAULT_FILE))
+    if not (project or has_profile):
+        return own
+    target = project_target(os.getcwd(), agent_dir)
+    if not project and _last_run_time(own) > _last_run_time(target):
+        message = "this folder is a project, but the last run changed your own setup, so either could be meant"
+        raise failure("usage", message, hint="add --project for the project; for your own, run this in another folder")
+    if not (has_profile or _last_run_time(target)) and (around := _project_around(target.project)):
+        hint = f"run this in the project's own folder, {folders.contract_home(around)}"
+        raise failure("no-history", "nothing has been applied in this folder", hint=hint)
+    return target
+
+
+def _last_run_time(target: Target) -> int:
+    """It is zero where there has been no run. A record's own time has only whole seconds."""
+    records = list(History(State(target.root)).paths().values())
+    return os.stat(records[-1]).st_mtime_ns if records else 0
+
+
+def _project_around(folder: str) -> str | None:
+    """The nearest folder above this one that has a project's profile. It only serves hints: pi does not look there."""
+    while folder != "/":
+        folder = os.path.dirname(folder)
+        if is_project_file(os.path.join(folder, DEFAULT_FILE)):
+            return folder
+    return None
 
 
 def project_target(folder: str, agent_dir: str) -> Target:

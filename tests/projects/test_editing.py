@@ -16,7 +16,32 @@ def test_without_the_flag_they_mean_the_users_own_profile(project):
     assert project.run("remove", "settings/theme").code == 0
     assert snapshot(project.folder) == before and not (machine.agent / "settings.json").exists()
     assert project.run("remove", "-f", "pi.yaml", "settings/theme").code == 0
+    assert "profile/pi.yaml" in project.run("history").text
     assert not (project.agent / "settings.json").exists()
+
+
+def test_a_plain_rollback_after_an_edit_of_the_users_own_profile_does_not_guess(project):
+    machine = Machine(project.home)
+    machine.declare(settings={"theme": "dark"})
+    machine.apply("-f", machine.folder)
+    project.apply(settings={"theme": "light"})
+    assert project.run("remove", "settings/theme").code == 0
+    before = snapshot(project.folder), project.users_files()
+    for command in (["rollback"], ["rollback", "1"], ["history", "prune"]):
+        assert project.run(*command, "--json").codes("errors") == ["usage"]
+    assert (snapshot(project.folder), project.users_files()) == before
+    assert project.run("rollback", "--project").code == 0 and not project.agent.exists()
+
+
+def test_in_a_subfolder_the_hints_lead_to_the_project(project):
+    project.skill("review")
+    project.apply(skills=["skills/*"])
+    project.put("skills/review/SKILL.md", "Edited.")
+    project.monkeypatch.chdir(project.folder / "skills")
+    assert "`reconcile rollback --project 2`" in project.run("-f", "../pi.yaml").text
+    for command in (["rollback", "2"], ["history"], ["--check"]):
+        [error] = project.run(*command, "--project", "--json").json["errors"]
+        assert error["hint"] == f"run this in the project's own folder, {project.folder}"
 
 
 def test_add_update_and_remove(project, registry):

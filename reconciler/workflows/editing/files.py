@@ -113,7 +113,8 @@ class ProfileFiles:
         """The changes as the engine takes them. Raises if a file cannot be written."""
         steps, changes = StepList(live), []
         for path, after in self._changed().items():
-            before, address = self._before[path], (PROFILE, folders.contract_home(path).lstrip("/"))
+            label = os.path.relpath(path, live.target.project) if live.target.project else folders.contract_home(path)
+            before, address = self._before[path], (PROFILE, label.lstrip("/"))
             old, new = (_content(live, side) for side in (before, after))
             for folder in steps.missing_folders(os.path.dirname(path)):
                 if steps.node(folder)[0] is not MISSING:
