@@ -30,6 +30,7 @@ def test_errors_of_form_come_with_all_the_others(machine, command):
     [
         ({"skills": [{"path": "skills/a", "into": "/"}]}, "invalid-profile"),
         ({"themes": [{"path": "auth.json", "into": "."}]}, "reserved-file"),
+        ({"files": {"/": {"source": "skills"}}}, "reserved-file"),
         ({"files": {"copy": {"source": "~"}}}, "copy-into-itself"),
         ({"files": {"~/profile/skills/copy": {"source": "skills"}}}, "copy-into-itself"),
         ({"files": {"copy": {"source": "~/.local"}}}, "copy-into-itself"),
@@ -93,3 +94,9 @@ def test_a_stdout_that_cannot_be_written_is_an_error(machine, redirection, argum
     assert finished.returncode == 2
     assert "cannot write to stdout" in finished.stderr
     assert "Traceback" not in finished.stderr
+
+
+def test_an_agent_directory_may_start_with_two_slashes(machine):
+    machine.apply("--agent-dir", f"/{machine.agent}", templates=[{"name": "a", "content": "A."}])
+    assert (machine.agent / "prompts/a.md").read_text().strip() == "A."
+    assert machine.run("--check").code == 0

@@ -76,6 +76,8 @@ class Live:
     def real_folder(self, folder: str) -> str:
         if folder not in self._real_folders:
             parent, name = os.path.split(folder)
+            if parent == folder:  # The root may be spelt `//`, as in `$PREFIX/home` with a PREFIX of `/`.
+                return "/"
             is_link = self.ask(disk.is_link, folder)
             real = os.path.realpath(folder) if is_link else os.path.join(self.real_folder(parent), name)
             self._real_folders[folder] = real
