@@ -108,3 +108,27 @@ def test_a_rollback_writes_no_document_through_a_link_that_it_takes_away(machine
     assert machine.run("rollback").code == 0
     assert machine.read("extensions/tool/config.json") == {"level": 1}
     assert [each.name for each in (machine.folder / "tool").iterdir()] == ["index.ts"]
+
+
+def stow(machine, name):
+    moved = machine.home / "stowed"
+    (machine.agent / name).rename(moved)
+    (machine.agent / name).symlink_to(moved)
+    return moved
+
+
+def test_rollback_restores_a_file_that_was_moved_and_linked_back_and_keeps_the_link(machine):
+    machine.put("rules.md", "Mine.")
+    machine.apply("--force", files={"rules.md": {"content": "First."}})
+    machine.apply(files={"rules.md": {"content": "Second."}})
+    moved = stow(machine, "rules.md")
+    assert (machine.run("rollback", "1").code, moved.read_text()) == (2, "Second.")
+    assert machine.run("rollback", "1", "--force").code == 0
+    assert (moved.read_text(), (machine.agent / "rules.md").is_symlink()) == ("Mine.", True)
+
+
+def test_a_drop_behind_a_new_link_names_the_link_as_the_reason(machine):
+    machine.apply(templates=[{"name": "a", "content": "A."}])
+    moved = stow(machine, "prompts")
+    (warning,) = machine.drop_all().json["warnings"]
+    assert "a link now leads it elsewhere" in warning["message"] and (moved / "a.md").exists()

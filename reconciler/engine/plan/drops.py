@@ -34,7 +34,9 @@ def plan_drops(
             released = set(entries)
         elif any(_was_edited(location, entry, forecast) for location, entry in undeclared_by_unit[unit].items()):
             released = set(entries)
-            message = "is no longer declared, but was edited since the last apply, so it stays and is yours now"
+            is_relinked = any(_leads_elsewhere(location, entry, forecast) for location, entry in entries.items())
+            why = "a link now leads it elsewhere" if is_relinked else "was edited since the last apply"
+            message = f"is no longer declared, but {why}, so it stays and is yours now"
             warnings.append(Notice("edited-since", message, unit))
         elif any(entry.traits.pruned and entry.linked_to for entry in entries.values()):
             released = set(entries)
@@ -76,8 +78,12 @@ def _was_edited(location: Location, entry: Entry, forecast: Forecast) -> bool:
         return not forecast.draft(location).is_container(location.path)
     if location.kind in INSTALLATION_KINDS:  # pi moves versions by itself, so only work in a clone is an edit.
         return bool(snapshot.local_work.get(location))
-    is_another_file = snapshot.linked_to.get(location, "") != entry.linked_to or location in snapshot.sources
+    is_another_file = _leads_elsewhere(location, entry, forecast) or location in snapshot.sources
     return is_another_file or not same(forecast.value(location), entry.value)
+
+
+def _leads_elsewhere(location: Location, entry: Entry, forecast: Forecast) -> bool:
+    return forecast.snapshot.linked_to.get(location, "") != entry.linked_to
 
 
 def _needed_by_the_rest(

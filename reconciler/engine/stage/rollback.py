@@ -94,6 +94,14 @@ class _WayBack:
         folder = os.path.dirname(path)
         return not self.steps.has_changed(folder) and os.path.realpath(folder) != folder
 
+    def was_moved_and_linked_back(self, step: Step) -> bool:
+        """Whether a link now stands in the file's place, and leads to what the run wrote there."""
+        if self.steps.has_changed(step.path) or not contents.is_link(self.steps.node(step.path)[0]):
+            return False
+        real = os.path.realpath(step.path)
+        is_as_written = self.steps.has_changed(real) or self.steps.node(real)[0] == step.after
+        return contents.is_regular(step.before) and contents.is_regular(step.after) and is_as_written
+
     def make_folder_for(self, path: str, address: Address) -> bool:
         """False if something of the user's is in the way, and stays."""
         for folder in self.steps.missing_folders(os.path.dirname(path)):
@@ -132,6 +140,8 @@ class _WayBack:
         path, address = step.path, step.address
         if is_behind_link := self.is_behind_a_new_link(path):
             path = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+        elif is_behind_link := self.was_moved_and_linked_back(step):
+            path = os.path.realpath(path)
         found, mode = self.steps.node(path)
         if found == step.before and (step.before != step.after or mode == step.mode_before):
             return
