@@ -8,7 +8,7 @@ import click
 from reconciler.cli import options, output
 from reconciler.engine.store.history import History, Record, runs_in_force
 from reconciler.engine.store.state import State
-from reconciler.errors import Notice, failure
+from reconciler.errors import failure
 from reconciler.report import text
 from reconciler.report.notices import notice_json
 from reconciler.report.things import describe_whole_things
@@ -39,8 +39,8 @@ def command(which: str | None, keep: int | None, project: bool, verbose: bool, a
         return
     if keep is not None:
         raise click.UsageError("--keep goes with prune")
-    state.load_ledger()  # refuses state from a newer release
-    warnings: list[Notice] = []
+    _, notices = state.load_ledger()  # refuses state from a newer release
+    warnings = [notice for notice in notices if notice.code == "state-elsewhere"]
     runs = [
         _entry(record, with_changes=which == str(record.id) or (as_json and not which))
         for record in History(state).each(warnings)

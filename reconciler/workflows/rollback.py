@@ -22,7 +22,7 @@ from reconciler.engine.store import unchecked
 from reconciler.engine.store.history import History, Record, runs_in_force
 from reconciler.engine.store.project_state import state_of
 from reconciler.engine.store.state import State, unfinished_run
-from reconciler.errors import Notice, failure
+from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.pi import files, locate
 from reconciler.report.view import PlanView, view_of
 from reconciler.secrets import redactor
@@ -91,16 +91,23 @@ def _is_usable(location: Location, remainder: Json) -> bool:
     return location.file not in (files.MODELS, files.MCP) or stands_alone(location, remainder)
 
 
+def _no_history(warnings: list[Notice], number: int | None) -> ReconcileError:
+    message = "there is no apply to roll back" if number is None else f"there is no run {number}"
+    if moved := next((each for each in warnings if each.code == "state-elsewhere"), None):
+        return failure("no-history", f"{message}; {moved.message}", hint=moved.hint)
+    return failure("no-history", message, hint="" if number is None else "`reconcile history` lists them")
+
+
 def _way_back(state: State, live: Live, number: int | None, force: bool) -> _WayBack:
     ledger, warnings = state.load_ledger()
     records, damaged = History(state).load()
     by_id = {record.id: record for record in records}
     in_force = runs_in_force((record.id, record.returns_to_before) for record in records)
     if number is None and not in_force:
-        raise failure("no-history", "there is no apply to roll back")
+        raise _no_history(warnings, number)
     target = by_id.get(number or in_force[-1])
     if target is None:
-        raise failure("no-history", f"there is no run {number}", hint="`reconcile history` lists them")
+        raise _no_history(warnings, number)
     if target.returns_to_before is None and target.id not in in_force:
         hint = "to have it back, roll back the rollback that undid it; `reconcile history` lists the runs"
         raise failure("no-history", f"run {number} is already undone", hint=hint)

@@ -63,11 +63,13 @@ def test_state_follows_a_home_folder_to_another_path(machine, monkeypatch, move)
         assert (machine.home / "notes").read_text() == "Ours."
 
 
-def test_a_directory_that_moved_without_a_link_is_told_how_to_get_its_state_back(machine):
+@pytest.mark.parametrize("command", [["--dry-run"], [], ["history"], ["rollback"]])
+def test_a_directory_that_moved_without_a_link_is_told_how_to_get_its_state_back(machine, command):
     machine.apply(settings={"theme": "dark"})
     new = machine.agent.rename(machine.home / "elsewhere")
-    (warning,) = machine.plan("--agent-dir", new).json["warnings"]
-    subprocess.run(re.search("mv .*", warning["hint"])[0], shell=True, check=True)
+    answer = machine.run(*command, "--agent-dir", new, "--json").json
+    (notice,) = answer.get("errors") or answer["warnings"]
+    subprocess.run(re.search("mv .*", notice["hint"])[0], shell=True, check=True)
     assert machine.run("rollback", "--agent-dir", new).code == 0
     assert snapshot(new) == {}
 

@@ -97,8 +97,10 @@ class State:
             return []
         old_path, old_state = found
         message = f"if this directory was moved from {old_path}, its history is still at {old_state}"
-        hint = f"to reattach it, run this before any apply: mv {quote(old_state)} {quote(self.folder)}"
-        return [Notice("state-elsewhere", message, hint=hint)]
+        command = f"mv {quote(old_state)} {quote(self.folder)}"
+        if os.path.exists(self.folder):  # This very run may have made it, and `mv` would move the old one into it.
+            command = f"mv {quote(self.folder)} {quote(self.folder + '.unused')} && {command}"
+        return [Notice("state-elsewhere", message, hint=f"to reattach it, run this before the next apply: {command}")]
 
     def own_ledger(self) -> Ledger:
         """The ledger that lies on this machine. Saving it commits a transaction."""
