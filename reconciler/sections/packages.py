@@ -188,7 +188,9 @@ def _local_entry(context: Context, place: JsonPlace, source: Source, written: Ya
         return text, Blocker(Notice("package-missing", message, place.address, written.origin, hint))
     if is_coming or not context.live.ask(lambda: not disk.exists(origin)):
         return text, None
-    hint = "a package from npm is written npm:NAME" if "/" not in written.value else ""
+    hint = "put it there, or declare it in an overlay for the machines that have it"
+    if "/" not in written.value:
+        hint = "a package from npm is written npm:NAME"
     message = f"{folders.contract_home(origin)} does not exist"
     return text, Blocker(Notice("package-missing", message, place.address, written.origin, hint))
 

@@ -385,3 +385,13 @@ def test_a_package_inside_an_unusual_agent_directory_is_named(machine):
     write(agent / "settings.json", {"packages": ["./kit"]})
     closing_list = machine.run("init", "--agent-dir", agent).text.partition("WILL LACK")[2]
     assert "packages/~/.config/pi/kit: is named by its path in this agent directory" in closing_list
+
+
+def test_a_database_inside_a_skill_is_named_as_lacking_and_can_be_included(machine):
+    machine.put("skills/atlas/SKILL.md", skill_text("atlas"))
+    for name in ("skills/atlas/places.db", "skills/atlas/places.db-wal", "memory/all.sqlite"):
+        machine.put(name, "rows")
+    gaps = machine.run("init", machine.home / "first").out.partition("WILL LACK 1 THING:")[2]
+    assert "places.db" in gaps and "--include" in gaps
+    assert "WILL LACK" not in machine.run("init", "--include", "skills/atlas/places.db").out
+    assert (machine.folder / "skills/atlas/places.db").read_text() == "rows"

@@ -21,7 +21,7 @@ from reconciler.pi.locate import Pi
 from reconciler.secrets.names import is_login_file, is_secret_file, words_of
 from reconciler.secrets.screen import as_json
 from reconciler.sections.capture.dotfiles import Dotfiles
-from reconciler.sections.capture.machine_state import LOGINS, kind_of_state
+from reconciler.sections.capture.machine_state import DATABASES, LOGINS, kind_of_state
 from reconciler.sections.capture.tree import Capture, Content, Copy, Merge
 from reconciler.sections.capture.values import SecretPlaces, ValueReader
 from reconciler.sections.resources.trees import inner_destination, is_litter
@@ -162,6 +162,10 @@ class FileReader:
             self.capture.skip("not-captured", address[:1], f"a profile cannot spell the name {name!r}", "rename it")
         elif kind and (kind == LOGINS or path not in self._included):
             self.capture.passed_over[name] = kind
+            if kind == DATABASES and how.is_among_code and not name.endswith(("wal", "shm", "journal")):
+                message = f"{contract_home(path)} is a database, and the code beside it may need what it holds"
+                hint = "if it does, capture it with --include, or copy it there yourself"
+                self.capture.skip("not-captured", address, message, hint)
         elif os.path.islink(path) and path != how.link_bounds and inner_destination(path, how.link_bounds):
             yield path, os.readlink(path)
         elif not os.path.isdir(path):
