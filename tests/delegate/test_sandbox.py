@@ -57,7 +57,8 @@ def probe(repo, home, model, agent_dir, delegate, bubblewrap, monkeypatch, tmp_p
         def run(*arguments):
             model.script(Reply(tool_calls=[ToolCall("bash", {"command": "sh probe.sh"})]), Reply(text=APPROVAL))
             data = delegate(*arguments, "--json").data
-            assert (data["errors"], data["refusals"]) == ([], [])
+            assert data["errors"] == []
+            assert data["refusals"] == []
             return {line.removeprefix("works: ") for line in model.requests[-1]["messages"][-1]["content"].splitlines()}
 
         yield run

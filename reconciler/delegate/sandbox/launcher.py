@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from reconciler import folders, processes
@@ -46,8 +47,7 @@ class Launcher:
         os.chmod(self.path, 0o700)
 
     def require_working(self) -> None:
-        # bubblewrap fails if a socket file that it should hide has just gone, so one failure proves nothing.
-        if self._start_once() and (problem := self._start_once()):
+        if problem := _lasting_problem(self._start_once):
             raise ReconcileError(problem)
 
     def _start_once(self) -> Notice | None:
@@ -61,7 +61,17 @@ def why_unavailable() -> Notice | None:
     if program is None:
         return _unavailable(f"{_SYSTEM.PROGRAM} is not installed")
     with tempfile.TemporaryDirectory() as folder:
-        return _try([program, *_arguments(Limits("/", [], [], []), folder), "/bin/sh", "-c", "true"])
+        limits = Limits("/", [], [], [])
+        return _lasting_problem(lambda: _try([program, *_arguments(limits, folder), "/bin/sh", "-c", "true"]))
+
+
+def _lasting_problem(start: Callable[[], Notice | None]) -> Notice | None:
+    """bubblewrap fails if a socket file that it should hide has just gone, so one failure proves nothing."""
+    for _ in range(3):
+        problem = start()
+        if problem is None:
+            break
+    return problem
 
 
 def _arguments(limits: Limits, folder: str) -> list[str]:
