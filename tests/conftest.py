@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -14,6 +15,9 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# In a shell's background job SIGINT is ignored, and the processes that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 KEPT_VARIABLES = ("PATH", "LANG", "LC_", "TMPDIR", "PYTEST_", "SSL_", "NODE_EXTRA_CA_CERTS")
 

@@ -108,7 +108,9 @@ def command(context: click.Context, /, as_json: bool, **given: Any) -> int:
         if notifier:
             notifier.tell(standing)
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A shell starts a background job with SIGINT ignored. A pull would inherit that, and could then not be stopped.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         for helper in (notifier, reporter):
             if helper:

@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -84,7 +85,9 @@ def test_a_remote_that_hangs_holds_up_nothing_and_its_git_ends_with_the_watch(ma
     )
     write(machine.home / "bin" / "git", script).chmod(0o755)
     monkeypatch.setenv("PATH", f"{machine.home}/bin:{os.environ['PATH']}")
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)  # This is how `reconcile watch &` starts in a script.
     watcher = watch("--heal", "--json", "--repo", remote)
+    signal.signal(signal.SIGINT, before)
     watcher.expect("in-sync")
     pid = int(until(lambda: record.exists() and record.read_text()))
     machine.edit(theme="light")
