@@ -2,6 +2,7 @@
 
 import copy
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,7 +22,7 @@ from reconciler.engine.store.history import Record
 from reconciler.errors import Address, Notice
 from reconciler.report.notices import notice_json, origin_json
 from reconciler.secrets.names import is_secret_file
-from reconciler.secrets.redactor import MASK, mask_file_text, mask_text, mask_value
+from reconciler.secrets.redactor import MASK, learn_secret, mask_file_text, mask_text, mask_value
 from reconciler.sections.registry import SECTIONS
 
 Entry = dict[str, Any]
@@ -92,6 +93,7 @@ def view_of(
     plan: Plan, drafts: dict[tuple[Kind, str], Draft], library: Library, ledger: Ledger, *, with_diffs: bool = True
 ) -> PlanView:
     """Diffs are read from the files, so this must come before the plan is applied."""
+    _learn_declared_secrets(plan.changes)
     changes = [change_entry(change, library, with_diff=with_diffs) for change in plan.shown]
     drafts = drafts if with_diffs else {}
     patches = {folders.contract_home(file): _masked_patch(file, draft, plan) for (_, file), draft in drafts.items()}
@@ -108,6 +110,13 @@ def view_of(
 
         view.descriptions = describe_whole_things(changes, _untouched(plan, ledger), library if with_diffs else None)
     return view
+
+
+def _learn_declared_secrets(changes: Iterable[Change]) -> None:
+    """A value that a profile declared as a secret may also stand in another change, such as the diff of its file."""
+    for change in changes:
+        if change.traits.secret:
+            learn_secret(*(side for side in (change.before, change.after) if isinstance(side, str)))
 
 
 def _untouched(plan: Plan, ledger: Ledger) -> list[Address]:

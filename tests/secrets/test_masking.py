@@ -145,3 +145,18 @@ def test_any_text_can_be_masked_and_screened(text):
     masked = mask_file_text(text)
     assert masked == text or "(hidden)" in masked
     assert not Screen().in_file("a.yaml", text.encode()) or masked != text
+
+
+def test_a_declared_secret_stays_out_of_the_diff_of_the_file_that_replaces_it(machine, monkeypatch):
+    monkeypatch.setenv("WORD", "plain-looking-words")
+    machine.source("whole.json", '{"level": 1}\n')
+    merged = {"files": {"tool.json": {"merge": {"word": {"fromEnv": "WORD"}}}}}
+    whole = {"files": {"tool.json": {"source": "whole.json"}}}
+    machine.apply(**whole)
+    machine.apply("--force", **merged)
+    monkeypatch.delenv("WORD")
+    printed = machine.run("rollback", "--json").text + machine.run("rollback", "3", "--json").text
+    printed += machine.apply("--force", **whole).text
+    printed += "".join(machine.run("history", str(number), "--json").text for number in range(1, 6))
+    assert '"diff"' in printed
+    assert "plain-looking-words" not in printed
