@@ -1,6 +1,9 @@
 """`reconcile keep`."""
 
 import gc
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import click
 
@@ -9,31 +12,48 @@ from reconciler.cli.plans import exit_code
 from reconciler.engine.model.ownership import Pattern
 from reconciler.report.outline import summary
 from reconciler.report.view import PlanView
+from reconciler.sections.context import Network
 from reconciler.workflows.editing.run import How
 from reconciler.workflows.keeping.model import Wishes
 from reconciler.workflows.keeping.run import keep
-from reconciler.workflows.plan import Request
 
-new_option = click.option("--new", is_flag=True, help="Also take all that is here and not declared, as `init` would.")
+_SHARED_OPTIONS = (
+    click.option("--new", is_flag=True, help="Also take all that is here and not declared, as `init` would."),
+    editing.to_option,
+    editing.dry_run_option,
+    options.files_option,
+    options.project_option,
+    options.offline_option,
+    editing.no_health_check_option,
+    options.json_option,
+    options.agent_dir_option,
+)
 _NAMES_SHOWN = 12
+
+
+def shared_options(function: Callable[..., int]) -> Callable[..., int]:
+    """The options of both `keep` and `sync`, which each passes on to `run`."""
+    for option in reversed(_SHARED_OPTIONS):
+        function = option(function)
+    return function
 
 
 @click.command("keep")
 @click.argument("addresses", nargs=-1, metavar="[ADDRESS]...")
-@new_option
 @click.option("--force", is_flag=True, help="In a conflict, take this machine's side.")
-@editing.to_option
-@editing.dry_run_option
-@options.files_option
-@options.project_option
-@options.offline_option
-@editing.no_health_check_option
-@options.json_option
-@options.agent_dir_option
-def command(
-    addresses: tuple[str, ...],
+@shared_options
+def command(addresses: tuple[str, ...], force: bool, **shared: Any) -> int:
+    """Write this machine's edits into the profile.
+
+    Without an address, that is each edit of something declared. An address names what to keep, declared or not.
+    """
+    return run(Wishes(tuple(map(Pattern, addresses)), force=force), **shared)
+
+
+def run(
+    wishes: Wishes,
+    *,
     new: bool,
-    force: bool,
     to: str | None,
     dry_run: bool,
     files: tuple[str, ...],
@@ -43,15 +63,10 @@ def command(
     as_json: bool,
     agent_dir: str,
 ) -> int:
-    """Write this machine's edits into the profile.
-
-    Without an address, that is each edit of something declared. An address names what to keep, declared or not.
-    """
     request = editing.request_for(agent_dir, files, project=project, offline=offline, health_check=not no_health_check)
-    return run(request, Wishes(tuple(map(Pattern, addresses)), new, force), How(dry_run, to=to), as_json)
-
-
-def run(request: Request, wishes: Wishes, how: How, as_json: bool) -> int:
+    if wishes.then_apply and not offline:
+        request = replace(request, network=Network.REFRESH)
+    wishes, how = wishes._replace(new=new), How(dry_run, to=to)
     printer = editing.EditPrinter(as_json)
     gc.disable()  # All that a plan allocates is in use until it ends.
     try:
