@@ -173,3 +173,19 @@ def test_where_latest_fails_wanted_is_taken_and_an_old_fault_holds_nothing_back(
     assert (result.code, result.codes("errors")) == (2, ["update-failed"])
     assert "Proving the profile as it is" in result.err
     assert (path.read_bytes(), lock(machine)) == (before, {f"{TEAM}/tools#v1": wanted})
+
+
+def test_what_floats_in_the_personal_layer_is_pinned_beside_it(machine, forge):
+    shared, mine = forge.push("shared", skill("shared", "1")), forge.push("mine", skill("mine", "1"))
+    machine.put("pi.local.yaml", f"apiVersion: 1\nskills: [{{git: {TEAM}/mine}}]\n")
+    machine.apply(skills=[{"git": f"{TEAM}/shared"}])
+    head = forge.push("mine", skill("mine", "2"))
+    assert versions(machine.run("outdated", "--json")) == {"skills/mine": (mine, head, head)}
+
+    result = machine.run("update", "--no-verify")
+    assert result.code == 0, result.text
+    assert lock(machine) == {f"{TEAM}/shared#HEAD": shared}
+    assert machine.read("pi.lock")["git"] == {f"{TEAM}/mine#HEAD": head}
+    assert (machine.agent / "skills/mine/SKILL.md").read_text() == skill_text("mine", "2")
+    assert machine.run("remove", "skills/mine").code == 0
+    assert machine.read("pi.lock")["git"] == {}

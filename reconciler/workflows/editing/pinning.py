@@ -62,6 +62,22 @@ def follow_edit(editing: Editing, before: Mapping[str, YamlValue], versions: Map
         if is_unused:
             del _pins(stored, written)[key]
             editing.files.write(path, stored.text().encode())
+    _drop_personal_pins(editing)
+
+
+def _drop_personal_pins(editing: Editing) -> None:
+    """`floating_now` leaves out pi.local.yaml, whose pins lie beside it."""
+    if not any(layer.is_personal for layer in editing.profile.layers):
+        return
+    path, nothing = os.path.join(os.path.dirname(editing.personal_layer().file), NAME), lock.Floating({}, {})
+    stored = _stored(editing, path)
+    with editing.files.preview():
+        unused = lock.unused_pins(stored, nothing, path)
+    if dropped := unused - lock.unused_pins(stored, nothing, path):
+        for pins in (stored.packages, stored.git):
+            for key in dropped & pins.keys():
+                del pins[key]
+        editing.files.write(path, stored.text().encode())
 
 
 def is_pinned(editing: Editing, written: YamlValue) -> bool:
