@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from reconciler import folders
 from reconciler.documents import parsing
-from reconciler.documents.values import Json, as_map
+from reconciler.documents.values import MISSING, Json, as_map
 from reconciler.errors import ReconcileError
 from reconciler.pi import facts, files, mcp_rules, schemas
 from reconciler.pi.precedence import ACTIVE, DISABLED, INVALID, UNSUPPORTED, Item, ranked
@@ -42,6 +42,17 @@ def translated(key: str, value: Json) -> dict[str, Json]:
     if key == "exposure":
         return {"directTools": value == "direct"} | ({"excludeTools": ["*"]} if value == "hidden" else {})
     return {"disabled" if key == "enabled" else "enabled": not value}
+
+
+def translated_back(key: str, value: Json) -> Json:
+    """The value of one of the `FOREIGN_FIELDS` that is translated to `value`, or MISSING if there is none."""
+    if key == "timeout" and type(value) is int:
+        return value / 1000 if value % 1000 else value // 1000
+    if key == "exposure" and isinstance(value, bool):
+        return "direct" if value else DELETED_AT_DEFAULT[key]
+    if key in ("enabled", "disabled") and isinstance(value, bool):
+        return not value
+    return MISSING
 
 
 def with_braces(text: str) -> str:

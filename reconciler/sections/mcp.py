@@ -156,6 +156,7 @@ SECTION = Section(
     stands_alone=lambda _location, remainder: "command" in remainder or "url" in remainder,
     confirm=lambda _evidence, _address, _claims: (UNCHECKED, "no server is started"),
     implied=lambda address: mcp.DELETED_AT_DEFAULT.get(address[-1], MISSING) if len(address) == 3 else MISSING,
+    translated_back=mcp.translated_back,
     describe=descriptions.server,
     noun="mcp",
     inventory=mcp.servers,

@@ -63,6 +63,8 @@ class Section(NamedTuple):
     # The name in an address of a list's item, given the folder of the file that lists it.
     name_of_item: Callable[[Context, str, Json], Json] = lambda _context, _folder, item: as_map(item).get("id", item)
     implied: Callable[[Address], Json] = lambda _address: MISSING  # The value that pi saves by leaving the key out.
+    # What a key of the profile that an apply translates must say to give a value, or MISSING.
+    translated_back: Callable[[str, Json], Json] = lambda _key, _value: MISSING
     is_whole: Callable[[str], bool] = lambda _folder: True  # Whether a copied folder has the files that make it one.
 
     # `verify` asks about each thing. Where pi does not start, it asks only the sections that can stop pi.

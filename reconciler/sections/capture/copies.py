@@ -237,9 +237,7 @@ class FileReader:
         )
 
     def name_of(self, path: str) -> str:
-        """As a `files` target."""
-        name = self.live.file_key(path)
-        return f"./{name}" if name.startswith(("~", "$")) else contract_home(name)
+        return target_name(self.live, path)
 
     def note_unreadable(self, address: Address, path: str, error: OSError) -> None:
         if isinstance(error, OutsideError):  # Its message names the path from the project, as a committed comment must.
@@ -258,3 +256,9 @@ def _is_login_file(path: str) -> bool:
 def _is_mergeable(path: str, data: bytes) -> bool:
     value = as_json(data) if path.endswith(".json") and not _is_login_file(path) else None
     return isinstance(value, dict) and bool(value)
+
+
+def target_name(live: Live, path: str) -> str:
+    """A path as the key of a `files` entry."""
+    name = live.file_key(path)
+    return f"./{name}" if name.startswith(("~", "$")) else contract_home(name)

@@ -1,10 +1,12 @@
 """Capturing, under `files`, whatever lies in the agent directory and belongs to no other section."""
 
 import os
+from collections.abc import Collection
 from contextlib import suppress
 
 from reconciler import disk, folders
 from reconciler.engine.installers.dependencies import INPUT_FILES
+from reconciler.engine.machine.live import Live
 from reconciler.engine.store import project_ledger, project_state
 from reconciler.errors import ReconcileError
 from reconciler.pi import discovery, files, mcp
@@ -26,17 +28,11 @@ def capture(reader: MachineReader) -> None:
     root = reader.live.root
     for name in reader.targets:
         reader.files.add_file(os.path.normpath(os.path.join(root, folders.expand_home(name))))
-    handled = {*reader.keyed_documents, *(kind.folder for kind in KINDS), *_OURS}
-    handled.update(instructions.captured_files(reader).values())
-    if reader.capture.is_project:
-        handled.update((project_ledger.NAME, project_state.ATTRIBUTES))
     loaded_from = _paths_that_pi_loads(reader)
-    for entry in disk.listing(root):
-        if entry.name not in handled and not is_litter(entry.name):
-            is_code = any(folders.is_within(path, entry.path) for path in loaded_from)
-            _add(reader, entry.path, is_code=is_code and entry.name not in files.OWN_STATE)
-    if root == folders.expand_home("~/.pi/agent"):
-        _add_neighbours(reader, loaded_from)
+    for entry in loose_entries(reader.live, {*reader.keyed_documents, *instructions.captured_files(reader).values()}):
+        is_code = any(folders.is_within(path, entry.path) for path in loaded_from)
+        _add(reader, entry.path, is_code=is_code and entry.name not in files.OWN_STATE)
+    _add_neighbours(reader, loaded_from)
     others = {key: value for key, value in reader.keyed_documents[files.MCP].items() if key != mcp.SERVERS}
     if others.keys() - {"$schema"}:
         reader.files.add_values(files.MCP, others)
@@ -51,6 +47,26 @@ def _name_empty_documents(reader: MachineReader) -> None:
             with suppress(ReconcileError):  # A broken file looks empty too, and has been named already.
                 reader.live.document(file)
                 reader.capture.passed_over[file] = EMPTY
+
+
+def loose_entries(live: Live, of_sections: Collection[str]) -> list[os.DirEntry[str]]:
+    """What lies in the agent directory beside the files `of_sections`, the resources' folders and our own files."""
+    handled = {*of_sections, *(kind.folder for kind in KINDS), *_OURS}
+    if live.target.project:
+        handled.update((project_ledger.NAME, project_state.ATTRIBUTES))
+    return [entry for entry in disk.listing(live.root) if entry.name not in handled and not is_litter(entry.name)]
+
+
+def neighbours(live: Live) -> list[os.DirEntry[str]]:
+    """What lies in `~/.pi` beside the agent directory, if that is in its usual place."""
+    if live.root != folders.expand_home("~/.pi/agent"):
+        return []
+    entries = discovery.visible_entries(os.path.dirname(live.root))
+    return [entry for entry in entries if entry.path != live.root and entry.name not in _OURS]
+
+
+def is_json_file(entry: os.DirEntry[str]) -> bool:
+    return entry.name.endswith(".json") and os.path.isfile(entry.path)
 
 
 def _paths_that_pi_loads(reader: MachineReader) -> list[str]:
@@ -72,11 +88,9 @@ def _add(reader: MachineReader, path: str, *, is_code: bool) -> None:
 def _add_neighbours(reader: MachineReader, loaded_from: list[str]) -> None:
     """Extensions keep their JSON config in `~/.pi` too. Whatever else is there is only named."""
     others = []
-    for entry in discovery.visible_entries(os.path.dirname(reader.live.root)):
+    for entry in neighbours(reader.live):
         is_code = any(folders.is_within(path, entry.path) for path in loaded_from)
-        if entry.path == reader.live.root or entry.name in _OURS:
-            continue
-        if is_code or (entry.name.endswith(".json") and os.path.isfile(entry.path)):
+        if is_code or is_json_file(entry):
             _add(reader, entry.path, is_code=is_code)
         elif entry.name not in INPUT_FILES and not reader.dotfiles.hold(entry.path):
             others.append(entry.name)

@@ -10,7 +10,7 @@ from reconciler.engine.model.step import MovedError
 from reconciler.engine.store.history import History
 from reconciler.engine.store.project_state import state_of
 from reconciler.engine.store.state import State, unfinished_run
-from reconciler.errors import Notice, ReconcileError, failure
+from reconciler.errors import Address, Notice, ReconcileError, failure
 from reconciler.progress import Progress, silently
 from reconciler.report.view import PlanView
 from reconciler.sections.secret_references import MISSING_SECRET
@@ -71,10 +71,23 @@ class _Planner:
         planned = self._decide(editing)
         writes = editing.files.writes(planned.context.live, editing.selection.name)
         writes = writes._replace(shown={**(writes.shown or {}), **editing.report})
+        if writes.changes and planned.context.refused:
+            _require_allowed(editing, planned)
         if request.applying and writes.changes:
             planned = _failing_if_blocked(planned)
         self._last, self._transaction = planned._replace(profile_writes=writes), ledger.transaction
         return self._last
+
+
+def _require_allowed(editing: Editing, planned: Planned) -> None:
+    """A line that the policy forbids would have no effect, so it is not saved."""
+
+    def place(notice: Notice) -> tuple[Address, str | None]:
+        return notice.address, notice.origin.file if notice.origin else None
+
+    known = set(map(place, editing.plan_before(planned.request.subset).context.refused))
+    if new := [notice._replace(origin=None) for notice in planned.context.refused if place(notice) not in known]:
+        raise ReconcileError(*new)
 
 
 def _failing_if_blocked(planned: Planned) -> Planned:

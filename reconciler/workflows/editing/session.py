@@ -95,7 +95,8 @@ class Editing:
         for layer in self.profile.layers:
             if layer.file == real and not (layer.keys or layer.imported):
                 return layer
-        names = [layer.name for layer in self.profile.layers if not (layer.imported or is_downloaded(layer.file))]
+        shared = (layer for layer in self.profile.layers if not (layer.is_personal or layer.imported))
+        names = [layer.name for layer in shared if not is_downloaded(layer.file)]
         if not self.request.target.project:
             names.append(PERSONAL_FILE)
         hint = f"name one of: {', '.join(dict.fromkeys(names))}"

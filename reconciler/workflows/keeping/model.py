@@ -79,6 +79,10 @@ class Outcome:
         elif edit.base is MISSING:
             message = "differs from the profile and was never applied here, so nothing shows which side is newer"
             self.conflict(edit, "base-unknown", message)
+        elif edit.declared is MISSING:
+            self.conflict(edit, "both-changed", "was changed here, and deleted in the profile")
+        elif edit.here is MISSING:
+            self.conflict(edit, "both-changed", "was deleted here, and changed in the profile")
         else:
             self.conflict(edit, "both-changed", "was changed both here and in the profile")
 

@@ -1,10 +1,9 @@
 """Taking in what is not declared, with `--new` or by its address. What there is to take, `init`'s capture decides."""
 
-import os
 from collections.abc import Iterator
 
 from reconciler import disk
-from reconciler.documents.values import Json, Members
+from reconciler.documents.values import Json, Members, as_map
 from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.ownership import Pattern
 from reconciler.errors import Address, Notice, ReconcileError, failure
@@ -44,7 +43,9 @@ class NewThings:
         self._check_names(capture)
         copies = {}
         for address, value, lists in self._wanted_in(capture.tree, (), frozenset()):
-            if isinstance(value, Copy):
+            if forbidden := self._forbidden(address, value):
+                (self.outcome.errors if self.wishes.names(address) else self.outcome.left).append(forbidden)
+            elif isinstance(value, Copy):
                 copies[address] = value
             else:
                 self._take_value(address, value, lists)
@@ -70,7 +71,11 @@ class NewThings:
                 continue
             if reasons := [notice for notice in capture.skipped if _is_about(pattern, notice)]:
                 raise ReconcileError(*reasons)
-            hint = did_you_mean(pattern.text, map("/".join, self.known | captured))
+            known = self.known | captured
+            namesakes = sorted({"/".join(address[:2]) for address in known if address[1:2] == (pattern.text,)})
+            hint = did_you_mean(pattern.text, map("/".join, known))
+            if namesakes:
+                hint = f"name it with its section: {', '.join(namesakes)}"
             raise failure("unknown-address", f"`{pattern.text}` matches nothing here or in the profile", hint=hint)
 
     def _wanted_in(
@@ -93,16 +98,19 @@ class NewThings:
             elif is_named_inside:
                 yield from self._wanted_in(value, address, lists)
 
+    def _forbidden(self, address: Address, value: Json) -> Notice | None:
+        policy = self.planned.context.ownership.policy
+        for inner in [(), *(inner for inner, _ in walk(as_map(value)))]:
+            if clause := policy.objection((*address, *inner), self.draft.layer.rank):
+                return Notice("not-kept", str(clause), address)
+        return None
+
     def _is_declared_file(self, address: Address, value: Json) -> bool:
         """The profile may reach the same file under another address, or be read from it."""
         context = self.planned.context
         if isinstance(value, Merge):
             return not self.declared.has_part_of(address) and self.declared.has_path(context.resolve(address[1]))
-        if not isinstance(value, Copy):
-            return False
-        real = os.path.realpath(value.origin)
-        is_source = any(f"{source}/".startswith(f"{real}/") for source in context.sources)
-        return is_source or self.declared.has_path(value.origin)
+        return isinstance(value, Copy) and self.declared.has_or_reads(value.origin)
 
     def _take_value(self, address: Address, value: Json, lists: frozenset[int]) -> None:
         keys = SECTIONS[address[0]].keys_of(address)

@@ -1,5 +1,6 @@
 """`keep` and `sync` from start to end. Both save the profile and apply it as one run; `keep` applies only its edits."""
 
+import shlex
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -118,17 +119,21 @@ class _Attempt:
 
     def _note_missing_things(self) -> list[Address]:
         """Returns those that are named. Naming the section, or the provider around a model, is not enough."""
-        named = []
+        named, staying = [], []
         for thing, claims in self.findings.missing_things().items():
             was_applied = any(claim.location in self.findings.entries for claim in claims)
             readings = [pattern.reading(claim.address) for pattern in self.wishes.named for claim in claims]
             if thing in readings:
                 named.append(thing)
             elif was_applied and (not self.wishes.named or any(readings)):
-                hint = f"to take it out of the profile: reconcile remove {'/'.join(thing)}"
-                self.outcome.warnings.append(
-                    Notice("missing", "is missing here, and stays declared", thing, None, hint)
-                )
+                staying.append(thing)
+        message = "is missing here, and stays declared"
+        if self.wishes.then_apply:
+            message = "is missing here and still declared, so it comes back"
+        for thing in staying:
+            # A wiped machine misses everything, and one hint will do.
+            hint = _how_to_settle(staying, self.wishes) if thing == staying[-1] else ""
+            self.outcome.warnings.append(Notice("missing", message, thing, None, hint))
         return named
 
     def _save(self, to_remove: list[Address]) -> None:
@@ -172,6 +177,12 @@ class _Attempt:
         self.editing.discard_changes()
         plan = Plan(conflicts=tuple(conflicts), skipped=tuple(self.outcome.left))
         return self.before._replace(plan=plan, staged=Staged(self.editing.ledger))
+
+
+def _how_to_settle(missing: list[Address], wishes: Wishes) -> str:
+    address = shlex.quote("/".join(missing[0])) if len(missing) == 1 else "ADDRESS"
+    removing = f"`reconcile remove {address}` takes it out of the profile"
+    return removing if wishes.then_apply else f"`reconcile sync` puts back what is missing, and {removing}"
 
 
 def _texts(addresses: list[Address]) -> list[str]:

@@ -1,15 +1,26 @@
 """Naming what is here but not in the profile. Only names are read, so this is cheap enough for every `sync`."""
 
+import os
 from collections.abc import Iterator
+from contextlib import suppress
 
-from reconciler import disk
+from reconciler import disk, folders
 from reconciler.documents.values import MISSING, lookup
+from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claims import Claim, LiveItem, Mode
 from reconciler.engine.model.ledger import Entry
 from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, INSTALLATION_KINDS, Kind
 from reconciler.engine.observe.strays import items_inside
 from reconciler.errors import Address, ReconcileError
-from reconciler.sections.registry import SECTIONS
+from reconciler.pi import discovery
+from reconciler.pi.frontmatter import SKILL_FILE
+from reconciler.sections import instructions
+from reconciler.sections.capture import other_files
+from reconciler.sections.capture.copies import target_name
+from reconciler.sections.capture.machine_state import kind_of_state
+from reconciler.sections.json_values import value_of
+from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
+from reconciler.sections.resources.trees import is_litter
 from reconciler.workflows.keeping.additions import is_left_out
 from reconciler.workflows.plan import Planned
 
@@ -48,6 +59,11 @@ class Declared:
         around = (file[:end] for end, sign in enumerate(f"{file}/") if sign == "/")
         return file in self._folders or not self._files.isdisjoint(around)
 
+    def has_or_reads(self, path: str) -> bool:
+        """The profile may also be read from this file, or from one in this folder."""
+        real = os.path.realpath(path)
+        return self.has_path(path) or any(folders.is_within(source, real) for source in self.context.sources)
+
 
 def undeclared(planned: Planned) -> list[Address]:
     declared, found = Declared(planned), []
@@ -60,7 +76,35 @@ def undeclared(planned: Planned) -> list[Address]:
             continue  # A broken file that the profile does not touch is for `doctor` to name.
     if planned.context.project:  # Its AGENTS.md is not in `.pi`, and so is never captured.
         found = [address for address in found if address != ("instructions", "agents")]
+    if value_of(planned.context.profile.merged("instructions").get("block")):  # Those files are the user's own.
+        found = [address for address in found if address[0] != "instructions"]
+    with suppress(OSError, ReconcileError):  # What cannot be read is for `doctor` to name, too.
+        for address, path in _outside_the_sections(planned.context.live):
+            if not (declared.has(address) or declared.has_part_of(address) or declared.has_or_reads(path)):
+                found.append(address)
     return list(dict.fromkeys(found))
+
+
+def _outside_the_sections(live: Live) -> Iterator[tuple[Address, str]]:
+    """What `--new` takes and no section lists, since `exact` must not delete it: loose files and shared skills."""
+    loose = other_files.loose_entries(live, {*SECTION_OF_FILE, *instructions.files_for(live).values()})
+    for entry in (*loose, *filter(other_files.is_json_file, other_files.neighbours(live))):
+        name = target_name(live, entry.path)
+        if _holds_more_than_state(entry.path, name):
+            yield ("files", name), entry.path
+    if not live.target.project:
+        for skill in discovery.find("skills", discovery.shared_skills_dir()):
+            if not skill.fault:
+                yield ("skills", skill.name), skill.path.removesuffix(f"/{SKILL_FILE}")
+
+
+def _holds_more_than_state(path: str, name: str) -> bool:
+    if kind_of_state(path, name, is_among_code=False):
+        return False
+    if os.path.islink(path) or not os.path.isdir(path):
+        return os.path.exists(path)
+    entries = (entry for entry in disk.listing(path) if not is_litter(entry.name))
+    return any(_holds_more_than_state(entry.path, f"{name}/{entry.name}") for entry in entries)
 
 
 def _in(item: LiveItem, declared: Declared) -> Iterator[Address]:

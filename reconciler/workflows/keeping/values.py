@@ -41,7 +41,10 @@ class ValueKeeper:
 
     def keep(self, edit: Edit, *, force: bool) -> None:
         value = MISSING if edit.here is MISSING else self._as_captured(edit)
-        if edit.here is not MISSING and not is_declared(value):
+        layer = self._writable(self.layers[edit.claim.layer])
+        if clause := self.findings.context.ownership.policy.objection(edit.address, layer.rank):
+            self.outcome.leave(edit, "not-kept", str(clause), "plain `reconcile` undoes the edit")
+        elif edit.here is not MISSING and not is_declared(value):
             self._withhold(edit, value)
         elif edit.has_changed_in_profile and not force:
             self.outcome.both_changed(edit)
@@ -88,8 +91,9 @@ class ValueKeeper:
         path = draft.path_of(keys)
         if path is None and draft.layer is declaring and not edit.is_addition:
             path = self._path_in_another_spelling(draft, edit, keys)
-            if path and same(value_at(draft.value, path), edit.declared):
-                draft.set_at(path, value)
+            respelt = self._in_that_spelling(draft, path, edit, value) if path else MISSING
+            if path and respelt is not MISSING:
+                draft.set_at(path, respelt)
                 self.outcome.kept.append(edit)
                 return
         if draft.layer is not declaring:
@@ -97,6 +101,13 @@ class ValueKeeper:
         draft.set(keys, value, lists)
         self._comment(edit, value)
         self.outcome.kept.append(edit)
+
+    def _in_that_spelling(self, draft: LayerDraft, path: KeyPath, edit: Edit, value: Json) -> Json:
+        """What the key at `path` must say to give `value`, or MISSING if it cannot."""
+        translated = SECTIONS[edit.address[0]].translated_back(str(path[-1]), value)
+        if translated is MISSING and same(value_at(draft.value, path), edit.declared):
+            return value
+        return translated
 
     def _name_item(self, draft: LayerDraft, edit: Edit, lists: set[int]) -> None:
         """In a layer that does not list a package yet, a filter needs the package's source beside it."""
