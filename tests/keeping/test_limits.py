@@ -87,6 +87,8 @@ def test_hints_can_be_pasted_and_a_wiped_machine_gets_one(machine):
     machine.source("my plan.md", "Plan.\n")
     machine.apply(templates=["my plan.md"], settings={"theme": "dark"})
     assert "name it with its section: settings/theme" in machine.run("keep", "theme").text
+    machine.put("keys.env", "API_KEY=sk-ant-api03-" + "Zq7xT2vLp9Kd4RmW8nYb3HcJ6fGs1AeU" * 2)
+    assert "if it holds none, put it in the profile yourself" in machine.run("keep", "--new").text
     (machine.agent / "prompts/my plan.md").unlink()
     assert "`reconcile remove 'templates/my plan'`" in machine.run("keep").text
     shutil.rmtree(machine.agent)

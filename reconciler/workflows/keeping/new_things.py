@@ -1,5 +1,6 @@
 """Taking in what is not declared, with `--new` or by its address. What there is to take, `init`'s capture decides."""
 
+import re
 from collections.abc import Iterator
 
 from reconciler import disk
@@ -40,6 +41,7 @@ class NewThings:
             capture = capture_machine(
                 self.editing.live.target, targets, folder=None if layer.is_personal else layer.folder
             )
+        capture.skipped = list(map(_without_include_flag, capture.skipped))
         self._check_names(capture)
         copies = {}
         for address, value, lists in self._wanted_in(capture.tree, (), frozenset()):
@@ -134,6 +136,11 @@ class NewThings:
             return False
         is_asked_for = self.wishes.asks_for_new(address) or any(_is_about(each, notice) for each in self.wishes.named)
         return is_asked_for and address not in self.settled
+
+
+def _without_include_flag(notice: Notice) -> Notice:
+    """Only `init` has that option."""
+    return notice._replace(hint=re.sub(r"add --include .*", "put it in the profile yourself", notice.hint))
 
 
 def _is_about(pattern: Pattern, notice: Notice) -> bool:
