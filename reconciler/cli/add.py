@@ -22,6 +22,7 @@ _HEADINGS = {"installScripts": "runs when it is installed"}
 @options.project_option
 @editing.to_option
 @editing.dry_run_option
+@options.verbose_option
 @editing.no_apply_option
 @editing.no_health_check_option
 @options.offline_option
@@ -36,6 +37,7 @@ def command(
     project: bool,
     to: str | None,
     dry_run: bool,
+    verbose: bool,
     no_apply: bool,
     no_health_check: bool,
     offline: bool,
@@ -49,7 +51,7 @@ def command(
     """
     request = editing.request_for(agent_dir, files, project=project, offline=offline, health_check=not no_health_check)
     decide = partial(add, Wanted(sources, skills, as_package), output.progress)
-    printer, how = editing.EditPrinter(as_json, _brings), How(dry_run, not no_apply, to)
+    printer, how = editing.EditPrinter(as_json, _brings, verbose=verbose), How(dry_run, not no_apply, to)
     view = edit_profile(replace(request, force=force), decide, how, printer.show_plan, output.progress)
     return printer.conclude(view, "The profile and this machine have this already.")
 

@@ -37,9 +37,11 @@ def request_for(
 class EditPrinter(PlanPrinter):
     """Prints which profile is edited, what changes in it, and then the plan."""
 
-    def __init__(self, as_json: bool, more: Callable[[Entry], Iterable[Styled]] = lambda _profile: ()) -> None:
+    def __init__(
+        self, as_json: bool, more: Callable[[Entry], Iterable[Styled]] = lambda _profile: (), *, verbose: bool
+    ) -> None:
         """`more` gives a command's own lines, from the view's `profile`. They come before the plan."""
-        super().__init__("json" if as_json else "text")
+        super().__init__("json" if as_json else "text", verbose=verbose)
         self._more = more
 
     def show_plan(self, view: PlanView) -> None:

@@ -21,6 +21,7 @@ _SHARED_OPTIONS = (
     click.option("--new", is_flag=True, help="Also take all that is here and not declared, as `init` would."),
     editing.to_option,
     editing.dry_run_option,
+    options.verbose_option,
     options.files_option,
     options.project_option,
     options.offline_option,
@@ -56,6 +57,7 @@ def run(
     new: bool,
     to: str | None,
     dry_run: bool,
+    verbose: bool,
     files: tuple[str, ...],
     project: bool,
     offline: bool,
@@ -67,7 +69,7 @@ def run(
     if wishes.then_apply and not offline:
         request = replace(request, network=Network.REFRESH)
     wishes, how = wishes._replace(new=new), How(dry_run, to=to)
-    printer = editing.EditPrinter(as_json)
+    printer = editing.EditPrinter(as_json, verbose=verbose)
     gc.disable()  # All that a plan allocates is in use until it ends.
     try:
         view = keep(request, wishes, how, printer.show_plan, output.progress)

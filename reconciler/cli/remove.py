@@ -12,6 +12,7 @@ from reconciler.workflows.editing.run import How, edit_profile
 @options.files_option
 @options.project_option
 @editing.dry_run_option
+@options.verbose_option
 @editing.no_apply_option
 @editing.no_health_check_option
 @options.offline_option
@@ -22,6 +23,7 @@ def command(
     files: tuple[str, ...],
     project: bool,
     dry_run: bool,
+    verbose: bool,
     no_apply: bool,
     no_health_check: bool,
     offline: bool,
@@ -33,5 +35,5 @@ def command(
     No source file is deleted: what a glob matches is excluded. `reconcile rollback` undoes both sides.
     """
     request = editing.request_for(agent_dir, files, project=project, offline=offline, health_check=not no_health_check)
-    printer, how = editing.EditPrinter(as_json), How(dry_run, not no_apply)
+    printer, how = editing.EditPrinter(as_json, verbose=verbose), How(dry_run, not no_apply)
     return printer.conclude(edit_profile(request, partial(remove, addresses), how, printer.show_plan, output.progress))

@@ -16,6 +16,7 @@ from reconciler.workflows.editing.update import Wanted, update
 @options.files_option
 @options.project_option
 @editing.dry_run_option
+@options.verbose_option
 @editing.no_apply_option
 @editing.no_health_check_option
 @options.json_option
@@ -27,6 +28,7 @@ def command(
     files: tuple[str, ...],
     project: bool,
     dry_run: bool,
+    verbose: bool,
     no_apply: bool,
     no_health_check: bool,
     as_json: bool,
@@ -38,7 +40,7 @@ def command(
     is 2. A dry run proves nothing.
     """
     request = editing.request_for(agent_dir, files, project=project, health_check=not no_health_check)
-    printer, wanted = editing.EditPrinter(as_json, _updates), Wanted(addresses, latest, not no_verify)
+    printer, wanted = editing.EditPrinter(as_json, _updates, verbose=verbose), Wanted(addresses, latest, not no_verify)
     view = update(request, wanted, How(dry_run, not no_apply), printer.show_plan, output.progress)
     return printer.conclude(view, "Nothing to update." if latest else "Nothing to update without --latest.")
 

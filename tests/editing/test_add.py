@@ -201,3 +201,11 @@ def test_ctrl_c_during_an_install_leaves_the_profile_as_it_was(machine, new_pi, 
     assert machine.run("add", URL, "--package", QUICK, "--json").codes("errors") == ["interrupted"]
     assert snapshot(machine.folder) == before
     assert machine.run("--check").code == 0
+
+
+def test_verbose_gives_each_file_of_what_is_added_a_line(machine):
+    machine.declare()
+    machine.skill("review")
+    arguments = ("add", "./skills/review", "--dry-run")
+    assert "+ skills/review/SKILL.md" not in machine.run(*arguments).out
+    assert "+ skills/review/SKILL.md" in machine.run(*arguments, "--verbose").out
