@@ -11,7 +11,8 @@ from reconciler.engine.model.ownership import Subset
 from reconciler.errors import ReconcileError
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
-from reconciler.workflows.plan import Request, dry_run
+from reconciler.workflows.plan import dry_run
+from reconciler.workflows.planned import Request
 from reconciler.workflows.scope import aim
 from reconciler.workflows.selection import Choice
 

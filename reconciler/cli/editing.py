@@ -11,7 +11,7 @@ from reconciler.report.outline import SIGNS, summary
 from reconciler.report.text import Styled
 from reconciler.report.view import Entry, PlanView
 from reconciler.sections.context import Network
-from reconciler.workflows.plan import Request
+from reconciler.workflows.planned import Request
 from reconciler.workflows.scope import aim
 from reconciler.workflows.selection import Choice
 

@@ -7,7 +7,7 @@ from reconciler.report.text import plan_lines
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
 from reconciler.wording import counted
-from reconciler.workflows.plan import Request
+from reconciler.workflows.planned import Request
 from reconciler.workflows.scope import aim
 from reconciler.workflows.selection import Choice
 from reconciler.workflows.validate import validate

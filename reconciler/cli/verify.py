@@ -8,7 +8,7 @@ from reconciler.report.notices import notice_json, origin_json
 from reconciler.secrets.redactor import mask_text
 from reconciler.sections.context import Network
 from reconciler.sections.evidence import CONFIRMED, UNCONFIRMED
-from reconciler.workflows.plan import Request
+from reconciler.workflows.planned import Request
 from reconciler.workflows.scope import aim
 from reconciler.workflows.selection import Choice
 from reconciler.workflows.verify import Verdict, verify

@@ -17,7 +17,7 @@ from reconciler.errors import Notice
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
 from reconciler.workflows import setbacks
-from reconciler.workflows.plan import Planned, Request
+from reconciler.workflows.planned import Planned, Request
 from reconciler.workflows.selection import Selection, switch_refusal
 from reconciler.workflows.setbacks import HEALTH_CHECK, MISSING_REF, Refusal
 

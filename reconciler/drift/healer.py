@@ -14,7 +14,7 @@ from reconciler.progress import Progress
 from reconciler.report.view import Entry, PlanView
 from reconciler.workflows import setbacks
 from reconciler.workflows.apply import converge
-from reconciler.workflows.plan import Request
+from reconciler.workflows.planned import Request
 from reconciler.workflows.setbacks import Refusal
 
 

@@ -13,7 +13,7 @@ from reconciler.report.notices import notice_json, notice_text
 from reconciler.report.view import PlanView
 from reconciler.secrets.redactor import scrub
 from reconciler.workflows.heal_policy import HELD_BACK
-from reconciler.workflows.plan import Planned
+from reconciler.workflows.planned import Planned
 from reconciler.workflows.selection import Selection
 from reconciler.workflows.setbacks import HEALTH_CHECK, MISSING_REF, Setbacks
 

@@ -15,7 +15,8 @@ from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
 from reconciler.workflows import setbacks
-from reconciler.workflows.plan import Planned, Request, prepare
+from reconciler.workflows.plan import prepare
+from reconciler.workflows.planned import Planned, Request
 from reconciler.workflows.selection import Selection
 
 Explain = Callable[[Exception], Sequence[Notice]]

@@ -21,7 +21,8 @@ from reconciler.pi.sources import parse_source
 from reconciler.report.view import PlanView
 from reconciler.secrets.redactor import mask_text
 from reconciler.sections.context import Network
-from reconciler.workflows.plan import Planned, Request, prepare
+from reconciler.workflows.plan import prepare
+from reconciler.workflows.planned import Planned, Request
 from reconciler.workflows.selection import Selection, checked_out, select
 from reconciler.workflows.validate import unmatched_overlays
 

@@ -19,7 +19,8 @@ from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
 from reconciler.sections.secret_references import MISSING_SECRET
 from reconciler.workflows.health import Health, HealthCheck, is_check_due
-from reconciler.workflows.plan import PROFILE, Planned, Request, prepare
+from reconciler.workflows.plan import prepare
+from reconciler.workflows.planned import PROFILE, Planned, Request
 from reconciler.workflows.rollback import roll_back_locked
 from reconciler.workflows.selection import Selection, commit_of, switch_refusal
 from reconciler.workflows.setbacks import note_outcome

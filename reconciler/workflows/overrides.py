@@ -9,7 +9,7 @@ from reconciler.errors import Address
 from reconciler.secrets.redactor import mask_text
 from reconciler.sections.context import Context
 from reconciler.sections.registry import compile_profile, ownership_of
-from reconciler.workflows.plan import Planned
+from reconciler.workflows.planned import Planned
 
 
 def overrides(planned: Planned) -> list[str]:

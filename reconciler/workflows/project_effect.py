@@ -23,7 +23,8 @@ from reconciler.sections import instructions, models
 from reconciler.sections.context import Context, Network
 from reconciler.sections.policy.reading import read_policy
 from reconciler.sections.policy.violations import violations_in_project
-from reconciler.workflows.plan import Request, load
+from reconciler.workflows.plan import load
+from reconciler.workflows.planned import Request
 from reconciler.workflows.scope import project_target
 from reconciler.workflows.selection import checked_out, last_selection
 

@@ -12,7 +12,7 @@ from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind
 from reconciler.engine.store.state import DAMAGE, State
 from reconciler.sections.packages import local_folders
-from reconciler.workflows.plan import Planned
+from reconciler.workflows.planned import Planned
 
 HEALTH_CHECK = "health-check"
 MISSING_REF = "missing-ref"

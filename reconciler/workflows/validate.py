@@ -13,7 +13,8 @@ from reconciler.profile.loading import load_profile
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
 from reconciler.workflows.bases import Bases, fetch_missing
-from reconciler.workflows.plan import Request, prepare
+from reconciler.workflows.plan import prepare
+from reconciler.workflows.planned import Request
 from reconciler.workflows.selection import Selection, checked_out, select
 
 

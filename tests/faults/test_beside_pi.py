@@ -7,7 +7,7 @@ from reconciler.engine.model.location import Target
 from reconciler.pi import lock
 from reconciler.pi.locate import require_pi
 from reconciler.workflows.apply import converge
-from reconciler.workflows.plan import Request
+from reconciler.workflows.planned import Request
 from tests.support.machine import snapshot
 
 

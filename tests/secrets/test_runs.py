@@ -9,7 +9,8 @@ from reconciler.cli.failures import notices_of
 from reconciler.drift.target import Orders
 from reconciler.drift.watcher import Watcher
 from reconciler.engine.model.location import Target
-from reconciler.workflows.plan import Request, dry_run
+from reconciler.workflows.plan import dry_run
+from reconciler.workflows.planned import Request
 
 WORD = "solarized-night"
 

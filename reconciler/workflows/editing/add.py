@@ -15,7 +15,7 @@ from reconciler.workflows.editing.additions import Added, lift_omission
 from reconciler.workflows.editing.declared import declared_now, plan_for_edit
 from reconciler.workflows.editing.session import Editing
 from reconciler.workflows.editing.sources import Local, Package, read_source
-from reconciler.workflows.plan import Planned
+from reconciler.workflows.planned import Planned
 
 
 class Wanted(NamedTuple):

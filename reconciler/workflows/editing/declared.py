@@ -14,7 +14,8 @@ from reconciler.secrets import redactor
 from reconciler.sections.context import Context, Network
 from reconciler.sections.registry import SECTIONS, compile_profile, ownership_of
 from reconciler.workflows.editing.session import Editing
-from reconciler.workflows.plan import Planned, load
+from reconciler.workflows.plan import load
+from reconciler.workflows.planned import Planned
 
 
 class Declared(NamedTuple):

@@ -22,7 +22,7 @@ from reconciler.profile.layers import Layer, YamlValue
 from reconciler.profile.loading import display_name
 from reconciler.report.view import Entry, change_entry
 from reconciler.secrets.redactor import mask_text
-from reconciler.workflows.plan import PROFILE, ProfileWrites
+from reconciler.workflows.planned import PROFILE, ProfileWrites
 
 _NEW_FILE = b"apiVersion: 1\n"
 Stored = tuple[bytes, int]  # A file's content and mode.

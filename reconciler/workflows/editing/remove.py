@@ -16,7 +16,7 @@ from reconciler.workflows.editing.declared import Declared, declared_now, plan_f
 from reconciler.workflows.editing.naming import address_named
 from reconciler.workflows.editing.session import Editing
 from reconciler.workflows.editing.undeclaring import addresses_in, undeclare
-from reconciler.workflows.plan import Planned
+from reconciler.workflows.planned import Planned
 from reconciler.workflows.validate import validate
 
 

@@ -15,7 +15,7 @@ from reconciler.progress import Progress, silently
 from reconciler.report.view import PlanView
 from reconciler.sections.secret_references import MISSING_SECRET
 from reconciler.workflows.editing.session import Editing
-from reconciler.workflows.plan import Planned, Request
+from reconciler.workflows.planned import Planned, Request
 from reconciler.workflows.project_plan import with_project_flag
 from reconciler.workflows.selection import commit_of
 

@@ -15,7 +15,8 @@ from reconciler.errors import Notice, failure
 from reconciler.profile.layers import Layer, Profile, YamlValue
 from reconciler.profile.loading import PERSONAL_FILE, display_name
 from reconciler.workflows.editing.files import ProfileFiles, is_downloaded
-from reconciler.workflows.plan import Loaded, Planned, Request, load, prepare
+from reconciler.workflows.plan import load, prepare
+from reconciler.workflows.planned import Loaded, Planned, Request
 from reconciler.workflows.selection import Selection, checked_out, select
 
 

@@ -17,7 +17,7 @@ from reconciler.workflows.editing.outdated import Tracked, survey, tracked_by
 from reconciler.workflows.editing.proving import Prover
 from reconciler.workflows.editing.run import How, Show, edit_profile
 from reconciler.workflows.editing.session import Editing
-from reconciler.workflows.plan import Planned, Request
+from reconciler.workflows.planned import Planned, Request
 
 
 class Wanted(NamedTuple):

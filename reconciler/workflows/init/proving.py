@@ -17,7 +17,8 @@ from reconciler.sections.capture.tree import Capture
 from reconciler.sections.context import Network
 from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
 from reconciler.workflows.init.saving import save
-from reconciler.workflows.plan import Request, prepare
+from reconciler.workflows.plan import prepare
+from reconciler.workflows.planned import Request
 from reconciler.workflows.selection import DEFAULT_FILE, Selection
 
 _DEFAULT_MODEL = ("models", "default")

@@ -13,7 +13,7 @@ from reconciler.errors import Address
 from reconciler.sections.context import Context
 from reconciler.sections.registry import SECTIONS
 from reconciler.workflows.keeping.model import Edit
-from reconciler.workflows.plan import Planned
+from reconciler.workflows.planned import Planned
 
 
 def things_of(claim: Claim) -> list[Address]:

@@ -11,7 +11,7 @@ from reconciler.errors import Notice
 from reconciler.sections.resources.trees import is_litter
 from reconciler.workflows.keeping.finding import is_as_applied, is_ours_alone
 from reconciler.workflows.keeping.model import Outcome
-from reconciler.workflows.plan import Planned
+from reconciler.workflows.planned import Planned
 
 _PROFILES_SIDE = "plain `reconcile` takes the profile's side, and history keeps yours"
 

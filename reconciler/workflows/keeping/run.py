@@ -29,7 +29,8 @@ from reconciler.workflows.keeping.rebasing import rebased
 from reconciler.workflows.keeping.texts import TextKeeper, copies_behind, is_writable
 from reconciler.workflows.keeping.undeclared import undeclared
 from reconciler.workflows.keeping.values import ValueKeeper, naming_layer
-from reconciler.workflows.plan import Planned, Request, prepare
+from reconciler.workflows.plan import prepare
+from reconciler.workflows.planned import Planned, Request
 
 
 def keep(

@@ -22,7 +22,7 @@ from reconciler.sections.json_values import value_of
 from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
 from reconciler.sections.resources.trees import is_litter
 from reconciler.workflows.keeping.additions import is_left_out
-from reconciler.workflows.plan import Planned
+from reconciler.workflows.planned import Planned
 
 
 class Declared:

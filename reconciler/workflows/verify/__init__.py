@@ -8,7 +8,8 @@ from reconciler.errors import Notice, ReconcileError
 from reconciler.progress import Progress, silently
 from reconciler.sections.context import Network
 from reconciler.sections.evidence import UNCONFIRMED
-from reconciler.workflows.plan import Request, load
+from reconciler.workflows.plan import load
+from reconciler.workflows.planned import Request
 from reconciler.workflows.selection import checked_out, last_selection, select
 from reconciler.workflows.validate import validate
 from reconciler.workflows.verify import dummies, releases

@@ -16,7 +16,8 @@ from reconciler.engine.machine.live import Live
 from reconciler.engine.store.project_state import state_of
 from reconciler.errors import Notice, ReconcileError
 from reconciler.sections.context import Network
-from reconciler.workflows.plan import Request, prepare
+from reconciler.workflows.plan import prepare
+from reconciler.workflows.planned import Request
 from reconciler.workflows.verify import dummies
 from reconciler.workflows.verify.confirming import Check, confirm
 from reconciler.workflows.verify.moving import moved_in

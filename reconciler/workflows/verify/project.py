@@ -17,7 +17,8 @@ from reconciler.errors import Notice, ReconcileError
 from reconciler.pi import files, project
 from reconciler.pi.sources import parse_source
 from reconciler.sections.context import Network
-from reconciler.workflows.plan import Request, prepare
+from reconciler.workflows.plan import prepare
+from reconciler.workflows.planned import Request
 from reconciler.workflows.verify.throwaway import Throwaway
 
 
