@@ -209,3 +209,10 @@ def test_verbose_gives_each_file_of_what_is_added_a_line(machine):
     arguments = ("add", "./skills/review", "--dry-run")
     assert "+ skills/review/SKILL.md" not in machine.run(*arguments).out
     assert "+ skills/review/SKILL.md" in machine.run(*arguments, "--verbose").out
+
+
+def test_the_history_names_the_profiles_file_from_its_folder(machine):
+    machine.declare()
+    machine.skill("review")
+    assert machine.run("add", "./skills/review").code == 0
+    assert "  ~ profile/pi.yaml" in machine.run("history", "1").out

@@ -23,6 +23,7 @@ from reconciler.profile.loading import display_name
 from reconciler.report.view import Entry, change_entry
 from reconciler.secrets.redactor import mask_text
 from reconciler.workflows.planned import PROFILE, ProfileWrites
+from reconciler.workflows.selection import Selection
 
 _NEW_FILE = b"apiVersion: 1\n"
 Stored = tuple[bytes, int]  # A file's content and mode.
@@ -109,11 +110,12 @@ class ProfileFiles:
         """Inside `with files.preview():`, all that reads through `disk` finds the changes made."""
         return Preview(self._changed())
 
-    def writes(self, live: Live, name: str) -> ProfileWrites:
+    def writes(self, live: Live, selection: Selection) -> ProfileWrites:
         """The changes as the engine takes them. Raises if a file cannot be written."""
         steps, changes = StepList(live), []
+        top = os.path.dirname(os.path.realpath(selection.paths()[0]))
         for path, after in self._changed().items():
-            label = os.path.relpath(path, live.target.project) if live.target.project else folders.contract_home(path)
+            label = os.path.relpath(path, top) if folders.is_within(path, top) else folders.contract_home(path)
             before, address = self._before[path], (PROFILE, label.lstrip("/"))
             old, new = (_content(live, side) for side in (before, after))
             for folder in steps.missing_folders(os.path.dirname(path)):
@@ -128,7 +130,7 @@ class ProfileFiles:
         if steps.refusals:
             hint = "make it writable, or change it where it is managed; what is new can go elsewhere with --to"
             raise ReconcileError(*(each._replace(address=(), hint=hint) for each in steps.refusals.values()))
-        shown = {"name": mask_text(name), "changes": [_shown(change, live) for change in changes]}
+        shown = {"name": mask_text(selection.name), "changes": [_shown(change, live) for change in changes]}
         return ProfileWrites(tuple(changes), tuple(steps.steps), shown)
 
     def _changed(self) -> dict[str, Stored | None]:

@@ -69,7 +69,7 @@ class _Planner:
             writes = self._last.profile_writes._replace(changes=(), steps=())
             return editing.plan_after(self._last.request.subset)._replace(profile_writes=writes)
         planned = self._decide(editing)
-        writes = editing.files.writes(planned.context.live, editing.selection.name)
+        writes = editing.files.writes(planned.context.live, editing.selection)
         writes = writes._replace(shown={**(writes.shown or {}), **editing.report})
         if writes.changes and planned.context.refused:
             _require_allowed(editing, planned)

@@ -92,7 +92,7 @@ def _require_writable(editing: Editing, taken: list[Move]) -> None:
     saved = editing.files
     editing.files = saved.copy()
     moves.make(editing, taken)
-    editing.files.writes(editing.live, editing.selection.name)
+    editing.files.writes(editing.live, editing.selection)
     editing.files = saved
 
 
