@@ -50,10 +50,10 @@ def is_running(pid):
     return bool(state) and not state.startswith("Z")
 
 
-async def until(condition):
+async def until(condition, explain=str):
     deadline = time.monotonic() + 60
     while not condition():
-        assert time.monotonic() < deadline, "the condition never held"
+        assert time.monotonic() < deadline, f"the condition never held\n{explain()}"
         await asyncio.sleep(0.02)
 
 

@@ -243,7 +243,7 @@ async def dialogs_and_commands(editor, session, llm, project):
         await editor.say(session, "/compact")
     llm.script(Reply(text="unprompted"))
     await editor.say(session, "/later hello")
-    await until(lambda: editor.text() == "unprompted")
+    await until(lambda: editor.text() == "unprompted", editor.text)
 
 
 async def config_options(editor, session, llm, project):

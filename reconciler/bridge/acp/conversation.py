@@ -154,7 +154,10 @@ class Conversation:
         self._awaits_login = False
         while session.warnings:
             await self.view.notify(notice_text(session.warnings.pop(0)))
-        said = await slash.run_builtin(session, text) if cancels == self._cancels else None
+        try:
+            said = await slash.run_builtin(session, text) if cancels == self._cancels else None
+        finally:  # What a built-in command set off belongs to this prompt, and must not be held for the next.
+            await self.view.show(self._backend.take_waiting_events())
         if said is not None:
             await self.view.say(said)
         if said is not None or cancels != self._cancels:
