@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
@@ -77,7 +78,8 @@ def conda_tool(name):
     prefix = CACHE / "conda-tools" / name
     with fetching(), FileLock(CACHE / "conda-tools.lock"):
         if not (prefix / ".complete").exists():
-            node.install_from_conda_forge([name], str(prefix), str(CACHE / "downloads"))
+            with ThreadPoolExecutor() as thread:  # It runs an event loop, and an async test has one running already.
+                thread.submit(node.install_from_conda_forge, [name], str(prefix), str(CACHE / "downloads")).result()
             (prefix / ".complete").touch()
     return prefix / "bin"
 
