@@ -27,6 +27,12 @@ def real_tools():
     """A fixture that uses pi, npm, Ansible or another fetched tool asks for this one, which marks all its tests."""
 
 
+def pytest_xdist_auto_num_workers():
+    """Many tests wait for a download or a timer, so one worker more than there are cores keeps the cores busy."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    return cores + 1
+
+
 def pytest_itemcollected(item):
     if "real_tools" in item.fixturenames:
         item.add_marker("real_tools")
