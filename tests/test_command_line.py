@@ -147,4 +147,6 @@ def test_each_help_ends_with_examples_that_the_command_accepts(machine, name):
         command, words = root, shlex.split(example)[1:]
         while words and hasattr(command, "get_command") and (inner := command.get_command(None, words[0])):
             command, words = inner, words[1:]
-        command.make_context("reconcile", words)  # This raises on an unknown option or a missing argument.
+        # This raises on an unknown option or a missing argument. Click caches the help option from the first context,
+        # so that must have the root's settings.
+        command.make_context("reconcile", words, **root.context_settings)
