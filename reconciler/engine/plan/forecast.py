@@ -83,6 +83,9 @@ class Forecast:
             file = file.rpartition("/")[0]
         return ""
 
+    def _is_deleted(self, file: str) -> bool:
+        return self._removals.get(file) is MISSING or file.startswith(self._removed_code)
+
     def _file_value(self, location: Location) -> Value:
         """A file may take the place of a link, a folder or a document that goes in the same run."""
         file = folder = location.file
@@ -93,10 +96,8 @@ class Forecast:
                 value = self.snapshot.restored.get(folder, {}).get(file[len(folder) + 1 :], (MISSING, 0))[0]
                 return value if contents.is_regular(value) else MISSING
         inside = self.snapshot.files_in.get(location)
-        if inside is not None and all(
-            self._removals.get(name) is MISSING or name.startswith(self._removed_code) for name in inside
-        ):
-            return MISSING
+        if inside and all(self._is_deleted(name) for name in inside):
+            return MISSING  # The folder goes with its last file. One that was empty already has no such file.
         found = self.snapshot.values[location]
         for draft in (self.drafts[kind, file] for kind in DOCUMENT_KINDS if (kind, file) in self.drafts):
             if draft.document.data is not None and (data := draft.data()) != draft.document.data:
