@@ -12,8 +12,9 @@ from reconciler import disk, folders
 from reconciler.documents.document import Document
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import policy
-from reconciler.engine.model.claims import Claim
-from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.model.claims import Claim, Mode
+from reconciler.engine.model.ledger import Entry, Ledger
+from reconciler.engine.model.location import Location
 from reconciler.engine.model.ownership import Ownership, Subset
 from reconciler.engine.model.policy import Final, Only
 from reconciler.errors import Address, Notice, Origin, ReconcileError
@@ -128,6 +129,14 @@ class Context:
     def is_submodule(self, path: str, repository: str | None = None) -> bool:
         """git stores no empty folder, so one in a checkout is a submodule that was not fetched."""
         return bool(repository or self.is_cached(path)) and disk.is_dir(path) and not disk.listing(path)
+
+    def undone_if_dropped(self, location: Location) -> Entry | None:
+        """The ledger's entry, if a drop would delete it or restore what it replaced. Otherwise the value stays."""
+        entry = self.ledger.entries.get(location)
+        if entry is None or self.ownership.mode_of(entry.address) is Mode.IGNORE:
+            return None
+        entry = entry.as_dropped(prunes=any(layer.prunes for layer in self.profile.layers))
+        return entry if entry.is_removable else None
 
     def error(self, code: str, message: str, address: Address, at: YamlValue, hint: str = "") -> None:
         self.errors.append(Notice(code, message, address, at.origin, hint))

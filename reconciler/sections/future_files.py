@@ -70,8 +70,8 @@ class FutureFiles:
             return declared
         if not self.live.ask(disk.is_link, path):
             return None
-        value, entry = self.live.node(location.file), self.context.ledger.entries.get(location)
-        left = entry.prior if entry and entry.is_removable and entry.value == value else value
+        value, entry = self.live.node(location.file), self.context.undone_if_dropped(location)
+        left = entry.prior if entry and entry.value == value else value
         return os.path.normpath(os.path.join(os.path.dirname(path), left.detail)) if contents.is_link(left) else None
 
     def content(self, path: str) -> bytes | None:
@@ -79,9 +79,8 @@ class FutureFiles:
             return disk.read(linked)
         claims, location = self._claims.get(path, []), Location(Kind.FILE, self.live.file_key(path))
         if not claims:
-            entry = self.context.ledger.entries.get(location)
-            entry = entry and entry.as_dropped(prunes=any(layer.prunes for layer in self.context.profile.layers))
-            is_dropped = entry is not None and entry.is_removable and not contents.is_regular(entry.prior)
+            entry = self.context.undone_if_dropped(location)
+            is_dropped = entry is not None and not contents.is_regular(entry.prior)
             return None if is_dropped else self.live.ask(disk.read, path)
         if claims[0].location.kind is Kind.VALUE:
             draft = Draft(self.live.document(location.file), {})
