@@ -109,3 +109,35 @@ def test_exact_settles_in_one_run_where_a_drop_would_restore_the_users_folder(ma
     assert not notes.exists()
     assert machine.run("rollback", "1").code == 0
     assert notes.read_text() == "Mine."
+
+
+@pytest.mark.parametrize("skills", [LINKED, ["skills/a"]])
+def test_a_linked_skill_that_is_renamed_moves_to_its_new_name(machine, skills):
+    machine.skill("a")
+    machine.apply(skills=LINKED)
+    machine.source("skills/a/SKILL.md", skill_text("b"))
+    machine.apply(skills=skills)
+    assert [path.name for path in (machine.agent / "skills").iterdir()] == ["b"]
+
+
+def test_an_empty_folder_goes_in_the_same_run_as_the_file_before_it(machine):
+    machine.put("extensions/a.ts", "")
+    (machine.agent / "extensions/b").mkdir()
+    removed = machine.apply(ownership={"extensions": "absent"}).actions
+    assert removed == {"extensions/a.ts": "delete", "extensions/b": "delete"}
+
+
+@pytest.mark.parametrize(
+    ("ownership", "left"), [({}, None), ({"models/enabled": "default"}, ["one/a", "two/b"])], ids=["goes", "stays"]
+)
+def test_a_new_default_model_is_enabled_at_once_if_a_dropped_list_stays(machine, ownership, left):
+    machine.apply(models={"enabled": ["one/a"]}, ownership=ownership)
+    machine.apply(models={"default": "two/b"}, ownership=ownership)
+    assert machine.read().get("enabledModels") == left
+
+
+def test_a_list_that_prune_deletes_does_not_make_the_default_model_the_only_one(machine):
+    machine.edit(enabledModels=["one/a"])
+    machine.apply(prune=True, models={"enabled": ["one/a"]})
+    machine.apply(prune=True, models={"default": "two/b"})
+    assert not machine.read().get("enabledModels")

@@ -44,9 +44,14 @@ class Placement:
         for path in (*(present or ()), self._applied.get(name, "")):
             place = path.removesuffix("/" + SKILL_FILE)
             fits = not (chosen.found.is_folder and place.endswith(".md"))
-            if fits and place.startswith(self.root + "/"):
+            if fits and place.startswith(self.root + "/") and not self._is_link_for_another(name, place):
                 return place
         return f"{self.root}/{name}{self.kind.suffix}"
+
+    def _is_link_for_another(self, name: str, place: str) -> bool:
+        """A link that we made shows the new name as soon as its source is renamed. Nobody chose that place for it."""
+        entry = self.context.undone_if_dropped(Location(Kind.NODE, self.context.live.file_key(place)))
+        return entry is not None and entry.address[0] == self.kind.section and entry.address[1] != name
 
     def _files_named(self, name: str) -> list[str]:
         return self.search.files_by_name.get(name, [])
