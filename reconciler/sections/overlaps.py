@@ -16,7 +16,7 @@ def without_overlaps(context: Context, claims: list[Claim]) -> list[Claim]:
     for claim in on_disk:
         file = claim.location.file
         other = owners.setdefault(file, claim)
-        if other.address[:2] == claim.address[:2]:
+        if other is claim or other.address[:2] == claim.address[:2]:
             continue
         winner, loser = sorted((claim, other), key=_depth_in_folder)
         if winner.address[0] == "files" and _depth_in_folder(winner) < _depth_in_folder(loser):

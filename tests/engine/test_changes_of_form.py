@@ -141,3 +141,10 @@ def test_a_list_that_prune_deletes_does_not_make_the_default_model_the_only_one(
     machine.apply(prune=True, models={"enabled": ["one/a"]})
     machine.apply(prune=True, models={"default": "two/b"})
     assert not machine.read().get("enabledModels")
+
+
+def test_a_template_leaves_its_subfolder_when_into_is_dropped(machine):
+    machine.source("a.md", "Do it.")
+    machine.apply(templates=[{"path": "a.md", "into": "prompts/old"}])
+    machine.apply(templates=["a.md"])
+    assert list(snapshot(machine.agent / "prompts")) == ["a.md"]

@@ -1,7 +1,7 @@
 """Where a declared resource goes, whether pi will use it there, and what it would hide."""
 
 import os
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from functools import cached_property
 
 from reconciler import disk, folders
@@ -40,21 +40,22 @@ class Placement:
         name, into = chosen.found.name, chosen.option("into")
         if into:
             return f"{self.context.resolve(into)}/{name}{self.kind.suffix}"
-        present = self.context.live.ask(self._files_named, name) if self.kind in (SKILLS, THEMES) else None
-        for path in (*(present or ()), self._applied.get(name, "")):
+        for path in self._known_paths(name):
             place = path.removesuffix("/" + SKILL_FILE)
             fits = not (chosen.found.is_folder and place.endswith(".md"))
             if fits and place.startswith(self.root + "/") and not self._is_link_for_another(name, place):
                 return place
         return f"{self.root}/{name}{self.kind.suffix}"
 
+    def _known_paths(self, name: str) -> Iterator[str]:
+        if self.kind in (SKILLS, THEMES):
+            yield from self.context.live.ask(lambda: self.search.files_by_name.get(name)) or ()
+            yield self._applied.get(name, "")
+
     def _is_link_for_another(self, name: str, place: str) -> bool:
         """A link that we made shows the new name as soon as its source is renamed. Nobody chose that place for it."""
         entry = self.context.undone_if_dropped(Location(Kind.NODE, self.context.live.file_key(place)))
         return entry is not None and entry.address[0] == self.kind.section and entry.address[1] != name
-
-    def _files_named(self, name: str) -> list[str]:
-        return self.search.files_by_name.get(name, [])
 
     def review(self, chosen: Pick, target: str, may_have_ignore_file: bool) -> Notice | None:
         """Warn if pi will not use it, and return a conflict if creating it would hide something of the user's."""
