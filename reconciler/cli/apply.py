@@ -1,6 +1,7 @@
 """`reconcile` with no subcommand: an apply or a dry run."""
 
 import gc
+import os
 from typing import NamedTuple
 
 import click
@@ -44,7 +45,7 @@ class Arguments(NamedTuple):
     agent_dir: str
 
 
-def reconcile(given: Arguments) -> int:
+def reconcile(given: Arguments, *, owns_process: bool) -> int:
     is_dry = given.dry_run or given.check
     for name, value in (("--against", given.against), ("--os", given.system)):
         if value and not is_dry:
@@ -64,9 +65,18 @@ def reconcile(given: Arguments) -> int:
         for_review=bool(given.against) or given.form == "markdown",
     )
     printer = PlanPrinter("json" if given.as_json else given.form or "text", verbose=given.verbose)
-    gc.disable()  # all that one plan allocates is in use until it ends
+
+    def print_and_leave(view: PlanView) -> None:
+        """A dry run has nothing to tidy up, and freeing its plan object by object would add about a tenth to it."""
+        printer.finish(view)
+        os._exit(exit_code(view, check=given.check))
+
+    gc.disable()  # All that one plan allocates is in use until it ends.
     try:
-        view = _run(request, given, printer) if not is_dry or given.against else dry_run(request)
+        if is_dry and not given.against:
+            view = dry_run(request, print_and_leave if owns_process else None)
+        else:
+            view = _run(request, given, printer)
     except ReconcileError as error:
         if printer.form != "markdown":
             raise

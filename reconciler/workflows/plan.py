@@ -4,7 +4,7 @@ Nothing is written, except to the download cache.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from reconciler import disk
@@ -42,10 +42,15 @@ from reconciler.workflows.signers import require_signed
 
 
 @run_scope(join=True)
-def dry_run(request: Request) -> PlanView:
+def dry_run(request: Request, when_ready: Callable[[PlanView], None] | None = None) -> PlanView:
+    """`when_ready` is given the report while the plan behind it is still in memory."""
     state = state_of(request.target)
     ledger, warnings = state.load_ledger()
-    return prepare(request, ledger, Live(request.target), warnings + unfinished_run(state)).view()
+    planned = prepare(request, ledger, Live(request.target), warnings + unfinished_run(state))
+    view = planned.view()
+    if when_ready:
+        when_ready(view)
+    return view
 
 
 def prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[Notice] = ()) -> Planned:
