@@ -1,5 +1,7 @@
 """Small helpers for the sentences that people read."""
 
+from collections.abc import Sequence
+
 
 def counted(count: int, noun: str) -> str:
     """`1 run`, `2 runs`."""
@@ -15,3 +17,9 @@ def first_lines(lines: list[str], limit: int) -> list[str]:
     if len(lines) <= limit:
         return lines
     return [*lines[:limit], f"({counted(len(lines) - limit, 'more line')})"]
+
+
+def listed(names: Sequence[str], most: int) -> str:
+    """`a, b and 3 more`."""
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown

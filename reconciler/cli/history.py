@@ -14,7 +14,7 @@ from reconciler.report.notices import notice_json
 from reconciler.report.things import describe_whole_things
 from reconciler.report.view import PlanView, change_entry
 from reconciler.secrets.redactor import mask_text
-from reconciler.wording import counted
+from reconciler.wording import counted, listed
 from reconciler.workflows.scope import target_of_history
 
 
@@ -82,9 +82,7 @@ def _entry(record: Record, *, with_changes: bool) -> dict[str, Any]:
 
 def _row(run: dict[str, Any]) -> list[str]:
     things = list(dict.fromkeys("/".join(change["path"][:2]) for change in run["changes"]))
-    what = ", ".join(things[:3])
-    if len(things) > 3:
-        what += f" and {len(things) - 3} more"
+    what = listed(things, 3)
     if run["kind"] == "rollback":
         what = f"rollback of {run['returnsToBefore']}: {what}"
     elif run["undone"]:

@@ -1,42 +1,30 @@
 """`reconcile keep`."""
 
 import gc
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import click
 
 from reconciler.cli import editing, options, output
-from reconciler.cli.plans import exit_code
+from reconciler.cli.plans import Flags, exit_code
 from reconciler.engine.model.ownership import Pattern
-from reconciler.report.outline import summary
+from reconciler.report.outline import one_line, summary
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
+from reconciler.wording import listed
 from reconciler.workflows.editing.run import How
 from reconciler.workflows.keeping.model import Wishes
 from reconciler.workflows.keeping.run import keep
 
-_SHARED_OPTIONS = (
+# The options of both `keep` and `sync`, which each passes on to `run`.
+shared_options = options.together(
     click.option("--new", is_flag=True, help="Also take all that is here and not declared, as `init` would."),
     editing.to_option,
-    editing.dry_run_option,
-    options.verbose_option,
-    options.files_option,
-    options.project_option,
     options.offline_option,
-    editing.no_health_check_option,
-    options.json_option,
-    options.agent_dir_option,
+    editing.shared_options,
 )
 _NAMES_SHOWN = 12
-
-
-def shared_options(function: Callable[..., int]) -> Callable[..., int]:
-    """The options of both `keep` and `sync`, which each passes on to `run`."""
-    for option in reversed(_SHARED_OPTIONS):
-        function = option(function)
-    return function
 
 
 @click.command("keep")
@@ -51,32 +39,18 @@ def command(addresses: tuple[str, ...], force: bool, **shared: Any) -> int:
     return run(Wishes(tuple(map(Pattern, addresses)), force=force), **shared)
 
 
-def run(
-    wishes: Wishes,
-    *,
-    new: bool,
-    to: str | None,
-    dry_run: bool,
-    verbose: bool,
-    files: tuple[str, ...],
-    project: bool,
-    offline: bool,
-    no_health_check: bool,
-    as_json: bool,
-    agent_dir: str,
-) -> int:
-    request = editing.request_for(agent_dir, files, project=project, offline=offline, health_check=not no_health_check)
-    if wishes.then_apply and not offline:
+def run(wishes: Wishes, *, new: bool, **shared: Any) -> int:
+    flags, wishes = Flags(**shared), wishes._replace(new=new)
+    request, how, printer = editing.request_for(flags), editing.how_for(flags), editing.EditPrinter(flags)
+    if wishes.then_apply and not flags.offline:
         request = replace(request, network=Network.REFRESH)
-    wishes, how = wishes._replace(new=new), How(dry_run, to=to)
-    printer = editing.EditPrinter(as_json, verbose=verbose)
     gc.disable()  # All that a plan allocates is in use until it ends.
     try:
         view = keep(request, wishes, how, printer.show_plan, output.progress)
     finally:
         gc.enable()
     printer.finish(view, _closing(view, wishes, how))
-    if view.undeclared and not as_json:
+    if view.undeclared and not flags.as_json:
         output.say_masked([(f"Here, but not in the profile: {_listed(view.undeclared)}.", None)])
         output.say(f"`{view.keep_command} ADDRESS` takes one in, and `{view.keep_command} --new` all.")
     return exit_code(view)
@@ -98,5 +72,4 @@ def _closing(view: PlanView, wishes: Wishes, how: How) -> str | None:
 
 
 def _listed(addresses: list[str]) -> str:
-    names = ", ".join(addresses[:_NAMES_SHOWN]).replace("\n", "\\n")
-    return f"{names} and {len(addresses) - _NAMES_SHOWN} more" if len(addresses) > _NAMES_SHOWN else names
+    return one_line(listed(addresses, _NAMES_SHOWN))

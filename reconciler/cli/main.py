@@ -54,7 +54,7 @@ class LazyGroup(click.Group):
 )
 @options.files_option
 @options.project_option
-@click.option("--dry-run", is_flag=True, help="Print the plan and change nothing.")
+@options.dry_run_option
 @click.option("--check", is_flag=True, help="A dry run that exits 1 when anything differs.")
 @click.option("--only", multiple=True, metavar="ADDRESS", help="Look only at this, such as skills/review.")
 @click.option("--skip", multiple=True, metavar="ADDRESS", help="Leave this as it is.")
@@ -69,9 +69,7 @@ class LazyGroup(click.Group):
 @options.ref_option
 @options.signers_option
 @click.option("--against", metavar="REF", help="Dry run from the profile as it was at this git ref, not this machine.")
-@options.host_option
-@options.user_option
-@options.os_option
+@options.machine_options
 @click.option("--format", "form", type=click.Choice(["text", "json", "markdown"]), help="How to print the plan.")
 @options.verbose_option
 @options.json_option
@@ -88,9 +86,9 @@ def root(context: click.Context, /, **given: Any) -> int:
     2 an error, a conflict or a partial apply.
     """
     if context.invoked_subcommand is None:
-        from reconciler.cli.apply import Arguments, reconcile
+        from reconciler.cli.apply import reconcile
 
-        return reconcile(Arguments(**given), owns_process=bool(context.obj))
+        return reconcile(**given, owns_process=bool(context.obj))
     for parameter in context.command.params:
         if given.get(str(parameter.name)) and parameter.name not in ("agent_dir", "as_json"):
             name = context.invoked_subcommand

@@ -1,10 +1,25 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
+
 import click
 
 from reconciler import folders
 
 REPORT_FORMATS = ("json", "prometheus")
+
+Command = Callable[..., int]
+
+
+def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """One decorator for several options, which the help lists in this order."""
+
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
 
 
 def _resolve_agent_dir(context: click.Context, _parameter: click.Parameter, value: str | None) -> str:
@@ -50,11 +65,12 @@ signers_option = click.option(
     help="Take only a commit or tag of --repo that an SSH key in this allowed-signers file signed. "
     "It is remembered; `none` forgets it.",
 )
-host_option = click.option("--host", metavar="NAME", help="Match overlays against this host name.")
-user_option = click.option("--user", metavar="NAME", help="Match overlays against this login name.")
-os_option = click.option(
-    "--os", "system", type=click.Choice(["linux", "darwin"]), help="Match overlays against this system."
+machine_options = together(
+    click.option("--host", metavar="NAME", help="Match overlays against this host name."),
+    click.option("--user", metavar="NAME", help="Match overlays against this login name."),
+    click.option("--os", "system", type=click.Choice(["linux", "darwin"]), help="Match overlays against this system."),
 )
+dry_run_option = click.option("--dry-run", is_flag=True, help="Print the plan and change nothing.")
 offline_option = click.option("--offline", is_flag=True, help="Never touch the network.")
 strict_option = click.option("--strict", is_flag=True, help="Fail on warnings and skips that `allow` does not list.")
 locked_option = click.option("--locked", is_flag=True, help="Fail unless pi.lock pins all that floats.")

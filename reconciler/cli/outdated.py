@@ -2,12 +2,15 @@ from typing import Any
 
 import click
 
+from reconciler import git
 from reconciler.cli import editing, options, output
+from reconciler.cli.plans import Flags
 from reconciler.engine.machine.fence import fenced
 from reconciler.engine.machine.live import Live
 from reconciler.engine.store.project_state import state_of
 from reconciler.report.notices import notice_json
 from reconciler.secrets.redactor import mask_text
+from reconciler.wording import listed
 from reconciler.workflows.editing.outdated import Tracked, survey, tracked_by
 from reconciler.workflows.editing.releases import Releases
 from reconciler.workflows.editing.session import Editing
@@ -24,7 +27,7 @@ def command(check: bool, files: tuple[str, ...], project: bool, as_json: bool, a
 
     `reconcile update` moves to Wanted, and `reconcile update --latest` to Latest.
     """
-    request = editing.request_for(agent_dir, files, project=project)
+    request = editing.request_for(Flags(agent_dir, files=files, project=project))
     session = Editing(request, state_of(request.target).load_ledger()[0], Live(request.target), (), None)
     with fenced(request.target):
         tracked = tracked_by(session, output.progress)
@@ -54,9 +57,7 @@ def _entry(tracked: Tracked, releases: Releases) -> dict[str, Any]:
 
 
 def _row(tracked: Tracked, releases: Releases) -> list[str]:
-    address, latest = "/".join(tracked.address), editing.short(releases.latest)
-    if others := len(tracked.addresses) - 1:
-        address += f" and {others} more"
+    address, latest = listed(["/".join(each) for each in tracked.addresses], 1), git.short(releases.latest)
     if releases.spec and releases.latest not in releases.spec:
         latest += f" ({releases.spec})"
-    return [address, editing.short(tracked.current or "none"), editing.short(releases.wanted), latest]
+    return [address, git.short(tracked.current or "none"), git.short(releases.wanted), latest]

@@ -1,10 +1,59 @@
-"""Printing a plan and its result in the format asked for, and the exit code that goes with them."""
+"""What the commands that plan share: their flags, printing a plan and its result, and the exit code."""
+
+from typing import NamedTuple
 
 from reconciler.cli import output
+from reconciler.engine.model.ownership import Subset
 from reconciler.errors import Notice
 from reconciler.report import text
 from reconciler.report.outline import one_line, summary, things_not_done
 from reconciler.report.view import PlanView
+from reconciler.sections.context import Network
+from reconciler.workflows.planned import Request
+from reconciler.workflows.scope import aim
+from reconciler.workflows.selection import Choice
+
+
+class Flags(NamedTuple):
+    """The options that several of these commands take. Where one lacks an option, its default here applies."""
+
+    agent_dir: str
+    as_json: bool = False
+    verbose: bool = False
+    dry_run: bool = False
+    no_apply: bool = False
+    to: str | None = None
+    files: tuple[str, ...] = ()
+    project: bool = False
+    repo: str | None = None
+    ref: str | None = None
+    signers: str | None = None
+    switch: bool = False
+    host: str | None = None
+    user: str | None = None
+    system: str | None = None
+    only: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+    reset: tuple[str, ...] = ()
+    force: bool = False
+    strict: bool = False
+    locked: bool = False
+    offline: bool = False
+    no_health_check: bool = False
+
+    def request(self, network: Network = Network.REFRESH, *, only_if_named: bool = False) -> Request:
+        """`network` applies unless --offline is given. For `only_if_named`, see `aim`."""
+        choice = Choice(self.files, self.repo, self.ref, self.host, self.switch, self.signers, self.user)
+        return Request(
+            *aim(self.agent_dir, choice, project=self.project, only_if_named=only_if_named),
+            subset=Subset.of(self.only, self.skip, self.reset),
+            system=self.system,
+            network=Network.OFFLINE if self.offline else network,
+            force=self.force,
+            strict=self.strict,
+            locked=self.locked,
+            health_check=not self.no_health_check,
+        )
 
 
 class PlanPrinter:

@@ -3,6 +3,9 @@
 import click
 
 from reconciler.cli import options, output
+from reconciler.cli.failures import notices_of
+from reconciler.drift.fleet_report import render, report_of
+from reconciler.drift.status import compare
 
 
 @click.command("report")
@@ -14,10 +17,6 @@ def command(form: str | None, as_json: bool, agent_dir: str) -> int:
 
     It never uses the network, and holds no value from a config file. The exit code is 0 whatever the state.
     """
-    from reconciler.cli.failures import notices_of
-    from reconciler.drift.fleet_report import render, report_of
-    from reconciler.drift.status import compare
-
     if as_json and form == "prometheus":
         raise click.UsageError("--json and --format prometheus contradict each other")
     report = report_of(agent_dir, compare(agent_dir, notices_of))

@@ -1,8 +1,10 @@
+from typing import Any
+
 import click
 
 from reconciler import folders
 from reconciler.cli import options, output
-from reconciler.cli.plans import PlanPrinter, exit_code
+from reconciler.cli.plans import Flags, PlanPrinter, exit_code
 from reconciler.engine.installers.base import Effects
 from reconciler.report.things import by_thing
 from reconciler.wording import counted
@@ -12,35 +14,28 @@ from reconciler.workflows.scope import target_of_history
 
 @click.command("rollback")
 @click.argument("number", required=False, type=click.IntRange(min=1), metavar="[ID]")
-@click.option("--dry-run", is_flag=True, help="Print the plan and change nothing.")
+@options.dry_run_option
 @click.option("--force", is_flag=True, help="Also roll back values that were changed since.")
 @options.offline_option
 @options.project_option
 @options.verbose_option
 @options.json_option
 @options.agent_dir_option
-def command(
-    number: int | None,
-    dry_run: bool,
-    force: bool,
-    offline: bool,
-    project: bool,
-    verbose: bool,
-    as_json: bool,
-    agent_dir: str,
-) -> int:
+def command(number: int | None, **shared: Any) -> int:
     """Return to before apply ID, by default the newest that is not yet undone.
 
     What you changed elsewhere since then stays. A rollback is recorded too, so it can be rolled back by its own ID.
     """
-    printer = PlanPrinter("json" if as_json else "text", verbose=verbose)
-    target = target_of_history(agent_dir, project=project)
-    if target.project and not as_json:
+    flags = Flags(**shared)
+    printer = PlanPrinter("json" if flags.as_json else "text", verbose=flags.verbose)
+    target = target_of_history(flags.agent_dir, project=flags.project)
+    if target.project and not flags.as_json:
         output.say(f"Project: {folders.contract_home(target.project)}\n", colour="bold")
-    if dry_run:
-        view = preview_rollback(target, number, force=force)
+    if flags.dry_run:
+        view = preview_rollback(target, number, force=flags.force)
     else:
-        view = roll_back(target, number, Effects(offline, output.progress), force=force, show=printer.show_plan)
+        effects = Effects(flags.offline, output.progress)
+        view = roll_back(target, number, effects, force=flags.force, show=printer.show_plan)
     closing = f"Rolled back {counted(len(by_thing(view.changes)), 'change')}. The next apply follows the profile again."
     printer.finish(view, closing if view.status == "rolled-back" else None)
     return exit_code(view)

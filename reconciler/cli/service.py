@@ -7,6 +7,8 @@ import click
 from reconciler import folders
 from reconciler.cli import options, output
 from reconciler.cli.watch import checked_orders, watch_options
+from reconciler.drift.service import service_for
+from reconciler.secrets.redactor import mask_text
 
 
 @click.command("service")
@@ -24,8 +26,6 @@ def command(action: str | None, prints: bool, system: str | None, as_json: bool,
     uninstall  stop it and delete the unit
     status     say whether it is installed and running
     """
-    from reconciler.drift.service import service_for
-
     if action is None and not prints:
         raise click.UsageError("name an action: install, uninstall or status")
     if system and not prints:
@@ -35,8 +35,6 @@ def command(action: str | None, prints: bool, system: str | None, as_json: bool,
     service = service_for(given["agent_dir"], system)
     about = {"format": 1, "manager": service.manager, "name": service.name, "path": service.path}
     if prints:
-        from reconciler.secrets.redactor import mask_text
-
         unit = mask_text(service.text(checked_orders(given)))
         if as_json:
             output.say_json(about | {"unit": unit})

@@ -3,6 +3,8 @@
 import click
 
 from reconciler.cli import options, output
+from reconciler.cli.failures import notices_of
+from reconciler.drift.status import compare
 
 
 @click.command("status")
@@ -18,9 +20,6 @@ def command(quiet: bool, as_json: bool, agent_dir: str) -> int:
     Exit codes: 0 in sync; 1 differences found, or healing is paused or behind;
     2 an error.
     """
-    from reconciler.cli.failures import notices_of
-    from reconciler.drift.status import compare
-
     standing = compare(agent_dir, notices_of, with_diffs=as_json)
     if as_json:
         output.say_json(standing.to_json(), one_line=True)

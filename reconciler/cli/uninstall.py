@@ -23,7 +23,7 @@ _NOUNS = {
 @click.command("uninstall")
 @click.option("--purge", is_flag=True, help="Also delete the ledger and the history, which can hold earlier keys.")
 @click.option("--force", is_flag=True, help="With --purge: also where they hold the only copy of something of yours.")
-@click.option("--dry-run", is_flag=True, help="Print the plan and change nothing.")
+@options.dry_run_option
 @options.verbose_option
 @options.json_option
 @options.agent_dir_option

@@ -1,15 +1,14 @@
+from typing import Any
+
 import click
 
 from reconciler.cli import options, output
-from reconciler.cli.plans import exit_code
+from reconciler.cli.plans import Flags, exit_code
 from reconciler.errors import ReconcileError
 from reconciler.report.text import plan_lines
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
 from reconciler.wording import counted
-from reconciler.workflows.planned import Request
-from reconciler.workflows.scope import aim
-from reconciler.workflows.selection import Choice
 from reconciler.workflows.validate import validate
 
 
@@ -20,24 +19,10 @@ from reconciler.workflows.validate import validate
 @options.strict_option
 @options.locked_option
 @options.offline_option
-@options.host_option
-@options.user_option
-@options.os_option
+@options.machine_options
 @options.json_option
 @options.agent_dir_option
-def command(
-    profiles: tuple[str, ...],
-    files: tuple[str, ...],
-    project: bool,
-    strict: bool,
-    locked: bool,
-    offline: bool,
-    host: str | None,
-    user: str | None,
-    system: str | None,
-    as_json: bool,
-    agent_dir: str,
-) -> int:
+def command(profiles: tuple[str, ...], files: tuple[str, ...], as_json: bool, **shared: Any) -> int:
     """Check a profile alone, with no pi or agent directory.
 
     It uses the network only to fetch a base from git that is not cached yet.
@@ -47,12 +32,10 @@ def command(
     stacks: list[tuple[str, ...]] = [(profile,) for profile in profiles]
     if files or not profiles:
         stacks.append(files)
-    network = Network.OFFLINE if offline else Network.IF_MISSING
     total = PlanView("in-sync")
     for stack in stacks:
         try:
-            target, choice = aim(agent_dir, Choice(stack, host=host, user=user), project=project)
-            view = validate(Request(target, choice, system=system, network=network, strict=strict, locked=locked))
+            view = validate(Flags(files=stack, **shared).request(Network.IF_MISSING))
         except ReconcileError as error:
             view = PlanView("failed", errors=list(error.notices))
         if not as_json:

@@ -3,14 +3,11 @@ from typing import Any
 import click
 
 from reconciler.cli import options, output
+from reconciler.cli.plans import Flags
 from reconciler.errors import Notice
 from reconciler.report.notices import notice_json, origin_json
 from reconciler.secrets.redactor import mask_text
-from reconciler.sections.context import Network
 from reconciler.sections.evidence import CONFIRMED, UNCONFIRMED
-from reconciler.workflows.planned import Request
-from reconciler.workflows.scope import aim
-from reconciler.workflows.selection import Choice
 from reconciler.workflows.verify import Verdict, verify
 from reconciler.workflows.verify.confirming import Check
 
@@ -21,40 +18,18 @@ from reconciler.workflows.verify.confirming import Check
 @click.option("--pi", "version", metavar="VERSION", help="Try this release, or `latest`, in place of the pin.")
 @options.repo_option
 @options.ref_option
-@options.host_option
-@options.user_option
-@options.os_option
+@options.machine_options
 @options.locked_option
 @options.offline_option
 @options.json_option
 @options.agent_dir_option
-def command(
-    files: tuple[str, ...],
-    project: bool,
-    version: str | None,
-    repo: str | None,
-    ref: str | None,
-    host: str | None,
-    user: str | None,
-    system: str | None,
-    locked: bool,
-    offline: bool,
-    as_json: bool,
-    agent_dir: str,
-) -> int:
+def command(version: str | None, as_json: bool, **shared: Any) -> int:
     """Apply a profile in a throwaway home, start the pinned pi, and confirm that it sees everything declared.
 
     Missing secrets get dummy values, and no MCP server is started. Packages and extensions do run.
     Exits 2 when something is not confirmed.
     """
-    network = Network.OFFLINE if offline else Network.REFRESH
-    request = Request(
-        *aim(agent_dir, Choice(files, repo, ref, host, user=user), project=project),
-        system=system,
-        network=network,
-        locked=locked,
-    )
-    verdict = verify(request, version, output.progress)
+    verdict = verify(Flags(**shared).request(), version, output.progress)
     faults = [
         Notice("unconfirmed", check.detail, check.address, check.origin)
         for check in verdict.checks

@@ -1,23 +1,26 @@
 """`reconcile watch`."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 import signal
 import time
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from reconciler.cli import options, output
+from reconciler.cli.failures import notices_of
+from reconciler.drift.notifying import Notifier
+from reconciler.drift.reporting import Reporter
+from reconciler.drift.standing import Standing
+from reconciler.drift.target import Orders
+from reconciler.drift.watcher import Watcher
 from reconciler.engine.model.location import Target
-
-if TYPE_CHECKING:
-    from reconciler.drift.standing import Standing
-    from reconciler.drift.target import Orders
-    from reconciler.errors import Notice
+from reconciler.errors import Notice, ReconcileError
+from reconciler.report import text
+from reconciler.report.outline import summary
+from reconciler.workflows.selection import last_selection, switch_refusal
+from reconciler.workflows.signers import require_readable
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -31,43 +34,35 @@ def _seconds(_context: click.Context, _parameter: click.Parameter, text: str | N
     return float(found[1]) * _SECONDS[found[2]]
 
 
-def watch_options(function: Callable[..., int]) -> Callable[..., int]:
-    """The fields of `Orders`, which `service install` takes too."""
-    for option in (
-        click.option(
-            "--report-format", type=click.Choice(options.REPORT_FORMATS), help="What --report gets. [default: json]"
-        ),
-        click.option(
-            "--report",
-            metavar="COMMAND",
-            help="Pipe what `reconcile report` prints to this: at start, on each change and every interval.",
-        ),
-        click.option("--notify", metavar="COMMAND", help="Run this on each change, with the plan as JSON on stdin."),
-        click.option(
-            "--interval",
-            metavar="TIME",
-            callback=_seconds,
-            help="How often to fetch from git, such as 30s or 1h. [default: 5m with a repository, else never]",
-        ),
-        options.strict_option,
-        options.locked_option,
-        options.signers_option,
-        options.ref_option,
-        options.repo_option,
-        options.files_option,
-        click.option("--heal", is_flag=True, help="Apply each plan, without ever forcing a conflict."),
-    ):
-        function = option(function)
-    return function
+# The fields of `Orders`, which `service install` takes too.
+watch_options = options.together(
+    click.option("--heal", is_flag=True, help="Apply each plan, without ever forcing a conflict."),
+    options.files_option,
+    options.repo_option,
+    options.ref_option,
+    options.signers_option,
+    options.locked_option,
+    options.strict_option,
+    click.option(
+        "--interval",
+        metavar="TIME",
+        callback=_seconds,
+        help="How often to fetch from git, such as 30s or 1h. [default: 5m with a repository, else never]",
+    ),
+    click.option("--notify", metavar="COMMAND", help="Run this on each change, with the plan as JSON on stdin."),
+    click.option(
+        "--report",
+        metavar="COMMAND",
+        help="Pipe what `reconcile report` prints to this: at start, on each change and every interval.",
+    ),
+    click.option(
+        "--report-format", type=click.Choice(options.REPORT_FORMATS), help="What --report gets. [default: json]"
+    ),
+)
 
 
 def checked_orders(given: dict[str, Any]) -> Orders:
     """Fails where there is no profile to watch or no signers file, or where healing would mean a switch of profile."""
-    from reconciler.drift.target import Orders
-    from reconciler.errors import ReconcileError
-    from reconciler.workflows.selection import last_selection, switch_refusal
-    from reconciler.workflows.signers import require_readable
-
     if given["report_format"] and not given["report"]:
         raise click.UsageError("--report-format goes with --report")
     orders = Orders(**given).anchored()
@@ -91,11 +86,6 @@ def command(context: click.Context, /, as_json: bool, **given: Any) -> int:
 
     The first report is the state at start-up. Ctrl-C ends it.
     """
-    from reconciler.cli.failures import notices_of
-    from reconciler.drift.notifying import Notifier
-    from reconciler.drift.reporting import Reporter
-    from reconciler.drift.watcher import Watcher
-
     orders = checked_orders(given)
     notifier = Notifier(orders.notify, _warn) if orders.notify else None
     reporter = Reporter(orders, _warn) if orders.report else None
@@ -124,8 +114,6 @@ def _warn(notice: Notice) -> None:
 
 
 def _say(standing: Standing) -> None:
-    from reconciler.report import text
-
     view = standing.view
     headline = f"{time.strftime('%H:%M:%S')} {_headline(standing)}"
     if view.commit:
@@ -138,8 +126,6 @@ def _say(standing: Standing) -> None:
 
 
 def _headline(standing: Standing) -> str:
-    from reconciler.report.outline import summary
-
     if standing.status == "failed":
         return "Failed: nothing was changed."
     if standing.status == "rolled-back":

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from reconciler.delegate.git import Git
 from reconciler.delegate.guard.places import Places
 from reconciler.errors import Notice, failure
-from reconciler.wording import counted
+from reconciler.wording import counted, listed
 
 AUTO_BASE = "auto"
 LARGEST_NEW_FILE = 4_000_000
@@ -38,13 +38,6 @@ class Changes:
                     shown[name] = f"{start}[the rest of this file's diff is left out]\n"
             room -= len(patch)
         return "".join(shown[name] for name in sorted(shown)), sorted(left_out + self.unread)
-
-
-def name_list(names: list[str], most: int = 20) -> str:
-    listed = ", ".join(names[:most])
-    if len(names) > most:
-        return f"{listed} and {len(names) - most} more"
-    return listed
 
 
 def require_repository(workspace: str) -> None:
@@ -91,7 +84,7 @@ def add_diff(
     names = [name for name in git.changed(*span) + untracked if name not in skip]
     withheld = [name for name in names if places.is_credential(os.path.join(git.workspace, name))]
     if withheld:
-        message = f"not shown to the model, as they hold credentials: {name_list(withheld)}"
+        message = f"not shown to the model, as they hold credentials: {listed(withheld, 20)}"
         changes.warnings.append(Notice("credentials-withheld", message))
     # Credentials are left out by git, not below, so that no rename or odd file name can bring their text in.
     skipped_credentials = [name for name in skip if places.is_credential(os.path.join(git.workspace, name))]

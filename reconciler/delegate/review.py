@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from reconciler.delegate.changes import Changes, name_list
+from reconciler.delegate.changes import Changes
 from reconciler.errors import Notice, failure
+from reconciler.wording import listed
 
 APPROVE, NEEDS_ATTENTION = "approve", "needs-attention"
 _VERDICTS = {
@@ -48,9 +49,9 @@ def review_prompt(
     if left_out:
         parts.append(
             "The diff is too large to show whole. Read what you can of these changed files yourself, "
-            f"and say in the summary what you did not see: {name_list(left_out, 200)}"
+            f"and say in the summary what you did not see: {listed(left_out, 200)}"
         )
-        message = f"the diff is too large for the model, which got none or only a part of: {name_list(left_out)}"
+        message = f"the diff is too large for the model, which got none or only a part of: {listed(left_out, 20)}"
         warnings.append(Notice("diff-too-large", message, hint="review less at once, or choose a larger model"))
     parts.append(f"The diff of {changes.target}:\n<diff>\n{diff}</diff>")
     return "\n\n".join(filter(None, parts)), warnings

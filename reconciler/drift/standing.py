@@ -12,6 +12,7 @@ from reconciler.errors import Notice
 from reconciler.report.notices import notice_json, notice_text
 from reconciler.report.view import PlanView
 from reconciler.secrets.redactor import scrub
+from reconciler.wording import listed
 from reconciler.workflows.heal_policy import HELD_BACK
 from reconciler.workflows.planned import Planned
 from reconciler.workflows.selection import Selection
@@ -53,7 +54,7 @@ class Standing:
         if self.view.errors:
             line = "error: " + notice_text(self.view.errors[0]).split("\n")[0].removesuffix(":")
         elif self.view.status == "applied":
-            line = f"applied: {_named([change['address'] for change in self.view.changes])}"
+            line = f"applied: {listed([change['address'] for change in self.view.changes], 1)}"
             if why_not:
                 line += f"; {why_not}"
         else:
@@ -103,9 +104,11 @@ def _reasons_in_plan(view: PlanView) -> Iterator[Notice]:
     if view.conflicts:
         yield Notice("behind", "behind until each conflict is resolved")
     if held := [notice for notice in view.warnings if notice.code == HELD_BACK]:
-        yield Notice("pending", f"{len(held)} held back ({_named(_addresses(held))})")
+        yield Notice("pending", f"{len(held)} held back ({listed(_addresses(held), 1)})")
     if view.violations:
-        yield Notice("violating", f"{len(view.violations)} against the policy ({_named(_addresses(view.violations))})")
+        yield Notice(
+            "violating", f"{len(view.violations)} against the policy ({listed(_addresses(view.violations), 1)})"
+        )
     if any(notice.code == "unfinished-run" for notice in view.warnings):
         yield Notice("pending", "a run is unfinished")
 
@@ -115,7 +118,7 @@ def _differences(view: PlanView) -> Notice:
     counts = {"drifted": drifted, "pending": len(view.changes) - drifted, "in conflict": len(view.conflicts)}
     counted = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
     addresses = [change["address"] for change in view.changes] + _addresses(view.conflicts)
-    return Notice("drifted" if drifted else "pending", f"{counted} ({_named(addresses)})")
+    return Notice("drifted" if drifted else "pending", f"{counted} ({listed(addresses, 1)})")
 
 
 def _why_not_applied(commit: str, setbacks: Setbacks) -> str:
@@ -133,9 +136,3 @@ def _failed_with(code: str) -> str:
 
 def _addresses(notices: Sequence[Notice]) -> list[str]:
     return ["/".join(notice.address) for notice in notices]
-
-
-def _named(addresses: list[str]) -> str:
-    if len(addresses) > 1:
-        return f"{addresses[0]} and {len(addresses) - 1} more"
-    return "".join(addresses)

@@ -11,6 +11,7 @@ from reconciler.git.command import (
     remove_stale_locks,
     require,
     run,
+    short,
 )
 from reconciler.git.merging import merge_texts
 from reconciler.git.remote import Remote, require_content, submodules_in
@@ -31,5 +32,6 @@ __all__ = [
     "require",
     "require_content",
     "run",
+    "short",
     "submodules_in",
 ]

@@ -62,6 +62,11 @@ def is_commit(ref: str | None) -> bool:
     return bool(re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", ref or ""))
 
 
+def short(ref: str) -> str:
+    """A whole commit id as people quote it. Any other ref or version stays as it is."""
+    return ref[:12] if is_commit(ref) else ref
+
+
 def commit_of(folder: str, ref: str) -> str | None:
     """The commit that a ref names. Nothing is fetched, since a repository's settings could make that run a command."""
     arguments = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")

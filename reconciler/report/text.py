@@ -9,7 +9,7 @@ from reconciler.report.view import PlanView
 from reconciler.secrets.redactor import mask_text
 
 Styled = tuple[str, str | None]
-_COLOURS = {"+": "green", "~": "yellow", "-": "red", "<": "cyan", "@": "cyan"}
+COLOURS = {"+": "green", "~": "yellow", "-": "red", "<": "cyan", "@": "cyan"}
 _WIDTH = 80
 _REMEDIES = {"reload": "/reload", "restart": "a restart"}
 
@@ -26,7 +26,7 @@ def plan_lines(view: PlanView, *, verbose: bool = False) -> Iterator[Styled]:
         yield "", None
     for address, code in view.new_code.items():
         yield f"New code in {one_line(address)}", "bold"
-        yield from ((f"  {line}", _COLOURS.get(line[0])) for line in code)
+        yield from ((f"  {line}", COLOURS.get(line[0])) for line in code)
         yield "", None
     if view.yours:
         yield "Yours", "bold"
@@ -56,12 +56,12 @@ def _change_lines(line: Line) -> Iterator[Styled]:
     sign, indent = SIGNS[line.action], "  " + "    " * line.depth
     whole = f"{indent}{sign} {line.text}"
     if len(whole) <= _WIDTH or line.is_whole or not line.what:
-        yield whole, _COLOURS.get(sign)
+        yield whole, COLOURS.get(sign)
     else:
-        yield f"{indent}{sign} {line._replace(what='').text}", _COLOURS.get(sign)
-        yield f"{indent}    {one_line(line.what)}", _COLOURS.get(sign)
+        yield f"{indent}{sign} {line._replace(what='').text}", COLOURS.get(sign)
+        yield f"{indent}    {one_line(line.what)}", COLOURS.get(sign)
     for detail in line.details:
-        yield f"{indent}    {detail}".rstrip(), _COLOURS.get(detail[:1])
+        yield f"{indent}    {detail}".rstrip(), COLOURS.get(detail[:1])
 
 
 def notice_lines(heading: str, notices: Iterable[Notice], colour: str | None) -> Iterator[Styled]:

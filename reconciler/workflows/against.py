@@ -73,7 +73,7 @@ def _moved_sources(old: Planned, new: Planned) -> list[str]:
         ends = [commit for commit in commits if commit not in earlier]
         if earlier and not ends and starts is not earlier:
             ends = commits[:1]
-        moves += [mask_text(f"{url}: {_short(start)}..{_short(end)}") for start, end in zip(cycle(starts), ends)]
+        moves += [mask_text(f"{url}: {git.short(start)}..{git.short(end)}") for start, end in zip(cycle(starts), ends)]
     return moves
 
 
@@ -89,10 +89,6 @@ def _commits_by_repository(planned: Planned) -> dict[str, list[str]]:
     for url, commit in dict.fromkeys(found):
         commits.setdefault(url, []).append(commit)
     return commits
-
-
-def _short(ref: str) -> str:
-    return ref[:12] if git.is_commit(ref) else ref
 
 
 def _unseen_deletions(changes: Iterable[Change]) -> list[Notice]:

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from reconciler.cli.editing import request_for
+from reconciler.cli.plans import Flags
 from reconciler.documents.yaml_editor import Append, Delete, Set
 from reconciler.engine.apply import steps
 from reconciler.errors import ReconcileError
@@ -16,7 +17,7 @@ from tests.support.machine import commit_all, skill_text, snapshot
 
 
 def run(machine, decide, **how):
-    return edit_profile(request_for(str(machine.agent), ()), decide, How(**how))
+    return edit_profile(request_for(Flags(str(machine.agent))), decide, How(**how))
 
 
 def several_changes(editing):
@@ -93,6 +94,7 @@ def test_ctrl_c_leaves_both_sides(applied, monkeypatch):
 KILLED = """
 import os, sys
 from reconciler.cli.editing import request_for
+from reconciler.cli.plans import Flags
 from reconciler.documents.yaml_editor import Set
 from reconciler.engine.store.state import State
 from reconciler.workflows.editing.run import How, edit_profile
@@ -102,7 +104,7 @@ def decide(editing):
     return editing.plan_after()
 
 State.save_ledger = lambda *_: os.kill(os.getpid(), 9)
-edit_profile(request_for(sys.argv[1], ()), decide, How())
+edit_profile(request_for(Flags(sys.argv[1])), decide, How())
 """
 
 

@@ -1,22 +1,19 @@
 """The commands that start a job."""
 
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import click
 
 from reconciler.cli import output
 from reconciler.cli.delegate.show import show, show_result
-from reconciler.cli.options import agent_dir_option, json_option
+from reconciler.cli.options import agent_dir_option, json_option, together
 from reconciler.delegate import changes, jobs, report, settings, workers
 from reconciler.delegate.guard.places import Places
 from reconciler.delegate.orders import IDLE_LIMIT, MODEL_VARIABLE, TIME_LIMIT, Order
 from reconciler.delegate.workspace import find_workspace
 from reconciler.errors import failure
 from reconciler.pi import facts
-
-Callback = Callable[..., int]
 
 model_option = click.option(
     "--model", metavar="MODEL", envvar=MODEL_VARIABLE, help="As provider/id. [default: $PI_PLUGIN_MODEL, else pi's]"
@@ -33,22 +30,18 @@ def _flag_or_setting(_context: click.Context, _parameter: click.Parameter, given
     return given or settings.load().sandbox
 
 
-def _run_options(callback: Callback) -> Callback:
-    seconds: dict[str, Any] = {"type": click.FloatRange(0.1), "metavar": "SECONDS"}
-    options = (
-        model_option,
-        thinking_option,
-        click.option("--sandbox", is_flag=True, callback=_flag_or_setting, help="Confine the commands that pi runs."),
-        click.option("--background", is_flag=True, help="Print the job's id and return."),
-        click.option("--wait", is_flag=True, help="Wait for the result, as by default."),
-        click.option("--timeout", default=TIME_LIMIT, show_default=True, help="Limit for the whole run.", **seconds),
-        click.option("--idle-timeout", default=IDLE_LIMIT, show_default=True, help="Limit for silence.", **seconds),
-        agent_dir_option,
-        json_option,
-    )
-    for option in reversed(options):
-        callback = option(callback)
-    return callback
+_SECONDS: dict[str, Any] = {"type": click.FloatRange(0.1), "metavar": "SECONDS", "show_default": True}
+_run_options = together(
+    model_option,
+    thinking_option,
+    click.option("--sandbox", is_flag=True, callback=_flag_or_setting, help="Confine the commands that pi runs."),
+    click.option("--background", is_flag=True, help="Print the job's id and return."),
+    click.option("--wait", is_flag=True, help="Wait for the result, as by default."),
+    click.option("--timeout", default=TIME_LIMIT, help="Limit for the whole run.", **_SECONDS),
+    click.option("--idle-timeout", default=IDLE_LIMIT, help="Limit for silence.", **_SECONDS),
+    agent_dir_option,
+    json_option,
+)
 
 
 def refuse_both(**flags: bool) -> None:

@@ -7,7 +7,7 @@ goes with them. `edit_profile` saves the changes and applies the plan as one run
         editing.files.edit(editing.layer_for_new(), Append(("packages",), "npm:pi-subagents"))
         return editing.plan_after(Subset.of(["packages/npm:pi-subagents"], []))
 
-    printer = EditPrinter(as_json)  # from cli/editing.py
+    printer = EditPrinter(flags)  # from cli/editing.py
     view = edit_profile(Request(target, Choice(files)), decide, How(dry_run=True), printer.show_plan)
     return printer.conclude(view)
 

@@ -9,6 +9,7 @@ from reconciler.pi import files
 from reconciler.profile.imports import IMPORTABLE, read_import
 from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.capture.tree import Content, Copy, walk
+from reconciler.wording import listed
 from reconciler.workflows.init.writing import IMPORTED_PARTS, length_of
 
 _LONG = 30  # lines of YAML
@@ -41,9 +42,7 @@ def _is_in_a_clone(reader: MachineReader, address: Address, copy: Copy) -> bool:
     if not ignored:
         return True
     is_whole = len(ignored) == len(copy.contents)
-    what = folders.contract_home(copy.origin if is_whole else ignored[0])
-    if not is_whole and len(ignored) > 1:
-        what += f" and {len(ignored) - 1} more"
+    what = listed(list(map(folders.contract_home, [copy.origin] if is_whole else ignored)), 1)
     hint = "to take it along, add it with `git add --force`" + (", and declare it" if is_whole else "")
     notice = Notice("git-ignored", f"git ignores {what}, so a clone will lack it", address, hint=hint)
     (reader.capture.skipped if is_whole else reader.capture.warnings).append(notice)

@@ -2,7 +2,7 @@
 
 from reconciler.documents.values import as_map
 from reconciler.sections.capture.tree import Capture, Copy, is_declared
-from reconciler.wording import counted
+from reconciler.wording import counted, listed
 from reconciler.workflows.init.writing import declared_sections
 
 _NOUNS = {
@@ -33,7 +33,7 @@ def captured(capture: Capture) -> list[str]:
         elif name == "dependencies":
             parts.append(f"the dependencies of {counted(len(things), 'folder')}")
         elif name == "files":
-            parts.append(_some(list(things)))
+            parts.append(listed(list(things), _NAMED_AT_MOST))
         elif name not in _NOUNS:
             parts.append(name)
         elif count := sum(not (isinstance(each, Copy) and each.is_shared) for each in things.values()):
@@ -46,9 +46,4 @@ def passed_over(capture: Capture) -> list[str]:
     names: dict[str, list[str]] = {}
     for name, kind in capture.passed_over.items():
         names.setdefault(kind, []).append(name)
-    return [kind if each == [kind] else f"{kind} ({_some(each)})" for kind, each in names.items()]
-
-
-def _some(names: list[str]) -> str:
-    rest = len(names) - _NAMED_AT_MOST
-    return ", ".join(names[:_NAMED_AT_MOST]) + (f" and {rest} more" if rest > 0 else "")
+    return [kind if each == [kind] else f"{kind} ({listed(each, _NAMED_AT_MOST)})" for kind, each in names.items()]
