@@ -4,6 +4,10 @@ import os
 
 _APP = "pi-reconciler"
 USUAL_AGENT_DIR = "~/.pi/agent"  # pi uses this one unless PI_CODING_AGENT_DIR names another.
+# These names are here for the guard hook and the bridge, which cannot afford to import `pi/files.py`.
+SETTINGS, MODELS, MCP, TRUST, AUTH = "settings.json", "models.json", "mcp.json", "trust.json", "auth.json"
+CREDENTIAL_FILES = (AUTH, "mcp-auth.json")
+KEY_HOLDERS = (MODELS, MCP, AUTH)  # These can hold a key, or name the variable that holds one.
 
 
 def home() -> str:
@@ -13,6 +17,11 @@ def home() -> str:
 def expand_home(path: str) -> str:
     """Expand a leading `~` as pi does: `~other` is an ordinary name."""
     return home() + path[1:] if path == "~" or path.startswith("~/") else path
+
+
+def absolute(path: str, base: str = "") -> str:
+    """A path as a user wrote it, from `base` or else from the working directory. Its symlinks are kept."""
+    return os.path.abspath(os.path.join(base, expand_home(path)))
 
 
 def as_path(entry: str) -> str:
@@ -33,9 +42,25 @@ def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
+def overlap(path: str, other: str) -> bool:
+    return is_within(path, other) or is_within(other, path)
+
+
+def upwards(path: str) -> list[str]:
+    """An absolute path and each folder above it, ending with the root."""
+    found = [path]
+    while (path := os.path.dirname(path)) != found[-1]:
+        found.append(path)
+    return found
+
+
+def usual_agent_dir() -> str:
+    return expand_home(USUAL_AGENT_DIR)
+
+
 def agent_dir(option: str | None = None) -> str:
     """pi's agent directory as an absolute path, with its symlinks kept."""
-    return os.path.abspath(expand_home(option or os.environ.get("PI_CODING_AGENT_DIR") or USUAL_AGENT_DIR))
+    return absolute(option or os.environ.get("PI_CODING_AGENT_DIR") or USUAL_AGENT_DIR)
 
 
 def state_dir() -> str:
@@ -63,6 +88,21 @@ def make_private_dir(path: str) -> None:
     if not os.path.isdir(parent):
         make_private_dir(parent)
     os.makedirs(path, mode=0o700, exist_ok=True)
+
+
+def replace_file(path: str, data: bytes, mode: int = 0o600) -> None:
+    """Write one of our own files in one step, so that a reader never sees half of it."""
+    folder, name = os.path.split(path)
+    make_private_dir(folder)
+    temporary = os.path.join(folder, f".{name}.{os.getpid()}")
+    try:
+        with open(temporary, "wb") as file:
+            os.fchmod(file.fileno(), mode)
+            file.write(data)
+        os.replace(temporary, path)
+    finally:
+        if os.path.exists(temporary):
+            os.unlink(temporary)
 
 
 def _xdg(variable: str, default: str) -> str:

@@ -81,11 +81,11 @@ def plan_launch(options: Options) -> Launch:
         pi = locate.require_pi(agent_dir)
     except ReconcileError as error:
         raise BridgeError(str(error), hint=error.notices[0].hint) from error
-    if pi.version and facts.release(pi.version) < facts.release(facts.OLDEST):
+    if pi.version and not facts.is_supported(pi.version):
         raise BridgeError(f"pi {pi.version} is too old", hint=f"install {facts.OLDEST} or later")
     if options.fork:
         session_folder(options.fork)
-    cwd = session_folder(options.session) if options.session else _absolute(options.cwd)
+    cwd = session_folder(options.session) if options.session else folders.absolute(os.fspath(options.cwd))
     if not os.path.isdir(cwd):
         raise BridgeError(f"pi cannot work in {cwd}: there is no such folder")
 
@@ -112,7 +112,7 @@ def plan_launch(options: Options) -> Launch:
 def session_folder(path: StrPath) -> str:
     """The folder that a session file belongs to. pi itself takes a missing file for a new, empty session."""
     try:
-        with open(_absolute(path), "rb") as file:
+        with open(folders.absolute(os.fspath(path)), "rb") as file:
             header = next(filter(None, map(parse_line, file)), {})
     except OSError as error:
         raise BridgeError(f"cannot open the session {path}: {error.strerror}") from error
@@ -130,7 +130,7 @@ def _arguments(options: Options) -> list[str]:
         ("--session-id", options.session_id),
         ("--tools", ",".join(options.tools or ())),
         ("--exclude-tools", ",".join(options.exclude_tools)),
-        *((flag, _absolute(path)) for flag, path in paths if path),
+        *((flag, folders.absolute(os.fspath(path))) for flag, path in paths if path),
     ]
     switches = {
         "--no-session": not options.save,
@@ -144,7 +144,3 @@ def _arguments(options: Options) -> list[str]:
     }
     arguments = [word for flag, value in values if value for word in (flag, value)]
     return [*arguments, *(flag for flag, is_on in switches.items() if is_on), *options.extra_args]
-
-
-def _absolute(path: StrPath) -> str:
-    return os.path.abspath(folders.expand_home(os.fspath(path)))

@@ -7,7 +7,7 @@ from reconciler import folders
 from reconciler.cli import options, output
 from reconciler.engine.machine.fence import fenced, require_writable
 from reconciler.engine.model.location import Target
-from reconciler.profile.loading import display_name
+from reconciler.profile.loading import DEFAULT_FILE, display_name
 from reconciler.report.notices import notice_json, notice_text
 from reconciler.secrets.redactor import mask_text
 from reconciler.sections.capture.tree import Capture
@@ -18,7 +18,6 @@ from reconciler.workflows.init.reading import capture_machine, capture_part
 from reconciler.workflows.init.saving import require_room, save
 from reconciler.workflows.init.writing import declared_sections, fragment_text
 from reconciler.workflows.scope import project_target
-from reconciler.workflows.selection import DEFAULT_FILE
 
 
 @click.command("init")
@@ -52,7 +51,7 @@ def command(
         raise click.UsageError("--print needs an address, such as settings/theme")
     if not only_print and len(arguments) > 1:
         raise click.UsageError("init takes one folder; addresses go with --print")
-    folder = os.path.abspath(folders.expand_home(arguments[0] if arguments and not only_print else "."))
+    folder = folders.absolute(arguments[0] if arguments and not only_print else ".")
     target = project_target(folder, agent_dir) if project else Target.agent(agent_dir)
     if only_print:
         _print(capture_part(target, arguments, included), as_json)

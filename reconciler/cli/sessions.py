@@ -67,7 +67,7 @@ def list_(
     as_json: bool,
 ) -> None:
     """List sessions, newest first."""
-    known = list_sessions(agent_dir, cwd and os.path.abspath(folders.expand_home(cwd)), session_dir)
+    known = list_sessions(agent_dir, cwd and folders.absolute(cwd), session_dir)
     recent = (summary for summary in known if not since or summary.updated >= since.astimezone())
     found = list(islice((summary for summary in recent if not search or mentions(summary, search)), limit))
     if as_json:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from reconciler.delegate.changes import Changes
+from reconciler.pi.tools import READING_TOOLS
 
 MODEL_VARIABLE = "PI_PLUGIN_MODEL"
 TIME_LIMIT = 1800
 IDLE_LIMIT = 240  # below pi's own 300 s, after which it would start the silent request again
-READ_TOOLS = ("read", "grep", "find", "ls")
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Order:
 
     @property
     def tools(self) -> tuple[str, ...]:
-        tools: tuple[str, ...] = READ_TOOLS
+        tools: tuple[str, ...] = READING_TOOLS
         if self.write:
             tools += ("write", "edit")
         is_sandboxed_review = self.sandbox and self.changes is not None

@@ -44,8 +44,7 @@ def _users_settings(cwd: str) -> settings.Settings:
 def _is_in_current_repository(path: str, cwd: str) -> bool:
     """A repository's Claude Code settings can set XDG_STATE_HOME or HOME, and so point us to a file of its own."""
     working_folders = [os.path.realpath(folder) for folder in (cwd, os.environ.get("CLAUDE_PROJECT_DIR", cwd))]
-    folder = os.path.realpath(path)
-    while (folder := os.path.dirname(folder)) != "/":
+    for folder in folders.upwards(os.path.realpath(path))[1:-1]:
         if os.path.exists(f"{folder}/.git") and any(folders.is_within(one, folder) for one in working_folders):
             # A home folder that is a repository of dotfiles is the user's own.
             return folder != os.path.realpath(pwd.getpwuid(os.getuid()).pw_dir)

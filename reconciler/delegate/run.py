@@ -10,7 +10,7 @@ from reconciler import bridge, folders
 from reconciler.delegate import leftovers
 from reconciler.delegate.guard.places import Places
 from reconciler.delegate.guard.refusal import Refusal
-from reconciler.delegate.guard.tools import check_tool, resolve_as_pi
+from reconciler.delegate.guard.tools import check_tool
 from reconciler.delegate.jobs import Job
 from reconciler.delegate.orders import Order
 from reconciler.delegate.readiness import unattended, usable_model
@@ -18,6 +18,7 @@ from reconciler.delegate.review import parse_review, review_prompt
 from reconciler.delegate.sandbox import launcher
 from reconciler.delegate.watchdog import Watchdog
 from reconciler.errors import Notice, failure
+from reconciler.pi.tools import tool_path
 from reconciler.secrets.redactor import mask_text
 
 _POLL_SECONDS = 0.1
@@ -166,7 +167,7 @@ class Run:
         if failed:
             return
         workspace = self._order.workspace
-        path = os.path.realpath(resolve_as_pi(str(arguments["path"]), workspace))
+        path = os.path.realpath(tool_path(str(arguments["path"]), workspace))
         if not folders.is_within(path, self._temp_folder):
             self._job.changed_files = sorted({*self._job.changed_files, os.path.relpath(path, workspace)})
 

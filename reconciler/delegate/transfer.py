@@ -9,9 +9,10 @@ from collections.abc import Iterator
 
 from reconciler.delegate.jobs import now
 from reconciler.delegate.transcript import Turn
+from reconciler.pi import project
 from reconciler.pi.sessions import session_folder
 from reconciler.pi.sessions_format import Json, well_formed
-from reconciler.pi.trust import read_leniently
+from reconciler.pi.trust import settings_in
 
 PREFACE = (
     "The conversation below began in Claude Code. Its tool calls and their results are shortened to text in square "
@@ -26,7 +27,7 @@ def write_session(turns: list[Turn], cwd: str, agent_dir: str) -> tuple[str, str
     """The new session's id and file."""
     session_id, created = str(uuid.uuid4()), now()
     records: list[Json] = [{"type": "session", "version": 3, "id": session_id, "timestamp": created, "cwd": cwd}]
-    settings = read_leniently(f"{agent_dir}/settings.json") | read_leniently(f"{cwd}/.pi/settings.json")
+    settings = settings_in(agent_dir) | settings_in(f"{cwd}/{project.FOLDER}")
     parent = None
     for number, entry in enumerate(_entries(turns, settings)):
         records.append({**entry, "id": f"{number:08x}", "parentId": parent, "timestamp": created})

@@ -30,13 +30,7 @@ def workspace_dir(workspace: str) -> str:
 
 
 def write_record(path: str, record: dict[str, Any]) -> None:
-    """The file is replaced in one step, so a reader never sees half a record."""
-    import tempfile  # not at the top, since the guard hook only reads
-
-    folders.make_private_dir(os.path.dirname(path))
-    with tempfile.NamedTemporaryFile("w", dir=os.path.dirname(path), prefix=".", delete=False) as file:
-        json.dump({"format": FORMAT, **record}, file, indent=2)
-    os.replace(file.name, path)
+    folders.replace_file(path, json.dumps({"format": FORMAT, **record}, indent=2).encode())
 
 
 def read_record(path: str) -> dict[str, Any] | None:

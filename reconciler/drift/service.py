@@ -143,7 +143,7 @@ class Launchd(Service):
 
 def service_for(agent_dir: str, system: str | None = None) -> Service:
     real = os.path.realpath(agent_dir)
-    is_usual = real == os.path.realpath(folders.expand_home(folders.USUAL_AGENT_DIR))
+    is_usual = real == os.path.realpath(folders.usual_agent_dir())
     name = "pi-reconciler" if is_usual else f"pi-reconciler-{folders.short_name(real)[:8]}"
     return Launchd(name) if (system or sys.platform) == "darwin" else Systemd(name)
 

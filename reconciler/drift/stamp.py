@@ -63,16 +63,7 @@ def save(agent_dir: str, trail: disk.Trail, started_ns: int, answer: Answer) -> 
     if any(_is_racy(signature, started_ns) for signature in trail.signatures.values()):
         return
     key = _key(agent_dir)
-    path = _path(key)
-    folders.make_private_dir(os.path.dirname(path))
-    temporary = f"{path}.{os.getpid()}"
-    try:
-        with open(temporary, "wb") as file:
-            file.write(marshal.dumps((key, trail.signatures, answer)))
-        os.replace(temporary, path)
-    finally:
-        if os.path.exists(temporary):
-            os.unlink(temporary)
+    folders.replace_file(_path(key), marshal.dumps((key, trail.signatures, answer)))
 
 
 def _is_racy(signature: disk.Signature, started_ns: int) -> bool:

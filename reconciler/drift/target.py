@@ -6,7 +6,8 @@ import os
 from typing import NamedTuple
 
 from reconciler.errors import failure
-from reconciler.workflows.selection import DEFAULT_FILE, Choice, Selection, select, signers_path, with_signers
+from reconciler.profile.loading import DEFAULT_FILE
+from reconciler.workflows.selection import Choice, Selection, select, signers_path, with_signers
 
 
 class Orders(NamedTuple):

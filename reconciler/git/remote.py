@@ -75,7 +75,7 @@ class Remote:
             commit = self._fetch_into_mirror(ref, variables)
             self._write_checkout(commit)
             if disk.read(self._record(ref)) != commit.encode():
-                _replace_file(self._record(ref), commit)
+                folders.replace_file(self._record(ref), commit.encode())
             self._drop_old_checkouts(commit, in_use)
         return commit
 
@@ -151,7 +151,7 @@ class Remote:
         """The mirror keeps every commit, so a dropped folder comes back without the network."""
         earlier = (disk.read(self._recent_file) or b"").decode().split()
         recent = list(dict.fromkeys([newest, *earlier]))[:_RECENT_CHECKOUTS]
-        _replace_file(self._recent_file, "\n".join(recent))
+        folders.replace_file(self._recent_file, "\n".join(recent).encode())
         for name in os.listdir(self.folder):
             if is_commit(name) and name not in recent and name not in in_use:
                 os.rename(self.checkout(name), self._cleared_scratch())  # Half a folder must never pass for a commit.
@@ -164,9 +164,3 @@ class Remote:
 
     def _record(self, ref: str | None) -> str:
         return os.path.join(self.folder, f"ref-{folders.short_name(ref or 'HEAD')}")
-
-
-def _replace_file(path: str, text: str) -> None:
-    with open(path + ".new", "w") as file:
-        file.write(text)
-    os.replace(file.name, path)

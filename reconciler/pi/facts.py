@@ -41,6 +41,10 @@ def release(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in re.findall(r"\d+", version)[:3])
 
 
+def is_supported(version: str) -> bool:
+    return release(version) >= release(OLDEST)
+
+
 def has(version: str, behaviour: str) -> bool:
     return release(version) >= release(SINCE[behaviour])
 

@@ -14,14 +14,9 @@ from reconciler.pi import lock
 from reconciler.pi.resource_kinds import LOADED_BY_PI
 from reconciler.pi.sources import parse_source
 
-SETTINGS = "settings.json"
-MODELS = "models.json"
-MCP = "mcp.json"
+SETTINGS, MODELS, MCP, TRUST = folders.SETTINGS, folders.MODELS, folders.MCP, folders.TRUST
+AUTH, MCP_AUTH = CREDENTIAL_FILES = folders.CREDENTIAL_FILES
 KEYBINDINGS = "keybindings.json"
-TRUST = "trust.json"
-AUTH = "auth.json"
-MCP_AUTH = "mcp-auth.json"
-CREDENTIAL_FILES = (AUTH, MCP_AUTH)
 CONFIG_FILES = (SETTINGS, MODELS, MCP, KEYBINDINGS, TRUST)
 # What pi keeps for itself in the agent directory.
 OWN_STATE = ("sessions", "npm", "git", "bin", "install", "tmp", "models-store.json", "mcp.log")

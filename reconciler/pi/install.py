@@ -51,10 +51,7 @@ def _install_then_rename(installer: npm.Npm, version: str, prefix: str) -> None:
 
 def write_launcher(launcher: Launcher, path: str) -> locate.Pi:
     """Write a launcher that no ledger tracks, as throwaway homes need."""
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    with open(path, "wb") as file:
-        file.write(os.fsencode(launcher.text()))
-    os.chmod(path, 0o755)
+    folders.replace_file(path, os.fsencode(launcher.text()), 0o755)
     return locate.describe(path)
 
 

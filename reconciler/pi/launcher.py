@@ -5,7 +5,10 @@ import os
 from shlex import quote
 from typing import NamedTuple
 
+from reconciler import folders
+
 _MARK = "# pi-reconciler launcher: "
+_USUAL_AGENT_DIR = folders.USUAL_AGENT_DIR.replace("~", "$HOME")
 
 
 class Launcher(NamedTuple):
@@ -20,7 +23,7 @@ class Launcher(NamedTuple):
             "#!/bin/sh\n"
             f"{_MARK}{json.dumps(list(self))}\n"
             f"export PI_CODING_AGENT_DIR={quote(self.agent_dir)}\n"
-            '[ "$PI_CODING_AGENT_DIR" -ef "$HOME/.pi/agent" ] && unset PI_CODING_AGENT_DIR\n'
+            f'[ "$PI_CODING_AGENT_DIR" -ef "{_USUAL_AGENT_DIR}" ] && unset PI_CODING_AGENT_DIR\n'
             f'export PATH="$PATH":{quote(os.path.dirname(self.node))}\n'
             "export PI_SKIP_VERSION_CHECK=1\n"
             f'exec {quote(self.node)} {quote(self.script)} "$@"\n'

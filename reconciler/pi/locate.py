@@ -46,7 +46,7 @@ class Pi:
     def environment(self, agent_dir: str) -> dict[str, str]:
         """The environment in which `command` runs on `agent_dir`."""
         env = {**os.environ, "PI_CODING_AGENT_DIR": agent_dir}
-        if agent_dir == folders.expand_home(folders.USUAL_AGENT_DIR) and "PI_CODING_AGENT_DIR" not in os.environ:
+        if agent_dir == folders.usual_agent_dir() and "PI_CODING_AGENT_DIR" not in os.environ:
             del env["PI_CODING_AGENT_DIR"]  # Some packages look for their config elsewhere once it is set.
         if self.node and self.installer == "private":
             env["PATH"] = os.pathsep.join([env.get("PATH", os.defpath), os.path.dirname(self.node)])

@@ -1,14 +1,16 @@
 """Old spellings as pi reads them. It renames them in memory at once, and on disk only when it next saves."""
 
-from reconciler.documents.values import Json, Members, as_map
+from collections.abc import Iterator
+
+from reconciler.documents.values import Json, Members, Path, as_map
 from reconciler.pi import facts
+
+# The places that `settings` renames. `skills` is an old spelling only where it holds a map.
+OLD_SETTINGS = (("queueMode",), ("websockets",), ("showCacheMissNotices",), ("retry", "maxDelayMs"), ("skills",))
 
 
 def settings(keyed: dict[str, Json], version: str) -> dict[str, Json]:
-    """A view of settings.json with each old key under its new name, unless that is set too.
-
-    `sections/settings.py` makes the same renames in a profile, where it must keep each value's line and warn.
-    """
+    """A view of settings.json with each old key under its new name, unless that is set too."""
     new = dict(keyed)
     if "queueMode" in new:
         new.setdefault("steeringMode", new.pop("queueMode"))
@@ -28,6 +30,21 @@ def settings(keyed: dict[str, Json], version: str) -> dict[str, Json]:
         if type(delay) in (int, float) and provider.get("maxRetryDelayMs") is None:
             retry["provider"] = provider | {"maxRetryDelayMs": delay}
     return new
+
+
+def as_read(path: Path, value: Json, version: str) -> dict[Path, Json]:
+    """What pi makes of one setting, as the place and value of each leaf. A list is one leaf."""
+    for key in reversed(path):
+        value = {key: value}
+    return dict(_leaves(settings(value, version), ()))
+
+
+def _leaves(value: Json, path: Path) -> Iterator[tuple[Path, Json]]:
+    if type(value) is dict:
+        for key, inner in value.items():
+            yield from _leaves(inner, (*path, key))
+    else:
+        yield path, value
 
 
 def keybindings(keyed: dict[str, Json]) -> dict[str, Json]:

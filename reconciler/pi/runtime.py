@@ -8,7 +8,7 @@ import os
 import shutil
 from shlex import quote
 
-from reconciler import disk
+from reconciler import disk, folders
 
 _CHOSEN = "chosen-node"  # A link to the Node, which dangles once an upgrade has taken that away.
 _ADVICE = "the Node that this pi was set up with is gone; run `reconcile` to choose another"
@@ -43,8 +43,4 @@ def _write_script(folder: str, name: str, program: str) -> None:
         f'for each in $PATH; do [ -L "$each/{_CHOSEN}" ] || others=${{others:+$others:}}$each; done\n'
         f'PATH=$others; exec {name} "$@"\n'
     )
-    path = os.path.join(folder, name)
-    with open(path + ".new", "wb") as file:
-        file.write(os.fsencode(text))
-    os.chmod(file.name, 0o755)
-    os.replace(file.name, path)
+    folders.replace_file(os.path.join(folder, name), os.fsencode(text), 0o755)

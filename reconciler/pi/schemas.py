@@ -125,6 +125,11 @@ def schema_for(name: str, version: str, pi_root: str | None) -> Schema:
     return _OURS[name](version) if name in _OURS else {}
 
 
+def provider_and_model_fields() -> tuple[list[str], list[str]]:
+    provider = _models(facts.NEWEST_KNOWN)["properties"]["providers"]["additionalProperties"]["properties"]
+    return list(provider), list(provider["models"]["items"]["properties"])
+
+
 def faults(schema: Schema, value: Json) -> Iterator[Fault]:
     """Where `value` breaks the schema, and how. The messages hold no part of the value."""
     import jsonschema_rs

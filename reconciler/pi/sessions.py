@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from reconciler import folders
 from reconciler.errors import failure
+from reconciler.pi import project
 from reconciler.pi.sessions_format import Json, conversation, parse_line, text_of, well_formed
-from reconciler.pi.trust import read_leniently
+from reconciler.pi.trust import settings_in
 
 _TITLE_LENGTH = 100
 _SHORT_ID = 13  # this many characters of a session id hold its creation time, to the millisecond
@@ -46,7 +47,7 @@ def list_sessions(agent_dir: str, cwd: str | None = None, session_dir: str | Non
 def find_session(reference: str, agent_dir: str, session_dir: str | None = None) -> Summary:
     """By its file, its id, or a part of its id."""
     if "/" in reference or reference.endswith(".jsonl"):
-        path = os.path.abspath(folders.expand_home(reference))
+        path = folders.absolute(reference)
         if summary := summarise(path):
             return summary
         raise failure("no-session", f"{reference} {'is not a pi session' if os.path.exists(path) else 'is missing'}")
@@ -112,10 +113,10 @@ def summarise(path: str) -> Summary | None:
 
 def session_folder(agent_dir: str, cwd: str) -> str:
     """Where pi saves the sessions of a project: a folder of its own, unless all are redirected to a flat one."""
-    settings = [read_leniently(os.path.join(base, "settings.json")) for base in (os.path.join(cwd, ".pi"), agent_dir)]
+    settings = map(settings_in, (os.path.join(cwd, project.FOLDER), agent_dir))
     choices = [os.environ.get("PI_CODING_AGENT_SESSION_DIR"), *(values.get("sessionDir") for values in settings)]
     if chosen := next((choice for choice in choices if choice and isinstance(choice, str)), None):
-        return os.path.abspath(os.path.join(cwd, folders.expand_home(chosen)))
+        return folders.absolute(chosen, cwd)
     return os.path.join(agent_dir, "sessions", "--" + re.sub(r"[/\\:]", "-", cwd[1:]) + "--")
 
 

@@ -24,7 +24,7 @@ from reconciler.pi.precedence import (
 from reconciler.pi.project import FOLDER as PROJECT_FOLDER
 from reconciler.pi.resource_kinds import EXTENSIONS, TEMPLATES, ResourceKind
 from reconciler.pi.sources import Source, parse_source
-from reconciler.pi.trust import is_trusted, read_leniently
+from reconciler.pi.trust import is_trusted, settings_in
 
 
 class Setup:
@@ -32,11 +32,10 @@ class Setup:
         """Without `cwd`, this is what pi loads in every folder."""
         self.version = (pi and pi.version) or facts.NEWEST_KNOWN
         project = os.path.join(cwd or "/", PROJECT_FOLDER)
-        settings = read_leniently(f"{project}/{files.SETTINGS}") if cwd else {}
+        settings = settings_in(project) if cwd else {}
         trusted = as_if_trusted or bool(cwd and is_trusted(cwd, agent_dir))
         self.project = ConfigFolder("project", project, settings, trusted, self.version)
-        settings = read_leniently(f"{agent_dir}/{files.SETTINGS}")
-        self.user = ConfigFolder("user", agent_dir, settings, version=self.version)
+        self.user = ConfigFolder("user", agent_dir, settings_in(agent_dir), version=self.version)
         self.configs = (self.project, self.user) if cwd else (self.user,)  # The stronger comes first.
         self.pi_root = pi.root if pi else None
         self.warnings: list[Notice] = []  # These name the files that could not be read.

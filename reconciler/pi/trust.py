@@ -9,7 +9,7 @@ from reconciler import folders
 from reconciler.errors import Notice
 from reconciler.pi import project
 
-_GATED = ("settings.json", "mcp.json", "extensions", "skills", "prompts", "themes", "SYSTEM.md", "APPEND_SYSTEM.md")
+_GATED = (folders.SETTINGS, folders.MCP, "extensions", "skills", "prompts", "themes", "SYSTEM.md", "APPEND_SYSTEM.md")
 
 
 def project_resources(cwd: str) -> list[str]:
@@ -23,12 +23,12 @@ def project_resources(cwd: str) -> list[str]:
 
 def is_trusted(cwd: str, agent_dir: str) -> bool:
     """The nearest decision in trust.json, else the `defaultProjectTrust` setting."""
-    decisions = read_leniently(os.path.join(agent_dir, "trust.json"))
+    decisions = read_leniently(os.path.join(agent_dir, folders.TRUST))
     folder = Path(cwd).resolve()
     for place in (folder, *folder.parents):
         if isinstance(decision := decisions.get(str(place)), bool):
             return decision
-    return read_leniently(os.path.join(agent_dir, "settings.json")).get("defaultProjectTrust") == "always"
+    return settings_in(agent_dir).get("defaultProjectTrust") == "always"
 
 
 def untrusted_notice(cwd: str, agent_dir: str, trust: bool | None = None) -> Notice | None:
@@ -39,6 +39,11 @@ def untrusted_notice(cwd: str, agent_dir: str, trust: bool | None = None) -> Not
     names = ", ".join(os.path.relpath(path, os.path.realpath(cwd)) for path in resources)
     message = f"{folders.contract_home(cwd)} is not trusted, so pi ignores {names}"
     return Notice("untrusted-project", message, hint="run pi there once and trust the folder")
+
+
+def settings_in(folder: str) -> dict[str, Any]:
+    """The settings of an agent directory, or of a project's `.pi`."""
+    return read_leniently(os.path.join(folder, folders.SETTINGS))
 
 
 def read_leniently(path: str) -> dict[str, Any]:

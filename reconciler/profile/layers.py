@@ -84,7 +84,7 @@ class YamlValue(NamedTuple):
 
     def resolve(self, path: str) -> str:
         """A path in the profile is relative to the file that names it."""
-        return os.path.normpath(os.path.join(self.layer.folder, folders.expand_home(path)))
+        return folders.absolute(path, self.layer.folder)
 
 
 def repository_url(item: YamlValue) -> str:

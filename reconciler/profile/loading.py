@@ -9,10 +9,10 @@ from reconciler.errors import Address, Notice, Origin, ReconcileError
 from reconciler.profile.layers import Base, Layer, Profile, YamlValue, repository_url
 from reconciler.profile.validation import validate, without_faulty_entries
 
+DEFAULT_FILE = "pi.yaml"
 PERSONAL_FILE = "pi.local.yaml"
 PROJECT_SCOPE = "project"
 _FILE_LIMIT = 100
-_DEFAULT_BASE = "pi.yaml"
 # For a `git` item of `extends`: the folder of its commit, or None to go on without it.
 FindBase = Callable[[YamlValue], str | None]
 
@@ -96,7 +96,7 @@ class _Loader:
                 return
             base = Base(repository_url(item), os.path.realpath(folder))
             self.bases.append(base)
-            path = os.path.normpath(os.path.join(base.folder, item.value.get("path", _DEFAULT_BASE)))
+            path = os.path.normpath(os.path.join(base.folder, item.value.get("path", DEFAULT_FILE)))
         if self.may_read(path, base, item):
             self.load(path, chain, item.origin, conditions)
 

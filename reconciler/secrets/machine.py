@@ -14,7 +14,6 @@ from reconciler.secrets import names, redactor
 from reconciler.secrets.screen import Screen, as_json
 from reconciler.state_folders import state_folder_of
 
-KEY_HOLDERS = (files.MODELS, files.MCP, files.AUTH)
 _KEY_LIMIT = 1 << 20
 
 
@@ -32,7 +31,7 @@ def key_folder(state_dir: str) -> str:
 
 def key_files(agent_dir: str) -> list[str]:
     """The key files that pi is told to read, whether or not they exist, and any others that we wrote."""
-    texts = (text for file in KEY_HOLDERS for _, text in resolved_values(readable(agent_dir, file)))
+    texts = (text for file in folders.KEY_HOLDERS for _, text in resolved_values(readable(agent_dir, file)))
     ours = [entry.path for entry in disk.listing(key_folder(state_folder_of(agent_dir)))]
     return list(dict.fromkeys([*filter(None, map(key_file_of, texts)), *ours]))
 

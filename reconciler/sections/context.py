@@ -113,6 +113,10 @@ class Context:
         path = os.path.normpath(os.path.join(self.root, folders.expand_home(target)))
         return path[1:] if path.startswith("//") else path  # `normpath` keeps two slashes at the start.
 
+    def is_coming(self, path: str) -> bool:
+        """Whether the profile puts something at this path, inside it or around it."""
+        return any(folders.overlap(path, target) for target in self.targets)
+
     def is_cached(self, path: str) -> bool:
         """Whether a source lies in the download cache.
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from itertools import takewhile
 
 from reconciler import disk, folders
 from reconciler.documents.values import MISSING
@@ -103,8 +104,8 @@ def _warn_of_undeclared(context: Context, future: FutureFiles, declared: set[str
     lacking_by_folder: dict[str, list[str]] = {}
     for address, (origin, files) in future.extensions().items():
         code = [path for path in files if path.endswith(CODE_SUFFIXES) and f"/{FOLDER}/" not in path]
-        start = folder = os.path.commonpath([os.path.dirname(path) for path in code]) if code else "/"
-        while folder != "/" and folder != folders.home():
+        start = os.path.commonpath([os.path.dirname(path) for path in code]) if code else "/"
+        for folder in takewhile(lambda each: each not in ("/", folders.home()), folders.upwards(start)):
             if folder not in lacking_by_folder:
                 lacking_by_folder[folder] = [] if folder in declared else _listed_in(future, folder)
             listed = [name for name in lacking_by_folder[folder] if not future.has_module(start, name)]
@@ -115,7 +116,6 @@ def _warn_of_undeclared(context: Context, future: FutureFiles, declared: set[str
                 hint = f'add `dependencies: ["{_name_of(context, folder)}"]` to the profile'
                 context.warnings.append(Notice("missing-dependencies", message, address, origin, hint))
                 break
-            folder = os.path.dirname(folder)
 
 
 def _listed_in(future: FutureFiles, folder: str) -> list[str]:
@@ -159,7 +159,7 @@ def without_swept_folders(claims: list[Claim], removals: list[Claim]) -> list[Cl
 def capture(reader: MachineReader) -> None:
     """Declare each captured folder whose package.json is in use: it was installed, or pi's own folders hold it."""
     root = reader.live.root
-    around = [os.path.dirname(root)] if root == folders.expand_home(folders.USUAL_AGENT_DIR) else []
+    around = [os.path.dirname(root)] if root == folders.usual_agent_dir() else []
     for folder in around:
         if node_modules.asks_for_anything(read_manifest(folder)):
             for name in INPUT_FILES:

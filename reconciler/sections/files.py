@@ -119,9 +119,7 @@ def _claims_of(context: Context, name: str, target: str, entry: YamlValue, merge
 
 
 def _refuse_if_tracked(target: str) -> None:
-    folder = os.path.realpath(target)
-    while folder != "/":
-        folder = os.path.dirname(folder)
+    for folder in folders.upwards(os.path.realpath(target))[1:]:
         disk.note(f"{folder}/.git/index")
         if disk.is_file(f"{folder}/.git"):  # A linked work tree or a submodule keeps its index elsewhere.
             disk.note_untraceable()

@@ -182,11 +182,10 @@ def _local_entry(context: Context, place: JsonPlace, source: Source, written: Ya
         spelling = os.path.relpath(key, context.root)
     live = context.settings.get(place.below("source").path)
     text, origin = live if isinstance(live, str) else spelling, source_of(written).name
-    is_coming = any(folders.is_within(each, origin) or folders.is_within(origin, each) for each in context.targets)
     if context.is_submodule(origin):
         message, hint = "is a submodule, which is not fetched", "name its repository as a git: package"
         return text, Blocker(Notice("package-missing", message, place.address, written.origin, hint))
-    if is_coming or not context.live.ask(lambda: not disk.exists(origin)):
+    if context.is_coming(origin) or not context.live.ask(lambda: not disk.exists(origin)):
         return text, None
     hint = "put it there, or declare it in an overlay for the machines that have it"
     if "/" not in written.value:

@@ -109,7 +109,7 @@ def claims(context: Context) -> Iterator[Claim]:
 def _is_sound(context: Context, how: str, version: YamlValue) -> bool:
     problem, hint = "", ""
     if re.fullmatch(_EXACT, version.value):
-        if facts.release(version.value) < facts.release(facts.OLDEST):
+        if not facts.is_supported(version.value):
             problem = f"pi {version.value} is older than {facts.OLDEST}, the oldest that is supported"
     elif how != "external" and not context.project:
         problem = f'expected an exact version, such as "{facts.NEWEST_KNOWN}"'
@@ -164,9 +164,7 @@ def _prefix_obstacle(on_path: locate.Pi | None) -> Notice | None:
     if not on_path and not _path_leads_to(f"{prefix}/bin/pi"):
         message = f"npm installs into {prefix}/bin, which is not on PATH"
         return Notice("not-on-path", message, hint=f"add it to PATH, {_USE_PRIVATE}")
-    folder = f"{prefix}/lib/node_modules"
-    while not os.path.exists(folder):
-        folder = os.path.dirname(folder)
+    folder = next(filter(os.path.exists, folders.upwards(f"{prefix}/lib/node_modules")))
     if not os.access(folder, os.W_OK):
         hint = f"give npm a prefix of your own (`npm config set prefix ~/.local`), {_USE_PRIVATE}"
         return Notice("read-only", f"{folder} is not writable, and reconcile never uses sudo", hint=hint)

@@ -33,13 +33,7 @@ from reconciler.sections.section import Section
 
 ROOT = JsonPlace(("providers",), files.MODELS, ("providers",))
 API_ALIASES = {"anthropic": "anthropic-messages", "openai-chat": "openai-completions"}
-_SHARED_FIELDS = ("name", "api", "baseUrl", "headers", "compat")
-_PROVIDER_FIELDS = (*_SHARED_FIELDS, "apiKey", "oauth", "authHeader", "models", "modelOverrides")
-_MODEL_FIELDS = (
-    *_SHARED_FIELDS,
-    *("id", "reasoning", "thinkingLevelMap", "input", "inputLimits", "cost", "promptCache", "contextWindow"),
-    *("maxTokens", "samplingParams", "samplingParamsByThinkingLevel"),
-)
+_PROVIDER_FIELDS, _MODEL_FIELDS = schemas.provider_and_model_fields()
 
 
 def claims(context: Context) -> Iterator[Claim]:

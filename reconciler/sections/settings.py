@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from reconciler import disk, folders
-from reconciler.documents.values import MISSING, Json, Path, lookup, same
+from reconciler.documents.values import MISSING, Json, Members, Path, lookup, same
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.errors import Notice
 from reconciler.pi import facts, files, migrations
@@ -91,8 +91,7 @@ def warn_of_dead_paths(context: Context) -> None:
         items = inner_fields(fields.get(key))
         for entry in includes_among(entries_of(list(items))):
             path = context.resolve(entry.strip())
-            is_coming = any(folders.is_within(each, path) or folders.is_within(path, each) for each in context.targets)
-            if not is_glob(entry) and not is_coming and context.live.ask(disk.exists, path) is False:
+            if not is_glob(entry) and not context.is_coming(path) and context.live.ask(disk.exists, path) is False:
                 message = "does not exist on this machine, so pi loads nothing from it"
                 hint = "bring it with `files`, or put the entry in an overlay for the machines that have it"
                 context.warn("dead-path", message, ("settings", key, entry), written_at(items[entry]), hint)
@@ -134,29 +133,20 @@ def _check_inner_names(context: Context, place: JsonPlace, field: Merged, known:
 def _migrated(context: Context, fields: dict[str, Merged | YamlValue]) -> dict[str, Merged | YamlValue]:
     """Rename old keys as pi does when it saves. Otherwise each save by pi would be drift."""
     fields = dict(fields)
-
-    def move(old: str, at: YamlValue, new: dict[Path, Json]) -> None:
+    for old in migrations.OLD_SETTINGS:
+        holder = inner_fields(fields.get(old[0])) if old[1:] else fields
+        if old[-1] not in holder or (written := written_at(holder[old[-1]])).is_reference:
+            continue
+        new = migrations.as_read(old, written.value, context.version)
+        if new == {old: written.value}:
+            continue
+        del holder[old[-1]]
         names = ", ".join(".".join(path) for path in new)
         message = f"pi {context.version} rewrites this setting, so it is written as {names or 'nothing'}"
-        context.warn("migrated-setting", message, ("settings", *old.split(".")), at, "use the new spelling")
+        context.warn("migrated-setting", message, ("settings", *old), written, "use the new spelling")
         for path, value in new.items():
-            _put_unless_declared(fields, path, merge(None, at.standing_for(value), resource_sets, path))
-
-    if isinstance(old := fields.pop("queueMode", None), YamlValue):
-        move("queueMode", old, {("steeringMode",): old.value})
-    if isinstance(old := fields.pop("websockets", None), YamlValue):
-        move("websockets", old, {("transport",): "websocket" if old.value else "sse"})
-    if facts.has(context.version, "notices-setting"):
-        old = fields.pop("showCacheMissNotices", None)
-        if isinstance(old, YamlValue):
-            move("showCacheMissNotices", old, {("notices", name): old.value for name in facts.NOTICES})
-    delay = inner_fields(fields.get("retry")).pop("maxDelayMs", None)
-    if isinstance(delay, YamlValue):
-        move("retry.maxDelayMs", delay, {("retry", "provider", "maxRetryDelayMs"): delay.value})
-    if isinstance(old := fields.get("skills"), Merged) and isinstance(legacy := old.written.value, dict):
-        del fields["skills"]
-        renames = {"customDirectories": "skills", "enableSkillCommands": "enableSkillCommands"}
-        move("skills", old.written, {(new,): legacy[key] for key, new in renames.items() if legacy.get(key, []) != []})
+            respelt = written.standing_for(list(value) if isinstance(value, Members) else value)
+            _put_unless_declared(fields, path, merge(None, respelt, resource_sets, path))
     return fields
 
 

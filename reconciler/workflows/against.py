@@ -18,6 +18,7 @@ from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.model.ownership import Subset
 from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.pi.sources import parse_source
+from reconciler.profile.loading import DEFAULT_FILE
 from reconciler.report.view import PlanView
 from reconciler.secrets.redactor import mask_text
 from reconciler.sections.context import Network
@@ -155,9 +156,7 @@ def _stand_in(root: str, scratch: str) -> str:
     Links around it make a path that starts with `..` lead where it does from `root`.
     """
     os.makedirs(scratch + root, exist_ok=True)
-    folder = root
-    while folder != "/":
-        folder = os.path.dirname(folder)
+    for folder in folders.upwards(root)[1:]:
         if not os.access(folder, os.R_OK):
             continue
         for path in (os.path.join(folder, name) for name in os.listdir(folder)):
@@ -184,6 +183,6 @@ def _ownership_changes(old: Planned | None, new: Planned, subset: Subset) -> lis
         if was != now and subset.covers(tuple(text.split("/"))):
             action = action_between(was, now)
             origin = after[text].origin if text in after else None
-            location = Location(Kind.VALUE, origin.file if origin else "pi.yaml")
+            location = Location(Kind.VALUE, origin.file if origin else DEFAULT_FILE)
             changes.append(Change(("ownership", text), location, action, Cause.PROFILE, was, now, origin))
     return changes

@@ -3,6 +3,7 @@
 import os
 from typing import NamedTuple
 
+from reconciler import folders
 from reconciler.engine.model.ledger import Ledger, Tenure
 from reconciler.engine.model.location import FILE_KINDS
 from reconciler.engine.store.state import State
@@ -60,6 +61,4 @@ class _Ours:
 
     def has_file(self, path: str) -> bool:
         """Whether we wrote this file, or made a link that it lies behind."""
-        while path not in self.files and path != (parent := os.path.dirname(path)):
-            path = parent
-        return path in self.files
+        return not self.files.isdisjoint(folders.upwards(path))

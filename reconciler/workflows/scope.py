@@ -11,8 +11,8 @@ from reconciler.engine.store.state import State
 from reconciler.errors import failure
 from reconciler.pi import project
 from reconciler.profile.layers import Profile
-from reconciler.profile.loading import PROJECT_SCOPE, display_name, is_project_file
-from reconciler.workflows.selection import DEFAULT_FILE, Choice, as_file
+from reconciler.profile.loading import DEFAULT_FILE, PROJECT_SCOPE, display_name, is_project_file
+from reconciler.workflows.selection import Choice, as_file
 
 
 def aim(agent_dir: str, choice: Choice, *, project: bool, only_if_named: bool = False) -> tuple[Target, Choice]:
@@ -60,11 +60,9 @@ def _last_run_time(target: Target) -> int:
 
 def _project_around(folder: str) -> str | None:
     """The nearest folder above this one that has a project's profile. It only serves hints: pi does not look there."""
-    while folder != "/":
-        folder = os.path.dirname(folder)
-        if is_project_file(os.path.join(folder, DEFAULT_FILE)):
-            return folder
-    return None
+    return next(
+        (each for each in folders.upwards(folder)[1:] if is_project_file(os.path.join(each, DEFAULT_FILE))), None
+    )
 
 
 def project_target(folder: str, agent_dir: str) -> Target:

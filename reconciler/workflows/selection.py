@@ -13,10 +13,8 @@ from reconciler.engine.model.location import Target
 from reconciler.engine.store.state import State
 from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.profile.conditions import Machine, login_name
-from reconciler.profile.loading import display_name, is_project_file
+from reconciler.profile.loading import DEFAULT_FILE, display_name, is_project_file
 from reconciler.sections.context import Network
-
-DEFAULT_FILE = "pi.yaml"
 
 
 class Selection(NamedTuple):
@@ -86,7 +84,7 @@ def last_selection(target: Target) -> Selection | None:
 def select(choice: Choice, last: Selection | None) -> Selection:
     repo, files = choice.repo, list(choice.files)
     if repo and ":" not in repo.partition("/")[0]:
-        repo = os.path.abspath(folders.expand_home(repo))
+        repo = folders.absolute(repo)
     if repo:
         files = [_inside_repository(file) for file in files]
     else:
@@ -131,11 +129,11 @@ def with_signers(chosen: Selection, named: str | None, last: Selection | None) -
 
 
 def signers_path(named: str | None) -> str | None:
-    return os.path.abspath(folders.expand_home(named)) if named and named != "none" else None
+    return folders.absolute(named) if named and named != "none" else None
 
 
 def as_file(name: str) -> str:
-    path = os.path.abspath(folders.expand_home(name))
+    path = folders.absolute(name)
     return os.path.join(path, DEFAULT_FILE) if os.path.isdir(path) else path
 
 
@@ -184,9 +182,7 @@ def switch_refusal(selection: Selection, last: Selection | None) -> Notice | Non
 
 def commit_of(selection: Selection) -> str | None:
     """The commit to name in the history: that of `--repo`, or that of the work tree around the profile."""
-    folder = os.path.dirname(os.path.realpath(selection.files[0]))
-    while not selection.repo and not os.path.exists(f"{folder}/.git"):
-        if folder == "/":
-            return None
-        folder = os.path.dirname(folder)
-    return selection.commit or git.commit_of(folder, "HEAD")
+    if selection.repo:
+        return selection.commit
+    around = folders.upwards(os.path.realpath(selection.files[0]))[1:]
+    return next((git.commit_of(folder, "HEAD") for folder in around if os.path.exists(f"{folder}/.git")), None)

@@ -48,7 +48,7 @@ def show(agent_dir: str, name: str | None) -> tuple[list[Shown], list[Notice]]:
 
 
 def _named(agent_dir: str, name: str) -> str:
-    path = os.path.normpath(os.path.join(agent_dir, folders.expand_home(name)))
+    path = folders.absolute(name, agent_dir)
     if found := next(filter(os.path.isfile, (path, path + ".json")), None):
         return found
     hint = did_you_mean(name, set(_USUAL) - {name}) or "name a file from the agent directory, such as models.json"

@@ -4,6 +4,7 @@ import pytest
 
 from reconciler.bridge import ToolCall
 from reconciler.bridge.acp.diffs import FileChange
+from reconciler.bridge.acp.modes import reach_of
 from reconciler.bridge.acp.terminal import OutputStream, clean_text
 
 
@@ -62,3 +63,9 @@ def test_output_that_outruns_the_tail_is_marked():
         "\n5",
         "\n[some output is not shown]\n8\n9",
     ]
+
+
+def test_a_file_url_with_backslashes_reaches_where_pi_would_write(home):
+    project = home / "project"
+    call = ToolCall("1", "write", {"path": f"file://{project}/a\\..\\..\\notes.txt"})
+    assert reach_of(call, str(project)) == "on ~/notes.txt"

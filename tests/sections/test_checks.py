@@ -239,3 +239,20 @@ def test_unreadable_settings_are_named_though_nothing_is_declared_in_them(machin
     machine.apply(providers={"gateway": GATEWAY})
     machine.put("settings.json", "{// mine\n}")
     assert "pi is ignoring this file" in machine.run("--check").text
+
+
+@pytest.mark.parametrize(
+    ("old", "written"),
+    [
+        ({"websockets": False}, {"transport": "sse"}),
+        ({"websockets": "no"}, {}),  # YAML reads `no` as text, which pi does not take for a yes or a no.
+        ({"queueMode": "all", "steeringMode": "one-at-a-time"}, {"steeringMode": "one-at-a-time"}),
+        (
+            {"skills": {"customDirectories": ["/b", "/a"], "enableSkillCommands": False}},
+            {"skills": ["/b", "/a"], "enableSkillCommands": False},
+        ),
+    ],
+)
+def test_an_old_setting_is_written_as_pi_reads_it(machine, old, written):
+    machine.apply(settings=old | {"theme": "dark"})
+    assert machine.read() == written | {"theme": "dark"}

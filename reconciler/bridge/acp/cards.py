@@ -6,10 +6,10 @@ from acp import schema
 
 from reconciler.bridge.acp import terminal
 from reconciler.bridge.acp.diffs import FileChange
-from reconciler.bridge.acp.modes import tool_path
 from reconciler.bridge.dialogs import ToolCall
 from reconciler.pi.sessions_format import Json, blocks_of, well_formed
 from reconciler.pi.sessions_text import fenced, tool_title
+from reconciler.pi.tools import tool_path
 
 _KINDS = {
     "read": "read",

@@ -1,12 +1,11 @@
 """The approval modes, and what each makes of a tool call."""
 
 import os
-import re
 from typing import Literal
-from urllib.parse import unquote, urlsplit
 
 from reconciler import folders
 from reconciler.bridge.dialogs import ToolCall
+from reconciler.pi.tools import READING_TOOLS, tool_path
 
 # The name and description of each mode, from the loosest to the strictest.
 MODES = {
@@ -14,8 +13,7 @@ MODES = {
     "ask": ("Ask", "Asks before every tool call, except for reading inside the project."),
     "read-only": ("Read-only", "Only pi's read, grep, find and ls tools run."),
 }
-_READING_TOOLS = ("read", "grep", "find", "ls")
-_FILE_TOOLS = (*_READING_TOOLS, "edit", "write")
+_FILE_TOOLS = (*READING_TOOLS, "edit", "write")
 _IN_PROJECT = "in this project"
 
 
@@ -27,8 +25,8 @@ def judge(mode: str, call: ToolCall, cwd: str) -> Literal["allow", "ask", "refus
     if mode == "auto":
         return "allow"
     if mode == "read-only":
-        return "allow" if call.name in _READING_TOOLS else "refuse"
-    return "allow" if call.name in _READING_TOOLS and reach_of(call, cwd) == _IN_PROJECT else "ask"
+        return "allow" if call.name in READING_TOOLS else "refuse"
+    return "allow" if call.name in READING_TOOLS and reach_of(call, cwd) == _IN_PROJECT else "ask"
 
 
 def reach_of(call: ToolCall, cwd: str) -> str:
@@ -37,14 +35,7 @@ def reach_of(call: ToolCall, cwd: str) -> str:
         return "for this session"
     target = os.path.realpath(tool_path(str(call.input.get("path") or "."), cwd))
     # When there is nothing to read at a path, pi tries other spellings of it, and those could lead anywhere.
-    is_certain = call.name not in _READING_TOOLS or os.path.exists(target)
+    is_certain = call.name not in READING_TOOLS or os.path.exists(target)
     if is_certain and folders.is_within(target, os.path.realpath(cwd)):
         return _IN_PROJECT
     return f"on {folders.contract_home(target)}"
-
-
-def tool_path(path: str, cwd: str) -> str:
-    """The file that pi's tools take `path` for."""
-    path = re.sub("[\u00a0\u2000-\u200a\u202f\u205f\u3000]", " ", path).removeprefix("@")
-    path = unquote(urlsplit(path).path) if path.startswith("file://") else folders.expand_home(path)
-    return os.path.normpath(os.path.join(cwd, path))

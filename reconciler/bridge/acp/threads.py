@@ -7,7 +7,6 @@ editor keeps using the first id. A thread that is in `auto` mode and has never m
 import contextlib
 import json
 import os
-import tempfile
 from dataclasses import dataclass, field
 
 from reconciler import folders
@@ -66,13 +65,9 @@ def history(files: list[str | None]) -> list[Json]:
 
 
 def _write(thread: Thread) -> None:
-    if thread == load(thread.id):
-        return
-    path = _record_path(thread.id)
-    folders.make_private_dir(os.path.dirname(path))
-    with tempfile.NamedTemporaryFile("w", dir=os.path.dirname(path), delete=False) as file:
-        json.dump({"format": 1, "mode": thread.mode, "laterSessions": thread.later_sessions}, file)
-    os.replace(file.name, path)
+    if thread != load(thread.id):
+        record = {"format": 1, "mode": thread.mode, "laterSessions": thread.later_sessions}
+        folders.replace_file(_record_path(thread.id), json.dumps(record).encode())
 
 
 def _record_path(thread_id: str) -> str:

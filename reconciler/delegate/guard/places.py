@@ -15,7 +15,7 @@ _SAMPLE_WORDS = frozenset(("example", "sample", "template", "dist", "defaults", 
 _IN_HOME = (
     *_SECRET_FOLDERS,
     *(".npmrc", ".pypirc", ".kube/config", ".docker/config.json", ".config/gh/hosts.yml", ".config/gcloud", ".azure"),
-    *(".claude/.credentials.json", ".codex/auth.json", ".pi/agent/auth.json", ".pi/agent/mcp-auth.json"),
+    *(".claude/.credentials.json", ".codex/auth.json"),
 )
 _HARMLESS_DEVICES = ("null", "zero", "full", "random", "urandom", "stdin", "stdout", "stderr", "tty", "fd")
 _MOST_MATCHES = 2000
@@ -38,7 +38,8 @@ class Places:
         self.workspace = workspace and os.path.realpath(workspace)
         self.temp_folder = temp_folder and os.path.realpath(temp_folder)
         secrets = [os.path.join(folders.home(), name) for name in _IN_HOME]
-        secrets += [os.path.join(agent_dir, name) for name in ("auth.json", "mcp-auth.json")]
+        agent_dirs = (folders.usual_agent_dir(), agent_dir)
+        secrets += [os.path.join(folder, name) for folder in agent_dirs for name in folders.CREDENTIAL_FILES]
         secrets.append(os.path.join(folders.state_dir(), "agents"))  # key files, and history that can hold keys
         self.secrets = [os.path.realpath(path) for path in secrets]
         self._settings_file = os.path.realpath(settings.file())

@@ -5,15 +5,15 @@ import re
 import unicodedata
 from collections.abc import Collection, Mapping
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 from pathspec import GitIgnoreSpec
 
-from reconciler import folders, git
+from reconciler import git
 from reconciler.delegate.guard.places import Places, credentials_under
 from reconciler.delegate.guard.refusal import Refusal
 from reconciler.delegate.guard.shell import check_script
 from reconciler.delegate.guard.words import alternatives
+from reconciler.pi.tools import tool_path
 
 _USES = {"read": "read", "ls": "name", "find": "name", "grep": "tree", "write": "write", "edit": "write"}
 
@@ -29,18 +29,10 @@ def check_tool(tool: str, arguments: Mapping[str, Any], allowed: Collection[str]
     if tool == "bash":
         check_script(subject, places.workspace, places)
         return
-    path = resolve_as_pi(subject, places.workspace)
+    path = tool_path(subject, places.workspace)
     places.check(_spelling_on_disk(path) if tool == "read" else path, _USES[tool])
     if tool == "grep":
         _check_search(path, str(arguments.get("glob") or ""))
-
-
-def resolve_as_pi(path: str, cwd: str) -> str:
-    """Resolve a path as pi's `resolveToCwd` does. It drops `..` before any symlink is followed."""
-    path = re.sub("[\u00a0\u2000-\u200a\u202f\u205f\u3000]", " ", path).removeprefix("@")
-    if path.startswith("file://"):
-        path = unquote(urlsplit(path.replace("\\", "/").strip()).path)
-    return os.path.normpath(os.path.join(cwd, folders.expand_home(path)))
 
 
 def _spelling_on_disk(path: str) -> str:

@@ -14,7 +14,7 @@ from reconciler.delegate.guard.places import Places
 from reconciler.delegate.sandbox import bubblewrap, seatbelt
 from reconciler.delegate.sandbox.limits import Limits, limits_for, secret_variables
 from reconciler.errors import Notice, ReconcileError
-from reconciler.pi.trust import read_leniently
+from reconciler.pi.trust import settings_in
 
 EXTENSION = os.path.join(os.path.dirname(__file__), "extension.mjs")
 READY_COMMAND = "reconciler-sandbox"  # extension.mjs registers it once pi's bash tool uses the launcher
@@ -29,7 +29,7 @@ class Launcher:
     def __init__(self, folder: str, places: Places, agent_dir: str, *, write: bool) -> None:
         self._folder, self._places, self._agent_dir, self._write = folder, places, agent_dir, write
         self._program = shutil.which(_SYSTEM.PROGRAM) or _SYSTEM.PROGRAM
-        self._pi_settings = read_leniently(os.path.join(agent_dir, "settings.json"))
+        self._pi_settings = settings_in(agent_dir)
         self.path = os.path.join(folder, "sandboxed-shell")
 
     def environment(self) -> dict[str, str]:
@@ -43,8 +43,7 @@ class Launcher:
         unset = [word for name in secret_variables(self._agent_dir) for word in ("-u", name)]
         shell = folders.expand_home(str(self._pi_settings.get("shellPath") or shutil.which("bash") or "/bin/sh"))
         command = ["/usr/bin/env", *unset, self._program, *_arguments(limits, self._folder), shell]
-        Path(self.path).write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n'))
-        os.chmod(self.path, 0o700)
+        folders.replace_file(self.path, os.fsencode(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n'), 0o700)
 
     def require_working(self) -> None:
         if problem := _lasting_problem(self._start_once):

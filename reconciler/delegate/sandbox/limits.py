@@ -12,8 +12,6 @@ from reconciler.delegate.guard.places import UNSEARCHED_FOLDERS, Places, credent
 from reconciler.secrets.names import is_secret_name
 from reconciler.secrets.redactor import mask_text
 
-# pi's files that can hold a key, or name the variable that holds one.
-_PI_CONFIG = ("auth.json", "models.json", "mcp.json")
 _OTHER_SECRETS = ("~/.local/share/keyrings", "~/Library/Keychains", "~/.cargo/credentials.toml", "/run/secrets")
 
 
@@ -43,7 +41,7 @@ def limits_for(places: Places, agent_dir: str, *, write: bool) -> Limits:
 def secret_variables(agent_dir: str) -> list[str]:
     """The names of the environment variables that a sandboxed command does not get."""
     named_by_pi: set[str] = set()
-    for name in _PI_CONFIG:
+    for name in folders.KEY_HOLDERS:
         with contextlib.suppress(OSError), open(os.path.join(agent_dir, name), errors="replace") as file:
             named_by_pi.update(re.findall(r"\$\{?(\w+)", file.read()))
     secret = {
@@ -59,7 +57,7 @@ def secret_variables(agent_dir: str) -> list[str]:
 def _credentials(places: Places, workspace: str, agent_dir: str) -> list[str]:
     """The well-known places, the whole workspace, and the top of the home folder and of neighbouring projects."""
     paths = [*places.secrets, *map(folders.expand_home, _OTHER_SECRETS), *credentials_under(workspace)]
-    paths += [os.path.join(agent_dir, name) for name in _PI_CONFIG]
+    paths += [os.path.join(agent_dir, name) for name in folders.KEY_HOLDERS]
     for pattern in (f"{glob.escape(folders.home())}/*", f"{glob.escape(os.path.dirname(workspace))}/*/.env*"):
         paths += filter(has_secret_name, glob.glob(pattern, include_hidden=True))
     return paths

@@ -30,7 +30,7 @@ FILE_LIMIT = 8 << 20
 _INCLUDED_LIMIT = 1 << 30
 FOLDER_LIMIT = 2000  # files, in a folder from which pi loads nothing
 EXTENSION_CONFIG_FILES = ("web-search.json", "presets.json", "sandbox.json", "guardrails.json", "subagents.json")
-_CONFIG_NAMES = ("config.json", "settings.json")
+_CONFIG_NAMES = ("config.json", SETTINGS)
 _PI_FILE_WORDS = ("settings", "models", "mcp")
 _ANYWHERE = SecretPlaces(lambda _address: True)
 

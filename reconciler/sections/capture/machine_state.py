@@ -8,6 +8,7 @@ import re
 
 from reconciler import disk
 from reconciler.pi import files
+from reconciler.profile.loading import DEFAULT_FILE
 from reconciler.secrets.names import words_of
 
 LOGINS, SESSIONS, LOGS, CACHES, DATABASES = "logins", "sessions", "logs", "caches", "databases"
@@ -55,7 +56,7 @@ def kind_of_state(path: str, name: str, *, is_among_code: bool) -> str | None:
 def _kind_outside_code(path: str, name: str, is_folder: bool) -> str | None:
     if name in _OF_PI:
         return _OF_PI[name]
-    if is_folder and os.path.isfile(f"{path}/pi.yaml"):  # A profile must not come to hold a copy of itself.
+    if is_folder and os.path.isfile(f"{path}/{DEFAULT_FILE}"):  # A profile must not come to hold a copy of itself.
         return PROFILES
     if name.startswith(_LOGIN_FILES) and not name.endswith(".lock"):  # A backup holds the same logins.
         return LOGINS

@@ -13,13 +13,13 @@ from reconciler.pi import discovery, files, mcp
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.pi.sources import parse_source
 from reconciler.profile import lockfile
-from reconciler.profile.loading import PERSONAL_FILE
+from reconciler.profile.loading import DEFAULT_FILE, PERSONAL_FILE
 from reconciler.sections import instructions
 from reconciler.sections.capture.copies import EXTENSION_CONFIG_FILES, MachineReader
 from reconciler.sections.capture.machine_state import EMPTY
 from reconciler.sections.resources.trees import is_litter
 
-_OURS = (PERSONAL_FILE, "pi.yaml", lockfile.NAME)
+_OURS = (PERSONAL_FILE, DEFAULT_FILE, lockfile.NAME)
 # People write these, and no extension keeps its state in them.
 _KNOWN = (*discovery.INSTRUCTION_FILES, *INPUT_FILES, "tsconfig.json", "bin")
 
@@ -27,7 +27,7 @@ _KNOWN = (*discovery.INSTRUCTION_FILES, *INPUT_FILES, "tsconfig.json", "bin")
 def capture(reader: MachineReader) -> None:
     root = reader.live.root
     for name in reader.targets:
-        reader.files.add_file(os.path.normpath(os.path.join(root, folders.expand_home(name))))
+        reader.files.add_file(folders.absolute(name, root))
     loaded_from = _paths_that_pi_loads(reader)
     for entry in loose_entries(reader.live, {*reader.keyed_documents, *instructions.captured_files(reader).values()}):
         is_code = any(folders.is_within(path, entry.path) for path in loaded_from)
@@ -59,7 +59,7 @@ def loose_entries(live: Live, of_sections: Collection[str]) -> list[os.DirEntry[
 
 def neighbours(live: Live) -> list[os.DirEntry[str]]:
     """What lies in `~/.pi` beside the agent directory, if that is in its usual place."""
-    if live.root != folders.expand_home("~/.pi/agent"):
+    if live.root != folders.usual_agent_dir():
         return []
     entries = discovery.visible_entries(os.path.dirname(live.root))
     return [entry for entry in entries if entry.path != live.root and entry.name not in _OURS]

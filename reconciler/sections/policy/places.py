@@ -108,10 +108,10 @@ class _Judge:
 
     @cached_property
     def _around_final_places(self) -> dict[str, tuple[Address, Final]]:
-        return {folder: held for path, held in self._final_places.items() for folder in _with_parents(path)}
+        return {folder: held for path, held in self._final_places.items() for folder in folders.upwards(path)[:-1]}
 
     def _against_place(self, claim: Claim, path: str) -> Final | None:
-        found = [*map(self._final_places.get, _with_parents(path)), self._around_final_places.get(path)]
+        found = [*map(self._final_places.get, folders.upwards(path)[:-1]), self._around_final_places.get(path)]
         for thing, final in filter(None, found):
             if final.layer < claim.layer and thing != claim.address[:2]:
                 return final
@@ -135,7 +135,7 @@ class _Judge:
         """Under a policy, a resource may be added only through its own section, since only that knows its name."""
         for kind, folder in self._searched:
             clause, is_link = self.policy.governing(kind.section, claim.layer), contents.is_link(claim.value)
-            if clause is None or not (folders.is_within(path, folder) or folders.is_within(folder, path)):
+            if clause is None or not folders.overlap(path, folder):
                 continue
             name, is_direct = os.path.basename(claim.location.file), os.path.dirname(path) == folder
             final = self.policy.final_inside((kind.section,), claim.layer)
@@ -182,7 +182,3 @@ def _may_load(kind: ResourceKind, name: str, is_direct: bool) -> bool:
     if kind is SKILLS:
         return is_direct and name.endswith(".md")
     return name.endswith(discovery.SUFFIXES.get(kind.folder, kind.suffix))
-
-
-def _with_parents(path: str) -> list[str]:
-    return [path, *(path[:index] for index, sign in enumerate(path) if sign == "/" and index)]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from reconciler import folders
-from reconciler.documents.values import MISSING, Json, Path, same
+from reconciler.documents.values import MISSING, Json, Members, same
 from reconciler.documents.yaml_text import Node
 from reconciler.engine.model.policy import Final, Only
 from reconciler.errors import Address
@@ -147,18 +147,8 @@ def _also_changed(address: Address, written: YamlValue) -> Iterator[Address]:
     elif address == ("instructions", "block"):
         yield (section,)
     elif section == "settings" and rest != (written.value,):  # An item of a set has no older spelling.
-        nested = written.value
-        for key in reversed(address[1:]):
-            nested = {key: nested}
-        yield from _leaves(("settings",), migrations.settings(nested, facts.NEWEST_KNOWN))
-
-
-def _leaves(path: Path, value: Json) -> Iterator[Path]:
-    if not isinstance(value, dict):
-        yield path
-        return
-    for key, inner in value.items():
-        yield from _leaves((*path, key), inner)
+        for path, value in migrations.as_read(address[1:], written.value, facts.NEWEST_KNOWN).items():
+            yield from [(section, *path, item) for item in value] if isinstance(value, Members) else [(section, *path)]
 
 
 def _with_children(node: Node, kept: dict[str, Node | None]) -> Node:

@@ -40,7 +40,7 @@ def _faults_in(setup: Setup, file: str) -> Iterator[Finding]:
 
 def variables(setup: Setup) -> list[Finding]:
     findings, used = [], set()
-    for file in machine.KEY_HOLDERS:
+    for file in folders.KEY_HOLDERS:
         for path, text in _values_in_use(setup, file):
             where, names = f"{'/'.join(path)} in {file}", variables_in(text)
             unset = [name for name in names if not os.environ.get(name)]
@@ -67,7 +67,7 @@ def _values_in_use(setup: Setup, file: str) -> list[tuple[Path, str]]:
 
 
 def key_files(setup: Setup, ledger: Ledger) -> list[Finding]:
-    agent_dir, texts = setup.user.path, {file: _values_in_use(setup, file) for file in machine.KEY_HOLDERS}
+    agent_dir, texts = setup.user.path, {file: _values_in_use(setup, file) for file in folders.KEY_HOLDERS}
     needed = {key_file_of(text) for values in texts.values() for _, text in values}
     paths = [f"{agent_dir}/{file}" for file in files.CREDENTIAL_FILES] + machine.key_files(agent_dir)
     paths += [os.path.join(agent_dir, location.file) for location in ledger.secrets()]

@@ -27,7 +27,7 @@ def installation(agent_dir: str) -> tuple[Pi | None, list[Finding]]:
         found = _faulty(found, f"{pi.package} gets no new releases", f"uninstall it, and install {facts.PACKAGE}")
     elif version is None:
         found = _faulty(found, "it does not tell its version", fix)
-    elif facts.release(version) < facts.release(facts.OLDEST):
+    elif not facts.is_supported(version):
         found = _faulty(found, f"the oldest that is supported is {facts.OLDEST}", fix)
     # Other installers may bring a runtime of their own, and then starting pi is the test.
     uses_our_node = pi.node or pi.installer in ("npm", "pnpm", "yarn", "bun", "unknown", locate.OWN_INSTALLER)

@@ -31,7 +31,7 @@ def add_local(editing: Editing, source: Local, names: Sequence[str]) -> Added:
     if folders.is_within(source.path, editing.live.path(kind.folder)):
         raise failure("own-source", f"pi has {shown} already", hint="`reconcile keep` copies it into the profile")
     spelling, warnings = spelt_for(layer, source.path)
-    path = os.path.normpath(os.path.join(layer.folder, folders.expand_home(spelling)))
+    path = folders.absolute(spelling, layer.folder)
     chosen, left_out = _chosen(kind, list(kind.candidates(path, True)), names, path, shown)
     _declare(editing, kind, chosen, left_out, None if names else path, lambda at: {"path": spelt_for(layer, at)[0]})
     return _added(kind, shown, None, chosen, {}, warnings + _warnings(kind, left_out, path))
@@ -149,7 +149,7 @@ def _lift_exclusion(editing: Editing, kind: ResourceKind, path: str) -> None:
             base = item.layer.folder
             spelt = [(item, item.value[1:])] if isinstance(item.value, str) and item.value[0] == "!" else []
         for written, text in reversed(spelt):
-            if base and os.path.normpath(os.path.join(base, folders.expand_home(text))) == path:
+            if base and folders.absolute(text, base) == path:
                 is_the_last = exclusions is not None and len(spelt) == 1
                 keys = keys_of(written)[:-1] if is_the_last else keys_of(written)
                 editing.files.edit(item.layer, Delete(keys, prune=True))

@@ -93,4 +93,4 @@ def _is_a_source(before: Declared, live: Live, claim: Claim) -> bool:
     if claim.location.kind not in FILE_KINDS:
         return False
     path = live.real_path(claim.location)
-    return any(folders.is_within(path, each) or folders.is_within(each, path) for each in before.context.sources)
+    return any(folders.overlap(path, each) for each in before.context.sources)

@@ -71,7 +71,7 @@ class Editing:
         if self._to is None:
             first = self.selection.paths()[0]
             return self.personal_layer() if is_downloaded(first) else self._layer_of(first)
-        path = os.path.abspath(folders.expand_home(self._to))
+        path = folders.absolute(self._to)
         is_personal = os.path.realpath(path) == os.path.realpath(self.live.path(PERSONAL_FILE))
         is_personal = is_personal or (self._to == PERSONAL_FILE and not os.path.exists(path))
         if is_personal and not self.request.target.project:

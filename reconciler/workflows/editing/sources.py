@@ -41,7 +41,7 @@ def read_source(text: str, *, as_package: bool, wants_skills: bool, offline: boo
         hint = "let git or npm hold the login, and write the source without it"
         raise failure("secret", "this source holds a secret, which must not reach the profile", hint=hint)
     if text.startswith((".", "/", "~")):
-        return _local(os.path.abspath(folders.expand_home(text)), as_package, wants_skills)
+        return _local(folders.absolute(text), as_package, wants_skills)
     if text.startswith(("npm:", "git:")) and not text.startswith("git://"):
         return _package(text)
     if _ON_GITHUB.fullmatch(text):

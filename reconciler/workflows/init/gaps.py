@@ -25,7 +25,7 @@ def name_gaps(reader: MachineReader) -> None:
     capture = reader.capture
     brought = [copy.live_path(path) for copy in capture.copies for path in copy.contents]
     merged = [name for name, entry in as_map(capture.tree.get("files")).items() if isinstance(entry, Merge)]
-    brought += [_absolute(reader, name) for name in merged]
+    brought += [folders.absolute(name, reader.live.root) for name in merged]
     packages = _check_local_packages(reader, brought)
     _check_dependencies(reader, brought, packages)
     _check_paths_in_settings(reader, brought)
@@ -51,10 +51,6 @@ def is_gap(warning: Notice) -> bool:
     return warning.code in _GAP_CODES
 
 
-def _absolute(reader: MachineReader, name: str) -> str:
-    return os.path.normpath(os.path.join(reader.live.root, folders.expand_home(name)))
-
-
 def _is_brought(path: str, brought: list[str]) -> bool:
     return any(folders.is_within(each, path) for each in brought)
 
@@ -74,9 +70,7 @@ def _check_local_packages(reader: MachineReader, brought: list[str]) -> dict[str
                 message = "is a local package outside the agent directory, so its code is not captured"
                 hint = "put it at the same path there, or move it beside the profile, or name it as a git: package"
                 reader.capture.warnings.append(Notice("local-package", message, ("packages", identity), hint=hint))
-        elif folders.is_within(source.name, reader.live.root) and reader.live.root != folders.expand_home(
-            "~/.pi/agent"
-        ):
+        elif folders.is_within(source.name, reader.live.root) and reader.live.root != folders.usual_agent_dir():
             message = "is named by its path in this agent directory, which is not the usual one"
             hint = "use the same agent directory there, or set the package's path in an overlay"
             reader.capture.warnings.append(Notice("machine-path", message, ("packages", identity), hint=hint))
@@ -88,7 +82,7 @@ def _check_dependencies(reader: MachineReader, brought: list[str], packages: dic
     """Dependencies go with their package.json, and installed code that none of them brings back is named."""
     capture, restored = reader.capture, set()
     for name, item in list(as_map(capture.tree.get("dependencies")).items()):
-        folder = _absolute(reader, name)
+        folder = folders.absolute(name, reader.live.root)
         if folder not in packages and f"{folder}/{MANIFEST}" not in brought:
             capture.remove(("dependencies", name))
             continue
@@ -97,7 +91,7 @@ def _check_dependencies(reader: MachineReader, brought: list[str], packages: dic
             scripts = {"scripts": True} if as_map(item).get("scripts") else {}
             capture.put("dependencies", name, {"package": packages[folder], **scripts})
     for name, kind in capture.passed_over.items():
-        path = _absolute(reader, name)
+        path = folders.absolute(name, reader.live.root)
         is_pis = name in files.INSTALLED_BY_PI
         if kind == INSTALLED and not is_pis and path not in restored and _is_in_use(path):
             message = f"{folders.contract_home(path)} is installed code, which the profile does not install"
@@ -113,7 +107,7 @@ def _check_paths_in_settings(reader: MachineReader, brought: list[str]) -> None:
     settings = as_map(reader.capture.tree.get("settings"))
     for key in files.RESOURCE_ARRAYS:
         for entry in discovery.entries_of(list(as_map(settings.get(key)))):
-            path = _absolute(reader, entry)
+            path = folders.absolute(entry, reader.live.root)
             if reader.capture.is_project and folders.is_within(path, reader.live.target.project):
                 continue  # It travels with the repository.
             if entry[0] not in "!+-" and os.path.exists(path) and not _is_brought(path, brought):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from reconciler import disk
 from reconciler.documents.values import Json, as_map
+from reconciler.profile.loading import DEFAULT_FILE
 from reconciler.sections.capture.tree import Copy
 from reconciler.sections.resources.sources import is_glob
 from reconciler.sections.resources.trees import is_litter
@@ -65,5 +66,5 @@ def others_in(folder: str, base: str, copies: list[Copy]) -> list[str]:
             elif path not in contents and not is_litter(entry.name):
                 others.append(path)
     if base == ".":
-        others.append("pi.yaml")  # It is not there yet.
+        others.append(DEFAULT_FILE)  # It is not there yet.
     return sorted(others)

@@ -55,10 +55,7 @@ def _lacking_files(file: str, code: bytes, reachable: set[str]) -> Iterator[str]
 
 def _lacking_packages(file: str, code: bytes, top: str) -> Iterator[str]:
     """Those that Node finds here, though no folder from the file up to `top` has or lists them."""
-    around, folder = [], os.path.dirname(file)
-    while folder != "/" and folders.is_within(folder, top):
-        around.append(folder)
-        folder = os.path.dirname(folder)
+    around = [folder for folder in folders.upwards(file)[1:-1] if folders.is_within(folder, top)]
     for name in node_modules.packages_imported_by(code):
         is_provided = any(
             disk.exists(f"{each}/{FOLDER}/{name}") or name in node_modules.required(read_manifest(each))

@@ -13,13 +13,14 @@ from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Target
 from reconciler.errors import Address, Notice, ReconcileError
+from reconciler.profile.loading import DEFAULT_FILE
 from reconciler.sections.capture.tree import Capture
 from reconciler.sections.context import Network
 from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
 from reconciler.workflows.init.saving import save
 from reconciler.workflows.plan import prepare
 from reconciler.workflows.planned import Request
-from reconciler.workflows.selection import DEFAULT_FILE, Selection
+from reconciler.workflows.selection import Selection
 
 _DEFAULT_MODEL = ("models", "default")
 

@@ -81,7 +81,7 @@ def capture_part(target: Target, addresses: Sequence[str], included: Sequence[st
 def _included_path(agent_dir: str, name: str) -> str:
     """A relative path is read from the agent directory, as the notes write it, or else from the working directory."""
     for folder in (agent_dir, os.getcwd()):
-        path = os.path.normpath(os.path.join(folder, folders.expand_home(name)))
+        path = folders.absolute(name, folder)
         if name and os.path.exists(path):
             return path
     hint = "name a file or folder from the agent directory, such as skills/review/run.sh"

@@ -5,11 +5,10 @@ from contextlib import suppress
 
 from reconciler import disk
 from reconciler.errors import Notice, ReconcileError, failure
-from reconciler.profile.loading import display_name
+from reconciler.profile.loading import DEFAULT_FILE, display_name
 from reconciler.sections.capture.tree import Capture, Content, Copy
 from reconciler.workflows.init.items import others_in
 from reconciler.workflows.init.writing import profile_text
-from reconciler.workflows.selection import DEFAULT_FILE
 
 
 def require_room(folder: str) -> None:

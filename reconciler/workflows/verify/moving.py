@@ -111,7 +111,7 @@ def _following(claim: Claim, moved: list[str], home: Throwaway) -> Claim:
     _, file, path = claim.location
     if file != files.SETTINGS or len(path) != 2 or path[0] not in files.RESOURCE_ARRAYS or claim.value is MISSING:
         return claim
-    folder = os.path.normpath(os.path.join(home.agent_dir, folders.expand_home(path[1])))
+    folder = folders.absolute(path[1], home.agent_dir)
     if not any(folders.is_within(each, folder) for each in moved):
         return claim
     place = home.place_for(folder)

@@ -26,14 +26,13 @@ def choose(profile: Profile, wanted: str | None, agent_dir: str, *, offline: boo
     version = spec.removeprefix("v") if source.is_exact else None
     if version is None and not wanted:
         installed = locate.find_and_identify(agent_dir)
-        at_hand = [
-            each for each in (installed and installed.version, facts.NEWEST_KNOWN) if each and _is_supported(each)
-        ]
-        version = next((each for each in at_hand if nodesemver.satisfies(each, spec)), None)
+        at_hand = [installed.version] if installed and installed.version else []
+        supported = filter(facts.is_supported, [*at_hand, facts.NEWEST_KNOWN])
+        version = next((each for each in supported if nodesemver.satisfies(each, spec)), None)
     if version is None and offline:
         raise failure("offline", f"only the registry knows which pi `{spec}` means", hint="give --pi an exact version")
     version = version or npm.resolve(facts.PACKAGE, spec, [folders.data_dir(), downloads_dir()])
-    if not _is_supported(version):
+    if not facts.is_supported(version):
         raise failure("invalid-version", f"pi {version} is older than {facts.OLDEST}, the oldest that is supported")
     return version
 
@@ -44,7 +43,3 @@ def fetch(version: str, *, offline: bool, progress: Progress) -> Launcher:
     if runtime.is_ready(own.node) and locate.describe(own.script).version == version:
         return own
     return install.install_private(version, downloads_dir(), "", offline=offline, progress=progress)
-
-
-def _is_supported(version: str) -> bool:
-    return facts.release(version) >= facts.release(facts.OLDEST)

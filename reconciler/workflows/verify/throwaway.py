@@ -49,7 +49,7 @@ def throwaway_home(launcher: Launcher, real_agent_dir: str) -> Iterator[tuple[Th
     with tempfile.TemporaryDirectory(prefix="reconcile-verify-") as scratch:
         scratch = os.path.realpath(scratch)
         home, tools = f"{scratch}/home", f"{scratch}/bin"
-        agent_dir = f"{home}/.pi/agent"
+        agent_dir = folders.USUAL_AGENT_DIR.replace("~", home)
         os.makedirs(home)
         pi = install.write_launcher(launcher._replace(agent_dir=agent_dir), f"{tools}/pi")
         _write_git_shim(tools)
@@ -68,9 +68,8 @@ def _write_git_shim(folder: str) -> None:
     if git := shutil.which("git"):
         kept = {name: os.environ[name] for name in _XDG_VARIABLES if name in os.environ} | {"HOME": folders.home()}
         exports = "".join(f"export {name}={quote(value)}\n" for name, value in kept.items())
-        with open(f"{folder}/git", "w") as file:
-            file.write(f'#!/bin/sh\n{exports}exec {quote(os.path.abspath(git))} "$@"\n')
-        os.chmod(f"{folder}/git", 0o755)
+        script = f'#!/bin/sh\n{exports}exec {quote(os.path.abspath(git))} "$@"\n'
+        folders.replace_file(f"{folder}/git", os.fsencode(script), 0o755)
 
 
 def _npm_settings() -> dict[str, str]:
