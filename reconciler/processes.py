@@ -48,13 +48,13 @@ def _end(process: subprocess.Popen[bytes]) -> None:
     def has_ended() -> bool:
         with contextlib.suppress(subprocess.TimeoutExpired, OSError, ValueError):
             process.communicate(timeout=0.05)  # A member that cannot write its last words would never end.
-        return not _signal(-process.pid, 0)
+        return not send(-process.pid, 0)
 
     try:
-        _signal(-process.pid, signal.SIGINT)
+        send(-process.pid, signal.SIGINT)
         _wait_until(has_ended)
     finally:
-        _signal(-process.pid, signal.SIGKILL)
+        send(-process.pid, signal.SIGKILL)
 
 
 def end_marked(setting: str) -> None:
@@ -63,18 +63,18 @@ def end_marked(setting: str) -> None:
     def kill_the_rest() -> bool:
         left = marked(setting)
         for pid in left:
-            _signal(pid, signal.SIGKILL)
+            send(pid, signal.SIGKILL)
         return not left
 
     found = marked(setting)
     for pid in found:
-        _signal(pid, signal.SIGINT)
+        send(pid, signal.SIGINT)
     if found and not _wait_until(lambda: not marked(setting)) and not _wait_until(kill_the_rest):
         pids = ", ".join(map(str, sorted(marked(setting))))
         raise failure("busy", f"an interrupted run left processes that do not end: {pids}", hint="end them")
 
 
-def _signal(pid: int, number: int) -> bool:
+def send(pid: int, number: int) -> bool:
     """Returns whether there was anyone to receive it. A negative `pid` names a group."""
     try:
         os.kill(pid, number)

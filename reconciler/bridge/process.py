@@ -137,8 +137,7 @@ class PiProcess(asyncio.SubprocessProtocol):
 
     def _signal(self, number: int) -> None:
         if self._transport.get_returncode() is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(self.pid, number)
+            processes.send(self.pid, number)
 
     def _kill_descendants(self) -> None:
         killed: set[int] = set()

@@ -1,4 +1,3 @@
-from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -6,7 +5,7 @@ import click
 from reconciler import git
 from reconciler.cli import editing, output
 from reconciler.cli.plans import Flags
-from reconciler.report.text import Styled
+from reconciler.report.text import Styled, block
 from reconciler.report.view import Entry
 from reconciler.workflows.editing.update import Wanted, update
 
@@ -29,11 +28,9 @@ def command(addresses: tuple[str, ...], latest: bool, no_verify: bool, **shared:
     return printer.conclude(view, "Nothing to update." if latest else "Nothing to update without --latest.")
 
 
-def _updates(profile: Entry) -> Iterator[Styled]:
-    if not profile.get("updates"):
-        return
-    yield "Updates", "bold"
-    for each in profile["updates"]:
+def _updates(profile: Entry) -> list[Styled]:
+    lines = []
+    for each in profile.get("updates", ()):
         move = f"{each['address']}: {git.short(each.get('before', 'none'))} -> {git.short(each['after'])}"
-        yield (f"  ~ {move}", "yellow") if each["taken"] else (f"  ! {move}  (held back)", "red")
-    yield "", None
+        lines.append((f"  ~ {move}", "yellow") if each["taken"] else (f"  ! {move}  (held back)", "red"))
+    return block("Updates", lines)

@@ -8,8 +8,9 @@ from reconciler.errors import Notice
 from reconciler.report.notices import notice_json, origin_json
 from reconciler.secrets.redactor import mask_text
 from reconciler.sections.evidence import CONFIRMED, UNCONFIRMED
-from reconciler.workflows.verify import Verdict, verify
+from reconciler.workflows.verify import verify
 from reconciler.workflows.verify.confirming import Check
+from reconciler.workflows.verify.inside import Verdict
 
 
 @click.command("verify")

@@ -1,6 +1,5 @@
 """The processes and temporary files of a job. Both are found by its id, so they can go even if its worker died."""
 
-import contextlib
 import os
 import shutil
 import signal
@@ -38,11 +37,6 @@ def end_marked(job_id: str) -> None:
         signalled: set[int] = set()
         while (pids := processes.marked(f"{_VARIABLE}={job_id}")) and time.monotonic() < deadline:
             for pid in pids - signalled:
-                send(pid, number)
+                processes.send(pid, number)
             signalled |= pids
             time.sleep(0.02)
-
-
-def send(pid: int, number: int) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.kill(pid, number)

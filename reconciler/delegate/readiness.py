@@ -2,14 +2,13 @@
 
 import asyncio
 import shutil
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
 from reconciler import bridge
 from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.pi import facts, install, locate, node
+from reconciler.progress import Progress
 
 
 @dataclass
@@ -53,7 +52,7 @@ def check(workspace: str, agent_dir: str, model: str | None) -> Readiness:
     return state
 
 
-def install_pi(progress: Callable[[str], AbstractContextManager[object]]) -> None:
+def install_pi(progress: Progress) -> None:
     prefix = install.global_prefix()
     install.install_global(facts.NEWEST_KNOWN, prefix, progress)
     if locate.pi_on_path() is None:

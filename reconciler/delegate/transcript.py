@@ -10,6 +10,7 @@ from typing import Any
 
 from reconciler import folders
 from reconciler.delegate.guard.places import has_secret_name
+from reconciler.documents.values import as_map
 from reconciler.errors import Notice, failure
 from reconciler.secrets.redactor import mask_text
 from reconciler.wording import counted
@@ -105,17 +106,16 @@ def _live_branch(entries: list[Entry]) -> list[Entry]:
         parent = entries[index].get("parentUuid", "")
         index = -1 if parent is None else index_of.get(str(parent), index - 1)  # a lost parent does not end the history
     # Parallel tool calls are separate entries of one reply, and only one of them lies on the chain.
-    replies = {_message(entries[index]).get("id") for index in chain} - {None}
-    return [entry for index, entry in enumerate(entries) if index in chain or _message(entry).get("id") in replies]
-
-
-def _message(entry: Entry) -> Entry:
-    message = entry.get("message")
-    return message if isinstance(message, dict) else {}
+    replies = {as_map(entries[index].get("message")).get("id") for index in chain} - {None}
+    return [
+        entry
+        for index, entry in enumerate(entries)
+        if index in chain or as_map(entry.get("message")).get("id") in replies
+    ]
 
 
 def _blocks(entry: Entry, kind: str | None = None) -> Iterator[Entry]:
-    return (block for block in _content(_message(entry)) if kind in (None, block.get("type")))
+    return (block for block in _content(as_map(entry.get("message"))) if kind in (None, block.get("type")))
 
 
 def _content(holder: Entry) -> list[Entry]:

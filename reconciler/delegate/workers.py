@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 
+from reconciler import processes
 from reconciler.delegate import jobs, leftovers
 from reconciler.delegate.jobs import Job
 from reconciler.delegate.orders import Order
@@ -48,7 +49,7 @@ def cancel(job: Job) -> Job:
         job.request_cancel()
         job = jobs.wait_for(job, CANCEL_GRACE)
     if job.status == "running" and job.pid:
-        leftovers.send(job.pid, signal.SIGKILL)
+        processes.send(job.pid, signal.SIGKILL)
     leftovers.end_marked(job.id)
     leftovers.remove_temp_folder(job.id)
     job = jobs.wait_for(job, _SECONDS_TO_DIE)

@@ -1,4 +1,4 @@
-"""Reading, changing and comparing JSON values by paths that hold keys and list indexes."""
+"""Changing and comparing JSON values by paths that hold keys and list indexes."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -6,20 +6,9 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 
 from reconciler.documents.delta import Key
-from reconciler.documents.values import MISSING, Json, same
+from reconciler.documents.values import MISSING, Json, lookup, same
 
 KeyPath = tuple[Key, ...]
-
-
-def value_at(value: Json, path: KeyPath) -> Json:
-    for key in path:
-        if isinstance(value, dict):
-            value = value.get(key, MISSING)
-        elif isinstance(value, list) and isinstance(key, int) and 0 <= key < len(value):
-            value = value[key]
-        else:
-            return MISSING
-    return value
 
 
 def changed(value: Json, path: KeyPath, new: Json) -> Json:
@@ -27,7 +16,7 @@ def changed(value: Json, path: KeyPath, new: Json) -> Json:
     if not path:
         return new
     key = path[0]
-    inner = changed(value_at(value, (key,)), path[1:], new)
+    inner = changed(lookup(value, (key,)), path[1:], new)
     if isinstance(key, int):
         items = value if isinstance(value, list) else []
         return [item for item in [*items[:key], inner, *items[key + 1 :]] if item is not MISSING]
@@ -42,8 +31,8 @@ def first_difference(left: Json, right: Json) -> KeyPath:
     elif isinstance(left, list) and isinstance(right, list) and len(left) == len(right):
         keys = range(len(left))
     for key in keys:
-        if not same(value_at(left, (key,)), value_at(right, (key,))):
-            return (key, *first_difference(value_at(left, (key,)), value_at(right, (key,))))
+        if not same(lookup(left, (key,)), lookup(right, (key,))):
+            return (key, *first_difference(lookup(left, (key,)), lookup(right, (key,))))
     return ()
 
 

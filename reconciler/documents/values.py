@@ -42,11 +42,15 @@ def as_map(value: Json) -> dict[str, Json]:
     return value if isinstance(value, dict) else {}
 
 
-def lookup(value: Json, path: Path) -> Json:
+def lookup(value: Json, path: tuple[str | int, ...]) -> Json:
+    """The value at a path of keys and list indexes, or MISSING."""
     for key in path:
-        if not isinstance(value, dict):
+        if isinstance(value, dict):
+            value = value.get(key, MISSING)
+        elif isinstance(value, list) and isinstance(key, int) and 0 <= key < len(value):
+            value = value[key]
+        else:
             return MISSING
-        value = value.get(key, MISSING)
     return value
 
 

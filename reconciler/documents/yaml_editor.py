@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from reconciler.documents import yaml_blocks, yaml_comments, yaml_flows, yaml_refusals, yaml_text
-from reconciler.documents.key_paths import KeyPath, changed, first_difference, paired, value_at
-from reconciler.documents.values import MISSING, Json, same
+from reconciler.documents.key_paths import KeyPath, changed, first_difference, paired
+from reconciler.documents.values import MISSING, Json, lookup, same
 from reconciler.documents.yaml_layout import Layout, YamlValue
 from reconciler.documents.yaml_refusals import EditRefused
 from reconciler.documents.yaml_text import YamlError
 
-__all__ = ["Append", "Comment", "Delete", "Edit", "EditRefused", "Insert", "KeyPath", "Set", "edit"]
+__all__ = ["Append", "Comment", "Delete", "Edit", "EditRefused", "KeyPath", "Set", "edit"]
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,6 @@ class Append:
 
 
 @dataclass(frozen=True)
-class Insert:
-    path: KeyPath  # The path ends with the index that the new item will have.
-    value: Json
-
-
-@dataclass(frozen=True)
 class Comment:
     """Add `# key: value`, unless the key is there already, as an entry or as such a comment."""
 
@@ -53,7 +47,7 @@ class Comment:
     value: Json
 
 
-Edit = Set | Delete | Append | Insert | Comment
+Edit = Set | Delete | Append | Comment
 
 
 def edit(data: bytes, edits: Iterable[Edit]) -> bytes:
@@ -107,10 +101,8 @@ class _Editor:
             if isinstance(each, Set):
                 self.set(each.path, value)
             elif isinstance(each, Append):
-                items = value_at(self.expected, each.path)
+                items = lookup(self.expected, each.path)
                 self.set((*each.path, len(items) if isinstance(items, list) else 0), value)
-            elif isinstance(each, Insert):
-                self.insert(each.path, value)
             else:
                 self.comment(each.path, value)
         if not same(self.layout.value, self.expected):
@@ -122,44 +114,30 @@ class _Editor:
         self.expected = changed(self.expected, path, value)
         self.put(path, value)
 
-    def insert(self, path: KeyPath, value: Json) -> None:
-        if not path or not isinstance(index := path[-1], int):
-            raise ValueError("the path of an Insert must end with an index")
-        self.check_fits(path)
-        items = value_at(self.expected, path[:-1])
-        if not isinstance(items, list):
-            self.set(path, value)
-            return
-        self.expected = changed(self.expected, path[:-1], [*items[:index], value, *items[index:]])
-        if self.is_written_as(path[:-1], items):
-            self.add(path, value)
-        else:
-            self.put(path[:-1], value_at(self.expected, path[:-1]))
-
     def delete(self, path: KeyPath, prune: bool) -> None:
         if not path:
             raise ValueError("the path of a Delete cannot be empty")
-        if value_at(self.expected, path) is MISSING:
+        if lookup(self.expected, path) is MISSING:
             return
         while prune and self.parent_goes_too(path):
             path = path[:-1]
-        before = value_at(self.expected, path[:-1])
+        before = lookup(self.expected, path[:-1])
         self.expected = changed(self.expected, path, MISSING)
         if self.is_written_as(path[:-1], before):
             self.remove(path)
         else:
-            self.put(path[:-1], value_at(self.expected, path[:-1]))
+            self.put(path[:-1], lookup(self.expected, path[:-1]))
 
     def comment(self, path: KeyPath, value: Json) -> None:
         if not path or not isinstance(path[-1], str):
             raise ValueError("the path of a Comment must end with a key")
         self.check_fits(path)
-        if value_at(self.expected, path) is MISSING:
+        if lookup(self.expected, path) is MISSING:
             self.accept(yaml_comments.with_commented_entry(self.layout, path, value, self.style), path)
 
     def check_fits(self, path: KeyPath) -> None:
         for depth, key in enumerate(path):
-            holder = value_at(self.expected, path[:depth])
+            holder = lookup(self.expected, path[:depth])
             if holder is MISSING or holder is None:
                 holder = {} if isinstance(key, str) else []
             if not isinstance(holder, dict if isinstance(key, str) else list):
@@ -171,7 +149,7 @@ class _Editor:
             raise yaml_refusals.by_hand(self.original, path[:depth], problem)
 
     def parent_goes_too(self, path: KeyPath) -> bool:
-        if len(path) < 2 or len(value_at(self.expected, path[:-1])) > 1:
+        if len(path) < 2 or len(lookup(self.expected, path[:-1])) > 1:
             return False
         layout = self.layout
         trail = layout.trail(path)
@@ -191,11 +169,11 @@ class _Editor:
     def is_written_as(self, path: KeyPath, value: Json) -> bool:
         """Whether the text has this map or list in this place, and not through an alias."""
         is_there = len(self.layout.trail(path)) == len(path) and self.holder(path).style in ("block", "flow")
-        return is_there and same(value_at(self.layout.value, path), value)
+        return is_there and same(lookup(self.layout.value, path), value)
 
     def put(self, path: KeyPath, new: Json) -> None:
         """Make the text say `new` at `path`."""
-        old = value_at(self.layout.value, path)
+        old = lookup(self.layout.value, path)
         if same(old, new):
             return
         depth = len(self.layout.trail(path))
@@ -204,8 +182,8 @@ class _Editor:
         if depth < len(path):
             # What is missing, merged in or behind an alias is written out from the last place that the text has.
             place = path[: depth + 1] if is_collection or depth == 0 else path[:depth]
-            created = len(path) - len(place) if value_at(self.layout.value, place) in (MISSING, None) else 0
-            whole = changed(value_at(self.layout.value, place), path[len(place) :], new)
+            created = len(path) - len(place) if lookup(self.layout.value, place) in (MISSING, None) else 0
+            whole = changed(lookup(self.layout.value, place), path[len(place) :], new)
             write = self.add if len(place) > depth else self.replace
             write(place, whole, created or None)
         elif isinstance(old, dict) and isinstance(new, dict) and (is_collection or not path):
@@ -256,7 +234,7 @@ class _Editor:
             raise yaml_refusals.wrong_value(self.original, path)
         entry = self.layout.trail(path)[-1]
         block_levels = self.with_room_for_comments(path, block_levels)
-        was_text = entry.value.kind == "scalar" and isinstance(value_at(self.layout.value, path), str)
+        was_text = entry.value.kind == "scalar" and isinstance(lookup(self.layout.value, path), str)
         like = entry.value.style if was_text and not entry.value.is_block_scalar else None
         if self.holder(path[:-1]).style == "flow":
             self.accept(yaml_flows.replace(self.layout, entry, value, self.style, like), path)

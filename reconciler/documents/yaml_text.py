@@ -52,6 +52,12 @@ class Node:
     children: dict[str | int, Node] = field(default_factory=dict)
     key_position: Position | None = None
 
+    def walk(self, keys: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[str | int, ...], Node]]:
+        """Each node in this one with the keys that lead to it, a map or list after what it holds."""
+        for key, child in self.children.items():
+            yield from child.walk((*keys, key))
+        yield keys, self
+
     def with_children(self, children: dict[str | int, Node]) -> Node:
         """A copy of this map or list that holds these children instead. A list's items are numbered afresh."""
         if isinstance(self.value, list):

@@ -8,12 +8,12 @@ from reconciler.git.command import (
     export_untrusted,
     is_commit,
     is_tracked,
+    merge_texts,
     remove_stale_locks,
     require,
     run,
     short,
 )
-from reconciler.git.merging import merge_texts
 from reconciler.git.remote import Remote, require_content, submodules_in
 from reconciler.git.settings import environment
 

@@ -13,6 +13,7 @@ from reconciler.git import settings
 
 # A file in Git LFS stays a pointer, so that one which no profile uses costs nothing and cannot fail.
 WITHOUT_LFS = ("-c", "filter.lfs.process=", "-c", "filter.lfs.smudge=", "-c", "filter.lfs.required=false")
+_MOST_CONFLICTS = 127  # `git merge-file` exits with their number, and with a higher code where it fails.
 _REMEDIES = (
     (
         r"dubious ownership|unsafe repository",
@@ -98,6 +99,17 @@ def export_untrusted(repository: str, commit: str, destination: str) -> None:
         require(run(empty, "init", "--bare", "--quiet", "--template=", f"--object-format={hashing}"), "git failed")
         Path(empty, "objects/info/alternates").write_bytes(os.fsencode(os.path.join(repository, objects)))
         export(empty, commit, destination, WITHOUT_LFS)
+
+
+def merge_texts(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
+    """The changes of both sides together, or None where they overlap."""
+    with tempfile.TemporaryDirectory(prefix="reconcile-") as scratch:
+        for name, data in (("ours", ours), ("base", base), ("theirs", theirs)):
+            Path(scratch, name).write_bytes(data)
+        finished = run(scratch, "merge-file", "--stdout", "--quiet", "ours", "base", "theirs")
+    if not 0 <= finished.returncode <= _MOST_CONFLICTS:
+        raise explain(finished, "git could not merge the two versions")
+    return None if finished.returncode else os.fsencode(finished.stdout)
 
 
 def remove_stale_locks(git_dir: str) -> None:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Iterable
 
 from reconciler import disk, git
+from reconciler.pi.locate import read_manifest
 from reconciler.pi.npm import LOCK_FILES
 
 # Two files of ours in the clone's .git: the commits that came from the remote, and the files that its install wrote.
@@ -21,10 +22,7 @@ def edited_files(folder: str, patched: Collection[str] = ()) -> list[str]:
     changed = _changed_files(folder)
     if changed is None:
         return ["whatever it holds, since git cannot read it"]
-    try:
-        built = json.loads(disk.read(f"{folder}/.git/{_MADE_BY_INSTALL}") or b"{}")
-    except ValueError:
-        built = {}
+    built = read_manifest(f"{folder}/.git", _MADE_BY_INSTALL)
     return [path for path in changed if path not in patched and built.get(path) != _digest(f"{folder}/{path}")]
 
 

@@ -4,8 +4,9 @@ import json
 import os
 import re
 from dataclasses import dataclass, replace
+from shlex import quote
 
-from reconciler import disk, folders
+from reconciler import disk, folders, processes
 from reconciler.errors import ReconcileError, failure
 from reconciler.pi import facts, shims
 from reconciler.pi.launcher import parse_launcher
@@ -56,8 +57,6 @@ class Pi:
         """How its own installer would move it to `version`."""
         commands = {name: command for _, name, command in _INSTALLERS} | {OWN_INSTALLER: "pi update"}
         command = commands.get(self.installer)
-        from shlex import quote
-
         return command and command.format(spec=quote(f"{facts.PACKAGE}@{version}"), version=quote(version))
 
 
@@ -146,8 +145,6 @@ def with_its_node(pi: Pi) -> Pi:
 
 
 def _ask(pi: Pi) -> Pi:
-    from reconciler import processes
-
     disk.note_untraceable()
     preload = f"--require {json.dumps(_WHEREABOUTS, ensure_ascii=False)}"
     variables = {"PI_OFFLINE": "1", "NODE_OPTIONS": preload, "RECONCILE_PI_PACKAGES": json.dumps(_PACKAGES)}
@@ -166,10 +163,10 @@ def version_of(pi: Pi) -> str | None:
     return identify(pi).version
 
 
-def read_manifest(folder: str) -> dict[str, object]:
-    """A folder's package.json, or nothing where it is missing or broken."""
+def read_manifest(folder: str, name: str = "package.json") -> dict[str, object]:
+    """A folder's package.json or a like file, or nothing where it is missing or broken."""
     try:
-        manifest = json.loads(disk.read(os.path.join(folder, "package.json")) or b"")
+        manifest = json.loads(disk.read(os.path.join(folder, name)) or b"")
     except (OSError, ValueError):
         return {}
     return manifest if isinstance(manifest, dict) else {}

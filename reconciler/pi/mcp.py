@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from reconciler import folders
 from reconciler.documents import parsing
 from reconciler.documents.values import MISSING, Json, as_map
-from reconciler.errors import ReconcileError
 from reconciler.pi import facts, files, mcp_rules, schemas
 from reconciler.pi.precedence import ACTIVE, DISABLED, INVALID, UNSUPPORTED, Item, ranked
 from reconciler.pi.sources import has_package
@@ -120,11 +119,7 @@ def _adapter_transport_of(server: Json) -> str:
 
 
 def _entries(setup: Setup, path: str) -> dict[str, Json]:
-    try:
-        return as_map(files.read_document(*os.path.split(path)).keyed.get(SERVERS))
-    except ReconcileError as error:
-        setup.warnings += error.notices
-        return {}
+    return as_map(setup.read(*os.path.split(path)).get(SERVERS))
 
 
 def _native_servers(setup: Setup) -> list[Item]:

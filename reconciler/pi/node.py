@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 from typing import NamedTuple
 
 from reconciler import folders, processes
@@ -77,7 +78,6 @@ def fetch_node(data_dir: str) -> Node:
 
 def install_from_conda_forge(specs: list[str], prefix: str, cache_dir: str) -> None:
     import asyncio
-    from pathlib import Path
 
     import rattler
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from reconciler.documents.values import Json, as_map
-from reconciler.errors import ReconcileError
+from reconciler.documents.values import as_map
 from reconciler.pi import files
 from reconciler.pi.catalog import model_ids
 from reconciler.pi.precedence import Item
@@ -19,7 +18,7 @@ _LOGIN_TYPES = {"api_key": "API key", "oauth": "OAuth"}
 
 def configured(setup: Setup) -> list[Item]:
     found = []
-    for name, provider in as_map(_read(setup, files.MODELS).get("providers")).items():
+    for name, provider in as_map(setup.read(setup.user.path, files.MODELS).get("providers")).items():
         count = len(model_ids(provider))
         detail = counted(count, "model") if count else ""
         found.append(Item(name, f"{setup.user.path}/{files.MODELS}", setup.user.name, detail=detail))
@@ -28,13 +27,5 @@ def configured(setup: Setup) -> list[Item]:
 
 def logins(setup: Setup) -> list[Item]:
     path, origin = f"{setup.user.path}/{files.AUTH}", setup.user.name
-    types = {name: str(as_map(login).get("type")) for name, login in _read(setup, files.AUTH).items()}
+    types = {name: str(as_map(login).get("type")) for name, login in setup.read(setup.user.path, files.AUTH).items()}
     return [Item(name, path, origin, detail=_LOGIN_TYPES.get(type_, "")) for name, type_ in types.items()]
-
-
-def _read(setup: Setup, file: str) -> dict[str, Json]:
-    try:
-        return as_map(files.read_document(setup.user.path, file).get(()))
-    except ReconcileError as error:
-        setup.warnings += error.notices
-        return {}

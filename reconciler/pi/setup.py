@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from reconciler import disk
 from reconciler.documents.values import Json, as_map
-from reconciler.errors import Notice
+from reconciler.errors import Notice, ReconcileError
 from reconciler.pi import discovery, facts, files, globs, locate, mcp, packages
 from reconciler.pi.discovery import Found
 from reconciler.pi.filters import Filters, IgnoreFiles, includes_among, is_glob
@@ -41,6 +41,14 @@ class Setup:
         self.warnings: list[Notice] = []  # These name the files that could not be read.
         listed = [source.identity for config in self.configs if config.is_trusted for source, _ in _packages(config)]
         self.mcp_reader = mcp.reader_of(self.version, listed)
+
+    def read(self, folder: str, file: str) -> dict[str, Json]:
+        """One of pi's JSON files. One that cannot be read is empty, and is named among the warnings."""
+        try:
+            return as_map(files.read_document(folder, file).get(()))
+        except ReconcileError as error:
+            self.warnings += error.notices
+            return {}
 
     def sources(self) -> list[tuple[ConfigFolder, Source]]:
         return [(config, source) for config in self.configs for source, _ in _packages(config)]

@@ -3,7 +3,7 @@
 import os
 import re
 
-from reconciler import disk, folders
+from reconciler import disk, folders, processes
 from reconciler.errors import ReconcileError
 from reconciler.pi import facts
 
@@ -54,8 +54,6 @@ def chosen_by_version_manager(real_path: str, text: str) -> tuple[str, str] | No
         manager, command = "asdf", "asdf"
     else:
         return None
-    from reconciler import processes
-
     _note_version_files(manager)
     try:
         program = processes.run([command, "which", "pi"], cwd=folders.home(), timeout=30).stdout.strip()

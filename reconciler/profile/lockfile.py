@@ -3,8 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
 
 from reconciler import disk
 from reconciler.documents.parsing import SIZE_LIMIT
@@ -21,14 +21,21 @@ class Lock:
     packages: dict[str, str] = field(default_factory=dict)  # by the source as written
     git: dict[str, str] = field(default_factory=dict)  # by `git_key`
 
+    def pins_for(self, written: YamlValue) -> dict[str, str]:
+        return self.git if isinstance(written.value, dict) else self.packages
+
     def text(self) -> str:
-        return (
-            json.dumps({"format": FORMAT, "packages": self.packages, "git": self.git}, indent=2, sort_keys=True) + "\n"
-        )
+        return json.dumps({"format": FORMAT, **asdict(self)}, indent=2, sort_keys=True) + "\n"
 
 
 def git_key(url: str, ref: str | None) -> str:
     return f"{url}#{ref or 'HEAD'}"
+
+
+def lock_key(written: YamlValue) -> str:
+    """The name in pi.lock of a package's source, or of a `git` item."""
+    value = written.value
+    return git_key(value["git"], value.get("ref")) if isinstance(value, dict) else str(value)
 
 
 def lock_path(profile_file: str) -> str:
@@ -62,17 +69,9 @@ class Locks:
     Failing that, it is pinned by the lock of the profile's first file, or of any other of its layers.
     """
 
-    def __init__(self, first_file: str | None = None, layers: Sequence[Layer] = ()) -> None:
-        self._paths = [lock_path(first_file)] if first_file else []
-        self._paths += [os.path.join(layer.folder, NAME) for layer in layers]
+    def __init__(self, files: Sequence[str] = (), layers: Sequence[Layer] = ()) -> None:
+        self._paths = [*map(lock_path, files), *(os.path.join(layer.folder, NAME) for layer in layers)]
         self._read: dict[str, Lock | None] = {}
-
-    @classmethod
-    def beside(cls, files: Sequence[str]) -> "Locks":
-        """The locks beside these files, for use before the layers are known."""
-        locks = cls()
-        locks._paths = list(map(lock_path, files))
-        return locks
 
     def exist(self) -> bool:
         """Raises if one is damaged."""
@@ -83,15 +82,7 @@ class Locks:
             self._read[path] = read_lock(path)
         return self._read[path]
 
-    def package(self, source: YamlValue) -> str | None:
-        pins = (lock.packages.get(source.value) for lock in self._serving(source))
-        return next(filter(None, pins), None)
-
-    def git(self, item: YamlValue) -> str | None:
-        pins = (lock.git.get(git_key(item.value["git"], item.value.get("ref"))) for lock in self._serving(item))
-        return next(filter(None, pins), None)
-
-    def _serving(self, written: YamlValue) -> Iterator[Lock]:
-        for path in (os.path.join(written.layer.folder, NAME), *self._paths):
-            if lock := self.at(path):
-                yield lock
+    def pin_of(self, written: YamlValue) -> str | None:
+        """The version or commit that a package's source, or a `git` item, is pinned at."""
+        locks = filter(None, map(self.at, (os.path.join(written.layer.folder, NAME), *self._paths)))
+        return next(filter(None, (lock.pins_for(written).get(lock_key(written)) for lock in locks)), None)

@@ -1,6 +1,6 @@
 """A plan for a terminal, as lines with their colours."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from reconciler.errors import Notice
 from reconciler.report.notices import notice_text, wrapped
@@ -16,27 +16,22 @@ _REMEDIES = {"reload": "/reload", "restart": "a restart"}
 
 def plan_lines(view: PlanView, *, verbose: bool = False) -> Iterator[Styled]:
     for section, lines in outline(view, verbose=verbose).items():
-        yield section, "bold"
-        for line in lines:
-            yield from _change_lines(line)
-        yield "", None
-    if view.moved_sources:
-        yield "Sources that moved", "bold"
-        yield from ((f"  {one_line(line)}", None) for line in view.moved_sources)
-        yield "", None
+        yield from block(section, [styled for line in lines for styled in _change_lines(line)])
+    yield from block("Sources that moved", [(f"  {one_line(line)}", None) for line in view.moved_sources])
     for address, code in view.new_code.items():
-        yield f"New code in {one_line(address)}", "bold"
-        yield from ((f"  {line}", COLOURS.get(line[0])) for line in code)
-        yield "", None
+        yield from block(f"New code in {one_line(address)}", [(f"  {line}", COLOURS.get(line[0])) for line in code])
     if view.yours:
-        yield "Yours", "bold"
-        yield from ((f"  {one_line(line)}", None) for line in your_defaults(view))
-        yield f"  `{view.keep_command}` keeps these; `reconcile --reset ADDRESS` takes one back.", None
-        yield "", None
+        advice = f"`{view.keep_command}` keeps these; `reconcile --reset ADDRESS` takes one back."
+        yield from block("Yours", [(f"  {one_line(line)}", None) for line in (*your_defaults(view), advice)])
     yield from notice_lines("Skipped", view.skipped, None)
     yield from notice_lines("Warnings", view.warnings, "yellow")
     yield from notice_lines("Conflicts", view.conflicts, "red")
     yield from notice_lines("Violations", view.violations, "red")
+
+
+def block(heading: str, lines: Sequence[Styled]) -> list[Styled]:
+    """Lines between a heading and a blank line; nothing where there are none."""
+    return [(heading, "bold"), *lines, ("", None)] if lines else []
 
 
 def advice_lines(view: PlanView) -> Iterator[Styled]:
@@ -64,10 +59,6 @@ def _change_lines(line: Line) -> Iterator[Styled]:
         yield f"{indent}    {detail}".rstrip(), COLOURS.get(detail[:1])
 
 
-def notice_lines(heading: str, notices: Iterable[Notice], colour: str | None) -> Iterator[Styled]:
-    texts = [mask_text(notice_text(notice)) for notice in notices]
-    if texts:
-        yield heading, "bold"
-        for line in "\n".join(texts).split("\n"):
-            yield from ((piece, colour) for piece in wrapped("  " + line, _WIDTH))
-        yield "", None
+def notice_lines(heading: str, notices: Iterable[Notice], colour: str | None) -> list[Styled]:
+    lines = [line for notice in notices for line in mask_text(notice_text(notice)).split("\n")]
+    return block(heading, [(piece, colour) for line in lines for piece in wrapped("  " + line, _WIDTH)])

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,8 +25,9 @@ from reconciler.secrets.names import is_secret_file
 from reconciler.secrets.redactor import MASK, learn_secret, mask_file_text, mask_text, mask_value
 from reconciler.sections.registry import SECTIONS
 
+TEXT_LIMIT = 256 << 10  # A larger file's text is not shown.
 Entry = dict[str, Any]
-_DIFF_LIMIT = 256 << 10
+Show = Callable[["PlanView"], None]  # Is given each plan before it is carried out.
 
 
 @dataclass
@@ -196,7 +197,7 @@ def _diff(change: Change, library: Library | None) -> str:
             data = [b"".join(map(library.read, side)) for side in digests]
         except MovedError:
             return ""
-        if any(len(each) > _DIFF_LIMIT or b"\0" in each for each in data):
+        if any(len(each) > TEXT_LIMIT or b"\0" in each for each in data):
             return ""
         texts = list(map(decode, data))
         patched = re.findall(r"(?m)^\+\+\+ (\S+)", "".join(texts)) if change.location.kind is Kind.PATCHES else []

@@ -1,11 +1,12 @@
 """Checking written addresses against the names in the profile, the ledger and the live state."""
 
+from collections.abc import Iterable
 from itertools import chain
 
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ownership import Ownership, Pattern, PatternIndex, Subset, exact_spelling
 from reconciler.engine.observe.strays import live_addresses
-from reconciler.errors import Address, Notice, Origin
+from reconciler.errors import Address, Notice, Origin, ReconcileError
 from reconciler.profile.validation import did_you_mean
 from reconciler.sections.context import Context
 from reconciler.sections.registry import SECTIONS
@@ -28,6 +29,14 @@ def check_addresses(context: Context, claims: list[Claim], subset: Subset) -> No
                 context.warnings.append(notice)
             else:  # These two may name something that only a real machine has.
                 context.warnings += context.live.about_this_machine([notice])
+
+
+def reading_among(pattern: Pattern, addresses: Iterable[Address]) -> Address | None:
+    """What a pattern names among these addresses, if anything. It raises if that could be more than one thing."""
+    readings = set(filter(None, map(pattern.reading, addresses)))
+    if len(readings) > 1:
+        raise ReconcileError(ambiguous(pattern, readings))
+    return next(iter(readings), None)
 
 
 def ambiguous(pattern: Pattern, readings: set[Address], origin: Origin | None = None) -> Notice:

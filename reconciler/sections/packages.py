@@ -59,7 +59,7 @@ def _name_of_item(context: Context, folder: str, item: Json) -> str:
 
 def locked_source(context: Context, written: YamlValue) -> str:
     """The source as written, at the version in pi.lock if it floats."""
-    version = context.locks.package(written)
+    version = context.locks.pin_of(written)
     return source_of(written).at(version) if version else str(written.value)
 
 

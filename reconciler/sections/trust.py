@@ -39,7 +39,6 @@ def capture(reader: MachineReader) -> None:
         reader.values.add(("trust", folders.contract_home(folder)), value)
 
 
-_COMMENT = "Folders whose project resources pi may load."
 SECTION = Section(
     "trust",
     claims,
@@ -48,6 +47,6 @@ SECTION = Section(
     file=files.TRUST,
     compiles_last=True,
     needs_restart=True,
-    comment=_COMMENT,
+    comment="Folders whose project resources pi may load.",
     why_not_in_project="a project cannot grant trust; pi asks each person",
 )

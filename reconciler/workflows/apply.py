@@ -15,7 +15,7 @@ from reconciler.engine.store.history import History
 from reconciler.engine.store.project_state import state_of
 from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.progress import Progress, silently
-from reconciler.report.view import PlanView
+from reconciler.report.view import PlanView, Show
 from reconciler.sections.context import Network
 from reconciler.sections.secret_references import MISSING_SECRET
 from reconciler.workflows.health import Health, HealthCheck, is_check_due
@@ -30,7 +30,7 @@ _ATTEMPTS = 20
 
 def converge(
     request: Request,
-    show: Callable[[PlanView], None] = lambda _view: None,
+    show: Show = lambda _view: None,
     progress: Progress = silently,
     plan: Callable[[Request, Ledger, Live, Sequence[Notice]], Planned] = prepare,
 ) -> PlanView:

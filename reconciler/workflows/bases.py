@@ -35,7 +35,7 @@ class Bases:
 
     @cached_property
     def _context(self) -> Context:
-        locks, nowhere = Locks.beside(self.selection.paths()), EmptyMachine(Target.agent(os.devnull))
+        locks, nowhere = Locks(self.selection.paths()), EmptyMachine(Target.agent(os.devnull))
         context = Context(Profile([]), nowhere, self.ledger, Ownership(), locks, self.network)
         context.checkout, context.commits, context.warnings = self.selection.checkout, self.commits, self.warnings
         return context

@@ -47,10 +47,6 @@ def drops_from_commits(
     return put_off | (drops - _dropped_locations(old_plan))
 
 
-def without_risky_drops(plan: Plan, due_drops: frozenset[Location]) -> Plan:
-    return _holding_back(plan, _dropped_locations(plan) - due_drops)
-
-
 def last_apply(
     selection: Selection, context: Context, plan: Plan, subset: Subset, due_drops: frozenset[Location]
 ) -> LastApply:
@@ -74,7 +70,8 @@ def _dropped_locations(plan: Plan) -> set[Location]:
     }
 
 
-def _holding_back(plan: Plan, drops: set[Location]) -> Plan:
+def without_risky_drops(plan: Plan, due_drops: frozenset[Location]) -> Plan:
+    drops = _dropped_locations(plan) - due_drops
     from_profile = [change for change in plan.changes if change.cause is Cause.PROFILE]
     held = [change for change in from_profile if change.location in drops]
     left_out = {change.location for change in held}

@@ -13,12 +13,12 @@ from reconciler.engine.model.location import Target
 from reconciler.engine.store.state import State
 from reconciler.engine.store.writing import write_beside
 from reconciler.errors import Notice, ReconcileError
-from reconciler.pi import clone_work, files, packages
+from reconciler.pi import clone_work, files, npm, packages
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.pi.sources import parse_source
 from reconciler.profile.layers import YamlValue, repository_url
 from reconciler.profile.loading import FindBase, load_profile
-from reconciler.profile.lockfile import NAME, Lock, Locks, git_key, lock_path, read_lock
+from reconciler.profile.lockfile import NAME, Lock, Locks, git_key, lock_key, lock_path, read_lock
 from reconciler.progress import Progress
 from reconciler.sections.packages import source_of
 from reconciler.sections.resources.sources import expand
@@ -31,14 +31,15 @@ class Floating(NamedTuple):
     git: dict[str, YamlValue]
     is_whole: bool = True  # False where a base is not in the cache, so that what it names is unknown.
 
+    def items(self) -> list[tuple[str, YamlValue]]:
+        return [*self.packages.items(), *self.git.items()]
+
 
 def floating_in(selection: Selection, find_base: FindBase | None = None) -> Floating:
     """The sources without an exact version.
 
     Every overlay counts, since one lock serves all machines. The personal layer does not.
     """
-    from reconciler.git import is_commit
-
     find, found = find_base or Bases(selection).find, []
 
     def find_and_note(item: YamlValue) -> str | None:
@@ -51,11 +52,7 @@ def floating_in(selection: Selection, find_base: FindBase | None = None) -> Floa
     items = (item for name in listings for item in profile.items(name) if item.get("git"))
     return Floating(
         {written.value: written for written in sources if not source_of(written).is_exact},
-        {
-            git_key(item.value["git"], item.value.get("ref")): item
-            for item in items
-            if not is_commit(item.value.get("ref"))
-        },
+        {lock_key(item): item for item in items if not git.is_commit(item.value.get("ref"))},
         all(found),
     )
 
@@ -64,10 +61,9 @@ def lock_faults(selection: Selection, locks: Locks, bases: Bases, *, exact: bool
     """Each pin that is missing. An `exact` lock holds no unused one either."""
     hint = "run `reconcile lock`, and commit the result"
     floating = floating_in(selection, bases.find)
-    for wanted, pin_of in ((floating.packages, locks.package), (floating.git, locks.git)):
-        for name, written in wanted.items():
-            if pin_of(written) is None:
-                yield Notice("stale-lock", f"pi.lock does not pin {name}", (), written.origin, hint)
+    for name, written in floating.items():
+        if locks.pin_of(written) is None:
+            yield Notice("stale-lock", f"pi.lock does not pin {name}", (), written.origin, hint)
     if not exact:
         return
     path = lock_path(selection.paths()[0])
@@ -93,13 +89,15 @@ def write_lock(
     old, own_locks = stored or Lock(), Locks()
     base_commits: dict[str, str] = {}
 
+    def pin_elsewhere(written: YamlValue) -> str | None:
+        return own_locks.pin_of(written) if os.path.join(written.layer.folder, NAME) != path else None
+
     def find_base(item: YamlValue) -> str:
         """What floats inside a base is read from the commit that the base itself is about to be pinned at."""
         require_no_local_repository(item)
-        name, remote = git_key(item.value["git"], item.value.get("ref")), git.Remote(repository_url(item))
-        pin = own_locks.git(item) if os.path.join(item.layer.folder, NAME) != path else None
+        name, remote, pin = lock_key(item), git.Remote(repository_url(item)), pin_elsewhere(item)
         if not (pin or update):
-            pin = old.git.get(name) or applied_commit(item, target)
+            pin = old.git.get(name) or version_here(item, target)
         with progress(f"Resolving {name}"):
             base_commits[name] = (pin and remote.known_commit(pin)) or remote.fetch(pin or item.value.get("ref"))
         return remote.checkout(base_commits[name])
@@ -107,25 +105,15 @@ def write_lock(
     floating = floating_in(selection, find_base)
     unused = unused_pins(old, floating, path, base_commits)
     new = Lock(*({name: pin for name, pin in pins.items() if name not in unused} for pins in (old.packages, old.git)))
-    for wanted, pins, own_pin, installed, resolve in (
-        (floating.packages, new.packages, own_locks.package, installed_package, resolve_package),
-        (floating.git, new.git, own_locks.git, applied_commit, resolve_ref),
-    ):
-        for name, written in wanted.items():
-            is_from_elsewhere = os.path.join(written.layer.folder, NAME) != path
-            if (name in pins and not update) or (is_from_elsewhere and own_pin(written)):
-                continue
-            if not update and (pin := installed(written, target)):
-                pins[name] = pin
-                continue
-            if name in base_commits:
-                pins[name] = base_commits[name]
-                continue
-            try:
-                with progress(f"Resolving {name}"):
-                    pins[name] = resolve(written)
-            except ReconcileError as error:
-                raise ReconcileError(*(notice._replace(origin=written.origin) for notice in error.notices)) from None
+    for name, written in floating.items():
+        pins = new.pins_for(written)
+        if (name in pins and not update) or pin_elsewhere(written):
+            continue
+        pin = (None if update else version_here(written, target)) or base_commits.get(name)
+        if pin is None:
+            with progress(f"Resolving {name}"):
+                pin = resolve(written)
+        pins[name] = pin
     if new != stored:
         real = os.path.realpath(path)
         require_writable(target, real)
@@ -149,7 +137,7 @@ def _floating_nearby(folder: str, base_commits: Mapping[str, str]) -> Iterator[F
     """
 
     def find_base(bases: Bases, item: YamlValue) -> str | None:
-        commit = base_commits.get(git_key(item.value["git"], item.value.get("ref")))
+        commit = base_commits.get(lock_key(item))
         return git.Remote(repository_url(item)).checkout(commit) if commit else bases.find(item)
 
     for pattern in ("*.yaml", "*.yml", "*/*.yaml", "*/*.yml"):
@@ -158,13 +146,13 @@ def _floating_nearby(folder: str, base_commits: Mapping[str, str]) -> Iterator[F
                 yield floating_in(Selection((file,)), partial(find_base, Bases(Selection((file,)))))
 
 
-def applied_commit(item: YamlValue, target: Target) -> str | None:
-    last_apply = State(target.root).load_ledger()[0].last_apply
-    applied = dict(last_apply.sources) if last_apply else {}
-    return applied.get(git_key(repository_url(item), item.value.get("ref")))
-
-
-def installed_package(written: YamlValue, target: Target) -> str | None:
+def version_here(written: YamlValue, target: Target) -> str | None:
+    """What this machine has of a package's source or a `git` item, if that meets it."""
+    if isinstance(written.value, dict):
+        last_apply = State(target.root).load_ledger()[0].last_apply
+        return (
+            last_apply.sources.get(git_key(repository_url(written), written.value.get("ref"))) if last_apply else None
+        )
     if target.project:
         return None  # A clone could claim to have installed anything.
     source, agent_dir = source_of(written), target.root
@@ -180,17 +168,14 @@ def installed_package(written: YamlValue, target: Target) -> str | None:
     return packages.installed(source, agent_dir)
 
 
-def resolve_ref(item: YamlValue) -> str:
-    from reconciler.git import Remote
-
-    return Remote(repository_url(item)).fetch(item.value.get("ref"))
-
-
-def resolve_package(written: YamlValue) -> str:
-    from reconciler.git import Remote
-    from reconciler.pi import npm
-
-    source = source_of(written)
-    if source.kind == "git":
-        return Remote(source.clone_url).fetch(source.wanted)
-    return npm.resolve(source.alias_of or source.name, source.wanted, [folders.data_dir()])
+def resolve(written: YamlValue) -> str:
+    """Ask the registry or the repository what a package's source or a `git` item means now."""
+    try:
+        if isinstance(written.value, dict):
+            return git.Remote(repository_url(written)).fetch(written.value.get("ref"))
+        source = source_of(written)
+        if source.kind == "git":
+            return git.Remote(source.clone_url).fetch(source.wanted)
+        return npm.resolve(source.alias_of or source.name, source.wanted, [folders.data_dir()])
+    except ReconcileError as error:
+        raise ReconcileError(*(notice._replace(origin=written.origin) for notice in error.notices)) from None

@@ -106,7 +106,7 @@ def _load(request: Request, selection: Selection, live: Live, ledger: Ledger | N
     require_scope(profile, paths, request.target)
     if errors := list(ways_out(profile)):
         raise ReconcileError(*dict.fromkeys(errors))
-    locks = Locks(paths[0], profile.layers)
+    locks = Locks(paths[:1], profile.layers)
     faults = []
     if locks.exist() or request.locked:
         faults = list(lock_faults(selection, locks, bases.cached(), exact=request.locked))

@@ -1,6 +1,5 @@
 """The history as users see it, and going back through it."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,12 +23,10 @@ from reconciler.engine.store.project_state import state_of
 from reconciler.engine.store.state import State, unfinished_run
 from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.pi import files, locate
-from reconciler.report.view import PlanView, view_of
+from reconciler.report.view import PlanView, Show, view_of
 from reconciler.secrets import redactor
 from reconciler.sections.registry import stands_alone
 from reconciler.wording import counted
-
-Show = Callable[[PlanView], None]
 
 
 class _WayBack(NamedTuple):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from reconciler import disk, folders
 from reconciler.documents.parsing import SIZE_LIMIT, decode
-from reconciler.documents.values import MISSING, Json
+from reconciler.documents.values import MISSING, Json, lookup
 from reconciler.engine.store.state import State
 from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.pi import files
@@ -68,9 +68,7 @@ def _masked(path: str, secret_places: list[tuple[str, ...]]) -> Shown:
         return Shown(path, hidden="secrets can be masked only in JSON and Markdown")
     value = mask_value(files.read_document(*os.path.split(path)).get(()))
     for place in secret_places:
-        holder = value
-        for key in place[:-1]:
-            holder = holder.get(key) if isinstance(holder, dict) else None
+        holder = lookup(value, place[:-1])
         if isinstance(holder, dict) and place[-1] in holder:
             holder[place[-1]] = MASK
     return Shown(path, value)

@@ -23,7 +23,7 @@ from reconciler.engine.stage.staging import stage
 from reconciler.engine.store.state import State, unfinished_run
 from reconciler.errors import Address, Notice, failure
 from reconciler.pi import locate
-from reconciler.report.view import PlanView, view_of
+from reconciler.report.view import PlanView, Show, view_of
 from reconciler.secrets import redactor
 from reconciler.sections import pin
 from reconciler.sections.registry import stands_alone
@@ -59,7 +59,7 @@ def preview_uninstall(leaving: Leaving) -> Departure:
     return departure
 
 
-def uninstall(leaving: Leaving, effects: Effects, show: Callable[[PlanView], None]) -> Departure:
+def uninstall(leaving: Leaving, effects: Effects, show: Show) -> Departure:
     state = State(leaving.target.root)
     if not os.path.isdir(state.folder):  # Taking the lock would make the very folder that is to go.
         departure = _prepare(leaving, state, Live(leaving.target))[0]

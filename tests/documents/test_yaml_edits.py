@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from reconciler.documents import yaml_text
-from reconciler.documents.yaml_editor import Append, Comment, Delete, EditRefused, Insert, Set, edit
+from reconciler.documents.yaml_editor import Append, Comment, Delete, EditRefused, Set, edit
 
 KEY = {"fromEnv": "KEY"}
 SHARED = "a: &base\n  x: 1\n  list: [p]\nb:\n  <<: *base\n  z: 2\nc: *base\n"
@@ -46,9 +46,9 @@ def edited(text, *edits):
         ("a:\n  x: 1  # one\n  w: 2\n", Set(("a",), {"z": 3, "x": 1}), "a:\n  x: 1  # one\n  z: 3\n"),
         ("- a  # 1\n- b  # 2\n- c  # 3\n", Set((), ["z", "a", "c"]), "- z\n- a  # 1\n- c  # 3\n"),
         ("- {id: a}  # 1\n- {id: b}  # 2\n", Set((), [{"id": "b", "k": 1}]), "- {id: b, k: 1}  # 2\n"),
-        ("a:\n  - x\n  # on z\n  - z\n", Insert(("a", 1), "w"), "a:\n  - x\n  - w\n  # on z\n  - z\n"),
-        ("a:\n  # on x\n  - x\n", Insert(("a", 0), "w"), "a:\n  - w\n  # on x\n  - x\n"),
-        ("a: [x, z]\n", Insert(("a", 1), "w"), "a: [x, w, z]\n"),
+        ("a:\n  - x\n  # on z\n  - z\n", Set(("a",), ["x", "w", "z"]), "a:\n  - x\n  - w\n  # on z\n  - z\n"),
+        ("a:\n  # on x\n  - x\n", Set(("a",), ["w", "x"]), "a:\n  - w\n  # on x\n  - x\n"),
+        ("a: [x, z]\n", Set(("a",), ["x", "w", "z"]), "a: [x, w, z]\n"),
         ("# top\na: 1  # gone\n# stays\nb: 2\n", Delete(("a",)), "# top\n# stays\nb: 2\n"),
         ("a:\n  x: 1\n  # z: 2\nb: 2\n", Delete(("a",)), "b: 2\n"),
         ("a: 1\n\nb: 2\n\nc: 3\n", Delete(("b",)), "a: 1\n\nc: 3\n"),
@@ -133,7 +133,7 @@ def test_a_commented_entry_is_added_once(before, path, added):
         ("a: &v 1\nb: [*v]\n", Set(("a",), 2), 2, "`b/0` is shared through *v"),
         ("z: 1\na: x\n", Set(("a", "b"), 1), 2, "`a` is not a map"),
         ("a: {}\n", Append(("a",), 1), 1, "`a` is not a list"),
-        ("a: []\n", Insert(("a", 2), 1), 1, "`a` has no item 2"),
+        ("a: []\n", Set(("a", 2), 1), 1, "`a` has no item 2"),
         ("a: 1\n", Set(("a",), "\0"), 1, "`a` would not read back"),
     ],
 )

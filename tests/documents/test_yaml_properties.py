@@ -10,7 +10,7 @@ from operator import getitem
 import pytest
 
 from reconciler.documents import yaml_text
-from reconciler.documents.yaml_editor import Append, Delete, Insert, Set, edit
+from reconciler.documents.yaml_editor import Append, Delete, Set, edit
 
 SEEDS = range(120)
 SCALARS = [1, -2.5, True, None, "word", "two words", "é😀", "npm:x@1", "1.10", "", "a: b #c", "it's", "no", "[x]"]
@@ -132,7 +132,11 @@ def test_adding_and_then_deleting_gives_back_the_bytes():
             if isinstance(holder, list):
                 index = rng.choice([len(holder), rng.randint(0, len(holder))])
                 place = (*path, index)
-                change = Append(path, value) if index == len(holder) else Insert(place, value)
+                change = (
+                    Append(path, value)
+                    if index == len(holder)
+                    else Set(path, [*holder[:index], value, *holder[index:]])
+                )
             else:
                 place = (*path, *rng.choice([("new",), ("new", "inner"), ("new", 0)]))
                 change = Set(place, value)

@@ -68,7 +68,7 @@ def repository_name(url: str) -> str:
 def checkout(context: Context, item: YamlValue, address: Address) -> str | None:
     """The folder of a `git` item's commit in the cache; None where it is not there and may not be fetched."""
     remote, ref = git.Remote(repository_url(item)), item.value.get("ref")
-    ref = context.locks.git(item) or ref
+    ref = context.locks.pin_of(item) or ref
     key = git_key(remote.url, ref)
     applied = context.applied_commits.get(key)
     if applied and (

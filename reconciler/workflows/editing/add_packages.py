@@ -14,15 +14,16 @@ from reconciler.pi.resource_kinds import LOADED_BY_PI
 from reconciler.pi.setup import brought_by
 from reconciler.pi.sources import Source, parse_source
 from reconciler.profile.layers import YamlValue
+from reconciler.profile.lockfile import lock_key
 from reconciler.progress import Progress
 from reconciler.sections.context import Context, Network
-from reconciler.sections.packages import lasting_source, source_of
-from reconciler.workflows.editing import pinning
+from reconciler.sections.packages import identity_of, source_of
 from reconciler.workflows.editing.additions import Added, spelt_for
 from reconciler.workflows.editing.declared import context_now
 from reconciler.workflows.editing.files import is_downloaded, keys_of
 from reconciler.workflows.editing.session import Editing
 from reconciler.workflows.editing.sources import Package
+from reconciler.workflows.lock import version_here
 
 _INSTALL_SCRIPTS = ("preinstall", "install", "postinstall")
 Contents = dict[str, list[str]]
@@ -38,7 +39,7 @@ def add_package(editing: Editing, package: Package, progress: Progress) -> Added
     written = YamlValue(layer, Node(text, (0, 0)))
     identity = source_of(written).identity
     sources = [item.get("source") or item for item in context.profile.items("packages")]
-    old = next((each for each in reversed(sources) if _identity(context, each) == identity), None)
+    old = next((each for each in reversed(sources) if identity_of(context, each) == identity), None)
     if old and (old.value == text or source.wanted is None):
         written, source = old, source_of(old)
     elif old and not is_downloaded(old.layer.file):
@@ -52,23 +53,19 @@ def add_package(editing: Editing, package: Package, progress: Progress) -> Added
     elif context.network is not Network.OFFLINE:
         try:
             with progress(f"Looking at {written.value}"):
-                version, contents = _look_at(editing, context, written)
+                version, contents = _look_at(context, written)
         except ReconcileError as error:
             if editing.request.applying or error.notices[0].code != "cannot-run":
                 raise
             warnings.append(Notice("not-looked-at", f"what {text} brings is unknown: {error}"))
-    pins = {pinning.lock_key(written): version} if version else {}
+    pins = {lock_key(written): version} if version else {}
     return Added(written.value, version, contents, [("packages", identity)], pins, warnings)
 
 
-def _identity(context: Context, written: YamlValue) -> str:
-    return lasting_source(context, source_of(written)).identity
-
-
-def _look_at(editing: Editing, context: Context, written: YamlValue) -> tuple[str, Contents]:
+def _look_at(context: Context, written: YamlValue) -> tuple[str, Contents]:
     """At the version that the apply will leave: the pinned one, or one that is installed and will do, or the newest."""
     source = source_of(written)
-    known = context.locks.package(written) or pinning.version_here(editing, written)
+    known = context.locks.pin_of(written) or version_here(written, context.live.target)
     if source.kind == "git":
         remote = git.Remote(source.clone_url)
         commit = remote.fetch(known or source.wanted)

@@ -34,7 +34,7 @@ def add_local(editing: Editing, source: Local, names: Sequence[str]) -> Added:
     path = folders.absolute(spelling, layer.folder)
     chosen, left_out = _chosen(kind, list(kind.candidates(path, True)), names, path, shown)
     _declare(editing, kind, chosen, left_out, None if names else path, lambda at: {"path": spelt_for(layer, at)[0]})
-    return _added(kind, shown, None, chosen, {}, warnings + _warnings(kind, left_out, path))
+    return _added(kind, shown, chosen, warnings + _warnings(kind, left_out, path))
 
 
 def add_repository(editing: Editing, source: Repository, names: Sequence[str], progress: Progress) -> Added:
@@ -43,7 +43,7 @@ def add_repository(editing: Editing, source: Repository, names: Sequence[str], p
     item = YamlValue(editing.layer_for_new(), Node(origin, (0, 0)))
     remote, key = git.Remote(origin["git"]), git_key(origin["git"], source.ref)
     # A repository that is in use stays at its commit, since moving it is the job of `update`.
-    known = context.locks.git(item) or context.applied_commits.get(key)
+    known = context.locks.pin_of(item) or context.applied_commits.get(key)
     commit = remote.known_commit(known or source.ref) if known or context.network is Network.OFFLINE else None
     if commit is None and context.network is Network.OFFLINE and remote.needs_network:
         raise failure("offline", f"{remote.url} is not in the cache yet", hint="run without --offline")
@@ -61,7 +61,8 @@ def add_repository(editing: Editing, source: Repository, names: Sequence[str], p
     if source.path == "." and all(folders.is_within(each.path, f"{root}/skills") for each in found):
         start = start if start != root else f"{root}/skills"
     _declare(editing, SKILLS, chosen, left_out, None if names else start, spell)
-    return _added(SKILLS, remote.url, commit, chosen, {key: commit}, _warnings(SKILLS, left_out, root))
+    added = _added(SKILLS, remote.url, chosen, _warnings(SKILLS, left_out, root))
+    return added._replace(version=commit, pins={key: commit})
 
 
 def _as_spelt_in_profile(context: Context, url: str) -> str:
@@ -155,13 +156,6 @@ def _lift_exclusion(editing: Editing, kind: ResourceKind, path: str) -> None:
                 editing.files.edit(item.layer, Delete(keys, prune=True))
 
 
-def _added(
-    kind: ResourceKind,
-    source: str,
-    commit: str | None,
-    chosen: list[Candidate],
-    pins: dict[str, str],
-    warnings: list[Notice],
-) -> Added:
+def _added(kind: ResourceKind, source: str, chosen: list[Candidate], warnings: list[Notice]) -> Added:
     names = [each.name for each in chosen]
-    return Added(source, commit, {kind.section: names}, [(kind.section, name) for name in names], pins, warnings)
+    return Added(source, None, {kind.section: names}, [(kind.section, name) for name in names], {}, warnings)

@@ -8,10 +8,10 @@ from reconciler.documents.values import same
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind
-from reconciler.engine.model.ownership import Subset, escape
+from reconciler.engine.model.ownership import Subset, exact_spelling
 from reconciler.errors import Address
 from reconciler.secrets import redactor
-from reconciler.sections.context import Context, Network
+from reconciler.sections.context import Context
 from reconciler.sections.registry import SECTIONS, compile_profile, ownership_of
 from reconciler.workflows.editing.session import Editing
 from reconciler.workflows.plan import load
@@ -23,14 +23,14 @@ class Declared(NamedTuple):
     claims: list[Claim]
 
 
-def context_now(editing: Editing, network: Network | None = None) -> Context:
+def context_now(editing: Editing) -> Context:
     """With the changes so far, and nothing compiled."""
     request, live = editing.request, editing.live
     with editing.files.preview():
         loaded = load(request, editing.selection, live, editing.ledger)
     profile = loaded.profile.seen_from(live.root)
     redactor.learn([layer.root.value for layer in profile.layers])
-    context = Context(profile, live, editing.ledger, ownership_of(profile), loaded.locks, network or request.network)
+    context = Context(profile, live, editing.ledger, ownership_of(profile), loaded.locks, request.network)
     context.checkout = editing.selection.checkout
     return context
 
@@ -58,6 +58,6 @@ def plan_for_edit(
     known = [claim.address for claim in after.claims]
     known += [entry.address for entry in (ledger or editing.ledger).entries.values()]
     touched &= {address[:length] for address in known for length in range(2, len(address) + 1)}
-    only = ["/" + "/".join(map(escape, address)) for address in sorted(touched)]
+    only = [exact_spelling(address) for address in sorted(touched)]
     editing.request = replace(editing.request, prunes=ledger is not None)
     return editing.plan_after(Subset.of(only, () if only else SECTIONS), ledger)

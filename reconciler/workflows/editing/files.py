@@ -6,10 +6,9 @@ from collections.abc import Iterable
 from reconciler import disk, folders
 from reconciler.disk_preview import Preview
 from reconciler.documents import parsing, yaml_text
-from reconciler.documents.key_paths import KeyPath, changed, value_at
-from reconciler.documents.values import MISSING, Json
-from reconciler.documents.yaml_editor import Append, Comment, Delete, Edit, Insert, edit
-from reconciler.documents.yaml_text import Node
+from reconciler.documents.key_paths import KeyPath, changed
+from reconciler.documents.values import MISSING, Json, lookup
+from reconciler.documents.yaml_editor import Append, Comment, Delete, Edit, edit
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Action, Cause, Change
@@ -31,14 +30,7 @@ Stored = tuple[bytes, int]  # A file's content and mode.
 
 def keys_of(written: YamlValue) -> KeyPath:
     """Where a value lies in its layer, such as `("packages", 2, "source")`. This is the path that an edit takes."""
-
-    def search(node: Node, keys: KeyPath) -> KeyPath | None:
-        if node is written.node:
-            return keys
-        found = (search(child, (*keys, key)) for key, child in node.children.items())
-        return next((each for each in found if each is not None), None)
-
-    keys = search(written.layer.root, ())
+    keys = next((keys for keys, node in written.layer.root.walk() if node is written.node), None)
     if keys is None:
         raise ValueError("this value stands for another, and is not itself written in its layer")
     return keys
@@ -177,13 +169,12 @@ def _edited_json(data: bytes | None, stands_for: str, root: str, edits: Iterable
     whole: Json = parsing.parse(data or b"{}", form.dialect).value
     for each in (each for each in edits if not isinstance(each, Comment)):
         for keys, value in as_imported(each.path, MISSING if isinstance(each, Delete) else each.value).items():
-            if isinstance(each, Append | Insert):
-                keys, index = (keys, None) if isinstance(each, Append) else (keys[:-1], int(keys[-1]))
-                items = found if isinstance(found := value_at(whole, keys), list) else []
-                value = [*items, value] if index is None else [*items[:index], value, *items[index:]]
-            if value is not MISSING or value_at(whole, keys) is not MISSING:
+            if isinstance(each, Append):
+                items = lookup(whole, keys)
+                value = [*items, value] if isinstance(items, list) else [value]
+            if value is not MISSING or lookup(whole, keys) is not MISSING:
                 whole = changed(whole, keys, value)
-            while isinstance(each, Delete) and each.prune and len(keys) > 1 and value_at(whole, keys[:-1]) == {}:
+            while isinstance(each, Delete) and each.prune and len(keys) > 1 and lookup(whole, keys[:-1]) == {}:
                 keys = keys[:-1]
                 whole = changed(whole, keys, MISSING)
     return form.write(data, form.to_keyed((), whole))

@@ -4,22 +4,18 @@ import os
 from collections.abc import Collection
 
 from reconciler.engine.model.ownership import Pattern
-from reconciler.errors import Address, ReconcileError, failure
+from reconciler.errors import Address, failure
 from reconciler.pi.sources import parse_source
 from reconciler.profile.validation import did_you_mean
-from reconciler.sections.addresses import ambiguous
+from reconciler.sections.addresses import reading_among
 
 
 def address_named(text: str, known: Collection[Address], what: str) -> Address:
     """An address, a name without its section, or a package's source. `what` completes "X is not ..." in the error."""
     spellings = [text, f"packages/{parse_source(text.removeprefix('packages/'), os.getcwd()).identity}"]
     for spelling in spellings:
-        pattern = Pattern(spelling)
-        readings = set(filter(None, map(pattern.reading, known)))
-        if len(readings) > 1:
-            raise ReconcileError(ambiguous(pattern, readings))
-        if readings:
-            return readings.pop()
+        if reading := reading_among(Pattern(spelling), known):
+            return reading
     things = sorted({address[:2] for address in known if address[1:2] in ((text,), (f"npm:{text}",))})
     if len(things) > 1:
         hint = f"name one of: {', '.join(map('/'.join, things))}"

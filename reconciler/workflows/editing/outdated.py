@@ -10,14 +10,16 @@ from reconciler.errors import Address, Notice, ReconcileError
 from reconciler.pi import facts, locate
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.profile.layers import YamlValue, repository_url, written_at
+from reconciler.profile.lockfile import lock_key
 from reconciler.progress import Progress
 from reconciler.sections import packages, pin
 from reconciler.sections.context import Context
 from reconciler.sections.resources import selection
-from reconciler.workflows.editing import pinning, releases
+from reconciler.workflows.editing import releases
 from reconciler.workflows.editing.declared import context_now
 from reconciler.workflows.editing.releases import Releases
 from reconciler.workflows.editing.session import Editing
+from reconciler.workflows.lock import version_here
 
 _AT_ONCE = 8
 
@@ -49,7 +51,7 @@ class Survey(NamedTuple):
 def tracked_by(editing: Editing, progress: Progress) -> list[Tracked]:
     """What this machine's layers declare. A local package has no releases, and is left out."""
     context = context_now(editing)
-    return [*_pi(context), *_packages(editing, context), *_git_sources(editing, context, progress)]
+    return [*_pi(context), *_packages(context), *_git_sources(context, progress)]
 
 
 def survey(tracked: Sequence[Tracked], progress: Progress) -> Survey:
@@ -81,7 +83,7 @@ def _pi(context: Context) -> Iterator[Tracked]:
         yield Tracked((pin.ADDRESS,), "pi", written, current, False, ask)
 
 
-def _packages(editing: Editing, context: Context) -> Iterator[Tracked]:
+def _packages(context: Context) -> Iterator[Tracked]:
     for identity, fields in packages.declared(context).items():
         written = fields["source"]
         source = packages.source_of(written)
@@ -90,25 +92,25 @@ def _packages(editing: Editing, context: Context) -> Iterator[Tracked]:
         if source.is_exact:
             current = source.wanted and source.wanted.removeprefix("v")
         else:
-            current = context.locks.package(written) or pinning.version_here(editing, written)
+            current = context.locks.pin_of(written) or version_here(written, context.live.target)
         ask = partial(releases.of_npm, source.alias_of or source.name, source.wanted, current)
         if source.kind == "git":
             ask = partial(releases.of_git, source.clone_url, source.wanted)
         yield Tracked((("packages", identity),), written.value, (written,), current, not source.is_exact, ask)
 
 
-def _git_sources(editing: Editing, context: Context, progress: Progress) -> Iterator[Tracked]:
+def _git_sources(context: Context, progress: Progress) -> Iterator[Tracked]:
     items: dict[str, list[YamlValue]] = {}
     names: dict[str, list[Address]] = {}
     sections: dict[str, str] = {}
     for base in (item for item in context.profile.items("extends") if item.get("git")):
-        items.setdefault(pinning.lock_key(base), []).append(base)
-        sections[pinning.lock_key(base)] = "extends"
+        items.setdefault(lock_key(base), []).append(base)
+        sections[lock_key(base)] = "extends"
     for kind in KINDS:
         from_git = [item for item in context.profile.items(kind.section) if item.get("git")]
         for item in from_git:
-            items.setdefault(pinning.lock_key(item), []).append(item)
-            sections.setdefault(pinning.lock_key(item), kind.section)
+            items.setdefault(lock_key(item), []).append(item)
+            sections.setdefault(lock_key(item), kind.section)
         if not from_git:
             continue
         with progress(f"Reading the {kind.section} that come from git"):
@@ -116,10 +118,10 @@ def _git_sources(editing: Editing, context: Context, progress: Progress) -> Iter
         for each in picks:
             address = (kind.section, each.found.name)
             if each.repository and not each.is_shared and context.wants(address, each.item):
-                names.setdefault(pinning.lock_key(each.item), []).append(address)
+                names.setdefault(lock_key(each.item), []).append(address)
     for key, written in items.items():
         first, ref = written[0], written[0].value.get("ref")
-        current = ref if git.is_commit(ref) else context.locks.git(first) or pinning.version_here(editing, first)
+        current = ref if git.is_commit(ref) else context.locks.pin_of(first) or version_here(first, context.live.target)
         addresses = tuple(names.get(key) or [(sections[key], key.removesuffix("#HEAD"))])
         ask = partial(releases.of_git, repository_url(first), ref)
         yield Tracked(addresses, key.removesuffix("#HEAD"), tuple(written), current, not git.is_commit(ref), ask)

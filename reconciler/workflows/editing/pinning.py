@@ -3,24 +3,17 @@
 import os
 from collections.abc import Mapping
 
-from reconciler.errors import ReconcileError
 from reconciler.profile.layers import YamlValue
-from reconciler.profile.lockfile import NAME, Lock, Locks, git_key, lock_path, read_lock
+from reconciler.profile.lockfile import NAME, Lock, Locks, lock_key, lock_path, read_lock
 from reconciler.workflows import lock
 from reconciler.workflows.editing.files import is_downloaded
 from reconciler.workflows.editing.session import Editing
 
 
-def lock_key(written: YamlValue) -> str:
-    """The name in pi.lock of a package's source, or of a `git` item."""
-    value = written.value
-    return git_key(value["git"], value.get("ref")) if isinstance(value, dict) else str(value)
-
-
 def lock_for(editing: Editing, written: YamlValue) -> str:
     """The lock that pins a source, or is to. That of pi.local.yaml lies beside it, and stays on this machine."""
     own = os.path.join(os.path.dirname(written.layer.file), NAME)
-    if written.layer.is_personal or lock_key(written) in _pins(_stored(editing, own), written):
+    if written.layer.is_personal or lock_key(written) in _stored(editing, own).pins_for(written):
         return own
     return lock_path(editing.selection.paths()[0])
 
@@ -29,16 +22,15 @@ def pin(editing: Editing, written: YamlValue, version: str) -> None:
     """Creates the lock where there is none."""
     path = lock_for(editing, written)
     stored = _stored(editing, path)
-    if _pins(stored, written).get(lock_key(written)) != version:
-        _pins(stored, written)[lock_key(written)] = version
+    if stored.pins_for(written).get(lock_key(written)) != version:
+        stored.pins_for(written)[lock_key(written)] = version
         editing.files.write(path, stored.text().encode())
 
 
 def floating_now(editing: Editing) -> dict[str, YamlValue]:
     """By `lock_key`, with the changes so far."""
     with editing.files.preview():
-        floating = lock.floating_in(editing.selection)
-    return floating.packages | floating.git
+        return dict(lock.floating_in(editing.selection).items())
 
 
 def has_lock(editing: Editing) -> bool:
@@ -55,12 +47,12 @@ def follow_edit(editing: Editing, before: Mapping[str, YamlValue], versions: Map
             pin(editing, written, versions[key])
     for key, written in before.items():
         path = lock_for(editing, written)
-        if key in now or is_downloaded(path) or key not in _pins(stored := _stored(editing, path), written):
+        if key in now or is_downloaded(path) or key not in (stored := _stored(editing, path)).pins_for(written):
             continue
         with editing.files.preview():
             is_unused = key in lock.unused_pins(stored, lock.Floating({}, {}), path)  # Other profiles share the lock.
         if is_unused:
-            del _pins(stored, written)[key]
+            del stored.pins_for(written)[key]
             editing.files.write(path, stored.text().encode())
     _drop_personal_pins(editing)
 
@@ -82,27 +74,9 @@ def _drop_personal_pins(editing: Editing) -> None:
 
 def is_pinned(editing: Editing, written: YamlValue) -> bool:
     with editing.files.preview():
-        locks = Locks(editing.selection.paths()[0], editing.profile.layers)
-        return bool(locks.git(written) if isinstance(written.value, dict) else locks.package(written))
-
-
-def version_here(editing: Editing, written: YamlValue) -> str | None:
-    """What this machine has of a source, if that meets it."""
-    look = lock.applied_commit if isinstance(written.value, dict) else lock.installed_package
-    return look(written, editing.request.target)
-
-
-def resolve(written: YamlValue) -> str:
-    try:
-        return lock.resolve_ref(written) if isinstance(written.value, dict) else lock.resolve_package(written)
-    except ReconcileError as error:
-        raise ReconcileError(*(notice._replace(origin=written.origin) for notice in error.notices)) from None
+        return bool(Locks(editing.selection.paths()[:1], editing.profile.layers).pin_of(written))
 
 
 def _stored(editing: Editing, path: str) -> Lock:
     with editing.files.preview():
         return read_lock(path) or Lock()
-
-
-def _pins(stored: Lock, written: YamlValue) -> dict[str, str]:
-    return stored.git if isinstance(written.value, dict) else stored.packages

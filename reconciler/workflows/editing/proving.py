@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from reconciler import disk
-from reconciler.engine.model.ownership import Subset, escape
+from reconciler.engine.model.ownership import Subset, exact_spelling
 from reconciler.errors import Notice, ReconcileError
 from reconciler.progress import Progress
 from reconciler.sections.evidence import UNCONFIRMED
@@ -65,7 +65,7 @@ class Prover:
         # What is neither pinned nor installed has no version to stay at, so a trial that holds it back leaves it out.
         absent = [choice[0].tracked for choice in self._choices if choice[0].tracked.current is None]
         held = [each for each in absent if each.floats and all(move.tracked is not each for move in made)]
-        skip = ["/" + "/".join(map(escape, each.address)) for each in held if each.address[0] == "packages"]
+        skip = [exact_spelling(each.address) for each in held if each.address[0] == "packages"]
         request = replace(editing.request, subset=Subset.of((), skip), applying=False)
         editing.files = saved.copy()
         try:

@@ -12,7 +12,7 @@ from reconciler.engine.store.project_state import state_of
 from reconciler.engine.store.state import State, unfinished_run
 from reconciler.errors import Address, Notice, ReconcileError, failure
 from reconciler.progress import Progress, silently
-from reconciler.report.view import PlanView
+from reconciler.report.view import PlanView, Show
 from reconciler.sections.secret_references import MISSING_SECRET
 from reconciler.workflows.editing.session import Editing
 from reconciler.workflows.planned import Planned, Request
@@ -23,7 +23,6 @@ from reconciler.workflows.selection import commit_of
 # It runs under our lock, and runs again if a file changes before the first write. If it raises, or its plan has
 # errors or conflicts, nothing is written.
 Decide = Callable[[Editing], Planned]
-Show = Callable[[PlanView], None]
 
 
 class How(NamedTuple):

@@ -12,7 +12,7 @@ from reconciler.errors import Address, failure
 from reconciler.pi.resource_kinds import KINDS, ResourceKind
 from reconciler.profile.layers import YamlValue
 from reconciler.sections.context import Context
-from reconciler.sections.packages import lasting_source, source_of
+from reconciler.sections.packages import identity_of
 from reconciler.sections.resources import selection
 from reconciler.sections.resources.selection import Pick
 from reconciler.sections.resources.sources import is_glob
@@ -34,13 +34,11 @@ def addresses_in(declared: Declared) -> set[Address]:
 
 def undeclare(editing: Editing, address: Address) -> None:
     """Layer by layer from the strongest, since a weaker one would otherwise take its place."""
-    if address[0] in _KIND_OF:
+    if kind := _KIND_OF.get(address[0]):
         if len(address) > 2:
             hint = f"remove {'/'.join(address[:2])}, or delete the file from its source"
-            raise failure(
-                "usage", f"this is only a file of that {_KIND_OF[address[0]].noun}", address=address, hint=hint
-            )
-        while _drop_resource(editing, _KIND_OF[address[0]], address):
+            raise failure("usage", f"this is only a file of that {kind.noun}", address=address, hint=hint)
+        while _drop_resource(editing, kind, address):
             pass
         return
     while written := _strongest_mention(declared := declared_now(editing), address):
@@ -141,6 +139,5 @@ def _mentions(context: Context, written: YamlValue, address: Address, depth: int
 
 def _name_of_item(context: Context, section: str, item: YamlValue) -> object:
     if section in ("packages", "patches"):
-        source = item.get("source") or item.get("package") or item
-        return lasting_source(context, source_of(source)).identity
+        return identity_of(context, item.get("source") or item.get("package") or item)
     return (item.get("id") or item).value

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from reconciler.documents.values import Json
 from reconciler.errors import Notice, ReconcileError
+from reconciler.profile.lockfile import lock_key
 from reconciler.progress import Progress
-from reconciler.report.view import PlanView
+from reconciler.report.view import PlanView, Show
 from reconciler.secrets.redactor import mask_text
 from reconciler.workflows.editing import moves, pinning
 from reconciler.workflows.editing.declared import declared_now, plan_for_edit
@@ -15,8 +16,9 @@ from reconciler.workflows.editing.moves import Move
 from reconciler.workflows.editing.naming import address_named
 from reconciler.workflows.editing.outdated import Tracked, survey, tracked_by
 from reconciler.workflows.editing.proving import Prover
-from reconciler.workflows.editing.run import How, Show, edit_profile
+from reconciler.workflows.editing.run import How, edit_profile
 from reconciler.workflows.editing.session import Editing
+from reconciler.workflows.lock import resolve, version_here
 from reconciler.workflows.planned import Planned, Request
 
 
@@ -74,15 +76,15 @@ def _named(tracked: list[Tracked], texts: Sequence[str]) -> list[Tracked]:
 
 def _pin_the_rest(editing: Editing, tracked: list[Tracked], moving: list[Move], progress: Progress) -> None:
     """Pin all that floats where it is, so that a trial moves only what it means to, and the lock is whole."""
-    unknown = {pinning.lock_key(move.tracked.written[0]) for move in moving if move.tracked.floats}
-    here = {pinning.lock_key(each.written[0]): each.written[0] for each in tracked if each.floats}
+    unknown = {lock_key(move.tracked.written[0]) for move in moving if move.tracked.floats}
+    here = {lock_key(each.written[0]): each.written[0] for each in tracked if each.floats}
     for key, written in (pinning.floating_now(editing) | here).items():
         if pinning.is_pinned(editing, written) or is_downloaded(pinning.lock_for(editing, written)):
             continue
-        version = pinning.version_here(editing, written)
+        version = version_here(written, editing.request.target)
         if version is None and key not in unknown:
             with progress(f"Resolving {key}"):
-                version = pinning.resolve(written)
+                version = resolve(written)
         if version:
             pinning.pin(editing, written, version)
 

@@ -3,8 +3,8 @@
 from collections.abc import Container, Iterator
 
 from reconciler.documents import yaml_editor
-from reconciler.documents.key_paths import KeyPath, changed, value_at
-from reconciler.documents.values import MISSING, Json, Members
+from reconciler.documents.key_paths import KeyPath, changed
+from reconciler.documents.values import MISSING, Json, Members, lookup
 from reconciler.errors import Address
 from reconciler.profile.layers import Layer
 from reconciler.sections.capture.tree import Merge, Withheld, is_declared
@@ -34,10 +34,10 @@ class LayerDraft:
         path = self._nearest(keys)
         depth = len(path)
         if self._is_short_item(path):
-            self.set_at(path, {_item_key(keys): value_at(self.value, path)})
+            self.set_at(path, {_item_key(keys): lookup(self.value, path)})
         for length in range(len(keys) - 1, depth, -1):
             value = Members({keys[length]: value}) if length in lists else {keys[length]: value}
-        holder, name = value_at(self.value, path), keys[depth]
+        holder, name = lookup(self.value, path), keys[depth]
         if depth in lists:
             items = holder if isinstance(holder, list) else []
             self.set_at((*path, len(items)), SECTIONS[keys[0]].spell_item(name, _spelt(keys, value)))
@@ -57,14 +57,14 @@ class LayerDraft:
         """Add a line to uncomment. An item of a list that is not there yet has no place for one."""
         path = self._nearest(keys)
         is_below_a_list = any(length in lists for length in range(len(path), len(keys)))
-        if isinstance(value_at(self.value, path), dict) and len(path) < len(keys) and not is_below_a_list:
+        if isinstance(lookup(self.value, path), dict) and len(path) < len(keys) and not is_below_a_list:
             self.edits.append(yaml_editor.Comment((*path, *keys[len(path) :]), example))
 
     def _nearest(self, keys: Address) -> KeyPath:
         """The path of as many of these keys as the layer has."""
         path: KeyPath = ()
         for key in keys:
-            holder = value_at(self.value, path)
+            holder = lookup(self.value, path)
             if isinstance(holder, list):
                 name_of = SECTIONS[keys[0]].name_of_item
                 names = [name_of(self.context, self.layer.folder, item) for item in holder]
@@ -78,7 +78,7 @@ class LayerDraft:
         return path
 
     def _is_short_item(self, path: KeyPath) -> bool:
-        return bool(path) and isinstance(path[-1], int) and isinstance(value_at(self.value, path), str)
+        return bool(path) and isinstance(path[-1], int) and isinstance(lookup(self.value, path), str)
 
 
 class Drafts:

@@ -63,12 +63,9 @@ def _is_as_we_left_it(planned: Planned, change: Change) -> bool:
         return True  # Its entry in the settings is judged, and the plan itself protects work in a clone.
     for file in planned.snapshot.files_in.get(location, [location.file]):
         applied = [ledger.value_of(Location(kind, file)) for kind in FILE_KINDS]
-        is_ours = contents.without_run_bit(live.node(file)) in map(_without_run_bit, applied)
+        plain = [contents.without_run_bit(each) if contents.is_regular(each) else each for each in applied]
+        is_ours = contents.without_run_bit(live.node(file)) in plain
         names = file.removeprefix(location.file).split("/")
         if not (is_ours or any(is_litter(name) or name == "node_modules" for name in names if name != ".git")):
             return False
     return True
-
-
-def _without_run_bit(value: object) -> object:
-    return contents.without_run_bit(value) if contents.is_regular(value) else value

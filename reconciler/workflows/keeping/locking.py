@@ -8,6 +8,7 @@ from reconciler.sections.context import Context
 from reconciler.workflows.editing import pinning
 from reconciler.workflows.editing.session import Editing
 from reconciler.workflows.keeping.model import Outcome
+from reconciler.workflows.lock import version_here
 
 
 @contextmanager
@@ -16,7 +17,7 @@ def lock_following(editing: Editing, context: Context, outcome: Outcome) -> Iter
     before = pinning.floating_now(editing)
     yield
     new = {key: written for key, written in pinning.floating_now(editing).items() if key not in before}
-    versions = {key: version for key, written in new.items() if (version := pinning.version_here(editing, written))}
+    versions = {key: version for key, written in new.items() if (version := version_here(written, context.live.target))}
     pinning.follow_edit(editing, before, versions)
     if pinning.has_lock(editing):
         # An apply writes the pinned version into pi's own entry.

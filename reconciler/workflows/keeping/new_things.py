@@ -9,7 +9,7 @@ from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.ownership import Pattern
 from reconciler.errors import Address, Notice, ReconcileError, failure
 from reconciler.profile.validation import did_you_mean
-from reconciler.sections.addresses import ambiguous
+from reconciler.sections.addresses import reading_among
 from reconciler.sections.capture.tree import Capture, Copy, Merge, is_declared, walk
 from reconciler.sections.registry import SECTIONS
 from reconciler.workflows.editing.session import Editing
@@ -61,7 +61,7 @@ class NewThings:
             return True
         others = undeclared(self.planned)
         return any(
-            len(pattern.parts) == 1 or not _readings(pattern, self.known) or any(map(pattern.covers, others))
+            len(pattern.parts) == 1 or not reading_among(pattern, self.known) or any(map(pattern.covers, others))
             for pattern in self.wishes.named
         )
 
@@ -69,7 +69,7 @@ class NewThings:
         captured = {address for address, _ in walk(capture.tree)}
         for pattern in self.wishes.named:
             is_in_a_copy = any(pattern.lies_below(at) for at, value in walk(capture.tree) if isinstance(value, Copy))
-            if pattern.text in SECTIONS or _readings(pattern, self.known | captured) or is_in_a_copy:
+            if pattern.text in SECTIONS or reading_among(pattern, self.known | captured) or is_in_a_copy:
                 continue
             if reasons := [notice for notice in capture.skipped if _is_about(pattern, notice)]:
                 raise ReconcileError(*reasons)
@@ -145,10 +145,3 @@ def _without_include_flag(notice: Notice) -> Notice:
 
 def _is_about(pattern: Pattern, notice: Notice) -> bool:
     return pattern.covers(notice.address) or (len(notice.address) > 1 and pattern.lies_below(notice.address))
-
-
-def _readings(pattern: Pattern, addresses: set[Address]) -> set[Address]:
-    readings = set(filter(None, map(pattern.reading, addresses)))
-    if len(readings) > 1:
-        raise ReconcileError(ambiguous(pattern, readings))
-    return readings

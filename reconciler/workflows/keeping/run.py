@@ -9,15 +9,15 @@ from reconciler.engine.model.changes import Plan
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind
-from reconciler.engine.model.ownership import Pattern, Subset, escape
+from reconciler.engine.model.ownership import Pattern, Subset, exact_spelling
 from reconciler.engine.stage.staging import Staged
 from reconciler.errors import Address, Notice, ReconcileError
 from reconciler.progress import Progress, silently
-from reconciler.report.view import PlanView
+from reconciler.report.view import PlanView, Show
 from reconciler.secrets.redactor import mask_text
 from reconciler.sections.context import Network
 from reconciler.workflows.editing.files import is_downloaded
-from reconciler.workflows.editing.run import How, Show, edit_profile
+from reconciler.workflows.editing.run import How, edit_profile
 from reconciler.workflows.editing.session import Editing
 from reconciler.workflows.init.machine_reader import machine_reader
 from reconciler.workflows.keeping.additions import Additions
@@ -157,7 +157,7 @@ class _Attempt:
             skipped = list(self._pending_beside_what_is_kept())
         if not (self.editing.files or skipped) and ledger is self.editing.ledger:
             return self.before
-        patterns = tuple(Pattern("/" + "/".join(map(escape, address))) for address in dict.fromkeys(skipped))
+        patterns = tuple(Pattern(exact_spelling(address)) for address in dict.fromkeys(skipped))
         return self.editing.plan_after(Subset(skip=patterns), ledger)
 
     def _is_pending(self, address: Address) -> bool:

@@ -3,12 +3,12 @@
 from collections import Counter
 from functools import cached_property
 
-from reconciler.documents.key_paths import KeyPath, value_at
+from reconciler.documents.key_paths import KeyPath
 from reconciler.documents.values import MISSING, Json, lookup, same
 from reconciler.documents.yaml_text import Node
 from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.location import Kind, Location
-from reconciler.engine.model.ownership import escape
+from reconciler.engine.model.ownership import exact_spelling
 from reconciler.errors import Address, Origin
 from reconciler.profile.layers import Layer
 from reconciler.sections.capture.copies import MachineReader
@@ -24,7 +24,7 @@ from reconciler.workflows.keeping.model import Edit, Outcome
 
 def address_text(address: Address) -> str:
     """A spelling that has one reading."""
-    return "/" + "/".join(map(escape, address)) if any("/" in name for name in address) else "/".join(address)
+    return exact_spelling(address) if any("/" in name for name in address) else "/".join(address)
 
 
 def naming_layer(layers: list[Layer], layer: Layer) -> Layer:
@@ -105,7 +105,7 @@ class ValueKeeper:
     def _in_that_spelling(self, draft: LayerDraft, path: KeyPath, edit: Edit, value: Json) -> Json:
         """What the key at `path` must say to give `value`, or MISSING if it cannot."""
         translated = SECTIONS[edit.address[0]].translated_back(str(path[-1]), value)
-        if translated is MISSING and same(value_at(draft.value, path), edit.declared):
+        if translated is MISSING and same(lookup(draft.value, path), edit.declared):
             return value
         return translated
 
@@ -141,7 +141,7 @@ class ValueKeeper:
     def _delete_with_empty_maps(self, draft: LayerDraft, path: KeyPath, location: Location) -> None:
         """An empty map is a claim of its own, so it stays only where this machine has that map."""
         keyed, place = self.findings.context.live.document(location.file).keyed, location.path
-        while len(value_at(draft.value, path[:-1])) == 1 and lookup(keyed, place[:-1]) is MISSING:
+        while len(lookup(draft.value, path[:-1])) == 1 and lookup(keyed, place[:-1]) is MISSING:
             path, place = path[:-1], place[:-1]
         draft.set_at(path, MISSING)
 
@@ -152,7 +152,7 @@ class ValueKeeper:
             self.outcome.leave(edit, "not-kept", "its order does not come from one file that can be written")
             return
         path, order = drafts[0].path_of(keys) or (), iter(edit.here)
-        items = value_at(drafts[0].value, path)
+        items = lookup(drafts[0].value, path)
         drafts[0].set_at(path, [next(order, item) if item in edit.here else item for item in items])
         self.outcome.kept.append(edit)
 
@@ -174,7 +174,7 @@ class ValueKeeper:
         path = _path_written_at(draft.layer.root, edit.claim.origin)
         is_in_same_place = path is not None and len(path) == len(keys) and len(things_of(edit.claim)[0]) <= len(path)
         if path and is_in_same_place and isinstance(path[-1], int):  # Earlier changes may have moved the item.
-            return draft.path_of((*keys[:-1], value_at(draft.layer.root.value, path)))
+            return draft.path_of((*keys[:-1], lookup(draft.layer.root.value, path)))
         return path if is_in_same_place else None
 
     @cached_property
@@ -186,10 +186,6 @@ def _is_related(one: Address, other: Address) -> bool:
     return one[: len(other)] == other[: len(one)]
 
 
-def _path_written_at(node: Node, origin: Origin | None) -> KeyPath | None:
-    for key, child in node.children.items():
-        if (inner := _path_written_at(child, origin)) is not None:
-            return (key, *inner)
-        if origin and (child.key_position or child.position) == origin[1:]:
-            return (key,)
-    return None
+def _path_written_at(root: Node, origin: Origin | None) -> KeyPath | None:
+    places = ((keys, node.key_position or node.position) for keys, node in root.walk() if keys)
+    return next((keys for keys, position in places if origin and position == origin[1:]), None)

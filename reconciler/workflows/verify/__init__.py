@@ -1,20 +1,18 @@
 """Proving a profile: apply it in a throwaway home, then ask a real pi what it sees."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from reconciler.engine.machine.empty import EmptyMachine
 from reconciler.engine.model.location import Target
 from reconciler.errors import Notice, ReconcileError
 from reconciler.progress import Progress, silently
 from reconciler.sections.context import Network
-from reconciler.sections.evidence import UNCONFIRMED
 from reconciler.workflows.plan import load
 from reconciler.workflows.planned import Request
 from reconciler.workflows.selection import checked_out, last_selection, select
 from reconciler.workflows.validate import validate
 from reconciler.workflows.verify import dummies, releases
-from reconciler.workflows.verify.confirming import Check
-from reconciler.workflows.verify.inside import try_in
+from reconciler.workflows.verify.inside import Verdict, try_in
 from reconciler.workflows.verify.moving import with_real_sources
 from reconciler.workflows.verify.project import copy_into
 from reconciler.workflows.verify.throwaway import throwaway_home
@@ -22,20 +20,6 @@ from reconciler.workflows.verify.throwaway import throwaway_home
 # These warnings are left out. Either they guess at what pi will do, and pi's own answer is better, or they are about
 # things that only a real machine has.
 _NOT_FOR_A_TRIAL = ("unknown-model", "no-key", "outranked", "unknown-address")
-
-
-@dataclass
-class Verdict:
-    version: str  # The version of the pi that was asked.
-    checks: list[Check]
-    dummies: list[str]
-    skipped: list[Notice]
-    warnings: list[Notice]
-    errors: list[Notice]
-
-    @property
-    def is_verified(self) -> bool:
-        return not self.errors and all(check.status != UNCONFIRMED for check in self.checks)
 
 
 def verify(request: Request, wanted_pi: str | None = None, progress: Progress = silently) -> Verdict:
@@ -65,4 +49,4 @@ def verify(request: Request, wanted_pi: str | None = None, progress: Progress = 
 
     checks = [check._replace(detail=home.shortened(check.detail)) for check in trial.checks]
     warnings = [notice for notice in trial.warnings if notice.code not in _NOT_FOR_A_TRIAL]
-    return Verdict(version, checks, stand_ins + trial.logins, *map(shortened, (trial.skipped, warnings, trial.errors)))
+    return Verdict(version, checks, stand_ins + trial.dummies, *map(shortened, (trial.skipped, warnings, trial.errors)))

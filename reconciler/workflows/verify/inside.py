@@ -16,6 +16,7 @@ from reconciler.engine.machine.live import Live
 from reconciler.engine.store.project_state import state_of
 from reconciler.errors import Notice, ReconcileError
 from reconciler.sections.context import Network
+from reconciler.sections.evidence import UNCONFIRMED
 from reconciler.workflows.plan import prepare
 from reconciler.workflows.planned import Request
 from reconciler.workflows.verify import dummies
@@ -29,29 +30,34 @@ _TIMEOUT_SECONDS = 3600
 _START = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import answer; answer(sys.argv[1])"
 
 
-class Trial(NamedTuple):
+class Verdict(NamedTuple):
+    version: str  # The version of the pi that was asked.
     checks: list[Check]
-    logins: list[str]  # Those that dummies stood in for.
+    dummies: list[str]  # The secrets and logins that dummies stood in for.
     skipped: list[Notice]
     warnings: list[Notice]
     errors: list[Notice]
 
+    @property
+    def is_verified(self) -> bool:
+        return not self.errors and all(check.status != UNCONFIRMED for check in self.checks)
 
-def try_in(home: Throwaway, request: Request, environment: dict[str, str]) -> Trial:
+
+def try_in(home: Throwaway, request: Request, environment: dict[str, str]) -> Verdict:
     file = Path(home.home).with_name("trial.pickle")
     file.write_bytes(pickle.dumps((home, request)))
     command = [sys.executable, "-P", "-c", _START, str(file), *sys.path]
     finished = processes.run(command, env=environment, timeout=_TIMEOUT_SECONDS)
     if finished.returncode != 0:
         raise RuntimeError(f"the trial in a throwaway home crashed:\n{processes.last_words(finished)}")
-    result: Trial | Exception = pickle.loads(file.read_bytes())
+    result: Verdict | Exception = pickle.loads(file.read_bytes())
     if isinstance(result, Exception):
         raise result
     return result
 
 
 def answer(file: str) -> None:
-    result: Trial | Exception
+    result: Verdict | Exception
     try:
         result = _try(*pickle.loads(Path(file).read_bytes()))
     except (ReconcileError, OSError) as error:
@@ -59,7 +65,7 @@ def answer(file: str) -> None:
     Path(file).write_bytes(pickle.dumps(result))
 
 
-def _try(home: Throwaway, request: Request) -> Trial:
+def _try(home: Throwaway, request: Request) -> Verdict:
     """There is no health check: a pi that does not start is a finding, and its files are the evidence."""
     live = Live(request.target)
     state, is_project = state_of(request.target), bool(request.target.project)
@@ -67,7 +73,9 @@ def _try(home: Throwaway, request: Request) -> Trial:
     moving = request if is_project else replace(request, move_claims=partial(moved_in, home=home))
     planned = prepare(moving, ledger, live)
     plan, claims = planned.plan, planned.desired.claims
-    trial = Trial([], [], list(plan.skipped), list(plan.warnings), [*plan.errors, *plan.conflicts])
+    trial = Verdict(
+        str(home.pi.version), [], [], list(plan.skipped), list(plan.warnings), [*plan.errors, *plan.conflicts]
+    )
     if trial.errors:
         return trial
     os.makedirs(live.root, exist_ok=True)
@@ -77,4 +85,4 @@ def _try(home: Throwaway, request: Request) -> Trial:
         failures += install_packages(request)
     logins = dummies.log_in(planned.context, claims)
     checks, faults = confirm(home.pi, request.target, claims)
-    return trial._replace(checks=checks, logins=logins, errors=failures + faults)
+    return trial._replace(checks=checks, dummies=logins, errors=failures + faults)
