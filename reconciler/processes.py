@@ -52,7 +52,7 @@ def _end(process: subprocess.Popen[bytes]) -> None:
 
     try:
         send(-process.pid, signal.SIGINT)
-        _wait_until(has_ended)
+        wait_until(has_ended)
     finally:
         send(-process.pid, signal.SIGKILL)
 
@@ -69,7 +69,7 @@ def end_marked(setting: str) -> None:
     found = marked(setting)
     for pid in found:
         send(pid, signal.SIGINT)
-    if found and not _wait_until(lambda: not marked(setting)) and not _wait_until(kill_the_rest):
+    if found and not wait_until(lambda: not marked(setting)) and not wait_until(kill_the_rest):
         pids = ", ".join(map(str, sorted(marked(setting))))
         raise failure("busy", f"an interrupted run left processes that do not end: {pids}", hint="end them")
 
@@ -83,8 +83,8 @@ def send(pid: int, number: int) -> bool:
     return True
 
 
-def _wait_until(is_done: Callable[[], bool]) -> bool:
-    deadline = time.monotonic() + _SECONDS_TO_TIDY_UP
+def wait_until(is_done: Callable[[], bool], seconds: float = _SECONDS_TO_TIDY_UP) -> bool:
+    deadline = time.monotonic() + seconds
     while not is_done():
         if time.monotonic() > deadline:
             return False

@@ -5,6 +5,7 @@ import os
 import signal
 import stat
 import subprocess
+from typing import Any
 
 import click
 
@@ -31,20 +32,18 @@ from reconciler.pi import facts, locate
 @agent_dir_option
 # An editor may add the login method's arguments, `acp --login`, to a command line that has `acp` already.
 @click.argument("repeated", type=click.Choice(["acp"]), required=False, expose_value=False, metavar="")
-def command(
-    mode: str, model: str | None, thinking: str | None, login: bool, trust: bool | None, agent_dir: str
-) -> None:
+def command(mode: str, login: bool, **launch: Any) -> None:
     """Serve pi to an editor over the Agent Client Protocol.
 
     The editor starts this command, and speaks to it on stdin and stdout.
     """
     if login:
-        _log_in(agent_dir)
+        _log_in(launch["agent_dir"])
         return
     if any(stat.S_IFMT(os.fstat(stream).st_mode) not in (stat.S_IFIFO, stat.S_IFSOCK) for stream in (0, 1)):
         hint = "set `reconcile acp` as an agent in your editor; in a terminal, use `reconcile chat`"
         raise failure("usage", "stdin and stdout must be pipes to an ACP client", hint=hint)
-    asyncio.run(serve(Options(agent_dir=agent_dir, model=model, thinking=thinking, trust=trust), mode))
+    asyncio.run(serve(Options(**launch), mode))
 
 
 def _log_in(agent_dir: str) -> None:

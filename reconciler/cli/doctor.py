@@ -11,8 +11,7 @@ from reconciler.workflows.doctor import examine
 
 
 @click.command("doctor")
-@options.json_option
-@options.agent_dir_option
+@options.json_and_agent_dir
 def command(as_json: bool, agent_dir: str) -> int:
     """Find what is wrong with this machine's pi, and say how to fix it.
 

@@ -10,6 +10,7 @@ from reconciler.report.outline import SIGNS, one_line, summary
 from reconciler.report.text import COLOURS, Styled
 from reconciler.report.view import Entry, PlanView
 from reconciler.sections.context import Network
+from reconciler.wording import first_lines
 from reconciler.workflows.editing.run import How
 from reconciler.workflows.planned import Request
 
@@ -18,13 +19,11 @@ to_option = click.option(
 )
 no_apply_option = click.option("--no-apply", is_flag=True, help="Save the profile, and leave this machine as it is.")
 shared_options = options.together(
-    options.files_option,
-    options.project_option,
+    options.profile_options,
     click.option("--dry-run", is_flag=True, help="Print what would change, and change nothing."),
     options.verbose_option,
     click.option("--no-health-check", is_flag=True, help="Do not check that pi still starts."),
-    options.json_option,
-    options.agent_dir_option,
+    options.json_and_agent_dir,
 )
 _DIFF_LINES = 40
 
@@ -68,9 +67,7 @@ def profile_lines(view: PlanView) -> list[Styled]:
     for change in view.profile["changes"]:
         sign, diff = SIGNS[change["action"]], change.get("diff", "").split("\n")
         lines.append((f"  {sign} {one_line(change['file'])}", COLOURS[sign]))
-        lines += [(f"      {line}".rstrip(), COLOURS.get(line[0])) for line in diff[:_DIFF_LINES] if line]
-        if len(diff) > _DIFF_LINES:
-            lines.append((f"      ({len(diff) - _DIFF_LINES} more lines)", None))
+        lines += [(f"      {line}".rstrip(), COLOURS.get(line[0])) for line in first_lines(diff, _DIFF_LINES) if line]
     return [*lines, ("", None)]
 
 

@@ -25,8 +25,7 @@ from reconciler.workflows.scope import target_of_history
 )
 @options.project_option
 @options.verbose_option
-@options.json_option
-@options.agent_dir_option
+@options.json_and_agent_dir
 def command(which: str | None, keep: int | None, project: bool, verbose: bool, as_json: bool, agent_dir: str) -> None:
     """List past applies and rollbacks, or show the changes of run ID.
 

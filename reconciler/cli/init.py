@@ -32,8 +32,7 @@ from reconciler.workflows.scope import project_target
     help="Copy this file or folder even if it seems to hold a secret, or is large.",
 )
 @click.option("--project", is_flag=True, help="Capture DIR/.pi, as a profile with `scope: project`.")
-@options.json_option
-@options.agent_dir_option
+@options.json_and_agent_dir
 def command(
     arguments: tuple[str, ...],
     only_print: bool,

@@ -11,8 +11,7 @@ from reconciler.workflows.inventory import Row, take_inventory
 
 
 @click.command("inventory")
-@options.json_option
-@options.agent_dir_option
+@options.json_and_agent_dir
 def command(as_json: bool, agent_dir: str) -> None:
     """List the skills, templates, extensions, themes, providers, packages, MCP servers and logins that pi has here.
 

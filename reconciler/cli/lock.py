@@ -11,11 +11,9 @@ from reconciler.workflows.selection import Choice, last_selection, select
 
 
 @click.command("lock")
-@options.files_option
-@options.project_option
+@options.profile_options
 @click.option("--update", is_flag=True, help="Look everything up again, also what is pinned.")
-@options.json_option
-@options.agent_dir_option
+@options.json_and_agent_dir
 def command(files: tuple[str, ...], project: bool, update: bool, as_json: bool, agent_dir: str) -> None:
     """Write pi.lock beside the profile, with an exact version or commit for each floating package and git source."""
     target, choice = aim(agent_dir, Choice(files), project=project)

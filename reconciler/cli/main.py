@@ -52,8 +52,7 @@ class LazyGroup(click.Group):
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog=examples_text("reconcile", ROOT_EXAMPLES),
 )
-@options.files_option
-@options.project_option
+@options.profile_options
 @options.dry_run_option
 @click.option("--check", is_flag=True, help="A dry run that exits 1 when anything differs.")
 @click.option("--only", multiple=True, metavar="ADDRESS", help="Look only at this, such as skills/review.")
@@ -72,8 +71,7 @@ class LazyGroup(click.Group):
 @options.machine_options
 @click.option("--format", "form", type=click.Choice(["text", "json", "markdown"]), help="How to print the plan.")
 @options.verbose_option
-@options.json_option
-@options.agent_dir_option
+@options.json_and_agent_dir
 @click.version_option(__version__, message="reconcile %(version)s")
 @click.pass_context
 def root(context: click.Context, /, **given: Any) -> int:

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
+from typing import Any
 
 import click
 
@@ -8,7 +9,7 @@ from reconciler import folders
 
 REPORT_FORMATS = ("json", "prometheus")
 
-Command = Callable[..., int]
+Command = Callable[..., Any]
 
 
 def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -42,6 +43,7 @@ agent_dir_option = click.option(
     help="pi's agent directory. [default: $PI_CODING_AGENT_DIR, else ~/.pi/agent]",
 )
 json_option = click.option("--json", "as_json", is_flag=True, callback=_resolve_json, help="Print JSON.")
+json_and_agent_dir = together(json_option, agent_dir_option)
 verbose_option = click.option("--verbose", is_flag=True, help="Give each value and file a line of its own in the plan.")
 
 files_option = click.option(
@@ -57,6 +59,7 @@ files_option = click.option(
 project_option = click.option(
     "--project", is_flag=True, help="Work on this folder's .pi, and refuse a profile without `scope: project`."
 )
+profile_options = together(files_option, project_option)
 repo_option = click.option("--repo", metavar="URL", help="Read the profile from this git repository.")
 ref_option = click.option("--ref", metavar="REF", help="The branch, tag or commit of --repo.")
 signers_option = click.option(

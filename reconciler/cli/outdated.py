@@ -18,10 +18,8 @@ from reconciler.workflows.editing.session import Editing
 
 @click.command("outdated")
 @click.option("--check", is_flag=True, help="Exit 1 if anything is behind.")
-@options.files_option
-@options.project_option
-@options.json_option
-@options.agent_dir_option
+@options.profile_options
+@options.json_and_agent_dir
 def command(check: bool, files: tuple[str, ...], project: bool, as_json: bool, agent_dir: str) -> int:
     """List pi, each package and each git source that is behind.
 

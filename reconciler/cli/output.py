@@ -1,7 +1,5 @@
 """Writing to the terminal. Data goes to stdout; progress, warnings and errors go to stderr."""
 
-from __future__ import annotations
-
 import errno
 import json
 import os

@@ -10,8 +10,7 @@ from reconciler.drift.status import compare
 
 @click.command("report")
 @click.option("--format", "form", type=click.Choice(options.REPORT_FORMATS), help="How to print it. [default: json]")
-@options.json_option
-@options.agent_dir_option
+@options.json_and_agent_dir
 def command(form: str | None, as_json: bool, agent_dir: str) -> int:
     """Print where this machine stands, for a fleet's monitoring.
 

@@ -19,8 +19,7 @@ from reconciler.workflows.scope import target_of_history
 @options.offline_option
 @options.project_option
 @options.verbose_option
-@options.json_option
-@options.agent_dir_option
+@options.json_and_agent_dir
 def command(number: int | None, **shared: Any) -> int:
     """Return to before apply ID, by default the newest that is not yet undone.
 

@@ -16,8 +16,7 @@ from reconciler.secrets.redactor import mask_text
 @watch_options
 @click.option("--print", "prints", is_flag=True, help="Show the unit that install would write, and change nothing.")
 @click.option("--os", "system", type=click.Choice(["linux", "darwin"]), help="With --print: the unit for this system.")
-@options.json_option
-@options.agent_dir_option
+@options.json_and_agent_dir
 def command(action: str | None, prints: bool, system: str | None, as_json: bool, **given: Any) -> int:
     """Run watch from login on, as a systemd user unit or a launchd agent.
 

@@ -11,7 +11,7 @@ import click
 
 from reconciler import folders
 from reconciler.cli import output
-from reconciler.cli.options import agent_dir_option, json_option
+from reconciler.cli.options import json_and_agent_dir
 from reconciler.errors import failure
 from reconciler.pi.sessions import Summary, find_session, list_sessions, mentions, short_ids
 from reconciler.pi.sessions_format import conversation, well_formed
@@ -55,8 +55,7 @@ def command() -> None:
 @click.option("--since", type=click.DateTime(), metavar="DATE", help="Only those used since, as in 2026-01-31.")
 @click.option("-n", "--limit", type=click.IntRange(1), metavar="N", help="Only the newest N.")
 @session_dir_option
-@agent_dir_option
-@json_option
+@json_and_agent_dir
 def list_(
     cwd: str | None,
     search: str | None,
@@ -82,8 +81,7 @@ def list_(
 @click.argument("session")
 @click.option("--full", is_flag=True, help="Include thinking, and tool calls in full.")
 @session_dir_option
-@agent_dir_option
-@json_option
+@json_and_agent_dir
 def show(session: str, full: bool, session_dir: str | None, agent_dir: str, as_json: bool) -> None:
     """Print a session's active branch.
 
@@ -103,8 +101,7 @@ def show(session: str, full: bool, session_dir: str | None, agent_dir: str, as_j
 @click.argument("session")
 @click.option("-o", "--output", "target", metavar="FILE", help="Write to this new file.")
 @session_dir_option
-@agent_dir_option
-@json_option
+@json_and_agent_dir
 def export(session: str, target: str | None, session_dir: str | None, agent_dir: str, as_json: bool) -> None:
     """Write a whole session as Markdown or JSON.
 

@@ -12,8 +12,7 @@ from reconciler.workflows.show import Shown, show
 
 @click.command("show")
 @click.argument("file", required=False)
-@options.json_option
-@options.agent_dir_option
+@options.json_and_agent_dir
 def command(file: str | None, as_json: bool, agent_dir: str) -> int:
     """Print pi's config files, or FILE, with secrets masked.
 

@@ -9,8 +9,7 @@ from reconciler.drift.status import compare
 
 @click.command("status")
 @click.option("-q", "--quiet", is_flag=True, help="Print nothing; the exit code says it.")
-@options.json_option
-@options.agent_dir_option
+@options.json_and_agent_dir
 def command(quiet: bool, as_json: bool, agent_dir: str) -> int:
     """Say in one line whether this machine matches the profile last applied.
 

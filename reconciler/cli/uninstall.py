@@ -25,8 +25,7 @@ _NOUNS = {
 @click.option("--force", is_flag=True, help="With --purge: also where they hold the only copy of something of yours.")
 @options.dry_run_option
 @options.verbose_option
-@options.json_option
-@options.agent_dir_option
+@options.json_and_agent_dir
 def command(purge: bool, force: bool, dry_run: bool, verbose: bool, as_json: bool, agent_dir: str) -> int:
     """Take back all that profiles put here, and remove the service, key files, caches and private pi.
 

@@ -14,14 +14,12 @@ from reconciler.workflows.validate import validate
 
 @click.command("validate")
 @click.argument("profiles", nargs=-1, type=click.Path(), metavar="[PROFILE]...")
-@options.files_option
-@options.project_option
+@options.profile_options
 @options.strict_option
 @options.locked_option
 @options.offline_option
 @options.machine_options
-@options.json_option
-@options.agent_dir_option
+@options.json_and_agent_dir
 def command(profiles: tuple[str, ...], files: tuple[str, ...], as_json: bool, **shared: Any) -> int:
     """Check a profile alone, with no pi or agent directory.
 

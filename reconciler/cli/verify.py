@@ -14,16 +14,14 @@ from reconciler.workflows.verify.inside import Verdict
 
 
 @click.command("verify")
-@options.files_option
-@options.project_option
+@options.profile_options
 @click.option("--pi", "version", metavar="VERSION", help="Try this release, or `latest`, in place of the pin.")
 @options.repo_option
 @options.ref_option
 @options.machine_options
 @options.locked_option
 @options.offline_option
-@options.json_option
-@options.agent_dir_option
+@options.json_and_agent_dir
 def command(version: str | None, as_json: bool, **shared: Any) -> int:
     """Apply a profile in a throwaway home, start the pinned pi, and confirm that it sees everything declared.
 

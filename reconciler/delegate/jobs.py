@@ -10,12 +10,11 @@ import math
 import os
 import secrets
 import shutil
-import time
 from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from reconciler import folders
+from reconciler import folders, processes
 from reconciler.delegate import leftovers
 from reconciler.delegate.workspace import read_record, workspace_dir, write_record
 from reconciler.errors import Notice, ReconcileError, failure
@@ -134,9 +133,7 @@ def find(workspace: str, start_of_id: str) -> Job:
 
 def wait_for(job: Job, seconds: float = math.inf) -> Job:
     """The job once it has ended, or as it is after `seconds`."""
-    deadline = time.monotonic() + seconds
-    while _has_worker(job.folder) and time.monotonic() < deadline:
-        time.sleep(0.05)
+    processes.wait_until(lambda: not _has_worker(job.folder), seconds)
     return load(job.workspace, job.id) or job
 
 

@@ -18,6 +18,7 @@ from reconciler.delegate.review import parse_review, review_prompt
 from reconciler.delegate.sandbox import launcher
 from reconciler.delegate.watchdog import Watchdog
 from reconciler.errors import Notice, failure
+from reconciler.pi.sessions_text import tool_title
 from reconciler.pi.tools import tool_path
 from reconciler.secrets.redactor import mask_text
 
@@ -157,8 +158,7 @@ class Run:
             case bridge.ToolStart():
                 if event.name in ("edit", "write"):
                     self._edits[event.id] = event.input
-                subject = next(filter(None, map(event.input.get, ("command", "pattern", "path"))), "")
-                self._report(f"{event.name} {subject}")
+                self._report(tool_title(event.name, event.input))
             case bridge.ToolEnd() if event.id in self._edits:
                 self._note_edit(self._edits.pop(event.id), failed=event.is_error)
 

@@ -6,9 +6,7 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 
 from reconciler.documents.delta import Key
-from reconciler.documents.values import MISSING, Json, lookup, same
-
-KeyPath = tuple[Key, ...]
+from reconciler.documents.values import MISSING, Json, KeyPath, lookup, same
 
 
 def changed(value: Json, path: KeyPath, new: Json) -> Json:

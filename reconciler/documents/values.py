@@ -6,6 +6,7 @@ from typing import Any, Final
 
 Json = Any  # What users and pi write, which can have any shape. The engine's own values have types of their own.
 Path = tuple[str, ...]
+KeyPath = tuple[str | int, ...]  # A path that may hold list indexes too.
 
 
 class Missing(Enum):
@@ -42,8 +43,7 @@ def as_map(value: Json) -> dict[str, Json]:
     return value if isinstance(value, dict) else {}
 
 
-def lookup(value: Json, path: tuple[str | int, ...]) -> Json:
-    """The value at a path of keys and list indexes, or MISSING."""
+def lookup(value: Json, path: KeyPath) -> Json:
     for key in path:
         if isinstance(value, dict):
             value = value.get(key, MISSING)

@@ -5,13 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from reconciler.documents import yaml_blocks, yaml_comments, yaml_flows, yaml_refusals, yaml_text
-from reconciler.documents.key_paths import KeyPath, changed, first_difference, paired
-from reconciler.documents.values import MISSING, Json, lookup, same
+from reconciler.documents.key_paths import changed, first_difference, paired
+from reconciler.documents.values import MISSING, Json, KeyPath, lookup, same
 from reconciler.documents.yaml_layout import Layout, YamlValue
 from reconciler.documents.yaml_refusals import EditRefused
 from reconciler.documents.yaml_text import YamlError
-
-__all__ = ["Append", "Comment", "Delete", "Edit", "EditRefused", "KeyPath", "Set", "edit"]
 
 
 @dataclass(frozen=True)

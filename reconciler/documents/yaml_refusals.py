@@ -1,6 +1,6 @@
 """Why an edit of a YAML file is refused, with the line as it is before any edit, and a remedy."""
 
-from reconciler.documents.key_paths import KeyPath
+from reconciler.documents.values import KeyPath
 from reconciler.documents.yaml_layout import Layout, YamlValue
 from reconciler.documents.yaml_text import YamlError
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import yaml
 
-from reconciler.documents.values import Json
+from reconciler.documents.values import Json, KeyPath
 
 SIZE_LIMIT = 4 << 20
 DEPTH_LIMIT = 64
@@ -52,7 +52,7 @@ class Node:
     children: dict[str | int, Node] = field(default_factory=dict)
     key_position: Position | None = None
 
-    def walk(self, keys: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[str | int, ...], Node]]:
+    def walk(self, keys: KeyPath = ()) -> Iterator[tuple[KeyPath, Node]]:
         """Each node in this one with the keys that lead to it, a map or list after what it holds."""
         for key, child in self.children.items():
             yield from child.walk((*keys, key))

@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-import time
 from abc import ABC, abstractmethod
 
 from reconciler import disk, folders, processes
@@ -131,11 +130,9 @@ class Launchd(Service):
 
     def _unload(self) -> None:
         """`bootout` fails where nothing is loaded, and returns before what is loaded has gone."""
-        finished, deadline = self._ask("bootout", self._target), time.monotonic() + 30
-        while self._ask("print", self._target).returncode == 0:
-            if time.monotonic() > deadline:
-                raise failure("service", f"launchd did not stop {self.name}:\n{processes.last_words(finished)}")
-            time.sleep(0.2)
+        finished = self._ask("bootout", self._target)
+        if not processes.wait_until(lambda: self._ask("print", self._target).returncode != 0, 30):
+            raise failure("service", f"launchd did not stop {self.name}:\n{processes.last_words(finished)}")
 
     def _ask(self, *arguments: str) -> processes.Finished:
         return processes.run(["launchctl", *arguments], timeout=120)

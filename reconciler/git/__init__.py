@@ -3,7 +3,6 @@
 from reconciler.git.command import (
     ask,
     commit_of,
-    explain,
     export,
     export_untrusted,
     is_commit,
@@ -22,7 +21,6 @@ __all__ = [
     "ask",
     "commit_of",
     "environment",
-    "explain",
     "export",
     "export_untrusted",
     "is_commit",

@@ -1,6 +1,7 @@
 """What differs between pi releases, as data."""
 
 import re
+from typing import Literal, get_args
 
 PACKAGE = "@earendil-works/pi-coding-agent"
 DEPRECATED_PACKAGE = "@mariozechner/pi-coding-agent"
@@ -53,7 +54,8 @@ def has(version: str, behaviour: str) -> bool:
 BOOKKEEPING = frozenset(
     {"lastChangelogVersion", "trackingId", "extensionChangelogVersions", "radiusIntroShown", "deviceId"}
 )
-THINKING_LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
+ThinkingLevel = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
+THINKING_LEVELS: tuple[str, ...] = get_args(ThinkingLevel)
 NOTICES = ("cacheMisses", "cacheWarming", "compactionCosts", "reasoningDrops")
 
 _APIS = """openai-completions openai-responses anthropic-messages google-generative-ai google-vertex

@@ -29,7 +29,7 @@ HOME_SETTINGS = (*RESOURCE_ARRAYS, "shellPath", "sessionDir")
 FATAL_SETTINGS = ("httpIdleTimeoutMs", "websocketConnectTimeoutMs", "packages", *RESOURCE_ARRAYS)
 # The key under which the keyed form of the settings holds `defaultProvider` and `defaultModel` as one value.
 DEFAULT_MODEL = "defaultProvider/defaultModel"
-_DEFAULT_PAIR = ("defaultProvider", "defaultModel")
+DEFAULT_PAIR = ("defaultProvider", "defaultModel")
 
 # The setting behind each key of a profile's `models` section, apart from `default`, which stands for the pair above.
 MODEL_SETTINGS = {"thinking": "defaultThinkingLevel", "enabled": "enabledModels"}
@@ -48,8 +48,8 @@ _JUST_SAVED = 0.3
 class _SettingsFormat(Format):
     def to_keyed(self, path: Path, value: Json) -> Json:
         keyed = super().to_keyed(path, value)
-        if not path and (pair := {key: keyed.pop(key) for key in _DEFAULT_PAIR if key in keyed}):
-            provider, model = map(pair.get, _DEFAULT_PAIR)
+        if not path and (pair := {key: keyed.pop(key) for key in DEFAULT_PAIR if key in keyed}):
+            provider, model = map(pair.get, DEFAULT_PAIR)
             is_whole = isinstance(provider, str) and isinstance(model, str) and "/" not in provider
             keyed[DEFAULT_MODEL] = f"{provider}/{model}" if is_whole else pair
         return keyed
@@ -58,7 +58,7 @@ class _SettingsFormat(Format):
         value = super().to_value(path, keyed, old)
         if not path and DEFAULT_MODEL in value:
             pair = value.pop(DEFAULT_MODEL)
-            value |= zip(_DEFAULT_PAIR, pair.split("/", 1), strict=True) if isinstance(pair, str) else pair
+            value |= zip(DEFAULT_PAIR, pair.split("/", 1), strict=True) if isinstance(pair, str) else pair
         return value
 
 

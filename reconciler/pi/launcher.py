@@ -5,7 +5,7 @@ import os
 from shlex import quote
 from typing import NamedTuple
 
-from reconciler import folders
+from reconciler import disk, folders
 
 _MARK = "# pi-reconciler launcher: "
 _USUAL_AGENT_DIR = folders.USUAL_AGENT_DIR.replace("~", "$HOME")
@@ -48,3 +48,13 @@ def parse_launcher(head: bytes) -> Launcher | None:
             except (ValueError, TypeError):
                 return None
     return None
+
+
+def launcher_at(path: str) -> Launcher | None:
+    return parse_launcher(disk.read(path) or b"") if disk.is_file(path) else None
+
+
+def launches(path: str, real_agent_dir: str) -> bool:
+    """Whether this file is our launcher for that agent directory. Another directory's is not this one's to write."""
+    launcher = launcher_at(path)
+    return launcher is not None and launcher.agent_dir == real_agent_dir

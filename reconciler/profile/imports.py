@@ -5,8 +5,7 @@ from dataclasses import replace
 from reconciler import disk
 from reconciler.documents import parsing
 from reconciler.documents.json_nodes import nodes_of
-from reconciler.documents.key_paths import KeyPath
-from reconciler.documents.values import MISSING, Json
+from reconciler.documents.values import MISSING, Json, KeyPath
 from reconciler.documents.yaml_text import SIZE_LIMIT, Node
 from reconciler.errors import Notice, Origin, ReconcileError, failure
 from reconciler.pi import facts, files, mcp
@@ -44,7 +43,7 @@ def as_imported(keys: KeyPath, value: Json) -> dict[KeyPath, Json]:
     section, rest = keys[0], keys[1:]
     if keys == ("models", "default"):
         pair = (MISSING, MISSING) if value is MISSING else value.split("/", 1)
-        return {("defaultProvider",): pair[0], ("defaultModel",): pair[1]}
+        return {(key,): each for key, each in zip(files.DEFAULT_PAIR, pair, strict=True)}
     if section == "models":
         return {(files.MODEL_SETTINGS[str(rest[0])], *rest[1:]): value}
     if section == "mcp":
@@ -85,7 +84,7 @@ def _map(fields: Fields) -> Node:
 def _settings(fields: Fields) -> tuple[Fields, dict[str | int, str]]:
     rest = {key: field for key, field in fields.items() if key not in facts.BOOKKEEPING}
     models: Fields = {key: rest.pop(setting) for key, setting in files.MODEL_SETTINGS.items() if setting in rest}
-    pair = {key: rest.pop(key) for key in ("defaultProvider", "defaultModel") if key in rest}
+    pair = {key: rest.pop(key) for key in files.DEFAULT_PAIR if key in rest}
     unused: dict[str | int, str] = {}
     if len(pair) == 2 and all(isinstance(each.value, str) and each.value for each in pair.values()):
         provider, model = pair.values()

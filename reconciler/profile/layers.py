@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from reconciler import folders
-from reconciler.documents.values import Json, Path
+from reconciler.documents.values import Json, KeyPath, Path
 from reconciler.documents.yaml_text import Node
 from reconciler.errors import Notice, Origin
 
@@ -44,7 +44,7 @@ class Layer(NamedTuple):
     conditions: tuple[YamlValue, ...] = ()  # The `when` of each overlay that brings it in, the outermost first.
     base: Base | None = None
     file: str = ""  # The real path of its file.
-    keys: tuple[str | int, ...] = ()  # Where an overlay lies in that file.
+    keys: KeyPath = ()  # Where an overlay lies in that file.
 
 
 class YamlValue(NamedTuple):

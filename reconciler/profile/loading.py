@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from reconciler import disk, folders
 from reconciler.documents import yaml_text
+from reconciler.documents.values import KeyPath
 from reconciler.errors import Address, Notice, Origin, ReconcileError
 from reconciler.profile.layers import Base, Layer, Profile, YamlValue, repository_url
 from reconciler.profile.validation import validate, without_faulty_entries
@@ -156,7 +157,7 @@ class _Loader:
 
     def add(self, file: YamlValue, chain: tuple[str, ...]) -> None:
         overlays = file.get("overlays")
-        parts: dict[tuple[str | int, ...], YamlValue] = {(): file}
+        parts: dict[KeyPath, YamlValue] = {(): file}
         for index, overlay in enumerate(overlays.each() if overlays else ()):
             if self.applies(overlay.fields()["when"]):
                 parts["overlays", index] = overlay

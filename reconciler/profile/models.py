@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
 
+from reconciler.pi.facts import ThinkingLevel
+
 Text = Annotated[str, Field(min_length=1)]
-ThinkingLevel = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
 ModeName = Literal["enforce", "default", "exact", "absent", "omit", "ignore"]
 SystemName = Literal["linux", "darwin", "macos"]
 

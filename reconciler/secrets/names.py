@@ -1,7 +1,5 @@
 """What the name of a value, or of a file, says about its being a secret."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from enum import IntEnum

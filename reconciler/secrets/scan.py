@@ -4,8 +4,6 @@ Time is linear in the text: each pattern is bounded, or consumes what it has rea
 are first needed, so a cheap test stands before each.
 """
 
-from __future__ import annotations
-
 import re
 import string
 from collections.abc import Iterator

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
-from reconciler.documents.values import Json, Path
+from reconciler import folders
+from reconciler.documents.values import Json, Members, Path
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.claims import ORDINARY, UNCONDITIONAL, Claim, Conditions, LiveItem, Traits
 from reconciler.engine.model.location import Kind, Location
@@ -108,3 +109,18 @@ def as_set(written: YamlValue) -> dict[str, YamlValue] | None:
 def value_of(field: Merged | YamlValue | None) -> Json:
     """A field's value in its strongest layer; None where no layer has it."""
     return None if field is None else written_at(field).value
+
+
+def with_tilde(value: Json) -> Json:
+    """A path, or each path of a list, with `~` for the home folder. One after a filter's sign stays as it is."""
+    if isinstance(value, Members):
+        return Members({with_tilde(key): with_tilde(item) for key, item in value.items()})
+    if isinstance(value, list):
+        return list(map(with_tilde, value))
+    return folders.contract_home(value) if isinstance(value, str) else value
+
+
+def in_live_spelling(context: Context, place: JsonPlace, written: YamlValue) -> YamlValue:
+    """The value to claim. If the machine has the same paths without `~`, that is its own, so that nothing differs."""
+    found = context.live.document(place.file).get(place.path)
+    return written.standing_for(found) if found != written.value and with_tilde(found) == written.value else written

@@ -16,8 +16,16 @@ from reconciler.sections.capture.values import SecretPlaces
 from reconciler.sections.context import Context
 from reconciler.sections.evidence import UNCHECKED
 from reconciler.sections.findings import FAULT, WARNING, Finding
-from reconciler.sections.home_paths import in_live_spelling, with_tilde
-from reconciler.sections.json_values import GUARDED, JsonPlace, check_names, plain_leaf, refuse_reference, value_claims
+from reconciler.sections.json_values import (
+    GUARDED,
+    JsonPlace,
+    check_names,
+    in_live_spelling,
+    plain_leaf,
+    refuse_reference,
+    value_claims,
+    with_tilde,
+)
 from reconciler.sections.secret_references import check_for_token, command_leaf
 from reconciler.sections.section import Section
 

@@ -14,7 +14,7 @@ from reconciler.engine.model.ownership import Subset
 from reconciler.errors import Notice
 from reconciler.pi import facts, locate, node
 from reconciler.pi.install import global_prefix
-from reconciler.pi.launcher import parse_launcher, private_launcher
+from reconciler.pi.launcher import launches, private_launcher
 from reconciler.profile.layers import YamlValue, written_at
 from reconciler.sections import descriptions
 from reconciler.sections.capture.copies import MachineReader
@@ -179,7 +179,7 @@ def _deprecated(pi: locate.Pi) -> Notice:
 
 
 def _is_our_launcher(context: Context, path: str) -> bool:
-    return disk.is_file(path) and not disk.is_link(path) and _launches(path, context.live.real_root)
+    return not disk.is_link(path) and launches(path, context.live.real_root)
 
 
 def _path_leads_to(launcher: str) -> bool:
@@ -206,18 +206,12 @@ def capture(reader: MachineReader) -> None:
     if pi.package != facts.PACKAGE:
         del tree["pi"]
         reader.capture.skip("not-captured", ("pi",), f"this pi is the deprecated package {pi.package}")
-    elif is_private and _launches(pi.path, reader.live.real_root):
+    elif is_private and launches(pi.path, reader.live.real_root):
         tree["pi"] = {"version": version, "install": "private"}
         if folders.contract_home(pi.path) != DEFAULT_LAUNCHER:
             tree["pi"]["launcher"] = folders.contract_home(pi.path)
     elif on_path and os.path.realpath(on_path.path) == os.path.realpath(pi.path):
         tree["pi"] = {"version": version, "install": "global" if pi.installer == "npm" else "external"}
-
-
-def _launches(script: str, real_agent_dir: str) -> bool:
-    """Whether this launcher runs our agent directory. That of another one is not this profile's to write."""
-    launcher = parse_launcher(disk.read(script) or b"")
-    return launcher is not None and launcher.agent_dir == real_agent_dir
 
 
 SECTION = Section(

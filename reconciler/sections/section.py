@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
-from reconciler.documents.values import MISSING, Json, as_map
+from reconciler.documents.values import MISSING, Json, KeyPath, as_map
 from reconciler.errors import Address
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ class Section(NamedTuple):
     # `verify` asks about each thing. Where pi does not start, it asks only the sections that can stop pi.
     confirm: Callable[[Evidence, Address, list[Claim]], Answer] | None = None
     # Whether the text at these keys of the section is a path to read, whose `~` is the real home even under `verify`.
-    names_source: Callable[[tuple[str | int, ...]], bool] = lambda _keys: False
+    names_source: Callable[[KeyPath], bool] = lambda _keys: False
 
     # `inventory` and `doctor`.
     noun: str = ""

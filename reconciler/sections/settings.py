@@ -15,14 +15,15 @@ from reconciler.profile.layers import Merged, YamlValue, merge, written_at
 from reconciler.profile.validation import did_you_mean
 from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.context import Context
-from reconciler.sections.home_paths import in_live_spelling, with_tilde
 from reconciler.sections.json_values import (
     JsonPlace,
     as_set,
     check_provider_name,
+    in_live_spelling,
     inner_fields,
     plain_leaf,
     value_claims,
+    with_tilde,
 )
 from reconciler.sections.project import SKIPPED
 from reconciler.sections.section import Section

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from reconciler import disk, folders, git
+from reconciler.documents.values import KeyPath
 from reconciler.engine.machine.empty import EmptyMachine
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Target
@@ -21,7 +22,6 @@ from reconciler.sections.registry import SECTIONS
 from reconciler.sections.resources import sources
 from reconciler.workflows.selection import Selection
 
-Keys = tuple[str | int, ...]
 _RESOURCES = {kind.section for kind in KINDS}
 
 
@@ -97,7 +97,7 @@ def ways_out(profile: Profile) -> Iterator[Notice]:
                     yield _into_the_cache(folder)._replace(address=("trust",), origin=decision.origin)
 
 
-def _texts_in(parent: YamlValue, keys: Keys = ()) -> Iterator[tuple[Keys, YamlValue, YamlValue]]:
+def _texts_in(parent: YamlValue, keys: KeyPath = ()) -> Iterator[tuple[KeyPath, YamlValue, YamlValue]]:
     for key, node in parent.node.children.items():
         child = YamlValue(parent.layer, node)
         if isinstance(child.value, str):
@@ -106,7 +106,7 @@ def _texts_in(parent: YamlValue, keys: Keys = ()) -> Iterator[tuple[Keys, YamlVa
             yield from _texts_in(child, (*keys, key))
 
 
-def _check_text(section: str, keys: Keys, parent: YamlValue, written: YamlValue, repository: str) -> None:
+def _check_text(section: str, keys: KeyPath, parent: YamlValue, written: YamlValue, repository: str) -> None:
     text = written.value
     if keys[-1] == "fromFile" and folders.is_within(written.resolve(text), repository):
         raise ReconcileError(_into_the_cache(text))

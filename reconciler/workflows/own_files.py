@@ -11,7 +11,7 @@ from reconciler.engine.model.ledger import LastApply
 from reconciler.engine.store.state import DAMAGE, State
 from reconciler.errors import Notice
 from reconciler.pi import locate
-from reconciler.pi.launcher import Launcher, parse_launcher
+from reconciler.pi.launcher import Launcher, launcher_at, launches
 from reconciler.secrets.machine import key_folder
 
 SERVICE, KEYS, CACHE, PRIVATE_PI, STATE = "service", "keys", "cache", "pi", "state"
@@ -25,12 +25,7 @@ class OwnFile(NamedTuple):
 def launcher_of(agent_dir: str) -> str | None:
     """The path of the launcher that was last applied, if it still runs this agent directory."""
     path = os.fsdecode(disk.read(locate.launcher_record(agent_dir)) or b"")
-    launcher = None if os.path.islink(path) else _launcher_at(path)
-    return path if launcher and launcher.agent_dir == os.path.realpath(agent_dir) else None
-
-
-def _launcher_at(path: str) -> Launcher | None:
-    return parse_launcher(disk.read(path) or b"") if os.path.isfile(path) else None
+    return path if not os.path.islink(path) and launches(path, os.path.realpath(agent_dir)) else None
 
 
 def find(state: State, staying_launchers: list[str], *, purge: bool) -> tuple[list[OwnFile], list[Notice]]:
@@ -87,9 +82,9 @@ def _pis(state: State, others: list[str], staying_launchers: list[str]) -> tuple
 def _other_launchers(state: State, others: list[str], staying: list[str]) -> Iterator[Launcher]:
     record = os.path.basename(locate.launcher_record(state.root))
     recorded = [os.fsdecode(disk.read(os.path.join(folder, record)) or b"") for folder in others]
-    yield from filter(None, map(_launcher_at, staying + recorded))
+    yield from filter(None, map(launcher_at, staying + recorded))
     for command in filter(None, (os.environ.get("RECONCILE_PI"), shutil.which("pi"))):
-        if (launcher := _launcher_at(command)) and launcher.agent_dir != os.path.realpath(state.root):
+        if (launcher := launcher_at(command)) and launcher.agent_dir != os.path.realpath(state.root):
             yield launcher
 
 

@@ -1,7 +1,5 @@
 """What could not be applied on this machine, so that `watch` does not try it again and `status` can say why."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections.abc import Iterator

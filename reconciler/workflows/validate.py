@@ -21,23 +21,19 @@ from reconciler.workflows.selection import Selection, checked_out, select
 def validate(request: Request) -> PlanView:
     """The profile's notices, without its changes. Unless a machine is named, every overlay's errors count."""
     with fenced(request.target):
-        return _validate(request)
-
-
-def _validate(request: Request) -> PlanView:
-    network = Network.REFRESH if request.choice.repo else Network.UNNEEDED
-    selection = checked_out(request.selection or select(request.choice, None), network)
-    # A profile says little without its bases, so these are fetched, unlike the git sources of its resources.
-    unreached = fetch_missing(selection, offline=request.network is Network.OFFLINE)
-    request = replace(request, selection=selection, network=Network.UNNEEDED)
-    is_one_machine = request.choice.host or request.choice.user or request.system
-    others = [] if is_one_machine else _errors_on_other_machines(request, selection)
-    try:
-        planned = prepare(request, Ledger(), EmptyMachine(request.target), unreached)
-    except ReconcileError as error:
-        raise ReconcileError(*dict.fromkeys([*unreached, *error.notices, *others])) from None
-    notices = planned.plan._replace(changes=()).with_notices(errors=others)
-    return planned._replace(plan=notices, staged=Staged(Ledger())).view()
+        network = Network.REFRESH if request.choice.repo else Network.UNNEEDED
+        selection = checked_out(request.selection or select(request.choice, None), network)
+        # A profile says little without its bases, so these are fetched, unlike the git sources of its resources.
+        unreached = fetch_missing(selection, offline=request.network is Network.OFFLINE)
+        request = replace(request, selection=selection, network=Network.UNNEEDED)
+        is_one_machine = request.choice.host or request.choice.user or request.system
+        others = [] if is_one_machine else _errors_on_other_machines(request, selection)
+        try:
+            planned = prepare(request, Ledger(), EmptyMachine(request.target), unreached)
+        except ReconcileError as error:
+            raise ReconcileError(*dict.fromkeys([*unreached, *error.notices, *others])) from None
+        notices = planned.plan._replace(changes=()).with_notices(errors=others)
+        return planned._replace(plan=notices, staged=Staged(Ledger())).view()
 
 
 def unmatched_overlays(selection: Selection, system: str | None) -> list[YamlValue]:

@@ -4,13 +4,14 @@ import os
 import signal
 import sys
 from dataclasses import replace
+from typing import Any
 
 import click
 
 from reconciler import bridge
 from reconciler.cli.chat import turns
 from reconciler.cli.chat.printers import JsonPrinter, Printer
-from reconciler.cli.options import agent_dir_option, json_option
+from reconciler.cli.options import json_and_agent_dir
 from reconciler.errors import failure
 from reconciler.pi.sessions import find_session, list_sessions
 
@@ -30,43 +31,27 @@ _LATE_RUN_WAIT = 3
     "--idle-timeout",
     type=click.FloatRange(0),
     default=bridge.Options.idle_timeout,
+    callback=lambda _context, _parameter, seconds: seconds or None,
     metavar="SECONDS",
     help=f"Give up on a silent model; 0 never does. [default: {bridge.Options.idle_timeout}]",
 )
-@agent_dir_option
-@json_option
+@json_and_agent_dir
 def command(
-    message: tuple[str, ...],
-    model: str | None,
-    thinking: str | None,
-    reference: str | None,
-    go_on: bool,
-    images: tuple[str, ...],
-    trust: bool | None,
-    idle_timeout: float,
-    agent_dir: str,
-    as_json: bool,
+    message: tuple[str, ...], reference: str | None, go_on: bool, images: tuple[str, ...], as_json: bool, **launch: Any
 ) -> None:
     """Talk to pi.
 
     With MESSAGE, piped input or both, print the answer and exit. Otherwise chat:
     type during a turn to steer it; Ctrl-C stops it and Ctrl-D leaves. Tools run without asking, as in pi.
     """
-    session_file = _session_file(reference, go_on, agent_dir)
+    session_file = _session_file(reference, go_on, launch["agent_dir"])
     attached = [bridge.Image.from_file(path) for path in images]
     at_keyboard = sys.stdin.isatty()
     piped = "" if at_keyboard else sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
     text = "\n\n".join(part for part in (" ".join(message), piped) if part.strip())
     if not text and (message or images or as_json or not at_keyboard):
         raise click.UsageError("there is no message: give one, or pipe it in")
-    options = bridge.Options(
-        agent_dir=agent_dir,
-        model=model,
-        thinking=thinking,
-        session=session_file,
-        trust=trust,
-        idle_timeout=idle_timeout or None,
-    )
+    options = bridge.Options(session=session_file, **launch)
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: sys.exit(2))  # so that the session is closed
     if not text:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from reconciler.cli.delegate import claude, manage, setup, start, transfer
-from reconciler.cli.options import agent_dir_option, json_option
+from reconciler.cli.options import json_and_agent_dir
 from reconciler.errors import failure
 
 
@@ -35,8 +35,7 @@ class DelegateGroup(click.Group):
         *(transfer.transfer, setup.setup, claude.hook, claude.typed),
     ],
 )
-@agent_dir_option
-@json_option
+@json_and_agent_dir
 def command(agent_dir: str, as_json: bool) -> None:
     """Hand a review or a task to pi, behind a guard.
 

@@ -6,7 +6,7 @@ import click
 
 from reconciler.cli import output
 from reconciler.cli.delegate.show import show, show_result, show_status
-from reconciler.cli.options import agent_dir_option, json_option
+from reconciler.cli.options import json_and_agent_dir
 from reconciler.delegate import jobs, workers
 from reconciler.delegate.report import job_json
 from reconciler.delegate.workspace import find_workspace
@@ -18,8 +18,7 @@ _id_argument = click.argument("job_id", metavar="[ID]", required=False)
 @click.command()
 @_id_argument
 @click.option("--wait", is_flag=True, help="First wait until the job, or every job, has ended.")
-@agent_dir_option
-@json_option
+@json_and_agent_dir
 def status(job_id: str | None, wait: bool, agent_dir: str, as_json: bool) -> None:
     """List this workspace's jobs, or show one."""
     workspace = find_workspace()
@@ -40,8 +39,7 @@ def status(job_id: str | None, wait: bool, agent_dir: str, as_json: bool) -> Non
 @click.command()
 @_id_argument
 @click.option("--wait", is_flag=True, help="Wait if the job is still running.")
-@agent_dir_option
-@json_option
+@json_and_agent_dir
 def result(job_id: str | None, wait: bool, agent_dir: str, as_json: bool) -> int:
     """Show a job's result; by default the newest."""
     workspace = find_workspace()
@@ -55,8 +53,7 @@ def result(job_id: str | None, wait: bool, agent_dir: str, as_json: bool) -> int
 
 @click.command()
 @_id_argument
-@agent_dir_option
-@json_option
+@json_and_agent_dir
 def cancel(job_id: str | None, agent_dir: str, as_json: bool) -> None:
     """Stop a job and every process that it started.
 

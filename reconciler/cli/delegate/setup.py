@@ -7,7 +7,7 @@ import click
 from reconciler.cli import output
 from reconciler.cli.delegate.show import show
 from reconciler.cli.delegate.start import model_option, refuse_both
-from reconciler.cli.options import agent_dir_option, json_option
+from reconciler.cli.options import json_and_agent_dir
 from reconciler.delegate import gate, leftovers, settings
 from reconciler.delegate.sandbox import launcher
 from reconciler.delegate.workspace import find_workspace
@@ -25,8 +25,7 @@ from reconciler.report.notices import notice_json
 @click.option("--guard-remove", "remove", multiple=True, metavar="PATTERN", help="Take an allow pattern back.")
 @click.option("--sandbox", type=click.Choice(["on", "off"]), help="Run every job's commands in the sandbox.")
 @model_option
-@agent_dir_option
-@json_option
+@json_and_agent_dir
 def setup(
     install: bool,
     enable: bool,

@@ -7,7 +7,7 @@ import click
 
 from reconciler.cli import output
 from reconciler.cli.delegate.show import show, show_result
-from reconciler.cli.options import agent_dir_option, json_option, together
+from reconciler.cli.options import json_and_agent_dir, together
 from reconciler.delegate import changes, jobs, report, settings, workers
 from reconciler.delegate.guard.places import Places
 from reconciler.delegate.orders import IDLE_LIMIT, MODEL_VARIABLE, TIME_LIMIT, Order
@@ -39,8 +39,7 @@ _run_options = together(
     click.option("--wait", is_flag=True, help="Wait for the result, as by default."),
     click.option("--timeout", default=TIME_LIMIT, help="Limit for the whole run.", **_SECONDS),
     click.option("--idle-timeout", default=IDLE_LIMIT, help="Limit for silence.", **_SECONDS),
-    agent_dir_option,
-    json_option,
+    json_and_agent_dir,
 )
 
 

@@ -8,7 +8,7 @@ import click
 from reconciler import folders
 from reconciler.cli.delegate.show import show
 from reconciler.cli.delegate.start import model_option, thinking_option
-from reconciler.cli.options import agent_dir_option, json_option
+from reconciler.cli.options import json_and_agent_dir
 from reconciler.delegate.transcript import find_transcript, read_conversation
 from reconciler.delegate.transfer import write_session
 from reconciler.delegate.workspace import find_workspace
@@ -19,8 +19,7 @@ from reconciler.wording import counted
 @click.option("--source", metavar="FILE", help="The transcript. [default: this session's, else this folder's newest]")
 @model_option
 @thinking_option
-@agent_dir_option
-@json_option
+@json_and_agent_dir
 def transfer(source: str | None, model: str | None, thinking: str | None, agent_dir: str, as_json: bool) -> None:
     """Turn a Claude Code transcript into a pi session."""
     workspace = find_workspace()

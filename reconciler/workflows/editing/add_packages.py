@@ -45,7 +45,7 @@ def add_package(editing: Editing, package: Package, progress: Progress) -> Added
     elif old and not is_downloaded(old.layer.file):
         editing.files.edit(old.layer, Set(keys_of(old), text))
     else:
-        editing.files.edit(editing.layer_for(old) if old else layer, Append(("packages",), text))
+        editing.files.edit(editing.writable(old.layer) if old else layer, Append(("packages",), text))
 
     version, contents = None, Contents()
     if source.kind == "local":
@@ -63,7 +63,7 @@ def add_package(editing: Editing, package: Package, progress: Progress) -> Added
 
 
 def _look_at(context: Context, written: YamlValue) -> tuple[str, Contents]:
-    """At the version that the apply will leave: the pinned one, or one that is installed and will do, or the newest."""
+    """The version that the apply will leave (pinned, else installed and fitting, else newest), and what it brings."""
     source = source_of(written)
     known = context.locks.pin_of(written) or version_here(written, context.live.target)
     if source.kind == "git":

@@ -66,7 +66,7 @@ def add_repository(editing: Editing, source: Repository, names: Sequence[str], p
 
 
 def _as_spelt_in_profile(context: Context, url: str) -> str:
-    """So that one repository has one pin, with or without `.git`."""
+    """The URL with or without `.git`, as the profile already has it, so that one repository has one pin."""
     declared = [item.value["git"] for item in context.profile.items(SKILLS.section) if item.get("git")]
     return next((each for each in declared if each.removesuffix(".git") == url.removesuffix(".git")), url)
 
@@ -86,7 +86,7 @@ def _skills_in(root: str, source: Repository) -> tuple[str, list[Candidate]]:
 def _chosen(
     kind: ResourceKind, found: list[Candidate], names: Sequence[str], base: str, source: str
 ) -> tuple[list[Candidate], list[Candidate]]:
-    """What to take. Without `names` that is all, but for what is returned second: what pi would drop, and namesakes."""
+    """What to take, and what to leave out. Without `names`, only namesakes and what pi would drop are left out."""
     if not found:
         hint = f"expected {kind.looks_like}; --package takes a repository as a pi package"
         raise failure("no-match", f"{source} holds no {kind.section}", hint=hint)

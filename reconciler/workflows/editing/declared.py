@@ -24,7 +24,7 @@ class Declared(NamedTuple):
 
 
 def context_now(editing: Editing) -> Context:
-    """With the changes so far, and nothing compiled."""
+    """A context for the profile with the changes so far. Nothing is compiled yet."""
     request, live = editing.request, editing.live
     with editing.files.preview():
         loaded = load(request, editing.selection, live, editing.ledger)

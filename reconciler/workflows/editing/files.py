@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from reconciler import disk, folders
 from reconciler.disk_preview import Preview
 from reconciler.documents import parsing, yaml_text
-from reconciler.documents.key_paths import KeyPath, changed
-from reconciler.documents.values import MISSING, Json, lookup
+from reconciler.documents.key_paths import changed
+from reconciler.documents.values import MISSING, Json, KeyPath, lookup
 from reconciler.documents.yaml_editor import Append, Comment, Delete, Edit, edit
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents

@@ -43,7 +43,7 @@ def make(editing: Editing, moves: Sequence[Move]) -> None:
 
 def _make(editing: Editing, move: Move) -> None:
     for written in move.tracked.written:
-        layer, section = editing.layer_for(written), move.tracked.address[0]
+        layer, section = editing.writable(written.layer), move.tracked.address[0]
         if move.spec is None:
             pinning.pin(editing, written, move.version)
         elif move.tracked.address == pin.ADDRESS:

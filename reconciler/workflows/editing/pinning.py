@@ -11,7 +11,7 @@ from reconciler.workflows.editing.session import Editing
 
 
 def lock_for(editing: Editing, written: YamlValue) -> str:
-    """The lock that pins a source, or is to. That of pi.local.yaml lies beside it, and stays on this machine."""
+    """The lock in which a source's pin belongs. pi.local.yaml has its own beside it, which stays on this machine."""
     own = os.path.join(os.path.dirname(written.layer.file), NAME)
     if written.layer.is_personal or lock_key(written) in _stored(editing, own).pins_for(written):
         return own
@@ -28,7 +28,7 @@ def pin(editing: Editing, written: YamlValue, version: str) -> None:
 
 
 def floating_now(editing: Editing) -> dict[str, YamlValue]:
-    """By `lock_key`, with the changes so far."""
+    """The sources without an exact version, by `lock_key`, with the changes so far."""
     with editing.files.preview():
         return dict(lock.floating_in(editing.selection).items())
 

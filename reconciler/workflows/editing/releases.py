@@ -14,7 +14,7 @@ _VERSION_TAG = re.compile(r"(.*?)(\d+(?:\.\d+)*)")
 
 
 class Releases(NamedTuple):
-    """Versions, or commits."""
+    """The newest release that a source allows, and the newest of all. Each is a version or a commit."""
 
     wanted: str
     latest: str

@@ -12,7 +12,7 @@ from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.ownership import Subset
 from reconciler.errors import Notice, failure
-from reconciler.profile.layers import Layer, Profile, YamlValue
+from reconciler.profile.layers import Layer, Profile
 from reconciler.profile.loading import PERSONAL_FILE, display_name
 from reconciler.workflows.editing.files import ProfileFiles, is_downloaded
 from reconciler.workflows.plan import load, prepare
@@ -62,9 +62,9 @@ class Editing:
     def first_layer(self) -> Layer:
         return self._layer_of(self.selection.paths()[0])
 
-    def layer_for(self, written: YamlValue) -> Layer:
-        """Where a change to a declared value goes: its own layer, or pi.local.yaml if that comes from git."""
-        return self.personal_layer() if is_downloaded(written.layer.file) else written.layer
+    def writable(self, layer: Layer) -> Layer:
+        """Where a change to this layer goes: to itself, or to pi.local.yaml if it comes from git."""
+        return self.personal_layer() if is_downloaded(layer.file) else layer
 
     def layer_for_new(self) -> Layer:
         """`--to`, or else the first profile file, or pi.local.yaml if that comes from git."""
@@ -84,7 +84,7 @@ class Editing:
         A project has none. Its first file is stronger than anything from git, and so serves instead.
         """
         if self.request.target.project:
-            return self._layer_of(self.selection.paths()[0])
+            return self.first_layer()
         path = self.live.path(PERSONAL_FILE)
         if os.path.exists(path):
             return self._layer_of(path)

@@ -90,7 +90,7 @@ def _pin_the_rest(editing: Editing, tracked: list[Tracked], moving: list[Move], 
 
 
 def _require_writable(editing: Editing, taken: list[Move]) -> None:
-    """Before the proof, which is slow."""
+    """Raise if a file cannot take the updates, so that the user does not first wait for the slow proof."""
     saved = editing.files
     editing.files = saved.copy()
     moves.make(editing, taken)

@@ -43,7 +43,7 @@ def machine_reader(
 
 
 def _read_documents(live: Live, capture: Capture) -> dict[str, Json]:
-    """Each file's view. Broken settings are an error, since every section depends on them."""
+    """Each file in its keyed form. Broken settings are an error, since every section depends on them."""
     keyed_documents = {}
     for file, section in SECTION_OF_FILE.items():
         try:

@@ -34,8 +34,8 @@ def prove(capture: Capture, target: Target) -> None:
             selection = Selection((f"{scratch}/{DEFAULT_FILE}",))
             with_scratch = target._replace(twin=scratch) if target.project else target
             request = Request(with_scratch, selection=selection, network=Network.UNNEEDED, personal=False)
-            faults, warnings = _review(capture, request, blank=False)
-            faults = faults or _review(capture, request, blank=True)[0]
+            faults, warnings = _review(capture, request, on_empty=False)
+            faults = faults or _review(capture, request, on_empty=True)[0]
         if not faults:
             break
         for address, notice in faults.items():
@@ -50,14 +50,14 @@ def prove(capture: Capture, target: Target) -> None:
             capture.warnings.append(notice._replace(origin=None))
 
 
-def _review(capture: Capture, request: Request, *, blank: bool) -> tuple[dict[Address, Notice], list[Notice]]:
+def _review(capture: Capture, request: Request, *, on_empty: bool) -> tuple[dict[Address, Notice], list[Notice]]:
     """What must go, with the reason for each; and the warnings about the rest."""
     try:
-        plan = prepare(request, Ledger(), EmptyMachine(request.target) if blank else Live(request.target)).plan
+        plan = prepare(request, Ledger(), EmptyMachine(request.target) if on_empty else Live(request.target)).plan
     except ReconcileError as error:
-        return _refused(capture, list(error.notices), blank), []
-    if plan.errors or blank:
-        return _refused(capture, list(plan.errors), blank), []
+        return _refused(capture, list(error.notices), on_empty), []
+    if plan.errors or on_empty:
+        return _refused(capture, list(plan.errors), on_empty), []
     faults: dict[Address, Notice] = {}
     warnings = [notice for notice in plan.warnings if notice.code != "pi-missing"] + list(plan.skipped)
     for change in plan.changes:
@@ -79,10 +79,10 @@ def _review(capture: Capture, request: Request, *, blank: bool) -> tuple[dict[Ad
     return faults, warnings
 
 
-def _refused(capture: Capture, errors: list[Notice], blank: bool) -> dict[Address, Notice]:
+def _refused(capture: Capture, errors: list[Notice], on_empty: bool) -> dict[Address, Notice]:
     faults: dict[Address, Notice] = {}
     for error in errors:
-        is_whole_file = error.code == "invalid-models" and not blank
+        is_whole_file = error.code == "invalid-models" and not on_empty
         place = ("providers",) if is_whole_file and capture.has(("providers",)) else _unit(capture, error)
         detail = "/".join(error.address[len(place) :])
         message = f"{detail}: {error.message}" if detail else error.message

@@ -119,7 +119,7 @@ def fragment_text(capture: Capture) -> str:
 
 
 def length_of(capture: Capture, section: str) -> int:
-    """In lines."""
+    """How many lines of YAML a section takes."""
     return len(_lines(section, _spelt(capture.tree.get(section, {}), (section,))))
 
 
@@ -148,7 +148,7 @@ def _modes(capture: Capture, defaults: list[Address]) -> dict[str, str]:
 
 
 def _spelt(value: Json, address: Address) -> Json:
-    """In the profile's own forms."""
+    """A captured value as a profile writes it."""
     if isinstance(value, Withheld):
         return Withheld(_spelt(value.example, address))
     if isinstance(value, Copy):

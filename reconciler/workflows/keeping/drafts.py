@@ -3,8 +3,8 @@
 from collections.abc import Container, Iterator
 
 from reconciler.documents import yaml_editor
-from reconciler.documents.key_paths import KeyPath, changed
-from reconciler.documents.values import MISSING, Json, Members, lookup
+from reconciler.documents.key_paths import changed
+from reconciler.documents.values import MISSING, Json, KeyPath, Members, lookup
 from reconciler.errors import Address
 from reconciler.profile.layers import Layer
 from reconciler.sections.capture.tree import Merge, Withheld, is_declared

@@ -1,4 +1,4 @@
-"""The last word before a run: whatever was found and decided earlier, its plan must overwrite no edit."""
+"""The last check before a run: whatever was found and decided earlier, its plan must overwrite no edit."""
 
 from collections.abc import Iterator
 

@@ -38,7 +38,7 @@ def take_copies(
 
 
 def _place_for(address: Address, copy: Copy, draft: LayerDraft) -> str:
-    """From the profile's folder."""
+    """Where a new copy goes, as a path from the profile's folder."""
     if copy.is_in_place or not copy.below:
         return copy.path
     for item in Profile([draft.layer]).items(address[0]):

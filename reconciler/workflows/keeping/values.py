@@ -3,8 +3,7 @@
 from collections import Counter
 from functools import cached_property
 
-from reconciler.documents.key_paths import KeyPath
-from reconciler.documents.values import MISSING, Json, lookup, same
+from reconciler.documents.values import MISSING, Json, KeyPath, lookup, same
 from reconciler.documents.yaml_text import Node
 from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.location import Kind, Location
@@ -41,7 +40,7 @@ class ValueKeeper:
 
     def keep(self, edit: Edit, *, force: bool) -> None:
         value = MISSING if edit.here is MISSING else self._as_captured(edit)
-        layer = self._writable(self.layers[edit.claim.layer])
+        layer = self.editing.writable(self.layers[edit.claim.layer])
         if clause := self.findings.context.ownership.policy.objection(edit.address, layer.rank):
             self.outcome.leave(edit, "not-kept", str(clause), "plain `reconcile` undoes the edit")
         elif edit.here is not MISSING and not is_declared(value):
@@ -86,7 +85,7 @@ class ValueKeeper:
 
     def _set(self, edit: Edit, value: Json) -> None:
         declaring = self.layers[edit.claim.layer]
-        draft = self.drafts.of(self._writable(declaring))
+        draft = self.drafts.of(self.editing.writable(declaring))
         keys, lists = self._keys(edit)
         path = draft.path_of(keys)
         if path is None and draft.layer is declaring and not edit.is_addition:
@@ -117,7 +116,7 @@ class ValueKeeper:
             draft.set(address, self._as_captured(edit._replace(address=address)), lists)
 
     def _comment(self, edit: Edit, value: Json) -> None:
-        draft = self.drafts.of(self._writable(naming_layer(self.layers, self.layers[edit.claim.layer])))
+        draft = self.drafts.of(self.editing.writable(naming_layer(self.layers, self.layers[edit.claim.layer])))
         keys, lists = self._keys(edit)
         for place, reference in references_in(value, keys):
             draft.comment(place, reference, lists)
@@ -134,7 +133,7 @@ class ValueKeeper:
         if is_writable:
             self._delete_with_empty_maps(draft, path, edit.location)
         if not is_writable or any(self.drafts.of(each).path_of(keys) for each in self.layers[: declaring.rank]):
-            omitting = self.drafts.of(self._writable(naming_layer(self.layers, declaring)))
+            omitting = self.drafts.of(self.editing.writable(naming_layer(self.layers, declaring)))
             omitting.set_at(("ownership", address_text(edit.address)), Mode.OMIT.value)
         self.outcome.kept.append(edit)
 
@@ -155,9 +154,6 @@ class ValueKeeper:
         items = lookup(drafts[0].value, path)
         drafts[0].set_at(path, [next(order, item) if item in edit.here else item for item in items])
         self.outcome.kept.append(edit)
-
-    def _writable(self, layer: Layer) -> Layer:
-        return self.editing.personal_layer() if is_downloaded(layer.file) else layer
 
     def _keys(self, edit: Edit) -> tuple[Address, set[int]]:
         """How the profile nests an address, and the lengths of those prefixes that are lists."""

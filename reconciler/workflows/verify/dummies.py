@@ -3,7 +3,7 @@
 import json
 import os
 
-from reconciler.documents.values import MISSING
+from reconciler.documents.values import MISSING, KeyPath
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.store.writing import write_private
 from reconciler.pi import files
@@ -11,7 +11,7 @@ from reconciler.pi.interpolation import intended_variables, resolved_values
 from reconciler.profile.layers import Profile
 from reconciler.secrets import redactor
 from reconciler.sections.context import Context
-from reconciler.workflows.verify.moving import Keys, rewritten
+from reconciler.workflows.verify.moving import rewritten
 from reconciler.workflows.verify.throwaway import Throwaway
 
 DUMMY = "dummy-key"
@@ -25,7 +25,7 @@ def fill_secrets(profile: Profile, home: Throwaway) -> tuple[Profile, dict[str, 
     key_file, variables, paths = f"{home.home}/.dummy-key", [], []
     write_private(key_file, DUMMY.encode())
 
-    def stand_in(keys: Keys, text: str) -> str:
+    def stand_in(keys: KeyPath, text: str) -> str:
         if keys[-1] == "fromEnv" and keys[0] != "overlays":
             variables.append(text)
         elif keys[-1] == "fromFile" and keys[0] != "overlays":

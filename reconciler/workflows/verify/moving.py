@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from reconciler import folders
-from reconciler.documents.values import MISSING
+from reconciler.documents.values import MISSING, KeyPath
 from reconciler.documents.yaml_text import Node
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Claim, Mode
@@ -18,13 +18,11 @@ from reconciler.sections.context import Context
 from reconciler.sections.registry import SECTIONS
 from reconciler.workflows.verify.throwaway import Throwaway
 
-Keys = tuple[str | int, ...]
 
-
-def rewritten(profile: Profile, change: Callable[[Keys, str], str]) -> Profile:
+def rewritten(profile: Profile, change: Callable[[KeyPath, str], str]) -> Profile:
     """The profile with each string passed through `change`, and still on its line."""
 
-    def visit(node: Node, keys: Keys) -> Node:
+    def visit(node: Node, keys: KeyPath) -> Node:
         if isinstance(node.value, str):
             return replace(node, value=change(keys, node.value))
         if not isinstance(node.value, dict | list):
@@ -48,7 +46,7 @@ def with_real_sources(profile: Profile) -> Profile:
     return Profile(layers)
 
 
-def _source_spelt_out(keys: Keys, text: str) -> str:
+def _source_spelt_out(keys: KeyPath, text: str) -> str:
     is_source = keys[0] in SECTIONS and SECTIONS[str(keys[0])].names_source(keys[1:])
     bang = "!" if text.startswith("!") else ""
     return bang + folders.expand_home(text.removeprefix(bang)) if is_source else text
