@@ -138,7 +138,10 @@ def _migrated(context: Context, fields: dict[str, Merged | YamlValue]) -> dict[s
         holder = inner_fields(fields.get(old[0])) if old[1:] else fields
         if old[-1] not in holder or (written := written_at(holder[old[-1]])).is_reference:
             continue
-        new = migrations.as_read(old, written.value, context.version)
+        given = written.value
+        if old == ("websockets",):  # Profiles have always been free to write this switch as a word or a number.
+            given = bool(given) and str(given).lower() not in ("no", "off", "false")
+        new = migrations.as_read(old, given, context.version)
         if new == {old: written.value}:
             continue
         del holder[old[-1]]

@@ -245,7 +245,8 @@ def test_unreadable_settings_are_named_though_nothing_is_declared_in_them(machin
     ("old", "written"),
     [
         ({"websockets": False}, {"transport": "sse"}),
-        ({"websockets": "no"}, {}),  # YAML reads `no` as text, which pi does not take for a yes or a no.
+        ({"websockets": "no"}, {"transport": "sse"}),  # YAML reads `no` and `yes` as text.
+        ({"websockets": "yes"}, {"transport": "websocket"}),
         ({"queueMode": "all", "steeringMode": "one-at-a-time"}, {"steeringMode": "one-at-a-time"}),
         (
             {"skills": {"customDirectories": ["/b", "/a"], "enableSkillCommands": False}},
