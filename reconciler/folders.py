@@ -94,10 +94,9 @@ def replace_file(path: str, data: bytes, mode: int = 0o600) -> None:
     """Write one of our own files in one step, so that a reader never sees half of it."""
     folder, name = os.path.split(path)
     make_private_dir(folder)
-    temporary = os.path.join(folder, f".{name}.{os.getpid()}")
+    temporary = os.path.join(folder, f".{name}.{os.urandom(6).hex()}")
     try:
-        with open(temporary, "wb") as file:
-            os.fchmod(file.fileno(), mode)
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             file.write(data)
         os.replace(temporary, path)
     finally:
