@@ -111,12 +111,12 @@ def note_untraceable() -> None:
         trail.complete = False
 
 
-def info(path: str, *, follow: bool = True) -> os.stat_result | None:
+def info(path: str) -> os.stat_result | None:
     note(path)
-    if real := _previewed(path, follow=follow):
+    if real := _previewed(path):
         return previews[-1].info(real)
     try:
-        return os.stat(path, follow_symlinks=follow)
+        return os.stat(path)
     except _NOT_THERE:
         return None
 

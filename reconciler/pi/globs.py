@@ -8,14 +8,12 @@ _SPECIAL = re.compile(r"[*?\[{(\\]")
 _PARENT_STEP = re.compile(r"(?<![^/])(?!(?:\.\.?|\*\*)/)[^/]+/\.\./")
 
 
-def minimatch(pattern: str, path: str, *, ignore_case: bool = False) -> bool:
+def minimatch(pattern: str, path: str) -> bool:
     """`*` stops at a slash and `**` does not. Neither takes in a name that starts with a dot."""
     if pattern.startswith("#"):  # a comment
         return False
     glob = pattern.lstrip("!")
     is_negated = (len(pattern) - len(glob)) % 2 == 1
-    if ignore_case:
-        glob, path = glob.lower(), path.lower()
     return _matcher(glob)(path) != is_negated
 
 
