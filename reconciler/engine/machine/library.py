@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 
 from reconciler import disk
 from reconciler.documents.values import MISSING
@@ -43,9 +44,10 @@ class Library:
         if isinstance(place, bytes):
             return place
         for path in filter(None, (place, os.path.join(self.store, digest))):
-            data = disk.read(path)
-            if data is not None and digest_of(data) == digest:
-                return data
+            with suppress(IsADirectoryError):  # This very run may have put a folder where the file was.
+                data = disk.read(path)
+                if data is not None and digest_of(data) == digest:
+                    return data
         raise MovedError(place or f"stored content {digest[:12]}")
 
     def read_file(self, value: Node) -> bytes | None:
