@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from reconciler import disk, folders
 from reconciler.documents.document import Document
+from reconciler.documents.values import MISSING
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import policy
 from reconciler.engine.model.claims import Claim, Mode
@@ -141,6 +142,10 @@ class Context:
             return None
         entry = entry.as_dropped(prunes=any(layer.prunes for layer in self.profile.layers))
         return entry if entry.is_removable else None
+
+    def goes_unless_declared(self, address: Address, location: Location) -> bool:
+        entry = self.undone_if_dropped(location)
+        return (entry is not None and entry.prior is MISSING) or self.ownership.mode_of(address).sweeps
 
     def error(self, code: str, message: str, address: Address, at: YamlValue, hint: str = "") -> None:
         self.errors.append(Notice(code, message, address, at.origin, hint))

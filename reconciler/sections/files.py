@@ -51,7 +51,7 @@ def live_items(context: Context) -> Iterator[LiveItem]:
         if entry.address[0] == "files":
             known.setdefault(entry.address[1], Kind.VALUE if location.kind is Kind.VALUE else Kind.NODE)
     for rule in context.ownership.rules:
-        if rule.pattern.parts[0] != "files" or rule.mode not in (Mode.ABSENT, Mode.EXACT):
+        if rule.pattern.parts[0] != "files" or not rule.mode.sweeps:
             continue
         name = rule.pattern.text.partition("files/")[2].replace("~1", "/")
         if (rule.mode is Mode.ABSENT and name in known) or (

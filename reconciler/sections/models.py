@@ -49,10 +49,9 @@ def _enable_default(context: Context, default: YamlValue, enabled: Merged | Yaml
     ]
     for pattern in entries_of(context.settings.get(place.path)):
         address, location = place.below(pattern).address, place.below(pattern).location
-        goes = context.undone_if_dropped(location) or context.ownership.mode_of(address) in (Mode.EXACT, Mode.ABSENT)
         # The entry that an earlier run added for this default must not count, or we would now give it up.
         is_our_entry = pattern == default.value and location in entries and entries[location].tenure is Tenure.CREATED
-        if not (goes or is_our_entry):
+        if not (is_our_entry or context.goes_unless_declared(address, location)):
             patterns.append(pattern)
     if patterns and not any(
         pattern_matches(each, default.value, partial(_known_ids, context, default.value)) for each in patterns

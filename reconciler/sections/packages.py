@@ -10,8 +10,7 @@ from reconciler.documents.formats import is_shadowed
 from reconciler.documents.values import MISSING, Json, Members, as_map
 from reconciler.engine.machine.fence import ProjectFence
 from reconciler.engine.model.claim_values import PackageState
-from reconciler.engine.model.claims import UNCONDITIONAL, Blocker, Claim, Conditions, LiveItem, Mode
-from reconciler.engine.model.ledger import Tenure
+from reconciler.engine.model.claims import UNCONDITIONAL, Blocker, Claim, Conditions, LiveItem
 from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Address, Notice, ReconcileError
 from reconciler.pi import files
@@ -68,9 +67,7 @@ def after_apply(context: Context) -> list[str]:
     kept = []
     for identity in as_map(context.settings.keyed.get("packages")):
         place = ROOT.below(identity)
-        entry = context.ledger.entries.get(place.below("source").location)
-        we_created_it = entry is not None and entry.tenure is Tenure.CREATED
-        if not we_created_it and context.ownership.mode_of(place.address) not in (Mode.ABSENT, Mode.EXACT):
+        if not context.goes_unless_declared(place.address, place.below("source").location):
             kept.append(identity)
     return [*declared(context), *kept]
 

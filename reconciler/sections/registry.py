@@ -84,7 +84,7 @@ def compile_profile(context: Context, subset: Subset) -> Desired:
     claims = bound_claims(context, context.ownership.govern(_marked_as_pruned(context.compiled, pruning)))
     claims = without_overlaps(context, dependencies.without_installed_code(claims))
     held = [notice.address for notice in context.skipped]
-    swept = {rule.pattern.parts[0] for rule in context.ownership.rules if rule.mode in (Mode.ABSENT, Mode.EXACT)}
+    swept = {rule.pattern.parts[0] for rule in context.ownership.rules if rule.mode.sweeps}
     if context.project:
         swept -= {section.name for section in _ALL if section.why_not_in_project}
     if swept:
@@ -118,7 +118,7 @@ def _left_in_place(context: Context) -> list[Address]:
     """What we once applied and `only` now forbids stays, as a violation, until `exact` or `absent` removes it."""
     ownership = context.ownership
     forbidden = [notice.address for notice in context.refused if ownership.policy.only_against(notice.address)]
-    return [address for address in forbidden if ownership.mode_of(address) not in (Mode.ABSENT, Mode.EXACT)]
+    return [address for address in forbidden if not ownership.mode_of(address).sweeps]
 
 
 def stands_alone(location: Location, remainder: Json) -> bool:

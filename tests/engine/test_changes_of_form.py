@@ -148,3 +148,17 @@ def test_a_template_leaves_its_subfolder_when_into_is_dropped(machine):
     machine.apply(templates=[{"path": "a.md", "into": "prompts/old"}])
     machine.apply(templates=["a.md"])
     assert list(snapshot(machine.agent / "prompts")) == ["a.md"]
+
+
+def test_a_rollback_finds_content_that_it_saw_where_a_folder_now_is(machine):
+    machine.apply(files={"tool/notes": {"content": "Same."}})
+    machine.apply(files={"tool": {"content": "Same."}})
+    assert machine.run("rollback", 1).code == 0
+    assert not (machine.agent / "tool").exists()
+
+
+def test_subagents_come_at_once_where_their_dropped_package_stays(machine):
+    machine.put("npm/node_modules/pi-subagents/package.json", {"name": "pi-subagents", "version": "1.0.0"})
+    machine.source("a.md", "---\nname: a\ndescription: Reviews.\n---\n")
+    machine.apply(packages=["npm:pi-subagents"], ownership={"packages": "default"})
+    assert machine.apply(subagents=["a.md"]).actions["subagents/a"] == "create"

@@ -19,6 +19,11 @@ class Mode(StrEnum):
     OMIT = "omit"
     IGNORE = "ignore"
 
+    @property
+    def sweeps(self) -> bool:
+        """Whether it deletes what is not declared."""
+        return self in (Mode.ABSENT, Mode.EXACT)
+
 
 class Traits(NamedTuple):
     """What sort of thing is claimed. The ledger and the history keep this, as the names of the traits that are set."""

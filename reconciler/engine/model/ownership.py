@@ -144,7 +144,7 @@ class Ownership:
             return True
         if self.policy.final_over(address, rule.layer):
             return False
-        if rule.mode not in (Mode.ABSENT, Mode.EXACT) and self.policy.only_against(address, rule.layer):
+        if not rule.mode.sweeps and self.policy.only_against(address, rule.layer):
             return False
         return not any(self._holds_at(omit, address) for omit in self._omitted_by.get(rule, ()))
 
@@ -155,7 +155,7 @@ class Ownership:
 
     def sweeps(self) -> tuple[str, ...]:
         """The rules that delete what is not declared."""
-        return tuple(str(rule) for rule in self.rules if rule.mode in (Mode.ABSENT, Mode.EXACT))
+        return tuple(str(rule) for rule in self.rules if rule.mode.sweeps)
 
     def wants(self, address: Address, layer: int) -> bool:
         return self.mode_of(address, layer) not in _UNWANTED

@@ -79,7 +79,7 @@ class Sweep:
         rule = self.ownership.rule_for(address)
         if rule and rule.mode is Mode.ABSENT and rule.pattern.reading(address) in self.units:
             rule = None  # A stronger layer declares the very unit that this rule removes, so the rule does not hold.
-        if rule and rule.mode not in (Mode.ABSENT, Mode.EXACT):
+        if rule and not rule.mode.sweeps:
             rule = None
         deeper = [each for each in self.ownership.rules_below(address) if each.mode is not Mode.OMIT]
         # `exact` keeps the map or folder that it names, and removes only what is in it.

@@ -113,7 +113,7 @@ def bound_ownership(context: Context, policy: Policy) -> Ownership:
 def _only_against_rule(policy: Policy, rule: Rule) -> Only | None:
     """A rule may remove what is outside `only`, and may not keep it. Each reading of its slashes counts."""
     section, *rest = rule.pattern.parts
-    if not rest or rule.mode in (Mode.ABSENT, Mode.EXACT):
+    if not rest or rule.mode.sweeps:
         return None
     names = ["/".join(rest[:length]).replace("~1", "/") for length in range(1, len(rest) + 1)]
     return next((each for each in policy.only_of(section, rule.layer) if not any(map(each.allows, names))), None)

@@ -131,11 +131,11 @@ def _live_items(kind: ResourceKind, context: Context) -> Iterator[LiveItem]:
     def is_removed_whole(group: str) -> bool:
         inside = [path for path in named.keys() | context.targets if folders.is_within(path, group)]
         addresses = [(kind.section,), *((kind.section, named.get(path, "")) for path in inside)]
-        is_swept = all(context.ownership.mode_of(address) in (Mode.EXACT, Mode.ABSENT) for address in addresses)
+        is_swept = all(context.ownership.mode_of(address).sweeps for address in addresses)
         return is_swept and context.targets.isdisjoint(inside)
 
     # A folder that cannot be read may hold anything, so it must not pass for one that holds nothing else.
-    must_read = context.ownership.mode_of((kind.section,)) in (Mode.EXACT, Mode.ABSENT)
+    must_read = context.ownership.mode_of((kind.section,)).sweeps
 
     def visit(folder: str) -> Iterator[LiveItem]:
         for entry in discovery.visible_entries(folder, must_read=must_read):
@@ -166,7 +166,7 @@ def _warn_of_absent_ones_that_stay(kind: ResourceKind, context: Context, deletab
         is_ours = Location(Kind.FILE, live.file_key(item.path)) in context.ledger.entries
         is_declared = any(folders.is_within(item.path, target) for target in context.targets)
         goes_with_its_package = item.package is not None and item.package not in kept_packages
-        goes_with_its_group = is_here and context.ownership.mode_of((kind.section,)) in (Mode.EXACT, Mode.ABSENT)
+        goes_with_its_group = is_here and context.ownership.mode_of((kind.section,)).sweeps
         if (is_here and address in deletable) or is_ours or is_declared or goes_with_its_package or goes_with_its_group:
             continue
         code, where = ("behind-link", "behind a link") if is_here else ("shared-place", "outside the agent directory")
