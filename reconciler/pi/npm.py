@@ -11,7 +11,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from reconciler import folders, git, processes
@@ -19,6 +19,7 @@ from reconciler.documents.values import Json
 from reconciler.errors import ReconcileError, failure
 from reconciler.pi import node
 from reconciler.pi.locate import Pi
+from reconciler.pi.trust import settings_in
 
 LOCK_FILES = ("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "bun.lock", "bun.lockb", "yarn.lock")
 
@@ -86,6 +87,12 @@ class Npm:
         if not (isinstance(npm_command, list) and all(isinstance(word, str) for word in npm_command)):
             raise failure("npm", "the setting `npmCommand` is not a list of words", hint='an example is ["pnpm"]')
         return replace(npm, command=tuple(npm_command))
+
+    @classmethod
+    def for_lookups(cls, agent_dir: str) -> Npm:
+        """The npm to ask about releases. `npmCommand` may give it a registry, but pnpm and bun cannot stand in."""
+        npm = cls.of_pi(None, settings_in(agent_dir).get("npmCommand"))
+        return npm if npm.manager == "npm" else cls.of_pi(None)
 
     def preferring(self, folder: str) -> Npm:
         return replace(self, path=(folder, *self.path))
@@ -175,16 +182,11 @@ def explain(
     return failure(code, f"{what_failed}:\n{words}", hint=hint)
 
 
-def _own_or_fetched(data_dirs: Iterable[str]) -> Npm:
-    fetched = [os.path.dirname(node.private_node_path(folder)) for folder in data_dirs]
-    return Npm(path=(*os.get_exec_path(), *fetched))
-
-
-def unpack(name: str, version: str, folder: str, data_dirs: Iterable[str] = ()) -> str:
+def unpack(npm: Npm, name: str, version: str, folder: str) -> str:
     """Download one release into an empty folder, without running any of it. Returns the root of the package."""
     import tarfile
 
-    finished = _own_or_fetched(data_dirs).run("pack", "--ignore-scripts", "--", f"{name}@{version}", cwd=folder)
+    finished = npm.run("pack", "--ignore-scripts", "--", f"{name}@{version}", cwd=folder)
     require(finished, f"npm cannot download {name}")
     root = os.path.join(folder, "package")
     with tarfile.open(os.path.join(folder, finished.stdout.split()[-1])) as archive:
@@ -198,12 +200,8 @@ def unpack(name: str, version: str, folder: str, data_dirs: Iterable[str] = ()) 
     return root
 
 
-def resolve(name: str, wanted: str | None, data_dirs: Iterable[str] = ()) -> str:
-    """The version that npm would install now for a range, a tag or an alias. npm is asked to plan that install.
-
-    A machine without npm uses the one that came with a Node in `data_dirs`.
-    """
-    npm = _own_or_fetched(data_dirs)
+def resolve(npm: Npm, name: str, wanted: str | None) -> str:
+    """The version that npm would install now for a range, a tag or an alias. npm is asked to plan that install."""
     spec = f"{name}@{wanted}" if wanted else name
     only_plan = ("--package-lock-only", "--package-lock", "--lockfile-version=3", "--ignore-scripts")
     with tempfile.TemporaryDirectory(prefix="reconcile-") as project:

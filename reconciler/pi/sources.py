@@ -25,6 +25,8 @@ _GIT = re.compile(
     r"(?P<path>[^@#]+)(?:(?P<sign>[@#])(?P<ref>.+))?"
 )
 
+EXACT_VERSION = re.compile(r"v?(\d+\.\d+\.\d+(?:[-+][\w.+-]+)?)")
+
 
 class Source(NamedTuple):
     kind: Literal["npm", "git", "local"]
@@ -39,7 +41,7 @@ class Source(NamedTuple):
     @property
     def is_exact(self) -> bool:
         """Whether it means the same code on every machine, today and later."""
-        exact = r"v?\d+\.\d+\.\d+(?:[-+][\w.+-]+)?" if self.kind == "npm" else r"[0-9a-f]{40}|[0-9a-f]{64}"
+        exact = EXACT_VERSION if self.kind == "npm" else r"[0-9a-f]{40}|[0-9a-f]{64}"
         return self.kind == "local" or bool(re.fullmatch(exact, self.wanted or ""))
 
     @property

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
-from reconciler import folders, git
+from reconciler import git
 from reconciler.engine.machine.fence import require_writable
 from reconciler.engine.model.location import Target
 from reconciler.engine.store.state import State
@@ -112,7 +112,7 @@ def write_lock(
         pin = (None if update else version_here(written, target)) or base_commits.get(name)
         if pin is None:
             with progress(f"Resolving {name}"):
-                pin = resolve(written)
+                pin = resolve(written, target)
         pins[name] = pin
     if new != stored:
         real = os.path.realpath(path)
@@ -168,7 +168,7 @@ def version_here(written: YamlValue, target: Target) -> str | None:
     return packages.installed(source, agent_dir)
 
 
-def resolve(written: YamlValue) -> str:
+def resolve(written: YamlValue, target: Target) -> str:
     """Ask the registry or the repository what a package's source or a `git` item means now."""
     try:
         if isinstance(written.value, dict):
@@ -176,6 +176,6 @@ def resolve(written: YamlValue) -> str:
         source = source_of(written)
         if source.kind == "git":
             return git.Remote(source.clone_url).fetch(source.wanted)
-        return npm.resolve(source.alias_of or source.name, source.wanted, [folders.data_dir()])
+        return npm.resolve(npm.Npm.for_lookups(target.agent_dir), source.alias_of or source.name, source.wanted)
     except ReconcileError as error:
         raise ReconcileError(*(notice._replace(origin=written.origin) for notice in error.notices)) from None

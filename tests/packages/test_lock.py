@@ -164,3 +164,13 @@ def test_a_first_lock_keeps_what_is_installed(machine, registry, forge, new_pi):
     assert pins(machine) == {"npm:alpha@^1": "1.0.0", TOOL: tool, f"{KIT}#HEAD": skills}
     machine.run("lock", "--update")
     assert pins(machine)["npm:alpha@^1"] == "1.1.0"
+
+
+def test_versions_are_looked_up_with_the_npm_that_will_install_them(machine, registry):
+    registry.publish("alpha", "1.0.0", package("alpha"))
+    registry.publish("alpha", "1.1.0", package("alpha"), date="2022-01-01")
+    machine.edit(npmCommand=["npm", "--before=2021-01-01"])
+    machine.declare(packages=["npm:alpha@^1"])
+    assert machine.run("lock").code == 0
+    assert pins(machine) == {"npm:alpha@^1": "1.0.0"}
+    assert machine.run("outdated", "--json").json["items"] == []

@@ -3,7 +3,7 @@
 import os
 import tempfile
 
-from reconciler import disk, folders, git
+from reconciler import disk, git
 from reconciler.documents.values import as_map
 from reconciler.documents.yaml_editor import Append, Set
 from reconciler.documents.yaml_text import Node
@@ -70,10 +70,10 @@ def _look_at(context: Context, written: YamlValue) -> tuple[str, Contents]:
         remote = git.Remote(source.clone_url)
         commit = remote.fetch(known or source.wanted)
         return commit, _contents(context, source, remote.checkout(commit))
-    name = source.alias_of or source.name
-    version = known or npm.resolve(name, source.wanted, [folders.data_dir()])
+    name, asked = source.alias_of or source.name, npm.Npm.for_lookups(context.live.target.agent_dir)
+    version = known or npm.resolve(asked, name, source.wanted)
     with tempfile.TemporaryDirectory(prefix="reconcile-") as folder, disk.UNFENCED:
-        root = npm.unpack(name, version, os.path.realpath(folder), [folders.data_dir()])
+        root = npm.unpack(asked, name, version, os.path.realpath(folder))
         return version, _contents(context, source, root)
 
 

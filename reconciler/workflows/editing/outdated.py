@@ -8,6 +8,7 @@ from typing import NamedTuple
 from reconciler import disk, git
 from reconciler.errors import Address, Notice, ReconcileError
 from reconciler.pi import facts, locate
+from reconciler.pi.npm import Npm
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.profile.layers import YamlValue, repository_url, written_at
 from reconciler.profile.lockfile import lock_key
@@ -79,7 +80,7 @@ def _pi(context: Context) -> Iterator[Tracked]:
     if written or (spec and not context.project):  # The pi on this machine is not a project's to update.
         spec = str(spec)
         current = spec if pin.is_exact(spec) else installed
-        ask = partial(releases.of_npm, facts.PACKAGE, spec, current)
+        ask = partial(releases.of_npm, Npm.of_pi(None), facts.PACKAGE, spec, current)
         yield Tracked((pin.ADDRESS,), "pi", written, current, False, ask)
 
 
@@ -93,9 +94,11 @@ def _packages(context: Context) -> Iterator[Tracked]:
             current = source.wanted and source.wanted.removeprefix("v")
         else:
             current = context.locks.pin_of(written) or version_here(written, context.live.target)
-        ask = partial(releases.of_npm, source.alias_of or source.name, source.wanted, current)
         if source.kind == "git":
             ask = partial(releases.of_git, source.clone_url, source.wanted)
+        else:
+            npm = Npm.for_lookups(context.live.target.agent_dir)
+            ask = partial(releases.of_npm, npm, source.alias_of or source.name, source.wanted, current)
         yield Tracked((("packages", identity),), written.value, (written,), current, not source.is_exact, ask)
 
 

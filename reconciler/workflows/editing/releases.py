@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import nodesemver
 
-from reconciler import folders, git
+from reconciler import git
 from reconciler.errors import failure
 from reconciler.pi import npm
+from reconciler.pi.sources import EXACT_VERSION
 
-_EXACT = re.compile(r"v?(\d+\.\d+\.\d+(?:[-+][\w.+-]+)?)")
 _VERSION_TAG = re.compile(r"(.*?)(\d+(?:\.\d+)*)")
 
 
@@ -21,15 +21,15 @@ class Releases(NamedTuple):
     spec: str | None = None  # The version, range or ref to write in order to get `latest`, if that is not `wanted`.
 
 
-def of_npm(name: str, spec: str | None, current: str | None) -> Releases:
+def of_npm(asked: npm.Npm, name: str, spec: str | None, current: str | None) -> Releases:
     """A tag such as `next` is followed as it is. No answer is older than what is in use."""
-    exact = _EXACT.fullmatch(spec or "")
-    wanted = exact[1] if exact else npm.resolve(name, spec, [folders.data_dir()])
+    exact = EXACT_VERSION.fullmatch(spec or "")
+    wanted = exact[1] if exact else npm.resolve(asked, name, spec)
     if spec is None or nodesemver.valid_range(spec, False) is None:
         return Releases(wanted, wanted)
     if current and nodesemver.satisfies(current, spec) and nodesemver.gt(current, wanted, False):
         wanted = current
-    latest = npm.resolve(name, None, [folders.data_dir()])
+    latest = npm.resolve(asked, name, None)
     if not nodesemver.gt(latest, wanted, False):
         return Releases(wanted, wanted)
     operator = "" if exact else "~" if spec.startswith("~") else "^"

@@ -84,7 +84,7 @@ def _pin_the_rest(editing: Editing, tracked: list[Tracked], moving: list[Move], 
         version = version_here(written, editing.request.target)
         if version is None and key not in unknown:
             with progress(f"Resolving {key}"):
-                version = resolve(written)
+                version = resolve(written, editing.request.target)
         if version:
             pinning.pin(editing, written, version)
 

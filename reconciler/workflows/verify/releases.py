@@ -6,7 +6,7 @@ import nodesemver
 
 from reconciler import folders
 from reconciler.errors import failure
-from reconciler.pi import facts, install, locate, npm, runtime
+from reconciler.pi import facts, install, locate, node, npm, runtime
 from reconciler.pi.launcher import Launcher, private_launcher
 from reconciler.pi.sources import parse_source
 from reconciler.profile.layers import Profile
@@ -31,7 +31,8 @@ def choose(profile: Profile, wanted: str | None, agent_dir: str, *, offline: boo
         version = next((each for each in supported if nodesemver.satisfies(each, spec)), None)
     if version is None and offline:
         raise failure("offline", f"only the registry knows which pi `{spec}` means", hint="give --pi an exact version")
-    version = version or npm.resolve(facts.PACKAGE, spec, [folders.data_dir(), downloads_dir()])
+    fetched = [os.path.dirname(node.private_node_path(folder)) for folder in (folders.data_dir(), downloads_dir())]
+    version = version or npm.resolve(npm.Npm(path=(*os.get_exec_path(), *fetched)), facts.PACKAGE, spec)
     if not facts.is_supported(version):
         raise failure("invalid-version", f"pi {version} is older than {facts.OLDEST}, the oldest that is supported")
     return version
