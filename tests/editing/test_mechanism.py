@@ -31,7 +31,7 @@ def several_changes(editing):
 
 def set_theme(editing):
     written = editing.profile.merged("settings")["theme"]
-    editing.files.edit(editing.layer_for(written), Set(keys_of(written), "light"))
+    editing.files.edit(editing.writable(written.layer), Set(keys_of(written), "light"))
     return editing.plan_after()
 
 
