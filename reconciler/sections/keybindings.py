@@ -44,5 +44,6 @@ SECTION = Section(
     capture,
     lambda _context: [ROOT.live_item("$schema")],
     file=ROOT.file,
+    noun="keybinding",
     why_not_in_project="pi reads key bindings only from the agent directory",
 )

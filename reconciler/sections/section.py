@@ -73,7 +73,7 @@ class Section(NamedTuple):
     names_source: Callable[[KeyPath], bool] = lambda _keys: False
 
     # `inventory` and `doctor`.
-    noun: str = ""
+    noun: str = ""  # `init` also counts what it captured by this word.
     inventory: Callable[[Setup], Iterable[Item]] = lambda _setup: ()
     # This checks `file`, once that is known to parse.
     diagnose: Callable[[Setup, Document], Iterable[Finding]] = lambda _setup, _document: ()

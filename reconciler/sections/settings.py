@@ -182,5 +182,6 @@ SECTION = Section(
     lambda _context: [SETTINGS.live_item(*GOES_IN, *facts.BOOKKEEPING)],
     file=files.SETTINGS,
     can_stop_pi=lambda _context, changes: any(change.address[1:2] == ("extensions",) for change in changes),
+    noun="setting",
     comment="settings.json. Keys that are not named here stay as they are.",
 )

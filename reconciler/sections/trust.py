@@ -48,5 +48,6 @@ SECTION = Section(
     compiles_last=True,
     needs_restart=True,
     comment="Folders whose project resources pi may load.",
+    noun="trusted folder",
     why_not_in_project="a project cannot grant trust; pi asks each person",
 )

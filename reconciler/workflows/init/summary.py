@@ -2,22 +2,11 @@
 
 from reconciler.documents.values import as_map
 from reconciler.sections.capture.tree import Capture, Copy, is_declared
+from reconciler.sections.registry import SECTIONS
 from reconciler.wording import counted, listed
 from reconciler.workflows.init.writing import declared_sections
 
-_NOUNS = {
-    "providers": "provider",
-    "settings": "setting",
-    "keybindings": "keybinding",
-    "trust": "trusted folder",
-    "packages": "package",
-    "mcp": "MCP server",
-    "skills": "skill",
-    "templates": "template",
-    "extensions": "extension",
-    "themes": "theme",
-    "subagents": "sub-agent",
-}
+_IN_PROSE = {"mcp": "MCP server", "subagent": "sub-agent"}
 _NAMED_AT_MOST = 6
 
 
@@ -34,10 +23,10 @@ def captured(capture: Capture) -> list[str]:
             parts.append(f"the dependencies of {counted(len(things), 'folder')}")
         elif name == "files":
             parts.append(listed(list(things), _NAMED_AT_MOST))
-        elif name not in _NOUNS:
+        elif not (noun := SECTIONS[name].noun):
             parts.append(name)
         elif count := sum(not (isinstance(each, Copy) and each.is_shared) for each in things.values()):
-            parts.append(counted(count, _NOUNS[name]))
+            parts.append(counted(count, _IN_PROSE.get(noun, noun)))
     return parts
 
 
