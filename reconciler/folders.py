@@ -104,6 +104,22 @@ def replace_file(path: str, data: bytes, mode: int = 0o600) -> None:
             os.unlink(temporary)
 
 
+def remove(path: str) -> None:
+    """Delete whatever is at this path. A link is removed, and never followed."""
+    import shutil
+
+    if os.path.isdir(path) and not os.path.islink(path):
+        shutil.rmtree(path)
+    elif os.path.lexists(path):
+        os.unlink(path)
+
+
+def umask() -> int:
+    current = os.umask(0o22)  # It can be read only by setting it.
+    os.umask(current)
+    return current
+
+
 def _xdg(variable: str, default: str) -> str:
     base = os.environ.get(variable, "")
     return os.path.join(base if os.path.isabs(base) else os.path.join(home(), default), _APP)

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from reconciler import disk, processes
+from reconciler import disk, folders, processes
 from reconciler.pi.locate import read_manifest
 from reconciler.pi.npm import Npm
 from reconciler.pi.npm import require as require_npm_success
@@ -133,11 +133,8 @@ def _clear_away_partial_work(store: str, before: dict[str, Any]) -> None:
         for pattern in _INSTALL_RECORDS:
             for record in Path(store, "node_modules").glob(pattern):
                 record.unlink()
-    for path in (os.path.join(store, each) for each in new):
-        if os.path.islink(path):
-            os.unlink(path)
-        elif os.path.exists(path):
-            shutil.rmtree(path)
+    for each in new:
+        folders.remove(os.path.join(store, each))
     for link in Path(store, "node_modules/.bin").glob("*"):
         if not link.exists():
             link.unlink()  # npm makes a program executable only when it makes its link.

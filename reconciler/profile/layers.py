@@ -22,6 +22,10 @@ class Import(NamedTuple):
     warnings: tuple[Notice, ...] = ()  # These name what no section can take.
 
 
+def repository_name(url: str) -> str:
+    return url.rstrip("/").rpartition("/")[2].removesuffix(".git")
+
+
 class Base(NamedTuple):
     """The repository that `extends` took a layer from."""
 
@@ -29,8 +33,7 @@ class Base(NamedTuple):
     folder: str  # The real path of its commit in the download cache.
 
     def name_of(self, path: str) -> str:
-        repository = self.url.rstrip("/").rpartition("/")[2].removesuffix(".git")
-        return f"{repository}:{os.path.relpath(path, self.folder)}"
+        return f"{repository_name(self.url)}:{os.path.relpath(path, self.folder)}"
 
 
 class Layer(NamedTuple):

@@ -89,12 +89,8 @@ def _other_launchers(state: State, others: list[str], staying: list[str]) -> Ite
 
 
 def delete(files: list[OwnFile]) -> None:
-    """A link is removed, and never followed."""
     for _, path in files:
-        if os.path.isdir(path) and not os.path.islink(path):
-            shutil.rmtree(path)
-        elif os.path.lexists(path):
-            os.unlink(path)
+        folders.remove(path)
     for state_folder in (path for kind, path in files if kind == STATE):
         with suppress(OSError):  # These two go only if nothing else is in them.
             os.rmdir(os.path.dirname(state_folder))

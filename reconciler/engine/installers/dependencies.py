@@ -81,7 +81,7 @@ class DependencyInstaller(Installer):
         folder = live.path(location.file)
         modules, mark = f"{folder}/{FOLDER}", _mark(live, folder)
         had_one = os.path.lexists(modules)
-        _remove(_moved_aside(folder))
+        folders.remove(_moved_aside(folder))
         variables = mark.begin(folder=folder, had_one=had_one)
         try:
             if had_one:
@@ -158,10 +158,10 @@ def _moved_aside(folder: str) -> str:
 
 def _put_back(folder: str, *, had_one: bool) -> None:
     if os.path.lexists(_moved_aside(folder)):
-        _remove(f"{folder}/{FOLDER}")
+        folders.remove(f"{folder}/{FOLDER}")
         os.rename(_moved_aside(folder), f"{folder}/{FOLDER}")
     elif not had_one:
-        _remove(f"{folder}/{FOLDER}")
+        folders.remove(f"{folder}/{FOLDER}")
 
 
 def _keep_old_one(live: Live, folder: str, before: Value) -> None:
@@ -172,13 +172,13 @@ def _keep_old_one(live: Live, folder: str, before: Value) -> None:
     old = _moved_aside(folder)
     receipt = _receipt_in(old)
     if not isinstance(before, DependencyState) or (receipt and not before.is_complete):
-        _remove(old)
+        folders.remove(old)
         return
     for entry in disk.listing(_store(live, folder)):
         if receipt and _receipt_in(entry.path):
-            _remove(entry.path)
+            folders.remove(entry.path)
     place = _place_in_store(live, folder, before)
-    _remove(place)
+    folders.remove(place)
     _move(old, place)
 
 
@@ -197,13 +197,6 @@ def _mark(live: Live, folder: str) -> Mark:
 def _move(source: str, target: str) -> None:
     """A move between two disks is a copy, so it gets its final name only once it is complete."""
     partial = target + ".partial"
-    _remove(partial)
+    folders.remove(partial)
     shutil.move(source, partial)
     os.rename(partial, target)
-
-
-def _remove(path: str) -> None:
-    if os.path.islink(path) or os.path.isfile(path):
-        os.unlink(path)
-    elif os.path.isdir(path):
-        shutil.rmtree(path)

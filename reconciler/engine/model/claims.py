@@ -5,7 +5,7 @@ from enum import StrEnum
 from functools import cache
 from typing import NamedTuple
 
-from reconciler.documents.values import Json
+from reconciler.documents.values import MISSING, Json
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.location import Location
 from reconciler.errors import Address, Notice, Origin
@@ -78,6 +78,11 @@ class Claim(NamedTuple):
     traits: Traits = ORDINARY
     conditions: Conditions = UNCONDITIONAL
     mode: Mode = Mode.ENFORCE
+
+    @property
+    def wants_something(self) -> bool:
+        """Whether it asks for a value to be there, and not for one to go or for a list's order."""
+        return self.value is not MISSING and self.mode is not Mode.ABSENT and not self.traits.ordering
 
 
 class LiveItem(NamedTuple):

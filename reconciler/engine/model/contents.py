@@ -59,3 +59,8 @@ def is_tree(value: object) -> TypeGuard[Content]:
 
 def without_run_bit(value: Node) -> Node:
     return file_value(value.detail) if is_program(value) else value
+
+
+def runnable(mode: int) -> int:
+    """Whoever may read the file may run it."""
+    return mode | 0o100 | (mode & 0o044) >> 2

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from reconciler.documents.values import Path
+from reconciler.errors import Address
 
 
 class Target(NamedTuple):
@@ -44,6 +45,10 @@ class Location(NamedTuple):
     kind: Kind
     file: str
     path: Path = ()  # The keys that lead to a value inside the file.
+
+    def around(self, address: Address, length: int) -> Location:
+        """Where the first `length` names of this value's address lead, such as to the provider around a model."""
+        return self._replace(path=self.path[: len(self.path) - len(address) + length])
 
 
 def installed_code(dependencies: Location) -> Location:

@@ -1,6 +1,6 @@
 """Planning for what is dropped: the ledger holds it, and the profile no longer declares it."""
 
-from reconciler.documents.values import MISSING, Path, same
+from reconciler.documents.values import MISSING, same
 from reconciler.engine.model.changes import Action, Cause, Change, Plan
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.claims import Claim, StandsAlone
@@ -105,7 +105,7 @@ def _needed_by_the_rest(
     for location, entry in values.items():
         if entry.traits.pruned:
             draft.count_containers_as_ours(location.path if entry.traits.container else location.path[:-1])
-    units = {_path_of_unit(location, entry) for location, entry in values.items()}
+    units = {location.around(entry.address, entry.units[-1]).path for location, entry in values.items()}
     trial = draft.copy_of(units, (location.path for location in values))
     for location, entry in values.items():
         if entry.tenure is Tenure.CREATED and not entry.traits.container:
@@ -115,7 +115,7 @@ def _needed_by_the_rest(
             trial.prune(location.path[:length], ())
     needed: set[Address] = set()
     for location, entry in values.items():
-        place = location._replace(path=_path_of_unit(location, entry))
+        place = location.around(entry.address, entry.units[-1])
         remainder = trial.get(place.path)
         if isinstance(remainder, dict) and place.path in draft.containers and not stands_alone(place, remainder):
             needed.add(_innermost_unit(entry))
@@ -124,12 +124,6 @@ def _needed_by_the_rest(
 
 def _innermost_unit(entry: Entry) -> Address:
     return entry.address[: entry.units[-1]]
-
-
-def _path_of_unit(location: Location, entry: Entry) -> Path:
-    """The path, inside its document, of the innermost unit that this entry is part of."""
-    depth_in_unit = len(entry.address) - entry.units[-1]
-    return location.path[: len(location.path) - depth_in_unit]
 
 
 def _removals_and_releases(entries: Entries, released: set[Location], forecast: Forecast) -> list[Change]:

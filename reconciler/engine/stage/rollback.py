@@ -212,8 +212,7 @@ class _WayBack:
         for change in changes:
             if not change.units:
                 continue
-            address, location, length = change.address, change.location, change.units[0]
-            place = location._replace(path=location.path[: len(location.path) - len(address) + length])
+            place = change.location.around(change.address, change.units[0])
             remainder = lookup(merged, place.path)
             if (
                 isinstance(remainder, dict)
@@ -221,7 +220,7 @@ class _WayBack:
                 and not self.undone.touching(place)
                 and not self.stands_alone(place, remainder)
             ):
-                self.may_overwrite(address[:length])
+                self.may_overwrite(change.address[: change.units[0]])
 
     def describe(self, first: Change, last: Change) -> None:
         """Add the change that the way back makes to one place."""

@@ -68,8 +68,6 @@ class _Stager:
         # For each link or folder that this run removes, this maps its path to its real path.
         self.real_paths_of_replaced: dict[str, str] = {}
         self.modes_before_rename: dict[Location, int] = {}
-        self.umask = os.umask(0o22)
-        os.umask(self.umask)
 
     def real_path(self, location: Location) -> str:
         """Where a write lands, once the links that this run removes are gone."""
@@ -186,8 +184,7 @@ class _Stager:
         if change.traits.secret:
             return 0o700 if contents.is_program(change.after) else 0o600
         if contents.is_program(change.after):
-            # Whoever may read the file may run it.
-            return mode | 0o100 | (mode & 0o044) >> 2 if mode else 0o777 & ~self.umask
+            return contents.runnable(mode) if mode else 0o777 & ~folders.umask()
         return mode & ~0o111 if contents.is_program(change.before) else mode
 
     def change_document(self, key: DocumentKey, document: Document, changes: list[Change]) -> None:

@@ -1,6 +1,7 @@
 """The state of a project. What we own is committed with it; the history and what is installed stay on the machine."""
 
 import os
+from itertools import takewhile
 
 from reconciler import folders
 from reconciler.documents.values import MISSING
@@ -91,10 +92,8 @@ class ProjectState(State):
         return Step(path, found, live.library.keep_file(data), mode, mode, BOOKKEEPING)
 
     def _folders_around(self, path: str) -> list[str]:
-        found = []
-        while (path := os.path.dirname(path)) not in (self.root, self.target.project, "/"):
-            found.append(path)
-        return found
+        tops = (self.root, self.target.project, "/")
+        return list(takewhile(lambda folder: folder not in tops, folders.upwards(path)[1:]))
 
 
 def _lines(text: bytes) -> list[bytes]:

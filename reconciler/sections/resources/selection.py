@@ -11,7 +11,7 @@ from reconciler import disk, folders
 from reconciler.errors import Notice, Origin, ReconcileError, failure
 from reconciler.pi import frontmatter, schemas
 from reconciler.pi.resource_kinds import THEMES, Candidate, ResourceKind
-from reconciler.profile.layers import YamlValue
+from reconciler.profile.layers import YamlValue, repository_name
 from reconciler.profile.loading import display_name
 from reconciler.sections.context import Context
 from reconciler.sections.policy.resources import bound_picks
@@ -209,7 +209,7 @@ def picks_of(context: Context, kind: ResourceKind, item: YamlValue) -> Iterator[
     for candidate in found:
         # The folder of a checkout is named for its commit, so a resource at its root takes the repository's name.
         if repository and os.path.basename(repository) == candidate.name:
-            candidate = candidate._replace(name=sources.repository_name(options["git"]))
+            candidate = candidate._replace(name=repository_name(options["git"]))
         yield Pick(candidate._replace(name=options.get("name", candidate.name)), item, repository, excluded)
 
 

@@ -61,10 +61,6 @@ def warn_of_submodules(context: Context) -> None:
                 context.warnings.append(Notice("submodule", message, hint="name its repository with `git:`"))
 
 
-def repository_name(url: str) -> str:
-    return url.rstrip("/").rpartition("/")[2].removesuffix(".git")
-
-
 def checkout(context: Context, item: YamlValue, address: Address) -> str | None:
     """The folder of a `git` item's commit in the cache; None where it is not there and may not be fetched."""
     remote, ref = git.Remote(repository_url(item)), item.value.get("ref")

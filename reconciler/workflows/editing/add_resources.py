@@ -9,7 +9,7 @@ from reconciler.documents.yaml_editor import Append, Delete
 from reconciler.documents.yaml_text import Node
 from reconciler.errors import Notice, failure
 from reconciler.pi.resource_kinds import SKILLS, Candidate, ResourceKind
-from reconciler.profile.layers import YamlValue
+from reconciler.profile.layers import YamlValue, repository_name
 from reconciler.profile.lockfile import git_key
 from reconciler.progress import Progress
 from reconciler.sections.context import Context, Network
@@ -79,7 +79,7 @@ def _skills_in(root: str, source: Repository) -> tuple[str, list[Candidate]]:
         sources.require_inside(start, root)
         if found := list(SKILLS.candidates(start, True)):
             break
-    name = sources.repository_name(source.url)
+    name = repository_name(source.url)
     return start, [each._replace(name=name) if each.name == os.path.basename(root) else each for each in found]
 
 

@@ -83,9 +83,9 @@ class ProfileFiles:
         """
         real = self._open(path, to_write=True)
         stored = self._after[real]
-        mode = stored[1] if stored else 0o666 & ~_umask()
+        mode = stored[1] if stored else 0o666 & ~folders.umask()
         if executable is not None and executable != bool(mode & 0o100):
-            mode = mode | 0o100 | (mode & 0o044) >> 2 if executable else mode & ~0o111
+            mode = contents.runnable(mode) if executable else mode & ~0o111
         self._after[real] = (data, mode)
         if displaces:
             self._displacing.add(real)
@@ -136,12 +136,6 @@ class ProfileFiles:
         if real not in self._before:
             self._before[real] = self._after[real] = disk.read_with_mode(real)
         return real
-
-
-def _umask() -> int:
-    umask = os.umask(0o22)
-    os.umask(umask)
-    return umask
 
 
 def _content(live: Live, stored: Stored | None) -> contents.Node:

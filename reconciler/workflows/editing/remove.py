@@ -7,7 +7,7 @@ from reconciler import folders
 from reconciler.documents.values import MISSING, same
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claim_values import Value
-from reconciler.engine.model.claims import Claim, Mode
+from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.ledger import Entry, Ledger, Tenure
 from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS
 from reconciler.errors import Address, Notice, ReconcileError, failure
@@ -62,8 +62,7 @@ def _owning(editing: Editing, before: Declared, addresses: list[Address]) -> Led
     staying = {claim.location for claim in declared_now(editing).claims}
     for claim in before.claims:
         is_named = any(claim.address[: len(address)] == address for address in addresses)
-        is_ours_to_remove = claim.value is not MISSING and claim.mode is not Mode.ABSENT and not claim.traits.ordering
-        if not (is_named and is_ours_to_remove) or claim.location in staying:
+        if not (is_named and claim.wants_something) or claim.location in staying:
             continue
         entry, found = entries.get(claim.location), _found(live, claim)
         if found is MISSING or _is_a_source(before, live, claim):

@@ -44,9 +44,9 @@ class Additions:
     def _fields(self) -> Iterator[tuple[Claim, Address, Location, Value]]:
         """Only a unit with a declared field of its own counts. The profile may just add a model to your provider."""
         units: dict[Location, Claim] = {}
-        for (kind, file, path), claim in self.findings.claims.items():
-            if kind is Kind.VALUE and claim.units and not self.findings.missing_thing(claim):
-                place = Location(kind, file, path[: len(path) - len(claim.address) + claim.units[-1]])
+        for claim in self.findings.claims.values():
+            if claim.location.kind is Kind.VALUE and claim.units and not self.findings.missing_thing(claim):
+                place = claim.location.around(claim.address, claim.units[-1])
                 if place not in units or claim.layer > units[place].layer:
                     units[place] = claim
         for place, claim in units.items():

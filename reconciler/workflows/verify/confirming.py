@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from reconciler.documents.values import MISSING
-from reconciler.engine.model.claims import Claim, Mode
+from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.location import Target
 from reconciler.errors import Address, Notice, Origin
 from reconciler.pi import probe
@@ -41,8 +40,7 @@ def _things(claims: list[Claim]) -> dict[Address, list[Claim]]:
     """A thing that holds others, as a provider holds its models, is checked through them."""
     things: dict[Address, list[Claim]] = {}
     for claim in claims:
-        is_declared = claim.value is not MISSING and claim.mode is not Mode.ABSENT and not claim.traits.ordering
-        if is_declared and (address := SECTIONS[claim.address[0]].thing_of(claim.address)):
+        if claim.wants_something and (address := SECTIONS[claim.address[0]].thing_of(claim.address)):
             things.setdefault(address, []).append(claim)
     holders = {address[:2] for address in things if len(address) > 2}
     return {address: group for address, group in things.items() if address not in holders}
