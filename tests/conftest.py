@@ -1,12 +1,15 @@
+import gc
 import os
+import shutil
 import signal
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import tools
+from tests.support import homes, tools
 from tests.support.fake_llm import FakeLLM
 from tests.support.machine import Machine
 from tests.support.registry import Registry
@@ -27,6 +30,10 @@ def real_tools():
     """A fixture that uses pi, npm, Ansible or another fetched tool asks for this one, which marks all its tests."""
 
 
+def pytest_addoption(parser):
+    parser.addoption("--on-disk", action="store_true", help="put every home in pytest's temporary folder, and keep it")
+
+
 def pytest_xdist_auto_num_workers():
     """Many tests wait for a download or a timer, so one worker more than there are cores keeps the cores busy."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
@@ -34,8 +41,18 @@ def pytest_xdist_auto_num_workers():
 
 
 def pytest_itemcollected(item):
+    if item.path.parent.name == "delegate":  # The guard and the sandbox have rules of their own for what is under /dev.
+        item.add_marker("on_disk")
     if "real_tools" in item.fixturenames:
         item.add_marker("real_tools")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.get_closest_marker("starts_first") is None)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The modules and the tests stay to the end, so no collection needs to walk them.
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -43,20 +60,25 @@ def pytest_runtest_setup(item):
     tools.are_allowed = item.get_closest_marker("real_tools") is not None
 
 
-@pytest.fixture(autouse=True)
-def home(tmp_path_factory, monkeypatch):
-    """Every test gets an empty home and npm prefix, no keys, no pi on PATH and no way to a real registry."""
-    folder = tmp_path_factory.mktemp("home")
-    for name in list(os.environ):
-        if not name.startswith(KEPT_VARIABLES):
-            monkeypatch.delenv(name)
+@pytest.fixture(scope="session")
+def memory(pytestconfig):
+    """This worker's folder in memory, or None if all homes are to be on disk."""
+    if pytestconfig.getoption("on_disk") or not homes.memory_is_usable():
+        yield None
+        return
+    with tempfile.TemporaryDirectory(prefix="tests-", dir=homes.MEMORY, ignore_cleanup_errors=True) as folder:
+        yield os.path.realpath(folder)
+
+
+@pytest.fixture(scope="session")
+def shared_environment():
+    """Every test starts with no keys, no pi on PATH and no way to a real registry."""
+    environment = {name: value for name, value in os.environ.items() if name.startswith(KEPT_VARIABLES)}
     without_pi = [entry for entry in os.get_exec_path() if not os.path.exists(os.path.join(entry, "pi"))]
-    environment = {
-        "HOME": str(folder),
+    environment |= {
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), *without_pi]),
         "PI_OFFLINE": "1",
         "NODE_COMPILE_CACHE": str(tools.CACHE / "node-compile"),
-        "npm_config_prefix": str(folder / "npm-global"),
         "npm_config_offline": "true",
         "npm_config_update_notifier": "false",
         "GIT_CONFIG_NOSYSTEM": "1",
@@ -64,10 +86,29 @@ def home(tmp_path_factory, monkeypatch):
     }
     for role in ("AUTHOR", "COMMITTER"):
         environment |= {f"GIT_{role}_NAME": "test", f"GIT_{role}_EMAIL": "test@example.invalid"}
+    return environment
+
+
+@pytest.fixture(autouse=True)
+def home(request, memory, shared_environment, tmp_path_factory, monkeypatch):
+    """Every test gets an empty home and npm prefix."""
+    is_in_memory = memory and not request.node.get_closest_marker("on_disk")
+    on_disk = tmp_path_factory.getbasetemp()  # It must be chosen before the temporary folder is changed below.
+    folder = homes.new_home(memory if is_in_memory else on_disk)
+    environment = shared_environment | {"HOME": str(folder), "npm_config_prefix": str(folder / "npm-global")}
+    if is_in_memory:
+        environment["TMPDIR"] = memory
+        monkeypatch.setattr(tempfile, "tempdir", memory)
+    for name in os.environ.keys() - environment.keys():
+        if not name.startswith("PYTEST_"):
+            monkeypatch.delenv(name)
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(folder)
-    return folder
+    yield folder
+    if is_in_memory:
+        monkeypatch.undo()  # The test may have replaced a function that removing needs.
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @pytest.fixture

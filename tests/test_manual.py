@@ -166,6 +166,7 @@ def test_every_link_leads_somewhere(page):
     assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text()
 
 
+@pytest.mark.starts_first
 def test_make_demo_and_an_install_from_a_git_url(machine, offline_pip):
     """In a fresh clone. Only the downloads are spared: pi and the wheels are the tests' own."""
     clone = machine.home / "a clone"

@@ -330,7 +330,7 @@ def test_without_a_client_it_says_what_it_is_for():
 
 
 def test_a_turn_through_acpx(any_pi, project, llm):
-    acpx = [tools.node_bin() / "node", tools.npm_tool("acpx@0.19.1") / "acpx"]
+    acpx = [tools.node_bin() / "node", tools.npm_tool(tools.ACPX) / "acpx"]
     llm.script(calls("bash", command="touch made"), Reply(text="All done."))
     agent = shlex.join([*RECONCILE, "acp", "--mode", "ask"])
     command = [*acpx, "--agent", agent, "--approve-all", "--format", "json", "exec", "make it"]

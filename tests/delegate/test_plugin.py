@@ -10,7 +10,7 @@ import pytest
 
 import reconciler
 from reconciler.delegate import gate
-from tests.support import claude_code, tools
+from tests.support import tools
 
 PLUGIN = tools.ROOT / "plugin"
 COMMANDS = ["adversarial-review", "cancel", "rescue", "result", "review", "setup", "status", "transfer"]
@@ -18,7 +18,7 @@ COMMANDS = ["adversarial-review", "cancel", "rescue", "result", "review", "setup
 
 @pytest.fixture
 def claude(real_tools, home):
-    program = tools.npm_tool(claude_code.PACKAGE) / "claude"
+    program = tools.npm_tool(tools.CLAUDE_CODE) / "claude"
     env = {"HOME": str(home), "PATH": os.defpath, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
 
     def plugin(*arguments):

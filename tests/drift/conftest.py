@@ -7,8 +7,8 @@ from tests.drift.support import Watch
 def watch(machine, tmp_path_factory):
     started = []
 
-    def start(*arguments):
-        started.append(Watch(tmp_path_factory.mktemp("watch"), arguments))
+    def start(*arguments, forked=True):
+        started.append(Watch(tmp_path_factory.mktemp("watch"), arguments, forked=forked))
         return started[-1]
 
     yield start

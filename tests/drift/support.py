@@ -3,6 +3,7 @@ import os
 import subprocess
 import time
 
+from tests.support.forks import Fork
 from tests.support.machine import RECONCILE
 
 # Far longer than any event takes, and shorter than the sweep, which would hide a missed one.
@@ -34,10 +35,13 @@ def addresses(plan):
 class Watch:
     """A real `reconcile watch`, whose output goes to files outside the home."""
 
-    def __init__(self, folder, arguments):
+    def __init__(self, folder, arguments, *, forked=False):
         self.out, self.err, self.seen = folder / "out", folder / "err", 0
         with self.out.open("w") as out, self.err.open("w") as err:
-            self.process = subprocess.Popen([RECONCILE, "watch", *map(str, arguments)], stdout=out, stderr=err)
+            if forked:
+                self.process = Fork(["watch", *arguments], self.out, self.err)
+            else:
+                self.process = subprocess.Popen([RECONCILE, "watch", *map(str, arguments)], stdout=out, stderr=err)
 
     def said(self):
         return self.out.read_text() + self.err.read_text()

@@ -13,6 +13,9 @@ from reconciler.report import diffs
 from tests.drift.support import until
 from tests.support.machine import commit_all, git, skill_text, write
 
+# A stamp is made of inode numbers and times.
+pytestmark = pytest.mark.on_disk
+
 
 def stamped(machine, code=0):
     """Files written just now are too young for a stamp, so ask until there is one."""
@@ -72,12 +75,12 @@ def test_a_machine_out_of_sync_is_answered_from_the_stamp_until_anything_moves(s
         patch.setattr(diffs, "unified_diff", None)  # The one line must not need it.
         stamped(synced, 1)
     assert stamp.fresh_answer(str(synced.agent)) == (1, "out of sync: 1 drifted (templates/standup)")
-    assert synced.spawn("status")[:2] == (1, "out of sync: 1 drifted (templates/standup)\n")
+    assert synced.fork("status")[:2] == (1, "out of sync: 1 drifted (templates/standup)\n")
     assert "-Mine." in synced.run("status", "--json").json["changes"][0]["diff"]
     synced.edit(theme="light")
-    assert "2 drifted" in synced.spawn("status").out
+    assert "2 drifted" in synced.fork("status").out
     synced.apply()
-    assert synced.spawn("status")[:2] == (0, "in sync\n")
+    assert synced.fork("status")[:2] == (0, "in sync\n")
 
 
 def test_of_an_error_only_the_exit_code_is_stamped(synced):
@@ -93,14 +96,14 @@ def test_a_stamp_misses_neither_a_newly_seen_commit_nor_a_pause(machine):
     stamped(machine)
     newer = commit_all(machine.folder)
     assert machine.run("--check", "--repo", machine.folder).code == 0
-    assert machine.spawn("status")[:2] == (1, f"out of sync: behind commit {newer[:12]}, which has not been applied\n")
+    assert machine.fork("status")[:2] == (1, f"out of sync: behind commit {newer[:12]}, which has not been applied\n")
     machine.apply("--repo", machine.folder)
     machine.edit(theme="light")
     machine.apply("--repo", machine.folder)
     stamped(machine)
     machine.run("rollback")
     machine.edit(theme="dark")
-    assert machine.spawn("status")[:2] == (1, "out of sync: paused after a rollback, until you run `reconcile`\n")
+    assert machine.fork("status")[:2] == (1, "out of sync: paused after a rollback, until you run `reconcile`\n")
     assert [machine.run("status", "--json").json[key] for key in ("status", "state")] == ["pending", "paused"]
 
 
@@ -116,7 +119,7 @@ def test_a_stamp_misses_no_violation_of_the_policy(machine, file, content, addre
     machine.apply(policy={"only": {"providers": ["gateway"], "mcp": ["docs"], "skills": ["review"]}})
     stamped(machine)
     machine.put(file, content)
-    assert machine.spawn("status")[:2] == (1, f"out of sync: 1 against the policy ({address})\n")
+    assert machine.fork("status")[:2] == (1, f"out of sync: 1 against the policy ({address})\n")
     report = machine.run("report")
     assert (report.json["state"], report.json["violations"][0]["address"]) == ("violating", address)
     assert "value-one" not in report.out
@@ -124,7 +127,7 @@ def test_a_stamp_misses_no_violation_of_the_policy(machine, file, content, addre
 
 def test_a_new_match_for_a_glob_is_noticed(synced):
     synced.source("prompts/retro.md", "Look back.\n")
-    assert synced.spawn("status")[:2] == (1, "out of sync: 1 pending (templates/retro)\n")
+    assert synced.fork("status")[:2] == (1, "out of sync: 1 pending (templates/retro)\n")
 
 
 @pytest.mark.parametrize(
@@ -172,7 +175,7 @@ def test_a_folder_that_became_a_link_to_itself_is_noticed(machine):
     stamped(machine)
     (machine.home / "code").rename(machine.home / "moved")
     (machine.home / "code").symlink_to("moved")
-    assert machine.spawn("status").code == 1
+    assert machine.fork("status").code == 1
 
 
 def test_a_link_in_the_middle_of_a_dangling_chain_is_noticed(machine):
@@ -182,7 +185,7 @@ def test_a_link_in_the_middle_of_a_dangling_chain_is_noticed(machine):
     stamped(machine)
     (machine.home / "middle").unlink()
     (machine.home / "middle").symlink_to("elsewhere")
-    assert machine.spawn("status").code == 1
+    assert machine.fork("status").code == 1
 
 
 def test_another_pi_is_noticed(machine, monkeypatch):
@@ -192,11 +195,11 @@ def test_another_pi_is_noticed(machine, monkeypatch):
     machine.apply(pi={"version": "1.10.0", "install": "external"})
     stamped(machine)
     monkeypatch.setenv("PATH", f"{fake_pi(machine.home / 'old', '0.85.1')}:{path}")
-    assert machine.spawn("status").code == 1
+    assert machine.fork("status").code == 1
     monkeypatch.setenv("PATH", path)
     assert stamp.fresh_answer(str(machine.agent))
     fake_pi(early, "0.85.1")
-    assert machine.spawn("status").code == 1
+    assert machine.fork("status").code == 1
 
 
 def test_a_relative_path_entry_binds_the_stamp_to_its_folder(synced, monkeypatch):

@@ -28,6 +28,7 @@ def test_drift_and_profile_changes_are_reported_and_nothing_is_written(machine, 
     assert addresses(watcher.expect("pending")) == ["templates/retro"]
 
 
+@pytest.mark.on_disk  # There the new directory may get the inode number of the old one.
 def test_an_edit_is_healed_and_again_after_the_directory_was_deleted_and_recreated(machine, watch):
     machine.declare(settings={"theme": "dark"})
     watcher = watch("--heal", "--json")

@@ -22,6 +22,7 @@ def push(machine, remote, branch="main", **sections):
     return commit
 
 
+@pytest.mark.starts_first
 def test_pushed_commits_reach_the_machine_and_bad_ones_leave_it_on_the_last_good(machine, remote, watch):
     first = push(machine, remote, settings={"theme": "dark", "quietStartup": True})
     watcher = watch("--heal", "--json", "--repo", remote, "--interval", "1s")
@@ -86,7 +87,7 @@ def test_a_remote_that_hangs_holds_up_nothing_and_its_git_ends_with_the_watch(ma
     write(machine.home / "bin" / "git", script).chmod(0o755)
     monkeypatch.setenv("PATH", f"{machine.home}/bin:{os.environ['PATH']}")
     before = signal.signal(signal.SIGINT, signal.SIG_IGN)  # This is how `reconcile watch &` starts in a script.
-    watcher = watch("--heal", "--json", "--repo", remote)
+    watcher = watch("--heal", "--json", "--repo", remote, forked=False)
     signal.signal(signal.SIGINT, before)
     watcher.expect("in-sync")
     pid = int(until(lambda: record.exists() and record.read_text()))

@@ -9,6 +9,9 @@ import pytest
 
 from tests.support.machine import Machine, snapshot, write
 
+# A folder is recognised by its inode number, and a disk uses such numbers again.
+pytestmark = pytest.mark.on_disk
+
 TEAM = {"agents": [{"content": "Team."}]}
 
 

@@ -6,29 +6,13 @@ import random
 import shutil
 import signal
 import subprocess
-import sys
 
 import pytest
 
+from tests.support.forks import Fork
 from tests.support.machine import RECONCILE, skill_text, snapshot
 
 OPERATIONS = ("write", "replace", "unlink", "mkdir", "rmdir", "symlink", "fsync", "fchmod", "chmod")
-KILL_AT = """
-import os, sys
-left = int(sys.argv.pop(1))
-def counted(real):
-    def call(*arguments, **options):
-        global left
-        left -= 1
-        if left < 0:
-            os.kill(os.getpid(), 9)
-        return real(*arguments, **options)
-    return call
-for name in %r:
-    setattr(os, name, counted(getattr(os, name)))
-from reconciler.__main__ import main
-main()
-""" % (OPERATIONS,)  # noqa: UP031
 
 
 class MixedApply:
@@ -104,6 +88,7 @@ FULL_DISK = OSError(errno.ENOSPC, "No space left on device")
 PASSING_FAULTS = [PermissionError(errno.EACCES, "Permission denied"), KeyboardInterrupt()]
 
 
+@pytest.mark.starts_first  # One of the faults leaves pi's lock behind, which takes ten seconds to go stale.
 @pytest.mark.parametrize(
     ("errors", "lasts"), [([FULL_DISK], True), (PASSING_FAULTS, False)], ids=["lasting", "passing"]
 )
@@ -124,16 +109,14 @@ def test_a_fault_at_every_file_operation(mixed, errors, lasts):
         mixed.assert_converges_and_loses_nothing()
 
 
+@pytest.mark.on_disk
 def test_real_kills_at_seeded_moments(mixed):
     mixed.reset()
     operations = run_with_fault(mixed.machine, 10**6, None)[1]
     unfinished = 0
     for position in random.Random(1).sample(range(operations), 14):
         mixed.reset()
-        assert (
-            subprocess.run([sys.executable, "-c", KILL_AT, str(position)], capture_output=True).returncode
-            == -signal.SIGKILL
-        )
+        assert Fork([], kill_at=(OPERATIONS, position)).wait() == -signal.SIGKILL
         mixed.assert_every_file_is_whole()
         left = snapshot(mixed.machine.home / ".local"), snapshot(mixed.machine.agent)
         unfinished += "unfinished-run" in mixed.machine.plan().codes("warnings")
@@ -148,7 +131,7 @@ def test_undoing_a_killed_run_keeps_what_pi_saved_since(mixed):
     mixed.reset()
     commit = run_with_fault(machine, 10**6, None)[1] - 4  # while the ledger is being written
     mixed.reset()
-    subprocess.run([sys.executable, "-c", KILL_AT, str(commit - 2)], capture_output=True)
+    Fork([], kill_at=(OPERATIONS, commit - 2)).wait()
     assert machine.read()["theme"] == "dark"
     machine.edit(steeringMode="all")
     machine.declare(skills=["skills/old"])

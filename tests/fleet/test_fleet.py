@@ -47,6 +47,7 @@ def enrol(machine, monitoring, monkeypatch):
     assert [watcher.process.wait(60) for watcher in watchers] == [0] * len(watchers)
 
 
+@pytest.mark.starts_first
 def test_five_homes_get_a_good_commit_a_broken_one_and_its_fix(machine, monitoring, enrol, new_pi, loopback_only):
     def publish(theme, **sections):
         machine.declare(settings={"theme": theme}, **sections)

@@ -54,6 +54,7 @@ def test_inputs_reach_the_shell_only_through_the_environment():
     assert not any("${{" in step["run"] for step in ACTION["runs"]["steps"])
 
 
+@pytest.mark.starts_first
 def test_a_pull_request_to_the_example(config, home, comments, offline_pip):
     job = Job(config, home / "runner temp", comments.url)
     job.event |= {"github.event.pull_request.base.sha": commit_all(config), "github.event.pull_request.number": 7}

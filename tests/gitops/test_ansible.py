@@ -72,6 +72,7 @@ def fleet(real_tools, home, monkeypatch):
     return Fleet(home)
 
 
+@pytest.mark.starts_first
 def test_changed_and_failed_are_told_truthfully(fleet, offline_pip):
     assert fleet.play("--check") == {"steady": "changed", "drifter": "changed"}
     assert not any(snapshot(fleet.home / host) for host in HOSTS)

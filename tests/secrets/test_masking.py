@@ -71,9 +71,9 @@ def test_a_canary_in_every_place_reaches_no_output(machine, monkeypatch):
     outputs = []
     for command in commands:  # each in a process of its own, which has met no secret before
         for form in (["--json"], ["--dry-run", "--format", "markdown"] if command == ["--force"] else []):
-            outputs.append(machine.spawn(*command, *form).text)
+            outputs.append(machine.fork(*command, *form).text)
     machine.declare()
-    outputs += [machine.spawn("--dry-run", *form).text for form in ([], ["--json"])]
+    outputs += [machine.fork("--dry-run", *form).text for form in ([], ["--json"])]
     for bad in (
         "providers: {g: {apiKey: [canarylist]}}",
         "providers:\n  g:\n    apiKey: canary: yaml",

@@ -14,8 +14,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support import tools
 
-PACKAGE = "@anthropic-ai/claude-code@2.1.358"
-
 
 def use_tool(name, **arguments):
     """The line of a prompt that makes the scripted Claude call a tool."""
@@ -53,7 +51,13 @@ class ClaudeCode:
             "HTTPS_PROXY": url,
             "NO_PROXY": "127.0.0.1",
         }
-        self._command = [tools.npm_tool(PACKAGE) / "claude", "--plugin-dir", tools.ROOT / "plugin", "-p", "--verbose"]
+        self._command = [
+            tools.npm_tool(tools.CLAUDE_CODE) / "claude",
+            "--plugin-dir",
+            tools.ROOT / "plugin",
+            "-p",
+            "--verbose",
+        ]
         self._command += ["--output-format", "stream-json", "--permission-mode", "default"]
 
     def __enter__(self):

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import textwrap
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import NamedTuple
 
 from reconciler.cli.main import run
 from reconciler.state_folders import state_folder_of
+from tests.support.forks import Fork
 
 RECONCILE = str(Path(sys.executable).with_name("reconcile"))
 
@@ -108,13 +110,17 @@ class Machine:
         self.put(name, (self.read(name) if (self.agent / name).exists() else {}) | values)
 
     def run(self, *arguments):
-        """In this process, which is fast. `spawn` starts the real command."""
+        """In this process, which is fast. `fork` gives it a process of its own, and `spawn` starts the real command."""
         out, err = io.StringIO(), io.StringIO()
         with redirect_stdout(out), redirect_stderr(err):
             code = run([str(argument) for argument in arguments])
         result = Result(code, out.getvalue(), err.getvalue())
         assert "this is a bug" not in result.text, result.text
         return result
+
+    def fork(self, *arguments):
+        with tempfile.NamedTemporaryFile("r") as out, tempfile.NamedTemporaryFile("r") as err:
+            return Result(Fork(arguments, out.name, err.name).wait(), out.read(), err.read())
 
     def spawn(self, *arguments, **options):
         finished = subprocess.run([RECONCILE, *map(str, arguments)], capture_output=True, text=True, **options)

@@ -1,12 +1,13 @@
 """Real programs for the tests, fetched once into a git-ignored cache."""
 
+import functools
 import hashlib
 import os
 import subprocess
 import sys
 import tempfile
 import tomllib
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
@@ -18,6 +19,7 @@ ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("RECONCILER_TEST_CACHE", ROOT / ".cache"))
 DATA = CACHE / "data"
 OLD_PI, NEW_PI = "0.85.1", "1.10.0"
+ACPX, CLAUDE_CODE = "acpx@0.19.1", "@anthropic-ai/claude-code@2.1.358"
 
 # Taken before any test changes it. Fetching needs the machine's registry and certificate settings, but not its home.
 _FETCH_ENV = {
@@ -58,14 +60,19 @@ def node_bin():
     """The folder of a Node that is new enough for pi."""
     real_pi(NEW_PI)
     with fetching():
-        return Path(node.usable_node(str(DATA)).path).parent
+        return _usable_node().parent
+
+
+@functools.cache
+def _usable_node():
+    return Path(node.usable_node(str(DATA)).path)
 
 
 def npm_tool(spec):
     """The bin folder of an npm package, such as `acpx@0.1.0`."""
     prefix = CACHE / "npm-tools" / spec.replace("/", "+")
     path = f"{node_bin()}{os.pathsep}{_FETCH_ENV['PATH']}"
-    with fetching(), FileLock(CACHE / "npm-tools.lock"):
+    with fetching(), FileLock(f"{prefix}.lock"):
         if not (prefix / ".complete").exists():
             command = ["npm", "install", "-g", "--prefix", str(prefix), spec]
             subprocess.run(command, env={**os.environ, "PATH": path}, check=True, capture_output=True)
@@ -112,3 +119,22 @@ def wheels():
             subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "-w", folder, *needs], check=True)
             (folder / ".complete").touch()
     return folder
+
+
+def fetch_the_slowest():
+    """Fetch side by side what would keep a test waiting longest. A test that comes too early waits for the lock."""
+    fetches = [
+        (real_pi, NEW_PI),
+        (wheels,),
+        (debian_package, "prometheus"),
+        (real_pi, OLD_PI),
+        (npm_tool, CLAUDE_CODE),
+        (npm_tool, ACPX),
+    ]
+    with ProcessPoolExecutor(3) as pool:  # Threads would not do, since each fetch changes the environment.
+        for started in [pool.submit(*fetch) for fetch in fetches]:
+            started.result()
+
+
+if __name__ == "__main__":
+    fetch_the_slowest()

@@ -201,6 +201,7 @@ def test_the_mcp_adapter_starts_no_server_from_the_home_folder(machine, registry
     assert not (tmp_path / "started").exists()
 
 
+@pytest.mark.starts_first
 def test_the_team_example_passes(machine, registry):
     team = tools.ROOT / "examples" / "team"
     for file in ("laptop.yaml", "server.yaml"):
