@@ -3,7 +3,10 @@ BIN := .venv/bin
 
 SANDBOX := $(CURDIR)/.sandbox
 
-.PHONY: demo quick test lint specs picture bench conformance
+# Without saved bytecode, every test worker would compile the source and the tests again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo quick test tools lint specs picture bench conformance
 
 # The starter profile on a private pi. The agent directory, launcher, state and downloads all stay in the sandbox.
 demo: .venv/product
@@ -20,6 +23,10 @@ quick: .venv/dev
 
 test: .venv/dev
 	$(BIN)/pytest -q -n auto --dist worksteal
+
+# The tests fetch their tools as they need them. This fetches the slowest ones ahead, side by side.
+tools: .venv/dev
+	$(BIN)/python -m tests.support.tools
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -53,6 +60,8 @@ bench:
 	@$(BIN)/pip install -q --disable-pip-version-check -e '.[node]'
 	@touch $@
 
-.venv/dev: .venv/product
-	$(BIN)/pip install -q -e '.[node,dev]'
-	@touch $@
+# Most modules of the development tools are never imported, so they are compiled only on first use.
+.venv/dev: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q --no-compile -e '.[node,dev]'
+	@touch .venv/product $@
