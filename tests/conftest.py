@@ -1,4 +1,5 @@
 import gc
+import multiprocessing.util
 import os
 import shutil
 import signal
@@ -66,6 +67,7 @@ def memory(pytestconfig):
     if pytestconfig.getoption("on_disk") or not homes.memory_is_usable():
         yield None
         return
+    multiprocessing.util.get_temp_dir()  # It is removed at exit, so it must not be made inside the folder below.
     with tempfile.TemporaryDirectory(prefix="tests-", dir=homes.MEMORY, ignore_cleanup_errors=True) as folder:
         yield os.path.realpath(folder)
 

@@ -10,7 +10,8 @@ import signal
 import sys
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["reconciler.cli.main", "reconciler.cli.apply", "reconciler.cli.watch"])
+# Each fork runs the imports of the main script again, and that script is pytest's.
+_CONTEXT.set_forkserver_preload(["pytest", "reconciler.cli.main", "reconciler.cli.apply", "reconciler.cli.watch"])
 
 
 class Fork:
