@@ -43,15 +43,19 @@ class StepList:
         place = self.live.place(path)
         if place in self._changed:
             return self._changed[place]
-        if place.rpartition("/")[0] in self._changed:  # Its folder is new, or gone.
+        if self._is_at_or_below_a_change(place):  # A folder above it is new or gone, so the disk cannot tell.
             return MISSING, 0
         return self.live.read_for_step(path)
 
     def is_folder(self, path: str) -> bool:
-        place = self.live.place(path)
-        if place in self._changed or place.rpartition("/")[0] in self._changed:
+        if self._is_at_or_below_a_change(self.live.place(path)):
             return self.node(path)[0] == FOLDER
         return bool(self.live.ask(disk.is_dir, path or "/"))
+
+    def _is_at_or_below_a_change(self, place: str) -> bool:
+        while place and place not in self._changed:
+            place = place.rpartition("/")[0]
+        return bool(place)
 
     def inside(self, folder: str) -> list[str]:
         """The paths that lie directly in a folder."""
