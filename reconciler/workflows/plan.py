@@ -195,7 +195,7 @@ def _without_ignored(ledger: Ledger, desired: Desired) -> Ledger:
     entries = {
         location: entry
         for location, entry in ledger.entries.items()
-        if location in claimed or desired.ownership.mode_of(entry.address) is not Mode.IGNORE
+        if location in claimed or not desired.ignores(location, entry)
     }
     return replace(ledger, entries=entries)
 

@@ -162,3 +162,30 @@ def test_subagents_come_at_once_where_their_dropped_package_stays(machine):
     machine.source("a.md", "---\nname: a\ndescription: Reviews.\n---\n")
     machine.apply(packages=["npm:pi-subagents"], ownership={"packages": "default"})
     assert machine.apply(subagents=["a.md"]).actions["subagents/a"] == "create"
+
+
+def test_a_linked_skill_becomes_a_copy_whose_folder_holds_only_a_folder(machine):
+    machine.skill("a", **{"scripts/lib/run.py": "ours"})
+    machine.apply(skills=LINKED)
+    machine.apply(skills=["skills/a"])
+    assert snapshot(machine.agent / "skills/a") == snapshot(machine.folder / "skills/a")
+
+
+@pytest.mark.parametrize("hindrance", ["moved folder", "ignored by a base"])
+def test_a_copy_is_never_written_through_the_link_that_it_follows(machine, hindrance):
+    machine.skill("a")
+    machine.source("other/SKILL.md", skill_text("a", "Other."))
+    machine.apply(skills=LINKED)
+    machine.declare(file="base.yaml", ownership={"skills/a": "ignore"} if hindrance == "ignored by a base" else {})
+    if hindrance == "moved folder":
+        (machine.agent / "skills").symlink_to((machine.agent / "skills").rename(machine.home / "stowed"))
+    machine.apply("--force", extends=["base.yaml"], skills=["other"])
+    assert (machine.folder / "skills/a/SKILL.md").read_text() == skill_text("a")
+    assert (machine.agent / "skills/a/SKILL.md").read_text() == skill_text("a", "Other.")
+
+
+def test_what_exact_deletes_does_not_keep_a_dropped_provider(machine):
+    provider = {"api": "openai-chat", "baseUrl": "http://localhost/v1", "models": [{"id": "m", "maxTokens": 9}]}
+    machine.apply(providers={"gone": provider}, ownership={"providers/gone/models/m": "exact"})
+    machine.apply(ownership={"providers/gone/models/m": "exact"})
+    assert not (machine.agent / "models.json").exists()

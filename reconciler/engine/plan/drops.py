@@ -1,11 +1,12 @@
 """Planning for what is dropped: the ledger holds it, and the profile no longer declares it."""
 
-from reconciler.documents.values import MISSING, same
+from reconciler.documents.values import MISSING, Path, same
 from reconciler.engine.model.changes import Action, Cause, Change, Plan
 from reconciler.engine.model.claim_values import Value
-from reconciler.engine.model.claims import Claim, StandsAlone
+from reconciler.engine.model.claims import Claim, Mode, StandsAlone
 from reconciler.engine.model.ledger import Entry, Tenure
 from reconciler.engine.model.location import DOCUMENT_KINDS, INSTALLATION_KINDS, Kind, Location
+from reconciler.engine.model.ownership import Subset
 from reconciler.engine.plan.forecast import Forecast
 from reconciler.errors import Address, Notice
 
@@ -13,7 +14,12 @@ Entries = dict[Location, Entry]
 
 
 def plan_drops(
-    dropped: Entries, undeclared: Entries, claims: list[Claim], forecast: Forecast, stands_alone: StandsAlone
+    dropped: Entries,
+    undeclared: Entries,
+    claims: list[Claim],
+    subset: Subset,
+    forecast: Forecast,
+    stands_alone: StandsAlone,
 ) -> Plan:
     """Delete or restore each dropped unit, or release it: forget it in the ledger and leave it on the disk.
 
@@ -27,6 +33,7 @@ def plan_drops(
     kept_in_ledger: Entries = {}
     # These are the units of which the profile still declares some part.
     declared = {claim.address[:length] for claim in claims if claim.value is not MISSING for length in claim.units}
+    swept = _swept_by_unit(claims, subset)
     undeclared_by_unit = _by_unit(undeclared, declared)
     for unit, entries in _by_unit(dropped, declared).items():
         released: set[Location] = set()
@@ -44,7 +51,7 @@ def plan_drops(
             warnings.append(Notice("behind-link", message, unit, hint="remove the link"))
         elif released := forecast.snapshot.lost.intersection(entries):
             warnings.append(Notice("content-lost", "what it replaced is gone from the state folder, so it stays", unit))
-        elif needed := _needed_by_the_rest(entries, declared, forecast, stands_alone):
+        elif needed := _needed_by_the_rest(entries, declared, swept.get(unit, []), forecast, stands_alone):
             if len(entries) < len(undeclared_by_unit[unit]):
                 # What needs these may be our own entries, which this run leaves out. They all go in a later run.
                 kept_in_ledger |= {location: entries.pop(location) for location in needed}
@@ -64,6 +71,16 @@ def _by_unit(entries: Entries, declared: set[Address]) -> dict[Address, Entries]
         unit = next((prefix for prefix in prefixes if prefix not in declared), entry.address)
         units.setdefault(unit, {})[location] = entry
     return units
+
+
+def _swept_by_unit(claims: list[Claim], subset: Subset) -> dict[Address, list[Path]]:
+    """The values that `exact` or `absent` deletes in this run, under each address above them."""
+    swept: dict[Address, list[Path]] = {}
+    for claim in claims:
+        if claim.mode is Mode.ABSENT and claim.location.kind is Kind.VALUE and subset.covers(claim.address):
+            for length in range(2, len(claim.address)):
+                swept.setdefault(claim.address[:length], []).append(claim.location.path)
+    return swept
 
 
 def _is_already_gone(location: Location, entry: Entry, forecast: Forecast) -> bool:
@@ -87,7 +104,7 @@ def _leads_elsewhere(location: Location, entry: Entry, forecast: Forecast) -> bo
 
 
 def _needed_by_the_rest(
-    entries: Entries, declared: set[Address], forecast: Forecast, stands_alone: StandsAlone
+    entries: Entries, declared: set[Address], swept: list[Path], forecast: Forecast, stands_alone: StandsAlone
 ) -> set[Location]:
     """The entries that must stay because pi needs them for what else is in their unit.
 
@@ -106,13 +123,16 @@ def _needed_by_the_rest(
         if entry.traits.pruned:
             draft.count_containers_as_ours(location.path if entry.traits.container else location.path[:-1])
     units = {location.around(entry.address, entry.units[-1]).path for location, entry in values.items()}
-    trial = draft.copy_of(units, (location.path for location in values))
+    paths = [*(location.path for location in values), *swept]
+    trial = draft.copy_of(units, paths)
+    for path in swept:
+        trial.remove(path)
     for location, entry in values.items():
         if entry.tenure is Tenure.CREATED and not entry.traits.container:
             trial.remove(location.path)
-    for location in sorted(values, key=lambda each: -len(each.path)):
-        for length in range(len(location.path), 0, -1):
-            trial.prune(location.path[:length], ())
+    for path in sorted(paths, key=len, reverse=True):
+        for length in range(len(path), 0, -1):
+            trial.prune(path[:length], ())
     needed: set[Address] = set()
     for location, entry in values.items():
         place = location.around(entry.address, entry.units[-1])

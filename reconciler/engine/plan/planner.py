@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from reconciler.documents.values import MISSING
 from reconciler.engine.model import contents
@@ -25,6 +26,19 @@ class Desired:
     stands_alone: StandsAlone = lambda _location, _value: True
     prunes: bool = False  # Whether this run deletes what was adopted under `prune`, and is now dropped.
 
+    def ignores(self, location: Location, entry: Entry) -> bool:
+        """Whether an entry that is no longer claimed is left alone, and not even read."""
+        return self.ownership.mode_of(entry.address) is Mode.IGNORE and not self.needs_link_gone(location, entry)
+
+    def needs_link_gone(self, location: Location, entry: Entry) -> bool:
+        """Whether this is a link of ours where a file now goes. Writing through it would change the link's source."""
+        return contents.is_link(entry.value) and place_of(location) in self._places_around_claims
+
+    @cached_property
+    def _places_around_claims(self) -> set[tuple[str, ...]]:
+        places = (place_of(claim.location) for claim in self.claims if claim.mode is not Mode.ABSENT)
+        return {place[:length] for place in places for length in range(1, len(place) + 1)}
+
 
 def make_plan(desired: Desired, snapshot: Snapshot, ledger: Ledger, subset: Subset, *, force: bool = False) -> Plan:
     """Drops are planned first, since what they take away or bring back is what the claims then find."""
@@ -32,9 +46,9 @@ def make_plan(desired: Desired, snapshot: Snapshot, ledger: Ledger, subset: Subs
     unclaimed = _unclaimed(desired, ledger)
     undeclared = _left_to_drop(unclaimed, desired)
     in_subset = {location: entry for location, entry in undeclared.items() if subset.covers(entry.address)}
-    as_dropped = {location: _as_dropped(entry, desired) for location, entry in undeclared.items()}
+    as_dropped = {location: _as_dropped(location, entry, desired, snapshot) for location, entry in undeclared.items()}
     dropped = {location: as_dropped[location] for location in in_subset if location not in snapshot.successors}
-    drops = plan_drops(dropped, as_dropped, desired.claims, forecast, desired.stands_alone)
+    drops = plan_drops(dropped, as_dropped, desired.claims, subset, forecast, desired.stands_alone)
 
     moved = _moved_entries(in_subset, snapshot, ledger)
     if moved:
@@ -74,13 +88,15 @@ def _left_to_drop(unclaimed: dict[Location, Entry], desired: Desired) -> dict[Lo
     return {
         location: entry
         for location, entry in unclaimed.items()
-        if desired.ownership.mode_of(entry.address) is not Mode.IGNORE and not is_removed(location)
+        if not desired.ignores(location, entry) and not is_removed(location)
     }
 
 
-def _as_dropped(entry: Entry, desired: Desired) -> Entry:
-    """A folder or a map is not restored where `exact` would at once remove what is in it. The history still has it."""
+def _as_dropped(location: Location, entry: Entry, desired: Desired, snapshot: Snapshot) -> Entry:
     entry, ownership = entry.as_dropped(prunes=desired.prunes), desired.ownership
+    if desired.needs_link_gone(location, entry):  # It goes even if its folder has since been moved and linked back.
+        entry = entry._replace(linked_to=snapshot.linked_to.get(location, ""))
+    # A folder or a map is not restored where `exact` would at once remove what is in it. The history still has it.
     holds_things = contents.is_tree(entry.prior) or isinstance(entry.prior, dict)
     if holds_things and ownership.mode_of(entry.address) is Mode.EXACT:
         return entry if ownership.rules_below(entry.address) else entry._replace(tenure=Tenure.CREATED, prior=MISSING)
