@@ -9,6 +9,7 @@ import subprocess
 
 import pytest
 
+from reconciler.pi import lock as pi_lock
 from tests.support.forks import Fork
 from tests.support.machine import RECONCILE, skill_text, snapshot
 
@@ -88,11 +89,12 @@ FULL_DISK = OSError(errno.ENOSPC, "No space left on device")
 PASSING_FAULTS = [PermissionError(errno.EACCES, "Permission denied"), KeyboardInterrupt()]
 
 
-@pytest.mark.starts_first  # One of the faults leaves pi's lock behind, which takes ten seconds to go stale.
+@pytest.mark.starts_first
 @pytest.mark.parametrize(
     ("errors", "lasts"), [([FULL_DISK], True), (PASSING_FAULTS, False)], ids=["lasting", "passing"]
 )
-def test_a_fault_at_every_file_operation(mixed, errors, lasts):
+def test_a_fault_at_every_file_operation(mixed, monkeypatch, errors, lasts):
+    monkeypatch.setattr(pi_lock, "STALE_AFTER", 0.2)  # One fault leaves pi's lock behind, and undoing the run needs it.
     mixed.reset()
     operations = run_with_fault(mixed.machine, 10**6, None)[1]
     assert operations > 40
