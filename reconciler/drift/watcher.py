@@ -97,9 +97,10 @@ class Watcher:
         if is_news:
             self._say_result(result, before, after)
         left = after.standing.view
-        if result.run and after.request and left.changes and self.healer.is_worth_applying(left):
+        is_fresh_drift = left.changes and (result.run or left.changes != plan.changes)
+        if is_fresh_drift and after.request and self.healer.is_worth_applying(left):
             self._last_said = ""
-            return None  # Something has undone the heal already.
+            return None  # The second look has seen an edit, so no event will announce it.
         return after
 
     def _say_result(self, result: PlanView, before: Outlook, after: Outlook) -> None:

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 
 import pytest
 
+from reconciler import disk
 from reconciler.cli.failures import notices_of
 from reconciler.drift.target import Orders
 from reconciler.drift.watcher import Watcher
@@ -185,3 +186,21 @@ def test_a_violation_alone_is_never_called_in_sync(machine, watch, tmp_path):
     status = machine.run("status", "--json")
     assert (status.code, status.json["status"], status.json["state"]) == (1, "pending", "violating")
     assert "in sync" not in (watcher.said() + machine.run("status").text + machine.run("--check").text).lower()
+
+
+def test_an_edit_just_after_an_apply_that_changed_nothing_is_healed(machine):
+    machine.apply(settings={"theme": "dark"})
+    watcher = Watcher(Orders(str(machine.agent), ("pi.yaml",), heal=True), notices_of, nullcontext, lambda _news: None)
+    apply = watcher.healer.apply
+
+    def apply_and_be_edited(*arguments):
+        watcher.healer.apply, result = apply, apply(*arguments)
+        machine.edit(theme="light")
+        return result
+
+    watcher.healer.apply = apply_and_be_edited
+    watcher.round()
+    assert machine.read() == {"theme": "light"}
+    if watcher._is_due() or disk.has_moved(watcher.trail.signatures):  # These are what end the wait between rounds.
+        watcher.round()
+    assert machine.read() == {"theme": "dark"}
