@@ -114,3 +114,15 @@ def test_two_agent_directories_write_into_one_folder_at_once(machine):
     found = {name: content for name, (_, content) in snapshot(machine.home / "bin").items()}
     assert set(re.findall(rb"\w(?=\")", found.pop("both.json"))) == {b"a", b"b"}
     assert found == {f"{name}{number}": f"{name}{number}".encode() for name in "ab" for number in range(300)}
+
+
+def test_a_stowed_file_is_rolled_back_where_it_lies_after_its_link_was_deleted(machine):
+    rules = [{"content": "Ours."}]
+    machine.put("AGENTS.md", "Mine.")
+    link, stowed = machine.agent / "AGENTS.md", machine.home / "AGENTS.md"
+    link.symlink_to(link.rename(stowed))
+    machine.apply(instructions={"agents": rules, "block": True})
+    machine.apply("--force", instructions={"agents": rules})
+    link.unlink()
+    assert machine.run("rollback", 1, "--force").code == 0
+    assert stowed.read_text() == "Mine."

@@ -82,7 +82,7 @@ def _merge_document(step: Step, document: tuple[Kind, str], live: Live, insist: 
         return False
 
     for _ in range(_MERGE_ATTEMPTS):
-        _, data, keyed, mode = files.read_document(live.root, file, form)
+        _, data, keyed, mode = files.read_document(*os.path.split(step.path), form)
         if data == base:
             merged = target
         else:
