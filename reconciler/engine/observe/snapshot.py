@@ -2,6 +2,7 @@
 
 import os
 from functools import cache, cached_property
+from itertools import chain
 
 from reconciler.documents.document import Document
 from reconciler.documents.parsing import DocumentError
@@ -24,7 +25,7 @@ def observe(live: Live, claims: list[Claim], ledger: Ledger, sources: set[str], 
     dropped = {at: entry.as_dropped(prunes=prunes) for at, entry in ledger.entries.items() if at not in wanted}
     pruned = {claim.location for claim in claims if claim.traits.pruned}
     observer = _Observer(live, ledger, dropped, sources)
-    for location, value in (wanted | dict.fromkeys(dropped, MISSING)).items():
+    for location, value in chain(wanted.items(), dict.fromkeys(dropped, MISSING).items()):
         if location.kind in FILE_KINDS:
             observer.look_at_file(location, value, location in pruned)
         elif location.kind in DOCUMENT_KINDS:

@@ -15,6 +15,7 @@ from reconciler.engine.plan.defaults import Defaults
 from reconciler.engine.plan.forecast import Forecast
 from reconciler.errors import Address, Notice
 
+_NOTHING_DISPLACED = (Tenure.CREATED, Tenure.ADOPTED)
 _TAKE_OVER = "--force takes it over and keeps yours in history; `ignore` in `ownership` leaves it alone"
 
 
@@ -34,8 +35,9 @@ def plan_claims(
     """
     planner = _ClaimPlanner(Defaults(claims, forecast, ledger), ownership, subset, forecast, ledger, force)
     for claim in claims:
-        if subset.covers(claim.address):
-            planner.plan(claim, renames.get(claim.location) if renames else None)
+        old_spelling = renames.get(claim.location) if renames else None
+        if (old_spelling or not planner.is_settled_file(claim)) and subset.covers(claim.address):
+            planner.plan(claim, old_spelling)
     return Plan(
         changes=tuple(planner.changes),
         records=planner.records,
@@ -56,6 +58,17 @@ class _ClaimPlanner:
         self.records: dict[Location, Entry | None] = {}
         self.conflicts: list[Notice] = []
         self.warnings: list[Notice] = []
+
+    def is_settled_file(self, claim: Claim) -> bool:
+        """Whether `plan` would find nothing to change or to record. Most of a large setup takes this shortcut."""
+        address, location, value, _, _, units, traits, _, mode = claim
+        entry = self.ledger.entries.get(location)
+        if entry is None or mode is not Mode.ENFORCE or not contents.is_regular(value):
+            return False
+        if entry.tenure not in _NOTHING_DISPLACED or (traits.pruned and location in self.forecast.snapshot.sources):
+            return False
+        is_recorded = (entry.value, entry.address, entry.units, entry.traits) == (value, address, units, traits)
+        return is_recorded and self.forecast.value(location) == value
 
     def plan(self, claim: Claim, old_spelling: Location | None) -> None:
         location, live = claim.location, self.forecast.value_for(claim)

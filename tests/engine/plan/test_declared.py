@@ -1,11 +1,14 @@
 """The planner's table for what a profile declares."""
 
+from itertools import product
+
 import pytest
 
 from reconciler.documents.values import MISSING
 from reconciler.engine.model import contents
 from reconciler.engine.model.claim_values import PackageState, Patch, PatchSeries
 from reconciler.engine.model.ledger import LastApply
+from reconciler.engine.plan import declared
 from reconciler.errors import Notice
 from tests.engine.plan.rows import MINE, NEWER, OURS, at, claim, entry, outcome, plan, recorded
 
@@ -150,3 +153,24 @@ def test_patches_go_on_again_when_their_package_is_reinstalled():
 def test_a_default_provider_that_the_user_deleted_gets_no_new_model():
     model = claim("providers/p/models/new/name", "New", "default")._replace(units=(2, 4))
     assert outcome(plan([TEAM_PROVIDER[0], model], {}, [entry("providers/p/baseUrl", "team", permanent=True)])) == []
+
+
+def test_the_shortcut_for_settled_files_changes_no_plan(monkeypatch):
+    marks = [{}, {"pruned": True}, {"permanent": True}]
+    histories = [("created", MISSING), ("adopted", MISSING), ("yielded", MISSING), ("replaced", MINE)]
+    rows = list(product([OURS, NEWER], [OURS, MINE, MISSING], ["enforce", "default"], marks, marks, histories, [0, 1]))
+
+    def plans():
+        return [
+            plan(
+                [claim("files/f", wanted, mode, **marked)],
+                {"files/f": live},
+                [entry("files/f", OURS, *history, **stored)],
+                sources={at("files/f")} if is_source else set(),
+            )
+            for wanted, live, mode, marked, stored, history, is_source in rows
+        ]
+
+    with_shortcut = plans()
+    monkeypatch.setattr(declared._ClaimPlanner, "is_settled_file", lambda *_: False)
+    assert plans() == with_shortcut
