@@ -18,6 +18,7 @@ class Candidate(NamedTuple):
     is_folder: bool = False
     fault: YamlError | None = None  # why pi would drop it
     caveat: str = ""  # what pi would only warn about
+    as_read: tuple[bytes, int] | None = None  # A file's content and mode, so that copying need not read it again.
 
     @property
     def has_usable_name(self) -> bool:
@@ -63,7 +64,7 @@ def _skills(path: str, is_named: bool) -> Iterator[Candidate]:
         yield Candidate(name, file.rpartition("/")[0] if is_folder else file, is_folder, fault, caveat)
 
 
-def _files(path: str, is_named: bool, suffix: str) -> Iterator[tuple[str, bytes]]:
+def _files(path: str, is_named: bool, suffix: str) -> Iterator[tuple[str, bytes, int]]:
     """A file with this suffix, or those in a folder that was named. A README is one only where it is named."""
     paths = [path]
     if is_named and disk.is_dir(path):
@@ -71,7 +72,7 @@ def _files(path: str, is_named: bool, suffix: str) -> Iterator[tuple[str, bytes]
     for file in paths:
         is_readme = file.lower().endswith("/readme.md") and not (is_named and file == path)
         if file.endswith(suffix) and not is_readme and disk.is_file(file):
-            yield file, disk.read(file) or b""
+            yield file, *(disk.read_with_mode(file) or (b"", 0))
 
 
 def _stem(file: str) -> str:
@@ -79,14 +80,14 @@ def _stem(file: str) -> str:
 
 
 def _templates(path: str, is_named: bool) -> Iterator[Candidate]:
-    for file, data in _files(path, is_named, ".md"):
+    for file, data, mode in _files(path, is_named, ".md"):
         header = frontmatter.read_header(data)
-        yield Candidate(_stem(file), file, fault=header.fault, caveat=header.doubt)
+        yield Candidate(_stem(file), file, fault=header.fault, caveat=header.doubt, as_read=(data, mode))
 
 
 def _subagents(path: str, is_named: bool) -> Iterator[Candidate]:
     """pi-subagents reads its header line by line, and not as YAML."""
-    for file, data in _files(path, is_named, ".md"):
+    for file, data, _ in _files(path, is_named, ".md"):
         header = re.match(r"(?s)---\r?\n(.*?)\n---", data.decode("utf-8-sig", "replace"))
         lacking = [key for key in ("name", "description") if not (header and re.search(rf"(?m)^{key}:", header[1]))]
         yield Candidate(
@@ -95,7 +96,7 @@ def _subagents(path: str, is_named: bool) -> Iterator[Candidate]:
 
 
 def _themes(path: str, is_named: bool) -> Iterator[Candidate]:
-    for file, data in _files(path, is_named, ".json"):
+    for file, data, _ in _files(path, is_named, ".json"):
         fault = None
         try:
             theme = json.loads(data)

@@ -75,11 +75,9 @@ class Live:
 
     def real_folder(self, folder: str) -> str:
         if folder not in self._real_folders:
-            parent, name = os.path.split(folder)
-            if parent == folder:  # The root may be spelt `//`, as in `$PREFIX/home` with a PREFIX of `/`.
-                return "/"
+            parent, _, name = folder.rpartition("/")
             is_link = self.ask(disk.is_link, folder)
-            real = os.path.realpath(folder) if is_link else os.path.join(self.real_folder(parent), name)
+            real = os.path.realpath(folder) if is_link else f"{self.real_folder(parent or '/').rstrip('/')}/{name}"
             self._real_folders[folder] = real
         return self._real_folders[folder]
 

@@ -8,7 +8,7 @@ from reconciler import folders
 from reconciler.documents.values import MISSING
 from reconciler.engine.machine.fence import ProjectFence
 from reconciler.engine.model import contents
-from reconciler.engine.model.claims import Claim, Conditions, LiveItem, Mode
+from reconciler.engine.model.claims import UNCONDITIONAL, Claim, Conditions, LiveItem, Mode
 from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.model.ownership import Subset
 from reconciler.errors import Address, Notice, failure
@@ -58,8 +58,8 @@ def _placed(
 ) -> Iterator[Claim]:
     placement = Placement(context, kind, picks.keys())
     for chosen in picks.values():
-        address, item = (kind.section, chosen.found.name), chosen.item
-        with context.reporting(address, item.origin):
+        address, item, origin = (kind.section, chosen.found.name), chosen.item, chosen.item.origin
+        with context.reporting(address, origin):
             if not (context.wants(address, item) and selection.check(context, kind, chosen)):
                 continue
             target = _place_in_tree(context, kind, chosen) if chosen.tree else placement.target_of(chosen)
@@ -74,8 +74,8 @@ def _placed(
             files = [] if is_link else files_of(chosen)
             may_ignore = bool(is_link) or any(path.endswith(IGNORE_FILES) for _, path, _ in files)
             hides = None if chosen.is_shared else context.live.ask(placement.review, chosen, target, may_ignore)
-            when = Conditions(hides=hides)
-            template = Claim(address, _NOWHERE, MISSING, item.origin, item.layer.rank, _UNIT, conditions=when)
+            when = Conditions(hides=hides) if hides else UNCONDITIONAL
+            template = Claim(address, _NOWHERE, MISSING, origin, item.layer.rank, _UNIT, conditions=when)
             if kind is SKILLS and not (chosen.found.is_folder or chosen.tree or target.endswith(".md")):
                 target = f"{target}/{SKILL_FILE}"
             if is_link:

@@ -44,9 +44,13 @@ def read_source(context: Context, source: str, is_folder: bool, bounds: Bounds |
         found = disk.read_with_mode(path)
         if found is None:
             raise failure("no-match", f"{folders.contract_home(path)} is a link to nothing")
-        git.require_content(path, found[0])
-        files.append((names, path, contents.file_value(context.live.library.seen_at(path, found[0]), found[1])))
+        files.append((names, path, _value_of(context, path, *found)))
     return files
+
+
+def _value_of(context: Context, path: str, data: bytes, mode: int) -> Content:
+    git.require_content(path, data)
+    return contents.file_value(context.live.library.seen_at(path, data), mode)
 
 
 def copy_claims(context: Context, template: Claim, files: list[SourceFile], target: str) -> Iterator[Claim]:
@@ -78,6 +82,8 @@ def read_pick(context: Context, chosen: Pick) -> list[SourceFile]:
     path = chosen.found.path
     if not path:
         return [((), "", contents.file_value(context.live.library.keep(str(chosen.option("content")).encode())))]
+    if chosen.found.as_read:
+        return [((), path, _value_of(context, path, *chosen.found.as_read))]
     bounds = Bounds(chosen.tree or path, chosen.repository, chosen.excluded)
     if chosen.is_shared and disk.is_link(path) and bounds.keeps_link(path):
         return [((), path, contents.link_value(os.readlink(path)))]
@@ -101,7 +107,7 @@ def reading_sources(context: Context, picks: dict[str, Pick]) -> Iterator[Callab
         @cache
         def read_ahead() -> dict[str, list[SourceFile]]:
             found = result()
-            paths = {Content(value).detail: path for files in found.values() for _, path, value in files}
+            paths = {value.partition(":")[2]: path for files in found.values() for _, path, value in files}
             context.live.library.seen_in(paths)
             return found
 

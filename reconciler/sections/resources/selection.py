@@ -96,6 +96,8 @@ class _Exclusions:
         self._paths: dict[tuple[str, str], list[str]] = {}
 
     def cover(self, chosen: Pick) -> bool:
+        if not self.items:
+            return False
         return any(_lies_in(chosen.found.path, self._paths_of(item, chosen)) for item in self.items)
 
     def _paths_of(self, item: YamlValue, chosen: Pick) -> list[str]:
@@ -184,7 +186,7 @@ def picks_of(context: Context, kind: ResourceKind, item: YamlValue) -> Iterator[
     if is_named:
         sources.require_inside(paths[0], repository)
     for path in paths:
-        if not _lies_in(path, excluded) and context.is_submodule(path, repository):
+        if context.is_submodule(path, repository) and not _lies_in(path, excluded):
             message = "is a submodule, which is not fetched; name its repository with `git:`"
             context.skip("submodule", message, (kind.section, os.path.basename(path)), item)
     if options.get("tree") and paths and not (is_named and disk.is_dir(paths[0])):
@@ -210,7 +212,9 @@ def picks_of(context: Context, kind: ResourceKind, item: YamlValue) -> Iterator[
         # The folder of a checkout is named for its commit, so a resource at its root takes the repository's name.
         if repository and os.path.basename(repository) == candidate.name:
             candidate = candidate._replace(name=repository_name(options["git"]))
-        yield Pick(candidate._replace(name=options.get("name", candidate.name)), item, repository, excluded)
+        if "name" in options:
+            candidate = candidate._replace(name=options["name"])
+        yield Pick(candidate, item, repository, excluded)
 
 
 def _candidates(kind: ResourceKind, path: str, is_named: bool, repository: str | None) -> Iterable[Candidate]:
