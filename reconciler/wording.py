@@ -1,6 +1,6 @@
 """Small helpers for the sentences that people read."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 
 def counted(count: int, noun: str) -> str:
@@ -23,3 +23,11 @@ def listed(names: Sequence[str], most: int) -> str:
     """`a, b and 3 more`."""
     shown = ", ".join(names[:most])
     return f"{shown} and {len(names) - most} more" if len(names) > most else shown
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    from difflib import get_close_matches
+
+    spellings = {each.lower(): each for each in known}
+    close = get_close_matches(word.lower(), spellings, n=1, cutoff=0.7)
+    return f"did you mean `{spellings[close[0]]}`?" if close else ""

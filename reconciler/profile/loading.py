@@ -8,7 +8,6 @@ from reconciler.documents import yaml_text
 from reconciler.documents.values import KeyPath
 from reconciler.errors import Address, Notice, Origin, ReconcileError
 from reconciler.profile.layers import Base, Layer, Profile, YamlValue, repository_url
-from reconciler.profile.validation import validate, without_faulty_entries
 
 DEFAULT_FILE = "pi.yaml"
 PERSONAL_FILE = "pi.local.yaml"
@@ -144,6 +143,9 @@ class _Loader:
         except yaml_text.YamlError as error:
             self.errors.append(Notice("invalid-yaml", str(error), (), Origin(name, *error.position), error.hint))
             return None
+        # pydantic is half of our start-up. Several commands never get here, and a large plan is by now reading ahead.
+        from reconciler.profile.validation import validate, without_faulty_entries
+
         errors = validate(root, name)
         self.errors += errors
         if not errors:

@@ -1,6 +1,5 @@
 """Checking one file against the models, and saying what is wrong in the terms of the YAML."""
 
-from collections.abc import Iterable
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -8,20 +7,13 @@ from pydantic import BaseModel, ValidationError
 from reconciler.documents.yaml_text import Node
 from reconciler.errors import Address, Notice, Origin
 from reconciler.profile.models import TAGS, ProfileFile
+from reconciler.wording import did_you_mean
 
 _EXPECTED = {"string": "text", "dict": "a map", "model": "a map", "list": "a list", "bool": "true or false"}
 _EXPECTED["float"] = "a number"
 _PATTERNS = {"default": "expected provider/model", "fromEnv": "expected a variable's name, without `$`"}
 _PATTERNS["ref"] = "expected a branch, a tag or a commit"
 _ELSEWHERE = {"prompts": "templates", "mcpServers": "mcp", "agents": "subagents", "version": "apiVersion"}
-
-
-def did_you_mean(word: str, known: Iterable[str]) -> str:
-    from difflib import get_close_matches
-
-    spellings = {each.lower(): each for each in known}
-    close = get_close_matches(word.lower(), spellings, n=1, cutoff=0.7)
-    return f"did you mean `{spellings[close[0]]}`?" if close else ""
 
 
 def validate(root: Node, file: str) -> list[Notice]:

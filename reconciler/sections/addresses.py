@@ -7,9 +7,9 @@ from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ownership import Ownership, Pattern, PatternIndex, Subset, exact_spelling
 from reconciler.engine.observe.strays import live_addresses
 from reconciler.errors import Address, Notice, Origin, ReconcileError
-from reconciler.profile.validation import did_you_mean
 from reconciler.sections.context import Context
 from reconciler.sections.registry import SECTIONS
+from reconciler.wording import did_you_mean
 
 _MOST_HINTS = 20  # Finding the nearest name is slow.
 

@@ -12,9 +12,9 @@ from reconciler.errors import Notice, Origin, ReconcileError
 from reconciler.folders import contract_home
 from reconciler.pi import facts, files, mcp, mcp_rules, schemas
 from reconciler.pi.catalog import model_ids
-from reconciler.profile.validation import did_you_mean
 from reconciler.sections.context import Context
 from reconciler.sections.mcp import reader_for
+from reconciler.wording import did_you_mean
 
 
 def check_documents(context: Context, claims: list[Claim], drafts: dict[tuple[Kind, str], Draft], plan: Plan) -> Plan:

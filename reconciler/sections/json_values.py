@@ -13,8 +13,8 @@ from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Address
 from reconciler.pi import facts
 from reconciler.profile.layers import REFERENCE_KEYS, Merged, YamlValue, written_at
-from reconciler.profile.validation import did_you_mean
 from reconciler.sections.context import Context
+from reconciler.wording import did_you_mean
 
 CONTAINER = Traits(container=True)
 GUARDED = Conditions(guarded=True)

@@ -11,7 +11,6 @@ from reconciler.pi.catalog import Catalog, is_configured
 from reconciler.pi.providers import configured
 from reconciler.pi.setup import Setup
 from reconciler.profile.layers import Merged, YamlValue, written_at
-from reconciler.profile.validation import did_you_mean
 from reconciler.sections import descriptions
 from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.capture.values import SecretPlaces
@@ -30,6 +29,7 @@ from reconciler.sections.json_values import (
 )
 from reconciler.sections.secret_references import command_leaf
 from reconciler.sections.section import Section
+from reconciler.wording import did_you_mean
 
 ROOT = JsonPlace(("providers",), files.MODELS, ("providers",))
 API_ALIASES = {"anthropic": "anthropic-messages", "openai-chat": "openai-completions"}

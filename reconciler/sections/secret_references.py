@@ -11,11 +11,11 @@ from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Notice
 from reconciler.pi.interpolation import intended_variables, variables_in
 from reconciler.profile.layers import REFERENCE_KEYS, YamlValue
-from reconciler.profile.validation import did_you_mean
 from reconciler.secrets import detect
 from reconciler.secrets.machine import key_folder
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import JsonPlace, plain_leaf
+from reconciler.wording import did_you_mean
 
 MISSING_SECRET = "missing-secret"
 OPTIONAL_SECRET = "optional-secret"

@@ -12,7 +12,6 @@ from reconciler.pi.filters import includes_among, is_glob
 from reconciler.pi.project import AGENT_ONLY_SETTINGS
 from reconciler.pi.schemas import schema_for
 from reconciler.profile.layers import Merged, YamlValue, merge, written_at
-from reconciler.profile.validation import did_you_mean
 from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import (
@@ -27,6 +26,7 @@ from reconciler.sections.json_values import (
 )
 from reconciler.sections.project import SKIPPED
 from reconciler.sections.section import Section
+from reconciler.wording import did_you_mean
 
 SETTINGS = JsonPlace(("settings",), files.SETTINGS, ())
 GOES_IN = {

@@ -9,9 +9,9 @@ from reconciler.documents.values import MISSING, Json, lookup
 from reconciler.engine.store.state import State
 from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.pi import files
-from reconciler.profile.validation import did_you_mean
 from reconciler.secrets import machine
 from reconciler.secrets.redactor import MASK, mask_text, mask_value
+from reconciler.wording import did_you_mean
 
 _USUAL = (*files.CONFIG_FILES, *files.CREDENTIAL_FILES)
 

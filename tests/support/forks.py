@@ -11,7 +11,8 @@ import sys
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 # Each fork runs the imports of the main script again, and that script is pytest's.
-_CONTEXT.set_forkserver_preload(["pytest", "reconciler.cli.main", "reconciler.cli.apply", "reconciler.cli.watch"])
+_PRODUCT = ["cli.main", "cli.apply", "cli.watch", "profile.validation", "workflows.apply"]
+_CONTEXT.set_forkserver_preload(["pytest", *(f"reconciler.{name}" for name in _PRODUCT)])
 
 
 class Fork:

@@ -9,12 +9,10 @@ from reconciler.engine.model.policy import CODE, Final, Only, Policy
 from reconciler.errors import Address, Notice
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.profile.layers import YamlValue
-from reconciler.profile.models import Sections
-from reconciler.profile.validation import did_you_mean
 from reconciler.sections import instructions, models, packages, settings
 from reconciler.sections.context import Context
+from reconciler.wording import did_you_mean
 
-_SECTIONS = [name for name in Sections.model_fields if name not in ("ownership", "allow", "policy")]
 _FIXED_KEYS = {
     "pi": ("version", "install", "launcher"),
     "models": models.SETTING_OF,
@@ -48,9 +46,12 @@ def _final_clauses(context: Context, final: YamlValue) -> Iterator[Final]:
 
 def _problem(parts: list[str]) -> tuple[str, str] | None:
     """Why this address can never hold anything, and a hint. A policy must not seem to protect what it does not."""
+    from reconciler.profile.models import Sections
+
+    sections = [name for name in Sections.model_fields if name not in ("ownership", "allow", "policy")]
     section, name = parts[0], parts[1] if parts[1:] else None
-    if section not in _SECTIONS:
-        return "does not start with a section", did_you_mean(section, _SECTIONS)
+    if section not in sections:
+        return "does not start with a section", did_you_mean(section, sections)
     if name is None:
         return None
     if section in _FIXED_KEYS and name not in _FIXED_KEYS[section]:

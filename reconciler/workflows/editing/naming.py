@@ -6,8 +6,8 @@ from collections.abc import Collection
 from reconciler.engine.model.ownership import Pattern
 from reconciler.errors import Address, failure
 from reconciler.pi.sources import parse_source
-from reconciler.profile.validation import did_you_mean
 from reconciler.sections.addresses import reading_among
+from reconciler.wording import did_you_mean
 
 
 def address_named(text: str, known: Collection[Address], what: str) -> Address:

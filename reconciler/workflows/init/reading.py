@@ -12,12 +12,12 @@ from reconciler.engine.model.ownership import Pattern
 from reconciler.engine.store.state import State
 from reconciler.errors import Address, Notice, ReconcileError, failure
 from reconciler.pi import locate
-from reconciler.profile.validation import did_you_mean
 from reconciler.sections.addresses import ambiguous
 from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.capture.tree import Capture, Copy, Withheld, walk
 from reconciler.sections.project import SKIPPED
 from reconciler.sections.registry import SECTIONS
+from reconciler.wording import did_you_mean
 from reconciler.workflows.init.arranging import choose_imports, use_dotfiles
 from reconciler.workflows.init.gaps import name_gaps
 from reconciler.workflows.init.machine_reader import machine_reader

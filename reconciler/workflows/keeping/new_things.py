@@ -8,10 +8,10 @@ from reconciler.documents.values import Json, Members, as_map
 from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.ownership import Pattern
 from reconciler.errors import Address, Notice, ReconcileError, failure
-from reconciler.profile.validation import did_you_mean
 from reconciler.sections.addresses import reading_among
 from reconciler.sections.capture.tree import Capture, Copy, Merge, is_declared, walk
 from reconciler.sections.registry import SECTIONS
+from reconciler.wording import did_you_mean
 from reconciler.workflows.editing.session import Editing
 from reconciler.workflows.init.reading import capture_machine, target_of
 from reconciler.workflows.keeping.drafts import Drafts, references_in
