@@ -66,6 +66,7 @@ class Editor:
     """The client's side of ACP. It keeps the updates as they were on the wire."""
 
     def __init__(self):
+        self.traffic = []
         self.updates = []
         self.questions = []
         self.answers = []
@@ -85,6 +86,11 @@ class Editor:
 
     def of(self, kind):
         return [update for update in self.updates if update["sessionUpdate"] == kind]
+
+    def usage_of_turns(self):
+        """The library drops this field when it parses a response, so it is read from the wire."""
+        results = [message.get("result") or {} for from_agent, message in self.traffic if from_agent]
+        return [result["usage"] for result in results if "stopReason" in result]
 
     def text(self, kind="agent_message_chunk", session=None):
         chunks = [chunk for chunk in self.of(kind) if session in (None, chunk["session"])]
@@ -107,10 +113,9 @@ class Editor:
 async def open_editor(*arguments, abilities=None):
     """Every message that the agent sends is checked against the protocol's schema."""
     editor = Editor()
-    traffic = []
 
     def observe(event):
-        traffic.append((event.direction == StreamDirection.INCOMING, event.message))
+        editor.traffic.append((event.direction == StreamDirection.INCOMING, event.message))
 
     command = [*RECONCILE, "acp", *arguments]
     spawned = acp.spawn_agent_process(
@@ -125,5 +130,5 @@ async def open_editor(*arguments, abilities=None):
         abilities = schema.ClientCapabilities.model_validate(abilities or {})
         editor.greeting = await editor.agent.initialize(protocol_version=1, client_capabilities=abilities)
         yield editor
-    assert traffic
-    assert acp_schema.violations(traffic) == []
+    assert editor.traffic
+    assert acp_schema.violations(editor.traffic) == []

@@ -165,7 +165,7 @@ async def test_what_an_editor_shows(new_pi, project, llm, agent_dir):
 async def content_and_usage(editor, session, llm, project):
     llm.script(Reply(thinking=["hm", "m"], text=["x"] * 2000))
     notes = schema.TextResourceContents(uri="file:///my%20notes.md", text="the notes")
-    answer = await editor.say(
+    await editor.say(
         session,
         "Compare ",
         schema.EmbeddedResourceContentBlock(resource=notes),
@@ -179,7 +179,13 @@ async def content_and_usage(editor, session, llm, project):
     assert editor.text().endswith("\n" + "x" * 2000)
     assert len(editor.of("agent_message_chunk")) < 1000
     assert editor.text("agent_thought_chunk") == "hmm"
-    assert (answer.usage.input_tokens, answer.usage.output_tokens) == (10, 5)
+    assert editor.usage_of_turns()[-1] == {
+        "totalTokens": 15,
+        "inputTokens": 10,
+        "outputTokens": 5,
+        "cachedReadTokens": 0,
+        "cachedWriteTokens": 0,
+    }
     assert [(update["used"], update["size"]) for update in editor.of("usage_update")][-1] == (15, 128_000)
     with pytest.raises(RequestError, match="cannot take audio"):
         await editor.say(session, schema.AudioContentBlock(data="", mime_type="audio/wav"))

@@ -92,7 +92,9 @@ async def steering(editor, session, llm, project):
     assert (await running).stop_reason == "end_turn"
     assert "turn left" in str(llm.requests[-1])
     assert "then right" in last_message(llm)
-    assert (await command).usage.total_tokens == 0  # it ran in the other prompt's turn
+    await command
+    # The command ran in the other prompt's turn, so its own response counts no tokens.
+    assert sorted(usage["totalTokens"] > 0 for usage in editor.usage_of_turns()[-2:]) == [False, True]
 
     idle = await steer("unsent", _meta={"steering": {"idleBehavior": "promptRequired"}})
     assert idle == {"outcome": "promptRequired", "reason": "noRunningTurn"}

@@ -26,6 +26,12 @@ _STOP_REASONS: dict[str, Literal["max_tokens", "cancelled"]] = {"length": "max_t
 _STEER_COMMAND = {"steer": ("Add a message to the running turn", "message")}
 
 
+class _PromptResponse(schema.PromptResponse):
+    """The protocol has withdrawn its draft of `usage`, but programs read it from our responses."""
+
+    usage: schema.Usage | None = None
+
+
 class Conversation:
     def __init__(self, backend: Backend, view: View, state: State, thread: threads.Thread) -> None:
         self.view = view
@@ -181,7 +187,7 @@ class Conversation:
             cached_write_tokens=result.usage.cache_write,
         )
         reason = result.stop_reason if cancels == self._cancels else "aborted"
-        return schema.PromptResponse(stop_reason=_STOP_REASONS.get(reason, "end_turn"), usage=usage)
+        return _PromptResponse(stop_reason=_STOP_REASONS.get(reason, "end_turn"), usage=usage)
 
     async def _revive(self, *, after_login: bool = False) -> None:
         async with self._restart_lock:
