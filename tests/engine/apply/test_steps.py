@@ -77,3 +77,11 @@ def test_the_mode_is_exact_whatever_the_umask(machine, live):
     file = machine.put("notes", "old")
     steps.take(step(live, "notes", b"old", b"new", mode_after=0o666), live)
     assert (file.read_text(), file.stat().st_mode & 0o777) == ("new", 0o666)
+
+
+def test_a_document_that_was_made_private_since_the_plan_stays_private(machine, live):
+    ours = theme_step(machine, live)._replace(mode_before=0o644, mode_after=0o644)
+    file = machine.agent / "settings.json"
+    file.chmod(0o600)
+    steps.take(ours, live)
+    assert (machine.read(), file.stat().st_mode & 0o777) == ({"theme": "dark"}, 0o600)

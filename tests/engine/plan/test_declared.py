@@ -126,6 +126,13 @@ def test_a_default_provider_that_is_still_ours_gets_new_fields():
     ]
 
 
+def test_a_default_provider_that_lost_only_one_field_still_gets_a_new_model():
+    model = claim("providers/p/models/new/name", "New", "default")._replace(units=(2, 4))
+    ledger = [entry("providers/p/baseUrl", "team"), entry("providers/p/apiKey", "team key")]
+    result = plan([*TEAM_PROVIDER, model], {"providers": {"p": {"baseUrl": "team"}}}, ledger)
+    assert outcome(result) == ["create providers/p/models/new/name"]
+
+
 @pytest.mark.parametrize(("in_force", "expected"), [((), "displaces"), (("absent a",), "drift displaces")])
 def test_a_stray_is_drift_only_once_its_rule_was_applied(in_force, expected):
     last = LastApply((), None, None, "", None, in_force, {})

@@ -108,3 +108,18 @@ def test_a_file_that_is_claimed_by_another_path_keeps_its_entry():
     result = plan([claim("files/new/f", OURS)], live, ledger, successors={at("files/old/f"): at("files/new/f")})
     assert outcome(result) == []
     assert (recorded(result, "files/old/f"), recorded(result, "files/new/f")) == ("forgotten", ("replaced", MINE))
+
+
+def test_a_link_of_another_name_to_our_file_does_not_take_its_entry():
+    ledger, live = [entry("files/old", OURS)], {"files/old": OURS, "files/link": OURS}
+    result = plan([claim("files/link", OURS)], live, ledger, successors={at("files/old"): at("files/link")})
+    assert (outcome(result), recorded(result, "files/link")) == ([], "adopted")
+
+
+def test_an_unchanged_file_is_renamed_when_only_its_letter_case_changes():
+    old, new = at("files/notes"), at("files/Notes")
+    ledger, live = [entry("files/notes", OURS)], {"files/notes": OURS, "files/Notes": OURS}
+    # The address stays, as it does for a file of a skill, so the moved entry is just what the claim asks for.
+    renamed = claim("files/Notes", OURS)._replace(address=("files", "notes"))
+    (change,) = plan([renamed], live, ledger, successors={old: new}, respelt={old}).changes
+    assert (change.location, change.renames) == (new, old)
