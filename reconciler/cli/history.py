@@ -12,7 +12,8 @@ from reconciler.errors import failure
 from reconciler.report import text
 from reconciler.report.notices import notice_json
 from reconciler.report.things import describe_whole_things
-from reconciler.report.view import PlanView, change_entry
+from reconciler.report.view import PlanView, change_entry, learn_declared_secrets
+from reconciler.secrets.machine import learn_secrets
 from reconciler.secrets.redactor import mask_text
 from reconciler.wording import counted, listed
 from reconciler.workflows.scope import target_of_history
@@ -38,7 +39,8 @@ def command(which: str | None, keep: int | None, project: bool, verbose: bool, a
         return
     if keep is not None:
         raise click.UsageError("--keep goes with prune")
-    _, notices = state.load_ledger()  # refuses state from a newer release
+    ledger, notices = state.load_ledger()  # refuses state from a newer release
+    learn_secrets(target.agent_dir, ledger.secrets().values())
     warnings = [notice for notice in notices if notice.code == "state-elsewhere"]
     runs = [
         _entry(record, with_changes=which == str(record.id) or (as_json and not which))
@@ -68,6 +70,7 @@ def _entry(record: Record, *, with_changes: bool) -> dict[str, Any]:
     """A listing needs only the names of the things that changed, which keeps a long history small in memory."""
     is_apply, changes = record.returns_to_before is None, [each for each in record.changes if not each.traits.hidden]
     things = dict.fromkeys(change.address[:2] for change in changes)
+    learn_declared_secrets(changes)
     return {
         "id": record.id,
         "time": record.time,

@@ -11,6 +11,7 @@ from reconciler.documents.document import Draft
 from reconciler.documents.parsing import decode
 from reconciler.documents.values import MISSING, Json, lookup, same
 from reconciler.engine.machine.library import Library
+from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Action, Change, Plan
 from reconciler.engine.model.claim_values import DependencyState, PackageState, PatchSeries, Value
@@ -21,8 +22,9 @@ from reconciler.engine.model.step import MovedError
 from reconciler.engine.store.history import Record
 from reconciler.errors import Address, Notice
 from reconciler.report.notices import notice_json, origin_json
+from reconciler.secrets.machine import learn_secrets
 from reconciler.secrets.names import is_secret_file
-from reconciler.secrets.redactor import MASK, learn_secret, mask_file_text, mask_text, mask_value
+from reconciler.secrets.redactor import MASK, learn, learn_secret, mask_file_text, mask_text, mask_value
 from reconciler.sections.registry import SECTIONS
 
 TEXT_LIMIT = 256 << 10  # A larger file's text is not shown.
@@ -91,10 +93,14 @@ class PlanView:
 
 
 def view_of(
-    plan: Plan, drafts: dict[tuple[Kind, str], Draft], library: Library, ledger: Ledger, *, with_diffs: bool = True
+    plan: Plan, drafts: dict[tuple[Kind, str], Draft], live: Live, ledger: Ledger, *, with_diffs: bool = True
 ) -> PlanView:
     """Diffs are read from the files, so this must come before the plan is applied."""
-    _learn_declared_secrets(plan.changes)
+    library = live.library
+    if plan.changes or plan.yours:
+        live.ask(learn_secrets, live.target.agent_dir, ledger.secrets().values())
+        learn([document.keyed for document in live.documents.values()])
+        learn_declared_secrets(plan.changes)
     changes = [change_entry(change, library, with_diff=with_diffs) for change in plan.shown]
     drafts = drafts if with_diffs else {}
     patches = {folders.contract_home(file): _masked_patch(file, draft, plan) for (_, file), draft in drafts.items()}
@@ -113,7 +119,7 @@ def view_of(
     return view
 
 
-def _learn_declared_secrets(changes: Iterable[Change]) -> None:
+def learn_declared_secrets(changes: Iterable[Change]) -> None:
     """A value that a profile declared as a secret may also stand in another change, such as the diff of its file."""
     for change in changes:
         if change.traits.secret:

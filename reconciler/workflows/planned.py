@@ -99,13 +99,13 @@ class Planned(NamedTuple):
 
     def view(self, *, with_diffs: bool = True) -> PlanView:
         """The plan as it is reported. It has failed if it has errors, or if --strict finds fault with it."""
-        library, ledger = self.context.live.library, self.context.ledger
-        view = view_of(self.plan, self.staged.drafts, library, ledger, with_diffs=with_diffs)
+        live = self.context.live
+        view = view_of(self.plan, self.staged.drafts, live, self.context.ledger, with_diffs=with_diffs)
         view.has_pi = self.context.installed is not None
         if self.request.for_review:
             from reconciler.report.new_code import new_code
 
-            view.new_code = new_code(view.changes, library)
+            view.new_code = new_code(view.changes, live.library)
         view.commit, view.profile = self.selection.commit, self.profile_writes.shown
         if self.profile_writes.changes:
             view.status = "pending"

@@ -24,7 +24,6 @@ from reconciler.engine.store.state import State, unfinished_run
 from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.pi import files, locate
 from reconciler.report.view import PlanView, Show, view_of
-from reconciler.secrets import redactor
 from reconciler.sections.registry import stands_alone
 from reconciler.wording import counted
 
@@ -117,9 +116,7 @@ def _way_back(state: State, live: Live, number: int | None, force: bool) -> _Way
         message = f"the history no longer holds {counted(len(gone), 'later run')}, whose changes stay"
         warnings.append(Notice("expired", message))
     plan = plan.with_notices(warnings=warnings)
-    for document in live.documents.values():
-        redactor.learn(document.keyed)
-    view = view_of(plan, staged.drafts, live.library, ledger)
+    view = view_of(plan, staged.drafts, live, ledger)
     view.has_pi = locate.find_pi(live.target.agent_dir) is not None
     view.status = "failed" if view.errors else view.status
     return _WayBack(target, ledger, plan, staged, view)

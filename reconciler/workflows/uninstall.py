@@ -24,7 +24,6 @@ from reconciler.engine.store.state import State, unfinished_run
 from reconciler.errors import Address, Notice, failure
 from reconciler.pi import locate
 from reconciler.report.view import PlanView, Show, view_of
-from reconciler.secrets import redactor
 from reconciler.sections import pin
 from reconciler.sections.registry import stands_alone
 from reconciler.workflows import own_files
@@ -108,9 +107,7 @@ def _prepare(leaving: Leaving, state: State, live: Live) -> tuple[Departure, Sch
     after = replace(first.ledger, last_apply=None, paused="")
     schedule = make_schedule(plan, phases, first.steps, after, snapshot.documents, live, snapshot.local_work)
 
-    redactor.learn_secret(*stored.secrets().values())
-    redactor.learn([document.keyed for document in live.documents.values()])
-    view = view_of(plan.with_notices(errors=staged.errors), staged.drafts, live.library, ledger)
+    view = view_of(plan.with_notices(errors=staged.errors), staged.drafts, live, ledger)
     view.has_pi = locate.find_pi(live.target.agent_dir) is not None
     view.warnings += warnings
     if leaving.purge:

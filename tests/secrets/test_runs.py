@@ -40,3 +40,17 @@ def test_one_plans_key_does_not_hide_a_later_plans_theme(machine, plan):
     assert "settings/theme" in first and WORD not in first
     machine.declare(settings={"theme": WORD})
     assert WORD in plan()
+
+
+@pytest.mark.parametrize("as_json", [(), ("--json",)])
+@pytest.mark.parametrize("command", ["--dry-run", "rollback --dry-run", "history 1", "uninstall --dry-run"])
+def test_every_plan_hides_a_key_of_pis_that_stands_in_another_value(machine, command, as_json):
+    provider_key, login = "q7Jd0rXk29LmPz84VbNc51Ty", "Hh73kLp0Qw92MnBv61Zx"
+    provider = {"api": "openai-completions", "baseUrl": "http://localhost/v1", "apiKey": provider_key}
+    machine.put("models.json", {"providers": {"gateway": provider}})
+    machine.put("auth.json", {"anthropic": {"type": "api_key", "key": login}})
+    machine.edit(shellCommandPrefix=f"tool {provider_key} {login}")
+    machine.declare(settings={"shellCommandPrefix": "other"})
+    if command != "--dry-run":
+        machine.apply()
+    assert "tool (hidden) (hidden)" in machine.run(*command.split(), *as_json).text
