@@ -7,7 +7,7 @@ from reconciler.engine.model.location import Location
 from reconciler.engine.model.ownership import Ownership, Pattern, Rule, Subset
 from reconciler.engine.observe.strays import Sweep
 from reconciler.engine.plan.planner import Desired
-from reconciler.errors import Address
+from reconciler.errors import Address, Notice
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.profile.layers import Profile
 from reconciler.sections import (
@@ -95,12 +95,21 @@ def compile_profile(context: Context, subset: Subset) -> Desired:
                     sweep.visit(live_item)
         strays = bound_claims(context, sweep.claims, claims)
         claims = dependencies.without_swept_folders(claims, strays) + strays
-        context.warnings += sweep.warnings
+        context.warnings += _about_what_stays(context, sweep.warnings)
     if policy:
         review(context, claims)
         held += _left_in_place(context)
         context.skipped += context.refused
     return Desired(claims, context.ownership, held, stands_alone, prunes=bool(pruning))
+
+
+def _about_what_stays(context: Context, warnings: list[Notice]) -> list[Notice]:
+    """A stray behind a link still goes if we wrote it there, since that is a drop."""
+    if not warnings:
+        return []
+    entries = filter(None, map(context.undone_if_dropped, context.ledger.entries))
+    ours = {entry.address[:length] for entry in entries for length in range(len(entry.address) + 1)}
+    return [notice for notice in warnings if notice.code != "behind-link" or notice.address not in ours]
 
 
 def _marked_as_pruned(claims: list[Claim], layers: set[int]) -> list[Claim]:

@@ -74,13 +74,32 @@ def test_exact_spares_what_is_declared_by_way_of_a_link(machine):
 
 
 @pytest.mark.parametrize("rule", [{"files/~/bin": "exact"}, {"files/~/bin/old": "absent"}])
-def test_a_stray_behind_a_link_stays_with_a_warning(machine, rule):
+@pytest.mark.parametrize("files", [{"~/bin": {"source": "tools"}}, {}])
+def test_a_stray_behind_a_link_stays_with_a_warning(machine, rule, files):
     stray = write(machine.home / "dotfiles/bin/old", "Mine.")
     (machine.home / "bin").symlink_to(stray.parent)
     machine.source("tools/new", "Ours.")
-    (warning,) = machine.apply(files={"~/bin": {"source": "tools"}}, ownership=rule).json["warnings"]
+    (warning,) = machine.apply(files=files, ownership=rule).json["warnings"]
     assert (warning["code"], warning["address"]) == ("behind-link", "files/~/bin/old")
     assert (machine.run("--check", "--strict").code, stray.exists()) == (2, True)
+
+
+@pytest.mark.parametrize("rule", [{"skills": "exact"}, {"skills/old": "absent"}])
+def test_a_stray_stays_where_the_sections_own_folder_is_a_link(machine, rule):
+    machine.put("skills/old/SKILL.md", skill_text("old"))
+    shared = stow(machine, "skills")
+    machine.skill("ours")
+    machine.apply(skills=["skills/ours"])
+    (warning,) = machine.apply(ownership=rule).json["warnings"]
+    assert (warning["code"], warning["address"]) == ("behind-link", "skills/old")
+    assert [each.name for each in shared.iterdir()] == ["old"]
+
+
+def test_exact_deletes_strays_where_the_whole_agent_directory_is_a_link(machine):
+    stray = machine.put("skills/old/SKILL.md", skill_text("old"))
+    machine.agent.symlink_to(machine.agent.rename(machine.home / "stowed"))
+    machine.apply(ownership={"skills": "exact"})
+    assert not stray.exists()
 
 
 @pytest.mark.parametrize("folder", [".agents/skills", "listed", "package/skills"])

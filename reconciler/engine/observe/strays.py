@@ -123,7 +123,7 @@ class Sweep:
         )
 
     def remove(self, item: LiveItem, rule: Rule, behind_link: str) -> None:
-        if behind_link:
+        if behind_link := behind_link or _link_above(item.location, self.live):
             message = f"lies behind the link {folders.contract_home(behind_link)}, so it is not deleted"
             hint = "other tools may use that folder; delete it yourself, or `ignore` it"
             self.warnings.append(Notice("behind-link", message, item.address, rule.origin, hint))
@@ -142,6 +142,18 @@ class _Claimed:
 
 def _is_link(location: Location, live: Live) -> bool:
     return location.kind is Kind.NODE and bool(live.ask(disk.is_link, live.path(location.file)))
+
+
+def _link_above(location: Location, live: Live) -> str:
+    """A link on the way to a file, as `skills` may be. Links that lead to the root or to the home do not count."""
+    if location.kind is not Kind.NODE:
+        return ""
+    for folder in folders.upwards(live.path(location.file))[1:]:
+        if folders.is_within(live.root, folder) or folders.is_within(folders.home(), folder):
+            break
+        if live.ask(disk.is_link, folder):
+            return folder
+    return ""
 
 
 def _is_required(location: Location, live: Live) -> bool:
