@@ -189,3 +189,46 @@ def test_what_exact_deletes_does_not_keep_a_dropped_provider(machine):
     machine.apply(providers={"gone": provider}, ownership={"providers/gone/models/m": "exact"})
     machine.apply(ownership={"providers/gone/models/m": "exact"})
     assert not (machine.agent / "models.json").exists()
+
+
+def test_a_copy_follows_a_link_under_exact_though_the_users_folder_held_the_same_file(machine):
+    machine.skill("a")
+    machine.put("skills/a/SKILL.md", skill_text("a"))
+    machine.put("skills/a/notes.md", "Mine.")
+    machine.apply("--force", skills=LINKED, ownership={"skills": "exact"})
+    machine.apply(skills=["skills/a"], ownership={"skills": "exact"})
+    assert snapshot(machine.agent / "skills/a") == snapshot(machine.folder / "skills/a")
+
+
+@pytest.mark.parametrize(
+    ("place", "linked", "then"),
+    [
+        ("skills/a", {"skills": LINKED}, {"skills": ["skills/a"]}),
+        ("tool.json", FORMS["link"], FORMS["whole"]),
+        ("tool.json", FORMS["link"], FORMS["merge"]),
+    ],
+)
+def test_a_copy_follows_a_link_that_replaced_the_users_own_link(machine, place, linked, then):
+    machine.skill("a")
+    machine.source("tool.json", '{"linked": 1}')
+    machine.put("skills/a/SKILL.md", skill_text("a", "Mine."))
+    machine.put("tool.json", {"mine": 1})
+    dotfiles = machine.home / "dotfiles"
+    dotfiles.mkdir()
+    (machine.agent / place).symlink_to((machine.agent / place).rename(dotfiles / "stowed"))
+    before = snapshot(machine.agent), snapshot(dotfiles)
+    machine.apply("--force", **linked)
+    machine.apply(**then)
+    assert not (machine.agent / place).is_symlink()
+    assert "linked" not in (machine.agent / "tool.json").read_text()
+    assert machine.run("rollback", 1).code == 0
+    assert (snapshot(machine.agent), snapshot(dotfiles)) == before
+
+
+def test_an_edited_copy_that_becomes_a_link_is_a_conflict_and_is_not_said_to_stay(machine):
+    machine.source("a.md", "Ours.")
+    machine.apply(templates=["a.md"])
+    machine.put("prompts/a.md", "Edited.")
+    machine.declare(templates=[{"path": "a.md", "link": True}])
+    plan = machine.plan()
+    assert (plan.codes("conflicts"), plan.codes("warnings")) == (["foreign-file"], [])

@@ -99,7 +99,9 @@ class _Observer:
             return None
         form = self.live.format_of(kind, file)
         try:
-            data = self.live.library.read(whole.prior.detail) if isinstance(whole.prior, Content) else None
+            data = None
+            if isinstance(whole.prior, Content) and not contents.is_link(whole.prior):
+                data = self.live.library.read(whole.prior.detail)
             return Document(form, data, form.read(data))
         except (MovedError, DocumentError):
             return None

@@ -5,7 +5,7 @@ from reconciler.engine.model.changes import Action, Cause, Change, Plan
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.claims import Claim, Mode, StandsAlone
 from reconciler.engine.model.ledger import Entry, Tenure
-from reconciler.engine.model.location import DOCUMENT_KINDS, INSTALLATION_KINDS, Kind, Location
+from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, INSTALLATION_KINDS, Kind, Location
 from reconciler.engine.model.ownership import Subset
 from reconciler.engine.plan.forecast import Forecast
 from reconciler.errors import Address, Notice
@@ -34,6 +34,7 @@ def plan_drops(
     # These are the units of which the profile still declares some part.
     declared = {claim.address[:length] for claim in claims if claim.value is not MISSING for length in claim.units}
     swept = _swept_by_unit(claims, subset)
+    claimed_files = {claim.location.file for claim in claims if claim.location.kind in FILE_KINDS}
     undeclared_by_unit = _by_unit(undeclared, declared)
     for unit, entries in _by_unit(dropped, declared).items():
         released: set[Location] = set()
@@ -44,7 +45,9 @@ def plan_drops(
             is_relinked = any(_leads_elsewhere(location, entry, forecast) for location, entry in entries.items())
             why = "a link now leads it elsewhere" if is_relinked else "was edited since the last apply"
             message = f"is no longer declared, but {why}, so it stays and is yours now"
-            warnings.append(Notice("edited-since", message, unit))
+            # Where a link now takes a copy's place, or the other way round, that claim decides whether it stays.
+            if not all(location.file in claimed_files for location in entries):
+                warnings.append(Notice("edited-since", message, unit))
         elif any(entry.traits.pruned and entry.linked_to for entry in entries.values()):
             released = set(entries)
             message = "is no longer declared, but a link leads to your own copy of it, so it stays"

@@ -93,6 +93,8 @@ class Forecast:
             return self._removals[file]
         while folder := folder.rpartition("/")[0]:
             if folder in self._removals:
+                if not contents.is_tree(self._removals[folder]):
+                    return MISSING
                 value = self.snapshot.restored.get(folder, {}).get(file[len(folder) + 1 :], (MISSING, 0))[0]
                 return value if contents.is_regular(value) else MISSING
         inside = self.snapshot.files_in.get(location)

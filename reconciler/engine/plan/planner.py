@@ -96,6 +96,8 @@ def _as_dropped(location: Location, entry: Entry, desired: Desired, snapshot: Sn
     entry, ownership = entry.as_dropped(prunes=desired.prunes), desired.ownership
     if desired.needs_link_gone(location, entry):  # It goes even if its folder has since been moved and linked back.
         entry = entry._replace(linked_to=snapshot.linked_to.get(location, ""))
+        if contents.is_link(entry.prior):  # The user's older link would be in the way too. The history still has it.
+            return entry._replace(tenure=Tenure.CREATED, prior=MISSING)
     # A folder or a map is not restored where `exact` would at once remove what is in it. The history still has it.
     holds_things = contents.is_tree(entry.prior) or isinstance(entry.prior, dict)
     if holds_things and ownership.mode_of(entry.address) is Mode.EXACT:
