@@ -14,7 +14,7 @@ from reconciler.documents.values import MISSING
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import policy
 from reconciler.engine.model.claims import Claim, Mode
-from reconciler.engine.model.ledger import Entry, Ledger
+from reconciler.engine.model.ledger import Entry, Ledger, Tenure
 from reconciler.engine.model.location import Location
 from reconciler.engine.model.ownership import Ownership, Subset
 from reconciler.engine.model.policy import Final, Only
@@ -134,6 +134,12 @@ class Context:
     def is_submodule(self, path: str, repository: str | None = None) -> bool:
         """git stores no empty folder, so one in a checkout is a submodule that was not fetched."""
         return bool(repository or self.is_cached(path)) and disk.is_dir(path) and not disk.listing(path)
+
+    @cached_property
+    def created_through_links(self) -> set[str]:
+        """The real path of each file that we created by way of a link."""
+        entries = self.ledger.entries.values()
+        return {entry.linked_to for entry in entries if entry.linked_to and entry.tenure is Tenure.CREATED}
 
     def undone_if_dropped(self, location: Location) -> Entry | None:
         """The ledger's entry, if a drop would delete it or restore what it replaced. Otherwise the value stays."""

@@ -151,3 +151,22 @@ def test_a_drop_behind_a_new_link_names_the_link_as_the_reason(machine):
     moved = stow(machine, "prompts")
     (warning,) = machine.drop_all().json["warnings"]
     assert "a link now leads it elsewhere" in warning["message"] and (moved / "a.md").exists()
+
+
+@pytest.mark.parametrize("declared_in", ["the list, first", "the list, last", "a base"])
+def test_a_glob_passes_over_a_copy_that_a_link_led_into_the_profiles_folder(machine, declared_in):
+    machine.skill("own")
+    machine.agent.mkdir(parents=True)
+    (machine.agent / "skills").symlink_to(machine.folder / "skills")
+    machine.source("extra/new/SKILL.md", skill_text("new"))
+    machine.declare(file="base.yaml", skills=["extra/*"] if declared_in == "a base" else [])
+    skills = {"the list, first": ["extra/*", "skills/*"], "the list, last": ["skills/*", "extra/*"]}
+    machine.apply(extends=["base.yaml"], skills=skills.get(declared_in, ["skills/*"]))
+    machine.source("extra/new/SKILL.md", skill_text("new", "Newer."))
+    assert machine.apply().actions == {"skills/new/SKILL.md": "update"}
+
+    # Once the profile reads the copy, it is a source like any other, and is never written over.
+    assert machine.apply(skills=["skills/*"]).actions == {}
+    machine.declare(skills=["skills/*", "extra/*"])
+    assert machine.plan().codes("errors") == ["duplicate"]
+    assert (machine.folder / "skills/new/SKILL.md").read_text() == skill_text("new", "Newer.")

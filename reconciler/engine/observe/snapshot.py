@@ -60,7 +60,9 @@ class _Observer:
         snapshot.values[location] = found
         entry = self.ledger.entries.get(location)
         if found == wanted and wanted is not MISSING and entry and entry.traits.pruned == is_pruned:
-            return  # Nothing will be done to it, so the rest is not needed. This is the usual case.
+            may_have_become_a_source = entry.linked_to and entry.tenure is Tenure.CREATED
+            if not may_have_become_a_source:
+                return  # Nothing will be done to it, so the rest is not needed. This is the usual case.
         real = self.live.real_path(location)
         if real != os.path.join(self.live.real_root, location.file):
             snapshot.linked_to[location] = real

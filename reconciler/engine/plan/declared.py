@@ -65,7 +65,7 @@ class _ClaimPlanner:
         entry = self.ledger.entries.get(location)
         if entry is None or mode is not Mode.ENFORCE or not contents.is_regular(value):
             return False
-        if entry.tenure not in _NOTHING_DISPLACED or (traits.pruned and location in self.forecast.snapshot.sources):
+        if entry.tenure not in _NOTHING_DISPLACED or location in self.forecast.snapshot.sources:
             return False
         is_recorded = (entry.value, entry.address, entry.units, entry.traits) == (value, address, units, traits)
         return is_recorded and self.forecast.value(location) == value
@@ -195,7 +195,9 @@ class _ClaimPlanner:
 
     def record_as_met(self, claim: Claim, entry: Entry | None) -> None:
         path = claim.location.path
-        if entry:
+        if entry and entry.tenure is Tenure.CREATED and self.forecast.is_source(claim.location):
+            self.record(claim, Tenure.ADOPTED, MISSING)  # The profile now reads our copy, which makes it the user's.
+        elif entry:
             self.record(claim, entry.tenure, entry.prior)
         elif claim.traits.container and path in (made := self.forecast.draft(claim.location).containers):
             self.record_as_new(claim, made[path])  # We made this map earlier, for values that are no longer declared.

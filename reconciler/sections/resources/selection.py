@@ -55,7 +55,8 @@ def pick(context: Context, kind: ResourceKind) -> dict[str, Pick]:
                             _add(context, kind, layer, each)
                 except _NoMatchError as error:
                     emptied.append((item, error.notices[0]))
-        merged = {name: each for name, each in picks.items() if not excluded.cover(each)} | layer
+        merged = {name: each for name, each in picks.items() if not excluded.cover(each)}
+        merged |= {name: each for name, each in layer.items() if name not in merged or not _is_our_copy(context, each)}
         picks = bound_picks(context, kind.section, mention, picks, merged)
         for item in exclusions:
             if meant := fnmatch.filter(picks, item.value[1:]):
@@ -136,13 +137,24 @@ def _add(context: Context, kind: ResourceKind, layer: dict[str, Pick], new: Pick
     elif not (new.found.has_usable_name or new.is_shared):
         message = f"the name {name!r} would lead outside its folder, or be hidden from pi"
         context.error("invalid-name", message, (kind.section,), new.item, "use letters, digits and hyphens")
-    elif old and (old.found.path != new.found.path or not new.found.path):
+    elif old and _is_our_copy(context, new):
+        return
+    elif old and (old.found.path != new.found.path or not new.found.path) and not _is_our_copy(context, old):
         places = [display_name(each.found.path) if each.found.path else "the profile" for each in (old, new)]
         clash = "would be copied to one place" if new.is_shared else "have the same name, and pi would use only one"
         message = f"{places[0]} ({old.item.origin}) and {places[1]} {clash}"
         context.error("duplicate", message, address, new.item, "leave one out with `exclude`")
     else:
         layer[new.key] = new
+
+
+def _is_our_copy(context: Context, chosen: Pick) -> bool:
+    """Where pi's folder links into the profile's, a glob also matches what we installed there from somewhere else."""
+    if not chosen.found.path:
+        return False
+    folder, name = os.path.split(chosen.found.path)
+    path = f"{context.live.real_folder(folder)}/{name}"
+    return not context.created_through_links.isdisjoint((path, f"{path}/{frontmatter.SKILL_FILE}"))
 
 
 def check(context: Context, kind: ResourceKind, chosen: Pick) -> bool:
