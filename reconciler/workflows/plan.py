@@ -4,13 +4,13 @@ Nothing is written, except to the download cache.
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from reconciler import disk
 from reconciler.engine.machine.fence import fenced
 from reconciler.engine.machine.live import Live
-from reconciler.engine.model.changes import Plan
+from reconciler.engine.model.changes import Action, Plan
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Location
@@ -164,6 +164,7 @@ def _with_notices(
     """Add what the sections found, what this machine lacks, and what pi would make of the merged documents."""
     subset, live = request.subset, context.live
     warnings = [*first, *(notice for notice in context.warnings if subset.touches(notice.address)), *plan.warnings]
+    warnings += _writes_into_imports(plan, context)
     errors = []
     blockers = dict.fromkeys(change.conditions.blocker for change in plan.changes if change.conditions.blocker)
     if request.applying:
@@ -179,11 +180,28 @@ def _with_notices(
     return plan
 
 
+def _writes_into_imports(plan: Plan, context: Context) -> Iterator[Notice]:
+    """Where pi's file is a link to one that the profile imports, a change to it is a change to the profile."""
+    imports = {layer.file: layer.name for layer in context.profile.layers if layer.imported}
+    if not imports:
+        return
+    for change in plan.shown:
+        is_write = change.location.kind is Kind.VALUE and change.action is not Action.RELEASE
+        if is_write and (name := imports.get(context.live.real_path(change.location))):
+            message = f"this also changes {name}, which the profile imports, so only `rollback` undoes it"
+            hint = "to keep the two apart, replace pi's link to that file with a copy"
+            yield Notice("own-source", message, change.address[:2], hint=hint)
+
+
 def _with_hint_if_remembered(notice: Notice, request: Request, selection: Selection) -> Notice:
     """Add a hint where a missing file was named only by the last apply, since the user may not know of it."""
     names_fewer = len(selection.files) > max(len(request.choice.files), 1)
-    if notice.code == "profile-missing" and not notice.origin and names_fewer:
+    if notice.code != "profile-missing" or notice.origin:
+        return notice
+    if names_fewer:
         return notice._replace(hint="the last apply named it; to drop it, name the rest with -f, and add --switch")
+    if not (request.choice.files or selection.repo):
+        return notice._replace(hint="the last apply named it; if it has moved, run `reconcile --switch -f NEW_PATH`")
     return notice
 
 

@@ -126,3 +126,11 @@ def test_a_stowed_file_is_rolled_back_where_it_lies_after_its_link_was_deleted(m
     link.unlink()
     assert machine.run("rollback", 1, "--force").code == 0
     assert stowed.read_text() == "Mine."
+
+
+def test_a_plan_says_how_to_go_on_when_the_profile_has_moved(machine, monkeypatch):
+    machine.apply(settings={"theme": "dark"})
+    moved = machine.folder.rename(machine.home / "moved")
+    monkeypatch.chdir(machine.home)
+    assert "reconcile --switch -f NEW_PATH" in machine.run("--check").text
+    assert machine.apply("--switch", "-f", moved).actions == {}

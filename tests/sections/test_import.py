@@ -92,3 +92,14 @@ def test_files_merges_the_other_keys_of_mcp_json_and_never_its_servers(machine):
         assert machine.plan().codes("errors") == ["reserved-file"]
     machine.drop_all()
     assert "imports" not in machine.read("mcp.json")
+
+
+def test_a_write_into_an_imported_file_that_pis_file_links_to_is_named(machine):
+    imported = machine.source("settings.json", {"quietStartup": True})
+    machine.agent.mkdir(parents=True)
+    (machine.agent / "settings.json").symlink_to(imported)
+    assert "own-source" not in machine.apply(**{"import": ["settings.json"]}).codes("warnings")
+    machine.put("pi.local.yaml", "apiVersion: 1\nsettings: {quietStartup: false}\n")
+    assert "own-source" in machine.apply().codes("warnings")
+    assert machine.run("rollback").code == 0
+    assert machine.read() == {"quietStartup": True}
