@@ -68,6 +68,17 @@ def test_work_in_a_clone_is_never_lost(machine, forge, new_pi):
     assert ((clone / "notes.txt").read_text(), machine.read()["packages"]) == ("committed", [f"{TOOL}@v2"])
 
 
+def test_init_and_rollback_name_the_work_in_a_clone(machine, forge, new_pi):
+    forge.push("tool", package("one"), "v1")
+    machine.apply(QUICK, packages=[f"{TOOL}@v1"])
+    write(clone_of(machine, "tool") / "notes.txt", "mine")
+    assert "its clone holds work that is not captured: notes.txt" in machine.run("init", "edited").text
+    commit_all(clone_of(machine, "tool"))
+    assert machine.run("init", "committed", "--json").codes("skipped") == ["local-changes"]
+    refused = machine.run("rollback", "--json")
+    assert (refused.codes("errors"), refused.codes("conflicts")) == (["local-changes"], [])
+
+
 def test_files_that_git_ignores_are_no_conflict_but_are_kept(machine, forge, new_pi):
     forge.push("tool", package("one") | {".gitignore": ".env\nnode_modules\n"})
     machine.apply(QUICK, packages=[TOOL])

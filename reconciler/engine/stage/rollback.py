@@ -245,11 +245,11 @@ class _WayBack:
     def installed(self, first: Change, last: Change) -> Value:
         location, installer = first.location, INSTALLERS[first.location.kind]
         found = installer.observe(self.live, location, first.before, last.after)
-        if location.kind not in (Kind.PATCHES, Kind.DEPENDENCIES) and found not in (first.before, last.after, MISSING):
-            self.may_overwrite(first.address)
         if found not in (first.before, MISSING) and installer.local_work(self.live, location, self.ledger):
             message = "the clone holds changes that pi would discard"
             self.errors.append(Notice("local-changes", message, first.address, hint="move them elsewhere first"))
+        elif location.kind in (Kind.PI, Kind.PACKAGE) and found not in (first.before, last.after, MISSING):
+            self.may_overwrite(first.address)
         return found
 
 

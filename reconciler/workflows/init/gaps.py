@@ -5,6 +5,9 @@ import re
 
 from reconciler import folders
 from reconciler.documents.values import Json, as_map
+from reconciler.engine.installers import INSTALLERS
+from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import Address, Notice
 from reconciler.pi import discovery, files
 from reconciler.pi.node_modules import FOLDER, MANIFEST
@@ -12,13 +15,15 @@ from reconciler.pi.sources import parse_source
 from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.capture.machine_state import INSTALLED, LOGINS
 from reconciler.sections.capture.tree import Capture, Merge, walk
+from reconciler.wording import listed
 from reconciler.workflows.init import outside_imports
 
 # These warnings are about something that the profile names, and that only this machine has.
 _GAP_CODES = (
     *("local-package", "package-missing", "outside-path", "dead-path", "machine-path"),
-    *("outside-link", "git-ignored", outside_imports.CODE),
+    *("outside-link", "git-ignored", "local-changes", outside_imports.CODE),
 )
+PUSH_THE_WORK = "push that work and name its commit in the package's source, or keep it as a patch"
 
 
 def name_gaps(reader: MachineReader) -> None:
@@ -27,6 +32,7 @@ def name_gaps(reader: MachineReader) -> None:
     merged = [name for name, entry in as_map(capture.tree.get("files")).items() if isinstance(entry, Merge)]
     brought += [folders.absolute(name, reader.live.root) for name in merged]
     packages = _check_local_packages(reader, brought)
+    _check_clones(reader)
     _check_dependencies(reader, brought, packages)
     _check_paths_in_settings(reader, brought)
     if not capture.is_project:  # What a project's extension imports travels with the repository.
@@ -76,6 +82,13 @@ def _check_local_packages(reader: MachineReader, brought: list[str]) -> dict[str
             reader.capture.warnings.append(Notice("machine-path", message, ("packages", identity), hint=hint))
         sources[source.name] = fields["source"]
     return sources
+
+
+def _check_clones(reader: MachineReader) -> None:
+    for identity in as_map(reader.capture.tree.get("packages")):
+        if work := INSTALLERS[Kind.PACKAGE].local_work(reader.live, Location(Kind.PACKAGE, identity), Ledger()):
+            message = f"its clone holds work that is not captured: {listed(work, 5)}"
+            reader.capture.warnings.append(Notice("local-changes", message, ("packages", identity), hint=PUSH_THE_WORK))
 
 
 def _check_dependencies(reader: MachineReader, brought: list[str], packages: dict[str, str]) -> None:

@@ -17,6 +17,7 @@ from reconciler.profile.loading import DEFAULT_FILE
 from reconciler.sections.capture.tree import Capture
 from reconciler.sections.context import Network
 from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
+from reconciler.workflows.init.gaps import PUSH_THE_WORK
 from reconciler.workflows.init.saving import save
 from reconciler.workflows.plan import prepare
 from reconciler.workflows.planned import Request
@@ -67,6 +68,7 @@ def _review(capture: Capture, request: Request, *, on_empty: bool) -> tuple[dict
         elif change.location.kind is Kind.DEPENDENCIES:
             message = "these are not installed as the package.json lists them; the first apply installs them"
             warnings.append(Notice("not-installed", message, change.address))
+    work = {each.address: each for each in plan.conflicts if each.code == "local-changes"}
     differing = [each.address for each in plan.changes if each.location.kind not in (Kind.PACKAGE, Kind.DEPENDENCIES)]
     for address in differing + [conflict.address for conflict in plan.conflicts]:
         if address[:2] == ("models", "enabled") and capture.has(_DEFAULT_MODEL) and not capture.has(address):
@@ -74,6 +76,8 @@ def _review(capture: Capture, request: Request, *, on_empty: bool) -> tuple[dict
             faults[_DEFAULT_MODEL] = Notice("dropped-by-pi", message, _DEFAULT_MODEL)
             continue
         notice = Notice("not-captured", "a profile cannot say this as it stands here", address)
+        if address in work:
+            notice = work[address]._replace(origin=None, hint=PUSH_THE_WORK)
         place = address if address[0] not in ("pi", "packages") and capture.has(address) else _unit(capture, notice)
         faults[place] = notice._replace(address=place)
     return faults, warnings
