@@ -75,3 +75,11 @@ def test_it_deletes_neither_the_profiles_own_files_nor_what_lies_behind_a_link(m
     assert machine.apply(prune=True).codes("warnings") == ["behind-link"]
     assert all((machine.agent / name).exists() for name in ("skills/linked/SKILL.md", "skills/far/SKILL.md"))
     assert (machine.agent / "prompts/own.md").exists()
+
+
+def test_an_adopted_skill_that_moves_elsewhere_is_not_said_to_hide_itself(machine):
+    machine.skill("a")
+    old = machine.put("skills/a/SKILL.md", skill_text("a"))
+    machine.apply(prune=True, skills=["skills/a"])
+    moved = machine.apply(prune=True, skills=[{"path": "skills/a", "into": "~/.agents/skills"}])
+    assert (moved.codes("warnings"), old.exists()) == ([], False)

@@ -77,7 +77,7 @@ class Placement:
         return Notice("would-hide", message, address, chosen.item.origin, "move yours away, or use --force")
 
     def _why_unused(self, name: str, target: str, file: str, stronger: list[str]) -> str:
-        if winner := self._first_that_stays(stronger):
+        if winner := self._first_that_stays([path for path in stronger if not self._is_pruned(path)]):
             return f"{winner} has the same name and comes first"
         if target.startswith(self.root + "/"):
             cover = self.search.covering_file
@@ -103,6 +103,11 @@ class Placement:
         """pi renames `commands/` to `prompts/` at start-up, but only while there is no `prompts/`."""
         folder = f"{self.context.root}/commands"
         return [folder] if not disk.exists(self.root) and disk.is_dir(folder) else []
+
+    def _is_pruned(self, rival: str) -> bool:
+        """An adopted resource that moves to another folder leaves no rival behind if `prune` deletes it."""
+        entry = self.context.undone_if_dropped(Location(Kind.FILE, self.context.live.file_key(rival)))
+        return entry is not None and entry.traits.pruned and not entry.linked_to
 
     def _first_that_stays(self, paths: list[str]) -> str | None:
         """A file that we made, or that `exact` removes, is not in the way."""
