@@ -11,9 +11,10 @@ from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.pi import files
 from reconciler.secrets import machine
 from reconciler.secrets.redactor import MASK, mask_text, mask_value
+from reconciler.sections.registry import SECTION_OF_FILE
 from reconciler.wording import did_you_mean
 
-_USUAL = (*files.CONFIG_FILES, *files.CREDENTIAL_FILES)
+_USUAL = tuple(dict.fromkeys([*files.CONFIG_FILES, *SECTION_OF_FILE, *files.CREDENTIAL_FILES]))
 
 
 class Shown(NamedTuple):

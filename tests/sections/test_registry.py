@@ -118,6 +118,7 @@ def test_every_command_covers_a_section_that_is_added_as_the_manual_says(machine
     assert items == [("snippet", "mine", False), ("snippet", "greet", True)]
     said = [check["message"] for check in ask("doctor")["checks"] if check["check"] == "snippets.json"]
     assert said == ["the snippet mine is empty"]
+    assert "Hello." in machine.spawn("show").out
 
     ask("rollback")
     assert machine.read("snippets.json") == {"mine": ""}
