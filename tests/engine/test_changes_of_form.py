@@ -232,3 +232,12 @@ def test_an_edited_copy_that_becomes_a_link_is_a_conflict_and_is_not_said_to_sta
     machine.declare(templates=[{"path": "a.md", "link": True}])
     plan = machine.plan()
     assert (plan.codes("conflicts"), plan.codes("warnings")) == (["foreign-file"], [])
+
+
+def test_a_whole_file_that_the_user_made_executable_becomes_a_block_and_rolls_back(machine):
+    machine.apply(instructions={"agents": [{"content": "Rule."}]})
+    (machine.agent / "AGENTS.md").chmod(0o755)
+    before = snapshot(machine.agent)
+    machine.apply(instructions={"agents": [{"content": "Rule."}], "block": True})
+    assert machine.run("rollback").code == 0
+    assert snapshot(machine.agent) == before

@@ -97,7 +97,10 @@ class _Observer:
     def left_by_drop(self, kind: Kind, file: str) -> Document | None:
         """Where we owned a whole file and now claim only part of it, that part goes into what the drop restores."""
         whole = self.dropped.get(Location(Kind.FILE, file)) or self.dropped.get(Location(Kind.NODE, file))
-        if whole is None or not whole.is_removable or self.live.node(file) != whole.value:
+        if whole is None or not whole.is_removable:
+            return None
+        found = self.live.node(file)
+        if whole.value not in (found, contents.without_run_bit(found)):  # A run bit of the user's is no edit.
             return None
         form = self.live.format_of(kind, file)
         try:
