@@ -3,6 +3,7 @@
 import copy
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -101,6 +102,7 @@ def view_of(
         live.ask(learn_secrets, live.target.agent_dir, ledger.secrets().values())
         learn([document.keyed for document in live.documents.values()])
         learn_declared_secrets(plan.changes)
+        _learn_changing_keys(plan.changes, library)
     changes = [change_entry(change, library, with_diff=with_diffs) for change in plan.shown]
     drafts = drafts if with_diffs else {}
     patches = {folders.contract_home(file): _masked_patch(file, draft, plan) for (_, file), draft in drafts.items()}
@@ -124,6 +126,14 @@ def learn_declared_secrets(changes: Iterable[Change]) -> None:
     for change in changes:
         if change.traits.secret:
             learn_secret(*(side for side in (change.before, change.after) if isinstance(side, str)))
+
+
+def _learn_changing_keys(changes: Iterable[Change], library: Library) -> None:
+    """A key file that is written or restored holds a key that is not yet on the machine."""
+    for change in changes:
+        if change.traits.secret and contents.is_regular(change.after):
+            with suppress(MovedError):
+                learn_secret(decode(library.read(change.after.detail)).strip())
 
 
 def _untouched(plan: Plan, ledger: Ledger) -> list[Address]:

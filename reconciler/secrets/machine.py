@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from reconciler import disk, folders
-from reconciler.documents.values import Json
+from reconciler.documents.values import Json, Path
 from reconciler.errors import ReconcileError
 from reconciler.pi import files
 from reconciler.pi.interpolation import key_file_of, resolved_values, variables_in
@@ -52,27 +52,39 @@ def learn_secrets(agent_dir: str, merged: Iterable[str]) -> None:
     for file in (*files.CONFIG_FILES, *files.CREDENTIAL_FILES):
         document = readable(agent_dir, file)
         redactor.learn(document)
-        for path, text in resolved_values(document):
-            for name in variables_in(text):
-                redactor.learn({name: os.environ.get(name, "")})
-                redactor.learn({path[-1]: os.environ.get(name, "")})
+        for path, value in _variables_used_in(document):
+            redactor.learn(value, path)
     for login in readable(agent_dir, files.AUTH).values():
         if isinstance(login, dict):
             redactor.learn_secret(str(login.get("access", "")), str(login.get("refresh", "")))
-    for key_file in key_files(agent_dir):
-        with suppress(OSError):
-            redactor.learn_secret((disk.read(key_file, _KEY_LIMIT) or b"").decode(errors="replace").strip())
-    redactor.learn_secret(*merged)
+    redactor.learn_secret(*map(key_in, key_files(agent_dir)), *merged)
 
 
 def screen_for(agent_dir: str, documents: Iterable[Json], merged: Iterable[str]) -> Screen:
-    """A screen that knows the secrets in these documents, in pi's logins, and those that were `merged`."""
+    """A screen that knows the secrets in these documents, in pi's logins and key files, and those that were `merged`."""
     screen = Screen()
     for document in documents:
         screen.learn(document)
+        for path, value in _variables_used_in(document):
+            screen.learn(value, path)
     for file in files.CREDENTIAL_FILES:
         with suppress(OSError):
             screen.learn_logins(as_json(disk.read(os.path.join(agent_dir, file)) or b""))
-    for secret in merged:
+    for secret in (*map(key_in, key_files(agent_dir)), *merged):
         screen.learn_secret(secret)
     return screen
+
+
+def key_in(key_file: str) -> str:
+    """The content of a key file, which is empty if it cannot be read."""
+    with suppress(OSError):
+        return (disk.read(key_file, _KEY_LIMIT) or b"").decode(errors="replace").strip()
+    return ""
+
+
+def _variables_used_in(document: Json) -> Iterator[tuple[Path, str]]:
+    """The value of each variable that pi would put in. Its own name or the field's may show that it is a secret."""
+    for path, text in resolved_values(document):
+        for name in variables_in(text):
+            yield (name,), os.environ.get(name, "")
+            yield path[-1:], os.environ.get(name, "")

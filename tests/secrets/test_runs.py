@@ -11,6 +11,7 @@ from reconciler.drift.watcher import Watcher
 from reconciler.engine.model.location import Target
 from reconciler.workflows.plan import dry_run
 from reconciler.workflows.planned import Request
+from tests.support.machine import skill_text, write
 
 WORD = "solarized-night"
 
@@ -54,3 +55,31 @@ def test_every_plan_hides_a_key_of_pis_that_stands_in_another_value(machine, com
     if command != "--dry-run":
         machine.apply()
     assert "tool (hidden) (hidden)" in machine.run(*command.split(), *as_json).text
+
+
+KEY, NEWER_KEY = "q7Jd0rXk29LmPz84VbNc51Ty", "Hh73kLp0Qw92MnBv61Zx"
+
+
+def with_a_key_pasted_into_a_skill(machine, monkeypatch, reference):
+    monkeypatch.setenv("GATEWAY", KEY)
+    write(machine.home / "key", KEY)
+    machine.skill("a")
+    gateway = {"api": "openai-chat", "baseUrl": "http://localhost/v1", "apiKey": reference, "models": ["small"]}
+    machine.apply(skills=["skills/a"], providers={"gateway": gateway})
+    machine.put("skills/a/SKILL.md", skill_text("a", f"Run tool {KEY}"))
+
+
+@pytest.mark.parametrize("reference", [{"fromEnv": "GATEWAY"}, {"fromFile": "~/key"}, "$GATEWAY"])
+@pytest.mark.parametrize("command", ["keep", "sync", "init captured"])
+def test_a_key_that_pi_only_refers_to_is_not_copied_into_a_profile(machine, monkeypatch, reference, command):
+    with_a_key_pasted_into_a_skill(machine, monkeypatch, reference)
+    said = machine.run(*command.split()).text
+    assert "secret" in said and KEY not in said
+    assert not any(KEY in path.read_text() for path in machine.folder.rglob("*") if path.is_file())
+
+
+def test_a_rollback_hides_the_key_that_it_brings_back(machine, monkeypatch):
+    with_a_key_pasted_into_a_skill(machine, monkeypatch, {"fromEnv": "GATEWAY"})
+    monkeypatch.setenv("GATEWAY", NEWER_KEY)
+    machine.apply()
+    assert "Run tool (hidden)" in machine.run("rollback", "--dry-run").text

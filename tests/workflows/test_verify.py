@@ -225,3 +225,12 @@ def test_the_team_examples_script_lists_commits_since_the_last_tag(machine):
     commit_all(machine.folder, "new")
     script = shutil.which("changes-since-tag", path=tools.ROOT / "examples/team/scripts")
     assert subprocess.run([script], capture_output=True, text=True, check=True).stdout == "- new\n"
+
+
+def test_a_key_from_a_file_is_hidden_in_what_pi_says(machine):
+    key = "Mx55aTg19YuJo28PwEr74Bn"
+    write(machine.home / "key", key)
+    machine.source("broken.ts", f"throw new Error('bad {key}')")
+    machine.declare(extensions=["broken.ts"], providers={"gateway": GATEWAY | {"apiKey": {"fromFile": "~/key"}}})
+    said = machine.run("verify", "--pi", tools.NEW_PI).text
+    assert "bad (hidden)" in said and key not in said

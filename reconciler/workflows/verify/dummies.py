@@ -3,6 +3,7 @@
 import json
 import os
 
+from reconciler import folders
 from reconciler.documents.values import MISSING, KeyPath
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.store.writing import write_private
@@ -10,6 +11,7 @@ from reconciler.pi import files
 from reconciler.pi.interpolation import intended_variables, resolved_values
 from reconciler.profile.layers import Profile
 from reconciler.secrets import redactor
+from reconciler.secrets.machine import key_in
 from reconciler.sections.context import Context
 from reconciler.workflows.verify.moving import rewritten
 from reconciler.workflows.verify.throwaway import Throwaway
@@ -39,6 +41,8 @@ def fill_secrets(profile: Profile, home: Throwaway) -> tuple[Profile, dict[str, 
     missing = [name for name in dict.fromkeys(variables) if not os.environ.get(name, "").strip()]
     for name in variables:
         redactor.learn_secret(os.environ.get(name, "").strip())
+    real_key_files = {folders.absolute(path, layer.folder) for path in paths for layer in profile.layers}
+    redactor.learn_secret(*map(key_in, real_key_files))
     return profile, dict.fromkeys(missing, DUMMY), missing + list(dict.fromkeys(paths))
 
 
