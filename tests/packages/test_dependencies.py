@@ -119,6 +119,19 @@ def test_a_failed_install_loses_nothing_and_is_tried_again(machine, published, m
     assert "later" in installed(folder)
 
 
+def test_the_old_ones_are_kept_though_the_first_try_at_new_ones_did_not_end(machine, published):
+    give_extension(machine)
+    machine.apply(QUICK, **SECTIONS)
+    write(machine.agent / "extensions/fetch/node_modules/pad/fix.js", "mine")
+    give_extension(machine, later="1")
+    assert machine.run(QUICK).code == 2
+    published.publish("later", "1.0.0")
+    machine.apply(QUICK)
+    assert [path.read_text() for path in machine.state.rglob("fix.js")] == ["mine"]
+    assert machine.run("rollback", "2").code == 0
+    assert (machine.agent / "extensions/fetch/node_modules/pad/fix.js").exists()
+
+
 def test_an_install_that_is_killed_is_drift_and_is_made_again(machine, registry):
     started, may_end = machine.home / "started", machine.home / "may-end"
     script = f"touch {started}; until [ -e {may_end} ]; do sleep 0.05; done; touch built"

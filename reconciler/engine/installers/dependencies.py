@@ -167,11 +167,13 @@ def _put_back(folder: str, *, had_one: bool) -> None:
 def _keep_old_one(live: Live, folder: str, before: Value) -> None:
     """Move the node_modules that was replaced into our state.
 
-    One that the user made is kept until `history prune`. Of our own, only the newest complete one is kept.
+    One that the user made is kept until `history prune`. Of our own, only the newest is kept, unless it is damaged.
     """
     old = _moved_aside(folder)
     receipt = _receipt_in(old)
-    if not isinstance(before, DependencyState) or (receipt and not before.is_complete):
+    # One that was made for an earlier package.json is not complete either, but it is only out of date.
+    is_for_this_manifest = receipt is not None and receipt.digest == state_for(_inputs_in(folder)).digest
+    if not isinstance(before, DependencyState) or (is_for_this_manifest and not before.is_complete):
         folders.remove(old)
         return
     for entry in disk.listing(_store(live, folder)):
