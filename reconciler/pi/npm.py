@@ -31,6 +31,7 @@ _FIXED_SETTINGS = {
     "save": "true",
     "save_dev": "false",
     "bin_links": "true",
+    "install_strategy": "hoisted",
     "json": "false",
     "color": "false",
     "loglevel": "error",

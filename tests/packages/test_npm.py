@@ -191,6 +191,15 @@ def test_one_run_of_npm_and_one_start_of_pi_serve_a_new_machine(machine, registr
     assert machine.read("npm/package.json")["dependencies"].keys() == set(names)
 
 
+def test_the_users_npm_layout_cannot_make_one_install_break_another(machine, registry, new_pi):
+    write(machine.home / ".npmrc", "install-strategy=linked\npackage-lock=false\n")
+    for name in ("alpha", "beta"):
+        registry.publish(name, "1.0.0", package(name))
+    machine.apply(QUICK, packages=["npm:alpha@1.0.0"])
+    machine.apply(QUICK, packages=["npm:alpha@1.0.0", "npm:beta@1.0.0"])
+    assert [version_of(machine, name) for name in ("alpha", "beta")] == ["1.0.0", "1.0.0"]
+
+
 def test_the_users_npm_settings_cannot_empty_or_redirect_an_install(machine, registry, new_pi, monkeypatch):
     registry.publish("alpha", "1.0.0", package("alpha"))
     settings = ["global=true", "location=global", "save=false", "package-lock-only=true", "save-dev=true", "omit=dev"]
