@@ -1,5 +1,7 @@
 """`prune`: what was first adopted counts as ours."""
 
+import pytest
+
 from tests.support.machine import skill_text, snapshot
 
 PROVIDER = {"api": "openai-completions", "baseUrl": "http://localhost:1", "apiKey": "none", "models": [{"id": "m"}]}
@@ -83,3 +85,21 @@ def test_an_adopted_skill_that_moves_elsewhere_is_not_said_to_hide_itself(machin
     machine.apply(prune=True, skills=["skills/a"])
     moved = machine.apply(prune=True, skills=[{"path": "skills/a", "into": "~/.agents/skills"}])
     assert (moved.codes("warnings"), old.exists()) == ([], False)
+
+
+@pytest.mark.parametrize("then", ["uninstall", "drop"])
+def test_what_was_adopted_and_became_a_link_is_still_treated_as_adopted(machine, then):
+    machine.skill("a")
+    machine.source("a.md", "Do it.")
+    machine.put("skills/a/SKILL.md", skill_text("a"))
+    machine.put("prompts/a.md", "Do it.")
+    before = snapshot(machine.agent)
+    machine.apply(prune=True, skills=["skills/a"], templates=["a.md"])
+    machine.apply(prune=True, skills=[{"path": "skills/a", "link": True}], templates=[{"path": "a.md", "link": True}])
+    assert (machine.agent / "skills/a").is_symlink()
+    if then == "uninstall":
+        assert machine.run("uninstall").code == 0
+        assert snapshot(machine.agent) == before
+    else:
+        machine.apply(prune=True)
+        assert not list(machine.agent.rglob("a*"))

@@ -233,7 +233,7 @@ class _ClaimPlanner:
             traits = traits._replace(permanent=True)  # A default stays when the profile drops it.
         if traits.pruned and location in self.forecast.snapshot.sources:
             traits = traits._replace(pruned=False)  # `prune` must never delete a file that the profile reads.
-        if tenure is Tenure.REPLACED and old and (old.tenure is Tenure.ADOPTED or old.traits.once_adopted):
+        if tenure is Tenure.REPLACED and _was_adopted(claim, old):
             traits = traits._replace(once_adopted=True)  # `prune` then deletes it and restores nothing.
         if tenure is Tenure.REPLACED and not location.path and self.holds_secret(location):
             traits = traits._replace(secret=True)  # The file that this one replaced holds a secret.
@@ -241,6 +241,13 @@ class _ClaimPlanner:
         fields = (claim.address, claim.value, tenure, prior, claim.units, traits, linked_to)
         if old is None or old != fields or not same(claim.value, old.value):  # To Python, `True` equals 1.
             self.records[location] = Entry(*fields)
+
+
+def _was_adopted(claim: Claim, old: Entry | None) -> bool:
+    """A link that takes the place of an identical copy has as good as adopted it."""
+    if old is None:
+        return claim.traits.pruned and claim.conditions.takes_over and contents.is_link(claim.value)
+    return old.tenure is Tenure.ADOPTED or old.traits.once_adopted
 
 
 def _where_edited(claim: Claim, entry: Entry | None, found: Value) -> Edited | None:

@@ -34,6 +34,16 @@ class Desired:
         """Whether this is a link of ours where a file now goes. Writing through it would change the link's source."""
         return contents.is_link(entry.value) and place_of(location) in self._places_around_claims
 
+    def is_taken_over(self, location: Location) -> bool:
+        """Whether a link takes the place of this copy. The link's entry then remembers it, so `prune` leaves it."""
+        place = place_of(location)
+        return any(place[:length] in self._places_taken_over for length in range(1, len(place) + 1))
+
+    @cached_property
+    def _places_taken_over(self) -> set[tuple[str, ...]]:
+        links = (claim for claim in self.claims if claim.conditions.takes_over and contents.is_link(claim.value))
+        return {place_of(claim.location) for claim in links}
+
     @cached_property
     def _places_around_claims(self) -> set[tuple[str, ...]]:
         places = (place_of(claim.location) for claim in self.claims if claim.mode is not Mode.ABSENT)
@@ -93,7 +103,8 @@ def _left_to_drop(unclaimed: dict[Location, Entry], desired: Desired) -> dict[Lo
 
 
 def _as_dropped(location: Location, entry: Entry, desired: Desired, snapshot: Snapshot) -> Entry:
-    entry, ownership = entry.as_dropped(prunes=desired.prunes), desired.ownership
+    prunes = desired.prunes and not desired.is_taken_over(location)
+    entry, ownership = entry.as_dropped(prunes=prunes), desired.ownership
     if desired.needs_link_gone(location, entry):  # It goes even if its folder has since been moved and linked back.
         entry = entry._replace(linked_to=snapshot.linked_to.get(location, ""))
         if contents.is_link(entry.prior):  # The user's older link would be in the way too. The history still has it.
