@@ -61,7 +61,7 @@ def learn_secrets(agent_dir: str, merged: Iterable[str]) -> None:
 
 
 def screen_for(agent_dir: str, documents: Iterable[Json], merged: Iterable[str]) -> Screen:
-    """A screen that knows the secrets in these documents, in pi's logins and key files, and those that were `merged`."""
+    """A screen that knows the secrets in these documents, pi's logins and key files, and those that were `merged`."""
     screen = Screen()
     for document in documents:
         screen.learn(document)

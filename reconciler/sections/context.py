@@ -136,10 +136,13 @@ class Context:
         return bool(repository or self.is_cached(path)) and disk.is_dir(path) and not disk.listing(path)
 
     @cached_property
-    def created_through_links(self) -> set[str]:
-        """The real path of each file that we created by way of a link."""
-        entries = self.ledger.entries.values()
-        return {entry.linked_to for entry in entries if entry.linked_to and entry.tenure is Tenure.CREATED}
+    def created_files(self) -> set[str]:
+        """The real path of each file that we created in the root, or by way of a link."""
+        return {
+            entry.linked_to or f"{self.live.real_root}/{location.file}"
+            for location, entry in self.ledger.entries.items()
+            if entry.tenure is Tenure.CREATED
+        }
 
     def undone_if_dropped(self, location: Location) -> Entry | None:
         """The ledger's entry, if a drop would delete it or restore what it replaced. Otherwise the value stays."""

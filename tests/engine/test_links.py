@@ -154,10 +154,11 @@ def test_a_drop_behind_a_new_link_names_the_link_as_the_reason(machine):
 
 
 @pytest.mark.parametrize("declared_in", ["the list, first", "the list, last", "a base"])
-def test_a_glob_passes_over_a_copy_that_a_link_led_into_the_profiles_folder(machine, declared_in):
+@pytest.mark.parametrize("linked", ["skills", "."])
+def test_a_glob_passes_over_a_copy_that_a_link_led_into_the_profiles_folder(machine, declared_in, linked):
     machine.skill("own")
-    machine.agent.mkdir(parents=True)
-    (machine.agent / "skills").symlink_to(machine.folder / "skills")
+    (machine.agent / linked).parent.mkdir(parents=True)
+    (machine.agent / linked).symlink_to(machine.folder / linked)
     machine.source("extra/new/SKILL.md", skill_text("new"))
     machine.declare(file="base.yaml", skills=["extra/*"] if declared_in == "a base" else [])
     skills = {"the list, first": ["extra/*", "skills/*"], "the list, last": ["skills/*", "extra/*"]}

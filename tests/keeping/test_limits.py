@@ -93,3 +93,27 @@ def test_hints_can_be_pasted_and_a_wiped_machine_gets_one(machine):
     assert "`reconcile remove 'templates/my plan'`" in machine.run("keep").text
     shutil.rmtree(machine.agent)
     assert machine.run("keep").text.count("`reconcile sync` puts back") == 1
+
+
+def test_sync_takes_away_the_link_to_a_dropped_file_and_not_the_file(machine):
+    machine.skill("a", **{"notes.md": "Notes."})
+    machine.put("skills/a/SKILL.md", skill_text("a"))
+    dotfile = write(machine.home / "dotfiles/notes.md", "Notes.")
+    (machine.agent / "skills/a/notes.md").symlink_to(dotfile)
+    machine.apply(prune=True, skills=["skills/*"])
+    (machine.folder / "skills/a/notes.md").unlink()
+    assert (machine.run("sync").code, machine.run("--check").code) == (0, 0)
+    assert [path.name for path in (machine.agent / "skills/a").iterdir()] == ["SKILL.md"]
+    assert dotfile.read_text() == "Notes."
+
+
+def test_keep_does_not_claim_to_take_a_linked_skill_that_the_profile_excludes(machine):
+    machine.skill("a")
+    machine.skill("b")
+    (machine.agent / "skills").mkdir(parents=True)
+    (machine.agent / "skills/a").symlink_to(machine.folder / "skills/a")
+    machine.apply(skills=["skills/*", "!skills/a"])
+    before = profile(machine)
+    assert machine.run("keep", "skills/a", "--json").codes("errors") == ["not-kept"]
+    assert "kept" not in machine.run("sync", "--new", "--json").json
+    assert profile(machine) == before

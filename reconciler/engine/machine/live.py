@@ -89,6 +89,11 @@ class Live:
         folder, _, name = path.rpartition("/")
         return f"{self.real_folder(folder or '/').rstrip('/')}/{name}"
 
+    def linked_to(self, location: Location) -> str:
+        """Its real path if a link below the root leads it elsewhere, and otherwise an empty string."""
+        real = self.real_path(location)
+        return "" if real == os.path.join(self.real_root, location.file) else real
+
     def place(self, real_path: str) -> str:
         """One name for all the spellings of a path that this disk takes for the same."""
         return self._places.name_for(real_path)

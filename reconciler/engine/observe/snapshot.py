@@ -49,6 +49,13 @@ class _Observer:
     def folders_around_sources(self) -> set[str]:
         return _folders_around(self.sources)
 
+    @cached_property
+    def folders_with_sources(self) -> tuple[str, ...]:
+        """The folders at the top of the root in which the profile reads something, each with a slash."""
+        root = self.live.real_root + "/"
+        inside = (path.removeprefix(root) for path in self.source_paths if path.startswith(root))
+        return tuple({path.partition("/")[0] + "/" for path in inside})
+
     def touches_a_source(self, real_path: str) -> bool:
         place = self.live.place(real_path)
         return place in self.folders_around_sources or _lies_in(place, self.sources)
@@ -60,12 +67,12 @@ class _Observer:
         snapshot.values[location] = found
         entry = self.ledger.entries.get(location)
         if found == wanted and wanted is not MISSING and entry and entry.traits.pruned == is_pruned:
-            may_have_become_a_source = entry.linked_to and entry.tenure is Tenure.CREATED
-            if not may_have_become_a_source:
+            may_be_a_source = entry.linked_to or location.file.startswith(self.folders_with_sources)
+            if not (may_be_a_source and entry.tenure is Tenure.CREATED):
                 return  # Nothing will be done to it, so the rest is not needed. This is the usual case.
-        real = self.live.real_path(location)
-        if real != os.path.join(self.live.real_root, location.file):
-            snapshot.linked_to[location] = real
+        if linked_to := self.live.linked_to(location):
+            snapshot.linked_to[location] = linked_to
+        real = linked_to or os.path.join(self.live.real_root, location.file)
         if found is not MISSING and self.touches_a_source(real):
             snapshot.sources.add(location)
         if contents.is_tree(found):

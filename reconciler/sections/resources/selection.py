@@ -44,7 +44,7 @@ def pick(context: Context, kind: ResourceKind) -> dict[str, Pick]:
     picks: dict[str, Pick] = {}
     emptied: list[tuple[YamlValue, Notice]] = []
     for mention in context.profile.mentions(kind.section):
-        exclusions = [item for item in mention.each() if isinstance(item.value, str) and item.value.startswith("!")]
+        exclusions = list(filter(_is_exclusion, mention.each()))
         excluded = _Exclusions(exclusions)
         layer: dict[str, Pick] = {}
         for item in (item for item in mention.each() if item not in exclusions):
@@ -110,6 +110,16 @@ class _Exclusions:
         return self._paths[base, pattern]
 
 
+def is_excluded(context: Context, section: str, path: str) -> bool:
+    """Whether a `"!…"` item of the section covers this path."""
+    exclusions = filter(_is_exclusion, context.profile.items(section))
+    return any(_lies_in(path, sources.expand(item.layer.folder, item.value[1:])) for item in exclusions)
+
+
+def _is_exclusion(item: YamlValue) -> bool:
+    return isinstance(item.value, str) and item.value.startswith("!")
+
+
 def _lies_in(path: str, paths: Iterable[str]) -> bool:
     return any(folders.is_within(path, each) for each in paths)
 
@@ -149,12 +159,12 @@ def _add(context: Context, kind: ResourceKind, layer: dict[str, Pick], new: Pick
 
 
 def _is_our_copy(context: Context, chosen: Pick) -> bool:
-    """Where pi's folder links into the profile's, a glob also matches what we installed there from somewhere else."""
+    """Where the profile's folder is pi's too, a glob also matches what we installed there from somewhere else."""
     if not chosen.found.path:
         return False
     folder, name = os.path.split(chosen.found.path)
     path = f"{context.live.real_folder(folder)}/{name}"
-    return not context.created_through_links.isdisjoint((path, f"{path}/{frontmatter.SKILL_FILE}"))
+    return not context.created_files.isdisjoint((path, f"{path}/{frontmatter.SKILL_FILE}"))
 
 
 def check(context: Context, kind: ResourceKind, chosen: Pick) -> bool:

@@ -13,6 +13,7 @@ from reconciler.sections.capture.tree import Copy
 from reconciler.sections.context import Context, Network
 from reconciler.sections.json_values import value_of
 from reconciler.sections.registry import SECTIONS
+from reconciler.sections.resources.selection import is_excluded
 from reconciler.sections.resources.sources import is_glob
 from reconciler.workflows.editing.session import Editing
 from reconciler.workflows.keeping.drafts import LayerDraft
@@ -69,6 +70,9 @@ def _obstacle(address: Address, copy: Copy, destination: str, context: Context, 
     if os.path.lexists(destination) and not copy.is_in_place:
         message = f"the profile's folder has {display_name(destination)} already, and does not use it"
         return Notice("not-kept", message, address, hint="declare that with `reconcile add`, or move it away")
+    if SECTIONS[address[0]].glob and is_excluded(context, address[0], os.path.normpath(destination)):
+        hint = f"`reconcile add {display_name(destination)}` takes the exclusion back"
+        return Notice("not-kept", "the profile leaves it out with a `!` item", address, hint=hint)
     return None
 
 

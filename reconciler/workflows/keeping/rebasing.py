@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from reconciler.documents.values import MISSING, same
+from reconciler.engine.machine.live import Live
+from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.ledger import Entry, Ledger, Tenure
-from reconciler.engine.model.location import Location
+from reconciler.engine.model.location import Kind, Location
 from reconciler.workflows.keeping.finding import Findings
 from reconciler.workflows.keeping.model import Edit
 
@@ -26,8 +28,17 @@ def rebased(
         entry = entries.get(location)
         if entry and (entry.tenure is Tenure.ADOPTED or entry.traits.once_adopted):
             # If it were only released, the next `keep` would take it for an addition, and undo its removal.
-            entries[location] = entry._replace(tenure=Tenure.CREATED, prior=MISSING)
+            _count_as_created(entries, location, findings.context.live)
     return ledger if entries == ledger.entries else replace(ledger, entries=entries)
+
+
+def _count_as_created(entries: Entries, location: Location, live: Live) -> None:
+    """Where the file is a link of the user's, the link goes, and what it leads to stays."""
+    entry = entries.pop(location)._replace(tenure=Tenure.CREATED, prior=MISSING)
+    if location.kind is Kind.FILE and contents.is_link(link := live.node(location.file)):
+        location = location._replace(kind=Kind.NODE)
+        entry = entry._replace(value=link, linked_to=live.linked_to(location))
+    entries[location] = entry
 
 
 def _count_as_applied(entries: Entries, edit: Edit) -> None:
