@@ -15,10 +15,7 @@ async def serve(options: Options, mode: str) -> None:
     # Editors start an agent in the project's folder, so the first session will most likely want this pi.
     spare = Backend(replace(options, cwd=os.getcwd()))
     await asyncio.sleep(0)  # lets it launch pi
-    gc.disable()  # the import creates many objects and no garbage, so collections would only slow it down
-    await asyncio.to_thread(importlib.import_module, "reconciler.bridge.acp.agent")
-    gc.freeze()
-    gc.enable()
+    await asyncio.to_thread(_import_agent)
     from reconciler.bridge.acp.agent import PiAgent
 
     agent = PiAgent(options, mode, spare)
@@ -31,3 +28,14 @@ async def serve(options: Options, mode: str) -> None:
         await agent.close()
     if not serving.cancelled():
         serving.result()
+
+
+def _import_agent() -> None:
+    import pydantic
+
+    # The SDK declares hundreds of models, and a session uses few. Each is now built when it is first used.
+    pydantic.BaseModel.model_config["defer_build"] = True
+    gc.disable()  # The import creates many objects and no garbage, so collections would only slow it down.
+    importlib.import_module("reconciler.bridge.acp.agent")
+    gc.freeze()
+    gc.enable()
