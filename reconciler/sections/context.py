@@ -72,7 +72,7 @@ class Context:
     warnings: list[Notice] = field(default_factory=list)
     skipped: list[Notice] = field(default_factory=list)
     refused: list[Notice] = field(default_factory=list)  # What the policy forbids. These join `skipped` at the end.
-    sources: set[str] = field(default_factory=set)  # real paths of what the profile reads
+    named_sources: set[str] = field(default_factory=set)  # the paths of what the profile reads, with any links
     targets: set[str] = field(default_factory=set)  # where the declared resources and files lie
     # Under a policy, the files that a `tree` holds beside its resources.
     shared_files: set[Address] = field(default_factory=set)
@@ -134,6 +134,11 @@ class Context:
     def is_submodule(self, path: str, repository: str | None = None) -> bool:
         """git stores no empty folder, so one in a checkout is a submodule that was not fetched."""
         return bool(repository or self.is_cached(path)) and disk.is_dir(path) and not disk.listing(path)
+
+    @property
+    def sources(self) -> set[str]:
+        """The real paths of what the profile reads. A plan that is in sync never needs them."""
+        return set(map(self.live.real_folder, self.named_sources))
 
     @cached_property
     def created_files(self) -> set[str]:

@@ -104,7 +104,7 @@ def _claims_of(context: Context, name: str, target: str, entry: YamlValue, merge
         context.copies[file] = [Copied(template.address, entry, "")]
         yield template._replace(value=context.live.library.keep_file(options["content"].encode()))
     elif "source" in options and disk.exists(source := entry.resolve(options["source"])):
-        context.sources.add(os.path.realpath(source))
+        context.named_sources.add(os.path.realpath(source))
         if options.get("link") and not context.is_cached(source):
             yield from link_claims(context, template, source, target)
         else:

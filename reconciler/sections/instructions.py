@@ -81,7 +81,7 @@ def _read(context: Context, address: Address, items: list[YamlValue]) -> list[by
             hint = "text in the profile itself is written {content: ...}"
             context.error("no-match", f"{item.value[:60]} matches no file", address, item, hint)
         for path in map(os.path.realpath, paths):
-            context.sources.add(path)
+            context.named_sources.add(path)
             copies[path] = Copied(address, item, path)
             fragments[path] = disk.read(path) or b""
             with context.reporting(address, item.origin):

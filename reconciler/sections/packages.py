@@ -140,7 +140,7 @@ def lasting_source(context: Context, source: Source) -> Source:
 
 
 def _copied(context: Context, template: Claim, origin: str, target: str) -> Iterator[Claim]:
-    context.sources.add(origin)
+    context.named_sources.add(origin)
     with context.reporting(template.address[:2], template.origin):
         yield from copy_claims(context, template, read_source(context, origin, disk.is_dir(origin)), target)
 

@@ -75,7 +75,8 @@ def _prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[No
         desired = replace(desired, prunes=True)
     if request.choice.switch or switch_refusal(selection, Selection.of(ledger.last_apply)):
         desired = replace(desired, prunes=False)
-    snapshot = observe(live, desired.claims, _without_ignored(ledger, desired), context.sources, prunes=desired.prunes)
+    observed = _without_ignored(ledger, desired)
+    snapshot = observe(live, desired.claims, observed, context.named_sources, prunes=desired.prunes)
     plan = make_plan(desired, snapshot, ledger, request.subset, force=request.force)
     due_drops: frozenset[Location] = frozenset()
     if request.unattended:
@@ -122,7 +123,7 @@ def _compile(request: Request, selection: Selection, live: Live, ledger: Ledger)
     context = Context(profile, live, ledger, ownership_of(profile), locks, request.network, request.applying)
     context.unattended, context.checkout = request.unattended, selection.checkout
     context.commits, context.warnings = dict(commits), list(warnings)
-    context.sources.update(map(os.path.realpath, paths))
+    context.named_sources.update(map(os.path.realpath, paths))
     redactor.learn([layer.root.value for layer in profile.layers])
     redactor.learn_secret(*ledger.secrets().values())
     desired = compile_profile(context, request.subset)

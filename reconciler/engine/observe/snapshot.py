@@ -20,7 +20,7 @@ from reconciler.engine.model.step import MovedError
 
 
 def observe(live: Live, claims: list[Claim], ledger: Ledger, sources: set[str], *, prunes: bool = False) -> Snapshot:
-    """`sources` are the real paths of the files and folders that the profile reads."""
+    """`sources` are the paths of the files and folders that the profile reads."""
     wanted = {claim.location: claim.value for claim in claims}
     dropped = {at: entry.as_dropped(prunes=prunes) for at, entry in ledger.entries.items() if at not in wanted}
     pruned = {claim.location for claim in claims if claim.traits.pruned}
@@ -43,7 +43,7 @@ class _Observer:
 
     @cached_property
     def sources(self) -> set[str]:
-        return set(map(self.live.place, self.source_paths))
+        return {self.live.place(self.live.real_folder(path)) for path in self.source_paths}
 
     @cached_property
     def folders_around_sources(self) -> set[str]:
@@ -53,8 +53,9 @@ class _Observer:
     def folders_with_sources(self) -> tuple[str, ...]:
         """The folders at the top of the root in which the profile reads something, each with a slash."""
         root = self.live.real_root + "/"
-        inside = (path.removeprefix(root) for path in self.source_paths if path.startswith(root))
-        return tuple({path.partition("/")[0] + "/" for path in inside})
+        parents = {path.rpartition("/")[0] or "/" for path in self.source_paths}
+        inside = (real for real in map(self.live.real_folder, parents) if real.startswith(root))
+        return tuple({real.removeprefix(root).partition("/")[0] + "/" for real in inside})
 
     def touches_a_source(self, real_path: str) -> bool:
         place = self.live.place(real_path)

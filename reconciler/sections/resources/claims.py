@@ -39,7 +39,7 @@ def claims(kind: ResourceKind, context: Context) -> Iterator[Claim]:
     context.commit_behind |= {
         (kind.section, each.found.name): os.path.basename(each.repository) for each in picks.values() if each.repository
     }
-    context.sources.update(context.live.real_folder(each.found.path) for each in picks.values() if each.found.path)
+    context.named_sources.update(each.found.path for each in picks.values() if each.found.path)
     if picks and not _has_reader(context, kind):
         message = f"pi has no sub-agents; they are installed when npm:{kind.read_by} is among the packages"
         for chosen in picks.values():
