@@ -103,3 +103,28 @@ def test_what_was_adopted_and_became_a_link_is_still_treated_as_adopted(machine,
     else:
         machine.apply(prune=True)
         assert not list(machine.agent.rglob("a*"))
+
+
+def test_the_users_own_file_comes_back_after_a_copy_and_then_a_link_stood_in_its_place(machine):
+    machine.skill("a")
+    machine.source("a.md", "Do it.")
+    machine.put("skills/a/SKILL.md", skill_text("a", "Mine."))
+    machine.put("prompts/a.md", "Mine.")
+    before = snapshot(machine.agent)
+    machine.declare(prune=True, skills=["skills/a"], templates=["a.md"])
+    assert machine.run("--force").code == 0
+    machine.apply(prune=True, skills=[{"path": "skills/a", "link": True}], templates=[{"path": "a.md", "link": True}])
+    machine.apply(prune=True)
+    assert snapshot(machine.agent) == before
+
+
+def test_a_folder_with_a_repository_of_its_own_is_no_copy_for_a_link_to_replace(machine):
+    machine.skill("a")
+    machine.put("skills/a/SKILL.md", skill_text("a"))
+    machine.put("skills/a/.git/HEAD", "ref: refs/heads/main")
+    before = snapshot(machine.agent)
+    machine.declare(prune=True, skills=[{"path": "skills/a", "link": True}])
+    assert machine.plan().codes("conflicts") == ["foreign-file"]
+    assert machine.run("--force").code == 0
+    machine.apply(prune=True)
+    assert snapshot(machine.agent) == before

@@ -233,7 +233,7 @@ class _ClaimPlanner:
             traits = traits._replace(permanent=True)  # A default stays when the profile drops it.
         if traits.pruned and location in self.forecast.snapshot.sources:
             traits = traits._replace(pruned=False)  # `prune` must never delete a file that the profile reads.
-        if tenure is Tenure.REPLACED and _was_adopted(claim, old):
+        if tenure is Tenure.REPLACED and self.was_adopted(claim, old):
             traits = traits._replace(once_adopted=True)  # `prune` then deletes it and restores nothing.
         if tenure is Tenure.REPLACED and not location.path and self.holds_secret(location):
             traits = traits._replace(secret=True)  # The file that this one replaced holds a secret.
@@ -242,12 +242,15 @@ class _ClaimPlanner:
         if old is None or old != fields or not same(claim.value, old.value):  # To Python, `True` equals 1.
             self.records[location] = Entry(*fields)
 
+    def was_adopted(self, claim: Claim, old: Entry | None) -> bool:
+        """A link that takes the place of the user's identical copy has as good as adopted it.
 
-def _was_adopted(claim: Claim, old: Entry | None) -> bool:
-    """A link that takes the place of an identical copy has as good as adopted it."""
-    if old is None:
-        return claim.traits.pruned and claim.conditions.takes_over and contents.is_link(claim.value)
-    return old.tenure is Tenure.ADOPTED or old.traits.once_adopted
+        If that copy was ours and a drop brings the user's own file back, the link replaces that file instead.
+        """
+        if old is not None:
+            return old.tenure is Tenure.ADOPTED or old.traits.once_adopted
+        replaces_a_copy = claim.conditions.takes_over and contents.is_link(claim.value)
+        return claim.traits.pruned and replaces_a_copy and not self.forecast.restores_something_in(claim.location)
 
 
 def _where_edited(claim: Claim, entry: Entry | None, found: Value) -> Edited | None:

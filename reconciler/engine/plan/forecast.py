@@ -22,6 +22,7 @@ class Forecast:
         for kind, file, path in declared:
             self._declared.setdefault((kind, file), set()).add(path)
         self._removals: dict[str, Value] = {}  # What each removal of a file leaves in its place.
+        self._restored: list[str] = []
         self._reinstalled: set[str] = set()
         self._removed_code: tuple[str, ...] = ()
 
@@ -61,6 +62,8 @@ class Forecast:
             change.make_in(self.drafts[kind, file], self._declared[kind, file])
         elif kind in FILE_KINDS and change.is_removal:
             self._removals[file] = change.after
+            if change.after is not MISSING:
+                self._restored.append(file)
         elif change.removes_dependencies:
             self._removed_code += (installed_code(change.location).file + "/",)
         elif kind is Kind.PACKAGE and change.after != change.before:
@@ -68,6 +71,10 @@ class Forecast:
 
     def is_source(self, location: Location) -> bool:
         return location in self.snapshot.sources and not self._link_that_goes(location.file)
+
+    def restores_something_in(self, location: Location) -> bool:
+        """Whether a drop brings back what we had replaced, at this location or inside it."""
+        return any(f"{file}/".startswith(f"{location.file}/") for file in self._restored)
 
     def linked_to(self, location: Location) -> str:
         """Where links will lead this location, leaving aside those that go in this run. Empty if nowhere else."""

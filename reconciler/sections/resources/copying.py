@@ -73,7 +73,8 @@ def _is_copy_of(path: str, source: str) -> bool:
     if disk.is_link(path):
         return disk.is_link(source) and os.readlink(path) == os.readlink(source)
     if disk.is_dir(path):
-        names = [entry.name for entry in disk.listing(path) if not is_litter(entry.name)]
+        # A repository is never copied, but it may hold the only copy of someone's commits.
+        names = [entry.name for entry in disk.listing(path) if entry.name == ".git" or not is_litter(entry.name)]
         return all(_is_copy_of(f"{path}/{name}", f"{source}/{name}") for name in names if name != "node_modules")
     return disk.is_file(path) and disk.is_file(source) and disk.read(path) == disk.read(source)
 
