@@ -15,7 +15,7 @@ from reconciler.engine.machine.live import Live
 from reconciler.engine.model import policy
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import Entry, Ledger, Tenure
-from reconciler.engine.model.location import Location
+from reconciler.engine.model.location import FILE_KINDS, Location
 from reconciler.engine.model.ownership import Ownership, Subset
 from reconciler.engine.model.policy import Final, Only
 from reconciler.errors import Address, Notice, Origin, ReconcileError
@@ -72,7 +72,7 @@ class Context:
     warnings: list[Notice] = field(default_factory=list)
     skipped: list[Notice] = field(default_factory=list)
     refused: list[Notice] = field(default_factory=list)  # What the policy forbids. These join `skipped` at the end.
-    named_sources: set[str] = field(default_factory=set)  # the paths of what the profile reads, with any links
+    named_sources: set[str] = field(default_factory=set)  # What the profile reads. Links may not be resolved yet.
     targets: set[str] = field(default_factory=set)  # where the declared resources and files lie
     # Under a policy, the files that a `tree` holds beside its resources.
     shared_files: set[Address] = field(default_factory=set)
@@ -141,13 +141,14 @@ class Context:
         return set(map(self.live.real_folder, self.named_sources))
 
     @cached_property
-    def created_files(self) -> set[str]:
-        """The real path of each file that we created in the root, or by way of a link."""
-        return {
-            entry.linked_to or f"{self.live.real_root}/{location.file}"
-            for location, entry in self.ledger.entries.items()
-            if entry.tenure is Tenure.CREATED
-        }
+    def created_paths(self) -> dict[Address, list[str]]:
+        """The real paths of the files that we created, by the section and the name of what they belong to."""
+        paths: dict[Address, list[str]] = {}
+        for location, entry in self.ledger.entries.items():
+            if entry.tenure is Tenure.CREATED and location.kind in FILE_KINDS:
+                path = entry.linked_to or os.path.join(self.live.real_root, location.file)
+                paths.setdefault(entry.address[:2], []).append(path)
+        return paths
 
     def undone_if_dropped(self, location: Location) -> Entry | None:
         """The ledger's entry, if a drop would delete it or restore what it replaced. Otherwise the value stays."""

@@ -171,3 +171,46 @@ def test_a_glob_passes_over_a_copy_that_a_link_led_into_the_profiles_folder(mach
     machine.declare(skills=["skills/*", "extra/*"])
     assert machine.plan().codes("errors") == ["duplicate"]
     assert (machine.folder / "skills/new/SKILL.md").read_text() == skill_text("new", "Newer.")
+
+
+def test_an_item_that_names_our_copy_outright_overrides_its_base(machine):
+    machine.skill("own")
+    machine.agent.mkdir(parents=True)
+    (machine.agent / "skills").symlink_to(machine.folder / "skills")
+    machine.source("extra/new/SKILL.md", skill_text("new"))
+    machine.declare(file="base.yaml", skills=["extra/*"])
+    machine.apply(extends=["base.yaml"], skills=["skills/own"])
+    machine.source("skills/new/SKILL.md", skill_text("new", "Edited."))
+    assert machine.apply(extends=["base.yaml"], skills=["skills/own", "skills/new"]).actions == {}
+    assert (machine.folder / "skills/new/SKILL.md").read_text() == skill_text("new", "Edited.")
+
+
+def test_a_glob_passes_over_our_copy_of_a_folder_extension(machine):
+    machine.source("extensions/own.ts", "export default () => {};")
+    machine.source("extra/new/index.ts", "export default () => {};")
+    machine.agent.mkdir(parents=True)
+    (machine.agent / "extensions").symlink_to(machine.folder / "extensions")
+    machine.apply(extensions=["extensions/*", "extra/new"])
+    assert machine.apply().actions == {}
+
+
+@pytest.mark.parametrize("narrowed", [("--only", "instructions"), ("--skip", "files")])
+def test_a_narrowed_run_writes_nothing_through_a_link_of_ours(machine, narrowed):
+    source = machine.source("a.md", "Source.")
+    machine.agent.mkdir(parents=True)
+    (machine.agent / "AGENTS.md").symlink_to(write(machine.home / "old.md", "Old."))
+    machine.declare(files={"AGENTS.md": {"source": "a.md", "link": True}})
+    assert machine.run("--force").code == 0
+    machine.declare(instructions=BLOCK)
+    assert machine.run(*narrowed).code == 0
+    assert source.read_text() == "Source."
+    assert "Ours." in (machine.agent / "AGENTS.md").read_text()
+    assert machine.apply().actions == {}
+
+
+def test_a_copy_at_the_top_that_the_profile_comes_to_read_is_the_users_from_then_on(machine):
+    machine.source("notes/a.md", "Notes.")
+    machine.apply(files={"notes": {"source": "notes"}})
+    machine.apply(files={"notes": {"source": str(machine.agent / "notes")}})
+    machine.drop_all()
+    assert (machine.agent / "notes/a.md").read_text() == "Notes."

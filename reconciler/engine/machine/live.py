@@ -90,7 +90,10 @@ class Live:
         return f"{self.real_folder(folder or '/').rstrip('/')}/{name}"
 
     def linked_to(self, location: Location) -> str:
-        """Its real path if a link below the root leads it elsewhere, and otherwise an empty string."""
+        """Its real path if a link below the root leads it elsewhere, and otherwise an empty string.
+
+        A `NODE` stands for a link itself, so only the links above it count.
+        """
         real = self.real_path(location)
         return "" if real == os.path.join(self.real_root, location.file) else real
 

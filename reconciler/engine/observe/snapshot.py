@@ -51,11 +51,11 @@ class _Observer:
 
     @cached_property
     def folders_with_sources(self) -> tuple[str, ...]:
-        """The folders at the top of the root in which the profile reads something, each with a slash."""
+        """The folders of the root in which the profile reads something, as the starts of their files' locations."""
         root = self.live.real_root + "/"
         parents = {path.rpartition("/")[0] or "/" for path in self.source_paths}
-        inside = (real for real in map(self.live.real_folder, parents) if real.startswith(root))
-        return tuple({real.removeprefix(root).partition("/")[0] + "/" for real in inside})
+        real_parents = (self.live.real_folder(parent) + "/" for parent in parents)
+        return tuple({real.removeprefix(root) for real in real_parents if real.startswith(root)})
 
     def touches_a_source(self, real_path: str) -> bool:
         place = self.live.place(real_path)

@@ -55,7 +55,8 @@ def make_plan(desired: Desired, snapshot: Snapshot, ledger: Ledger, subset: Subs
     forecast = Forecast(snapshot, ledger, {claim.location for claim in desired.claims if claim.traits.container})
     unclaimed = _unclaimed(desired, ledger)
     undeclared = _left_to_drop(unclaimed, desired)
-    in_subset = {location: entry for location, entry in undeclared.items() if subset.covers(entry.address)}
+    due = _due_in_this_run(unclaimed, desired, subset)
+    in_subset = {location: entry for location, entry in undeclared.items() if location in due}
     as_dropped = {location: _as_dropped(location, entry, desired, snapshot) for location, entry in undeclared.items()}
     dropped = {location: as_dropped[location] for location in in_subset if location not in snapshot.successors}
     drops = plan_drops(dropped, as_dropped, desired.claims, subset, forecast, desired.stands_alone)
@@ -66,10 +67,9 @@ def make_plan(desired: Desired, snapshot: Snapshot, ledger: Ledger, subset: Subs
     renames = {snapshot.successors[old]: old for old in snapshot.respelt if old in in_subset and old.kind in FILE_KINDS}
     declared = plan_claims(desired.claims, desired.ownership, subset, forecast, ledger, renames, force=force)
 
-    forgotten = {location: None for location, entry in unclaimed.items() if subset.covers(entry.address)}
     return declared._replace(
         changes=drops.changes + declared.changes,
-        records={**forgotten, **drops.records, **moved, **declared.records},
+        records={**dict.fromkeys(due), **drops.records, **moved, **declared.records},
         warnings=drops.warnings + declared.warnings,
     )
 
@@ -84,6 +84,18 @@ def _unclaimed(desired: Desired, ledger: Ledger) -> dict[Location, Entry]:
         if location not in claimed
         and not any(entry.address[: len(prefix)] == prefix for prefix in desired.skipped)
         and not (entry.traits.secret and entry.address in blocked)  # An old key stays until the new one is there.
+    }
+
+
+def _due_in_this_run(unclaimed: dict[Location, Entry], desired: Desired, subset: Subset) -> dict[Location, Entry]:
+    """The entries that `subset` covers, and any link of ours through which its claims would be written."""
+    if not unclaimed:
+        return {}
+    narrowed = replace(desired, claims=[claim for claim in desired.claims if subset.covers(claim.address)])
+    return {
+        location: entry
+        for location, entry in unclaimed.items()
+        if subset.covers(entry.address) or narrowed.needs_link_gone(location, entry)
     }
 
 

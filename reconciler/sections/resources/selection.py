@@ -56,7 +56,9 @@ def pick(context: Context, kind: ResourceKind) -> dict[str, Pick]:
                 except _NoMatchError as error:
                     emptied.append((item, error.notices[0]))
         merged = {name: each for name, each in picks.items() if not excluded.cover(each)}
-        merged |= {name: each for name, each in layer.items() if name not in merged or not _is_our_copy(context, each)}
+        for name, each in layer.items():
+            if name not in merged or not _only_matches_our_copy(context, kind, each):
+                merged[name] = each
         picks = bound_picks(context, kind.section, mention, picks, merged)
         for item in exclusions:
             if meant := fnmatch.filter(picks, item.value[1:]):
@@ -111,7 +113,7 @@ class _Exclusions:
 
 
 def is_excluded(context: Context, section: str, path: str) -> bool:
-    """Whether a `"!…"` item of the section covers this path."""
+    """Whether a `"!…"` item of the section covers this path. Its globs match only what `disk` finds."""
     exclusions = filter(_is_exclusion, context.profile.items(section))
     return any(_lies_in(path, sources.expand(item.layer.folder, item.value[1:])) for item in exclusions)
 
@@ -142,14 +144,15 @@ def _start_of(base: str, pattern: str) -> str:
 def _add(context: Context, kind: ResourceKind, layer: dict[str, Pick], new: Pick) -> None:
     name, address = new.found.name, (kind.section, new.found.name)
     old = layer.get(new.key)
+    is_same_source = old and new.found.path and old.found.path == new.found.path
     if not context.wants(address, new.item):
         layer[new.key] = new  # It is never installed, so its faults do not matter. It still replaces a weaker one.
     elif not (new.found.has_usable_name or new.is_shared):
         message = f"the name {name!r} would lead outside its folder, or be hidden from pi"
         context.error("invalid-name", message, (kind.section,), new.item, "use letters, digits and hyphens")
-    elif old and _is_our_copy(context, new):
+    elif old and _only_matches_our_copy(context, kind, new):
         return
-    elif old and (old.found.path != new.found.path or not new.found.path) and not _is_our_copy(context, old):
+    elif old and not is_same_source and not _only_matches_our_copy(context, kind, old):
         places = [display_name(each.found.path) if each.found.path else "the profile" for each in (old, new)]
         clash = "would be copied to one place" if new.is_shared else "have the same name, and pi would use only one"
         message = f"{places[0]} ({old.item.origin}) and {places[1]} {clash}"
@@ -158,13 +161,20 @@ def _add(context: Context, kind: ResourceKind, layer: dict[str, Pick], new: Pick
         layer[new.key] = new
 
 
-def _is_our_copy(context: Context, chosen: Pick) -> bool:
-    """Where the profile's folder is pi's too, a glob also matches what we installed there from somewhere else."""
+def _only_matches_our_copy(context: Context, kind: ResourceKind, chosen: Pick) -> bool:
+    """Where the profile's folder is pi's too, a glob also matches what we installed there from somewhere else.
+
+    An item that names such a copy outright means it.
+    """
     if not chosen.found.path:
+        return False
+    named = chosen.item.value if isinstance(chosen.item.value, str) else chosen.option("path")
+    if folders.is_within(chosen.item.resolve(named or "."), chosen.found.path):
         return False
     folder, name = os.path.split(chosen.found.path)
     path = f"{context.live.real_folder(folder)}/{name}"
-    return not context.created_files.isdisjoint((path, f"{path}/{frontmatter.SKILL_FILE}"))
+    created = context.created_paths.get((kind.section, chosen.found.name), ())
+    return any(folders.is_within(file, path) for file in created)
 
 
 def check(context: Context, kind: ResourceKind, chosen: Pick) -> bool:
