@@ -117,3 +117,25 @@ def test_keep_does_not_claim_to_take_a_linked_skill_that_the_profile_excludes(ma
     assert machine.run("keep", "skills/a", "--json").codes("errors") == ["not-kept"]
     assert "kept" not in machine.run("sync", "--new", "--json").json
     assert profile(machine) == before
+
+
+@pytest.mark.parametrize("exclusion", ["!skills/draft-*", "!skills/draft-x"])
+def test_keep_does_not_claim_to_take_a_new_skill_that_the_profile_would_exclude(machine, exclusion):
+    machine.skill("a")
+    machine.apply(skills=["skills/*", exclusion])
+    machine.put("skills/draft-x/SKILL.md", skill_text("draft-x"))
+    before = profile(machine)
+    assert machine.run("keep", "skills/draft-x", "--json").codes("errors") == ["not-kept"]
+    assert profile(machine) == before
+
+
+def test_sync_deletes_nothing_behind_a_folder_link_of_the_users(machine):
+    machine.skill("a")
+    notes = machine.source("skills/a/notes.md", "Notes.")
+    own = shutil.copytree(machine.folder / "skills/a", machine.home / "own/a")
+    (machine.agent / "skills").mkdir(parents=True)
+    (machine.agent / "skills/a").symlink_to(own)
+    machine.apply(skills=["skills/*"])
+    notes.unlink()
+    assert machine.run("sync").code == 0
+    assert (own / "notes.md").read_text() == "Notes."

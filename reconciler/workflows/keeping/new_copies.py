@@ -4,6 +4,7 @@ import os
 from itertools import takewhile
 
 from reconciler import disk, folders
+from reconciler.disk_preview import Preview
 from reconciler.documents.values import as_map
 from reconciler.engine.machine.live import Live
 from reconciler.errors import Address, Notice
@@ -70,10 +71,17 @@ def _obstacle(address: Address, copy: Copy, destination: str, context: Context, 
     if os.path.lexists(destination) and not copy.is_in_place:
         message = f"the profile's folder has {display_name(destination)} already, and does not use it"
         return Notice("not-kept", message, address, hint="declare that with `reconcile add`, or move it away")
-    if SECTIONS[address[0]].glob and is_excluded(context, address[0], os.path.normpath(destination)):
+    if SECTIONS[address[0]].glob and _would_be_excluded(context, address[0], copy, os.path.normpath(destination)):
         hint = f"`reconcile add {display_name(destination)}` takes the exclusion back"
         return Notice("not-kept", "the profile leaves it out with a `!` item", address, hint=hint)
     return None
+
+
+def _would_be_excluded(context: Context, section: str, copy: Copy, destination: str) -> bool:
+    """An exclusion may be a glob, so it is tried as if the new files were there already."""
+    paths = (os.path.realpath(destination + path[len(copy.path) :]) for path in copy.contents)
+    with Preview(dict.fromkeys(paths, (b"", 0o644))):
+        return is_excluded(context, section, destination)
 
 
 def _write(address: Address, copy: Copy, destination: str, editing: Editing, outcome: Outcome) -> None:

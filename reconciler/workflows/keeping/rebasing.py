@@ -8,7 +8,7 @@ from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.ledger import Entry, Ledger, Tenure
-from reconciler.engine.model.location import Kind, Location
+from reconciler.engine.model.location import FILE_KINDS, Kind, Location
 from reconciler.workflows.keeping.finding import Findings
 from reconciler.workflows.keeping.model import Edit
 
@@ -33,11 +33,13 @@ def rebased(
 
 
 def _count_as_created(entries: Entries, location: Location, live: Live) -> None:
-    """Where the file is a link of the user's, the link goes, and what it leads to stays."""
+    """What a link of the user's leads to stays. Where the file itself is that link, the link goes."""
+    node = location._replace(kind=Kind.NODE)
+    if location.kind in FILE_KINDS and live.linked_to(node):
+        return  # It lies in a linked folder.
     entry = entries.pop(location)._replace(tenure=Tenure.CREATED, prior=MISSING)
     if location.kind is Kind.FILE and contents.is_link(link := live.node(location.file)):
-        location = location._replace(kind=Kind.NODE)
-        entry = entry._replace(value=link, linked_to=live.linked_to(location))
+        location, entry = node, entry._replace(value=link, linked_to="")
     entries[location] = entry
 
 
