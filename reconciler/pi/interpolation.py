@@ -56,4 +56,4 @@ def key_file_of(text: str) -> str | None:
     if len(words) != 2 or os.path.basename(words[0]) != "cat":
         return None
     path = folders.expand_home(os.path.expandvars(words[1]))
-    return path if os.path.isabs(path) else None
+    return path if os.path.isabs(path) and "\0" not in path else None

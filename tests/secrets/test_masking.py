@@ -160,3 +160,10 @@ def test_a_declared_secret_stays_out_of_the_diff_of_the_file_that_replaces_it(ma
     printed += "".join(machine.run("history", str(number), "--json").text for number in range(1, 6))
     assert '"diff"' in printed
     assert "plain-looking-words" not in printed
+
+
+def test_a_key_command_that_names_no_possible_file_stops_nothing(machine):
+    provider = {"api": "openai-completions", "baseUrl": "http://localhost:1", "apiKey": "!cat /keys/a\0b"}
+    machine.put("models.json", json.dumps({"providers": {"mine": provider}}))
+    machine.apply(settings={"theme": "dark"})
+    assert machine.run("history").code == 0
