@@ -6,7 +6,6 @@ from functools import partial
 
 from reconciler.documents.values import MISSING, as_map
 from reconciler.engine.model.claims import Claim, Mode
-from reconciler.engine.model.ledger import Tenure
 from reconciler.errors import Address, ReconcileError
 from reconciler.pi import files
 from reconciler.pi.catalog import model_ids, pattern_matches
@@ -49,8 +48,8 @@ def _enable_default(context: Context, default: YamlValue, enabled: Merged | Yaml
     ]
     for pattern in entries_of(context.settings.get(place.path)):
         address, location = place.below(pattern).address, place.below(pattern).location
-        # The entry that an earlier run added for this default must not count, or we would now give it up.
-        is_our_entry = pattern == default.value and location in entries and entries[location].tenure is Tenure.CREATED
+        # The entry that an earlier run claimed for this default must not count, or we would now give it up.
+        is_our_entry = pattern == default.value and location in entries
         if not (is_our_entry or context.goes_unless_declared(address, location)):
             patterns.append(pattern)
     if patterns and not any(

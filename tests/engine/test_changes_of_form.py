@@ -143,6 +143,15 @@ def test_a_list_that_prune_deletes_does_not_make_the_default_model_the_only_one(
     assert not machine.read().get("enabledModels")
 
 
+def test_a_default_model_that_was_once_adopted_in_the_list_is_put_back_for_good(machine):
+    machine.edit(enabledModels=["one/a"])
+    machine.apply(models={"default": "one/a", "enabled": ["one/a", "two/b"]})
+    machine.edit(enabledModels=["two/b"])
+    machine.apply(models={"default": "one/a", "enabled": ["two/b"]})
+    assert machine.read()["enabledModels"] == ["two/b", "one/a"]
+    assert machine.run("--check").code == 0
+
+
 def test_a_template_leaves_its_subfolder_when_into_is_dropped(machine):
     machine.source("a.md", "Do it.")
     machine.apply(templates=[{"path": "a.md", "into": "prompts/old"}])
