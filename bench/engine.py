@@ -146,7 +146,8 @@ def large(folder: Path) -> list[Row]:
         Row("first apply, 100 times", "chezmoi apply", *job.first_applies(rounds=3), 0.5),
     ]
     check = [*job.ours, "--check"]
-    ours, theirs = medians(process(check, job.env), process([*job.theirs, "verify"], job.env), rounds=7)
+    os.sync()  # Otherwise the last apply's files would be written out during the first rounds.
+    ours, theirs = medians(process(check, job.env), process([*job.theirs, "verify"], job.env), rounds=21)
     return [
         *rows,
         Row("--check, 100 times", "chezmoi verify", ours, theirs, 1),
