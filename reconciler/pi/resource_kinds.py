@@ -18,7 +18,8 @@ class Candidate(NamedTuple):
     is_folder: bool = False
     fault: YamlError | None = None  # why pi would drop it
     caveat: str = ""  # what pi would only warn about
-    as_read: tuple[bytes, int] | None = None  # A file's content and mode, so that copying need not read it again.
+    # The content and mode of the file, or of a folder's SKILL.md, so that copying need not read it again.
+    as_read: tuple[bytes, int] | None = None
 
     @property
     def has_usable_name(self) -> bool:
@@ -46,7 +47,8 @@ def _skills(path: str, is_named: bool) -> Iterator[Candidate]:
     is_loose = path.endswith(".md") and disk.is_file(path)
     files = [path] if is_loose else discovery.skill_files(path, must_read=True)
     for file in files:
-        header = frontmatter.read_header(disk.read(file) or b"")
+        as_read = disk.read_with_mode(file)
+        header = frontmatter.read_header(as_read[0] if as_read else b"")
         fault, is_folder = frontmatter.skill_fault(header), file.endswith("/" + SKILL_FILE)
         name = frontmatter.skill_name(header, file)
         is_faulty_skill = header.fault and not file.lower().endswith("/readme.md")
@@ -61,7 +63,7 @@ def _skills(path: str, is_named: bool) -> Iterator[Candidate]:
             caveat = "pi warns unless a name is up to 64 lower-case letters, digits and single hyphens"
         elif not fault and len(header.fields["description"]) > 1024:
             caveat = "pi warns about a description of over 1024 characters"
-        yield Candidate(name, file.rpartition("/")[0] if is_folder else file, is_folder, fault, caveat)
+        yield Candidate(name, file.rpartition("/")[0] if is_folder else file, is_folder, fault, caveat, as_read)
 
 
 def _files(path: str, is_named: bool, suffix: str) -> Iterator[tuple[str, bytes, int]]:

@@ -13,6 +13,7 @@ from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.contents import Content
 from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import failure
+from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.sections.context import Context
 from reconciler.sections.resources.selection import Pick
 from reconciler.sections.resources.sources import require_inside
@@ -34,14 +35,21 @@ class Bounds(NamedTuple):
         return destination is not None and not any(folders.is_within(destination, each) for each in self.excluded)
 
 
-def read_source(context: Context, source: str, is_folder: bool, bounds: Bounds | None = None) -> list[SourceFile]:
+def read_source(
+    context: Context,
+    source: str,
+    is_folder: bool,
+    bounds: Bounds | None = None,
+    skill_file: tuple[bytes, int] | None = None,
+) -> list[SourceFile]:
+    """`skill_file` is the content and mode of the folder's SKILL.md, if the caller has read it already."""
     files: list[SourceFile] = []
     listed = files_below(source, bounds or Bounds(source)) if is_folder else [((), source, "")]
     for names, path, link in listed:
         if link:
             files.append((names, path, contents.link_value(link)))
             continue
-        found = disk.read_with_mode(path)
+        found = skill_file if skill_file and names == (SKILL_FILE,) else disk.read_with_mode(path)
         if found is None:
             raise failure("no-match", f"{folders.contract_home(path)} is a link to nothing")
         files.append((names, path, _value_of(context, path, *found)))
@@ -83,12 +91,12 @@ def read_pick(context: Context, chosen: Pick) -> list[SourceFile]:
     path = chosen.found.path
     if not path:
         return [((), "", contents.file_value(context.live.library.keep(str(chosen.option("content")).encode())))]
-    if chosen.found.as_read:
+    if chosen.found.as_read and not chosen.found.is_folder:
         return [((), path, _value_of(context, path, *chosen.found.as_read))]
     bounds = Bounds(chosen.tree or path, chosen.repository, chosen.excluded)
     if chosen.is_shared and disk.is_link(path) and bounds.keeps_link(path):
         return [((), path, contents.link_value(os.readlink(path)))]
-    return read_source(context, path, chosen.found.is_folder, bounds)
+    return read_source(context, path, chosen.found.is_folder, bounds, chosen.found.as_read)
 
 
 @contextmanager
