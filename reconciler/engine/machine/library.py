@@ -2,7 +2,9 @@
 
 import json
 import os
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 
 from reconciler import disk
 from reconciler.documents.values import MISSING
@@ -17,6 +19,7 @@ class Library:
     def __init__(self, store: str) -> None:
         self.store = store
         self._places: dict[str, bytes | str] = {}
+        self._indexes: list[Callable[[], dict[str, str]]] = []
 
     def keep(self, data: bytes) -> str:
         """Hold these bytes in memory for the rest of the run, and return their digest. Nothing is written."""
@@ -36,19 +39,21 @@ class Library:
         self._places.setdefault(digest, path)
         return digest
 
-    def seen_in(self, paths_by_digest: dict[str, str]) -> None:
-        self._places = paths_by_digest | self._places
+    def seen_in(self, paths_by_digest: Callable[[], dict[str, str]]) -> None:
+        """Note where a child process saw many files. A plan that is in sync reads none, so never makes that map."""
+        self._indexes.append(cache(paths_by_digest))
 
     def read(self, digest: str) -> bytes:
         place = self._places.get(digest)
         if isinstance(place, bytes):
             return place
-        for path in filter(None, (place, os.path.join(self.store, digest))):
+        paths = [path for path in (place, *(index().get(digest) for index in self._indexes)) if path]
+        for path in (*paths, os.path.join(self.store, digest)):
             with suppress(IsADirectoryError):  # This very run may have put a folder where the file was.
                 data = disk.read(path)
                 if data is not None and digest_of(data) == digest:
                     return data
-        raise MovedError(place or f"stored content {digest[:12]}")
+        raise MovedError(paths[0] if paths else f"stored content {digest[:12]}")
 
     def read_file(self, value: Node) -> bytes | None:
         return None if value is MISSING else self.read(value.detail)

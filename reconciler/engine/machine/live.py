@@ -159,8 +159,9 @@ class Live:
         with in_a_child(len(ledger.entries), read) as result:
             yield
             found = result()
-        self._nodes = {file: Content(value) for file, value in found.items()} | self._nodes
-        self.library.seen_in({value.partition(":")[2]: self.path(file) for file, value in found.items()})
+        nodes = {file: Content(value) for file, value in found.items()}
+        self._nodes = nodes | self._nodes
+        self.library.seen_in(lambda: {value.detail: self.path(file) for file, value in nodes.items()})
 
     def _manifest(self, folder: str, prefix: str = "") -> Manifest:
         manifest: Manifest = {}

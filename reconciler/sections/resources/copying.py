@@ -116,8 +116,9 @@ def reading_sources(context: Context, picks: dict[str, Pick]) -> Iterator[Callab
         @cache
         def read_ahead() -> dict[str, list[SourceFile]]:
             found = result()
-            paths = {value.partition(":")[2]: path for files in found.values() for _, path, value in files}
-            context.live.library.seen_in(paths)
+            context.live.library.seen_in(
+                lambda: {Content(value).detail: path for files in found.values() for _, path, value in files}
+            )
             return found
 
         def files_of(chosen: Pick) -> list[SourceFile]:
