@@ -125,8 +125,11 @@ def test_keep_does_not_claim_to_take_a_new_skill_that_the_profile_would_exclude(
     machine.apply(skills=["skills/*", exclusion])
     machine.put("skills/draft-x/SKILL.md", skill_text("draft-x"))
     before = profile(machine)
-    assert machine.run("keep", "skills/draft-x", "--json").codes("errors") == ["not-kept"]
-    assert profile(machine) == before
+    (error,) = machine.run("keep", "skills/draft-x", "--json").json["errors"]
+    assert (error["code"], profile(machine)) == ("not-kept", before)
+    assert "take that item out" in error["hint"]
+    machine.declare(skills=["skills/*"])
+    assert machine.run("keep", "skills/draft-x", "--json").json["kept"] == ["skills/draft-x"]
 
 
 def test_sync_deletes_nothing_behind_a_folder_link_of_the_users(machine):

@@ -72,7 +72,7 @@ def _obstacle(address: Address, copy: Copy, destination: str, context: Context, 
         message = f"the profile's folder has {display_name(destination)} already, and does not use it"
         return Notice("not-kept", message, address, hint="declare that with `reconcile add`, or move it away")
     if SECTIONS[address[0]].glob and _would_be_excluded(context, address[0], copy, os.path.normpath(destination)):
-        hint = f"`reconcile add {display_name(destination)}` takes the exclusion back"
+        hint = "to keep it, take that item out of the profile or make it narrower"
         return Notice("not-kept", "the profile leaves it out with a `!` item", address, hint=hint)
     return None
 
