@@ -6,6 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from reconciler.documents.values import MISSING, Json
+from reconciler.engine.model import contents
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.location import Location
 from reconciler.errors import Address, Notice, Origin
@@ -83,6 +84,11 @@ class Claim(NamedTuple):
     def wants_something(self) -> bool:
         """Whether it asks for a value to be there, and not for one to go or for a list's order."""
         return self.value is not MISSING and self.mode is not Mode.ABSENT and not self.traits.ordering
+
+    @property
+    def links_over_a_copy(self) -> bool:
+        """Whether it is a link, and an identical copy of its source lies in its place."""
+        return self.conditions.takes_over and contents.is_link(self.value)
 
 
 class LiveItem(NamedTuple):

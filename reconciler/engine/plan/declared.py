@@ -249,8 +249,9 @@ class _ClaimPlanner:
         """
         if old is not None:
             return old.tenure is Tenure.ADOPTED or old.traits.once_adopted
-        replaces_a_copy = claim.conditions.takes_over and contents.is_link(claim.value)
-        return claim.traits.pruned and replaces_a_copy and not self.forecast.restores_something_in(claim.location)
+        if not (claim.traits.pruned and claim.links_over_a_copy):
+            return False
+        return not self.forecast.restores_something_in(claim.location)
 
 
 def _where_edited(claim: Claim, entry: Entry | None, found: Value) -> Edited | None:

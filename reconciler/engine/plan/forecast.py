@@ -22,7 +22,7 @@ class Forecast:
         for kind, file, path in declared:
             self._declared.setdefault((kind, file), set()).add(path)
         self._removals: dict[str, Value] = {}  # What each removal of a file leaves in its place.
-        self._restored: list[str] = []
+        self._restored: list[str] = []  # The few removals that leave something, so that no search goes through all.
         self._reinstalled: set[str] = set()
         self._removed_code: tuple[str, ...] = ()
 

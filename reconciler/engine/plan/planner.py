@@ -41,8 +41,7 @@ class Desired:
 
     @cached_property
     def _places_taken_over(self) -> set[tuple[str, ...]]:
-        links = (claim for claim in self.claims if claim.conditions.takes_over and contents.is_link(claim.value))
-        return {place_of(claim.location) for claim in links}
+        return {place_of(claim.location) for claim in self.claims if claim.links_over_a_copy}
 
     @cached_property
     def _places_around_claims(self) -> set[tuple[str, ...]]:
