@@ -90,16 +90,12 @@ def create(workspace: str, kind: str, title: str, *, sandbox: bool = False) -> t
 
 def load(workspace: str, job_id: str) -> Job | None:
     folder = os.path.join(_jobs_dir(workspace), job_id)
-    has_worker = _has_worker(folder)  # before reading, or a job that just finished would look as if it had died
-    path = os.path.join(folder, "job.json")
-    record = read_record(path)
-    if record is None:
-        return None
-    try:
-        job = Job(**{item.name: record[item.name] for item in fields(Job) if item.name in record})
-    except TypeError:
-        raise failure("state-damaged", f"{path} is damaged", hint="delete it") from None
-    if job.status == "running" and not has_worker:
+    # The record is read first, because a job that is only now being made has no lock yet either.
+    job = _read(folder)
+    if job is None or job.status != "running" or _has_worker(folder):
+        return job
+    job = _read(folder)  # The worker may have ended the job since the first reading.
+    if job and job.status == "running":
         if job.cancel_requested:
             job.end("cancelled")
         else:
@@ -145,6 +141,17 @@ def last_task(jobs: list[Job]) -> Job | None:
 
 def _jobs_dir(workspace: str) -> str:
     return os.path.join(workspace_dir(workspace), "jobs")
+
+
+def _read(folder: str) -> Job | None:
+    path = os.path.join(folder, "job.json")
+    record = read_record(path)
+    if record is None:
+        return None
+    try:
+        return Job(**{item.name: record[item.name] for item in fields(Job) if item.name in record})
+    except TypeError:
+        raise failure("state-damaged", f"{path} is damaged", hint="delete it") from None
 
 
 def _has_worker(folder: str) -> bool:

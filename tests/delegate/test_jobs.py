@@ -80,6 +80,36 @@ def test_concurrent_jobs_are_all_kept_and_never_seen_broken_or_dead(repo):
     assert sorted(int(job.title) for job in jobs.listing(str(repo))[0]) == list(range(16))
 
 
+@pytest.mark.parametrize("moment", ["_has_worker", "read_record"])
+@pytest.mark.parametrize("event", ["starts", "ends"])
+def test_a_job_that_starts_or_ends_while_it_is_read_is_not_taken_for_dead(event, moment, repo, monkeypatch):
+    monkeypatch.setattr(jobs.secrets, "token_hex", lambda _: "5e1f00d1")
+    held = []
+
+    def start():
+        held.extend(jobs.create(str(repo), "rescue", "title"))
+
+    def end():
+        job, alive = held
+        job.end("completed")
+        job.save()
+        os.close(alive)
+
+    if event == "ends":
+        start()
+    look = getattr(jobs, moment)
+
+    def look_just_before_the_event(path):
+        monkeypatch.setattr(jobs, moment, look)
+        seen = look(path)
+        {"starts": start, "ends": end}[event]()
+        return seen
+
+    monkeypatch.setattr(jobs, moment, look_just_before_the_event)
+    found = jobs.load(str(repo), "5e1f00d1")
+    assert found is None or found.status in ("running", "completed")
+
+
 def test_old_jobs_are_pruned_but_not_one_that_runs_or_can_be_resumed(repo, monkeypatch):
     monkeypatch.setattr(jobs, "KEPT_JOBS", 3)
     running, alive = jobs.create(str(repo), "review", "title")
