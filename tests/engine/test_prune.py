@@ -88,21 +88,35 @@ def test_an_adopted_skill_that_moves_elsewhere_is_not_said_to_hide_itself(machin
 
 
 @pytest.mark.parametrize("then", ["uninstall", "drop"])
-def test_what_was_adopted_and_became_a_link_is_still_treated_as_adopted(machine, then):
+@pytest.mark.parametrize("links", [[True], [True, False], [True, False, True]])
+def test_what_was_adopted_is_still_treated_as_adopted_after_a_change_of_form(machine, links, then):
     machine.skill("a")
     machine.source("a.md", "Do it.")
     machine.put("skills/a/SKILL.md", skill_text("a"))
     machine.put("prompts/a.md", "Do it.")
     before = snapshot(machine.agent)
     machine.apply(prune=True, skills=["skills/a"], templates=["a.md"])
-    machine.apply(prune=True, skills=[{"path": "skills/a", "link": True}], templates=[{"path": "a.md", "link": True}])
-    assert (machine.agent / "skills/a").is_symlink()
+    for link in links:
+        skills, templates = [{"path": "skills/a", "link": link}], [{"path": "a.md", "link": link}]
+        machine.apply(prune=True, skills=skills, templates=templates)
+        assert (machine.agent / "skills/a").is_symlink() == link
     if then == "uninstall":
         assert machine.run("uninstall").code == 0
         assert snapshot(machine.agent) == before
     else:
         machine.apply(prune=True)
         assert not list(machine.agent.rglob("a*"))
+
+
+def test_uninstall_leaves_the_copy_that_followed_an_adopted_link(machine):
+    machine.skill("a")
+    (machine.agent / "skills").mkdir(parents=True)
+    (machine.agent / "skills/a").symlink_to(machine.folder / "skills/a")
+    machine.apply(prune=True, skills=[{"path": "skills/a", "link": True}])
+    machine.apply(prune=True, skills=["skills/a"])
+    assert not (machine.agent / "skills/a").is_symlink()
+    assert machine.run("uninstall").code == 0
+    assert (machine.agent / "skills/a/SKILL.md").read_text() == skill_text("a")
 
 
 def test_the_users_own_file_comes_back_after_a_copy_and_then_a_link_stood_in_its_place(machine):

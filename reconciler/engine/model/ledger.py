@@ -37,11 +37,16 @@ class Entry(NamedTuple):
         """Whether dropping it deletes it or restores what it replaced, and does not just release it."""
         return self.tenure in (Tenure.CREATED, Tenure.REPLACED) and not self.traits.permanent
 
+    @property
+    def was_adopted(self) -> bool:
+        """Whether the machine had it before the profile did, even if the profile has changed it since."""
+        return self.tenure is Tenure.ADOPTED or self.traits.once_adopted
+
     def as_dropped(self, *, prunes: bool) -> Entry:
         """The entry as a drop sees it. In a run that `prunes`, what we adopted under `prune` counts as created."""
         if not self.traits.pruned:
             return self
-        if prunes and (self.tenure is Tenure.ADOPTED or self.traits.once_adopted):
+        if prunes and self.was_adopted:
             return self._replace(tenure=Tenure.CREATED, prior=MISSING)
         return self._replace(traits=self.traits._replace(pruned=False))
 

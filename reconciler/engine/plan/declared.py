@@ -206,7 +206,9 @@ class _ClaimPlanner:
 
     def record_as_changed(self, claim: Claim, entry: Entry | None, live: Value) -> None:
         """An entry remembers what was there before we first changed it, which is what a drop restores."""
-        if entry is None:
+        if entry is None and live is MISSING and self.follows_adopted_link(claim):
+            self.record(claim, Tenure.ADOPTED, MISSING)
+        elif entry is None:
             self.record_as_new(claim, live)
         elif entry.tenure is not Tenure.ADOPTED or same(entry.value, claim.value):
             self.record(claim, entry.tenure, entry.prior)
@@ -215,6 +217,11 @@ class _ClaimPlanner:
             self.record_as_new(claim, live)
         else:
             self.record_as_new(claim, entry.value)
+
+    def follows_adopted_link(self, claim: Claim) -> bool:
+        """Whether this copy takes the place of a link that `prune` deletes. The user still had the thing first."""
+        link = self.ledger.entries.get(Location(Kind.NODE, self.forecast.link_that_goes(claim.location.file)))
+        return link is not None and link.traits.pruned and link.was_adopted
 
     def record_as_new(self, claim: Claim, prior: Value) -> None:
         self.record(claim, Tenure.CREATED if prior is MISSING else Tenure.REPLACED, prior)
@@ -231,7 +238,7 @@ class _ClaimPlanner:
             return
         if claim.mode is Mode.DEFAULT:
             traits = traits._replace(permanent=True)  # A default stays when the profile drops it.
-        if traits.pruned and location in self.forecast.snapshot.sources:
+        if traits.pruned and self.forecast.is_source(location):
             traits = traits._replace(pruned=False)  # `prune` must never delete a file that the profile reads.
         if tenure is Tenure.REPLACED and self.was_adopted(claim, old):
             traits = traits._replace(once_adopted=True)  # `prune` then deletes it and restores nothing.
@@ -248,7 +255,7 @@ class _ClaimPlanner:
         If that copy was ours and a drop brings the user's own file back, the link replaces that file instead.
         """
         if old is not None:
-            return old.tenure is Tenure.ADOPTED or old.traits.once_adopted
+            return old.was_adopted
         if not (claim.traits.pruned and claim.links_over_a_copy):
             return False
         return not self.forecast.restores_something_in(claim.location)

@@ -70,7 +70,7 @@ class Forecast:
             self._reinstalled.add(file)
 
     def is_source(self, location: Location) -> bool:
-        return location in self.snapshot.sources and not self._link_that_goes(location.file)
+        return location in self.snapshot.sources and not self.link_that_goes(location.file)
 
     def restores_something_in(self, location: Location) -> bool:
         """Whether a drop brings back what we had replaced, at this location or inside it."""
@@ -78,12 +78,13 @@ class Forecast:
 
     def linked_to(self, location: Location) -> str:
         """Where links will lead this location, leaving aside those that go in this run. Empty if nowhere else."""
-        if link := self._link_that_goes(location.file):
+        if link := self.link_that_goes(location.file):
             folder = self.snapshot.linked_to.get(Location(Kind.NODE, link))
             return folder + location.file.removeprefix(link) if folder else ""
         return self.snapshot.linked_to.get(location, "")
 
-    def _link_that_goes(self, file: str) -> str:
+    def link_that_goes(self, file: str) -> str:
+        """The link at or above this file that a planned change removes. Empty if there is none."""
         while self._removals and file:
             if file in self._removals and Location(Kind.NODE, file) in self.snapshot.values:
                 return file

@@ -26,7 +26,7 @@ def rebased(
         _count_as_applied(entries, edit)
     for location in dropped_parts:
         entry = entries.get(location)
-        if entry and (entry.tenure is Tenure.ADOPTED or entry.traits.once_adopted):
+        if entry and entry.was_adopted:
             # If it were only released, the next `keep` would take it for an addition, and undo its removal.
             _count_as_created(entries, location, findings.context.live)
     return ledger if entries == ledger.entries else replace(ledger, entries=entries)
