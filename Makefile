@@ -17,9 +17,9 @@ demo: .venv/product
 	@echo "Start this pi with:  .sandbox/bin/pi"
 	@echo "List its models:     .sandbox/bin/pi --list-models"
 
-# The tests that need no pi, npm, Ansible or download.
+# The tests that need no pi, npm, Ansible or download, each with fewer generated cases.
 quick: .venv/dev
-	$(BIN)/pytest -q -n auto --dist worksteal -m "not real_tools"
+	PYTEST_FEW_CASES=1 $(BIN)/pytest -q -n auto --dist worksteal -m "not real_tools"
 
 test: .venv/dev
 	$(BIN)/pytest -q -n auto --dist worksteal

@@ -11,12 +11,18 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import homes, tools
+from tests.support.effort import cases
 from tests.support.fake_llm import FakeLLM
 from tests.support.machine import Machine
 from tests.support.registry import Registry
 
 settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    max_examples=cases(100),
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 

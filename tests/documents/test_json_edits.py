@@ -10,6 +10,7 @@ from reconciler.documents.formats import Format
 from reconciler.documents.parsing import Dialect, DocumentError
 from reconciler.documents.values import MISSING, carry, same
 from reconciler.pi.files import format_of
+from tests.support.effort import cases
 
 LENIENT = Format(Dialect.LINE_COMMENTS)
 
@@ -120,7 +121,7 @@ def scatter(value, random, comments):
     return f"{{{body}}}" if isinstance(value, dict) else f"[{body}]"
 
 
-@settings(max_examples=400)
+@settings(max_examples=cases(400))
 @given(objects, objects, st.randoms(use_true_random=False))
 def test_any_edit_gives_its_value_and_its_patch_and_keeps_the_comments(old, new, random):
     comments = []
@@ -131,7 +132,7 @@ def test_any_edit_gives_its_value_and_its_patch_and_keeps_the_comments(old, new,
     assert all(comment.encode() in written for comment in comments)
 
 
-@settings(max_examples=200)
+@settings(max_examples=cases(200))
 @given(objects, values, st.sampled_from([2, 4, "\t", None]), st.sampled_from(["\n", "\r\n"]))
 def test_adding_a_key_and_removing_it_gives_the_same_bytes(old, value, indent, newline):
     text = json.dumps(old, indent=indent).replace("\n", newline).encode()

@@ -11,8 +11,9 @@ import pytest
 
 from reconciler.documents import yaml_text
 from reconciler.documents.yaml_editor import Append, Delete, Set, edit
+from tests.support.effort import cases
 
-SEEDS = range(120)
+SEEDS = range(cases(120))
 SCALARS = [1, -2.5, True, None, "word", "two words", "é😀", "npm:x@1", "1.10", "", "a: b #c", "it's", "no", "[x]"]
 TEXTS = ["one\ntwo\n", "one\n\n  two", "end\n\n", " led\nby space", "cr\r\nlf"]
 

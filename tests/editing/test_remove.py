@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from tests.packages.support import diff
+from tests.support.effort import cases
 from tests.support.machine import commit_all, skill_text, snapshot
 
 URL = "https://forge.invalid/team/kit"
@@ -66,7 +67,7 @@ def test_add_and_then_remove_gives_back_the_profiles_bytes(machine, forge):
     }
     machine.declare()
     machine.run("lock")
-    for seed in range(30):
+    for seed in range(cases(30)):
         dice = random.Random(seed)
         machine.source("pi.yaml", seeded_profile(dice))
         before, sources = snapshot(machine.folder), dice.sample(list(brought), dice.randint(1, 3))

@@ -6,6 +6,7 @@ import shutil
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.effort import cases
 from tests.support.machine import skill_text, snapshot
 
 
@@ -72,7 +73,7 @@ def after(machine, profiles, has_own):
     return found | {name: unordered(json.loads(data)) for name, data in found.items() if name.endswith(".json")}
 
 
-@settings(max_examples=40)
+@settings(max_examples=cases(40))
 @given(profiles=st.lists(PROFILE, min_size=2, max_size=3), has_own=st.booleans())
 def test_the_way_to_a_profile_leaves_no_trace(machine, monkeypatch, profiles, has_own):
     monkeypatch.setenv("KEY", "some-key")

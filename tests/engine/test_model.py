@@ -9,6 +9,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
+from tests.support.effort import cases
 from tests.support.machine import Machine
 
 SETTINGS = ("one", "nest/a", "nest/b")
@@ -118,4 +119,4 @@ def nested(flat):
 
 
 def test_any_history_follows_the_rules(machine):
-    run_state_machine_as_test(Story, settings=settings(max_examples=40, stateful_step_count=30))
+    run_state_machine_as_test(Story, settings=settings(max_examples=cases(40), stateful_step_count=30))

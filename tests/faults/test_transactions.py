@@ -10,6 +10,7 @@ import subprocess
 import pytest
 
 from reconciler.pi import lock as pi_lock
+from tests.support.effort import STRIDE
 from tests.support.forks import Fork
 from tests.support.machine import RECONCILE, skill_text, snapshot
 
@@ -98,7 +99,7 @@ def test_a_fault_at_every_file_operation(mixed, monkeypatch, errors, lasts):
     mixed.reset()
     operations = run_with_fault(mixed.machine, 10**6, None)[1]
     assert operations > 40
-    for position in range(1, operations + 1):
+    for position in range(1, operations + 1, STRIDE):
         mixed.reset()
         result, _ = run_with_fault(mixed.machine, position, errors[position % len(errors)], lasts=lasts)
         assert result.code in (0, 2)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.keeping.support import change_json, declare_everything, keep
+from tests.support.effort import cases
 from tests.support.machine import Machine, commit_all, git, skill_text, snapshot, write
 
 GATEWAY, DOCS = ("providers", "gateway"), ("mcpServers", "docs")
@@ -89,7 +90,7 @@ def setup_of(machine):
     return found
 
 
-@pytest.mark.parametrize("seed", range(6, 12))
+@pytest.mark.parametrize("seed", range(6, 6 + cases(6)))
 def test_after_any_mix_of_edits_keep_leaves_nothing_to_apply(machine, seed):
     rng = random.Random(seed)
     declare_everything(machine)
@@ -161,7 +162,7 @@ def holder_of(mark, machine):
     return next((name for name, (_, content) in setup_of(machine).items() if str(mark) in str(content)), None)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(cases(4)))
 def test_two_homes_end_the_same_and_lose_no_edit_without_a_conflict(two_homes, sit_at, seed):
     rng, marks = random.Random(seed), iter(range(70000, 80000))
     for _ in range(2):

@@ -3,7 +3,7 @@ import os
 import shutil
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from reconciler.documents import yaml_text
@@ -298,7 +298,6 @@ LEAVES = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, 
 VALUES = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=4) | st.dictionaries(TEXT, inner, max_size=4))
 
 
-@settings(max_examples=100)
 @given(VALUES)
 def test_any_value_reads_back_as_it_was(value):
     tree = {"settings": {"key": value}}

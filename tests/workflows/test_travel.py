@@ -11,6 +11,7 @@ import pytest
 
 from reconciler.pi import locate, probe
 from tests.packages.support import extension
+from tests.support.effort import cases
 from tests.support.machine import Machine, commit_all, git, skill_text, snapshot, write
 from tests.workflows.test_init import PROVIDER, init, left_out, profile, values_in
 
@@ -282,7 +283,7 @@ def generate_setup(machine, chance):
     machine.put("settings.json", settings)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("PYTEST_SETUPS", "30"))))
+@pytest.mark.parametrize("seed", range(cases(int(os.environ.get("PYTEST_SETUPS", "30")))))
 def test_any_setup_arrives_as_it_is_or_a_notice_names_the_difference(machine, elsewhere, seed):
     generate_setup(machine, random.Random(seed))
     result = init(machine).json
