@@ -5,8 +5,9 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from reconciler.errors import failure
 
@@ -23,23 +24,48 @@ def run(
     timeout: float = 900,
 ) -> Finished:
     """Run `command` in its own process group, which is ended on a time-out or an interrupt."""
+    process = None
+    try:
+        with interrupts_held():
+            process = _start(command, cwd, env)
+        out, err = process.communicate(os.fsencode(stdin), timeout)
+    except BaseException as error:
+        if process:
+            with process:
+                _end(process)
+        if isinstance(error, subprocess.TimeoutExpired):
+            raise failure("timeout", f"{os.path.basename(command[0])} did not finish within {timeout:g} s") from error
+        raise
+    return subprocess.CompletedProcess(command, process.returncode, os.fsdecode(out), os.fsdecode(err))
+
+
+def _start(command: Sequence[str], cwd: str | None, env: Mapping[str, str] | None) -> subprocess.Popen[bytes]:
     pipe = subprocess.PIPE
     try:
-        process = subprocess.Popen(
-            command, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
-        )
+        return subprocess.Popen(command, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True)
     except OSError as error:
         raise failure("cannot-run", f"cannot run {command[0]}: {error.strerror}") from error
-    with process:
-        try:
-            out, err = process.communicate(os.fsencode(stdin), timeout)
-        except BaseException as error:
-            _end(process)
-            if isinstance(error, subprocess.TimeoutExpired):
-                name = os.path.basename(command[0])
-                raise failure("timeout", f"{name} did not finish within {timeout:g} s") from error
-            raise
-    return subprocess.CompletedProcess(command, process.returncode, os.fsdecode(out), os.fsdecode(err))
+
+
+@contextlib.contextmanager
+def interrupts_held() -> Iterator[None]:
+    """Put off interrupts to the end of the block. One that came inside `Popen` would leave its program unknown to us.
+
+    Blocking the signals would not do, since the program would inherit that.
+    """
+    arrived: list[int] = []
+    handlers: dict[int, Callable[..., object]] = {}
+    try:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if callable(handler := signal.getsignal(number)) and threading.current_thread() is threading.main_thread():
+                handlers[number] = handler
+                signal.signal(number, lambda sent, _: arrived.append(sent))
+        yield
+    finally:
+        for held, original in handlers.items():
+            signal.signal(held, original)
+        for held in arrived:
+            handlers[held](held, None)
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:

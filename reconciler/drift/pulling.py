@@ -11,6 +11,7 @@ import time
 from typing import IO
 
 from reconciler.errors import Notice
+from reconciler.processes import interrupts_held
 from reconciler.workflows.selection import Selection
 
 # -P keeps the working directory off the import path.
@@ -79,7 +80,8 @@ class Puller:
         options = [f"--{name}={value}" for name, value in named.items() if value]
         command = [*RECONCILE, "--dry-run", "--json", *options, *(f"--file={file}" for file in selection.files)]
         answer, nothing = tempfile.TemporaryFile(), subprocess.DEVNULL  # noqa: SIM115
-        self._running = subprocess.Popen(command, stdin=nothing, stdout=answer, stderr=nothing, cwd=os.sep), answer
+        with interrupts_held():
+            self._running = subprocess.Popen(command, stdin=nothing, stdout=answer, stderr=nothing, cwd=os.sep), answer
 
 
 def _subjects(notices: list[Notice]) -> list[str]:

@@ -172,9 +172,24 @@ def test_an_edit_in_a_half_installed_clone_is_kept(machine, published, git_serve
     assert not clone_of(machine, "tool").exists()
 
 
+TIDY_SCRIPT = "(trap 'sleep 0.5; touch tidied; exit' INT; touch ready; for _ in {1..999}; do sleep 0.05; done) | cat"
+
+
+def test_an_interrupt_while_a_program_is_being_started_reaches_it(home, monkeypatch):
+    class InterruptedAtItsStart(subprocess.Popen):
+        def __init__(self, *arguments, **options):
+            super().__init__(*arguments, **options)
+            wait_for((home / "ready").exists)
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(subprocess, "Popen", InterruptedAtItsStart)
+    with pytest.raises(KeyboardInterrupt):
+        processes.run(["bash", "-c", TIDY_SCRIPT])
+    assert (home / "tidied").exists()
+
+
 def test_a_grandchild_gets_time_to_tidy_up(home):
-    script = "(trap 'sleep 0.5; touch tidied; exit' INT; touch ready; while :; do sleep 0.05; done) | cat"
-    program = f"from reconciler import processes; processes.run(['bash', '-c', {script!r}])"
+    program = f"from reconciler import processes; processes.run(['bash', '-c', {TIDY_SCRIPT!r}])"
     run = subprocess.Popen(
         [sys.executable, "-c", program],
         stderr=subprocess.PIPE,
