@@ -15,6 +15,7 @@ ISSUED_TOKEN = (
     r"|(?:SG|hv[sb]|ya29|dp\.(?:pt|st))\.[\w.-]{30,}+|(?:AIza|ATATT|AKCp|ABSK|dapi)[\w+=-]{30,}+|A[KS]IA[A-Z0-9]{16}\b"
     r"|\d{8,10}:AA[\w-]{33}|eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+)"
 )
+LOGIN_FIELDS = ("key", "access", "refresh")  # What pi's auth.json calls the secrets of a login.
 REFERENCE = r"\$\{\w+\}|\$env:\w+|\$[A-Za-z_]\w*|\{env:\w+\}"
 
 _TEMPLATE = (
@@ -77,8 +78,19 @@ def is_real_key(name: str, value: str) -> bool:
 
 def is_key_at(value: str, path: Sequence[str]) -> bool:
     """Whether it looks like a key, and the names above it hint at one: `tokens.work.github`, `tokenWork`."""
-    is_hinted = any(map(what_it_says, path[-3:])) and not is_description(path[-1])
-    return is_hinted and not re.search(" |://", value) and looks_generated(value) and is_literal_secret(value)
+    if not path or re.search(" |://", value):
+        return False
+    is_hinted = (path[-1] in LOGIN_FIELDS or any(map(what_it_says, path[-3:]))) and not is_description(path[-1])
+    return (
+        is_hinted
+        and (looks_generated(value) or is_briefly_named_password(path[-1], value))
+        and is_literal_secret(value)
+    )
+
+
+def is_briefly_named_password(name: str, value: str) -> bool:
+    """`pass` and `pwd` name other things too, but those seldom have both letters and digits in one word."""
+    return name in ("pass", "pwd") and is_mixed(value) and not is_path(value)
 
 
 def is_pin(value: object, path: Sequence[str]) -> bool:

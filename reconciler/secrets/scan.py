@@ -37,6 +37,7 @@ _CHECKSUM_PADDING = {22: "==", 27: "=", 43: "=", 64: "", 86: "=="}  # by length 
 _SCHEME = r"(?:(?i:bearer|basic|token|bot) )?"
 _ASSIGNED = (
     rf"""(?:\\?["']\]?)?(?P<operator>[ \t]{{0,40}}(?:=>|[:?]?=(?!=)|:(?![:/?-]))[ \t]{{0,40}}| ){_SCHEME}(?:"""
+    r"""(?:\(\s{0,40})?(?:br?|rb?)?"""  # Python may put a string in brackets, or mark it as bytes or raw.
     rf"""(?:\\"{_SCHEME}(?P<escaped>[^"\\\n]*+)|"{_SCHEME}(?P<double>(?:[^"\\\n]|\\.)*+)|'{_SCHEME}(?P<single>[^'\n]*+))"""
     r"""|(?P<bare>[^\s"'`&;,{\[|][^\s"'`&;,]*+))"""
 )
@@ -45,6 +46,8 @@ _NEARBY = (
     r"""(?:: ?[\w&' |]{1,20}=)?[\s"'`\\\])>*:=|?,(-]{1,40}+(?:(?:or|is|value|default)\b[\s"'`:=]{1,9}+)?"""
     rf"""{_SCHEME}(?P<value>(?!!)[\w+/=.~!@#%^*-]{{8,}}+)(?![(\[])"""
 )
+# After these, what follows is surely the name's value: a Markdown label, or a fallback in code.
+_LABEL_OR_FALLBACK = r"""(?:\*\*:|:\*\*) `?|: `|["'\])]{0,2} ?(?:\|\||\?\?|or) ?["']"""
 _HOOKS = r"(?:/bot\d{3,12}(?::|%3A)|/webhooks/\d{1,24}/|hooks\.slack\.com/[a-z]{1,12}/)(?P<value>[\w-]++(?:/\w{9,}+)*+)"
 _KEY_IN_PATH = (
     r"(?i)[^/]*(?:hook|mcp|ping|ntfy)|.*/(?:(?:web|incoming)?[_-]?hooks?(?:b2)?|mcp|sse|push|trigger|key|token)(?:/|$)"
@@ -116,7 +119,7 @@ def _named(text: str) -> Iterator[Finding]:
             block_end = _end_of_block(text, position, before)
             if block_end > position:
                 yield from _in_block(text, position, block_end, name)
-        finding = finding or _nearby(text, position, name)
+        finding = finding or _nearby(text, position, name, before)
         # In `providers/a/apiKey: KEY2 is not set`, the name ends an address and our own message follows it.
         is_address = text.startswith(": ", position) and re.search(r"\w/$", before)
         if finding and (not is_address or _is_key_like(text[finding.start : finding.end])):
@@ -176,19 +179,22 @@ def _is_code(value: str, says: Says) -> bool:
         return False
     if re.match(r"(?:await|new|yield|lambda)$|[A-Za-z_][\w.?]*(?:[(\[]$|[(\[].*[)\]]|\([a-z_.]+$)", value):
         return True
-    is_attribute = re.fullmatch(r"[A-Za-z_]\w*(?:\??\.[A-Za-z_]\w*)+[!)]*", value)
+    is_attribute = re.fullmatch(r"!{0,2}[A-Za-z_]\w*(?:\??\.[A-Za-z_]\w*)+[!)]*", value)
     return bool(is_attribute) and (says < Says.PASSWORD or bool(re.search(r"(?i)\.\w*(pass|pw|secret)", value)))
 
 
-def _nearby(text: str, position: int, name: str) -> Finding | None:
+def _nearby(text: str, position: int, name: str, before: str) -> Finding | None:
     found = re.compile(_NEARBY).match(text, position)
     if not found:
         return None
     value, says = found["value"].rstrip("."), names.what_it_says(name)
     is_enough = says >= Says.KEY or name.lower() == "bearer"
-    if _is_literal(value) and (detect.looks_generated(value) or (is_enough and _has_digit(value, says))):
-        return Finding(found.start("value"), found.start("value") + len(value), Sign.NEARBY, name)
-    return None
+    if not (_is_literal(value) and (detect.looks_generated(value) or (is_enough and _has_digit(value, says)))):
+        return None
+    start = found.start("value")
+    is_default = re.search(r"""(?:getenv|environ\.get)\(["']$""", before) and text[start - 1] in "\"'"
+    is_its_value = is_default or re.fullmatch(_LABEL_OR_FALLBACK, text[position:start])
+    return Finding(start, start + len(value), Sign.QUOTED if is_its_value else Sign.NEARBY, name)
 
 
 def _has_digit(value: str, says: Says) -> bool:

@@ -62,7 +62,7 @@ class Screen:
             for key, inner in value.items():
                 self.learn_logins(inner, key)
         else:
-            self.learn(value, ("apiKey" if name in ("key", "access", "refresh") else name,))
+            self.learn(value, ("apiKey" if name in detect.LOGIN_FIELDS else name,))
 
     def learn_secret(self, secret: str) -> None:
         secret = detect.without_scheme(secret)
@@ -120,7 +120,13 @@ class Screen:
             for found in scan.findings(text)
             if _is_evidence(text[found.start : found.end], found.sign, found.name, where)
             and not _is_a_sample(text[found.start : found.end], found.name, file)
+            and not _is_a_providers_name(text[found.start : found.end], text)
         ]
+
+
+def _is_a_providers_name(value: str, text: str) -> bool:
+    """An extension that registers a provider with no need for a key often gives its name as the key."""
+    return any(f"registerProvider({quote}{value}{quote}" in text for quote in "\"'")
 
 
 def _is_a_sample(value: str, name: str, file: str) -> bool:
@@ -165,7 +171,7 @@ def _names_a_secret(value: Json, path: Path) -> bool:
         return any(_names_a_secret(inner, path) for inner in value)
     if not isinstance(value, str) or not detect.is_key_at(value, path):
         return False
-    return _is_evidence(value, Sign.NEARBY, max(path[-3:], key=names.what_it_says), _Where.FILE)
+    return _is_evidence(value, Sign.NEARBY, max(reversed(path[-3:]), key=names.what_it_says), _Where.FILE)
 
 
 def _is_named_secret(value: str, path: Path) -> bool:
@@ -205,7 +211,7 @@ def _is_evidence(value: str, sign: Sign, name: str, where: _Where) -> bool:
         if sign is Sign.NEARBY and says < Says.KEY:  # a shorter one is as likely an id
             return len(value) >= 20
         return not (where is _Where.CODE and re.search(r"[()\[\]{}\\]", value) and sign is not Sign.QUOTED)
-    if name in ("pass", "pwd") and detect.is_mixed(value):
+    if detect.is_briefly_named_password(name, value):
         says = Says.PASSWORD
     if says is Says.LITTLE or len(value) < 4 or re.search(r"[()\[\]{}<>\\|]|^[a-z]+=.|^\*", value):
         return False
