@@ -46,12 +46,14 @@ def install(npm: Npm, agent_dir: str, source: Source) -> None:
     mark = mark_of(folder)
     was_marked, was_interrupted = mark.is_set(), bool(mark.notes())
     variables = mark.begin(before=mark.notes().get("before", head_of(folder)))
-    clone = _Clone(source, _scratch_for(folder) if is_new else folder, variables)
+    scratch = _scratch_for(folder)
+    clone = _Clone(source, f"{scratch}/clone" if is_new else folder, variables)
     is_touched = was_marked
     try:
         if is_new:
             clone.create()
             os.rename(clone.folder, folder)
+            shutil.rmtree(scratch)
         else:
             if was_interrupted:
                 git.remove_stale_locks(f"{folder}/.git")
@@ -103,8 +105,11 @@ class _Clone:
         self.variables = variables | {"GIT_CEILING_DIRECTORIES": os.path.dirname(os.path.realpath(folder))}
 
     def create(self) -> None:
-        os.mkdir(self.folder)
-        self._git("clone", "--quiet", "--", self.source.clone_url, ".")
+        # The user's `includeIf "gitdir:..."` settings apply only in a repository, so we clone from inside an empty one.
+        around = _Clone(self.source, os.path.dirname(self.folder), self.variables)
+        os.mkdir(around.folder)
+        around._git("init", "--quiet", "--template=")
+        around._git("clone", "--quiet", "--", self.source.clone_url, self.folder)
         clone_work.note_upstream(self.folder, self._git("rev-parse", "--tags", "--remotes").split())
         ref = self.source.wanted
         if ref and self._try("checkout", "--quiet", ref, "--").returncode != 0:

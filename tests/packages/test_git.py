@@ -41,6 +41,17 @@ def test_the_clone_follows_the_pin(machine, forge, old_pi):
     assert head_of(machine, "tool") == first
 
 
+def test_a_first_clone_gets_the_settings_that_are_included_for_its_folder(machine, forge, new_pi):
+    commit = forge.push("tool", package("one"))
+    (machine.home / ".gitconfig").rename(machine.home / "personal.inc")
+    write(
+        machine.home / ".gitconfig", '[protocol "https"]\nallow = never\n[includeIf "gitdir:~/"]\npath = personal.inc\n'
+    )
+    machine.apply(QUICK, packages=[TOOL])
+    assert head_of(machine, "tool") == commit
+    assert [path.name for path in clone_of(machine, "tool").parent.iterdir()] == ["tool"]
+
+
 def test_work_in_a_clone_is_never_lost(machine, forge, new_pi):
     first = forge.push("tool", package("one"), "v1")
     second = forge.push("tool", package("two"), "v2")
