@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator
 
 from reconciler import disk
-from reconciler.documents.values import Json, as_map
+from reconciler.documents.values import Json, Members, as_map
 from reconciler.errors import Notice, ReconcileError
-from reconciler.pi import discovery, facts, files, globs, locate, mcp, packages
+from reconciler.pi import discovery, facts, files, globs, locate, mcp, migrations, packages
 from reconciler.pi.discovery import Found
 from reconciler.pi.filters import Filters, IgnoreFiles, includes_among, is_glob
 from reconciler.pi.precedence import (
@@ -32,10 +32,10 @@ class Setup:
         """Without `cwd`, this is what pi loads in every folder."""
         self.version = (pi and pi.version) or facts.NEWEST_KNOWN
         project = os.path.join(cwd or "/", PROJECT_FOLDER)
-        settings = settings_in(project) if cwd else {}
+        settings = _settings_as_read(project, self.version) if cwd else {}
         trusted = as_if_trusted or bool(cwd and is_trusted(cwd, agent_dir))
         self.project = ConfigFolder("project", project, settings, trusted, self.version)
-        self.user = ConfigFolder("user", agent_dir, settings_in(agent_dir), version=self.version)
+        self.user = ConfigFolder("user", agent_dir, _settings_as_read(agent_dir, self.version), version=self.version)
         self.configs = (self.project, self.user) if cwd else (self.user,)  # The stronger comes first.
         self.pi_root = pi.root if pi else None
         self.warnings: list[Notice] = []  # These name the files that could not be read.
@@ -45,7 +45,10 @@ class Setup:
     def read(self, folder: str, file: str) -> dict[str, Json]:
         """One of pi's JSON files. One that cannot be read is empty, and is named among the warnings."""
         try:
-            return as_map(files.read_document(folder, file).get(()))
+            document = files.read_document(folder, file)
+            if file == files.MCP and self.mcp_reader == mcp.PI and document.data is not None:
+                mcp.require_strict_json(folder, document.data, self.version)
+            return as_map(document.get(()))
         except ReconcileError as error:
             self.warnings += error.notices
             return {}
@@ -95,6 +98,11 @@ class Setup:
             if source.identity not in done - adjusted:
                 yield from _in_package(kind, self.user, source, source.folder(self.user.path), entry)
             done.add(source.identity)
+
+
+def _settings_as_read(folder: str, version: str) -> dict[str, Json]:
+    renamed = migrations.settings(settings_in(folder), version)
+    return {key: list(value) if isinstance(value, Members) else value for key, value in renamed.items()}
 
 
 def _seen_from(config: ConfigFolder, sighting: Sighting) -> Sighting:

@@ -122,6 +122,18 @@ def test_inventory_tells_origin_management_and_shadows(crowded):
     assert "skill clash shared no shadowed by ~/.pi/agent/skills/clash/SKILL.md" in crowded.run("inventory").text
 
 
+def test_inventory_lists_no_server_from_a_file_that_pi_cannot_parse(machine, new_pi):
+    machine.put("mcp.json", '{"mcpServers": {"docs": {"command": "docs-mcp"}}}  // mine')
+    result = machine.run("inventory", "--json")
+    assert (result.json["items"], result.codes("warnings")) == ([], ["invalid-document"])
+
+
+def test_inventory_follows_the_old_spelling_of_the_skills_setting(machine):
+    write(machine.home / "kit/review/SKILL.md", skill_text("review"))
+    machine.edit(skills={"customDirectories": ["~/kit"]})
+    assert [(item["name"], item["state"]) for item in items(machine)] == [("review", "active")]
+
+
 def test_inventory_of_themes_and_of_an_index_that_hides_its_siblings(machine, new_pi):
     pi = locate.require_pi(str(machine.agent))
     with open(f"{pi.root}/dist/modes/interactive/theme/dark.json") as file:
