@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from shlex import quote
 
 from reconciler import disk, folders, processes
-from reconciler.errors import ReconcileError, failure
+from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.pi import facts, shims
 from reconciler.pi.launcher import parse_launcher
 from reconciler.state_folders import state_folder_of
@@ -132,6 +132,20 @@ def describe(path: str, wrappers_to_follow: int = 4) -> Pi:
         installer = pi.installer if inner.installer in ("private", "npm", "unknown") else inner.installer
         return replace(inner, path=path, command=(path,), installer=installer)
     return pi
+
+
+def looks_elsewhere(pi: Pi, agent_dir: str) -> Notice | None:
+    """A warning if a wrapper sends pi away from the usual directory. Any other directory was chosen on purpose."""
+    if pi.installer == "private" or agent_dir != folders.usual_agent_dir():
+        return None
+    head = _head(pi.path)
+    other = shims.agent_dir_set_by(os.path.realpath(pi.path), os.fsdecode(head)) if head.startswith(b"#!") else None
+    if other is None or os.path.realpath(other) == os.path.realpath(agent_dir):
+        return None
+    script, there, here = map(folders.contract_home, (pi.path, other, agent_dir))
+    message = f"{script} starts pi on {there}, so that pi does not read {here}"
+    hint = "give that directory to --agent-dir, or set PI_CODING_AGENT_DIR in your shell too"
+    return Notice("other-agent-dir", message, ("pi",), hint=hint)
 
 
 def identify(pi: Pi) -> Pi:

@@ -43,6 +43,16 @@ def wrapped_program(script: str, text: str) -> str | None:
     return program if os.path.isabs(program) and "$" not in program and disk.is_file(program) else None
 
 
+def agent_dir_set_by(script: str, text: str) -> str | None:
+    """The agent directory that a shell script chooses for pi. None unless there is surely just one."""
+    values = re.findall(r"""(?m)^[^#\n]*?\bPI_CODING_AGENT_DIR=("[^"]*"|'[^']*'|[^\s;]+)""", text)
+    if len(values) != 1:
+        return None
+    value = re.sub(r"^\$\{PI_CODING_AGENT_DIR:-(.*)\}$", r"\1", values[0].strip("\"'"))  # It may only give a default.
+    folder = _expanded(value, script)
+    return folder if os.path.isabs(folder) and "$" not in folder else None
+
+
 def chosen_by_version_manager(real_path: str, text: str) -> tuple[str, str] | None:
     """The manager's name and the program that its shim runs, by its own `which`."""
     name = os.path.basename(real_path)

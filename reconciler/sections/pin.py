@@ -50,6 +50,8 @@ def choose_target(context: Context, subset: Subset) -> None:
         context.pi_root = private.root
     if installed and installed.package != facts.PACKAGE and not pinned:
         context.warnings.append(_deprecated(installed))
+    if installed and not context.project and (elsewhere := locate.looks_elsewhere(installed, context.root)):
+        context.warnings.append(elsewhere)
 
 
 def unchecked(context: Context) -> list[Notice]:

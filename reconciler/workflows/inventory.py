@@ -32,6 +32,8 @@ def take_inventory(agent_dir: str, cwd: str) -> tuple[list[Row], ProjectEffect, 
     except ReconcileError as error:
         warnings += error.notices
     pi = locate.find_and_identify(agent_dir)
+    if pi and (elsewhere := locate.looks_elsewhere(pi, agent_dir)):
+        warnings.append(elsewhere)
     setup, effect = Setup(agent_dir, cwd, pi), effect_of_project(agent_dir, cwd, pi)
     owners = _Ours("user", agent_dir, ledger), _Ours("project", setup.project.path, effect.ledger)
     sections = sorted(SECTIONS.values(), key=lambda section: not section.copies_files)

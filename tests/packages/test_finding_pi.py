@@ -117,6 +117,28 @@ def test_any_other_wrapper_is_asked_where_pi_is(machine, real_root, monkeypatch)
     assert (pi.version, pi.root, pi.node) == (tools.NEW_PI, str(real_root.resolve()), str(node.resolve()))
 
 
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "export PI_CODING_AGENT_DIR=$HOME/.config/pi\n",
+        'export PI_CODING_AGENT_DIR="${PI_CODING_AGENT_DIR:-${HOME}/.config/pi}"\n',
+        "# PI_CODING_AGENT_DIR=~/old\nPI_CODING_AGENT_DIR=~/.config/pi ",
+    ],
+)
+def test_a_wrapper_that_sends_pi_to_another_directory_is_named(machine, real_root, monkeypatch, setting):
+    program = f"{tools.node_bin()}/node {real_root}/dist/bundle/cli.js"
+    monkeypatch.setenv(
+        "RECONCILE_PI", str(script(machine.home / "bin/pi", f'#!/bin/sh\n{setting}exec {program} "$@"\n'))
+    )
+    machine.declare(settings={"theme": "dark"})
+    assert (
+        machine.plan().codes("warnings") == machine.run("inventory", "--json").codes("warnings") == ["other-agent-dir"]
+    )
+    assert "starts pi on ~/.config/pi," in machine.run("doctor").text
+    assert machine.run("--strict").code == 2
+    assert machine.apply("--strict", "--agent-dir", machine.home / ".config/pi").codes("warnings") == []
+
+
 def test_a_check_that_could_not_run_says_so(machine, real_tools, monkeypatch):
     answers = '{"command": "get_state", "data": {"model": {}}}'
     text = f"#!/bin/sh\nif [ \"$1\" = --version ]; then echo {tools.NEW_PI}; else echo '{answers}'; fi\n"

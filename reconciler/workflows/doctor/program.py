@@ -29,11 +29,14 @@ def installation(agent_dir: str) -> tuple[Pi | None, list[Finding]]:
         found = _faulty(found, "it does not tell its version", fix)
     elif not facts.is_supported(version):
         found = _faulty(found, f"the oldest that is supported is {facts.OLDEST}", fix)
+    findings = [found]
+    if elsewhere := locate.looks_elsewhere(pi, agent_dir):
+        findings.append(from_notice("pi", WARNING, elsewhere))
     # Other installers may bring a runtime of their own, and then starting pi is the test.
     uses_our_node = pi.node or pi.installer in ("npm", "pnpm", "yarn", "bun", "unknown", locate.OWN_INSTALLER)
-    if not uses_our_node:
-        return pi, [found]
-    return pi, [found, _node(pi.node, is_private=pi.installer == "private")]
+    if uses_our_node:
+        findings.append(_node(pi.node, is_private=pi.installer == "private"))
+    return pi, findings
 
 
 def _faulty(finding: Finding, reason: str, fix: str) -> Finding:
