@@ -49,10 +49,15 @@ class Draft:
         return Draft(self.document._replace(keyed=holder.keyed), ours)
 
     def get(self, path: Path) -> Json:
-        return self.format.to_value(path, lookup(self.keyed, path))
+        return self.format.to_value(path, self._keyed_at(path))
 
     def is_container(self, path: Path) -> bool:
-        return type(lookup(self.keyed, path)) is type(self.format.new_container(path))
+        return type(self._keyed_at(path)) is type(self.format.new_container(path))
+
+    def _keyed_at(self, path: Path) -> Json:
+        """A map that stands where pi needs a list has no items, though its keys may look like their names."""
+        found = lookup(self.keyed, path)
+        return MISSING if found is not MISSING and self.obstacle(path) else found
 
     def obstacle(self, path: Path) -> Path | None:
         """The path of a value that stands where `path` needs a map or a list."""

@@ -100,3 +100,14 @@ def test_an_agent_directory_may_start_with_two_slashes(machine):
     machine.apply("--agent-dir", f"/{machine.agent}", templates=[{"name": "a", "content": "A."}])
     assert (machine.agent / "prompts/a.md").read_text().strip() == "A."
     assert machine.run("--check").code == 0
+
+
+@pytest.mark.parametrize("row", [1, {}, {"id": "a"}])
+def test_a_map_in_place_of_the_list_of_models_is_replaced_and_restored(machine, row):
+    provider = {"api": "openai-completions", "baseUrl": "http://127.0.0.1:9", "apiKey": "$KEY"}
+    machine.put("models.json", {"providers": {"p": provider | {"models": {"a": row}}}})
+    before = machine.read("models.json")
+    machine.apply(providers={"p": provider | {"models": ["a"]}})
+    assert machine.read("models.json")["providers"]["p"]["models"] == [{"id": "a"}]
+    assert machine.run("uninstall").code == 0
+    assert machine.read("models.json") == before
