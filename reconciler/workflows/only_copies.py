@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from reconciler import disk, folders
 from reconciler.documents.document import Draft
 from reconciler.documents.values import MISSING, same
+from reconciler.engine.installers.dependencies import kept_for_the_user
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.changes import Plan
 from reconciler.engine.model.claim_values import Value
@@ -46,7 +47,9 @@ def only_copies(
         )
     clones = [entry.path for entry in disk.listing(state.clones_dir)] + list(schedule.copies.values())
     for clone in map(folders.contract_home, clones):
-        yield Notice(_CODE, f"the clone {clone} may hold work of yours", hint="move it away; --force deletes it")
+        yield Notice(_CODE, f"the package at {clone} may hold work of yours", hint="move it away; --force deletes it")
+    for modules in map(folders.contract_home, kept_for_the_user(live, schedule.plan.changes)):
+        yield Notice(_CODE, f"{modules} is a node_modules of yours", hint="move it away; --force deletes it")
     for notice in damaged:
         yield notice._replace(code=_CODE, hint="it may hold something of yours; --force deletes it")
 

@@ -13,7 +13,7 @@ from reconciler.engine.machine.live import Live
 from reconciler.engine.model.changes import Action, Plan
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import Ledger
-from reconciler.engine.model.location import Kind, Location
+from reconciler.engine.model.location import Kind, Location, Target
 from reconciler.engine.model.ownership import Subset
 from reconciler.engine.observe.snapshot import observe
 from reconciler.engine.plan.planner import Desired, make_plan
@@ -90,6 +90,20 @@ def _prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[No
     staged = stage(plan, snapshot.documents, ledger, live)
     plan = _with_notices(plan, request, context, desired, staged, warnings)
     return Planned(request, selection, context, desired, snapshot, plan, staged, due_drops=due_drops)
+
+
+def sources_as_applied(target: Target, ledger: Ledger) -> set[str]:
+    """The real paths of what the last applied profile reads. Empty if that profile can no longer be read."""
+    selection = Selection.of(ledger.last_apply)
+    if selection is None:
+        return set()
+    request = Request(target, selection=selection, network=Network.OFFLINE, only_cached=True)
+    try:
+        with fenced(target):
+            selection = checked_out(selection, request.network, only_cached=True)
+            return _compile(request, selection, Live(target), ledger)[0].sources
+    except (ReconcileError, OSError):
+        return set()
 
 
 def load(request: Request, selection: Selection, live: Live, ledger: Ledger | None = None) -> Loaded:

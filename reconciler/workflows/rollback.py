@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from reconciler import folders
 from reconciler.documents.values import Json
 from reconciler.engine.apply.execute import execute, recover_installs
 from reconciler.engine.apply.transaction import Run, recover
@@ -21,11 +22,13 @@ from reconciler.engine.store import unchecked
 from reconciler.engine.store.history import History, Record, runs_in_force
 from reconciler.engine.store.project_state import state_of
 from reconciler.engine.store.state import State, unfinished_run
-from reconciler.errors import Notice, ReconcileError, failure
+from reconciler.errors import Address, Notice, ReconcileError, failure
 from reconciler.pi import files, locate
 from reconciler.report.view import PlanView, Show, view_of
 from reconciler.sections.registry import stands_alone
 from reconciler.wording import counted
+from reconciler.workflows.plan import sources_as_applied
+from reconciler.workflows.planned import PROFILE
 
 
 class _WayBack(NamedTuple):
@@ -38,7 +41,7 @@ class _WayBack(NamedTuple):
 
 def preview_rollback(target: Target, number: int | None, *, force: bool) -> PlanView:
     state = state_of(target)
-    view = _way_back(state, Live(target), number, force).view
+    view = _way_back(state, Live(target), number, force, spares_sources=True).view
     view.warnings += unfinished_run(state)
     return view
 
@@ -48,7 +51,7 @@ def roll_back(target: Target, number: int | None, effects: Effects, *, force: bo
     with state.locked(effects.progress):
         recover(state, Live(target))
         recover_installs(Live(target), state.own_ledger())
-        return roll_back_locked(state, target, number, effects, force=force, show=show)
+        return roll_back_locked(state, target, number, effects, force=force, show=show, spares_sources=True)
 
 
 def roll_back_locked(
@@ -60,9 +63,11 @@ def roll_back_locked(
     force: bool = False,
     show: Show = lambda _view: None,
     paused: str = "a rollback",
+    spares_sources: bool = False,
 ) -> PlanView:
+    """Set `spares_sources` for any but a run that has just ended, since links may have made its files sources."""
     live = Live(target)
-    first_undone, ledger, plan, staged, view = _way_back(state, live, number, force)
+    first_undone, ledger, plan, staged, view = _way_back(state, live, number, force, spares_sources=spares_sources)
     show(view)
     if view.errors or view.conflicts:
         view.status = "failed"
@@ -94,7 +99,7 @@ def _no_history(warnings: list[Notice], number: int | None) -> ReconcileError:
     return failure("no-history", message, hint="" if number is None else "`reconcile history` lists them")
 
 
-def _way_back(state: State, live: Live, number: int | None, force: bool) -> _WayBack:
+def _way_back(state: State, live: Live, number: int | None, force: bool, *, spares_sources: bool) -> _WayBack:
     ledger, warnings = state.load_ledger()
     records, damaged = History(state).load()
     by_id = {record.id: record for record in records}
@@ -109,8 +114,14 @@ def _way_back(state: State, live: Live, number: int | None, force: bool) -> _Way
         raise failure("no-history", f"run {number} is already undone", hint=hint)
     undoable = by_id.keys() if target.returns_to_before else set(in_force)
     later = [each for each in records if each.id >= target.id and each.id in undoable]
+    sources = sources_as_applied(live.target, ledger) if spares_sources else set()
+
+    def is_source(path: str, address: Address) -> bool:
+        # What `keep` or `add` wrote into the profile is undone like anything else.
+        return address[:1] != (PROFILE,) and not sources.isdisjoint(folders.upwards(path))
+
     with fenced(live.target):
-        plan, staged = plan_rollback(later, ledger, live, _is_usable, force=force)
+        plan, staged = plan_rollback(later, ledger, live, _is_usable, is_source, force=force)
     warnings += damaged
     if gone := sorted(set(range(target.id, records[-1].id)) - by_id.keys()):
         message = f"the history no longer holds {counted(len(gone), 'later run')}, whose changes stay"

@@ -29,6 +29,7 @@ from reconciler.sections.registry import stands_alone
 from reconciler.workflows import own_files
 from reconciler.workflows.only_copies import only_copies
 from reconciler.workflows.own_files import OwnFile
+from reconciler.workflows.plan import sources_as_applied
 
 _LAUNCHER = (*pin.ADDRESS, "launcher")
 
@@ -99,7 +100,7 @@ def _finished(departure: Departure) -> Departure:
 def _prepare(leaving: Leaving, state: State, live: Live) -> tuple[Departure, Schedule]:
     stored, warnings = state.load_ledger()
     ledger = replace(stored, entries=dict(_as_dropped(stored, live)))
-    snapshot = observe(live, [], ledger, set())
+    snapshot = observe(live, [], ledger, sources_as_applied(live.target, stored))
     plan = make_plan(Desired([], stands_alone=stands_alone), snapshot, ledger, Subset())
     staged = stage(plan, snapshot.documents, ledger, live)
     phases = phases_of(plan)

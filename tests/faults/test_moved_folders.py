@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.machine import Machine, snapshot, write
+from tests.support.machine import Machine, skill_text, snapshot, write
 
 # A folder is recognised by its inode number, and a disk uses such numbers again.
 pytestmark = pytest.mark.on_disk
@@ -84,6 +84,19 @@ def test_rollback_restores_through_a_new_link_but_only_when_forced(machine):
     assert machine.run("rollback", "--json").codes("conflicts") == ["changed-since"]
     assert machine.run("rollback", "--force").code == 0
     assert (machine.home / "dotfiles/prompts/t.md").read_text() == "Mine."
+
+
+@pytest.mark.parametrize("linked", ["", "prompts", "skills"])
+@pytest.mark.parametrize("command", [("uninstall", "--purge"), ("rollback", "--force")])
+def test_no_source_is_deleted_once_a_link_has_put_it_in_the_place_of_its_copy(machine, command, linked):
+    machine.source("agent/prompts/t.md", "Mine.")
+    machine.source("agent/skills/s/SKILL.md", skill_text("s"))
+    machine.apply(templates=["agent/prompts/*.md"], skills=["agent/skills/*"])
+    sources = snapshot(machine.folder)
+    shutil.rmtree(machine.agent / linked)
+    (machine.agent / linked).symlink_to(machine.folder / "agent" / linked)
+    assert machine.run(*command).code == 0
+    assert snapshot(machine.folder) == sources
 
 
 @pytest.mark.parametrize("form", [{"content": "Ours."}, {"merge": {"ours": 1}}])

@@ -215,3 +215,33 @@ def test_a_linked_tree_gets_them_where_each_pi_looks(machine, published, any_pi)
     machine.apply(QUICK)
     assert not (machine.agent / "extensions/node_modules").exists()
     assert not (machine.folder / "extensions/node_modules").exists()
+
+
+def give_skill_with_own_modules(machine, **dependencies):
+    machine.skill("a", **{"package.json": {"dependencies": dependencies}})
+    shutil.copytree(machine.folder / "skills", machine.agent / "skills")
+    machine.declare(skills=["skills/a"], dependencies=[{"path": "skills/a", "scripts": True}])
+    return machine.put("skills/a/node_modules/own/index.js", "mine")
+
+
+def test_a_drop_after_an_interrupted_install_leaves_the_users_own_modules(machine, registry):
+    started = machine.home / "started"
+    registry.publish("slow", "1.0.0", scripts={"postinstall": f"touch {started}; sleep 60"})
+    own = give_skill_with_own_modules(machine, slow="1")
+    with subprocess.Popen([RECONCILE, QUICK], stdout=subprocess.DEVNULL) as run:
+        while not started.exists():
+            assert run.poll() is None
+            time.sleep(0.02)
+        run.send_signal(signal.SIGINT)
+    assert machine.run("uninstall", "--purge").code == 0
+    assert own.read_text() == "mine"
+
+
+@pytest.mark.parametrize("comes_back", [True, False])
+def test_a_purge_stops_for_the_users_own_modules_unless_they_come_back(machine, published, comes_back):
+    own = give_skill_with_own_modules(machine, other="1")
+    machine.apply(QUICK)
+    if not comes_back:
+        machine.apply(QUICK, skills=["skills/a"], ownership={"dependencies": "ignore"})
+    result = machine.run("uninstall", "--purge", "--json")
+    assert (result.codes("conflicts"), own.exists()) == ([] if comes_back else ["only-copy"], comes_back)

@@ -7,7 +7,7 @@ succeeds, the old one goes into our state, from where a drop or a rollback can b
 import json
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from reconciler.documents.values import MISSING
 from reconciler.engine.installers.base import Effects, Installer
 from reconciler.engine.installers.package import npm_for
 from reconciler.engine.machine.live import Live
+from reconciler.engine.model.changes import Action, Change
 from reconciler.engine.model.claim_values import DependencyState, Value
 from reconciler.engine.model.contents import digest_of
 from reconciler.engine.model.ledger import Ledger
@@ -182,6 +183,17 @@ def _keep_old_one(live: Live, folder: str, before: Value) -> None:
     place = _place_in_store(live, folder, before)
     folders.remove(place)
     _move(old, place)
+
+
+def kept_for_the_user(live: Live, changes: Iterable[Change]) -> list[str]:
+    """Each node_modules in our state that we did not make, apart from those that these changes bring back."""
+    returning = {
+        _place_in_store(live, live.path(change.location.file), change.after)
+        for change in changes
+        if change.action is Action.RESTORE and isinstance(change.after, DependencyState)
+    }
+    kept = (entry for folder in disk.listing(_store(live)) for entry in disk.listing(folder.path) if entry.is_dir())
+    return [entry.path for entry in kept if entry.path not in returning and _receipt_in(entry.path) is None]
 
 
 def _store(live: Live, folder: str = "") -> str:

@@ -42,9 +42,7 @@ def plan_drops(
             released = set(entries)
         elif any(_was_edited(location, entry, forecast) for location, entry in undeclared_by_unit[unit].items()):
             released = set(entries)
-            is_relinked = any(_leads_elsewhere(location, entry, forecast) for location, entry in entries.items())
-            why = "a link now leads it elsewhere" if is_relinked else "was edited since the last apply"
-            message = f"is no longer declared, but {why}, so it stays and is yours now"
+            message = f"is no longer declared, but {_how_edited(entries, forecast)}, so it stays and is yours now"
             # Where a link now takes a copy's place, or the other way round, that claim decides whether it stays.
             if not all(location.file in claimed_files for location in entries):
                 warnings.append(Notice("edited-since", message, unit))
@@ -100,6 +98,14 @@ def _was_edited(location: Location, entry: Entry, forecast: Forecast) -> bool:
         return bool(snapshot.local_work.get(location))
     is_another_file = _leads_elsewhere(location, entry, forecast) or location in snapshot.sources
     return is_another_file or not same(forecast.value(location), entry.value)
+
+
+def _how_edited(entries: Entries, forecast: Forecast) -> str:
+    if any(_leads_elsewhere(location, entry, forecast) for location, entry in entries.items()):
+        return "a link now leads it elsewhere"
+    if not forecast.snapshot.sources.isdisjoint(entries):
+        return "the profile reads it from there"
+    return "was edited since the last apply"
 
 
 def _leads_elsewhere(location: Location, entry: Entry, forecast: Forecast) -> bool:
@@ -165,6 +171,8 @@ def _removals_and_releases(entries: Entries, released: set[Location], forecast: 
             traits=entry.traits,
         )
         changes[location] = release
+        if location.kind is Kind.DEPENDENCIES and same(before, entry.prior):
+            continue  # The install never ended, so the old node_modules is still in its place.
         if entry.is_removable and location not in released and (before is not MISSING or entry.value is MISSING):
             action = Action.DELETE if entry.prior is MISSING else Action.RESTORE
             # `prune` may delete what we only adopted, so the history must keep it for good.

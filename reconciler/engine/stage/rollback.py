@@ -1,7 +1,7 @@
 """Planning the way back through recorded runs, value by value. Reads only."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from reconciler import disk, folders
 from reconciler.documents.document import Document, Draft
@@ -23,13 +23,15 @@ from reconciler.engine.store.history import Record
 from reconciler.errors import Address, Notice
 
 _HINT = "--force rolls it back too, and keeps the present value in history"
+# Says whether the profile reads the file at this real path, which a step with this address once wrote.
+IsSource = Callable[[str, Address], bool]
 
 
 def plan_rollback(
-    records: list[Record], ledger: Ledger, live: Live, stands_alone: StandsAlone, *, force: bool
+    records: list[Record], ledger: Ledger, live: Live, stands_alone: StandsAlone, is_source: IsSource, *, force: bool
 ) -> tuple[Plan, Staged]:
     """Undo `records`, which are given oldest first."""
-    way = _WayBack(live, ledger, stands_alone, force)
+    way = _WayBack(live, ledger, stands_alone, is_source, force)
     first: dict[Location, Change] = {}
     last: dict[Location, Change] = {}
     for change in (change for record in records for change in record.changes if change.action is not Action.RELEASE):
@@ -51,9 +53,9 @@ def plan_rollback(
 
 
 class _WayBack:
-    def __init__(self, live: Live, ledger: Ledger, stands_alone: StandsAlone, force: bool) -> None:
+    def __init__(self, live: Live, ledger: Ledger, stands_alone: StandsAlone, is_source: IsSource, force: bool) -> None:
         self.live, self.ledger, self.stands_alone, self.force = live, ledger, stands_alone, force
-        self.ledger_after, self.steps = ledger, StepList(live)
+        self.ledger_after, self.steps, self.is_source = ledger, StepList(live), is_source
         self.drafts: dict[DocumentKey, Draft] = {}
         self.changes: list[Change] = []
         self.conflicts: dict[Address, Notice] = {}
@@ -144,6 +146,10 @@ class _WayBack:
             path = os.path.realpath(path)
         found, mode = self.steps.node(path)
         if found == step.before and (step.before != step.after or mode == step.mode_before):
+            return
+        if contents.is_regular(found) and not self.steps.has_changed(path) and self.is_source(path, address):
+            message = "is where the profile reads it from, so it is left as it is"
+            self.warnings.append(Notice("own-source", message, address))
             return
         if is_behind_link and step.before is MISSING:  # Deleting never follows a link that was not there before.
             self.warnings.append(Notice("changed-since", "a link now leads elsewhere, so it is left as it is", address))
