@@ -36,18 +36,27 @@ def own_commits(folder: str) -> list[str]:
     return found
 
 
+def other_work_trees(folder: str) -> list[str]:
+    """A few words if the user has added a work tree, whose index and branch lie in this clone."""
+    if not disk.listing(f"{folder}/.git/worktrees"):
+        return []
+    others = (git.ask(folder, "worktree", "list", "--porcelain") or "").split("\n\n")[1:]
+    return ["another work tree"] if any("\nprunable" not in each for each in others) else []
+
+
 def may_hide_work(folder: str, *, is_removed: bool) -> bool:
     """Whether the clone holds something that may be the user's work, but is too often junk to stop a run for.
 
     That is an ignored file such as `.env`, a file that git was told not to look at, and, if the whole clone goes, a
-    commit that only a tag, another work tree or the reflog leads to.
+    hook, or a commit that only a tag or the reflog leads to.
     """
     ignored = git.ask(folder, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory") or ""
     if any(path and not _is_made_by_npm(path) for path in ignored.split("\0")):
         return True
     if any(row and not row.startswith("H ") for row in (git.ask(folder, "ls-files", "-z", "-v") or "").split("\0")):
         return True
-    return is_removed and _has_commits(folder, ["--all", "--reflog"], [])
+    has_hooks = any(not entry.name.endswith(".sample") for entry in disk.listing(f"{folder}/.git/hooks"))
+    return is_removed and (has_hooks or _has_commits(folder, ["--all", "--reflog"], []))
 
 
 def note_upstream(folder: str, commits: Iterable[str]) -> None:

@@ -20,7 +20,9 @@ from reconciler.pi.sources import Source
 from reconciler.unfinished import Mark
 
 # The files in which npm and pnpm remember what they have installed.
-_INSTALL_RECORDS = (".package-lock.json", ".pnpm/lock.yaml", ".pnpm-workspace-state*.json")
+_NPM_RECORD = ".package-lock.json"
+_INSTALL_RECORDS = (_NPM_RECORD, ".pnpm/lock.yaml", ".pnpm-workspace-state*.json")
+_SECONDS_FOR_AN_INSTALL = 300
 _CLOUD_SYNC_ATTRIBUTES = ("com.dropbox.ignored", "com.apple.fileprovider.ignore#P")
 
 
@@ -47,6 +49,21 @@ def asked_for(agent_dir: str) -> dict[str, object]:
     """The packages that were installed for their own sake, with the ranges that npm saved."""
     dependencies = read_manifest(f"{agent_dir}/npm").get("dependencies")
     return dependencies if isinstance(dependencies, dict) else {}
+
+
+def was_edited(source: Source, agent_dir: str) -> bool:
+    """Whether a file of the package is newer than its install. Only npm gives every file the time of the install."""
+    folder = source.folder(agent_dir)
+    record, manifest = disk.info(f"{agent_dir}/npm/node_modules/{_NPM_RECORD}"), disk.info(f"{folder}/package.json")
+    if record is None or manifest is None or source.name in unfinished(agent_dir):
+        return False
+    # npm writes its record last, but writes it again whenever it installs another package.
+    installed_by = min(record.st_mtime, manifest.st_mtime + _SECONDS_FOR_AN_INSTALL)
+    for parent, subfolders, names in os.walk(folder):
+        subfolders[:] = [name for name in subfolders if name != "node_modules"]
+        if any(os.lstat(f"{parent}/{name}").st_mtime > installed_by for name in names):
+            return True
+    return False
 
 
 def install(npm: Npm, agent_dir: str, sources: Sequence[Source]) -> None:

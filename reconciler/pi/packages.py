@@ -1,6 +1,7 @@
 """What is installed of an npm or git package, and whether that meets its source."""
 
-from reconciler.pi import clones, npm_store
+from reconciler import disk
+from reconciler.pi import clones, node_modules, npm_store
 from reconciler.pi.locate import read_manifest
 from reconciler.pi.sources import Source
 
@@ -27,6 +28,14 @@ def is_incomplete(source: Source, agent_dir: str) -> bool:
     if source.kind == "npm":
         return source.name in npm_store.unfinished(agent_dir)
     return source.kind == "git" and clones.mark_of(source.folder(agent_dir)).is_set()
+
+
+def has_lost_dependencies(source: Source, agent_dir: str) -> bool:
+    """Whether a clone needs a node_modules and has none, as after `git clean -x`. pi then fails to load it."""
+    folder = source.folder(agent_dir)
+    if source.kind != "git" or disk.exists(f"{folder}/{node_modules.FOLDER}"):
+        return False
+    return bool(node_modules.required(read_manifest(folder)))
 
 
 def is_only_a_dependency(source: Source, agent_dir: str) -> bool:

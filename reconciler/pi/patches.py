@@ -128,6 +128,9 @@ def _write(folder: str, name: str, stored: str | None) -> None:
         with open(path + _NEW, "wb") as file:
             file.write(content.encode("latin-1"))
         os.chmod(file.name, stat.S_IMODE(int(mode, 8)))
+        # A newer file would pass for the user's edit, and one of the same age for unchanged.
+        if old := disk.info(path) or disk.info(f"{folder}/package.json"):
+            os.utime(file.name, (old.st_atime, old.st_mtime - 1))
     os.replace(path + _NEW, path)
 
 

@@ -1,6 +1,7 @@
 """git packages, cloned and moved by real git."""
 
 import shlex
+import shutil
 import subprocess
 
 import pytest
@@ -50,6 +51,55 @@ def test_a_first_clone_gets_the_settings_that_are_included_for_its_folder(machin
     machine.apply(QUICK, packages=[TOOL])
     assert head_of(machine, "tool") == commit
     assert [path.name for path in clone_of(machine, "tool").parent.iterdir()] == ["tool"]
+
+
+@pytest.mark.parametrize("linked", ["forge.invalid/team", "forge.invalid/team/tool"])
+def test_a_checkout_behind_a_link_is_neither_moved_nor_deleted(machine, forge, new_pi, linked):
+    forge.push("tool", package("one"), "v1")
+    newest = forge.push("tool", package("two"))
+    git(machine.home, "clone", "-q", "https://forge.invalid/team/tool", "src/forge.invalid/team/tool")
+    link = machine.agent / "git" / linked
+    link.parent.mkdir(parents=True)
+    link.symlink_to(machine.home / "src" / linked)
+    machine.edit(packages=[TOOL])
+    for sections in ({"packages": [f"{TOOL}@v1"]}, {"ownership": {"packages": "exact"}}):
+        machine.declare(**sections)
+        assert machine.run(QUICK, "--json").codes("conflicts") == ["local-changes"]
+    machine.apply(QUICK, prune=True, packages=[TOOL])
+    machine.apply(QUICK, prune=True)
+    assert head_of(machine, "tool") == newest
+
+
+def test_a_clone_that_we_made_behind_a_link_is_ours_to_remove(machine, forge, new_pi):
+    forge.push("tool", package("one"))
+    (machine.agent / "git").mkdir(parents=True)
+    (machine.home / "src").mkdir()
+    (machine.agent / "git/forge.invalid").symlink_to(machine.home / "src")
+    machine.apply(QUICK, packages=[TOOL])
+    assert machine.run("rollback").code == 0
+    assert list((machine.home / "src").iterdir()) == []
+
+
+def test_a_clone_stays_for_its_work_tree_and_is_copied_for_its_hook(machine, forge, new_pi):
+    forge.push("tool", package("one"))
+    machine.apply(QUICK, packages=[TOOL])
+    git(clone_of(machine, "tool"), "worktree", "add", "-q", "--detach", machine.home / "beside")
+    write(clone_of(machine, "tool") / ".git/hooks/pre-push", "Mine.")
+    machine.declare()
+    assert set(machine.plan().actions.values()) == {"release"}
+    shutil.rmtree(machine.home / "beside")
+    assert machine.apply(QUICK).codes("warnings") == ["set-aside"]
+    assert [hook.read_text() for hook in machine.state.glob("clones/*/.git/hooks/pre-push")] == ["Mine."]
+
+
+def test_a_clone_that_has_lost_its_dependencies_is_drift(machine, forge, registry, new_pi):
+    registry.publish("pad", "1.0.0", {"index.js": ""})
+    forge.push("tool", package("one") | {"package.json": {"dependencies": {"pad": "1.0.0"}}}, "v1")
+    machine.apply(QUICK, packages=[f"{TOOL}@v1"])
+    git(clone_of(machine, "tool"), "clean", "-fdxq")
+    assert machine.run("status").code == 1
+    machine.apply(QUICK)
+    assert (clone_of(machine, "tool") / "node_modules/pad/index.js").exists()
 
 
 def test_work_in_a_clone_is_never_lost(machine, forge, new_pi):

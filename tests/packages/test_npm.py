@@ -6,7 +6,7 @@ import shutil
 import ssl
 import subprocess
 
-from tests.packages.support import QUICK, commands, extension, npm_folder, package, version_of
+from tests.packages.support import QUICK, commands, diff, extension, npm_folder, package, version_of
 from tests.support import tools
 from tests.support.machine import snapshot, write
 from tests.support.registry import Registry
@@ -239,3 +239,15 @@ def test_an_untrusted_certificate_is_named_with_its_remedy(machine, real_tools, 
         (error,) = machine.run("--json").json["errors"]
     assert "SELF_SIGNED_CERT" in error["message"]
     assert "NODE_EXTRA_CA_CERTS" in error["hint"]
+
+
+def test_a_package_is_copied_before_npm_discards_an_edit_but_not_for_its_build_or_our_patch(machine, registry, new_pi):
+    for version in ("1.0.0", "2.0.0"):
+        registry.publish("alpha", version, package("plain"), scripts={"postinstall": "sleep 0.1; touch built"})
+    machine.source("rename.patch", diff(extension("plain"), extension("patched")))
+    patch = {"package": "npm:alpha", "version": "1.0.0", "file": "rename.patch"}
+    machine.apply(QUICK, packages=["npm:alpha@1.0.0"], patches=[patch])
+    assert machine.apply(QUICK, packages=["npm:alpha@2.0.0"]).codes("warnings") == []
+    write(npm_folder(machine, "alpha") / "extensions/main.js", "// Mine.")
+    assert machine.apply(QUICK, packages=[]).codes("warnings") == ["set-aside"]
+    assert [path.read_text() for path in machine.state.glob("clones/*/extensions/main.js")] == ["// Mine."]

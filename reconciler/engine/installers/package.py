@@ -10,7 +10,7 @@ from reconciler.engine.installers.patches import diffs_of
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.changes import Change
 from reconciler.engine.model.claim_values import PackageState, Value
-from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.model.ledger import Entry, Ledger, Tenure
 from reconciler.engine.model.location import Kind, Location
 from reconciler.errors import ReconcileError, failure
 from reconciler.pi import clone_work, clones, files, locate, npm_store, packages, patches
@@ -23,7 +23,7 @@ class PackageInstaller(Installer):
     def observe(self, live: Live, location: Location, *expected: Value) -> Value:
         states = [each for each in expected if isinstance(each, PackageState)]
         source = parse_source(states[0].source, live.root) if states else parse_identity(location.file, live.root)
-        if packages.is_incomplete(source, live.root):
+        if packages.is_incomplete(source, live.root) or packages.has_lost_dependencies(source, live.root):
             return PackageState(packages.exact_source(source, live.root) or source.base, is_complete=False)
         if packages.is_only_a_dependency(source, live.root):
             return MISSING
@@ -53,14 +53,20 @@ class PackageInstaller(Installer):
         if folder is None:
             return []
         disk.note_untraceable()  # git looks at the whole clone.
+        work = clone_work.own_commits(folder) + clone_work.other_work_trees(folder)
+        if _is_the_users_checkout(folder, live, ledger.entries.get(location)):
+            work.append(f"a link to your checkout {folders.contract_home(os.path.realpath(folder))}")
         if _was_cut_short(folder):
-            return clone_work.own_commits(folder)
+            return work
         our_diffs = diffs_of(live, ledger.value_of(Location(Kind.PATCHES, location.file)))
         is_only_patched = our_diffs and patches.are_only_changes(folder, our_diffs)
         patched = patches.touched_files(our_diffs) if is_only_patched else set()
-        return clone_work.edited_files(folder, patched) + clone_work.own_commits(folder)
+        return clone_work.edited_files(folder, patched) + work
 
     def folder_worth_a_copy(self, live: Live, change: Change, *, has_local_work: bool) -> str | None:
+        source = parse_identity(change.location.file, live.root)
+        if source.kind == "npm":
+            return source.folder(live.root) if npm_store.was_edited(source, live.root) else None
         folder = _clone_of(live, change.location)
         if folder is None or has_local_work or clone_work.may_hide_work(folder, is_removed=change.after is MISSING):
             return folder
@@ -137,6 +143,13 @@ def _clone_of(live: Live, location: Location) -> str | None:
     source = parse_identity(location.file, live.root)
     folder = source.folder(live.root)
     return folder if source.kind == "git" and os.path.isdir(f"{folder}/.git") else None
+
+
+def _is_the_users_checkout(clone: str, live: Live, entry: Entry | None) -> bool:
+    """Whether a link leads out of pi's folder of clones, other than to a clone that we made behind that link."""
+    if entry and entry.tenure is Tenure.CREATED and not os.path.islink(clone):
+        return False
+    return not folders.is_within(os.path.realpath(clone), os.path.realpath(f"{live.root}/git"))
 
 
 def _was_cut_short(clone: str) -> bool:
