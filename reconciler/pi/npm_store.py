@@ -53,17 +53,19 @@ def asked_for(agent_dir: str) -> dict[str, object]:
 
 def was_edited(source: Source, agent_dir: str) -> bool:
     """Whether a file of the package is newer than its install. Only npm gives every file the time of the install."""
-    folder = source.folder(agent_dir)
-    record, manifest = disk.info(f"{agent_dir}/npm/node_modules/{_NPM_RECORD}"), disk.info(f"{folder}/package.json")
-    if record is None or manifest is None or source.name in unfinished(agent_dir):
+    record = disk.info(f"{agent_dir}/npm/node_modules/{_NPM_RECORD}")
+    if record is None or source.name in unfinished(agent_dir):
         return False
+    times: list[float] = []
+    for parent, subfolders, names in os.walk(source.folder(agent_dir)):
+        # Merely using a package can write caches, which have these names.
+        subfolders[:] = [name for name in subfolders if name not in ("node_modules", "__pycache__") and name[0] != "."]
+        times += [os.lstat(f"{parent}/{name}").st_mtime for name in names if name != ".DS_Store"]
+    if not times:
+        return False
+    began = sorted(times)[len(times) // 4]  # The very oldest may be something that an install script unpacked.
     # npm writes its record last, but writes it again whenever it installs another package.
-    installed_by = min(record.st_mtime, manifest.st_mtime + _SECONDS_FOR_AN_INSTALL)
-    for parent, subfolders, names in os.walk(folder):
-        subfolders[:] = [name for name in subfolders if name != "node_modules"]
-        if any(os.lstat(f"{parent}/{name}").st_mtime > installed_by for name in names):
-            return True
-    return False
+    return max(times) > min(record.st_mtime, began + _SECONDS_FOR_AN_INSTALL)
 
 
 def install(npm: Npm, agent_dir: str, sources: Sequence[Source]) -> None:

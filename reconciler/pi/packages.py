@@ -1,6 +1,5 @@
 """What is installed of an npm or git package, and whether that meets its source."""
 
-from reconciler import disk
 from reconciler.pi import clones, node_modules, npm_store
 from reconciler.pi.locate import read_manifest
 from reconciler.pi.sources import Source
@@ -30,12 +29,10 @@ def is_incomplete(source: Source, agent_dir: str) -> bool:
     return source.kind == "git" and clones.mark_of(source.folder(agent_dir)).is_set()
 
 
-def has_lost_dependencies(source: Source, agent_dir: str) -> bool:
-    """Whether a clone needs a node_modules and has none, as after `git clean -x`. pi then fails to load it."""
-    folder = source.folder(agent_dir)
-    if source.kind != "git" or disk.exists(f"{folder}/{node_modules.FOLDER}"):
-        return False
-    return bool(node_modules.required(read_manifest(folder)))
+def lost_dependencies(source: Source, agent_dir: str) -> list[str]:
+    """What a clone needs and no longer has, as after `git clean -x`. None are named where an install is due anyway."""
+    lost = node_modules.not_found(source.folder(agent_dir)) if source.kind == "git" else []
+    return lost if lost and is_satisfied(source, agent_dir) else []
 
 
 def is_only_a_dependency(source: Source, agent_dir: str) -> bool:

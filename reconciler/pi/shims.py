@@ -45,10 +45,13 @@ def wrapped_program(script: str, text: str) -> str | None:
 
 def agent_dir_set_by(script: str, text: str) -> str | None:
     """The agent directory that a shell script chooses for pi. None unless there is surely just one."""
-    values = re.findall(r"""(?m)^[^#\n]*?\bPI_CODING_AGENT_DIR=("[^"]*"|'[^']*'|[^\s;]+)""", text)
-    if len(values) != 1:
+    values = re.findall(r"""(?m)^([^#\n]*?)\bPI_CODING_AGENT_DIR=("[^"]*"|'[^']*'|[^\s;]+)""", text)
+    # After anything else on its line, even an indent, the assignment may depend on a condition.
+    if len(values) != 1 or not re.fullmatch(r"(export |exec env |env )?", values[0][0]):
         return None
-    value = re.sub(r"^\$\{PI_CODING_AGENT_DIR:-(.*)\}$", r"\1", values[0].strip("\"'"))  # It may only give a default.
+    value = values[0][1].strip("\"'")
+    if default := re.fullmatch(r"\$\{PI_CODING_AGENT_DIR:-(.*)\}", value):
+        value = os.environ.get("PI_CODING_AGENT_DIR") or default[1]
     folder = _expanded(value, script)
     return folder if os.path.isabs(folder) and "$" not in folder else None
 

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from reconciler import disk
+from reconciler import disk, folders
 from reconciler.engine.machine.fence import fenced
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.changes import Action, Plan
@@ -93,17 +93,23 @@ def _prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[No
 
 
 def sources_as_applied(target: Target, ledger: Ledger) -> set[str]:
-    """The real paths of what the last applied profile reads. Empty if that profile can no longer be read."""
+    """The real paths of what the last applied profile reads.
+
+    If that profile can no longer be read, its folders stand in. One that holds the root would spare everything.
+    """
     selection = Selection.of(ledger.last_apply)
     if selection is None:
         return set()
     request = Request(target, selection=selection, network=Network.OFFLINE, only_cached=True)
     try:
         with fenced(target):
-            selection = checked_out(selection, request.network, only_cached=True)
-            return _compile(request, selection, Live(target), ledger)[0].sources
+            context = _compile(
+                request, checked_out(selection, request.network, only_cached=True), Live(target), ledger
+            )[0]
+        return context.sources | {os.path.realpath(layer.file) for layer in context.profile.layers}
     except (ReconcileError, OSError):
-        return set()
+        around = [] if selection.repo else map(os.path.dirname, selection.files)
+        return {os.path.realpath(folder) for folder in around if not folders.overlap(folder, target.root)}
 
 
 def load(request: Request, selection: Selection, live: Live, ledger: Ledger | None = None) -> Loaded:

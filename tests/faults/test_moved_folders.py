@@ -86,12 +86,22 @@ def test_rollback_restores_through_a_new_link_but_only_when_forced(machine):
     assert (machine.home / "dotfiles/prompts/t.md").read_text() == "Mine."
 
 
-@pytest.mark.parametrize("linked", ["", "prompts", "skills"])
+def test_uninstall_leaves_the_values_in_a_file_that_the_profile_imports(machine):
+    machine.apply(settings={"theme": "dark"})
+    move_and_link_back(machine.agent / "settings.json", machine.folder / "settings.json")
+    machine.apply(**{"import": ["settings.json"]})
+    assert machine.run("uninstall", "--purge").code == 0
+    assert machine.read() == {"theme": "dark"}
+
+
+@pytest.mark.parametrize(("linked", "has_typo"), [("", False), ("", True), ("prompts", False), ("skills", False)])
 @pytest.mark.parametrize("command", [("uninstall", "--purge"), ("rollback", "--force")])
-def test_no_source_is_deleted_once_a_link_has_put_it_in_the_place_of_its_copy(machine, command, linked):
+def test_no_source_is_deleted_once_a_link_has_put_it_in_the_place_of_its_copy(machine, command, linked, has_typo):
     machine.source("agent/prompts/t.md", "Mine.")
     machine.source("agent/skills/s/SKILL.md", skill_text("s"))
     machine.apply(templates=["agent/prompts/*.md"], skills=["agent/skills/*"])
+    if has_typo:
+        machine.declare(templats=["agent/prompts/*.md"])
     sources = snapshot(machine.folder)
     shutil.rmtree(machine.agent / linked)
     (machine.agent / linked).symlink_to(machine.folder / "agent" / linked)

@@ -139,6 +139,13 @@ def test_a_wrapper_that_sends_pi_to_another_directory_is_named(machine, real_roo
     assert machine.apply("--strict", "--agent-dir", machine.home / ".config/pi").codes("warnings") == []
 
 
+def test_a_wrapper_that_only_sometimes_chooses_another_directory_gets_no_warning(machine, real_root, monkeypatch):
+    choice = 'case "$PWD" in ~/work/*) export PI_CODING_AGENT_DIR=~/.pi/work;; esac'
+    text = f'#!/bin/sh\n{choice}\nexec {tools.node_bin()}/node {real_root}/dist/bundle/cli.js "$@"\n'
+    monkeypatch.setenv("RECONCILE_PI", str(script(machine.home / "bin/pi", text)))
+    assert machine.apply("--strict", settings={"theme": "dark"}).codes("warnings") == []
+
+
 def test_a_check_that_could_not_run_says_so(machine, real_tools, monkeypatch):
     answers = '{"command": "get_state", "data": {"model": {}}}'
     text = f"#!/bin/sh\nif [ \"$1\" = --version ]; then echo {tools.NEW_PI}; else echo '{answers}'; fi\n"

@@ -92,14 +92,17 @@ def test_a_clone_stays_for_its_work_tree_and_is_copied_for_its_hook(machine, for
     assert [hook.read_text() for hook in machine.state.glob("clones/*/.git/hooks/pre-push")] == ["Mine."]
 
 
-def test_a_clone_that_has_lost_its_dependencies_is_drift(machine, forge, registry, new_pi):
-    registry.publish("pad", "1.0.0", {"index.js": ""})
-    forge.push("tool", package("one") | {"package.json": {"dependencies": {"pad": "1.0.0"}}}, "v1")
+def test_a_clone_that_has_lost_its_dependencies_is_named_until_the_remedy_is_followed(machine, forge, registry, new_pi):
+    for name in ("pad", "typebox"):
+        registry.publish(name, "1.0.0", {"index.js": ""})
+    forge.push("tool", package("one") | {"package.json": {"dependencies": {"pad": "1", "typebox": "1"}}}, "v1")
     machine.apply(QUICK, packages=[f"{TOOL}@v1"])
     git(clone_of(machine, "tool"), "clean", "-fdxq")
-    assert machine.run("status").code == 1
-    machine.apply(QUICK)
-    assert (clone_of(machine, "tool") / "node_modules/pad/index.js").exists()
+    assert machine.run("--check", "--strict").code == 2
+    (warning,) = machine.plan().json["warnings"]
+    assert "lacks pad, so" in warning["message"]
+    subprocess.run(warning["hint"].split("`")[1].split(), cwd=clone_of(machine, "tool"), check=True)
+    assert machine.run("--check", "--strict").code == 0
 
 
 def test_work_in_a_clone_is_never_lost(machine, forge, new_pi):

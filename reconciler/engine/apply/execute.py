@@ -33,7 +33,9 @@ def execute(run: Run, schedule: Schedule, live: Live, effects: Effects) -> Outco
     warnings = []
     for location, folder in schedule.copies.items():
         copy = folders.contract_home(run.state.set_clone_aside(folder))
-        warnings.append(Notice("set-aside", f"a copy of {location.file}, with your changes, is kept at {copy}"))
+        warnings.append(
+            Notice("set-aside", f"a copy of {location.file}, which may hold changes of yours, is kept at {copy}")
+        )
     failed = {change.location for change in phases.blocked}
     failures = [change.conditions.blocker.notice for change in phases.blocked if change.conditions.blocker]
     made = _install(phases.before_files, failed, failures, live, effects)

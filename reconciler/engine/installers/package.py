@@ -23,7 +23,7 @@ class PackageInstaller(Installer):
     def observe(self, live: Live, location: Location, *expected: Value) -> Value:
         states = [each for each in expected if isinstance(each, PackageState)]
         source = parse_source(states[0].source, live.root) if states else parse_identity(location.file, live.root)
-        if packages.is_incomplete(source, live.root) or packages.has_lost_dependencies(source, live.root):
+        if packages.is_incomplete(source, live.root):
             return PackageState(packages.exact_source(source, live.root) or source.base, is_complete=False)
         if packages.is_only_a_dependency(source, live.root):
             return MISSING

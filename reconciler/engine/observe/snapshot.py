@@ -99,7 +99,8 @@ class _Observer:
         kind, file, _ = location
         if (kind, file) not in self.snapshot.documents:
             self.snapshot.documents[kind, file] = self.left_by_drop(kind, file) or self.live.document(file, kind)
-        if kind is Kind.BLOCK and self.live.place(self.live.real_path(location)) in self.sources:
+        may_be_spared = kind is Kind.BLOCK or location in self.dropped
+        if may_be_spared and self.live.place(self.live.real_path(location)) in self.sources:
             self.snapshot.sources.add(location)
 
     def left_by_drop(self, kind: Kind, file: str) -> Document | None:
