@@ -20,6 +20,10 @@ _REMEDIES = (
         "another user owns that repository; if you trust it, run `git config --global --add safe.directory PATH`",
     ),
     (
+        r"object file .* is empty|object .* is corrupt",
+        "that repository is damaged; if it lies in pi-reconciler's download cache, you can delete it",
+    ),
+    (
         r"certificate",
         "git does not trust the server's certificate; name your CA's file with `git config --global http.sslCAInfo`",
     ),

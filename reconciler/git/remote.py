@@ -1,10 +1,12 @@
 """The cache of remote repositories: a mirror of each, and one read-only folder for each commit in use."""
 
+import json
 import os
 import re
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from reconciler import disk, folders, processes
 from reconciler.errors import failure
@@ -12,6 +14,7 @@ from reconciler.git.command import WITHOUT_LFS, commit_of, explain, export, is_c
 from reconciler.unfinished import Mark
 
 _RECENT_CHECKOUTS = 4
+_SIZES = ".sizes"  # Beside each commit's folder, a file with this ending lists the size of each file in it.
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
@@ -58,11 +61,11 @@ class Remote:
         return os.path.getmtime(self._recent_file) if os.path.exists(self._recent_file) else None
 
     def known_commit(self, ref: str | None) -> str | None:
-        """What `ref` was when it was last fetched. Its folder is written again if the cache has dropped it."""
+        """What `ref` was when it was last fetched. Its folder is written again if it is gone or damaged."""
         commit = ref if is_commit(ref) else (disk.read(self._record(ref)) or b"").decode()
         if not commit:
             return None
-        if not disk.is_dir(self.checkout(commit)):
+        if not self._is_whole(commit):
             if commit_of(self.mirror, commit) != commit:
                 return None
             with self._locked():
@@ -139,12 +142,28 @@ class Remote:
         self._init_mirror(f"--object-format={theirs}")
         return True
 
+    def _is_whole(self, commit: str) -> bool:
+        """A cache cleaner or a power cut can delete or empty files, and a plan would pass that damage on."""
+        folder = self.checkout(commit)
+        if not disk.is_dir(folder):
+            return False
+        try:
+            sizes = json.loads(Path(folder + _SIZES).read_bytes())
+            return all(os.lstat(f"{folder}/{name}").st_size == size for name, size in sizes.items())
+        except (OSError, ValueError):
+            return False
+
     def _write_checkout(self, commit: str) -> None:
-        if os.path.isdir(self.checkout(commit)):
+        if self._is_whole(commit):
             return
+        if os.path.isdir(self.checkout(commit)):
+            os.rename(self.checkout(commit), self._cleared_scratch())
         scratch = self._cleared_scratch()
         os.mkdir(scratch, 0o700)
         export(self.mirror, commit, scratch, WITHOUT_LFS)
+        paths = (f"{parent}/{name}" for parent, _, names in os.walk(scratch) for name in names)
+        sizes = {path.removeprefix(f"{scratch}/"): os.lstat(path).st_size for path in paths}
+        folders.replace_file(self.checkout(commit) + _SIZES, json.dumps(sizes).encode())
         os.rename(scratch, self.checkout(commit))
 
     def _drop_old_checkouts(self, newest: str, in_use: Collection[str | None]) -> None:
@@ -155,6 +174,7 @@ class Remote:
         for name in os.listdir(self.folder):
             if is_commit(name) and name not in recent and name not in in_use:
                 os.rename(self.checkout(name), self._cleared_scratch())  # Half a folder must never pass for a commit.
+                folders.remove(self.checkout(name) + _SIZES)
         self._cleared_scratch()
 
     def _cleared_scratch(self) -> str:

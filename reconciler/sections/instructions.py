@@ -76,7 +76,8 @@ def _read(context: Context, address: Address, items: list[YamlValue]) -> list[by
             fragments[str(item.origin)] = item.value["content"].encode()
             copies[str(item.origin)] = Copied(address, item, "")
             continue
-        paths = [path for path in sources.expand(item.layer.folder, item.value) if disk.is_file(path)]
+        found = sources.expand(item.layer.folder, item.value, context.searched.setdefault(address[0], set()))
+        paths = [path for path in found if disk.is_file(path)]
         if not paths:
             hint = "text in the profile itself is written {content: ...}"
             context.error("no-match", f"{item.value[:60]} matches no file", address, item, hint)

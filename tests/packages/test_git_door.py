@@ -142,3 +142,27 @@ def test_a_repository_of_another_user_is_named_with_its_remedy(machine, monkeypa
     assert "safe.directory" in error["hint"]
     git(machine.home, "config", "--global", "safe.directory", str(machine.folder))
     assert machine.plan("--against", "HEAD").code == 0
+
+
+@pytest.mark.parametrize("sections", [{"skills": ["kit/*/*"]}, {"instructions": {"agents": ["kit/**/*.md"]}}])
+def test_a_glob_that_enters_a_submodule_is_told_so(machine, forge, sections):
+    forge.push("vendor", {"lint/SKILL.md": skill_text("lint")})
+    machine.source("kit/own/review/SKILL.md", skill_text("review"))
+    publish(machine, "dark", **sections)
+    git(machine.folder, "-c", "protocol.file.allow=always", "submodule", "add", forge.folder / "vendor", "kit/vendor")
+    commit_all(machine.folder)
+    assert machine.apply("--repo", machine.folder).codes("warnings") == ["submodule"]
+    publish(machine, "dark", allow=list(sections), **sections)
+    machine.apply("--strict", "--repo", machine.folder)
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("")], ids=["deleted", "emptied"])
+def test_a_damaged_file_in_the_cache_is_written_again_and_changes_nothing(machine, damage):
+    machine.skill("review", **{"run.sh": "true"})
+    commit = publish(machine, "dark", skills=["skills/*"])
+    machine.apply("--repo", machine.folder)
+    (cached,) = machine.home.glob(f".cache/**/{commit}/skills/review/run.sh")
+    damage(cached)
+    assert machine.run("status").code == 0
+    assert machine.apply("--repo", machine.folder).actions == {}
+    assert cached.read_text() == "true"

@@ -213,7 +213,7 @@ def picks_of(context: Context, kind: ResourceKind, item: YamlValue) -> Iterator[
     pattern = options.get("path", ".")
     base = repository or item.layer.folder
     excluded = excluded_paths(base, pattern, options["exclude"]) if "exclude" in options else frozenset()
-    paths = sources.expand(base, pattern)
+    paths = sources.expand(base, pattern, context.searched.setdefault(kind.section, set()))
     is_named = len(paths) == 1 and (not sources.is_glob(pattern) or paths[0].endswith(pattern))
     if is_named:
         sources.require_inside(paths[0], repository)

@@ -15,33 +15,39 @@ def is_glob(text: str) -> bool:
     return any(sign in text for sign in "*?[")
 
 
-def expand(base: str, pattern: str) -> list[str]:
-    """The paths that exist. Only `pattern` is a glob, so brackets in `base` are harmless."""
+def expand(base: str, pattern: str, searched: set[str] | None = None) -> list[str]:
+    """The paths that exist. Only `pattern` is a glob, so brackets in `base` are harmless.
+
+    Each folder that the glob looks into is added to `searched`.
+    """
     path = os.path.normpath(os.path.join(base, folders.expand_home(pattern)))
     if disk.exists(path):
         return [path]
     if pattern == "~" or pattern.startswith("~/"):
         base, pattern = folders.home(), pattern[2:]
     parts = [part for part in pattern.split("/") if part]
-    return list(dict.fromkeys(map(os.path.normpath, _expand("/" if pattern.startswith("/") else base, parts))))
+    found = _expand("/" if pattern.startswith("/") else base, parts, set() if searched is None else searched)
+    return list(dict.fromkeys(map(os.path.normpath, found)))
 
 
-def _expand(folder: str, parts: list[str]) -> Iterator[str]:
+def _expand(folder: str, parts: list[str], searched: set[str]) -> Iterator[str]:
     if not parts:
         yield folder
-    elif not is_glob(parts[0]):
+        return
+    searched.add(folder)
+    if not is_glob(parts[0]):
         if disk.exists(path := os.path.join(folder, parts[0])):
-            yield from _expand(path, parts[1:])
+            yield from _expand(path, parts[1:], searched)
     else:
         if parts[0] == "**":
-            yield from _expand(folder, parts[1:] or ["*"])
+            yield from _expand(folder, parts[1:] or ["*"], searched)
         for entry in disk.listing(folder):
             if entry.name[0] == "." and parts[0][0] != ".":
                 continue
             if parts[0] != "**" and fnmatchcase(entry.name, parts[0]):
-                yield from _expand(entry.path, parts[1:])
+                yield from _expand(entry.path, parts[1:], searched)
             elif parts[0] == "**" and entry.is_dir(follow_symlinks=False) and entry.name != "node_modules":
-                yield from _expand(entry.path, parts)
+                yield from _expand(entry.path, parts, searched)
 
 
 def require_inside(path: str, repository: str | None) -> None:
@@ -52,13 +58,15 @@ def require_inside(path: str, repository: str | None) -> None:
 
 
 def warn_of_submodules(context: Context) -> None:
-    """Name each submodule that lies inside a folder which the profile copies from a repository."""
+    """Name each submodule that a glob enters, or that lies in a folder which the profile copies."""
     checkouts = [git.Remote(key.rpartition("#")[0]).checkout(commit) for key, commit in context.commits.items()]
     for folder in dict.fromkeys(map(os.path.realpath, filter(None, [context.checkout, *checkouts]))):
         for path in git.submodules_in(folder):
-            if any(folders.is_within(path, source) for source in context.sources):
+            sections = [name for name, seen in context.searched.items() if path in map(context.live.real_folder, seen)]
+            if sections or any(folders.is_within(path, source) for source in context.sources):
                 message = f"{os.path.relpath(path, folder)} is a submodule, which is not fetched, so the copy lacks it"
-                context.warnings.append(Notice("submodule", message, hint="name its repository with `git:`"))
+                hint = "name its repository with `git:`"
+                context.warnings.append(Notice("submodule", message, tuple(sections[:1]), hint=hint))
 
 
 def checkout(context: Context, item: YamlValue, address: Address) -> str | None:
