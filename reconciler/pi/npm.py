@@ -73,6 +73,7 @@ class Npm:
     command: tuple[str, ...] = ("npm",)
     path: tuple[str, ...] = field(default_factory=lambda: tuple(os.get_exec_path()))  # Where it finds Node.
     variables: Mapping[str, str] = field(default_factory=dict)
+    store: str = ""  # The folder for which a lookup is made. Its `.npmrc` will govern the install.
 
     @classmethod
     def of_pi(cls, pi: Pi | None, npm_command: Json = None) -> Npm:
@@ -93,7 +94,7 @@ class Npm:
     def for_lookups(cls, agent_dir: str) -> Npm:
         """The npm to ask about releases. `npmCommand` may give it a registry, but pnpm and bun cannot stand in."""
         npm = cls.of_pi(None, settings_in(agent_dir).get("npmCommand"))
-        return npm if npm.manager == "npm" else cls.of_pi(None)
+        return replace(npm if npm.manager == "npm" else cls.of_pi(None), store=f"{agent_dir}/npm")
 
     def preferring(self, folder: str) -> Npm:
         return replace(self, path=(folder, *self.path))
@@ -208,6 +209,8 @@ def resolve(npm: Npm, name: str, wanted: str | None) -> str:
     with tempfile.TemporaryDirectory(prefix="reconcile-") as project:
         with open(f"{project}/package.json", "w") as file:
             file.write("{}")
+        if npm.store and os.path.isfile(f"{npm.store}/.npmrc"):
+            shutil.copy(f"{npm.store}/.npmrc", project)
         finished = npm.run("install", *only_plan, *_WITHOUT_PEERS["npm"], "--", spec, cwd=project)
         if re.search(r"\bETARGET\b", finished.stderr) and f" {name}@" in finished.stderr:
             what_failed = f"no release of {name} matches {wanted or '*'}"

@@ -7,7 +7,8 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
-from reconciler import git
+from reconciler import disk, git
+from reconciler.documents.parsing import SIZE_LIMIT
 from reconciler.engine.machine.fence import require_writable
 from reconciler.engine.model.location import Target
 from reconciler.engine.store.state import State
@@ -58,17 +59,29 @@ def floating_in(selection: Selection, find_base: FindBase | None = None) -> Floa
 
 
 def lock_faults(selection: Selection, locks: Locks, bases: Bases, *, exact: bool) -> Iterator[Notice]:
-    """Each pin that is missing. An `exact` lock holds no unused one either."""
+    """Each pin that is missing or out of range. An `exact` lock holds no unused one either."""
     hint = "run `reconcile lock`, and commit the result"
     floating = floating_in(selection, bases.find)
     for name, written in floating.items():
-        if locks.pin_of(written) is None:
+        if (pin := locks.pin_of(written)) is None:
             yield Notice("stale-lock", f"pi.lock does not pin {name}", (), written.origin, hint)
+        elif _is_out_of_range(written, pin):
+            yield Notice("stale-lock", f"pi.lock pins {name} at {pin}, outside its range", (), written.origin, hint)
     if not exact:
         return
     path = lock_path(selection.paths()[0])
     for name in sorted(unused_pins(locks.at(path) or Lock(), floating, path)):
         yield Notice("stale-lock", f"pi.lock pins {name}, which no profile beside it uses", hint=hint)
+
+
+def _is_out_of_range(written: YamlValue, pin: str) -> bool:
+    """A pre-release passes, since npm may choose one that no range covers."""
+    source = None if isinstance(written.value, dict) else source_of(written)
+    if source is None or source.kind != "npm" or packages.takes_any_version(source) or "-" in pin:
+        return False
+    import nodesemver
+
+    return not nodesemver.satisfies(pin, source.wanted)
 
 
 def write_lock(
@@ -107,7 +120,7 @@ def write_lock(
     new = Lock(*({name: pin for name, pin in pins.items() if name not in unused} for pins in (old.packages, old.git)))
     for name, written in floating.items():
         pins = new.pins_for(written)
-        if (name in pins and not update) or pin_elsewhere(written):
+        if (name in pins and not update and not _is_out_of_range(written, pins[name])) or pin_elsewhere(written):
             continue
         pin = (None if update else version_here(written, target)) or base_commits.get(name)
         if pin is None:
@@ -123,17 +136,19 @@ def write_lock(
 
 def unused_pins(lock: Lock, floating: Floating, path: str, base_commits: Mapping[str, str] | None = None) -> set[str]:
     names = {*lock.packages, *lock.git}
-    for each in chain([floating], _floating_nearby(os.path.dirname(path), base_commits or {})):
+    unreadable: list[bytes] = []
+    for each in chain([floating], _floating_nearby(os.path.dirname(path), base_commits or {}, unreadable)):
         names.difference_update(each.packages, each.git)
         if not (names and each.is_whole):
             return set()
-    return names
+    # A profile with a typo in it still uses the sources that it names.
+    return {name for name in names if not any(name.partition("#")[0].encode() in text for text in unreadable)}
 
 
-def _floating_nearby(folder: str, base_commits: Mapping[str, str]) -> Iterator[Floating]:
+def _floating_nearby(folder: str, base_commits: Mapping[str, str], unreadable: list[bytes]) -> Iterator[Floating]:
     """The other profiles in a folder, and the layers one level below it, share its lock.
 
-    `base_commits` are pins that are not in that lock yet.
+    `base_commits` are pins that are not in that lock yet. The text of any file that does not load goes to `unreadable`.
     """
 
     def find_base(bases: Bases, item: YamlValue) -> str | None:
@@ -142,8 +157,11 @@ def _floating_nearby(folder: str, base_commits: Mapping[str, str]) -> Iterator[F
 
     for pattern in ("*.yaml", "*.yml", "*/*.yaml", "*/*.yml"):
         for file in expand(folder, pattern):
-            with suppress(ReconcileError):
+            try:
                 yield floating_in(Selection((file,)), partial(find_base, Bases(Selection((file,)))))
+            except ReconcileError:
+                with suppress(ReconcileError, OSError):
+                    unreadable.append(disk.read(file, SIZE_LIMIT) or b"")
 
 
 def version_here(written: YamlValue, target: Target) -> str | None:

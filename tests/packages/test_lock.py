@@ -174,3 +174,22 @@ def test_versions_are_looked_up_with_the_npm_that_will_install_them(machine, reg
     assert machine.run("lock").code == 0
     assert pins(machine) == {"npm:alpha@^1": "1.0.0"}
     assert machine.run("outdated", "--json").json["items"] == []
+
+
+def test_a_profile_with_a_typo_keeps_its_pins(machine, forge):
+    commit = forge.push("kit", kit("one"), "v1")
+    server = machine.declare(file="server.yaml", skills=[{"git": KIT, "ref": "v1", "path": "review"}])
+    machine.run("lock", "-f", server)
+    server.write_text(server.read_text() + "settings: {\n")
+    machine.declare()
+    assert (machine.run("lock").code, pins(machine)) == (0, {f"{KIT}#v1": commit})
+
+
+def test_a_pin_outside_its_range_is_stale_and_the_stores_npmrc_chooses_the_new_one(machine, registry):
+    registry.publish("kit", "1.0.0")
+    registry.publish("kit", "1.1.0", date="2024-06-01")
+    machine.put("npm/.npmrc", "before=2024-01-01\n")
+    machine.declare(packages=["npm:kit@^1"])
+    machine.source("pi.lock", {"format": 1, "packages": {"npm:kit@^1": "2.0.0"}, "git": {}})
+    assert machine.plan("--locked").codes("errors") == ["stale-lock"]
+    assert (machine.run("lock").code, pins(machine)) == (0, {"npm:kit@^1": "1.0.0"})
