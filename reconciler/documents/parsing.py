@@ -74,6 +74,11 @@ def parse(data: bytes, dialect: Dialect) -> Parsed:
     return Parsed(value, text, uncommented, plain)
 
 
+def comments_in(data: bytes) -> set[str]:
+    found = re.findall(f"{_STRING}|({Dialect.ALL_COMMENTS.value})", decode(data))
+    return {comment.strip() for comment in found if comment}
+
+
 def _blank(text: str, pattern: str) -> str:
     if not re.search(pattern, text):
         return text

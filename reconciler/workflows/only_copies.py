@@ -3,14 +3,18 @@
 from collections.abc import Iterator, Mapping
 
 from reconciler import disk, folders
+from reconciler.documents import parsing
 from reconciler.documents.document import Draft
 from reconciler.documents.values import MISSING, same
 from reconciler.engine.installers.dependencies import kept_for_the_user
 from reconciler.engine.machine.live import Live
+from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Plan
 from reconciler.engine.model.claim_values import Value
+from reconciler.engine.model.contents import Node
 from reconciler.engine.model.ledger import Ledger, Tenure
 from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, DocumentKey, Kind, Location
+from reconciler.engine.model.step import Step
 from reconciler.engine.stage.schedule import Schedule
 from reconciler.engine.store.history import History
 from reconciler.engine.store.state import State
@@ -45,6 +49,9 @@ def only_copies(
         yield Notice(
             _CODE, f"the state folder holds the only copy of what {run} replaced or deleted", address, hint=_HINT
         )
+    steps = [*(step for record in records for step in record.steps), *schedule.steps]
+    for path in map(folders.contract_home, _files_that_lost_comments(steps, schedule, live)):
+        yield Notice(_CODE, f"a comment of yours in {path} goes with the value around it", hint=_HINT)
     clones = [entry.path for entry in disk.listing(state.clones_dir)] + list(schedule.copies.values())
     for clone in map(folders.contract_home, clones):
         yield Notice(_CODE, f"the package at {clone} may hold work of yours", hint="move it away; --force deletes it")
@@ -52,6 +59,24 @@ def only_copies(
         yield Notice(_CODE, f"{modules} is a node_modules of yours", hint="move it away; --force deletes it")
     for notice in damaged:
         yield notice._replace(code=_CODE, hint="it may hold something of yours; --force deletes it")
+
+
+def _files_that_lost_comments(steps: list[Step], schedule: Schedule, live: Live) -> list[str]:
+    """The JSON files from which one of these steps takes a comment that is not back in the end."""
+
+    def comments(content: Node) -> set[str]:
+        if contents.is_regular(content) and live.library.has(content.detail):
+            return parsing.comments_in(live.library.read(content.detail))
+        return set()
+
+    taken: dict[str, set[str]] = {}
+    for step in steps:
+        if step.document and step.document[0] is Kind.VALUE:
+            taken.setdefault(step.path, set()).update(comments(step.before) - comments(step.after))
+    last = {step.path: step.after for step in schedule.steps}
+    return [
+        path for path, lost in taken.items() if lost and lost - comments(last.get(path, live.read_for_step(path)[0]))
+    ]
 
 
 def _will_be_there(

@@ -181,3 +181,15 @@ def test_what_another_agent_directory_uses_stays_until_that_leaves_too(machine, 
     assert machine.run("uninstall", "--purge", "--agent-dir", other).code == 0
     assert not (other / "bin/pi").exists() and not any("pi-reconciler" in path for path in snapshot(machine.home))
     assert (shared / "bin/pi").exists()
+
+
+@pytest.mark.parametrize("is_dropped_first", [False, True])
+@pytest.mark.parametrize(("after", "conflicts"), [('"models": [', ["only-copy"]), ('"mine": {', [])])
+def test_a_purge_stops_for_a_comment_that_goes_with_our_value(machine, after, conflicts, is_dropped_first):
+    provider = {"api": "openai-completions", "baseUrl": "http://127.0.0.1:9", "apiKey": "$KEY"}
+    file = machine.put("models.json", {"providers": {"mine": provider}})
+    machine.apply(providers={"team": provider | {"models": ["a"]}})
+    file.write_text(file.read_text().replace(after, f"{after}\n// Try the large one.\n"))
+    if is_dropped_first:
+        machine.drop_all()
+    assert machine.run("uninstall", "--purge", "--json").codes("conflicts") == conflicts
