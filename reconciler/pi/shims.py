@@ -35,7 +35,7 @@ def managed_node() -> str | None:
 
 def wrapped_program(script: str, text: str) -> str | None:
     """The program that a shell script hands its arguments to, as pnpm's do. None unless there is surely just one."""
-    commands = re.findall(r'(?m)^[^#\n]*?\bexec (.+?)\s+"\$@"\s*$', text)
+    commands = re.findall(r'(?m)^[^#\n]*?\bexec (.+?)\s+"\$@"\s*(?:$|[;#}])', text)
     words = {re.findall(r""""[^"]*"|'[^']*'|\S+""", command)[-1].strip("\"'") for command in commands}
     if len(words) != 1:
         return None

@@ -59,7 +59,7 @@ class HealthCheck:
         """The verdict, and what pi said."""
         pi = locate.find_pi(self._agent_dir)
         after = self._start(pi, self._agent_dir, "Checking that pi starts") if pi else None
-        if after is None or after.started:
+        if after is None or after.is_up:
             return Health.STARTS, ""
         said = after.last_words or "it said nothing"
         if after.timed_out:
@@ -74,7 +74,7 @@ class HealthCheck:
 
     def _fails_to_start(self, pi: locate.Pi, agent_dir: str, message: str) -> bool:
         answers = self._start(pi, agent_dir, message)
-        return not (answers.started or answers.timed_out)
+        return not (answers.is_up or answers.timed_out)
 
     def _start(self, pi: locate.Pi, agent_dir: str, message: str) -> Answers:
         with self._progress(message):

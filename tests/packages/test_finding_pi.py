@@ -179,3 +179,9 @@ def test_a_private_pi_outlives_its_node_and_works_with_an_npm_that_finds_itself(
     assert machine.run("--check").code == 1
     machine.apply(QUICK)
     assert subprocess.run([launcher], capture_output=True, text=True).stderr == ""
+
+
+def test_a_wrapper_with_two_programs_is_asked_which_one_it_runs(machine, real_tools):
+    old, new = tools.real_pi(tools.OLD_PI), tools.real_pi(tools.NEW_PI)
+    wrapper = script(machine.home / "bin/pi", f'#!/bin/sh\nif true; then exec {old} "$@"; fi\nexec {new} "$@"\n')
+    assert locate.identify(locate.describe(str(wrapper))).version == tools.OLD_PI

@@ -188,3 +188,9 @@ def test_a_rollback_settles_the_check_that_a_killed_run_owed(machine, old_pi):
     killed_in_the_check(machine, BROKEN)
     assert machine.run("rollback").code == 0
     assert machine.plan().codes("warnings") == []
+
+
+def test_a_pi_that_leaves_at_once_without_an_error_has_not_started(machine, new_pi):
+    machine.source("leave.js", "process.exit(0);\nexport default function () {}\n")
+    machine.declare(extensions=["leave.js"])
+    assert machine.run("--json").json["status"] == "rolled-back"
