@@ -86,6 +86,19 @@ def test_rollback_restores_through_a_new_link_but_only_when_forced(machine):
     assert (machine.home / "dotfiles/prompts/t.md").read_text() == "Mine."
 
 
+def test_a_folder_that_our_link_replaced_comes_back_behind_a_new_link_and_not_into_the_source(machine):
+    machine.skill("a")
+    machine.put("skills/a/SKILL.md", skill_text("a", "Mine."))
+    machine.put("skills/a/notes/more.md", "Mine too.")
+    mine = snapshot(machine.agent / "skills")
+    machine.apply("--force", skills=[{"path": "skills/a", "link": True}])
+    sources = snapshot(machine.folder)
+    move_and_link_back(machine.agent / "skills", machine.home / "dotfiles/skills")
+    assert machine.run("rollback").code == 2
+    assert machine.run("rollback", "--force").code == 0
+    assert (snapshot(machine.home / "dotfiles/skills"), snapshot(machine.folder)) == (mine, sources)
+
+
 def test_uninstall_leaves_the_values_in_a_file_that_the_profile_imports(machine):
     machine.apply(settings={"theme": "dark"})
     move_and_link_back(machine.agent / "settings.json", machine.folder / "settings.json")

@@ -96,6 +96,14 @@ class _WayBack:
         folder = os.path.dirname(path)
         return not self.steps.has_changed(folder) and os.path.realpath(folder) != folder
 
+    def where_it_leads(self, folder: str) -> str:
+        """The real path of a folder. A link that the way back has already taken away is not followed."""
+        parent, name = os.path.split(folder)
+        if not name:
+            return folder
+        path = os.path.join(self.where_it_leads(parent), name)
+        return path if any(map(self.steps.has_changed, folders.upwards(path))) else os.path.realpath(path)
+
     def was_moved_and_linked_back(self, step: Step) -> bool:
         """Whether a link now stands in the file's place, and leads to what the run wrote there."""
         if self.steps.has_changed(step.path) or not contents.is_link(self.steps.node(step.path)[0]):
@@ -141,7 +149,7 @@ class _WayBack:
     def undo_file(self, step: Step, *, overwritten: bool) -> None:
         path, address = step.path, step.address
         if is_behind_link := self.is_behind_a_new_link(path):
-            path = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+            path = os.path.join(self.where_it_leads(os.path.dirname(path)), os.path.basename(path))
         elif is_behind_link := self.was_moved_and_linked_back(step):
             path = os.path.realpath(path)
         found, mode = self.steps.node(path)
@@ -151,7 +159,9 @@ class _WayBack:
             message = "is where the profile reads it from, so it is left as it is"
             self.warnings.append(Notice("own-source", message, address))
             return
-        if is_behind_link and step.before is MISSING:  # Deleting never follows a link that was not there before.
+        # Deleting never follows a link that was not there before, except to a link of ours, which holds nothing.
+        is_our_link = contents.is_link(found) and found == step.after
+        if is_behind_link and step.before is MISSING and not is_our_link:
             self.warnings.append(Notice("changed-since", "a link now leads elsewhere, so it is left as it is", address))
             return
         if found == FOLDER:
