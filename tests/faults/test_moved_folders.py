@@ -164,6 +164,16 @@ def test_a_stowed_file_is_rolled_back_where_it_lies_after_its_link_was_deleted(m
     assert stowed.read_text() == "Mine."
 
 
+def test_a_block_is_rolled_back_through_a_link_that_the_same_rollback_restores(machine):
+    machine.put("AGENTS.md", "Mine.")
+    machine.apply(instructions={"agents": [{"content": "Ours."}], "block": True})
+    move_and_link_back(machine.agent / "AGENTS.md", machine.home / "dotfiles/AGENTS.md")
+    machine.apply("--force", ownership={"instructions/agents": "absent"})
+    assert not (machine.agent / "AGENTS.md").is_symlink()
+    assert machine.run("rollback", 1).code == 0
+    assert ((machine.agent / "AGENTS.md").is_symlink(), (machine.agent / "AGENTS.md").read_text()) == (True, "Mine.")
+
+
 def test_a_plan_says_how_to_go_on_when_the_profile_has_moved(machine, monkeypatch):
     machine.apply(settings={"theme": "dark"})
     moved = machine.folder.rename(machine.home / "moved")

@@ -185,6 +185,8 @@ class _WayBack:
         # A link that the way back has already taken away, at the file or at its folder, must not be followed.
         is_replaced = self.steps.has_changed(step.path) or self.steps.has_changed(os.path.dirname(step.path))
         path = step.path if is_replaced else self.live.real_path(Location(*key))
+        if is_replaced and contents.is_link(link := self.steps.node(path)[0]):  # The way back has put this link back.
+            path = os.path.realpath(os.path.join(os.path.dirname(path), link.detail))
         above = self.steps.missing_folders(os.path.dirname(path))
         if self.steps.is_folder(path) or (above and self.steps.node(above[0])[0] is not MISSING):
             if step.before is not MISSING:  # There is no document to merge with, so the old one comes back whole.
@@ -212,7 +214,7 @@ class _WayBack:
             merged = carry(form.read(base), old, keyed, overrule)
             self.check_remainders([each for each in record.changes if each.location[:2] == key], old, merged)
             target = data if merged is keyed else form.write(data, merged)
-        elif target is None and path != step.path and disk.is_link(self.live.path(key[1])):
+        elif target is None and path != step.path and (is_replaced or disk.is_link(self.live.path(key[1]))):
             target = form.write(data, {})  # We made the file, but the user has since moved it and linked it here.
         has_change = target != data or step.mode_before != step.mode_after == mode
         if has_change and self.make_folder_for(path, step.address):
