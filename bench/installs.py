@@ -38,4 +38,4 @@ def run(scratch: Path) -> list[Row]:
 
     ours = on_a_new_machine([RECONCILE, "-f", str(scratch / "pi.yaml")])
     theirs = on_a_new_machine(*([*pi, "install", package] for package in PACKAGES))
-    return [Row("a new machine, 4 npm packages", "a script of pi install", *medians(ours, theirs, rounds=3), 0.95)]
+    return [Row("a new machine, 4 npm packages", "a script of pi install", *medians(ours, theirs, rounds=7), 0.95)]
