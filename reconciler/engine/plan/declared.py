@@ -15,6 +15,7 @@ from reconciler.engine.plan.defaults import Defaults
 from reconciler.engine.plan.forecast import Forecast
 from reconciler.errors import Address, Notice
 
+OWN_SOURCE = Notice("own-source", "is where the profile reads it from, so it is left as it is")
 _NOTHING_DISPLACED = (Tenure.CREATED, Tenure.ADOPTED)
 _TAKE_OVER = "--force takes it over and keeps yours in history; `ignore` in `ownership` leaves it alone"
 
@@ -85,8 +86,7 @@ class _ClaimPlanner:
         if same(live, claim.value) and not self.is_readable_secret(claim) and not old_spelling:
             self.record_as_met(claim, entry)
         elif self.forecast.is_source(location) and (live is not MISSING or location.kind is Kind.BLOCK):
-            message = "is where the profile reads it from, so it is left as it is"
-            self.warnings.append(Notice("own-source", message, claim.address, claim.origin))
+            self.warnings.append(OWN_SOURCE._replace(address=claim.address, origin=claim.origin))
         elif not (self.force or is_reset) and (conflict := self.conflict(claim, entry, live)):
             self.conflicts.append(conflict)
         else:

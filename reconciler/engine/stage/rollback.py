@@ -17,6 +17,7 @@ from reconciler.engine.model.contents import FOLDER
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, INSTALLATION_KINDS, DocumentKey, Kind, Location
 from reconciler.engine.model.step import BOOKKEEPING, MovedError, Step
+from reconciler.engine.plan.declared import OWN_SOURCE
 from reconciler.engine.stage.staging import Staged
 from reconciler.engine.stage.step_list import StepList
 from reconciler.engine.store.history import Record
@@ -102,7 +103,7 @@ class _WayBack:
         if not name:
             return folder
         path = os.path.join(self.where_it_leads(parent), name)
-        return path if any(map(self.steps.has_changed, folders.upwards(path))) else os.path.realpath(path)
+        return path if self.steps.is_at_or_below_a_change(path) else os.path.realpath(path)
 
     def was_moved_and_linked_back(self, step: Step) -> bool:
         """Whether a link now stands in the file's place, and leads to what the run wrote there."""
@@ -156,8 +157,7 @@ class _WayBack:
         if found == step.before and (step.before != step.after or mode == step.mode_before):
             return
         if contents.is_regular(found) and not self.steps.has_changed(path) and self.is_source(path, address):
-            message = "is where the profile reads it from, so it is left as it is"
-            self.warnings.append(Notice("own-source", message, address))
+            self.warnings.append(OWN_SOURCE._replace(address=address))
             return
         # Deleting never follows a link that was not there before, except to a link of ours, which holds nothing.
         is_our_link = contents.is_link(found) and found == step.after

@@ -38,24 +38,25 @@ class StepList:
     def has_changed(self, path: str) -> bool:
         return self.live.place(path) in self._changed
 
+    def is_at_or_below_a_change(self, path: str) -> bool:
+        place = self.live.place(path)
+        while place and place not in self._changed:
+            place = place.rpartition("/")[0]
+        return bool(place)
+
     def node(self, path: str) -> tuple[Node, int]:
         """The content and mode that a path will have once the steps so far are taken."""
         place = self.live.place(path)
         if place in self._changed:
             return self._changed[place]
-        if self._is_at_or_below_a_change(place):  # A folder above it is new or gone, so the disk cannot tell.
+        if self.is_at_or_below_a_change(path):  # A folder above it is new or gone, so the disk cannot tell.
             return MISSING, 0
         return self.live.read_for_step(path)
 
     def is_folder(self, path: str) -> bool:
-        if self._is_at_or_below_a_change(self.live.place(path)):
+        if self.is_at_or_below_a_change(path):
             return self.node(path)[0] == FOLDER
         return bool(self.live.ask(disk.is_dir, path or "/"))
-
-    def _is_at_or_below_a_change(self, place: str) -> bool:
-        while place and place not in self._changed:
-            place = place.rpartition("/")[0]
-        return bool(place)
 
     def inside(self, folder: str) -> list[str]:
         """The paths that lie directly in a folder."""
