@@ -107,7 +107,9 @@ def _warn_of_lost_dependencies(context: Context, place: JsonPlace, source: Sourc
     """This is no drift, since installing the package again would also reset its clone."""
     if lost := context.live.ask(lost_dependencies, source, context.root):
         message = f"its clone lacks {', '.join(lost)}, so pi may fail to start"
-        hint = f"run `npm install --omit=dev` in {folders.contract_home(source.folder(context.root))}"
+        hint = (
+            f"run `npm install --omit=dev --legacy-peer-deps` in {folders.contract_home(source.folder(context.root))}"
+        )
         context.warn("lost-dependencies", message, place.address, written, hint)
 
 
