@@ -39,7 +39,7 @@ conformance: .venv/dev
 	$(BIN)/python -m tests.conformance $(PI) $(if $(SEEDS),--seeds $(SEEDS))
 
 specs: .venv/product
-	$(BIN)/python -m reconciler.workflows.specs specs
+	$(BIN)/python -m specs.source specs
 
 # The README's picture of a plan, from a real run.
 picture: .venv/dev

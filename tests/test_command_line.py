@@ -11,7 +11,7 @@ from reconciler import __version__
 from reconciler.cli.commands import COMMANDS
 from reconciler.cli.main import root
 from reconciler.documents import yaml_text
-from reconciler.workflows.specs import schemas
+from specs.source import schemas
 from tests.support.machine import RECONCILE
 from tests.support.tools import ROOT
 

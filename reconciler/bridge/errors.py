@@ -2,8 +2,8 @@
 
 import re
 
-from reconciler.errors import Notice, ReconcileError
 from reconciler.secrets.redactor import mask_text
+from reconciler.system.errors import Notice, ReconcileError
 
 
 class BridgeError(ReconcileError):

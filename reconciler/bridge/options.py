@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from reconciler import folders
 from reconciler.bridge.dialogs import Approver, DialogHandler
 from reconciler.bridge.errors import BridgeError
 from reconciler.bridge.events import Event
-from reconciler.errors import Notice, ReconcileError
 from reconciler.pi import facts, locate, trust
 from reconciler.pi.sessions_format import Json, parse_line
+from reconciler.system import folders
+from reconciler.system.errors import Notice, ReconcileError
 
 StrPath = str | os.PathLike[str]
 EXTENSION = os.path.join(os.path.dirname(__file__), "extension.mjs")

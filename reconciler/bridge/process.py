@@ -10,10 +10,10 @@ import sys
 from collections.abc import Callable
 from typing import cast
 
-from reconciler import processes
 from reconciler.bridge.errors import BridgeError, PiExited
 from reconciler.bridge.options import Launch
 from reconciler.pi.sessions_format import Json, parse_line
+from reconciler.system import processes
 
 _STDERR_KEPT = 16_384
 _GRACE = 3.0  # seconds that pi gets to obey each way of ending it

@@ -7,7 +7,7 @@ from dataclasses import replace
 from reconciler.bridge.errors import NotArmed, PiExited
 from reconciler.bridge.session import Session
 from reconciler.bridge.state import State
-from reconciler.errors import Notice
+from reconciler.system.errors import Notice
 
 
 async def restart_if_dead(session: Session, state: State) -> bool:

@@ -13,9 +13,9 @@ from reconciler.bridge.options import Options, StrPath, plan_launch, session_fol
 from reconciler.bridge.prompts import Image, prompt_fields
 from reconciler.bridge.state import Model, State, read_model, read_state
 from reconciler.bridge.turn import Turn, stop_run
-from reconciler.errors import Notice
 from reconciler.pi.sessions_format import Json
 from reconciler.secrets.redactor import mask_text
+from reconciler.system.errors import Notice
 
 _SLOW_SHUTDOWN = 3.0  # seconds after which we say why closing takes so long
 _SHUTDOWN_LIMIT = 30.0

@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import NamedTuple
 
-from reconciler import folders
 from reconciler.bridge.errors import BridgeError, CommandError
 from reconciler.bridge.session import Session
 from reconciler.bridge.state import Model
+from reconciler.system import folders
 
 
 class Command(NamedTuple):

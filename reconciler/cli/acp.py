@@ -14,8 +14,8 @@ from reconciler.bridge.acp.modes import MODES
 from reconciler.bridge.acp.serve import serve
 from reconciler.cli import output
 from reconciler.cli.options import agent_dir_option
-from reconciler.errors import failure
 from reconciler.pi import facts, locate
+from reconciler.system.errors import failure
 
 
 @click.command()

@@ -7,10 +7,10 @@ import click
 from reconciler import git
 from reconciler.cli import editing, options, output
 from reconciler.cli.plans import Flags
+from reconciler.editing.add import Wanted, add
+from reconciler.editing.run import edit_profile
 from reconciler.report.text import Styled
 from reconciler.report.view import Entry
-from reconciler.workflows.editing.add import Wanted, add
-from reconciler.workflows.editing.run import edit_profile
 
 _HEADINGS = {"installScripts": "runs when it is installed"}
 

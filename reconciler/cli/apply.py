@@ -9,9 +9,9 @@ import click
 
 from reconciler.cli import output
 from reconciler.cli.plans import Flags, PlanPrinter, exit_code
-from reconciler.errors import ReconcileError
+from reconciler.planning.plan import dry_run
 from reconciler.report.view import PlanView
-from reconciler.workflows.plan import dry_run
+from reconciler.system.errors import ReconcileError
 
 
 def reconcile(check: bool, against: str | None, form: str | None, owns_process: bool, **shared: Any) -> int:
@@ -33,7 +33,7 @@ def reconcile(check: bool, against: str | None, form: str | None, owns_process: 
     gc.disable()  # All that a plan allocates is in use until it ends.
     try:
         if against:
-            from reconciler.workflows.against import plan_against
+            from reconciler.planning.against import plan_against
 
             view = plan_against(request, against)
         elif is_dry:

@@ -6,13 +6,13 @@ import click
 
 from reconciler.cli import options, output
 from reconciler.cli.plans import Flags, PlanPrinter, exit_code
+from reconciler.editing.run import How
+from reconciler.planning.planned import Request
 from reconciler.report.outline import SIGNS, one_line, summary
 from reconciler.report.text import COLOURS, Styled
 from reconciler.report.view import Entry, PlanView
 from reconciler.sections.context import Network
-from reconciler.wording import first_lines
-from reconciler.workflows.editing.run import How
-from reconciler.workflows.planned import Request
+from reconciler.system.wording import first_lines
 
 to_option = click.option(
     "--to", type=click.Path(), metavar="FILE", help="The profile's file that takes what is new. [default: the first]"

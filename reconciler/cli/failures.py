@@ -7,8 +7,8 @@ from itertools import pairwise
 import click
 
 from reconciler.cli import output
-from reconciler.errors import Notice, ReconcileError
 from reconciler.report.notices import notice_json
+from reconciler.system.errors import Notice, ReconcileError
 
 
 def report_failure(error: BaseException, arguments: list[str]) -> int:

@@ -8,15 +8,15 @@ import click
 from reconciler.cli import options, output
 from reconciler.engine.store.history import History, Record, runs_in_force
 from reconciler.engine.store.state import State
-from reconciler.errors import failure
+from reconciler.pi.secret_files import learn_secrets
+from reconciler.planning.scope import target_of_history
 from reconciler.report import text
 from reconciler.report.notices import notice_json
 from reconciler.report.things import describe_whole_things
 from reconciler.report.view import PlanView, change_entry, learn_declared_secrets
-from reconciler.secrets.machine import learn_secrets
 from reconciler.secrets.redactor import mask_text
-from reconciler.wording import counted, listed
-from reconciler.workflows.scope import target_of_history
+from reconciler.system.errors import failure
+from reconciler.system.wording import counted, listed
 
 
 @click.command("history")

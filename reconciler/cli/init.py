@@ -3,21 +3,21 @@ import shlex
 
 import click
 
-from reconciler import folders
+from reconciler.capture.tree import Capture
 from reconciler.cli import options, output
+from reconciler.editing.init import summary
+from reconciler.editing.init.gaps import gaps_of, is_gap
+from reconciler.editing.init.reading import capture_machine, capture_part
+from reconciler.editing.init.saving import require_room, save
+from reconciler.editing.init.writing import declared_sections, fragment_text
 from reconciler.engine.machine.fence import fenced, require_writable
 from reconciler.engine.model.location import Target
+from reconciler.planning.scope import project_target
 from reconciler.profile.loading import DEFAULT_FILE, display_name
 from reconciler.report.notices import notice_json, notice_text
 from reconciler.secrets.redactor import mask_text
-from reconciler.sections.capture.tree import Capture
-from reconciler.wording import counted
-from reconciler.workflows.init import summary
-from reconciler.workflows.init.gaps import gaps_of, is_gap
-from reconciler.workflows.init.reading import capture_machine, capture_part
-from reconciler.workflows.init.saving import require_room, save
-from reconciler.workflows.init.writing import declared_sections, fragment_text
-from reconciler.workflows.scope import project_target
+from reconciler.system import folders
+from reconciler.system.wording import counted
 
 
 @click.command("init")

@@ -8,14 +8,14 @@ import click
 
 from reconciler.cli import editing, options, output
 from reconciler.cli.plans import Flags, exit_code
+from reconciler.editing.keeping.model import Wishes
+from reconciler.editing.keeping.run import keep
+from reconciler.editing.run import How
 from reconciler.engine.model.ownership import Pattern
 from reconciler.report.outline import one_line, summary
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
-from reconciler.wording import listed
-from reconciler.workflows.editing.run import How
-from reconciler.workflows.keeping.model import Wishes
-from reconciler.workflows.keeping.run import keep
+from reconciler.system.wording import listed
 
 # The options of both `keep` and `sync`, which each passes on to `run`.
 shared_options = options.together(

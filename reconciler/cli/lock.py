@@ -2,12 +2,12 @@ import click
 
 from reconciler.cli import options, output
 from reconciler.engine.machine.fence import fenced
-from reconciler.errors import failure
+from reconciler.planning.lock import write_lock
+from reconciler.planning.scope import aim, require_scope
+from reconciler.planning.selection import Choice, last_selection, select
 from reconciler.profile.loading import display_name, load_profile
 from reconciler.secrets.redactor import mask_text
-from reconciler.workflows.lock import write_lock
-from reconciler.workflows.scope import aim, require_scope
-from reconciler.workflows.selection import Choice, last_selection, select
+from reconciler.system.errors import failure
 
 
 @click.command("lock")

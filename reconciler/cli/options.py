@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from reconciler import folders
+from reconciler.system import folders
 
 REPORT_FORMATS = ("json", "prometheus")
 

@@ -5,15 +5,15 @@ import click
 from reconciler import git
 from reconciler.cli import editing, options, output
 from reconciler.cli.plans import Flags
+from reconciler.editing.outdated import Tracked, survey, tracked_by
+from reconciler.editing.releases import Releases
+from reconciler.editing.session import Editing
 from reconciler.engine.machine.fence import fenced
 from reconciler.engine.machine.live import Live
 from reconciler.engine.store.project_state import state_of
 from reconciler.report.notices import notice_json
 from reconciler.secrets.redactor import mask_text
-from reconciler.wording import listed
-from reconciler.workflows.editing.outdated import Tracked, survey, tracked_by
-from reconciler.workflows.editing.releases import Releases
-from reconciler.workflows.editing.session import Editing
+from reconciler.system.wording import listed
 
 
 @click.command("outdated")

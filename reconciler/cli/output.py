@@ -12,9 +12,9 @@ from typing import Any, TextIO
 
 import click
 
-from reconciler.errors import Notice, failure
 from reconciler.report.notices import github_annotation, notice_text, wrapped
 from reconciler.secrets.redactor import mask_text, scrub, visible
+from reconciler.system.errors import Notice, failure
 
 CANNOT_PRINT = "stdout"
 

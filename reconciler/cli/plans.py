@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 from reconciler.cli import output
 from reconciler.engine.model.ownership import Subset
-from reconciler.errors import Notice
+from reconciler.planning.planned import Request
+from reconciler.planning.scope import aim
+from reconciler.planning.selection import Choice
 from reconciler.report import text
 from reconciler.report.outline import one_line, summary, things_not_done
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
-from reconciler.workflows.planned import Request
-from reconciler.workflows.scope import aim
-from reconciler.workflows.selection import Choice
+from reconciler.system.errors import Notice
 
 
 class Flags(NamedTuple):

@@ -5,8 +5,8 @@ import click
 
 from reconciler.cli import editing, options, output
 from reconciler.cli.plans import Flags
-from reconciler.workflows.editing.remove import remove
-from reconciler.workflows.editing.run import edit_profile
+from reconciler.editing.remove import remove
+from reconciler.editing.run import edit_profile
 
 
 @click.command("remove")

@@ -2,14 +2,14 @@ from typing import Any
 
 import click
 
-from reconciler import folders
 from reconciler.cli import options, output
 from reconciler.cli.plans import Flags, PlanPrinter, exit_code
 from reconciler.engine.installers.base import Effects
+from reconciler.planning.scope import target_of_history
 from reconciler.report.things import by_thing
-from reconciler.wording import counted
+from reconciler.system import folders
+from reconciler.system.wording import counted
 from reconciler.workflows.rollback import preview_rollback, roll_back
-from reconciler.workflows.scope import target_of_history
 
 
 @click.command("rollback")

@@ -4,11 +4,11 @@ from typing import Any
 
 import click
 
-from reconciler import folders
 from reconciler.cli import options, output
 from reconciler.cli.watch import checked_orders, watch_options
 from reconciler.drift.service import service_for
 from reconciler.secrets.redactor import mask_text
+from reconciler.system import folders
 
 
 @click.command("service")

@@ -9,14 +9,14 @@ from typing import Any
 
 import click
 
-from reconciler import folders
 from reconciler.cli import output
 from reconciler.cli.options import json_and_agent_dir
-from reconciler.errors import failure
 from reconciler.pi.sessions import Summary, find_session, list_sessions, mentions, short_ids
 from reconciler.pi.sessions_format import conversation, well_formed
 from reconciler.pi.sessions_text import fenced, passages
 from reconciler.secrets.redactor import mask_text, mask_value, scrub
+from reconciler.system import folders
+from reconciler.system.errors import failure
 
 _FOLDER_WIDTH = 22
 

@@ -3,10 +3,10 @@ from typing import Any
 
 import click
 
-from reconciler import folders
 from reconciler.cli import options, output
 from reconciler.report.notices import notice_json
 from reconciler.secrets.redactor import mask_text
+from reconciler.system import folders
 from reconciler.workflows.show import Shown, show
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from reconciler.cli import keep
-from reconciler.workflows.keeping.model import Wishes
+from reconciler.editing.keeping.model import Wishes
 
 
 @click.command("sync")

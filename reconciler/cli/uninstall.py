@@ -1,6 +1,5 @@
 import click
 
-from reconciler import folders
 from reconciler.cli import options, output
 from reconciler.cli.plans import PlanPrinter, exit_code
 from reconciler.drift.service import service_for
@@ -8,6 +7,7 @@ from reconciler.engine.installers.base import Effects
 from reconciler.engine.model.location import Target
 from reconciler.report.notices import notice_json
 from reconciler.report.text import notice_lines
+from reconciler.system import folders
 from reconciler.workflows import own_files
 from reconciler.workflows.uninstall import Departure, Leaving, preview_uninstall, uninstall
 

@@ -5,9 +5,9 @@ import click
 from reconciler import git
 from reconciler.cli import editing, output
 from reconciler.cli.plans import Flags
+from reconciler.editing.update import Wanted, update
 from reconciler.report.text import Styled, block
 from reconciler.report.view import Entry
-from reconciler.workflows.editing.update import Wanted, update
 
 
 @click.command("update")

@@ -4,12 +4,12 @@ import click
 
 from reconciler.cli import options, output
 from reconciler.cli.plans import Flags, exit_code
-from reconciler.errors import ReconcileError
+from reconciler.planning.validate import validate
 from reconciler.report.text import plan_lines
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
-from reconciler.wording import counted
-from reconciler.workflows.validate import validate
+from reconciler.system.errors import ReconcileError
+from reconciler.system.wording import counted
 
 
 @click.command("validate")

@@ -4,10 +4,10 @@ import click
 
 from reconciler.cli import options, output
 from reconciler.cli.plans import Flags
-from reconciler.errors import Notice
 from reconciler.report.notices import notice_json, origin_json
 from reconciler.secrets.redactor import mask_text
 from reconciler.sections.evidence import CONFIRMED, UNCONFIRMED
+from reconciler.system.errors import Notice
 from reconciler.workflows.verify import verify
 from reconciler.workflows.verify.confirming import Check
 from reconciler.workflows.verify.inside import Verdict

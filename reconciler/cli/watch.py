@@ -16,11 +16,11 @@ from reconciler.drift.standing import Standing
 from reconciler.drift.target import Orders
 from reconciler.drift.watcher import Watcher
 from reconciler.engine.model.location import Target
-from reconciler.errors import Notice, ReconcileError
+from reconciler.planning.selection import last_selection, switch_refusal
+from reconciler.planning.signers import require_readable
 from reconciler.report import text
 from reconciler.report.outline import summary
-from reconciler.workflows.selection import last_selection, switch_refusal
-from reconciler.workflows.signers import require_readable
+from reconciler.system.errors import Notice, ReconcileError
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 

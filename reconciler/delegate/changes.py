@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from reconciler.delegate.git import Git
 from reconciler.delegate.guard.places import Places
-from reconciler.errors import Notice, failure
-from reconciler.wording import counted, listed
+from reconciler.system.errors import Notice, failure
+from reconciler.system.wording import counted, listed
 
 AUTO_BASE = "auto"
 LARGEST_NEW_FILE = 4_000_000

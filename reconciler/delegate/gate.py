@@ -6,13 +6,13 @@ import time
 from dataclasses import asdict
 from typing import Any
 
-from reconciler import folders
 from reconciler.delegate import changes, report, settings, workers
 from reconciler.delegate.guard.places import Places
 from reconciler.delegate.orders import MODEL_VARIABLE, Order
 from reconciler.delegate.review import NEEDS_ATTENTION
 from reconciler.delegate.snapshots import Snapshot, Snapshots
 from reconciler.delegate.workspace import read_record, workspace_dir, write_record
+from reconciler.system import folders
 
 TIME_LIMIT = 840  # Claude Code kills the hook after the 900 s that the plugin asks for
 _TURNS_KEPT_SECONDS = 7 * 24 * 3600

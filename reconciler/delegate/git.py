@@ -3,8 +3,9 @@
 import os
 from collections.abc import Mapping
 
-from reconciler import git, processes
-from reconciler.errors import failure
+from reconciler import git
+from reconciler.system import processes
+from reconciler.system.errors import failure
 
 _SETTINGS = ("core.quotePath=false", "diff.autoRefreshIndex=false", "core.splitIndex=false")
 # `reconciler.git` leaves out the user's settings, but these decide what a working file becomes when it is committed.

@@ -14,11 +14,11 @@ from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from reconciler import folders, processes
 from reconciler.delegate import leftovers
 from reconciler.delegate.workspace import read_record, workspace_dir, write_record
-from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.report.notices import notice_json
+from reconciler.system import folders, processes
+from reconciler.system.errors import Notice, ReconcileError, failure
 
 KEPT_JOBS = 50
 KEPT_FOR = timedelta(days=30)

@@ -6,7 +6,7 @@ import signal
 import tempfile
 import time
 
-from reconciler import processes
+from reconciler.system import processes
 
 _VARIABLE = "RECONCILE_JOB"
 _SECONDS_TO_END = 2

@@ -5,10 +5,10 @@ import os
 import pwd
 import sys
 
-from reconciler import folders
 from reconciler.delegate import settings
 from reconciler.delegate.guard.refusal import LOOSENS_GUARD, Refusal
-from reconciler.errors import ReconcileError
+from reconciler.system import folders
+from reconciler.system.errors import ReconcileError
 
 _MOST_NAMED = 5  # how many of a script's reasons and allow patterns one answer spells out
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from reconciler import bridge
-from reconciler.errors import Notice, ReconcileError, failure
-from reconciler.pi import facts, install, locate, node
-from reconciler.progress import Progress
+from reconciler.pi import facts, locate
+from reconciler.pi.install import node, program
+from reconciler.system.errors import Notice, ReconcileError, failure
+from reconciler.system.progress import Progress
 
 
 @dataclass
@@ -53,8 +54,8 @@ def check(workspace: str, agent_dir: str, model: str | None) -> Readiness:
 
 
 def install_pi(progress: Progress) -> None:
-    prefix = install.global_prefix()
-    install.install_global(facts.NEWEST_KNOWN, prefix, progress)
+    prefix = program.global_prefix()
+    program.install_global(facts.NEWEST_KNOWN, prefix, progress)
     if locate.pi_on_path() is None:
         raise failure("pi-missing", f"pi is now in {prefix}/bin, which is not on PATH", hint="add that folder to PATH")
 

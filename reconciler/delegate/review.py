@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from reconciler.delegate.changes import Changes
-from reconciler.errors import Notice, failure
-from reconciler.wording import listed
+from reconciler.system.errors import Notice, failure
+from reconciler.system.wording import listed
 
 APPROVE, NEEDS_ATTENTION = "approve", "needs-attention"
 _VERDICTS = {

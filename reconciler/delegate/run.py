@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from reconciler import bridge, folders
+from reconciler import bridge
 from reconciler.delegate import leftovers
 from reconciler.delegate.guard.places import Places
 from reconciler.delegate.guard.refusal import Refusal
@@ -17,10 +17,11 @@ from reconciler.delegate.readiness import unattended, usable_model
 from reconciler.delegate.review import parse_review, review_prompt
 from reconciler.delegate.sandbox import launcher
 from reconciler.delegate.watchdog import Watchdog
-from reconciler.errors import Notice, failure
 from reconciler.pi.sessions_text import tool_title
 from reconciler.pi.tools import tool_path
 from reconciler.secrets.redactor import mask_text
+from reconciler.system import folders
+from reconciler.system.errors import Notice, failure
 
 _POLL_SECONDS = 0.1
 _TEMP_FOLDER_EXTENSION = os.path.join(os.path.dirname(__file__), "temp_folder.mjs")

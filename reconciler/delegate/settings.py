@@ -4,7 +4,7 @@ import os
 from typing import NamedTuple
 
 from reconciler.delegate.workspace import delegate_dir, read_record, write_record
-from reconciler.errors import failure
+from reconciler.system.errors import failure
 
 GUARD_MODES = ("deny", "ask", "off")
 

@@ -10,10 +10,10 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from reconciler import folders
 from reconciler.delegate import changes
 from reconciler.delegate.git import Git
 from reconciler.delegate.guard.places import Places
+from reconciler.system import folders
 
 
 @dataclass(frozen=True)

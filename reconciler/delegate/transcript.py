@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from reconciler import folders
 from reconciler.delegate.guard.places import has_secret_name
 from reconciler.documents.values import as_map
-from reconciler.errors import Notice, failure
 from reconciler.secrets.redactor import mask_text
-from reconciler.wording import counted
+from reconciler.system import folders
+from reconciler.system.errors import Notice, failure
+from reconciler.system.wording import counted
 
 Entry = dict[str, Any]
 

@@ -11,9 +11,9 @@ import re
 import time
 from collections.abc import Collection
 
-from reconciler import folders
 from reconciler.delegate.workspace import delegate_dir, read_record, write_record
-from reconciler.errors import failure
+from reconciler.system import folders
+from reconciler.system.errors import failure
 
 # An agent starts in the background, so the user can type the next command before it has collected its text.
 RUN_BY_AN_AGENT = ("rescue",)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from reconciler.errors import failure
+from reconciler.system.errors import failure
 
 FAILED_EDITS = 3
 REPEATS = 8

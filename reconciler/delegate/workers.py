@@ -8,13 +8,13 @@ import sys
 import tempfile
 from collections.abc import Callable
 
-from reconciler import processes
 from reconciler.delegate import jobs, leftovers
 from reconciler.delegate.jobs import Job
 from reconciler.delegate.orders import Order
 from reconciler.delegate.sandbox import launcher
-from reconciler.errors import Notice, ReconcileError, failure
 from reconciler.pi.locate import require_pi
+from reconciler.system import processes
+from reconciler.system.errors import Notice, ReconcileError, failure
 
 CANCEL_GRACE = 15.0  # longer than the bridge waits for pi to abort
 _SECONDS_TO_DIE = 10.0

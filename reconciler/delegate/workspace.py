@@ -4,8 +4,8 @@ import json
 import os
 from typing import Any
 
-from reconciler import folders
-from reconciler.errors import failure
+from reconciler.system import folders
+from reconciler.system.errors import failure
 
 FORMAT = 1
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from reconciler.errors import Address, Notice
+from reconciler.system.errors import Address, Notice
 
 _HEALS = 3  # An address that is undone again after this many heals within the window is left alone for a while.
 _WINDOW = 60.0

@@ -13,12 +13,12 @@ from reconciler.drift.target import Orders
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Target
 from reconciler.engine.store.state import State
-from reconciler.errors import Notice
+from reconciler.planning.planned import Planned, Request
+from reconciler.planning.selection import Selection, switch_refusal
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
+from reconciler.system.errors import Notice
 from reconciler.workflows import setbacks
-from reconciler.workflows.planned import Planned, Request
-from reconciler.workflows.selection import Selection, switch_refusal
 from reconciler.workflows.setbacks import HEALTH_CHECK, MISSING_REF, Refusal
 
 _UNHEALTHY = Notice(

@@ -10,12 +10,12 @@ from typing import Any
 from reconciler import __version__, git
 from reconciler.drift.standing import STATES, Standing
 from reconciler.engine.store.state import State
-from reconciler.errors import ReconcileError
 from reconciler.pi import locate
+from reconciler.planning.overrides import overrides
 from reconciler.profile.conditions import login_name
 from reconciler.report.notices import notice_json
 from reconciler.secrets.redactor import mask_text, visible
-from reconciler.workflows.overrides import overrides
+from reconciler.system.errors import ReconcileError
 
 Report = dict[str, Any]
 _PREFIX = "pi_reconciler_"

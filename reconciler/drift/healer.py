@@ -9,12 +9,12 @@ from reconciler.drift import backoff
 from reconciler.drift.status import Explain
 from reconciler.engine.model.ownership import Subset, exact_spelling
 from reconciler.engine.store.state import State
-from reconciler.errors import Address, Notice
-from reconciler.progress import Progress
+from reconciler.planning.planned import Request
 from reconciler.report.view import Entry, PlanView
+from reconciler.system.errors import Address, Notice
+from reconciler.system.progress import Progress
 from reconciler.workflows import setbacks
 from reconciler.workflows.apply import converge
-from reconciler.workflows.planned import Request
 from reconciler.workflows.setbacks import Refusal
 
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 
-from reconciler import processes
 from reconciler.drift.standing import Standing
-from reconciler.errors import Notice, ReconcileError
 from reconciler.secrets.redactor import scrub
+from reconciler.system import processes
+from reconciler.system.errors import Notice, ReconcileError
 
 _TIMEOUT_SECONDS = 30
 # Warnings that the watch itself is not doing all that it was asked to, and that the one-line summary leaves out.

@@ -10,9 +10,9 @@ import tempfile
 import time
 from typing import IO
 
-from reconciler.errors import Notice
-from reconciler.processes import interrupts_held
-from reconciler.workflows.selection import Selection
+from reconciler.planning.selection import Selection
+from reconciler.system.errors import Notice
+from reconciler.system.processes import interrupts_held
 
 # -P keeps the working directory off the import path.
 RECONCILE = (sys.executable, "-P", "-m", "reconciler")

@@ -4,13 +4,13 @@ import os
 import threading
 from collections.abc import Callable
 
-from reconciler import processes
 from reconciler.drift import fleet_report
 from reconciler.drift.notifying import complaint_of
 from reconciler.drift.pulling import DEFAULT_INTERVAL
 from reconciler.drift.standing import Standing
 from reconciler.drift.target import Orders
-from reconciler.errors import Notice, ReconcileError
+from reconciler.system import processes
+from reconciler.system.errors import Notice, ReconcileError
 
 _MARK = "RECONCILE_REPORT_RUN"
 _SECONDS_TO_FINISH = 2

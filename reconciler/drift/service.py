@@ -5,12 +5,13 @@ import re
 import sys
 from abc import ABC, abstractmethod
 
-from reconciler import disk, folders, processes
+from reconciler import disk
 from reconciler.drift import stamp, units
 from reconciler.drift.pulling import RECONCILE
 from reconciler.drift.target import Orders
 from reconciler.engine.store.writing import write_beside
-from reconciler.errors import failure
+from reconciler.system import folders, processes
+from reconciler.system.errors import failure
 
 # These name the files and folders in which git, npm and the version managers find their settings.
 _PLACES_OF_SETTINGS = (

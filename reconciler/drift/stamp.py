@@ -7,7 +7,8 @@ import marshal
 import os
 import sys
 
-from reconciler import __version__, disk, folders
+from reconciler import __version__, disk
+from reconciler.system import folders
 
 Answer = tuple[int, str]  # The exit code, and the line to print if it is known.
 # The variables that decide which files a plan reads.

@@ -8,14 +8,14 @@ from typing import Any
 
 from reconciler import git
 from reconciler.engine.model.ledger import Ledger
-from reconciler.errors import Notice
+from reconciler.planning.heal_policy import HELD_BACK
+from reconciler.planning.planned import Planned
+from reconciler.planning.selection import Selection
 from reconciler.report.notices import notice_json, notice_text
 from reconciler.report.view import PlanView
 from reconciler.secrets.redactor import scrub
-from reconciler.wording import listed
-from reconciler.workflows.heal_policy import HELD_BACK
-from reconciler.workflows.planned import Planned
-from reconciler.workflows.selection import Selection
+from reconciler.system.errors import Notice
+from reconciler.system.wording import listed
 from reconciler.workflows.setbacks import HEALTH_CHECK, MISSING_REF, Setbacks
 
 # A machine's state is the first of these that it has a reason for.

@@ -11,13 +11,13 @@ from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Target
 from reconciler.engine.store.state import State, unfinished_run
-from reconciler.errors import Notice, ReconcileError, failure
+from reconciler.planning.plan import prepare
+from reconciler.planning.planned import Planned, Request
+from reconciler.planning.selection import Selection
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
+from reconciler.system.errors import Notice, ReconcileError, failure
 from reconciler.workflows import setbacks
-from reconciler.workflows.plan import prepare
-from reconciler.workflows.planned import Planned, Request
-from reconciler.workflows.selection import Selection
 
 Explain = Callable[[Exception], Sequence[Notice]]
 # These errors can pass while no file changes.

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
-from reconciler.errors import failure
+from reconciler.planning.selection import Choice, Selection, select, signers_path, with_signers
 from reconciler.profile.loading import DEFAULT_FILE
-from reconciler.workflows.selection import Choice, Selection, select, signers_path, with_signers
+from reconciler.system.errors import failure
 
 
 class Orders(NamedTuple):

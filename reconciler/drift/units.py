@@ -4,7 +4,7 @@ import plistlib
 import re
 from collections.abc import Mapping, Sequence
 
-from reconciler.errors import failure
+from reconciler.system.errors import failure
 
 MARK = "Written by `reconcile service install`"
 _RESTART_SECONDS = 10

@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 import watchfiles
 
-from reconciler import disk, folders
+from reconciler import disk
+from reconciler.system import folders
 
 Signatures = dict[tuple[str, bool], disk.Signature]
 _QUIET_MS = 100  # a save, a checkout or an `rm -r` is over once nothing has happened for this long

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from reconciler import disk, folders
+from reconciler import disk
 from reconciler.drift import standing, waiting
 from reconciler.drift.choosing import Chooser, Outlook
 from reconciler.drift.healer import Healer
@@ -16,10 +16,11 @@ from reconciler.drift.pulling import Puller
 from reconciler.drift.standing import Standing
 from reconciler.drift.status import Explain
 from reconciler.drift.target import Orders
-from reconciler.errors import Notice, ReconcileError
-from reconciler.progress import Progress
 from reconciler.report.view import PlanView
 from reconciler.secrets.scope import run_scope
+from reconciler.system import folders
+from reconciler.system.errors import Notice, ReconcileError
+from reconciler.system.progress import Progress
 
 Listener = Callable[[Standing], None]
 _LOOK_AGAIN = 60.0  # Seconds to wait after a plan that failed, or that had to ask a program.

@@ -7,9 +7,9 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from reconciler import processes
-from reconciler.errors import ReconcileError, failure
 from reconciler.git import settings
+from reconciler.system import processes
+from reconciler.system.errors import ReconcileError, failure
 
 # A file in Git LFS stays a pointer, so that one which no profile uses costs nothing and cannot fail.
 WITHOUT_LFS = ("-c", "filter.lfs.process=", "-c", "filter.lfs.smudge=", "-c", "filter.lfs.required=false")

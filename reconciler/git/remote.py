@@ -8,10 +8,11 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from reconciler import disk, folders, processes
-from reconciler.errors import failure
+from reconciler import disk
+from reconciler.disk.unfinished import Mark
 from reconciler.git.command import WITHOUT_LFS, commit_of, explain, export, is_commit, remove_stale_locks, require, run
-from reconciler.unfinished import Mark
+from reconciler.system import folders, processes
+from reconciler.system.errors import failure
 
 _RECENT_CHECKOUTS = 4
 _SIZES = ".sizes"  # Beside each commit's folder, a file with this ending lists the size of each file in it.

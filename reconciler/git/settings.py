@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from reconciler import processes
+from reconciler.system import processes
 
 # Credentials, proxies, URL rewriting and what git may trust. Git LFS and the list of ignored names are kept too,
 # since without them an untouched clone would look edited.

@@ -4,10 +4,10 @@ import json
 import os
 from typing import NamedTuple
 
-from reconciler import processes
-from reconciler.errors import failure
 from reconciler.pi.locate import Pi
 from reconciler.pi.probe import stand_in, with_real_paths, without_excerpts, working_folder
+from reconciler.system import processes
+from reconciler.system.errors import failure
 
 _SCRIPT = os.path.join(os.path.dirname(__file__), "diagnostics.mjs")
 _TIMEOUT_SECONDS = 120

@@ -5,12 +5,13 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from reconciler import disk, folders
+from reconciler import disk
 from reconciler.documents.values import Json
 from reconciler.pi import frontmatter
 from reconciler.pi.filters import IgnoreFiles, read_or_empty
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.locate import read_manifest
+from reconciler.system import folders
 
 SUFFIXES = {"skills": (".md",), "prompts": (".md",), "themes": (".json",), "extensions": (".ts", ".js")}
 INDEXES = frozenset({"index.ts", "index.js"})

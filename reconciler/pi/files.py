@@ -4,15 +4,16 @@ import os
 import time
 from functools import cache
 
-from reconciler import disk, folders
+from reconciler import disk
 from reconciler.documents.document import Document
 from reconciler.documents.formats import Format, ListRule
 from reconciler.documents.parsing import SIZE_LIMIT, Dialect, DocumentError, LimitError
 from reconciler.documents.values import MISSING, Json, Path
-from reconciler.errors import Origin, ReconcileError, failure
 from reconciler.pi import lock
 from reconciler.pi.resource_kinds import LOADED_BY_PI
 from reconciler.pi.sources import parse_source
+from reconciler.system import folders
+from reconciler.system.errors import Origin, ReconcileError, failure
 
 SETTINGS, MODELS, MCP, TRUST = folders.SETTINGS, folders.MODELS, folders.MCP, folders.TRUST
 AUTH, MCP_AUTH = CREDENTIAL_FILES = folders.CREDENTIAL_FILES

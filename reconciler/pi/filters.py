@@ -5,9 +5,10 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from reconciler import disk, folders
+from reconciler import disk
 from reconciler.pi import facts, globs
 from reconciler.pi.frontmatter import SKILL_FILE
+from reconciler.system import folders
 
 IGNORE_FILES = (".gitignore", ".ignore", ".fdignore")
 

@@ -5,9 +5,9 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from reconciler import folders
 from reconciler.documents.values import Json, Path
 from reconciler.secrets import detect
+from reconciler.system import folders
 
 _FIELDS = ("apiKey", "key", "clientSecret", "bearerToken")
 _MAPS = ("headers", "env")

@@ -5,7 +5,8 @@ import os
 from shlex import quote
 from typing import NamedTuple
 
-from reconciler import disk, folders
+from reconciler import disk
+from reconciler.system import folders
 
 _MARK = "# pi-reconciler launcher: "
 _USUAL_AGENT_DIR = folders.USUAL_AGENT_DIR.replace("~", "$HOME")

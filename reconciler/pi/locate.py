@@ -6,11 +6,12 @@ import re
 from dataclasses import dataclass, replace
 from shlex import quote
 
-from reconciler import disk, folders, processes
-from reconciler.errors import Notice, ReconcileError, failure
+from reconciler import disk
 from reconciler.pi import facts, shims
 from reconciler.pi.launcher import parse_launcher
-from reconciler.state_folders import state_folder_of
+from reconciler.system import folders, processes
+from reconciler.system.errors import Notice, ReconcileError, failure
+from reconciler.system.state_folders import state_folder_of
 
 # Each row holds a telltale part of pi's real path, the installer that it points to, and that installer's command for
 # one exact version.

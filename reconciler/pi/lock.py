@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from reconciler.errors import failure
+from reconciler.system.errors import failure
 
 STALE_AFTER = 10.0
 PATIENCE = STALE_AFTER + 2  # This is long enough for an abandoned lock to go stale.

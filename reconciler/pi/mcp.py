@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from reconciler import folders
 from reconciler.documents import parsing
 from reconciler.documents.values import MISSING, Json, as_map
 from reconciler.pi import facts, files, mcp_rules, schemas
 from reconciler.pi.precedence import ACTIVE, DISABLED, INVALID, UNSUPPORTED, Item, ranked
 from reconciler.pi.sources import has_package
+from reconciler.system import folders
 
 if TYPE_CHECKING:
     from reconciler.pi.setup import Setup

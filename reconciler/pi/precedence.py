@@ -6,12 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from reconciler import disk, folders
+from reconciler import disk
 from reconciler.documents.values import Json
 from reconciler.pi import discovery, facts
 from reconciler.pi.filters import Filters, IgnoreFiles, includes_among, is_glob
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.resource_kinds import EXTENSIONS, SKILLS, TEMPLATES, ResourceKind
+from reconciler.system import folders
 
 ACTIVE, SHADOWED, DISABLED, UNTRUSTED, INVALID = "active", "shadowed", "disabled", "untrusted", "invalid"
 NOT_INSTALLED, UNSUPPORTED = "missing", "unsupported"

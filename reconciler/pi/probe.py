@@ -9,14 +9,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from reconciler import disk, processes
+from reconciler import disk
 from reconciler.documents.values import Json
-from reconciler.errors import ReconcileError
 from reconciler.pi import facts, files
 from reconciler.pi.locate import Pi
 from reconciler.pi.project import FOLDER as PROJECT_FOLDER
 from reconciler.pi.project import TRUST_FLAG
 from reconciler.pi.sources import parse_source
+from reconciler.system import processes
+from reconciler.system.errors import ReconcileError
 
 _QUESTIONS = ("get_state", "get_available_models", "get_commands")
 _LEFT_OUT = (files.MCP, files.MCP_AUTH, "mcp.log", "sessions", "tmp", "commands", "tools")

@@ -8,7 +8,7 @@ from reconciler.documents.values import as_map
 from reconciler.pi import files
 from reconciler.pi.catalog import model_ids
 from reconciler.pi.precedence import Item
-from reconciler.wording import counted
+from reconciler.system.wording import counted
 
 if TYPE_CHECKING:
     from reconciler.pi.setup import Setup

@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 from itertools import pairwise
 from typing import NamedTuple
 
-from reconciler import folders
-from reconciler.errors import failure
 from reconciler.pi import project
 from reconciler.pi.sessions_format import Json, conversation, parse_line, text_of, well_formed
 from reconciler.pi.trust import settings_in
+from reconciler.system import folders
+from reconciler.system.errors import failure
 
 _TITLE_LENGTH = 100
 _SHORT_ID = 13  # this many characters of a session id hold its creation time, to the millisecond

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from reconciler import disk
 from reconciler.documents.values import Json, Members, as_map
-from reconciler.errors import Notice, ReconcileError
-from reconciler.pi import discovery, facts, files, globs, locate, mcp, migrations, packages
+from reconciler.pi import discovery, facts, files, globs, locate, mcp, migrations
 from reconciler.pi.discovery import Found
 from reconciler.pi.filters import Filters, IgnoreFiles, includes_among, is_glob
+from reconciler.pi.install import packages
 from reconciler.pi.precedence import (
     ACTIVE,
     NOT_INSTALLED,
@@ -25,6 +25,7 @@ from reconciler.pi.project import FOLDER as PROJECT_FOLDER
 from reconciler.pi.resource_kinds import EXTENSIONS, TEMPLATES, ResourceKind
 from reconciler.pi.sources import Source, parse_source
 from reconciler.pi.trust import is_trusted, settings_in
+from reconciler.system.errors import Notice, ReconcileError
 
 
 class Setup:

@@ -3,9 +3,10 @@
 import os
 import re
 
-from reconciler import disk, folders, processes
-from reconciler.errors import ReconcileError
+from reconciler import disk
 from reconciler.pi import facts
+from reconciler.system import folders, processes
+from reconciler.system.errors import ReconcileError
 
 # For each version manager, the files below HOME that choose a version outside any project.
 _VERSION_FILES = {

@@ -3,7 +3,7 @@
 import re
 from urllib.parse import unquote, urlsplit
 
-from reconciler import folders
+from reconciler.system import folders
 
 READING_TOOLS = ("read", "grep", "find", "ls")
 

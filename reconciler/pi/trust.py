@@ -5,9 +5,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from reconciler import folders
-from reconciler.errors import Notice
 from reconciler.pi import project
+from reconciler.system import folders
+from reconciler.system.errors import Notice
 
 _GATED = (folders.SETTINGS, folders.MCP, "extensions", "skills", "prompts", "themes", "SYSTEM.md", "APPEND_SYSTEM.md")
 

@@ -6,8 +6,8 @@ import os
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from reconciler.errors import Origin
 from reconciler.profile.layers import YamlValue
+from reconciler.system.errors import Origin
 
 
 class Machine(NamedTuple):

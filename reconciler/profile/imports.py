@@ -7,10 +7,10 @@ from reconciler.documents import parsing
 from reconciler.documents.json_nodes import nodes_of
 from reconciler.documents.values import MISSING, Json, KeyPath
 from reconciler.documents.yaml_text import SIZE_LIMIT, Node
-from reconciler.errors import Notice, Origin, ReconcileError, failure
 from reconciler.pi import facts, files, mcp
 from reconciler.profile.layers import Import
 from reconciler.profile.validation import validate
+from reconciler.system.errors import Notice, Origin, ReconcileError, failure
 
 IMPORTABLE = (files.SETTINGS, files.MODELS, files.MCP, files.KEYBINDINGS)
 

@@ -6,10 +6,10 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
-from reconciler import folders
 from reconciler.documents.values import Json, KeyPath, Path
 from reconciler.documents.yaml_text import Node
-from reconciler.errors import Notice, Origin
+from reconciler.system import folders
+from reconciler.system.errors import Notice, Origin
 
 REFERENCE_KEYS = ("fromEnv", "fromFile")
 

@@ -3,11 +3,12 @@
 import os
 from collections.abc import Callable, Sequence
 
-from reconciler import disk, folders
+from reconciler import disk
 from reconciler.documents import yaml_text
 from reconciler.documents.values import KeyPath
-from reconciler.errors import Address, Notice, Origin, ReconcileError
 from reconciler.profile.layers import Base, Layer, Profile, YamlValue, repository_url
+from reconciler.system import folders
+from reconciler.system.errors import Address, Notice, Origin, ReconcileError
 
 DEFAULT_FILE = "pi.yaml"
 PERSONAL_FILE = "pi.local.yaml"

@@ -8,9 +8,9 @@ from dataclasses import asdict, dataclass, field
 
 from reconciler import disk
 from reconciler.documents.parsing import SIZE_LIMIT
-from reconciler.errors import Origin, failure
 from reconciler.profile.layers import Layer, YamlValue
 from reconciler.profile.loading import display_name
+from reconciler.system.errors import Origin, failure
 
 FORMAT = 1
 NAME = "pi.lock"

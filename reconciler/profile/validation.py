@@ -5,9 +5,9 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 
 from reconciler.documents.yaml_text import Node
-from reconciler.errors import Address, Notice, Origin
 from reconciler.profile.models import TAGS, ProfileFile
-from reconciler.wording import did_you_mean
+from reconciler.system.errors import Address, Notice, Origin
+from reconciler.system.wording import did_you_mean
 
 _EXPECTED = {"string": "text", "dict": "a map", "model": "a map", "list": "a list", "bool": "true or false"}
 _EXPECTED["float"] = "a number"

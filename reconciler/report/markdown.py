@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from reconciler.errors import Notice
 from reconciler.report.notices import notice_text
 from reconciler.report.outline import SIGNS, Line, one_line, outline, summary
 from reconciler.report.view import PlanView
 from reconciler.secrets.redactor import scrub
-from reconciler.wording import clipped
+from reconciler.system.errors import Notice
+from reconciler.system.wording import clipped
 
 Part = tuple[str, str, list[str]]  # A heading, the language of its code block, and the lines.
 _BUDGET = 55_000  # GitHub refuses a comment of over 65,536 characters

@@ -6,7 +6,7 @@ from reconciler.engine.machine.library import Library
 from reconciler.report.things import text_of
 from reconciler.report.view import Entry
 from reconciler.secrets.redactor import mask_file_text
-from reconciler.wording import clipped, first_lines
+from reconciler.system.wording import clipped, first_lines
 
 _CODE_SUFFIXES = (".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs", ".sh", ".bash", ".zsh", ".py", ".rb")
 _LINES_OF_A_FILE = 200

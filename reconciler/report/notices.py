@@ -4,9 +4,9 @@ import os
 import textwrap
 from typing import Any
 
-from reconciler import folders
-from reconciler.errors import Notice, Origin
 from reconciler.secrets.redactor import mask_text
+from reconciler.system import folders
+from reconciler.system.errors import Notice, Origin
 
 
 def origin_json(origin: Origin) -> dict[str, Any]:

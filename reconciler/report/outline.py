@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from os.path import basename
 from typing import Any, NamedTuple
 
-from reconciler.errors import Address
 from reconciler.report.things import bookkeeping_noun, by_thing
 from reconciler.report.view import Entry, PlanView
 from reconciler.secrets.redactor import MASK
-from reconciler.wording import clipped, first_lines
+from reconciler.system.errors import Address
+from reconciler.system.wording import clipped, first_lines
 
 SIGNS = {"create": "+", "update": "~", "delete": "-", "restore": "<", "release": "="}
 _PAST = {"create": "created", "update": "updated", "delete": "deleted", "restore": "restored", "release": "released"}

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from reconciler.errors import Notice
 from reconciler.report.notices import notice_text, wrapped
 from reconciler.report.outline import SIGNS, Line, one_line, outline, your_defaults
 from reconciler.report.view import PlanView
 from reconciler.secrets.redactor import mask_text
+from reconciler.system.errors import Notice
 
 Styled = tuple[str, str | None]
 COLOURS = {"+": "green", "~": "yellow", "-": "red", "<": "cyan", "@": "cyan"}

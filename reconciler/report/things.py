@@ -6,13 +6,13 @@ from reconciler.documents.parsing import decode
 from reconciler.documents.values import Json
 from reconciler.engine.machine.library import Library
 from reconciler.engine.model.step import MovedError
-from reconciler.errors import Address
 from reconciler.report.view import TEXT_LIMIT, Entry
 from reconciler.secrets.names import is_secret_file
 from reconciler.secrets.redactor import MASK, mask_text
 from reconciler.sections.descriptions import Thing
 from reconciler.sections.registry import SECTIONS
 from reconciler.sections.secret_references import KEY_FILE
+from reconciler.system.errors import Address
 
 
 def thing_of(address: Address) -> Address:

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from reconciler import folders
 from reconciler.documents.document import Draft
 from reconciler.documents.parsing import decode
 from reconciler.documents.values import MISSING, Json, lookup, same
@@ -21,12 +20,13 @@ from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import FILE_KINDS, INSTALLATION_KINDS, Kind
 from reconciler.engine.model.step import MovedError
 from reconciler.engine.store.history import Record
-from reconciler.errors import Address, Notice
+from reconciler.pi.secret_files import learn_secrets
 from reconciler.report.notices import notice_json, origin_json
-from reconciler.secrets.machine import learn_secrets
 from reconciler.secrets.names import is_secret_file
 from reconciler.secrets.redactor import MASK, learn, learn_secret, mask_file_text, mask_text, mask_value
 from reconciler.sections.registry import SECTIONS
+from reconciler.system import folders
+from reconciler.system.errors import Address, Notice
 
 TEXT_LIMIT = 256 << 10  # A larger file's text is not shown.
 Entry = dict[str, Any]

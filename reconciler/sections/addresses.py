@@ -6,10 +6,10 @@ from itertools import chain
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ownership import Ownership, Pattern, PatternIndex, Subset, exact_spelling
 from reconciler.engine.observe.strays import live_addresses
-from reconciler.errors import Address, Notice, Origin, ReconcileError
 from reconciler.sections.context import Context
 from reconciler.sections.registry import SECTIONS
-from reconciler.wording import did_you_mean
+from reconciler.system.errors import Address, Notice, Origin, ReconcileError
+from reconciler.system.wording import did_you_mean
 
 _MOST_HINTS = 20  # Finding the nearest name is slow.
 

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
-from reconciler import disk, folders
+from reconciler import disk
 from reconciler.documents.document import Document
 from reconciler.documents.values import MISSING
 from reconciler.engine.machine.live import Live
@@ -18,12 +18,13 @@ from reconciler.engine.model.ledger import Entry, Ledger, Tenure
 from reconciler.engine.model.location import FILE_KINDS, Location
 from reconciler.engine.model.ownership import Ownership, Subset
 from reconciler.engine.model.policy import Final, Only
-from reconciler.errors import Address, Notice, Origin, ReconcileError
 from reconciler.pi import facts, files
 from reconciler.pi.catalog import Catalog
 from reconciler.pi.locate import Pi
 from reconciler.profile.layers import Profile, YamlValue
 from reconciler.profile.lockfile import Locks
+from reconciler.system import folders
+from reconciler.system.errors import Address, Notice, Origin, ReconcileError
 
 
 class Network(Enum):

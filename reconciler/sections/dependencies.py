@@ -6,25 +6,26 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import takewhile
 
-from reconciler import disk, folders
+from reconciler import disk
+from reconciler.capture.copies import MachineReader
 from reconciler.documents.values import MISSING
 from reconciler.engine.installers.dependencies import INPUT_FILES, state_for
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Blocker, Claim, Conditions, Mode
 from reconciler.engine.model.location import Kind, Location
-from reconciler.errors import Notice, ReconcileError, failure
-from reconciler.pi import node_modules
 from reconciler.pi.frontmatter import SKILL_FILE
+from reconciler.pi.install import node_modules
+from reconciler.pi.install.node_modules import CODE_SUFFIXES, FOLDER, MANIFEST
 from reconciler.pi.locate import read_manifest
-from reconciler.pi.node_modules import CODE_SUFFIXES, FOLDER, MANIFEST
 from reconciler.profile.layers import YamlValue
 from reconciler.sections import packages
-from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.context import Context
 from reconciler.sections.future_files import FutureFiles
 from reconciler.sections.policy.resources import may_install_in
 from reconciler.sections.resources.sources import expand, is_glob
 from reconciler.sections.section import Section, always
+from reconciler.system import folders
+from reconciler.system.errors import Notice, ReconcileError, failure
 
 
 def claims(context: Context) -> Iterator[Claim]:

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from reconciler.documents.values import Json, as_map
-from reconciler.errors import Address
 from reconciler.pi.frontmatter import SKILL_FILE, read_header
-from reconciler.wording import clipped, counted
+from reconciler.system.errors import Address
+from reconciler.system.wording import clipped, counted
 
 _LONGEST_PROSE = 56
 _LONGEST_MERGE = 100

@@ -8,13 +8,13 @@ from reconciler.documents.values import MISSING, Json, Path, as_map, lookup
 from reconciler.engine.model.changes import Plan
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.location import Kind
-from reconciler.errors import Notice, Origin, ReconcileError
-from reconciler.folders import contract_home
 from reconciler.pi import facts, files, mcp, mcp_rules, schemas
 from reconciler.pi.catalog import model_ids
 from reconciler.sections.context import Context
 from reconciler.sections.mcp import reader_for
-from reconciler.wording import did_you_mean
+from reconciler.system.errors import Notice, Origin, ReconcileError
+from reconciler.system.folders import contract_home
+from reconciler.system.wording import did_you_mean
 
 
 def check_documents(context: Context, claims: list[Claim], drafts: dict[tuple[Kind, str], Draft], plan: Plan) -> Plan:

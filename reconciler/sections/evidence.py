@@ -3,14 +3,14 @@
 import os
 from collections.abc import Iterable
 
-from reconciler import folders
 from reconciler.documents.values import Json
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.location import Kind
 from reconciler.pi import files
 from reconciler.pi.diagnostics import Resources
 from reconciler.pi.probe import Answers
-from reconciler.wording import counted
+from reconciler.system import folders
+from reconciler.system.wording import counted
 
 CONFIRMED, UNCONFIRMED, UNCHECKED = "confirmed", "unconfirmed", "unchecked"
 Answer = tuple[str, str]  # a status, and its detail

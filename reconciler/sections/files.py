@@ -3,26 +3,27 @@
 import os
 from collections.abc import Iterator
 
-from reconciler import disk, folders, git
+from reconciler import disk, git
 from reconciler.documents.values import MISSING
 from reconciler.engine.model.changes import Change
 from reconciler.engine.model.claims import Claim, LiveItem, Mode
 from reconciler.engine.model.location import Kind, Location
-from reconciler.errors import Notice, failure
 from reconciler.pi import files as pi_files
 from reconciler.pi import mcp
 from reconciler.pi.sources import parse_source
 from reconciler.profile.layers import Merged, YamlValue, merge
 from reconciler.sections import descriptions, packages, settings
-from reconciler.sections.capture.other_files import capture
 from reconciler.sections.context import Context, Copied
 from reconciler.sections.json_values import JsonPlace, value_claims
+from reconciler.sections.other_files import capture
 from reconciler.sections.reserved import require_apart, require_unreserved, why_reserved
 from reconciler.sections.resources.claims import link_claims
 from reconciler.sections.resources.copying import Bounds, copy_claims, read_source
 from reconciler.sections.resources.selection import excluded_paths
 from reconciler.sections.secret_references import value_leaf
 from reconciler.sections.section import Section
+from reconciler.system import folders
+from reconciler.system.errors import Notice, failure
 
 _FORMS = ("source", "content", "merge")
 

@@ -3,8 +3,8 @@
 from shlex import quote
 from typing import NamedTuple
 
-from reconciler import folders
-from reconciler.errors import Notice
+from reconciler.system import folders
+from reconciler.system.errors import Notice
 
 OK, WARNING, FAULT = "ok", "warning", "fault"
 

@@ -8,10 +8,10 @@ from reconciler.documents.document import Draft
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.location import Kind, Location
-from reconciler.errors import Address, Origin
-from reconciler.pi import node_modules
-from reconciler.pi.node_modules import FOLDER, MANIFEST
+from reconciler.pi.install import node_modules
+from reconciler.pi.install.node_modules import FOLDER, MANIFEST
 from reconciler.sections.context import Context
+from reconciler.system.errors import Address, Origin
 
 _MOST_LINKS = 8  # Links can lead in a circle.
 

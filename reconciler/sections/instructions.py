@@ -5,19 +5,19 @@ import re
 from collections.abc import Iterator
 
 from reconciler import disk, git
+from reconciler.capture.copies import MachineReader, Source
 from reconciler.documents import block
 from reconciler.documents.parsing import decode, encode
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claims import Claim, Conditions, LiveItem
 from reconciler.engine.model.location import Kind, Location
-from reconciler.errors import Address, Notice
 from reconciler.pi.discovery import INSTRUCTION_FILES
 from reconciler.profile.layers import YamlValue
-from reconciler.sections.capture.copies import MachineReader, Source
 from reconciler.sections.context import Context, Copied
 from reconciler.sections.json_values import value_of
 from reconciler.sections.resources import sources
 from reconciler.sections.section import Section
+from reconciler.system.errors import Address, Notice
 
 FILES = {"agents": "AGENTS.md", "system": "SYSTEM.md", "appendSystem": "APPEND_SYSTEM.md"}
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
-from reconciler import folders
 from reconciler.documents.values import Json, Members, Path
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.claims import ORDINARY, UNCONDITIONAL, Claim, Conditions, LiveItem, Traits
 from reconciler.engine.model.location import Kind, Location
-from reconciler.errors import Address
 from reconciler.pi import facts
 from reconciler.profile.layers import REFERENCE_KEYS, Merged, YamlValue, written_at
 from reconciler.sections.context import Context
-from reconciler.wording import did_you_mean
+from reconciler.system import folders
+from reconciler.system.errors import Address
+from reconciler.system.wording import did_you_mean
 
 CONTAINER = Traits(container=True)
 GUARDED = Conditions(guarded=True)

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
+from reconciler.capture.copies import MachineReader
 from reconciler.engine.model.claims import Claim
 from reconciler.pi import facts, files, migrations
 from reconciler.pi.schemas import schema_for
 from reconciler.profile.layers import written_at
-from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import JsonPlace
 from reconciler.sections.section import Section
 from reconciler.sections.settings import unless_met_in_old_spelling
-from reconciler.wording import did_you_mean
+from reconciler.system.wording import did_you_mean
 
 ROOT = JsonPlace(("keybindings",), files.KEYBINDINGS, ())
 

@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator
 
+from reconciler.capture.copies import MachineReader
+from reconciler.capture.json_values import SecretPlaces
 from reconciler.documents.document import Document
 from reconciler.documents.values import MISSING, as_map, same
 from reconciler.engine.model.claims import Claim, LiveItem
-from reconciler.errors import Address
 from reconciler.pi import facts, files, mcp, mcp_rules, schemas
 from reconciler.pi.interpolation import variables_in
 from reconciler.pi.setup import Setup
 from reconciler.profile.layers import Merged, YamlValue, written_at
 from reconciler.sections import descriptions, packages
-from reconciler.sections.capture.copies import MachineReader
-from reconciler.sections.capture.values import SecretPlaces
 from reconciler.sections.context import Context
 from reconciler.sections.evidence import UNCHECKED
 from reconciler.sections.findings import FAULT, WARNING, Finding
@@ -28,6 +27,7 @@ from reconciler.sections.json_values import (
 )
 from reconciler.sections.secret_references import check_for_token, command_leaf
 from reconciler.sections.section import Section
+from reconciler.system.errors import Address
 
 ROOT = JsonPlace(("mcp",), files.MCP, (mcp.SERVERS,))
 _TRANSPORTS = {"command": "url", "url": "command"}

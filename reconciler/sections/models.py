@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
+from reconciler.capture.copies import MachineReader
 from reconciler.documents.values import MISSING, as_map
 from reconciler.engine.model.claims import Claim, Mode
-from reconciler.errors import Address, ReconcileError
 from reconciler.pi import files
 from reconciler.pi.catalog import model_ids, pattern_matches
 from reconciler.pi.discovery import entries_of
 from reconciler.profile.layers import Merged, YamlValue, written_at
-from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.context import Context
 from reconciler.sections.evidence import CONFIRMED, UNCHECKED, UNCONFIRMED, Answer, Evidence, model_name
 from reconciler.sections.json_values import JsonPlace, as_set, check_provider_name, inner_fields, value_claims
 from reconciler.sections.section import Section
+from reconciler.system.errors import Address, ReconcileError
 
 SETTING_OF = {"default": files.DEFAULT_MODEL, **files.MODEL_SETTINGS}
 PLACES = {key: JsonPlace(("models", key), files.SETTINGS, (setting,)) for key, setting in SETTING_OF.items()}

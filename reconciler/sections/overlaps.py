@@ -2,8 +2,8 @@
 
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.location import Kind
-from reconciler.errors import Notice
 from reconciler.sections.context import Context
+from reconciler.system.errors import Notice
 
 _WHOLE_OR_BLOCK = (Kind.BLOCK, Kind.FILE, Kind.NODE)
 

@@ -5,29 +5,30 @@ import re
 from collections import Counter
 from collections.abc import Generator, Iterator
 
-from reconciler import disk, folders
+from reconciler import disk
+from reconciler.capture.copies import MachineReader
+from reconciler.capture.json_values import PASSED_OVER
 from reconciler.documents.formats import is_shadowed
 from reconciler.documents.values import MISSING, Json, Members, as_map
 from reconciler.engine.machine.fence import ProjectFence
 from reconciler.engine.model.claim_values import PackageState
 from reconciler.engine.model.claims import UNCONDITIONAL, Blocker, Claim, Conditions, LiveItem
 from reconciler.engine.model.location import Kind, Location
-from reconciler.errors import Address, Notice, ReconcileError
 from reconciler.pi import files
+from reconciler.pi.install.packages import lost_dependencies
 from reconciler.pi.locate import read_manifest
-from reconciler.pi.packages import lost_dependencies
 from reconciler.pi.resource_kinds import EXTENSIONS, LOADED_BY_PI
 from reconciler.pi.sources import Source, parse_identity, parse_source
 from reconciler.profile.layers import YamlValue
 from reconciler.sections import descriptions
-from reconciler.sections.capture.copies import MachineReader
-from reconciler.sections.capture.values import PASSED_OVER
 from reconciler.sections.context import Context, Network
 from reconciler.sections.evidence import CONFIRMED, UNCHECKED, UNCONFIRMED, Answer, Evidence
 from reconciler.sections.json_values import JsonPlace
 from reconciler.sections.resources.copying import copy_claims, read_source
 from reconciler.sections.section import Section, always
-from reconciler.wording import counted
+from reconciler.system import folders
+from reconciler.system.errors import Address, Notice, ReconcileError
+from reconciler.system.wording import counted
 
 ROOT = JsonPlace(("packages",), files.SETTINGS, ("packages",))
 _FROM_REPOSITORY = "repo-packages"  # Local packages from git are copied to this folder of the agent directory.

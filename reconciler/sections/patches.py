@@ -4,19 +4,21 @@ import os
 import re
 from collections.abc import Iterator
 
-from reconciler import disk, folders
+from reconciler import disk
 from reconciler.engine.installers.patches import PatchInstaller, check_fit
 from reconciler.engine.model.claim_values import Patch, PatchSeries
 from reconciler.engine.model.claims import Claim, Conditions
 from reconciler.engine.model.location import Kind, Location
-from reconciler.errors import ReconcileError, failure
-from reconciler.pi import facts, patches
-from reconciler.pi import packages as on_disk
+from reconciler.pi import facts
+from reconciler.pi.install import packages as on_disk
+from reconciler.pi.install import patches
 from reconciler.pi.sources import Source, parse_identity, parse_source
 from reconciler.profile.layers import YamlValue
 from reconciler.sections import packages
 from reconciler.sections.context import Context
 from reconciler.sections.section import Section, always
+from reconciler.system import folders
+from reconciler.system.errors import ReconcileError, failure
 
 _PI_ITSELF = ("pi", facts.PACKAGE, facts.DEPRECATED_PACKAGE, *facts.BUNDLED_PACKAGES)
 

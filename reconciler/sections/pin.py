@@ -4,25 +4,27 @@ import os
 import re
 from collections.abc import Iterator
 
-from reconciler import disk, folders
+from reconciler import disk
+from reconciler.capture.copies import MachineReader
+from reconciler.capture.tree import Withheld
 from reconciler.documents.values import MISSING
 from reconciler.engine.installers.pi import PiInstaller
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Blocker, Claim, Conditions, Traits
 from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.model.ownership import Subset
-from reconciler.errors import Notice
-from reconciler.pi import facts, locate, node
-from reconciler.pi.install import global_prefix
+from reconciler.pi import facts, locate
+from reconciler.pi.install import node
+from reconciler.pi.install.program import global_prefix
 from reconciler.pi.launcher import launches, private_launcher
 from reconciler.profile.layers import YamlValue, written_at
 from reconciler.sections import descriptions
-from reconciler.sections.capture.copies import MachineReader
-from reconciler.sections.capture.tree import Withheld
 from reconciler.sections.context import Context, Network
 from reconciler.sections.json_values import value_of
 from reconciler.sections.project import SKIPPED
 from reconciler.sections.section import Section, always
+from reconciler.system import folders
+from reconciler.system.errors import Notice
 
 ADDRESS = ("pi", "version")
 DEFAULT_LAUNCHER = "~/.local/bin/pi"

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from reconciler.capture.copies import MachineReader
+from reconciler.capture.json_values import SecretPlaces
 from reconciler.documents.document import Document
 from reconciler.documents.values import Json, Path, as_map
 from reconciler.engine.model.claims import Claim
@@ -12,8 +14,6 @@ from reconciler.pi.providers import configured
 from reconciler.pi.setup import Setup
 from reconciler.profile.layers import Merged, YamlValue, written_at
 from reconciler.sections import descriptions
-from reconciler.sections.capture.copies import MachineReader
-from reconciler.sections.capture.values import SecretPlaces
 from reconciler.sections.context import Context
 from reconciler.sections.findings import FAULT, Finding
 from reconciler.sections.json_values import (
@@ -29,7 +29,7 @@ from reconciler.sections.json_values import (
 )
 from reconciler.sections.secret_references import command_leaf
 from reconciler.sections.section import Section
-from reconciler.wording import did_you_mean
+from reconciler.system.wording import did_you_mean
 
 ROOT = JsonPlace(("providers",), files.MODELS, ("providers",))
 API_ALIASES = {"anthropic": "anthropic-messages", "openai-chat": "openai-completions"}

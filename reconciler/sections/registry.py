@@ -7,7 +7,6 @@ from reconciler.engine.model.location import Location
 from reconciler.engine.model.ownership import Ownership, Pattern, Rule, Subset
 from reconciler.engine.observe.strays import Sweep
 from reconciler.engine.plan.planner import Desired
-from reconciler.errors import Address, Notice
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.profile.layers import Profile
 from reconciler.sections import (
@@ -29,11 +28,12 @@ from reconciler.sections import (
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import refuse_reference
 from reconciler.sections.overlaps import without_overlaps
+from reconciler.sections.policy.layers import bound_profile
 from reconciler.sections.policy.places import bound_claims
 from reconciler.sections.policy.reading import bound_ownership, read_policy, review
-from reconciler.sections.policy.values import bound_profile
 from reconciler.sections.resources.claims import pass_over_skipped_faults, section_for
 from reconciler.sections.secret_references import without_those_lacking_secrets
+from reconciler.system.errors import Address, Notice
 
 # In the order in which a profile is written.
 _ALL = [

@@ -1,11 +1,11 @@
 """The places that no profile may write to, and sources that no profile may copy."""
 
-from reconciler import folders
 from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.store import project_ledger
-from reconciler.errors import failure
 from reconciler.pi import files
 from reconciler.sections.context import Context
+from reconciler.system import folders
+from reconciler.system.errors import failure
 
 
 def why_reserved(context: Context, path: str, kind: Kind) -> str | None:

@@ -4,18 +4,19 @@ import os
 import re
 from collections.abc import Iterator
 
-from reconciler import disk, folders
+from reconciler import disk
 from reconciler.documents.values import MISSING
 from reconciler.engine.model.claims import Blocker, Claim, Conditions, Traits
 from reconciler.engine.model.location import Kind, Location
-from reconciler.errors import Notice
 from reconciler.pi.interpolation import intended_variables, variables_in
+from reconciler.pi.secret_files import key_folder
 from reconciler.profile.layers import REFERENCE_KEYS, YamlValue
 from reconciler.secrets import detect
-from reconciler.secrets.machine import key_folder
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import JsonPlace, plain_leaf
-from reconciler.wording import did_you_mean
+from reconciler.system import folders
+from reconciler.system.errors import Notice
+from reconciler.system.wording import did_you_mean
 
 MISSING_SECRET = "missing-secret"
 OPTIONAL_SECRET = "optional-secret"

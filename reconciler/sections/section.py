@@ -7,15 +7,15 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
 from reconciler.documents.values import MISSING, Json, KeyPath, as_map
-from reconciler.errors import Address
+from reconciler.system.errors import Address
 
 if TYPE_CHECKING:
+    from reconciler.capture.copies import MachineReader
     from reconciler.documents.document import Document
     from reconciler.engine.model.changes import Change
     from reconciler.engine.model.claims import Claim, LiveItem, StandsAlone
     from reconciler.pi.precedence import Item
     from reconciler.pi.setup import Setup
-    from reconciler.sections.capture.copies import MachineReader
     from reconciler.sections.context import Context
     from reconciler.sections.descriptions import Thing
     from reconciler.sections.evidence import Answer, Evidence

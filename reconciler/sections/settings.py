@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator
 
-from reconciler import disk, folders
+from reconciler import disk
+from reconciler.capture.copies import MachineReader
 from reconciler.documents.values import MISSING, Json, Members, Path, lookup, same
 from reconciler.engine.model.claims import Claim, Mode
-from reconciler.errors import Notice
 from reconciler.pi import facts, files, migrations
 from reconciler.pi.discovery import entries_of
 from reconciler.pi.filters import includes_among, is_glob
 from reconciler.pi.project import AGENT_ONLY_SETTINGS
 from reconciler.pi.schemas import schema_for
 from reconciler.profile.layers import Merged, YamlValue, merge, written_at
-from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import (
     JsonPlace,
@@ -26,7 +25,9 @@ from reconciler.sections.json_values import (
 )
 from reconciler.sections.project import SKIPPED
 from reconciler.sections.section import Section
-from reconciler.wording import did_you_mean
+from reconciler.system import folders
+from reconciler.system.errors import Notice
+from reconciler.system.wording import did_you_mean
 
 SETTINGS = JsonPlace(("settings",), files.SETTINGS, ())
 GOES_IN = {

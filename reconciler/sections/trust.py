@@ -3,15 +3,15 @@
 import os
 from collections.abc import Iterator
 
-from reconciler import folders
+from reconciler.capture.copies import MachineReader
 from reconciler.engine.model.claims import Claim, LiveItem
 from reconciler.pi import files
 from reconciler.profile.layers import written_at
-from reconciler.sections.capture.copies import MachineReader
 from reconciler.sections.context import Context
 from reconciler.sections.future_files import FutureFiles
 from reconciler.sections.json_values import JsonPlace
 from reconciler.sections.section import Section
+from reconciler.system import folders
 
 
 def claims(context: Context) -> Iterator[Claim]:

@@ -13,16 +13,16 @@ from reconciler.engine.model.step import MovedError
 from reconciler.engine.store import unchecked
 from reconciler.engine.store.history import History
 from reconciler.engine.store.project_state import state_of
-from reconciler.errors import Notice, ReconcileError, failure
-from reconciler.progress import Progress, silently
+from reconciler.planning.plan import prepare
+from reconciler.planning.planned import PROFILE, Planned, Request
+from reconciler.planning.selection import Selection, commit_of, switch_refusal
 from reconciler.report.view import PlanView, Show
 from reconciler.sections.context import Network
 from reconciler.sections.secret_references import MISSING_SECRET
+from reconciler.system.errors import Notice, ReconcileError, failure
+from reconciler.system.progress import Progress, silently
 from reconciler.workflows.health import Health, HealthCheck, is_check_due
-from reconciler.workflows.plan import prepare
-from reconciler.workflows.planned import PROFILE, Planned, Request
 from reconciler.workflows.rollback import roll_back_locked
-from reconciler.workflows.selection import Selection, commit_of, switch_refusal
 from reconciler.workflows.setbacks import note_outcome
 
 _ATTEMPTS = 20

@@ -10,9 +10,9 @@ from reconciler.engine.store.unchecked import Unchecked
 from reconciler.pi import locate
 from reconciler.pi.probe import Answers, look
 from reconciler.pi.trust import is_trusted
-from reconciler.progress import Progress
 from reconciler.sections.context import Context
 from reconciler.sections.registry import SECTIONS
+from reconciler.system.progress import Progress
 
 
 class Health(Enum):

@@ -3,18 +3,18 @@
 import os
 from typing import NamedTuple
 
-from reconciler import folders
 from reconciler.engine.model.ledger import Ledger, Tenure
 from reconciler.engine.model.location import FILE_KINDS
 from reconciler.engine.store.state import State
-from reconciler.errors import Notice, ReconcileError
 from reconciler.pi import files, locate, providers
 from reconciler.pi.precedence import Item
+from reconciler.pi.secret_files import learn_secrets
 from reconciler.pi.setup import Setup
-from reconciler.secrets.machine import learn_secrets
+from reconciler.planning.project_effect import ProjectEffect, effect_of_project
 from reconciler.sections.registry import SECTIONS
 from reconciler.sections.section import Section
-from reconciler.workflows.project_effect import ProjectEffect, effect_of_project
+from reconciler.system import folders
+from reconciler.system.errors import Notice, ReconcileError
 
 
 class Row(NamedTuple):

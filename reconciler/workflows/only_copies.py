@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from reconciler import disk, folders
+from reconciler import disk
 from reconciler.documents import parsing
 from reconciler.documents.document import Draft
 from reconciler.documents.values import MISSING, same
@@ -18,7 +18,8 @@ from reconciler.engine.model.step import Step
 from reconciler.engine.stage.schedule import Schedule
 from reconciler.engine.store.history import History
 from reconciler.engine.store.state import State
-from reconciler.errors import Address, Notice, ReconcileError
+from reconciler.system import folders
+from reconciler.system.errors import Address, Notice, ReconcileError
 
 _CODE = "only-copy"
 _HINT = "take it back with `reconcile rollback`, or leave --purge out; --force deletes it"

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from reconciler import disk, folders, git
+from reconciler import disk, git
 from reconciler.engine.model.ledger import LastApply
 from reconciler.engine.store.state import DAMAGE, State
-from reconciler.errors import Notice
 from reconciler.pi import locate
 from reconciler.pi.launcher import Launcher, launcher_at, launches
-from reconciler.secrets.machine import key_folder
+from reconciler.pi.secret_files import key_folder
+from reconciler.system import folders
+from reconciler.system.errors import Notice
 
 SERVICE, KEYS, CACHE, PRIVATE_PI, STATE = "service", "keys", "cache", "pi", "state"
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from reconciler import folders
 from reconciler.documents.values import Json
 from reconciler.engine.apply.execute import execute, recover_installs
 from reconciler.engine.apply.transaction import Run, recover
@@ -22,13 +21,14 @@ from reconciler.engine.store import unchecked
 from reconciler.engine.store.history import History, Record, runs_in_force
 from reconciler.engine.store.project_state import state_of
 from reconciler.engine.store.state import State, unfinished_run
-from reconciler.errors import Address, Notice, ReconcileError, failure
 from reconciler.pi import files, locate
+from reconciler.planning.plan import sources_as_applied
+from reconciler.planning.planned import PROFILE
 from reconciler.report.view import PlanView, Show, view_of
 from reconciler.sections.registry import stands_alone
-from reconciler.wording import counted
-from reconciler.workflows.plan import sources_as_applied
-from reconciler.workflows.planned import PROFILE
+from reconciler.system import folders
+from reconciler.system.errors import Address, Notice, ReconcileError, failure
+from reconciler.system.wording import counted
 
 
 class _WayBack(NamedTuple):

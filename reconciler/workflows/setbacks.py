@@ -9,8 +9,8 @@ from reconciler import disk
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind
 from reconciler.engine.store.state import DAMAGE, State
+from reconciler.planning.planned import Planned
 from reconciler.sections.packages import local_folders
-from reconciler.workflows.planned import Planned
 
 HEALTH_CHECK = "health-check"
 MISSING_REF = "missing-ref"

@@ -3,16 +3,16 @@
 import os
 from typing import NamedTuple
 
-from reconciler import disk, folders
+from reconciler import disk
 from reconciler.documents.parsing import SIZE_LIMIT, decode
 from reconciler.documents.values import MISSING, Json, lookup
 from reconciler.engine.store.state import State
-from reconciler.errors import Notice, ReconcileError, failure
-from reconciler.pi import files
-from reconciler.secrets import machine
+from reconciler.pi import files, secret_files
 from reconciler.secrets.redactor import MASK, mask_text, mask_value
 from reconciler.sections.registry import SECTION_OF_FILE
-from reconciler.wording import did_you_mean
+from reconciler.system import folders
+from reconciler.system.errors import Notice, ReconcileError, failure
+from reconciler.system.wording import did_you_mean
 
 _USUAL = tuple(dict.fromkeys([*files.CONFIG_FILES, *SECTION_OF_FILE, *files.CREDENTIAL_FILES]))
 
@@ -29,14 +29,14 @@ class Shown(NamedTuple):
 def show(agent_dir: str, name: str | None) -> tuple[list[Shown], list[Notice]]:
     """One file, or all that pi has; and an error for each that does not parse."""
     merged = State(agent_dir).load_ledger()[0].secrets()
-    machine.learn_secrets(agent_dir, merged.values())
-    usual = [*(f"{agent_dir}/{file}" for file in _USUAL), *machine.key_files(agent_dir)]
+    secret_files.learn_secrets(agent_dir, merged.values())
+    usual = [*(f"{agent_dir}/{file}" for file in _USUAL), *secret_files.key_files(agent_dir)]
     shown: list[Shown] = []
     errors: list[Notice] = []
     paths = [_named(agent_dir, name)] if name else list(filter(os.path.exists, usual))
     for path in paths:
         try:
-            if machine.is_secret_file(agent_dir, path):
+            if secret_files.is_secret_file(agent_dir, path):
                 shown.append(Shown(path, hidden="it holds secrets"))
             else:
                 shown.append(

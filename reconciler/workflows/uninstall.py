@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
-from reconciler import folders
 from reconciler.documents.values import MISSING
 from reconciler.engine.apply.execute import execute, recover_installs
 from reconciler.engine.apply.transaction import Run, recover
@@ -21,15 +20,16 @@ from reconciler.engine.plan.planner import Desired, make_plan
 from reconciler.engine.stage.schedule import Schedule, make_schedule
 from reconciler.engine.stage.staging import stage
 from reconciler.engine.store.state import State, unfinished_run
-from reconciler.errors import Address, Notice, failure
 from reconciler.pi import locate
+from reconciler.planning.plan import sources_as_applied
 from reconciler.report.view import PlanView, Show, view_of
 from reconciler.sections import pin
 from reconciler.sections.registry import stands_alone
+from reconciler.system import folders
+from reconciler.system.errors import Address, Notice, failure
 from reconciler.workflows import own_files
 from reconciler.workflows.only_copies import only_copies
 from reconciler.workflows.own_files import OwnFile
-from reconciler.workflows.plan import sources_as_applied
 
 _LAUNCHER = (*pin.ADDRESS, "launcher")
 

@@ -4,7 +4,7 @@ import pytest
 
 from reconciler.delegate.changes import Changes, collect
 from reconciler.delegate.guard.places import Places
-from reconciler.errors import ReconcileError
+from reconciler.system.errors import ReconcileError
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import pytest
 
 from reconciler.delegate.typed import as_arguments, collect, leave
-from reconciler.errors import ReconcileError
+from reconciler.system.errors import ReconcileError
 
 
 def test_typed_text_reaches_the_model_as_typed_and_only_once(new_pi, repo, model, hook, delegate):

@@ -4,7 +4,7 @@ import pytest
 
 from reconciler.delegate.changes import Changes
 from reconciler.delegate.review import parse_review, review_prompt
-from reconciler.errors import ReconcileError
+from reconciler.system.errors import ReconcileError
 
 FINDING = {"severity": "high", "title": "T", "file": "a.py", "line": 2, "body": "a } in ```", "recommendation": "R"}
 REVIEW = {"verdict": "needs-attention", "summary": "S", "findings": [FINDING], "next_steps": ["N"]}

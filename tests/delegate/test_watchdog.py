@@ -1,7 +1,7 @@
 import pytest
 
 from reconciler.delegate.watchdog import Watchdog
-from reconciler.errors import ReconcileError
+from reconciler.system.errors import ReconcileError
 
 
 def stream(text, size=7):

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from reconciler import disk, folders
+from reconciler import disk
 from reconciler.drift import stamp
 from reconciler.report import diffs
+from reconciler.system import folders
 from tests.drift.support import until
 from tests.support.machine import commit_all, git, skill_text, write
 

@@ -6,9 +6,9 @@ import jsonschema_rs
 import pytest
 import yaml
 
+from reconciler.editing.sources import Package, Repository, read_source
 from reconciler.engine.installers import INSTALLERS
 from reconciler.engine.model.location import Kind
-from reconciler.workflows.editing.sources import Package, Repository, read_source
 from tests.packages.support import BROKEN, QUICK, commands, extension, head_of, package, version_of
 from tests.support import tools
 from tests.support.machine import git, skill_text, snapshot, write

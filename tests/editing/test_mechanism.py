@@ -9,10 +9,10 @@ import pytest
 from reconciler.cli.editing import request_for
 from reconciler.cli.plans import Flags
 from reconciler.documents.yaml_editor import Append, Delete, Set
+from reconciler.editing.files import keys_of
+from reconciler.editing.run import How, edit_profile
 from reconciler.engine.apply import steps
-from reconciler.errors import ReconcileError
-from reconciler.workflows.editing.files import keys_of
-from reconciler.workflows.editing.run import How, edit_profile
+from reconciler.system.errors import ReconcileError
 from tests.support.machine import commit_all, skill_text, snapshot
 
 
@@ -97,7 +97,7 @@ from reconciler.cli.editing import request_for
 from reconciler.cli.plans import Flags
 from reconciler.documents.yaml_editor import Set
 from reconciler.engine.store.state import State
-from reconciler.workflows.editing.run import How, edit_profile
+from reconciler.editing.run import How, edit_profile
 
 def decide(editing):
     editing.files.edit(editing.layer_for_new(), Set(("settings", "theme"), "light"))

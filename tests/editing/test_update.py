@@ -3,10 +3,10 @@
 import json
 import threading
 
+from reconciler.editing.outdated import Tracked, survey
+from reconciler.editing.releases import Releases
 from reconciler.pi import facts
-from reconciler.progress import silently
-from reconciler.workflows.editing.outdated import Tracked, survey
-from reconciler.workflows.editing.releases import Releases
+from reconciler.system.progress import silently
 from tests.packages.support import BROKEN, QUICK, commands, package, version_of
 from tests.support import tools
 from tests.support.machine import commit_all, git, skill_text, snapshot

@@ -6,8 +6,8 @@ import threading
 from reconciler.engine.model.location import Target
 from reconciler.pi import lock
 from reconciler.pi.locate import require_pi
+from reconciler.planning.planned import Request
 from reconciler.workflows.apply import converge
-from reconciler.workflows.planned import Request
 from tests.support.machine import snapshot
 
 

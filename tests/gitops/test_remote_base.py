@@ -5,11 +5,11 @@ import shutil
 
 import pytest
 
-from reconciler import folders
-from reconciler.errors import ReconcileError
+from reconciler.planning.bases import require_no_local_repository
 from reconciler.profile.layers import Base, YamlValue
 from reconciler.profile.loading import load_profile
-from reconciler.workflows.bases import require_no_local_repository
+from reconciler.system import folders
+from reconciler.system.errors import ReconcileError
 from tests.support.machine import commit_all, git, skill_text, snapshot, write
 
 

@@ -15,8 +15,8 @@ from contextlib import suppress
 import pytest
 
 from reconciler import git as git_door
-from reconciler import processes
 from reconciler.pi import facts
+from reconciler.system import processes
 from tests.packages.support import QUICK, clone_of, diff, npm_folder, version_of
 from tests.support import tools
 from tests.support.machine import RECONCILE, git, write

@@ -9,8 +9,8 @@ from reconciler.cli.failures import notices_of
 from reconciler.drift.target import Orders
 from reconciler.drift.watcher import Watcher
 from reconciler.engine.model.location import Target
-from reconciler.workflows.plan import dry_run
-from reconciler.workflows.planned import Request
+from reconciler.planning.plan import dry_run
+from reconciler.planning.planned import Request
 from tests.support.machine import skill_text, write
 
 WORD = "solarized-night"

@@ -3,9 +3,9 @@
 import pytest
 
 from reconciler.engine.model.policy import Only, Policy
-from reconciler.errors import Origin
 from reconciler.pi.setup import Setup
 from reconciler.sections.policy.violations import violations
+from reconciler.system.errors import Origin
 from tests.support.machine import skill_text, snapshot, write
 
 GATEWAY = {"api": "openai-chat", "baseUrl": "https://gateway.example.com", "apiKey": "none", "models": ["big"]}

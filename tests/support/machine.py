@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reconciler.cli.main import run
-from reconciler.state_folders import state_folder_of
+from reconciler.system.state_folders import state_folder_of
 from tests.support.forks import Fork
 
 RECONCILE = str(Path(sys.executable).with_name("reconcile"))

@@ -13,7 +13,7 @@ from unittest import mock
 
 from filelock import FileLock
 
-from reconciler.pi import install, node
+from reconciler.pi.install import node, program
 
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("RECONCILER_TEST_CACHE", ROOT / ".cache"))
@@ -50,8 +50,8 @@ def real_pi(version):
     path = CACHE / "bin" / f"pi-{version}"
     with fetching(), FileLock(CACHE / f"pi-{version}.lock"):
         if not path.exists():
-            install.write_launcher(
-                install.install_private(version, str(DATA), str(CACHE / "home" / "agent")), str(path)
+            program.write_launcher(
+                program.install_private(version, str(DATA), str(CACHE / "home" / "agent")), str(path)
             )
     return path
 

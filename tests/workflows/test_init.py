@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from reconciler.capture.tree import Capture
 from reconciler.documents import yaml_text
+from reconciler.editing.init.writing import fragment_text
 from reconciler.pi import facts
 from reconciler.pi.launcher import Launcher
 from reconciler.pi.locate import describe
-from reconciler.sections.capture.tree import Capture
-from reconciler.workflows.init.writing import fragment_text
 from tests.support import tools
 from tests.support.machine import Machine, skill_text, snapshot, write
 

@@ -1,9 +1,9 @@
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Target
-from reconciler.workflows.overrides import overrides
-from reconciler.workflows.plan import prepare
-from reconciler.workflows.planned import Request
+from reconciler.planning.overrides import overrides
+from reconciler.planning.plan import prepare
+from reconciler.planning.planned import Request
 from tests.support.machine import skill_text
 
 

@@ -7,7 +7,7 @@ import jsonschema_rs
 import pytest
 
 from reconciler.cli.main import root
-from reconciler.workflows.specs import OUTPUTS
+from specs.source import OUTPUTS
 from tests.drift.support import Watch
 from tests.released import setting
 from tests.support.fake_llm import Reply

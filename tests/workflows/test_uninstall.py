@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from reconciler import folders
+from reconciler.system import folders
 from tests.support import tools
 from tests.support.machine import commit_all, git, skill_text, snapshot, write
 

@@ -23,12 +23,12 @@ from reconciler.bridge.acp.view import View
 from reconciler.bridge.errors import BridgeError, needs_login
 from reconciler.bridge.options import Options
 from reconciler.bridge.prompts import Image
-from reconciler.errors import ReconcileError
 from reconciler.pi import facts, locate
 from reconciler.pi.sessions import list_sessions, summarise
 from reconciler.pi.sessions_format import Json, well_formed
 from reconciler.report.notices import notice_text
 from reconciler.secrets.redactor import mask_text, scrub
+from reconciler.system.errors import ReconcileError
 
 _Servers = list[Any] | None
 

@@ -9,9 +9,9 @@ from urllib.parse import unquote, urlsplit
 from acp import RequestError, schema
 
 from reconciler.bridge.prompts import Image
-from reconciler.errors import Notice
 from reconciler.pi.sessions_format import Json
 from reconciler.pi.sessions_text import fenced
+from reconciler.system.errors import Notice
 
 
 def invalid(message: str) -> RequestError:

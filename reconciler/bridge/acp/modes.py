@@ -3,9 +3,9 @@
 import os
 from typing import Literal
 
-from reconciler import folders
 from reconciler.bridge.dialogs import ToolCall
 from reconciler.pi.tools import READING_TOOLS, tool_path
+from reconciler.system import folders
 
 # The name and description of each mode, from the loosest to the strictest.
 MODES = {

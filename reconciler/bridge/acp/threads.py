@@ -9,10 +9,10 @@ import json
 import os
 from dataclasses import dataclass, field
 
-from reconciler import folders
 from reconciler.bridge.acp.modes import MODES
 from reconciler.pi.sessions_format import Json, conversation
 from reconciler.pi.trust import read_leniently
+from reconciler.system import folders
 
 _MOVED = "\n\nAn extension moved pi to another session here.\n\n"
 

@@ -12,8 +12,8 @@ from reconciler import bridge
 from reconciler.cli.chat import turns
 from reconciler.cli.chat.printers import JsonPrinter, Printer
 from reconciler.cli.options import json_and_agent_dir
-from reconciler.errors import failure
 from reconciler.pi.sessions import find_session, list_sessions
+from reconciler.system.errors import failure
 
 # pi is ended straight after a single answer, so a run that an extension's command begins late would be lost.
 _LATE_RUN_WAIT = 3

@@ -19,7 +19,7 @@ from reconciler.bridge import recovery, slash
 from reconciler.cli import output
 from reconciler.cli.chat import turns
 from reconciler.cli.chat.screen import Screen
-from reconciler.errors import ReconcileError
+from reconciler.system.errors import ReconcileError
 
 _COMMANDS = {
     "help": ("List the commands and keys", ""),

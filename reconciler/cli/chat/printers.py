@@ -6,10 +6,10 @@ from dataclasses import asdict
 
 from reconciler import bridge
 from reconciler.cli import output
-from reconciler.errors import Notice
 from reconciler.pi.sessions_text import tool_title
 from reconciler.report.notices import notice_json
 from reconciler.secrets.redactor import mask_text, mask_value, visible
+from reconciler.system.errors import Notice
 
 
 class Printer:

@@ -15,11 +15,12 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 from prompt_toolkit.utils import get_cwidth
 
-from reconciler import bridge, folders
+from reconciler import bridge
 from reconciler.cli import output
 from reconciler.cli.chat.printers import Printer
-from reconciler.errors import Notice
 from reconciler.secrets.redactor import visible
+from reconciler.system import folders
+from reconciler.system.errors import Notice
 
 _LONGEST_UNFINISHED_LINE = 800  # it is redrawn with the input line, so it has to fit on the screen
 

@@ -8,7 +8,7 @@ from reconciler import bridge
 from reconciler.bridge import slash
 from reconciler.bridge.errors import needs_login
 from reconciler.cli.chat.printers import Printer
-from reconciler.errors import failure
+from reconciler.system.errors import failure
 
 _LOGIN_HINT = "to log in, run pi and type /login there"
 

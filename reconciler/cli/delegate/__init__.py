@@ -8,7 +8,7 @@ import click
 
 from reconciler.cli.delegate import claude, manage, setup, start, transfer
 from reconciler.cli.options import json_and_agent_dir
-from reconciler.errors import failure
+from reconciler.system.errors import failure
 
 
 class DelegateGroup(click.Group):

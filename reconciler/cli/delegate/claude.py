@@ -13,8 +13,8 @@ from reconciler.cli.options import agent_dir_option
 from reconciler.delegate import gate, pre_tool_use
 from reconciler.delegate import typed as typed_text
 from reconciler.delegate.workspace import find_workspace
-from reconciler.errors import failure
 from reconciler.secrets.redactor import mask_value
+from reconciler.system.errors import failure
 
 
 @click.group()

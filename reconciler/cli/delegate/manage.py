@@ -10,7 +10,7 @@ from reconciler.cli.options import json_and_agent_dir
 from reconciler.delegate import jobs, workers
 from reconciler.delegate.report import job_json
 from reconciler.delegate.workspace import find_workspace
-from reconciler.errors import failure
+from reconciler.system.errors import failure
 
 _id_argument = click.argument("job_id", metavar="[ID]", required=False)
 

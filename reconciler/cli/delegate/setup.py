@@ -11,9 +11,9 @@ from reconciler.cli.options import json_and_agent_dir
 from reconciler.delegate import gate, leftovers, settings
 from reconciler.delegate.sandbox import launcher
 from reconciler.delegate.workspace import find_workspace
-from reconciler.errors import Notice, failure
 from reconciler.pi import facts
 from reconciler.report.notices import notice_json
+from reconciler.system.errors import Notice, failure
 
 
 @click.command()

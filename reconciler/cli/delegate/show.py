@@ -6,9 +6,9 @@ from typing import Any
 from reconciler.cli import output
 from reconciler.delegate.jobs import Job
 from reconciler.delegate.report import job_json, result_text, status_text
-from reconciler.errors import Notice
 from reconciler.report.notices import notice_json
 from reconciler.secrets.redactor import mask_value
+from reconciler.system.errors import Notice
 
 
 def show(data: dict[str, Any], text: str, as_json: bool, warnings: Iterable[Notice] = ()) -> None:

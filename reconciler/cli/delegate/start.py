@@ -12,8 +12,8 @@ from reconciler.delegate import changes, jobs, report, settings, workers
 from reconciler.delegate.guard.places import Places
 from reconciler.delegate.orders import IDLE_LIMIT, MODEL_VARIABLE, TIME_LIMIT, Order
 from reconciler.delegate.workspace import find_workspace
-from reconciler.errors import failure
 from reconciler.pi import facts
+from reconciler.system.errors import failure
 
 model_option = click.option(
     "--model", metavar="MODEL", envvar=MODEL_VARIABLE, help="As provider/id. [default: $PI_PLUGIN_MODEL, else pi's]"

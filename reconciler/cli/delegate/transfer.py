@@ -5,14 +5,14 @@ import shlex
 
 import click
 
-from reconciler import folders
 from reconciler.cli.delegate.show import show
 from reconciler.cli.delegate.start import model_option, thinking_option
 from reconciler.cli.options import json_and_agent_dir
 from reconciler.delegate.transcript import find_transcript, read_conversation
 from reconciler.delegate.transfer import write_session
 from reconciler.delegate.workspace import find_workspace
-from reconciler.wording import counted
+from reconciler.system import folders
+from reconciler.system.wording import counted
 
 
 @click.command()

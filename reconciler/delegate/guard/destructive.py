@@ -2,10 +2,10 @@
 
 import os
 
-from reconciler import folders
 from reconciler.delegate.guard.arguments import Arguments, find_roots, git_command
 from reconciler.delegate.guard.places import is_harmless_device, resolve
 from reconciler.delegate.guard.refusal import Refusal
+from reconciler.system import folders
 
 _PROGRAMS = {
     "runs a command as another user": "sudo sudoedit doas su pkexec run0",

@@ -5,8 +5,8 @@ import re
 import shlex
 from fnmatch import fnmatchcase
 
-from reconciler import folders
 from reconciler.delegate.guard.words import DOWNLOADED, UNKNOWN
+from reconciler.system import folders
 
 Redirect = tuple[str, str]  # the path, and `read` or `write`
 

@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator
 from itertools import islice
 
-from reconciler import folders
 from reconciler.delegate import settings
 from reconciler.delegate.guard.refusal import LOOSENS_GUARD, Refusal, cannot_judge
 from reconciler.delegate.guard.words import is_known
+from reconciler.system import folders
 
 _SECRET_FOLDERS = (".ssh", ".aws", ".gnupg")
 _SECRET_NAMES = (".env", ".netrc", ".git-credentials", ".pgpass", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519")

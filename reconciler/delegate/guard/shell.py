@@ -7,7 +7,6 @@ from contextlib import contextmanager
 
 from tree_sitter import Node
 
-from reconciler import folders
 from reconciler.delegate.guard import destructive, loosening, operands, publishing, syntax, wrappers
 from reconciler.delegate.guard.arguments import Arguments
 from reconciler.delegate.guard.output import SOME_FILE, printed_by
@@ -15,6 +14,7 @@ from reconciler.delegate.guard.places import Places, resolve
 from reconciler.delegate.guard.refusal import LOOSENS_GUARD, Refusal, cannot_judge
 from reconciler.delegate.guard.syntax import text_of
 from reconciler.delegate.guard.words import BREAK, DOWNLOADED, PIPE, SUBSTITUTIONS, UNKNOWN, Expander, is_known
+from reconciler.system import folders
 
 _MOST_COMMANDS = 5000
 _MOST_REFUSALS = 20  # judging stops here, so that a long script is still refused quickly

@@ -9,12 +9,12 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from reconciler import folders, processes
 from reconciler.delegate.guard.places import Places
 from reconciler.delegate.sandbox import bubblewrap, seatbelt
 from reconciler.delegate.sandbox.limits import Limits, limits_for, secret_variables
-from reconciler.errors import Notice, ReconcileError
 from reconciler.pi.trust import settings_in
+from reconciler.system import folders, processes
+from reconciler.system.errors import Notice, ReconcileError
 
 EXTENSION = os.path.join(os.path.dirname(__file__), "extension.mjs")
 READY_COMMAND = "reconciler-sandbox"  # extension.mjs registers it once pi's bash tool uses the launcher

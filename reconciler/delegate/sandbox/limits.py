@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from reconciler import folders
 from reconciler.delegate.guard.places import UNSEARCHED_FOLDERS, Places, credentials_under, has_secret_name
 from reconciler.secrets.names import is_secret_name
 from reconciler.secrets.redactor import mask_text
+from reconciler.system import folders
 
 _OTHER_SECRETS = ("~/.local/share/keyrings", "~/Library/Keychains", "~/.cargo/credentials.toml", "/run/secrets")
 

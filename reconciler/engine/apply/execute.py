@@ -4,7 +4,6 @@ from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
-from reconciler import folders
 from reconciler.documents.values import MISSING, same
 from reconciler.engine.apply.transaction import Run
 from reconciler.engine.installers import INSTALLERS
@@ -19,7 +18,8 @@ from reconciler.engine.model.step import MovedError
 from reconciler.engine.stage.schedule import Schedule
 from reconciler.engine.stage.staging import stage
 from reconciler.engine.store.bases import save_bases
-from reconciler.errors import Notice, ReconcileError, failure
+from reconciler.system import folders
+from reconciler.system.errors import Notice, ReconcileError, failure
 
 
 class Outcome(NamedTuple):

@@ -18,7 +18,7 @@ from reconciler.engine.model.step import MovedError, Step
 from reconciler.engine.store.history import History, Record
 from reconciler.engine.store.state import DAMAGE, State
 from reconciler.engine.store.writing import temporary_path
-from reconciler.errors import Notice
+from reconciler.system.errors import Notice
 
 
 class Run:

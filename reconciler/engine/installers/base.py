@@ -9,7 +9,7 @@ from reconciler.engine.model.changes import Change
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Location
-from reconciler.progress import Progress, silently
+from reconciler.system.progress import Progress, silently
 
 
 class Effects(NamedTuple):

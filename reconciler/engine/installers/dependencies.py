@@ -11,7 +11,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from reconciler import disk, folders
+from reconciler import disk
+from reconciler.disk.unfinished import Mark
 from reconciler.documents.values import MISSING
 from reconciler.engine.installers.base import Effects, Installer
 from reconciler.engine.installers.package import npm_for
@@ -21,10 +22,10 @@ from reconciler.engine.model.claim_values import DependencyState, Value
 from reconciler.engine.model.contents import digest_of
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Location
-from reconciler.errors import ReconcileError, failure
-from reconciler.pi import node_modules, npm
-from reconciler.pi.node_modules import FOLDER, MANIFEST
-from reconciler.unfinished import Mark
+from reconciler.pi.install import node_modules, npm
+from reconciler.pi.install.node_modules import FOLDER, MANIFEST
+from reconciler.system import folders
+from reconciler.system.errors import ReconcileError, failure
 
 INPUT_FILES = (MANIFEST, *npm.LOCK_FILES)
 _SAVING_TAKES_NS = 50_000_000

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from reconciler import disk, folders
+from reconciler import disk
 from reconciler.documents.values import MISSING
 from reconciler.engine.installers.base import Effects, Installer
 from reconciler.engine.installers.patches import diffs_of
@@ -12,11 +12,13 @@ from reconciler.engine.model.changes import Change
 from reconciler.engine.model.claim_values import PackageState, Value
 from reconciler.engine.model.ledger import Entry, Ledger, Tenure
 from reconciler.engine.model.location import Kind, Location
-from reconciler.errors import ReconcileError, failure
-from reconciler.pi import clone_work, clones, files, locate, npm_store, packages, patches
-from reconciler.pi.npm import Npm
+from reconciler.pi import files, locate
+from reconciler.pi.install import clone_work, clones, npm_store, packages, patches
+from reconciler.pi.install.npm import Npm
 from reconciler.pi.sources import Source, parse_identity, parse_source
 from reconciler.pi.trust import is_trusted
+from reconciler.system import folders
+from reconciler.system.errors import ReconcileError, failure
 
 
 class PackageInstaller(Installer):

@@ -2,6 +2,7 @@
 
 import os
 
+from reconciler.disk.unfinished import Mark
 from reconciler.documents.values import MISSING
 from reconciler.engine.installers.base import Effects, Installer
 from reconciler.engine.machine.live import Live
@@ -9,11 +10,11 @@ from reconciler.engine.model.claim_values import PatchSeries, Value
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Location
 from reconciler.engine.model.step import MovedError
-from reconciler.errors import failure
-from reconciler.pi import locate, packages, patches
+from reconciler.pi import locate
+from reconciler.pi.install import packages, patches
 from reconciler.pi.sources import parse_identity
-from reconciler.state_folders import state_folder_of
-from reconciler.unfinished import Mark
+from reconciler.system.errors import failure
+from reconciler.system.state_folders import state_folder_of
 
 
 class PatchInstaller(Installer):

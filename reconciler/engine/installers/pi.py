@@ -1,12 +1,13 @@
 """pi itself. The location's `file` is the way of installing it, and a private one has its launcher as the `path`."""
 
-from reconciler import folders
 from reconciler.documents.values import MISSING
 from reconciler.engine.installers.base import Effects, Installer
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.location import Location
-from reconciler.pi import facts, install, locate, runtime
+from reconciler.pi import facts, locate
+from reconciler.pi.install import program, runtime
+from reconciler.system import folders
 
 
 class PiInstaller(Installer):
@@ -16,7 +17,7 @@ class PiInstaller(Installer):
             return MISSING
         if location.file == "private" and not (pi.node and runtime.is_ready(pi.node)):
             return MISSING
-        if location.file == "global" and install.global_mark().is_set():
+        if location.file == "global" and program.global_mark().is_set():
             return MISSING
         version = locate.version_of(pi)
         if version and version not in expected and location.file == "external":
@@ -30,6 +31,6 @@ class PiInstaller(Installer):
         version, (offline, progress) = str(after), effects
         if location.file == "private":
             data_dir, agent_dir = folders.data_dir(), live.target.agent_dir
-            install.install_private(version, data_dir, agent_dir, offline=offline, progress=progress)
+            program.install_private(version, data_dir, agent_dir, offline=offline, progress=progress)
         else:
-            install.install_global(version, install.global_prefix(), progress)
+            program.install_global(version, program.global_prefix(), progress)

@@ -9,7 +9,7 @@ from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.contents import Content, Node
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import DocumentKey, Location, Target
-from reconciler.errors import Notice
+from reconciler.system.errors import Notice
 
 
 class EmptyMachine(Live):

@@ -6,13 +6,14 @@ While a fence is open, `disk` asks it about every read. `StepList` asks it about
 import errno
 import os
 
-from reconciler import disk, folders
+from reconciler import disk
 from reconciler.engine.machine.places import folded
 from reconciler.engine.model import contents
 from reconciler.engine.model.contents import Node
 from reconciler.engine.model.location import Target
-from reconciler.errors import Notice, ReconcileError
-from reconciler.state_folders import state_folder_of
+from reconciler.system import folders
+from reconciler.system.errors import Notice, ReconcileError
+from reconciler.system.state_folders import state_folder_of
 
 CODE = "outside-project"
 

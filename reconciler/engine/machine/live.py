@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import ParamSpec, TypeVar
 
-from reconciler import disk, folders
+from reconciler import disk
 from reconciler.documents.block import BlockFormat
 from reconciler.documents.document import Document
 from reconciler.documents.formats import Format
@@ -19,9 +19,10 @@ from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.contents import FOLDER, Content, Manifest, Node
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import DocumentKey, Kind, Location, Target
-from reconciler.errors import Notice
 from reconciler.pi import files
-from reconciler.state_folders import state_folder_of
+from reconciler.system import folders
+from reconciler.system.errors import Notice
+from reconciler.system.state_folders import state_folder_of
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")

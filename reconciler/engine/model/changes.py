@@ -13,7 +13,7 @@ from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.claims import ORDINARY, UNCONDITIONAL, Conditions, Traits
 from reconciler.engine.model.ledger import Entry
 from reconciler.engine.model.location import Kind, Location
-from reconciler.errors import Address, Notice, Origin
+from reconciler.system.errors import Address, Notice, Origin
 
 
 class Action(StrEnum):

@@ -9,7 +9,7 @@ from reconciler.documents.values import MISSING, Json
 from reconciler.engine.model import contents
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.location import Location
-from reconciler.errors import Address, Notice, Origin
+from reconciler.system.errors import Address, Notice, Origin
 
 
 class Mode(StrEnum):

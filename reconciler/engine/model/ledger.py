@@ -11,7 +11,7 @@ from reconciler.documents.values import MISSING, Json, Path
 from reconciler.engine.model.claim_values import Value, from_stored, to_stored
 from reconciler.engine.model.claims import ORDINARY, Traits, traits_named
 from reconciler.engine.model.location import Kind, Location
-from reconciler.errors import Address
+from reconciler.system.errors import Address
 
 
 class Tenure(StrEnum):

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from reconciler.documents.values import Path
-from reconciler.errors import Address
+from reconciler.system.errors import Address
 
 
 class Target(NamedTuple):

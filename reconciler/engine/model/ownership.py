@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.policy import Policy
-from reconciler.errors import Address, Origin
+from reconciler.system.errors import Address, Origin
 
 Item = TypeVar("Item")
 _UNWANTED = (Mode.OMIT, Mode.ABSENT, Mode.IGNORE)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, NamedTuple
 
-from reconciler.errors import Address, Origin
+from reconciler.system.errors import Address, Origin
 
 if TYPE_CHECKING:
     from reconciler.engine.model.ownership import Pattern

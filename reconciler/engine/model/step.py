@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from reconciler.engine.model.contents import Node
 from reconciler.engine.model.location import DocumentKey
-from reconciler.errors import Address
+from reconciler.system.errors import Address
 
 BOOKKEEPING = ("ledger",)  # The address of a step that saves a project's ledger.
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
-from reconciler import disk, folders
+from reconciler import disk
 from reconciler.documents.formats import is_shadowed
 from reconciler.documents.values import MISSING, Members, lookup
 from reconciler.engine.machine.live import Live
@@ -19,7 +19,8 @@ from reconciler.engine.model.location import (
     place_of,
 )
 from reconciler.engine.model.ownership import Ownership, Pattern, PatternIndex, Rule, Subset
-from reconciler.errors import Address, Notice
+from reconciler.system import folders
+from reconciler.system.errors import Address, Notice
 
 _Place = tuple[str, ...]
 

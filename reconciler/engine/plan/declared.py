@@ -13,7 +13,7 @@ from reconciler.engine.model.location import FILE_KINDS, INSTALLATION_KINDS, Kin
 from reconciler.engine.model.ownership import Ownership, Subset
 from reconciler.engine.plan.defaults import Defaults
 from reconciler.engine.plan.forecast import Forecast
-from reconciler.errors import Address, Notice
+from reconciler.system.errors import Address, Notice
 
 OWN_SOURCE = Notice("own-source", "is where the profile reads it from, so it is left as it is")
 _NOTHING_DISPLACED = (Tenure.CREATED, Tenure.ADOPTED)

@@ -4,7 +4,7 @@ from reconciler.documents.values import MISSING, same
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import Ledger, Tenure
 from reconciler.engine.plan.forecast import Forecast
-from reconciler.errors import Address
+from reconciler.system.errors import Address
 
 
 class Defaults:

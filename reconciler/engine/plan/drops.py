@@ -8,7 +8,7 @@ from reconciler.engine.model.ledger import Entry, Tenure
 from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, INSTALLATION_KINDS, Kind, Location
 from reconciler.engine.model.ownership import Subset
 from reconciler.engine.plan.forecast import Forecast
-from reconciler.errors import Address, Notice
+from reconciler.system.errors import Address, Notice
 
 Entries = dict[Location, Entry]
 

@@ -15,7 +15,7 @@ from reconciler.engine.model.snapshot import Snapshot
 from reconciler.engine.plan.declared import plan_claims
 from reconciler.engine.plan.drops import plan_drops
 from reconciler.engine.plan.forecast import Forecast
-from reconciler.errors import Address
+from reconciler.system.errors import Address
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from reconciler.engine.model.changes import Change
 from reconciler.engine.model.contents import Content
 from reconciler.engine.model.ledger import Entry, Ledger, Tenure
 from reconciler.engine.model.location import INSTALLATION_KINDS, Kind, Location
-from reconciler.errors import Notice
+from reconciler.system.errors import Notice
 
 
 def overlaps(changes: list[Change], ledger: Ledger, place_of: Callable[[Location], str]) -> Iterator[Notice]:

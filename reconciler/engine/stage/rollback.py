@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 
-from reconciler import disk, folders
+from reconciler import disk
 from reconciler.documents.document import Document, Draft
 from reconciler.documents.formats import Keyed
 from reconciler.documents.values import MISSING, Path, carry, lookup, same
@@ -21,7 +21,8 @@ from reconciler.engine.plan.declared import OWN_SOURCE
 from reconciler.engine.stage.staging import Staged
 from reconciler.engine.stage.step_list import StepList
 from reconciler.engine.store.history import Record
-from reconciler.errors import Address, Notice
+from reconciler.system import folders
+from reconciler.system.errors import Address, Notice
 
 _HINT = "--force rolls it back too, and keeps the present value in history"
 # Says whether the profile reads the file at this real path, which a step with this address once wrote.

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from reconciler import disk, folders
+from reconciler import disk
 from reconciler.documents.document import Document, Draft
 from reconciler.documents.values import MISSING
 from reconciler.engine.machine.live import Live
@@ -18,7 +18,8 @@ from reconciler.engine.stage.overlaps import overlaps
 from reconciler.engine.stage.step_list import StepList
 from reconciler.engine.store.history import History
 from reconciler.engine.store.state import State
-from reconciler.errors import Address, Notice
+from reconciler.system import folders
+from reconciler.system.errors import Address, Notice
 
 
 @dataclass(frozen=True)

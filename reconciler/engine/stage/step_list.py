@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from reconciler import disk, folders
+from reconciler import disk
 from reconciler.documents.values import MISSING
 from reconciler.engine.machine.fence import ProjectFence
 from reconciler.engine.machine.live import Live
@@ -12,7 +12,8 @@ from reconciler.engine.model.changes import Change
 from reconciler.engine.model.contents import FOLDER, Node
 from reconciler.engine.model.location import DocumentKey, installed_code
 from reconciler.engine.model.step import Step
-from reconciler.errors import Address, Notice
+from reconciler.system import folders
+from reconciler.system.errors import Address, Notice
 
 
 class StepList:

@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from urllib.parse import quote
 
-from reconciler import folders
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind
 from reconciler.engine.model.step import MovedError
+from reconciler.system import folders
 
 SIZE_LIMIT = 1 << 20
 

@@ -18,7 +18,7 @@ from reconciler.engine.model.ledger import Ledger, Undo, location_from
 from reconciler.engine.model.location import Kind
 from reconciler.engine.model.step import Step
 from reconciler.engine.store.state import DAMAGE, State
-from reconciler.errors import Notice
+from reconciler.system.errors import Notice
 
 KEPT_RUNS = 50
 _EXPIRE_AT = KEPT_RUNS + 10  # Runs expire in batches, since finding unused content reads every record.

@@ -21,10 +21,10 @@ from reconciler.engine.model.ledger import Entry, Ledger, Tenure
 from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, Kind, Location
 from reconciler.engine.model.step import MovedError
 from reconciler.engine.store.state import DAMAGE
-from reconciler.errors import Origin, ReconcileError, failure
 from reconciler.pi import files, project
 from reconciler.pi.sources import parse_source
 from reconciler.secrets.redactor import mask_value
+from reconciler.system.errors import Origin, ReconcileError, failure
 
 NAME = "reconciled.json"
 FORMAT = 1

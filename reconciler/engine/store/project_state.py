@@ -3,7 +3,6 @@
 import os
 from itertools import takewhile
 
-from reconciler import folders
 from reconciler.documents.values import MISSING
 from reconciler.engine.machine.fence import ProjectFence
 from reconciler.engine.machine.live import Live
@@ -14,7 +13,8 @@ from reconciler.engine.model.step import BOOKKEEPING, Step
 from reconciler.engine.store import project_ledger
 from reconciler.engine.store.project_ledger import NAME
 from reconciler.engine.store.state import State
-from reconciler.errors import Notice, failure
+from reconciler.system import folders
+from reconciler.system.errors import Notice, failure
 
 ATTRIBUTES = ".gitattributes"
 # Without this line, git would call it a conflict when two branches add entries next to each other.

@@ -2,8 +2,8 @@
 
 import os
 
-from reconciler import folders
 from reconciler.documents.values import Json
+from reconciler.system import folders
 
 
 def present_places(root: str) -> list[str]:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from shlex import quote
 
-from reconciler import disk, folders
+from reconciler import disk
 from reconciler.documents.values import Json
 from reconciler.engine.machine.library import Library
 from reconciler.engine.machine.live import Live
@@ -16,9 +16,10 @@ from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.step import Step
 from reconciler.engine.store.relocation import present_places, relocate
 from reconciler.engine.store.writing import sync_folder, write_private
-from reconciler.errors import Notice, failure
-from reconciler.progress import Progress
-from reconciler.state_folders import OWNER_FILE, Owner, left_behind, owner_of, state_folder_of
+from reconciler.system import folders
+from reconciler.system.errors import Notice, failure
+from reconciler.system.progress import Progress
+from reconciler.system.state_folders import OWNER_FILE, Owner, left_behind, owner_of, state_folder_of
 
 FORMAT = 1
 DAMAGE = (ValueError, KeyError, TypeError, AttributeError, IndexError)

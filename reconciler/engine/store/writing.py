@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 
-from reconciler import folders
+from reconciler.system import folders
 
 TEMPORARY_SUFFIX = ".reconcile.tmp"
 

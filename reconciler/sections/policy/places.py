@@ -3,12 +3,10 @@
 import os
 from functools import cached_property
 
-from reconciler import folders
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.location import INSTALLATION_KINDS, Kind, Location
 from reconciler.engine.model.policy import ABOVE_ALL, Final, Only
-from reconciler.errors import Address
 from reconciler.pi import discovery, files, mcp
 from reconciler.pi.filters import IGNORE_FILES
 from reconciler.pi.frontmatter import SKILL_FILE
@@ -17,6 +15,8 @@ from reconciler.pi.resource_kinds import KINDS, LOADED_BY_PI, SKILLS, ResourceKi
 from reconciler.pi.sources import parse_source
 from reconciler.sections.context import Context
 from reconciler.sections.settings import resource_array
+from reconciler.system import folders
+from reconciler.system.errors import Address
 
 Clause = Final | Only
 _KIND_OF_ARRAY: dict[Address, ResourceKind] = {("settings", kind.folder): kind for kind in LOADED_BY_PI}

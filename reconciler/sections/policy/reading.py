@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ownership import Ownership, Pattern, Rule
 from reconciler.engine.model.policy import CODE, Final, Only, Policy
-from reconciler.errors import Address, Notice
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.profile.layers import YamlValue
 from reconciler.sections import instructions, models, packages, settings
 from reconciler.sections.context import Context
-from reconciler.wording import did_you_mean
+from reconciler.system.errors import Address, Notice
+from reconciler.system.wording import did_you_mean
 
 _FIXED_KEYS = {
     "pi": ("version", "install", "launcher"),

@@ -3,9 +3,8 @@
 import os
 from collections.abc import Iterator
 
-from reconciler import disk, folders
+from reconciler import disk
 from reconciler.engine.model.policy import CODE, Policy
-from reconciler.errors import Notice, Origin
 from reconciler.pi import discovery, files, mcp, providers
 from reconciler.pi.locate import Pi
 from reconciler.pi.precedence import DISABLED, UNSUPPORTED, UNTRUSTED, Item
@@ -13,6 +12,8 @@ from reconciler.pi.resource_kinds import KINDS
 from reconciler.pi.setup import Setup
 from reconciler.secrets.redactor import mask_text
 from reconciler.sections.context import Context
+from reconciler.system import folders
+from reconciler.system.errors import Notice, Origin
 
 _NOT_IN_USE = (DISABLED, UNSUPPORTED, UNTRUSTED)
 _KINDS = {kind.section: kind for kind in KINDS}

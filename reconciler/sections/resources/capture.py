@@ -3,17 +3,17 @@
 import os
 from contextlib import suppress
 
-from reconciler import folders
-from reconciler.errors import Notice
-from reconciler.folders import contract_home
+from reconciler.capture import trees
+from reconciler.capture.copies import MachineReader, Source
+from reconciler.capture.tree import Copy, link_destination
 from reconciler.pi import discovery
 from reconciler.pi.filters import IgnoreFiles
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.resource_kinds import SKILLS, Candidate, ResourceKind
 from reconciler.pi.sources import has_package
-from reconciler.sections.capture.copies import MachineReader, Source
-from reconciler.sections.capture.tree import Copy, link_destination
-from reconciler.sections.resources import trees
+from reconciler.system import folders
+from reconciler.system.errors import Notice
+from reconciler.system.folders import contract_home
 
 _SHARED_SKILLS = "shared-skills"  # Skills from ~/.agents/skills are copied to this folder beside the profile.
 

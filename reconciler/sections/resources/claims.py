@@ -4,14 +4,13 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-from reconciler import folders
+from reconciler.capture import trees
 from reconciler.documents.values import MISSING
 from reconciler.engine.machine.fence import ProjectFence
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import UNCONDITIONAL, Claim, Conditions, LiveItem, Mode
 from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.model.ownership import Subset
-from reconciler.errors import Address, Notice, failure
 from reconciler.pi import discovery
 from reconciler.pi.filters import IGNORE_FILES
 from reconciler.pi.frontmatter import SKILL_FILE
@@ -23,12 +22,14 @@ from reconciler.sections import descriptions, packages
 from reconciler.sections.context import Context, Copied
 from reconciler.sections.evidence import UNCHECKED, Answer, Evidence
 from reconciler.sections.reserved import require_apart, require_unreserved
-from reconciler.sections.resources import copying, selection, trees
+from reconciler.sections.resources import copying, selection
 from reconciler.sections.resources.capture import capture
 from reconciler.sections.resources.copying import SourceFile
 from reconciler.sections.resources.placement import Placement
 from reconciler.sections.resources.selection import Pick
 from reconciler.sections.section import Section, always
+from reconciler.system import folders
+from reconciler.system.errors import Address, Notice, failure
 
 _UNIT = (2,)
 _NOWHERE = Location(Kind.FILE, "")

@@ -6,18 +6,19 @@ from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
 
-from reconciler import disk, folders, git
+from reconciler import disk, git
+from reconciler.capture.trees import inner_destination, is_litter
 from reconciler.engine.machine.read_ahead import in_a_child
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.contents import Content
 from reconciler.engine.model.location import Kind, Location
-from reconciler.errors import failure
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.sections.context import Context
 from reconciler.sections.resources.selection import Pick
 from reconciler.sections.resources.sources import require_inside
-from reconciler.sections.resources.trees import inner_destination, is_litter
+from reconciler.system import folders
+from reconciler.system.errors import failure
 
 # The names on its path below the source, its full path, and its content value.
 SourceFile = tuple[tuple[str, ...], str, str]

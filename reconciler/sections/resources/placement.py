@@ -4,11 +4,10 @@ import os
 from collections.abc import Iterator, Set
 from functools import cached_property
 
-from reconciler import disk, folders
+from reconciler import disk
 from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.ledger import Tenure
 from reconciler.engine.model.location import Kind, Location
-from reconciler.errors import Notice
 from reconciler.pi import discovery
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.precedence import ConfigFolder, Search
@@ -16,6 +15,8 @@ from reconciler.pi.resource_kinds import EXTENSIONS, SKILLS, TEMPLATES, THEMES, 
 from reconciler.sections.context import Context
 from reconciler.sections.resources.selection import Pick
 from reconciler.sections.settings import resource_array
+from reconciler.system import folders
+from reconciler.system.errors import Notice
 
 
 class Placement:

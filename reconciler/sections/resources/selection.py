@@ -7,15 +7,17 @@ from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
-from reconciler import disk, folders
-from reconciler.errors import Notice, Origin, ReconcileError, failure
+from reconciler import disk
+from reconciler.capture import trees
 from reconciler.pi import frontmatter, schemas
 from reconciler.pi.resource_kinds import THEMES, Candidate, ResourceKind
 from reconciler.profile.layers import YamlValue, repository_name
 from reconciler.profile.loading import display_name
 from reconciler.sections.context import Context
 from reconciler.sections.policy.resources import bound_picks
-from reconciler.sections.resources import sources, trees
+from reconciler.sections.resources import sources
+from reconciler.system import folders
+from reconciler.system.errors import Notice, Origin, ReconcileError, failure
 
 
 class Pick(NamedTuple):

@@ -4,11 +4,12 @@ import os
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from reconciler import disk, folders, git
-from reconciler.errors import Address, Notice, ReconcileError, failure
+from reconciler import disk, git
 from reconciler.profile.layers import YamlValue, repository_url
 from reconciler.profile.lockfile import git_key
 from reconciler.sections.context import Context, Network
+from reconciler.system import folders
+from reconciler.system.errors import Address, Notice, ReconcileError, failure
 
 
 def is_glob(text: str) -> bool:

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.store.state import State, unfinished_run
-from reconciler.errors import ReconcileError
 from reconciler.pi.locate import Pi
+from reconciler.pi.secret_files import learn_secrets
 from reconciler.pi.setup import Setup
-from reconciler.progress import Progress, silently
-from reconciler.secrets.machine import learn_secrets
+from reconciler.planning.project_effect import effect_of_project
 from reconciler.sections.findings import FAULT, OK, WARNING, Finding, from_notice
+from reconciler.system.errors import ReconcileError
+from reconciler.system.progress import Progress, silently
 from reconciler.workflows.doctor import on_disk, program
-from reconciler.workflows.project_effect import effect_of_project
 
 
 def examine(agent_dir: str, cwd: str, progress: Progress = silently) -> list[Finding]:

@@ -3,17 +3,17 @@
 import os
 from collections.abc import Iterator
 
-from reconciler import folders
 from reconciler.documents.values import Path, as_map
 from reconciler.engine.model.ledger import Ledger
-from reconciler.errors import ReconcileError
-from reconciler.pi import files, lock, mcp, precedence, trust
+from reconciler.pi import files, lock, mcp, precedence, secret_files, trust
 from reconciler.pi.interpolation import intended_variables, key_file_of, resolved_values, variables_in
 from reconciler.pi.setup import Setup
-from reconciler.secrets import detect, machine
+from reconciler.secrets import detect
 from reconciler.secrets.names import is_secret_name
 from reconciler.sections.findings import FAULT, OK, WARNING, Finding, from_notice, typed
 from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
+from reconciler.system import folders
+from reconciler.system.errors import ReconcileError
 
 
 def documents(setup: Setup) -> Iterator[Finding]:
@@ -60,7 +60,7 @@ def variables(setup: Setup) -> list[Finding]:
 
 def _values_in_use(setup: Setup, file: str) -> list[tuple[Path, str]]:
     """What pi resolves in a file, without the MCP servers that are switched off."""
-    document = machine.readable(setup.user.path, file)
+    document = secret_files.readable(setup.user.path, file)
     servers = as_map(document.get(mcp.SERVERS))
     unused = [(mcp.SERVERS, name) for name, server in servers.items() if mcp.is_switched_off(server, setup.mcp_reader)]
     return [(path, text) for path, text in resolved_values(document) if path[:2] not in unused]
@@ -69,7 +69,7 @@ def _values_in_use(setup: Setup, file: str) -> list[tuple[Path, str]]:
 def key_files(setup: Setup, ledger: Ledger) -> list[Finding]:
     agent_dir, texts = setup.user.path, {file: _values_in_use(setup, file) for file in folders.KEY_HOLDERS}
     needed = {key_file_of(text) for values in texts.values() for _, text in values}
-    paths = [f"{agent_dir}/{file}" for file in files.CREDENTIAL_FILES] + machine.key_files(agent_dir)
+    paths = [f"{agent_dir}/{file}" for file in files.CREDENTIAL_FILES] + secret_files.key_files(agent_dir)
     paths += [os.path.join(agent_dir, location.file) for location in ledger.secrets()]
     findings = []
     for path in dict.fromkeys(paths):

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Iterator
 
-from reconciler import folders
-from reconciler.errors import ReconcileError
-from reconciler.pi import diagnostics, facts, files, locate, node, probe
+from reconciler.pi import diagnostics, facts, files, locate, probe
+from reconciler.pi.install import node
 from reconciler.pi.locate import Pi
-from reconciler.secrets.machine import readable
+from reconciler.pi.secret_files import readable
 from reconciler.sections.evidence import model_name
 from reconciler.sections.findings import FAULT, OK, WARNING, Finding, from_notice
+from reconciler.system import folders
+from reconciler.system.errors import ReconcileError
 
 _SOURCES = {"skill": "skills", "prompt": "templates", "extension": "extension commands"}
 

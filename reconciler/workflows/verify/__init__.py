@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from reconciler.engine.machine.empty import EmptyMachine
 from reconciler.engine.model.location import Target
-from reconciler.errors import Notice, ReconcileError
-from reconciler.progress import Progress, silently
+from reconciler.planning.plan import load
+from reconciler.planning.planned import Request
+from reconciler.planning.selection import checked_out, last_selection, select
+from reconciler.planning.validate import validate
 from reconciler.sections.context import Network
-from reconciler.workflows.plan import load
-from reconciler.workflows.planned import Request
-from reconciler.workflows.selection import checked_out, last_selection, select
-from reconciler.workflows.validate import validate
+from reconciler.system.errors import Notice, ReconcileError
+from reconciler.system.progress import Progress, silently
 from reconciler.workflows.verify import dummies, releases
 from reconciler.workflows.verify.inside import Verdict, try_in
 from reconciler.workflows.verify.moving import with_real_sources

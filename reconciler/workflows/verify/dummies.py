@@ -3,16 +3,16 @@
 import json
 import os
 
-from reconciler import folders
 from reconciler.documents.values import MISSING, KeyPath
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.store.writing import write_private
 from reconciler.pi import files
 from reconciler.pi.interpolation import intended_variables, resolved_values
+from reconciler.pi.secret_files import key_in
 from reconciler.profile.layers import Profile
 from reconciler.secrets import redactor
-from reconciler.secrets.machine import key_in
 from reconciler.sections.context import Context
+from reconciler.system import folders
 from reconciler.workflows.verify.moving import rewritten
 from reconciler.workflows.verify.throwaway import Throwaway
 

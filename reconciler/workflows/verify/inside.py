@@ -8,17 +8,17 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from reconciler import processes
 from reconciler.engine.apply.execute import execute
 from reconciler.engine.apply.transaction import Run
 from reconciler.engine.installers.base import Effects
 from reconciler.engine.machine.live import Live
 from reconciler.engine.store.project_state import state_of
-from reconciler.errors import Notice, ReconcileError
+from reconciler.planning.plan import prepare
+from reconciler.planning.planned import Request
 from reconciler.sections.context import Network
 from reconciler.sections.evidence import UNCONFIRMED
-from reconciler.workflows.plan import prepare
-from reconciler.workflows.planned import Request
+from reconciler.system import processes
+from reconciler.system.errors import Notice, ReconcileError
 from reconciler.workflows.verify import dummies
 from reconciler.workflows.verify.confirming import Check, confirm
 from reconciler.workflows.verify.moving import moved_in

@@ -4,18 +4,18 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from reconciler import folders
 from reconciler.documents.values import MISSING, KeyPath
 from reconciler.documents.yaml_text import Node
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.location import INSTALLATION_KINDS, Kind, Location
-from reconciler.errors import Notice
 from reconciler.pi import files
-from reconciler.pi.node_modules import MANIFEST
+from reconciler.pi.install.node_modules import MANIFEST
 from reconciler.profile.layers import Profile
 from reconciler.sections.context import Context
 from reconciler.sections.registry import SECTIONS
+from reconciler.system import folders
+from reconciler.system.errors import Notice
 from reconciler.workflows.verify.throwaway import Throwaway
 
 

@@ -13,12 +13,12 @@ from reconciler.engine.model.claim_values import PackageState
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Location, Target
 from reconciler.engine.store.writing import write_private
-from reconciler.errors import Notice, ReconcileError
 from reconciler.pi import files, project
 from reconciler.pi.sources import parse_source
+from reconciler.planning.plan import prepare
+from reconciler.planning.planned import Request
 from reconciler.sections.context import Network
-from reconciler.workflows.plan import prepare
-from reconciler.workflows.planned import Request
+from reconciler.system.errors import Notice, ReconcileError
 from reconciler.workflows.verify.throwaway import Throwaway
 
 

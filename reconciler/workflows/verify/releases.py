@@ -4,14 +4,15 @@ import os
 
 import nodesemver
 
-from reconciler import folders
-from reconciler.errors import failure
-from reconciler.pi import facts, install, locate, node, npm, runtime
+from reconciler.pi import facts, locate
+from reconciler.pi.install import node, npm, program, runtime
 from reconciler.pi.launcher import Launcher, private_launcher
 from reconciler.pi.sources import parse_source
 from reconciler.profile.layers import Profile
-from reconciler.progress import Progress
 from reconciler.sections.json_values import value_of
+from reconciler.system import folders
+from reconciler.system.errors import failure
+from reconciler.system.progress import Progress
 
 
 def downloads_dir() -> str:
@@ -43,4 +44,4 @@ def fetch(version: str, *, offline: bool, progress: Progress) -> Launcher:
     own = private_launcher(folders.data_dir(), version, "")
     if runtime.is_ready(own.node) and locate.describe(own.script).version == version:
         return own
-    return install.install_private(version, downloads_dir(), "", offline=offline, progress=progress)
+    return program.install_private(version, downloads_dir(), "", offline=offline, progress=progress)

@@ -9,10 +9,11 @@ from contextlib import contextmanager
 from shlex import quote
 from typing import NamedTuple
 
-from reconciler import disk, folders
-from reconciler.pi import install
+from reconciler import disk
+from reconciler.pi.install import program
 from reconciler.pi.launcher import Launcher
 from reconciler.pi.locate import Pi
+from reconciler.system import folders
 
 _OUTSIDE = ".outside"
 # These would lead a program back to the real home, so the throwaway one does not inherit them.
@@ -51,7 +52,7 @@ def throwaway_home(launcher: Launcher, real_agent_dir: str) -> Iterator[tuple[Th
         home, tools = f"{scratch}/home", f"{scratch}/bin"
         agent_dir = folders.USUAL_AGENT_DIR.replace("~", home)
         os.makedirs(home)
-        pi = install.write_launcher(launcher._replace(agent_dir=agent_dir), f"{tools}/pi")
+        pi = program.write_launcher(launcher._replace(agent_dir=agent_dir), f"{tools}/pi")
         _write_git_shim(tools)
         changes = _npm_settings() | {
             "HOME": home,

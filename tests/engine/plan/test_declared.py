@@ -9,7 +9,7 @@ from reconciler.engine.model import contents
 from reconciler.engine.model.claim_values import PackageState, Patch, PatchSeries
 from reconciler.engine.model.ledger import LastApply
 from reconciler.engine.plan import declared
-from reconciler.errors import Notice
+from reconciler.system.errors import Notice
 from tests.engine.plan.rows import MINE, NEWER, OURS, at, claim, entry, outcome, plan, recorded
 
 # Declared, live, the ledger's entry; then the plan, and what the ledger records.

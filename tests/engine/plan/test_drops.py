@@ -5,7 +5,7 @@ import pytest
 from reconciler.documents.values import MISSING
 from reconciler.engine.model.claim_values import PackageState
 from reconciler.engine.model.claims import Blocker
-from reconciler.errors import Notice
+from reconciler.system.errors import Notice
 from tests.engine.plan.rows import MINE, OURS, at, claim, entry, outcome, plan, recorded
 
 

@@ -1,7 +1,7 @@
 from reconciler.engine.model.claim_values import PackageState, Patch, PatchSeries
 from reconciler.engine.model.claims import Blocker
 from reconciler.engine.plan.phases import phases_of
-from reconciler.errors import Notice
+from reconciler.system.errors import Notice
 from tests.engine.plan.rows import OURS, at, claim, entry, plan
 
 PACKAGE, SERIES = PackageState("npm:p@1.0.0"), PatchSeries("1.0.0", (Patch("fix.patch", "digest"),))

@@ -1,0 +1,265 @@
+"""Capturing files and folders as copies beside the profile, without those that hold a secret."""
+
+from __future__ import annotations
+
+import errno
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from reconciler import disk
+from reconciler.capture.dotfiles import Dotfiles
+from reconciler.capture.json_values import SecretPlaces, ValueReader
+from reconciler.capture.machine_state import DATABASES, LOGINS, kind_of_state
+from reconciler.capture.tree import Capture, Content, Copy, Merge
+from reconciler.capture.trees import inner_destination, is_litter
+from reconciler.documents.values import Json, as_map
+from reconciler.engine.machine.fence import OutsideError
+from reconciler.engine.machine.live import Live
+from reconciler.pi import facts
+from reconciler.pi.files import CREDENTIAL_FILES, SETTINGS
+from reconciler.pi.locate import Pi
+from reconciler.secrets.names import is_login_file, is_secret_file, words_of
+from reconciler.secrets.screen import as_json
+from reconciler.system import folders
+from reconciler.system.errors import Address, Notice, Origin
+from reconciler.system.folders import contract_home
+
+FILE_LIMIT = 8 << 20
+_INCLUDED_LIMIT = 1 << 30
+FOLDER_LIMIT = 2000  # files, in a folder from which pi loads nothing
+EXTENSION_CONFIG_FILES = ("web-search.json", "presets.json", "sandbox.json", "guardrails.json", "subagents.json")
+_CONFIG_NAMES = ("config.json", SETTINGS)
+_PI_FILE_WORDS = ("settings", "models", "mcp")
+_ANYWHERE = SecretPlaces(lambda _address: True)
+
+
+class MachineReader(NamedTuple):
+    """What a section is given to capture with."""
+
+    capture: Capture
+    live: Live
+    keyed_documents: dict[str, Json]  # of each section's JSON file; empty where it is broken
+    values: ValueReader
+    files: FileReader
+    pi: Pi | None
+    version: str | None  # of that pi, where it tells
+    targets: Sequence[str]  # further files and folders that were asked for, as the `files` section names them
+    dotfiles: Dotfiles
+
+    @property
+    def release(self) -> str:
+        return self.version or facts.NEWEST_KNOWN
+
+    @property
+    def packages(self) -> dict[str, Json]:
+        return as_map(self.keyed_documents[SETTINGS].get("packages"))
+
+
+class Source(NamedTuple):
+    """How a live file or folder is read."""
+
+    essential: Sequence[str] = ()  # the live files without which pi would not load it
+    is_among_code: bool = True  # It lies in a folder from which pi loads resources.
+    link_bounds: str = ""  # Links that stay inside this folder stay links. By default it is the copied folder.
+
+
+_PLAIN = Source()
+
+
+class _Pending(NamedTuple):
+    address: Address
+    copy: Copy
+    essential: Sequence[str]
+
+
+class FileReader:
+    """All files are read before any is judged, so that a secret learnt from one is recognised in the others."""
+
+    def __init__(self, values: ValueReader, included: Sequence[str] = (), destination: str | None = None) -> None:
+        """Files at or below an `included` path are copied even where they seem to hold a secret, or to be state.
+
+        `destination` is the folder that the profile will be saved in, which is not itself captured.
+        """
+        self._included = included
+        self._destination = destination and os.path.realpath(destination)
+        self.values, self.capture, self.screen = values, values.capture, values.screen
+        self.live = values.live
+        self._pending: dict[Address, _Pending] = {}
+        self._merges: dict[str, bytes] = {}
+
+    def keep_what_is_safe(self) -> None:
+        for pending in self._pending.values():
+            if self._screen(pending):
+                self.capture.put(pending.address[0], pending.address[1], pending.copy)
+        for name, data in self._merges.items():
+            self.add_values(name, as_json(data))
+        self.capture.mend_links()
+
+    def add_values(self, name: str, values: dict[str, Json]) -> None:
+        """Merge them into a JSON file, without the secrets among them."""
+        self.capture.put("files", name, self.values.screened(Merge(values), ("files", name), _ANYWHERE))
+
+    def live_paths(self) -> list[str]:
+        """Where each file that was read so far lies on this machine."""
+        copied = [each.copy.live_path(path) for each in self._pending.values() for path in each.copy.contents]
+        return copied + [os.path.join(self.live.root, folders.expand_home(name)) for name in self._merges]
+
+    def add_file(self, path: str, *, whole: bool = False, is_among_code: bool = True) -> None:
+        """Under `files`. Unless it is wanted `whole`, a JSON object is merged, so that other keys can join it."""
+        name = self.name_of(path)
+        if name in self._merges or ("files", name) in self._pending:
+            return
+        source = "files/" + name.removeprefix("~/").removeprefix("./").lstrip("/")
+        copy = self.add_copy(("files", name), path, source, {"source": source}, Source(is_among_code=is_among_code))
+        content = copy.contents.get(copy.path)
+        if content and not whole and _is_mergeable(path, content.data) and not self._is_included(path):
+            self._merges[name] = content.data
+            del self._pending["files", name]
+
+    def add_copy(self, address: Address, origin: str, path: str, item: Json = None, how: Source = _PLAIN) -> Copy:
+        """By default the profile names the copy by its `path`."""
+        copy = Copy(origin, path, {}, item or path)
+        how = how._replace(link_bounds=how.link_bounds or origin)
+        found = list(islice(self._files_in(address, origin, how), None if how.is_among_code else FOLDER_LIMIT + 1))
+        if len(found) > FOLDER_LIMIT and not how.is_among_code:
+            if not self._is_included(origin):
+                message = f"{contract_home(origin)} holds over {FOLDER_LIMIT:,} files, and so is taken for data"
+                self.capture.skip("not-captured", address, message, f"to copy it, add {self._include_flag(origin)}")
+                return copy
+            found = list(self._files_in(address, origin, how))
+        for file, link in found:
+            if content := self._read(address, file, link):
+                copy.contents[path + file[len(origin) :]] = content
+        self._pending[address] = _Pending(address, copy, how.essential)
+        return copy
+
+    def _read(self, address: Address, file: str, link: str) -> Content | None:
+        if link and os.path.isdir(file):
+            return Content(b"", False, link)
+        try:
+            found = disk.read_with_mode(file, _INCLUDED_LIMIT if self._is_included(file) else FILE_LIMIT)
+        except OSError as error:
+            self.note_unreadable(address, file, error)
+            return None
+        if found is None:
+            message = f"{contract_home(file)} is a link to nothing"
+            self.capture.skip("not-captured", address, message, "restore what it led to, or remove it")
+            return None
+        is_config = os.path.basename(file) in (*_CONFIG_NAMES, *EXTENSION_CONFIG_FILES)
+        if is_config or _is_login_file(file) or (is_secret_file(file) and ".env." not in file):
+            self.screen.learn_file(found[0])
+        return Content(found[0], bool(found[1] & 0o100), link)
+
+    def _files_in(
+        self, address: Address, path: str, how: Source, above: tuple[str, ...] = ()
+    ) -> Iterator[tuple[str, str]]:
+        """Each file, with its text if it is a link that stays one."""
+        real, name = os.path.realpath(path), self.name_of(path)
+        kind = kind_of_state(path, name, is_among_code=how.is_among_code)
+        if not name.isprintable():
+            self.capture.skip("not-captured", address[:1], f"a profile cannot spell the name {name!r}", "rename it")
+        elif kind and (kind == LOGINS or path not in self._included):
+            self.capture.passed_over[name] = kind
+            if kind == DATABASES and how.is_among_code and not name.endswith(("wal", "shm", "journal")):
+                message = f"{contract_home(path)} is a database, and the code beside it may need what it holds"
+                hint = "if it does, capture it with --include, or copy it there yourself"
+                self.capture.skip("not-captured", address, message, hint)
+        elif os.path.islink(path) and path != how.link_bounds and inner_destination(path, how.link_bounds):
+            yield path, os.readlink(path)
+        elif not os.path.isdir(path):
+            yield path, ""
+        elif any(folders.is_within(each, real) for each in (*above, self.live.real_root)):
+            message = f"{contract_home(path)} leads to a folder around it"
+            self.capture.skip("not-captured", address, message, "make the link again there")
+        elif real != self._destination or how.is_among_code:
+            try:
+                entries = disk.listing(path)
+            except OSError as error:
+                self.note_unreadable(address, path, error)
+                return
+            for entry in entries:
+                if not is_litter(entry.name):
+                    yield from self._files_in(address, entry.path, how, (*above, real))
+
+    def _screen(self, pending: _Pending) -> bool:
+        """Take out each file that holds a secret, and say whether the rest is of any use."""
+        address, copy, essential = pending
+        kept = set()
+        for path, content in list(copy.contents.items()):
+            file = copy.live_path(path)
+            if not self._holds_secret(file, content.data):
+                kept.add(file)
+                continue
+            line = 0 if _is_login_file(file) else self.screen.first_line(file, content.data)
+            message = f"{Origin(contract_home(file), line)} seems to hold a secret"
+            if self._is_included(file):
+                kept.add(file)
+                self.capture.warnings.append(Notice("included", f"{message}, and is copied as you asked", address))
+                continue
+            del copy.contents[path]
+            overrule = f"\nif it holds none, add {self._include_flag(file)}"
+            is_config = os.path.basename(file) in _CONFIG_NAMES or file == copy.origin
+            if is_config and file not in essential and _is_mergeable(file, content.data):
+                self._merges[self.name_of(file)] = content.data
+            elif file in essential:
+                hint = f"have it read the secret from a variable, then run `reconcile init --print {'/'.join(address)}`"
+                self.capture.skip("secret", address, message, hint + overrule)
+            else:
+                entry = f'files: {{"{self.name_of(file)}": {{source: ~/PRIVATE/PATH}}}}'
+                place = (*address, *filter(None, path[len(copy.path) :].split("/")))
+                hint = "keep it out of git" if self.capture.is_project else f"keep it out of git, and declare `{entry}`"
+                self.capture.skip("secret", place, message, hint + overrule)
+        return bool(kept) and all(file in kept or os.path.isdir(file) for file in essential)
+
+    def _holds_secret(self, file: str, data: bytes) -> bool:
+        if _is_login_file(file) or any(self.screen.in_file(each, data) for each in {file, os.path.realpath(file)}):
+            return True
+        # A backup or a variant of one of pi's files is judged as strictly as that file.
+        is_like_pis = any(word in _PI_FILE_WORDS for word in words_of(os.path.basename(file)))
+        return is_like_pis and os.path.dirname(file) == self.live.root and self.screen.in_value(as_json(data), ())
+
+    def _include_flag(self, path: str) -> str:
+        return f"--include {shlex.quote(self.name_of(path))}"
+
+    def _is_included(self, file: str) -> bool:
+        """pi's own logins never are, even where an included folder links to them."""
+        real = os.path.realpath(file)
+        if real in (os.path.realpath(os.path.join(self.live.real_root, name)) for name in CREDENTIAL_FILES):
+            return False
+        in_real_folder = os.path.join(os.path.realpath(os.path.dirname(file)), os.path.basename(file))
+        return any(
+            folders.is_within(file, path)
+            or folders.is_within(in_real_folder, os.path.realpath(path))
+            or real == os.path.realpath(path)
+            for path in self._included
+        )
+
+    def name_of(self, path: str) -> str:
+        return target_name(self.live, path)
+
+    def note_unreadable(self, address: Address, path: str, error: OSError) -> None:
+        if isinstance(error, OutsideError):  # Its message names the path from the project, as a committed comment must.
+            hint = "to share it, copy it into the project, or declare its git source"
+            self.capture.skip("not-captured", address, error.notices[0].message, hint)
+            return
+        hint = f"to copy it, add {self._include_flag(path)}" if error.errno == errno.EFBIG else ""
+        self.capture.skip("not-captured", address, f"{contract_home(path)}: {error.strerror}", hint)
+
+
+def _is_login_file(path: str) -> bool:
+    """Judged by its own name, and by that of the file to which it links."""
+    return any(is_login_file(each) for each in (path, os.path.realpath(path)))
+
+
+def _is_mergeable(path: str, data: bytes) -> bool:
+    value = as_json(data) if path.endswith(".json") and not _is_login_file(path) else None
+    return isinstance(value, dict) and bool(value)
+
+
+def target_name(live: Live, path: str) -> str:
+    """A path as the key of a `files` entry."""
+    name = live.file_key(path)
+    return f"./{name}" if name.startswith(("~", "$")) else contract_home(name)

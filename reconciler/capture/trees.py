@@ -1,0 +1,79 @@
+"""The layout of a copied folder: its resources, the shared files among them, and the links that stay inside it."""
+
+import os
+from collections.abc import Iterator
+
+from reconciler import disk
+from reconciler.engine.store.writing import TEMPORARY_SUFFIX
+from reconciler.pi import discovery
+from reconciler.pi.frontmatter import SKILL_FILE
+from reconciler.pi.resource_kinds import EXTENSIONS, SKILLS, Candidate, ResourceKind
+from reconciler.system import folders
+
+_LITTER = frozenset({".git", "__pycache__", ".DS_Store", "Thumbs.db"})
+
+
+def is_litter(name: str) -> bool:
+    """What tools leave in a folder. Beside an open file, Emacs keeps a `.#NAME` link and Vim a swap file."""
+    if name.startswith("."):
+        return name in _LITTER or name.startswith(".#") or name.endswith((TEMPORARY_SUFFIX, ".swp", ".swo"))
+    return name in _LITTER
+
+
+def is_one_resource(kind: ResourceKind, folder: str) -> bool:
+    """Whether the folder is itself one skill or extension, and not a folder that holds several."""
+    if kind is SKILLS:
+        return disk.is_file(f"{folder}/{SKILL_FILE}")
+    return kind is EXTENSIONS and os.path.basename(folder) != kind.folder and bool(discovery.extension_entries(folder))
+
+
+def resources_in(kind: ResourceKind, folder: str) -> list[Candidate]:
+    """What pi would load if this were its folder."""
+    if kind is SKILLS:
+        found = list(kind.candidates(folder, True))
+    else:
+        found = [each for entry in discovery.visible_entries(folder) for each in kind.candidates(entry.path, False)]
+    return without_aliases(found, folder)
+
+
+def without_aliases(found: list[Candidate], folder: str) -> list[Candidate]:
+    """The resources, without those that are only links to others in the same folder."""
+    paths = {each.path for each in found}
+
+    def is_alias(path: str) -> bool:
+        place = path
+        while place != folder:
+            if disk.is_link(place) and (destination := inner_destination(place, folder)):
+                return destination + path[len(place) :] in paths
+            place = place.rpartition("/")[0]
+        return False
+
+    return [each for each in found if not is_alias(each.path)]
+
+
+def shared_in(kind: ResourceKind, folder: str, resources: list[Candidate]) -> Iterator[Candidate]:
+    """All else in the folder, each named by its path. A folder that holds no resource is one thing."""
+    taken = {each.path for each in resources}
+    groups = {path[:index] for path in taken for index in range(len(folder), len(path)) if path[index] == "/"}
+
+    def visit(group: str) -> Iterator[Candidate]:
+        for entry in disk.listing(group):
+            if entry.path in groups:
+                yield from visit(entry.path)
+            elif entry.path not in taken and not is_litter(entry.name):
+                name = entry.path[len(folder) + 1 :].removesuffix(kind.suffix)
+                yield Candidate(name or entry.name, entry.path, disk.is_dir(entry.path))
+
+    yield from visit(folder)
+
+
+def inner_destination(link: str, folder: str) -> str | None:
+    """Where a relative link leads, if it would lead to the same thing in a copy of `folder`."""
+    text = os.readlink(link)
+    in_copy = os.path.normpath(os.path.join(os.path.relpath(os.path.dirname(link), folder), text))
+    if os.path.isabs(text) or folders.is_within(in_copy, ".."):
+        return None
+    destination = os.path.normpath(os.path.join(folder, in_copy))
+    real = os.path.realpath(link)
+    is_cycle = folders.is_within(os.path.realpath(os.path.dirname(link)), real)
+    return destination if disk.exists(link) and real == os.path.realpath(destination) and not is_cycle else None

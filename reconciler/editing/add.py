@@ -1,0 +1,64 @@
+"""`add`: declare packages and resources, pin them, and plan for them alone."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from reconciler.editing import pinning
+from reconciler.editing.add_packages import add_package
+from reconciler.editing.add_resources import add_local, add_repository
+from reconciler.editing.additions import Added, lift_omission
+from reconciler.editing.declared import declared_now, plan_for_edit
+from reconciler.editing.session import Editing
+from reconciler.editing.sources import Local, Package, read_source
+from reconciler.engine.model.claims import Mode
+from reconciler.planning.planned import Planned
+from reconciler.sections import pin
+from reconciler.sections.context import Network
+from reconciler.system.errors import Address, ReconcileError, failure
+from reconciler.system.progress import Progress
+
+
+class Wanted(NamedTuple):
+    sources: Sequence[str]
+    skills: Sequence[str] = ()
+    as_package: bool = False
+
+
+def add(wanted: Wanted, progress: Progress, editing: Editing) -> Planned:
+    before, floating = declared_now(editing), pinning.floating_now(editing)
+    added = [_add_one(text, wanted, progress, editing) for text in dict.fromkeys(wanted.sources)]
+    addresses = [address for each in added for address in each.addresses]
+    for address in addresses:
+        lift_omission(editing, address)
+    pinning.follow_edit(editing, floating, {key: version for each in added for key, version in each.pins.items()})
+    editing.report["brings"] = [each.shown() for each in added]
+    editing.warnings = [*editing.warnings, *(notice for each in added for notice in each.warnings)]
+    needs_pi = before.context.installed is None and any(address[0] == "packages" for address in addresses)
+    planned = plan_for_edit(editing, before, [*addresses, pin.ADDRESS] if needs_pi else addresses)
+    for address in addresses:
+        _require_declared(planned, address)
+    return planned
+
+
+def _add_one(text: str, wanted: Wanted, progress: Progress, editing: Editing) -> Added:
+    offline = editing.request.network is Network.OFFLINE
+    source = read_source(text, as_package=wanted.as_package, wants_skills=bool(wanted.skills), offline=offline)
+    if isinstance(source, Package):
+        if wanted.skills:
+            hint = "a package comes whole; for some of its skills, name its repository by URL"
+            raise failure("usage", f"--skill does not go with the package {text}", hint=hint)
+        return add_package(editing, source, progress)
+    if isinstance(source, Local):
+        return add_local(editing, source, wanted.skills)
+    return add_repository(editing, source, wanted.skills, progress)
+
+
+def _require_declared(planned: Planned, address: Address) -> None:
+    """A line that would have no effect is not saved."""
+    if any(claim.address[:2] == address and claim.mode is not Mode.ABSENT for claim in planned.desired.claims):
+        return
+    if reasons := [notice for notice in planned.context.skipped if notice.address[:2] == address]:
+        raise ReconcileError(*reasons)
+    if rule := planned.context.ownership.rule_for(address, 0):
+        message = f"the rule `{rule.pattern.text}: {rule.mode}` leaves this out"
+        raise failure("left-out", message, address=address, origin=rule.origin, hint="change that rule first")

@@ -1,0 +1,175 @@
+"""Changes to the profile's own files, collected as a value. Nothing here writes to the disk."""
+
+import os
+from collections.abc import Iterable
+
+from reconciler import disk
+from reconciler.disk.preview import Preview
+from reconciler.documents import parsing, yaml_text
+from reconciler.documents.key_paths import changed
+from reconciler.documents.values import MISSING, Json, KeyPath, lookup
+from reconciler.documents.yaml_editor import Append, Comment, Delete, Edit, edit
+from reconciler.engine.machine.live import Live
+from reconciler.engine.model import contents
+from reconciler.engine.model.changes import Action, Cause, Change
+from reconciler.engine.model.contents import FOLDER
+from reconciler.engine.model.location import Kind, Location
+from reconciler.engine.stage.step_list import StepList
+from reconciler.pi import files as pi_files
+from reconciler.planning.planned import PROFILE, ProfileWrites
+from reconciler.planning.selection import Selection
+from reconciler.profile.layers import Layer, YamlValue
+from reconciler.profile.loading import display_name
+from reconciler.report.view import Entry, change_entry
+from reconciler.secrets.redactor import mask_text
+from reconciler.system import folders
+from reconciler.system.errors import Origin, ReconcileError, failure
+
+_NEW_FILE = b"apiVersion: 1\n"
+Stored = tuple[bytes, int]  # A file's content and mode.
+
+
+def keys_of(written: YamlValue) -> KeyPath:
+    """Where a value lies in its layer, such as `("packages", 2, "source")`. This is the path that an edit takes."""
+    keys = next((keys for keys, node in written.layer.root.walk() if node is written.node), None)
+    if keys is None:
+        raise ValueError("this value stands for another, and is not itself written in its layer")
+    return keys
+
+
+def is_downloaded(path: str) -> bool:
+    """Whether a file comes from `--repo` or from git, and so cannot be written."""
+    return folders.is_within(os.path.realpath(path), os.path.realpath(folders.cache_dir()))
+
+
+class ProfileFiles:
+    """Each call builds on those before it, so delete the items of one list from the last to the first."""
+
+    def __init__(self) -> None:
+        self._before: dict[str, Stored | None] = {}  # By real path.
+        self._after: dict[str, Stored | None] = {}
+        self._displacing: set[str] = set()
+
+    def __bool__(self) -> bool:
+        return self._after != self._before
+
+    def copy(self) -> "ProfileFiles":
+        """For trying a change out."""
+        twin = ProfileFiles()
+        twin._before, twin._after, twin._displacing = dict(self._before), dict(self._after), set(self._displacing)
+        return twin
+
+    def read(self, path: str) -> bytes | None:
+        """A file with the changes so far, or None where there is none."""
+        stored = self._after[self._open(path)]
+        return stored[0] if stored else None
+
+    def edit(self, layer: Layer, *edits: Edit) -> None:
+        """Paths start at the layer's sections, also for an overlay or an imported JSON file, which takes no comment."""
+        data = self.read(layer.file)
+        try:
+            if layer.imported:
+                new = _edited_json(data, layer.imported.stands_for, layer.folder, edits)
+            else:
+                new = edit(_NEW_FILE if data is None else data, [_below(layer.keys, each) for each in edits])
+        except yaml_text.YamlError as error:
+            origin = Origin(layer.name, *error.position)
+            raise failure("edit-refused", str(error), origin=origin, hint=error.hint) from None
+        self.write(layer.file, new)
+
+    def write(self, path: str, data: bytes, *, executable: bool | None = None, displaces: bool = False) -> None:
+        """Write through any link. Without `executable`, the run bit stays as it is.
+
+        Pass `displaces` if this overwrites something that exists nowhere else: the run then never expires.
+        """
+        real = self._open(path, to_write=True)
+        stored = self._after[real]
+        mode = stored[1] if stored else 0o666 & ~folders.umask()
+        if executable is not None and executable != bool(mode & 0o100):
+            mode = contents.runnable(mode) if executable else mode & ~0o111
+        self._after[real] = (data, mode)
+        if displaces:
+            self._displacing.add(real)
+
+    def delete(self, path: str) -> None:
+        real = self._open(path, to_write=True)
+        if os.path.islink(path):
+            message = f"{display_name(path)} is a link, and what it leads to may be in use elsewhere"
+            raise failure("not-a-file", message, hint="delete the link yourself")
+        self._after[real] = None
+        self._displacing.add(real)
+
+    def preview(self) -> Preview:
+        """Inside `with files.preview():`, all that reads through `disk` finds the changes made."""
+        return Preview(self._changed())
+
+    def writes(self, live: Live, selection: Selection) -> ProfileWrites:
+        """The changes as the engine takes them. Raises if a file cannot be written."""
+        steps, changes = StepList(live), []
+        top = os.path.dirname(os.path.realpath(selection.paths()[0]))
+        for path, after in self._changed().items():
+            label = os.path.relpath(path, top) if folders.is_within(path, top) else folders.contract_home(path)
+            before, address = self._before[path], (PROFILE, label.lstrip("/"))
+            old, new = (_content(live, side) for side in (before, after))
+            for folder in steps.missing_folders(os.path.dirname(path)):
+                if steps.node(folder)[0] is not MISSING:
+                    raise failure("not-a-directory", f"{display_name(folder)} is a file, expected a directory")
+                steps.add(folder, FOLDER, 0, address)
+            start = contents.without_run_bit(old), before[1] if before else 0
+            steps.add(path, contents.without_run_bit(new), after[1] if after else 0, address, before=start)
+            action = Action.CREATE if before is None else Action.UPDATE if after else Action.DELETE
+            change = Change(address, Location(Kind.FILE, path), action, Cause.PROFILE, old, new)
+            changes.append(change._replace(displaces=before is not None and path in self._displacing))
+        if steps.refusals:
+            hint = "make it writable, or change it where it is managed; what is new can go elsewhere with --to"
+            raise ReconcileError(*(each._replace(address=(), hint=hint) for each in steps.refusals.values()))
+        shown = {"name": mask_text(selection.name), "changes": [_shown(change, live) for change in changes]}
+        return ProfileWrites(tuple(changes), tuple(steps.steps), shown)
+
+    def _changed(self) -> dict[str, Stored | None]:
+        return {path: after for path, after in self._after.items() if after != self._before[path]}
+
+    def _open(self, path: str, *, to_write: bool = False) -> str:
+        real = os.path.realpath(path)
+        if to_write and is_downloaded(real):
+            message = f"{os.path.basename(path)} comes from a git repository, so it cannot be changed from here"
+            raise failure("not-writable", message, hint="change it in a clone of that repository, and push")
+        if real not in self._before:
+            self._before[real] = self._after[real] = disk.read_with_mode(real)
+        return real
+
+
+def _content(live: Live, stored: Stored | None) -> contents.Node:
+    return contents.file_value(live.library.keep(stored[0]), stored[1]) if stored else MISSING
+
+
+def _shown(change: Change, live: Live) -> Entry:
+    entry = {"file": mask_text(display_name(change.location.file)), "action": change.action.value}
+    if change.before is MISSING:  # A new file is shown whole.
+        change = change._replace(before=live.library.keep_file(b""))
+    diff = change_entry(change, live.library).get("diff")
+    return entry | {"diff": diff} if diff else entry
+
+
+def _below(keys: KeyPath, each: Edit) -> Edit:
+    if isinstance(each, Delete):
+        return Delete((*keys, *each.path), each.prune)
+    return type(each)((*keys, *each.path), each.value)
+
+
+def _edited_json(data: bytes | None, stands_for: str, root: str, edits: Iterable[Edit]) -> bytes:
+    from reconciler.profile.imports import as_imported
+
+    form = pi_files.format_of(stands_for, root)
+    whole: Json = parsing.parse(data or b"{}", form.dialect).value
+    for each in (each for each in edits if not isinstance(each, Comment)):
+        for keys, value in as_imported(each.path, MISSING if isinstance(each, Delete) else each.value).items():
+            if isinstance(each, Append):
+                items = lookup(whole, keys)
+                value = [*items, value] if isinstance(items, list) else [value]
+            if value is not MISSING or lookup(whole, keys) is not MISSING:
+                whole = changed(whole, keys, value)
+            while isinstance(each, Delete) and each.prune and len(keys) > 1 and lookup(whole, keys[:-1]) == {}:
+                keys = keys[:-1]
+                whole = changed(whole, keys, MISSING)
+    return form.write(data, form.to_keyed((), whole))

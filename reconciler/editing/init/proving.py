@@ -1,0 +1,108 @@
+"""Holding a capture to the planner's own rules, so that none of them is written a second time.
+
+It is planned against this machine and against an empty one. Whatever is refused, or would change anything, goes.
+"""
+
+import os
+import tempfile
+
+from reconciler import disk
+from reconciler.capture.tree import Capture
+from reconciler.documents.values import MISSING, lookup
+from reconciler.editing.init.gaps import PUSH_THE_WORK
+from reconciler.editing.init.saving import save
+from reconciler.engine.machine.empty import EmptyMachine
+from reconciler.engine.machine.live import Live
+from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.model.location import Kind, Target
+from reconciler.planning.plan import prepare
+from reconciler.planning.planned import Request
+from reconciler.planning.selection import Selection
+from reconciler.profile.loading import DEFAULT_FILE
+from reconciler.sections.context import Network
+from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
+from reconciler.system.errors import Address, Notice, ReconcileError
+
+_DEFAULT_MODEL = ("models", "default")
+
+
+def prove(capture: Capture, target: Target) -> None:
+    while True:
+        with tempfile.TemporaryDirectory(prefix="reconcile-") as scratch:
+            scratch = os.path.realpath(scratch)
+            with disk.UNFENCED:
+                save(capture, scratch)
+            selection = Selection((f"{scratch}/{DEFAULT_FILE}",))
+            with_scratch = target._replace(twin=scratch) if target.project else target
+            request = Request(with_scratch, selection=selection, network=Network.UNNEEDED, personal=False)
+            faults, warnings = _review(capture, request, on_empty=False)
+            faults = faults or _review(capture, request, on_empty=True)[0]
+        if not faults:
+            break
+        for address, notice in faults.items():
+            if capture.has(address):
+                capture.remove(address)
+                capture.skipped.append(notice)
+        capture.mend_links()
+    for notice in dict.fromkeys(warnings):
+        if notice.code == "unknown-setting" and notice.address[:-1] == ("settings",):
+            capture.allowed.append("/".join(notice.address))
+        elif notice.address:
+            capture.warnings.append(notice._replace(origin=None))
+
+
+def _review(capture: Capture, request: Request, *, on_empty: bool) -> tuple[dict[Address, Notice], list[Notice]]:
+    """What must go, with the reason for each; and the warnings about the rest."""
+    try:
+        plan = prepare(request, Ledger(), EmptyMachine(request.target) if on_empty else Live(request.target)).plan
+    except ReconcileError as error:
+        return _refused(capture, list(error.notices), on_empty), []
+    if plan.errors or on_empty:
+        return _refused(capture, list(plan.errors), on_empty), []
+    faults: dict[Address, Notice] = {}
+    warnings = [notice for notice in plan.warnings if notice.code != "pi-missing"] + list(plan.skipped)
+    for change in plan.changes:
+        if change.location.kind is Kind.PACKAGE and change.location.file.startswith(("npm:", "git:")):
+            message = "is listed, but not installed as listed; the first apply installs it"
+            warnings.append(Notice("not-installed", message, change.address))
+        elif change.location.kind is Kind.DEPENDENCIES:
+            message = "these are not installed as the package.json lists them; the first apply installs them"
+            warnings.append(Notice("not-installed", message, change.address))
+    work = {each.address: each for each in plan.conflicts if each.code == "local-changes"}
+    differing = [each.address for each in plan.changes if each.location.kind not in (Kind.PACKAGE, Kind.DEPENDENCIES)]
+    for address in differing + [conflict.address for conflict in plan.conflicts]:
+        if address[:2] == ("models", "enabled") and capture.has(_DEFAULT_MODEL) and not capture.has(address):
+            message = "pi may pass over this default, since no entry of enabledModels surely matches it"
+            faults[_DEFAULT_MODEL] = Notice("dropped-by-pi", message, _DEFAULT_MODEL)
+            continue
+        notice = Notice("not-captured", "a profile cannot say this as it stands here", address)
+        if address in work:
+            notice = work[address]._replace(origin=None, hint=PUSH_THE_WORK)
+        place = address if address[0] not in ("pi", "packages") and capture.has(address) else _unit(capture, notice)
+        faults[place] = notice._replace(address=place)
+    return faults, warnings
+
+
+def _refused(capture: Capture, errors: list[Notice], on_empty: bool) -> dict[Address, Notice]:
+    faults: dict[Address, Notice] = {}
+    for error in errors:
+        is_whole_file = error.code == "invalid-models" and not on_empty
+        place = ("providers",) if is_whole_file and capture.has(("providers",)) else _unit(capture, error)
+        detail = "/".join(error.address[len(place) :])
+        message = f"{detail}: {error.message}" if detail else error.message
+        faults.setdefault(place, Notice("dropped-by-pi", message, place))
+    return faults
+
+
+def _unit(capture: Capture, notice: Notice) -> Address:
+    """The provider, server, setting or resource that a notice is about."""
+    file = os.path.basename(notice.origin.file) if notice.origin else ""
+    address = notice.address[:2] or (SECTION_OF_FILE.get(file, ""),)
+    section = lookup(capture.tree, address[:1])
+    if section is not MISSING and SECTIONS[address[0]].is_list and address[-1].isdigit() and address[-1] not in section:
+        address = (address[0], list(section)[int(address[1])])  # the profile's model counts a list's items
+    if address[0] == "pi":
+        address = address[:1]
+    if not capture.has(address):
+        raise ReconcileError(notice)
+    return address

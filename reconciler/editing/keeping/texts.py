@@ -1,0 +1,183 @@
+"""Keeping edited files and blocks: each goes to its source, merged with whatever the profile has changed there."""
+
+import os
+
+from reconciler import git
+from reconciler.capture.copies import FILE_LIMIT
+from reconciler.documents.parsing import encode
+from reconciler.documents.values import MISSING
+from reconciler.editing.files import ProfileFiles, is_downloaded, keys_of
+from reconciler.editing.keeping.drafts import Drafts
+from reconciler.editing.keeping.fragments import split_like
+from reconciler.editing.keeping.model import Edit, Outcome
+from reconciler.engine.model import contents
+from reconciler.engine.model.claim_values import Value
+from reconciler.engine.model.location import Kind
+from reconciler.engine.store.bases import is_text, read_base
+from reconciler.secrets.names import is_login_file
+from reconciler.secrets.screen import Screen
+from reconciler.sections.context import Context, Copied
+from reconciler.system import folders
+from reconciler.system.errors import Notice
+
+_FROM_GIT = (
+    "make the edit in a clone of that repository and push it; or let plain `reconcile` undo it; "
+    "or give it the mode `ignore` in pi.local.yaml"
+)
+
+
+def copies_behind(context: Context, edit: Edit) -> list[Copied]:
+    """What a file or block is copied from: one source, or several fragments."""
+    target = edit.location.file
+    for _ in edit.address[2:]:
+        target = target.rpartition("/")[0]
+    copies = context.copies.get(target, [])
+    return [
+        copy._replace(source="/".join((copy.source, *edit.address[2:]))) if copy.source else copy
+        for copy in copies
+        if copy.address == edit.address[:2]
+    ]
+
+
+def is_writable(copy: Copied) -> bool:
+    return not is_downloaded(copy.source or copy.item.layer.file)
+
+
+class TextKeeper:
+    def __init__(self, context: Context, files: ProfileFiles, screen: Screen, drafts: Drafts, outcome: Outcome):
+        self.context, self.live, self.files, self.screen = context, context.live, files, screen
+        self.drafts, self.outcome = drafts, outcome
+        self._written: dict[str, bytes] = {}  # By real path, since one source may have several copies.
+
+    def keep(self, edit: Edit, *, force: bool) -> None:
+        copies = copies_behind(self.context, edit)
+        is_a_file = edit.here is MISSING or edit.location.kind is Kind.BLOCK or contents.is_regular(edit.here)
+        if not copies or not is_a_file or (edit.location.kind is Kind.NODE and edit.here is not MISSING):
+            hint = "only the content of a copied file can be kept; plain `reconcile` puts back what is declared"
+            self.outcome.leave(edit, "not-kept", "it is not the kind of file or link that is declared", hint)
+        elif edit.here is MISSING:
+            self._delete(edit, copies[0], force=force)
+        elif not self._is_withheld(edit):
+            self._write(edit, copies, force=force)
+
+    def _delete(self, edit: Edit, copy: Copied, *, force: bool) -> None:
+        if edit.has_changed_in_profile and not force:
+            self.outcome.both_changed(edit)
+        elif not is_writable(copy):
+            self._refuse(edit)
+        elif os.path.islink(copy.source):
+            hint = f"delete {folders.contract_home(copy.source)} yourself"
+            self.outcome.conflict(edit, "not-kept", "was deleted here, and in the profile it is a link", hint)
+        else:
+            self.files.delete(copy.source)
+            self.outcome.kept.append(edit)
+
+    def _is_withheld(self, edit: Edit) -> bool:
+        path, data = self.live.path(edit.location.file), self._bytes(edit.here)
+        if edit.declared is MISSING and len(data) > FILE_LIMIT:
+            hint = "copy it into the profile yourself, or give it the mode `ignore`"
+            self.outcome.leave(edit, "not-kept", f"it is larger than {FILE_LIMIT >> 20} MiB", hint)
+            return True
+        spellings = {path, os.path.realpath(path)}
+        is_login = edit.declared is MISSING and any(map(is_login_file, spellings))
+        if not (is_login or any(self._adds_a_secret(name, data, self._bytes(edit.declared)) for name in spellings)):
+            return False
+        line = self.screen.first_line(path, data)
+        hint = "have it read the secret from a variable; if it holds none, copy it into the profile yourself"
+        self.outcome.leave(edit, "secret", f"{f'line {line}' if line else 'it'} seems to hold a secret", hint)
+        return True
+
+    def _adds_a_secret(self, name: str, data: bytes, declared: bytes) -> bool:
+        """Where the profile's version looks like one already, its owner has let that pass, so only new lines count."""
+        if not self.screen.in_file(name, data):
+            return False
+        if not (declared and self.screen.in_file(name, declared)) or not is_text(data):
+            return True
+        known = set(declared.splitlines())
+        new_lines = b"\n".join(line for line in data.splitlines() if line not in known)
+        # A few lines of JSON do not parse, so there each new line must also be free of what a value could hide.
+        return self.screen.in_file(name, new_lines) or self.screen.in_text(new_lines.decode(errors="replace"))
+
+    def _write(self, edit: Edit, copies: list[Copied], *, force: bool) -> None:
+        here = self._bytes(edit.here)
+        data = self._merged(edit, here)
+        is_forced = data is None
+        if data is None and not force:
+            self._report_conflict(edit)
+            return
+        data = here if data is None else data
+        is_joined = len(copies) > 1 or edit.location.kind is Kind.BLOCK
+        old = [self._read(copy) for copy in copies]
+        new = split_like(old, data) if is_joined else [data]
+        changed = [(copy, after) for copy, before, after in zip(copies, old, new, strict=True) if after != before]
+        written = changed if is_joined else [(copies[0], data)]
+        if not all(is_writable(copy) for copy, _ in written):
+            self._refuse(edit)
+            return
+        if not all(copy.source or _is_plain_text(after) for copy, after in written):
+            self.outcome.leave(edit, "not-kept", "it is written in the profile itself, and is no longer UTF-8 text")
+            return
+        sources = {os.path.realpath(copy.source): after for copy, after in written if copy.source}
+        if any(self._written.setdefault(source, after) != after for source, after in sources.items()):
+            hint = "make the copies the same, or keep one by its address and then let `reconcile` rewrite the other"
+            self.outcome.conflict(edit, "both-changed", "another copy of its source was edited differently", hint)
+            return
+        for copy, after in written:
+            if copy.source:
+                executable = None if is_joined else self._run_bit(edit)
+                self.files.write(copy.source, after, executable=executable, displaces=is_forced)
+            else:
+                self.drafts.of(copy.item.layer).set_at((*keys_of(copy.item), "content"), after.decode())
+        self.outcome.kept.append(edit)
+        if is_joined or edit.has_changed_in_profile:
+            self.outcome.merged.add(edit.location)
+
+    def _merged(self, edit: Edit, here: bytes) -> bytes | None:
+        """This machine's text with the profile's own changes, or None where the two cannot be joined."""
+        if not edit.has_changed_in_profile:
+            return here
+        declared = self._bytes(edit.declared)
+        if edit.declared is not MISSING and declared == here:
+            return here
+        base = self._base(edit)
+        if base is None or edit.declared is MISSING:
+            return None
+        if base in (here, declared):  # On one side only the run bit has changed.
+            return declared if base == here else here
+        return git.merge_texts(base, here, declared) if all(map(is_text, (base, here, declared))) else None
+
+    def _report_conflict(self, edit: Edit) -> None:
+        if edit.base is MISSING or edit.declared is MISSING:
+            self.outcome.both_changed(edit)
+        elif self._base(edit) is None:
+            message = "was changed both here and in the profile, and the text that both started from is not on record"
+            self.outcome.conflict(edit, "base-unknown", message)
+        else:
+            message = "was changed both here and in the profile, in the same or neighbouring lines"
+            self.outcome.conflict(edit, "both-changed", message)
+
+    def _base(self, edit: Edit) -> bytes | None:
+        if contents.is_regular(edit.base):
+            return read_base(self.live, edit.base.detail)
+        return self._bytes(edit.base) if edit.location.kind is Kind.BLOCK and edit.base is not MISSING else None
+
+    def _bytes(self, value: Value) -> bytes:
+        if contents.is_regular(value):
+            return self.live.library.read(value.detail)
+        return b"" if value is MISSING else encode(f"{value}\n")
+
+    def _read(self, copy: Copied) -> bytes:
+        return (self.files.read(copy.source) or b"") if copy.source else copy.item.value["content"].encode()
+
+    def _run_bit(self, edit: Edit) -> bool | None:
+        """None where it has not changed here."""
+        is_program = contents.is_program(self.live.file_value(edit.location))
+        return None if edit.base is not MISSING and is_program == contents.is_program(edit.base) else is_program
+
+    def _refuse(self, edit: Edit) -> None:
+        message = "was edited here, but comes from a git repository, which cannot be changed from this machine"
+        self.outcome.errors.append(Notice("not-writable", message, edit.address, edit.claim.origin, _FROM_GIT))
+
+
+def _is_plain_text(data: bytes) -> bool:
+    return data.decode(errors="ignore").encode() == data

@@ -1,0 +1,130 @@
+"""`outdated`: what a profile takes from elsewhere, and how far each of those is behind."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from multiprocessing.pool import ThreadPool
+from typing import NamedTuple
+
+from reconciler import disk, git
+from reconciler.editing import releases
+from reconciler.editing.declared import context_now
+from reconciler.editing.releases import Releases
+from reconciler.editing.session import Editing
+from reconciler.pi import facts, locate
+from reconciler.pi.install.npm import Npm
+from reconciler.pi.resource_kinds import KINDS
+from reconciler.planning.lock import version_here
+from reconciler.profile.layers import YamlValue, repository_url, written_at
+from reconciler.profile.lockfile import lock_key
+from reconciler.sections import packages, pin
+from reconciler.sections.context import Context
+from reconciler.sections.resources import selection
+from reconciler.system.errors import Address, Notice, ReconcileError
+from reconciler.system.progress import Progress
+
+_AT_ONCE = 8
+
+
+class Tracked(NamedTuple):
+    """pi, a package or a git source."""
+
+    addresses: tuple[Address, ...]  # A git source has one for each resource that it brings.
+    source: str
+    written: tuple[YamlValue, ...]  # pi's version, a package's source, or each item that names the git source.
+    current: str | None  # What the profile or its lock pins, or else what this machine has.
+    floats: bool  # Whether it is for pi.lock to pin.
+    ask: Callable[[], Releases]
+
+    @property
+    def address(self) -> Address:
+        return self.addresses[0]
+
+
+class Survey(NamedTuple):
+    answers: list[tuple[Tracked, Releases]]
+    errors: list[Notice]
+
+    @property
+    def behind(self) -> list[tuple[Tracked, Releases]]:
+        return [(each, found) for each, found in self.answers if not each.current == found.wanted == found.latest]
+
+
+def tracked_by(editing: Editing, progress: Progress) -> list[Tracked]:
+    """What this machine's layers declare. A local package has no releases, and is left out."""
+    context = context_now(editing)
+    return [*_pi(context), *_packages(context), *_git_sources(context, progress)]
+
+
+def survey(tracked: Sequence[Tracked], progress: Progress) -> Survey:
+    """Ask all remotes side by side. One that fails is among the errors, and the rest are answered."""
+    result = Survey([], [])
+    with ThreadPool(_AT_ONCE) as pool:  # Unlike an executor's, its threads do not hold up Ctrl-C.
+        pending = [pool.apply_async(each.ask) for each in tracked]
+        for number, (each, answer) in enumerate(zip(tracked, pending, strict=True), 1):
+            try:
+                with progress(f"Asking about {each.source} ({number} of {len(tracked)})"):
+                    result.answers.append((each, answer.get()))
+            except ReconcileError as error:
+                origin = each.written[0].origin if each.written else None
+                result.errors.extend(notice._replace(address=each.address, origin=origin) for notice in error.notices)
+    return result
+
+
+def _pi(context: Context) -> Iterator[Tracked]:
+    field = context.profile.merged("pi").get("version")
+    written = (written_at(field),) if field and context.wants(pin.ADDRESS, written_at(field)) else ()
+    with disk.UNFENCED:
+        found = locate.find_and_identify(context.live.target.agent_dir)
+    installed = found.version if found else None
+    spec = written[0].value if written else installed
+    if written or (spec and not context.project):  # The pi on this machine is not a project's to update.
+        spec = str(spec)
+        current = spec if pin.is_exact(spec) else installed
+        ask = partial(releases.of_npm, Npm.of_pi(None), facts.PACKAGE, spec, current)
+        yield Tracked((pin.ADDRESS,), "pi", written, current, False, ask)
+
+
+def _packages(context: Context) -> Iterator[Tracked]:
+    for identity, fields in packages.declared(context).items():
+        written = fields["source"]
+        source = packages.source_of(written)
+        if source.kind == "local":
+            continue
+        if source.is_exact:
+            current = source.wanted and source.wanted.removeprefix("v")
+        else:
+            current = context.locks.pin_of(written) or version_here(written, context.live.target)
+        if source.kind == "git":
+            ask = partial(releases.of_git, source.clone_url, source.wanted)
+        else:
+            npm = Npm.for_lookups(context.live.target.agent_dir)
+            ask = partial(releases.of_npm, npm, source.alias_of or source.name, source.wanted, current)
+        yield Tracked((("packages", identity),), written.value, (written,), current, not source.is_exact, ask)
+
+
+def _git_sources(context: Context, progress: Progress) -> Iterator[Tracked]:
+    items: dict[str, list[YamlValue]] = {}
+    names: dict[str, list[Address]] = {}
+    sections: dict[str, str] = {}
+    for base in (item for item in context.profile.items("extends") if item.get("git")):
+        items.setdefault(lock_key(base), []).append(base)
+        sections[lock_key(base)] = "extends"
+    for kind in KINDS:
+        from_git = [item for item in context.profile.items(kind.section) if item.get("git")]
+        for item in from_git:
+            items.setdefault(lock_key(item), []).append(item)
+            sections.setdefault(lock_key(item), kind.section)
+        if not from_git:
+            continue
+        with progress(f"Reading the {kind.section} that come from git"):
+            picks = selection.pick(context, kind).values()
+        for each in picks:
+            address = (kind.section, each.found.name)
+            if each.repository and not each.is_shared and context.wants(address, each.item):
+                names.setdefault(lock_key(each.item), []).append(address)
+    for key, written in items.items():
+        first, ref = written[0], written[0].value.get("ref")
+        current = ref if git.is_commit(ref) else context.locks.pin_of(first) or version_here(first, context.live.target)
+        addresses = tuple(names.get(key) or [(sections[key], key.removesuffix("#HEAD"))])
+        ask = partial(releases.of_git, repository_url(first), ref)
+        yield Tracked(addresses, key.removesuffix("#HEAD"), tuple(written), current, not git.is_commit(ref), ask)

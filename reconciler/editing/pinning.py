@@ -1,0 +1,82 @@
+"""Keeping pi.lock in step with an edit of the profile."""
+
+import os
+from collections.abc import Mapping
+
+from reconciler.editing.files import is_downloaded
+from reconciler.editing.session import Editing
+from reconciler.planning import lock
+from reconciler.profile.layers import YamlValue
+from reconciler.profile.lockfile import NAME, Lock, Locks, lock_key, lock_path, read_lock
+
+
+def lock_for(editing: Editing, written: YamlValue) -> str:
+    """The lock in which a source's pin belongs. pi.local.yaml has its own beside it, which stays on this machine."""
+    own = os.path.join(os.path.dirname(written.layer.file), NAME)
+    if written.layer.is_personal or lock_key(written) in _stored(editing, own).pins_for(written):
+        return own
+    return lock_path(editing.selection.paths()[0])
+
+
+def pin(editing: Editing, written: YamlValue, version: str) -> None:
+    """Creates the lock where there is none."""
+    path = lock_for(editing, written)
+    stored = _stored(editing, path)
+    if stored.pins_for(written).get(lock_key(written)) != version:
+        stored.pins_for(written)[lock_key(written)] = version
+        editing.files.write(path, stored.text().encode())
+
+
+def floating_now(editing: Editing) -> dict[str, YamlValue]:
+    """The sources without an exact version, by `lock_key`, with the changes so far."""
+    with editing.files.preview():
+        return dict(lock.floating_in(editing.selection).items())
+
+
+def has_lock(editing: Editing) -> bool:
+    """Whether the profile has a pi.lock that we can write."""
+    path = lock_path(editing.selection.paths()[0])
+    return not is_downloaded(path) and editing.files.read(path) is not None
+
+
+def follow_edit(editing: Editing, before: Mapping[str, YamlValue], versions: Mapping[str, str]) -> None:
+    """Pin what has come to float, at `versions`, and drop the pins that the edit left unused. No lock is created."""
+    now = floating_now(editing)
+    for key, written in now.items():
+        if key in versions and has_lock(editing) and not is_pinned(editing, written):
+            pin(editing, written, versions[key])
+    for key, written in before.items():
+        path = lock_for(editing, written)
+        if key in now or is_downloaded(path) or key not in (stored := _stored(editing, path)).pins_for(written):
+            continue
+        with editing.files.preview():
+            is_unused = key in lock.unused_pins(stored, lock.Floating({}, {}), path)  # Other profiles share the lock.
+        if is_unused:
+            del stored.pins_for(written)[key]
+            editing.files.write(path, stored.text().encode())
+    _drop_personal_pins(editing)
+
+
+def _drop_personal_pins(editing: Editing) -> None:
+    """`floating_now` leaves out pi.local.yaml, whose pins lie beside it."""
+    if not any(layer.is_personal for layer in editing.profile.layers):
+        return
+    path, nothing = os.path.join(os.path.dirname(editing.personal_layer().file), NAME), lock.Floating({}, {})
+    stored = _stored(editing, path)
+    with editing.files.preview():
+        unused = lock.unused_pins(stored, nothing, path)
+    if dropped := unused - lock.unused_pins(stored, nothing, path):
+        for pins in (stored.packages, stored.git):
+            for key in dropped & pins.keys():
+                del pins[key]
+        editing.files.write(path, stored.text().encode())
+
+
+def is_pinned(editing: Editing, written: YamlValue) -> bool:
+    with editing.files.preview():
+        return bool(Locks(editing.selection.paths()[:1], editing.profile.layers).pin_of(written))
+
+
+def _stored(editing: Editing, path: str) -> Lock:
+    with editing.files.preview():
+        return read_lock(path) or Lock()

@@ -1,0 +1,63 @@
+"""Asking a registry or a repository what a source means now, and what the newest release is."""
+
+import re
+from typing import NamedTuple
+
+import nodesemver
+
+from reconciler import git
+from reconciler.pi.install import npm
+from reconciler.pi.sources import EXACT_VERSION
+from reconciler.system.errors import failure
+
+_VERSION_TAG = re.compile(r"(.*?)(\d+(?:\.\d+)*)")
+
+
+class Releases(NamedTuple):
+    """The newest release that a source allows, and the newest of all. Each is a version or a commit."""
+
+    wanted: str
+    latest: str
+    spec: str | None = None  # The version, range or ref to write in order to get `latest`, if that is not `wanted`.
+
+
+def of_npm(asked: npm.Npm, name: str, spec: str | None, current: str | None) -> Releases:
+    """A tag such as `next` is followed as it is. No answer is older than what is in use."""
+    exact = EXACT_VERSION.fullmatch(spec or "")
+    wanted = exact[1] if exact else npm.resolve(asked, name, spec)
+    if spec is None or nodesemver.valid_range(spec, False) is None:
+        return Releases(wanted, wanted)
+    if current and nodesemver.satisfies(current, spec) and nodesemver.gt(current, wanted, False):
+        wanted = current
+    latest = npm.resolve(asked, name, None)
+    if not nodesemver.gt(latest, wanted, False):
+        return Releases(wanted, wanted)
+    operator = "" if exact else "~" if spec.startswith("~") else "^"
+    return Releases(wanted, latest, operator + latest)
+
+
+def of_git(url: str, ref: str | None) -> Releases:
+    """A branch has no release beyond its head. After a tag comes the highest of its kind; after a commit, `HEAD`."""
+    remote = git.Remote(url)
+    refs = remote.refs()
+    tags = {name.removeprefix("refs/tags/"): commit for name, commit in refs.items() if name.startswith("refs/tags/")}
+    if ref and ref in tags:
+        newest = _highest_like(ref, list(tags))
+        return Releases(tags[ref], tags[newest], newest if tags[newest] != tags[ref] else None)
+    if head := refs.get(ref or "HEAD") or refs.get(f"refs/heads/{ref}"):
+        return Releases(head, head)
+    if not re.fullmatch(r"[0-9a-f]{7,64}", ref or ""):
+        raise failure("git-fetch", f"{url} has no branch or tag {ref or 'HEAD'}")
+    wanted = str(ref) if git.is_commit(ref) else remote.fetch(ref)
+    latest = refs.get("HEAD", wanted)
+    return Releases(wanted, latest, latest if latest != wanted else None)
+
+
+def _highest_like(tag: str, tags: list[str]) -> str:
+    """Of the tags with the same prefix and as many numbers, so `v1.2.0` never leads to `v2` or `v2.0.0-rc.1`."""
+    parsed = {name: found for name in tags if (found := _VERSION_TAG.fullmatch(name))}
+    if tag not in parsed:
+        return tag
+    prefix, length = parsed[tag][1], parsed[tag][2].count(".")
+    alike = [name for name, found in parsed.items() if found[1] == prefix and found[2].count(".") == length]
+    return max(alike, key=lambda name: [int(number) for number in parsed[name][2].split(".")])

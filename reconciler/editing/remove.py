@@ -1,0 +1,95 @@
+"""`remove`: take things out of the profile and off this machine."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from reconciler.documents.values import MISSING, same
+from reconciler.editing import pinning
+from reconciler.editing.declared import Declared, declared_now, plan_for_edit
+from reconciler.editing.naming import address_named
+from reconciler.editing.session import Editing
+from reconciler.editing.undeclaring import addresses_in, undeclare
+from reconciler.engine.machine.live import Live
+from reconciler.engine.model.claim_values import Value
+from reconciler.engine.model.claims import Claim
+from reconciler.engine.model.ledger import Entry, Ledger, Tenure
+from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS
+from reconciler.planning.planned import Planned
+from reconciler.planning.validate import validate
+from reconciler.system import folders
+from reconciler.system.errors import Address, Notice, ReconcileError, failure
+
+
+def remove(texts: Sequence[str], editing: Editing) -> Planned:
+    before, floating = declared_now(editing), pinning.floating_now(editing)
+    known = addresses_in(before)
+    addresses = list(dict.fromkeys(address_named(text, known, "in the profile") for text in texts))
+    # A patch is of no use without its package.
+    patches = [("patches", *address[1:]) for address in addresses if address[0] == "packages"]
+    addresses += [address for address in patches if address in known and address not in addresses]
+    for address in addresses:
+        if len(address) == 1 or address[0] == "pi":
+            hint = "name the things in it, or take the section out by hand"
+            raise failure("usage", f"`{address[0]}` is a whole section", hint=hint)
+        undeclare(editing, address)
+    pinning.follow_edit(editing, floating, {})
+    _require_no_new_errors(editing)
+    return plan_for_edit(editing, before, addresses, _owning(editing, before, addresses))
+
+
+def _require_no_new_errors(editing: Editing) -> None:
+    """What stays may need what goes, as a provider needs its URL. A plan for the removal alone would not notice."""
+
+    def errors() -> list[Notice]:
+        try:
+            return validate(replace(editing.request, applying=False)).errors
+        except ReconcileError as error:
+            return list(error.notices)
+
+    with editing.files.preview():
+        after = errors()
+    known = {(notice.code, notice.address) for notice in errors()} if after else set()
+    if new := [notice for notice in after if (notice.code, notice.address) not in known]:
+        raise ReconcileError(*new, Notice("still-needed", "the profile would be invalid without this, so it stays"))
+
+
+def _owning(editing: Editing, before: Declared, addresses: list[Address]) -> Ledger:
+    """The ledger as if all that goes were ours to prune, as it now is. The history then keeps it for good.
+
+    What we took over still comes back, and what the profile reads is never touched.
+    """
+    live, entries = editing.live, dict(editing.ledger.entries)
+    staying = {claim.location for claim in declared_now(editing).claims}
+    for claim in before.claims:
+        is_named = any(claim.address[: len(address)] == address for address in addresses)
+        if not (is_named and claim.wants_something) or claim.location in staying:
+            continue
+        entry, found = entries.get(claim.location), _found(live, claim)
+        if found is MISSING or _is_a_source(before, live, claim):
+            continue
+        entry = entry or Entry(claim.address, found, Tenure.ADOPTED, MISSING, claim.units, claim.traits)
+        if entry.tenure is Tenure.REPLACED and not entry.traits.once_adopted:
+            entries[claim.location] = entry._replace(value=found)
+        elif entry.tenure is not Tenure.CREATED or not same(found, entry.value):
+            traits = entry.traits._replace(pruned=True)
+            entries[claim.location] = entry._replace(value=found, tenure=Tenure.ADOPTED, traits=traits)
+    return replace(editing.ledger, entries=entries)
+
+
+def _found(live: Live, claim: Claim) -> Value:
+    """What is there now. For an installation or a container only its presence matters, which the plan finds out."""
+    location = claim.location
+    if location.kind in FILE_KINDS:
+        return live.file_value(location)
+    if location.kind in DOCUMENT_KINDS:
+        found: Value = live.document(location.file, location.kind).get(location.path)
+        if found is MISSING or not claim.traits.container:
+            return found
+    return claim.value
+
+
+def _is_a_source(before: Declared, live: Live, claim: Claim) -> bool:
+    if claim.location.kind not in FILE_KINDS:
+        return False
+    path = live.real_path(claim.location)
+    return any(folders.overlap(path, each) for each in before.context.sources)

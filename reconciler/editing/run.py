@@ -1,0 +1,123 @@
+"""Saving changes to the profile and applying them, as one run in the history."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from reconciler.editing.session import Editing
+from reconciler.engine.machine.fence import fenced
+from reconciler.engine.machine.live import Live
+from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.model.step import MovedError
+from reconciler.engine.store.history import History
+from reconciler.engine.store.project_state import state_of
+from reconciler.engine.store.state import State, unfinished_run
+from reconciler.planning.planned import Planned, Request
+from reconciler.planning.project_plan import with_project_flag
+from reconciler.planning.selection import commit_of
+from reconciler.report.view import PlanView, Show
+from reconciler.sections.secret_references import MISSING_SECRET
+from reconciler.system.errors import Address, Notice, ReconcileError, failure
+from reconciler.system.progress import Progress, silently
+
+# Collects changes in `editing.files` and returns the plan to apply with them, usually `editing.plan_after(...)`.
+# It runs under our lock, and runs again if a file changes before the first write. If it raises, or its plan has
+# errors or conflicts, nothing is written.
+Decide = Callable[[Editing], Planned]
+
+
+class How(NamedTuple):
+    dry_run: bool = False
+    apply: bool = True  # Without it, the profile is saved and the plan is only shown.
+    to: str | None = None  # The file that takes what is new.
+
+
+def edit_profile(
+    request: Request, decide: Decide, how: How, show: Show = lambda _view: None, progress: Progress = silently
+) -> PlanView:
+    """The view's `profile` holds the changes to the profile's files."""
+    state, planner = state_of(request.target), _Planner(decide, how.to)
+    if how.dry_run:
+        ledger, warnings = state.load_ledger()
+        return planner.plan(request, ledger, Live(request.target), warnings + unfinished_run(state)).view()
+    if not how.apply:
+        return _save_only(request, state, planner, show, progress)
+    from reconciler.workflows.apply import converge
+
+    return converge(request, show, progress, planner.plan)
+
+
+class _Planner:
+    def __init__(self, decide: Decide, to: str | None) -> None:
+        self._decide, self._to = decide, to
+        self._last: Planned | None = None
+        self._transaction = ""
+
+    def plan(self, request: Request, ledger: Ledger, live: Live, warnings: Sequence[Notice]) -> Planned:
+        try:
+            with fenced(request.target):
+                return self._plan(request, ledger, live, warnings)
+        except ReconcileError as error:
+            if not request.target.project:
+                raise
+            raise ReconcileError(*with_project_flag(error.notices)) from None
+
+    def _plan(self, request: Request, ledger: Ledger, live: Live, warnings: Sequence[Notice]) -> Planned:
+        editing = Editing(request, ledger, live, warnings, self._to)
+        if self._last and ledger.transaction != self._transaction and _is_saved(self._last, live):
+            # An earlier transaction of this run saved the profile, so only the rest of the apply is left.
+            writes = self._last.profile_writes._replace(changes=(), steps=())
+            return editing.plan_after(self._last.request.subset)._replace(profile_writes=writes)
+        planned = self._decide(editing)
+        writes = editing.files.writes(planned.context.live, editing.selection)
+        writes = writes._replace(shown={**(writes.shown or {}), **editing.report})
+        if writes.changes and planned.context.refused:
+            _require_allowed(editing, planned)
+        if request.applying and writes.changes:
+            planned = _failing_if_blocked(planned)
+        self._last, self._transaction = planned._replace(profile_writes=writes), ledger.transaction
+        return self._last
+
+
+def _require_allowed(editing: Editing, planned: Planned) -> None:
+    """A line that the policy forbids would have no effect, so it is not saved."""
+
+    def place(notice: Notice) -> tuple[Address, str | None]:
+        return notice.address, notice.origin.file if notice.origin else None
+
+    known = set(map(place, editing.plan_before(planned.request.subset).context.refused))
+    if new := [notice._replace(origin=None) for notice in planned.context.refused if place(notice) not in known]:
+        raise ReconcileError(*new)
+
+
+def _failing_if_blocked(planned: Planned) -> Planned:
+    """A run that cannot be finished would only be rolled back, so it is not begun."""
+    blockers = [change.conditions.blocker.notice for change in planned.plan.changes if change.conditions.blocker]
+    errors = [notice for notice in blockers if notice.code != MISSING_SECRET]
+    return planned._replace(plan=planned.plan.with_notices(errors=errors))
+
+
+def _is_saved(planned: Planned, live: Live) -> bool:
+    return all(live.read_for_step(step.path)[0] == step.after for step in planned.profile_writes.steps)
+
+
+def _save_only(request: Request, state: State, planner: _Planner, show: Show, progress: Progress) -> PlanView:
+    from reconciler.engine.apply.transaction import Run, recover
+
+    with state.locked(progress):
+        recovered = recover(state, Live(request.target))
+        ledger, warnings = state.load_ledger()
+        planned = planner.plan(request, ledger, Live(request.target), recovered + warnings)
+        view, writes = planned.view(), planned.profile_writes
+        show(view)
+        if view.errors or not writes.changes:
+            return view
+        if any(notice.code == "state-damaged" for notice in warnings):
+            state.set_damaged_aside(state.ledger_path)
+        run = Run(state, ledger, planned.selection.name, commit_of(planned.selection))
+        try:
+            run.commit(planned.context.live, list(writes.changes), list(writes.steps), ledger)
+        except MovedError as error:
+            raise failure("unsettled", f"{error} changed meanwhile, so nothing was saved", hint="try again") from None
+        History(state).expire()
+        view.run = run.record.id
+        return view

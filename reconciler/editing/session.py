@@ -1,0 +1,104 @@
+"""One attempt at editing the profile: what it is now, where a change goes, and the plan with the changes made."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from reconciler.documents.values import Json
+from reconciler.documents.yaml_text import Node
+from reconciler.editing.files import ProfileFiles, is_downloaded
+from reconciler.engine.machine.live import Live
+from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.model.ownership import Subset
+from reconciler.planning.plan import load, prepare
+from reconciler.planning.planned import Loaded, Planned, Request
+from reconciler.planning.selection import Selection, checked_out, select
+from reconciler.profile.layers import Layer, Profile
+from reconciler.profile.loading import PERSONAL_FILE, display_name
+from reconciler.system import folders
+from reconciler.system.errors import Notice, failure
+
+
+class Editing:
+    """Nothing is loaded or planned until it is asked for, and nothing twice."""
+
+    def __init__(self, request: Request, ledger: Ledger, live: Live, warnings: Sequence[Notice], to: str | None):
+        chosen = request.selection or select(request.choice, Selection.of(ledger.last_apply))
+        self.selection = checked_out(chosen, request.network)
+        self.request = replace(request, selection=self.selection)
+        self.ledger, self.live, self.warnings = ledger, live, warnings
+        self.files = ProfileFiles()
+        self.report: dict[str, Json] = {}  # More fields for the view's `profile`, with secrets masked.
+        self._to = to
+
+    @cached_property
+    def loaded(self) -> Loaded:
+        """The profile before any change. An invalid one raises."""
+        return load(self.request, self.selection, self.live)
+
+    @property
+    def profile(self) -> Profile:
+        return self.loaded.profile
+
+    def plan_before(self, subset: Subset | None = None) -> Planned:
+        """The plan for the profile as it is. Its layers have the same nodes as `profile`, so `keys_of` takes both."""
+        request = replace(self.request, loaded=self.loaded, subset=subset or self.request.subset)
+        return prepare(request, self.ledger, self.live, self.warnings)
+
+    def plan_after(self, subset: Subset | None = None, ledger: Ledger | None = None) -> Planned:
+        """The plan for the profile with the changes in `files`. It raises if they make the profile invalid.
+
+        A command that knows what the run must record can save this second plan: it returns the first, with its own
+        `plan` and `staged` put in by `_replace`. `ledger` is what to plan from, if not the machine's own.
+        """
+        request = replace(self.request, subset=subset or self.request.subset)
+        with self.files.preview():
+            return prepare(request, ledger or self.ledger, Live(request.target), self.warnings)
+
+    def discard_changes(self) -> None:
+        self.files = ProfileFiles()
+
+    def first_layer(self) -> Layer:
+        return self._layer_of(self.selection.paths()[0])
+
+    def writable(self, layer: Layer) -> Layer:
+        """Where a change to this layer goes: to itself, or to pi.local.yaml if it comes from git."""
+        return self.personal_layer() if is_downloaded(layer.file) else layer
+
+    def layer_for_new(self) -> Layer:
+        """`--to`, or else the first profile file, or pi.local.yaml if that comes from git."""
+        if self._to is None:
+            first = self.selection.paths()[0]
+            return self.personal_layer() if is_downloaded(first) else self._layer_of(first)
+        path = folders.absolute(self._to)
+        is_personal = os.path.realpath(path) == os.path.realpath(self.live.path(PERSONAL_FILE))
+        is_personal = is_personal or (self._to == PERSONAL_FILE and not os.path.exists(path))
+        if is_personal and not self.request.target.project:
+            return self.personal_layer()
+        return self._layer_of(path)
+
+    def personal_layer(self) -> Layer:
+        """pi.local.yaml, which the first edit creates if it is missing.
+
+        A project has none. Its first file is stronger than anything from git, and so serves instead.
+        """
+        if self.request.target.project:
+            return self.first_layer()
+        path = self.live.path(PERSONAL_FILE)
+        if os.path.exists(path):
+            return self._layer_of(path)
+        real, rank = os.path.realpath(path), len(self.profile.layers)
+        return Layer(rank, display_name(path), os.path.dirname(real), Node({}, (1, 1)), is_personal=True, file=real)
+
+    def _layer_of(self, path: str) -> Layer:
+        real = os.path.realpath(path)
+        for layer in self.profile.layers:
+            if layer.file == real and not (layer.keys or layer.imported):
+                return layer
+        shared = (layer for layer in self.profile.layers if not (layer.is_personal or layer.imported))
+        names = [layer.name for layer in shared if not is_downloaded(layer.file)]
+        if not self.request.target.project:
+            names.append(PERSONAL_FILE)
+        hint = f"name one of: {', '.join(dict.fromkeys(names))}"
+        raise failure("usage", f"{display_name(path)} is not a YAML file of this profile", hint=hint)

@@ -1,0 +1,109 @@
+"""`update`: move pi.lock and the profile's pins, prove the result, and plan for what moved."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from reconciler.documents.values import Json
+from reconciler.editing import moves, pinning
+from reconciler.editing.declared import declared_now, plan_for_edit
+from reconciler.editing.files import is_downloaded
+from reconciler.editing.moves import Move
+from reconciler.editing.naming import address_named
+from reconciler.editing.outdated import Tracked, survey, tracked_by
+from reconciler.editing.proving import Prover
+from reconciler.editing.run import How, edit_profile
+from reconciler.editing.session import Editing
+from reconciler.planning.lock import resolve, version_here
+from reconciler.planning.planned import Planned, Request
+from reconciler.profile.lockfile import lock_key
+from reconciler.report.view import PlanView, Show
+from reconciler.secrets.redactor import mask_text
+from reconciler.system.errors import Notice, ReconcileError
+from reconciler.system.progress import Progress
+
+
+class Wanted(NamedTuple):
+    addresses: Sequence[str] = ()
+    latest: bool = False
+    verify: bool = True
+
+
+def update(request: Request, wanted: Wanted, how: How, show: Show, progress: Progress) -> PlanView:
+    """Each update that was held back is among the view's errors. A dry run proves nothing, since that runs code."""
+    held_back: list[Notice] = []
+
+    def decide(editing: Editing) -> Planned:
+        before = declared_now(editing)
+        if before.context.errors:
+            raise ReconcileError(*before.context.errors)
+        tracked = tracked_by(editing, progress)
+        chosen = _named(tracked, wanted.addresses)
+        found = survey([each for each in chosen if each.floats or (wanted.latest and each.written)], progress)
+        if found.errors:
+            raise ReconcileError(*found.errors)
+        choices = [moves.moves_for(each, releases, latest=wanted.latest) for each, releases in found.answers]
+        choices = [choice for choice in choices if choice]
+        _pin_the_rest(editing, tracked, [choice[0] for choice in choices], progress)
+        taken, refused = [choice[0] for choice in choices], []
+        _require_writable(editing, taken)
+        if taken and wanted.verify and not how.dry_run:
+            prover = Prover(editing, choices, progress)
+            prover.prove()
+            taken, refused = prover.taken, prover.refused
+        moves.make(editing, taken)
+        held_back[:] = [_held_back(move, faults) for move, faults in refused]
+        editing.report["updates"] = [_shown(move, True) for move in taken] + [
+            _shown(move, False) for move, _ in refused
+        ]
+        return plan_for_edit(editing, before, [move.tracked.address for move in taken])
+
+    view = edit_profile(request, decide, how, show, progress)
+    view.errors += held_back
+    if held_back and view.status in ("applied", "in-sync"):
+        view.status = "partial" if view.run else "failed"
+    return view
+
+
+def _named(tracked: list[Tracked], texts: Sequence[str]) -> list[Tracked]:
+    known = [address for each in tracked for address in each.addresses]
+    named = [address_named(text, known, "pi, a package or a resource from git in this profile") for text in texts]
+
+    def is_named(each: Tracked) -> bool:
+        return any(address[: len(prefix)] == prefix for address in each.addresses for prefix in named)
+
+    return [each for each in tracked if is_named(each) or not texts]
+
+
+def _pin_the_rest(editing: Editing, tracked: list[Tracked], moving: list[Move], progress: Progress) -> None:
+    """Pin all that floats where it is, so that a trial moves only what it means to, and the lock is whole."""
+    unknown = {lock_key(move.tracked.written[0]) for move in moving if move.tracked.floats}
+    here = {lock_key(each.written[0]): each.written[0] for each in tracked if each.floats}
+    for key, written in (pinning.floating_now(editing) | here).items():
+        if pinning.is_pinned(editing, written) or is_downloaded(pinning.lock_for(editing, written)):
+            continue
+        version = version_here(written, editing.request.target)
+        if version is None and key not in unknown:
+            with progress(f"Resolving {key}"):
+                version = resolve(written, editing.request.target)
+        if version:
+            pinning.pin(editing, written, version)
+
+
+def _require_writable(editing: Editing, taken: list[Move]) -> None:
+    """Raise if a file cannot take the updates, so that the user does not first wait for the slow proof."""
+    saved = editing.files
+    editing.files = saved.copy()
+    moves.make(editing, taken)
+    editing.files.writes(editing.live, editing.selection)
+    editing.files = saved
+
+
+def _held_back(move: Move, faults: list[Notice]) -> Notice:
+    said = "\n".join(f"{'/'.join(each.address)}: {each.message}" if each.address else each.message for each in faults)
+    message = f"the update to {move.version} is held back:\n{said}"
+    return Notice("update-failed", message, move.tracked.address, move.tracked.written[0].origin)
+
+
+def _shown(move: Move, is_taken: bool) -> dict[str, Json]:
+    entry = {"address": mask_text("/".join(move.tracked.address)), "before": move.tracked.current}
+    return {key: value for key, value in entry.items() if value} | {"after": move.version, "taken": is_taken}

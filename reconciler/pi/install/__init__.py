@@ -1,0 +1,1 @@
+"""Installing and removing pi and its packages, with npm and git."""

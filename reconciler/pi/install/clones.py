@@ -1,0 +1,165 @@
+"""The clone of a git package, made, moved and removed as pi does it, but so that a kill loses nothing."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+
+from reconciler import disk, git
+from reconciler.disk.unfinished import Mark
+from reconciler.pi.install import clone_work, npm_store
+from reconciler.pi.install.npm import Npm
+from reconciler.pi.install.npm import require as require_npm_success
+from reconciler.pi.sources import Source
+from reconciler.system import folders, processes
+from reconciler.system.errors import ReconcileError, failure
+
+
+def mark_of(folder: str) -> Mark:
+    """pi marks a clone whose dependencies are missing with the same file, so `pi update` also finishes our work."""
+    parent, name = os.path.split(folder)
+    return Mark(f"{parent}/.{name}.pi-update-incomplete")
+
+
+def head_of(folder: str) -> str | None:
+    head = (disk.read(f"{folder}/.git/HEAD") or b"").decode(errors="replace").strip()
+    if head.startswith("ref: "):
+        disk.note(f"{folder}/.git/{head.removeprefix('ref: ')}")
+        return _commit(folder, "HEAD")
+    return head or None
+
+
+def commit_meant_by(folder: str, ref: str) -> str | None:
+    """What the clone last learnt of this ref of its remote."""
+    if f"'{ref}' of " in _last_fetch(folder):  # To move a clone, pi fetches the ref without storing it.
+        return _commit(folder, "FETCH_HEAD")
+    # The remote's branch comes first, because a move drags the local one along.
+    return _commit(folder, f"origin/{ref}") or _commit(folder, ref)
+
+
+def install(npm: Npm, agent_dir: str, source: Source) -> None:
+    folder = source.folder(agent_dir)
+    is_new = not disk.listing(folder)
+    if not is_new and not os.path.isdir(f"{folder}/.git"):  # git would reset whichever repository lies around it.
+        raise failure("package-install", f"{folders.contract_home(folder)} is not a git clone", hint="move it away")
+    npm_store.create_store(f"{agent_dir}/git")
+    mark = mark_of(folder)
+    was_marked, was_interrupted = mark.is_set(), bool(mark.notes())
+    variables = mark.begin(before=mark.notes().get("before", head_of(folder)))
+    scratch = _scratch_for(folder)
+    clone = _Clone(source, f"{scratch}/clone" if is_new else folder, variables)
+    is_touched = was_marked
+    try:
+        if is_new:
+            clone.create()
+            os.rename(clone.folder, folder)
+            shutil.rmtree(scratch)
+        else:
+            if was_interrupted:
+                git.remove_stale_locks(f"{folder}/.git")
+            move = clone.fetch()
+            is_touched = True
+            move()
+        if os.path.exists(f"{folder}/package.json"):
+            finished = npm.with_variables(variables).install_dependencies(folder)
+            require_npm_success(
+                finished, f"the dependencies of {source.base} could not be installed", "package-install"
+            )
+    except ReconcileError:
+        if is_new:
+            remove(agent_dir, source)
+        elif not is_touched:
+            mark.end()
+        raise
+    clone_work.note_what_the_install_made(folder)
+    mark.end()
+
+
+def remove(agent_dir: str, source: Source) -> None:
+    folder = source.folder(agent_dir)
+    mark = mark_of(folder)
+    mark.begin(before=mark.notes().get("before", head_of(folder)))
+    scratch = _scratch_for(folder)
+    if os.path.islink(folder):
+        os.unlink(folder)
+    elif os.path.exists(folder):
+        os.rename(folder, scratch)  # Half a clone would look like the user's own work.
+        shutil.rmtree(scratch)
+    mark.end()
+    with suppress(OSError):
+        while (folder := os.path.dirname(folder)) != f"{agent_dir}/git":
+            os.rmdir(folder)
+
+
+def _scratch_for(folder: str) -> str:
+    """A free name beside the clone."""
+    parent, name = os.path.split(folder)
+    scratch = f"{parent}/.{name}.reconcile-scratch"
+    shutil.rmtree(scratch, ignore_errors=True)
+    return scratch
+
+
+class _Clone:
+    def __init__(self, source: Source, folder: str, variables: dict[str, str]) -> None:
+        self.source, self.folder = source, folder
+        self.variables = variables | {"GIT_CEILING_DIRECTORIES": os.path.dirname(os.path.realpath(folder))}
+
+    def create(self) -> None:
+        # The user's `includeIf "gitdir:..."` settings apply only in a repository, so we clone from inside an empty one.
+        around = _Clone(self.source, os.path.dirname(self.folder), self.variables)
+        os.mkdir(around.folder)
+        around._git("init", "--quiet", "--template=")
+        around._git("clone", "--quiet", "--", self.source.clone_url, self.folder)
+        clone_work.note_upstream(self.folder, self._git("rev-parse", "--tags", "--remotes").split())
+        ref = self.source.wanted
+        if ref and self._try("checkout", "--quiet", ref, "--").returncode != 0:
+            self._git("checkout", "--quiet", "--detach", self._fetch_ref(ref))  # No branch or tag leads to it.
+
+    def fetch(self) -> Callable[[], None]:
+        """Fetch what the source names, leaving the files as they are. Returns the step that moves them there."""
+        if self.source.wanted:
+            step = ["reset", "--quiet", "--hard", self._fetch_ref(self.source.wanted)]
+        else:
+            self._git("fetch", "--quiet", "origin")
+            self._git("remote", "set-head", "origin", "--auto")
+            tracked = self._git("symbolic-ref", "refs/remotes/origin/HEAD")
+            clone_work.note_upstream(self.folder, [self._git("rev-parse", tracked)])
+            step = ["checkout", "--quiet", "--force", "-B", tracked.removeprefix("refs/remotes/origin/"), tracked]
+
+        def move() -> None:
+            self._git(*step)
+            self._git("clean", "-fdxq")
+
+        return move
+
+    def _fetch_ref(self, ref: str) -> str:
+        finished = self._try("fetch", "--quiet", "--", "origin", ref)
+        if finished.returncode != 0 and re.fullmatch(r"[0-9a-f]{7,64}", ref):
+            # Not every server lets a commit be fetched by its id, and none by a short one.
+            self._git("fetch", "--quiet", "origin")
+            if commit := git.commit_of(self.folder, ref):
+                return commit
+        git.require(finished, f"cannot fetch {ref} of {self.source.base}", "package-install")
+        if f"\ttag '{ref}' of " in _last_fetch(self.folder):
+            self._git("update-ref", f"refs/tags/{ref}", "FETCH_HEAD")  # The next fetch would forget it.
+        commit = self._git("rev-parse", "FETCH_HEAD^{commit}")
+        clone_work.note_upstream(self.folder, [commit])
+        return commit
+
+    def _try(self, *arguments: str) -> processes.Finished:
+        return git.run(self.folder, *arguments, url=self.source.clone_url, **self.variables)
+
+    def _git(self, *arguments: str) -> str:
+        return git.require(self._try(*arguments), f"git could not install {self.source.base}", "package-install")
+
+
+def _last_fetch(folder: str) -> str:
+    return (disk.read(f"{folder}/.git/FETCH_HEAD") or b"").decode(errors="replace").split("\n")[0]
+
+
+def _commit(folder: str, ref: str) -> str | None:
+    loose = (f"refs/tags/{ref}", f"refs/heads/{ref}", f"refs/remotes/{ref}")
+    for name in ("packed-refs", "reftable/tables.list", *loose):
+        disk.note(f"{folder}/.git/{name}")
+    return git.commit_of(folder, ref)

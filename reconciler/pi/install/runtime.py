@@ -1,0 +1,47 @@
+"""The `runtime` folder of a private pi: `node`, `npm` and `npx` scripts that lead to the Node chosen for it.
+
+They let a launcher's text be known before any Node is. They are not links, because some version managers' `npm` finds
+its files from the path that it was started by.
+"""
+
+import os
+import shutil
+from shlex import quote
+
+from reconciler import disk
+from reconciler.system import folders
+
+_CHOSEN = "chosen-node"  # A link to the Node, which dangles once an upgrade has taken that away.
+_ADVICE = "the Node that this pi was set up with is gone; run `reconcile` to choose another"
+
+
+def is_ready(node_script: str) -> bool:
+    link = os.path.join(os.path.dirname(node_script), _CHOSEN)
+    return disk.exists(node_script) and (disk.exists(link) or not disk.is_link(link))
+
+
+def write(folder: str, node: str) -> None:
+    os.makedirs(folder, exist_ok=True)
+    others = os.pathsep.join(each for each in os.get_exec_path() if not os.path.islink(f"{each}/{_CHOSEN}"))
+    for name in ("npm", "npx"):
+        if found := shutil.which(name, path=os.path.dirname(node)) or shutil.which(name, path=others):
+            _write_script(folder, name, os.path.join(os.path.realpath(os.path.dirname(found)), name))
+    _write_script(folder, "node", node)
+    link = os.path.join(folder, _CHOSEN)
+    if os.path.lexists(link + ".new"):
+        os.unlink(link + ".new")
+    os.symlink(node, link + ".new")
+    os.replace(link + ".new", link)
+
+
+def _write_script(folder: str, name: str, program: str) -> None:
+    """If the program is gone, the script says so and goes on with the one on PATH."""
+    text = (
+        "#!/bin/sh\n"
+        f'[ -x {quote(program)} ] && exec {quote(program)} "$@"\n'
+        f"echo {quote(f'pi-reconciler: {_ADVICE}')} >&2\n"
+        "set -f; IFS=:; others=\n"
+        f'for each in $PATH; do [ -L "$each/{_CHOSEN}" ] || others=${{others:+$others:}}$each; done\n'
+        f'PATH=$others; exec {name} "$@"\n'
+    )
+    folders.replace_file(os.path.join(folder, name), os.fsencode(text), 0o755)

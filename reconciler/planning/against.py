@@ -1,0 +1,189 @@
+"""`--against`: what a profile does to a machine that is in sync with it as it was at an earlier commit."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import compress, cycle
+
+from reconciler import git
+from reconciler.documents.values import MISSING
+from reconciler.engine.machine.empty import EmptyMachine
+from reconciler.engine.machine.fence import fenced
+from reconciler.engine.model.changes import Cause, Change, action_between
+from reconciler.engine.model.claims import Mode
+from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.model.location import Kind, Location
+from reconciler.engine.model.ownership import Subset
+from reconciler.pi.sources import parse_source
+from reconciler.planning.plan import prepare
+from reconciler.planning.planned import Planned, Request
+from reconciler.planning.selection import Selection, checked_out, select
+from reconciler.planning.validate import unmatched_overlays
+from reconciler.profile.loading import DEFAULT_FILE
+from reconciler.report.view import PlanView
+from reconciler.secrets.redactor import mask_text
+from reconciler.sections.context import Network
+from reconciler.system import folders
+from reconciler.system.errors import Notice, ReconcileError, failure
+
+
+def plan_against(request: Request, ref: str) -> PlanView:
+    selection = checked_out(select(request.choice, None), request.network)
+    warnings, old = [], None
+    with tempfile.TemporaryDirectory(prefix="reconcile-") as scratch:
+        scratch = os.path.realpath(scratch)
+        if project := request.target.project:
+            request = replace(request, target=request.target._replace(twin=scratch + project))
+        machine = EmptyMachine(request.target)
+        try:
+            earlier = _as_of(selection, ref, scratch, request)
+            if earlier.files:
+                old_request = replace(
+                    request, selection=earlier, subset=Subset(), locked=False, network=_cached(request)
+                )
+                machine.aliases = {earlier.root: selection.root} if earlier.repo else {scratch: ""}
+                old = prepare(old_request, Ledger(), machine)
+                machine.pretend_applied(old.staged.ledger, old.staged.drafts)
+        except ReconcileError as error:
+            if error.notices[0].code in ("git", "git-fetch"):
+                raise
+            message = f"the profile at {ref} is invalid, so all of this one is shown: {error.notices[0].message}"
+            warnings.append(Notice("invalid-base", message.replace(scratch, "")))
+        new = prepare(replace(request, selection=selection), old.staged.ledger if old else Ledger(), machine)
+        changes = (*new.plan.changes, *_ownership_changes(old, new, request.subset))
+        view = new._replace(plan=new.plan._replace(changes=changes)).view()
+        view.moved_sources = _moved_sources(old, new) if old else []
+        # These are no faults of the new profile, so --strict does not see them.
+        view.warnings += _unseen_deletions(changes)
+        with fenced(request.target):
+            view.warnings += warnings + _overlays_out_of_sight(
+                old.selection if old else None, selection, request.system
+            )
+        return view
+
+
+def _moved_sources(old: Planned, new: Planned) -> list[str]:
+    """Each repository of bases, resources or a package that is now at another commit, with git's range for the move."""
+    before, after = _commits_by_repository(old), _commits_by_repository(new)
+    moves = []
+    for url, commits in after.items():
+        earlier = before.get(url, [])
+        # Two items may take one repository at different commits. Then the one that is gone is the one that moved.
+        starts = [commit for commit in earlier if commit not in commits] or earlier
+        ends = [commit for commit in commits if commit not in earlier]
+        if earlier and not ends and starts is not earlier:
+            ends = commits[:1]
+        moves += [mask_text(f"{url}: {git.short(start)}..{git.short(end)}") for start, end in zip(cycle(starts), ends)]
+    return moves
+
+
+def _commits_by_repository(planned: Planned) -> dict[str, list[str]]:
+    """A package is not fetched for a plan, so where pi.lock does not pin it, its ref stands for the commit."""
+    found = [(key.rpartition("#")[0], commit) for key, commit in planned.context.commits.items()]
+    for claim in planned.desired.claims:
+        if claim.address[0] == "packages" and claim.address[2:] == ("source",) and isinstance(claim.value, str):
+            source = parse_source(claim.value, planned.context.root)
+            if source.kind == "git":
+                found.append((source.identity, source.wanted or "HEAD"))
+    commits: dict[str, list[str]] = {}
+    for url, commit in dict.fromkeys(found):
+        commits.setdefault(url, []).append(commit)
+    return commits
+
+
+def _unseen_deletions(changes: Iterable[Change]) -> list[Notice]:
+    """A warning for each rule that now deletes, since this plan knows nothing of what machines have of their own."""
+    deletes = {
+        Mode.EXACT.value: "all that the profile does not declare here",
+        Mode.ABSENT.value: "whatever has this address",
+    }
+    return [
+        Notice(
+            "unseen-deletions",
+            f"`{change.after}` will delete, on every machine, {deletes[str(change.after)]}; this plan cannot list it",
+            tuple(change.address[1].split("/")),
+            change.origin,
+            "`reconcile --dry-run` on a machine shows what it would lose",
+        )
+        for change in changes
+        if change.address[0] == "ownership" and change.after in deletes
+    ]
+
+
+def _overlays_out_of_sight(old: Selection | None, new: Selection, system: str | None) -> list[Notice]:
+    """Warn of each changed overlay for other machines, so that such a change is not taken for none."""
+    before = unmatched_overlays(old, system) if old else []
+    after = unmatched_overlays(new, system)
+    added = [each for each in after if all(each.value != other.value for other in before)]
+    conditions = [each.value["when"] for each in after]
+    removed = [each for each in before if each.value["when"] not in conditions]
+    return [
+        Notice(
+            "other-machines",
+            f"the overlay for {json.dumps(each.value['when'])} {verb}, which this plan does not show",
+            origin=each.origin if verb == "changed" else None,
+            hint="plan for such a machine with --host, --user or --os",
+        )
+        for verb, found in (("changed", added), ("is gone", removed))
+        for each in found
+    ]
+
+
+def _cached(request: Request) -> Network:
+    return Network.OFFLINE if request.network is Network.OFFLINE else Network.IF_MISSING
+
+
+def _as_of(selection: Selection, ref: str, scratch: str, request: Request) -> Selection:
+    """The selection at `ref`, with only the files that existed then."""
+    if selection.repo:
+        earlier = checked_out(selection._replace(ref=ref, commit=None), request.network)
+        return earlier._replace(files=tuple(compress(earlier.files, map(os.path.exists, earlier.paths()))))
+    root = _work_tree(selection)
+    commit = git.commit_of(root, ref)
+    if commit is None:
+        raise failure("git", f"git knows no commit `{ref}`", hint="in CI, fetch the history first (fetch-depth: 0)")
+    export = git.export_untrusted if request.target.project else git.export
+    export(root, commit, _stand_in(root, scratch))
+    paths = [os.path.realpath(file) for file in selection.files]
+    paths = [scratch + path if folders.is_within(path, root) else path for path in paths]
+    return selection._replace(files=tuple(filter(os.path.exists, paths)))
+
+
+def _stand_in(root: str, scratch: str) -> str:
+    """An empty stand-in for `root`.
+
+    Links around it make a path that starts with `..` lead where it does from `root`.
+    """
+    os.makedirs(scratch + root, exist_ok=True)
+    for folder in folders.upwards(root)[1:]:
+        if not os.access(folder, os.R_OK):
+            continue
+        for path in (os.path.join(folder, name) for name in os.listdir(folder)):
+            if not folders.is_within(root, path):
+                os.symlink(path, scratch + path)
+    return scratch + root
+
+
+def _work_tree(selection: Selection) -> str:
+    folder = os.path.dirname(os.path.realpath(selection.files[0]))
+    finished = git.run(folder, "rev-parse", "--show-toplevel") if os.path.isdir(folder) else None
+    if finished is None or "not a git repository" in finished.stderr:
+        raise failure("git", "--against needs a profile that is in a git repository")
+    return git.require(finished, "git cannot read the profile's repository")
+
+
+def _ownership_changes(old: Planned | None, new: Planned, subset: Subset) -> list[Change]:
+    """A mode acts on what each machine has of its own, so only the mode itself can be shown."""
+    before = {rule.pattern.text: rule for rule in old.context.ownership.rules} if old else {}
+    after = {rule.pattern.text: rule for rule in new.context.ownership.rules}
+    changes = []
+    for text in before | after:
+        was, now = (rules[text].mode.value if text in rules else MISSING for rules in (before, after))
+        if was != now and subset.covers(tuple(text.split("/"))):
+            action = action_between(was, now)
+            origin = after[text].origin if text in after else None
+            location = Location(Kind.VALUE, origin.file if origin else DEFAULT_FILE)
+            changes.append(Change(("ownership", text), location, action, Cause.PROFILE, was, now, origin))
+    return changes

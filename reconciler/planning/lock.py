@@ -1,0 +1,200 @@
+"""What in a profile floats, whether pi.lock pins it, and writing that file."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from typing import NamedTuple
+
+from reconciler import disk, git
+from reconciler.documents.parsing import SIZE_LIMIT
+from reconciler.engine.machine.fence import require_writable
+from reconciler.engine.model.location import Target
+from reconciler.engine.store.state import State
+from reconciler.engine.store.writing import write_beside
+from reconciler.pi import files
+from reconciler.pi.install import clone_work, npm, packages
+from reconciler.pi.resource_kinds import KINDS
+from reconciler.pi.sources import parse_source
+from reconciler.planning.bases import Bases, require_no_local_repository
+from reconciler.planning.selection import Selection
+from reconciler.profile.layers import YamlValue, repository_url
+from reconciler.profile.loading import FindBase, load_profile
+from reconciler.profile.lockfile import NAME, Lock, Locks, git_key, lock_key, lock_path, read_lock
+from reconciler.sections.packages import source_of
+from reconciler.sections.resources.sources import expand
+from reconciler.system.errors import Notice, ReconcileError
+from reconciler.system.progress import Progress
+
+
+class Floating(NamedTuple):
+    packages: dict[str, YamlValue]
+    git: dict[str, YamlValue]
+    is_whole: bool = True  # False where a base is not in the cache, so that what it names is unknown.
+
+    def items(self) -> list[tuple[str, YamlValue]]:
+        return [*self.packages.items(), *self.git.items()]
+
+
+def floating_in(selection: Selection, find_base: FindBase | None = None) -> Floating:
+    """The sources without an exact version.
+
+    Every overlay counts, since one lock serves all machines. The personal layer does not.
+    """
+    find, found = find_base or Bases(selection).find, []
+
+    def find_and_note(item: YamlValue) -> str | None:
+        found.append(folder := find(item))
+        return folder
+
+    profile = load_profile(selection.paths(), lambda _when: True, selection.name_of, find_and_note)
+    listings = ("extends", *(kind.section for kind in KINDS))
+    sources = (item.get("source") or item for item in profile.items("packages"))
+    items = (item for name in listings for item in profile.items(name) if item.get("git"))
+    return Floating(
+        {written.value: written for written in sources if not source_of(written).is_exact},
+        {lock_key(item): item for item in items if not git.is_commit(item.value.get("ref"))},
+        all(found),
+    )
+
+
+def lock_faults(selection: Selection, locks: Locks, bases: Bases, *, exact: bool) -> Iterator[Notice]:
+    """Each pin that is missing or out of range. An `exact` lock holds no unused one either."""
+    hint = "run `reconcile lock`, and commit the result"
+    floating = floating_in(selection, bases.find)
+    for name, written in floating.items():
+        if (pin := locks.pin_of(written)) is None:
+            yield Notice("stale-lock", f"pi.lock does not pin {name}", (), written.origin, hint)
+        elif _is_out_of_range(written, pin):
+            yield Notice("stale-lock", f"pi.lock pins {name} at {pin}, outside its range", (), written.origin, hint)
+    if not exact:
+        return
+    path = lock_path(selection.paths()[0])
+    for name in sorted(unused_pins(locks.at(path) or Lock(), floating, path)):
+        yield Notice("stale-lock", f"pi.lock pins {name}, which no profile beside it uses", hint=hint)
+
+
+def _is_out_of_range(written: YamlValue, pin: str) -> bool:
+    """A pre-release passes, since npm may choose one that no range covers."""
+    source = None if isinstance(written.value, dict) else source_of(written)
+    if source is None or source.kind != "npm" or packages.takes_any_version(source) or "-" in pin:
+        return False
+    import nodesemver
+
+    return not nodesemver.satisfies(pin, source.wanted)
+
+
+def write_lock(
+    selection: Selection, target: Target, *, update: bool, progress: Progress
+) -> tuple[str, Lock | None, Lock]:
+    """Return the path, any sound old lock, and the new one.
+
+    Without `update`, what is pinned already stays, and a new pin is what the target has installed, if that fits.
+    A source that the lock beside its own layer pins is left to that lock.
+    """
+    path = lock_path(selection.files[0])
+    try:
+        stored = read_lock(path)
+    except ReconcileError as error:
+        if not update or error.notices[0].code == "newer-state":
+            raise
+        stored = None
+    old, own_locks = stored or Lock(), Locks()
+    base_commits: dict[str, str] = {}
+
+    def pin_elsewhere(written: YamlValue) -> str | None:
+        return own_locks.pin_of(written) if os.path.join(written.layer.folder, NAME) != path else None
+
+    def find_base(item: YamlValue) -> str:
+        """What floats inside a base is read from the commit that the base itself is about to be pinned at."""
+        require_no_local_repository(item)
+        name, remote, pin = lock_key(item), git.Remote(repository_url(item)), pin_elsewhere(item)
+        if not (pin or update):
+            pin = old.git.get(name) or version_here(item, target)
+        with progress(f"Resolving {name}"):
+            base_commits[name] = (pin and remote.known_commit(pin)) or remote.fetch(pin or item.value.get("ref"))
+        return remote.checkout(base_commits[name])
+
+    floating = floating_in(selection, find_base)
+    unused = unused_pins(old, floating, path, base_commits)
+    new = Lock(*({name: pin for name, pin in pins.items() if name not in unused} for pins in (old.packages, old.git)))
+    for name, written in floating.items():
+        pins = new.pins_for(written)
+        if (name in pins and not update and not _is_out_of_range(written, pins[name])) or pin_elsewhere(written):
+            continue
+        pin = (None if update else version_here(written, target)) or base_commits.get(name)
+        if pin is None:
+            with progress(f"Resolving {name}"):
+                pin = resolve(written, target)
+        pins[name] = pin
+    if new != stored:
+        real = os.path.realpath(path)
+        require_writable(target, real)
+        os.replace(write_beside(real, new.text().encode(), 0, replaces=stored is not None), real)
+    return path, stored, new
+
+
+def unused_pins(lock: Lock, floating: Floating, path: str, base_commits: Mapping[str, str] | None = None) -> set[str]:
+    names = {*lock.packages, *lock.git}
+    unreadable: list[bytes] = []
+    for each in chain([floating], _floating_nearby(os.path.dirname(path), base_commits or {}, unreadable)):
+        names.difference_update(each.packages, each.git)
+        if not (names and each.is_whole):
+            return set()
+    # A profile with a typo in it still uses the sources that it names.
+    return {name for name in names if not any(name.partition("#")[0].encode() in text for text in unreadable)}
+
+
+def _floating_nearby(folder: str, base_commits: Mapping[str, str], unreadable: list[bytes]) -> Iterator[Floating]:
+    """The other profiles in a folder, and the layers one level below it, share its lock.
+
+    `base_commits` are pins that are not in that lock yet. The text of any file that does not load goes to `unreadable`.
+    """
+
+    def find_base(bases: Bases, item: YamlValue) -> str | None:
+        commit = base_commits.get(lock_key(item))
+        return git.Remote(repository_url(item)).checkout(commit) if commit else bases.find(item)
+
+    for pattern in ("*.yaml", "*.yml", "*/*.yaml", "*/*.yml"):
+        for file in expand(folder, pattern):
+            try:
+                yield floating_in(Selection((file,)), partial(find_base, Bases(Selection((file,)))))
+            except ReconcileError:
+                with suppress(ReconcileError, OSError):
+                    unreadable.append(disk.read(file, SIZE_LIMIT) or b"")
+
+
+def version_here(written: YamlValue, target: Target) -> str | None:
+    """What this machine has of a package's source or a `git` item, if that meets it."""
+    if isinstance(written.value, dict):
+        last_apply = State(target.root).load_ledger()[0].last_apply
+        return (
+            last_apply.sources.get(git_key(repository_url(written), written.value.get("ref"))) if last_apply else None
+        )
+    if target.project:
+        return None  # A clone could claim to have installed anything.
+    source, agent_dir = source_of(written), target.root
+    if not packages.is_satisfied(source, agent_dir) or packages.is_only_a_dependency(source, agent_dir):
+        return None
+    if source.kind == "git" and clone_work.own_commits(source.folder(agent_dir)):
+        return None  # No other machine could fetch that commit.
+    if packages.takes_any_version(source):
+        # Any version meets a tag or no version, so only pi's settings can tell what this one was installed for.
+        listed = files.read_document(agent_dir, files.SETTINGS).get(("packages", source.identity, "source"))
+        if isinstance(listed, str) and parse_source(listed, agent_dir).wanted != source.wanted:
+            return None
+    return packages.installed(source, agent_dir)
+
+
+def resolve(written: YamlValue, target: Target) -> str:
+    """Ask the registry or the repository what a package's source or a `git` item means now."""
+    try:
+        if isinstance(written.value, dict):
+            return git.Remote(repository_url(written)).fetch(written.value.get("ref"))
+        source = source_of(written)
+        if source.kind == "git":
+            return git.Remote(source.clone_url).fetch(source.wanted)
+        return npm.resolve(npm.Npm.for_lookups(target.agent_dir), source.alias_of or source.name, source.wanted)
+    except ReconcileError as error:
+        raise ReconcileError(*(notice._replace(origin=written.origin) for notice in error.notices)) from None

@@ -1,0 +1,259 @@
+"""The one pipeline from a profile and a machine to a checked plan: load, compile, observe, compare, stage, check.
+
+Nothing is written, except to the download cache.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from reconciler import disk
+from reconciler.engine.machine.fence import fenced
+from reconciler.engine.machine.live import Live
+from reconciler.engine.model.changes import Action, Plan
+from reconciler.engine.model.claims import Claim, Mode
+from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.model.location import Kind, Location, Target
+from reconciler.engine.model.ownership import Subset
+from reconciler.engine.observe.snapshot import observe
+from reconciler.engine.plan.planner import Desired, make_plan
+from reconciler.engine.stage.staging import Staged, stage
+from reconciler.engine.store.project_state import state_of
+from reconciler.engine.store.state import unfinished_run
+from reconciler.planning import heal_policy
+from reconciler.planning.bases import Bases, ways_out
+from reconciler.planning.lock import lock_faults
+from reconciler.planning.planned import Loaded, Planned, Request
+from reconciler.planning.project_plan import for_a_clone
+from reconciler.planning.scope import require_scope
+from reconciler.planning.selection import Selection, broken_commit, checked_out, select, switch_refusal
+from reconciler.planning.signers import require_signed
+from reconciler.profile.loading import PERSONAL_FILE, PartlySoundError, load_profile
+from reconciler.profile.lockfile import Locks
+from reconciler.report.view import PlanView
+from reconciler.secrets import redactor
+from reconciler.secrets.scope import run_scope
+from reconciler.sections.addresses import check_addresses
+from reconciler.sections.context import Context, Network
+from reconciler.sections.document_checks import check_documents
+from reconciler.sections.registry import compile_profile, ownership_of
+from reconciler.sections.resources.sources import warn_of_submodules
+from reconciler.system import folders
+from reconciler.system.errors import Notice, ReconcileError
+
+
+@run_scope(join=True)
+def dry_run(request: Request, when_ready: Callable[[PlanView], None] | None = None) -> PlanView:
+    """`when_ready` is given the report while the plan behind it is still in memory."""
+    state = state_of(request.target)
+    ledger, warnings = state.load_ledger()
+    planned = prepare(request, ledger, Live(request.target), warnings + unfinished_run(state))
+    view = planned.view()
+    if when_ready:
+        when_ready(view)
+    return view
+
+
+def prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[Notice] = ()) -> Planned:
+    """`warnings` are what the caller has found so far, and come first among the plan's."""
+    with fenced(request.target):
+        return _prepare(request, ledger, live, warnings)
+
+
+def _prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[Notice]) -> Planned:
+    selection = request.selection or select(request.choice, Selection.of(ledger.last_apply))
+    selection = checked_out(selection, request.network, only_cached=request.only_cached)
+    require_signed(selection, Selection.of(ledger.last_apply), request.network)
+    try:
+        with live.reading_ahead(ledger):
+            context, desired = _compile(request, selection, live, ledger)
+    except ReconcileError as error:
+        notices = [_with_hint_if_remembered(notice, request, selection) for notice in error.notices]
+        if request.applying:
+            notices += broken_commit(selection)
+        raise ReconcileError(*notices) from None
+    if request.prunes:
+        desired = replace(desired, prunes=True)
+    if request.choice.switch or switch_refusal(selection, Selection.of(ledger.last_apply)):
+        desired = replace(desired, prunes=False)
+    observed = _without_ignored(ledger, desired)
+    snapshot = observe(live, desired.claims, observed, context.named_sources, prunes=desired.prunes)
+    plan = make_plan(desired, snapshot, ledger, request.subset, force=request.force)
+    due_drops: frozenset[Location] = frozenset()
+    if request.unattended:
+        due_drops = heal_policy.drops_from_commits(plan, selection, context, _plan_as_applied)
+        if plan.conflicts:
+            rest = heal_policy.without_conflicting_units(request.subset, plan, desired.claims)
+            plan = make_plan(desired, snapshot, ledger, rest)._replace(conflicts=plan.conflicts)
+        plan = heal_policy.without_risky_drops(plan, due_drops)
+    if request.target.project:
+        plan = for_a_clone(plan, live, applying=request.applying)
+    staged = stage(plan, snapshot.documents, ledger, live)
+    plan = _with_notices(plan, request, context, desired, staged, warnings)
+    return Planned(request, selection, context, desired, snapshot, plan, staged, due_drops=due_drops)
+
+
+def sources_as_applied(target: Target, ledger: Ledger) -> set[str]:
+    """The real paths of what the last applied profile reads.
+
+    If that profile can no longer be read, its folders stand in. One that holds the root would spare everything.
+    """
+    selection = Selection.of(ledger.last_apply)
+    if selection is None:
+        return set()
+    request = Request(target, selection=selection, network=Network.OFFLINE, only_cached=True)
+    try:
+        with fenced(target):
+            context = _compile(
+                request, checked_out(selection, request.network, only_cached=True), Live(target), ledger
+            )[0]
+        return context.sources | {os.path.realpath(layer.file) for layer in context.profile.layers}
+    except (ReconcileError, OSError):
+        around = [] if selection.repo else map(os.path.dirname, selection.files)
+        return {os.path.realpath(folder) for folder in around if not folders.overlap(folder, target.root)}
+
+
+def load(request: Request, selection: Selection, live: Live, ledger: Ledger | None = None) -> Loaded:
+    with fenced(request.target):
+        return _load(request, selection, live, ledger)
+
+
+def _load(request: Request, selection: Selection, live: Live, ledger: Ledger | None) -> Loaded:
+    paths, personal = selection.paths(), live.path(PERSONAL_FILE)
+    if request.personal and not request.target.project and live.ask(disk.exists, personal):
+        paths.append(personal)
+    machine = selection.machine(request.system)._replace(assumed=request.assumed)
+    bases = Bases(selection, request.network, ledger)
+    profile = load_profile(paths, machine.matches, selection.name_of, bases.find)
+    require_scope(profile, paths, request.target)
+    if errors := list(ways_out(profile)):
+        raise ReconcileError(*dict.fromkeys(errors))
+    locks = Locks(paths[:1], profile.layers)
+    faults = []
+    if locks.exist() or request.locked:
+        faults = list(lock_faults(selection, locks, bases.cached(), exact=request.locked))
+    return Loaded(profile, locks, paths, faults, list(bases.commits.items()), bases.warnings)
+
+
+def _compile(request: Request, selection: Selection, live: Live, ledger: Ledger) -> tuple[Context, Desired]:
+    try:
+        profile, locks, paths, faults, commits, warnings = request.loaded or load(request, selection, live, ledger)
+    except PartlySoundError as error:
+        raise ReconcileError(*error.notices, *_errors_in_sound_part(error, request, selection, live, ledger)) from None
+    profile = profile.seen_from(live.root)
+    context = Context(profile, live, ledger, ownership_of(profile), locks, request.network, request.applying)
+    context.unattended, context.checkout = request.unattended, selection.checkout
+    context.commits, context.warnings = dict(commits), list(warnings)
+    context.named_sources.update(map(os.path.realpath, paths))
+    redactor.learn([layer.root.value for layer in profile.layers])
+    redactor.learn_secret(*ledger.secrets().values())
+    desired = compile_profile(context, request.subset)
+    warn_of_submodules(context)
+    if not context.errors:
+        check_addresses(context, desired.claims, request.subset)
+    (context.errors if request.locked else context.warnings).extend(faults)
+    if context.errors:
+        raise ReconcileError(*dict.fromkeys(context.errors + _document_errors(context, desired.claims)))
+    if request.move_claims:
+        desired = replace(desired, claims=request.move_claims(context, desired.claims))
+    return context, desired
+
+
+def _errors_in_sound_part(
+    error: PartlySoundError, request: Request, selection: Selection, live: Live, ledger: Ledger
+) -> list[Notice]:
+    """The errors in the rest of a partly faulty profile, so that one run names them all.
+
+    An error that may only be a result of leaving out a faulty entry is not reported.
+    """
+    if errors := list(ways_out(error.sound)):
+        return errors
+    request = replace(request, loaded=Loaded(error.sound, Locks()), network=Network.UNNEEDED, subset=Subset())
+    try:
+        context, desired = _compile(request, selection, live, ledger)
+        found = _document_errors(context, desired.claims)
+    except ReconcileError as more:
+        found = list(more.notices)
+    left_out = set(error.left_out)
+    if any(address[0] == "packages" for address in left_out):
+        left_out.add(("patches",))  # A patch may be for the package that was left out.
+    return [notice for notice in found if left_out.isdisjoint((notice.address[:1], notice.address[:2]))]
+
+
+def _with_notices(
+    plan: Plan, request: Request, context: Context, desired: Desired, staged: Staged, first: Sequence[Notice]
+) -> Plan:
+    """Add what the sections found, what this machine lacks, and what pi would make of the merged documents."""
+    subset, live = request.subset, context.live
+    warnings = [*first, *(notice for notice in context.warnings if subset.touches(notice.address)), *plan.warnings]
+    warnings += _writes_into_imports(plan, context)
+    errors = []
+    blockers = dict.fromkeys(change.conditions.blocker for change in plan.changes if change.conditions.blocker)
+    if request.applying:
+        errors += [blocker.notice for blocker in blockers if blocker.stops_run]
+    else:
+        warnings += live.about_this_machine(blocker.notice for blocker in blockers)
+    values = [claim for claim in desired.claims if claim.location.kind is Kind.VALUE and subset.covers(claim.address)]
+    redactor.learn_secret(*(str(claim.value) for claim in values if claim.traits.secret))
+    skipped = tuple(notice for notice in context.skipped if subset.touches(notice.address))
+    plan = plan._replace(skipped=skipped, warnings=tuple(warnings), errors=(*errors, *staged.errors))
+    plan = check_documents(context, values, staged.drafts, plan)
+    redactor.learn([document.keyed for document in live.documents.values()])
+    return plan
+
+
+def _writes_into_imports(plan: Plan, context: Context) -> Iterator[Notice]:
+    """Where pi's file is a link to one that the profile imports, a change to it is a change to the profile."""
+    imports = {layer.file: layer.name for layer in context.profile.layers if layer.imported}
+    if not imports:
+        return
+    for change in plan.shown:
+        is_write = change.location.kind is Kind.VALUE and change.action is not Action.RELEASE
+        if is_write and (name := imports.get(context.live.real_path(change.location))):
+            message = f"this also changes {name}, which the profile imports, so only `rollback` undoes it"
+            hint = "to keep the two apart, replace pi's link to that file with a copy"
+            yield Notice("own-source", message, change.address[:2], hint=hint)
+
+
+def _with_hint_if_remembered(notice: Notice, request: Request, selection: Selection) -> Notice:
+    """Add a hint where a missing file was named only by the last apply, since the user may not know of it."""
+    names_fewer = len(selection.files) > max(len(request.choice.files), 1)
+    if notice.code != "profile-missing" or notice.origin:
+        return notice
+    if names_fewer:
+        return notice._replace(hint="the last apply named it; to drop it, name the rest with -f, and add --switch")
+    if not (request.choice.files or selection.repo):
+        return notice._replace(hint="the last apply named it; if it has moved, run `reconcile --switch -f NEW_PATH`")
+    return notice
+
+
+def _without_ignored(ledger: Ledger, desired: Desired) -> Ledger:
+    """What is ignored is not even read, so it may be in any state."""
+    if all(rule.mode is not Mode.IGNORE for rule in desired.ownership.rules):
+        return ledger
+    claimed = {claim.location for claim in desired.claims}
+    entries = {
+        location: entry
+        for location, entry in ledger.entries.items()
+        if location in claimed or not desired.ignores(location, entry)
+    }
+    return replace(ledger, entries=entries)
+
+
+def _document_errors(context: Context, claims: list[Claim]) -> list[Notice]:
+    """What pi would refuse among the sound values of a faulty profile, so that one run names both kinds of error."""
+    faulty = {notice.address[:2] for notice in context.errors}
+    values = [claim for claim in claims if claim.location.kind is Kind.VALUE and claim.address[0] != "files"]
+    sound, live = [claim for claim in values if claim.address[:2] not in faulty], context.live
+    try:
+        snapshot = observe(live, sound, Ledger(), set())
+        plan = make_plan(Desired(sound), snapshot, Ledger(), Subset(), force=True)
+        plan = check_documents(context, sound, stage(plan, snapshot.documents, Ledger(), live).drafts, plan)
+    except ReconcileError:
+        return []
+    return [notice for notice in plan.errors if notice.address and notice.origin and notice.origin.line]
+
+
+def _plan_as_applied(selection: Selection, context: Context) -> Plan:
+    target = context.live.target
+    return prepare(Request(target, selection=selection, network=Network.AS_APPLIED), context.ledger, Live(target)).plan

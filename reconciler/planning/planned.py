@@ -1,0 +1,157 @@
+"""What a plan is asked for with, and what comes of it: its report and its schedule."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from reconciler.engine.model import policy
+from reconciler.engine.model.changes import Change, Plan
+from reconciler.engine.model.claims import Claim
+from reconciler.engine.model.location import Location, Target
+from reconciler.engine.model.ownership import Pattern, Subset
+from reconciler.engine.model.snapshot import Snapshot
+from reconciler.engine.model.step import Step
+from reconciler.engine.plan.phases import phases_of
+from reconciler.engine.plan.planner import Desired
+from reconciler.engine.stage.schedule import Schedule, make_schedule
+from reconciler.engine.stage.staging import Staged, stage
+from reconciler.planning import heal_policy
+from reconciler.planning.project_plan import NOT_INSTALLED, with_project_flag
+from reconciler.planning.selection import Choice, Selection
+from reconciler.profile.layers import Profile
+from reconciler.profile.lockfile import Locks
+from reconciler.report.view import Entry, PlanView, view_of
+from reconciler.sections.context import Context, Network
+from reconciler.sections.pin import unchecked
+from reconciler.sections.policy.violations import violations_on_machine
+from reconciler.sections.secret_references import OPTIONAL_SECRET
+from reconciler.system.errors import Notice, Origin
+
+PROFILE = "profile"  # In the history, the first name in the address of each of the profile's own files.
+# What a plain CI runner lacks. In a dry run these are warnings that --strict lets pass.
+PREREQUISITES = frozenset(
+    {
+        "missing-secret",
+        "node-too-old",
+        "pi-missing",
+        "pi-mismatch",
+        "other-installer",
+        "not-on-path",
+        "offline",
+        NOT_INSTALLED,
+    }
+)
+
+
+class Loaded(NamedTuple):
+    """What was read from the profile's own files."""
+
+    profile: Profile
+    locks: Locks
+    paths: Sequence[str] = ()
+    lock_faults: Sequence[Notice] = ()
+    base_commits: Sequence[tuple[str, str]] = ()  # Each with its `git_key`.
+    warnings: Sequence[Notice] = ()
+
+
+@dataclass(frozen=True)
+class Request:
+    target: Target
+    choice: Choice = field(default_factory=Choice)
+    selection: Selection | None = None  # If the profile is known already, this takes the place of `choice`.
+    subset: Subset = field(default_factory=Subset)
+    system: str | None = None
+    assumed: tuple[Origin, ...] = ()  # `validate` takes these `when` conditions as met.
+    network: Network = Network.REFRESH
+    only_cached: bool = False  # A shell prompt waits for `status`, so it fetches not even a local repository.
+    force: bool = False
+    strict: bool = False
+    locked: bool = False
+    personal: bool = True  # Whether the agent directory's pi.local.yaml is the last layer.
+    applying: bool = False
+    unattended: bool = False  # `watch` is healing, and no one is looking.
+    health_check: bool = True
+    for_review: bool = False  # The plan is for a pull request, and shows the text of new code.
+    prunes: bool = False  # `remove` deletes what was adopted, whether or not the profile says `prune`.
+    # `verify` brings a profile that it has rewritten, and moves every claim into its throwaway home.
+    loaded: Loaded | None = None
+    move_claims: Callable[[Context, list[Claim]], list[Claim]] | None = None
+
+
+class ProfileWrites(NamedTuple):
+    """What a run writes to the profile's own files. It goes into the transaction that writes pi's files."""
+
+    changes: tuple[Change, ...] = ()
+    steps: tuple[Step, ...] = ()
+    shown: Entry | None = None  # The same for the report, with secrets masked.
+
+
+class Planned(NamedTuple):
+    request: Request
+    selection: Selection
+    context: Context
+    desired: Desired
+    snapshot: Snapshot
+    plan: Plan
+    staged: Staged  # The whole plan as steps, which shows what each document will become.
+    profile_writes: ProfileWrites = ProfileWrites()
+    due_drops: frozenset[Location] = frozenset()  # What `watch` may drop, because a commit asks for it.
+
+    def view(self, *, with_diffs: bool = True) -> PlanView:
+        """The plan as it is reported. It has failed if it has errors, or if --strict finds fault with it."""
+        live = self.context.live
+        view = view_of(self.plan, self.staged.drafts, live, self.context.ledger, with_diffs=with_diffs)
+        view.has_pi = self.context.installed is not None
+        if self.request.for_review:
+            from reconciler.report.new_code import new_code
+
+            view.new_code = new_code(view.changes, live.library)
+        view.commit, view.profile = self.selection.commit, self.profile_writes.shown
+        if self.profile_writes.changes:
+            view.status = "pending"
+        view.warnings = list(map(self._without_needless_hint, view.warnings))
+        if self.request.target.project:
+            view.is_project = True
+            for notices in (view.skipped, view.conflicts, view.warnings):
+                notices[:] = with_project_flag(notices)
+        view.violations = self.violations()
+        if self.request.strict:
+            view.errors += self._strict_errors(view.skipped + view.warnings)
+            view.warnings += unchecked(self.context)  # This is no fault of the profile, so it fails nothing.
+        if view.errors:
+            view.status = "failed"
+        return view
+
+    def violations(self) -> list[Notice]:
+        """What is live and outside the policy at this moment, so after an apply it tells what is left."""
+        return [each for each in violations_on_machine(self.context) if self.request.subset.touches(each.address)]
+
+    def schedule(self) -> Schedule:
+        live, documents, phases = self.context.live, self.snapshot.documents, phases_of(self.plan)
+        staged = self.staged if phases.files is self.plan else stage(phases.files, documents, self.context.ledger, live)
+        last_apply = heal_policy.last_apply(
+            self.selection, self.context, self.plan, self.request.subset, self.due_drops
+        )
+        ledger = replace(staged.ledger, last_apply=last_apply, paused="")
+        files = phases.files._replace(changes=self.profile_writes.changes + phases.files.changes)
+        phases, steps = phases._replace(files=files), [*self.profile_writes.steps, *staged.steps]
+        return make_schedule(self.plan, phases, steps, ledger, documents, live, self.snapshot.local_work)
+
+    def _is_allowed(self, notice: Notice) -> bool:
+        return any(Pattern(item.value).covers(notice.address) for item in self.context.profile.items("allow"))
+
+    def _without_needless_hint(self, notice: Notice) -> Notice:
+        return notice._replace(hint="") if "`allow`" in notice.hint and self._is_allowed(notice) else notice
+
+    def _strict_errors(self, notices: list[Notice]) -> list[Notice]:
+        personal = {layer.name for layer in self.context.profile.layers if layer.is_personal}
+        faults = [
+            "/".join(notice.address) or notice.code
+            for notice in notices
+            if not self._is_allowed(notice)
+            and (self.request.applying or notice.code not in PREREQUISITES)
+            and notice.code not in (heal_policy.HELD_BACK, OPTIONAL_SECRET)
+            and not (notice.code == policy.CODE and notice.origin and notice.origin.file in personal)
+        ]
+        message = f"--strict fails on {', '.join(dict.fromkeys(faults))}"
+        return [Notice("strict", message, hint="fix them, or list them in `allow`")] if faults else []

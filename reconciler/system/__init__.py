@@ -1,0 +1,1 @@
+"""The operating system and the basics that every other package uses: errors, paths, locks and processes."""
