@@ -1,6 +1,6 @@
 apiVersion: 1
 pi:
-  version: "1.10.0"
+  version: "1.11.0"
   install: private
 providers:
   gateway:

@@ -1,7 +1,7 @@
 # What this repository's .pi should be. After a change, run `reconcile --project` and commit the result.
 apiVersion: 1
 scope: project
-pi: {version: "1.10.0"}
+pi: {version: "1.11.0"}
 
 settings:
   compaction: {reserveTokens: 32768}

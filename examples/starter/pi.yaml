@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../../specs/profile.schema.json
 apiVersion: 1
 pi:
-  version: "1.10.0"
+  version: "1.11.0"
   install: private              # side by side with any other pi; brings its own Node if needed
 providers:
   local:                        # any OpenAI-compatible server; this is Ollama's address

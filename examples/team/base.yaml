@@ -2,7 +2,7 @@
 # What every machine of the team has. laptop.yaml and server.yaml extend it.
 apiVersion: 1
 pi:
-  version: "1.10.0"             # prove the next one first: reconcile verify --pi VERSION
+  version: "1.11.0"             # prove the next one first: reconcile verify --pi VERSION
   install: private
 providers:
   gateway:

@@ -34,10 +34,15 @@ _REMEDIES = (
 )
 
 
+class OwnBare(str):
+    """The path of a bare repository that we made. From 3.0 on, git uses a bare one only where it is named."""
+
+
 def run(folder: str, *arguments: str, url: str | None = None, stdin: str = "", **variables: str) -> processes.Finished:
     """Run git in `folder`. Give the `url` of any remote that it will reach, since credentials may depend on it."""
     with settings.filtered_environment(folder, url) as env:
-        command = ["git", *settings.OPTIONS, *arguments]
+        named = [f"--git-dir={folder}"] if isinstance(folder, OwnBare) else []
+        command = ["git", *settings.OPTIONS, *named, *arguments]
         return processes.run(command, cwd=folder, env=env | variables, stdin=stdin, timeout=900)
 
 
@@ -99,7 +104,8 @@ def export_untrusted(repository: str, commit: str, destination: str) -> None:
     """Like `export`, but without submodules, and without any filter that the repository's settings name."""
     arguments = ("rev-parse", "--show-object-format", "--git-path", "objects")
     hashing, objects = require(run(repository, *arguments), "git cannot read the repository").split("\n", 1)
-    with tempfile.TemporaryDirectory() as empty:
+    with tempfile.TemporaryDirectory() as scratch:
+        empty = OwnBare(scratch)
         require(run(empty, "init", "--bare", "--quiet", "--template=", f"--object-format={hashing}"), "git failed")
         Path(empty, "objects/info/alternates").write_bytes(os.fsencode(os.path.join(repository, objects)))
         export(empty, commit, destination, WITHOUT_LFS)

@@ -10,7 +10,17 @@ from pathlib import Path
 
 from reconciler import disk
 from reconciler.disk.unfinished import Mark
-from reconciler.git.command import WITHOUT_LFS, commit_of, explain, export, is_commit, remove_stale_locks, require, run
+from reconciler.git.command import (
+    WITHOUT_LFS,
+    OwnBare,
+    commit_of,
+    explain,
+    export,
+    is_commit,
+    remove_stale_locks,
+    require,
+    run,
+)
 from reconciler.system import folders, processes
 from reconciler.system.errors import failure
 
@@ -42,7 +52,7 @@ class Remote:
     def __init__(self, url: str) -> None:
         self.url = url
         self.folder = os.path.join(folders.cache_dir(), "git", folders.short_name(url))
-        self.mirror = os.path.join(self.folder, "mirror.git")
+        self.mirror = OwnBare(os.path.join(self.folder, "mirror.git"))
         self._recent_file = os.path.join(self.folder, "recent")
 
     @property

@@ -8,7 +8,7 @@ DEPRECATED_PACKAGE = "@mariozechner/pi-coding-agent"
 # pi runs a bundle of these packages, and not their own files.
 BUNDLED_PACKAGES = ("@earendil-works/pi-agent-core", "@earendil-works/pi-ai", "@earendil-works/pi-tui")
 OLDEST = "0.85.1"
-NEWEST_KNOWN = "1.10.0"
+NEWEST_KNOWN = "1.11.0"
 NODE_FLOOR = "22.19.0"
 
 # The first release with each behaviour.

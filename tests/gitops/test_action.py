@@ -86,7 +86,7 @@ def test_a_pull_request_to_the_example(config, home, comments, offline_pip):
     tools.real_pi(tools.NEW_PI)
     (home / ".local/share/pi-reconciler").symlink_to(tools.DATA)
     verified = job.use(**uses_in("verify")[0])
-    assert verified.code == 0 and "Verified on pi 1.10.0" in verified.text, verified.text
+    assert verified.code == 0 and "Verified on pi 1.11.0" in verified.text, verified.text
 
     profile.write_text(profile.read_text().replace("thinking: high", "thinking: hihg"))
     broken = job.use(command="plan")

@@ -166,3 +166,16 @@ def test_a_damaged_file_in_the_cache_is_written_again_and_changes_nothing(machin
     assert machine.run("status").code == 0
     assert machine.apply("--repo", machine.folder).actions == {}
     assert cached.read_text() == "true"
+
+
+def test_a_git_that_takes_only_named_bare_repositories_serves(machine, forge, monkeypatch):
+    """That is the default from git 3.0 on."""
+    forge.push("kit", {"notes/SKILL.md": skill_text("notes")}, "v1")
+    script = f'#!/bin/sh\nexec {shutil.which("git")} -c safe.bareRepository=explicit "$@"\n'
+    write(machine.home / "bin/git", script).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{machine.home}/bin{os.pathsep}{os.environ['PATH']}")
+    machine.apply(skills=[{"git": "https://forge.invalid/team/kit", "ref": "v1", "path": "notes"}])
+    assert (machine.agent / "skills/notes/SKILL.md").exists()
+    assert machine.run("outdated").code == 0
+    commit_all(machine.folder)
+    assert machine.run("--check", "--against", "main").code == 0

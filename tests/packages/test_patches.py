@@ -110,7 +110,7 @@ def test_a_bad_patch_stops_the_run_before_anything_is_written(machine, installed
 
 
 def test_a_patch_to_pi_itself_is_skipped(machine):
-    machine.declare(patches=[patch(machine, RENAME, "1.10.0", to="npm:@earendil-works/pi-coding-agent")])
+    machine.declare(patches=[patch(machine, RENAME, "1.11.0", to="npm:@earendil-works/pi-coding-agent")])
     assert machine.plan().codes("skipped") == ["no-core-patches"]
 
 

@@ -181,7 +181,7 @@ def test_a_run_that_fails_leaves_the_ledger_as_it_was(project, monkeypatch):
 
 def test_what_pi_does_not_read_from_a_project_is_skipped_with_the_reason(project):
     result = project.apply(
-        pi={"version": "1.10.0", "install": "private"},
+        pi={"version": "1.11.0", "install": "private"},
         providers={"gateway": {"baseUrl": "https://example.com", "apiKey": {"fromEnv": "KEY"}}},
         keybindings={"app.exit": "ctrl+q"},
         trust={".": True},

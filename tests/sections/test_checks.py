@@ -91,7 +91,7 @@ def test_the_installed_pi_supplies_its_catalog_and_schemas(machine, any_pi):
     )
     assert machine.plan().codes("warnings") == ["resets-built-in", "outranked", "unknown-model"]
     machine.declare(providers={"openai": {"models": [row]}})
-    assert machine.plan().codes("errors") == {"0.85.1": [], "1.10.0": ["invalid-models"]}[any_pi]
+    assert machine.plan().codes("errors") == {"0.85.1": [], "1.11.0": ["invalid-models"]}[any_pi]
 
 
 def test_a_theme_is_checked_against_the_schema_that_pi_ships(machine, new_pi):

@@ -141,7 +141,7 @@ def test_a_global_pin_moves_the_pi_in_npms_prefix(machine, monkeypatch):
     tools.real_pi(tools.OLD_PI)
     shutil.copytree(tools.DATA / "pi" / tools.OLD_PI, prefix, symlinks=True)
     result = machine.apply("--no-health-check", pi={"version": tools.NEW_PI})
-    assert (result.json["changes"][0]["before"], "Installing pi 1.10.0" in result.err) == (tools.OLD_PI, True)
+    assert (result.json["changes"][0]["before"], "Installing pi 1.11.0" in result.err) == (tools.OLD_PI, True)
     assert run_pi(machine, "--version").stdout.strip() == tools.NEW_PI
     assert machine.run("rollback", "--dry-run", "--json").json["changes"][0]["after"] == tools.OLD_PI
 
@@ -160,7 +160,7 @@ def lay_out_pi(machine, monkeypatch, folder, package, version):
 @pytest.mark.parametrize(
     ("folder", "package", "code", "remedy"),
     [
-        (".bun/install/global/node_modules", facts.PACKAGE, "other-installer", f"bun add -g {facts.PACKAGE}@1.10.0"),
+        (".bun/install/global/node_modules", facts.PACKAGE, "other-installer", f"bun add -g {facts.PACKAGE}@1.11.0"),
         (
             "lib/node_modules",
             facts.DEPRECATED_PACKAGE,
@@ -171,7 +171,7 @@ def lay_out_pi(machine, monkeypatch, folder, package, version):
 )
 def test_no_second_copy_is_installed_beside_another_pi(machine, monkeypatch, folder, package, code, remedy):
     lay_out_pi(machine, monkeypatch, folder, package, "0.73.0")
-    machine.declare(pi={"version": "1.10.0"}, settings={"theme": "dark"})
+    machine.declare(pi={"version": "1.11.0"}, settings={"theme": "dark"})
     assert machine.plan().codes("warnings") == [code]
     result = machine.run("--json")
     assert (result.code, result.codes("errors")) == (2, [code])

@@ -18,7 +18,7 @@ from reconciler.pi.install import node, program
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("RECONCILER_TEST_CACHE", ROOT / ".cache"))
 DATA = CACHE / "data"
-OLD_PI, NEW_PI = "0.85.1", "1.10.0"
+OLD_PI, NEW_PI = "0.85.1", "1.11.0"
 ACPX, CLAUDE_CODE = "acpx@0.19.1", "@anthropic-ai/claude-code@2.1.358"
 
 # Taken before any test changes it. Fetching needs the machine's registry and certificate settings, but not its home.

@@ -37,7 +37,7 @@ ON_A_MACHINE = {
     "service": ["service install --print", "service status"],
 }
 WITH_PI = {
-    "verify": ["verify --pi 1.10.0 --offline"],
+    "verify": ["verify --pi 1.11.0 --offline"],
     "doctor": ["doctor"],
     "chat": ["chat Hi"],
     "delegate review": ["delegate review", "delegate review --base HEAD"],

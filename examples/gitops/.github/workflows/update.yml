@@ -19,7 +19,7 @@ jobs:
     outputs:
       changed: ${{ steps.update.outputs.changed }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - run: pipx install "pi-reconciler[node] @ git+https://github.com/OWNER/pi-reconciler@REF"
@@ -45,7 +45,7 @@ jobs:
           # An update that was held back fails this job, and the others still get their pull request.
           exit "$status"
       - if: ${{ !cancelled() && steps.update.outputs.changed }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: update
           path: ${{ runner.temp }}/result
@@ -58,8 +58,8 @@ jobs:
       contents: write
       pull-requests: write
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v6
+      - uses: actions/download-artifact@v8
         with:
           name: update
           path: ${{ runner.temp }}/result
