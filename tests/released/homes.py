@@ -1,8 +1,10 @@
 """A whole home folder as one JSON file, which opens at any path."""
 
+import base64
 import hashlib
 import os
 import stat
+import zlib
 
 from tests.released import recording
 from tests.support import tools
@@ -21,6 +23,7 @@ def placeholders(home):
         "{{home}}": str(home),
         "{{home-as-json-pointer}}": str(home).replace("/", "~1"),
         "{{agent-id}}": digest(f"{home}/.pi/agent")[:16],
+        "{{project-id}}": digest(f"{home}/profile/.pi")[:16],
         "{{workspace-id}}": digest(f"{home}/profile")[:16],
         "{{session-folder}}": f"-{home}/profile--".replace("/", "-"),
         "{{downloads}}": str(tools.DATA.resolve()),
@@ -48,6 +51,8 @@ def read_files(home, left_out):
             files[name] = {"link": content}
         elif stat.S_ISDIR(mode):
             files[name] = {"mode": f"{stat.S_IMODE(mode):o}"}
+        elif b"\0" in content:
+            files[name] = {"mode": f"{stat.S_IMODE(mode):o}", "zlib": base64.b64encode(zlib.compress(content)).decode()}
         else:
             files[name] = {"mode": f"{stat.S_IMODE(mode):o}", "text": content.decode()}
     return files
@@ -81,6 +86,8 @@ def thaw(name, home, places):
             continue
         if "text" in entry:
             write(path, entry["text"])
+        elif "zlib" in entry:
+            write(path, zlib.decompress(base64.b64decode(entry["zlib"])))
         else:
             path.mkdir(exist_ok=True)
         path.chmod(int(entry["mode"], 8))

@@ -1,4 +1,4 @@
-"""Reading what the release wrote, and the one guarded way to add to it."""
+"""Reading what the releases wrote, and the one guarded way to add to it."""
 
 import json
 import os
@@ -7,9 +7,9 @@ from pathlib import Path
 
 from tests.support import tools
 
-RELEASE = "413588a"
 FIXTURES = Path(__file__).with_name("fixtures")
-IS_RECORDING = "RECORD_RELEASE" in os.environ
+RELEASE = os.environ.get("RECORD_RELEASE", "")
+IS_RECORDING = bool(RELEASE)
 
 
 def load(name):

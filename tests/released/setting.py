@@ -10,6 +10,7 @@ from tests.support.machine import git, skill_text, write
 KEY = "canary-7Qx9Lm2Vt8Zp4Rw6"
 MY_SETTINGS = '{\n\t"theme": "light",\n\t"quietStartup": true,\n\t"mine": 1,\n\t"packages": ["npm:alpha"]\n}\n'
 PLAIN = "export default function (pi) {}\n"
+STEPS = "".join(f"Step {number}.\n" for number in range(1, 9))
 PATCH = f"--- a/extensions/main.js\n+++ b/extensions/main.js\n@@ -1 +1,2 @@\n {PLAIN}+// patched\n"
 FINDING = {"severity": "high", "title": "Subtracts", "file": "app.py", "line": 2, "body": "B", "recommendation": "R"}
 REVIEW = json.dumps({"verdict": "needs-attention", "summary": "Wrong.", "findings": [FINDING], "next_steps": ["Test."]})
