@@ -24,6 +24,8 @@ def placeholders(home):
         "{{home-as-json-pointer}}": str(home).replace("/", "~1"),
         "{{agent-id}}": digest(f"{home}/.pi/agent")[:16],
         "{{project-id}}": digest(f"{home}/profile/.pi")[:16],
+        "{{kit-id}}": digest(f"{home}/kit")[:16],
+        "{{tools-id}}": digest(f"{home}/tools")[:16],
         "{{workspace-id}}": digest(f"{home}/profile")[:16],
         "{{session-folder}}": f"-{home}/profile--".replace("/", "-"),
         "{{downloads}}": str(tools.DATA.resolve()),
