@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from reconciler import disk
 from reconciler.capture.dotfiles import Dotfiles
 from reconciler.capture.json_values import SecretPlaces, ValueReader
 from reconciler.capture.machine_state import DATABASES, LOGINS, kind_of_state
@@ -140,7 +139,7 @@ class FileReader:
         if link and os.path.isdir(file):
             return Content(b"", False, link)
         try:
-            found = disk.read_with_mode(file, _INCLUDED_LIMIT if self._is_included(file) else FILE_LIMIT)
+            found = self.live.disk.read_with_mode(file, _INCLUDED_LIMIT if self._is_included(file) else FILE_LIMIT)
         except OSError as error:
             self.note_unreadable(address, file, error)
             return None
@@ -167,7 +166,11 @@ class FileReader:
                 message = f"{contract_home(path)} is a database, and the code beside it may need what it holds"
                 hint = "if it does, capture it with --include, or copy it there yourself"
                 self.capture.skip("not-captured", address, message, hint)
-        elif os.path.islink(path) and path != how.link_bounds and inner_destination(path, how.link_bounds):
+        elif (
+            os.path.islink(path)
+            and path != how.link_bounds
+            and inner_destination(self.live.disk, path, how.link_bounds)
+        ):
             yield path, os.readlink(path)
         elif not os.path.isdir(path):
             yield path, ""
@@ -176,7 +179,7 @@ class FileReader:
             self.capture.skip("not-captured", address, message, "make the link again there")
         elif real != self._destination or how.is_among_code:
             try:
-                entries = disk.listing(path)
+                entries = self.live.disk.listing(path)
             except OSError as error:
                 self.note_unreadable(address, path, error)
                 return

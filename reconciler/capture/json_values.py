@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from reconciler import disk
 from reconciler.capture.tree import Capture, Withheld
+from reconciler.disk import REAL
 from reconciler.documents.formats import is_shadowed
 from reconciler.documents.values import MISSING, Json, Members, Path, as_map
 from reconciler.engine.machine.live import Live
@@ -88,7 +88,7 @@ class ValueReader:
         found = isinstance(value, str) and re.fullmatch(r'!cat "(.+)/((\w+)-[0-9a-f]{8})"', value)
         folder = key_folder(self.live.state_dir)
         is_ours = found and found[1].replace("$HOME", folders.home(), 1) == folder
-        return found[3] if found and is_ours and disk.is_file(f"{folder}/{found[2]}") else None
+        return found[3] if found and is_ours and REAL.is_file(f"{folder}/{found[2]}") else None
 
 
 def _is_writable(value: Json) -> bool:

@@ -6,7 +6,7 @@ pi's own files are known by name. Those of extensions are not, so they are told 
 import os
 import re
 
-from reconciler import disk
+from reconciler.disk import REAL
 from reconciler.pi import files
 from reconciler.profile.loading import DEFAULT_FILE
 from reconciler.secrets.names import words_of
@@ -75,6 +75,6 @@ def _kind_outside_code(path: str, name: str, is_folder: bool) -> str | None:
 
 def _is_executable_format(path: str) -> bool:
     try:
-        return (disk.read(path) or b"").startswith(_EXECUTABLE_MARKS)
+        return (REAL.read(path) or b"").startswith(_EXECUTABLE_MARKS)
     except OSError:
         return False

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from reconciler import disk
+from reconciler.disk import Disk
 from reconciler.engine.store.writing import TEMPORARY_SUFFIX
 from reconciler.pi import discovery
 from reconciler.pi.frontmatter import SKILL_FILE
@@ -20,30 +20,38 @@ def is_litter(name: str) -> bool:
     return name in _LITTER
 
 
-def is_one_resource(kind: ResourceKind, folder: str) -> bool:
+def is_one_resource(disk: Disk, kind: ResourceKind, folder: str) -> bool:
     """Whether the folder is itself one skill or extension, and not a folder that holds several."""
     if kind is SKILLS:
         return disk.is_file(f"{folder}/{SKILL_FILE}")
-    return kind is EXTENSIONS and os.path.basename(folder) != kind.folder and bool(discovery.extension_entries(folder))
+    return (
+        kind is EXTENSIONS
+        and os.path.basename(folder) != kind.folder
+        and bool(discovery.extension_entries(disk, folder))
+    )
 
 
-def resources_in(kind: ResourceKind, folder: str) -> list[Candidate]:
+def resources_in(disk: Disk, kind: ResourceKind, folder: str) -> list[Candidate]:
     """What pi would load if this were its folder."""
     if kind is SKILLS:
-        found = list(kind.candidates(folder, True))
+        found = list(kind.candidates(disk, folder, True))
     else:
-        found = [each for entry in discovery.visible_entries(folder) for each in kind.candidates(entry.path, False)]
-    return without_aliases(found, folder)
+        found = [
+            each
+            for entry in discovery.visible_entries(disk, folder)
+            for each in kind.candidates(disk, entry.path, False)
+        ]
+    return without_aliases(disk, found, folder)
 
 
-def without_aliases(found: list[Candidate], folder: str) -> list[Candidate]:
+def without_aliases(disk: Disk, found: list[Candidate], folder: str) -> list[Candidate]:
     """The resources, without those that are only links to others in the same folder."""
     paths = {each.path for each in found}
 
     def is_alias(path: str) -> bool:
         place = path
         while place != folder:
-            if disk.is_link(place) and (destination := inner_destination(place, folder)):
+            if disk.is_link(place) and (destination := inner_destination(disk, place, folder)):
                 return destination + path[len(place) :] in paths
             place = place.rpartition("/")[0]
         return False
@@ -51,7 +59,7 @@ def without_aliases(found: list[Candidate], folder: str) -> list[Candidate]:
     return [each for each in found if not is_alias(each.path)]
 
 
-def shared_in(kind: ResourceKind, folder: str, resources: list[Candidate]) -> Iterator[Candidate]:
+def shared_in(disk: Disk, kind: ResourceKind, folder: str, resources: list[Candidate]) -> Iterator[Candidate]:
     """All else in the folder, each named by its path. A folder that holds no resource is one thing."""
     taken = {each.path for each in resources}
     groups = {path[:index] for path in taken for index in range(len(folder), len(path)) if path[index] == "/"}
@@ -67,13 +75,13 @@ def shared_in(kind: ResourceKind, folder: str, resources: list[Candidate]) -> It
     yield from visit(folder)
 
 
-def inner_destination(link: str, folder: str) -> str | None:
+def inner_destination(disk: Disk, link: str, folder: str) -> str | None:
     """Where a relative link leads, if it would lead to the same thing in a copy of `folder`."""
-    text = os.readlink(link)
+    text = disk.link_text(link)
     in_copy = os.path.normpath(os.path.join(os.path.relpath(os.path.dirname(link), folder), text))
     if os.path.isabs(text) or folders.is_within(in_copy, ".."):
         return None
     destination = os.path.normpath(os.path.join(folder, in_copy))
-    real = os.path.realpath(link)
-    is_cycle = folders.is_within(os.path.realpath(os.path.dirname(link)), real)
-    return destination if disk.exists(link) and real == os.path.realpath(destination) and not is_cycle else None
+    real = disk.real_path(link)
+    is_cycle = folders.is_within(disk.real_path(os.path.dirname(link)), real)
+    return destination if disk.exists(link) and real == disk.real_path(destination) and not is_cycle else None

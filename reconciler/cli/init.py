@@ -10,7 +10,7 @@ from reconciler.editing.init.gaps import gaps_of, is_gap
 from reconciler.editing.init.reading import capture_machine, capture_part
 from reconciler.editing.init.saving import require_room, save
 from reconciler.editing.init.writing import declared_sections, fragment_text
-from reconciler.engine.machine.fence import fenced, require_writable
+from reconciler.engine.machine.fence import require_writable
 from reconciler.engine.model.location import Target
 from reconciler.planning.scope import project_target
 from reconciler.profile.loading import DEFAULT_FILE, display_name
@@ -72,8 +72,7 @@ def _write(target: Target, folder: str, included: tuple[str, ...], as_json: bool
     capture = capture_machine(target, included=included, folder=folder)
     for path in capture.contents:
         require_writable(target, os.path.join(folder, path))
-    with fenced(target):
-        written = save(capture, folder)
+    written = save(capture, folder)
     profile = os.path.join(folder, DEFAULT_FILE)
     sections = declared_sections(capture)
     if as_json:

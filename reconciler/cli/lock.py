@@ -1,7 +1,7 @@
 import click
 
 from reconciler.cli import options, output
-from reconciler.engine.machine.fence import fenced
+from reconciler.engine.machine.fence import disk_for
 from reconciler.planning.lock import write_lock
 from reconciler.planning.scope import aim, require_scope
 from reconciler.planning.selection import Choice, last_selection, select
@@ -20,9 +20,8 @@ def command(files: tuple[str, ...], project: bool, update: bool, as_json: bool, 
     selection = select(choice, last_selection(target))
     if selection.repo:
         raise failure("usage", "pi.lock belongs in the profile's repository", hint="run this in a clone of it")
-    with fenced(target):
-        require_scope(load_profile(selection.paths(), lambda _when: False), selection.paths(), target)
-        path, old, new = write_lock(selection, target, update=update, progress=output.progress)
+    require_scope(load_profile(disk_for(target), selection.paths(), lambda _when: False), selection.paths(), target)
+    path, old, new = write_lock(selection, target, update=update, progress=output.progress)
     if as_json:
         pins = {key: {mask_text(name): pin for name, pin in getattr(new, key).items()} for key in ("packages", "git")}
         output.say_json({"format": 1, "file": path, "changed": old != new, **pins})

@@ -8,7 +8,6 @@ from reconciler.cli.plans import Flags
 from reconciler.editing.outdated import Tracked, survey, tracked_by
 from reconciler.editing.releases import Releases
 from reconciler.editing.session import Editing
-from reconciler.engine.machine.fence import fenced
 from reconciler.engine.machine.live import Live
 from reconciler.engine.store.project_state import state_of
 from reconciler.report.notices import notice_json
@@ -27,8 +26,7 @@ def command(check: bool, files: tuple[str, ...], project: bool, as_json: bool, a
     """
     request = editing.request_for(Flags(agent_dir, files=files, project=project))
     session = Editing(request, state_of(request.target).load_ledger()[0], Live(request.target), (), None)
-    with fenced(request.target):
-        tracked = tracked_by(session, output.progress)
+    tracked = tracked_by(session, output.progress)
     found = survey(tracked, output.progress)
     if as_json:
         items, errors = [_entry(*each) for each in found.behind], list(map(notice_json, found.errors))

@@ -1,7 +1,4 @@
-"""The one door through which planning reads the disk, so that a `Trail` can tell what a result depended on.
-
-`status` imports this before anything heavy, so it needs only `os`.
-"""
+"""The one door through which planning reads files. Whoever reads for a profile is given the `Disk` to read from."""
 
 from __future__ import annotations
 
@@ -9,190 +6,104 @@ import errno
 import os
 import stat
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from reconciler.disk.preview import Preview
+from reconciler.disk import trail
 
-Signature = tuple[int, ...]
 _NOT_THERE = (FileNotFoundError, NotADirectoryError)
+LARGEST_FILE = 1 << 30
 
 
-class Trail:
-    """While it is open, records the signature that each path had just before it was first looked at."""
-
-    def __init__(self) -> None:
-        self.signatures: dict[tuple[str, bool], Signature] = {}  # by path, and whether it was listed
-        self.complete = True
-
-    def __enter__(self) -> Trail:
-        _trails.append(self)
-        return self
-
-    def __exit__(self, *_exception: object) -> None:
-        _trails.remove(self)
-
-    def add(self, path: str, listed: bool) -> None:
-        """Record a path and every folder and link on the way to it, so that its real path is recorded too."""
-        if (path, listed) in self.signatures:
-            return
-        parent = os.path.dirname(path)
-        if parent and parent != path:
-            self.add(parent, False)
-        found = self.signatures[path, listed] = signature(path, listed)
-        if found and stat.S_ISLNK(found[0]):
-            try:
-                self.add(os.path.join(os.path.realpath(parent), os.readlink(path)), listed)
-            except OSError:
-                self.complete = False
-
-
-class Fence:
-    """While it is the last one opened, it is asked before each read. This one allows them all."""
-
-    def __enter__(self) -> None:
-        _fences.append(self)
-
-    def __exit__(self, *_exception: object) -> None:
-        _fences.pop()
+class Disk:
+    """The real disk. A subclass may refuse some reads, or show files that are not saved yet."""
 
     def require_readable(self, path: str, *, follow: bool = True) -> None:
-        return
+        """Raise if a profile may not read this path."""
+
+    def real_path(self, path: str, *, follow: bool = True) -> str:
+        """The path with its links resolved. Without `follow`, a link at its very end is not."""
+        folder, name = os.path.split(path)
+        if follow or name in ("", ".", ".."):
+            return os.path.realpath(path)
+        return os.path.join(os.path.realpath(folder), name)
+
+    def link_text(self, path: str) -> str:
+        """What a link says. It is empty for anything else."""
+        trail.note(path)
+        try:
+            return os.readlink(path)
+        except (OSError, ValueError):
+            return ""
+
+    def mode(self, path: str) -> int:
+        """The type and permissions of what the path leads to, or 0 if it leads to nothing that can be seen."""
+        trail.note(path)
+        try:
+            return os.stat(path).st_mode
+        except (OSError, ValueError):
+            return 0
+
+    def exists(self, path: str) -> bool:
+        return self.mode(path) != 0
+
+    def is_file(self, path: str) -> bool:
+        return stat.S_ISREG(self.mode(path))
+
+    def is_dir(self, path: str) -> bool:
+        return stat.S_ISDIR(self.mode(path))
+
+    def is_link(self, path: str) -> bool:
+        return self.link_text(path) != ""
+
+    def info(self, path: str) -> os.stat_result | None:
+        trail.note(path)
+        try:
+            return os.stat(path)
+        except _NOT_THERE:
+            return None
+
+    def listing(self, folder: str) -> list[os.DirEntry[str]]:
+        """A folder's entries by name; none where it is missing."""
+        self.require_readable(folder)
+        trail.note(folder, listed=True)
+        try:
+            with os.scandir(folder) as found:
+                entries = sorted(found, key=lambda entry: entry.name)
+        except _NOT_THERE:
+            return []
+        if trail.is_open():
+            for entry in entries:
+                if entry.is_symlink():  # What a link leads to can change while its folder does not.
+                    trail.note(entry.path)
+        return entries
+
+    def read(self, path: str, limit: int = LARGEST_FILE) -> bytes | None:
+        """A file's content, or None where it is missing."""
+        found = self.read_with_mode(path, limit)
+        return found and found[0]
+
+    def read_with_mode(self, path: str, limit: int = LARGEST_FILE, *, follow: bool = True) -> tuple[bytes, int] | None:
+        """Without `follow`, a link raises ELOOP."""
+        self.require_readable(path, follow=follow)
+        trail.note(path)
+        flags = os.O_NONBLOCK if follow else os.O_NONBLOCK | os.O_NOFOLLOW  # Opening a pipe must not wait.
+        try:
+            descriptor = os.open(path, os.O_RDONLY | flags)
+        except _NOT_THERE:
+            return None
+        try:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode):
+                if stat.S_ISDIR(status.st_mode):
+                    raise IsADirectoryError(errno.EISDIR, "is a directory, expected a file", path)
+                raise OSError(errno.EINVAL, "is not a regular file", path)
+            if status.st_size > limit:
+                raise OSError(errno.EFBIG, f"is larger than the limit of {limit >> 20} MiB", path)
+            data = os.read(descriptor, status.st_size + 1)
+            if len(data) != status.st_size:
+                while more := os.read(descriptor, 1 << 20):
+                    data += more
+            return data, status.st_mode & 0o7777
+        finally:
+            os.close(descriptor)
 
 
-UNFENCED = Fence()  # Open it to read a path that no profile has a say in, such as one of pi's own files.
-_fences: list[Fence] = []
-_trails: list[Trail] = []
-previews: list[Preview] = []  # The last one counts.
-
-
-def _previewed(path: str, *, follow: bool = True) -> str | None:
-    return previews[-1].real_path(path, follow=follow) if previews else None
-
-
-def require_readable(path: str, *, follow: bool = True) -> None:
-    if _fences:
-        _fences[-1].require_readable(path, follow=follow)
-
-
-def is_traced() -> bool:
-    return bool(_trails)
-
-
-def has_moved(signatures: dict[tuple[str, bool], Signature]) -> bool:
-    return any(signature(path, listed) != old for (path, listed), old in signatures.items())
-
-
-def signature(path: str, listed: bool) -> Signature:
-    """Mode, device, inode, size, mtime and ctime; of a link and then of its target. Empty for a missing path."""
-    found: Signature = ()
-    try:
-        for look in (os.lstat, os.stat):
-            info = look(path)
-            if listed or not stat.S_ISDIR(info.st_mode):
-                found += (info.st_mode, info.st_dev, info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns)
-            else:  # Nothing depends on the other entries of a folder that was not listed.
-                found += (info.st_mode, info.st_dev, info.st_ino, 0, 0, 0)
-            if not stat.S_ISLNK(info.st_mode):
-                break
-    except OSError:
-        pass
-    return found
-
-
-def note(path: str, listed: bool = False) -> None:
-    """Declare a dependency on a path that something else, such as git, is about to read."""
-    for trail in _trails:
-        trail.add(path, listed)
-
-
-def note_untraceable() -> None:
-    """Declare a dependency that no path stands for, such as a program's answer."""
-    for trail in _trails:
-        trail.complete = False
-
-
-def info(path: str) -> os.stat_result | None:
-    note(path)
-    if real := _previewed(path):
-        return previews[-1].info(real)
-    try:
-        return os.stat(path)
-    except _NOT_THERE:
-        return None
-
-
-def exists(path: str) -> bool:
-    note(path)
-    if real := _previewed(path):
-        return previews[-1].info(real) is not None
-    return os.path.exists(path)
-
-
-def is_file(path: str) -> bool:
-    note(path)
-    if real := _previewed(path):
-        return previews[-1].files.get(real) is not None
-    return os.path.isfile(path)
-
-
-def is_dir(path: str) -> bool:
-    note(path)
-    if real := _previewed(path):
-        return real not in previews[-1].files
-    return os.path.isdir(path)
-
-
-def is_link(path: str) -> bool:
-    note(path)
-    return os.path.islink(path)
-
-
-def listing(folder: str) -> list[os.DirEntry[str]]:
-    """A folder's entries by name; none where it is missing."""
-    require_readable(folder)
-    note(folder, listed=True)
-    try:
-        with os.scandir(folder) as found:
-            entries = sorted(found, key=lambda entry: entry.name)
-    except _NOT_THERE:
-        entries = []
-    if previews:
-        entries = previews[-1].listing(folder, entries)
-    if _trails:
-        for entry in entries:
-            if entry.is_symlink():  # what a link leads to can change while its folder does not
-                note(entry.path)
-    return entries
-
-
-def read(path: str, limit: int = 1 << 30) -> bytes | None:
-    """A file's content, or None where it is missing."""
-    found = read_with_mode(path, limit)
-    return found and found[0]
-
-
-def read_with_mode(path: str, limit: int = 1 << 30, flags: int = 0) -> tuple[bytes, int] | None:
-    require_readable(path, follow=not flags & os.O_NOFOLLOW)
-    if _trails:
-        note(path)
-    if previews and (real := _previewed(path, follow=not flags & os.O_NOFOLLOW)):
-        return previews[-1].files.get(real)
-    try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | flags)  # opening a pipe must not wait
-    except _NOT_THERE:
-        return None
-    try:
-        status = os.fstat(descriptor)
-        if not stat.S_ISREG(status.st_mode):
-            if stat.S_ISDIR(status.st_mode):
-                raise IsADirectoryError(errno.EISDIR, "is a directory, expected a file", path)
-            raise OSError(errno.EINVAL, "is not a regular file", path)
-        if status.st_size > limit:
-            raise OSError(errno.EFBIG, f"is larger than the limit of {limit >> 20} MiB", path)
-        data = os.read(descriptor, status.st_size + 1)
-        if len(data) != status.st_size:
-            while more := os.read(descriptor, 1 << 20):
-                data += more
-        return data, status.st_mode & 0o7777
-    finally:
-        os.close(descriptor)
+REAL = Disk()  # For what no profile has a say in, such as pi's own package, our state and the download cache.

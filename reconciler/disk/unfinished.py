@@ -12,7 +12,7 @@ import os
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from reconciler import disk
+from reconciler.disk import REAL
 from reconciler.system import processes
 
 _VARIABLE = "RECONCILE_ATTEMPT"
@@ -22,7 +22,7 @@ class Mark(NamedTuple):
     path: str
 
     def is_set(self) -> bool:
-        return disk.exists(self.path)
+        return REAL.exists(self.path)
 
     def notes(self) -> dict[str, Any]:
         """What `begin` was given to remember. Empty if the mark is not set."""
@@ -51,7 +51,7 @@ class Mark(NamedTuple):
 
     def _read(self) -> dict[str, Any]:
         try:
-            stored = json.loads(disk.read(self.path) or b"{}")
+            stored = json.loads(REAL.read(self.path) or b"{}")
         except ValueError:
             return {}
         return stored if isinstance(stored, dict) else {}

@@ -4,7 +4,7 @@ import json
 import time
 from dataclasses import replace
 
-from reconciler import disk
+from reconciler.disk.trail import Trail, signature
 from reconciler.drift import backoff
 from reconciler.drift.status import Explain
 from reconciler.engine.model.ownership import Subset, exact_spelling
@@ -40,7 +40,7 @@ class Healer:
             return bool(wanted - self._stuck) or (bool(self._stuck) and not view.changes)
         return bool(wanted or not contested)
 
-    def apply(self, request: Request, view: PlanView, trail: disk.Trail) -> PlanView | None:
+    def apply(self, request: Request, view: PlanView, trail: Trail) -> PlanView | None:
         """Make the apply.
 
         Returns None if another run came after the plan, since that may have changed what is wanted.
@@ -50,7 +50,7 @@ class Healer:
         try:
             with state.locked(self.progress):
                 for path in (state.ledger_path, setbacks.path_of(state)):
-                    if trail.signatures.get((path, False)) != disk.signature(path, False):
+                    if trail.signatures.get((path, False)) != signature(path, False):
                         return None
             result = converge(replace(request, subset=Subset.of((), skipped)), progress=self.progress)
         except Exception as error:

@@ -5,7 +5,7 @@ import re
 import sys
 from abc import ABC, abstractmethod
 
-from reconciler import disk
+from reconciler.disk import REAL
 from reconciler.drift import stamp, units
 from reconciler.drift.pulling import RECONCILE
 from reconciler.drift.target import Orders
@@ -57,7 +57,7 @@ class Service(ABC):
             self._stop_and_delete()
 
     def _require_ours(self) -> None:
-        found = disk.read(self.path)
+        found = REAL.read(self.path)
         if found is not None and units.MARK.encode() not in found:
             message = f"{folders.contract_home(self.path)} was not written by `reconcile service install`"
             raise failure("foreign-unit", message, hint="move it away first")

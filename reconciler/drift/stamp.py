@@ -7,7 +7,8 @@ import marshal
 import os
 import sys
 
-from reconciler import __version__, disk
+from reconciler import __version__
+from reconciler.disk.trail import Signature, Trail, has_moved
 from reconciler.system import folders
 
 Answer = tuple[int, str]  # The exit code, and the line to print if it is known.
@@ -50,16 +51,16 @@ def fresh_answer(agent_dir: str | None) -> Answer | None:
         key = _key(folders.agent_dir(agent_dir))
         with open(_path(key), "rb") as file:
             stamped_key, signatures, (code, line) = marshal.loads(file.read())
-        if stamped_key == key and signatures and not disk.has_moved(signatures):
+        if stamped_key == key and signatures and not has_moved(signatures):
             return code, line
     except Exception:  # A damaged stamp can raise nearly anything.
         return None
     return None
 
 
-def save(agent_dir: str, trail: disk.Trail, started_ns: int, answer: Answer) -> None:
+def save(agent_dir: str, trail: Trail, started_ns: int, answer: Answer) -> None:
     """Stamp a comparison that began at `started_ns`, unless a later change could go unnoticed."""
-    if not trail.complete or disk.has_moved(trail.signatures):
+    if not trail.complete or has_moved(trail.signatures):
         return
     if any(_is_racy(signature, started_ns) for signature in trail.signatures.values()):
         return
@@ -67,7 +68,7 @@ def save(agent_dir: str, trail: disk.Trail, started_ns: int, answer: Answer) -> 
     folders.replace_file(_path(key), marshal.dumps((key, trail.signatures, answer)))
 
 
-def _is_racy(signature: disk.Signature, started_ns: int) -> bool:
+def _is_racy(signature: Signature, started_ns: int) -> bool:
     """As in git: a file written within one tick of being read can be written again without its times changing."""
     for mtime, ctime in zip(signature[4::6], signature[5::6], strict=True):
         tick = _SECOND // 10 if mtime % _SECOND and ctime % _SECOND else 2 * _SECOND + _SECOND // 10

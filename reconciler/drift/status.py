@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Callable, Sequence
 
-from reconciler import disk
+from reconciler.disk.trail import Trail
 from reconciler.drift import stamp, standing
 from reconciler.drift.standing import Standing
 from reconciler.engine.machine.live import Live
@@ -27,7 +27,7 @@ _PASSING = frozenset({"io", "timeout", "cannot-run", "busy", "offline", "git", "
 def compare(agent_dir: str, explain: Explain, *, with_diffs: bool = False) -> Standing:
     """Plan the remembered profile without the network, and stamp the result."""
     started_ns = time.time_ns()
-    with disk.Trail() as trail:
+    with Trail() as trail:
         try:
             found = _compare(agent_dir, explain, with_diffs)
         except (ReconcileError, OSError) as error:

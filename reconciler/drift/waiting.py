@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 import watchfiles
 
-from reconciler import disk
+from reconciler.disk import trail
 from reconciler.system import folders
 
-Signatures = dict[tuple[str, bool], disk.Signature]
+Signatures = dict[tuple[str, bool], trail.Signature]
 _QUIET_MS = 100  # a save, a checkout or an `rm -r` is over once nothing has happened for this long
 _BURST_MS = 300
 _TICK_MS = 300
@@ -19,14 +19,14 @@ _SWEEP = 30.0  # We also look every so many seconds, since network file systems 
 
 def wait(signatures: Signatures, is_due: Callable[[], bool]) -> None:
     """Return once a signature has moved or `is_due`."""
-    while not (is_due() or disk.has_moved(signatures)):
+    while not (is_due() or trail.has_moved(signatures)):
         try:
             _listen(signatures, is_due)
         except FileNotFoundError:  # a folder went just as its watch was set
             time.sleep(_QUIET_MS / 1000)
         except (OSError, RuntimeError, ValueError):  # the system is out of watches, or a name is not UTF-8
             until = time.monotonic() + _SWEEP
-            while time.monotonic() < until and not (is_due() or disk.has_moved(signatures)):
+            while time.monotonic() < until and not (is_due() or trail.has_moved(signatures)):
                 time.sleep(2 * _TICK_MS / 1000)
 
 
@@ -49,7 +49,7 @@ def _listen(signatures: Signatures, is_due: Callable[[], bool]) -> None:
             if is_due() or any(path in names or os.path.dirname(path) in listed for _, path in events):
                 return
             if time.monotonic() >= sweep_at:
-                if disk.has_moved(signatures):
+                if trail.has_moved(signatures):
                     return
                 sweep_at = time.monotonic() + _SWEEP
     finally:

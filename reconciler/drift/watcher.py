@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from reconciler import disk
+from reconciler.disk import trail
 from reconciler.drift import standing, waiting
 from reconciler.drift.choosing import Chooser, Outlook
 from reconciler.drift.healer import Healer
@@ -35,7 +35,7 @@ class Watcher:
         self.orders, self.explain, self.on_news, self.on_round = orders, explain, on_news, on_round
         self.puller = Puller(orders.agent_dir, orders.interval)
         self.healer = Healer(orders.agent_dir, explain, progress)
-        self.trail = disk.Trail()
+        self.trail = trail.Trail()
         self._folder = os.getcwd()
         self._due_at = math.inf
         self._last_said = ""
@@ -69,11 +69,11 @@ class Watcher:
             self.on_round(found)
 
     def _look(self) -> Outlook:
-        with disk.Trail() as self.trail:
+        with trail.Trail() as self.trail:
             try:
                 # The folder that we started in may have been deleted, or made anew by a fresh clone.
                 os.chdir(next(filter(os.path.isdir, (self._folder, folders.home(), os.sep))))
-                disk.note(self.orders.agent_dir)
+                trail.note(self.orders.agent_dir)
                 chooser = Chooser(self.orders, self.puller, self._failed_commits, self.explain)
                 self.puller.selection = chooser.wanted
                 return chooser.outlook()
@@ -93,7 +93,7 @@ class Watcher:
             return None
         is_news = bool(result.run or (result.errors and result.errors != self.healer.failure))
         # Our own writes have moved the trail, and the next wait must not take them for news.
-        after = self._look() if disk.has_moved(self.trail.signatures) else before
+        after = self._look() if trail.has_moved(self.trail.signatures) else before
         self.healer.take_stock(result, after.standing.view)
         if is_news:
             self._say_result(result, before, after)

@@ -42,7 +42,9 @@ def add(wanted: Wanted, progress: Progress, editing: Editing) -> Planned:
 
 def _add_one(text: str, wanted: Wanted, progress: Progress, editing: Editing) -> Added:
     offline = editing.request.network is Network.OFFLINE
-    source = read_source(text, as_package=wanted.as_package, wants_skills=bool(wanted.skills), offline=offline)
+    source = read_source(
+        editing.live.sources, text, as_package=wanted.as_package, wants_skills=bool(wanted.skills), offline=offline
+    )
     if isinstance(source, Package):
         if wanted.skills:
             hint = "a package comes whole; for some of its skills, name its repository by URL"

@@ -3,7 +3,8 @@
 import os
 import tempfile
 
-from reconciler import disk, git
+from reconciler import git
+from reconciler.disk import REAL, Disk
 from reconciler.documents.values import as_map
 from reconciler.documents.yaml_editor import Append, Set
 from reconciler.documents.yaml_text import Node
@@ -49,7 +50,7 @@ def add_package(editing: Editing, package: Package, progress: Progress) -> Added
 
     version, contents = None, Contents()
     if source.kind == "local":
-        contents = _contents(context, source, source.name)
+        contents = _contents(context.disk, context, source, source.name)
     elif context.network is not Network.OFFLINE:
         try:
             with progress(f"Looking at {written.value}"):
@@ -69,15 +70,15 @@ def _look_at(context: Context, written: YamlValue) -> tuple[str, Contents]:
     if source.kind == "git":
         remote = git.Remote(source.clone_url)
         commit = remote.fetch(known or source.wanted)
-        return commit, _contents(context, source, remote.checkout(commit))
+        return commit, _contents(context.disk, context, source, remote.checkout(commit))
     name, asked = source.alias_of or source.name, npm.Npm.for_lookups(context.live.target.agent_dir)
     version = known or npm.resolve(asked, name, source.wanted)
-    with tempfile.TemporaryDirectory(prefix="reconcile-") as folder, disk.UNFENCED:
+    with tempfile.TemporaryDirectory(prefix="reconcile-") as folder:
         root = npm.unpack(asked, name, version, os.path.realpath(folder))
-        return version, _contents(context, source, root)
+        return version, _contents(REAL, context, source, root)
 
 
-def _contents(context: Context, source: Source, root: str) -> Contents:
-    contents = {kind.section: brought_by(source, root, kind, context.version) for kind in LOADED_BY_PI}
-    scripts = {} if source.kind == "local" else as_map(read_manifest(root).get("scripts"))
+def _contents(disk: Disk, context: Context, source: Source, root: str) -> Contents:
+    contents = {kind.section: brought_by(disk, source, root, kind, context.version) for kind in LOADED_BY_PI}
+    scripts = {} if source.kind == "local" else as_map(read_manifest(root, disk=disk).get("scripts"))
     return contents | {"installScripts": [f"{name}: {scripts[name]}" for name in _INSTALL_SCRIPTS if name in scripts]}

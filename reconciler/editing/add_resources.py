@@ -3,7 +3,8 @@
 import os
 from collections.abc import Callable, Sequence
 
-from reconciler import disk, git
+from reconciler import git
+from reconciler.disk import Disk
 from reconciler.documents.values import Json
 from reconciler.documents.yaml_editor import Append, Delete
 from reconciler.documents.yaml_text import Node
@@ -28,12 +29,13 @@ Spell = Callable[[str], dict[str, Json]]  # Gives the item that names a path.
 
 def add_local(editing: Editing, source: Local, names: Sequence[str]) -> Added:
     kind, layer, shown = source.kind, editing.layer_for_new(), folders.contract_home(source.path)
+    disk = editing.live.sources
     disk.require_readable(source.path)
     if folders.is_within(source.path, editing.live.path(kind.folder)):
         raise failure("own-source", f"pi has {shown} already", hint="`reconcile keep` copies it into the profile")
     spelling, warnings = spelt_for(layer, source.path)
     path = folders.absolute(spelling, layer.folder)
-    chosen, left_out = _chosen(kind, list(kind.candidates(path, True)), names, path, shown)
+    chosen, left_out = _chosen(kind, list(kind.candidates(disk, path, True)), names, path, shown)
     _declare(editing, kind, chosen, left_out, None if names else path, lambda at: {"path": spelt_for(layer, at)[0]})
     return _added(kind, shown, chosen, warnings + _warnings(kind, left_out, path))
 
@@ -52,7 +54,7 @@ def add_repository(editing: Editing, source: Repository, names: Sequence[str], p
         with progress(f"Fetching {remote.url}"):
             commit = remote.fetch(known or source.ref, list(context.applied_commits.values()))
     root = remote.checkout(commit)
-    start, found = _skills_in(root, source)
+    start, found = _skills_in(editing.live.sources, root, source)
     shown = remote.url if source.path == "." else f"{source.path} in {remote.url}"
     chosen, left_out = _chosen(SKILLS, found, names, root, shown + (f" at {commit[:12]}" if known else ""))
 
@@ -72,13 +74,13 @@ def _as_spelt_in_profile(context: Context, url: str) -> str:
     return next((each for each in declared if each.removesuffix(".git") == url.removesuffix(".git")), url)
 
 
-def _skills_in(root: str, source: Repository) -> tuple[str, list[Candidate]]:
+def _skills_in(disk: Disk, root: str, source: Repository) -> tuple[str, list[Candidate]]:
     """The folder that holds the skills, and those skills."""
     found: list[Candidate] = []
     for place in (".", *_HIDDEN_PLACES):
         start = os.path.normpath(os.path.join(root, source.path, place))
-        sources.require_inside(start, root)
-        if found := list(SKILLS.candidates(start, True)):
+        sources.require_inside(disk, start, root)
+        if found := list(SKILLS.candidates(disk, start, True)):
             break
     name = repository_name(source.url)
     return start, [each._replace(name=name) if each.name == os.path.basename(root) else each for each in found]

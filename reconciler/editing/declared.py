@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from reconciler.documents.values import same
 from reconciler.editing.session import Editing
+from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind
@@ -26,8 +27,7 @@ class Declared(NamedTuple):
 def context_now(editing: Editing) -> Context:
     """A context for the profile with the changes so far. Nothing is compiled yet."""
     request, live = editing.request, editing.live
-    with editing.files.preview():
-        loaded = load(request, editing.selection, live, editing.ledger)
+    loaded = load(request, editing.selection, Live(request.target, editing.files.preview()), editing.ledger)
     profile = loaded.profile.seen_from(live.root)
     redactor.learn([layer.root.value for layer in profile.layers])
     context = Context(profile, live, editing.ledger, ownership_of(profile), loaded.locks, request.network)

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterable
 
-from reconciler import disk
-from reconciler.disk.preview import Preview
+from reconciler.disk import Disk
+from reconciler.disk.overlay import Overlay
 from reconciler.documents import parsing, yaml_text
 from reconciler.documents.key_paths import changed
 from reconciler.documents.values import MISSING, Json, KeyPath, lookup
@@ -45,7 +45,8 @@ def is_downloaded(path: str) -> bool:
 class ProfileFiles:
     """Each call builds on those before it, so delete the items of one list from the last to the first."""
 
-    def __init__(self) -> None:
+    def __init__(self, disk: Disk) -> None:
+        self.disk = disk
         self._before: dict[str, Stored | None] = {}  # By real path.
         self._after: dict[str, Stored | None] = {}
         self._displacing: set[str] = set()
@@ -55,7 +56,7 @@ class ProfileFiles:
 
     def copy(self) -> "ProfileFiles":
         """For trying a change out."""
-        twin = ProfileFiles()
+        twin = ProfileFiles(self.disk)
         twin._before, twin._after, twin._displacing = dict(self._before), dict(self._after), set(self._displacing)
         return twin
 
@@ -99,9 +100,9 @@ class ProfileFiles:
         self._after[real] = None
         self._displacing.add(real)
 
-    def preview(self) -> Preview:
-        """Inside `with files.preview():`, all that reads through `disk` finds the changes made."""
-        return Preview(self._changed())
+    def preview(self) -> Overlay:
+        """The disk with the changes made."""
+        return Overlay.with_files(self.disk, self._changed())
 
     def writes(self, live: Live, selection: Selection) -> ProfileWrites:
         """The changes as the engine takes them. Raises if a file cannot be written."""
@@ -111,7 +112,7 @@ class ProfileFiles:
             label = os.path.relpath(path, top) if folders.is_within(path, top) else folders.contract_home(path)
             before, address = self._before[path], (PROFILE, label.lstrip("/"))
             old, new = (_content(live, side) for side in (before, after))
-            for folder in steps.missing_folders(os.path.dirname(path)):
+            for folder in steps.after.missing_folders(os.path.dirname(path)):
                 if steps.node(folder)[0] is not MISSING:
                     raise failure("not-a-directory", f"{display_name(folder)} is a file, expected a directory")
                 steps.add(folder, FOLDER, 0, address)
@@ -135,7 +136,7 @@ class ProfileFiles:
             message = f"{os.path.basename(path)} comes from a git repository, so it cannot be changed from here"
             raise failure("not-writable", message, hint="change it in a clone of that repository, and push")
         if real not in self._before:
-            self._before[real] = self._after[real] = disk.read_with_mode(real)
+            self._before[real] = self._after[real] = self.disk.read_with_mode(real)
         return real
 
 

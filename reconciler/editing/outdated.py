@@ -5,12 +5,12 @@ from functools import partial
 from multiprocessing.pool import ThreadPool
 from typing import NamedTuple
 
-from reconciler import disk, git
+from reconciler import git
 from reconciler.editing import releases
 from reconciler.editing.declared import context_now
 from reconciler.editing.releases import Releases
 from reconciler.editing.session import Editing
-from reconciler.pi import facts, locate
+from reconciler.pi import facts
 from reconciler.pi.install.npm import Npm
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.planning.lock import version_here
@@ -73,8 +73,7 @@ def survey(tracked: Sequence[Tracked], progress: Progress) -> Survey:
 def _pi(context: Context) -> Iterator[Tracked]:
     field = context.profile.merged("pi").get("version")
     written = (written_at(field),) if field and context.wants(pin.ADDRESS, written_at(field)) else ()
-    with disk.UNFENCED:
-        found = locate.find_and_identify(context.live.target.agent_dir)
+    found = context.live.pi
     installed = found.version if found else None
     spec = written[0].value if written else installed
     if written or (spec and not context.project):  # The pi on this machine is not a project's to update.

@@ -29,8 +29,7 @@ def pin(editing: Editing, written: YamlValue, version: str) -> None:
 
 def floating_now(editing: Editing) -> dict[str, YamlValue]:
     """The sources without an exact version, by `lock_key`, with the changes so far."""
-    with editing.files.preview():
-        return dict(lock.floating_in(editing.selection).items())
+    return dict(lock.floating_in(editing.files.preview(), editing.selection).items())
 
 
 def has_lock(editing: Editing) -> bool:
@@ -49,8 +48,8 @@ def follow_edit(editing: Editing, before: Mapping[str, YamlValue], versions: Map
         path = lock_for(editing, written)
         if key in now or is_downloaded(path) or key not in (stored := _stored(editing, path)).pins_for(written):
             continue
-        with editing.files.preview():
-            is_unused = key in lock.unused_pins(stored, lock.Floating({}, {}), path)  # Other profiles share the lock.
+        # Other profiles share the lock.
+        is_unused = key in lock.unused_pins(editing.files.preview(), stored, lock.Floating({}, {}), path)
         if is_unused:
             del stored.pins_for(written)[key]
             editing.files.write(path, stored.text().encode())
@@ -63,9 +62,8 @@ def _drop_personal_pins(editing: Editing) -> None:
         return
     path, nothing = os.path.join(os.path.dirname(editing.personal_layer().file), NAME), lock.Floating({}, {})
     stored = _stored(editing, path)
-    with editing.files.preview():
-        unused = lock.unused_pins(stored, nothing, path)
-    if dropped := unused - lock.unused_pins(stored, nothing, path):
+    unused = lock.unused_pins(editing.files.preview(), stored, nothing, path)
+    if dropped := unused - lock.unused_pins(editing.live.sources, stored, nothing, path):
         for pins in (stored.packages, stored.git):
             for key in dropped & pins.keys():
                 del pins[key]
@@ -73,10 +71,8 @@ def _drop_personal_pins(editing: Editing) -> None:
 
 
 def is_pinned(editing: Editing, written: YamlValue) -> bool:
-    with editing.files.preview():
-        return bool(Locks(editing.selection.paths()[:1], editing.profile.layers).pin_of(written))
+    return bool(Locks(editing.files.preview(), editing.selection.paths()[:1], editing.profile.layers).pin_of(written))
 
 
 def _stored(editing: Editing, path: str) -> Lock:
-    with editing.files.preview():
-        return read_lock(path) or Lock()
+    return read_lock(editing.files.preview(), path) or Lock()

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from reconciler import disk
 from reconciler.editing import moves
 from reconciler.editing.moves import Move
 from reconciler.editing.session import Editing
@@ -70,9 +69,8 @@ class Prover:
         editing.files = saved.copy()
         try:
             moves.make(editing, made)
-            # The trial reads pi and npm's settings from this machine. Its plan opens a project's fence again.
-            with disk.UNFENCED, editing.files.preview(), self._progress(f"Proving {what} on a real pi"):
-                verdict = verify(request)
+            with self._progress(f"Proving {what} on a real pi"):
+                verdict = verify(request, sources=editing.files.preview())
         except ReconcileError as error:
             return list(error.notices)
         finally:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from reconciler.disk import Disk
 from reconciler.documents.values import MISSING, same
 from reconciler.editing import pinning
 from reconciler.editing.declared import Declared, declared_now, plan_for_edit
@@ -40,15 +41,14 @@ def remove(texts: Sequence[str], editing: Editing) -> Planned:
 def _require_no_new_errors(editing: Editing) -> None:
     """What stays may need what goes, as a provider needs its URL. A plan for the removal alone would not notice."""
 
-    def errors() -> list[Notice]:
+    def errors(sources: Disk) -> list[Notice]:
         try:
-            return validate(replace(editing.request, applying=False)).errors
+            return validate(replace(editing.request, applying=False), sources).errors
         except ReconcileError as error:
             return list(error.notices)
 
-    with editing.files.preview():
-        after = errors()
-    known = {(notice.code, notice.address) for notice in errors()} if after else set()
+    after = errors(editing.files.preview())
+    known = {(notice.code, notice.address) for notice in errors(editing.live.sources)} if after else set()
     if new := [notice for notice in after if (notice.code, notice.address) not in known]:
         raise ReconcileError(*new, Notice("still-needed", "the profile would be invalid without this, so it stays"))
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from reconciler.editing.session import Editing
-from reconciler.engine.machine.fence import fenced
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.step import MovedError
@@ -54,8 +53,7 @@ class _Planner:
 
     def plan(self, request: Request, ledger: Ledger, live: Live, warnings: Sequence[Notice]) -> Planned:
         try:
-            with fenced(request.target):
-                return self._plan(request, ledger, live, warnings)
+            return self._plan(request, ledger, live, warnings)
         except ReconcileError as error:
             if not request.target.project:
                 raise

@@ -28,7 +28,7 @@ class Editing:
         self.selection = checked_out(chosen, request.network)
         self.request = replace(request, selection=self.selection)
         self.ledger, self.live, self.warnings = ledger, live, warnings
-        self.files = ProfileFiles()
+        self.files = ProfileFiles(self.live.sources)
         self.report: dict[str, Json] = {}  # More fields for the view's `profile`, with secrets masked.
         self._to = to
 
@@ -53,11 +53,13 @@ class Editing:
         `plan` and `staged` put in by `_replace`. `ledger` is what to plan from, if not the machine's own.
         """
         request = replace(self.request, subset=subset or self.request.subset)
-        with self.files.preview():
-            return prepare(request, ledger or self.ledger, Live(request.target), self.warnings)
+        live = Live(request.target, self.files.preview())
+        planned = prepare(request, ledger or self.ledger, live, self.warnings)
+        live.disk = self.live.disk  # The run that saves the changes must find what is really there.
+        return planned
 
     def discard_changes(self) -> None:
-        self.files = ProfileFiles()
+        self.files = ProfileFiles(self.live.sources)
 
     def first_layer(self) -> Layer:
         return self._layer_of(self.selection.paths()[0])

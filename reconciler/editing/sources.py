@@ -5,7 +5,8 @@ import re
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from reconciler import disk, git
+from reconciler import git
+from reconciler.disk import Disk
 from reconciler.pi import discovery
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.locate import read_manifest
@@ -37,12 +38,14 @@ class Repository(NamedTuple):
     path: str = "."
 
 
-def read_source(text: str, *, as_package: bool, wants_skills: bool, offline: bool) -> Package | Local | Repository:
+def read_source(
+    disk: Disk, text: str, *, as_package: bool, wants_skills: bool, offline: bool
+) -> Package | Local | Repository:
     if mask_text(text) != text:
         hint = "let git or npm hold the login, and write the source without it"
         raise failure("secret", "this source holds a secret, which must not reach the profile", hint=hint)
     if text.startswith((".", "/", "~")):
-        return _local(folders.absolute(text), as_package, wants_skills)
+        return _local(disk, folders.absolute(text), as_package, wants_skills)
     if text.startswith(("npm:", "git:")) and not text.startswith("git://"):
         return _package(text)
     if _ON_GITHUB.fullmatch(text):
@@ -80,7 +83,7 @@ def _on_page(url: str, rest: str, offline: bool) -> Repository:
     return Repository(url, "/".join(names[:length]), "/".join(names[length:]) or ".")
 
 
-def _local(path: str, as_package: bool, wants_skills: bool) -> Package | Local:
+def _local(disk: Disk, path: str, as_package: bool, wants_skills: bool) -> Package | Local:
     if not disk.exists(path):
         raise failure("no-match", f"{folders.contract_home(path)} does not exist")
     path = path.removesuffix(f"/{SKILL_FILE}")
@@ -90,15 +93,15 @@ def _local(path: str, as_package: bool, wants_skills: bool) -> Package | Local:
         return Local(SKILLS, path)
     if disk.is_file(path):
         kinds = [kind for kind in (TEMPLATES, THEMES, EXTENSIONS) if path.endswith(discovery.SUFFIXES[kind.folder])]
-    elif "pi" in read_manifest(path) or any(disk.is_dir(f"{path}/{kind.folder}") for kind in LOADED_BY_PI):
+    elif "pi" in read_manifest(path, disk=disk) or any(disk.is_dir(f"{path}/{kind.folder}") for kind in LOADED_BY_PI):
         return Package(path)
-    elif discovery.extension_entries(path):
+    elif discovery.extension_entries(disk, path):
         kinds = [EXTENSIONS]
     else:
         # A template with a description would pass for a skill too, so a folder's own name counts first.
         kinds = sorted(LOADED_BY_PI, key=lambda kind: kind.folder != os.path.basename(path))
     for kind in kinds:
-        if any(kind.candidates(path, True)):
+        if any(kind.candidates(disk, path, True)):
             return Local(kind, path)
     message = f"{folders.contract_home(path)} is no package, skill, template, extension or theme"
     raise failure("no-match", message, hint="other files go in the profile's `files` section")

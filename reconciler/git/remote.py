@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from reconciler import disk
+from reconciler.disk import REAL
 from reconciler.disk.unfinished import Mark
 from reconciler.git.command import (
     WITHOUT_LFS,
@@ -41,9 +41,9 @@ def require_content(path: str, data: bytes) -> None:
 
 def submodules_in(checkout: str) -> list[str]:
     """The folders of a checkout that stay empty, since submodules are not fetched."""
-    listed = os.fsdecode(disk.read(f"{checkout}/.gitmodules") or b"")
+    listed = os.fsdecode(REAL.read(f"{checkout}/.gitmodules") or b"")
     paths = [os.path.join(checkout, name) for name in re.findall(r'(?m)^\s*path\s*=\s*"?(.+?)"?\s*$', listed)]
-    return [path for path in paths if disk.is_dir(path) and not disk.listing(path)]
+    return [path for path in paths if REAL.is_dir(path) and not REAL.listing(path)]
 
 
 class Remote:
@@ -73,7 +73,7 @@ class Remote:
 
     def known_commit(self, ref: str | None) -> str | None:
         """What `ref` was when it was last fetched. Its folder is written again if it is gone or damaged."""
-        commit = ref if is_commit(ref) else (disk.read(self._record(ref)) or b"").decode()
+        commit = ref if is_commit(ref) else (REAL.read(self._record(ref)) or b"").decode()
         if not commit:
             return None
         if not self._is_whole(commit):
@@ -88,7 +88,7 @@ class Remote:
         with self._locked() as variables:
             commit = self._fetch_into_mirror(ref, variables)
             self._write_checkout(commit)
-            if disk.read(self._record(ref)) != commit.encode():
+            if REAL.read(self._record(ref)) != commit.encode():
                 folders.replace_file(self._record(ref), commit.encode())
             self._drop_old_checkouts(commit, in_use)
         return commit
@@ -156,7 +156,7 @@ class Remote:
     def _is_whole(self, commit: str) -> bool:
         """A cache cleaner or a power cut can delete or empty files, and a plan would pass that damage on."""
         folder = self.checkout(commit)
-        if not disk.is_dir(folder):
+        if not REAL.is_dir(folder):
             return False
         try:
             sizes = json.loads(Path(folder + _SIZES).read_bytes())
@@ -179,7 +179,7 @@ class Remote:
 
     def _drop_old_checkouts(self, newest: str, in_use: Collection[str | None]) -> None:
         """The mirror keeps every commit, so a dropped folder comes back without the network."""
-        earlier = (disk.read(self._recent_file) or b"").decode().split()
+        earlier = (REAL.read(self._recent_file) or b"").decode().split()
         recent = list(dict.fromkeys([newest, *earlier]))[:_RECENT_CHECKOUTS]
         folders.replace_file(self._recent_file, "\n".join(recent).encode())
         for name in os.listdir(self.folder):

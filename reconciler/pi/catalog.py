@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from datetime import datetime
 
-from reconciler import disk
+from reconciler.disk import REAL, Disk
 from reconciler.documents.values import Json, as_map
 from reconciler.pi import facts, globs
 
@@ -23,8 +23,7 @@ class Catalog:
         # npm nests pi's dependencies in a global install; bun and yarn put them beside it.
         for holder in ("node_modules/@earendil-works", ".."):
             folder = os.path.join(pi_root, holder, "pi-ai/dist/providers/data")
-            with disk.UNFENCED:
-                names = {entry.name.removesuffix(".json") for entry in disk.listing(folder)}
+            names = {entry.name.removesuffix(".json") for entry in REAL.listing(folder)}
             if names:
                 self.providers, self._folder = (names - {".manifest"}) | _WITHOUT_CATALOG, folder
                 break
@@ -37,20 +36,19 @@ class Catalog:
         """The ids of a provider's built-in models; None where they cannot be read."""
         if provider not in self.providers:
             return set()
-        with disk.UNFENCED:
-            data = disk.read(os.path.join(self._folder, f"{provider}.json")) if self._folder else None
+        data = REAL.read(os.path.join(self._folder, f"{provider}.json")) if self._folder else None
         try:
             return {row["id"] for rows in json.loads(data or b"").values() for row in rows.values()}
         except (ValueError, AttributeError, KeyError, TypeError):
             return None
 
-    def downloaded_models_of(self, provider: str, agent_dir: str) -> set[str]:
+    def downloaded_models_of(self, disk: Disk, provider: str, agent_dir: str) -> set[str]:
         """The ids that pi adds from models-store.json, unless its own catalog is the newer one."""
         if provider not in self.providers:
             return set()
         try:
             stored = json.loads(disk.read(f"{agent_dir}/models-store.json") or b"")[provider]
-            manifest = json.loads((self._folder and disk.read(f"{self._folder}/.manifest.json")) or b"{}")
+            manifest = json.loads((self._folder and REAL.read(f"{self._folder}/.manifest.json")) or b"{}")
             built = manifest.get("generatedAt")
             if built and stored["lastModified"] <= datetime.fromisoformat(built).timestamp() * 1000:
                 return set()

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from reconciler import disk
+from reconciler.disk import Disk
 from reconciler.documents.values import Json
 from reconciler.pi import frontmatter
 from reconciler.pi.filters import IgnoreFiles, read_or_empty
@@ -25,7 +25,7 @@ class Found(NamedTuple):
     ignored_by: str | None = None  # the ignore file that hides it
 
 
-def visible_entries(folder: str, *, must_read: bool = False) -> list[os.DirEntry[str]]:
+def visible_entries(disk: Disk, folder: str, *, must_read: bool = False) -> list[os.DirEntry[str]]:
     """pi passes over a folder that it cannot read. For a profile's source, which we `must_read`, that is an error."""
     try:
         return [entry for entry in disk.listing(folder) if entry.name[0] != "." and entry.name != "node_modules"]
@@ -35,12 +35,13 @@ def visible_entries(folder: str, *, must_read: bool = False) -> list[os.DirEntry
         return []
 
 
-def is_folder(entry: os.DirEntry[str]) -> bool:
+def is_folder(disk: Disk, entry: os.DirEntry[str]) -> bool:
     """The entry's own method raises for a link that loops, or that leads through a closed folder."""
-    return os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir()
+    return disk.is_dir(entry.path) if entry.is_symlink() else entry.is_dir()
 
 
 def skill_files(
+    disk: Disk,
     folder: str,
     *,
     loose: bool = True,
@@ -58,37 +59,39 @@ def skill_files(
             yield own
             if not (ignore_files and ignore_files.hiding(own)):
                 return
-        real = os.path.realpath(folder)
+        real = disk.real_path(folder)
         if real in above:
             return
         takes_loose = loose_below if above else loose
-        for entry in visible_entries(folder, must_read=must_read):
-            if is_folder(entry):
+        for entry in visible_entries(disk, folder, must_read=must_read):
+            if is_folder(disk, entry):
                 yield from walk(entry.path, (*above, real))
-            elif takes_loose and entry.name.endswith(".md") and entry.path != own and os.path.isfile(entry.path):
+            elif takes_loose and entry.name.endswith(".md") and entry.path != own and disk.is_file(entry.path):
                 yield entry.path
 
     return walk(folder, ())
 
 
-def manifest_lists(folder: str) -> dict[str, list[str]] | None:
+def manifest_lists(disk: Disk, folder: str) -> dict[str, list[str]] | None:
     """The lists of resources under `pi` in a folder's package.json. pi takes only a list that is all text."""
-    manifest = read_manifest(folder).get("pi")
+    manifest = read_manifest(folder, disk=disk).get("pi")
     if not isinstance(manifest, dict):
         return None
     lists = {kind: entries for kind in SUFFIXES if isinstance(entries := manifest.get(kind), list)}
     return {kind: entries for kind, entries in lists.items() if all(isinstance(entry, str) for entry in entries)}
 
 
-def extension_entries(folder: str) -> list[str]:
+def extension_entries(disk: Disk, folder: str) -> list[str]:
     """The files that make a folder one extension: those its manifest names, else its index."""
-    named = (manifest_lists(folder) or {}).get("extensions", [])
+    named = (manifest_lists(disk, folder) or {}).get("extensions", [])
     listed = [os.path.normpath(os.path.join(folder, name)) for name in named]
     indexes = [path for path in (f"{folder}/index.ts", f"{folder}/index.js") if disk.exists(path)]
     return [path for path in listed if disk.exists(path)] or indexes[:1]
 
 
-def find(kind: str, path: str, *, deep: bool = False, ignore_files: IgnoreFiles | None = None) -> list[Found]:
+def find(
+    disk: Disk, kind: str, path: str, *, deep: bool = False, ignore_files: IgnoreFiles | None = None
+) -> list[Found]:
     """What pi comes across in a file or folder. `kind` is the name of its array in the settings.
 
     A folder that the settings or a package name is searched `deep`. What `ignore_files` hide is listed, and marked.
@@ -97,12 +100,12 @@ def find(kind: str, path: str, *, deep: bool = False, ignore_files: IgnoreFiles 
         files, ignore_files = [path], None
     elif kind == "skills":
         is_shared = not deep and path.endswith("/.agents/skills")
-        files = list(skill_files(path, loose=not is_shared, loose_below=is_shared, ignore_files=ignore_files))
-    elif kind == "extensions" and (own := extension_entries(path)):
+        files = list(skill_files(disk, path, loose=not is_shared, loose_below=is_shared, ignore_files=ignore_files))
+    elif kind == "extensions" and (own := extension_entries(disk, path)):
         files, ignore_files = own, None
     else:
-        files = files_inside(kind, path, deep)
-    found = [each for file in files if (each := _named(kind, file, path))]
+        files = files_inside(disk, kind, path, deep)
+    found = [each for file in files if (each := _named(disk, kind, file, path))]
     if ignore_files:
         return [each._replace(ignored_by=ignored_by(kind, each.path, ignore_files)) for each in found]
     return found
@@ -125,20 +128,20 @@ def entries_of(array: Json) -> list[str]:
     return [entry for entry in array if isinstance(entry, str) and entry] if isinstance(array, list) else []
 
 
-def files_inside(kind: str, folder: str, deep: bool = False, _above: tuple[str, ...] = ()) -> list[str]:
+def files_inside(disk: Disk, kind: str, folder: str, deep: bool = False, _above: tuple[str, ...] = ()) -> list[str]:
     files = []
-    for entry in visible_entries(folder):
-        if not is_folder(entry):
-            if entry.name.endswith(SUFFIXES[kind]) and (not entry.is_symlink() or os.path.isfile(entry.path)):
+    for entry in visible_entries(disk, folder):
+        if not is_folder(disk, entry):
+            if entry.name.endswith(SUFFIXES[kind]) and (not entry.is_symlink() or disk.is_file(entry.path)):
                 files.append(entry.path)
         elif kind == "extensions":
-            files += extension_entries(entry.path)
-        elif deep and os.path.realpath(entry.path) not in (above := (*_above, os.path.realpath(folder))):
-            files += files_inside(kind, entry.path, deep, above)
+            files += extension_entries(disk, entry.path)
+        elif deep and disk.real_path(entry.path) not in (above := (*_above, disk.real_path(folder))):
+            files += files_inside(disk, kind, entry.path, deep, above)
     return files
 
 
-def _named(kind: str, file: str, root: str) -> Found | None:
+def _named(disk: Disk, kind: str, file: str, root: str) -> Found | None:
     """None for a file that pi does not take for a resource at all, such as a README among skills."""
     if kind == "extensions":
         return Found(os.path.basename(file) if file == root else os.path.relpath(file, root).split("/")[0], file)
@@ -147,17 +150,17 @@ def _named(kind: str, file: str, root: str) -> Found | None:
     if kind == "prompts":
         return Found(os.path.basename(file).removesuffix(".md"), file)
     if kind == "themes":
-        name = theme_name(read_or_empty(file))
+        name = theme_name(read_or_empty(disk, file))
         return Found(name, file) if name else None
-    header = header_of(file)
+    header = header_of(disk, file)
     fault = frontmatter.skill_fault(header)
     if fault and not file.endswith("/" + SKILL_FILE):
         return None
     return Found(frontmatter.skill_name(header, file), file, str(fault or ""))
 
 
-def header_of(file: str) -> frontmatter.Header:
-    return frontmatter.read_header(read_or_empty(file))
+def header_of(disk: Disk, file: str) -> frontmatter.Header:
+    return frontmatter.read_header(read_or_empty(disk, file))
 
 
 def theme_name(data: bytes) -> str | None:

@@ -4,7 +4,7 @@ import os
 import time
 from functools import cache
 
-from reconciler import disk
+from reconciler.disk import REAL, Disk
 from reconciler.documents.document import Document
 from reconciler.documents.formats import Format, ListRule
 from reconciler.documents.parsing import SIZE_LIMIT, Dialect, DocumentError, LimitError
@@ -95,7 +95,7 @@ def format_of(file: str, agent_dir: str) -> Format:
     }.get(file, Format(Dialect.ALL_COMMENTS, may_be_empty=True))
 
 
-def read_document(agent_dir: str, file: str, form: Format | None = None) -> Document:
+def read_document(agent_dir: str, file: str, form: Format | None = None, disk: Disk = REAL) -> Document:
     """Read without pi's lock, which a dry run may not take. pi saves in place, so wait out a half-written file."""
     path = os.path.join(agent_dir, file)
     form = form or format_of(file, agent_dir)
@@ -104,10 +104,10 @@ def read_document(agent_dir: str, file: str, form: Format | None = None) -> Docu
         data, mode = disk.read_with_mode(path, SIZE_LIMIT) or (None, 0)
         try:
             document = Document(form, data, form.read(data), mode)
-            if data != b"" or not _is_being_saved(path, deadline):
+            if data != b"" or not _is_being_saved(disk, path, deadline):
                 return document
         except DocumentError as error:
-            if isinstance(error, LimitError) or not _is_being_saved(path, deadline):
+            if isinstance(error, LimitError) or not _is_being_saved(disk, path, deadline):
                 raise unreadable(agent_dir, file, error) from None
         time.sleep(0.01)
 
@@ -119,7 +119,7 @@ def unreadable(agent_dir: str, file: str, error: DocumentError) -> ReconcileErro
     return failure("invalid-document", message, origin=origin, hint="fix the file by hand, then run again")
 
 
-def _is_being_saved(path: str, deadline: float) -> bool:
+def _is_being_saved(disk: Disk, path: str, deadline: float) -> bool:
     age, info = lock.lock_age(path), disk.info(path)
     is_fresh = info is None or abs(time.time() - info.st_mtime) < _JUST_SAVED
     return time.monotonic() < deadline and (is_fresh or (age is not None and age < lock.STALE_AFTER))

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from reconciler import disk
+from reconciler.disk import Disk
 from reconciler.pi import facts, globs
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.system import folders
@@ -80,8 +80,8 @@ class IgnoreFiles:
     pi differs from git: case does not count, a leading `/` anchors nothing, and every rule in a subfolder is anchored.
     """
 
-    def __init__(self, root: str, version: str = facts.NEWEST_KNOWN) -> None:
-        self.root, self.version = root, version
+    def __init__(self, disk: Disk, root: str, version: str = facts.NEWEST_KNOWN) -> None:
+        self.disk, self.root, self.version = disk, root, version
         self._rules: dict[str, list[_Rule]] = {}
 
     def hiding(self, path: str, *, is_folder: bool = False, own_folder: str | None = None) -> str | None:
@@ -107,9 +107,11 @@ class IgnoreFiles:
 
     def _rules_in(self, folder: str, prefix: str) -> list[_Rule]:
         if folder not in self._rules:
-            files = [file for name in IGNORE_FILES if disk.is_file(file := f"{folder}/{name}")]
+            files = [file for name in IGNORE_FILES if self.disk.is_file(file := f"{folder}/{name}")]
             lines = [
-                (file, line) for file in files for line in read_or_empty(file).decode(errors="replace").split("\n")
+                (file, line)
+                for file in files
+                for line in read_or_empty(self.disk, file).decode(errors="replace").split("\n")
             ]
             self._rules[folder] = [rule for file, line in lines if (rule := _rule(file, line, prefix, self.version))]
         return self._rules[folder]
@@ -132,7 +134,7 @@ def _rule(file: str, line: str, prefix: str, version: str) -> _Rule | None:
     return _Rule(file, matches, line.startswith("!"), pattern.endswith("/"))
 
 
-def read_or_empty(file: str) -> bytes:
+def read_or_empty(disk: Disk, file: str) -> bytes:
     """A file's content, or nothing if it cannot be read, since pi passes over such a file."""
     try:
         return disk.read(file) or b""

@@ -5,7 +5,7 @@ import os
 from shlex import quote
 from typing import NamedTuple
 
-from reconciler import disk
+from reconciler.disk import REAL
 from reconciler.system import folders
 
 _MARK = "# pi-reconciler launcher: "
@@ -52,7 +52,7 @@ def parse_launcher(head: bytes) -> Launcher | None:
 
 
 def launcher_at(path: str) -> Launcher | None:
-    return parse_launcher(disk.read(path) or b"") if disk.is_file(path) else None
+    return parse_launcher(REAL.read(path) or b"") if REAL.is_file(path) else None
 
 
 def launches(path: str, real_agent_dir: str) -> bool:

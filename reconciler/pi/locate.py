@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, replace
 from shlex import quote
 
-from reconciler import disk
+from reconciler.disk import REAL, Disk, trail
 from reconciler.pi import facts, shims
 from reconciler.pi.launcher import parse_launcher
 from reconciler.system import folders, processes
@@ -74,7 +74,7 @@ def find_pi(agent_dir: str) -> Pi | None:
             raise failure("pi-missing", f"RECONCILE_PI names {named}, which is not a program", hint="fix or unset it")
         return describe(path)
     recorded = os.fsdecode(_head(launcher_record(agent_dir)))
-    if recorded and disk.exists(recorded):
+    if recorded and REAL.exists(recorded):
         return describe(recorded)
     return pi_on_path()
 
@@ -102,7 +102,7 @@ def which(name: str) -> str | None:
     searched = [""] if "/" in name else os.get_exec_path()  # A name with a slash is a path, and PATH plays no part.
     for folder in searched:
         path = os.path.abspath(os.path.join(folder, name))
-        if disk.is_file(path) and os.access(path, os.X_OK):
+        if REAL.is_file(path) and os.access(path, os.X_OK):
             return path
     return None
 
@@ -160,7 +160,7 @@ def with_its_node(pi: Pi) -> Pi:
 
 
 def _ask(pi: Pi) -> Pi:
-    disk.note_untraceable()
+    trail.note_untraceable()
     preload = f"--require {json.dumps(_WHEREABOUTS, ensure_ascii=False)}"
     variables = {"PI_OFFLINE": "1", "NODE_OPTIONS": preload, "RECONCILE_PI_PACKAGES": json.dumps(_PACKAGES)}
     try:
@@ -178,7 +178,7 @@ def version_of(pi: Pi) -> str | None:
     return identify(pi).version
 
 
-def read_manifest(folder: str, name: str = "package.json") -> dict[str, object]:
+def read_manifest(folder: str, name: str = "package.json", disk: Disk = REAL) -> dict[str, object]:
     """A folder's package.json or a like file, or nothing where it is missing or broken."""
     try:
         manifest = json.loads(disk.read(os.path.join(folder, name)) or b"")
@@ -193,7 +193,7 @@ def _installer_at(real_path: str) -> str | None:
 
 def _with_package(pi: Pi, script: str) -> Pi:
     """Fill in what the package.json above this script says, if it is that of pi."""
-    if not disk.exists(script):
+    if not REAL.exists(script):
         return pi
     folder = script
     for _ in range(3):  # The script lies no deeper than <root>/dist/bundle/cli.js.
@@ -205,7 +205,7 @@ def _with_package(pi: Pi, script: str) -> Pi:
 
 
 def _head(path: str) -> bytes:
-    disk.note(path)
+    trail.note(path)
     try:
         with open(path, "rb") as file:
             return file.read(16384)

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from reconciler import disk
+from reconciler.disk import REAL, Disk
 from reconciler.documents.values import Json
 from reconciler.pi import discovery, facts
 from reconciler.pi.filters import Filters, IgnoreFiles, includes_among, is_glob
@@ -38,6 +38,7 @@ class ConfigFolder(NamedTuple):
     settings: dict[str, Json]
     is_trusted: bool = True
     version: str = facts.NEWEST_KNOWN  # The version of the pi that reads it.
+    disk: Disk = REAL
 
     def unless_untrusted(self, item: Item) -> Item:
         return item if self.is_trusted else item._replace(state=UNTRUSTED, detail="this project is not trusted")
@@ -87,7 +88,7 @@ class Search:
     """
 
     def __init__(self, kind: ResourceKind, config: ConfigFolder) -> None:
-        self.kind, self.config = kind, config
+        self.kind, self.config, self.disk = kind, config, config.disk
         self.root = f"{config.path}/{kind.folder}"
         entries = discovery.entries_of(config.settings.get(kind.folder))
         includes = includes_among(entries)
@@ -100,7 +101,11 @@ class Search:
             # For ~/.agents/skills, as for pi's own folders, filters are relative to the folder above.
             base = config.path if is_listed else os.path.dirname(path)
             return _Place(
-                path, origin, is_listed, Filters(entries, base, config.version), IgnoreFiles(path, config.version)
+                path,
+                origin,
+                is_listed,
+                Filters(entries, base, config.version),
+                IgnoreFiles(self.disk, path, config.version),
             )
 
         origin = "settings" if config.name == "user" else "project settings"
@@ -111,7 +116,7 @@ class Search:
     def files_by_name(self) -> dict[str, list[str]]:
         files: dict[str, list[str]] = {}
         for place in self._places:
-            for found in discovery.find(self.kind.folder, place.path, deep=place.is_listed):
+            for found in discovery.find(self.disk, self.kind.folder, place.path, deep=place.is_listed):
                 if not found.fault:
                     files.setdefault(found.name, []).append(found.path)
         return files
@@ -119,21 +124,23 @@ class Search:
     @cached_property
     def covering_file(self) -> str | None:
         """A SKILL.md or an index directly in the folder makes pi take the whole folder for one resource."""
-        if self.kind is SKILLS and disk.is_file(f"{self.root}/{SKILL_FILE}"):
+        if self.kind is SKILLS and self.disk.is_file(f"{self.root}/{SKILL_FILE}"):
             return f"{self.root}/{SKILL_FILE}"
-        return next(iter(discovery.extension_entries(self.root)), None) if self.kind is EXTENSIONS else None
+        return next(iter(discovery.extension_entries(self.disk, self.root)), None) if self.kind is EXTENSIONS else None
 
     def sightings(self) -> Iterator[Sighting]:
         for place in self._places:
-            found = discovery.find(self.kind.folder, place.path, deep=place.is_listed, ignore_files=place.ignore_files)
+            found = discovery.find(
+                self.disk, self.kind.folder, place.path, deep=place.is_listed, ignore_files=place.ignore_files
+            )
             for name, path, fault, ignored_by in found:
                 why_off = ignore_reason(ignored_by) if ignored_by else self._why_filtered(place, path)
                 yield Sighting(
                     judged(Item(name, path, place.origin), why_off, fault), bool(ignored_by), place.is_listed
                 )
         if self.kind is EXTENSIONS and self.covering_file:
-            loaded = discovery.extension_entries(self.root)
-            for path in discovery.files_inside("extensions", self.root):
+            loaded = discovery.extension_entries(self.disk, self.root)
+            for path in discovery.files_inside(self.disk, "extensions", self.root):
                 if path not in loaded:
                     name = os.path.relpath(path, self.root).split("/")[0]
                     item = Item(name, path, self.config.name, SHADOWED, shadowed_by=self.covering_file)
@@ -149,7 +156,7 @@ class Search:
         others = [path for path in self.files_by_name.get(name, ()) if path != file]
         if not others or self.kind is EXTENSIONS:  # pi loads every extension, whatever its name
             return [], []
-        links = [path for path in others if os.path.realpath(path) == os.path.realpath(file)]
+        links = [path for path in others if self.disk.real_path(path) == self.disk.real_path(file)]
         own = min((self._rank(path), path) for path in (file, *links))
         others = [path for path in others if path not in links and not self.why_off(path)]
         stronger = [path for path in others if (self._rank(path), path) < own]
@@ -191,7 +198,7 @@ def _shared_skill_folders(config: ConfigFolder) -> dict[str, str]:
         return {shared: "shared"}
     found = {}
     for folder in Path(config.path).parents:
-        if os.path.realpath(skills := f"{folder}/.agents/skills") != os.path.realpath(shared):
+        if config.disk.real_path(skills := f"{folder}/.agents/skills") != config.disk.real_path(shared):
             found[os.path.normpath(skills)] = config.name
         if os.path.exists(folder / ".git"):
             break

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from reconciler import disk
+from reconciler.disk import REAL
 from reconciler.documents.values import Json
 from reconciler.pi import facts, files
 from reconciler.pi.locate import Pi
@@ -85,7 +85,7 @@ def stand_in(agent_dir: str) -> Iterator[str]:
     """A private folder with copies of the agent directory's files and links to its folders, without MCP servers."""
     with tempfile.TemporaryDirectory(prefix="reconcile-") as scratch:
         copy = os.path.realpath(scratch)
-        for entry in disk.listing(agent_dir):
+        for entry in REAL.listing(agent_dir):
             name, path = entry.name, entry.path
             if name in _LEFT_OUT or name.endswith((".lock", ".jsonl")):
                 continue
@@ -108,7 +108,7 @@ def working_folder(project: str) -> Iterator[tuple[str, dict[str, str]]]:
         if not project:
             yield folder, {}
             return
-        for entry in disk.listing(project):
+        for entry in REAL.listing(project):
             if entry.name != PROJECT_FOLDER:
                 os.symlink(entry.path, os.path.join(folder, entry.name))
         with stand_in(os.path.join(project, PROJECT_FOLDER)) as copy:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from reconciler import disk
+from reconciler.disk import Disk
 from reconciler.documents.yaml_text import YamlError
 from reconciler.pi import discovery, frontmatter
 from reconciler.pi.frontmatter import SKILL_FILE
@@ -38,14 +38,14 @@ class ResourceKind(NamedTuple):
     folder: str  # Its folder in the agent directory. Its array in the settings has the same name.
     suffix: str  # What is added to a resource's name to make its file name.
     # What is at a path. The flag says that the path was named, and not just matched by a glob.
-    candidates: Callable[[str, bool], Iterator[Candidate]]
+    candidates: Callable[[Disk, str, bool], Iterator[Candidate]]
     looks_like: str
     read_by: str = ""  # the package that reads them, where pi itself does not
 
 
-def _skills(path: str, is_named: bool) -> Iterator[Candidate]:
+def _skills(disk: Disk, path: str, is_named: bool) -> Iterator[Candidate]:
     is_loose = path.endswith(".md") and disk.is_file(path)
-    files = [path] if is_loose else discovery.skill_files(path, must_read=True)
+    files = [path] if is_loose else discovery.skill_files(disk, path, must_read=True)
     for file in files:
         as_read = disk.read_with_mode(file)
         header = frontmatter.read_header(as_read[0] if as_read else b"")
@@ -66,11 +66,11 @@ def _skills(path: str, is_named: bool) -> Iterator[Candidate]:
         yield Candidate(name, file.rpartition("/")[0] if is_folder else file, is_folder, fault, caveat, as_read)
 
 
-def _files(path: str, is_named: bool, suffix: str) -> Iterator[tuple[str, bytes, int]]:
+def _files(disk: Disk, path: str, is_named: bool, suffix: str) -> Iterator[tuple[str, bytes, int]]:
     """A file with this suffix, or those in a folder that was named. A README is one only where it is named."""
     paths = [path]
     if is_named and disk.is_dir(path):
-        paths = [entry.path for entry in discovery.visible_entries(path, must_read=True)]
+        paths = [entry.path for entry in discovery.visible_entries(disk, path, must_read=True)]
     for file in paths:
         is_readme = file.lower().endswith("/readme.md") and not (is_named and file == path)
         if file.endswith(suffix) and not is_readme and disk.is_file(file):
@@ -81,15 +81,15 @@ def _stem(file: str) -> str:
     return file.rpartition("/")[2].rpartition(".")[0]
 
 
-def _templates(path: str, is_named: bool) -> Iterator[Candidate]:
-    for file, data, mode in _files(path, is_named, ".md"):
+def _templates(disk: Disk, path: str, is_named: bool) -> Iterator[Candidate]:
+    for file, data, mode in _files(disk, path, is_named, ".md"):
         header = frontmatter.read_header(data)
         yield Candidate(_stem(file), file, fault=header.fault, caveat=header.doubt, as_read=(data, mode))
 
 
-def _subagents(path: str, is_named: bool) -> Iterator[Candidate]:
+def _subagents(disk: Disk, path: str, is_named: bool) -> Iterator[Candidate]:
     """pi-subagents reads its header line by line, and not as YAML."""
-    for file, data, _ in _files(path, is_named, ".md"):
+    for file, data, _ in _files(disk, path, is_named, ".md"):
         header = re.match(r"(?s)---\r?\n(.*?)\n---", data.decode("utf-8-sig", "replace"))
         lacking = [key for key in ("name", "description") if not (header and re.search(rf"(?m)^{key}:", header[1]))]
         yield Candidate(
@@ -97,8 +97,8 @@ def _subagents(path: str, is_named: bool) -> Iterator[Candidate]:
         )
 
 
-def _themes(path: str, is_named: bool) -> Iterator[Candidate]:
-    for file, data, _ in _files(path, is_named, ".json"):
+def _themes(disk: Disk, path: str, is_named: bool) -> Iterator[Candidate]:
+    for file, data, _ in _files(disk, path, is_named, ".json"):
         fault = None
         try:
             theme = json.loads(data)
@@ -111,13 +111,13 @@ def _themes(path: str, is_named: bool) -> Iterator[Candidate]:
             yield Candidate(name or _stem(file), file, fault=fault)
 
 
-def _extensions(path: str, is_named: bool) -> Iterator[Candidate]:
-    if disk.is_dir(path) and discovery.extension_entries(path):
+def _extensions(disk: Disk, path: str, is_named: bool) -> Iterator[Candidate]:
+    if disk.is_dir(path) and discovery.extension_entries(disk, path):
         yield Candidate(os.path.basename(path), path, is_folder=True)
     elif disk.is_dir(path):
         if is_named:
-            for entry in discovery.visible_entries(path, must_read=True):
-                yield from _extensions(entry.path, False)
+            for entry in discovery.visible_entries(disk, path, must_read=True):
+                yield from _extensions(disk, entry.path, False)
     elif path.endswith(discovery.SUFFIXES["extensions"]) and (is_named or not path.endswith(".d.ts")):
         yield Candidate(os.path.basename(path), path)
 

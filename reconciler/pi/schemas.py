@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 
-from reconciler import disk
+from reconciler.disk import REAL
 from reconciler.documents.values import Json
 from reconciler.pi import facts
 
@@ -117,8 +117,7 @@ _OURS = {"models": _models, "settings": _settings}
 
 def schema_for(name: str, version: str, pi_root: str | None) -> Schema:
     """The schema of `models`, `settings`, `keybindings` or `theme`. Empty where nothing is known."""
-    with disk.UNFENCED:
-        shipped = disk.read(os.path.join(pi_root, "schemas", f"{name}.schema.json")) if pi_root else None
+    shipped = REAL.read(os.path.join(pi_root, "schemas", f"{name}.schema.json")) if pi_root else None
     if shipped:
         schema: Schema = json.loads(shipped)
         return schema

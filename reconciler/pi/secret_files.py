@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from reconciler import disk
+from reconciler.disk import REAL
 from reconciler.documents.values import Json, Path
 from reconciler.pi import files
 from reconciler.pi.interpolation import key_file_of, resolved_values, variables_in
@@ -33,7 +33,7 @@ def key_folder(state_dir: str) -> str:
 def key_files(agent_dir: str) -> list[str]:
     """The key files that pi is told to read, whether or not they exist, and any others that we wrote."""
     texts = (text for file in folders.KEY_HOLDERS for _, text in resolved_values(readable(agent_dir, file)))
-    ours = [entry.path for entry in disk.listing(key_folder(state_folder_of(agent_dir)))]
+    ours = [entry.path for entry in REAL.listing(key_folder(state_folder_of(agent_dir)))]
     return list(dict.fromkeys([*filter(None, map(key_file_of, texts)), *ours]))
 
 
@@ -70,7 +70,7 @@ def screen_for(agent_dir: str, documents: Iterable[Json], merged: Iterable[str])
             screen.learn(value, path)
     for file in files.CREDENTIAL_FILES:
         with suppress(OSError):
-            screen.learn_logins(as_json(disk.read(os.path.join(agent_dir, file)) or b""))
+            screen.learn_logins(as_json(REAL.read(os.path.join(agent_dir, file)) or b""))
     for secret in (*map(key_in, key_files(agent_dir)), *merged):
         screen.learn_secret(secret)
     return screen
@@ -79,7 +79,7 @@ def screen_for(agent_dir: str, documents: Iterable[Json], merged: Iterable[str])
 def key_in(key_file: str) -> str:
     """The content of a key file, which is empty if it cannot be read."""
     with suppress(OSError):
-        return (disk.read(key_file, _KEY_LIMIT) or b"").decode(errors="replace").strip()
+        return (REAL.read(key_file, _KEY_LIMIT) or b"").decode(errors="replace").strip()
     return ""
 
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from reconciler import disk
+from reconciler.disk import REAL, Disk
 from reconciler.documents.values import Json, Members, as_map
 from reconciler.pi import discovery, facts, files, globs, locate, mcp, migrations
 from reconciler.pi.discovery import Found
@@ -29,14 +29,18 @@ from reconciler.system.errors import Notice, ReconcileError
 
 
 class Setup:
-    def __init__(self, agent_dir: str, cwd: str | None, pi: locate.Pi | None, *, as_if_trusted: bool = False) -> None:
+    def __init__(
+        self, agent_dir: str, cwd: str | None, pi: locate.Pi | None, *, as_if_trusted: bool = False, disk: Disk = REAL
+    ) -> None:
         """Without `cwd`, this is what pi loads in every folder."""
-        self.version = (pi and pi.version) or facts.NEWEST_KNOWN
+        self.disk, self.version = disk, (pi and pi.version) or facts.NEWEST_KNOWN
         project = os.path.join(cwd or "/", PROJECT_FOLDER)
         settings = _settings_as_read(project, self.version) if cwd else {}
         trusted = as_if_trusted or bool(cwd and is_trusted(cwd, agent_dir))
-        self.project = ConfigFolder("project", project, settings, trusted, self.version)
-        self.user = ConfigFolder("user", agent_dir, _settings_as_read(agent_dir, self.version), version=self.version)
+        self.project = ConfigFolder("project", project, settings, trusted, self.version, disk)
+        self.user = ConfigFolder(
+            "user", agent_dir, _settings_as_read(agent_dir, self.version), True, self.version, disk
+        )
         self.configs = (self.project, self.user) if cwd else (self.user,)  # The stronger comes first.
         self.pi_root = pi.root if pi else None
         self.warnings: list[Notice] = []  # These name the files that could not be read.
@@ -46,7 +50,7 @@ class Setup:
     def read(self, folder: str, file: str) -> dict[str, Json]:
         """One of pi's JSON files. One that cannot be read is empty, and is named among the warnings."""
         try:
-            document = files.read_document(folder, file)
+            document = files.read_document(folder, file, disk=self.disk)
             if file == files.MCP and self.mcp_reader == mcp.PI and document.data is not None:
                 mcp.require_strict_json(folder, document.data, self.version)
             return as_map(document.get(()))
@@ -75,7 +79,7 @@ class Setup:
         kept = {each.item.path for each in by_file.values()}
         found = [each.item for each in deciding if each.item.path in kept]
         if kind is TEMPLATES:
-            found = list(map(_with_header_checked, found))
+            found = [_with_header_checked(self.disk, each) for each in found]
         return found if kind is EXTENSIONS else ranked(found)
 
     def _in_packages(self, kind: ResourceKind) -> Iterator[Sighting]:
@@ -114,9 +118,9 @@ def _is_passed_over(sighting: Sighting) -> bool:
     return sighting.is_ignored or sighting.item.state == UNTRUSTED
 
 
-def _with_header_checked(template: Item) -> Item:
+def _with_header_checked(disk: Disk, template: Item) -> Item:
     """A template's name does not depend on its header, so the search has not read that."""
-    fault = discovery.header_of(template.path).fault if template.state == ACTIVE else None
+    fault = discovery.header_of(disk, template.path).fault if template.state == ACTIVE else None
     return judged(template, "", str(fault or ""))
 
 
@@ -145,9 +149,9 @@ def _package_item(config: ConfigFolder, source: Source) -> Item:
     return item._replace(state=NOT_INSTALLED, detail=f"{version} is installed, not {source.wanted}")
 
 
-def brought_by(source: Source, root: str, kind: ResourceKind, version: str) -> list[str]:
+def brought_by(disk: Disk, source: Source, root: str, kind: ResourceKind, version: str) -> list[str]:
     """The names of what pi would load from a package that lies at `root`, without any filter."""
-    sightings = _in_package(kind, ConfigFolder("user", root, {}, version=version), source, root, {})
+    sightings = _in_package(kind, ConfigFolder("user", root, {}, True, version, disk), source, root, {})
     return [each.item.name for each in sightings if each.item.state == ACTIVE]
 
 
@@ -158,7 +162,9 @@ def _in_package(
     filters = Filters(discovery.entries_of(entry.get(kind.folder)), root, config.version)
     package = source.identity if config.name == "user" else None
     left_out = "the package's filters leave it out"
-    for name, path, fault, ignored_by in _package_files(kind, root, entry, source.kind == "local", config.version):
+    for name, path, fault, ignored_by in _package_files(
+        config.disk, kind, root, entry, source.kind == "local", config.version
+    ):
         is_passed_over = bool(ignored_by)
         if ignored_by:
             why_off = ignore_reason(ignored_by)
@@ -178,14 +184,16 @@ def _in_package(
         yield Sighting(judged(Item(name, path, source.identity, package=package), why_off, fault), is_passed_over)
 
 
-def _package_files(kind: ResourceKind, root: str, entry: dict[str, Json], is_local: bool, version: str) -> list[Found]:
+def _package_files(
+    disk: Disk, kind: ResourceKind, root: str, entry: dict[str, Json], is_local: bool, version: str
+) -> list[Found]:
     def find(path: str) -> list[Found]:
         path = os.path.normpath(os.path.join(root, path))
-        return discovery.find(kind.folder, path, deep=True, ignore_files=IgnoreFiles(path, version))
+        return discovery.find(disk, kind.folder, path, deep=True, ignore_files=IgnoreFiles(disk, path, version))
 
-    if os.path.isfile(root):
+    if disk.is_file(root):
         return find(root) if kind is EXTENSIONS else []
-    lists = discovery.manifest_lists(root)
+    lists = discovery.manifest_lists(disk, root)
     listed = (lists or {}).get(kind.folder)
     is_filtered = kind.folder in entry or entry.get("autoload") is False
     # If the package has a filter and its manifest has an empty list, pi looks in the usual folder instead.
@@ -200,5 +208,5 @@ def _package_files(kind: ResourceKind, root: str, entry: dict[str, Json], is_loc
         if lists or (lists is not None and not facts.has(version, "manifest-without-lists")):
             return []
         if is_local and kind is EXTENSIONS and not any(disk.exists(f"{root}/{key}") for key in files.RESOURCE_ARRAYS):
-            return [Found(os.path.basename(root), path) for path in discovery.extension_entries(root)]
+            return [Found(os.path.basename(root), path) for path in discovery.extension_entries(disk, root)]
     return find(kind.folder)

@@ -3,7 +3,7 @@
 import os
 import re
 
-from reconciler import disk
+from reconciler.disk import REAL, trail
 from reconciler.pi import facts
 from reconciler.system import folders, processes
 from reconciler.system.errors import ReconcileError
@@ -23,7 +23,7 @@ def managed_release(script: str, text: str) -> tuple[str, str] | None:
     roots = [os.path.join(os.path.dirname(os.path.dirname(script)), "install")]
     roots += [_expanded(root, script) for root in re.findall(r"PI_MANAGED_INSTALL_ROOT=[\"']?([^\"'\n]+)", text)]
     for root in roots:
-        if version := (disk.read(f"{root}/current-version") or b"").decode(errors="replace").strip():
+        if version := (REAL.read(f"{root}/current-version") or b"").decode(errors="replace").strip():
             return version, f"{root}/releases/{version}/node_modules/{facts.PACKAGE}"
     return None
 
@@ -31,7 +31,7 @@ def managed_release(script: str, text: str) -> tuple[str, str] | None:
 def managed_node() -> str | None:
     """pi's installer brings a Node where the machine has none, and its script prefers that one."""
     node = os.path.join(os.path.dirname(folders.data_dir()), "pi-node/current/bin/node")
-    return node if disk.is_file(node) else None
+    return node if REAL.is_file(node) else None
 
 
 def wrapped_program(script: str, text: str) -> str | None:
@@ -41,7 +41,7 @@ def wrapped_program(script: str, text: str) -> str | None:
     if len(words) != 1:
         return None
     program = _expanded(words.pop(), script)
-    return program if os.path.isabs(program) and "$" not in program and disk.is_file(program) else None
+    return program if os.path.isabs(program) and "$" not in program and REAL.is_file(program) else None
 
 
 def agent_dir_set_by(script: str, text: str) -> str | None:
@@ -76,19 +76,19 @@ def chosen_by_version_manager(real_path: str, text: str) -> tuple[str, str] | No
     if not os.path.isabs(program):
         return None
     if versions := re.match(r".*/installs/[^/]+", program):
-        disk.note(versions[0], listed=True)  # A new install changes what `latest` means.
+        trail.note(versions[0], listed=True)  # A new install changes what `latest` means.
     return manager, program
 
 
 def _note_version_files(manager: str) -> None:
     for name in _VERSION_FILES[manager]:
-        disk.note(os.path.join(folders.home(), name))
+        trail.note(os.path.join(folders.home(), name))
     if manager == "mise":
         config = os.environ.get("XDG_CONFIG_HOME") or folders.expand_home("~/.config")
         config = os.environ.get("MISE_CONFIG_DIR") or f"{config}/mise"
-        for entry in disk.listing(config) + disk.listing(f"{config}/conf.d"):
-            disk.note(entry.path)
-        disk.note(os.environ.get("MISE_GLOBAL_CONFIG_FILE") or config)
+        for entry in REAL.listing(config) + REAL.listing(f"{config}/conf.d"):
+            trail.note(entry.path)
+        trail.note(os.environ.get("MISE_GLOBAL_CONFIG_FILE") or config)
 
 
 def _expanded(word: str, script: str) -> str:

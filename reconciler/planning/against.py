@@ -8,9 +8,9 @@ from dataclasses import replace
 from itertools import compress, cycle
 
 from reconciler import git
+from reconciler.disk import Disk
 from reconciler.documents.values import MISSING
-from reconciler.engine.machine.empty import EmptyMachine
-from reconciler.engine.machine.fence import fenced
+from reconciler.engine.machine.live import EmptyMachine
 from reconciler.engine.model.changes import Cause, Change, action_between
 from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.ledger import Ledger
@@ -45,7 +45,7 @@ def plan_against(request: Request, ref: str) -> PlanView:
                 )
                 machine.aliases = {earlier.root: selection.root} if earlier.repo else {scratch: ""}
                 old = prepare(old_request, Ledger(), machine)
-                machine.pretend_applied(old.staged.ledger, old.staged.drafts)
+                machine.pretend_applied(old.staged.ledger, old.staged.disk or machine.disk)
         except ReconcileError as error:
             if error.notices[0].code in ("git", "git-fetch"):
                 raise
@@ -57,10 +57,9 @@ def plan_against(request: Request, ref: str) -> PlanView:
         view.moved_sources = _moved_sources(old, new) if old else []
         # These are no faults of the new profile, so --strict does not see them.
         view.warnings += _unseen_deletions(changes)
-        with fenced(request.target):
-            view.warnings += warnings + _overlays_out_of_sight(
-                old.selection if old else None, selection, request.system
-            )
+        view.warnings += warnings + _overlays_out_of_sight(
+            machine.sources, old.selection if old else None, selection, request.system
+        )
         return view
 
 
@@ -112,10 +111,10 @@ def _unseen_deletions(changes: Iterable[Change]) -> list[Notice]:
     ]
 
 
-def _overlays_out_of_sight(old: Selection | None, new: Selection, system: str | None) -> list[Notice]:
+def _overlays_out_of_sight(disk: Disk, old: Selection | None, new: Selection, system: str | None) -> list[Notice]:
     """Warn of each changed overlay for other machines, so that such a change is not taken for none."""
-    before = unmatched_overlays(old, system) if old else []
-    after = unmatched_overlays(new, system)
+    before = unmatched_overlays(disk, old, system) if old else []
+    after = unmatched_overlays(disk, new, system)
     added = [each for each in after if all(each.value != other.value for other in before)]
     conditions = [each.value["when"] for each in after]
     removed = [each for each in before if each.value["when"] not in conditions]

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 
-from reconciler import disk, git
+from reconciler import git
+from reconciler.disk import Disk
 from reconciler.documents.values import KeyPath
-from reconciler.engine.machine.empty import EmptyMachine
+from reconciler.engine.machine.live import EmptyMachine
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Target
 from reconciler.engine.model.ownership import Ownership
@@ -29,14 +30,16 @@ _RESOURCES = {kind.section for kind in KINDS}
 class Bases:
     """The remote bases of one profile. What it has found, and its warnings, are in `commits` and `warnings`."""
 
-    def __init__(self, selection: Selection, network: Network = Network.UNNEEDED, ledger: Ledger | None = None) -> None:
-        self.selection, self.network, self.ledger = selection, network, ledger or Ledger()
+    def __init__(
+        self, disk: Disk, selection: Selection, network: Network = Network.UNNEEDED, ledger: Ledger | None = None
+    ) -> None:
+        self.disk, self.selection, self.network, self.ledger = disk, selection, network, ledger or Ledger()
         self.commits: dict[str, str] = {}
         self.warnings: list[Notice] = []
 
     @cached_property
     def _context(self) -> Context:
-        locks, nowhere = Locks(self.selection.paths()), EmptyMachine(Target.agent(os.devnull))
+        locks, nowhere = Locks(self.disk, self.selection.paths()), EmptyMachine(Target.agent(os.devnull))
         context = Context(Profile([]), nowhere, self.ledger, Ownership(), locks, self.network)
         context.checkout, context.commits, context.warnings = self.selection.checkout, self.commits, self.warnings
         return context
@@ -48,14 +51,14 @@ class Bases:
 
     def cached(self) -> "Bases":
         """Bases that keep to the same commits and fetch nothing, for looking at other machines' overlays."""
-        other = Bases(self.selection)
+        other = Bases(self.disk, self.selection)
         other.commits.update(self.commits)
         return other
 
 
-def fetch_missing(selection: Selection, *, offline: bool) -> list[Notice]:
+def fetch_missing(disk: Disk, selection: Selection, *, offline: bool) -> list[Notice]:
     """Bring the bases of every overlay into the cache. Returns a warning for each that cannot be reached."""
-    bases = Bases(selection, Network.OFFLINE if offline else Network.IF_MISSING)
+    bases = Bases(disk, selection, Network.OFFLINE if offline else Network.IF_MISSING)
 
     def find(item: YamlValue) -> str | None:
         try:
@@ -68,7 +71,7 @@ def fetch_missing(selection: Selection, *, offline: bool) -> list[Notice]:
             return None
 
     with suppress(ReconcileError):  # The plan meets the same errors, and reports them with all the others.
-        load_profile(selection.paths(), lambda _when: True, selection.name_of, find)
+        load_profile(disk, selection.paths(), lambda _when: True, selection.name_of, find)
     return bases.warnings
 
 
@@ -79,7 +82,7 @@ def require_no_local_repository(item: YamlValue) -> None:
         raise failure("outside-repository", "a base from git cannot name a repository on this machine")
 
 
-def ways_out(profile: Profile) -> Iterator[Notice]:
+def ways_out(disk: Disk, profile: Profile) -> Iterator[Notice]:
     """Someone else's repository must not copy this machine's files, nor leave pi pointing into the cache."""
     for layer in profile.layers:
         if layer.base is None or layer.imported:
@@ -89,7 +92,7 @@ def ways_out(profile: Profile) -> Iterator[Notice]:
                 continue
             for keys, parent, written in _texts_in(section):
                 try:
-                    _check_text(name, keys, parent, written, layer.base.folder)
+                    _check_text(disk, name, keys, parent, written, layer.base.folder)
                 except ReconcileError as error:
                     yield from (each._replace(address=(name,), origin=written.origin) for each in error.notices)
         if trust := YamlValue(layer, layer.root).get("trust"):
@@ -107,7 +110,9 @@ def _texts_in(parent: YamlValue, keys: KeyPath = ()) -> Iterator[tuple[KeyPath, 
             yield from _texts_in(child, (*keys, key))
 
 
-def _check_text(section: str, keys: KeyPath, parent: YamlValue, written: YamlValue, repository: str) -> None:
+def _check_text(
+    disk: Disk, section: str, keys: KeyPath, parent: YamlValue, written: YamlValue, repository: str
+) -> None:
     text = written.value
     if keys[-1] == "fromFile" and folders.is_within(written.resolve(text), repository):
         raise ReconcileError(_into_the_cache(text))
@@ -118,19 +123,19 @@ def _check_text(section: str, keys: KeyPath, parent: YamlValue, written: YamlVal
         require_no_local_repository(parent)
     elif section in ("packages", "dependencies"):
         if (source := packages.source_of(written)).kind == "local":
-            _require_all_inside(source.name, repository)
+            _require_all_inside(disk, source.name, repository)
     elif not parent.get("git"):
-        for path in (written.resolve(text), *sources.expand(written.layer.folder, text)):
-            _require_all_inside(path, repository)
+        for path in (written.resolve(text), *sources.expand(disk, written.layer.folder, text)):
+            _require_all_inside(disk, path, repository)
 
 
-def _require_all_inside(path: str, repository: str) -> None:
+def _require_all_inside(disk: Disk, path: str, repository: str) -> None:
     """The path itself, and all that the links below it lead to."""
     unread, seen = [path], set()
     while unread:
         path = unread.pop()
-        sources.require_inside(path, repository)
-        if disk.is_dir(path) and (real := os.path.realpath(path)) not in seen:
+        sources.require_inside(disk, path, repository)
+        if disk.is_dir(path) and (real := disk.real_path(path)) not in seen:
             seen.add(real)
             unread += [entry.path for entry in disk.listing(path) if entry.is_symlink() or entry.is_dir()]
 

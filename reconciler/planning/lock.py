@@ -7,9 +7,10 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
-from reconciler import disk, git
+from reconciler import git
+from reconciler.disk import Disk
 from reconciler.documents.parsing import SIZE_LIMIT
-from reconciler.engine.machine.fence import require_writable
+from reconciler.engine.machine.fence import disk_for, require_writable
 from reconciler.engine.model.location import Target
 from reconciler.engine.store.state import State
 from reconciler.engine.store.writing import write_beside
@@ -37,18 +38,18 @@ class Floating(NamedTuple):
         return [*self.packages.items(), *self.git.items()]
 
 
-def floating_in(selection: Selection, find_base: FindBase | None = None) -> Floating:
+def floating_in(disk: Disk, selection: Selection, find_base: FindBase | None = None) -> Floating:
     """The sources without an exact version.
 
     Every overlay counts, since one lock serves all machines. The personal layer does not.
     """
-    find, found = find_base or Bases(selection).find, []
+    find, found = find_base or Bases(disk, selection).find, []
 
     def find_and_note(item: YamlValue) -> str | None:
         found.append(folder := find(item))
         return folder
 
-    profile = load_profile(selection.paths(), lambda _when: True, selection.name_of, find_and_note)
+    profile = load_profile(disk, selection.paths(), lambda _when: True, selection.name_of, find_and_note)
     listings = ("extends", *(kind.section for kind in KINDS))
     sources = (item.get("source") or item for item in profile.items("packages"))
     items = (item for name in listings for item in profile.items(name) if item.get("git"))
@@ -59,10 +60,11 @@ def floating_in(selection: Selection, find_base: FindBase | None = None) -> Floa
     )
 
 
-def lock_faults(selection: Selection, locks: Locks, bases: Bases, *, exact: bool) -> Iterator[Notice]:
+def lock_faults(locks: Locks, bases: Bases, *, exact: bool) -> Iterator[Notice]:
     """Each pin that is missing or out of range. An `exact` lock holds no unused one either."""
     hint = "run `reconcile lock`, and commit the result"
-    floating = floating_in(selection, bases.find)
+    disk, selection = bases.disk, bases.selection
+    floating = floating_in(disk, selection, bases.find)
     for name, written in floating.items():
         if (pin := locks.pin_of(written)) is None:
             yield Notice("stale-lock", f"pi.lock does not pin {name}", (), written.origin, hint)
@@ -71,7 +73,7 @@ def lock_faults(selection: Selection, locks: Locks, bases: Bases, *, exact: bool
     if not exact:
         return
     path = lock_path(selection.paths()[0])
-    for name in sorted(unused_pins(locks.at(path) or Lock(), floating, path)):
+    for name in sorted(unused_pins(disk, locks.at(path) or Lock(), floating, path)):
         yield Notice("stale-lock", f"pi.lock pins {name}, which no profile beside it uses", hint=hint)
 
 
@@ -93,14 +95,14 @@ def write_lock(
     Without `update`, what is pinned already stays, and a new pin is what the target has installed, if that fits.
     A source that the lock beside its own layer pins is left to that lock.
     """
-    path = lock_path(selection.files[0])
+    disk, path = disk_for(target), lock_path(selection.files[0])
     try:
-        stored = read_lock(path)
+        stored = read_lock(disk, path)
     except ReconcileError as error:
         if not update or error.notices[0].code == "newer-state":
             raise
         stored = None
-    old, own_locks = stored or Lock(), Locks()
+    old, own_locks = stored or Lock(), Locks(disk)
     base_commits: dict[str, str] = {}
 
     def pin_elsewhere(written: YamlValue) -> str | None:
@@ -116,8 +118,8 @@ def write_lock(
             base_commits[name] = (pin and remote.known_commit(pin)) or remote.fetch(pin or item.value.get("ref"))
         return remote.checkout(base_commits[name])
 
-    floating = floating_in(selection, find_base)
-    unused = unused_pins(old, floating, path, base_commits)
+    floating = floating_in(disk, selection, find_base)
+    unused = unused_pins(disk, old, floating, path, base_commits)
     new = Lock(*({name: pin for name, pin in pins.items() if name not in unused} for pins in (old.packages, old.git)))
     for name, written in floating.items():
         pins = new.pins_for(written)
@@ -135,10 +137,12 @@ def write_lock(
     return path, stored, new
 
 
-def unused_pins(lock: Lock, floating: Floating, path: str, base_commits: Mapping[str, str] | None = None) -> set[str]:
+def unused_pins(
+    disk: Disk, lock: Lock, floating: Floating, path: str, base_commits: Mapping[str, str] | None = None
+) -> set[str]:
     names = {*lock.packages, *lock.git}
     unreadable: list[bytes] = []
-    for each in chain([floating], _floating_nearby(os.path.dirname(path), base_commits or {}, unreadable)):
+    for each in chain([floating], _floating_nearby(disk, os.path.dirname(path), base_commits or {}, unreadable)):
         names.difference_update(each.packages, each.git)
         if not (names and each.is_whole):
             return set()
@@ -146,7 +150,9 @@ def unused_pins(lock: Lock, floating: Floating, path: str, base_commits: Mapping
     return {name for name in names if not any(name.partition("#")[0].encode() in text for text in unreadable)}
 
 
-def _floating_nearby(folder: str, base_commits: Mapping[str, str], unreadable: list[bytes]) -> Iterator[Floating]:
+def _floating_nearby(
+    disk: Disk, folder: str, base_commits: Mapping[str, str], unreadable: list[bytes]
+) -> Iterator[Floating]:
     """The other profiles in a folder, and the layers one level below it, share its lock.
 
     `base_commits` are pins that are not in that lock yet. The text of any file that does not load goes to `unreadable`.
@@ -157,9 +163,9 @@ def _floating_nearby(folder: str, base_commits: Mapping[str, str], unreadable: l
         return git.Remote(repository_url(item)).checkout(commit) if commit else bases.find(item)
 
     for pattern in ("*.yaml", "*.yml", "*/*.yaml", "*/*.yml"):
-        for file in expand(folder, pattern):
+        for file in expand(disk, folder, pattern):
             try:
-                yield floating_in(Selection((file,)), partial(find_base, Bases(Selection((file,)))))
+                yield floating_in(disk, Selection((file,)), partial(find_base, Bases(disk, Selection((file,)))))
             except ReconcileError:
                 with suppress(ReconcileError, OSError):
                     unreadable.append(disk.read(file, SIZE_LIMIT) or b"")

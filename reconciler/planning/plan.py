@@ -7,8 +7,6 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from reconciler import disk
-from reconciler.engine.machine.fence import fenced
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.changes import Action, Plan
 from reconciler.engine.model.claims import Claim, Mode
@@ -56,11 +54,6 @@ def dry_run(request: Request, when_ready: Callable[[PlanView], None] | None = No
 
 def prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[Notice] = ()) -> Planned:
     """`warnings` are what the caller has found so far, and come first among the plan's."""
-    with fenced(request.target):
-        return _prepare(request, ledger, live, warnings)
-
-
-def _prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[Notice]) -> Planned:
     selection = request.selection or select(request.choice, Selection.of(ledger.last_apply))
     selection = checked_out(selection, request.network, only_cached=request.only_cached)
     require_signed(selection, Selection.of(ledger.last_apply), request.network)
@@ -103,10 +96,7 @@ def sources_as_applied(target: Target, ledger: Ledger) -> set[str]:
         return set()
     request = Request(target, selection=selection, network=Network.OFFLINE, only_cached=True)
     try:
-        with fenced(target):
-            context = _compile(
-                request, checked_out(selection, request.network, only_cached=True), Live(target), ledger
-            )[0]
+        context = _compile(request, checked_out(selection, request.network, only_cached=True), Live(target), ledger)[0]
         return context.sources | {os.path.realpath(layer.file) for layer in context.profile.layers}
     except (ReconcileError, OSError):
         around = [] if selection.repo else map(os.path.dirname, selection.files)
@@ -114,24 +104,19 @@ def sources_as_applied(target: Target, ledger: Ledger) -> set[str]:
 
 
 def load(request: Request, selection: Selection, live: Live, ledger: Ledger | None = None) -> Loaded:
-    with fenced(request.target):
-        return _load(request, selection, live, ledger)
-
-
-def _load(request: Request, selection: Selection, live: Live, ledger: Ledger | None) -> Loaded:
     paths, personal = selection.paths(), live.path(PERSONAL_FILE)
-    if request.personal and not request.target.project and live.ask(disk.exists, personal):
+    if request.personal and not request.target.project and live.disk.exists(personal):
         paths.append(personal)
     machine = selection.machine(request.system)._replace(assumed=request.assumed)
-    bases = Bases(selection, request.network, ledger)
-    profile = load_profile(paths, machine.matches, selection.name_of, bases.find)
+    bases = Bases(live.sources, selection, request.network, ledger)
+    profile = load_profile(live.sources, paths, machine.matches, selection.name_of, bases.find)
     require_scope(profile, paths, request.target)
-    if errors := list(ways_out(profile)):
+    if errors := list(ways_out(live.sources, profile)):
         raise ReconcileError(*dict.fromkeys(errors))
-    locks = Locks(paths[:1], profile.layers)
+    locks = Locks(live.sources, paths[:1], profile.layers)
     faults = []
     if locks.exist() or request.locked:
-        faults = list(lock_faults(selection, locks, bases.cached(), exact=request.locked))
+        faults = list(lock_faults(locks, bases.cached(), exact=request.locked))
     return Loaded(profile, locks, paths, faults, list(bases.commits.items()), bases.warnings)
 
 
@@ -166,9 +151,11 @@ def _errors_in_sound_part(
 
     An error that may only be a result of leaving out a faulty entry is not reported.
     """
-    if errors := list(ways_out(error.sound)):
+    if errors := list(ways_out(live.sources, error.sound)):
         return errors
-    request = replace(request, loaded=Loaded(error.sound, Locks()), network=Network.UNNEEDED, subset=Subset())
+    request = replace(
+        request, loaded=Loaded(error.sound, Locks(live.sources)), network=Network.UNNEEDED, subset=Subset()
+    )
     try:
         context, desired = _compile(request, selection, live, ledger)
         found = _document_errors(context, desired.claims)
@@ -191,8 +178,8 @@ def _with_notices(
     blockers = dict.fromkeys(change.conditions.blocker for change in plan.changes if change.conditions.blocker)
     if request.applying:
         errors += [blocker.notice for blocker in blockers if blocker.stops_run]
-    else:
-        warnings += live.about_this_machine(blocker.notice for blocker in blockers)
+    elif live.is_real:
+        warnings += [blocker.notice for blocker in blockers]
     values = [claim for claim in desired.claims if claim.location.kind is Kind.VALUE and subset.covers(claim.address)]
     redactor.learn_secret(*(str(claim.value) for claim in values if claim.traits.secret))
     skipped = tuple(notice for notice in context.skipped if subset.touches(notice.address))

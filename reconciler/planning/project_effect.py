@@ -114,5 +114,5 @@ def _machines_policy(agent_dir: str) -> Policy:
     if selection is None:
         return Policy()
     live, request = Live(target), Request(target, network=Network.OFFLINE, only_cached=True)
-    profile = load(request, checked_out(selection, Network.OFFLINE, only_cached=True), live).profile
-    return read_policy(Context(profile.seen_from(live.root), live, Ledger(), Ownership()))
+    loaded = load(request, checked_out(selection, Network.OFFLINE, only_cached=True), live)
+    return read_policy(Context(loaded.profile.seen_from(live.root), live, Ledger(), Ownership(), loaded.locks))

@@ -31,7 +31,7 @@ def for_a_clone(plan: Plan, live: Live, *, applying: bool) -> Plan:
         and change.action in (Action.CREATE, Action.UPDATE)
         and not change.conditions.blocker
     ]
-    may_install = bool(installs and live.ask(is_trusted, live.target.project, live.target.agent_dir))
+    may_install = bool(installs and live.is_real and is_trusted(live.target.project, live.target.agent_dir))
     if not installs or (applying and may_install):
         return plan
     hint = "`reconcile --project` installs them"
@@ -39,4 +39,4 @@ def for_a_clone(plan: Plan, live: Live, *, applying: bool) -> Plan:
         hint = "npm could run the project's code, so first trust the folder in pi; then " + hint
     message = "these dependencies are not installed on this machine"
     warnings = [Notice(NOT_INSTALLED, message, each.address, each.origin, hint) for each in installs]
-    return plan.without({each.location for each in installs}).with_notices(warnings=live.about_this_machine(warnings))
+    return plan.without({each.location for each in installs}).with_notices(warnings=warnings if live.is_real else ())

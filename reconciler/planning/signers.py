@@ -4,7 +4,8 @@ import os
 import re
 import shutil
 
-from reconciler import disk, git
+from reconciler import git
+from reconciler.disk import REAL
 from reconciler.planning.selection import Selection
 from reconciler.sections.context import Network
 from reconciler.system import folders
@@ -45,7 +46,7 @@ def require_signed(selection: Selection, last: Selection | None, network: Networ
 def require_readable(path: str) -> None:
     name = folders.contract_home(path)
     try:
-        content = disk.read(path, _LARGEST)
+        content = REAL.read(path, _LARGEST)
     except OSError as error:
         raise failure("signers", f"cannot read the signers file {name}: {error.strerror}") from None
     if content is None:

@@ -3,8 +3,9 @@
 import re
 from dataclasses import replace
 
-from reconciler.engine.machine.empty import EmptyMachine
-from reconciler.engine.machine.fence import fenced
+from reconciler.disk import Disk
+from reconciler.engine.machine.fence import disk_for
+from reconciler.engine.machine.live import EmptyMachine
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.stage.staging import Staged
 from reconciler.planning.bases import Bases, fetch_missing
@@ -18,28 +19,30 @@ from reconciler.sections.context import Network
 from reconciler.system.errors import Notice, ReconcileError
 
 
-def validate(request: Request) -> PlanView:
+def validate(request: Request, sources: Disk | None = None) -> PlanView:
     """The profile's notices, without its changes. Unless a machine is named, every overlay's errors count."""
-    with fenced(request.target):
-        network = Network.REFRESH if request.choice.repo else Network.UNNEEDED
-        selection = checked_out(request.selection or select(request.choice, None), network)
-        # A profile says little without its bases, so these are fetched, unlike the git sources of its resources.
-        unreached = fetch_missing(selection, offline=request.network is Network.OFFLINE)
-        request = replace(request, selection=selection, network=Network.UNNEEDED)
-        is_one_machine = request.choice.host or request.choice.user or request.system
-        others = [] if is_one_machine else _errors_on_other_machines(request, selection)
-        try:
-            planned = prepare(request, Ledger(), EmptyMachine(request.target), unreached)
-        except ReconcileError as error:
-            raise ReconcileError(*dict.fromkeys([*unreached, *error.notices, *others])) from None
-        notices = planned.plan._replace(changes=()).with_notices(errors=others)
-        return planned._replace(plan=notices, staged=Staged(Ledger())).view()
+    disk = sources or disk_for(request.target)
+    network = Network.REFRESH if request.choice.repo else Network.UNNEEDED
+    selection = checked_out(request.selection or select(request.choice, None), network)
+    # A profile says little without its bases, so these are fetched, unlike the git sources of its resources.
+    unreached = fetch_missing(disk, selection, offline=request.network is Network.OFFLINE)
+    request = replace(request, selection=selection, network=Network.UNNEEDED)
+    is_one_machine = request.choice.host or request.choice.user or request.system
+    others = [] if is_one_machine else _errors_on_other_machines(disk, request, selection)
+    try:
+        planned = prepare(request, Ledger(), EmptyMachine(request.target, disk), unreached)
+    except ReconcileError as error:
+        raise ReconcileError(*dict.fromkeys([*unreached, *error.notices, *others])) from None
+    notices = planned.plan._replace(changes=()).with_notices(errors=others)
+    return planned._replace(plan=notices, staged=Staged(Ledger())).view()
 
 
-def unmatched_overlays(selection: Selection, system: str | None) -> list[YamlValue]:
+def unmatched_overlays(disk: Disk, selection: Selection, system: str | None) -> list[YamlValue]:
     """The overlays for other machines. In each, `extends` holds the contents of the files that it names."""
     machine = selection.machine(system)
-    layers = load_profile(selection.paths(), lambda _when: True, selection.name_of, Bases(selection).find).layers
+    layers = load_profile(
+        disk, selection.paths(), lambda _when: True, selection.name_of, Bases(disk, selection).find
+    ).layers
     overlays = []
     for layer in layers:
         if layer.keys and not all(map(machine.matches, layer.conditions)):
@@ -48,16 +51,16 @@ def unmatched_overlays(selection: Selection, system: str | None) -> list[YamlVal
     return overlays
 
 
-def _errors_on_other_machines(request: Request, selection: Selection) -> list[Notice]:
+def _errors_on_other_machines(disk: Disk, request: Request, selection: Selection) -> list[Notice]:
     errors: list[Notice] = []
     try:
-        overlays = unmatched_overlays(selection, None)
+        overlays = unmatched_overlays(disk, selection, None)
     except ReconcileError as error:
         return list(error.notices)
     for overlay in overlays:
         elsewhere = _for_machine_of(overlay, request, selection)
         try:
-            errors += prepare(elsewhere, Ledger(), EmptyMachine(request.target)).plan.errors
+            errors += prepare(elsewhere, Ledger(), EmptyMachine(request.target, disk)).plan.errors
         except ReconcileError as error:
             errors += error.notices
     return list(dict.fromkeys(errors))

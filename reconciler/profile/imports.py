@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from reconciler import disk
+from reconciler.disk import Disk
 from reconciler.documents import parsing
 from reconciler.documents.json_nodes import nodes_of
 from reconciler.documents.values import MISSING, Json, KeyPath
@@ -18,14 +18,14 @@ IMPORTABLE = (files.SETTINGS, files.MODELS, files.MCP, files.KEYBINDINGS)
 Fields = dict[str | int, Node]
 
 
-def read_import(path: str, name: str, named_at: Origin) -> tuple[Node, Import]:
+def read_import(disk: Disk, path: str, name: str, named_at: Origin) -> tuple[Node, Import]:
     """The root of the layer, and where it came from. `name` is how messages call the file."""
     stands_for = next((file for file in IMPORTABLE if path.lower().endswith(file)), None)
     if stands_for is None:
         message = f"cannot tell which of pi's files {name} is"
         hint = f"its name must end in one of {', '.join(IMPORTABLE)}; other files go in `files` or `extends`"
         raise failure("invalid-profile", message, origin=named_at, hint=hint)
-    fields = dict(_parse(path, stands_for, name, named_at).children)
+    fields = dict(_parse(disk, path, stands_for, name, named_at).children)
     fields.pop("$schema", None)
     sections, unused = _SECTIONS_OF[stands_for](fields)
     root = _map({"apiVersion": Node(1, (1, 1)), **sections})
@@ -53,7 +53,7 @@ def as_imported(keys: KeyPath, value: Json) -> dict[KeyPath, Json]:
     return {rest if section in ("settings", "keybindings") else keys: value}
 
 
-def _parse(path: str, stands_for: str, name: str, named_at: Origin) -> Node:
+def _parse(disk: Disk, path: str, stands_for: str, name: str, named_at: Origin) -> Node:
     form = files.format_of(stands_for, "/")
     disk.require_readable(path)
     try:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 
-from reconciler import disk
+from reconciler.disk import REAL, Disk
 from reconciler.documents import yaml_text
 from reconciler.documents.values import KeyPath
 from reconciler.profile.layers import Base, Layer, Profile, YamlValue, repository_url
@@ -35,7 +35,7 @@ def display_name(path: str) -> str:
 def is_project_file(path: str) -> bool:
     """Whether a profile says `scope: project`. Any fault in it is left for `load_profile` to report."""
     try:
-        data = disk.read(path, yaml_text.SIZE_LIMIT) or b""
+        data = REAL.read(path, yaml_text.SIZE_LIMIT) or b""
         if b"scope" not in data.replace(b"\0", b""):  # This spares most profiles a second parse, in UTF-16 too.
             return False
         value = yaml_text.load(data).value
@@ -45,13 +45,14 @@ def is_project_file(path: str) -> bool:
 
 
 def load_profile(
+    disk: Disk,
     files: Sequence[str],
     applies: Callable[[YamlValue], bool],
     name_of: Callable[[str], str] = display_name,
     find_base: FindBase = lambda _item: None,
 ) -> Profile:
     """`applies` is asked about each overlay's `when`. All errors of all files are raised together."""
-    loader = _Loader(applies, name_of, find_base)
+    loader = _Loader(disk, applies, name_of, find_base)
     for file in files:
         start = len(loader.layers)
         loader.load(file)
@@ -66,9 +67,9 @@ def load_profile(
 
 class _Loader:
     def __init__(
-        self, applies: Callable[[YamlValue], bool], name_of: Callable[[str], str], find_base: FindBase
+        self, disk: Disk, applies: Callable[[YamlValue], bool], name_of: Callable[[str], str], find_base: FindBase
     ) -> None:
-        self.applies, self.local_name_of, self.find_base = applies, name_of, find_base
+        self.disk, self.applies, self.local_name_of, self.find_base = disk, applies, name_of, find_base
         self.bases: list[Base] = []
         self.layers: list[Layer] = []
         self.errors: list[Notice] = []
@@ -95,14 +96,14 @@ class _Loader:
                 return
             if folder is None:
                 return
-            base = Base(repository_url(item), os.path.realpath(folder))
+            base = Base(repository_url(item), self.disk.real_path(folder))
             self.bases.append(base)
             path = os.path.normpath(os.path.join(base.folder, item.value.get("path", DEFAULT_FILE)))
         if self.may_read(path, base, item):
             self.load(path, chain, item.origin, conditions)
 
     def may_read(self, path: str, base: Base | None, item: YamlValue) -> bool:
-        if base is None or folders.is_within(os.path.realpath(path), base.folder):
+        if base is None or folders.is_within(self.disk.real_path(path), base.folder):
             return True
         message = f"{os.path.relpath(path, base.folder)} leads outside its repository"
         self.errors.append(Notice("outside-repository", message, origin=item.origin))
@@ -115,7 +116,7 @@ class _Loader:
         named_at: Origin | None = None,
         conditions: tuple[YamlValue, ...] = (),
     ) -> None:
-        real = os.path.realpath(path)
+        real = self.disk.real_path(path)
         if real in chain:
             cycle = " -> ".join(map(self.name_of, (*chain[chain.index(real) :], real)))
             self.errors.append(Notice("extends-cycle", f"these files extend each other: {cycle}", origin=named_at))
@@ -130,7 +131,7 @@ class _Loader:
     def read(self, path: str, named_at: Origin | None) -> yaml_text.Node | None:
         name = self.name_of(path)
         try:
-            data = disk.read(path, yaml_text.SIZE_LIMIT)
+            data = self.disk.read(path, yaml_text.SIZE_LIMIT)
             if data is None:
                 self.errors.append(Notice("profile-missing", f"{name} does not exist", origin=named_at))
                 return None
@@ -184,9 +185,9 @@ class _Loader:
                 continue
             name = self.name_of(path)
             try:
-                root, imported = read_import(path, name, item.origin)
+                root, imported = read_import(self.disk, path, name, item.origin)
             except ReconcileError as error:
                 self.errors += error.notices
             else:
-                layer = layer._replace(name=name, file=os.path.realpath(path), imported=imported)
+                layer = layer._replace(name=name, file=self.disk.real_path(path), imported=imported)
                 self.layers.append(layer._replace(rank=len(self.layers), root=root))

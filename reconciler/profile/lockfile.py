@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
-from reconciler import disk
+from reconciler.disk import Disk
 from reconciler.documents.parsing import SIZE_LIMIT
 from reconciler.profile.layers import Layer, YamlValue
 from reconciler.profile.loading import display_name
@@ -42,7 +42,7 @@ def lock_path(profile_file: str) -> str:
     return os.path.join(os.path.dirname(os.path.realpath(profile_file)), NAME)
 
 
-def read_lock(path: str) -> Lock | None:
+def read_lock(disk: Disk, path: str) -> Lock | None:
     data = disk.read(path, SIZE_LIMIT)
     if data is None:
         return None
@@ -69,7 +69,8 @@ class Locks:
     Failing that, it is pinned by the lock of the profile's first file, or of any other of its layers.
     """
 
-    def __init__(self, files: Sequence[str] = (), layers: Sequence[Layer] = ()) -> None:
+    def __init__(self, disk: Disk, files: Sequence[str] = (), layers: Sequence[Layer] = ()) -> None:
+        self._disk = disk
         self._paths = [*map(lock_path, files), *(os.path.join(layer.folder, NAME) for layer in layers)]
         self._read: dict[str, Lock | None] = {}
 
@@ -79,7 +80,7 @@ class Locks:
 
     def at(self, path: str) -> Lock | None:
         if path not in self._read:
-            self._read[path] = read_lock(path)
+            self._read[path] = read_lock(self._disk, path)
         return self._read[path]
 
     def pin_of(self, written: YamlValue) -> str | None:

@@ -99,7 +99,8 @@ def view_of(
     """Diffs are read from the files, so this must come before the plan is applied."""
     library = live.library
     if plan.changes or plan.yours:
-        live.ask(learn_secrets, live.target.agent_dir, ledger.secrets().values())
+        if live.is_real:
+            learn_secrets(live.target.agent_dir, ledger.secrets().values())
         learn([document.keyed for document in live.documents.values()])
         learn_declared_secrets(plan.changes)
         _learn_changing_keys(plan.changes, library)

@@ -25,10 +25,9 @@ def check_addresses(context: Context, claims: list[Claim], subset: Subset) -> No
             is_typo = rule.pattern.parts[0] not in SECTIONS
             if notice.code == "ambiguous-address":
                 context.errors.append(notice)
-            elif is_typo or rule.mode not in (Mode.EXACT, Mode.IGNORE):
+            elif is_typo or context.live.is_real or rule.mode not in (Mode.EXACT, Mode.IGNORE):
+                # Those two modes may name something that only a real machine has.
                 context.warnings.append(notice)
-            else:  # These two may name something that only a real machine has.
-                context.warnings += context.live.about_this_machine([notice])
 
 
 def reading_among(pattern: Pattern, addresses: Iterable[Address]) -> Address | None:

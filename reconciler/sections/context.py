@@ -8,7 +8,7 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
-from reconciler import disk
+from reconciler.disk import Disk
 from reconciler.documents.document import Document
 from reconciler.documents.values import MISSING
 from reconciler.engine.machine.live import Live
@@ -52,7 +52,7 @@ class Context:
     live: Live
     ledger: Ledger
     ownership: Ownership
-    locks: Locks = field(default_factory=Locks)
+    locks: Locks
     network: Network = Network.UNNEEDED
     applying: bool = False
     unattended: bool = False
@@ -87,6 +87,11 @@ class Context:
     def root(self) -> str:
         """The folder that the profile describes."""
         return self.live.root
+
+    @property
+    def disk(self) -> Disk:
+        """Where the profile's sources are read. The machine's own files are on `live.disk`."""
+        return self.live.sources
 
     @property
     def project(self) -> str:
@@ -135,7 +140,7 @@ class Context:
 
     def is_submodule(self, path: str, repository: str | None = None) -> bool:
         """git stores no empty folder, so one in a checkout is a submodule that was not fetched."""
-        return bool(repository or self.is_cached(path)) and disk.is_dir(path) and not disk.listing(path)
+        return bool(repository or self.is_cached(path)) and self.disk.is_dir(path) and not self.disk.listing(path)
 
     @property
     def sources(self) -> set[str]:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import takewhile
 
-from reconciler import disk
 from reconciler.capture.copies import MachineReader
 from reconciler.documents.values import MISSING
 from reconciler.engine.installers.dependencies import INPUT_FILES, state_for
@@ -69,7 +68,7 @@ def _folders_of(context: Context, future: FutureFiles, item: YamlValue) -> list[
     base = next(each for each in (context.root, folders.home(), "/") if folders.is_within(pattern, each))
     parts = os.path.relpath(pattern, base).split("/")
     declared = [each for each in future.declared_folders() if _matches(parts, os.path.relpath(each, base).split("/"))]
-    present = context.live.ask(expand, base, "/".join(parts)) or []
+    present = expand(context.live.disk, base, "/".join(parts))
     return [
         each for each in sorted({*declared, *present}) if future.has_manifest(each) and FOLDER not in each.split("/")
     ]
@@ -164,16 +163,16 @@ def capture(reader: MachineReader) -> None:
     for folder in around:
         if node_modules.asks_for_anything(read_manifest(folder)):
             for name in INPUT_FILES:
-                if disk.is_file(f"{folder}/{name}"):
+                if reader.live.disk.is_file(f"{folder}/{name}"):
                     reader.files.add_file(f"{folder}/{name}", whole=True)
     local = [os.path.normpath(folders.expand_home(name)) for name in reader.packages if name.startswith(("/", "~"))]
     captured = [os.path.dirname(path) for path in reader.files.live_paths() if os.path.basename(path) == MANIFEST]
-    for folder in dict.fromkeys(captured + [each for each in local if disk.is_dir(f"{each}/{FOLDER}")]):
+    for folder in dict.fromkeys(captured + [each for each in local if reader.live.disk.is_dir(f"{each}/{FOLDER}")]):
         manifest = read_manifest(folder)
         holds_extensions = folder in (*around, root, f"{root}/extensions", *local)
         is_extension = os.path.dirname(folder) == f"{root}/extensions"
-        is_skill = disk.is_file(f"{folder}/{SKILL_FILE}")
-        is_in_use = holds_extensions or is_extension or is_skill or disk.is_dir(f"{folder}/{FOLDER}")
+        is_skill = reader.live.disk.is_file(f"{folder}/{SKILL_FILE}")
+        is_in_use = holds_extensions or is_extension or is_skill or reader.live.disk.is_dir(f"{folder}/{FOLDER}")
         if is_in_use and node_modules.asks_for_anything(manifest):
             name = _name_of(reader, folder)
             item = {"path": name, "scripts": True} if node_modules.has_install_scripts(folder) else name

@@ -141,7 +141,7 @@ class _Checker:
 
     def _is_downloaded(self, provider: str, model: str) -> bool:
         context = self.context
-        return model in (context.live.ask(context.catalog.downloaded_models_of, provider, context.root) or ())
+        return model in context.catalog.downloaded_models_of(context.live.disk, provider, context.root)
 
     def check_settings(self) -> None:
         context = self.context

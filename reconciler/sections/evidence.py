@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 
+from reconciler.disk import REAL
 from reconciler.documents.values import Json
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.location import Kind
@@ -24,7 +25,7 @@ class Evidence:
         self.agent_dir, self.answers, self.diagnostics = agent_dir, answers, resources.diagnostics
         self.models = set(map(model_name, answers.models))
         self.settings = files.read_document(agent_dir, files.SETTINGS)
-        self.loaded = {kind: set(map(os.path.realpath, paths)) for kind, paths in resources.loaded.items()}
+        self.loaded = {kind: set(map(REAL.real_path, paths)) for kind, paths in resources.loaded.items()}
 
     def paths_of(self, claims: list[Claim]) -> list[str]:
         locations = (claim.location for claim in claims)
@@ -32,7 +33,7 @@ class Evidence:
 
     def blame(self, paths: list[str]) -> Answer:
         """Where pi does not start, only what it names is known to be at fault."""
-        spellings = [each + end for path in paths for each in (path, os.path.realpath(path)) for end in '/"']
+        spellings = [each + end for path in paths for each in (path, REAL.real_path(path)) for end in '/"']
         return (UNCONFIRMED, "stops pi from starting") if self.complaints_about(*spellings) else NOT_STARTED
 
     def complaints_about(self, *names: str) -> str:
@@ -50,13 +51,13 @@ class Evidence:
 
     def loads(self, kind: str, paths: list[str], why_off: Iterable[str] = ()) -> Answer:
         """Whether pi's loader lists one of these files under `kind`."""
-        places = [os.path.realpath(path) for path in paths]
+        places = [REAL.real_path(path) for path in paths]
         if any(folders.is_within(loaded, place) for loaded in self.loaded[kind] for place in places):
             return CONFIRMED, ""
         said = [
             f"pi says: {message}; another of that name comes first" if sort == "collision" else f"pi says: {message}"
             for sort, path, message in self.diagnostics
-            if any(folders.is_within(os.path.realpath(path), place) for place in places)
+            if any(folders.is_within(REAL.real_path(path), place) for place in places)
         ]
         said += filter(None, why_off)
         return UNCONFIRMED, "\n".join(dict.fromkeys(said)) or f"pi does not load {os.path.commonpath(paths)}"

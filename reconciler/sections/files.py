@@ -3,7 +3,8 @@
 import os
 from collections.abc import Iterator
 
-from reconciler import disk, git
+from reconciler import git
+from reconciler.disk import REAL, trail
 from reconciler.documents.values import MISSING
 from reconciler.engine.model.changes import Change
 from reconciler.engine.model.claims import Claim, LiveItem, Mode
@@ -98,32 +99,36 @@ def _claims_of(context: Context, name: str, target: str, entry: YamlValue, merge
             for key, field in merged.fields.items()
             for claim in value_claims(context, place.below(key), field, value_leaf)
         ]
-        if any(claim.traits.secret for claim in found):
-            context.live.ask(_refuse_if_tracked, target)
+        if context.live.is_real and any(claim.traits.secret for claim in found):
+            _refuse_if_tracked(target)
         yield from found
     elif "content" in options:
         context.copies[file] = [Copied(template.address, entry, "")]
         yield template._replace(value=context.live.library.keep_file(options["content"].encode()))
-    elif "source" in options and disk.exists(source := entry.resolve(options["source"])):
-        context.named_sources.add(os.path.realpath(source))
+    elif "source" in options and context.disk.exists(source := entry.resolve(options["source"])):
+        context.named_sources.add(context.disk.real_path(source))
         if options.get("link") and not context.is_cached(source):
             yield from link_claims(context, template, source, target)
         else:
             require_apart(context, source, target)
             # A folder outside the agent directory, such as ~/.config, may hold anything else too.
-            takes_additions = disk.is_dir(source) and not os.path.isabs(file)
+            takes_additions = context.disk.is_dir(source) and not os.path.isabs(file)
             context.copies[file] = [Copied(template.address, entry, source, takes_additions)]
-            bounds = Bounds(source, None, excluded_paths(entry.layer.folder, source, options.get("exclude", ())))
-            yield from copy_claims(context, template, read_source(context, source, disk.is_dir(source), bounds), target)
+            bounds = Bounds(
+                source, None, excluded_paths(context.disk, entry.layer.folder, source, options.get("exclude", ()))
+            )
+            yield from copy_claims(
+                context, template, read_source(context, source, context.disk.is_dir(source), bounds), target
+            )
     else:
         raise failure("no-match", f"{options.get('source', 'the map to merge')} does not exist")
 
 
 def _refuse_if_tracked(target: str) -> None:
-    for folder in folders.upwards(os.path.realpath(target))[1:]:
-        disk.note(f"{folder}/.git/index")
-        if disk.is_file(f"{folder}/.git"):  # A linked work tree or a submodule keeps its index elsewhere.
-            disk.note_untraceable()
+    for folder in folders.upwards(REAL.real_path(target))[1:]:
+        trail.note(f"{folder}/.git/index")
+        if REAL.is_file(f"{folder}/.git"):  # A linked work tree or a submodule keeps its index elsewhere.
+            trail.note_untraceable()
     if git.is_tracked(target):
         hint = "take it out of git with `git rm --cached`, and ignore it"
         raise failure("tracked-secret", "git tracks this file, so a secret cannot be written into it", hint=hint)

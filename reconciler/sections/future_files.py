@@ -1,9 +1,10 @@
 """What files will hold once the claims of the sections compiled so far are met."""
 
 import os
+import stat
 from functools import cached_property
 
-from reconciler import disk
+from reconciler.disk.overlay import NOTHING, Entry, Overlay
 from reconciler.documents.document import Draft
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Claim, Mode
@@ -12,8 +13,6 @@ from reconciler.pi.install import node_modules
 from reconciler.pi.install.node_modules import FOLDER, MANIFEST
 from reconciler.sections.context import Context
 from reconciler.system.errors import Address, Origin
-
-_MOST_LINKS = 8  # Links can lead in a circle.
 
 
 class FutureFiles:
@@ -55,33 +54,30 @@ class FutureFiles:
             return [folder, os.path.dirname(self._links[manifest])]
         return [self.through_declared_links(folder)]
 
-    def real_path(self, path: str, links_followed: int = 0) -> str:
-        """The path with every link resolved, as it will be once this run has made and removed the profile's links."""
-        real = ""
-        for name in filter(None, path.split("/")):
-            real = f"{real}/{name}"
-            if links_followed < _MOST_LINKS and (target := self._link_at(real)):
-                real = self.real_path(target, links_followed + 1).rstrip("/")
-        return real or "/"
+    @cached_property
+    def _linked_disk(self) -> Overlay:
+        """The machine once this run has made and removed the profile's links."""
+        live, left_at = self.live, {}
+        for location in self.context.ledger.entries:
+            entry = self.context.undone_if_dropped(location) if location.kind is Kind.NODE else None
+            if entry and contents.is_link(entry.value) and entry.value == live.node(location.file):
+                left_at[live.path(location.file)] = entry.prior.detail if contents.is_link(entry.prior) else ""
+        disk = Overlay(live.disk)
+        for path, text in (left_at | self._links).items():
+            disk.put(live.disk.real_path(path, follow=False), Entry(stat.S_IFLNK, text) if text else NOTHING)
+        return disk
 
-    def _link_at(self, path: str) -> str | None:
-        location = Location(Kind.NODE, self.live.file_key(path))
-        if declared := self._links.get(self.live.path(location.file)):
-            return declared
-        if not self.live.ask(disk.is_link, path):
-            return None
-        value, entry = self.live.node(location.file), self.context.undone_if_dropped(location)
-        left = entry.prior if entry and entry.value == value else value
-        return os.path.normpath(os.path.join(os.path.dirname(path), left.detail)) if contents.is_link(left) else None
+    def real_path(self, path: str) -> str:
+        return self._linked_disk.real_path(path)
 
     def content(self, path: str) -> bytes | None:
         if (linked := self.through_declared_links(path)) != path:
-            return disk.read(linked)
+            return self.context.disk.read(linked)
         claims, location = self._claims.get(path, []), Location(Kind.FILE, self.live.file_key(path))
         if not claims:
             entry = self.context.undone_if_dropped(location)
             is_dropped = entry is not None and not contents.is_regular(entry.prior)
-            return None if is_dropped else self.live.ask(disk.read, path)
+            return None if is_dropped else self.live.disk.read(path)
         if claims[0].location.kind is Kind.VALUE:
             draft = Draft(self.live.document(location.file), {})
             for claim in claims:
@@ -89,7 +85,7 @@ class FutureFiles:
                     draft.put(claim.location.path, claim.value)
             return draft.data()
         value = claims[0].value
-        present = self.live.ask(disk.read, path) if claims[0].mode is Mode.DEFAULT else None
+        present = self.live.disk.read(path) if claims[0].mode is Mode.DEFAULT else None
         if present is not None and self.live.file_value(location) != self.context.ledger.value_of(location):
             return present  # It is a default that the user has made their own.
         return self.live.library.read(value.detail) if contents.is_regular(value) else None
@@ -99,7 +95,7 @@ class FutureFiles:
 
     def has_module(self, folder: str, name: str) -> bool:
         is_copied = any(path.endswith(f"/{FOLDER}/{name}/{MANIFEST}") for path in self._claims)
-        return is_copied or bool(self.live.ask(node_modules.is_found_from, folder, name))
+        return is_copied or node_modules.is_found_from(self.live.disk, folder, name)
 
     def declared_folders(self) -> list[str]:
         """The folders that may hold a package.json because the profile copies or links it there."""

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from reconciler import disk, git
+from reconciler import git
 from reconciler.capture.copies import MachineReader, Source
 from reconciler.documents import block
 from reconciler.documents.parsing import decode, encode
@@ -46,7 +46,7 @@ def claims(context: Context) -> Iterator[Claim]:
         data = fragments[0] if len(fragments) == 1 else encode(text + "\n")
         location = Location(Kind.BLOCK, file, (block.KEY,)) if as_block else Location(Kind.FILE, file)
         value = text if as_block else context.live.library.keep_file(data)
-        hides = context.live.ask(_check_rival_names, context, address, last) if key == "agents" else None
+        hides = _check_rival_names(context, address, last) if key == "agents" else None
         yield Claim(address, location, value, last.origin, last.layer.rank, conditions=Conditions(hides=hides))
 
 
@@ -76,15 +76,17 @@ def _read(context: Context, address: Address, items: list[YamlValue]) -> list[by
             fragments[str(item.origin)] = item.value["content"].encode()
             copies[str(item.origin)] = Copied(address, item, "")
             continue
-        found = sources.expand(item.layer.folder, item.value, context.searched.setdefault(address[0], set()))
-        paths = [path for path in found if disk.is_file(path)]
+        found = sources.expand(
+            context.disk, item.layer.folder, item.value, context.searched.setdefault(address[0], set())
+        )
+        paths = [path for path in found if context.disk.is_file(path)]
         if not paths:
             hint = "text in the profile itself is written {content: ...}"
             context.error("no-match", f"{item.value[:60]} matches no file", address, item, hint)
-        for path in map(os.path.realpath, paths):
+        for path in map(context.disk.real_path, paths):
             context.named_sources.add(path)
             copies[path] = Copied(address, item, path)
-            fragments[path] = disk.read(path) or b""
+            fragments[path] = context.disk.read(path) or b""
             with context.reporting(address, item.origin):
                 git.require_content(path, fragments[path])
             if b"\0" in fragments[path][:8]:
@@ -96,7 +98,9 @@ def _read(context: Context, address: Address, items: list[YamlValue]) -> list[by
 
 def _check_rival_names(context: Context, address: Address, at: YamlValue) -> Notice | None:
     """pi reads only the first of AGENTS.md and its other names. Returns a conflict if ours would hide one."""
-    present = [name for name in INSTRUCTION_FILES if disk.is_file(f"{context.project or context.root}/{name}")]
+    present = [
+        name for name in INSTRUCTION_FILES if context.live.disk.is_file(f"{context.project or context.root}/{name}")
+    ]
     if INSTRUCTION_FILES[0] in present:
         context.warn("outranked", f"pi will not use it: {present[0]} comes first", address, at)
     elif present and FILES["agents"] not in present:

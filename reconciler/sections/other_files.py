@@ -4,7 +4,6 @@ import os
 from collections.abc import Collection
 from contextlib import suppress
 
-from reconciler import disk
 from reconciler.capture.copies import EXTENSION_CONFIG_FILES, MachineReader
 from reconciler.capture.machine_state import EMPTY
 from reconciler.capture.trees import is_litter
@@ -44,7 +43,7 @@ def _name_empty_documents(reader: MachineReader) -> None:
     """To pi, one of its JSON files that says nothing is the same as none. So it stays behind, but not in silence."""
     for file, keyed in reader.keyed_documents.items():
         says_nothing = all(key == "$schema" or value == {} for key, value in keyed.items())
-        if says_nothing and disk.is_file(reader.live.path(file)):
+        if says_nothing and reader.live.disk.is_file(reader.live.path(file)):
             with suppress(ReconcileError):  # A broken file looks empty too, and has been named already.
                 reader.live.document(file)
                 reader.capture.passed_over[file] = EMPTY
@@ -55,14 +54,14 @@ def loose_entries(live: Live, of_sections: Collection[str]) -> list[os.DirEntry[
     handled = {*of_sections, *(kind.folder for kind in KINDS), *_OURS}
     if live.target.project:
         handled.update((project_ledger.NAME, project_state.ATTRIBUTES))
-    return [entry for entry in disk.listing(live.root) if entry.name not in handled and not is_litter(entry.name)]
+    return [entry for entry in live.disk.listing(live.root) if entry.name not in handled and not is_litter(entry.name)]
 
 
 def neighbours(live: Live) -> list[os.DirEntry[str]]:
     """What lies in `~/.pi` beside the agent directory, if that is in its usual place."""
     if live.root != folders.usual_agent_dir():
         return []
-    entries = discovery.visible_entries(os.path.dirname(live.root))
+    entries = discovery.visible_entries(live.disk, os.path.dirname(live.root))
     return [entry for entry in entries if entry.path != live.root and entry.name not in _OURS]
 
 

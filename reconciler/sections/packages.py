@@ -5,9 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Generator, Iterator
 
-from reconciler import disk
 from reconciler.capture.copies import MachineReader
 from reconciler.capture.json_values import PASSED_OVER
+from reconciler.disk import REAL
 from reconciler.documents.formats import is_shadowed
 from reconciler.documents.values import MISSING, Json, Members, as_map
 from reconciler.engine.machine.fence import ProjectFence
@@ -106,7 +106,7 @@ def claims(context: Context) -> Iterator[Claim]:
 
 def _warn_of_lost_dependencies(context: Context, place: JsonPlace, source: Source, written: YamlValue) -> None:
     """This is no drift, since installing the package again would also reset its clone."""
-    if lost := context.live.ask(lost_dependencies, source, context.root):
+    if context.live.is_real and (lost := lost_dependencies(source, context.root)):
         message = f"its clone lacks {', '.join(lost)}, so pi may fail to start"
         hint = (
             f"run `npm install --omit=dev --legacy-peer-deps` in {folders.contract_home(source.folder(context.root))}"
@@ -132,7 +132,7 @@ def _local_in_project(
 def live_items(context: Context) -> list[LiveItem]:
     if context.project:
         return [ROOT.live_item()]
-    in_store = as_map(context.live.ask(read_manifest, f"{context.root}/npm")).get("dependencies")
+    in_store = read_manifest(f"{context.root}/npm", disk=context.live.disk).get("dependencies")
     identities = [*as_map(context.settings.keyed.get("packages")), *(f"npm:{name}" for name in as_map(in_store))]
     installed = [
         identity for identity in dict.fromkeys(identities) if re.fullmatch(rf"npm:{_NPM_NAME}|git:[^\0]+", identity)
@@ -155,7 +155,7 @@ def lasting_source(context: Context, source: Source) -> Source:
 def _copied(context: Context, template: Claim, origin: str, target: str) -> Iterator[Claim]:
     context.named_sources.add(origin)
     with context.reporting(template.address[:2], template.origin):
-        yield from copy_claims(context, template, read_source(context, origin, disk.is_dir(origin)), target)
+        yield from copy_claims(context, template, read_source(context, origin, context.disk.is_dir(origin)), target)
 
 
 def local_folders(context: Context) -> list[str]:
@@ -195,7 +195,7 @@ def _local_entry(context: Context, place: JsonPlace, source: Source, written: Ya
     if context.is_submodule(origin):
         message, hint = "is a submodule, which is not fetched", "name its repository as a git: package"
         return text, Blocker(Notice("package-missing", message, place.address, written.origin, hint))
-    if context.is_coming(origin) or not context.live.ask(lambda: not disk.exists(origin)):
+    if context.is_coming(origin) or not context.live.is_real or context.disk.exists(origin):
         return text, None
     hint = "put it there, or declare it in an overlay for the machines that have it"
     if "/" not in written.value:
@@ -237,7 +237,7 @@ def _confirm(evidence: Evidence, address: Address, _claims: list[Claim]) -> Answ
     folder = parse_identity(address[1], evidence.agent_dir).folder(evidence.agent_dir)
     if not evidence.answers.is_up:
         return evidence.blame([folder])
-    entry, folder = evidence.settings.get(address), os.path.realpath(folder)
+    entry, folder = evidence.settings.get(address), REAL.real_path(folder)
     if entry is MISSING or not os.path.exists(folder):
         return UNCONFIRMED, "it is not installed"
     kinds = dict.fromkeys((EXTENSIONS, *LOADED_BY_PI))

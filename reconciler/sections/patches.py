@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator
 
-from reconciler import disk
 from reconciler.engine.installers.patches import PatchInstaller, check_fit
 from reconciler.engine.model.claim_values import Patch, PatchSeries
 from reconciler.engine.model.claims import Claim, Conditions
@@ -53,7 +52,7 @@ def _series_claim(context: Context, identity: str, series: dict[str, YamlValue])
     wanted = parse_identity(identity, context.root)
     if package:
         wanted = parse_source(packages.locked_source(context, package["source"]), context.root)
-    diffs = {name: disk.read(patch.resolve(patch.value["file"])) for name, patch in series.items()}
+    diffs = {name: context.disk.read(patch.resolve(patch.value["file"])) for name, patch in series.items()}
     errors = len(context.errors)
     if wanted.kind == "local":
         context.error(
@@ -75,7 +74,8 @@ def _series_claim(context: Context, identity: str, series: dict[str, YamlValue])
     patches.touched_files(contents)
     value = PatchSeries(version, tuple(map(Patch, diffs, map(context.live.library.keep, contents))))
     location = Location(Kind.PATCHES, identity)
-    context.live.ask(_check_fit, context, wanted, package is not None, location, value, first)
+    if context.live.is_real:
+        _check_fit(context, wanted, package is not None, location, value, first)
     after_package = Conditions(awaits=Location(Kind.PACKAGE, identity))
     yield Claim(address, location, value, first.origin, first.layer.rank, conditions=after_package)
 

@@ -4,11 +4,12 @@ import os
 import re
 from collections.abc import Iterator
 
-from reconciler import disk
 from reconciler.capture.copies import MachineReader
 from reconciler.capture.tree import Withheld
+from reconciler.disk import REAL
 from reconciler.documents.values import MISSING
 from reconciler.engine.installers.pi import PiInstaller
+from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Blocker, Claim, Conditions, Traits
 from reconciler.engine.model.location import Kind, Location
@@ -38,7 +39,7 @@ def is_exact(version: str) -> bool:
 
 def choose_target(context: Context, subset: Subset) -> None:
     """The pi that the plan is for: the pin, else the installed one, else the newest that we know."""
-    installed = context.installed = context.live.ask(locate.find_and_identify, context.live.target.agent_dir)
+    installed = context.installed = context.live.pi
     field = context.profile.merged("pi").get("version")
     pinned = value_of(field) if field and context.wants(ADDRESS, written_at(field)) and subset.covers(ADDRESS) else None
     context.is_pinned = bool(pinned)
@@ -48,8 +49,9 @@ def choose_target(context: Context, subset: Subset) -> None:
         context.version = installed.version or facts.NEWEST_KNOWN
     if installed and installed.version == context.version:
         context.pi_root = installed.root
-    elif private := context.live.ask(locate.describe, private_launcher(folders.data_dir(), context.version, "").script):
-        context.pi_root = private.root
+    elif context.live.is_real:
+        private = locate.describe(private_launcher(folders.data_dir(), context.version, "").script)
+        context.pi_root = private.root if private else None
     if installed and installed.package != facts.PACKAGE and not pinned:
         context.warnings.append(_deprecated(installed))
     if installed and not context.project and (elsewhere := locate.looks_elsewhere(installed, context.root)):
@@ -83,8 +85,8 @@ def claims(context: Context) -> Iterator[Claim]:
     launcher = context.resolve(value_of(fields.get("launcher")) or DEFAULT_LAUNCHER)
     location = Location(Kind.PI, how, (launcher,) if how == "private" else ())
     live = context.live
-    found = live.ask(PiInstaller().observe, live, location, version.value)
-    obstacle = None if found == version.value else live.ask(_obstacle, context, how, version.value, found)
+    found = PiInstaller().observe(live, location, version.value) if live.is_real else version.value
+    obstacle = None if found == version.value else _obstacle(context, how, version.value, found)
     blocker = obstacle and Blocker(obstacle._replace(address=ADDRESS, origin=version.origin), stops_run=True)
     pin = Claim(ADDRESS, location, version.value, version.origin, version.layer.rank, traits=Traits(permanent=True))
     yield pin._replace(conditions=Conditions(blocker=blocker))
@@ -101,10 +103,10 @@ def claims(context: Context) -> Iterator[Claim]:
     if how == "private":
         text = private_launcher(folders.data_dir(), version.value, context.live.real_root).text()
         script = contents.file_value(library.keep(os.fsencode(text)), 0o755)
-        when = Conditions(takes_over=bool(live.ask(_is_our_launcher, context, launcher)))
+        when = Conditions(takes_over=_is_our_launcher(live, launcher))
         place = Location(Kind.NODE, context.live.file_key(launcher))
         yield pin._replace(address=(*ADDRESS, "launcher"), location=place, value=script, conditions=when)
-        if live.ask(lambda: not _path_leads_to(launcher)):
+        if live.is_real and not _path_leads_to(launcher):
             short = folders.contract_home(launcher)
             hint = f"run it as {short}, or put its folder first on PATH"
             context.warn("not-on-path", "the command `pi` does not lead to this pi", ADDRESS, version, hint)
@@ -130,7 +132,7 @@ def _is_sound(context: Context, how: str, version: YamlValue) -> bool:
 def _obstacle(context: Context, how: str, version: str, found: object) -> Notice | None:
     on_path = locate.pi_on_path()
     if how == "private":
-        is_downloaded = disk.exists(private_launcher(folders.data_dir(), version, "").script)
+        is_downloaded = REAL.exists(private_launcher(folders.data_dir(), version, "").script)
         if context.network is Network.OFFLINE and not is_downloaded:
             return Notice("offline", f"pi {version} is not downloaded yet", hint="run once without --offline")
         if node.can_fetch_node() or node.usable_node(folders.data_dir()):
@@ -161,8 +163,8 @@ def _obstacle(context: Context, how: str, version: str, found: object) -> Notice
 
 
 def _prefix_obstacle(on_path: locate.Pi | None) -> Notice | None:
-    prefix = os.path.realpath(global_prefix())
-    if on_path and not folders.is_within(os.path.realpath(on_path.root or on_path.path), f"{prefix}/lib"):
+    prefix = REAL.real_path(global_prefix())
+    if on_path and not folders.is_within(REAL.real_path(on_path.root or on_path.path), f"{prefix}/lib"):
         message = f"npm installs into {prefix}, but the pi on PATH is {on_path.path}"
         return Notice("other-installer", message, hint=f"use the npm that installed that pi, {_USE_PRIVATE}")
     if not on_path and not _path_leads_to(f"{prefix}/bin/pi"):
@@ -182,16 +184,16 @@ def _deprecated(pi: locate.Pi) -> Notice:
     )
 
 
-def _is_our_launcher(context: Context, path: str) -> bool:
-    return not disk.is_link(path) and launches(path, context.live.real_root)
+def _is_our_launcher(live: Live, path: str) -> bool:
+    return live.is_real and not live.disk.is_link(path) and launches(path, live.real_root)
 
 
 def _path_leads_to(launcher: str) -> bool:
     for folder in os.get_exec_path():
         command = os.path.join(folder, "pi")
-        if os.path.realpath(command) == os.path.realpath(launcher):
+        if REAL.real_path(command) == REAL.real_path(launcher):
             return True
-        if disk.is_file(command):
+        if REAL.is_file(command):
             return False
     return False
 
@@ -214,7 +216,7 @@ def capture(reader: MachineReader) -> None:
         tree["pi"] = {"version": version, "install": "private"}
         if folders.contract_home(pi.path) != DEFAULT_LAUNCHER:
             tree["pi"]["launcher"] = folders.contract_home(pi.path)
-    elif on_path and os.path.realpath(on_path.path) == os.path.realpath(pi.path):
+    elif on_path and REAL.real_path(on_path.path) == REAL.real_path(pi.path):
         tree["pi"] = {"version": version, "install": "global" if pi.installer == "npm" else "external"}
 
 

@@ -46,7 +46,7 @@ def _as_checked_out(context: Context, claim: Claim) -> Claim:
     live, wanted = context.live, claim.value
     if not contents.is_regular(wanted):
         return claim
-    found = live.ask(live.file_value, claim.location)
+    found = live.file_value(claim.location)
     if not contents.is_regular(found) or found.detail == wanted.detail:
         return claim
     if with_lf(live.library.read(found.detail)) != with_lf(live.library.read(wanted.detail)):

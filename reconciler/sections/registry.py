@@ -1,6 +1,5 @@
 """The table of sections, and compiling a whole profile into what is desired."""
 
-from reconciler import disk
 from reconciler.documents.values import Json
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.location import Location
@@ -67,8 +66,7 @@ def compile_profile(context: Context, subset: Subset) -> Desired:
     if policy := read_policy(context):
         context.ownership = bound_ownership(context, policy)
         context.profile = bound_profile(context)
-    with disk.UNFENCED:
-        pin.choose_target(context, subset)
+    pin.choose_target(context, subset)
     for name in SECTIONS:
         for written in context.profile.mentions(name):
             if written.is_reference:
@@ -77,7 +75,8 @@ def compile_profile(context: Context, subset: Subset) -> Desired:
     for section in in_order:
         context.compiled += list(project.claims_of(section, context) if context.project else section.claims(context))
     context.compiled = without_those_lacking_secrets(context, context.compiled)
-    settings.warn_of_dead_paths(context)
+    if context.live.is_real:
+        settings.warn_of_dead_paths(context)
     pass_over_skipped_faults(context, subset)
     context.warnings += [each for layer in context.profile.layers if layer.imported for each in layer.imported.warnings]
     pruning = {layer.rank for layer in context.profile.layers if layer.prunes}

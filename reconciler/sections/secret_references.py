@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from reconciler import disk
+from reconciler.disk import Disk, trail
 from reconciler.documents.values import MISSING
 from reconciler.engine.model.claims import Blocker, Claim, Conditions, Traits
 from reconciler.engine.model.location import Kind, Location
@@ -35,7 +35,8 @@ def command_leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iter
             return
         path = written.resolve(written.value["fromFile"])
         claim = place.claim(_cat(context.live.lasting_path(path)), written)
-        if context.live.ask(_is_missing_or_empty, path) and not _skip_if_optional(context, place, written):
+        is_lacking = context.live.is_real and _is_missing_or_empty(context.live.disk, path)
+        if is_lacking and not _skip_if_optional(context, place, written):
             if context.live.document(place.file).get(place.path) not in (MISSING, claim.value):
                 claim = claim._replace(conditions=Conditions(blocker=_missing(place, written)))  # The old key stays.
             elif context.wants(place.address, written):
@@ -55,9 +56,9 @@ def value_leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iterat
             variable = _variable(context, written) or None
             secret = (variable if context.refreshes_secrets else None) or applied or variable
             if not applied:
-                disk.note_untraceable()
+                trail.note_untraceable()
         else:
-            data = context.live.ask(disk.read, written.resolve(written.value["fromFile"]))
+            data = context.live.disk.read(written.resolve(written.value["fromFile"]))
             secret = (data or b"").decode("utf-8-sig", "replace").strip() or applied
         if not secret and _skip_if_optional(context, place, written):
             return
@@ -71,7 +72,7 @@ def _key_file_claims(context: Context, place: JsonPlace, written: YamlValue) -> 
     variable, stored = _variable(context, written), context.live.file_value(location)
     blocker = None if variable or stored is not MISSING else _missing(place, written)
     if blocker and _skip_if_optional(context, place, written):
-        disk.note_untraceable()  # Setting the variable would change the plan.
+        trail.note_untraceable()  # Setting the variable would change the plan.
         return
     if stored is MISSING or (variable and context.refreshes_secrets):
         stored = context.live.library.keep_file(os.fsencode(variable))
@@ -88,13 +89,11 @@ def _skip_if_optional(context: Context, place: JsonPlace, written: YamlValue) ->
 
     An empty machine stands for every machine, so nothing is skipped there.
     """
-    if not written.value.get("optional") or not context.wants(place.address, written):
+    if not (written.value.get("optional") and context.live.is_real and context.wants(place.address, written)):
         return False
     unit = place.address[: place.units[-1]] if place.units else place.address
-    notice = _missing(place, written).notice._replace(code=OPTIONAL_SECRET, address=unit)
-    found = context.live.about_this_machine([notice])
-    context.skipped += found
-    return bool(found)
+    context.skipped.append(_missing(place, written).notice._replace(code=OPTIONAL_SECRET, address=unit))
+    return True
 
 
 def without_those_lacking_secrets(context: Context, claims: list[Claim]) -> list[Claim]:
@@ -105,11 +104,12 @@ def without_those_lacking_secrets(context: Context, claims: list[Claim]) -> list
 
 
 def _variable(context: Context, written: YamlValue) -> str:
-    return (context.live.ask(os.getenv, written.value["fromEnv"]) or "").strip()
+    return context.live.environment.get(written.value["fromEnv"], "").strip()
 
 
-def _is_missing_or_empty(path: str) -> bool:
-    return not (disk.is_file(path) and os.path.getsize(path))
+def _is_missing_or_empty(disk: Disk, path: str) -> bool:
+    info = disk.info(path) if disk.is_file(path) else None
+    return not (info and info.st_size)
 
 
 def _missing(place: JsonPlace, written: YamlValue) -> Blocker:

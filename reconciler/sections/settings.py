@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from reconciler import disk
 from reconciler.capture.copies import MachineReader
 from reconciler.documents.values import MISSING, Json, Members, Path, lookup, same
 from reconciler.engine.model.claims import Claim, Mode
@@ -93,7 +92,7 @@ def warn_of_dead_paths(context: Context) -> None:
         items = inner_fields(fields.get(key))
         for entry in includes_among(entries_of(list(items))):
             path = context.resolve(entry.strip())
-            if not is_glob(entry) and not context.is_coming(path) and context.live.ask(disk.exists, path) is False:
+            if not is_glob(entry) and not context.is_coming(path) and not context.live.disk.exists(path):
                 message = "does not exist on this machine, so pi loads nothing from it"
                 hint = "bring it with `files`, or put the entry in an overlay for the machines that have it"
                 context.warn("dead-path", message, ("settings", key, entry), written_at(items[entry]), hint)

@@ -3,7 +3,7 @@
 import tempfile
 from enum import Enum, auto
 
-from reconciler import disk
+from reconciler.disk import REAL
 from reconciler.engine.model.changes import Action, Plan
 from reconciler.engine.model.location import Kind
 from reconciler.engine.store.unchecked import Unchecked
@@ -83,4 +83,4 @@ class HealthCheck:
 
 def _loads_code(context: Context) -> bool:
     settings = context.settings.keyed
-    return bool(settings.get("packages") or settings.get("extensions") or disk.listing(f"{context.root}/extensions"))
+    return bool(settings.get("packages") or settings.get("extensions") or REAL.listing(f"{context.root}/extensions"))

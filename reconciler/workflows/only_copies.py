@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from reconciler import disk
+from reconciler.disk import REAL
 from reconciler.documents import parsing
 from reconciler.documents.document import Draft
 from reconciler.documents.values import MISSING, same
@@ -53,7 +53,7 @@ def only_copies(
     steps = [*(step for record in records for step in record.steps), *schedule.steps]
     for path in map(folders.contract_home, _files_that_lost_comments(steps, schedule, live)):
         yield Notice(_CODE, f"a comment of yours in {path} goes with the value around it", hint=_HINT)
-    clones = [entry.path for entry in disk.listing(state.clones_dir)] + list(schedule.copies.values())
+    clones = [entry.path for entry in REAL.listing(state.clones_dir)] + list(schedule.copies.values())
     for clone in map(folders.contract_home, clones):
         yield Notice(_CODE, f"the package at {clone} may hold work of yours", hint="move it away; --force deletes it")
     for modules in map(folders.contract_home, kept_for_the_user(live, schedule.plan.changes)):

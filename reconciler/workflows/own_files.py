@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from reconciler import disk, git
+from reconciler import git
+from reconciler.disk import REAL
 from reconciler.engine.model.ledger import LastApply
 from reconciler.engine.store.state import DAMAGE, State
 from reconciler.pi import locate
@@ -25,20 +26,20 @@ class OwnFile(NamedTuple):
 
 def launcher_of(agent_dir: str) -> str | None:
     """The path of the launcher that was last applied, if it still runs this agent directory."""
-    path = os.fsdecode(disk.read(locate.launcher_record(agent_dir)) or b"")
+    path = os.fsdecode(REAL.read(locate.launcher_record(agent_dir)) or b"")
     return path if not os.path.islink(path) and launches(path, os.path.realpath(agent_dir)) else None
 
 
 def find(state: State, staying_launchers: list[str], *, purge: bool) -> tuple[list[OwnFile], list[Notice]]:
     """What goes, and a notice for each thing that stays."""
-    others = [entry.path for entry in disk.listing(os.path.dirname(state.folder)) if entry.path != state.folder]
+    others = [entry.path for entry in REAL.listing(os.path.dirname(state.folder)) if entry.path != state.folder]
     going, kept = [OwnFile(KEYS, key_folder(state.folder))], []
     for kind, (paths, used) in ((CACHE, _caches(state, others)), (PRIVATE_PI, _pis(state, others, staying_launchers))):
         going += [OwnFile(kind, path) for path in paths]
         kept += [Notice("in-use", f"{folders.contract_home(path)} is still in use") for path in used]
     if purge:
         going.append(OwnFile(STATE, state.folder))
-        for entry in disk.listing(folders.state_dir()):
+        for entry in REAL.listing(folders.state_dir()):
             if entry.path != os.path.dirname(state.folder):
                 message = f"{folders.contract_home(entry.path)} holds your own chats or jobs, of any agent directory"
                 kept.append(Notice("yours", message))
@@ -58,7 +59,7 @@ def _caches(state: State, others: list[str]) -> tuple[list[str], list[str]]:
         return [folders.cache_dir()], []
     urls = [last.repo for last in applied] + [key.rpartition("#")[0] for last in applied for key in last.sources]
     used = {git.Remote(url).folder for url in urls if url}
-    repositories = [entry.path for entry in disk.listing(os.path.dirname(git.Remote("").folder))]
+    repositories = [entry.path for entry in REAL.listing(os.path.dirname(git.Remote("").folder))]
     return [path for path in repositories if path not in used], list(filter(os.path.isdir, [folders.cache_dir()]))
 
 
@@ -73,7 +74,7 @@ def _pis(state: State, others: list[str], staying_launchers: list[str]) -> tuple
     if os.path.islink(data_dir):  # It may serve other homes.
         return [], [data_dir]
     scripts = [launcher.script for launcher in _other_launchers(state, others, staying_launchers)]
-    releases = [entry.path for entry in disk.listing(os.path.join(data_dir, "pi"))]
+    releases = [entry.path for entry in REAL.listing(os.path.join(data_dir, "pi"))]
     used = [path for path in releases if any(folders.is_within(script, path) for script in scripts)]
     if not used:
         return [data_dir], []
@@ -82,7 +83,7 @@ def _pis(state: State, others: list[str], staying_launchers: list[str]) -> tuple
 
 def _other_launchers(state: State, others: list[str], staying: list[str]) -> Iterator[Launcher]:
     record = os.path.basename(locate.launcher_record(state.root))
-    recorded = [os.fsdecode(disk.read(os.path.join(folder, record)) or b"") for folder in others]
+    recorded = [os.fsdecode(REAL.read(os.path.join(folder, record)) or b"") for folder in others]
     yield from filter(None, map(launcher_at, staying + recorded))
     for command in filter(None, (os.environ.get("RECONCILE_PI"), shutil.which("pi"))):
         if (launcher := launcher_at(command)) and launcher.agent_dir != os.path.realpath(state.root):

@@ -7,7 +7,6 @@ from reconciler.documents.values import Json
 from reconciler.engine.apply.execute import execute, recover_installs
 from reconciler.engine.apply.transaction import Run, recover
 from reconciler.engine.installers.base import Effects
-from reconciler.engine.machine.fence import fenced
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.changes import Plan
 from reconciler.engine.model.ledger import Ledger
@@ -120,8 +119,7 @@ def _way_back(state: State, live: Live, number: int | None, force: bool, *, spar
         # What `keep` or `add` wrote into the profile is undone like anything else.
         return address[:1] != (PROFILE,) and not sources.isdisjoint(folders.upwards(path))
 
-    with fenced(live.target):
-        plan, staged = plan_rollback(later, ledger, live, _is_usable, is_source, force=force)
+    plan, staged = plan_rollback(later, ledger, live, _is_usable, is_source, force=force)
     warnings += damaged
     if gone := sorted(set(range(target.id, records[-1].id)) - by_id.keys()):
         message = f"the history no longer holds {counted(len(gone), 'later run')}, whose changes stay"

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from reconciler import disk
+from reconciler.disk import REAL
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind
 from reconciler.engine.store.state import DAMAGE, State
@@ -80,15 +80,15 @@ def _digest(planned: Planned) -> str:
     digest = hashlib.sha256(ascii([layers, packages, planned.selection.commit, context.commits]).encode())
     for source in sorted({*context.sources, *local_folders(context)}):
         for path in _files_in(source):
-            digest.update(os.fsencode(path) + hashlib.sha256(disk.read(path) or b"").digest())
+            digest.update(os.fsencode(path) + hashlib.sha256(REAL.read(path) or b"").digest())
     return digest.hexdigest()
 
 
 def _files_in(path: str) -> Iterator[str]:
-    if disk.is_file(path):
+    if REAL.is_file(path):
         yield path
         return
-    for entry in disk.listing(path):
+    for entry in REAL.listing(path):
         is_link_to_folder = entry.is_symlink() and entry.is_dir()
         if entry.name not in (".git", "node_modules") and not is_link_to_folder:
             yield from _files_in(entry.path)

@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple
 
-from reconciler import disk
+from reconciler.disk import REAL
 from reconciler.documents.parsing import SIZE_LIMIT, decode
 from reconciler.documents.values import MISSING, Json, lookup
 from reconciler.engine.store.state import State
@@ -64,7 +64,7 @@ def _is_same(path: str, other: str) -> bool:
 def _masked(path: str, secret_places: list[tuple[str, ...]]) -> Shown:
     """JSON is shown as its value: a comment, or a key that a later one overrides, may hold an old secret."""
     if path.lower().endswith(".md"):
-        return Shown(path, text=mask_text(decode(disk.read(path, SIZE_LIMIT) or b"")))
+        return Shown(path, text=mask_text(decode(REAL.read(path, SIZE_LIMIT) or b"")))
     if not path.lower().endswith((".json", ".jsonc")):
         return Shown(path, hidden="secrets can be masked only in JSON and Markdown")
     value = mask_value(files.read_document(*os.path.split(path)).get(()))

@@ -5,8 +5,8 @@ from contextlib import nullcontext
 
 import pytest
 
-from reconciler import disk
 from reconciler.cli.failures import notices_of
+from reconciler.disk.trail import has_moved
 from reconciler.drift.target import Orders
 from reconciler.drift.watcher import Watcher
 from tests.drift.support import addresses, codes, until
@@ -201,6 +201,6 @@ def test_an_edit_just_after_an_apply_that_changed_nothing_is_healed(machine):
     watcher.healer.apply = apply_and_be_edited
     watcher.round()
     assert machine.read() == {"theme": "light"}
-    if watcher._is_due() or disk.has_moved(watcher.trail.signatures):  # These are what end the wait between rounds.
+    if watcher._is_due() or has_moved(watcher.trail.signatures):  # These are what end the wait between rounds.
         watcher.round()
     assert machine.read() == {"theme": "dark"}

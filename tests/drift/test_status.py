@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from reconciler import disk
+from reconciler.disk import REAL
+from reconciler.disk.trail import Trail, note
 from reconciler.drift import stamp
 from reconciler.report import diffs
 from reconciler.system import folders
@@ -216,7 +217,7 @@ def test_another_release_of_ours_compares_again(synced, monkeypatch):
 
 
 def is_traceable(machine):
-    with disk.Trail() as trail:
+    with Trail() as trail:
         assert machine.run("status").code == 0
     return trail.complete
 
@@ -254,8 +255,8 @@ def test_racy_times_and_incomplete_trails_are_not_stamped(tmp_path, age, mtime, 
     path = write(tmp_path / "file", "text")
     if mtime:
         os.utime(path, (mtime, mtime))
-    with disk.Trail() as trail:
-        disk.read(str(path))
+    with Trail() as trail:
+        REAL.read(str(path))
     trail.signatures = {(str(path), False): trail.signatures[str(path), False]}
     trail.complete = is_complete
     stamp.save("/agent", trail, path.stat().st_ctime_ns + int(age * 1e9), (0, "in sync"))
@@ -263,8 +264,8 @@ def test_racy_times_and_incomplete_trails_are_not_stamped(tmp_path, age, mtime, 
 
 
 def test_a_file_that_came_during_the_comparison_and_went_later_is_not_stamped(tmp_path):
-    with disk.Trail() as trail:
-        disk.note(str(tmp_path / "file"))
+    with Trail() as trail:
+        note(str(tmp_path / "file"))
         path = write(tmp_path / "file", "text")
     stamp.save("/agent", trail, time.time_ns() + 10**10, (0, "in sync"))
     path.unlink()

@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 
-from reconciler import disk
+from reconciler.disk import REAL
+from reconciler.disk.trail import Trail
 from reconciler.drift import waiting
 from tests.drift.support import addresses, codes, save_atomically, until
 from tests.support.machine import write
@@ -162,8 +163,8 @@ def test_what_cannot_be_watched_is_an_error_at_once(machine, arguments, message)
 def test_a_folder_whose_name_is_not_utf8_is_polled(home):
     folder = home / os.fsdecode(b"caf\xe9")
     path, asked = write(folder / "file", "old"), []
-    with disk.Trail() as trail:
-        disk.read(str(path))
+    with Trail() as trail:
+        REAL.read(str(path))
 
     def edit_on_the_third_call():
         asked.append(True)

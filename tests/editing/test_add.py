@@ -6,6 +6,7 @@ import jsonschema_rs
 import pytest
 import yaml
 
+from reconciler.disk import REAL
 from reconciler.editing.sources import Package, Repository, read_source
 from reconciler.engine.installers import INSTALLERS
 from reconciler.engine.model.location import Kind
@@ -53,7 +54,7 @@ def add(machine, *arguments):
     ],
 )
 def test_the_forms_of_a_source(text, as_package, meaning):
-    assert read_source(text, as_package=as_package, wants_skills=False, offline=True) == meaning
+    assert read_source(REAL, text, as_package=as_package, wants_skills=False, offline=True) == meaning
 
 
 def test_a_repository_of_skills_is_shown_pinned_and_applied(machine, forge):

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from reconciler.disk import REAL
 from reconciler.planning.bases import require_no_local_repository
 from reconciler.profile.layers import Base, YamlValue
 from reconciler.profile.loading import load_profile
@@ -149,7 +150,7 @@ def test_a_base_cannot_name_this_machines_files(machine, platform):
 
 
 def test_a_base_from_a_server_cannot_name_a_repository_on_this_machine(machine, platform):
-    (layer,) = load_profile([str(machine.folder / "pi.yaml")], lambda _when: True).layers
+    (layer,) = load_profile(REAL, [str(machine.folder / "pi.yaml")], lambda _when: True).layers
     layer = layer._replace(base=Base("https://example.com/pi-base.git", layer.folder))
     with pytest.raises(ReconcileError, match="a repository on this machine"):
         require_no_local_repository(YamlValue(layer, layer.root).get("extends").each()[0])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from reconciler import disk
+from reconciler.disk.trail import Trail, has_moved
 from reconciler.pi import facts, locate
 from tests.packages.support import QUICK, version_of
 from tests.support import tools
@@ -70,7 +70,7 @@ def test_pi_from_its_own_installer_gets_every_check(machine, real_root, monkeypa
     link(machine.home / ".local/share/pi-node/current", tools.node_bin().parent)
     put_on_path(monkeypatch, machine.home / ".local/bin")
 
-    with disk.Trail() as trail:
+    with Trail() as trail:
         pi = locate.find_and_identify(str(machine.agent))
     assert (pi.installer, pi.version, trail.complete) == (locate.OWN_INSTALLER, tools.NEW_PI, True)
     machine.declare(models={"default": "anthropic/no-such-model"})
@@ -101,8 +101,8 @@ def test_pi_from_another_installer_is_read_from_the_disk(machine, small_pi, monk
     signatures = None
     for version in ("1.9.0", tools.NEW_PI):
         output_of(*command[:-1], f"{command[-1]}@{version}")
-        assert signatures is None or disk.has_moved(signatures)
-        with disk.Trail() as trail:
+        assert signatures is None or has_moved(signatures)
+        with Trail() as trail:
             pi = locate.find_and_identify(str(machine.agent))
         assert (pi.installer, pi.version, trail.complete) == (installer, output_of("pi"), True)
         assert locate.read_manifest(pi.root)["version"] == version

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from reconciler.disk import REAL
 from reconciler.profile.conditions import Machine, place_in_fleet
 from reconciler.profile.loading import load_profile
 from tests.support.machine import commit_all
@@ -15,7 +16,7 @@ ROLES = [{"when": {"user": ["backend-*"]}, "extends": ["roles/backend.yaml"], "s
 @pytest.mark.parametrize("pattern", ["host-{}", "MBP-{:04}.corp.example.com", "laptop{:x}"])
 def test_a_percentage_takes_its_share_of_the_hosts_and_a_larger_one_includes_it(machine, pattern):
     profile = machine.declare(overlays=[{"when": {"percent": share}} for share in (0, 10, 50, 100)])
-    conditions = [layer.conditions[0] for layer in load_profile([str(profile)], lambda _when: True).layers[1:]]
+    conditions = [layer.conditions[0] for layer in load_profile(REAL, [str(profile)], lambda _when: True).layers[1:]]
     hosts = [pattern.format(number) for number in range(2000)]
     none, tenth, half, every = ({host for host in hosts if Machine(host, "linux", "").matches(w)} for w in conditions)
     assert 160 <= len(tenth) <= 240 and 900 <= len(half) <= 1100

@@ -2,9 +2,9 @@
 
 import os
 
-from reconciler import disk
 from reconciler.capture.copies import MachineReader
 from reconciler.capture.tree import Content, Copy, walk
+from reconciler.disk import REAL
 from reconciler.documents.parsing import SIZE_LIMIT, decode
 from reconciler.editing.init.writing import IMPORTED_PARTS, length_of
 from reconciler.pi import files
@@ -81,10 +81,10 @@ def _data_if_it_travels(reader: MachineReader, file: str) -> bytes | None:
     """Its content, if the file as it is says just what was captured from it, and holds no secret."""
     capture, origin, parts = reader.capture, reader.live.path(file), IMPORTED_PARTS[file]
     try:
-        read_import(origin, file, Origin(file))
+        read_import(REAL, origin, file, Origin(file))
     except ReconcileError:
         return None
-    data = disk.read(origin, SIZE_LIMIT) or b""
+    data = REAL.read(origin, SIZE_LIMIT) or b""
     is_whole = not any(notice.address[: len(part)] == part for notice in capture.skipped for part in parts)
     # A path into the home folder is written with `~` in a profile, and one of our key files as its `fromEnv`.
     names_this_machine = folders.home() in decode(data) or any(

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterable
 
-from reconciler import disk
 from reconciler.capture.tree import Copy
 from reconciler.capture.trees import is_litter
+from reconciler.disk import REAL
 from reconciler.documents.values import Json, as_map
 from reconciler.profile.loading import DEFAULT_FILE
 from reconciler.sections.resources.sources import is_glob
@@ -59,7 +59,7 @@ def others_in(folder: str, base: str, copies: list[Copy]) -> list[str]:
     others, unread = [], [base]
     while unread:
         parent = unread.pop()
-        for entry in disk.listing(f"{folder}/{parent}"):
+        for entry in REAL.listing(f"{folder}/{parent}"):
             path = os.path.normpath(f"{parent}/{entry.name}")
             if path in around:
                 unread.append(path)

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 
-from reconciler import disk
 from reconciler.capture.copies import FileReader, MachineReader
 from reconciler.capture.dotfiles import Dotfiles
 from reconciler.capture.json_values import ValueReader
 from reconciler.capture.tree import Capture
 from reconciler.documents.values import Json
-from reconciler.engine.machine.fence import fenced
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
 from reconciler.pi import files
@@ -29,10 +27,9 @@ def machine_reader(
     """Its capture is still empty, and its screen knows the secrets in pi's files."""
     target = live.target
     capture = Capture(is_project=bool(target.project))
-    with fenced(target):
-        keyed_documents = _read_documents(live, capture)
-    with disk.UNFENCED:  # The user's own logins must not reach a project either.
-        screen = screen_for(target.agent_dir, keyed_documents.values(), ledger.secrets().values())
+    keyed_documents = _read_documents(live, capture)
+    # The user's own logins must not reach a project either.
+    screen = screen_for(target.agent_dir, keyed_documents.values(), ledger.secrets().values())
     values = ValueReader(capture, screen, live)
     if target.project:
         dotfiles = Dotfiles(target.project, target.project, apart=live.real_root)

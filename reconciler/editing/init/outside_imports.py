@@ -9,9 +9,9 @@ import os
 import re
 from collections.abc import Iterator
 
-from reconciler import disk
 from reconciler.capture.copies import MachineReader
 from reconciler.capture.tree import Copy
+from reconciler.disk import REAL
 from reconciler.documents.values import as_map
 from reconciler.pi.install import node_modules
 from reconciler.pi.install.node_modules import CODE_SUFFIXES, FOLDER
@@ -59,8 +59,8 @@ def _lacking_packages(file: str, code: bytes, top: str) -> Iterator[str]:
     around = [folder for folder in folders.upwards(file)[1:-1] if folders.is_within(folder, top)]
     for name in node_modules.packages_imported_by(code):
         is_provided = any(
-            disk.exists(f"{each}/{FOLDER}/{name}") or name in node_modules.required(read_manifest(each))
+            REAL.exists(f"{each}/{FOLDER}/{name}") or name in node_modules.required(read_manifest(each))
             for each in around
         )
-        if not is_provided and node_modules.is_found_from(os.path.dirname(os.path.realpath(file)), name):
+        if not is_provided and node_modules.is_found_from(REAL, os.path.dirname(os.path.realpath(file)), name):
             yield name

@@ -6,13 +6,11 @@ It is planned against this machine and against an empty one. Whatever is refused
 import os
 import tempfile
 
-from reconciler import disk
 from reconciler.capture.tree import Capture
 from reconciler.documents.values import MISSING, lookup
 from reconciler.editing.init.gaps import PUSH_THE_WORK
 from reconciler.editing.init.saving import save
-from reconciler.engine.machine.empty import EmptyMachine
-from reconciler.engine.machine.live import Live
+from reconciler.engine.machine.live import EmptyMachine, Live
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Target
 from reconciler.planning.plan import prepare
@@ -30,8 +28,7 @@ def prove(capture: Capture, target: Target) -> None:
     while True:
         with tempfile.TemporaryDirectory(prefix="reconcile-") as scratch:
             scratch = os.path.realpath(scratch)
-            with disk.UNFENCED:
-                save(capture, scratch)
+            save(capture, scratch)
             selection = Selection((f"{scratch}/{DEFAULT_FILE}",))
             with_scratch = target._replace(twin=scratch) if target.project else target
             request = Request(with_scratch, selection=selection, network=Network.UNNEEDED, personal=False)

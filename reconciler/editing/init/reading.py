@@ -10,7 +10,6 @@ from reconciler.editing.init.arranging import choose_imports, use_dotfiles
 from reconciler.editing.init.gaps import name_gaps
 from reconciler.editing.init.machine_reader import machine_reader
 from reconciler.editing.init.proving import prove
-from reconciler.engine.machine.fence import fenced
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.location import Target
 from reconciler.engine.model.ownership import Pattern
@@ -38,8 +37,7 @@ def capture_machine(
     paths = [_included_path(target.root, name) for name in included]
     ledger, pi = State(target.agent_dir).load_ledger()[0], locate.find_and_identify(target.agent_dir)
     reader = machine_reader(Live(target), ledger, pi, targets, paths, folder)
-    with fenced(target):
-        _capture(reader, folder)
+    _capture(reader, folder)
     return reader.capture
 
 

@@ -3,8 +3,8 @@
 import os
 from contextlib import suppress
 
-from reconciler import disk
 from reconciler.capture.tree import Capture, Content, Copy
+from reconciler.disk import REAL
 from reconciler.editing.init.items import others_in
 from reconciler.editing.init.writing import profile_text
 from reconciler.profile.loading import DEFAULT_FILE, display_name
@@ -63,7 +63,7 @@ def _is_in_the_way(copy: Copy, folder: str) -> bool:
 def _differs(path: str, content: Content) -> bool:
     if not os.path.lexists(path) or (os.path.islink(path) and os.readlink(path) == content.link):
         return False
-    found = disk.read_with_mode(path) if os.path.isfile(path) else None
+    found = REAL.read_with_mode(path) if os.path.isfile(path) else None
     return found is None or (content.data, content.is_program) != (found[0], bool(found[1] & 0o100))
 
 

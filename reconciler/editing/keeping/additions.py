@@ -1,13 +1,12 @@
 """What a person has added inside a declared thing: a file in a skill, a package's filter, a server's field."""
 
-import os
 from collections.abc import Iterator
 from functools import cached_property
 
-from reconciler import disk
 from reconciler.capture.machine_state import kind_of_state
 from reconciler.capture.trees import is_litter
-from reconciler.disk.preview import Preview
+from reconciler.disk import Disk
+from reconciler.disk.overlay import Overlay
 from reconciler.documents.values import MISSING, Members, lookup, same
 from reconciler.editing.keeping.finding import Findings
 from reconciler.editing.keeping.model import Edit
@@ -84,12 +83,12 @@ class Additions:
             if not (copy.takes_additions and copy.address in self.findings.present_things):
                 continue
             found = list(self._unclaimed_below(target, claimed))
-            for file in _without_excluded(copy, target, found):
+            for file in _without_excluded(self.live.sources, copy, target, found):
                 location, address = Location(Kind.FILE, file), (*copy.address, *file[len(target) + 1 :].split("/"))
                 yield any_claim[copy.address], address, location, self._content(location)
 
     def _unclaimed_below(self, folder: str, claimed: set[str]) -> Iterator[str]:
-        for entry in disk.listing(self.live.path(folder)):
+        for entry in self.live.disk.listing(self.live.path(folder)):
             file = f"{folder}/{entry.name}"
             if file in claimed or file in self.context.copies or is_litter(entry.name):
                 continue
@@ -111,15 +110,15 @@ def _differ_in_run_bit(here: Value, applied: Value) -> bool:
     return contents.is_regular(here) and contents.is_regular(applied) and here.detail == applied.detail
 
 
-def _without_excluded(copy: Copied, target: str, files: list[str]) -> list[str]:
+def _without_excluded(disk: Disk, copy: Copied, target: str, files: list[str]) -> list[str]:
     """What the source has and does not copy is excluded already. A pattern may exclude what it lacks, too."""
     sources = {copy.source + file[len(target) :]: file for file in files}
     sources = {source: file for source, file in sources.items() if not disk.exists(source)}
     options = copy.item.value
     if not (sources and isinstance(options, dict) and options.get("exclude")):
         return list(sources.values())
-    with Preview({os.path.realpath(source): (b"", 0o644) for source in sources}):
-        pattern = options.get("path") or options.get("source", ".")
-        excluded = excluded_paths(copy.item.layer.folder, pattern, options["exclude"])
+    disk = Overlay.with_files(disk, {disk.real_path(source): (b"", 0o644) for source in sources})
+    pattern = options.get("path") or options.get("source", ".")
+    excluded = excluded_paths(disk, copy.item.layer.folder, pattern, options["exclude"])
     prefixes = tuple(f"{path}/" for path in excluded)
     return [file for source, file in sources.items() if not f"{source}/".startswith(prefixes)]

@@ -3,9 +3,9 @@
 import os
 from itertools import takewhile
 
-from reconciler import disk
 from reconciler.capture.tree import Copy
-from reconciler.disk.preview import Preview
+from reconciler.disk import Disk
+from reconciler.disk.overlay import Overlay
 from reconciler.documents.values import as_map
 from reconciler.editing.keeping.drafts import LayerDraft
 from reconciler.editing.keeping.model import Outcome, Wishes
@@ -27,7 +27,7 @@ def take_copies(
 ) -> None:
     placed: dict[Address, tuple[Copy, str]] = {}
     for address, copy in copies.items():
-        path = _place_for(address, copy, draft)
+        path = _place_for(context.disk, address, copy, draft)
         if obstacle := _obstacle(address, copy, os.path.join(draft.layer.folder, path), context, draft):
             (outcome.errors if wishes.names(address) else outcome.left).append(obstacle)
         else:
@@ -40,7 +40,7 @@ def take_copies(
         outcome.taken.append(address)
 
 
-def _place_for(address: Address, copy: Copy, draft: LayerDraft) -> str:
+def _place_for(disk: Disk, address: Address, copy: Copy, draft: LayerDraft) -> str:
     """Where a new copy goes, as a path from the profile's folder."""
     if copy.is_in_place or not copy.below:
         return copy.path
@@ -81,8 +81,8 @@ def _obstacle(address: Address, copy: Copy, destination: str, context: Context, 
 def _would_be_excluded(context: Context, section: str, copy: Copy, destination: str) -> bool:
     """An exclusion may be a glob, so it is tried as if the new files were there already."""
     paths = (os.path.realpath(destination + path[len(copy.path) :]) for path in copy.contents)
-    with Preview(dict.fromkeys(paths, (b"", 0o644))):
-        return is_excluded(context, section, destination)
+    disk = Overlay.with_files(context.disk, dict.fromkeys(paths, (b"", 0o644)))
+    return is_excluded(disk, context, section, destination)
 
 
 def _write(address: Address, copy: Copy, destination: str, editing: Editing, outcome: Outcome) -> None:
@@ -99,12 +99,11 @@ def _write(address: Address, copy: Copy, destination: str, editing: Editing, out
 
 def _targets_after(editing: Editing, context: Context, sections: set[str]) -> set[str]:
     """Where the resources lie that the profile's present lines match, once the new files are beside it."""
-    live = Live(context.live.target)
+    live = Live(context.live.target, editing.files.preview())
     trial = Context(context.profile, live, context.ledger, context.ownership, context.locks, Network.UNNEEDED)
     trial.section_of_file, trial.version = context.section_of_file, context.version
-    with editing.files.preview():
-        for name in sections:
-            trial.compiled += SECTIONS[name].claims(trial)
+    for name in sections:
+        trial.compiled += SECTIONS[name].claims(trial)
     return trial.targets
 
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 
-from reconciler import disk
 from reconciler.capture.tree import Capture, Copy, Merge, is_declared, walk
 from reconciler.documents.values import Json, Members, as_map
 from reconciler.editing.init.reading import capture_machine, target_of
@@ -37,10 +36,7 @@ class NewThings:
             return
         root, layer = self.editing.live.root, self.draft.layer
         targets = list(filter(None, (target_of(root, pattern) for pattern in self.wishes.named)))
-        with disk.UNFENCED:  # It opens a project's fence again, once it has looked at this machine's pi and logins.
-            capture = capture_machine(
-                self.editing.live.target, targets, folder=None if layer.is_personal else layer.folder
-            )
+        capture = capture_machine(self.editing.live.target, targets, folder=None if layer.is_personal else layer.folder)
         capture.skipped = list(map(_without_include_flag, capture.skipped))
         self._check_names(capture)
         copies = {}

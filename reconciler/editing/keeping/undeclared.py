@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
-from reconciler import disk
 from reconciler.capture.copies import target_name
 from reconciler.capture.machine_state import kind_of_state
 from reconciler.capture.trees import is_litter
+from reconciler.disk import Disk
 from reconciler.documents.values import MISSING, lookup
 from reconciler.editing.keeping.additions import is_left_out
 from reconciler.engine.machine.live import Live
@@ -90,21 +90,21 @@ def _outside_the_sections(live: Live) -> Iterator[tuple[Address, str]]:
     loose = other_files.loose_entries(live, {*SECTION_OF_FILE, *instructions.files_for(live).values()})
     for entry in (*loose, *filter(other_files.is_json_file, other_files.neighbours(live))):
         name = target_name(live, entry.path)
-        if _holds_more_than_state(entry.path, name):
+        if _holds_more_than_state(live.disk, entry.path, name):
             yield ("files", name), entry.path
     if not live.target.project:
-        for skill in discovery.find("skills", discovery.shared_skills_dir()):
+        for skill in discovery.find(live.disk, "skills", discovery.shared_skills_dir()):
             if not skill.fault:
                 yield ("skills", skill.name), skill.path.removesuffix(f"/{SKILL_FILE}")
 
 
-def _holds_more_than_state(path: str, name: str) -> bool:
+def _holds_more_than_state(disk: Disk, path: str, name: str) -> bool:
     if kind_of_state(path, name, is_among_code=False):
         return False
     if os.path.islink(path) or not os.path.isdir(path):
         return os.path.exists(path)
     entries = (entry for entry in disk.listing(path) if not is_litter(entry.name))
-    return any(_holds_more_than_state(entry.path, f"{name}/{entry.name}") for entry in entries)
+    return any(_holds_more_than_state(disk, entry.path, f"{name}/{entry.name}") for entry in entries)
 
 
 def _in(item: LiveItem, declared: Declared) -> Iterator[Address]:
@@ -119,7 +119,7 @@ def _in(item: LiveItem, declared: Declared) -> Iterator[Address]:
             return
         for inner in items_inside(item, live):
             yield from _in(inner, declared)
-    elif kind in FILE_KINDS and disk.exists(live.path(file)):
+    elif kind in FILE_KINDS and live.disk.exists(live.path(file)):
         is_declared = declared.has_part_of(address) or declared.has_path(live.path(file))
         if not is_declared:
             yield address

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
-from reconciler import disk
+from reconciler.disk import REAL
 from reconciler.documents.values import MISSING, carry
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
@@ -95,7 +95,7 @@ def _merge_document(step: Step, document: tuple[Kind, str], live: Live, insist: 
         if merged is not None:
             temporary = write_beside(step.path, merged, new_mode, replaces=data is not None, writer=live.writer)
         with _folder_lock(os.path.dirname(step.path)), lock.locked(live.path(file)) if form.locked else nullcontext():
-            if disk.read(step.path) == data:
+            if REAL.read(step.path) == data:
                 if temporary:
                     os.replace(temporary, step.path)
                 else:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from reconciler.documents.values import MISSING
 from reconciler.engine.apply import steps
-from reconciler.engine.machine.fence import OutsideError, fenced
+from reconciler.engine.machine.fence import OutsideError
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Change
@@ -83,9 +83,9 @@ def recover(state: State, live: Live) -> list[Notice]:
             os.unlink(temporary)
     for step in reversed(unsettled):
         folder = os.path.dirname(step.path)
-        if os.path.isdir(folder) and os.path.realpath(folder) == folder:
+        if os.path.isdir(folder) and live.disk.real_path(folder) == folder:
             # The content to restore may be gone from the state folder, or a link may now lead out of the project.
-            with suppress(MovedError, OutsideError), fenced(live.target):
+            with suppress(MovedError, OutsideError):
                 steps.take(step.reversed(), live, insist=False)
     os.unlink(state.journal_path)
     return [Notice("recovered", "an interrupted run was undone before this one")]

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from reconciler import disk
+from reconciler.disk import REAL, Disk
 from reconciler.disk.unfinished import Mark
 from reconciler.documents.values import MISSING
 from reconciler.engine.installers.base import Effects, Installer
@@ -46,12 +46,12 @@ class DependencyInstaller(Installer):
     def observe(self, live: Live, location: Location, *expected: Value) -> Value:
         """A node_modules without our receipt is judged by its content."""
         folder = live.path(location.file)
-        on_disk = state_for(_inputs_in(folder))
+        on_disk = state_for(_inputs_in(live.disk, folder))
         if _mark(live, folder).is_set():
             return on_disk._replace(is_complete=False)
-        if not disk.is_dir(f"{folder}/{FOLDER}"):
+        if not REAL.is_dir(f"{folder}/{FOLDER}"):
             return MISSING
-        receipt = _receipt_in(f"{folder}/{FOLDER}")
+        receipt = _receipt_in(live.disk, f"{folder}/{FOLDER}")
         if receipt and receipt.digest == on_disk.digest:
             return receipt._replace(is_complete=not node_modules.unmet(folder, compare_versions=False))
         if receipt and not _was_installed_since(folder):
@@ -67,12 +67,12 @@ class DependencyInstaller(Installer):
         if isinstance(found, DependencyState) and isinstance(applied, DependencyState):
             folder = live.path(location.file)
             is_outdated = found.digest != applied.digest and not _was_installed_since(folder)
-            if is_outdated and _receipt_in(f"{folder}/{FOLDER}") is None:
+            if is_outdated and _receipt_in(REAL, f"{folder}/{FOLDER}") is None:
                 return applied._replace(is_complete=False)
         return found
 
     def recover(self, live: Live, ledger: Ledger) -> None:
-        for entry in disk.listing(_store(live)):
+        for entry in REAL.listing(_store(live)):
             mark = Mark(f"{entry.path}/unfinished")
             if notes := mark.notes():
                 mark.stop_leftovers()
@@ -104,7 +104,7 @@ class DependencyInstaller(Installer):
 
 
 def _run_npm(live: Live, folder: str, wanted: DependencyState, effects: Effects, variables: dict[str, str]) -> None:
-    short, inputs = folders.contract_home(folder), _inputs_in(folder)
+    short, inputs = folders.contract_home(folder), _inputs_in(REAL, folder)
     if inputs[MANIFEST] is None:
         raise failure("dependency-install", f"{short} has no package.json")
     manager = npm_for(live).with_variables(variables)
@@ -122,13 +122,13 @@ def _run_npm(live: Live, folder: str, wanted: DependencyState, effects: Effects,
     Path(folder, FOLDER, _RECEIPT).write_text(json.dumps(receipt.to_json()))
 
 
-def _inputs_in(folder: str) -> dict[str, bytes | None]:
+def _inputs_in(disk: Disk, folder: str) -> dict[str, bytes | None]:
     return {name: disk.read(f"{folder}/{name}") for name in INPUT_FILES}
 
 
 def _restore_inputs(folder: str, inputs: dict[str, bytes | None]) -> None:
     """Package managers are told to leave the package.json and the lock alone, but some write them anyway."""
-    for name, data in _inputs_in(folder).items():
+    for name, data in _inputs_in(REAL, folder).items():
         if (original := inputs[name]) != data:
             if original is None:
                 os.unlink(f"{folder}/{name}")
@@ -136,7 +136,7 @@ def _restore_inputs(folder: str, inputs: dict[str, bytes | None]) -> None:
                 Path(folder, name).write_bytes(original)
 
 
-def _receipt_in(modules: str) -> DependencyState | None:
+def _receipt_in(disk: Disk, modules: str) -> DependencyState | None:
     with suppress(ValueError, KeyError, TypeError):
         return DependencyState.from_json(json.loads(disk.read(f"{modules}/{_RECEIPT}") or b""))
     return None
@@ -146,7 +146,7 @@ def _was_installed_since(folder: str) -> bool:
     """Whether the user ran an install of their own after the package.json and the lock last changed."""
 
     def newest(names: tuple[str, ...]) -> int:
-        return max((info.st_mtime_ns for name in names if (info := disk.info(f"{folder}/{name}"))), default=0)
+        return max((info.st_mtime_ns for name in names if (info := REAL.info(f"{folder}/{name}"))), default=0)
 
     # npm writes its own record a moment before it saves the package.json. The others are those of pnpm and yarn.
     records = tuple(f"{FOLDER}/{name}" for name in (".package-lock.json", ".modules.yaml", ".yarn-integrity"))
@@ -172,14 +172,14 @@ def _keep_old_one(live: Live, folder: str, before: Value) -> None:
     One that the user made is kept until `history prune`. Of our own, only the newest is kept, unless it is damaged.
     """
     old = _moved_aside(folder)
-    receipt = _receipt_in(old)
+    receipt = _receipt_in(REAL, old)
     # One that was made for an earlier package.json is not complete either, but it is only out of date.
-    is_for_this_manifest = receipt is not None and receipt.digest == state_for(_inputs_in(folder)).digest
+    is_for_this_manifest = receipt is not None and receipt.digest == state_for(_inputs_in(live.disk, folder)).digest
     if not isinstance(before, DependencyState) or (is_for_this_manifest and not before.is_complete):
         folders.remove(old)
         return
-    for entry in disk.listing(_store(live, folder)):
-        if receipt and _receipt_in(entry.path):
+    for entry in REAL.listing(_store(live, folder)):
+        if receipt and _receipt_in(REAL, entry.path):
             folders.remove(entry.path)
     place = _place_in_store(live, folder, before)
     folders.remove(place)
@@ -193,8 +193,8 @@ def kept_for_the_user(live: Live, changes: Iterable[Change]) -> list[str]:
         for change in changes
         if change.action is Action.RESTORE and isinstance(change.after, DependencyState)
     }
-    kept = (entry for folder in disk.listing(_store(live)) for entry in disk.listing(folder.path) if entry.is_dir())
-    return [entry.path for entry in kept if entry.path not in returning and _receipt_in(entry.path) is None]
+    kept = (entry for folder in REAL.listing(_store(live)) for entry in REAL.listing(folder.path) if entry.is_dir())
+    return [entry.path for entry in kept if entry.path not in returning and _receipt_in(REAL, entry.path) is None]
 
 
 def _store(live: Live, folder: str = "") -> str:

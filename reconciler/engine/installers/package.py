@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from reconciler import disk
+from reconciler.disk import trail
 from reconciler.documents.values import MISSING
 from reconciler.engine.installers.base import Effects, Installer
 from reconciler.engine.installers.patches import diffs_of
@@ -54,10 +54,10 @@ class PackageInstaller(Installer):
         folder = _clone_of(live, location)
         if folder is None:
             return []
-        disk.note_untraceable()  # git looks at the whole clone.
+        trail.note_untraceable()  # git looks at the whole clone.
         work = clone_work.own_commits(folder) + clone_work.other_work_trees(folder)
         if _is_the_users_checkout(folder, live, ledger.entries.get(location)):
-            work.append(f"a link to your checkout {folders.contract_home(os.path.realpath(folder))}")
+            work.append(f"a link to your checkout {folders.contract_home(live.disk.real_path(folder))}")
         if _was_cut_short(folder):
             return work
         our_diffs = diffs_of(live, ledger.value_of(Location(Kind.PATCHES, location.file)))
@@ -151,7 +151,7 @@ def _is_the_users_checkout(clone: str, live: Live, entry: Entry | None) -> bool:
     """Whether a link leads out of pi's folder of clones, other than to a clone that we made behind that link."""
     if entry and entry.tenure is Tenure.CREATED and not os.path.islink(clone):
         return False
-    return not folders.is_within(os.path.realpath(clone), os.path.realpath(f"{live.root}/git"))
+    return not folders.is_within(live.disk.real_path(clone), live.disk.real_path(f"{live.root}/git"))
 
 
 def _was_cut_short(clone: str) -> bool:

@@ -1,13 +1,13 @@
 """What a project's profile may read and write. A cloned repository is not trusted, so this is decided here alone.
 
-While a fence is open, `disk` asks it about every read. `StepList` asks it about every write.
+A project's plan reads through this disk, and `StepList` asks it about every write.
 """
 
 import errno
 import os
 
-from reconciler import disk
-from reconciler.engine.machine.places import folded
+from reconciler.disk import REAL, Disk
+from reconciler.disk.places import folded
 from reconciler.engine.model import contents
 from reconciler.engine.model.contents import Node
 from reconciler.engine.model.location import Target
@@ -27,30 +27,30 @@ class OutsideError(ReconcileError, OSError):
         self.errno, self.strerror = errno.EACCES, notice.message
 
 
-class ProjectFence(disk.Fence):
+class ProjectFence(Disk):
     def __init__(self, target: Target) -> None:
         self._project = target.project
         self._sources = tuple(filter(None, (target.project, target.twin)))
         # A project may hold these folders, as a CI workspace can. They are still the user's.
         users = (target.agent_dir, folders.state_dir(), folders.data_dir(), folders.cache_dir())
-        self._users = [real for real in map(os.path.realpath, users) if folders.is_within(real, self._project)]
+        self._users = [real for real in map(self.real_path, users) if folders.is_within(real, self._project)]
         ours = (os.path.join(folders.cache_dir(), "git"), state_folder_of(target.root))
-        self._history_and_downloads = list(map(os.path.realpath, ours))
+        self._history_and_downloads = list(map(self.real_path, ours))
 
     def require_readable(self, path: str, *, follow: bool = True) -> None:
-        real = real_path(path, follow=follow)
+        real = self.real_path(path, follow=follow)
         # The folders themselves are not listed, so a glob cannot find which other repositories the user has fetched.
         if not any(real.startswith(f"{folder}/") for folder in self._history_and_downloads):
             self._require(path, real, self._sources)
 
     def require_linkable(self, path: str) -> None:
         """A link or a local package must lead to the same thing in every clone."""
-        self._require(path, os.path.realpath(path), self._sources)
+        self._require(path, self.real_path(path), self._sources)
 
     def require_writable(self, path: str, after: Node | None = None, *, follow: bool = False) -> None:
         if after == contents.FOLDER and folders.is_within(self._project, path):
             return  # Only a plan for an empty machine finds these folders missing.
-        self._require(path, real_path(path, follow=follow), (self._project,))
+        self._require(path, self.real_path(path, follow=follow), (self._project,))
         if contents.is_link(after):
             self.require_linkable(os.path.join(os.path.dirname(path), after.detail))
 
@@ -72,16 +72,9 @@ class ProjectFence(disk.Fence):
         return os.path.relpath(path, place) if place else folders.contract_home(path)
 
 
-def real_path(path: str, *, follow: bool) -> str:
-    folder, name = os.path.split(path)
-    if follow or name in ("", ".", ".."):
-        return os.path.realpath(path)
-    return os.path.join(os.path.realpath(folder), name)
-
-
-def fenced(target: Target) -> disk.Fence:
-    """Use it in a `with`. An agent directory's profile is the user's own, and may read anything."""
-    return ProjectFence(target) if target.project else disk.UNFENCED
+def disk_for(target: Target) -> Disk:
+    """An agent directory's profile is the user's own, and may read anything."""
+    return ProjectFence(target) if target.project else REAL
 
 
 def require_writable(target: Target, path: str) -> None:

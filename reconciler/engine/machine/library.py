@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 
-from reconciler import disk
+from reconciler.disk import Disk
 from reconciler.documents.values import MISSING
 from reconciler.engine.model import contents
 from reconciler.engine.model.contents import Content, Manifest, Node, digest_of
@@ -16,8 +16,8 @@ from reconciler.engine.model.step import MovedError
 class Library:
     """Content is in memory, in the file where it was seen, or in our store of what runs replaced."""
 
-    def __init__(self, store: str) -> None:
-        self.store = store
+    def __init__(self, disk: Disk, store: str) -> None:
+        self._disk, self.store = disk, store
         self._places: dict[str, bytes | str] = {}
         self._indexes: list[Callable[[], dict[str, str]]] = []
 
@@ -50,7 +50,7 @@ class Library:
         paths = [path for path in (place, *(index().get(digest) for index in self._indexes)) if path]
         for path in (*paths, os.path.join(self.store, digest)):
             with suppress(IsADirectoryError):  # This very run may have put a folder where the file was.
-                data = disk.read(path)
+                data = self._disk.read(path)
                 if data is not None and digest_of(data) == digest:
                     return data
         raise MovedError(paths[0] if paths else f"stored content {digest[:12]}")

@@ -1,59 +1,59 @@
-"""Reading the machine, once for each plan."""
+"""Reading a machine, once for each plan."""
 
 import errno
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import ParamSpec, TypeVar
+from functools import cached_property
+from types import MappingProxyType
 
-from reconciler import disk
+from reconciler.disk import Disk
+from reconciler.disk.overlay import Overlay
+from reconciler.disk.places import Places
 from reconciler.documents.block import BlockFormat
 from reconciler.documents.document import Document
 from reconciler.documents.formats import Format
 from reconciler.documents.values import MISSING
+from reconciler.engine.machine.fence import disk_for
 from reconciler.engine.machine.library import Library
-from reconciler.engine.machine.places import Places
 from reconciler.engine.machine.read_ahead import in_a_child
 from reconciler.engine.model import contents
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.contents import FOLDER, Content, Manifest, Node
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import DocumentKey, Kind, Location, Target
-from reconciler.pi import files
+from reconciler.pi import files, locate
 from reconciler.system import folders
-from reconciler.system.errors import Notice
 from reconciler.system.state_folders import state_folder_of
 
-Arguments = ParamSpec("Arguments")
-Answer = TypeVar("Answer")
 _BLOCK = BlockFormat()
 
 
 class Live:
     """The real machine, as seen from one target. Documents and files are read once, and then remembered."""
 
-    def __init__(self, target: Target) -> None:
+    is_real = True
+    environment: Mapping[str, str] = os.environ
+
+    def __init__(self, target: Target, sources: Disk | None = None) -> None:
+        """The profile and its sources are read from `sources`, which may show edits that are not saved yet."""
         self.target, self.root = target, target.root
-        self.real_root = os.path.realpath(self.root)
+        self.sources = sources or disk_for(target)
+        self.disk = self.sources if self.is_real else Overlay(None)
+        self.real_root = self.disk.real_path(self.root)
         self.state_dir = state_folder_of(self.root)
         self.writer = os.path.basename(self.state_dir)  # This tells our temporary files from those of other targets.
-        self.library = Library(os.path.join(self.state_dir, "content"))
+        self.library = Library(self.sources, os.path.join(self.state_dir, "content"))
         self.documents: dict[DocumentKey, Document] = {}
         # Temporary folders that stand in for lasting ones, as the export of an old commit does for its work tree.
         self.aliases: dict[str, str] = {target.twin: target.project} if target.twin else {}
         self._real_folders = {self.root: self.real_root, "/": "/"}
         self._nodes: dict[str, Node] = {}
-        self._places = Places()
+        self._places = Places(self.disk)
 
-    def ask(
-        self, question: Callable[Arguments, Answer], *args: Arguments.args, **kwargs: Arguments.kwargs
-    ) -> Answer | None:
-        """Call a function that looks at the machine. An empty machine does not call it, and answers None."""
-        return question(*args, **kwargs)
-
-    def about_this_machine(self, notices: Iterable[Notice]) -> list[Notice]:
-        """Pass on notices about what this machine lacks. An empty machine stands for no real one, and drops them."""
-        return list(notices)
+    @cached_property
+    def pi(self) -> locate.Pi | None:
+        return locate.find_and_identify(self.target.agent_dir) if self.is_real else None
 
     def installed(self, location: Location, look: Callable[[], Value]) -> Value:
         """What is installed at this location, which `look` finds out."""
@@ -77,16 +77,15 @@ class Live:
     def real_folder(self, folder: str) -> str:
         if folder not in self._real_folders:
             parent, _, name = folder.rpartition("/")
-            is_link = self.ask(disk.is_link, folder)
-            real = os.path.realpath(folder) if is_link else f"{self.real_folder(parent or '/').rstrip('/')}/{name}"
-            self._real_folders[folder] = real
+            real = os.path.join(self.real_folder(parent or "/"), name)
+            self._real_folders[folder] = self.disk.real_path(folder) if self.disk.is_link(folder) else real
         return self._real_folders[folder]
 
     def real_path(self, location: Location) -> str:
         """Where a write to this location lands."""
         path = self.path(location.file)
-        if location.kind is not Kind.NODE and self.ask(disk.is_link, path):
-            return os.path.realpath(path)
+        if location.kind is not Kind.NODE and self.disk.is_link(path):
+            return self.disk.real_path(path)
         folder, _, name = path.rpartition("/")
         return f"{self.real_folder(folder or '/').rstrip('/')}/{name}"
 
@@ -107,21 +106,19 @@ class Live:
 
     def document(self, file: str, kind: Kind = Kind.VALUE) -> Document:
         if (kind, file) not in self.documents:
-            form = self.format_of(kind, file)
-            found = self.ask(files.read_document, self.root, file, form)
-            self.documents[kind, file] = found or Document(form, None, {})
+            self.documents[kind, file] = files.read_document(self.root, file, self.format_of(kind, file), self.disk)
         return self.documents[kind, file]
 
     def read_node(self, path: str, *, follow: bool = False) -> tuple[Node, int]:
         """The content and mode that a path has at this moment. A folder is `FOLDER`, whatever it holds."""
         try:
-            found = disk.read_with_mode(path, flags=0 if follow else os.O_NOFOLLOW)
+            found = self.disk.read_with_mode(path, follow=follow)
         except IsADirectoryError:
-            return FOLDER, os.stat(path).st_mode & 0o7777
+            return FOLDER, self.disk.mode(path) & 0o7777
         except OSError as error:
             if error.errno != errno.ELOOP or follow:
                 raise
-            return contents.link_value(os.readlink(path)), 0
+            return contents.link_value(self.disk.link_text(path)), 0
         if found is None:
             return MISSING, 0
         return contents.file_value(self.library.seen_at(path, found[0]), found[1]), found[1]
@@ -166,10 +163,26 @@ class Live:
 
     def _manifest(self, folder: str, prefix: str = "") -> Manifest:
         manifest: Manifest = {}
-        for entry in disk.listing(folder):
+        for entry in self.disk.listing(folder):
             value, mode = self.read_node(entry.path)
             if value is not MISSING:
                 manifest[prefix + entry.name] = (value, mode)
             if value == FOLDER:
                 manifest |= self._manifest(entry.path, f"{prefix}{entry.name}/")
         return manifest
+
+
+class EmptyMachine(Live):
+    """For plans that must not depend on the real one. It stands for every machine, so nothing is said to be lacking."""
+
+    is_real = False
+    environment = MappingProxyType({})
+    _applied = Ledger()
+
+    def pretend_applied(self, ledger: Ledger, disk: Disk) -> None:
+        """Take on the ledger and the disk that an earlier plan would leave."""
+        self._applied, self.disk = ledger, disk
+        self.documents, self._nodes, self._real_folders = {}, {}, {"/": "/"}
+
+    def installed(self, location: Location, look: Callable[[], Value]) -> Value:
+        return self._applied.value_of(location)

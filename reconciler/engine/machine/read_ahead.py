@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-from reconciler import disk
+from reconciler.disk import trail
 
 WORTH_A_FORK = 2000  # files
 Found = TypeVar("Found")
@@ -23,7 +23,7 @@ def in_a_child(files: int, read: Callable[[], dict[str, Found]]) -> Iterator[Cal
 
     The result is empty where a child is not worth it, not safe or failed, so the caller reads what it lacks itself.
     """
-    if files < WORTH_A_FORK or disk.is_traced() or threading.active_count() > 1:
+    if files < WORTH_A_FORK or trail.is_open() or threading.active_count() > 1:
         yield lambda: {}
         return
     ours, theirs = os.pipe()

@@ -125,8 +125,8 @@ class _Observer:
         applied = self.ledger.value_of(location)
         found = live.installed(location, lambda: installer.observe_for_plan(live, location, wanted, applied))
         self.snapshot.values[location] = found
-        if found not in (MISSING, wanted):
-            self.snapshot.local_work[location] = live.ask(installer.local_work, live, location, self.ledger) or []
+        if live.is_real and found not in (MISSING, wanted):
+            self.snapshot.local_work[location] = installer.local_work(live, location, self.ledger)
 
     def find_successors(self, wanted: dict[Location, Value]) -> None:
         """Find each dropped location that a claim now reaches by another name, as through a link."""

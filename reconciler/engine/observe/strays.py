@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
-from reconciler import disk
 from reconciler.documents.formats import is_shadowed
 from reconciler.documents.values import MISSING, Members, lookup
 from reconciler.engine.machine.live import Live
@@ -33,8 +32,8 @@ def items_inside(item: LiveItem, live: Live) -> list[LiveItem]:
             return []  # A map where pi wants a list has no items.
         keys = [key for key in keyed if key not in reserved and not is_shadowed(key)]
         return [LiveItem((*address, key), Location(kind, file, (*path, key))) for key in keys]
-    if kind is Kind.NODE and live.ask(disk.is_dir, live.path(file)):
-        names = [entry.name for entry in live.ask(disk.listing, live.path(file)) or []]
+    if kind is Kind.NODE and live.disk.is_dir(live.path(file)):
+        names = [entry.name for entry in live.disk.listing(live.path(file))]
         return [LiveItem((*address, name), Location(kind, f"{file}/{name}")) for name in names]
     return []
 
@@ -142,7 +141,7 @@ class _Claimed:
 
 
 def _is_link(location: Location, live: Live) -> bool:
-    return location.kind is Kind.NODE and bool(live.ask(disk.is_link, live.path(location.file)))
+    return location.kind is Kind.NODE and live.disk.is_link(live.path(location.file))
 
 
 def _link_above(location: Location, live: Live) -> str:
@@ -152,7 +151,7 @@ def _link_above(location: Location, live: Live) -> str:
     for folder in folders.upwards(live.path(location.file))[1:]:
         if folders.is_within(live.root, folder) or folders.is_within(folders.home(), folder):
             break
-        if live.ask(disk.is_link, folder):
+        if live.disk.is_link(folder):
             return folder
     return ""
 

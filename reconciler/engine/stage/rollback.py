@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 
-from reconciler import disk
 from reconciler.documents.document import Document, Draft
 from reconciler.documents.formats import Keyed
 from reconciler.documents.values import MISSING, Path, carry, lookup, same
@@ -96,27 +95,19 @@ class _WayBack:
 
     def is_behind_a_new_link(self, path: str) -> bool:
         folder = os.path.dirname(path)
-        return not self.steps.has_changed(folder) and os.path.realpath(folder) != folder
-
-    def where_it_leads(self, folder: str) -> str:
-        """The real path of a folder. A link that the way back has already taken away is not followed."""
-        parent, name = os.path.split(folder)
-        if not name:
-            return folder
-        path = os.path.join(self.where_it_leads(parent), name)
-        return path if self.steps.is_at_or_below_a_change(path) else os.path.realpath(path)
+        return self.steps.after.real_path(folder) != folder
 
     def was_moved_and_linked_back(self, step: Step) -> bool:
         """Whether a link now stands in the file's place, and leads to what the run wrote there."""
         if self.steps.has_changed(step.path) or not contents.is_link(self.steps.node(step.path)[0]):
             return False
-        real = os.path.realpath(step.path)
+        real = self.steps.after.real_path(step.path)
         is_as_written = self.steps.has_changed(real) or self.steps.node(real)[0] == step.after
         return contents.is_regular(step.before) and contents.is_regular(step.after) and is_as_written
 
     def make_folder_for(self, path: str, address: Address) -> bool:
         """False if something of the user's is in the way, and stays."""
-        for folder in self.steps.missing_folders(os.path.dirname(path)):
+        for folder in self.steps.after.missing_folders(os.path.dirname(path)):
             if not self.clear_the_way(folder, address):
                 return False
             self.steps.add(folder, FOLDER, 0, address)
@@ -151,9 +142,9 @@ class _WayBack:
     def undo_file(self, step: Step, *, overwritten: bool) -> None:
         path, address = step.path, step.address
         if is_behind_link := self.is_behind_a_new_link(path):
-            path = os.path.join(self.where_it_leads(os.path.dirname(path)), os.path.basename(path))
+            path = self.steps.after.real_path(path, follow=False)
         elif is_behind_link := self.was_moved_and_linked_back(step):
-            path = os.path.realpath(path)
+            path = self.steps.after.real_path(path)
         found, mode = self.steps.node(path)
         if found == step.before and (step.before != step.after or mode == step.mode_before):
             return
@@ -183,13 +174,10 @@ class _WayBack:
 
     def undo_document(self, step: Step, key: DocumentKey, record: Record) -> None:
         library, form = self.live.library, self.live.format_of(*key)
-        # A link that the way back has already taken away, at the file or at its folder, must not be followed.
         is_replaced = self.steps.has_changed(step.path) or self.steps.has_changed(os.path.dirname(step.path))
-        path = step.path if is_replaced else self.live.real_path(Location(*key))
-        if is_replaced and contents.is_link(link := self.steps.node(path)[0]):  # The way back has put this link back.
-            path = os.path.realpath(os.path.join(os.path.dirname(path), link.detail))
-        above = self.steps.missing_folders(os.path.dirname(path))
-        if self.steps.is_folder(path) or (above and self.steps.node(above[0])[0] is not MISSING):
+        path = self.steps.after.real_path(step.path if is_replaced else self.live.path(key[1]))
+        above = self.steps.after.missing_folders(os.path.dirname(path))
+        if self.steps.after.is_dir(path) or (above and self.steps.node(above[0])[0] is not MISSING):
             if step.before is not MISSING:  # There is no document to merge with, so the old one comes back whole.
                 self.undo_file(step._replace(path=path), overwritten=False)
             return
@@ -215,7 +203,7 @@ class _WayBack:
             merged = carry(form.read(base), old, keyed, overrule)
             self.check_remainders([each for each in record.changes if each.location[:2] == key], old, merged)
             target = data if merged is keyed else form.write(data, merged)
-        elif target is None and path != step.path and (is_replaced or disk.is_link(self.live.path(key[1]))):
+        elif target is None and path != step.path and (is_replaced or self.live.disk.is_link(self.live.path(key[1]))):
             target = form.write(data, {})  # We made the file, but the user has since moved it and linked it here.
         has_change = target != data or step.mode_before != step.mode_after == mode
         if has_change and self.make_folder_for(path, step.address):

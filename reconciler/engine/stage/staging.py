@@ -1,10 +1,9 @@
 """From changes to steps: following links, making folders, and refusing what could not be written."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from reconciler import disk
+from reconciler.disk import Disk
 from reconciler.documents.document import Document, Draft
 from reconciler.documents.values import MISSING
 from reconciler.engine.machine.live import Live
@@ -28,6 +27,7 @@ class Staged:
     steps: list[Step] = field(default_factory=list)
     drafts: dict[DocumentKey, Draft] = field(default_factory=dict)  # The documents that change.
     errors: list[Notice] = field(default_factory=list)
+    disk: Disk | None = None  # As the steps leave it, if there are any.
 
 
 def stage(plan: Plan, documents: Mapping[DocumentKey, Document], ledger: Ledger, live: Live) -> Staged:
@@ -52,7 +52,7 @@ def stage(plan: Plan, documents: Mapping[DocumentKey, Document], ledger: Ledger,
     stager.remove_emptied_folders()
     for notice in overlaps(changes, ledger, lambda location: live.place(stager.real_path(location))):
         stager.steps.refuse(notice)
-    return Staged(ledger, stager.steps.steps, stager.drafts, list(stager.steps.refusals.values()))
+    return Staged(ledger, stager.steps.steps, stager.drafts, list(stager.steps.refusals.values()), stager.steps.after)
 
 
 def _order_in_document(change: Change) -> tuple[bool, ...]:
@@ -66,41 +66,27 @@ class _Stager:
         self.drafts: dict[DocumentKey, Draft] = {}
         self.checked_for_dangling: set[str] = set()
         self.folders_of_pruned_files: set[str] = set()
-        # For each link or folder that this run removes, this maps its path to its real path.
-        self.real_paths_of_replaced: dict[str, str] = {}
         self.modes_before_rename: dict[Location, int] = {}
 
     def real_path(self, location: Location) -> str:
-        """Where a write lands, once the links that this run removes are gone."""
-        return self.below_replaced(self.live.path(location.file)) or self.live.real_path(location)
-
-    def below_replaced(self, path: str) -> str | None:
-        """The real path of something that lies at or below a link or folder that this run removes, or else None."""
-        folder = path
-        while folder and self.real_paths_of_replaced:
-            if folder in self.real_paths_of_replaced:
-                return self.real_paths_of_replaced[folder] + path[len(folder) :]
-            folder = folder.rpartition("/")[0]
-        return None
+        """Where a write lands, once the steps so far are taken."""
+        return self.steps.after.real_path(self.live.path(location.file), follow=location.kind is not Kind.NODE)
 
     def path_to_write(self, location: Location, address: Address) -> str:
         """The real path to write to. A broken link on the way there is refused."""
-        path = self.live.path(location.file)
-        if replaced := self.below_replaced(path):
-            return replaced
+        path, disk = self.live.path(location.file), self.steps.after
         folder = path.rpartition("/")[0] if location.kind is Kind.NODE else path
         while folder and folder not in self.checked_for_dangling:
-            # `ask` makes the call only on a real machine. An empty one has no links, and answers None.
-            if self.live.ask(disk.is_link, folder) and not os.path.exists(folder):
-                message = f"{folders.contract_home(folder)} is a link to {os.readlink(folder)}, which does not exist"
+            if (text := disk.link_text(folder)) and not (disk.exists(folder) or self.live.disk.exists(folder)):
+                message = f"{folders.contract_home(folder)} is a link to {text}, which does not exist"
                 hint = "restore its target, or remove the link"
                 self.steps.refuse(Notice("dangling-link", message, address, hint=hint))
             self.checked_for_dangling.add(folder)
             folder = folder.rpartition("/")[0]
-        return self.live.real_path(location)
+        return self.real_path(location)
 
     def make_folder_for(self, path: str, address: Address) -> None:
-        for folder in self.steps.missing_folders(path.rpartition("/")[0]):
+        for folder in self.steps.after.missing_folders(path.rpartition("/")[0]):
             if self.steps.node(folder)[0] is not MISSING:
                 message = f"{folders.contract_home(folder)} is a file, expected a directory"
                 self.steps.refuse(Notice("not-a-directory", message, address, hint="move it away"))
@@ -156,8 +142,6 @@ class _Stager:
         found, mode = self.steps.node(path)
         if found is not MISSING and not (contents.is_regular(found) and contents.is_regular(after)):
             self.displace(change, path)
-            if not contents.is_regular(found):
-                self.real_paths_of_replaced[self.live.path(change.location.file)] = path
             mode = 0
         if not isinstance(after, Content):
             if change.traits.pruned:
@@ -192,7 +176,7 @@ class _Stager:
         ledger = self.ledger
         draft = Draft(document, ledger.containers_in(*key))
         we_made_the_file = () in draft.containers
-        if we_made_the_file and self.live.ask(disk.is_link, self.live.path(key[1])):
+        if we_made_the_file and self.live.disk.is_link(self.live.path(key[1])):
             # The user has since moved it and linked it here, so it is no longer ours to delete.
             del draft.containers[()]
         entries = {location.path: entry for location, entry in ledger.entries.items() if location[:2] == key}

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from reconciler import disk
+from reconciler.disk import REAL
 from reconciler.documents.values import MISSING, Json
 from reconciler.engine.model.changes import Action, Cause, Change
 from reconciler.engine.model.claim_values import from_stored, to_stored
@@ -86,7 +86,7 @@ class History:
         self.state = state
 
     def paths(self) -> dict[int, str]:
-        named = ((_NAME.fullmatch(entry.name), entry.path) for entry in disk.listing(self.state.history_dir))
+        named = ((_NAME.fullmatch(entry.name), entry.path) for entry in REAL.listing(self.state.history_dir))
         return dict(sorted((int(name[1]), path) for name, path in named if name))
 
     def next_id(self) -> int:
@@ -124,12 +124,12 @@ class History:
         paths = self.paths()
         for number in numbers:
             os.unlink(paths.pop(number))
-        stored = {entry.name: entry.path for entry in disk.listing(self.state.content_dir)}
-        ledgers = [entry.path for entry in disk.listing(self.state.folder) if entry.is_file()]
+        stored = {entry.name: entry.path for entry in REAL.listing(self.state.content_dir)}
+        ledgers = [entry.path for entry in REAL.listing(self.state.folder) if entry.is_file()]
         unread, needed = [*paths.values(), *ledgers], set()
         while unread:
             for is_tree, digest in re.findall(
-                r"(tree:)?([0-9a-f]{64})", (disk.read(unread.pop()) or b"").decode("latin-1")
+                r"(tree:)?([0-9a-f]{64})", (REAL.read(unread.pop()) or b"").decode("latin-1")
             ):
                 if is_tree and digest in stored:
                     unread.append(stored[digest])

@@ -8,7 +8,6 @@ import os
 import re
 from contextlib import suppress
 
-from reconciler import disk
 from reconciler.documents.parsing import SIZE_LIMIT
 from reconciler.documents.values import MISSING, Json, Path
 from reconciler.engine.machine.fence import OutsideError, ProjectFence
@@ -46,7 +45,7 @@ def text_of(ledger: Ledger, live: Live) -> bytes:
 def read_entries(live: Live, known: Ledger) -> dict[Location, Entry]:
     """`known` is this machine's own ledger, which has what the file leaves out. Any fault in the file raises."""
     try:
-        data = disk.read(live.path(NAME), SIZE_LIMIT)
+        data = live.disk.read(live.path(NAME), SIZE_LIMIT)
         if data is None:
             return {}
         if markers := re.search(rb"(?m)^(<{7}|>{7})", data):

@@ -34,8 +34,7 @@ class ProjectState(State):
 
     def load_ledger(self) -> tuple[Ledger, list[Notice]]:
         own, live = self.own_ledger(), Live(self.target)
-        with ProjectFence(self.target):
-            entries = project_ledger.read_entries(live, own)
+        entries = project_ledger.read_entries(live, own)
         # git keeps no empty folder, so whatever is left empty by a drop may go. That needs no record.
         containers = {
             Location(kind, file, path[:length]): MISSING

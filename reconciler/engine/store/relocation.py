@@ -2,13 +2,14 @@
 
 import os
 
+from reconciler.disk import REAL
 from reconciler.documents.values import Json
 from reconciler.system import folders
 
 
 def present_places(root: str) -> list[str]:
     """What each state file notes of where things were when it was written."""
-    return [os.path.realpath(root), os.path.realpath(folders.home()), folders.home()]
+    return [REAL.real_path(root), REAL.real_path(folders.home()), folders.home()]
 
 
 def relocate(state: Json, places: list[str]) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from shlex import quote
 
-from reconciler import disk
+from reconciler.disk import REAL
 from reconciler.documents.values import Json
 from reconciler.engine.machine.library import Library
 from reconciler.engine.machine.live import Live
@@ -39,7 +39,7 @@ class State:
 
     def read(self, path: str) -> Json:
         """One of our JSON files, or None where it is missing. A damaged file raises one of `DAMAGE`."""
-        data = disk.read(path)
+        data = REAL.read(path)
         if data is None:
             return None
         state = json.loads(data)
@@ -86,7 +86,7 @@ class State:
             state = self.read(self.ledger_path)
             if state is not None:
                 return Ledger.from_json(state), []
-            problem = "missing" if disk.listing(self.history_dir) else ""
+            problem = "missing" if REAL.listing(self.history_dir) else ""
         except DAMAGE:
             problem = "damaged"
         message = f"the ledger in {folders.contract_home(self.folder)} is {problem}, so nothing counts as managed"
@@ -126,7 +126,7 @@ class State:
 
     def store(self, digests: Iterable[str], library: Library) -> None:
         """Keep content once, under its digest."""
-        stored = Library(self.content_dir)
+        stored = Library(REAL, self.content_dir)
         missing = [digest for digest in set(digests) if not stored.has(digest)]
         for digest in missing:
             write_private(os.path.join(self.content_dir, digest), library.read(digest))
@@ -136,10 +136,10 @@ class State:
 
 def unfinished_run(state: State) -> list[Notice]:
     """Warn of an unfinished run. A dry run does this instead of recovering, since it must write nothing."""
-    if disk.exists(state.journal_path):
+    if REAL.exists(state.journal_path):
         message = "a run is unfinished, so this plan may be incomplete"
         return [Notice("unfinished-run", message, hint="the next apply first finishes or undoes it")]
-    if disk.exists(state.unchecked_path):
+    if REAL.exists(state.unchecked_path):
         message = "a run is unfinished: it has not checked that pi still starts"
         return [Notice("unfinished-run", message, hint="the next apply checks, and undoes the run if it broke pi")]
     return []

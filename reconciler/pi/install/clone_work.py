@@ -6,7 +6,8 @@ import os
 import re
 from collections.abc import Collection, Iterable
 
-from reconciler import disk, git
+from reconciler import git
+from reconciler.disk import REAL
 from reconciler.pi.install.npm import LOCK_FILES
 from reconciler.pi.locate import read_manifest
 
@@ -38,7 +39,7 @@ def own_commits(folder: str) -> list[str]:
 
 def other_work_trees(folder: str) -> list[str]:
     """A few words if the user has added a work tree, whose index and branch lie in this clone."""
-    if not disk.listing(f"{folder}/.git/worktrees"):
+    if not REAL.listing(f"{folder}/.git/worktrees"):
         return []
     others = (git.ask(folder, "worktree", "list", "--porcelain") or "").split("\n\n")[1:]
     return ["another work tree"] if any("\nprunable" not in each for each in others) else []
@@ -55,7 +56,7 @@ def may_hide_work(folder: str, *, is_removed: bool) -> bool:
         return True
     if any(row and not row.startswith("H ") for row in (git.ask(folder, "ls-files", "-z", "-v") or "").split("\0")):
         return True
-    has_hooks = any(not entry.name.endswith(".sample") for entry in disk.listing(f"{folder}/.git/hooks"))
+    has_hooks = any(not entry.name.endswith(".sample") for entry in REAL.listing(f"{folder}/.git/hooks"))
     return is_removed and (has_hooks or _has_commits(folder, ["--all", "--reflog"], []))
 
 
@@ -90,12 +91,12 @@ def _is_made_by_npm(path: str) -> bool:
 def _digest(path: str) -> str:
     if os.path.islink(path):
         return os.readlink(path)
-    return hashlib.sha256(disk.read(path) or b"").hexdigest() if os.path.isfile(path) else "no file"
+    return hashlib.sha256(REAL.read(path) or b"").hexdigest() if os.path.isfile(path) else "no file"
 
 
 def _has_commits(folder: str, tips: list[str], also_upstream: list[str]) -> bool:
     """Whether `tips` lead to a commit that is not known to be the remote's. If git cannot tell, they may."""
-    noted = (disk.read(f"{folder}/.git/{_UPSTREAM}") or b"").decode(errors="replace").split()
+    noted = (REAL.read(f"{folder}/.git/{_UPSTREAM}") or b"").decode(errors="replace").split()
     excluded = "".join(f"^{commit}\n" for commit in [*noted, *also_upstream] if git.is_commit(commit))
     arguments = ("rev-list", "-1", "--ignore-missing", "--stdin", *tips, "--not", "--remotes=origin", "--")
     finished = git.run(folder, *arguments, stdin=excluded)

@@ -6,7 +6,8 @@ import shutil
 from collections.abc import Callable
 from contextlib import suppress
 
-from reconciler import disk, git
+from reconciler import git
+from reconciler.disk import REAL, trail
 from reconciler.disk.unfinished import Mark
 from reconciler.pi.install import clone_work, npm_store
 from reconciler.pi.install.npm import Npm
@@ -23,9 +24,9 @@ def mark_of(folder: str) -> Mark:
 
 
 def head_of(folder: str) -> str | None:
-    head = (disk.read(f"{folder}/.git/HEAD") or b"").decode(errors="replace").strip()
+    head = (REAL.read(f"{folder}/.git/HEAD") or b"").decode(errors="replace").strip()
     if head.startswith("ref: "):
-        disk.note(f"{folder}/.git/{head.removeprefix('ref: ')}")
+        trail.note(f"{folder}/.git/{head.removeprefix('ref: ')}")
         return _commit(folder, "HEAD")
     return head or None
 
@@ -40,7 +41,7 @@ def commit_meant_by(folder: str, ref: str) -> str | None:
 
 def install(npm: Npm, agent_dir: str, source: Source) -> None:
     folder = source.folder(agent_dir)
-    is_new = not disk.listing(folder)
+    is_new = not REAL.listing(folder)
     if not is_new and not os.path.isdir(f"{folder}/.git"):  # git would reset whichever repository lies around it.
         raise failure("package-install", f"{folders.contract_home(folder)} is not a git clone", hint="move it away")
     npm_store.create_store(f"{agent_dir}/git")
@@ -155,11 +156,11 @@ class _Clone:
 
 
 def _last_fetch(folder: str) -> str:
-    return (disk.read(f"{folder}/.git/FETCH_HEAD") or b"").decode(errors="replace").split("\n")[0]
+    return (REAL.read(f"{folder}/.git/FETCH_HEAD") or b"").decode(errors="replace").split("\n")[0]
 
 
 def _commit(folder: str, ref: str) -> str | None:
     loose = (f"refs/tags/{ref}", f"refs/heads/{ref}", f"refs/remotes/{ref}")
     for name in ("packed-refs", "reftable/tables.list", *loose):
-        disk.note(f"{folder}/.git/{name}")
+        trail.note(f"{folder}/.git/{name}")
     return git.commit_of(folder, ref)

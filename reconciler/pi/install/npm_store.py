@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from reconciler import disk
+from reconciler.disk import REAL
 from reconciler.disk.unfinished import Mark
 from reconciler.pi.install.npm import Npm
 from reconciler.pi.install.npm import require as require_npm_success
@@ -54,7 +54,7 @@ def asked_for(agent_dir: str) -> dict[str, object]:
 
 def was_edited(source: Source, agent_dir: str) -> bool:
     """Whether a file of the package is newer than its install. Only npm gives every file the time of the install."""
-    record = disk.info(f"{agent_dir}/npm/node_modules/{_NPM_RECORD}")
+    record = REAL.info(f"{agent_dir}/npm/node_modules/{_NPM_RECORD}")
     if record is None or source.name in unfinished(agent_dir):
         return False
     times: list[float] = []
@@ -92,7 +92,7 @@ def remove(npm: Npm, agent_dir: str, source: Source) -> None:
 def create_store(folder: str) -> None:
     """As pi does for its `npm` and `git` folders, keep this one out of a dotfiles repository."""
     os.makedirs(os.path.realpath(folder), exist_ok=True)
-    if not disk.read(f"{folder}/.gitignore"):
+    if not REAL.read(f"{folder}/.gitignore"):
         Path(folder, ".gitignore").write_text("*\n!.gitignore\n")
 
 
@@ -131,7 +131,7 @@ def _change(
 
 def _create_project(store: str) -> None:
     create_store(store)
-    if disk.read(f"{store}/package.json"):
+    if REAL.read(f"{store}/package.json"):
         return
     Path(store, "package.json").write_text(json.dumps({"name": "pi-extensions", "private": True}, indent=2))
     with suppress(OSError):  # pi also asks Dropbox and iCloud to leave this folder alone.
@@ -143,7 +143,7 @@ def _create_project(store: str) -> None:
 
 
 def _contents(store: str) -> dict[str, Any]:
-    manifest = os.fsdecode(disk.read(f"{store}/package.json") or b"")
+    manifest = os.fsdecode(REAL.read(f"{store}/package.json") or b"")
     return {"folders": dict(_package_folders(store)), "manifest": manifest}
 
 
@@ -164,7 +164,7 @@ def _clear_away_partial_work(store: str, before: dict[str, Any]) -> None:
 
 def _package_folders(store: str, below: str = "node_modules") -> Iterator[tuple[str, str]]:
     """Each package's path in the store, and a text that changes when the folder is replaced, but not when edited."""
-    for entry in disk.listing(f"{store}/{below}"):
+    for entry in REAL.listing(f"{store}/{below}"):
         path = f"{below}/{entry.name}"
         if entry.name in (".bin", ".cache"):
             continue

@@ -9,7 +9,8 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 
-from reconciler import disk, git
+from reconciler import git
+from reconciler.disk import REAL
 from reconciler.disk.unfinished import Mark
 from reconciler.system import folders, processes
 from reconciler.system.errors import failure
@@ -107,7 +108,7 @@ def _read(path: str) -> str | None:
     """A file or a link as one text, which JSON can hold: its mode in octal, a space, and its content or target."""
     if not (os.path.islink(path) or os.path.isfile(path)):
         return None
-    content = os.readlink(path) if os.path.islink(path) else (disk.read(path) or b"").decode("latin-1")
+    content = os.readlink(path) if os.path.islink(path) else (REAL.read(path) or b"").decode("latin-1")
     return f"{os.lstat(path).st_mode:o} {content}"
 
 
@@ -130,14 +131,14 @@ def _write(folder: str, name: str, stored: str | None) -> None:
             file.write(content.encode("latin-1"))
         os.chmod(file.name, stat.S_IMODE(int(mode, 8)))
         # A newer file would pass for the user's edit, and one of the same age for unchanged.
-        if old := disk.info(path) or disk.info(f"{folder}/package.json"):
+        if old := REAL.info(path) or REAL.info(f"{folder}/package.json"):
             os.utime(file.name, (old.st_atime, old.st_mtime - 1))
     os.replace(path + _NEW, path)
 
 
 def _copy(names: set[str], folder: str, scratch: str) -> None:
     for name in names:
-        if disk.is_file(f"{folder}/{name}") or disk.is_link(f"{folder}/{name}"):
+        if REAL.is_file(f"{folder}/{name}") or REAL.is_link(f"{folder}/{name}"):
             os.makedirs(os.path.dirname(f"{scratch}/{name}"), exist_ok=True)
             shutil.copy(f"{folder}/{name}", f"{scratch}/{name}", follow_symlinks=False)
 

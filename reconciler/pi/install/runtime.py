@@ -8,7 +8,7 @@ import os
 import shutil
 from shlex import quote
 
-from reconciler import disk
+from reconciler.disk import REAL
 from reconciler.system import folders
 
 _CHOSEN = "chosen-node"  # A link to the Node, which dangles once an upgrade has taken that away.
@@ -17,7 +17,7 @@ _ADVICE = "the Node that this pi was set up with is gone; run `reconcile` to cho
 
 def is_ready(node_script: str) -> bool:
     link = os.path.join(os.path.dirname(node_script), _CHOSEN)
-    return disk.exists(node_script) and (disk.exists(link) or not disk.is_link(link))
+    return REAL.exists(node_script) and (REAL.exists(link) or not REAL.is_link(link))
 
 
 def write(folder: str, node: str) -> None:

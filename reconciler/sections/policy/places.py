@@ -129,7 +129,9 @@ class _Judge:
         return found
 
     def _search(self, kind: ResourceKind, entries: list[str]) -> Search:
-        return Search(kind, ConfigFolder("user", self.context.root, {kind.folder: entries}))
+        return Search(
+            kind, ConfigFolder("user", self.context.root, {kind.folder: entries}, disk=self.context.live.disk)
+        )
 
     def _against_resource(self, claim: Claim, path: str) -> Clause | None:
         """Under a policy, a resource may be added only through its own section, since only that knows its name."""
@@ -162,7 +164,7 @@ class _Judge:
             return None
         live, search, unfiltered = self.context.live, self._search(kind, [claim.address[2]]), self._search(kind, [])
         for listed in search.listed:
-            for found in live.ask(discovery.find, kind.folder, listed, deep=True) or ():
+            for found in discovery.find(live.disk, kind.folder, listed, deep=True):
                 if clause := self.policy.objection((kind.section, found.name), claim.layer):
                     return clause
         for held, final in self._final_claims:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from reconciler import disk
+from reconciler.disk import trail
 from reconciler.engine.model.policy import CODE, Policy
 from reconciler.pi import discovery, files, mcp, providers
 from reconciler.pi.locate import Pi
@@ -37,17 +37,13 @@ def violations(policy: Policy, setup: Setup) -> list[Notice]:
 def violations_on_machine(context: Context) -> list[Notice]:
     """The violations on the disk at this moment. The result is the same whichever folder the command runs in."""
     policy = context.ownership.policy
-    if not policy.only:
+    if not (policy.only and context.live.is_real):
         return []
-
-    def look() -> list[Notice]:
-        if context.project:
-            return violations_in_project(policy, context.project, context.installed)
-        setup = Setup(context.live.target.agent_dir, os.devnull, context.installed)
-        disk.note(f"{setup.user.path}/{files.SETTINGS}")
-        return violations(policy, setup)
-
-    return context.live.ask(look) or []
+    if context.project:
+        return violations_in_project(policy, context.project, context.installed)
+    setup = Setup(context.live.target.agent_dir, os.devnull, context.installed)
+    trail.note(f"{setup.user.path}/{files.SETTINGS}")
+    return violations(policy, setup)
 
 
 def violations_in_project(policy: Policy, project: str, pi: Pi | None) -> list[Notice]:
@@ -68,7 +64,7 @@ def _items(policy: Policy, section: str, setup: Setup) -> Iterator[Item]:
     elif _KINDS[section].read_by:
         kind = _KINDS[section]
         for config in setup.configs:
-            for entry in discovery.visible_entries(f"{config.path}/{kind.folder}"):
+            for entry in discovery.visible_entries(setup.disk, f"{config.path}/{kind.folder}"):
                 if entry.name.endswith(kind.suffix):
                     yield config.unless_untrusted(Item(entry.name.removesuffix(kind.suffix), entry.path, config.name))
     else:

@@ -31,6 +31,7 @@ class _Folder:
     def __init__(self, kind: ResourceKind, reader: MachineReader, root: str, taken: dict[str, str]) -> None:
         """`taken` has the path of each name that is captured so far."""
         self.kind, self.reader, self.root, self.taken = kind, reader, root, taken
+        self.disk = reader.live.disk
         is_pis_own = root == reader.live.path(kind.folder)
         self.beside_profile = kind.folder if is_pis_own else _SHARED_SKILLS
         self.into = {} if is_pis_own else {"into": contract_home(root)}
@@ -41,13 +42,13 @@ class _Folder:
             return
         is_read = not kind.read_by or has_package(self.reader.packages, kind.read_by)
         can_list = os.path.isdir(root) and os.access(root, os.R_OK | os.X_OK)
-        if not (is_read and can_list) or trees.is_one_resource(kind, root):
+        if not (is_read and can_list) or trees.is_one_resource(self.disk, kind, root):
             self.reader.files.add_file(root, whole=True)
             return
-        resources = trees.without_aliases(self._readable_resources(), root)
+        resources = trees.without_aliases(self.disk, self._readable_resources(), root)
         for found in resources:
             self._add_resource(found)
-        for found in trees.shared_in(kind, root, resources):
+        for found in trees.shared_in(self.disk, kind, root, resources):
             name = "/".join([*self.into.values(), found.name])
             if name in self.taken or not found.name.isprintable():
                 self.reader.files.add_file(found.path, whole=True)
@@ -57,28 +58,28 @@ class _Folder:
     def _readable_resources(self) -> list[Candidate]:
         """What cannot be read counts as a shared file, and is named when that is copied."""
         if self.kind is SKILLS:
-            paths = list(discovery.skill_files(self.root))
+            paths = list(discovery.skill_files(self.disk, self.root))
         else:
-            paths = [entry.path for entry in discovery.visible_entries(self.root)]
+            paths = [entry.path for entry in discovery.visible_entries(self.disk, self.root)]
         found: list[Candidate] = []
         for path in paths:
             with suppress(OSError):
-                found += self.kind.candidates(path, False)
+                found += self.kind.candidates(self.disk, path, False)
         return found
 
     def _is_link_to_own_folder(self) -> bool:
         """Whether the shared skills are the agent directory's, which are captured already."""
         own = self.reader.live.path(self.kind.folder)
-        return bool(self.into) and os.path.realpath(self.root) == os.path.realpath(own)
+        return bool(self.into) and self.disk.real_path(self.root) == self.disk.real_path(own)
 
     def _add_resource(self, found: Candidate) -> None:
         kind, path = self.kind, found.path
         first = self.taken.get(found.name)
-        if first and os.path.realpath(first) == os.path.realpath(path):
+        if first and self.disk.real_path(first) == self.disk.real_path(path):
             return  # pi loads it once, from the first of its paths.
         loaded = [path]
         if found.is_folder:
-            loaded = [f"{path}/{SKILL_FILE}"] if kind is SKILLS else discovery.extension_entries(path)
+            loaded = [f"{path}/{SKILL_FILE}"] if kind is SKILLS else discovery.extension_entries(self.disk, path)
         if reason := self._why_dropped(found, loaded[0]):
             message = f"pi does not load {contract_home(path)}, which travels as it is: {reason}"
             hint = found.fault.hint if found.fault else ""
@@ -98,7 +99,7 @@ class _Folder:
             return f"{contract_home(first)} has the same name"
         if self.into and not found.is_folder and os.path.dirname(found.path) == self.root:
             return "in this folder a skill needs a folder of its own"
-        ignore_file = discovery.ignored_by(self.kind.folder, main_file, IgnoreFiles(self.root))
+        ignore_file = discovery.ignored_by(self.kind.folder, main_file, IgnoreFiles(self.disk, self.root))
         if ignore_file and not self.kind.read_by:
             return f"{contract_home(ignore_file)} hides it"
         return ""

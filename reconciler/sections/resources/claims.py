@@ -1,10 +1,11 @@
 """The `skills`, `templates`, `extensions`, `themes` and `subagents` sections: files in the folders that pi reads."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from reconciler.capture import trees
+from reconciler.disk import REAL
 from reconciler.documents.values import MISSING
 from reconciler.engine.machine.fence import ProjectFence
 from reconciler.engine.model import contents
@@ -74,7 +75,7 @@ def _placed(
                 require_apart(context, chosen.found.path, target)
             files = [] if is_link else files_of(chosen)
             may_ignore = bool(is_link) or any(path.endswith(IGNORE_FILES) for _, path, _ in files)
-            hides = None if chosen.is_shared else context.live.ask(placement.review, chosen, target, may_ignore)
+            hides = None if chosen.is_shared else placement.review(chosen, target, may_ignore)
             when = Conditions(hides=hides) if hides else UNCONDITIONAL
             template = Claim(address, _NOWHERE, MISSING, origin, item.layer.rank, _UNIT, conditions=when)
             if kind is SKILLS and not (chosen.found.is_folder or chosen.tree or target.endswith(".md")):
@@ -105,27 +106,23 @@ def link_claims(context: Context, template: Claim, source: str, target: str) -> 
     live = context.live
     location = Location(Kind.NODE, live.file_key(target))
     found = live.node(location.file)
-    leads_there = contents.is_link(found) and os.path.realpath(target) == os.path.realpath(source)
+    leads_there = contents.is_link(found) and live.disk.real_path(target) == context.disk.real_path(source)
     text = live.lasting_path(source)
     if context.project:  # The link is committed, so it must lead there in every clone.
         ProjectFence(live.target).require_linkable(source)
         text = os.path.relpath(text, os.path.dirname(live.real_path(location)))
-        leads_there = leads_there and not os.path.isabs(os.readlink(target))
-    if live.real_path(location) != os.path.realpath(source):  # A target that is its own source needs no link.
+        leads_there = leads_there and not os.path.isabs(live.disk.link_text(target))
+    if live.real_path(location) != context.disk.real_path(source):  # A target that is its own source needs no link.
         value = found if leads_there else contents.link_value(text)
         yield copying.as_link(context, template._replace(location=location, value=value), source)
 
 
-def live_items(kind: ResourceKind, context: Context) -> Iterable[LiveItem]:
-    return context.live.ask(_live_items, kind, context) or ()
-
-
-def _live_items(kind: ResourceKind, context: Context) -> Iterator[LiveItem]:
+def live_items(kind: ResourceKind, context: Context) -> Iterator[LiveItem]:
     """Each resource by its name, and whatever else lies in the folder by its file name."""
     live, root = context.live, f"{context.root}/{kind.folder}"
-    if not _has_reader(context, kind):
+    if not (live.is_real and _has_reader(context, kind)):
         return
-    found = discovery.find(kind.folder, root) if kind in (SKILLS, THEMES) else []
+    found = discovery.find(live.disk, kind.folder, root) if kind in (SKILLS, THEMES) else []
     named = {each.path.removesuffix("/" + SKILL_FILE): each.name for each in found if not each.fault}
     groups = {path[:index] for path in named for index in range(len(root), len(path)) if path[index] == "/"}
 
@@ -139,7 +136,7 @@ def _live_items(kind: ResourceKind, context: Context) -> Iterator[LiveItem]:
     must_read = context.ownership.mode_of((kind.section,)).sweeps
 
     def visit(folder: str) -> Iterator[LiveItem]:
-        for entry in discovery.visible_entries(folder, must_read=must_read):
+        for entry in discovery.visible_entries(live.disk, folder, must_read=must_read):
             if entry.path in groups and not entry.is_symlink() and not is_removed_whole(entry.path):
                 yield from visit(entry.path)
                 continue
@@ -158,7 +155,7 @@ def _warn_of_absent_ones_that_stay(kind: ResourceKind, context: Context, deletab
         return
     live, root = context.live, f"{context.root}/{kind.folder}"
     kept_packages = packages.after_apply(context)
-    for item in Setup(context.root, None, context.installed).resources(kind):
+    for item in Setup(context.root, None, context.installed, disk=live.disk).resources(kind):
         address = (kind.section, item.name)
         rule = context.ownership.rule_for(address)
         if rule is None or rule.mode is not Mode.ABSENT or item.state not in (ACTIVE, SHADOWED):
@@ -201,7 +198,7 @@ def section_for(kind: ResourceKind) -> Section:
         comment="Paths are relative to this file." if kind is SKILLS else "",
         confirm=partial(confirm, kind),
         names_source=lambda keys: keys[1:2] in ((), ("path",), ("git",), ("exclude",)),
-        is_whole=partial(trees.is_one_resource, kind),
+        is_whole=partial(trees.is_one_resource, REAL, kind),
         describe=descriptions.resource,
         noun=kind.noun,
         inventory=lambda setup: () if kind.read_by else setup.resources(kind),

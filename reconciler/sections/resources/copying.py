@@ -1,13 +1,13 @@
 """Reading the files that are to be copied, and claiming their copies."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
 
-from reconciler import disk, git
+from reconciler import git
 from reconciler.capture.trees import inner_destination, is_litter
+from reconciler.disk import Disk
 from reconciler.engine.machine.read_ahead import in_a_child
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Claim
@@ -31,8 +31,8 @@ class Bounds(NamedTuple):
     repository: str | None = None  # No link may leave it.
     excluded: frozenset[str] = frozenset()
 
-    def keeps_link(self, link: str) -> bool:
-        destination = inner_destination(link, self.folder)
+    def keeps_link(self, disk: Disk, link: str) -> bool:
+        destination = inner_destination(disk, link, self.folder)
         return destination is not None and not any(folders.is_within(destination, each) for each in self.excluded)
 
 
@@ -45,12 +45,12 @@ def read_source(
 ) -> list[SourceFile]:
     """`skill_file` is the content and mode of the folder's SKILL.md, if the caller has read it already."""
     files: list[SourceFile] = []
-    listed = files_below(source, bounds or Bounds(source)) if is_folder else [((), source, "")]
+    listed = files_below(context.disk, source, bounds or Bounds(source)) if is_folder else [((), source, "")]
     for names, path, link in listed:
         if link:
             files.append((names, path, contents.link_value(link)))
             continue
-        found = skill_file if skill_file and names == (SKILL_FILE,) else disk.read_with_mode(path)
+        found = skill_file if skill_file and names == (SKILL_FILE,) else context.disk.read_with_mode(path)
         if found is None:
             raise failure("no-match", f"{folders.contract_home(path)} is a link to nothing")
         files.append((names, path, _value_of(context, path, *found)))
@@ -72,20 +72,21 @@ def copy_claims(context: Context, template: Claim, files: list[SourceFile], targ
 def as_link(context: Context, claim: Claim, source: str) -> Claim:
     """The claim of a link. It may take the place of a plain copy of `source`, since nothing is lost by that."""
     target = context.live.path(claim.location.file)
-    is_copy = bool(context.live.ask(_is_copy_of, target, source))
+    is_copy = _is_copy_of(context, target, source)
     location = claim.location._replace(kind=Kind.NODE)
     return claim._replace(location=location, conditions=claim.conditions._replace(takes_over=is_copy))
 
 
-def _is_copy_of(path: str, source: str) -> bool:
+def _is_copy_of(context: Context, path: str, source: str) -> bool:
     """Whether `source` has all that lies at `path`, apart from litter and installed dependencies."""
-    if disk.is_link(path):
-        return disk.is_link(source) and os.readlink(path) == os.readlink(source)
-    if disk.is_dir(path):
+    machine, sources = context.live.disk, context.disk
+    if text := machine.link_text(path):
+        return text == sources.link_text(source)
+    if machine.is_dir(path):
         # A repository is never copied, but it may hold the only copy of someone's commits.
-        names = [entry.name for entry in disk.listing(path) if entry.name == ".git" or not is_litter(entry.name)]
-        return all(_is_copy_of(f"{path}/{name}", f"{source}/{name}") for name in names if name != "node_modules")
-    return disk.is_file(path) and disk.is_file(source) and disk.read(path) == disk.read(source)
+        names = {entry.name for entry in machine.listing(path) if entry.name == ".git" or not is_litter(entry.name)}
+        return all(_is_copy_of(context, f"{path}/{name}", f"{source}/{name}") for name in names - {"node_modules"})
+    return machine.is_file(path) and sources.is_file(source) and machine.read(path) == sources.read(source)
 
 
 def read_pick(context: Context, chosen: Pick) -> list[SourceFile]:
@@ -95,8 +96,8 @@ def read_pick(context: Context, chosen: Pick) -> list[SourceFile]:
     if chosen.found.as_read and not chosen.found.is_folder:
         return [((), path, _value_of(context, path, *chosen.found.as_read))]
     bounds = Bounds(chosen.tree or path, chosen.repository, chosen.excluded)
-    if chosen.is_shared and disk.is_link(path) and bounds.keeps_link(path):
-        return [((), path, contents.link_value(os.readlink(path)))]
+    if chosen.is_shared and context.disk.is_link(path) and bounds.keeps_link(context.disk, path):
+        return [((), path, contents.link_value(context.disk.link_text(path)))]
     return read_source(context, path, chosen.found.is_folder, bounds, chosen.found.as_read)
 
 
@@ -129,7 +130,7 @@ def reading_sources(context: Context, picks: dict[str, Pick]) -> Iterator[Callab
 
 
 def files_below(
-    folder: str, bounds: Bounds, prefix: tuple[str, ...] = (), above: tuple[str, ...] = ()
+    disk: Disk, folder: str, bounds: Bounds, prefix: tuple[str, ...] = (), above: tuple[str, ...] = ()
 ) -> Iterator[tuple[tuple[str, ...], str, str]]:
     """Each file's names below `folder`, its path, and its text if it is a link that is kept."""
     for entry in disk.listing(folder):
@@ -137,14 +138,14 @@ def files_below(
             continue
         chain = above
         if entry.is_symlink():
-            require_inside(entry.path, bounds.repository)
-            chain = (*above, os.path.realpath(entry.path))
-            if chain[-1] in above or folders.is_within(os.path.realpath(folder), chain[-1]):
+            require_inside(disk, entry.path, bounds.repository)
+            chain = (*above, disk.real_path(entry.path))
+            if chain[-1] in above or folders.is_within(disk.real_path(folder), chain[-1]):
                 raise failure("link-cycle", f"{folders.contract_home(entry.path)} is a link to a folder around it")
-            if bounds.keeps_link(entry.path):
-                yield (*prefix, entry.name), entry.path, os.readlink(entry.path)
+            if bounds.keeps_link(disk, entry.path):
+                yield (*prefix, entry.name), entry.path, disk.link_text(entry.path)
                 continue
         if entry.is_dir():
-            yield from files_below(entry.path, bounds, (*prefix, entry.name), chain)
+            yield from files_below(disk, entry.path, bounds, (*prefix, entry.name), chain)
         else:
             yield (*prefix, entry.name), entry.path, ""

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator, Set
 from functools import cached_property
 
-from reconciler import disk
 from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.ledger import Tenure
 from reconciler.engine.model.location import Kind, Location
@@ -21,10 +20,10 @@ from reconciler.system.errors import Notice
 
 class Placement:
     def __init__(self, context: Context, kind: ResourceKind, declared: Set[str]) -> None:
-        self.context, self.kind, self.declared = context, kind, declared
+        self.context, self.kind, self.declared, self.disk = context, kind, declared, context.live.disk
         settings = {kind.folder: resource_array(context, kind.folder)}
         scope = "project" if context.project else "user"
-        self.search = Search(kind, ConfigFolder(scope, context.root, settings, version=context.version))
+        self.search = Search(kind, ConfigFolder(scope, context.root, settings, True, context.version, self.disk))
         self.root = self.search.root
 
     @cached_property
@@ -50,7 +49,7 @@ class Placement:
 
     def _known_paths(self, name: str) -> Iterator[str]:
         if self.kind in (SKILLS, THEMES):
-            yield from self.context.live.ask(lambda: self.search.files_by_name.get(name)) or ()
+            yield from self.search.files_by_name.get(name, ())
             yield self._applied.get(name, "")
 
     def _is_link_for_another(self, name: str, place: str) -> bool:
@@ -72,7 +71,7 @@ class Placement:
         if reason := self._why_unused(name, target, file, stronger) or self.search.why_off(file, own_folder):
             self.context.warn("outranked", f"pi will not use it: {reason}", address, chosen.item)
         hidden = self._first_that_stays(self._would_hide(name, target, file, weaker))
-        if hidden is None or disk.exists(file):
+        if hidden is None or self.disk.exists(file):
             return None
         message = f"installing it would hide {hidden} from pi"
         return Notice("would-hide", message, address, chosen.item.origin, "move yours away, or use --force")
@@ -93,17 +92,21 @@ class Placement:
 
     def _would_hide(self, name: str, target: str, file: str, weaker: list[str]) -> list[str]:
         if self.kind is SKILLS and file not in self.search.files_by_name.get(name, ()):
-            nested = [path for path in discovery.skill_files(target, loose=False) if path != file]
+            nested = [path for path in discovery.skill_files(self.disk, target, loose=False) if path != file]
             return nested + weaker if target.startswith(self.root + "/") else nested
         if self.kind is EXTENSIONS and name in discovery.INDEXES:
-            return [each.path for each in discovery.find("extensions", self.root) if each.name not in self.declared]
+            return [
+                each.path
+                for each in discovery.find(self.disk, "extensions", self.root)
+                if each.name not in self.declared
+            ]
         return self._commands_folder if self.kind is TEMPLATES else []
 
     @cached_property
     def _commands_folder(self) -> list[str]:
         """pi renames `commands/` to `prompts/` at start-up, but only while there is no `prompts/`."""
         folder = f"{self.context.root}/commands"
-        return [folder] if not disk.exists(self.root) and disk.is_dir(folder) else []
+        return [folder] if not self.disk.exists(self.root) and self.disk.is_dir(folder) else []
 
     def _is_pruned(self, rival: str) -> bool:
         """An adopted resource that moves to another folder leaves no rival behind if `prune` deletes it."""

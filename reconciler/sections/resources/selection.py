@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
-from reconciler import disk
 from reconciler.capture import trees
+from reconciler.disk import Disk
 from reconciler.pi import frontmatter, schemas
 from reconciler.pi.resource_kinds import THEMES, Candidate, ResourceKind
 from reconciler.profile.layers import YamlValue, repository_name
@@ -47,7 +47,7 @@ def pick(context: Context, kind: ResourceKind) -> dict[str, Pick]:
     emptied: list[tuple[YamlValue, Notice]] = []
     for mention in context.profile.mentions(kind.section):
         exclusions = list(filter(_is_exclusion, mention.each()))
-        excluded = _Exclusions(exclusions)
+        excluded = _Exclusions(context.disk, exclusions)
         layer: dict[str, Pick] = {}
         for item in (item for item in mention.each() if item not in exclusions):
             with context.reporting((kind.section,), item.origin):
@@ -83,7 +83,8 @@ def _report_emptied(
     owned = {entry.address[1] for entry in context.ledger.entries.values() if entry.address[0] == kind.section}
     going = owned - {each.found.name for each in picks.values()}
     pattern = item.value["path"] if isinstance(item.value, dict) else item.value
-    folder = _start_of(item.layer.folder, pattern)
+    disk = context.disk
+    folder = _start_of(disk, item.layer.folder, pattern)
     is_empty = disk.is_dir(folder) and all(entry.name.startswith(".") for entry in disk.listing(folder))
     if is_empty or len(going) <= 1:
         hint = "if none is left, you can take this item out; paths are relative to the file that names them"
@@ -96,8 +97,8 @@ def _report_emptied(
 class _Exclusions:
     """The `"!…"` items of one list. Each is read from the profile's folder, and from each repository."""
 
-    def __init__(self, items: list[YamlValue]) -> None:
-        self.items = items
+    def __init__(self, disk: Disk, items: list[YamlValue]) -> None:
+        self.disk, self.items = disk, items
         self._paths: dict[tuple[str, str], list[str]] = {}
 
     def cover(self, chosen: Pick) -> bool:
@@ -110,14 +111,14 @@ class _Exclusions:
         if chosen.repository and chosen.option("path") == pattern and chosen.item.layer.rank == item.layer.rank:
             return []  # The list takes this very path from git, in place of the local one.
         if (base, pattern) not in self._paths:
-            self._paths[base, pattern] = sources.expand(base, pattern)
+            self._paths[base, pattern] = sources.expand(self.disk, base, pattern)
         return self._paths[base, pattern]
 
 
-def is_excluded(context: Context, section: str, path: str) -> bool:
+def is_excluded(disk: Disk, context: Context, section: str, path: str) -> bool:
     """Whether a `"!…"` item of the section covers this path. Its globs match only what `disk` finds."""
     exclusions = filter(_is_exclusion, context.profile.items(section))
-    return any(_lies_in(path, sources.expand(item.layer.folder, item.value[1:])) for item in exclusions)
+    return any(_lies_in(path, sources.expand(disk, item.layer.folder, item.value[1:])) for item in exclusions)
 
 
 def _is_exclusion(item: YamlValue) -> bool:
@@ -128,13 +129,15 @@ def _lies_in(path: str, paths: Iterable[str]) -> bool:
     return any(folders.is_within(path, each) for each in paths)
 
 
-def excluded_paths(base: str, pattern: str, exclusions: Iterable[str]) -> frozenset[str]:
+def excluded_paths(disk: Disk, base: str, pattern: str, exclusions: Iterable[str]) -> frozenset[str]:
     """An exclusion may be spelt from `base`, as the item's `pattern` is, or from the folder that this starts in."""
-    start = _start_of(base, pattern)
-    return frozenset(path for each in exclusions for folder in (base, start) for path in sources.expand(folder, each))
+    start = _start_of(disk, base, pattern)
+    return frozenset(
+        path for each in exclusions for folder in (base, start) for path in sources.expand(disk, folder, each)
+    )
 
 
-def _start_of(base: str, pattern: str) -> str:
+def _start_of(disk: Disk, base: str, pattern: str) -> str:
     """The path that a pattern names, as far as it is no glob."""
     whole = os.path.join(base, folders.expand_home(pattern))
     if disk.exists(whole):
@@ -183,13 +186,13 @@ def check(context: Context, kind: ResourceKind, chosen: Pick) -> bool:
     """Whether pi would load it."""
     address, fault = (kind.section, chosen.found.name), chosen.found.fault
     if chosen.found.path:
-        sources.require_inside(chosen.found.path, chosen.repository)
+        sources.require_inside(context.disk, chosen.found.path, chosen.repository)
     if chosen.is_shared:
         return True
     if chosen.found.caveat:
         context.warn("nonstandard", chosen.found.caveat, address, chosen.item)
     if kind is THEMES and not fault and (schema := schemas.schema_for("theme", context.version, context.pi_root)):
-        theme = json.loads(disk.read(chosen.found.path) or b"{}")
+        theme = json.loads(context.disk.read(chosen.found.path) or b"{}")
         if first_fault := next(schemas.faults(schema, theme), None):
             context.warn(
                 "invalid-theme", f"pi will not load it: {schemas.fault_text(first_fault)}", address, chosen.item
@@ -212,23 +215,23 @@ def picks_of(context: Context, kind: ResourceKind, item: YamlValue) -> Iterator[
     repository = sources.checkout(context, item, (kind.section,)) if "git" in options else None
     if "git" in options and repository is None:
         return
-    pattern = options.get("path", ".")
+    disk, pattern = context.disk, options.get("path", ".")
     base = repository or item.layer.folder
-    excluded = excluded_paths(base, pattern, options["exclude"]) if "exclude" in options else frozenset()
-    paths = sources.expand(base, pattern, context.searched.setdefault(kind.section, set()))
+    excluded = excluded_paths(disk, base, pattern, options["exclude"]) if "exclude" in options else frozenset()
+    paths = sources.expand(disk, base, pattern, context.searched.setdefault(kind.section, set()))
     is_named = len(paths) == 1 and (not sources.is_glob(pattern) or paths[0].endswith(pattern))
     if is_named:
-        sources.require_inside(paths[0], repository)
+        sources.require_inside(disk, paths[0], repository)
     for path in paths:
         if context.is_submodule(path, repository) and not _lies_in(path, excluded):
             message = "is a submodule, which is not fetched; name its repository with `git:`"
             context.skip("submodule", message, (kind.section, os.path.basename(path)), item)
     if options.get("tree") and paths and not (is_named and disk.is_dir(paths[0])):
         raise failure("invalid-profile", "with `tree`, `path` names one folder", hint="leave parts out with `exclude`")
-    if options.get("tree") and paths and not trees.is_one_resource(kind, paths[0]):
-        yield from _tree_picks(kind, Pick(Candidate("", paths[0]), item, repository, excluded, paths[0]))
+    if options.get("tree") and paths and not trees.is_one_resource(disk, kind, paths[0]):
+        yield from _tree_picks(disk, kind, Pick(Candidate("", paths[0]), item, repository, excluded, paths[0]))
         return
-    found = [candidate for path in paths for candidate in _candidates(kind, path, is_named, repository)]
+    found = [candidate for path in paths for candidate in _candidates(disk, kind, path, is_named, repository)]
     if not found:
         backslash = "paths use `/`, not `\\`" if "\\" in pattern else "paths are relative to the file that names them"
         hint = f"expected {kind.looks_like}" if paths else backslash
@@ -251,22 +254,24 @@ def picks_of(context: Context, kind: ResourceKind, item: YamlValue) -> Iterator[
         yield Pick(candidate, item, repository, excluded)
 
 
-def _candidates(kind: ResourceKind, path: str, is_named: bool, repository: str | None) -> Iterable[Candidate]:
+def _candidates(
+    disk: Disk, kind: ResourceKind, path: str, is_named: bool, repository: str | None
+) -> Iterable[Candidate]:
     """What leads outside its repository is not read. It is refused later, unless the profile leaves it out."""
     try:
-        sources.require_inside(path, repository)
+        sources.require_inside(disk, path, repository)
     except ReconcileError:
         return [Candidate(os.path.basename(path).removesuffix(kind.suffix), path)]
-    return kind.candidates(path, is_named)
+    return kind.candidates(disk, path, is_named)
 
 
-def _tree_picks(kind: ResourceKind, whole: Pick) -> Iterator[Pick]:
-    resources = trees.resources_in(kind, whole.tree)
+def _tree_picks(disk: Disk, kind: ResourceKind, whole: Pick) -> Iterator[Pick]:
+    resources = trees.resources_in(disk, kind, whole.tree)
     for found in resources:
         if not _lies_in(found.path, whole.excluded):
             yield whole._replace(found=found)
     into = whole.option("into")
-    for found in trees.shared_in(kind, whole.tree, resources):
+    for found in trees.shared_in(disk, kind, whole.tree, resources):
         if disk.exists(found.path) and not _lies_in(found.path, whole.excluded):
             name = f"{into.rstrip('/')}/{found.name}" if into else found.name
             yield whole._replace(found=found._replace(name=name), is_shared=True)

@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from reconciler import disk, git
+from reconciler import git
+from reconciler.disk import Disk
 from reconciler.profile.layers import YamlValue, repository_url
 from reconciler.profile.lockfile import git_key
 from reconciler.sections.context import Context, Network
@@ -16,7 +17,7 @@ def is_glob(text: str) -> bool:
     return any(sign in text for sign in "*?[")
 
 
-def expand(base: str, pattern: str, searched: set[str] | None = None) -> list[str]:
+def expand(disk: Disk, base: str, pattern: str, searched: set[str] | None = None) -> list[str]:
     """The paths that exist. Only `pattern` is a glob, so brackets in `base` are harmless.
 
     Each folder that the glob looks into is added to `searched`.
@@ -27,41 +28,41 @@ def expand(base: str, pattern: str, searched: set[str] | None = None) -> list[st
     if pattern == "~" or pattern.startswith("~/"):
         base, pattern = folders.home(), pattern[2:]
     parts = [part for part in pattern.split("/") if part]
-    found = _expand("/" if pattern.startswith("/") else base, parts, set() if searched is None else searched)
+    found = _expand(disk, "/" if pattern.startswith("/") else base, parts, set() if searched is None else searched)
     return list(dict.fromkeys(map(os.path.normpath, found)))
 
 
-def _expand(folder: str, parts: list[str], searched: set[str]) -> Iterator[str]:
+def _expand(disk: Disk, folder: str, parts: list[str], searched: set[str]) -> Iterator[str]:
     if not parts:
         yield folder
         return
     searched.add(folder)
     if not is_glob(parts[0]):
         if disk.exists(path := os.path.join(folder, parts[0])):
-            yield from _expand(path, parts[1:], searched)
+            yield from _expand(disk, path, parts[1:], searched)
     else:
         if parts[0] == "**":
-            yield from _expand(folder, parts[1:] or ["*"], searched)
+            yield from _expand(disk, folder, parts[1:] or ["*"], searched)
         for entry in disk.listing(folder):
             if entry.name[0] == "." and parts[0][0] != ".":
                 continue
             if parts[0] != "**" and fnmatchcase(entry.name, parts[0]):
-                yield from _expand(entry.path, parts[1:], searched)
+                yield from _expand(disk, entry.path, parts[1:], searched)
             elif parts[0] == "**" and entry.is_dir(follow_symlinks=False) and entry.name != "node_modules":
-                yield from _expand(entry.path, parts, searched)
+                yield from _expand(disk, entry.path, parts, searched)
 
 
-def require_inside(path: str, repository: str | None) -> None:
+def require_inside(disk: Disk, path: str, repository: str | None) -> None:
     """Someone else's repository must not be able to name this machine's files."""
     disk.require_readable(path)
-    if repository and not folders.is_within(os.path.realpath(path), os.path.realpath(repository)):
+    if repository and not folders.is_within(disk.real_path(path), disk.real_path(repository)):
         raise failure("outside-repository", f"{os.path.relpath(path, repository)} leads outside its repository")
 
 
 def warn_of_submodules(context: Context) -> None:
     """Name each submodule that a glob enters, or that lies in a folder which the profile copies."""
     checkouts = [git.Remote(key.rpartition("#")[0]).checkout(commit) for key, commit in context.commits.items()]
-    for folder in dict.fromkeys(map(os.path.realpath, filter(None, [context.checkout, *checkouts]))):
+    for folder in dict.fromkeys(map(context.disk.real_path, filter(None, [context.checkout, *checkouts]))):
         for path in git.submodules_in(folder):
             sections = [name for name, seen in context.searched.items() if path in map(context.live.real_folder, seen)]
             if sections or any(folders.is_within(path, source) for source in context.sources):

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from reconciler.engine.machine.empty import EmptyMachine
+from reconciler.disk import Disk
+from reconciler.engine.machine.live import EmptyMachine
 from reconciler.engine.model.location import Target
 from reconciler.planning.plan import load
 from reconciler.planning.planned import Request
@@ -22,22 +23,24 @@ from reconciler.workflows.verify.throwaway import throwaway_home
 _NOT_FOR_A_TRIAL = ("unknown-model", "no-key", "outranked", "unknown-address")
 
 
-def verify(request: Request, wanted_pi: str | None = None, progress: Progress = silently) -> Verdict:
+def verify(
+    request: Request, wanted_pi: str | None = None, progress: Progress = silently, sources: Disk | None = None
+) -> Verdict:
     agent_dir, offline = request.target.agent_dir, request.network is Network.OFFLINE
     selection = request.selection or select(request.choice, last_selection(request.target))
     selection = checked_out(selection, request.network)
     # The repository is left out of the choice, so that it is not fetched again.
     request = replace(request, selection=selection, choice=request.choice._replace(repo=None))
-    if errors := validate(request).errors:
+    if errors := validate(request, sources).errors:
         raise ReconcileError(*errors)
-    loaded = load(request, selection, EmptyMachine(request.target))
+    loaded = load(request, selection, EmptyMachine(request.target, sources))
     version = releases.choose(loaded.profile, wanted_pi, agent_dir, offline=offline)
     launcher = releases.fetch(version, offline=offline, progress=progress)
     with throwaway_home(launcher, agent_dir) as (home, environment):
         profile, variables, stand_ins = dummies.fill_secrets(with_real_sources(loaded.profile), home)
         loaded = loaded._replace(profile=profile)
         if request.target.project:  # `force` is safe here, since any files of the user's in the way are only copies.
-            request = replace(request, target=copy_into(home, request), force=True)
+            request = replace(request, target=copy_into(home, request, sources), force=True)
         else:
             request = replace(request, target=Target.agent(home.agent_dir))
         request = replace(request, loaded=loaded, applying=True)

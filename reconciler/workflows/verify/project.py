@@ -4,11 +4,11 @@ import json
 import os
 import shutil
 
+from reconciler.disk import Disk
 from reconciler.documents.values import MISSING, as_map
 from reconciler.engine.installers import INSTALLERS
 from reconciler.engine.installers.base import Effects
-from reconciler.engine.machine.empty import EmptyMachine
-from reconciler.engine.machine.live import Live
+from reconciler.engine.machine.live import EmptyMachine, Live
 from reconciler.engine.model.claim_values import PackageState
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Location, Target
@@ -22,10 +22,10 @@ from reconciler.system.errors import Notice, ReconcileError
 from reconciler.workflows.verify.throwaway import Throwaway
 
 
-def copy_into(home: Throwaway, request: Request) -> Target:
+def copy_into(home: Throwaway, request: Request, sources: Disk | None) -> Target:
     """Only the folders that an apply may write in are copied. Links lead to the rest, which may be very large."""
     original, folder = request.target.project, os.path.join(home.home, "project")
-    machine = EmptyMachine(request.target)
+    machine = EmptyMachine(request.target, sources)
     claims = prepare(request, Ledger(), machine).desired.claims
     paths = (os.path.realpath(machine.path(claim.location.file)) for claim in claims)
     written = {

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from shlex import quote
 from typing import NamedTuple
 
-from reconciler import disk
+from reconciler.disk import REAL
 from reconciler.pi.install import program
 from reconciler.pi.launcher import Launcher
 from reconciler.pi.locate import Pi
@@ -77,7 +77,7 @@ def _npm_settings() -> dict[str, str]:
     """npm runs packages' scripts, so it gets the throwaway home, and is told where the user's settings are."""
     given = {name.lower(): value for name, value in os.environ.items() if name.lower().startswith("npm_config_")}
     config = folders.expand_home(given.get("npm_config_userconfig") or "~/.npmrc")
-    text = (disk.read(config) or b"").decode(errors="replace") if os.path.isfile(config) else ""
+    text = (REAL.read(config) or b"").decode(errors="replace") if os.path.isfile(config) else ""
     settings = {"npm_config_userconfig": config, "npm_config_cache": "~/.npm"}
     for name, value in re.findall(r"(?m)^\s*(cache|cafile)\s*=\s*[\"']?(.*?)[\"']?\s*$", text):
         settings[f"npm_config_{name}"] = os.path.expandvars(value)

@@ -3,13 +3,14 @@
 import os
 import unicodedata
 
-from reconciler import disk
+from reconciler.disk import Disk
 
 
 class Places:
     """Gives every spelling of one place the same name: the first spelling that it was asked about."""
 
-    def __init__(self) -> None:
+    def __init__(self, disk: Disk) -> None:
+        self._disk = disk
         self._folders = {"": ""}
         self._spellings: dict[tuple[str, str], list[str]] = {}
 
@@ -21,7 +22,7 @@ class Places:
         folder = self._folders[folder]
         known = self._spellings.setdefault((folder, folded(name)), [name])
         if name not in known:
-            if same := next((other for other in known if _are_one_entry(folder or "/", name, other)), None):
+            if same := next((other for other in known if _are_one_entry(self._disk, folder or "/", name, other)), None):
                 return f"{folder}/{same}"
             known.append(name)
         return f"{folder}/{name}"
@@ -31,25 +32,29 @@ def folded(name: str) -> str:
     return name.lower() if name.isascii() else unicodedata.normalize("NFD", name).casefold()
 
 
-def _are_one_entry(folder: str, name: str, other: str) -> bool:
+def _are_one_entry(disk: Disk, folder: str, name: str, other: str) -> bool:
     # Inode numbers cannot tell, since a FUSE file system may give each spelling its own.
-    exist = [os.path.lexists(f"{folder}/{each}") for each in (name, other)]
+    exist = [_is_there(disk, f"{folder}/{each}") for each in (name, other)]
     if any(exist):
-        return all(exist) and not {name, other} <= _names_in(folder)
-    return _ignores_case(folder)
+        return all(exist) and not {name, other} <= _names_in(disk, folder)
+    return _ignores_case(disk, folder)
 
 
-def _ignores_case(folder: str) -> bool:
+def _ignores_case(disk: Disk, folder: str) -> bool:
     """A dry run may not write a file to find out, so this tries a name in the nearest folder that has one."""
-    names = _names_in(folder)
+    names = _names_in(disk, folder)
     for name in names:
         if name.isascii() and name.swapcase() not in names:
-            return os.path.lexists(f"{folder}/{name.swapcase()}")
-    return folder != "/" and _ignores_case(os.path.dirname(folder))
+            return _is_there(disk, f"{folder}/{name.swapcase()}")
+    return folder != "/" and _ignores_case(disk, os.path.dirname(folder))
 
 
-def _names_in(folder: str) -> set[str]:
+def _names_in(disk: Disk, folder: str) -> set[str]:
     try:
         return {entry.name for entry in disk.listing(folder)}
     except OSError:
         return set()
+
+
+def _is_there(disk: Disk, path: str) -> bool:
+    return disk.is_link(path) or disk.exists(path)
