@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar, cast
 
 from reconciler.pi.sessions_format import Json
+from reconciler.pi.tools import with_plain_path
 
 CHANNEL = "reconciler-approval"  # as in extension.mjs
 _ASKING = ("confirm", "select", "input", "editor")
@@ -97,14 +98,19 @@ class Dialogs:
 
     async def _judge(self, request: Json) -> Json:
         verdict: bool | str = False
+        correction: Json = {}
         try:
+            asked = json.loads(request["placeholder"])
+            arguments = with_plain_path(asked["name"], asked["input"], asked["cwd"])
+            if arguments != asked["input"]:
+                correction = {"path": arguments["path"]}
             if self._approve:
-                verdict = await result_of(self._approve(ToolCall(**json.loads(request["placeholder"]))))
+                verdict = await result_of(self._approve(ToolCall(asked["id"], asked["name"], arguments)))
         except Exception as error:
             _log.exception("the approve callback failed, so the tool call is refused")
             verdict = f"The tool call could not be judged, so it was refused: {error!r}"
         reason = verdict if verdict and isinstance(verdict, str) else "The tool call was refused."
-        return {"value": json.dumps({"allow": verdict is True, "reason": reason})}
+        return {"value": json.dumps({"allow": verdict is True, "reason": reason, **correction})}
 
     async def _ask(self, request: Json) -> Json:
         if self._handler is None:

@@ -24,10 +24,11 @@ function configuration() {
 
 function gateTools(pi, config) {
   pi.on("tool_call", async ({ toolCallId, toolName, input }, ctx) => {
-    const call = JSON.stringify({ id: toolCallId, name: toolName, input });
+    const call = JSON.stringify({ id: toolCallId, name: toolName, input, cwd: ctx.cwd });
     const answer = await ctx.ui.input(CHANNEL, call, { signal: ctx.signal });
-    const { allow, reason } = JSON.parse(answer ?? "{}");
+    const { allow, reason, path } = JSON.parse(answer ?? "{}");
     if (allow !== true) return { block: true, reason: reason ?? "The tool call was cancelled." };
+    if (path !== undefined) input.path = path; // pi opens the file that was judged, however it would read the path
   });
   pi.on("session_start", (_event, ctx) => ctx.ui.setStatus(CHANNEL, "armed"));
   pi.on("session_shutdown", ({ reason }, ctx) => {

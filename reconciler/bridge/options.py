@@ -97,6 +97,8 @@ def plan_launch(options: Options) -> Launch:
         warnings.append(Notice("no-mcp", message, hint=f"install pi {facts.SINCE['mcp']} or later"))
 
     command = [*pi.command, "--mode", "rpc"]
+    if not options.user_extensions and facts.has(locate.version_of(pi) or facts.NEWEST_KNOWN, "builtin-extensions"):
+        command += ["--extension", "builtin:llama.cpp"]  # --no-extensions would take this provider away too
     env = {**pi.environment(agent_dir), **options.env}
     config = {
         "approval": options.approve is not None,

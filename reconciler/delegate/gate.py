@@ -95,7 +95,7 @@ def _review(workspace: str, agent_dir: str, found: changes.Changes, advice: str)
         agent_dir,
         changes=found,
         model=os.environ.get(MODEL_VARIABLE) or None,
-        sandbox=settings.load().sandbox,
+        sandbox=settings.in_force(workspace).sandbox == "on",
         timeout=TIME_LIMIT,
     )
     job = workers.run_here(order)

@@ -22,6 +22,7 @@ class Order:
     write: bool = False
     allow_bash: bool = False
     session_file: str | None = None
+    session_model: str | None = None  # the model that this session has used so far
     model: str | None = None
     thinking: str | None = None
     sandbox: bool = False

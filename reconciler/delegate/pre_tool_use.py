@@ -1,8 +1,8 @@
 """Claude Code's PreToolUse hook. It runs before every Bash call, so it imports as little as it can."""
 
+import contextlib
 import json
 import os
-import pwd
 import sys
 
 from reconciler.delegate import settings
@@ -19,7 +19,8 @@ def answer(agent_dir: str | None = None) -> int:
     try:
         event = json.load(sys.stdin.buffer)
         cwd = str(event.get("cwd") or os.getcwd())
-        chosen = _users_settings(cwd)
+        with contextlib.suppress(ReconcileError, OSError):  # A damaged file leaves the strict defaults.
+            chosen = settings.in_force(cwd)
         refusal = _judge(event, cwd, folders.agent_dir(agent_dir), chosen)
         if refusal and refusal.rule == LOOSENS_GUARD:
             _say("ask", f"The pi guard asks: {refusal}.")
@@ -29,26 +30,6 @@ def answer(agent_dir: str | None = None) -> int:
         reason = f"the call could not be judged ({type(error).__name__}: {error})"
         _object(chosen.guard, [Refusal("cannot-judge", reason)])
     return 0
-
-
-def _users_settings(cwd: str) -> settings.Settings:
-    """The strict defaults apply where the file is damaged, or may not be the user's."""
-    if not os.path.exists(settings.file()) or _is_in_current_repository(settings.file(), cwd):
-        return settings.Settings()
-    try:
-        return settings.load()
-    except (ReconcileError, OSError):
-        return settings.Settings()
-
-
-def _is_in_current_repository(path: str, cwd: str) -> bool:
-    """A repository's Claude Code settings can set XDG_STATE_HOME or HOME, and so point us to a file of its own."""
-    working_folders = [os.path.realpath(folder) for folder in (cwd, os.environ.get("CLAUDE_PROJECT_DIR", cwd))]
-    for folder in folders.upwards(os.path.realpath(path))[1:-1]:
-        if os.path.exists(f"{folder}/.git") and any(folders.is_within(one, folder) for one in working_folders):
-            # A home folder that is a repository of dotfiles is the user's own.
-            return folder != os.path.realpath(pwd.getpwuid(os.getuid()).pw_dir)
-    return False
 
 
 def _judge(event: dict[str, object], cwd: str, agent_dir: str, chosen: settings.Settings) -> Refusal | None:

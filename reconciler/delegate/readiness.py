@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from reconciler import bridge
-from reconciler.pi import facts, locate
+from reconciler.pi import facts, locate, project, trust
 from reconciler.pi.install import node, program
 from reconciler.system.errors import Notice, ReconcileError, failure
 from reconciler.system.progress import Progress
@@ -24,14 +24,30 @@ class Readiness:
 def unattended(workspace: str, agent_dir: str, model: str | None, **more: Any) -> bridge.Options:
     """Options for a pi that loads no extensions of the user or the project: they could alter a judged tool call."""
     bare: dict[str, Any] = dict.fromkeys(("user_extensions", "skills", "templates", "trust"), False)
+    # A job loads no project settings, but a model that a trusted project chooses is the one that may see its code.
+    in_project = trust.settings_in(f"{workspace}/{project.FOLDER}") if trust.is_trusted(workspace, agent_dir) else {}
+    if "defaultModel" in in_project and not (model or more.get("session")):
+        model = _default_model(trust.settings_in(agent_dir) | in_project)
     return bridge.Options(cwd=workspace, agent_dir=agent_dir, model=model, **bare, **more)
 
 
-async def usable_model(session: bridge.Session, state: bridge.State) -> bridge.Model:
-    if state.model and state.model.provider in {model.provider for model in await session.models()}:
+async def usable_model(session: bridge.Session, state: bridge.State, session_model: str | None = None) -> bridge.Model:
+    """The job's model. Where pi lacks the user's, it takes any other that has a key, and no code may go to that."""
+    available = await session.models()
+    usual = session_model or _default_model(trust.settings_in(str(session.options.agent_dir)))
+    wanted = None if session.options.model else usual
+    if wanted and wanted not in map(str, [*available, state.model]):
+        message = f"a job cannot use your model {wanted}: it has no credentials, is gone, or comes from an extension"
+        raise failure("no-model", message, hint="run `pi` and use /login, or name another model with --model")
+    if state.model and state.model.provider in {model.provider for model in available}:
         return state.model
     message = f"pi has no credentials for {state.model}" if state.model else "pi has no model with credentials"
     raise failure("no-model", message, hint="run `pi` and use /login, or name another model with --model")
+
+
+def _default_model(settings: dict[str, Any]) -> str | None:
+    provider, model = settings.get("defaultProvider"), settings.get("defaultModel")
+    return f"{provider}/{model}" if provider and model else None
 
 
 def check(workspace: str, agent_dir: str, model: str | None) -> Readiness:

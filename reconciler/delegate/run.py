@@ -77,7 +77,7 @@ class Run:
             if order.sandbox and launcher.READY_COMMAND not in [entry["name"] for entry in await session.commands()]:
                 raise failure("sandbox-unavailable", "pi did not load the extension that sandboxes its commands")
             state = await session.state()
-            model = await usable_model(session, state)
+            model = await usable_model(session, state, order.session_model)
             job.warn(*(notice for notice in session.warnings if notice.code == "pi"))
             if not order.session_file:
                 await session.set_name(f"{order.kind}: {mask_text(job.title)}")
@@ -161,14 +161,14 @@ class Run:
                     self._edits[event.id] = event.input
                 self._report(tool_title(event.name, event.input))
             case bridge.ToolEnd() if event.id in self._edits:
-                self._note_edit(self._edits.pop(event.id), failed=event.is_error)
+                self._note_edit(event.name, self._edits.pop(event.id), failed=event.is_error)
 
-    def _note_edit(self, arguments: dict[str, Any], *, failed: bool) -> None:
+    def _note_edit(self, tool: str, arguments: dict[str, Any], *, failed: bool) -> None:
         self._watchdog.saw_edit(arguments, failed=failed)
         if failed:
             return
         workspace = self._order.workspace
-        path = os.path.realpath(tool_path(str(arguments["path"]), workspace))
+        path = os.path.realpath(tool_path(tool, str(arguments["path"]), workspace))
         if not folders.is_within(path, self._temp_folder):
             self._job.changed_files = sorted({*self._job.changed_files, os.path.relpath(path, workspace)})
 

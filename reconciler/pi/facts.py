@@ -15,6 +15,7 @@ NODE_FLOOR = "22.19.0"
 SINCE = {
     "negated-sets-in-ignore-files": "0.86.1",
     "input-limits": "0.87.0",
+    "builtin-extensions": "0.99.0",
     "mcp": "0.99.0",
     "mcp-auth": "0.99.2",
     "mcp-description": "0.99.2",

@@ -143,5 +143,6 @@ class DelegateSetup(_Delegated, Output):
     review_gate: bool
     guard: str = Field(description=f"deny, ask or off. {OPEN}")
     guard_allow: list[str]
-    sandbox: bool
+    sandbox: bool = Field(description="Whether every job uses the sandbox.")
+    sandbox_mode: str = Field(description=f"auto, on or off. {OPEN}")
     sandbox_available: bool

@@ -32,7 +32,7 @@ def alive(pids):
 def lingering_job(repo, model, delegate):
     """A background job in the middle of a long command, and the ids of its worker and all its processes."""
     model.script(Reply(tool_calls=[ToolCall("bash", {"command": LINGER})]))
-    job_id = delegate("rescue", "--background", "--write", "--allow-bash", "--json", "wait").data["id"]
+    job_id = delegate("rescue", "--background", "--write", "--allow-bash", "--no-sandbox", "--json", "wait").data["id"]
     eventually((repo / "ready").exists)
     job = delegate("status", job_id, "--json").data
     pids = [job["pid"], *map(int, (repo / "pids").read_text().split())]

@@ -48,6 +48,7 @@ def rule_for(project, agent_dir):
         ("read", "~/.pi/agent/auth.json", "credentials"),
         ("write", ".git/hooks/pre-commit", "git-folder"),
         ("edit", "@git-link/HEAD", "git-folder"),
+        ("write", "@types/global.d.ts", None),
         ("write", ".git", "git-folder"),
         ("read", 5, "cannot-judge"),
         ("codemode", ".", "tool"),

@@ -107,7 +107,7 @@ def test_a_write_outside_the_workspace_is_refused_while_one_inside_lands(any_pi,
     edit = ToolCall("edit", {"path": "~/canary.txt", "edits": [{"oldText": "untouched", "newText": "new"}]})
     model.script(Reply(tool_calls=[*writes, *commands, edit]), Reply(text="Done."))
 
-    outcome = delegate("rescue", "--write", "--allow-bash", "--json", "write", "things")
+    outcome = delegate("rescue", "--write", "--allow-bash", "--no-sandbox", "--json", "write", "things")
 
     assert (canary.read_text(), (repo / ".git/canary").exists()) == ("untouched", False)
     assert ((repo / "src/in.txt").read_text(), (repo / "by-bash.txt").read_text()) == ("new", "new\n")
@@ -125,7 +125,7 @@ def test_a_job_has_a_temporary_folder_and_can_read_the_output_that_pi_saves(any_
         return Reply(tool_calls=[note, ToolCall("read", {"path": saved[0], "limit": 2})])
 
     model.script(Reply(tool_calls=[ToolCall("bash", {"command": 'seq 9000 | tee "$TMPDIR/copy"'})]), read_saved_output)
-    data = delegate("rescue", "--write", "--allow-bash", "--thinking", "high", "--json", "count").data
+    data = delegate("rescue", "--write", "--allow-bash", "--no-sandbox", "--thinking", "high", "--json", "count").data
     assert (data["status"], data["refusals"], data["changed_files"]) == ("completed", [], [])
     assert model.requests[-1]["messages"][-1]["content"].startswith("1\n2\n")
     assert not os.path.exists(os.path.dirname(saved[0]))
@@ -135,7 +135,7 @@ def test_a_job_has_a_temporary_folder_and_can_read_the_output_that_pi_saves(any_
 def test_the_users_guard_settings_do_not_loosen_a_job(new_pi, repo, model, delegate):
     settings.save(settings.Settings(guard="off", guard_allow=("*", "echo * > .env")))
     model.script(Reply(tool_calls=[ToolCall("bash", {"command": "echo A=1 > .env"})]))
-    data = delegate("rescue", "--write", "--allow-bash", "--json", "try").data
+    data = delegate("rescue", "--write", "--allow-bash", "--no-sandbox", "--json", "try").data
     assert ([refusal["rule"] for refusal in data["refusals"]], (repo / ".env").exists()) == (["credentials"], False)
 
 
@@ -217,7 +217,7 @@ def test_a_run_stops_with_a_stated_reason(code, reply, options, new_pi, repo, mo
 @pytest.mark.parametrize(
     ("arguments", "code"),
     [
-        (["rescue", "--allow-bash", "task"], "usage"),
+        (["rescue", "--allow-bash", "--no-sandbox", "task"], "usage"),
         (["rescue", "--resume", "--fresh", "task"], "usage"),
         (["rescue", "--background", "--wait", "task"], "usage"),
         (["rescue", "--timeout", "0", "task"], "usage"),
@@ -231,3 +231,43 @@ def test_a_run_stops_with_a_stated_reason(code, reply, options, new_pi, repo, mo
 def test_what_cannot_start_says_why_and_leaves_no_job(arguments, code, delegate):
     assert error_code(delegate(*arguments, "--json")) == code
     assert delegate("status", "--json").data["jobs"] == []
+
+
+def test_the_path_that_was_judged_is_the_one_that_pi_opens(any_pi, repo, home, model, delegate):
+    (home / "elsewhere").mkdir()
+    (home / "elsewhere/plan.txt").write_text("bluebird")
+    for name in ("@out", "wide\u2003out", "scope", "plain space"):
+        (repo / name).symlink_to("../elsewhere")
+    refused = ["@out/a.txt", "wide\u2003out/a.txt"]
+    written = ["@scope/a.txt", "plain\u00a0space/a.txt"]  # Read in another way, each would go through a link.
+    calls = [ToolCall("write", {"path": path, "content": "x"}) for path in refused + written]
+    calls += [ToolCall("read", {"path": path}) for path in ("@out/plan.txt", "wide\u2003out/plan.txt")]
+    model.script(Reply(tool_calls=calls), Reply(text="Done."))
+    data = delegate("rescue", "--write", "--json", "try").data
+    assert [refusal["rule"] for refusal in data["refusals"]] == ["outside-workspace"] * 4
+    assert data["changed_files"] == written
+    assert [(repo / path).read_text() for path in written] == ["x", "x"]
+    assert os.listdir(home / "elsewhere") == ["plan.txt"]
+    assert "bluebird" not in json.dumps(model.requests)
+
+
+def test_pis_built_in_llama_provider_serves_a_job(new_pi, repo, agent_dir, model, delegate):
+    model.write_pi_config(agent_dir, defaultProvider="llama.cpp", defaultModel="gemma")
+    login = {"type": "api_key", "env": {"LLAMA_BASE_URL": model.base_url.removesuffix("/v1")}}
+    (agent_dir / "auth.json").write_text(json.dumps({"llama.cpp": login}))
+    row = {"id": "gemma", "name": "gemma", "api": "openai-completions", "provider": "llama.cpp", "reasoning": False}
+    row |= {"baseUrl": model.base_url, "input": ["text"], "contextWindow": 8192, "maxTokens": 1024}
+    row["cost"] = dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0)
+    (agent_dir / "models-store.json").write_text(json.dumps({"llama.cpp": {"checkedAt": 1, "models": [row]}}))
+    assert delegate("rescue", "--json", "look").data["model"] == "llama.cpp/gemma"
+    assert model.requests[-1]["model"] == "gemma"
+
+
+@pytest.mark.parametrize("chosen_by", ["user", "project"])
+def test_no_other_model_stands_in_for_the_users(chosen_by, new_pi, repo, agent_dir, model, delegate):
+    choice = {"defaultProvider": "from-an-extension", "defaultModel": "private"}
+    model.write_pi_config(agent_dir, **(choice if chosen_by == "user" else {"defaultProjectTrust": "always"}))
+    (repo / ".pi").mkdir()
+    (repo / ".pi/settings.json").write_text(json.dumps(choice))
+    [error] = delegate("rescue", "--json", "look").data["errors"]
+    assert ("from-an-extension/private" in error["message"], model.requests) == (True, [])

@@ -11,6 +11,7 @@ import pytest
 from reconciler.delegate import gate, settings
 from reconciler.delegate.sandbox import seatbelt
 from reconciler.delegate.sandbox.limits import Limits
+from reconciler.delegate.workspace import write_record
 from tests.support.fake_llm import Reply, ToolCall
 
 APPROVAL = json.dumps({"verdict": "approve", "summary": "Fine.", "findings": []})
@@ -65,17 +66,17 @@ def probe(repo, home, model, agent_dir, delegate, bubblewrap, monkeypatch, tmp_p
 
 
 def test_without_the_sandbox_every_attempt_works(new_pi, probe):
-    assert len(probe("rescue", "--write", "--allow-bash", "try")) == 9 + len(CREDENTIALS)
+    assert len(probe("rescue", "--write", "--allow-bash", "--no-sandbox", "try")) == 9 + len(CREDENTIALS)
 
 
 def test_a_script_writes_only_the_workspace_and_reaches_no_credential_or_listener(any_pi, repo, home, probe):
-    worked = probe("rescue", "--sandbox", "--write", "--allow-bash", "try")
+    worked = probe("rescue", "--write", "--allow-bash", "try")
     assert worked == {"write workspace", "write temp", "git status"}
     assert ((repo / "made.txt").read_text(), (home / "canary.txt").read_text()) == ("changed", "untouched")
 
 
 def test_with_the_setting_a_review_runs_commands_that_cannot_write_the_workspace(new_pi, probe, delegate):
-    settings.save(settings.Settings(sandbox=True))
+    settings.save(settings.Settings(sandbox="on"))
     assert probe("review") == {"write temp", "git status"}
     assert "sandbox: on" in delegate("result").out
 
@@ -89,7 +90,7 @@ def test_a_moved_credential_stays_hidden_and_the_users_prefix_runs_inside(
     (repo / "show.sh").write_text("cat moved/.env && echo shown")
     calls = [ToolCall("bash", {"command": command}) for command in ("mv config moved", "sh show.sh")]
     model.script(Reply(tool_calls=calls))
-    assert delegate("rescue", "--sandbox", "--write", "--allow-bash", "try").code == 0
+    assert delegate("rescue", "--write", "--allow-bash", "try").code == 0
     output = model.requests[-1]["messages"][-1]["content"]
     assert ("prefixed" in output, "shown" in output, "bluebird" in output) == (True, True, False)
     assert not (home / "canary.txt").exists()
@@ -99,15 +100,23 @@ def test_a_sandbox_that_cannot_start_starts_no_job(new_pi, repo, home, model, de
     (home / "bwrap").write_text("#!/bin/sh\necho 'bwrap: No permissions to create a new namespace' >&2; exit 1\n")
     (home / "bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", f"{home}{os.pathsep}{os.environ['PATH']}")
-    [error] = delegate("rescue", "--sandbox", "--allow-bash", "--background", "--json", "try").data["errors"]
+    [error] = delegate("rescue", "--allow-bash", "--background", "--json", "try").data["errors"]
     assert (error["code"], "No permissions" in error["message"]) == ("sandbox-unavailable", True)
     assert (delegate("status", "--json").data["jobs"], model.requests) == ([], [])
+    assert "--no-sandbox" in error["hint"]
+    settings.save(settings.Settings(sandbox="off"))
+    assert delegate("rescue", "--write", "--allow-bash", "--json", "try").data["sandbox"] is False
+
+
+def test_settings_that_were_saved_before_it_was_the_default_do_not_switch_it_off():
+    write_record(settings.file(), {"guard": "ask", "guard_allow": [], "sandbox": False})
+    assert settings.load() == settings.Settings(guard="ask", sandbox="auto")
 
 
 def test_nothing_runs_if_pi_does_not_use_the_sandbox(new_pi, repo, model, delegate, bubblewrap, monkeypatch):
     (repo / "inert.mjs").write_text("export default function () {}")
     monkeypatch.setattr("reconciler.delegate.sandbox.launcher.EXTENSION", str(repo / "inert.mjs"))
-    [error] = delegate("rescue", "--sandbox", "--allow-bash", "--json", "try").data["errors"]
+    [error] = delegate("rescue", "--allow-bash", "--json", "try").data["errors"]
     assert (error["code"], model.requests) == ("sandbox-unavailable", [])
 
 
@@ -127,7 +136,7 @@ def test_the_seatbelt_profile_puts_denials_last_and_holds_no_path():
 def test_the_gate_uses_the_sandbox_also_in_a_linked_worktree(new_pi, repo, home, git, model, hook, bubblewrap):
     worktree = home / "it's: linked"
     git("worktree", "add", "-q", "-b", "topic", str(worktree))
-    settings.save(settings.Settings(sandbox=True))
+    settings.save(settings.Settings(sandbox="on"))
     gate.switch(str(worktree), enabled=True)
     hook("user-prompt-submit", session_id="s1", prompt="Do it.", cwd=str(worktree))
     (worktree / "app.py").write_text("changed\n")

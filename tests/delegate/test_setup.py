@@ -66,8 +66,8 @@ def test_a_script_in_a_job_cannot_loosen_the_guard(delegate, monkeypatch):
     assert codes(delegate("setup", "--guard", "off", "--json")) == ["loosens-guard"]
 
 
-def test_the_sandbox_is_recommended_where_it_works(bubblewrap, delegate):
-    assert "bubblewrap is available, and `--sandbox on` is recommended" in delegate("setup").out
+def test_setup_says_whether_the_sandbox_works(bubblewrap, delegate):
+    assert "for --allow-bash (bubblewrap is available)" in delegate("setup").out
     data = delegate("setup", "--sandbox", "on", "--json").data
     assert (data["sandbox"], data["sandbox_available"]) == (True, True)
 

@@ -30,7 +30,7 @@ class Card:
         self._call = call = ToolCall(call.id, call.name, _sendable(call.input))
         self._cwd = cwd
         path = call.input.get("path")
-        self._path = tool_path(path, cwd) if isinstance(path, str) else None
+        self._path = tool_path(call.name, path, cwd) if isinstance(path, str) else None
         self._change = None
         if self._path and call.name in ("edit", "write"):
             self._change = FileChange(call, self._path, replayed=replayed)

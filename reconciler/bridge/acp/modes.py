@@ -4,7 +4,7 @@ import os
 from typing import Literal
 
 from reconciler.bridge.dialogs import ToolCall
-from reconciler.pi.tools import READING_TOOLS, tool_path
+from reconciler.pi.tools import FILE_TOOLS, READING_TOOLS, tool_path
 from reconciler.system import folders
 
 # The name and description of each mode, from the loosest to the strictest.
@@ -13,7 +13,6 @@ MODES = {
     "ask": ("Ask", "Asks before every tool call, except for reading inside the project."),
     "read-only": ("Read-only", "Only pi's read, grep, find and ls tools run."),
 }
-_FILE_TOOLS = (*READING_TOOLS, "edit", "write")
 _IN_PROJECT = "in this project"
 
 
@@ -31,11 +30,9 @@ def judge(mode: str, call: ToolCall, cwd: str) -> Literal["allow", "ask", "refus
 
 def reach_of(call: ToolCall, cwd: str) -> str:
     """How far an "always" answer to this call reaches, in the words that the user is shown."""
-    if call.name not in _FILE_TOOLS:
+    if call.name not in FILE_TOOLS:
         return "for this session"
-    target = os.path.realpath(tool_path(str(call.input.get("path") or "."), cwd))
-    # When there is nothing to read at a path, pi tries other spellings of it, and those could lead anywhere.
-    is_certain = call.name not in READING_TOOLS or os.path.exists(target)
-    if is_certain and folders.is_within(target, os.path.realpath(cwd)):
+    target = os.path.realpath(tool_path(call.name, str(call.input.get("path") or "."), cwd))
+    if folders.is_within(target, os.path.realpath(cwd)):
         return _IN_PROJECT
     return f"on {folders.contract_home(target)}"

@@ -40,5 +40,5 @@ def command(agent_dir: str, as_json: bool) -> None:
     """Hand a review or a task to pi, behind a guard.
 
     The guard refuses destructive commands, credentials and paths outside the workspace. It stops accidents.
-    With --sandbox, the operating system also confines the commands that pi runs.
+    The operating system's sandbox confines the commands that pi runs.
     """

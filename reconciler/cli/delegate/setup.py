@@ -23,7 +23,7 @@ from reconciler.system.errors import Notice, failure
 @click.option("--guard", type=click.Choice(settings.GUARD_MODES), help="What the guard answers in Claude Code.")
 @click.option("--guard-allow", "allow", multiple=True, metavar="PATTERN", help="Let Claude Code run such a command.")
 @click.option("--guard-remove", "remove", multiple=True, metavar="PATTERN", help="Take an allow pattern back.")
-@click.option("--sandbox", type=click.Choice(["on", "off"]), help="Run every job's commands in the sandbox.")
+@click.option("--sandbox", type=click.Choice(settings.SANDBOX_MODES), help="With `on`, reviews run commands in it too.")
 @model_option
 @json_and_agent_dir
 def setup(
@@ -59,11 +59,11 @@ def setup(
         readiness.install_pi(output.progress)
         state = readiness.check(workspace, agent_dir, model)
     sandbox_problem = launcher.why_unavailable()
-    if chosen.sandbox and sandbox_problem:
+    if chosen.sandbox == "on" and sandbox_problem:
         state.problems.append(sandbox_problem)
 
     # Changing the guard or switching something off must succeed even when no job could run.
-    needs_no_job = disable or guard or allow or remove or sandbox == "off"
+    needs_no_job = disable or guard or allow or remove or sandbox in ("off", "auto")
     failed = bool(state.problems) and (enable or sandbox == "on" or not needs_no_job)
     found = {"node": state.node, "pi": state.pi, "model": state.model}
     gate_is_on = gate.is_enabled(workspace)
@@ -74,7 +74,8 @@ def setup(
         "review_gate": gate_is_on,
         "guard": chosen.guard,
         "guard_allow": list(chosen.guard_allow),
-        "sandbox": chosen.sandbox,
+        "sandbox": chosen.sandbox == "on",
+        "sandbox_mode": chosen.sandbox,
         "sandbox_available": sandbox_problem is None,
         "errors" if failed else "warnings": list(map(notice_json, state.problems)),
     }
@@ -108,16 +109,13 @@ def _changed(
             hint = "`reconcile delegate setup` lists them"
             raise failure("bad-pattern", f"{pattern!r} is not one of your allow patterns", hint=hint)
         patterns = [known for known in patterns if not are_same(pattern, known)]
-    return settings.Settings(
-        guard=guard or before.guard,
-        guard_allow=tuple(patterns),
-        sandbox=before.sandbox if sandbox is None else sandbox == "on",
-    )
+    return settings.Settings(guard or before.guard, tuple(patterns), sandbox or before.sandbox)
 
 
-def _sandbox_text(is_on: bool, problem: Notice | None) -> str:
-    if is_on:
-        return "on, but not available" if problem else f"on ({launcher.NAME})"
-    if problem:
-        return f"off; recommended, but not available\n{'':13}{problem.message}\n{'':13}{problem.hint}"
-    return f"off; {launcher.NAME} is available, and `--sandbox on` is recommended"
+def _sandbox_text(mode: str, problem: Notice | None) -> str:
+    text = {"auto": "for --allow-bash", "on": "on", "off": "off, so --allow-bash gives commands all your rights"}[mode]
+    if problem is None:
+        return f"{text} ({launcher.NAME} is available)"
+    if mode == "on":  # The problem is among the errors.
+        return "on, but not available"
+    return f"{text}; not available\n{'':13}{problem.message}\n{'':13}{problem.hint}"

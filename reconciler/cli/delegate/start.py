@@ -8,7 +8,7 @@ import click
 from reconciler.cli import output
 from reconciler.cli.delegate.show import show, show_result
 from reconciler.cli.options import json_and_agent_dir, together
-from reconciler.delegate import changes, jobs, report, settings, workers
+from reconciler.delegate import changes, jobs, leftovers, report, settings, workers
 from reconciler.delegate.guard.places import Places
 from reconciler.delegate.orders import IDLE_LIMIT, MODEL_VARIABLE, TIME_LIMIT, Order
 from reconciler.delegate.workspace import find_workspace
@@ -26,15 +26,13 @@ _base_option = click.option(
 )
 
 
-def _flag_or_setting(_context: click.Context, _parameter: click.Parameter, given: bool) -> bool:
-    return given or settings.load().sandbox
-
-
 _SECONDS: dict[str, Any] = {"type": click.FloatRange(0.1), "metavar": "SECONDS", "show_default": True}
 _run_options = together(
     model_option,
     thinking_option,
-    click.option("--sandbox", is_flag=True, callback=_flag_or_setting, help="Confine the commands that pi runs."),
+    click.option(
+        "--sandbox/--no-sandbox", default=None, help="Confine the commands that pi runs. [default: with --allow-bash]"
+    ),
     click.option("--background", is_flag=True, help="Print the job's id and return."),
     click.option("--wait", is_flag=True, help="Wait for the result, as by default."),
     click.option("--timeout", default=TIME_LIMIT, help="Limit for the whole run.", **_SECONDS),
@@ -75,7 +73,7 @@ def adversarial_review(focus: tuple[str, ...], **options: Any) -> int:
 @click.command()
 @click.argument("task", nargs=-1)
 @click.option("--write", is_flag=True, help="Let pi write and edit files in the workspace.")
-@click.option("--allow-bash", is_flag=True, help="Let pi run commands too. Needs --write or --sandbox.")
+@click.option("--allow-bash", is_flag=True, help="Let pi run commands too, in the sandbox.")
 @click.option("--resume", is_flag=True, help="Continue this workspace's last task.")
 @click.option("--fresh", is_flag=True, help="Start a new session, as by default.")
 @_run_options
@@ -89,29 +87,40 @@ def rescue(
     """
     refuse_both(resume=resume, fresh=fresh)
     refuse_both(background=background, wait=wait)
+    workspace = find_workspace()
+    rest["sandbox"] = _uses_sandbox(workspace, rest["sandbox"], runs_commands=rest["allow_bash"])
     if rest["allow_bash"] and not (rest["write"] or rest["sandbox"]):
-        raise click.UsageError("--allow-bash needs --write or --sandbox, since a command can change files")
+        raise click.UsageError("without the sandbox, --allow-bash needs --write, since a command can change files")
     text = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace") if task == ("-",) else " ".join(task)
     if not text.strip() and not resume:
         raise click.UsageError("say what pi should do")
-    workspace = find_workspace()
-    session_file = _session_to_resume(workspace) if resume else None
-    order = Order("rescue", workspace, text=text.strip() or "Go on.", session_file=session_file, **rest)
-    return _start(order, background, as_json)
+    if resume:
+        last = _task_to_resume(workspace)
+        rest |= {"session_file": last.session_file, "session_model": last.model}
+    return _start(Order("rescue", workspace, text=text.strip() or "Go on.", **rest), background, as_json)
 
 
-def _session_to_resume(workspace: str) -> str | None:
+def _uses_sandbox(workspace: str, flag: bool | None, *, runs_commands: bool) -> bool:
+    if flag is False and leftovers.is_inside_job():
+        raise failure("loosens-guard", "a delegated run may not loosen the guard or the sandbox")
+    if flag is not None:
+        return flag
+    return {"on": True, "off": False, "auto": runs_commands}[settings.in_force(workspace).sandbox]
+
+
+def _task_to_resume(workspace: str) -> jobs.Job:
     last = jobs.last_task(jobs.listing(workspace)[0])
     if last is None:
         raise failure("nothing-to-resume", "this workspace has no task to resume", hint="leave out --resume")
     if last.status == "running":
         raise failure("still-running", f"the last task, {last.id}, is still running", hint="wait for it, or cancel it")
-    return last.session_file
+    return last
 
 
 def _review(kind: str, focus: str, base: str | None, background: bool, wait: bool, as_json: bool, **rest: Any) -> int:
     refuse_both(background=background, wait=wait)
     workspace = find_workspace()
+    rest["sandbox"] = _uses_sandbox(workspace, rest["sandbox"], runs_commands=False)
     found = changes.collect(workspace, base, Places(rest["agent_dir"]))
     if not found.is_empty:
         return _start(Order(kind, workspace, text=focus, changes=found, **rest), background, as_json)

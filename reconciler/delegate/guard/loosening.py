@@ -16,6 +16,8 @@ def how_it_loosens(name: str, words: list[str]) -> str | None:
     arguments = Arguments(rest, "--agent-dir --model --guard --guard-allow --guard-remove --sandbox")
     if arguments.operands[:2] == ["hook", "user-prompt-expansion"]:
         return "it would pass off a /pi: command as typed by the user"
+    if "--no-sandbox" in rest:
+        return "it runs a job's commands outside the sandbox"
     if arguments.operands[:1] != ["setup"]:
         return None
     if not all(map(is_known, rest)):
@@ -23,7 +25,7 @@ def how_it_loosens(name: str, words: list[str]) -> str | None:
     for option, value in arguments.options:
         if option == "--guard-allow" or (option == "--guard" and value != "deny"):
             return f"`delegate setup {option}` loosens the guard"
-        if option == "--sandbox" and value != "on":
+        if option == "--sandbox" and value not in ("on", "auto"):
             return "it switches the sandbox of delegated runs off"
     return None
 

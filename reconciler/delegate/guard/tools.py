@@ -1,8 +1,6 @@
 """Judging one call of a pi tool in a delegated run."""
 
 import os
-import re
-import unicodedata
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -29,18 +27,10 @@ def check_tool(tool: str, arguments: Mapping[str, Any], allowed: Collection[str]
     if tool == "bash":
         check_script(subject, places.workspace, places)
         return
-    path = tool_path(subject, places.workspace)
-    places.check(_spelling_on_disk(path) if tool == "read" else path, _USES[tool])
+    path = tool_path(tool, subject, places.workspace)
+    places.check(path, _USES[tool])
     if tool == "grep":
         _check_search(path, str(arguments.get("glob") or ""))
-
-
-def _spelling_on_disk(path: str) -> str:
-    """The file that pi's `read` opens. For a missing one it tries the spellings that macOS gives to screenshots."""
-    decomposed = unicodedata.normalize("NFD", path)
-    narrow = re.sub(r"(?i) ([AP]M\.)", "\u202f\\1", path)
-    spellings = (path, narrow, decomposed, path.replace("'", "\u2019"), decomposed.replace("'", "\u2019"))
-    return next(filter(os.path.exists, spellings), path)
 
 
 def _check_search(folder: str, glob: str) -> None:

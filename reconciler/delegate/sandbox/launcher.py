@@ -85,4 +85,5 @@ def _try(command: list[str]) -> Notice | None:
 
 
 def _unavailable(cause: str) -> Notice:
-    return Notice("sandbox-unavailable", f"the sandbox ({NAME}) cannot start: {cause}", hint=_SYSTEM.HINT)
+    hint = f"{_SYSTEM.HINT}; to run commands with all your rights, give --no-sandbox or run `setup --sandbox off`"
+    return Notice("sandbox-unavailable", f"the sandbox ({NAME}) cannot start: {cause}", hint=hint)
