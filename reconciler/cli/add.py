@@ -10,7 +10,7 @@ from reconciler.cli.plans import Flags
 from reconciler.editing.add import Wanted, add
 from reconciler.editing.run import edit_profile
 from reconciler.report.text import Styled
-from reconciler.report.view import Entry
+from reconciler.report.things import Entry
 
 _HEADINGS = {"installScripts": "runs when it is installed"}
 

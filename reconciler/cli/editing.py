@@ -10,7 +10,8 @@ from reconciler.editing.run import How
 from reconciler.planning.planned import Request
 from reconciler.report.outline import SIGNS, one_line, summary
 from reconciler.report.text import COLOURS, Styled
-from reconciler.report.view import Entry, PlanView
+from reconciler.report.things import Entry
+from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
 from reconciler.system.wording import first_lines
 

@@ -7,7 +7,7 @@ from reconciler.cli import editing, output
 from reconciler.cli.plans import Flags
 from reconciler.editing.update import Wanted, update
 from reconciler.report.text import Styled, block
-from reconciler.report.view import Entry
+from reconciler.report.things import Entry
 
 
 @click.command("update")

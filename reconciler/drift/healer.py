@@ -10,7 +10,8 @@ from reconciler.drift.status import Explain
 from reconciler.engine.model.ownership import Subset, exact_spelling
 from reconciler.engine.store.state import State
 from reconciler.planning.planned import Request
-from reconciler.report.view import Entry, PlanView
+from reconciler.report.things import Entry
+from reconciler.report.view import PlanView
 from reconciler.system.errors import Address, Notice
 from reconciler.system.progress import Progress
 from reconciler.workflows import setbacks

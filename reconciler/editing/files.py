@@ -20,7 +20,8 @@ from reconciler.planning.planned import PROFILE, ProfileWrites
 from reconciler.planning.selection import Selection
 from reconciler.profile.layers import Layer, YamlValue
 from reconciler.profile.loading import display_name
-from reconciler.report.view import Entry, change_entry
+from reconciler.report.things import Entry
+from reconciler.report.view import change_entry
 from reconciler.secrets.redactor import mask_text
 from reconciler.system import folders
 from reconciler.system.errors import Origin, ReconcileError, failure

@@ -4,11 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from reconciler.engine.model import policy
 from reconciler.engine.model.changes import Change, Plan
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.location import Location, Target
-from reconciler.engine.model.ownership import Pattern, Subset
+from reconciler.engine.model.ownership import POLICY_CODE, Pattern, Subset
 from reconciler.engine.model.snapshot import Snapshot
 from reconciler.engine.model.step import Step
 from reconciler.engine.plan.phases import phases_of
@@ -20,7 +19,8 @@ from reconciler.planning.project_plan import NOT_INSTALLED, with_project_flag
 from reconciler.planning.selection import Choice, Selection
 from reconciler.profile.layers import Profile
 from reconciler.profile.lockfile import Locks
-from reconciler.report.view import Entry, PlanView, view_of
+from reconciler.report.things import Entry
+from reconciler.report.view import PlanView, view_of
 from reconciler.sections.context import Context, Network
 from reconciler.sections.pin import unchecked
 from reconciler.sections.policy.violations import violations_on_machine
@@ -151,7 +151,7 @@ class Planned(NamedTuple):
             if not self._is_allowed(notice)
             and (self.request.applying or notice.code not in PREREQUISITES)
             and notice.code not in (heal_policy.HELD_BACK, OPTIONAL_SECRET)
-            and not (notice.code == policy.CODE and notice.origin and notice.origin.file in personal)
+            and not (notice.code == POLICY_CODE and notice.origin and notice.origin.file in personal)
         ]
         message = f"--strict fails on {', '.join(dict.fromkeys(faults))}"
         return [Notice("strict", message, hint="fix them, or list them in `allow`")] if faults else []

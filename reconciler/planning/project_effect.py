@@ -8,8 +8,7 @@ from reconciler.documents.values import MISSING, Json, Members, as_map, same
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Target
-from reconciler.engine.model.ownership import Ownership
-from reconciler.engine.model.policy import CODE, Policy
+from reconciler.engine.model.ownership import POLICY_CODE, Ownership, Policy
 from reconciler.engine.store.project_state import ProjectState
 from reconciler.pi import facts, files, mcp, trust
 from reconciler.pi.locate import Pi
@@ -56,13 +55,13 @@ def effect_of_project(agent_dir: str, cwd: str, pi: Pi | None) -> ProjectEffect:
     try:
         policy = _machines_policy(agent_dir)
     except ReconcileError as error:
-        effect.warnings.append(Notice(CODE, f"this machine's policy could not be read: {error}"))
+        effect.warnings.append(Notice(POLICY_CODE, f"this machine's policy could not be read: {error}"))
         return effect
     effect.violations.extend(violations_in_project(policy, cwd, pi))
     for address in changed:
         if clause := next((each for each in policy.final if each.pattern.covers(address)), None):
             origin = Origin(folders.contract_home(setup.project.path))
-            effect.violations.append(Notice(CODE, str(clause), address, origin, "remove it"))
+            effect.violations.append(Notice(POLICY_CODE, str(clause), address, origin, "remove it"))
     return effect
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 
 from reconciler.engine.machine.library import Library
-from reconciler.report.things import text_of
-from reconciler.report.view import Entry
+from reconciler.report.things import Entry, text_of
 from reconciler.secrets.redactor import mask_file_text
 from reconciler.system.wording import clipped, first_lines
 

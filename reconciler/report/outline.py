@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from os.path import basename
 from typing import Any, NamedTuple
 
-from reconciler.report.things import bookkeeping_noun, by_thing
-from reconciler.report.view import Entry, PlanView
+from reconciler.report.things import Entry, bookkeeping_noun, by_thing
+from reconciler.report.view import PlanView
 from reconciler.secrets.redactor import MASK
 from reconciler.system.errors import Address
 from reconciler.system.wording import clipped, first_lines

@@ -1,18 +1,21 @@
 """A plan's changes, grouped by the thing that each is part of. The sections' records say what a thing is."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from reconciler.documents.parsing import decode
 from reconciler.documents.values import Json
 from reconciler.engine.machine.library import Library
 from reconciler.engine.model.step import MovedError
-from reconciler.report.view import TEXT_LIMIT, Entry
 from reconciler.secrets.names import is_secret_file
 from reconciler.secrets.redactor import MASK, mask_text
 from reconciler.sections.descriptions import Thing
 from reconciler.sections.registry import SECTIONS
 from reconciler.sections.secret_references import KEY_FILE
 from reconciler.system.errors import Address
+
+TEXT_LIMIT = 256 << 10  # A larger file's text is not shown.
+Entry = dict[str, Any]  # One change, as the JSON of a plan has it.
 
 
 def thing_of(address: Address) -> Address:

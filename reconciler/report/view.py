@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 from reconciler.documents.document import Draft
 from reconciler.documents.parsing import decode
@@ -22,14 +21,13 @@ from reconciler.engine.model.step import MovedError
 from reconciler.engine.store.history import Record
 from reconciler.pi.secret_files import learn_secrets
 from reconciler.report.notices import notice_json, origin_json
+from reconciler.report.things import TEXT_LIMIT, Entry, describe_whole_things
 from reconciler.secrets.names import is_secret_file
 from reconciler.secrets.redactor import MASK, learn, learn_secret, mask_file_text, mask_text, mask_value
 from reconciler.sections.registry import SECTIONS
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice
 
-TEXT_LIMIT = 256 << 10  # A larger file's text is not shown.
-Entry = dict[str, Any]
 Show = Callable[["PlanView"], None]  # Is given each plan before it is carried out.
 
 
@@ -116,8 +114,6 @@ def view_of(
     yours = [change_entry(change) for change in plan.yours]
     view = PlanView(status, changes, patches, skipped, conflicts, warnings, errors, yours=yours)
     if changes:
-        from reconciler.report.things import describe_whole_things
-
         view.descriptions = describe_whole_things(changes, _untouched(plan, ledger), library if with_diffs else None)
     return view
 

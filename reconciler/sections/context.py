@@ -12,12 +12,10 @@ from reconciler.disk import Disk
 from reconciler.documents.document import Document
 from reconciler.documents.values import MISSING
 from reconciler.engine.machine.live import Live
-from reconciler.engine.model import policy
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import Entry, Ledger, Tenure
 from reconciler.engine.model.location import FILE_KINDS, Location
-from reconciler.engine.model.ownership import Ownership, Subset
-from reconciler.engine.model.policy import Final, Only
+from reconciler.engine.model.ownership import POLICY_CODE, Final, Only, Ownership, Subset
 from reconciler.pi import facts, files
 from reconciler.pi.catalog import Catalog
 from reconciler.pi.locate import Pi
@@ -192,7 +190,7 @@ class Context:
         """Record that a layer declares something against the policy, once for each address and file."""
         file = origin and origin.file
         if not any(each.address == address and (each.origin and each.origin.file) == file for each in self.refused):
-            self.refused.append(Notice(policy.CODE, f"{lead}{clause}", address, origin))
+            self.refused.append(Notice(POLICY_CODE, f"{lead}{clause}", address, origin))
 
     def wants(self, address: Address, at: YamlValue) -> bool:
         return self.ownership.wants(address, at.layer.rank)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from reconciler.engine.model.policy import Only, Policy
+from reconciler.engine.model.ownership import Only, Policy
 from reconciler.pi.setup import Setup
 from reconciler.sections.policy.violations import violations
 from reconciler.system.errors import Origin

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from reconciler.documents.values import MISSING, Json, Members, same
 from reconciler.documents.yaml_text import Node
-from reconciler.engine.model.policy import Final, Only
+from reconciler.engine.model.ownership import Final, Only
 from reconciler.pi import facts, files, migrations
 from reconciler.profile.layers import Profile, YamlValue
 from reconciler.sections import packages

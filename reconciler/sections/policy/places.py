@@ -6,7 +6,7 @@ from functools import cached_property
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.location import INSTALLATION_KINDS, Kind, Location
-from reconciler.engine.model.policy import ABOVE_ALL, Final, Only
+from reconciler.engine.model.ownership import ABOVE_ALL, Final, Only
 from reconciler.pi import discovery, files, mcp
 from reconciler.pi.filters import IGNORE_FILES
 from reconciler.pi.frontmatter import SKILL_FILE

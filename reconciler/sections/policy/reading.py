@@ -4,8 +4,7 @@ import fnmatch
 from collections.abc import Iterator
 
 from reconciler.engine.model.claims import Claim, Mode
-from reconciler.engine.model.ownership import Ownership, Pattern, Rule
-from reconciler.engine.model.policy import CODE, Final, Only, Policy
+from reconciler.engine.model.ownership import POLICY_CODE, Final, Only, Ownership, Pattern, Policy, Rule
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.profile.layers import YamlValue
 from reconciler.sections import instructions, models, packages, settings
@@ -128,7 +127,7 @@ def review(context: Context, claims: list[Claim]) -> None:
     for thing in things:
         if thing not in context.shared_files and (clause := policy.only_against(thing)):
             message = "is declared by a layer that this policy does not bind, and will be a violation of it"
-            context.warnings.append(Notice(CODE, message, thing, clause.origin, "allow it, or drop it"))
+            context.warnings.append(Notice(POLICY_CODE, message, thing, clause.origin, "allow it, or drop it"))
     ruled = [tuple(rule.pattern.parts) for rule in context.ownership.rules]
     known = [*things, *(notice.address[:2] for notice in (*context.skipped, *context.refused)), *ruled]
     for final in policy.final:

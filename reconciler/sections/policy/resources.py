@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from reconciler.engine.model.policy import Final, Only
+from reconciler.engine.model.ownership import Final, Only
 from reconciler.pi import discovery
 from reconciler.pi.resource_kinds import EXTENSIONS
 from reconciler.profile.layers import YamlValue

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from reconciler.disk import trail
-from reconciler.engine.model.policy import CODE, Policy
+from reconciler.engine.model.ownership import POLICY_CODE, Policy
 from reconciler.pi import discovery, files, mcp, providers
 from reconciler.pi.locate import Pi
 from reconciler.pi.precedence import DISABLED, UNSUPPORTED, UNTRUSTED, Item
@@ -30,7 +30,7 @@ def violations(policy: Policy, setup: Setup) -> list[Notice]:
                 message = f"there is a login for it, and {clause}" if is_login else str(clause)
                 hint = "run /logout in pi" if is_login else "remove it"
                 origin = Origin(folders.contract_home(item.path))
-                found.append(Notice(CODE, mask_text(message), (section, item.name), origin, hint))
+                found.append(Notice(POLICY_CODE, mask_text(message), (section, item.name), origin, hint))
     return list(dict.fromkeys(found))
 
 
