@@ -1,8 +1,11 @@
 """Edits of a YAML file that change only the bytes they must, and are read back before they are returned."""
 
 import json
+from bisect import bisect_left
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from reconciler.documents import yaml_blocks, yaml_comments, yaml_flows, yaml_refusals, yaml_text
 from reconciler.documents.key_paths import changed, first_difference, paired
@@ -78,34 +81,73 @@ def edit(data: bytes, edits: Iterable[Edit]) -> bytes:
     raise refusals[0]
 
 
+class _Splice(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
 class _Editor:
-    """Makes each edit both in the text and in the value that is expected of it. The text is read after each splice."""
+    """Makes each edit both in the text and in the value that is expected of it, and reads the text back."""
 
     def __init__(self, original: Layout, edits: list[Edit], block_text: bool, open_end: bool) -> None:
         self.edits = edits
+        self.comments = [each.path for each in edits if isinstance(each, Comment)]
         self.original = self.layout = original
         self.style = original.style()._replace(block_text=block_text)
         self.expected = original.value
+        self.splices: list[_Splice] | None = None  # While a batch is tried, its changes to `layout.text`.
         if open_end != original.open_end:
             self.layout = Layout(original.text, original.newline, open_end)
             self.put((), self.expected)
 
     def result(self) -> str:
-        for each in self.edits:
-            if isinstance(each, Delete):
-                self.delete(each.path, each.prune)
-                continue
-            value = json.loads(json.dumps(each.value))  # This turns tuples and subclasses into plain maps and lists.
-            if isinstance(each, Set):
-                self.set(each.path, value)
-            elif isinstance(each, Append):
-                items = lookup(self.expected, each.path)
-                self.set((*each.path, len(items) if isinstance(items, list) else 0), value)
-            else:
-                self.comment(each.path, value)
+        self.make_all(self.edits)
         if not same(self.layout.value, self.expected):
             raise yaml_refusals.wrong_value(self.original, first_difference(self.layout.value, self.expected))
         return self.layout.saved_text
+
+    def make_all(self, edits: list[Edit]) -> None:
+        """Most edits are independent, and so need one parse in all. A batch in which some are not is halved."""
+        if len(edits) == 1:
+            self.make(edits[0])
+        elif edits and not self.make_together(edits):
+            self.make_all(edits[: len(edits) // 2])
+            self.make_all(edits[len(edits) // 2 :])
+
+    def make_together(self, edits: list[Edit]) -> bool:
+        """Splice each into the text as it is now. Unless the result reads back right, nothing changes."""
+        layout, expected = self.layout, self.expected
+        for each in edits:
+            # Reading back would not show where a comment went, nor that an alias was needlessly written out.
+            if isinstance(each, Comment) or any(entry.value.anchor for entry in layout.trail(each.path)):
+                return False
+        splices = self.splices = []
+        with suppress(YamlError):
+            try:
+                for each in edits:
+                    self.make(each)
+            finally:
+                self.splices = None
+            if (text := _spliced(layout.text, splices)) is not None:
+                self.accept(text, ())
+                if same(self.layout.value, self.expected):
+                    return True
+        self.layout, self.expected = layout, expected
+        return False
+
+    def make(self, each: Edit) -> None:
+        if isinstance(each, Delete):
+            self.delete(each.path, each.prune)
+            return
+        value = json.loads(json.dumps(each.value))  # This turns tuples and subclasses into plain maps and lists.
+        if isinstance(each, Set):
+            self.set(each.path, value)
+        elif isinstance(each, Append):
+            items = lookup(self.expected, each.path)
+            self.set((*each.path, len(items) if isinstance(items, list) else 0), value)
+        else:
+            self.comment(each.path, value)
 
     def set(self, path: KeyPath, value: Json) -> None:
         self.check_fits(path)
@@ -167,7 +209,7 @@ class _Editor:
     def is_written_as(self, path: KeyPath, value: Json) -> bool:
         """Whether the text has this map or list in this place, and not through an alias."""
         is_there = len(self.layout.trail(path)) == len(path) and self.holder(path).style in ("block", "flow")
-        return is_there and same(lookup(self.layout.value, path), value)
+        return is_there and (self.splices is not None or same(lookup(self.layout.value, path), value))
 
     def put(self, path: KeyPath, new: Json) -> None:
         """Make the text say `new` at `path`."""
@@ -207,6 +249,7 @@ class _Editor:
     def add(self, path: KeyPath, value: Json, block_levels: int | None = None) -> None:
         layout, holder, style = self.layout, self.holder(path[:-1]), self.style
         key, index = (path[-1], len(holder.entries)) if isinstance(path[-1], str) else (None, path[-1])
+        index = min(index, len(holder.entries))  # The items that this batch has appended are not in the text yet.
         block_levels = self.with_room_for_comments(path, block_levels)
         if holder.style == "flow":
             if key is None and isinstance(value, str):
@@ -241,11 +284,36 @@ class _Editor:
 
     def with_room_for_comments(self, path: KeyPath, block_levels: int | None) -> int | None:
         """A new map that is about to get a commented entry is a block, in which the user can uncomment it."""
-        comments = [each.path for each in self.edits if isinstance(each, Comment) and each.path[: len(path)] == path]
+        comments = [comment for comment in self.comments if comment[: len(path)] == path]
         return max([block_levels or 0, *(len(comment) - len(path) for comment in comments)]) or None
 
     def accept(self, text: str, path: KeyPath) -> None:
+        if self.splices is not None:
+            self.splices.append(_splice_between(self.layout.text, text))
+            return
         try:
             self.layout = Layout(text, self.layout.newline, self.layout.open_end)
         except YamlError:
             raise yaml_refusals.unreadable(self.original, path) from None
+
+
+def _splice_between(old: str, new: str) -> _Splice:
+    shorter = min(len(old), len(new))
+    start = bisect_left(range(shorter), True, key=lambda index: not old.startswith(new[: index + 1]))
+    # Whole lines that come or go are cut at a line's start, since the next line may well begin as they do.
+    line = old.rfind("\n", 0, start) + 1
+    if old.endswith(new[len(new) - shorter + line :]):
+        start = line
+    tail = bisect_left(range(shorter - start), True, key=lambda index: not old.endswith(new[-index - 1 :]))
+    return _Splice(start, len(old) - tail, new[start : len(new) - tail])
+
+
+def _spliced(text: str, splices: list[_Splice]) -> str | None:
+    """None where two of them overlap."""
+    parts, position = [], 0
+    for start, end, new in sorted(splices, key=lambda splice: splice[:2]):
+        if start < position:
+            return None
+        parts += [text[position:start], new]
+        position = end
+    return "".join(parts) + text[position:]

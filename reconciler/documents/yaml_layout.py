@@ -39,6 +39,8 @@ class YamlValue:
         return self.style in ("|", ">")
 
     def entry(self, key: Key) -> Entry | None:
+        if isinstance(key, int) and self.kind == "list":
+            return self.entries[key] if 0 <= key < len(self.entries) else None
         return next((entry for entry in self.entries if entry.key == key), None)
 
     def last_leaf(self) -> YamlValue:

@@ -2,8 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from reconciler.documents import yaml_text
+from reconciler.documents import yaml_editor, yaml_text
 from reconciler.documents.yaml_editor import Append, Comment, Delete, Set, edit
+from reconciler.documents.yaml_layout import Layout
 from reconciler.documents.yaml_refusals import EditRefused
 
 KEY = {"fromEnv": "KEY"}
@@ -171,3 +172,23 @@ def test_a_package_is_added_to_an_example_and_removed_again(name):
     packages = yaml_text.load(after).value["packages"]
     assert packages[-1] == "npm:new@1.0.0"
     assert edit(after, [Delete(("packages", len(packages) - 1), prune=True)]) == before
+
+
+ROWS = "rows:\n" + "".join(f"  - id: m{number}  # row {number}\n    size: 1\n    old: x\n" for number in range(40))
+BATCHES = {
+    "values": [Set(("rows", number, "size"), number) for number in range(40)],
+    "fields": [each for n in range(40) for each in (Set(("rows", n, "new"), n), Delete(("rows", n, "size")))],
+    "items": [Append(("rows",), {"id": f"n{number}", "size": 2}) for number in range(40)],
+    "removals": [Delete(("rows", number)) for number in reversed(range(5, 40))],
+}
+
+
+@pytest.mark.parametrize("name", [*BATCHES, "dependent"])
+def test_a_batch_is_parsed_once_and_gives_what_its_edits_give_one_by_one(name, monkeypatch):
+    dependent = [Delete(("rows", 0)), Delete(("rows", 0)), Set(("a", "b"), 1), Set(("a", "c"), 2), Delete(("a", "b"))]
+    batch, one_by_one, parses = BATCHES.get(name, dependent), ROWS, []
+    for each in batch:
+        one_by_one = edited(one_by_one, each)
+    monkeypatch.setattr(yaml_editor, "Layout", lambda *given: parses.append(given) or Layout(*given))
+    assert edited(ROWS, *batch) == one_by_one
+    assert name == "dependent" or len(parses) == 2  # The text as it was, and as it is read back.
