@@ -2,6 +2,7 @@
 
 from reconciler.git.command import (
     ask,
+    changed_lines,
     commit_of,
     export,
     export_untrusted,
@@ -12,6 +13,7 @@ from reconciler.git.command import (
     require,
     run,
     short,
+    unmerged_files,
 )
 from reconciler.git.remote import Remote, require_content, submodules_in
 from reconciler.git.settings import environment
@@ -19,6 +21,7 @@ from reconciler.git.settings import environment
 __all__ = [
     "Remote",
     "ask",
+    "changed_lines",
     "commit_of",
     "environment",
     "export",
@@ -32,4 +35,5 @@ __all__ = [
     "run",
     "short",
     "submodules_in",
+    "unmerged_files",
 ]

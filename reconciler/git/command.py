@@ -122,6 +122,29 @@ def merge_texts(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
     return None if finished.returncode else os.fsencode(finished.stdout)
 
 
+def changed_lines(old: bytes, new: bytes) -> list[tuple[range, range]]:
+    """Each run of lines in `old` that gives way to one in `new`, counted from 0. Either may be empty."""
+    with tempfile.TemporaryDirectory(prefix="reconcile-") as scratch:
+        Path(scratch, "old").write_bytes(old)
+        Path(scratch, "new").write_bytes(new)
+        finished = run(scratch, "diff", "--no-index", "--text", "--unified=0", "old", "new")
+    if finished.returncode not in (0, 1):
+        raise explain(finished, "git could not compare the two versions")
+
+    def lines(first: str, count: str) -> range:
+        start = int(first) if count == "0" else int(first) - 1  # An empty run is named by the line before it.
+        return range(start, start + int(count or 1))
+
+    hunks = re.findall(r"(?m)^@@ -(\d+),?(\d*) \+(\d+),?(\d*) @@", finished.stdout)
+    return [(lines(*hunk[:2]), lines(*hunk[2:])) for hunk in hunks]
+
+
+def unmerged_files(top: str) -> list[str]:
+    """The files of a work tree in which a merge has left a conflict."""
+    rows = (ask(top, "ls-files", "--unmerged", "-z") or "").split("\0")
+    return sorted({os.path.join(top, row.partition("\t")[2]) for row in rows if row})
+
+
 def remove_stale_locks(git_dir: str) -> None:
     """Delete the lock files that a killed git left. The caller must know that no git is at work there."""
     for lock in Path(git_dir).rglob("*.lock"):

@@ -1,8 +1,8 @@
 """The way back from one joined text to the fragments that it was made of."""
 
 import re
-from difflib import SequenceMatcher
 
+from reconciler import git
 from reconciler.documents.parsing import decode, encode
 from reconciler.sections.instructions import fragment_text
 
@@ -20,9 +20,14 @@ def split_like(fragments: list[bytes], edited: bytes) -> list[bytes]:
         owners += [index] * len(own)
     new_lines = fragment_text(edited).split("\n")
     shares: list[list[str]] = [[] for _ in fragments]
-    for _, start, end, new_start, new_end in SequenceMatcher(None, lines, new_lines, autojunk=False).get_opcodes():
-        for offset, line in enumerate(new_lines[new_start:new_end]):
-            shares[owners[max(min(start + offset, end - 1), 0)]].append(line)
+    changes = git.changed_lines(*(encode("\n".join([*each, ""])) for each in (lines, new_lines)))
+    position = 0
+    for gone, added in [*changes, (range(len(lines), len(lines)), range(0))]:
+        for index in range(position, gone.start):
+            shares[owners[index]].append(lines[index])
+        for offset, index in enumerate(added):
+            shares[owners[max(min(gone.start + offset, gone.stop - 1), 0)]].append(new_lines[index])
+        position = gone.stop
     new_texts = ["\n".join(share).strip("\n") for share in shares]
     return [
         data if new == old else _in_style_of(data, new)
