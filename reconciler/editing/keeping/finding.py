@@ -7,6 +7,7 @@ from reconciler.documents.document import Draft
 from reconciler.documents.values import MISSING, Json, Members, lookup, same
 from reconciler.editing.keeping.model import Edit
 from reconciler.engine.model.changes import Change
+from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import Entry, Ledger
 from reconciler.engine.model.location import INSTALLATION_KINDS, Kind, Location
@@ -27,6 +28,11 @@ def is_ours_alone(claim: Claim | Change) -> bool:
     return claim.location.kind in INSTALLATION_KINDS or claim.traits.hidden or is_key_file
 
 
+def _is_from_before(claim: Claim, entry: Entry | None, found: Value) -> bool:
+    """A `default` leaves to a machine what it had before it joined. That is no edit of the profile's value."""
+    return entry.is_from_before(found) if entry else claim.mode is Mode.DEFAULT and not claim.traits.ordering
+
+
 def is_as_applied(context: Context, location: Location) -> bool:
     """Whether all of a value is as we left it, though the profile may now want a map in its place, or the reverse."""
     if location.kind is not Kind.VALUE:
@@ -39,7 +45,7 @@ def is_as_applied(context: Context, location: Location) -> bool:
 def _is_applied(ledger: Ledger, location: Location, keyed: Json) -> bool:
     entry = ledger.entries.get(location)
     if entry and not entry.traits.container:
-        return same(keyed, entry.value)
+        return same(keyed, entry.base)
     if not isinstance(keyed, dict) or not (keyed or entry):
         return False
     inner = ((location._replace(path=(*location.path, key)), value) for key, value in keyed.items())
@@ -62,13 +68,13 @@ class Findings:
         replaced: dict[Location, list[Edit]] = {}
         for location, change in self.differences.items():
             claim, entry = self.claims[location], self.entries.get(location)
-            base = entry.value if entry else MISSING
+            base = entry.base if entry else MISSING
             edit = Edit(claim.address, location, base, claim.value, change.before, claim)
             if location.kind is Kind.PI:
                 is_updated = entry and location.file != "private" and change.before not in (MISSING, base)
                 if is_updated:
                     yield edit
-            elif is_ours_alone(claim) or self.missing_thing(claim):
+            elif is_ours_alone(claim) or self.missing_thing(claim) or _is_from_before(claim, entry, change.before):
                 continue
             elif claim.traits.ordering:
                 yield from self._reordering(edit)

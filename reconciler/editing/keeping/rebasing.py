@@ -26,8 +26,7 @@ def rebased(
         _count_as_applied(entries, edit)
     for location in dropped_parts:
         entry = entries.get(location)
-        if entry and entry.was_adopted:
-            # If it were only released, the next `keep` would take it for an addition, and undo its removal.
+        if entry and (entry.was_adopted or not entry.is_removable):  # The profile deleted it, so it goes here too.
             _count_as_created(entries, location, findings.context.live)
     return ledger if entries == ledger.entries else replace(ledger, entries=entries)
 
@@ -37,7 +36,8 @@ def _count_as_created(entries: Entries, location: Location, live: Live) -> None:
     node = location._replace(kind=Kind.NODE)
     if location.kind in FILE_KINDS and live.linked_to(node):
         return  # It lies in a linked folder.
-    entry = entries.pop(location)._replace(tenure=Tenure.CREATED, prior=MISSING)
+    entry = entries.pop(location)._replace(tenure=Tenure.CREATED, prior=MISSING, since="")
+    entry = entry._replace(traits=entry.traits._replace(permanent=False))
     if location.kind is Kind.FILE and contents.is_link(link := live.node(location.file)):
         location, entry = node, entry._replace(value=link, linked_to="")
     entries[location] = entry
@@ -52,15 +52,17 @@ def _count_as_applied(entries: Entries, edit: Edit) -> None:
                 del entries[location]
     elif entry and edit.here is not MISSING and not isinstance(edit.here, dict):
         tenure = Tenure.ADOPTED if entry.tenure is Tenure.YIELDED else entry.tenure
-        entries[edit.location] = entry._replace(value=edit.here, tenure=tenure)
+        entries[edit.location] = entry._replace(value=edit.here, tenure=tenure, since="")
 
 
 def _let_defaults_follow_again(entries: Entries, findings: Findings, is_asked_for: Callable[[Claim], bool]) -> None:
     """A default that was once the user's may hold no edit of theirs any more."""
-    for location, entry in entries.items():
+    for location, entry in list(entries.items()):
         claim = findings.claims.get(location) if entry.tenure is Tenure.YIELDED else None
         if claim and is_asked_for(claim):
             difference = findings.differences.get(location)
             found = difference.before if difference else claim.value
-            if found is not MISSING and (same(found, claim.value) or same(found, entry.value)):
-                entries[location] = entry._replace(value=found, tenure=Tenure.ADOPTED)
+            if found is MISSING and entry.is_from_before(found):
+                del entries[location]  # It was held back only because its unit was the user's.
+            elif found is not MISSING and (same(found, claim.value) or same(found, entry.base)):
+                entries[location] = entry._replace(value=found, tenure=Tenure.ADOPTED, since="")

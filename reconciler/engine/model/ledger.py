@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from reconciler.documents.values import MISSING, Json, Path
 from reconciler.engine.model.claim_values import Value, from_stored, to_stored
 from reconciler.engine.model.claims import ORDINARY, Traits, traits_named
+from reconciler.engine.model.contents import Content, digest_of, without_run_bit
 from reconciler.engine.model.location import Kind, Location
 from reconciler.system.errors import Address
 
@@ -20,7 +22,16 @@ class Tenure(StrEnum):
     CREATED = "created"  # Nothing was there, so dropping deletes it.
     REPLACED = "replaced"  # Something else was there, which dropping restores.
     ADOPTED = "adopted"  # It was there already, so dropping leaves it.
-    YIELDED = "yielded"  # It is a `default` that the user has made their own.
+    YIELDED = "yielded"  # It is the user's: a `default` that they set, or a part that only this machine has.
+
+
+COMMON = "common"
+
+
+def fingerprint(value: Value) -> str:
+    """What tells later whether a value of the user's has changed. The value itself may be a secret."""
+    plain = without_run_bit(value) if isinstance(value, Content) else value
+    return digest_of(json.dumps(to_stored(plain), sort_keys=True).encode())[:32]
 
 
 class Entry(NamedTuple):
@@ -31,6 +42,28 @@ class Entry(NamedTuple):
     units: tuple[int, ...] = ()
     traits: Traits = ORDINARY
     linked_to: str = ""  # The file's real path when it was first claimed, if links led elsewhere.
+    # Only where it is yielded: COMMON if the machine and the profile once both had `value`, or else the fingerprint of
+    # what the machine had before it joined. It is empty where neither is known.
+    since: str = ""
+
+    @property
+    def base(self) -> Value:
+        """What the machine and the profile last had in common, which every merge starts from. MISSING if nothing."""
+        return self.value if self.tenure is not Tenure.YIELDED or self.since == COMMON else MISSING
+
+    def yielded(self) -> Entry:
+        """The entry once the two sides differ and stay so. Only a run that makes them equal may move the base."""
+        since = self.since if self.tenure is Tenure.YIELDED else COMMON
+        return self._replace(tenure=Tenure.YIELDED, prior=MISSING, since=since)
+
+    def is_from_before(self, found: Value) -> bool:
+        """Whether this is still what the machine had before it joined, and so is no edit."""
+        return self.since not in ("", COMMON) and self.since == fingerprint(found)
+
+    @property
+    def is_remnant(self) -> bool:
+        """Whether it is an undeclared part of a declared thing. The ledger holds it only to tell it from an edit."""
+        return self.tenure is Tenure.YIELDED and not self.traits.permanent
 
     @property
     def is_removable(self) -> bool:
@@ -109,7 +142,8 @@ class Ledger:
         return {
             "entries": [
                 [*location, address, to_stored(value), tenure, to_stored(prior), units, traits.names(), linked_to]
-                for location, (address, value, tenure, prior, units, traits, linked_to) in self.entries.items()
+                + ([since] if since else [])
+                for location, (address, value, tenure, prior, units, traits, linked_to, since) in self.entries.items()
             ],
             "containers": [[*location, to_stored(old)] for location, old in self.containers.items()],
             "folders": sorted(self.folders),
@@ -121,7 +155,7 @@ class Ledger:
     @classmethod
     def from_json(cls, data: Json) -> Ledger:
         entries = {}
-        for name, file, path, address, value, tenure, prior, units, traits, linked_to in data["entries"]:
+        for name, file, path, address, value, tenure, prior, units, traits, linked_to, *since in data["entries"]:
             kind = _KINDS[name]
             entries[Location(kind, file, tuple(path))] = Entry(
                 tuple(address),
@@ -131,6 +165,7 @@ class Ledger:
                 tuple(units),
                 traits_named(*traits) if traits else ORDINARY,
                 linked_to,
+                *since,
             )
         containers = {location_from(row): from_stored(Kind.VALUE, row[3]) for row in data["containers"]}
         last_apply = LastApply.from_json(data["selection"]) if data["selection"] else None

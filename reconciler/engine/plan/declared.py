@@ -8,7 +8,7 @@ from reconciler.engine.model.changes import Cause, Change, Edited, Plan, action_
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.contents import Content
-from reconciler.engine.model.ledger import Entry, Ledger, Tenure
+from reconciler.engine.model.ledger import COMMON, Entry, Ledger, Tenure, fingerprint
 from reconciler.engine.model.location import FILE_KINDS, INSTALLATION_KINDS, Kind, Location
 from reconciler.engine.model.ownership import Ownership, Subset
 from reconciler.engine.plan.defaults import Defaults
@@ -94,8 +94,12 @@ class _ClaimPlanner:
 
     def leave_to_user(self, claim: Claim, live: Value) -> None:
         """Change nothing, but note the change that `--reset` would make, so that the plan can show it."""
-        self.record(claim, Tenure.YIELDED, MISSING)
-        if not (same(live, claim.value) or claim.traits.hidden):
+        old, is_equal = self.ledger.entries.get(claim.location), same(live, claim.value)
+        if old and not is_equal:
+            self.record(claim._replace(value=old.value), Tenure.YIELDED, MISSING, old.yielded().since)
+        else:
+            self.record(claim, Tenure.YIELDED, MISSING, COMMON if is_equal else fingerprint(live))
+        if not (is_equal or claim.traits.hidden):
             action = action_between(live, claim.value)
             self.left_to_user.append(
                 Change(
@@ -181,7 +185,7 @@ class _ClaimPlanner:
     @cached_property
     def applied_addresses(self) -> set[Address]:
         """The address of each ledger entry, and every address above it."""
-        addresses = (entry.address for entry in self.ledger.entries.values())
+        addresses = (entry.address for entry in self.ledger.entries.values() if not entry.is_remnant)
         return {address[:length] for address in addresses for length in range(len(address) + 1)}
 
     @cached_property
@@ -226,13 +230,13 @@ class _ClaimPlanner:
     def record_as_new(self, claim: Claim, prior: Value) -> None:
         self.record(claim, Tenure.CREATED if prior is MISSING else Tenure.REPLACED, prior)
 
-    def record(self, claim: Claim, tenure: Tenure, prior: Value) -> None:
+    def record(self, claim: Claim, tenure: Tenure, prior: Value, since: str = "") -> None:
         """Note the claim's new ledger entry, if it differs from the old one."""
         location, traits = claim.location, claim.traits
         old = self.ledger.entries.get(location)
         if traits.ordering:
             return  # The order of a list is not owned, so there is nothing to undo when it is dropped.
-        if claim.mode is Mode.ABSENT or (claim.value is MISSING and prior is MISSING):
+        if claim.mode is Mode.ABSENT or (claim.value is MISSING and prior is MISSING and not since):
             if old:
                 self.records[location] = None
             return
@@ -245,7 +249,7 @@ class _ClaimPlanner:
         if tenure is Tenure.REPLACED and not location.path and self.holds_secret(location):
             traits = traits._replace(secret=True)  # The file that this one replaced holds a secret.
         linked_to = old.linked_to if old else self.forecast.linked_to(location)
-        fields = (claim.address, claim.value, tenure, prior, claim.units, traits, linked_to)
+        fields = (claim.address, claim.value, tenure, prior, claim.units, traits, linked_to, since)
         if old is None or old != fields or not same(claim.value, old.value):  # To Python, `True` equals 1.
             self.records[location] = Entry(*fields)
 

@@ -6,10 +6,10 @@ from functools import cached_property
 
 from reconciler.documents.values import MISSING
 from reconciler.engine.model import contents
-from reconciler.engine.model.changes import Plan
-from reconciler.engine.model.claims import Claim, Mode, StandsAlone
-from reconciler.engine.model.ledger import Entry, Ledger, Tenure
-from reconciler.engine.model.location import FILE_KINDS, Location, place_of
+from reconciler.engine.model.changes import Action, Plan
+from reconciler.engine.model.claims import Claim, Mode, StandsAlone, Traits
+from reconciler.engine.model.ledger import Entry, Ledger, Tenure, fingerprint
+from reconciler.engine.model.location import FILE_KINDS, INSTALLATION_KINDS, Location, place_of
 from reconciler.engine.model.ownership import Ownership, Subset
 from reconciler.engine.model.snapshot import Snapshot
 from reconciler.engine.plan.declared import plan_claims
@@ -39,6 +39,16 @@ class Desired:
         place = place_of(location)
         return any(place[:length] in self._places_taken_over for length in range(1, len(place) + 1))
 
+    def has_thing_around(self, location: Location, entry: Entry) -> bool:
+        """Whether this entry is a file or a field of a thing that is still declared."""
+        is_a_part = bool(entry.units) and len(entry.address) > entry.units[-1] and not entry.traits.container
+        return is_a_part and location.kind not in INSTALLATION_KINDS and entry.address[: entry.units[-1]] in self.units
+
+    @cached_property
+    def units(self) -> set[Address]:
+        """The units of which some part is declared."""
+        return {claim.address[:length] for claim in self.claims if claim.value is not MISSING for length in claim.units}
+
     @cached_property
     def _places_taken_over(self) -> set[tuple[str, ...]]:
         return {place_of(claim.location) for claim in self.claims if claim.links_over_a_copy}
@@ -55,6 +65,7 @@ def make_plan(desired: Desired, snapshot: Snapshot, ledger: Ledger, subset: Subs
     unclaimed = _unclaimed(desired, ledger)
     undeclared = _left_to_drop(unclaimed, desired)
     due = _due_in_this_run(unclaimed, desired, subset)
+    remnants = {location: undeclared.pop(location) for location in list(undeclared) if undeclared[location].is_remnant}
     in_subset = {location: entry for location, entry in undeclared.items() if location in due}
     as_dropped = {location: _as_dropped(location, entry, desired, snapshot) for location, entry in undeclared.items()}
     dropped = {location: as_dropped[location] for location in in_subset if location not in snapshot.successors}
@@ -66,11 +77,29 @@ def make_plan(desired: Desired, snapshot: Snapshot, ledger: Ledger, subset: Subs
     renames = {snapshot.successors[old]: old for old in snapshot.respelt if old in in_subset and old.kind in FILE_KINDS}
     declared = plan_claims(desired.claims, desired.ownership, subset, forecast, ledger, renames, force=force)
 
+    records = {**dict.fromkeys(due), **drops.records, **moved, **_new_remnants(drops, desired, ledger)}
+    for location, entry in remnants.items():
+        if desired.has_thing_around(location, entry) and forecast.value(location) is not MISSING:
+            records.pop(location, None)
     return declared._replace(
         changes=drops.changes + declared.changes,
-        records={**dict.fromkeys(due), **drops.records, **moved, **declared.records},
+        records=records | dict(declared.records),
         warnings=drops.warnings + declared.warnings,
     )
+
+
+def _new_remnants(drops: Plan, desired: Desired, ledger: Ledger) -> dict[Location, Entry]:
+    """A part that a drop leaves or restores in a declared thing. Forgotten, it would pass for the user's addition."""
+    remnants = {}
+    for change in drops.changes:
+        location, entry = change.location, ledger.entries[change.location]
+        if change.after is MISSING or not desired.has_thing_around(location, entry):
+            continue
+        remnant = entry.yielded()._replace(traits=Traits(secret=entry.traits.secret))
+        if change.action is Action.RESTORE:
+            remnant = remnant._replace(since=fingerprint(change.after))
+        remnants[location] = remnant
+    return remnants
 
 
 def _unclaimed(desired: Desired, ledger: Ledger) -> dict[Location, Entry]:

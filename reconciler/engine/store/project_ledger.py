@@ -98,7 +98,7 @@ def _row(location: Location, entry: Entry, live: Live) -> dict[str, Json]:
     if kind is Kind.VALUE and entry.prior is not MISSING and _can_be_shared(entry.prior, path):
         row["prior"] = entry.prior
     linked_to = entry.linked_to and os.path.relpath(entry.linked_to, live.root)
-    extras = {"units": entry.units, "traits": entry.traits.names(), "linkedTo": linked_to}
+    extras = {"units": entry.units, "traits": entry.traits.names(), "linkedTo": linked_to, "since": entry.since}
     return row | {key: value for key, value in extras.items() if value}
 
 
@@ -121,7 +121,8 @@ def _entry(row: Json, live: Live, known: Ledger) -> tuple[Location, Entry]:
     traits = traits_named(*_names(row.get("traits", [])))
     if (traits.container and kind is not Kind.VALUE) or traits.ordering:
         raise ValueError(row)
-    return location, Entry(address, _value(row, location, live, own), tenure, prior, units, traits, linked_to)
+    value, since = _value(row, location, live, own), str(row.get("since", ""))
+    return location, Entry(address, value, tenure, prior, units, traits, linked_to, since)
 
 
 def _value(row: Json, location: Location, live: Live, own: Entry | None) -> Value:
