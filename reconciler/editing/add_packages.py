@@ -71,7 +71,7 @@ def _look_at(context: Context, written: YamlValue) -> tuple[str, Contents]:
         remote = git.Remote(source.clone_url)
         commit = remote.fetch(known or source.wanted)
         return commit, _contents(context.disk, context, source, remote.checkout(commit))
-    name, asked = source.alias_of or source.name, npm.Npm.for_lookups(context.live.target.agent_dir)
+    name, asked = source.alias_of or source.name, npm.Npm.of(context.live.target.agent_dir, context.project)
     version = known or npm.resolve(asked, name, source.wanted)
     with tempfile.TemporaryDirectory(prefix="reconcile-") as folder:
         root = npm.unpack(asked, name, version, os.path.realpath(folder))

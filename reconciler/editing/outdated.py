@@ -79,7 +79,7 @@ def _pi(context: Context) -> Iterator[Tracked]:
     if written or (spec and not context.project):  # The pi on this machine is not a project's to update.
         spec = str(spec)
         current = spec if pin.is_exact(spec) else installed
-        ask = partial(releases.of_npm, Npm.of_pi(None), facts.PACKAGE, spec, current)
+        ask = partial(releases.of_npm, Npm.for_pi_itself(), facts.PACKAGE, spec, current)
         yield Tracked((pin.ADDRESS,), "pi", written, current, False, ask)
 
 
@@ -96,7 +96,7 @@ def _packages(context: Context) -> Iterator[Tracked]:
         if source.kind == "git":
             ask = partial(releases.of_git, source.clone_url, source.wanted)
         else:
-            npm = Npm.for_lookups(context.live.target.agent_dir)
+            npm = Npm.of(context.live.target.agent_dir, context.project)
             ask = partial(releases.of_npm, npm, source.alias_of or source.name, source.wanted, current)
         yield Tracked((("packages", identity),), written.value, (written,), current, not source.is_exact, ask)
 

@@ -201,6 +201,6 @@ def resolve(written: YamlValue, target: Target) -> str:
         source = source_of(written)
         if source.kind == "git":
             return git.Remote(source.clone_url).fetch(source.wanted)
-        return npm.resolve(npm.Npm.for_lookups(target.agent_dir), source.alias_of or source.name, source.wanted)
+        return npm.resolve(npm.Npm.of(target.agent_dir, target.project), source.alias_of or source.name, source.wanted)
     except ReconcileError as error:
         raise ReconcileError(*(notice._replace(origin=written.origin) for notice in error.notices)) from None

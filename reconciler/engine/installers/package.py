@@ -12,7 +12,7 @@ from reconciler.engine.model.changes import Change
 from reconciler.engine.model.claim_values import PackageState, Value
 from reconciler.engine.model.ledger import Entry, Ledger, Tenure
 from reconciler.engine.model.location import Kind, Location
-from reconciler.pi import files, locate
+from reconciler.pi import files
 from reconciler.pi.install import clone_work, clones, npm_store, packages, patches
 from reconciler.pi.install.npm import Npm
 from reconciler.pi.sources import Source, parse_identity, parse_source
@@ -130,10 +130,7 @@ def npm_for(live: Live) -> Npm:
     if target.project and not is_trusted(target.project, target.agent_dir):
         message = "npm could run the project's code, and pi does not trust this folder"
         raise failure("untrusted-project", message, hint="run pi there once and trust the folder")
-    pi = locate.find_pi(target.agent_dir)
-    settings = [files.read_document(each, files.SETTINGS).keyed for each in (target.root, target.agent_dir)]
-    npm_command = next((each["npmCommand"] for each in settings if "npmCommand" in each), None)
-    return Npm.of_pi(locate.with_its_node(pi) if pi else None, npm_command)
+    return Npm.of(target.agent_dir, target.project)
 
 
 def _exact_state(source: Source, live: Live) -> Value:

@@ -11,14 +11,17 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
 
 from reconciler import git
-from reconciler.documents.values import Json
+from reconciler.pi import locate
 from reconciler.pi.install import node
-from reconciler.pi.locate import Pi
-from reconciler.pi.trust import settings_in
+from reconciler.pi.project import FOLDER as PROJECT_FOLDER
+from reconciler.pi.trust import is_trusted, settings_in
 from reconciler.system import folders, processes
 from reconciler.system.errors import ReconcileError, failure
 
@@ -40,17 +43,46 @@ _FIXED_SETTINGS = {
     "fund": "false",
     "update_notifier": "false",
 }
-# As in pi's package-manager.js. pi itself provides the peers of its packages, so they are never installed.
-_WITHOUT_PEERS = {
-    "npm": ("--legacy-peer-deps",),
-    "bun": ("--omit=peer",),
-    "pnpm": (
-        "--config.auto-install-peers=false",
-        "--config.strict-peer-dependencies=false",
-        "--config.strict-dep-builds=false",
+_NPMRC = "npm/.npmrc"  # In an agent directory or a project's `.pi`, this governs the installs of packages.
+# A line that names a registry, and can give away no variable.
+_REGISTRY_LINE = r"(?m)^\s*(?:@[\w.-]+:)?registry\s*=[^$\n]*$"
+
+
+class _Flags(NamedTuple):
+    """How one package manager is told each thing. Only npm takes its settings from our variables."""
+
+    # As in pi's package-manager.js. pi itself provides the peers of its packages, so they are never installed.
+    without_peers: tuple[str, ...] = ()
+    without_dev: tuple[str, ...] = ()
+    offline: tuple[str, ...] = ("--offline",)
+    # Each now runs only the install scripts that a folder approves. These keys hold its approvals.
+    approvals: tuple[str, ...] = ()
+    all_scripts: tuple[str, ...] = ()
+    approved_scripts: tuple[str, ...] = ()  # A script that is neither approved nor denied then fails the install.
+
+
+_FLAGS = {
+    "npm": _Flags(
+        without_peers=("--legacy-peer-deps",),
+        without_dev=("--omit=dev",),
+        approvals=("allowScripts", "allow-scripts"),
+        all_scripts=("--ignore-scripts=false", "--dangerously-allow-all-scripts=true"),
+        approved_scripts=("--ignore-scripts=false", "--strict-allow-scripts=true"),
     ),
+    "pnpm": _Flags(
+        without_peers=(
+            "--config.auto-install-peers=false",
+            "--config.strict-peer-dependencies=false",
+            "--config.strict-dep-builds=false",
+        ),
+        without_dev=("--prod",),
+        offline=("--config.offline=true", "--config.update-notifier=false"),
+        approvals=("allowBuilds", "BuiltDependencies"),
+        all_scripts=("--config.ignore-scripts=false", "--config.dangerously-allow-all-builds=true"),
+        approved_scripts=("--config.ignore-scripts=false", "--config.strict-dep-builds=true"),
+    ),
+    "bun": _Flags(without_peers=("--omit=peer",), without_dev=("--omit=dev",), approvals=("trustedDependencies",)),
 }
-_WITHOUT_DEV = {"npm": ("--omit=dev",), "bun": ("--omit=dev",), "pnpm": ("--prod",)}
 _SAYS_NOTHING = r"\s*|npm (error|ERR!)\s*( A complete log.*)?"
 _REMEDIES = (
     (
@@ -63,7 +95,8 @@ _REMEDIES = (
         r"\b(ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ECONNRESET|ETIMEDOUT|ENETUNREACH|E407)\b",
         "check the network, and npm's `registry` and `proxy` settings",
     ),
-    (r"\bENOTCACHED\b", "npm is offline, and its cache does not have this"),
+    (r"\bENOTCACHED\b|NO_OFFLINE_", "this run is offline, and the package manager's cache does not have this"),
+    (r"\bEALLOW(GIT|REMOTE)\b", "from npm 12 on, its `allow-git` or `allow-remote` setting must permit that source"),
     (r"\bENOSPC\b", "the disk is full"),
     (r"with a date before", "npm's `min-release-age` or `before` setting rules that release out"),
 )
@@ -74,28 +107,36 @@ class Npm:
     command: tuple[str, ...] = ("npm",)
     path: tuple[str, ...] = field(default_factory=lambda: tuple(os.get_exec_path()))  # Where it finds Node.
     variables: Mapping[str, str] = field(default_factory=dict)
-    store: str = ""  # The folder for which a lookup is made. Its `.npmrc` will govern the install.
+    npmrc: str = ""  # The text of the `.npmrc` that will govern an install, and so governs a lookup too.
+    is_offline: bool = False
 
     @classmethod
-    def of_pi(cls, pi: Pi | None, npm_command: Json = None) -> Npm:
-        """npm as this pi would run it, given its `npmCommand`.
+    def of(cls, agent_dir: str, project: str = "") -> Npm:
+        """The package manager that pi would run for an agent directory, or in a project.
 
-        pi's own Node comes first on PATH, since native modules must be built by the Node that will load them.
+        A project that pi does not trust may name its registries, but no command and no other setting.
         """
-        npm = cls(path=(*os.get_exec_path(), os.path.dirname(node.private_node_path(folders.data_dir()))))
-        if pi and pi.node:
-            npm = npm.preferring(os.path.dirname(pi.node)).preferring(os.path.dirname(os.path.realpath(pi.node)))
-        if not npm_command:
-            return npm
-        if not (isinstance(npm_command, list) and all(isinstance(word, str) for word in npm_command)):
+        root = os.path.join(project, PROJECT_FOLDER) if project else agent_dir
+        settings, npmrc = settings_in(agent_dir), _text_of(f"{root}/{_NPMRC}")
+        if project and is_trusted(project, agent_dir):
+            settings = settings | settings_in(root)
+        elif project:
+            npmrc = "\n".join(re.findall(_REGISTRY_LINE, npmrc))
+        command = settings.get("npmCommand") or ["npm"]
+        if not (isinstance(command, list) and all(isinstance(word, str) for word in command)):
             raise failure("npm", "the setting `npmCommand` is not a list of words", hint='an example is ["pnpm"]')
-        return replace(npm, command=tuple(npm_command))
+        npm = replace(cls.for_pi_itself(), command=tuple(command), npmrc=npmrc)
+        # pi's own Node comes first on PATH, since native modules must be built by the Node that will load them.
+        pi = locate.find_pi(agent_dir)
+        if pis_node := pi and locate.with_its_node(pi).node:
+            npm = npm.preferring(os.path.dirname(pis_node)).preferring(os.path.dirname(os.path.realpath(pis_node)))
+        return npm
 
     @classmethod
-    def for_lookups(cls, agent_dir: str) -> Npm:
-        """The npm to ask about releases. `npmCommand` may give it a registry, but pnpm and bun cannot stand in."""
-        npm = cls.of_pi(None, settings_in(agent_dir).get("npmCommand"))
-        return replace(npm if npm.manager == "npm" else cls.of_pi(None), store=f"{agent_dir}/npm")
+    def for_pi_itself(cls, *data_dirs: str) -> Npm:
+        """Plain npm. Where PATH has none, that of a Node which we fetched into a data directory serves."""
+        fetched = (os.path.dirname(node.private_node_path(each)) for each in (folders.data_dir(), *data_dirs))
+        return cls(path=(*os.get_exec_path(), *fetched))
 
     def preferring(self, folder: str) -> Npm:
         return replace(self, path=(folder, *self.path))
@@ -104,7 +145,7 @@ class Npm:
         return replace(self, variables={**self.variables, **variables})
 
     def offline(self) -> Npm:
-        return self.with_variables({"npm_config_offline": "true"})
+        return replace(self, is_offline=True).with_variables({"npm_config_offline": "true"})  # also for scripts
 
     @property
     def manager(self) -> str:
@@ -112,7 +153,11 @@ class Npm:
         names = [os.path.basename(word) for word in self.command]
         if "--" in names[:-1]:
             return names[len(names) - names[::-1].index("--")]
-        return next((name for name in names if name in _WITHOUT_PEERS), names[0])
+        return next((name for name in names if name in _FLAGS), names[0])
+
+    @property
+    def _flags(self) -> _Flags:
+        return _FLAGS.get(self.manager, _Flags())
 
     def run(self, *arguments: str, cwd: str, timeout: float = 1800) -> processes.Finished:
         path = os.pathsep.join(self.path)
@@ -126,44 +171,115 @@ class Npm:
         # npm reads these names in any letter case, and with `-` for `_`.
         inherited = {name: value for name, value in os.environ.items() if name.lower().replace("-", "_") not in fixed}
         env = git.environment(inherited) | fixed | {"PATH": path}
+        if self.is_offline and arguments[0] in ("install", "uninstall", "import"):
+            # bun passes over a flag that it does not know.
+            if (
+                self.manager == "bun"
+                and "--offline" not in processes.run([*self.command, "install", "-h"], env=env).stdout
+            ):
+                raise failure("offline", "this bun cannot work offline", hint="upgrade bun, or leave out --offline")
+            arguments += self._flags.offline
         return processes.run([*self.command, *arguments], cwd=cwd, env=env, timeout=timeout)
 
-    def add(self, project: str, specs: Sequence[str]) -> processes.Finished:
+    def add(self, project: str, specs: Sequence[str], *options: str) -> processes.Finished:
         """Install packages such as `left-pad@^1` into a folder, and list them in its package.json."""
-        without_peers = _WITHOUT_PEERS.get(self.manager, _WITHOUT_PEERS["npm"])
-        return self._run_in_project(project, "install", *specs, *without_peers)
+        without_peers = self._flags.without_peers or _FLAGS["npm"].without_peers
+        return self._run_in_project(project, "install", *specs, *without_peers, *options)
 
     def remove(self, project: str, name: str) -> processes.Finished:
-        without_peers = () if self.manager in ("pnpm", "bun") else _WITHOUT_PEERS["npm"]
+        without_peers = () if self.manager in ("pnpm", "bun") else _FLAGS["npm"].without_peers
         return self._run_in_project(project, "uninstall", name, *without_peers)
 
     def install_dependencies(self, folder: str, *options: str) -> processes.Finished:
         """Install what a folder's package.json needs in order to run: no dev dependencies, and no peers."""
-        only_needed = (*_WITHOUT_DEV.get(self.manager, ()), *_WITHOUT_PEERS.get(self.manager, ()))
-        return self.run("install", *only_needed, *options, cwd=folder)
+        return self.run("install", *self._flags.without_dev, *self._flags.without_peers, *options, cwd=folder)
 
     def install_as_locked(self, folder: str, *, scripts: bool) -> processes.Finished:
-        """Install a folder's dependencies at the versions in its lock file, if it has one, and save nothing."""
-        real = os.path.realpath(folder)
-        has_pnpm_lock = os.path.exists(f"{real}/pnpm-lock.yaml")
-        options = {
+        """Install a folder's dependencies at the versions in its lock file, if it has one, and save nothing.
+
+        With `scripts` every install script runs, unless the folder has its own list of those that may.
+        """
+        real, flags = os.path.realpath(folder), self._flags
+        settings = "".join(_text_of(f"{real}/{name}") for name in ("package.json", ".npmrc", "pnpm-workspace.yaml"))
+        has_approvals = any(key in settings for key in flags.approvals)
+        options = (
+            list(flags.approved_scripts if has_approvals else flags.all_scripts) if scripts else ["--ignore-scripts"]
+        )
+        with _inputs_kept(real):
+            shrinkwrap, lock = Path(real, "npm-shrinkwrap.json"), Path(real, "package-lock.json")
+            if shrinkwrap.exists() and not lock.exists():  # From npm 12 on, only this name is read.
+                shutil.copyfile(shrinkwrap, lock)
+            if self.manager == "pnpm":
+                return self._install_with_pnpm(real, options)
+            if self.manager == "bun":
+                return self._install_with_bun(real, options, runs_all_scripts=scripts and not has_approvals)
             # Without `--prefix`, npm would install into a workspace around the folder.
-            "npm": ["--no-save", "--package-lock", "--prefix", real],
-            "pnpm": ["--frozen-lockfile" if has_pnpm_lock else "--no-lockfile"],
-            "bun": ["--no-save"],
-            "yarn": ["--production", "--pure-lockfile"],
-        }.get(self.manager, [])
-        if self.manager == "pnpm" and not os.path.exists(f"{real}/pnpm-workspace.yaml"):
-            options.append("--ignore-workspace")
-        if not scripts:
-            options.append("--ignore-scripts")
-        elif self.manager in ("npm", "pnpm"):
-            options.append("--ignore-scripts=false")
-        return self.install_dependencies(real, *options)
+            own = {
+                "npm": ["--no-save", "--package-lock", "--prefix", real],
+                "yarn": ["--production", "--pure-lockfile"],
+            }
+            return self.install_dependencies(real, *own.get(self.manager, []), *options)
+
+    def _install_with_pnpm(self, folder: str, options: list[str]) -> processes.Finished:
+        alone = [] if os.path.exists(f"{folder}/pnpm-workspace.yaml") else ["--ignore-workspace"]
+        own_lock = Path(folder, "pnpm-lock.yaml")
+        if os.path.exists(f"{folder}/package-lock.json") and not own_lock.exists():
+            imported = self.run("import", *self._flags.without_peers, *alone, cwd=folder)
+            if imported.returncode != 0:
+                return imported
+        locking = "--frozen-lockfile" if own_lock.exists() else "--no-lockfile"
+        return self.install_dependencies(folder, locking, *alone, *options)
+
+    def _install_with_bun(self, folder: str, options: list[str], *, runs_all_scripts: bool) -> processes.Finished:
+        """bun has no flag for all scripts. It runs the blocked ones on request, once it has saved a lock."""
+        if not runs_all_scripts:
+            return self.install_dependencies(folder, "--no-save", *options)
+        finished = self.install_dependencies(folder, *options)
+        if finished.returncode == 0 and re.search(r"Blocked \d+ postinstall", finished.stdout + finished.stderr):
+            return self.run("pm", "trust", "--all", cwd=folder)
+        return finished
 
     def _run_in_project(self, project: str, *arguments: str) -> processes.Finished:
         real = os.path.realpath(project)  # Given a prefix behind a link, npm writes a broken lock file.
         return self.run(*arguments, "--cwd" if self.manager == "bun" else "--prefix", real, cwd=real)
+
+
+def _text_of(path: str) -> str:
+    return Path(path).read_text(errors="replace") if os.path.isfile(path) else ""
+
+
+@contextmanager
+def _inputs_kept(folder: str) -> Iterator[None]:
+    """Put back a folder's package.json and locks, and delete the locks that were only made for the install."""
+
+    def read() -> dict[Path, bytes]:
+        paths = (Path(folder, name) for name in ("package.json", *LOCK_FILES))
+        return {path: path.read_bytes() for path in paths if path.is_file()}
+
+    before = read()
+    try:
+        yield
+    finally:
+        after = read()
+        for path in after.keys() - before.keys():
+            path.unlink()
+        for path, data in before.items():
+            if after.get(path) != data:
+                path.write_bytes(data)
+
+
+def lend_settings(root: str, other_root: str, other_home: str) -> dict[str, str]:
+    """Let installs in another home reach the registries that those for `root` do. Returns the variables to set."""
+    given = {name.lower(): value for name, value in os.environ.items() if name.lower().startswith("npm_config_")}
+    config = folders.expand_home(given.get("npm_config_userconfig") or "~/.npmrc")
+    # pnpm and bun look for the user's file in the home, whatever the variable says.
+    for original, copy in ((config, f"{other_home}/.npmrc"), (f"{root}/{_NPMRC}", f"{other_root}/{_NPMRC}")):
+        if os.path.isfile(original):
+            folders.replace_file(copy, Path(original).read_bytes(), 0o600)
+    settings = {"npm_config_userconfig": config, "npm_config_cache": "~/.npm"}
+    for name, value in re.findall(r"(?m)^\s*(cache|cafile)\s*=\s*[\"']?(.*?)[\"']?\s*$", _text_of(config)):
+        settings[f"npm_config_{name}"] = os.path.expandvars(value)
+    return {name: folders.expand_home(given.get(name, value)) for name, value in settings.items()}
 
 
 def require(finished: processes.Finished, what_failed: str, code: str = "npm", *, if_no_release: str = "") -> None:
@@ -185,10 +301,24 @@ def explain(
     return failure(code, f"{what_failed}:\n{words}", hint=hint)
 
 
+def _prepare_lookup(npm: Npm, folder: str) -> None:
+    Path(folder, "package.json").write_text("{}")
+    folders.replace_file(f"{folder}/.npmrc", npm.npmrc.encode(), 0o600)
+
+
+def _installed_aside(npm: Npm, name: str, spec: str, folder: str) -> str:
+    """pnpm and bun have their own registries and rules for choosing, and an install is the one way to ask both."""
+    require(npm.add(folder, [spec], "--ignore-scripts"), f"{npm.manager} cannot look up {spec}")
+    return os.path.realpath(f"{folder}/node_modules/{name}")
+
+
 def unpack(npm: Npm, name: str, version: str, folder: str) -> str:
     """Download one release into an empty folder, without running any of it. Returns the root of the package."""
     import tarfile
 
+    _prepare_lookup(npm, folder)
+    if npm.manager != "npm":
+        return _installed_aside(npm, name, f"{name}@{version}", folder)
     finished = npm.run("pack", "--ignore-scripts", "--", f"{name}@{version}", cwd=folder)
     require(finished, f"npm cannot download {name}")
     root = os.path.join(folder, "package")
@@ -208,11 +338,10 @@ def resolve(npm: Npm, name: str, wanted: str | None) -> str:
     spec = f"{name}@{wanted}" if wanted else name
     only_plan = ("--package-lock-only", "--package-lock", "--lockfile-version=3", "--ignore-scripts")
     with tempfile.TemporaryDirectory(prefix="reconcile-") as project:
-        with open(f"{project}/package.json", "w") as file:
-            file.write("{}")
-        if npm.store and os.path.isfile(f"{npm.store}/.npmrc"):
-            shutil.copy(f"{npm.store}/.npmrc", project)
-        finished = npm.run("install", *only_plan, *_WITHOUT_PEERS["npm"], "--", spec, cwd=project)
+        _prepare_lookup(npm, project)
+        if npm.manager != "npm":
+            return str(locate.read_manifest(_installed_aside(npm, name, spec, project))["version"])
+        finished = npm.run("install", *only_plan, *_FLAGS["npm"].without_peers, "--", spec, cwd=project)
         if re.search(r"\bETARGET\b", finished.stderr) and f" {name}@" in finished.stderr:
             what_failed = f"no release of {name} matches {wanted or '*'}"
         else:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from reconciler.disk import Disk
 from reconciler.engine.machine.live import EmptyMachine
 from reconciler.engine.model.location import Target
+from reconciler.pi.install import npm
 from reconciler.planning.plan import load
 from reconciler.planning.planned import Request
 from reconciler.planning.selection import checked_out, last_selection, select
@@ -39,10 +40,12 @@ def verify(
     with throwaway_home(launcher, agent_dir) as (home, environment):
         profile, variables, stand_ins = dummies.fill_secrets(with_real_sources(loaded.profile), home)
         loaded = loaded._replace(profile=profile)
+        real_root = request.target.root
         if request.target.project:  # `force` is safe here, since any files of the user's in the way are only copies.
             request = replace(request, target=copy_into(home, request, sources), force=True)
         else:
             request = replace(request, target=Target.agent(home.agent_dir))
+        variables |= npm.lend_settings(real_root, request.target.root, home.home)
         request = replace(request, loaded=loaded, applying=True)
         with progress(f"Applying the profile in a throwaway home, and asking pi {version}"):
             trial = try_in(home, request, environment | variables)

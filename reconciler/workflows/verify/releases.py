@@ -5,7 +5,7 @@ import os
 import nodesemver
 
 from reconciler.pi import facts, locate
-from reconciler.pi.install import node, npm, program, runtime
+from reconciler.pi.install import npm, program, runtime
 from reconciler.pi.launcher import Launcher, private_launcher
 from reconciler.pi.sources import parse_source
 from reconciler.profile.layers import Profile
@@ -32,8 +32,7 @@ def choose(profile: Profile, wanted: str | None, agent_dir: str, *, offline: boo
         version = next((each for each in supported if nodesemver.satisfies(each, spec)), None)
     if version is None and offline:
         raise failure("offline", f"only the registry knows which pi `{spec}` means", hint="give --pi an exact version")
-    fetched = [os.path.dirname(node.private_node_path(folder)) for folder in (folders.data_dir(), downloads_dir())]
-    version = version or npm.resolve(npm.Npm(path=(*os.get_exec_path(), *fetched)), facts.PACKAGE, spec)
+    version = version or npm.resolve(npm.Npm.for_pi_itself(downloads_dir()), facts.PACKAGE, spec)
     if not facts.is_supported(version):
         raise failure("invalid-version", f"pi {version} is older than {facts.OLDEST}, the oldest that is supported")
     return version

@@ -1,7 +1,6 @@
 """A home that lasts for one run, and the environment that points everything at it."""
 
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -9,7 +8,6 @@ from contextlib import contextmanager
 from shlex import quote
 from typing import NamedTuple
 
-from reconciler.disk import REAL
 from reconciler.pi.install import program
 from reconciler.pi.launcher import Launcher
 from reconciler.pi.locate import Pi
@@ -54,7 +52,7 @@ def throwaway_home(launcher: Launcher, real_agent_dir: str) -> Iterator[tuple[Th
         os.makedirs(home)
         pi = program.write_launcher(launcher._replace(agent_dir=agent_dir), f"{tools}/pi")
         _write_git_shim(tools)
-        changes = _npm_settings() | {
+        changes = {
             "HOME": home,
             "XDG_CACHE_HOME": os.path.dirname(folders.cache_dir()),
             "RECONCILE_PI": pi.path,
@@ -71,14 +69,3 @@ def _write_git_shim(folder: str) -> None:
         exports = "".join(f"export {name}={quote(value)}\n" for name, value in kept.items())
         script = f'#!/bin/sh\n{exports}exec {quote(os.path.abspath(git))} "$@"\n'
         folders.replace_file(f"{folder}/git", os.fsencode(script), 0o755)
-
-
-def _npm_settings() -> dict[str, str]:
-    """npm runs packages' scripts, so it gets the throwaway home, and is told where the user's settings are."""
-    given = {name.lower(): value for name, value in os.environ.items() if name.lower().startswith("npm_config_")}
-    config = folders.expand_home(given.get("npm_config_userconfig") or "~/.npmrc")
-    text = (REAL.read(config) or b"").decode(errors="replace") if os.path.isfile(config) else ""
-    settings = {"npm_config_userconfig": config, "npm_config_cache": "~/.npm"}
-    for name, value in re.findall(r"(?m)^\s*(cache|cafile)\s*=\s*[\"']?(.*?)[\"']?\s*$", text):
-        settings[f"npm_config_{name}"] = os.path.expandvars(value)
-    return {name: folders.expand_home(given.get(name, value)) for name, value in settings.items()}
