@@ -20,7 +20,7 @@ def main() -> None:
 
     from reconciler.cli.main import run
 
-    code = run(arguments, owns_process=True)
+    code = run(arguments)
     gc.freeze()  # Otherwise a last collection would walk all that is about to be thrown away.
     sys.exit(code)
 

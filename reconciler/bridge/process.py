@@ -1,19 +1,15 @@
 """One pi process: JSON lines in and out, and an end that leaves nothing running."""
 
 import asyncio
-import contextlib
-import fcntl
 import json
 import os
-import signal
-import sys
 from collections.abc import Callable
 from typing import cast
 
 from reconciler.bridge.errors import BridgeError, PiExited
 from reconciler.bridge.options import Launch
 from reconciler.pi.sessions_format import Json, parse_line
-from reconciler.system import processes
+from reconciler.system import native
 
 _STDERR_KEPT = 16_384
 _GRACE = 3.0  # seconds that pi gets to obey each way of ending it
@@ -43,9 +39,7 @@ class PiProcess(asyncio.SubprocessProtocol):
         env = {**launch.env, self._mark: "1"}
         try:
             # pi gets its own process session, since a terminal's Ctrl-C would kill it and leave its tools running.
-            await self._loop.subprocess_exec(
-                lambda: self, *launch.command, cwd=launch.cwd, env=env, start_new_session=True
-            )
+            await self._loop.subprocess_exec(lambda: self, *launch.command, cwd=launch.cwd, env=env, **native.OWN_GROUP)
         except OSError as error:
             raise BridgeError(f"cannot run {launch.command[0]}: {error.strerror}") from error
 
@@ -72,7 +66,7 @@ class PiProcess(asyncio.SubprocessProtocol):
             self._stdin.write(json.dumps(record).encode() + b"\n")
 
     def kill(self) -> None:
-        self._signal(signal.SIGKILL)
+        self._signal(native.kill)
 
     async def ask_to_exit(self, timeout: float) -> bool:
         """Close pi's input, which makes it shut its extensions down. True if it has exited within `timeout`."""
@@ -85,7 +79,7 @@ class PiProcess(asyncio.SubprocessProtocol):
         """End pi within seconds: by closing its input, then by SIGTERM, then by SIGKILL."""
         self.resume()
         try:
-            for step in (self._stdin.close, lambda: self._signal(signal.SIGTERM), self.kill):
+            for step in (self._stdin.close, lambda: self._signal(native.terminate), self.kill):
                 step()
                 await asyncio.wait([self.exited], timeout=_GRACE)
         finally:
@@ -101,9 +95,7 @@ class PiProcess(asyncio.SubprocessProtocol):
         self._transport = cast(asyncio.SubprocessTransport, transport)
         self._stdin = cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))
         self._stdout = cast(asyncio.ReadTransport, self._transport.get_pipe_transport(1))
-        if sys.platform == "linux":
-            with contextlib.suppress(OSError):  # the system limits the total size of a user's pipes
-                fcntl.fcntl(self._stdout.get_extra_info("pipe"), fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
+        native.widen_pipe(self._stdout.get_extra_info("pipe").fileno(), _PIPE_SIZE)
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 2:
@@ -135,18 +127,16 @@ class PiProcess(asyncio.SubprocessProtocol):
         if not self.paused:
             self._stdout.resume_reading()
 
-    def _signal(self, number: int) -> None:
+    def _signal(self, send: Callable[[int], None]) -> None:
         if self._transport.get_returncode() is None:
-            processes.send(self.pid, number)
+            send(self.pid)
 
     def _kill_descendants(self) -> None:
         killed: set[int] = set()
-        while found := processes.marked(self._mark) - killed:
+        while found := native.marked(self._mark) - killed:
             killed |= found
             for pid in found:
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    # The group also takes in children that cleared their environment.
-                    os.killpg(os.getpgid(pid), signal.SIGKILL)
+                native.kill_group_of(pid)  # The group also takes in children that cleared their environment.
 
 
 def _parse(lines: list[bytes]) -> list[Json]:

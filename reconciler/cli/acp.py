@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import signal
 import stat
 import subprocess
 from typing import Any
@@ -15,6 +14,7 @@ from reconciler.bridge.acp.serve import serve
 from reconciler.cli import output
 from reconciler.cli.options import agent_dir_option
 from reconciler.pi import facts, locate
+from reconciler.system import native
 from reconciler.system.errors import failure
 
 
@@ -52,11 +52,8 @@ def _log_in(agent_dir: str) -> None:
         raise failure("usage", "--login needs a terminal")
     pi = locate.require_pi(agent_dir)
     output.say("Starting pi. Type /login and choose a provider, then type /quit.", err=True)
-    previous = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for pi to handle
-    try:
+    with native.ctrl_c_left_to_child():
         subprocess.run([*pi.command, "--no-session"], env=pi.environment(agent_dir))
-    finally:
-        signal.signal(signal.SIGINT, previous)
     with SyncSession(Options(agent_dir=agent_dir, save=False)) as session:
         if not session.call(Session.models):
             raise failure("login-required", "pi is still not logged in to any provider")

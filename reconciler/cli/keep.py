@@ -1,13 +1,12 @@
 """`reconcile keep`."""
 
-import gc
 from dataclasses import replace
 from typing import Any
 
 import click
 
 from reconciler.cli import editing, options, output
-from reconciler.cli.plans import Flags, exit_code
+from reconciler.cli.plans import Flags, exit_code, no_collections
 from reconciler.editing.keeping.model import Wishes
 from reconciler.editing.keeping.run import keep
 from reconciler.editing.run import How
@@ -44,11 +43,8 @@ def run(wishes: Wishes, *, new: bool, **shared: Any) -> int:
     request, how, printer = editing.request_for(flags), editing.how_for(flags), editing.EditPrinter(flags)
     if wishes.then_apply and not flags.offline:
         request = replace(request, network=Network.REFRESH)
-    gc.disable()  # All that a plan allocates is in use until it ends.
-    try:
+    with no_collections():
         view = keep(request, wishes, how, printer.show_plan, output.progress)
-    finally:
-        gc.enable()
     printer.finish(view, _closing(view, wishes, how))
     if view.undeclared and not flags.as_json:
         output.say_masked([(f"Here, but not in the profile: {_listed(view.undeclared)}.", None)])

@@ -86,7 +86,7 @@ def root(context: click.Context, /, **given: Any) -> int:
     if context.invoked_subcommand is None:
         from reconciler.cli.apply import reconcile
 
-        return reconcile(**given, owns_process=bool(context.obj))
+        return reconcile(**given)
     for parameter in context.command.params:
         if given.get(str(parameter.name)) and parameter.name not in ("agent_dir", "as_json"):
             name = context.invoked_subcommand
@@ -97,14 +97,11 @@ def root(context: click.Context, /, **given: Any) -> int:
 
 
 @run_scope()
-def run(arguments: list[str], *, owns_process: bool = False) -> int:
-    """Run a command line. A command returns its exit code, or nothing for 0.
-
-    With `owns_process`, nothing comes after this call, so a command may end the process itself.
-    """
+def run(arguments: list[str]) -> int:
+    """Run a command line. A command returns its exit code, or nothing for 0."""
     gc.set_threshold(200_000)  # a plan is very many small objects and no cycles, so frequent collections only cost
     try:
-        return int(root.main(arguments, "reconcile", standalone_mode=False, obj=owns_process) or 0)
+        return int(root.main(arguments, "reconcile", standalone_mode=False) or 0)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 2

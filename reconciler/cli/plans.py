@@ -1,5 +1,8 @@
 """What the commands that plan share: their flags, printing a plan and its result, and the exit code."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from reconciler.cli import output
@@ -92,6 +95,16 @@ class PlanPrinter:
             if left := things_not_done(view):
                 lines.append((f"Not done: {one_line(', '.join(left))}", "red"))
             output.say_masked([*lines, *text.advice_lines(view)])
+
+
+@contextmanager
+def no_collections() -> Iterator[None]:
+    """All that a plan allocates is in use until it ends, so looking for garbage would only cost time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def exit_code(view: PlanView, *, check: bool = False) -> int:

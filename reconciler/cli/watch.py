@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import signal
 import time
 from typing import Any
 
@@ -20,6 +19,7 @@ from reconciler.planning.selection import last_selection, switch_refusal
 from reconciler.planning.signers import require_readable
 from reconciler.report import text
 from reconciler.report.outline import summary
+from reconciler.system import native
 from reconciler.system.errors import Notice, ReconcileError
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -98,9 +98,7 @@ def command(context: click.Context, /, as_json: bool, **given: Any) -> int:
         if notifier:
             notifier.tell(standing)
 
-    # A shell starts a background job with SIGINT ignored. A pull would inherit that, and could then not be stopped.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
+    native.take_termination_as_ctrl_c()
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         for helper in (notifier, reporter):
             if helper:

@@ -5,23 +5,29 @@ in that folder. The system releases the lock when the worker dies, so a free loc
 """
 
 import contextlib
-import fcntl
 import math
 import os
 import secrets
 import shutil
+import tempfile
 from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from reconciler.delegate import leftovers
 from reconciler.delegate.workspace import read_record, workspace_dir, write_record
 from reconciler.report.notices import notice_json
-from reconciler.system import folders, processes
+from reconciler.system import folders, native, processes
 from reconciler.system.errors import Notice, ReconcileError, failure
 
 KEPT_JOBS = 50
 KEPT_FOR = timedelta(days=30)
+MARK = "RECONCILE_JOB"  # Every process of a job inherits its id in this variable, and so is found if its worker dies.
+
+
+def refuse_loosening_inside() -> None:
+    """The guard refuses this too, but it cannot see into a script."""
+    if MARK in os.environ:
+        raise failure("loosens-guard", "a delegated run may not loosen the guard or the sandbox")
 
 
 def now() -> str:
@@ -59,6 +65,14 @@ class Job:
         return os.path.join(self.folder, "worker.log")
 
     @property
+    def temp_folder(self) -> str:
+        """It is not in the job's folder, whose path is too long for the sockets that tests often make there."""
+        return os.path.join(os.path.realpath(tempfile.gettempdir()), f"pi-job-{self.id}")
+
+    def remove_temp_folder(self) -> None:
+        shutil.rmtree(self.temp_folder, ignore_errors=True)
+
+    @property
     def cancel_requested(self) -> bool:
         return os.path.exists(os.path.join(self.folder, "cancel"))
 
@@ -83,7 +97,7 @@ def create(workspace: str, kind: str, title: str, *, sandbox: bool = False) -> t
     folders.make_private_dir(_jobs_dir(workspace))
     os.mkdir(job.folder, 0o700)
     alive = os.open(os.path.join(job.folder, "alive"), os.O_CREAT | os.O_RDWR, 0o600)
-    fcntl.flock(alive, fcntl.LOCK_EX)
+    native.lock(alive)
     job.save()
     return job, alive
 
@@ -155,12 +169,7 @@ def _read(folder: str) -> Job | None:
 
 
 def _has_worker(folder: str) -> bool:
-    try:
-        with open(os.path.join(folder, "alive"), "rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
+    return native.is_locked(os.path.join(folder, "alive"))
 
 
 def _prune(workspace: str) -> None:
@@ -170,4 +179,4 @@ def _prune(workspace: str) -> None:
         is_old = rank >= KEPT_JOBS or datetime.now(UTC) - datetime.fromisoformat(job.created_at) > KEPT_FOR
         if is_old and job.status != "running" and job is not resumable:
             shutil.rmtree(job.folder, ignore_errors=True)
-            leftovers.remove_temp_folder(job.id)
+            job.remove_temp_folder()

@@ -7,11 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 from reconciler import bridge
-from reconciler.delegate import leftovers
 from reconciler.delegate.guard.places import Places
 from reconciler.delegate.guard.refusal import Refusal
 from reconciler.delegate.guard.tools import check_tool
-from reconciler.delegate.jobs import Job
+from reconciler.delegate.jobs import MARK, Job
 from reconciler.delegate.orders import Order
 from reconciler.delegate.readiness import unattended, usable_model
 from reconciler.delegate.review import parse_review, review_prompt
@@ -35,14 +34,14 @@ The task:
 {task}"""
 
 
-class Run:
+class JobRun:
     """Fills in the job as it goes, and raises where the run fails."""
 
     def __init__(self, job: Job, order: Order, on_activity: Callable[[Job], None] | None) -> None:
         self._job = job
         self._order = order
         self._on_activity = on_activity
-        self._temp_folder = leftovers.temp_folder(job.id)
+        self._temp_folder = job.temp_folder
         self._places = Places(order.agent_dir, order.workspace, self._temp_folder)
         self._launcher = launcher.Launcher(job.folder, self._places, order.agent_dir, write=order.write)
         self._watchdog = Watchdog()
@@ -97,7 +96,7 @@ class Run:
     def _options(self) -> bridge.Options:
         order = self._order
         extensions = [_TEMP_FOLDER_EXTENSION]
-        env = leftovers.mark(self._job.id) | {"RECONCILE_JOB_TEMP": self._temp_folder}
+        env = {MARK: self._job.id, "RECONCILE_JOB_TEMP": self._temp_folder}
         if order.sandbox:
             extensions.append(launcher.EXTENSION)
             env |= self._launcher.environment()

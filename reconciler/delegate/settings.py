@@ -1,7 +1,6 @@
 """The user's own settings for the guard and the sandbox. The guard hook reads them, so this imports little."""
 
 import os
-import pwd
 from typing import NamedTuple
 
 from reconciler.delegate.workspace import delegate_dir, read_record, write_record
@@ -48,6 +47,8 @@ def _is_in_current_repository(path: str, cwd: str) -> bool:
     working_folders = [os.path.realpath(folder) for folder in (cwd, os.environ.get("CLAUDE_PROJECT_DIR", cwd))]
     for folder in folders.upwards(os.path.realpath(path))[1:-1]:
         if os.path.exists(f"{folder}/.git") and any(folders.is_within(one, folder) for one in working_folders):
+            from reconciler.system import native
+
             # A home folder that is a repository of dotfiles is the user's own.
-            return folder != os.path.realpath(pwd.getpwuid(os.getuid()).pw_dir)
+            return folder != os.path.realpath(native.account_home())
     return False

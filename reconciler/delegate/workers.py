@@ -2,18 +2,17 @@
 
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 
-from reconciler.delegate import jobs, leftovers
+from reconciler.delegate import jobs
 from reconciler.delegate.jobs import Job
 from reconciler.delegate.orders import Order
 from reconciler.delegate.sandbox import launcher
 from reconciler.pi.locate import require_pi
-from reconciler.system import processes
+from reconciler.system import native, processes
 from reconciler.system.errors import Notice, ReconcileError, failure
 
 CANCEL_GRACE = 15.0  # longer than the bridge waits for pi to abort
@@ -36,9 +35,7 @@ def run_detached(order: Order) -> Job:
         pickle.dump((job, order), handover)
         handover.seek(0)
         command = [sys.executable, "-P", "-m", __name__]  # -P: never import from the user's folder
-        worker = subprocess.Popen(
-            command, stdin=handover, stdout=log, stderr=log, pass_fds=[alive], start_new_session=True
-        )
+        worker = subprocess.Popen(command, stdin=handover, stdout=log, stderr=log, pass_fds=[alive], **native.OWN_GROUP)
     job.pid = worker.pid
     return job
 
@@ -49,9 +46,9 @@ def cancel(job: Job) -> Job:
         job.request_cancel()
         job = jobs.wait_for(job, CANCEL_GRACE)
     if job.status == "running" and job.pid:
-        processes.send(job.pid, signal.SIGKILL)
-    leftovers.end_marked(job.id)
-    leftovers.remove_temp_folder(job.id)
+        native.kill(job.pid)
+    processes.end_marked(f"{jobs.MARK}={job.id}", native.terminate, seconds=2)  # Asked so, pi ends its own tools.
+    job.remove_temp_folder()
     job = jobs.wait_for(job, _SECONDS_TO_DIE)
     if job.status == "running":
         raise failure("still-running", f"job {job.id} was told to stop, but its worker is still running")
@@ -66,26 +63,21 @@ def _create(order: Order) -> tuple[Job, int]:
 
 
 def _work(job: Job, order: Order, on_activity: Callable[[Job], None] | None = None) -> None:
-    stop_signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    # A signal that is ignored, as SIGHUP is under nohup, stays ignored.
-    heeded = [number for number in stop_signals if signal.getsignal(number) != signal.SIG_IGN]
-    handlers = {number: signal.signal(number, lambda *_: job.request_cancel()) for number in heeded}
-    job.pid = os.getpid()
-    job.save()
-    try:
-        from reconciler.delegate.run import Run
-
-        job.end(Run(job, order, on_activity).carry_out())
-    except ReconcileError as error:
-        job.end("failed", *error.notices)
-    except Exception as error:
-        job.end("failed", Notice("internal", f"{type(error).__name__}: {error}"))
-        raise
-    finally:
-        leftovers.remove_temp_folder(job.id)
+    with native.on_stop(job.request_cancel):
+        job.pid = os.getpid()
         job.save()
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
+        try:
+            from reconciler.delegate.run import JobRun
+
+            job.end(JobRun(job, order, on_activity).carry_out())
+        except ReconcileError as error:
+            job.end("failed", *error.notices)
+        except Exception as error:
+            job.end("failed", Notice("internal", f"{type(error).__name__}: {error}"))
+            raise
+        finally:
+            job.remove_temp_folder()
+            job.save()
 
 
 if __name__ == "__main__":

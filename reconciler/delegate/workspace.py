@@ -14,7 +14,7 @@ def find_workspace(start: str | None = None) -> str:
     """The root of the repository around `start`, else `start` itself."""
     folder = start = os.path.realpath(start or os.getcwd())
     # A home folder that is a repository of dotfiles must not make every folder in it one workspace.
-    while folder not in ("/", os.path.realpath(folders.home())):
+    while not folders.is_root(folder) and folder != os.path.realpath(folders.home()):
         if os.path.exists(os.path.join(folder, ".git")):
             return folder
         folder = os.path.dirname(folder)

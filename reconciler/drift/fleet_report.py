@@ -15,6 +15,7 @@ from reconciler.planning.overrides import overrides
 from reconciler.profile.conditions import login_name
 from reconciler.report.notices import notice_json
 from reconciler.secrets.redactor import mask_text, visible
+from reconciler.system import native
 from reconciler.system.errors import ReconcileError
 
 Report = dict[str, Any]
@@ -26,7 +27,7 @@ def report_of(agent_dir: str, standing: Standing) -> Report:
     repo = wanted.repo if wanted else None
     return {
         "format": 1,
-        "host": (wanted and wanted.host) or os.uname().nodename,
+        "host": (wanted and wanted.host) or native.host_name(),
         "user": (wanted and wanted.user) or login_name(),
         "versions": {"pi": _pi_version(agent_dir), "reconciler": __version__},
         "repo": mask_text(repo) if repo else None,

@@ -8,7 +8,7 @@ from contextvars import copy_context
 
 from reconciler.drift.standing import Standing
 from reconciler.secrets.redactor import scrub
-from reconciler.system import processes
+from reconciler.system import native, processes
 from reconciler.system.errors import Notice, ReconcileError
 
 _TIMEOUT_SECONDS = 30
@@ -20,7 +20,7 @@ def complaint_of(command: str, stdin: str, variables: dict[str, str]) -> str:
     """Run a command of the user's. Returns why it failed, or nothing."""
     try:
         finished = processes.run(
-            ["/bin/sh", "-c", command], env=os.environ | variables, stdin=stdin, timeout=_TIMEOUT_SECONDS
+            native.shell_command(command), env=os.environ | variables, stdin=stdin, timeout=_TIMEOUT_SECONDS
         )
     except ReconcileError as error:
         return str(error)

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import signal
 import subprocess
 import sys
 import tempfile
@@ -11,8 +10,8 @@ import time
 from typing import IO
 
 from reconciler.planning.selection import Selection
+from reconciler.system import native
 from reconciler.system.errors import Notice
-from reconciler.system.processes import interrupts_held
 
 # -P keeps the working directory off the import path.
 RECONCILE = (sys.executable, "-P", "-m", "reconciler")
@@ -61,7 +60,8 @@ class Puller:
     def stop(self) -> None:
         if self._running:
             process, answer = self._running
-            process.send_signal(signal.SIGINT)  # On this signal it ends its git processes too.
+            if process.poll() is None:
+                native.interrupt(process.pid)  # It then ends its git processes too.
             try:
                 process.wait(5)
             except subprocess.TimeoutExpired:
@@ -80,7 +80,7 @@ class Puller:
         options = [f"--{name}={value}" for name, value in named.items() if value]
         command = [*RECONCILE, "--dry-run", "--json", *options, *(f"--file={file}" for file in selection.files)]
         answer, nothing = tempfile.TemporaryFile(), subprocess.DEVNULL  # noqa: SIM115
-        with interrupts_held():
+        with native.interrupts_held():
             self._running = subprocess.Popen(command, stdin=nothing, stdout=answer, stderr=nothing, cwd=os.sep), answer
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from abc import ABC, abstractmethod
 
 from reconciler.disk import REAL
@@ -10,7 +9,7 @@ from reconciler.drift import stamp, units
 from reconciler.drift.pulling import RECONCILE
 from reconciler.drift.target import Orders
 from reconciler.engine.store.writing import write_beside
-from reconciler.system import folders, processes
+from reconciler.system import folders, native, processes
 from reconciler.system.errors import failure
 
 # These name the files and folders in which git, npm and the version managers find their settings.
@@ -109,7 +108,7 @@ class Launchd(Service):
         self.path = folders.expand_home(f"~/Library/LaunchAgents/{self.name}.plist")
         self._log = f"~/Library/Logs/{name}.log"
         self.logs = f"tail -f {self._log}"
-        self._domain = f"gui/{os.getuid()}"
+        self._domain = f"gui/{native.user_id()}"
         self._target = f"{self._domain}/{self.name}"
 
     def text(self, orders: Orders) -> str:
@@ -143,7 +142,7 @@ def service_for(agent_dir: str, system: str | None = None) -> Service:
     real = os.path.realpath(agent_dir)
     is_usual = real == os.path.realpath(folders.usual_agent_dir())
     name = "pi-reconciler" if is_usual else f"pi-reconciler-{folders.short_name(real)[:8]}"
-    return Launchd(name) if (system or sys.platform) == "darwin" else Systemd(name)
+    return Launchd(name) if (system or native.system_name()) == "darwin" else Systemd(name)
 
 
 def _environment() -> dict[str, str]:

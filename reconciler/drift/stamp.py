@@ -80,7 +80,7 @@ def _is_racy(signature: Signature, started_ns: int) -> bool:
 def _key(agent_dir: str) -> str:
     named = os.environ.get("RECONCILE_PI", "")
     places = [*os.environ.get("PATH", "/").split(os.pathsep), folders.expand_home(named) if "/" in named else "/"]
-    here = None if all(place.startswith("/") for place in places) else os.getcwd()
+    here = None if all(map(folders.is_absolute, places)) else os.getcwd()
     return ascii((_FORMAT, __version__, sys.version, agent_dir, here, *map(os.environ.get, VARIABLES)))
 
 

@@ -69,4 +69,4 @@ def _places(signatures: Signatures) -> tuple[set[str], set[str], set[str]]:
         # Folders such as /tmp and /Users are busy, and only lie on the way.
         if folders.is_within(real[folder], home) or not (signature and stat.S_ISDIR(signature[0])):
             watched.add(real[folder])
-    return set(filter(os.path.isdir, watched | listed)) - {"/"}, names, listed
+    return {each for each in watched | listed if os.path.isdir(each) and not folders.is_root(each)}, names, listed

@@ -4,7 +4,7 @@ Nothing is written, except to the download cache.
 """
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from reconciler.engine.machine.live import Live
@@ -41,15 +41,11 @@ from reconciler.system.errors import Notice, ReconcileError
 
 
 @run_scope(join=True)
-def dry_run(request: Request, when_ready: Callable[[PlanView], None] | None = None) -> PlanView:
-    """`when_ready` is given the report while the plan behind it is still in memory."""
+def dry_run(request: Request) -> PlanView:
     state = state_of(request.target)
     ledger, warnings = state.load_ledger()
     planned = prepare(request, ledger, Live(request.target), warnings + unfinished_run(state))
-    view = planned.view()
-    if when_ready:
-        when_ready(view)
-    return view
+    return planned.view()
 
 
 def prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[Notice] = ()) -> Planned:

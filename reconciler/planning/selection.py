@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from reconciler.engine.store.state import State
 from reconciler.profile.conditions import Machine, login_name
 from reconciler.profile.loading import DEFAULT_FILE, display_name, is_project_file
 from reconciler.sections.context import Network
-from reconciler.system import folders
+from reconciler.system import folders, native
 from reconciler.system.errors import Notice, ReconcileError, failure
 
 
@@ -56,7 +55,9 @@ class Selection(NamedTuple):
         return os.path.relpath(path, self.root) if is_inside else display_name(path)
 
     def machine(self, system: str | None = None) -> Machine:
-        return Machine(self.host, (system or sys.platform).replace("macos", "darwin"), self.user or login_name())
+        return Machine(
+            self.host, (system or native.system_name()).replace("macos", "darwin"), self.user or login_name()
+        )
 
     def continues(self, last: Selection) -> bool:
         """Whether applying this keeps every file that `last` was made of."""
@@ -94,7 +95,7 @@ def select(choice: Choice, last: Selection | None) -> Selection:
     if not (files or repo or last):
         hint = "name one with -f, or write one from this machine with `reconcile init`"
         raise failure("profile-missing", f"there is no {DEFAULT_FILE} here, and none has been applied", hint=hint)
-    chosen = Selection(tuple(files or [DEFAULT_FILE]), repo, None, os.uname().nodename, user=login_name())
+    chosen = Selection(tuple(files or [DEFAULT_FILE]), repo, None, native.host_name(), user=login_name())
     names_nothing = not (files or repo)
     if last and (names_nothing or (not files and repo == last.repo and not choice.switch)):
         chosen = last

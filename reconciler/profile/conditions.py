@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from reconciler.profile.layers import YamlValue
+from reconciler.system import native
 from reconciler.system.errors import Origin
 
 
@@ -47,4 +48,4 @@ def login_name() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # A container may run under a user id that has no name.
-        return str(os.getuid())
+        return str(native.user_id())

@@ -151,7 +151,7 @@ def change_entry(change: Change, library: Library | None = None, *, with_diff: b
         "kind": "file" if location.kind in FILE_KINDS else location.kind.value,
     }
     if location.kind not in INSTALLATION_KINDS:
-        entry["file"] = folders.contract_home(location.file) if location.file[0] == "/" else location.file
+        entry["file"] = folders.contract_home(location.file)
         entry["file"] = entry["file"] if is_plain else mask_text(entry["file"])
     is_secret = change.traits.secret or (
         location.kind in FILE_KINDS and change.address[0] == "files" and is_secret_file(location.file)

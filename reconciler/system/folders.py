@@ -24,6 +24,19 @@ def absolute(path: str, base: str = "") -> str:
     return os.path.abspath(os.path.join(base, expand_home(path)))
 
 
+def is_absolute(path: str) -> bool:
+    return path[:1] == "/"
+
+
+def is_root(path: str) -> bool:
+    return path == "/"
+
+
+def root_of(path: str) -> str:
+    """The root above an absolute path."""
+    return upwards(path)[-1]
+
+
 def as_path(entry: str) -> str:
     """An entry of pi's settings, where a `file://` URL is a path too."""
     if entry.startswith("file://"):

@@ -16,7 +16,7 @@ import pytest
 
 from reconciler import git as git_door
 from reconciler.pi import facts
-from reconciler.system import processes
+from reconciler.system import native, processes
 from tests.packages.support import QUICK, clone_of, diff, npm_folder, version_of
 from tests.support import tools
 from tests.support.machine import RECONCILE, git, write
@@ -44,7 +44,7 @@ def start(*arguments):
 
 
 def survivors():
-    return processes.marked(f"VICTIM_OF={os.environ['HOME']}\0") if sys.platform == "linux" else set()
+    return native.marked(f"VICTIM_OF={os.environ['HOME']}\0") if sys.platform == "linux" else set()
 
 
 def strike(run, blow):

@@ -4,11 +4,11 @@ import asyncio
 import gc
 import importlib
 import os
-import signal
 from dataclasses import replace
 
 from reconciler.bridge.acp.backend import Backend
 from reconciler.bridge.options import Options
+from reconciler.system import native
 
 
 async def serve(options: Options, mode: str) -> None:
@@ -20,8 +20,7 @@ async def serve(options: Options, mode: str) -> None:
 
     agent = PiAgent(options, mode, spare)
     serving = asyncio.create_task(agent.serve())
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
+    native.on_stop_in_loop(asyncio.get_running_loop(), serving.cancel)
     try:
         await asyncio.wait([serving])
     finally:

@@ -1,7 +1,6 @@
 """`reconcile chat`: one answer for a pipe, or a small conversation in the terminal."""
 
 import os
-import signal
 import sys
 from dataclasses import replace
 from typing import Any
@@ -13,6 +12,7 @@ from reconciler.cli.chat import turns
 from reconciler.cli.chat.printers import JsonPrinter, Printer
 from reconciler.cli.options import json_and_agent_dir
 from reconciler.pi.sessions import find_session, list_sessions
+from reconciler.system import native
 from reconciler.system.errors import failure
 
 # pi is ended straight after a single answer, so a run that an extension's command begins late would be lost.
@@ -52,8 +52,8 @@ def command(
     if not text and (message or images or as_json or not at_keyboard):
         raise click.UsageError("there is no message: give one, or pipe it in")
     options = bridge.Options(session=session_file, **launch)
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: sys.exit(2))  # so that the session is closed
+    # Leaving by an exception closes the session.
+    click.get_current_context().with_resource(native.on_stop(lambda: sys.exit(2), also_ctrl_c=False))
     if not text:
         from reconciler.cli.chat.interactive import chat  # prompt_toolkit is slow to import
 

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import shutil
-import signal
 import sys
 import textwrap
 from collections import deque
@@ -19,6 +18,7 @@ from reconciler.bridge import recovery, slash
 from reconciler.cli import output
 from reconciler.cli.chat import turns
 from reconciler.cli.chat.screen import Screen
+from reconciler.system import native
 from reconciler.system.errors import ReconcileError
 
 _COMMANDS = {
@@ -61,8 +61,7 @@ class _Chat:
         self.screen.warnings(session.warnings)
         model = self._state.model or "No model"
         self.screen.aside(f"{model}. /help lists commands; Ctrl-C stops a turn; Ctrl-D leaves.", None)
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, self._terminate)
+        native.on_stop_in_loop(asyncio.get_running_loop(), self._terminate, also_ctrl_c=False)
         self._begin(self._read_keys())
         try:
             await self._leaving

@@ -8,7 +8,7 @@ from reconciler.cli import output
 from reconciler.cli.delegate.show import show
 from reconciler.cli.delegate.start import model_option, refuse_both
 from reconciler.cli.options import json_and_agent_dir
-from reconciler.delegate import gate, leftovers, settings
+from reconciler.delegate import gate, jobs, settings
 from reconciler.delegate.sandbox import launcher
 from reconciler.delegate.workspace import find_workspace
 from reconciler.pi import facts
@@ -92,9 +92,8 @@ def _changed(
 ) -> settings.Settings:
     from reconciler.delegate.guard.patterns import Pattern, are_same
 
-    # The guard refuses this too, but it cannot see into a script.
-    if leftovers.is_inside_job() and (allow or guard in ("ask", "off") or sandbox == "off"):
-        raise failure("loosens-guard", "a delegated run may not loosen the guard or the sandbox")
+    if allow or guard in ("ask", "off") or sandbox == "off":
+        jobs.refuse_loosening_inside()
     patterns = list(before.guard_allow)
     for pattern in allow:
         try:

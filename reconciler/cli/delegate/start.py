@@ -8,7 +8,7 @@ import click
 from reconciler.cli import output
 from reconciler.cli.delegate.show import show, show_result
 from reconciler.cli.options import json_and_agent_dir, together
-from reconciler.delegate import changes, jobs, leftovers, report, settings, workers
+from reconciler.delegate import changes, jobs, report, settings, workers
 from reconciler.delegate.guard.places import Places
 from reconciler.delegate.orders import IDLE_LIMIT, MODEL_VARIABLE, TIME_LIMIT, Order
 from reconciler.delegate.workspace import find_workspace
@@ -101,8 +101,8 @@ def rescue(
 
 
 def _uses_sandbox(workspace: str, flag: bool | None, *, runs_commands: bool) -> bool:
-    if flag is False and leftovers.is_inside_job():
-        raise failure("loosens-guard", "a delegated run may not loosen the guard or the sandbox")
+    if flag is False:
+        jobs.refuse_loosening_inside()
     if flag is not None:
         return flag
     return {"on": True, "off": False, "auto": runs_commands}[settings.in_force(workspace).sandbox]

@@ -4,7 +4,6 @@ import json
 import os
 import shlex
 import shutil
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -13,13 +12,13 @@ from reconciler.delegate.guard.places import Places
 from reconciler.delegate.sandbox import bubblewrap, seatbelt
 from reconciler.delegate.sandbox.limits import Limits, limits_for, secret_variables
 from reconciler.pi.trust import settings_in
-from reconciler.system import folders, processes
+from reconciler.system import folders, native, processes
 from reconciler.system.errors import Notice, ReconcileError
 
 EXTENSION = os.path.join(os.path.dirname(__file__), "extension.mjs")
 READY_COMMAND = "reconciler-sandbox"  # extension.mjs registers it once pi's bash tool uses the launcher
 
-_SYSTEM = seatbelt if sys.platform == "darwin" else bubblewrap
+_SYSTEM = seatbelt if native.system_name() == "darwin" else bubblewrap
 NAME: str = _SYSTEM.NAME
 
 

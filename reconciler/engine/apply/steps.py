@@ -1,10 +1,8 @@
 """Taking one step on the disk. Every file is whole before it, after it, and if it is cut short."""
 
 import errno
-import fcntl
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 
 from reconciler.disk import REAL
 from reconciler.documents.values import MISSING, carry
@@ -15,6 +13,7 @@ from reconciler.engine.model.location import Kind
 from reconciler.engine.model.step import MovedError, Step
 from reconciler.engine.store.writing import write_beside
 from reconciler.pi import files, lock
+from reconciler.system import native
 
 _MERGE_ATTEMPTS = 500
 
@@ -58,18 +57,6 @@ def _remove_folder(path: str) -> None:
             raise
 
 
-@contextmanager
-def _folder_lock(folder: str) -> Iterator[None]:
-    """Runs for two agent directories may merge into one file, and share no other lock."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        with suppress(OSError):  # Some network file systems cannot lock a folder.
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
-
-
 def _merge_document(step: Step, document: tuple[Kind, str], live: Live, insist: bool) -> None:
     """All slow work is done outside pi's lock. Under it we only check that the file is as we read it, and rename."""
     kind, file = document
@@ -94,7 +81,11 @@ def _merge_document(step: Step, document: tuple[Kind, str], live: Live, insist: 
         temporary = None
         if merged is not None:
             temporary = write_beside(step.path, merged, new_mode, replaces=data is not None, writer=live.writer)
-        with _folder_lock(os.path.dirname(step.path)), lock.locked(live.path(file)) if form.locked else nullcontext():
+        # Runs for two agent directories may merge into one file, and share no other lock.
+        with (
+            native.folder_locked(os.path.dirname(step.path)),
+            lock.locked(live.path(file)) if form.locked else nullcontext(),
+        ):
             if REAL.read(step.path) == data:
                 if temporary:
                     os.replace(temporary, step.path)

@@ -60,7 +60,7 @@ class Live:
         return look()
 
     def path(self, file: str) -> str:
-        return file if file[0] == "/" else f"{self.root}/{file}"
+        return file if folders.is_absolute(file) else f"{self.root}/{file}"
 
     def file_key(self, path: str) -> str:
         """How a location spells this absolute path."""

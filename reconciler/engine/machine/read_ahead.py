@@ -4,14 +4,13 @@ It takes a process: threads would wait for each other, since most of the time fo
 """
 
 import marshal
-import os
-import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from reconciler.disk import trail
+from reconciler.system import native
 
 WORTH_A_FORK = 2000  # files
 Found = TypeVar("Found")
@@ -26,25 +25,11 @@ def in_a_child(files: int, read: Callable[[], dict[str, Found]]) -> Iterator[Cal
     if files < WORTH_A_FORK or trail.is_open() or threading.active_count() > 1:
         yield lambda: {}
         return
-    ours, theirs = os.pipe()
-    child = os.fork()
-    if child == 0:
-        try:
-            os.closerange(0, theirs)  # The child must not keep our lock or our output open if we are killed.
-            with open(theirs, "wb") as answer:
-                answer.write(marshal.dumps(read()))
-        finally:
-            os._exit(0)
-    os.close(theirs)
+    with native.forked(lambda: marshal.dumps(read())) as answer:
 
-    def result() -> dict[str, Found]:
-        with suppress(EOFError):
-            return dict(marshal.loads(pipe.read()))
-        return {}
+        def result() -> dict[str, Found]:
+            with suppress(EOFError):
+                return dict(marshal.loads(answer()))
+            return {}
 
-    try:
-        with open(ours, "rb") as pipe:
-            yield result
-    finally:
-        os.kill(child, signal.SIGKILL)
-        os.waitpid(child, 0)
+        yield result

@@ -28,7 +28,12 @@ def expand(disk: Disk, base: str, pattern: str, searched: set[str] | None = None
     if pattern == "~" or pattern.startswith("~/"):
         base, pattern = folders.home(), pattern[2:]
     parts = [part for part in pattern.split("/") if part]
-    found = _expand(disk, "/" if pattern.startswith("/") else base, parts, set() if searched is None else searched)
+    found = _expand(
+        disk,
+        folders.root_of(pattern) if folders.is_absolute(pattern) else base,
+        parts,
+        set() if searched is None else searched,
+    )
     return list(dict.fromkeys(map(os.path.normpath, found)))
 
 

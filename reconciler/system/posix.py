@@ -1,0 +1,184 @@
+"""Users, locks, signals and processes on Linux and macOS. Its public names are all that another system must provide."""
+
+import contextlib
+import fcntl
+import os
+import pwd
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+# Options of `Popen` for a program that a terminal's Ctrl-C does not reach, and whose id also names its process group.
+OWN_GROUP: dict[str, Any] = {"start_new_session": True}
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def system_name() -> str:
+    """`linux` or `darwin`, as a profile's conditions name them."""
+    return sys.platform
+
+
+def host_name() -> str:
+    return os.uname().nodename
+
+
+def user_id() -> int:
+    return os.getuid()
+
+
+def account_home() -> str:
+    """The user's home folder, whatever HOME says."""
+    return pwd.getpwuid(user_id()).pw_dir
+
+
+def shell_command(script: str) -> list[str]:
+    return ["/bin/sh", "-c", script]
+
+
+def lock(descriptor: int) -> None:
+    """Wait for the file's lock. It is held until every copy of the descriptor is closed, as by a process's death."""
+    fcntl.flock(descriptor, fcntl.LOCK_EX)
+
+
+def is_locked(path: str) -> bool:
+    try:
+        with open(path, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+@contextlib.contextmanager
+def folder_locked(folder: str) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with contextlib.suppress(OSError):  # Some network file systems cannot lock a folder.
+            lock(descriptor)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def widen_pipe(descriptor: int, size: int) -> None:
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):  # The system limits the total size of a user's pipes.
+            fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, size)
+
+
+def interrupt(pid: int) -> None:
+    """As Ctrl-C does. Here and in `terminate`, `kill` and `is_alive`, a negative `pid` names a group."""
+    _send(pid, signal.SIGINT)
+
+
+def terminate(pid: int) -> None:
+    _send(pid, signal.SIGTERM)
+
+
+def kill(pid: int) -> None:
+    _send(pid, signal.SIGKILL)
+
+
+def kill_group_of(pid: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        kill(-os.getpgid(pid))
+
+
+def is_alive(pid: int) -> bool:
+    return _send(pid, 0)
+
+
+def marked(setting: str) -> set[int]:
+    """The processes whose environment holds this text. A daemon leaves its parent, but keeps its environment."""
+    mark = os.fsencode(setting)
+    if sys.platform == "darwin":  # macOS has no /proc, but `ps -E` prints the environment after the command.
+        import subprocess
+
+        table = subprocess.run(["/bin/ps", "-xEww", "-o", "pid=,command="], capture_output=True).stdout
+        return {int(row.split()[0]) for row in table.split(b"\n") if mark in row and row.split()[0].isdigit()}
+    found = set()
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
+            if mark in file.read():
+                found.add(int(pid))
+    return found
+
+
+def on_stop(action: Callable[[], object], *, also_ctrl_c: bool = True) -> contextlib.ExitStack:
+    """Within the block, a request to stop runs `action`. One that is ignored, as under nohup, stays ignored."""
+    numbers = _STOP_SIGNALS if also_ctrl_c else _STOP_SIGNALS[1:]
+    return _handled([each for each in numbers if signal.getsignal(each) != signal.SIG_IGN], lambda _: action())
+
+
+def on_stop_in_loop(loop: "AbstractEventLoop", action: Callable[[], object], *, also_ctrl_c: bool = True) -> None:
+    for number in _STOP_SIGNALS if also_ctrl_c else _STOP_SIGNALS[1:]:
+        loop.add_signal_handler(number, action)
+
+
+def take_termination_as_ctrl_c() -> None:
+    """This also heeds Ctrl-C in a shell's background job, whose programs would otherwise inherit that it is ignored."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+
+
+def ctrl_c_left_to_child() -> contextlib.ExitStack:
+    return _handled([signal.SIGINT], lambda _: None)
+
+
+@contextlib.contextmanager
+def interrupts_held() -> Iterator[None]:
+    """Put off interrupts to the end of the block. One that came inside `Popen` would leave its program unknown to us.
+
+    Blocking the signals would not do, since the program would inherit that.
+    """
+    arrived: list[int] = []
+    heeded = _STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    try:
+        with _handled([number for number in heeded if callable(signal.getsignal(number))], arrived.append):
+            yield
+    finally:
+        for number in arrived:
+            signal.raise_signal(number)
+
+
+@contextlib.contextmanager
+def forked(work: Callable[[], bytes]) -> Iterator[Callable[[], bytes]]:
+    """Start `work` in a copy of this process, and give a function that awaits its result: empty, if it failed."""
+    ours, theirs = os.pipe()
+    child = os.fork()
+    if child == 0:
+        try:
+            os.closerange(0, theirs)  # The child must not keep our lock or our output open if we are killed.
+            with open(theirs, "wb") as answer:
+                answer.write(work())
+        finally:
+            os._exit(0)
+    os.close(theirs)
+    try:
+        with open(ours, "rb") as pipe:
+            yield pipe.read
+    finally:
+        kill(child)
+        os.waitpid(child, 0)
+
+
+def _handled(numbers: list[signal.Signals], handler: Callable[[int], object]) -> contextlib.ExitStack:
+    with contextlib.ExitStack() as restore:
+        for number in numbers:
+            restore.callback(signal.signal, number, signal.getsignal(number))
+            signal.signal(number, lambda sent, _: handler(sent))
+        return restore.pop_all()
+
+
+def _send(pid: int, number: int) -> bool:
+    """Returns whether there was anyone to receive it."""
+    try:
+        os.kill(pid, number)
+    except (ProcessLookupError, PermissionError):
+        return False
+    return True
