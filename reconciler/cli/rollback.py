@@ -9,7 +9,8 @@ from reconciler.planning.scope import target_of_history
 from reconciler.report.things import by_thing
 from reconciler.system import folders
 from reconciler.system.wording import counted
-from reconciler.workflows.rollback import preview_rollback, roll_back
+from reconciler.workflows.rollback import rolling_back
+from reconciler.workflows.run import preview, run
 
 
 @click.command("rollback")
@@ -30,11 +31,8 @@ def command(number: int | None, **shared: Any) -> int:
     target = target_of_history(flags.agent_dir, project=flags.project)
     if target.project and not flags.as_json:
         output.say(f"Project: {folders.contract_home(target.project)}\n", colour="bold")
-    if flags.dry_run:
-        view = preview_rollback(target, number, force=flags.force)
-    else:
-        effects = Effects(flags.offline, output.progress)
-        view = roll_back(target, number, effects, force=flags.force, show=printer.show_plan)
+    planner = rolling_back(number, Effects(flags.offline, output.progress), force=flags.force)
+    view = preview(target, planner) if flags.dry_run else run(target, planner, printer.show_plan, output.progress)
     closing = f"Rolled back {counted(len(by_thing(view.changes)), 'change')}. The next apply follows the profile again."
     printer.finish(view, closing if view.status == "rolled-back" else None)
     return exit_code(view)

@@ -9,7 +9,7 @@ from reconciler.report.notices import notice_json
 from reconciler.report.text import notice_lines
 from reconciler.system import folders
 from reconciler.workflows import own_files
-from reconciler.workflows.uninstall import Departure, Leaving, preview_uninstall, uninstall
+from reconciler.workflows.uninstall import Departure, Leaving, uninstall
 
 _NOUNS = {
     own_files.SERVICE: "the service",
@@ -34,10 +34,7 @@ def command(purge: bool, force: bool, dry_run: bool, verbose: bool, as_json: boo
     service, printer = service_for(agent_dir), PlanPrinter("json" if as_json else "text", verbose=verbose)
     unit = service.path if service.is_installed else None
     leaving = Leaving(Target.agent(agent_dir), purge, force, unit, service.uninstall)
-    if dry_run:
-        departure = preview_uninstall(leaving)
-    else:
-        departure = uninstall(leaving, Effects(False, output.progress), printer.show_plan)
+    departure = uninstall(leaving, Effects(False, output.progress), printer.show_plan, dry_run=dry_run)
     if as_json:
         removed = [each._asdict() for each in departure.removed]
         output.say_json(departure.view.to_json() | {"removed": removed, "kept": [*map(notice_json, departure.kept)]})

@@ -4,19 +4,18 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from reconciler.editing.session import Editing
+from reconciler.engine.apply.transaction import Run
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
-from reconciler.engine.model.step import MovedError
-from reconciler.engine.store.history import History
-from reconciler.engine.store.project_state import state_of
-from reconciler.engine.store.state import State, unfinished_run
 from reconciler.planning.planned import Planned, Request
 from reconciler.planning.project_plan import with_project_flag
 from reconciler.planning.selection import commit_of
 from reconciler.report.view import PlanView, Show
 from reconciler.sections.secret_references import MISSING_SECRET
-from reconciler.system.errors import Address, Notice, ReconcileError, failure
+from reconciler.system.errors import Address, Notice, ReconcileError
 from reconciler.system.progress import Progress, silently
+from reconciler.workflows import run as frame
+from reconciler.workflows.apply import converge
 
 # Collects changes in `editing.files` and returns the plan to apply with them, usually `editing.plan_after(...)`.
 # It runs under our lock, and runs again if a file changes before the first write. If it raises, or its plan has
@@ -34,15 +33,22 @@ def edit_profile(
     request: Request, decide: Decide, how: How, show: Show = lambda _view: None, progress: Progress = silently
 ) -> PlanView:
     """The view's `profile` holds the changes to the profile's files."""
-    state, planner = state_of(request.target), _Planner(decide, how.to)
-    if how.dry_run:
-        ledger, warnings = state.load_ledger()
-        return planner.plan(request, ledger, Live(request.target), warnings + unfinished_run(state)).view()
-    if not how.apply:
-        return _save_only(request, state, planner, show, progress)
-    from reconciler.workflows.apply import converge
+    planner = _Planner(decide, how.to)
+    if how.apply and not how.dry_run:
+        return converge(request, show, progress, planner.plan)
 
-    return converge(request, show, progress, planner.plan)
+    def saving(ledger: Ledger, live: Live, warnings: list[Notice]) -> frame.Work:
+        planned = planner.plan(request, ledger, live, warnings)
+        view, writes, selection = planned.view(), planned.profile_writes, planned.selection
+
+        def save(run: Run) -> None:
+            if writes.changes:
+                run.commit(planned.context.live, list(writes.changes), list(writes.steps), ledger)
+                view.run = run.record.id
+
+        return frame.Work(view, save, selection.name, lambda: commit_of(selection), despite_conflicts=True)
+
+    return frame.preview(request.target, saving) if how.dry_run else frame.run(request.target, saving, show, progress)
 
 
 class _Planner:
@@ -96,26 +102,3 @@ def _failing_if_blocked(planned: Planned) -> Planned:
 
 def _is_saved(planned: Planned, live: Live) -> bool:
     return all(live.read_for_step(step.path)[0] == step.after for step in planned.profile_writes.steps)
-
-
-def _save_only(request: Request, state: State, planner: _Planner, show: Show, progress: Progress) -> PlanView:
-    from reconciler.engine.apply.transaction import Run, recover
-
-    with state.locked(progress):
-        recovered = recover(state, Live(request.target))
-        ledger, warnings = state.load_ledger()
-        planned = planner.plan(request, ledger, Live(request.target), recovered + warnings)
-        view, writes = planned.view(), planned.profile_writes
-        show(view)
-        if view.errors or not writes.changes:
-            return view
-        if any(notice.code == "state-damaged" for notice in warnings):
-            state.set_damaged_aside(state.ledger_path)
-        run = Run(state, ledger, planned.selection.name, commit_of(planned.selection))
-        try:
-            run.commit(planned.context.live, list(writes.changes), list(writes.steps), ledger)
-        except MovedError as error:
-            raise failure("unsettled", f"{error} changed meanwhile, so nothing was saved", hint="try again") from None
-        History(state).expire()
-        view.run = run.record.id
-        return view

@@ -1,18 +1,16 @@
-"""An apply from start to end: our lock, recovery, the plan, the work and the health check."""
+"""An apply: its plan, its work and the health check."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from reconciler.engine.apply.execute import execute, recover_installs
-from reconciler.engine.apply.transaction import Run, recover
+from reconciler.engine.apply.execute import execute
+from reconciler.engine.apply.transaction import Run
 from reconciler.engine.installers.base import Effects
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.step import MovedError
 from reconciler.engine.store import unchecked
-from reconciler.engine.store.history import History
-from reconciler.engine.store.project_state import state_of
 from reconciler.planning.plan import prepare
 from reconciler.planning.planned import PROFILE, Planned, Request
 from reconciler.planning.selection import Selection, commit_of, switch_refusal
@@ -21,11 +19,10 @@ from reconciler.sections.context import Network
 from reconciler.sections.secret_references import MISSING_SECRET
 from reconciler.system.errors import Notice, ReconcileError, failure
 from reconciler.system.progress import Progress, silently
+from reconciler.workflows import run as frame
 from reconciler.workflows.health import Health, HealthCheck, is_check_due
-from reconciler.workflows.rollback import roll_back_locked
+from reconciler.workflows.rollback import rolling_back
 from reconciler.workflows.setbacks import note_outcome
-
-_ATTEMPTS = 20
 
 
 def converge(
@@ -35,42 +32,30 @@ def converge(
     plan: Callable[[Request, Ledger, Live, Sequence[Notice]], Planned] = prepare,
 ) -> PlanView:
     """Plan and apply. `show` gets each plan first; there is more than one only if the machine changes meanwhile."""
-    request, state = replace(request, applying=True), state_of(request.target)
+    request = replace(request, applying=True)
     effects = Effects(request.network is Network.OFFLINE, progress)
-    with state.locked(progress):
-        recovered = recover(state, Live(request.target))
-        ledger, state_warnings = state.load_ledger()
+
+    def planner(ledger: Ledger, live: Live, warnings: list[Notice]) -> frame.Work:
+        nonlocal request
         if request.unattended and ledger.paused:
             raise failure("paused", f"healing is paused after {ledger.paused}", hint="run `reconcile` to go on")
-        recover_installs(Live(request.target), ledger)
-        run: Run | None = None
-        for _ in range(_ATTEMPTS):
-            planned = plan(request, run.ledger if run else ledger, Live(request.target), recovered + state_warnings)
-            refusal = switch_refusal(planned.selection, Selection.of(ledger.last_apply))
-            if refusal and not request.choice.switch:
-                raise ReconcileError(refusal)
-            view = planned.view()
-            show(view)
-            if view.errors or (view.conflicts and not request.unattended):
-                view.status = "failed"
-                return view
-            if run is None:
-                if any(notice.code == "state-damaged" for notice in state_warnings):
-                    state.set_damaged_aside(state.ledger_path)
-                commit = commit_of(planned.selection) if planned.plan.changes else None
-                run = Run(state, ledger, planned.selection.name, commit)
-            try:
-                _apply(planned, view, run, effects)
-                was_rolled_back = view.status == "rolled-back"
-                if not (was_rolled_back and _has_edited_profile(run)):  # The profile that failed is then gone.
-                    note_outcome(state, planned, ledger, was_rolled_back=was_rolled_back)
-                return view
-            except MovedError as error:
-                moved = error
-                # The next plan is for the same commits, so no remote is asked again.
-                network = Network.IF_MISSING if request.network is Network.REFRESH else request.network
-                request = replace(request, selection=planned.selection, network=network)
-        raise failure("unsettled", f"another program keeps changing {moved}", hint="try again when it is done")
+        planned = plan(request, ledger, live, warnings)
+        refusal = switch_refusal(planned.selection, Selection.of(ledger.last_apply))
+        if refusal and not request.choice.switch:
+            raise ReconcileError(refusal)
+        # Any next plan is for the same commits, so no remote is asked again.
+        network = Network.IF_MISSING if request.network is Network.REFRESH else request.network
+        request = replace(request, selection=planned.selection, network=network)
+        view = planned.view()
+        return frame.Work(
+            view,
+            lambda run: _apply(planned, view, run, effects),
+            planned.selection.name,
+            lambda: commit_of(planned.selection) if planned.plan.changes else None,
+            despite_conflicts=request.unattended,
+        )
+
+    return frame.run(request.target, planner, show, progress)
 
 
 def _apply(planned: Planned, view: PlanView, run: Run, effects: Effects) -> None:
@@ -100,7 +85,9 @@ def _apply(planned: Planned, view: PlanView, run: Run, effects: Effects) -> None
     if not is_given_up:  # That undoes this run alone, so an earlier one is still to be checked.
         unchecked.clear(run.state)
     view.violations = planned.violations()
-    History(run.state).expire()
+    was_rolled_back = view.status == "rolled-back"
+    if not (was_rolled_back and _has_edited_profile(run)):  # The profile that failed is then gone.
+        note_outcome(run.state, planned, run.first_ledger, was_rolled_back=was_rolled_back)
 
 
 def _undo_unhealthy_run(
@@ -127,7 +114,6 @@ def _undone_if_cut_short(planned: Planned, run: Run, effects: Effects) -> Iterat
     except BaseException:
         if _has_edited_profile(run):
             with suppress(ReconcileError, OSError):  # If this fails too, `rollback` can still undo the run.
-                recover_installs(Live(planned.request.target), run.ledger)
                 _undo_run(planned, PlanView(), run, effects, Notice("interrupted", "interrupted"))
         with suppress(ReconcileError, OSError):
             unchecked.clear_if_void(run.state)
@@ -137,8 +123,7 @@ def _undone_if_cut_short(planned: Planned, run: Run, effects: Effects) -> Iterat
 def _undo_run(planned: Planned, view: PlanView, run: Run, effects: Effects, reason: Notice, first: int = 0) -> None:
     view.status = "rolled-back"
     view.errors.append(reason)
-    paused = run.first_ledger.paused  # Only a person's own rollback pauses healing.
-    undone = roll_back_locked(run.state, planned.request.target, first or run.record.id, effects, paused=paused)
+    undone = frame.run_locked(planned.request.target, rolling_back(first or run.record.id, effects, after=run))
     view.warnings += [notice for notice in undone.warnings if notice.code != "not-undone"]
     left = undone.errors + undone.conflicts + [notice for notice in undone.warnings if notice.code == "not-undone"]
     view.errors += [notice._replace(code="not-undone", message=f"not undone: {notice.message}") for notice in left]

@@ -5,29 +5,29 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from reconciler.documents.values import MISSING
-from reconciler.engine.apply.execute import execute, recover_installs
-from reconciler.engine.apply.transaction import Run, recover
+from reconciler.engine.apply.execute import execute
+from reconciler.engine.apply.transaction import Run
 from reconciler.engine.installers.base import Effects
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.changes import Action, Plan
 from reconciler.engine.model.ledger import Entry, Ledger, Tenure
 from reconciler.engine.model.location import Kind, Location, Target
 from reconciler.engine.model.ownership import Subset
-from reconciler.engine.model.step import MovedError
 from reconciler.engine.observe.snapshot import observe
 from reconciler.engine.plan.phases import phases_of
 from reconciler.engine.plan.planner import Desired, make_plan
 from reconciler.engine.stage.schedule import Schedule, make_schedule
 from reconciler.engine.stage.staging import stage
-from reconciler.engine.store.state import State, unfinished_run
+from reconciler.engine.store.state import State
 from reconciler.pi import locate
 from reconciler.planning.plan import sources_as_applied
 from reconciler.report.view import PlanView, Show, view_of
 from reconciler.sections import pin
 from reconciler.sections.registry import stands_alone
 from reconciler.system import folders
-from reconciler.system.errors import Address, Notice, failure
+from reconciler.system.errors import Address, Notice
 from reconciler.workflows import own_files
+from reconciler.workflows import run as frame
 from reconciler.workflows.only_copies import only_copies
 from reconciler.workflows.own_files import OwnFile
 
@@ -52,53 +52,45 @@ class Leaving:
     remove_service: Callable[[], None] = lambda: None
 
 
-def preview_uninstall(leaving: Leaving) -> Departure:
-    state = State(leaving.target.root)
-    departure = _prepare(leaving, state, Live(leaving.target))[0]
-    departure.view.warnings += unfinished_run(state)
+def uninstall(leaving: Leaving, effects: Effects, show: Show, *, dry_run: bool) -> Departure:
+    departure = Departure(PlanView())
+
+    def planner(ledger: Ledger, live: Live, warnings: list[Notice]) -> frame.Work:
+        nonlocal departure
+        departure, schedule = _prepare(leaving, ledger, live)
+        departure.view.warnings += warnings
+        return frame.Work(departure.view, lambda run: carry_out(run, schedule, live), "uninstall")
+
+    def carry_out(run: Run, schedule: Schedule, live: Live) -> None:
+        leaving.remove_service()  # This comes first, or it would put back what goes.
+        outcome = execute(run, schedule, live, effects)
+        departure.view.conclude(schedule.plan, run.record, *outcome)
+        if departure.view.errors:  # The next try needs the ledger, and may need pi's Node.
+            departure.removed = [each for each in departure.removed if each.kind == own_files.SERVICE]
+            return
+        if leaving.purge:
+            departure.view.run = None  # There is no history to name it in.
+        _finish(departure)
+
+    if dry_run:
+        frame.preview(leaving.target, planner)
+    elif not os.path.isdir(State(leaving.target.root).folder):  # The lock would make the very folder that is to go.
+        frame.preview(leaving.target, planner)
+        leaving.remove_service()
+        _finish(departure)
+    elif frame.run(leaving.target, planner, show, effects.progress).status == "failed":
+        departure.removed = []
     return departure
 
 
-def uninstall(leaving: Leaving, effects: Effects, show: Show) -> Departure:
-    state = State(leaving.target.root)
-    if not os.path.isdir(state.folder):  # Taking the lock would make the very folder that is to go.
-        departure = _prepare(leaving, state, Live(leaving.target))[0]
-        leaving.remove_service()
-        return _finished(departure)
-    with state.locked(effects.progress):
-        recover(state, Live(leaving.target))
-        recover_installs(Live(leaving.target), state.load_ledger()[0])
-        live = Live(leaving.target)
-        departure, schedule = _prepare(leaving, state, live)
-        view = departure.view
-        show(view)
-        if view.errors or view.conflicts:
-            view.status, departure.removed = "failed", []
-            return departure
-        leaving.remove_service()  # This comes first, or it would put back what goes.
-        run = Run(state, state.load_ledger()[0], "uninstall", None)
-        try:
-            warnings, failures = execute(run, schedule, live, effects)
-        except MovedError as error:
-            raise failure("unsettled", f"{error} changed during the run", hint="run it again") from None
-        view.conclude(schedule.plan, run.record, warnings, failures)
-        if view.errors:  # The next try needs the ledger, and may need pi's Node.
-            departure.removed = [each for each in departure.removed if each.kind == own_files.SERVICE]
-            return departure
-        if leaving.purge:
-            view.run = None  # There is no history to name it in.
-        return _finished(departure)
-
-
-def _finished(departure: Departure) -> Departure:
+def _finish(departure: Departure) -> None:
     own_files.delete(departure.removed)
     if departure.removed:
         departure.view.status = "applied"
-    return departure
 
 
-def _prepare(leaving: Leaving, state: State, live: Live) -> tuple[Departure, Schedule]:
-    stored, warnings = state.load_ledger()
+def _prepare(leaving: Leaving, stored: Ledger, live: Live) -> tuple[Departure, Schedule]:
+    state = State(live.root)
     ledger = replace(stored, entries=dict(_as_dropped(stored, live)))
     snapshot = observe(live, [], ledger, sources_as_applied(live.target, stored))
     plan = make_plan(Desired([], stands_alone=stands_alone), snapshot, ledger, Subset())
@@ -110,7 +102,6 @@ def _prepare(leaving: Leaving, state: State, live: Live) -> tuple[Departure, Sch
 
     view = view_of(plan.with_notices(errors=staged.errors), staged.drafts, live, ledger)
     view.has_pi = locate.find_pi(live.target.agent_dir) is not None
-    view.warnings += warnings
     if leaving.purge:
         lost = list(only_copies(state, stored, schedule, staged.drafts, live))
         if leaving.force:

@@ -12,13 +12,15 @@ from reconciler.engine.apply.execute import execute
 from reconciler.engine.apply.transaction import Run
 from reconciler.engine.installers.base import Effects
 from reconciler.engine.machine.live import Live
-from reconciler.engine.store.project_state import state_of
+from reconciler.engine.model.ledger import Ledger
 from reconciler.planning.plan import prepare
-from reconciler.planning.planned import Request
+from reconciler.planning.planned import Planned, Request
+from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
 from reconciler.sections.evidence import UNCONFIRMED
 from reconciler.system import processes
 from reconciler.system.errors import Notice, ReconcileError
+from reconciler.workflows import run as frame
 from reconciler.workflows.verify import dummies
 from reconciler.workflows.verify.confirming import Check, confirm
 from reconciler.workflows.verify.moving import moved_in
@@ -67,20 +69,27 @@ def answer(file: str) -> None:
 
 def _try(home: Throwaway, request: Request) -> Verdict:
     """There is no health check: a pi that does not start is a finding, and its files are the evidence."""
-    live = Live(request.target)
-    state, is_project = state_of(request.target), bool(request.target.project)
-    ledger = state.load_ledger()[0]
+    is_project = bool(request.target.project)
     moving = request if is_project else replace(request, move_claims=partial(moved_in, home=home))
-    planned = prepare(moving, ledger, live)
+    plans: list[Planned] = []
+    failures: list[Notice] = []
+
+    def planner(ledger: Ledger, live: Live, _warnings: list[Notice]) -> frame.Work:
+        plans.append(planned := prepare(moving, ledger, live))
+        view = PlanView(errors=[*planned.plan.errors, *planned.plan.conflicts])
+
+        def carry_out(run: Run) -> None:
+            os.makedirs(live.root, exist_ok=True)
+            effects = Effects(request.network is Network.OFFLINE)
+            failures.extend(execute(run, planned.schedule(), live, effects).failures)
+
+        return frame.Work(view, carry_out, planned.selection.name)
+
+    errors, planned = frame.run(request.target, planner).errors, plans[-1]
     plan, claims = planned.plan, planned.desired.claims
-    trial = Verdict(
-        str(home.pi.version), [], [], list(plan.skipped), list(plan.warnings), [*plan.errors, *plan.conflicts]
-    )
-    if trial.errors:
+    trial = Verdict(str(home.pi.version), [], [], list(plan.skipped), list(plan.warnings), errors)
+    if errors:
         return trial
-    os.makedirs(live.root, exist_ok=True)
-    run = Run(state, ledger, planned.selection.name, None)
-    failures = execute(run, planned.schedule(), live, Effects(request.network is Network.OFFLINE)).failures
     if is_project:
         failures += install_packages(request)
     logins = dummies.log_in(planned.context, claims)

@@ -1,0 +1,74 @@
+"""The frame of every run: our lock, recovery, a plan, its work, and a new plan if the machine moves meanwhile."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from reconciler.engine.apply.execute import recover_installs
+from reconciler.engine.apply.transaction import Run, recover
+from reconciler.engine.machine.live import Live
+from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.model.location import Target
+from reconciler.engine.model.step import MovedError
+from reconciler.engine.store.history import History
+from reconciler.engine.store.project_state import state_of
+from reconciler.engine.store.state import unfinished_run
+from reconciler.report.view import PlanView, Show
+from reconciler.system.errors import Notice, failure
+from reconciler.system.progress import Progress, silently
+
+_ATTEMPTS = 20
+
+
+class Work(NamedTuple):
+    """A plan, and how to carry it out."""
+
+    view: PlanView
+    carry_out: Callable[[Run], None]  # It updates `view` to show the result, or raises `MovedError` for a new plan.
+    name: str  # What the history calls the run, which is usually the profile's name.
+    commit: Callable[[], str | None] = lambda: None  # The commit of the profile's repository.
+    undoes: int | None = None  # In a rollback, the oldest run that it undoes.
+    despite_conflicts: bool = False
+
+
+# It is given the ledger, the machine and the warnings so far. It writes nothing, and may be called several times.
+Planner = Callable[[Ledger, Live, list[Notice]], Work]
+
+
+def preview(target: Target, planner: Planner) -> PlanView:
+    """A dry run, which takes no lock and recovers nothing."""
+    state = state_of(target)
+    ledger, warnings = state.load_ledger()
+    return planner(ledger, Live(target), warnings + unfinished_run(state)).view
+
+
+def run(target: Target, planner: Planner, show: Show = lambda _view: None, progress: Progress = silently) -> PlanView:
+    """`show` is given each plan before it is carried out."""
+    with state_of(target).locked(progress):
+        return run_locked(target, planner, show)
+
+
+def run_locked(target: Target, planner: Planner, show: Show = lambda _view: None) -> PlanView:
+    """For a run inside another, which has the lock."""
+    state = state_of(target)
+    recovered = recover(state, Live(target))
+    ledger, warnings = state.load_ledger()
+    recover_installs(Live(target), ledger)
+    current: Run | None = None
+    for _ in range(_ATTEMPTS):
+        work = planner(current.ledger if current else ledger, Live(target), recovered + warnings)
+        show(work.view)
+        if work.view.errors or (work.view.conflicts and not work.despite_conflicts):
+            work.view.status = "failed"
+            return work.view
+        if current is None:
+            if any(notice.code == "state-damaged" for notice in warnings):
+                state.set_damaged_aside(state.ledger_path)
+            current = Run(state, ledger, work.name, work.commit(), work.undoes)
+        try:
+            work.carry_out(current)
+        except MovedError as error:
+            moved = error
+        else:
+            History(state).expire()
+            return work.view
+    raise failure("unsettled", f"another program keeps changing {moved}", hint="try again when it is done")
