@@ -13,11 +13,9 @@ from reconciler.bridge.events import (
     ToolStart,
     ToolUpdate,
 )
+from reconciler.bridge.messages import Image, Model, Result, State, Usage
 from reconciler.bridge.options import Options
-from reconciler.bridge.prompts import Image
-from reconciler.bridge.results import Result, Usage
 from reconciler.bridge.session import Session
-from reconciler.bridge.state import Model, State
 from reconciler.bridge.sync import SyncSession
 from reconciler.bridge.turn import Turn
 

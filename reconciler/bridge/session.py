@@ -1,17 +1,18 @@
 """A running pi, and the commands that it takes."""
 
 import asyncio
+import contextlib
 import logging
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 from reconciler.bridge.connection import Connection
-from reconciler.bridge.errors import BridgeError, NotArmed
+from reconciler.bridge.errors import BridgeError, NotArmed, PiExited
+from reconciler.bridge.messages import Image, Model, State, prompt_fields, read_model, read_state
 from reconciler.bridge.options import Options, StrPath, plan_launch, session_folder
-from reconciler.bridge.prompts import Image, prompt_fields
-from reconciler.bridge.state import Model, State, read_model, read_state
 from reconciler.bridge.turn import Turn, stop_run
 from reconciler.pi.sessions_format import Json
 from reconciler.secrets.redactor import mask_text
@@ -212,3 +213,29 @@ class Session:
             raise BridgeError("an extension cancelled the change of session")
         self.cwd = cwd or self.cwd
         return await self.state()
+
+
+async def restart_if_dead(session: Session, state: State) -> bool:
+    """Start a dead session again as it was in `state`, with a warning that says so."""
+    with contextlib.suppress(PiExited, NotArmed):
+        await session.state()  # a request finds out about a death that has not been noticed yet
+        return False
+    await restart(session, state)
+    history = "with the saved conversation" if session.options.session else "with no history, as none had been saved"
+    session.warnings = [Notice("restarted", f"pi had stopped, and was started again {history}")]
+    return True
+
+
+async def restart(session: Session, state: State) -> None:
+    """Give the session a new pi with the conversation, model and thinking level of `state`."""
+    await session.close()
+    is_saved = bool(state.session_file and os.path.exists(state.session_file))
+    session.options = replace(
+        session.options,
+        session=state.session_file if is_saved else None,
+        session_id=None if is_saved else state.session_id,
+        fork=None,
+        model=str(state.model) if state.model else None,
+        thinking=state.thinking if state.model else None,
+    )
+    await session.start()

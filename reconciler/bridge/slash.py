@@ -7,8 +7,8 @@ from functools import partial
 from typing import NamedTuple
 
 from reconciler.bridge.errors import BridgeError, CommandError
+from reconciler.bridge.messages import Model
 from reconciler.bridge.session import Session
-from reconciler.bridge.state import Model
 from reconciler.system import folders
 
 

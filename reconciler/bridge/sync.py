@@ -5,9 +5,8 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from reconciler.bridge.events import Event
+from reconciler.bridge.messages import Image, Result
 from reconciler.bridge.options import Options
-from reconciler.bridge.prompts import Image
-from reconciler.bridge.results import Result
 from reconciler.bridge.session import Session
 from reconciler.bridge.turn import Turn
 

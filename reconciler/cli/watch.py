@@ -9,8 +9,7 @@ import click
 
 from reconciler.cli import options, output
 from reconciler.cli.failures import notices_of
-from reconciler.drift.notifying import Notifier
-from reconciler.drift.reporting import Reporter
+from reconciler.drift.reporting import Notifier, Reporter
 from reconciler.drift.standing import Standing
 from reconciler.drift.target import Orders
 from reconciler.drift.watcher import Watcher

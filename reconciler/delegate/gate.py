@@ -10,7 +10,7 @@ from reconciler.delegate import changes, report, settings, workers
 from reconciler.delegate.guard.places import Places
 from reconciler.delegate.orders import MODEL_VARIABLE, Order
 from reconciler.delegate.review import NEEDS_ATTENTION
-from reconciler.delegate.snapshots import Snapshot, Snapshots
+from reconciler.delegate.snapshots import Snapshots, TreeSnapshot
 from reconciler.delegate.workspace import read_record, workspace_dir, write_record
 from reconciler.system import folders
 
@@ -76,7 +76,7 @@ def _end_turn(turn: dict[str, Any], folder: str, snapshots: Snapshots) -> change
     """What changed. The start moves up to now, so that nothing is reviewed twice if the turn goes on."""
     now = snapshots.take()
     _write_turn(folder, turn | {"start": asdict(now)})
-    return snapshots.changes_between(Snapshot(**turn["start"]), now)
+    return snapshots.changes_between(TreeSnapshot(**turn["start"]), now)
 
 
 def _unreviewed_work(workspace: str, places: Places) -> changes.Changes | None:

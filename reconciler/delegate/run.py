@@ -1,9 +1,11 @@
 """One unattended run of pi, behind the guard and within its limits."""
 
 import asyncio
+import json
 import os
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from reconciler import bridge
@@ -15,12 +17,49 @@ from reconciler.delegate.orders import Order
 from reconciler.delegate.readiness import unattended, usable_model
 from reconciler.delegate.review import parse_review, review_prompt
 from reconciler.delegate.sandbox import launcher
-from reconciler.delegate.watchdog import Watchdog
 from reconciler.pi.sessions_text import tool_title
 from reconciler.pi.tools import tool_path
 from reconciler.secrets.redactor import mask_text
 from reconciler.system import folders
 from reconciler.system.errors import Notice, failure
+
+FAILED_EDITS = 3
+REPEATS = 8
+_SHORTEST_RUN = 4000  # long enough that a table's border is not mistaken for a loop
+_LONGEST_BLOCK = 8000
+_PROBE = 200
+
+
+class Watchdog:
+    """Its methods raise once the run should be stopped."""
+
+    def __init__(self) -> None:
+        self._text = ""
+        self._unchecked = ""
+        self._failed_edits: Counter[str] = Counter()
+
+    def saw_text(self, delta: str) -> None:
+        self._unchecked += delta
+        if len(self._unchecked) < _PROBE:
+            return
+        text = self._text = (self._text + self._unchecked)[-REPEATS * _LONGEST_BLOCK :]
+        self._unchecked = ""
+        earlier = text.rfind(text[-_PROBE:], 0, -1)
+        period = len(text) - _PROBE - earlier
+        run = max(REPEATS * period, _SHORTEST_RUN)
+        if earlier >= 0 and run <= len(text) and text[-run:-period] == text[period - run :]:
+            raise failure("repeating-text", f"stopped: the model kept repeating {text[-period:][:80]!r}")
+
+    def saw_edit(self, arguments: Mapping[str, Any], *, failed: bool) -> None:
+        if not failed:
+            self._failed_edits.clear()
+            return
+        edit = json.dumps(arguments, sort_keys=True)
+        self._failed_edits[edit] += 1
+        if self._failed_edits[edit] >= FAILED_EDITS:
+            message = f"stopped: the same edit of {arguments.get('path')} failed {FAILED_EDITS} times"
+            raise failure("repeating-edit", message)
+
 
 _POLL_SECONDS = 0.1
 _TEMP_FOLDER_EXTENSION = os.path.join(os.path.dirname(__file__), "temp_folder.mjs")
@@ -43,7 +82,7 @@ class JobRun:
         self._on_activity = on_activity
         self._temp_folder = job.temp_folder
         self._places = Places(order.agent_dir, order.workspace, self._temp_folder)
-        self._launcher = launcher.Launcher(job.folder, self._places, order.agent_dir, write=order.write)
+        self._launcher = launcher.SandboxedShell(job.folder, self._places, order.agent_dir, write=order.write)
         self._watchdog = Watchdog()
         self._edits: dict[str, dict[str, Any]] = {}
 

@@ -17,7 +17,7 @@ from reconciler.system import folders
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class TreeSnapshot:
     tree: str
     head: str  # empty before the first commit
     taken_at: int
@@ -30,7 +30,7 @@ class Snapshots:
         self._index, self._objects = os.path.join(folder, "index"), os.path.join(folder, "objects")
         self._git = Git(workspace, {"GIT_INDEX_FILE": self._index, "GIT_OBJECT_DIRECTORY": self._objects})
 
-    def take(self) -> Snapshot:
+    def take(self) -> TreeSnapshot:
         taken_at = int(time.time())
         self._borrow_from_repository()
         git = self._git
@@ -39,16 +39,16 @@ class Snapshots:
         left_out = [name for name in untracked if not self._can_hold(name)]
         names = [*git.names("ls-files", "--modified"), *sorted(set(untracked) - set(left_out))]
         git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin="\0".join([*names, ""]))
-        return Snapshot(git.run("write-tree").strip(), git.head(), taken_at, left_out)
+        return TreeSnapshot(git.run("write-tree").strip(), git.head(), taken_at, left_out)
 
-    def changes_between(self, before: Snapshot, after: Snapshot) -> changes.Changes:
+    def changes_between(self, before: TreeSnapshot, after: TreeSnapshot) -> changes.Changes:
         found = changes.Changes("the changes of this turn")
         new_files = [name for name in after.left_out if name not in before.left_out]
         span = [before.tree, after.tree]
         changes.add_diff(found, self._git, span, new_files, self._places, skip=self._brought_by_git(before, after))
         return found
 
-    def _brought_by_git(self, before: Snapshot, after: Snapshot) -> set[str]:
+    def _brought_by_git(self, before: TreeSnapshot, after: TreeSnapshot) -> set[str]:
         """Files that differ only because older commits arrived, as in a pull or a switch of branch."""
         if before.head == after.head or not (before.head and after.head):
             return set()

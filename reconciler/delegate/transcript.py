@@ -1,15 +1,22 @@
-"""Reading a Claude Code transcript as a conversation in plain text."""
+"""Reading a Claude Code transcript as a conversation in plain text, and writing that as a session for pi."""
 
 import glob
 import json
 import os
 import re
+import time
+import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from reconciler.delegate.guard.places import has_secret_name
+from reconciler.delegate.jobs import now
 from reconciler.documents.values import as_map
+from reconciler.pi import project
+from reconciler.pi.sessions import session_folder
+from reconciler.pi.sessions_format import Json, well_formed
+from reconciler.pi.trust import settings_in
 from reconciler.secrets.redactor import mask_text
 from reconciler.system import folders
 from reconciler.system.errors import Notice, failure
@@ -24,14 +31,14 @@ _ADDED_BY_CLAUDE_CODE = r"(?s)<(system-reminder|command-message|local-command-(?
 
 
 @dataclass
-class Turn:
+class Message:
     role: str
     text: str
 
 
 @dataclass
-class Conversation:
-    turns: list[Turn]
+class Transcript:
+    turns: list[Message]
     folder: str | None  # where it began, if that still exists
     warnings: list[Notice]
 
@@ -50,11 +57,11 @@ def find_transcript(workspace: str) -> str:
     return max(paths, key=os.path.getmtime)
 
 
-def read_conversation(path: str) -> Conversation:
+def read_conversation(path: str) -> Transcript:
     """What Claude would see next: the live branch since the last compaction, without subagents or thinking."""
     entries, unreadable = _read_entries(path)
     results = {block.get("tool_use_id"): block for entry in entries for block in _blocks(entry, "tool_result")}
-    turns: list[Turn] = []
+    turns: list[Message] = []
     for entry in _live_branch(entries):
         is_noise = entry.get("isMeta") or entry.get("isApiErrorMessage")
         if entry.get("type") not in ("user", "assistant") or is_noise:
@@ -63,13 +70,13 @@ def read_conversation(path: str) -> Conversation:
             if turns and turns[-1].role == entry["type"]:
                 turns[-1].text += f"\n\n{text}"
             else:
-                turns.append(Turn(entry["type"], text))
+                turns.append(Message(entry["type"], text))
     if not turns:
         hint = "Claude Code keeps its transcripts in ~/.claude/projects, as UTF-8 with one JSON object a line"
         raise failure("not-a-transcript", f"{path} holds no Claude Code conversation", hint=hint)
     skipped = Notice("unreadable-lines", f"{path}: skipped {counted(unreadable, 'line')} of invalid JSON")
     folder = next((str(entry["cwd"]) for entry in entries if "cwd" in entry), "")
-    return Conversation(turns, folder if os.path.isdir(folder) else None, [skipped] if unreadable else [])
+    return Transcript(turns, folder if os.path.isdir(folder) else None, [skipped] if unreadable else [])
 
 
 def _read_entries(path: str) -> tuple[list[Entry], int]:
@@ -87,7 +94,7 @@ def _read_entries(path: str) -> tuple[list[Entry], int]:
 
 
 def _with_queued_message(entry: Entry) -> Entry:
-    """What the user types while Claude works is stored as an attachment. Turn that into an ordinary message."""
+    """What the user types while Claude works is stored as an attachment. Message that into an ordinary message."""
     attachment = entry.get("attachment")
     if not isinstance(attachment, dict) or attachment.get("type") != "queued_command":
         return entry
@@ -154,3 +161,42 @@ def _shorten(text: str) -> str:
     if len(text) > _SUMMARY_LENGTH:
         shown += f"... ({len(text):,} characters in all)"
     return shown
+
+
+PREFACE = (
+    "The conversation below began in Claude Code. Its tool calls and their results are shortened to text in square "
+    "brackets. Do not write such text yourself: call your own tools."
+)
+_NO_TOKENS = dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0)
+_NO_USAGE = {**_NO_TOKENS, "totalTokens": 0, "cost": {**_NO_TOKENS, "total": 0}}  # pi's statistics need one
+_ANSWER = {"provider": "claude-code", "model": "transcript", "usage": _NO_USAGE, "stopReason": "stop"}
+
+
+def write_session(turns: list[Message], cwd: str, agent_dir: str) -> tuple[str, str]:
+    """The new session's id and file."""
+    session_id, created = str(uuid.uuid4()), now()
+    records: list[Json] = [{"type": "session", "version": 3, "id": session_id, "timestamp": created, "cwd": cwd}]
+    settings = settings_in(agent_dir) | settings_in(f"{cwd}/{project.FOLDER}")
+    parent = None
+    for number, entry in enumerate(_entries(turns, settings)):
+        records.append({**entry, "id": f"{number:08x}", "parentId": parent, "timestamp": created})
+        parent = records[-1]["id"]
+    path = os.path.join(session_folder(agent_dir, cwd), f"{re.sub('[:.]', '-', created)}_{session_id}.jsonl")
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+        file.writelines(json.dumps(record) + "\n" for record in records)
+    return session_id, path
+
+
+def _entries(turns: list[Message], settings: Json) -> Iterator[Json]:
+    yield {"type": "session_info", "name": "From Claude Code: " + well_formed(" ".join(turns[0].text.split())[:60])}
+    yield {"type": "custom_message", "customType": "transfer", "content": PREFACE, "display": True}
+    for turn in turns:
+        content = [{"type": "text", "text": well_formed(turn.text)}]
+        message = {"role": turn.role, "content": content, "timestamp": int(time.time() * 1000)}
+        if turn.role == "assistant":
+            message |= _ANSWER
+        yield {"type": "message", "message": message}
+    # Without this entry, pi would take the answers' placeholder for the session's model, and warn that it is unknown.
+    if settings.get("defaultProvider") and settings.get("defaultModel"):
+        yield {"type": "model_change", "provider": settings["defaultProvider"], "modelId": settings["defaultModel"]}

@@ -1,11 +1,13 @@
 """`watch` as a service of the user's: one for each agent directory, under systemd or launchd."""
 
 import os
+import plistlib
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 
 from reconciler.disk import REAL
-from reconciler.drift import stamp, units
+from reconciler.drift import stamp
 from reconciler.drift.pulling import RECONCILE
 from reconciler.drift.target import Orders
 from reconciler.engine.store.writing import write_beside
@@ -57,7 +59,7 @@ class Service(ABC):
 
     def _require_ours(self) -> None:
         found = REAL.read(self.path)
-        if found is not None and units.MARK.encode() not in found:
+        if found is not None and MARK.encode() not in found:
             message = f"{folders.contract_home(self.path)} was not written by `reconcile service install`"
             raise failure("foreign-unit", message, hint="move it away first")
 
@@ -79,7 +81,7 @@ class Systemd(Service):
         self.logs = f"journalctl --user -u {name}"
 
     def text(self, orders: Orders) -> str:
-        return units.systemd_unit([*RECONCILE, *orders.arguments()], _environment())
+        return systemd_unit([*RECONCILE, *orders.arguments()], _environment())
 
     def is_running(self) -> bool:
         return self._ask("is-active", "--quiet", self.name).returncode == 0
@@ -113,7 +115,7 @@ class Launchd(Service):
 
     def text(self, orders: Orders) -> str:
         command = [*RECONCILE, *orders.arguments()]
-        return units.launchd_plist(self.name, command, _environment(), folders.expand_home(self._log))
+        return launchd_plist(self.name, command, _environment(), folders.expand_home(self._log))
 
     def is_running(self) -> bool:
         return bool(re.search(r"^\s*state = running$", self._ask("print", self._target).stdout, re.MULTILINE))
@@ -175,3 +177,56 @@ def _link_targets(folder: str) -> list[str]:
         return []
     one_step = os.path.join(os.path.realpath(os.path.dirname(link)), os.readlink(link)) + folder.removeprefix(link)
     return [os.path.normpath(one_step), os.path.realpath(folder)]
+
+
+MARK = "Written by `reconcile service install`"
+_RESTART_SECONDS = 10
+
+
+def systemd_unit(command: Sequence[str], environment: Mapping[str, str]) -> str:
+    """Every word stays one word."""
+    if re.search(r"""["'\\$\x00-\x1f\x7f]""", command[0]):  # systemd takes these in an argument, but not in a program
+        command = ["/usr/bin/env", *command]
+    lines = [
+        f"# {MARK}",
+        "[Unit]",
+        "Description=Watch pi's setup for drift",
+        "",
+        "[Service]",
+        "ExecStart=" + " ".join(_quoted(word).replace("$", "$$") for word in command),
+        *(f"Environment={_quoted(f'{name}={value}')}" for name, value in environment.items()),
+        "WorkingDirectory=%t",  # No pi.yaml lies there, so the watch cannot pick up a stray one.
+        "Restart=on-failure",
+        f"RestartSec={_RESTART_SECONDS}",
+        "",
+        "[Install]",
+        "WantedBy=default.target",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _quoted(word: str) -> str:
+    """Quote a word as systemd.syntax(7) says. `%` is doubled, since it starts a specifier."""
+    if re.fullmatch(r"[\w/=:.,@+-]+", word, re.ASCII):
+        return word
+    escaped = word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%")
+    # A surrogate stands for the byte of a name that is not UTF-8, which is its low half.
+    return '"' + re.sub(r"[\x00-\x1f\x7f\udc80-\udcff]", lambda found: f"\\x{ord(found[0]) & 0xFF:02x}", escaped) + '"'
+
+
+def launchd_plist(label: str, command: Sequence[str], environment: Mapping[str, str], log: str) -> str:
+    for word in (*command, *environment.values()):
+        if re.search(r"[\x00-\x08\x0b-\x1f\ud800-\udfff]", word):
+            raise failure("usage", f"a launchd agent cannot hold the control character or stray byte in {word!a}")
+    agent = {
+        "Label": label,
+        "ProgramArguments": list(command),
+        "EnvironmentVariables": dict(environment),
+        "WorkingDirectory": "/var/empty",  # No pi.yaml lies there, so the watch cannot pick up a stray one.
+        "RunAtLoad": True,
+        "KeepAlive": {"SuccessfulExit": False},
+        "ThrottleInterval": _RESTART_SECONDS,
+        "StandardOutPath": log,
+        "StandardErrorPath": log,
+    }
+    return plistlib.dumps(agent, sort_keys=False).decode().replace("<plist", f"<!-- {MARK} -->\n<plist", 1)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from reconciler.delegate.guard.patterns import Pattern
+from reconciler.delegate.guard.patterns import AllowPattern
 from reconciler.delegate.guard.places import Places
 from reconciler.delegate.guard.refusal import Refusal
 from reconciler.delegate.guard.shell import check_script
@@ -73,7 +73,7 @@ def test_a_pattern_covers_nothing_else(pattern, command, refusal_of):
 @pytest.mark.parametrize("text", ["", "a && b", "a; b", "a | b", "a\nb", "a $(b)", "a `b`", "a 'b", "a >", "a > > b"])
 def test_a_pattern_is_one_whole_simple_command(text):
     with pytest.raises(ValueError, match="it must be one"):
-        Pattern(text)
+        AllowPattern(text)
 
 
 def test_the_pattern_that_a_refusal_suggests_lets_the_command_pass(refusal_of):

@@ -7,8 +7,7 @@ import subprocess
 
 import pytest
 
-from reconciler.delegate.transcript import read_conversation
-from reconciler.delegate.transfer import PREFACE
+from reconciler.delegate.transcript import PREFACE, read_conversation
 from reconciler.pi.locate import require_pi
 
 

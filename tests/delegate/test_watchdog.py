@@ -1,6 +1,6 @@
 import pytest
 
-from reconciler.delegate.watchdog import Watchdog
+from reconciler.delegate.run import Watchdog
 from reconciler.system.errors import ReconcileError
 
 

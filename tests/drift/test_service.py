@@ -3,14 +3,14 @@
 import json
 import os
 import plistlib
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from reconciler.drift import units
+from reconciler.drift import service
+from tests.support import tools
 from tests.support.machine import write
 
 AWKWARD = """say "it's 100%h $HOME ${X}" \\ ; é <&>\nExecStartPre=/bin/false\t"""
@@ -23,7 +23,6 @@ case "$*" in
   *is-active*|print*) [ -s "$HOME/running" ] && echo "\tstate = running";;
 esac
 """
-ANALYZE = shutil.which("systemd-analyze")
 
 
 @pytest.fixture(autouse=True)
@@ -37,8 +36,9 @@ def managers(machine, monkeypatch):
 def as_systemd_reads(unit, folder):
     """The words of the command and the variables, from the dump that `verify` makes of a unit that it accepts."""
     path = write(folder / "checked.service", unit)
-    command = [ANALYZE, "--user", "--man=no", "--generators=no", "verify", str(path)]
-    env = {"HOME": str(folder), "XDG_RUNTIME_DIR": str(folder)}
+    analyze, env = tools.systemd_analyze()
+    command = [analyze, "--user", "--man=no", "--generators=no", "verify", str(path)]
+    env |= {"HOME": str(folder), "XDG_RUNTIME_DIR": str(folder)}
     checked = subprocess.run(command, env=env, capture_output=True, text=True)
     assert checked.returncode == 0 and "checked.service" not in checked.stderr, checked.stderr
     dump = subprocess.run(command, env=env | {"SYSTEMD_LOG_LEVEL": "debug"}, capture_output=True, text=True).stdout
@@ -46,6 +46,7 @@ def as_systemd_reads(unit, folder):
     return dump.partition("Command Line: ")[2].partition("\n")[0], dump
 
 
+@pytest.mark.real_tools
 @pytest.mark.skipif(sys.platform != "linux", reason="systemd runs only on Linux")
 def test_systemd_reads_users_text_as_text(machine, monkeypatch, tmp_path):
     monkeypatch.setenv("RECONCILE_PI", AWKWARD)
@@ -59,12 +60,13 @@ def test_systemd_reads_users_text_as_text(machine, monkeypatch, tmp_path):
     assert not (machine.home / "calls").exists() and not (machine.home / ".config").exists()
 
 
+@pytest.mark.real_tools
 @pytest.mark.skipif(sys.platform != "linux", reason="systemd runs only on Linux")
 @pytest.mark.parametrize("folder", ["my tools 100%", "o'brien $x"])
 def test_systemd_finds_a_program_in_an_awkward_folder(tmp_path, folder):
     program = write(tmp_path / folder / "python", "#!/bin/sh\n")
     program.chmod(0o755)
-    assert as_systemd_reads(units.systemd_unit([str(program), "watch"], {}), tmp_path)[0].endswith('/python" watch')
+    assert as_systemd_reads(service.systemd_unit([str(program), "watch"], {}), tmp_path)[0].endswith('/python" watch')
 
 
 def test_the_launchd_agent_holds_a_command_that_heals_and_no_secret(machine, monkeypatch, tmp_path):

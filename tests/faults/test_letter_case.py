@@ -15,14 +15,15 @@ COMPOSED, DECOMPOSED = (unicodedata.normalize(form, "café") for form in ("NFC",
 
 
 @pytest.fixture(scope="module")
-def caseless_disk(tmp_path_factory):
+def caseless_disk(real_tools, tmp_path_factory):
     backing, mount = tmp_path_factory.mktemp("backing"), tmp_path_factory.mktemp("mount")
     if sys.platform == "darwin":
         yield backing
         return
-    with subprocess.Popen([sys.executable, tools.ROOT / "tests/support/caseless_disk.py", backing, mount]) as server:
+    command = [sys.executable, tools.ROOT / "tests/support/caseless_disk.py", backing, mount]
+    with subprocess.Popen(command, env=os.environ | tools.fuse_environment()) as server:
         while not os.path.ismount(mount):
-            assert server.poll() is None, "FUSE is needed: install fuse3"
+            assert server.poll() is None, "mounting needs /dev/fuse, and either root or the fuse3 package"
             time.sleep(0.02)
         yield mount
         server.terminate()

@@ -91,8 +91,8 @@ def conda_tool(name):
     return prefix / "bin"
 
 
-def debian_package(name):
-    """The root of a Debian package that is only unpacked, so it needs no root user and starts no service."""
+def debian_package(name, *companions):
+    """The root of Debian packages that are only unpacked, so they need no root user and start no service."""
     folder = CACHE / "debian"
     apt = ["apt-get", "-qq", f"-oDir::State::Lists={folder}/lists", f"-oDir::Cache={folder}/cache"]
     with fetching(), FileLock(CACHE / "debian.lock"):
@@ -101,10 +101,25 @@ def debian_package(name):
                 (folder / part).mkdir(parents=True, exist_ok=True)
             subprocess.run([*apt, "update"], check=True)
             with tempfile.TemporaryDirectory() as scratch:
-                subprocess.run([*apt, "download", name], cwd=scratch, check=True)
-                subprocess.run(["dpkg-deb", "--extract", *Path(scratch).glob("*.deb"), folder / name], check=True)
+                subprocess.run([*apt, "download", name, *companions], cwd=scratch, check=True)
+                for archive in Path(scratch).glob("*.deb"):
+                    subprocess.run(["dpkg-deb", "--extract", archive, folder / name], check=True)
             (folder / name / ".complete").touch()
     return folder / name
+
+
+def systemd_analyze():
+    """The program, and the variables with which it finds its libraries and systemd's own units."""
+    libraries = ("libsystemd-shared", "libapparmor1", "libcap2", "libip4tc2", "libkmod2", "libseccomp2")
+    root = debian_package("systemd", *libraries)
+    folders = dict.fromkeys(str(library.parent) for library in root.rglob("lib*.so*"))
+    env = {"LD_LIBRARY_PATH": os.pathsep.join(folders), "SYSTEMD_UNIT_PATH": f":{root}/usr/lib/systemd/user"}
+    return root / "usr/bin/systemd-analyze", env
+
+
+def fuse_environment():
+    """The variables with which a FUSE server finds its library. A user other than root also needs `fusermount3`."""
+    return {"FUSE_LIBRARY_PATH": str(next(debian_package("libfuse3-3").rglob("libfuse3.so.3")))}
 
 
 def wheels():

@@ -13,16 +13,16 @@ import acp
 from acp import RequestError, schema
 
 from reconciler import __version__
-from reconciler.bridge.acp import login, threads
+from reconciler.bridge.acp import threads
 from reconciler.bridge.acp.backend import Backend
 from reconciler.bridge.acp.conversation import Conversation
 from reconciler.bridge.acp.inputs import invalid, read_mcp_servers, read_prompt
 from reconciler.bridge.acp.modes import stricter
-from reconciler.bridge.acp.starter import Starter
+from reconciler.bridge.acp.starter import LOGIN_METHOD, Starter, auth_methods, login_required
 from reconciler.bridge.acp.view import View
 from reconciler.bridge.errors import BridgeError, needs_login
+from reconciler.bridge.messages import Image
 from reconciler.bridge.options import Options
-from reconciler.bridge.prompts import Image
 from reconciler.pi import facts, locate
 from reconciler.pi.sessions import list_sessions, summarise
 from reconciler.pi.sessions_format import Json, well_formed
@@ -39,7 +39,7 @@ def _as_request_errors() -> Iterator[None]:
         yield
     except ReconcileError as error:
         if needs_login(error):
-            raise login.login_required(well_formed(str(error).partition("\n")[0])) from error
+            raise login_required(well_formed(str(error).partition("\n")[0])) from error
         notice = error.notices[0]
         message = well_formed(mask_text(notice_text(notice)))
         raise RequestError(RequestError.internal_error().code, message, {"code": notice.code}) from error
@@ -85,13 +85,13 @@ class PiAgent:
             protocol_version=acp.PROTOCOL_VERSION,
             agent_capabilities=schema.AgentCapabilities.model_validate(capabilities),
             agent_info=schema.Implementation(name="pi-reconciler", title="pi", version=__version__),
-            auth_methods=login.auth_methods(self._capabilities, self._agent_dir),
+            auth_methods=auth_methods(self._capabilities, self._agent_dir),
             field_meta={"steering": {"supported": True}},
         )
 
     async def authenticate(self, method_id: str, **_: Any) -> schema.AuthenticateResponse:
         """The login itself happens in a terminal, so this only checks that it has."""
-        if method_id != login.METHOD_ID:
+        if method_id != LOGIN_METHOD:
             raise invalid(f"there is no login method {method_id!r}")
         with _as_request_errors():
             backend, _state = await self._starter.start(replace(self._options, cwd=os.getcwd()), needs_model=True)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from acp import schema
 
-from reconciler.bridge import recovery, slash
+from reconciler.bridge import slash
 from reconciler.bridge.acp import pickers, threads
 from reconciler.bridge.acp.approval import Approval
 from reconciler.bridge.acp.backend import Backend
@@ -15,9 +15,8 @@ from reconciler.bridge.acp.inputs import invalid
 from reconciler.bridge.acp.modes import MODES
 from reconciler.bridge.acp.view import View
 from reconciler.bridge.errors import BridgeError, needs_login
-from reconciler.bridge.prompts import Image
-from reconciler.bridge.results import Result, Usage
-from reconciler.bridge.state import State
+from reconciler.bridge.messages import Image, Result, State, Usage
+from reconciler.bridge.session import restart, restart_if_dead
 from reconciler.bridge.turn import Turn
 from reconciler.report.notices import notice_text
 
@@ -194,9 +193,9 @@ class Conversation:
             if self._closed:
                 raise BridgeError("the session is closed")
             if after_login:  # pi chooses its model as it starts, from the logins that it finds then
-                await recovery.restart(self._session, self._state)
+                await restart(self._session, self._state)
             else:
-                await recovery.restart_if_dead(self._session, self._state)
+                await restart_if_dead(self._session, self._state)
 
     async def _report_changes(self) -> None:
         """Tell the editor of the model, thinking level, commands and usage, which any turn can change."""

@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from acp import RequestError, schema
 
-from reconciler.bridge.prompts import Image
+from reconciler.bridge.messages import Image
 from reconciler.pi.sessions_format import Json
 from reconciler.pi.sessions_text import fenced
 from reconciler.system.errors import Notice

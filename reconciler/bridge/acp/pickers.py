@@ -7,7 +7,7 @@ from acp import schema
 
 from reconciler.bridge.acp.backend import Backend
 from reconciler.bridge.acp.modes import MODES
-from reconciler.bridge.state import State
+from reconciler.bridge.messages import State
 
 _Choices = dict[str, tuple[str, str | None]]  # the label and description of each value
 

@@ -14,10 +14,11 @@ from prompt_toolkit.application import create_app_session
 from prompt_toolkit.output import create_output
 
 from reconciler import bridge
-from reconciler.bridge import recovery, slash
+from reconciler.bridge import slash
+from reconciler.bridge.session import restart_if_dead
 from reconciler.cli import output
 from reconciler.cli.chat import turns
-from reconciler.cli.chat.screen import Screen
+from reconciler.cli.chat.screen import ChatScreen
 from reconciler.system import native
 from reconciler.system.errors import ReconcileError
 
@@ -46,7 +47,7 @@ def chat(options: bridge.Options) -> None:
 
 class _Chat:
     def __init__(self) -> None:
-        self.screen = Screen(self._take_message, self._interrupt)
+        self.screen = ChatScreen(self._take_message, self._interrupt)
         self.was_terminated = False
         self._waiting: deque[str] = deque()
         self._is_working = False
@@ -143,7 +144,7 @@ class _Chat:
 
     async def _respond(self, text: str) -> None:
         session = self._session
-        if await recovery.restart_if_dead(session, self._state):
+        if await restart_if_dead(session, self._state):
             self.screen.warnings(session.warnings)
         await turns.refuse_unknown_command(session, text, _COMMANDS)
         name, _argument = slash.split_command(text)

@@ -36,7 +36,7 @@ class CommandCompleter(Completer):
                 yield Completion(f"/{name}", -len(typed), display_meta=description)
 
 
-class Screen(Printer):
+class ChatScreen(Printer):
     def __init__(self, on_message: Callable[[str], None], on_interrupt: Callable[[], bool]) -> None:
         """`on_interrupt` says whether there was anything for Ctrl-C to stop."""
         super().__init__()

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from reconciler.cli.delegate import claude, manage, setup, start, transfer
+from reconciler.cli.delegate import claude, manage, setup, start
 from reconciler.cli.options import json_and_agent_dir
 from reconciler.system.errors import failure
 
@@ -32,7 +32,7 @@ class DelegateGroup(click.Group):
     commands=[
         *(start.review, start.adversarial_review, start.rescue),
         *(manage.status, manage.result, manage.cancel),
-        *(transfer.transfer, setup.setup, claude.hook, claude.typed),
+        *(claude.transfer, setup.setup, claude.hook, claude.typed),
     ],
 )
 @json_and_agent_dir

@@ -1,16 +1,20 @@
-"""The commands that look at jobs and stop them."""
+"""The commands that look at jobs and stop them, and how a job is printed."""
 
+from collections.abc import Iterable
 from datetime import datetime
+from typing import Any
 
 import click
 
 from reconciler.cli import output
-from reconciler.cli.delegate.show import show, show_result, show_status
 from reconciler.cli.options import json_and_agent_dir
 from reconciler.delegate import jobs, workers
-from reconciler.delegate.report import job_json
+from reconciler.delegate.jobs import Job
+from reconciler.delegate.report import job_json, result_text, status_text
 from reconciler.delegate.workspace import find_workspace
-from reconciler.system.errors import failure
+from reconciler.report.notices import notice_json
+from reconciler.secrets.redactor import mask_value
+from reconciler.system.errors import Notice, failure
 
 _id_argument = click.argument("job_id", metavar="[ID]", required=False)
 
@@ -71,3 +75,27 @@ def cancel(job_id: str | None, agent_dir: str, as_json: bool) -> None:
 
 def _local_time(timestamp: str) -> str:
     return f"{datetime.fromisoformat(timestamp).astimezone():%b %d %H:%M}"
+
+
+def show(data: dict[str, Any], text: str, as_json: bool, warnings: Iterable[Notice] = ()) -> None:
+    """One JSON object; or text, followed on stderr by the object's warnings and errors."""
+    data = {"format": 1, "warnings": [notice_json(notice) for notice in warnings], "errors": [], **data}
+    if as_json:
+        output.say_json(mask_value(data))
+        return
+    if data.get("verdict"):
+        output.say_prose(text)
+    elif text:  # a task's answer may hold code, which wrapping would break
+        output.say(text)
+    for label in ("warning", "error"):
+        notices = (Notice(item["code"], item["message"], hint=item.get("hint", "")) for item in data[f"{label}s"])
+        output.say_notices(label, notices)
+
+
+def show_status(job: Job, as_json: bool) -> None:
+    show(job_json(job), status_text(job), as_json)
+
+
+def show_result(job: Job, as_json: bool) -> int:
+    show(job_json(job), result_text(job), as_json)
+    return 0 if job.status == "completed" else 2

@@ -5,7 +5,7 @@ import sys
 import click
 
 from reconciler.cli import output
-from reconciler.cli.delegate.show import show
+from reconciler.cli.delegate.manage import show
 from reconciler.cli.delegate.start import model_option, refuse_both
 from reconciler.cli.options import json_and_agent_dir
 from reconciler.delegate import gate, jobs, settings
@@ -90,14 +90,14 @@ def setup(
 def _changed(
     before: settings.Settings, guard: str | None, allow: tuple[str, ...], remove: tuple[str, ...], sandbox: str | None
 ) -> settings.Settings:
-    from reconciler.delegate.guard.patterns import Pattern, are_same
+    from reconciler.delegate.guard.patterns import AllowPattern, are_same
 
     if allow or guard in ("ask", "off") or sandbox == "off":
         jobs.refuse_loosening_inside()
     patterns = list(before.guard_allow)
     for pattern in allow:
         try:
-            Pattern(pattern)
+            AllowPattern(pattern)
         except ValueError as error:
             hint = "give each command of a chain its own --guard-allow"
             raise failure("bad-pattern", f"{pattern!r} is not an allow pattern: {error}", hint=hint) from None

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from reconciler.cli import output
-from reconciler.cli.delegate.show import show, show_result
+from reconciler.cli.delegate.manage import show, show_result
 from reconciler.cli.options import json_and_agent_dir, together
 from reconciler.delegate import changes, jobs, report, settings, workers
 from reconciler.delegate.guard.places import Places

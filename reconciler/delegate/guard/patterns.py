@@ -16,7 +16,7 @@ _VARIABLE = r"\$\w+|\$\{\w+\}"
 _LONGEST_SUGGESTED_WORD = 200
 
 
-class Pattern:
+class AllowPattern:
     """Words are compared one by one, as globs. A `*` that stands alone matches any number of words."""
 
     def __init__(self, text: str) -> None:
@@ -49,7 +49,7 @@ class Pattern:
 def are_same(first: str, second: str) -> bool:
     """Whether two texts are the same pattern, however each is quoted or spaced."""
     try:
-        one, other = Pattern(first), Pattern(second)
+        one, other = AllowPattern(first), AllowPattern(second)
     except ValueError:
         return first == second
     return (one.words, one.redirects) == (other.words, other.redirects)

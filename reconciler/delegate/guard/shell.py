@@ -87,7 +87,7 @@ class _Shell:
                 return
             from reconciler.delegate.guard import patterns  # most commands never get here
 
-            for pattern in map(patterns.Pattern, self.allowed):
+            for pattern in map(patterns.AllowPattern, self.allowed):
                 if any(pattern.covers(words, self.current_redirects, redirect) for words in self.current_commands):
                     return
             refusal.pattern = patterns.suggest(self.current_commands[0], redirect)

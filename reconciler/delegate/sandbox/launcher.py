@@ -22,7 +22,7 @@ _SYSTEM = seatbelt if native.system_name() == "darwin" else bubblewrap
 NAME: str = _SYSTEM.NAME
 
 
-class Launcher:
+class SandboxedShell:
     """`folder` takes its files, and must be in our state folder, which no sandboxed command can write."""
 
     def __init__(self, folder: str, places: Places, agent_dir: str, *, write: bool) -> None:
