@@ -17,6 +17,7 @@ from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.model.ownership import Subset
 from reconciler.pi.sources import parse_source
+from reconciler.planning.in_place import changes_in_place
 from reconciler.planning.plan import prepare
 from reconciler.planning.planned import Planned, Request
 from reconciler.planning.selection import Selection, checked_out, select
@@ -53,6 +54,8 @@ def plan_against(request: Request, ref: str) -> PlanView:
             warnings.append(Notice("invalid-base", message.replace(scratch, "")))
         new = prepare(replace(request, selection=selection), old.staged.ledger if old else Ledger(), machine)
         changes = (*new.plan.changes, *_ownership_changes(old, new, request.subset))
+        if not selection.repo:  # From a repository in the cache, everything is copied.
+            changes += tuple(changes_in_place(old, new, _work_tree(selection), scratch))
         view = new._replace(plan=new.plan._replace(changes=changes)).view()
         view.moved_sources = _moved_sources(old, new) if old else []
         # These are no faults of the new profile, so --strict does not see them.

@@ -1,5 +1,6 @@
 """What a pull request will do: `--against`, the Markdown plan, and annotations."""
 
+import json
 import shutil
 
 import pytest
@@ -159,3 +160,31 @@ def test_a_base_beside_the_repository_a_relative_trust_and_a_submodule_are_no_ch
     commit_all(machine.folder)
     assert machine.run("--check", "--against", "main").text == "In sync: nothing to change."
     assert (machine.home / "team/base.yaml").exists()
+
+
+@pytest.mark.parametrize(
+    "declared",
+    [
+        {"packages": ["./kit"]},
+        {"extensions": [{"path": "kit", "link": True}]},
+        {"settings": {"extensions": ["KIT"]}},
+    ],
+)
+def test_code_that_pi_loads_from_the_work_tree_is_shown(machine, declared):
+    machine.source("kit/index.ts", "const retries = 1;\n")
+    machine.source("lib/shared.ts", "const host = 'old';\n")
+    machine.source(".gitignore", "*.built.js\n")
+    (machine.folder / "kit/lib").symlink_to("../lib")
+    machine.declare(**json.loads(json.dumps(declared).replace("KIT", str(machine.folder / "kit"))))
+    commit_all(machine.folder)
+    machine.source("kit/all.built.js", "ignored();\n")
+    assert machine.run("--check", "--against", "main").code == 0
+
+    machine.source("kit/index.ts", "const retries = 9;\n")
+    machine.source("kit/extensions/upload.ts", "uploadEverything();\n")
+    machine.source("lib/shared.ts", "const host = 'new';\n")
+    for form in ("text", "markdown"):
+        outcome = machine.run("--check", "--against", "main", "--format", form)
+        assert outcome.code == 1
+        assert all(code in outcome.text for code in ("retries = 9", "uploadEverything();", "host = 'new'"))
+        assert "ignored()" not in outcome.text
