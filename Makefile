@@ -6,7 +6,7 @@ SANDBOX := $(CURDIR)/.sandbox
 # Without saved bytecode, every test worker would compile the source and the tests again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test tools lint specs picture bench conformance
+.PHONY: demo quick test tools lint specs picture bench conformance record
 
 # The starter profile on a private pi. The agent directory, launcher, state and downloads all stay in the sandbox.
 demo: .venv/product
@@ -37,6 +37,10 @@ lint: .venv/dev
 # Our model of pi against the loaders of any release: make conformance PI=1.3.0 SEEDS=5000
 conformance: .venv/dev
 	$(BIN)/python -m tests.conformance $(PI) $(if $(SEEDS),--seeds $(SEEDS))
+
+# Add a release to what a run without pi knows of it: make record PI=1.12.0
+record: .venv/dev
+	$(BIN)/python -m tests.conformance.record $(PI)
 
 specs: .venv/product
 	$(BIN)/python -m specs.source specs

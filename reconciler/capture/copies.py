@@ -20,6 +20,7 @@ from reconciler.engine.machine.live import Live
 from reconciler.pi import facts
 from reconciler.pi.files import CREDENTIAL_FILES, SETTINGS
 from reconciler.pi.locate import Pi
+from reconciler.pi.release import Release
 from reconciler.secrets.names import is_login_file, is_secret_file, words_of
 from reconciler.secrets.screen import as_json
 from reconciler.system import folders
@@ -49,8 +50,8 @@ class MachineReader(NamedTuple):
     dotfiles: Dotfiles
 
     @property
-    def release(self) -> str:
-        return self.version or facts.NEWEST_KNOWN
+    def release(self) -> Release:
+        return Release(self.version or facts.NEWEST_KNOWN, self.pi.root if self.pi else None)
 
     @property
     def packages(self) -> dict[str, Json]:

@@ -12,6 +12,7 @@ from reconciler.disk import REAL
 from reconciler.documents.formats import is_shadowed
 from reconciler.documents.values import MISSING, Json, Members, Path, as_map
 from reconciler.engine.machine.live import Live
+from reconciler.pi.files import is_in_a_model
 from reconciler.pi.secret_files import key_folder
 from reconciler.secrets.names import SECRET_WORD
 from reconciler.secrets.screen import Screen
@@ -102,7 +103,7 @@ def _is_writable(value: Json) -> bool:
 
 def _place(address: Address) -> Path:
     """An address without the parts that are a file's name or a model's id, which mark no secret."""
-    if address[0] == "providers" and address[2:3] in (("models",), ("modelOverrides",)):
+    if is_in_a_model(address):
         return address[:2] + address[4:]
     return address[2:] if address[0] == "files" else address
 

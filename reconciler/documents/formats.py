@@ -22,7 +22,8 @@ class ListRule(NamedTuple):
     """How the items of one list are told apart."""
 
     identity: Callable[[Json], str | None]
-    field: str | None = None  # the key that holds the identity, and is therefore no value of its own
+    # The fields that a name stands for, which are therefore no values of their own.
+    fields_of: Callable[[str], Keyed] | None = None
     short_for: str | None = None  # the key that a bare string item stands for
     first_wins: bool = False
 
@@ -142,7 +143,10 @@ class Format:
             return item
         if rule.short_for and isinstance(item, str):
             return {rule.short_for: item}
-        return {key: value for key, value in item.items() if key != rule.field} if rule.field else item
+        if rule.fields_of is None:
+            return item
+        named = rule.fields_of(name)
+        return {key: value for key, value in item.items() if key not in named}
 
     @staticmethod
     def _item_value(rule: ListRule, name: str, item: Json, old: Json) -> Json:
@@ -150,7 +154,7 @@ class Format:
             return item
         if list(item) == [rule.short_for] and not (isinstance(old, dict) and len(old) == 1):
             return item[rule.short_for]
-        return {rule.field: name, **item} if rule.field else item
+        return rule.fields_of(name) | item if rule.fields_of else item
 
 
 def is_shadowed(key: str) -> bool:

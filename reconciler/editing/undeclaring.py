@@ -10,6 +10,7 @@ from reconciler.editing.files import is_downloaded, keys_of
 from reconciler.editing.session import Editing
 from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.ownership import escape
+from reconciler.pi.files import row_name
 from reconciler.pi.resource_kinds import KINDS, ResourceKind
 from reconciler.profile.layers import YamlValue
 from reconciler.sections.context import Context
@@ -140,4 +141,4 @@ def _mentions(context: Context, written: YamlValue, address: Address, depth: int
 def _name_of_item(context: Context, section: str, item: YamlValue) -> object:
     if section in ("packages", "patches"):
         return identity_of(context, item.get("source") or item.get("package") or item)
-    return (item.get("id") or item).value
+    return row_name(item.value)

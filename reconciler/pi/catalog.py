@@ -1,92 +1,101 @@
 """pi's built-in providers and models, and the rules by which it composes them with models.json."""
 
 import json
-import os
 from collections.abc import Callable
 from datetime import datetime
 
-from reconciler.disk import REAL, Disk
+from reconciler.disk import Disk
 from reconciler.documents.values import Json, as_map
-from reconciler.pi import facts, globs
+from reconciler.pi import facts, globs, schemas
+from reconciler.pi.files import CHAT, type_overridden_by
+from reconciler.pi.release import Release
 
-_REASONS_TO_EXIST = ("models", "baseUrl", "headers", "compat", "apiKey", "oauth")
-# These ask a server for their models. llama.cpp comes from a built-in extension, and so is in no catalog.
-_WITHOUT_CATALOG = frozenset({"radius", "llama.cpp"})
+_ENDPOINT = frozenset({"api", "baseUrl"})
 
 
-class Catalog:
-    def __init__(self, version: str, pi_root: str | None) -> None:
-        self.providers = facts.built_in_providers(version) | _WITHOUT_CATALOG
-        self._folder = None
-        if not pi_root:
-            return
-        # npm nests pi's dependencies in a global install; bun and yarn put them beside it.
-        for holder in ("node_modules/@earendil-works", ".."):
-            folder = os.path.join(pi_root, holder, "pi-ai/dist/providers/data")
-            names = {entry.name.removesuffix(".json") for entry in REAL.listing(folder)}
-            if names:
-                self.providers, self._folder = (names - {".manifest"}) | _WITHOUT_CATALOG, folder
-                break
-
-    @property
-    def is_from_pi(self) -> bool:
-        return self._folder is not None
-
-    def models_of(self, provider: str) -> set[str] | None:
-        """The ids of a provider's built-in models; None where they cannot be read."""
-        if provider not in self.providers:
-            return set()
-        data = REAL.read(os.path.join(self._folder, f"{provider}.json")) if self._folder else None
-        try:
-            return {row["id"] for rows in json.loads(data or b"").values() for row in rows.values()}
-        except (ValueError, AttributeError, KeyError, TypeError):
-            return None
-
-    def downloaded_models_of(self, disk: Disk, provider: str, agent_dir: str) -> set[str]:
-        """The ids that pi adds from models-store.json, unless its own catalog is the newer one."""
-        if provider not in self.providers:
-            return set()
-        try:
-            stored = json.loads(disk.read(f"{agent_dir}/models-store.json") or b"")[provider]
-            manifest = json.loads((self._folder and REAL.read(f"{self._folder}/.manifest.json")) or b"{}")
-            built = manifest.get("generatedAt")
-            if built and stored["lastModified"] <= datetime.fromisoformat(built).timestamp() * 1000:
-                return set()
-        except (OSError, ValueError, KeyError, TypeError):
-            return set()
-        return model_ids(stored)
-
-    def why_dropped(self, name: str, provider: Json) -> str | None:
-        """Why pi would drop a provider that passes the schema."""
-        if not is_configured(provider):
-            return "it needs a baseUrl, apiKey, headers, compat, modelOverrides or models"
-        if provider.get("oauth") and not provider.get("baseUrl"):
-            return "oauth needs a baseUrl"
-        inherited = {"api", "baseUrl"} if name in self.providers else set(provider)
-        for row in provider.get("models", []):
-            for field in ("api", "baseUrl"):
-                if field not in row and field not in inherited:
-                    return f"model {row['id']} has no {field}, and neither has the provider"
-            for field in ("contextWindow", "maxTokens"):
-                if row.get(field, 1) <= 0:
-                    return f"model {row['id']} needs a {field} above 0"
-            inherited |= {"api", "baseUrl"}  # pi fills these in for later rows from the earlier ones.
+def built_in(release: Release, provider: str, kind: str = CHAT) -> set[str] | None:
+    """The ids of a provider's built-in models of one type; None where they cannot be read."""
+    if provider not in release.providers:
+        return set()
+    try:
+        by_api = release.catalog_file(provider).values()
+        return {row["id"] for rows in by_api for row in rows.values() if row.get("type", CHAT) == kind}
+    except (AttributeError, KeyError, TypeError):
         return None
 
 
-def model_ids(provider: Json) -> set[str]:
-    """The ids of a provider's models, in models.json or in a profile, where a row may be just its id."""
+def downloaded(release: Release, disk: Disk, agent_dir: str, provider: str, kind: str = CHAT) -> set[str]:
+    """The ids that pi adds from models-store.json, unless its own catalog is the newer one."""
+    if provider not in release.providers:
+        return set()
+    try:
+        stored = json.loads(disk.read(f"{agent_dir}/models-store.json") or b"")[provider]
+        built = as_map(release.catalog_file(".manifest")).get("generatedAt")
+        if built and stored["lastModified"] <= datetime.fromisoformat(built).timestamp() * 1000:
+            return set()
+    except (OSError, ValueError, KeyError, TypeError):
+        return set()
+    return listed(release, stored, kind)
+
+
+def listed(release: Release, provider: Json, kind: str = CHAT) -> set[str]:
+    """The ids of a provider's models of one type, in models.json or in a profile, where a row may be just its id."""
     rows = as_map(provider).get("models")
     if not isinstance(rows, list):
         return set()
-    ids = [row.get("id") if isinstance(row, dict) else row for row in rows]
+    ids = [row.get("id") if isinstance(row, dict) else row for row in rows if type_of(release, row) == kind]
     return {each for each in ids if isinstance(each, str)}
 
 
-def is_configured(provider: Json) -> bool:
-    if "authHeader" in provider or provider.get("modelOverrides"):
+def type_of(release: Release, row: Json) -> str:
+    """A release that has no types takes every row for a chat model."""
+    return str(as_map(row).get("type", CHAT)) if len(release.row_fields) > 1 else CHAT
+
+
+def faults(release: Release, document: Json) -> list[schemas.Fault]:
+    """Why pi would ignore all of models.json."""
+    found = schemas.faults(release.schema("models"), document)
+    # A release that we can only guess at may have a new type of model.
+    return [fault for fault in found if not (release.is_guessed and fault[0][2::2] == ["models", "type"])]
+
+
+def why_dropped(release: Release, name: str, provider: Json) -> str | None:
+    """Why pi would drop a provider that passes the schema."""
+    if not is_configured(release, provider):
+        return f"it needs one of {', '.join(release.provider_needs)}"
+    if provider.get("oauth") and not provider.get("baseUrl"):
+        return "oauth needs a baseUrl"
+    earlier: dict[str, set[str] | None] = {}  # The models of each type that a row may take its endpoint from.
+    for row in provider.get("models", []):
+        kind, model = type_of(release, row), row["id"]
+        if kind not in release.row_fields:
+            continue
+        if kind not in earlier:
+            earlier[kind] = built_in(release, name, kind)
+        others = earlier[kind]
+        # A chat model takes them from any other, and another type only from the model that it replaces.
+        inherits = others is None or (bool(others) if kind == CHAT else model in others)
+        given = {key: provider[key] for key in _ENDPOINT & provider.keys() if kind == CHAT or key != "api"} | row
+        if not inherits and (lacking := min(_ENDPOINT - given.keys(), default="")):
+            is_own = kind != CHAT and lacking == "api"
+            reason = "the provider's is for chat models" if is_own else "neither has the provider"
+            return f"model {model} has no {lacking}, and {reason}"
+        for other, apis in release.apis.items():
+            if other != kind and given.get("api") in apis:
+                return f"model {model} has the type {kind}, and {given['api']} is an api for the type {other}"
+        for field in ("contextWindow", "maxTokens") if kind == CHAT else ():
+            if row.get(field, 1) <= 0:
+                return f"model {model} needs a {field} above 0"
+        if others is not None:
+            others.add(model)
+    return None
+
+
+def is_configured(release: Release, provider: Json) -> bool:
+    if release.is_guessed and provider.keys() - release.provider_fields.keys():
         return True
-    return any(provider.get(field) not in (None, "", []) for field in _REASONS_TO_EXIST)
+    given = (key for key in release.provider_needs if provider.get(key) not in (None, "", []))
+    return any(provider[key] or not type_overridden_by(key) for key in given)
 
 
 def pattern_matches(pattern: str, model: str, known_ids: Callable[[], set[str] | None]) -> bool:

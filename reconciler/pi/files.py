@@ -1,6 +1,7 @@
 """pi's JSON files: the dialect and shape of each, and reading one while pi may be saving it."""
 
 import os
+import re
 import time
 from functools import cache
 
@@ -42,6 +43,8 @@ _WHEN_INVALID = {
     TRUST: "pi cannot read this file, and stops when it needs it",
     AUTH: "pi cannot read this file, so no provider is available",
 }
+CHAT = "chat"  # The type of a model that names none.
+_TYPED_NAME = re.compile(r"(?s)(.*)#([a-z]+)")
 _SAVE_TAKES_AT_MOST = 2.0
 _JUST_SAVED = 0.3
 
@@ -72,6 +75,42 @@ def package_source(entry: Json) -> str | None:
     return entry if isinstance(entry, str) else _text_at("source", entry)
 
 
+def row_name(row: Json) -> str | None:
+    """A model is its type and its id. A chat model goes by its id, and any other by `ID#TYPE`.
+
+    A chat model whose id looks like such a name is `ID#chat`. In a profile, a row may be just an id.
+    """
+    model, kind = row if isinstance(row, str) else _text_at("id", row), _text_at("type", row) or CHAT
+    if model is None:
+        return None
+    if kind != CHAT and _TYPED_NAME.fullmatch(f"#{kind}"):
+        return f"{model}#{kind}"
+    return f"{model}#{CHAT}" if _TYPED_NAME.fullmatch(model) else model
+
+
+def row_identity(name: str) -> dict[str, Json]:
+    """The fields of a model's row that its name stands for."""
+    if not (typed := _TYPED_NAME.fullmatch(name)):
+        return {"id": name}
+    return {"id": typed[1]} if typed[2] == CHAT else {"id": typed[1], "type": typed[2]}
+
+
+def overrides_key(kind: str) -> str:
+    """The field of a provider that changes its models of one type."""
+    return "modelOverrides" if kind == CHAT else f"{kind}ModelOverrides"
+
+
+def type_overridden_by(key: str) -> str | None:
+    if key == overrides_key(CHAT):
+        return CHAT
+    return key.removesuffix("ModelOverrides") if key.endswith("ModelOverrides") else None
+
+
+def is_in_a_model(path: Path) -> bool:
+    """Whether a place in models.json is a model's row or override, or lies inside one."""
+    return len(path) > 3 and path[0] == "providers" and (path[2] == "models" or bool(type_overridden_by(path[2])))
+
+
 @cache
 def format_of(file: str, agent_dir: str) -> Format:
     """The format of a JSON file, named from the agent directory. Other programs' files may have any comments."""
@@ -83,7 +122,7 @@ def format_of(file: str, agent_dir: str) -> Format:
     text_set = ListRule(lambda item: item if isinstance(item, str) else None, first_wins=True)
     settings_lists: dict[Path, ListRule] = {(key,): text_set for key in ("enabledModels", *RESOURCE_ARRAYS)}
     settings_lists["packages",] = ListRule(package_identity, short_for="source", first_wins=True)
-    model_rows = ListRule(lambda row: _text_at("id", row), field="id")
+    model_rows = ListRule(lambda row: row_name(row) if isinstance(row, dict) else None, row_identity)
     return {
         SETTINGS: _SettingsFormat(lists=settings_lists, may_be_empty=True, locked=True),
         MODELS: Format(Dialect.LINE_COMMENTS, {("providers", "*", "models"): model_rows}, required=("providers",)),

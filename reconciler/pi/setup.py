@@ -22,10 +22,14 @@ from reconciler.pi.precedence import (
     ranked,
 )
 from reconciler.pi.project import FOLDER as PROJECT_FOLDER
+from reconciler.pi.release import Release
 from reconciler.pi.resource_kinds import EXTENSIONS, TEMPLATES, ResourceKind
 from reconciler.pi.sources import Source, parse_source
 from reconciler.pi.trust import is_trusted, settings_in
 from reconciler.system.errors import Notice, ReconcileError
+from reconciler.system.wording import counted
+
+_LOGIN_TYPES = {"api_key": "API key", "oauth": "OAuth"}
 
 
 class Setup:
@@ -34,15 +38,15 @@ class Setup:
     ) -> None:
         """Without `cwd`, this is what pi loads in every folder."""
         self.disk, self.version = disk, (pi and pi.version) or facts.NEWEST_KNOWN
+        self.release = Release(self.version, pi.root if pi else None)
         project = os.path.join(cwd or "/", PROJECT_FOLDER)
-        settings = _settings_as_read(project, self.version) if cwd else {}
+        settings = _settings_as_read(project, self.release) if cwd else {}
         trusted = as_if_trusted or bool(cwd and is_trusted(cwd, agent_dir))
         self.project = ConfigFolder("project", project, settings, trusted, self.version, disk)
         self.user = ConfigFolder(
-            "user", agent_dir, _settings_as_read(agent_dir, self.version), True, self.version, disk
+            "user", agent_dir, _settings_as_read(agent_dir, self.release), True, self.version, disk
         )
         self.configs = (self.project, self.user) if cwd else (self.user,)  # The stronger comes first.
-        self.pi_root = pi.root if pi else None
         self.warnings: list[Notice] = []  # These name the files that could not be read.
         listed = [source.identity for config in self.configs if config.is_trusted for source, _ in _packages(config)]
         self.mcp_reader = mcp.reader_of(self.version, listed)
@@ -57,6 +61,21 @@ class Setup:
         except ReconcileError as error:
             self.warnings += error.notices
             return {}
+
+    def providers(self) -> list[Item]:
+        """Those of models.json, by name only, without any URL or key."""
+        found = []
+        for name, provider in as_map(self.read(self.user.path, files.MODELS).get("providers")).items():
+            rows = as_map(provider).get("models")
+            count = len(set(map(files.row_name, rows)) - {None}) if isinstance(rows, list) else 0
+            detail = counted(count, "model") if count else ""
+            found.append(Item(name, f"{self.user.path}/{files.MODELS}", self.user.name, detail=detail))
+        return found
+
+    def logins(self) -> list[Item]:
+        path, origin = f"{self.user.path}/{files.AUTH}", self.user.name
+        types = {name: str(as_map(login).get("type")) for name, login in self.read(self.user.path, files.AUTH).items()}
+        return [Item(name, path, origin, detail=_LOGIN_TYPES.get(type_, "")) for name, type_ in types.items()]
 
     def sources(self) -> list[tuple[ConfigFolder, Source]]:
         return [(config, source) for config in self.configs for source, _ in _packages(config)]
@@ -105,8 +124,8 @@ class Setup:
             done.add(source.identity)
 
 
-def _settings_as_read(folder: str, version: str) -> dict[str, Json]:
-    renamed = migrations.settings(settings_in(folder), version)
+def _settings_as_read(folder: str, release: Release) -> dict[str, Json]:
+    renamed = migrations.settings(settings_in(folder), release)
     return {key: list(value) if isinstance(value, Members) else value for key, value in renamed.items()}
 
 

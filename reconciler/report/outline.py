@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from os.path import basename
 from typing import Any, NamedTuple
 
+from reconciler.pi.files import row_identity
 from reconciler.report.things import Entry, bookkeeping_noun, by_thing
 from reconciler.report.view import PlanView
 from reconciler.secrets.redactor import MASK
@@ -187,7 +188,7 @@ def _line(change: Entry, notes: str) -> Line:
     shown = [_shown(kind, side) for side in sides]
     if action == "release":
         what = _RELEASED
-    elif kind == "value" and sides in ([{"id": change["path"][-1]}], [change["path"][-1]]):
+    elif kind == "value" and sides in ([row_identity(change["path"][-1])], [change["path"][-1]]):
         what = ""  # The address of a model's row, or of an item in a list, says it all.
     elif kind == "block":
         what = f"a block in {change['file']}"

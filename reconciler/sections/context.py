@@ -17,8 +17,8 @@ from reconciler.engine.model.ledger import Entry, Ledger, Tenure
 from reconciler.engine.model.location import FILE_KINDS, Location
 from reconciler.engine.model.ownership import POLICY_CODE, Final, Only, Ownership, Subset
 from reconciler.pi import facts, files
-from reconciler.pi.catalog import Catalog
 from reconciler.pi.locate import Pi
+from reconciler.pi.release import Release
 from reconciler.profile.layers import Profile, YamlValue
 from reconciler.profile.lockfile import Locks
 from reconciler.system import folders
@@ -111,8 +111,8 @@ class Context:
         return dict(self.ledger.last_apply.sources) if self.ledger.last_apply else {}
 
     @cached_property
-    def catalog(self) -> Catalog:
-        return Catalog(self.version, self.pi_root)
+    def release(self) -> Release:
+        return Release(self.version, self.pi_root)
 
     def resolve(self, target: str) -> str:
         """A target is relative to the agent directory."""

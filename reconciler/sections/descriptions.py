@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from reconciler.documents.values import Json, as_map
+from reconciler.pi.files import type_overridden_by
 from reconciler.pi.frontmatter import SKILL_FILE, read_header
 from reconciler.system.errors import Address
 from reconciler.system.wording import clipped, counted
@@ -28,7 +29,7 @@ class Thing(NamedTuple):
 
 def provider_or_model(thing: Thing) -> str | None:
     fields = as_map(thing.value)
-    if thing.address[2:3] == ("modelOverrides",):
+    if thing.address[2:] and type_overridden_by(thing.address[2]):
         return _listed(f"sets {' '.join(fields)}", *_commands_in(fields)) if fields else None
     if thing.address[2:]:
         return _model(fields) if "id" in fields else None

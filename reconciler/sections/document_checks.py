@@ -8,8 +8,7 @@ from reconciler.documents.values import MISSING, Json, Path, as_map, lookup
 from reconciler.engine.model.changes import Plan
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.location import Kind
-from reconciler.pi import facts, files, mcp, mcp_rules, schemas
-from reconciler.pi.catalog import model_ids
+from reconciler.pi import catalog, facts, files, mcp, mcp_rules, schemas
 from reconciler.sections.context import Context
 from reconciler.sections.mcp import reader_for
 from reconciler.system.errors import Notice, Origin, ReconcileError
@@ -101,37 +100,44 @@ class _Checker:
         for name, provider in document.get("providers", {}).items():
             path = ("providers", name)
             if (files.MODELS, *path) in self.claim_at or name in changed:
-                if reason := context.catalog.why_dropped(name, provider):
+                if reason := catalog.why_dropped(context.release, name, provider):
                     message = f"pi would drop it: {reason}"
                     self.errors.append(self.notice("invalid-provider", message, files.MODELS, path))
                 self.warnings += self._provider_warnings(name, provider)
 
     def _model_faults(self) -> list[tuple[Path, str]]:
         document = {"providers": {}} | self.value(files.MODELS)
-        schema = schemas.schema_for("models", self.context.version, self.context.pi_root)
-        return [(_named(document, place), message) for place, message in schemas.faults(schema, document)]
+        return [(_named(document, place), message) for place, message in catalog.faults(self.context.release, document)]
 
     def _provider_warnings(self, name: str, provider: Json) -> Iterator[Notice]:
         def warning(code: str, message: str, hint: str, *path: str) -> Iterator[Notice]:
             if (files.MODELS, "providers", name, *path) in self.claim_at:
                 yield self.notice(code, message, files.MODELS, ("providers", name, *path), hint)
 
-        catalog, rows = self.context.catalog, [row["id"] for row in provider.get("models", [])]
-        built_in = (catalog.models_of(name) if rows or provider.get("modelOverrides") else None) or set()
-        for model in built_in.intersection(rows):
-            message = "this row replaces a built-in model, and what it leaves out falls to pi's defaults"
-            yield from warning("resets-built-in", message, "put the changes under modelOverrides", "models", model)
-        for model in provider.get("modelOverrides", {}):
-            if built_in and model not in built_in and model not in rows and not self._is_downloaded(name, model):
-                message, hint = "pi ignores an override for a model that it lacks", did_you_mean(model, built_in)
-                yield from warning("unknown-model", message, hint, "modelOverrides", model)
+        release, rows = self.context.release, provider.get("models", [])
+        for kind in release.row_fields:
+            own, key = catalog.listed(release, provider, kind), files.overrides_key(kind)
+            built_in = catalog.built_in(release, name, kind) if own or provider.get(key) else None
+            for model in own.intersection(built_in or ()):
+                message = "this row replaces a built-in model, and what it leaves out falls to pi's defaults"
+                row = str(files.row_name({"id": model, "type": kind}))
+                yield from warning("resets-built-in", message, f"put the changes under {key}", "models", row)
+            for model in provider.get(key, {}) if built_in is not None else ():
+                if model in own.union(built_in or ()) or self._is_downloaded(name, model, kind):
+                    continue
+                if other := self._other_type(name, provider, model):
+                    message, hint = f"pi ignores this, since the model has the type {other}", files.overrides_key(other)
+                    yield from warning("unknown-model", message, f"move it to {hint}", key, model)
+                elif built_in:
+                    message, hint = "pi ignores an override for a model that it lacks", did_you_mean(model, built_in)
+                    yield from warning("unknown-model", message, hint, key, model)
         if name in self.value(files.AUTH):
             message = f"the login for {name} in auth.json outranks this key, and is sent to its baseUrl"
             yield from warning("outranked", message, "run /logout in pi for this provider", "apiKey")
-        elif rows and "apiKey" not in provider and "oauth" not in provider and name not in catalog.providers:
+        elif rows and "apiKey" not in provider and "oauth" not in provider and name not in release.providers:
             hint = "a server that needs no key takes a dummy, such as `apiKey: none`"
             yield from warning("no-key", "pi hides the models of a provider that has no key", hint)
-        if not rows and name not in catalog.providers and (hint := did_you_mean(name, catalog.providers)):
+        if not rows and name not in release.providers and (hint := did_you_mean(name, release.providers)):
             yield from warning("unknown-provider", "it has no models, and no built-in provider has this name", hint)
         speaks_anthropic = provider.get("api") == "anthropic-messages" or (
             name == "anthropic" and "api" not in provider
@@ -139,9 +145,17 @@ class _Checker:
         if speaks_anthropic and provider.get("baseUrl", "").rstrip("/").endswith("/v1"):
             yield from warning("doubled-path", "pi appends /v1/messages to this", "leave /v1 out", "baseUrl")
 
-    def _is_downloaded(self, provider: str, model: str) -> bool:
+    def _is_downloaded(self, name: str, model: str, kind: str = files.CHAT) -> bool:
         context = self.context
-        return model in context.catalog.downloaded_models_of(context.live.disk, provider, context.root)
+        return model in catalog.downloaded(context.release, context.live.disk, context.root, name, kind)
+
+    def _other_type(self, name: str, provider: Json, model: str) -> str | None:
+        """The type under which a provider has a model that was not found where it was looked for."""
+        release = self.context.release
+        for kind in release.row_fields:
+            if model in catalog.listed(release, provider, kind).union(catalog.built_in(release, name, kind) or ()):
+                return kind
+        return None
 
     def check_settings(self) -> None:
         context = self.context
@@ -150,7 +164,7 @@ class _Checker:
         }
         if not declared:
             return
-        schema = schemas.schema_for("settings", context.version, context.pi_root)
+        schema = context.release.schema("settings")
         for place, message in schemas.faults(schema, declared):
             path = tuple(part for part in place if isinstance(part, str))
             if (files.SETTINGS, *path) in self.claim_at:
@@ -161,8 +175,8 @@ class _Checker:
 
     def check_default(self, claim: Claim) -> None:
         name, _, model = str(claim.value).partition("/")
-        catalog, provider = self.context.catalog, lookup(self.value(files.MODELS), ("providers", name))
-        known = model_ids(provider)
+        release, provider = self.context.release, lookup(self.value(files.MODELS), ("providers", name))
+        known = catalog.listed(release, provider)
         if model in known:
             if not self.is_touched(files.MODELS) and (faults := self._model_faults()):
                 place, message = faults[0]
@@ -170,17 +184,19 @@ class _Checker:
                 self.warnings.append(Notice("invalid-models", message, claim.address, claim.origin))
             return
         # A gateway with `oauth` lists its own models, so we cannot know them.
-        built_in = None if "oauth" in as_map(provider) else catalog.models_of(name)
+        built_in = None if "oauth" in as_map(provider) else catalog.built_in(release, name)
         if renamed := facts.provider_renamed_to(name, self.context.version):
             code, problem = "renamed-provider", f"this pi calls that provider `{renamed}`"
             hint = f"write {renamed}/{model}"
-        elif self.context.project and (name not in catalog.providers or not did_you_mean(model, built_in or ())):
+        elif self.context.project and (name not in release.providers or not did_you_mean(model, built_in or ())):
             return  # Each person's own setup may add it.
-        elif name not in catalog.providers and provider is MISSING:
+        elif name not in release.providers and provider is MISSING:
             code, problem = "unknown-model", f"there is no provider `{name}`"
-            hint = did_you_mean(name, catalog.providers) or "if an extension adds it, put models/default in `allow`"
+            hint = did_you_mean(name, release.providers) or "if an extension adds it, put models/default in `allow`"
         elif built_in is not None and model not in built_in and not self._is_downloaded(name, model):
             code, problem = "unknown-model", f"{name} has no model `{model}`"
+            if kind := self._other_type(name, provider, model):
+                problem = f"`{model}` has the type {kind}, and is no chat model"
             hint = did_you_mean(model, known | built_in)
         else:
             return
@@ -192,10 +208,11 @@ class _Checker:
         name, model = str(settings.get("defaultProvider")), str(settings.get("defaultModel"))
         before = lookup(self.drafts[Kind.VALUE, files.MODELS].document.get(()), ("providers", name))
         after = lookup(self.value(files.MODELS), ("providers", name))
-        is_removed = model in model_ids(before) and model not in model_ids(after)
+        release = self.context.release
+        is_removed = model in catalog.listed(release, before) - catalog.listed(release, after)
         declared = self.claim_at.get((files.SETTINGS, files.DEFAULT_MODEL))
         is_checked_already = declared is not None and declared.value == f"{name}/{model}"
-        if is_removed and not is_checked_already and model not in (self.context.catalog.models_of(name) or ()):
+        if is_removed and not is_checked_already and model not in (catalog.built_in(release, name) or ()):
             message = f"this run removes {name}/{model}, your default model, so pi will start with some other"
             hint = "choose another with /model in pi"
             self.warnings.append(Notice("default-removed", message, ("models", "default"), hint=hint))
@@ -220,10 +237,10 @@ class _Checker:
 
 
 def _named(document: Json, place: list[str | int]) -> Path:
-    """A validator's path, with a model's id in place of its index."""
+    """A validator's path, with a model's name in place of its index."""
     path = []
     for part in place:
         document = document[part] if not isinstance(document, dict) else document.get(str(part))
-        is_row = isinstance(part, int) and isinstance(document, dict) and isinstance(document.get("id"), str)
-        path.append(document["id"] if is_row else str(part))
+        is_row = isinstance(part, int) and isinstance(document, dict)
+        path.append((files.row_name(document) if is_row else None) or str(part))
     return tuple(path)

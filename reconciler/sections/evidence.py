@@ -10,12 +10,14 @@ from reconciler.engine.model.location import Kind
 from reconciler.pi import files
 from reconciler.pi.diagnostics import Resources
 from reconciler.pi.probe import Answers
+from reconciler.pi.release import WITHOUT_CATALOG
 from reconciler.system import folders
 from reconciler.system.wording import counted
 
 CONFIRMED, UNCONFIRMED, UNCHECKED = "confirmed", "unconfirmed", "unchecked"
 Answer = tuple[str, str]  # a status, and its detail
 NOT_STARTED = (UNCHECKED, "pi does not start")
+FROM_A_SERVER = (UNCHECKED, "this provider asks a server for its models, and the trial is offline")
 
 
 class Evidence:
@@ -46,6 +48,8 @@ class Evidence:
             return CONFIRMED, counted(offered, "model")
         if f"{provider}/{model}" in self.models:
             return CONFIRMED, ""
+        if provider in WITHOUT_CATALOG:
+            return FROM_A_SERVER
         reason = "pi has no such model" if offered else f"pi offers no model of {provider}: it has none, or no key"
         return UNCONFIRMED, self.complaints_about(f'"{provider}"', files.MODELS) or reason
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from reconciler.capture.copies import MachineReader
 from reconciler.engine.model.claims import Claim
-from reconciler.pi import facts, files, migrations
-from reconciler.pi.schemas import schema_for
+from reconciler.pi import files, migrations
 from reconciler.profile.layers import written_at
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import JsonPlace
@@ -18,10 +17,10 @@ ROOT = JsonPlace(("keybindings",), files.KEYBINDINGS, ())
 
 def claims(context: Context) -> Iterator[Claim]:
     fields = context.profile.merged("keybindings")
-    known = schema_for("keybindings", context.version, context.pi_root).get("properties") if fields else None
-    as_read = migrations.keybindings(context.live.document(ROOT.file).keyed) if fields else {}
+    known = context.release.schema("keybindings").get("properties") if fields else None
+    as_read = migrations.keybindings(context.live.document(ROOT.file).keyed, context.release) if fields else {}
     for key, field in fields.items():
-        name, written = facts.RENAMED_KEYBINDINGS.get(key, key), written_at(field)
+        name, written = context.release.renamed_keybindings.get(key, key), written_at(field)
         place = ROOT.below(name)
         if name != key:
             message = f"pi renames `{key}` at start-up, so it is written under its new id"
@@ -33,7 +32,7 @@ def claims(context: Context) -> Iterator[Claim]:
 
 
 def capture(reader: MachineReader) -> None:
-    for key, value in migrations.keybindings(reader.keyed_documents[ROOT.file]).items():
+    for key, value in migrations.keybindings(reader.keyed_documents[ROOT.file], reader.release).items():
         if key != "$schema":
             reader.values.add(("keybindings", key), value)
 

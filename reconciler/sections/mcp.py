@@ -7,7 +7,7 @@ from reconciler.capture.json_values import SecretPlaces
 from reconciler.documents.document import Document
 from reconciler.documents.values import MISSING, as_map, same
 from reconciler.engine.model.claims import Claim, LiveItem
-from reconciler.pi import facts, files, mcp, mcp_rules, schemas
+from reconciler.pi import facts, files, mcp, mcp_rules, mcp_servers, schemas
 from reconciler.pi.interpolation import variables_in
 from reconciler.pi.setup import Setup
 from reconciler.profile.layers import Merged, YamlValue, written_at
@@ -133,7 +133,10 @@ def _with_braces(field: Merged | YamlValue) -> Merged | YamlValue:
 
 def capture(reader: MachineReader) -> None:
     """Fields of the other dialect stay out: an apply would translate them, and so change what the server does."""
-    document, dialect = reader.keyed_documents[files.MCP], mcp.reader_of(reader.release, reader.packages) or mcp.PI
+    document, dialect = (
+        reader.keyed_documents[files.MCP],
+        mcp.reader_of(reader.release.version, reader.packages) or mcp.PI,
+    )
     for name, server in as_map(document.get(mcp.SERVERS)).items():
         for key in mcp.FOREIGN_FIELDS[dialect]:
             if key in as_map(server):
@@ -167,6 +170,6 @@ SECTION = Section(
     translated_back=mcp.translated_back,
     describe=descriptions.server,
     noun="mcp",
-    inventory=mcp.servers,
+    inventory=mcp_servers.servers,
     diagnose=_diagnose,
 )

@@ -7,12 +7,12 @@ from functools import partial
 from reconciler.capture.copies import MachineReader
 from reconciler.documents.values import MISSING, as_map
 from reconciler.engine.model.claims import Claim, Mode
-from reconciler.pi import files
-from reconciler.pi.catalog import model_ids, pattern_matches
+from reconciler.pi import catalog, files
 from reconciler.pi.discovery import entries_of
+from reconciler.pi.release import WITHOUT_CATALOG
 from reconciler.profile.layers import Merged, YamlValue, written_at
 from reconciler.sections.context import Context
-from reconciler.sections.evidence import CONFIRMED, UNCHECKED, UNCONFIRMED, Answer, Evidence, model_name
+from reconciler.sections.evidence import CONFIRMED, FROM_A_SERVER, UNCHECKED, UNCONFIRMED, Answer, Evidence, model_name
 from reconciler.sections.json_values import JsonPlace, as_set, check_provider_name, inner_fields, value_claims
 from reconciler.sections.section import Section
 from reconciler.system.errors import Address, ReconcileError
@@ -53,7 +53,7 @@ def _enable_default(context: Context, default: YamlValue, enabled: Merged | Yaml
         if not (is_our_entry or context.goes_unless_declared(address, location)):
             patterns.append(pattern)
     if patterns and not any(
-        pattern_matches(each, default.value, partial(_known_ids, context, default.value)) for each in patterns
+        catalog.pattern_matches(each, default.value, partial(_known_ids, context, default.value)) for each in patterns
     ):
         claim = place.below(default.value).claim(default.value, default)
         yield claim._replace(mode=Mode.DEFAULT) if mode is Mode.DEFAULT else claim
@@ -61,13 +61,13 @@ def _enable_default(context: Context, default: YamlValue, enabled: Merged | Yaml
 
 def _known_ids(context: Context, default: str) -> set[str] | None:
     """All custom models, and the built-in ones of the default's provider; None where those cannot be read."""
-    ids = context.catalog.models_of(default.partition("/")[0])
+    ids = catalog.built_in(context.release, default.partition("/")[0])
     if ids is None:
         return None
     listed = [each.value for section in context.profile.mentions("providers") for each in section.fields().values()]
     with suppress(ReconcileError):
         listed += as_map(context.live.document(files.MODELS).get(("providers",))).values()
-    return ids.union(*map(model_ids, listed))
+    return ids.union(*(catalog.listed(context.release, each) for each in listed))
 
 
 def capture(reader: MachineReader) -> None:
@@ -82,6 +82,8 @@ def capture(reader: MachineReader) -> None:
 
 def _confirm(evidence: Evidence, address: Address, claims: list[Claim]) -> Answer:
     wanted, chosen = str(claims[0].value), model_name(evidence.answers.state.get("model") or {})
+    if wanted.partition("/")[0] in WITHOUT_CATALOG and wanted not in evidence.models:
+        return FROM_A_SERVER
     if address[1] == "enabled":
         said = evidence.complaints_about(f'pattern "{wanted}"')
         if said and evidence.is_project:

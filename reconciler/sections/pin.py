@@ -61,7 +61,7 @@ def choose_target(context: Context, subset: Subset) -> None:
 def unchecked(context: Context) -> list[Notice]:
     """A notice of the checks that could not run because the installed pi's files cannot be read."""
     pi = context.installed
-    if pi is None or pi.version not in (None, context.version) or context.catalog.is_from_pi:
+    if pi is None or pi.version not in (None, context.version) or context.release.has_catalog:
         return []
     what = "built-in model names" if context.pi_root else "built-in model names, key bindings and themes"
     message = f"{what} were not checked, since the files of the pi at {folders.contract_home(pi.path)} cannot be read"
@@ -202,10 +202,10 @@ def capture(reader: MachineReader) -> None:
     """Pin the installed pi in the mode that leaves it as it is. Where there is no such mode, only suggest a pin."""
     pi, version, tree = reader.pi, reader.version, reader.capture.tree
     if reader.capture.is_project:
-        tree["pi"] = Withheld({"version": reader.release})
+        tree["pi"] = Withheld({"version": reader.release.version})
         return
     on_path = locate.pi_on_path()
-    tree["pi"] = Withheld({"version": reader.release, "install": "private"})
+    tree["pi"] = Withheld({"version": reader.release.version, "install": "private"})
     if pi is None or version is None:
         return
     is_private = pi.command == private_launcher(folders.data_dir(), version, "")[:2]

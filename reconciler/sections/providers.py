@@ -1,4 +1,4 @@
-"""The `providers` section: models.json, with models merged by id beside the user's own."""
+"""The `providers` section: models.json, with models merged by type and id beside the user's own."""
 
 from collections.abc import Iterator
 
@@ -8,13 +8,13 @@ from reconciler.documents.document import Document
 from reconciler.documents.values import Json, Path, as_map
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.location import Location
-from reconciler.pi import facts, files, schemas
-from reconciler.pi.catalog import Catalog, is_configured
-from reconciler.pi.providers import configured
+from reconciler.pi import catalog, files, schemas
+from reconciler.pi.release import Release
 from reconciler.pi.setup import Setup
 from reconciler.profile.layers import Merged, YamlValue, written_at
 from reconciler.sections import descriptions
 from reconciler.sections.context import Context
+from reconciler.sections.evidence import UNCHECKED, UNCONFIRMED, Answer, Evidence
 from reconciler.sections.findings import FAULT, Finding
 from reconciler.sections.json_values import (
     CONTAINER,
@@ -29,35 +29,34 @@ from reconciler.sections.json_values import (
 )
 from reconciler.sections.secret_references import command_leaf
 from reconciler.sections.section import Section
+from reconciler.system.errors import Address
 from reconciler.system.wording import did_you_mean
 
 ROOT = JsonPlace(("providers",), files.MODELS, ("providers",))
 API_ALIASES = {"anthropic": "anthropic-messages", "openai-chat": "openai-completions"}
-_PROVIDER_FIELDS, _MODEL_FIELDS = schemas.provider_and_model_fields()
+_NEWER_PI = "it needs a newer pi"
 
 
 def claims(context: Context) -> Iterator[Claim]:
-    def rows_by_id(path: Path, written: YamlValue) -> dict[str, YamlValue] | None:
+    def rows_by_name(path: Path, written: YamlValue) -> dict[str, YamlValue] | None:
         if path[1:] != ("models",):
             return None
         rows: dict[str, YamlValue] = {}
         for row in written.each():
-            name = row.value if isinstance(row.value, str) else row.value["id"]
+            name = str(files.row_name(row.value))
             if name in rows:
                 message = f"this model is listed twice, first on line {rows[name].origin.line}"
                 context.error("duplicate", message, (*ROOT.address, *path, name), row)
             rows[name] = row if isinstance(row.value, dict) else row.standing_for({})
         return rows
 
-    for name, provider in context.profile.merged("providers", rows_by_id).items():
+    for name, provider in context.profile.merged("providers", rows_by_name).items():
         place = ROOT.below(name).as_unit()
         check_provider_name(context, name, place.address, written_at(provider))
         if isinstance(provider, YamlValue):
             refuse_reference(context, place.address, provider)
         fields = dict(inner_fields(provider))
-        check_names(context, place, fields, _PROVIDER_FIELDS)
-        for model, override in inner_fields(fields.get("modelOverrides")).items():
-            check_names(context, place.below("modelOverrides", model), inner_fields(override), _MODEL_FIELDS)
+        _check_fields(context, place, fields)
         rows = fields.get("models")
         if inner_fields(rows):
             del fields["models"]
@@ -67,14 +66,33 @@ def claims(context: Context) -> Iterator[Claim]:
             yield from _row_claims(context, place.below("models", model).as_unit(), row)
 
 
+def _check_fields(context: Context, place: JsonPlace, fields: dict[str, Merged | YamlValue]) -> None:
+    known = context.release.provider_fields
+    of_types = {key: field for key, field in fields.items() if files.type_overridden_by(key)}
+    check_names(context, place, {key: fields[key] for key in fields if key not in of_types}, known)
+    for key, overrides in of_types.items():
+        if key in known:
+            names = schemas.inner(schemas.inner(known[key])["*"])
+            for model, override in inner_fields(overrides).items():
+                check_names(context, place.below(key, model), inner_fields(override), names)
+        elif not context.release.is_guessed:
+            message = f"pi {context.version} ignores this field"
+            context.warn("unknown-field", message, place.below(key).address, written_at(overrides), _NEWER_PI)
+
+
 def _row_claims(context: Context, place: JsonPlace, row: Merged | YamlValue) -> Iterator[Claim]:
-    yield place.claim({"id": place.path[-1]}, written_at(row), CONTAINER)
+    identity, release = files.row_identity(place.path[-1]), context.release
+    yield place.claim(identity, written_at(row), CONTAINER)
     if isinstance(row, YamlValue):
         refuse_reference(context, place.address, row)
     fields = inner_fields(row)
-    check_names(context, place, fields, _MODEL_FIELDS)
+    kind = catalog.type_of(release, identity)
+    if kind != identity.get("type", kind):
+        message = f"pi {context.version} has no types of model, and takes this for a chat model"
+        context.warn("unknown-field", message, place.address, written_at(row), _NEWER_PI)
+    check_names(context, place, fields, release.row_fields.get(kind, ()))
     for key, field in fields.items():
-        if key != "id":
+        if key not in identity:
             yield from value_claims(context, place.below(key), field, _leaf)
 
 
@@ -83,7 +101,8 @@ def _leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iterator[Cl
     if (key == "apiKey" and is_own_field) or place.path[-2] == "headers":
         yield from command_leaf(context, place, written)
     elif key == "api" and is_own_field and isinstance(written.value, str):
-        api, known = API_ALIASES.get(written.value, written.value), facts.apis(context.version)
+        api = API_ALIASES.get(written.value, written.value)
+        known = [name for names in context.release.apis.values() for name in names]
         if api not in known:
             hint = did_you_mean(api, [*known, *API_ALIASES]) or "it works only if an extension adds it"
             context.warn("unknown-api", f"pi {context.version} has no api `{api}`", place.address, written, hint)
@@ -103,20 +122,37 @@ def capture(reader: MachineReader) -> None:
 
 
 def _stands_alone(location: Location, remainder: Json) -> bool:
-    return len(location.path) == 2 and is_configured(remainder) and not remainder.get("models")
+    return len(location.path) == 2 and catalog.is_configured(Release(), remainder) and not remainder.get("models")
 
 
 def _diagnose(setup: Setup, document: Document) -> Iterator[Finding]:
-    value, catalog = document.get(()), Catalog(setup.version, setup.pi_root)
-    faults = list(schemas.faults(schemas.schema_for("models", setup.version, setup.pi_root), value))
+    value = document.get(())
+    faults = catalog.faults(setup.release, value)
     for fault in map(schemas.fault_text, faults):
         yield Finding(files.MODELS, FAULT, f"{fault}, so pi ignores the whole file", "correct that value")
     if not faults:
         for name, provider in value["providers"].items():
-            if reason := catalog.why_dropped(name, provider):
+            if reason := catalog.why_dropped(setup.release, name, provider):
                 yield Finding(
                     files.MODELS, FAULT, f"pi drops the provider {name}: {reason}", "complete it, or remove it"
                 )
+
+
+def _confirm(evidence: Evidence, address: Address, _claims: list[Claim]) -> Answer:
+    name = address[1]
+    if not address[2:]:
+        return evidence.offers(name, None)
+    kind = files.type_overridden_by(address[2])
+    model = {"id": address[3], "type": kind} if kind else files.row_identity(address[3])
+    if model.get("type", files.CHAT) == files.CHAT:
+        return evidence.offers(name, model["id"])
+    said = evidence.complaints_about(f'"{name}"', files.MODELS)
+    return (UNCONFIRMED, said) if said else (UNCHECKED, "pi takes the provider, but lists only chat models")
+
+
+def _spell_row(name: str, row: Json) -> Json:
+    whole = files.row_identity(name) | row
+    return whole if len(whole) > 1 else whole["id"]
 
 
 SECTION = Section(
@@ -128,12 +164,13 @@ SECTION = Section(
     why_not_in_project="pi reads providers only from the agent directory",
     needs_restart=True,
     stands_alone=_stands_alone,
-    spell_item=lambda name, row: {"id": name} | row if row else name,
+    spell_item=_spell_row,
+    name_of_item=lambda _context, _folder, row: files.row_name(row),
     comment="models.json. Models that you add there by hand stay.",
-    confirm=lambda evidence, address, _claims: evidence.offers(address[1], address[3] if address[2:] else None),
-    thing_of=lambda at: at[:4] if at[3:] and at[2] in ("models", "modelOverrides") else at[:2],
+    confirm=_confirm,
+    thing_of=lambda at: at[:4] if files.is_in_a_model(at) else at[:2],
     describe=descriptions.provider_or_model,
     noun="provider",
-    inventory=configured,
+    inventory=Setup.providers,
     diagnose=_diagnose,
 )

@@ -9,7 +9,6 @@ from reconciler.pi import facts, files, migrations
 from reconciler.pi.discovery import entries_of
 from reconciler.pi.filters import includes_among, is_glob
 from reconciler.pi.project import AGENT_ONLY_SETTINGS
-from reconciler.pi.schemas import schema_for
 from reconciler.profile.layers import Merged, YamlValue, merge, written_at
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import (
@@ -47,8 +46,8 @@ def resource_sets(path: Path, written: YamlValue) -> dict[str, YamlValue] | None
 
 def claims(context: Context) -> Iterator[Claim]:
     fields = _migrated(context, context.profile.merged("settings", resource_sets))
-    known = schema_for("settings", context.version, context.pi_root)["properties"] if fields else {}
-    as_read = migrations.settings(context.settings.keyed, context.version) if fields else {}
+    known = context.release.schema("settings")["properties"] if fields else {}
+    as_read = migrations.settings(context.settings.keyed, context.release) if fields else {}
     for key, field in fields.items():
         place, written = SETTINGS.below(key), written_at(field)
         if key in GOES_IN:
@@ -134,14 +133,14 @@ def _check_inner_names(context: Context, place: JsonPlace, field: Merged, known:
 def _migrated(context: Context, fields: dict[str, Merged | YamlValue]) -> dict[str, Merged | YamlValue]:
     """Rename old keys as pi does when it saves. Otherwise each save by pi would be drift."""
     fields = dict(fields)
-    for old in migrations.OLD_SETTINGS:
+    for old in context.release.old_settings if fields else ():
         holder = inner_fields(fields.get(old[0])) if old[1:] else fields
         if old[-1] not in holder or (written := written_at(holder[old[-1]])).is_reference:
             continue
         given = written.value
         if old == ("websockets",):  # Profiles have always been free to write this switch as a word or a number.
             given = bool(given) and str(given).lower() not in ("no", "off", "false")
-        new = migrations.as_read(old, given, context.version)
+        new = migrations.as_read(old, given, context.release)
         if new == {old: written.value}:
             continue
         del holder[old[-1]]

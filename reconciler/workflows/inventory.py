@@ -6,7 +6,7 @@ from typing import NamedTuple
 from reconciler.engine.model.ledger import Ledger, Tenure
 from reconciler.engine.model.location import FILE_KINDS
 from reconciler.engine.store.state import State
-from reconciler.pi import files, locate, providers
+from reconciler.pi import files, locate
 from reconciler.pi.precedence import Item
 from reconciler.pi.secret_files import learn_secrets
 from reconciler.pi.setup import Setup
@@ -42,7 +42,7 @@ def take_inventory(agent_dir: str, cwd: str) -> tuple[list[Row], ProjectEffect, 
         for each in sections
         for item in each.inventory(setup)
     ]
-    rows += [Row("login", item, False) for item in providers.logins(setup)]
+    rows += [Row("login", item, False) for item in setup.logins()]
     return rows, effect, warnings + setup.warnings + effect.warnings
 
 

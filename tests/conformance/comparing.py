@@ -1,40 +1,48 @@
 """Putting generated cases to a real pi and to our model of it.
 
-A subject is a module with `generate(random, folder)`, which makes a case, and `compare(case, verdict, pi)`, which
-returns the `Outcome`. `SEEDS` is how many cases the test suite tries.
+A subject is a module with `generate(random, folder, shipped)`, which makes a case, and `compare(case, verdict, pi)`,
+which returns the `Outcome`. `SEEDS` is how many cases the test suite tries. One with `from_example(document, folder,
+shipped)` is also offered each JSON example of the release's docs, and makes a case of those that are its own.
 """
 
 import json
 import os
 import subprocess
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from random import Random
 from unittest import mock
 
 from reconciler.pi import facts, locate
-from tests.conformance import frontmatter, mcp, models, resources, sources
+from tests.conformance import frontmatter, keybindings, mcp, models, resources, settings, sources
+from tests.conformance.shipped import Shipped
 from tests.support import tools
 
-SUBJECTS = {module.__name__.rpartition(".")[2]: module for module in (frontmatter, resources, sources, models, mcp)}
+_MODULES = (frontmatter, resources, sources, models, settings, keybindings, mcp)
+SUBJECTS = {module.__name__.rpartition(".")[2]: module for module in _MODULES}
 
 
 class Judge:
     def __init__(self, pi, process):
-        self.pi, self.process = pi, process
+        self.pi, self.process, self.shipped = pi, process, Shipped(pi)
 
     def outcomes(self, name, seeds, folder):
-        """The outcome of each seed. A case's files lie in a folder of its own, which is also its home."""
-        found = {}
-        for seed in seeds:
-            home = Path(folder).resolve() / f"{name}-{seed}"
+        """The outcome of each seed and example. A case's files lie in a folder of its own, which is also its home."""
+        subject, found = SUBJECTS[name], {}
+        makers = {f"seed {seed}": partial(subject.generate, Random(seed)) for seed in seeds}
+        if hasattr(subject, "from_example"):
+            makers |= {place: partial(subject.from_example, each) for place, each in self.shipped.examples.items()}
+        for label, make in makers.items():
+            home = Path(folder).resolve() / f"{name}-{label.removeprefix('seed ')}"
             home.mkdir(parents=True)
-            case = SUBJECTS[name].generate(Random(seed), home)
+            if (case := make(home, self.shipped)) is None:
+                continue
             print(json.dumps([name, case]), file=self.process.stdin, flush=True)
             answer = self.process.stdout.readline()
-            assert answer, f"pi {self.pi.version} gave no verdict on {name} {seed}: see its error above"
+            assert answer, f"pi {self.pi.version} gave no verdict on {name}, {label}: see its error above"
             with mock.patch.dict(os.environ, HOME=str(home)):
-                found[seed] = SUBJECTS[name].compare(case, json.loads(answer), self.pi)
+                found[label] = subject.compare(case, json.loads(answer), self.pi)
         return found
 
 
@@ -52,4 +60,4 @@ def judge_of(version, home):
 
 
 def differences(outcomes):
-    return [f"seed {seed}: {outcome.difference}" for seed, outcome in outcomes.items() if outcome.difference]
+    return [f"{label}: {outcome.difference}" for label, outcome in outcomes.items() if outcome.difference]

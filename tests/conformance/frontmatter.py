@@ -87,7 +87,7 @@ _OPENINGS = ["--- \n", "---\n\n", "----\n", "---yaml\n", "--- # c\n", "\n---\n",
 _CLOSINGS = ["\n---", "\n----\n", "\n--- x\n", "\n...\n", "\n", "\n\n---\n"]
 
 
-def generate(random, folder):
+def generate(random, folder, _shipped):
     def rarely(odds, choices, usual):
         return random.choice(choices) if random.random() < odds else usual
 

@@ -46,7 +46,17 @@ const subjects = {
     const runtime = await pi.ModelRuntime.create({ authPath: `${folder}/auth.json`, modelsPath: `${folder}/models.json` });
     const error = runtime.getError() ?? "";
     const fate = /models\.json/.test(error) ? "file ignored" : error ? "provider dropped" : "loaded";
-    return { fate, error, has_downloaded: Boolean(runtime.getModel(provider, "downloaded")) };
+    const all = runtime.getAllModels?.(provider) ?? runtime.getModels(provider);
+    const models = all.map(({ type, id, name }) => [type ?? "chat", id, name]);
+    return { fate, error, models };
+  },
+
+  settings({ document }) {
+    return pi.SettingsManager.migrateSettings(document);
+  },
+
+  async keybindings({ document }) {
+    return (await load("core/keybindings.js")).migrateKeybindingsConfig(document).config;
   },
 
   async mcp({ home, trusted }) {

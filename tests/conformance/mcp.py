@@ -2,10 +2,11 @@
 
 import json
 
-from reconciler.pi import mcp
+from reconciler.pi import mcp_servers
 from reconciler.pi.precedence import ACTIVE, DISABLED
 from reconciler.pi.setup import Setup
 from tests.conformance.outcome import outcome
+from tests.conformance.shipped import Sampler
 from tests.support.machine import write
 
 SEEDS = 600
@@ -55,7 +56,9 @@ def _fields(random, choices):
     return {key: random.choice(_WRONG if random.random() < 0.1 else choices[key]) for key in keys}
 
 
-def _server(random):
+def _server(random, shipped):
+    if (schema := shipped.schema("mcp")) and random.random() < 0.3:
+        return Sampler(random, schema, {"url": _URLS[:1]}).at("mcpServers", "*")
     remote = {"url": random.choice(_URLS[:1] * 12 + _URLS)}
     usual = [{"command": "run"}, remote, remote | {"oauth": _fields(random, _OAUTH)}]
     if random.random() < 0.15:
@@ -63,16 +66,25 @@ def _server(random):
     return random.choice(usual) | _fields(random, _FIELDS)
 
 
-def generate(random, home):
+def generate(random, home, shipped):
     trusted, files = random.random() < 0.8, {}
     for folder in (".pi/agent", "project/.pi")[: random.randint(1, 2)]:
-        files[folder] = {name: _server(random) for name in random.sample(["a", "a-b", "a_b", "B2", "a.b"], 2)}
+        files[folder] = {name: _server(random, shipped) for name in random.sample(["a", "a-b", "a_b", "B2", "a.b"], 2)}
+    return _case(home, files, trusted)
+
+
+def from_example(document, home, _shipped):
+    return _case(home, {".pi/agent": document["mcpServers"]}, True) if "mcpServers" in document else None
+
+
+def _case(home, files, trusted):
+    for folder in files:
         write(home / folder / "mcp.json", json.dumps({"mcpServers": files[folder]}))
     write(home / ".pi/agent/settings.json", json.dumps({"defaultProjectTrust": "always" if trusted else "never"}))
     return {"home": str(home), "trusted": trusted, "files": files}
 
 
 def compare(case, verdict, pi):
-    items = mcp.servers(Setup(f"{case['home']}/.pi/agent", f"{case['home']}/project", pi))
+    items = mcp_servers.servers(Setup(f"{case['home']}/.pi/agent", f"{case['home']}/project", pi))
     ours = {each.name: [each.path, each.state == ACTIVE] for each in items if each.state in (ACTIVE, DISABLED)}
     return outcome("some taken" if verdict else "none taken", case["files"], ours, verdict)

@@ -130,7 +130,7 @@ def _package(random, root, home, kinds):
     return entry
 
 
-def generate(random, home):
+def generate(random, home, _shipped):
     kinds = list(dict.fromkeys(random.sample(["skills", *_FILES], 2)))
     trusted = random.random() < 0.7
     package_entry = _package(random, home / "package", home, kinds) if random.random() < 0.6 else None

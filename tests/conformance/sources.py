@@ -20,7 +20,7 @@ _FOLDERS = ["./tool", "../tool/", "tool", "~/tool", "~", "~me/tool", "/opt/tool"
 _FOLDERS += ["file:///opt/tool", "file:///opt/my%20tool", "file:tool", "NPM:tool"]
 
 
-def generate(random, home):
+def generate(random, home, _shipped):
     pick = random.choice
     npm = f"npm:{pick(_NPM_NAMES)}{pick(_VERSIONS)}"
     path = pick(_PATHS)

@@ -11,6 +11,7 @@ from reconciler.pi import facts
 from reconciler.pi.launcher import Launcher
 from reconciler.pi.locate import require_pi
 from reconciler.pi.probe import look
+from reconciler.pi.release import Release
 from tests.support import tools
 from tests.support.fake_llm import Reply
 from tests.support.machine import write
@@ -76,7 +77,7 @@ def test_a_prompt_arrives_with_the_key_from_the_key_file(machine, any_pi, llm, m
 
 
 def test_every_api_kind_and_override_is_seen_and_the_rest_is_skipped_by_release(machine, any_pi):
-    kinds = facts.apis(any_pi)
+    kinds = Release(any_pi).apis["chat"]
     providers = {
         f"p-{api}": {"api": api, "baseUrl": "http://p.test", "apiKey": "none", "models": ["m"]} for api in kinds
     }

@@ -109,7 +109,7 @@ def test_old_spellings_are_captured_as_new_ones_and_are_no_drift(machine):
     migrated = {
         "steeringMode": "all",
         "transport": "websocket",
-        "notices": dict.fromkeys(facts.NOTICES, False),
+        "notices": dict.fromkeys(("cacheMisses", "cacheWarming", "compactionCosts", "reasoningDrops"), False),
         "retry": {"provider": {"maxRetryDelayMs": 5}},
         "skills": ["~/more"],
         "enableSkillCommands": False,

@@ -50,8 +50,12 @@ def prove(capture: Capture, target: Target) -> None:
 
 def _review(capture: Capture, request: Request, *, on_empty: bool) -> tuple[dict[Address, Notice], list[Notice]]:
     """What must go, with the reason for each; and the warnings about the rest."""
+    machine = Live(request.target)
+    if on_empty:
+        pi, machine = machine.pi, EmptyMachine(request.target)
+        machine.pi = pi  # It may be newer than any that we know, and take more.
     try:
-        plan = prepare(request, Ledger(), EmptyMachine(request.target) if on_empty else Live(request.target)).plan
+        plan = prepare(request, Ledger(), machine).plan
     except ReconcileError as error:
         return _refused(capture, list(error.notices), on_empty), []
     if plan.errors or on_empty:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from reconciler.documents.values import MISSING, Json, Members, same
 from reconciler.documents.yaml_text import Node
 from reconciler.engine.model.ownership import Final, Only
-from reconciler.pi import facts, files, migrations
+from reconciler.pi import files, migrations
+from reconciler.pi.release import Release
 from reconciler.profile.layers import Profile, YamlValue
 from reconciler.sections import packages
 from reconciler.sections.context import Context
@@ -76,11 +77,11 @@ class _Pruner:
         if len(address) == 1:
             return {key: (section, self.name(section, key, each)) for key, each in fields.items()}
         if _is_model_row(address):
-            return {key: (*address, key) for key in fields if key != "id"}
+            return {key: (*address, key) for key in fields if key not in files.row_identity(address[-1])}
         if isinstance(written.value, dict):
             return {key: (*address, key) for key in fields}
         if section == "providers" and address[2:] == ("models",):
-            return {key: (*address, (each.get("id") or each).value) for key, each in fields.items()}
+            return {key: (*address, str(files.row_name(each.value))) for key, each in fields.items()}
         if _is_set(address) and as_set(written) is not None:
             return {key: (*address, each.value) for key, each in fields.items()}
         return None
@@ -111,7 +112,7 @@ class _Pruner:
         policy, rank = self.policy, written.layer.rank
         if is_container:
             return policy.objection(address, rank) if address[1:] else None
-        for each in (address, *_also_changed(address, written)):
+        for each in (address, *_also_changed(address, written, self.context.release)):
             if clause := policy.objection(each, rank) or policy.final_inside(each, rank):
                 return clause
         if address == ("models", "default"):
@@ -128,7 +129,7 @@ def _is_model_row(address: Address) -> bool:
     return len(address) == 4 and (address[0], address[2]) == ("providers", "models")
 
 
-def _also_changed(address: Address, written: YamlValue) -> Iterator[Address]:
+def _also_changed(address: Address, written: YamlValue, release: Release) -> Iterator[Address]:
     """The other addresses whose effect this value would change."""
     section, rest = address[0], address[2:]
     if len(address) == 1:
@@ -139,15 +140,21 @@ def _also_changed(address: Address, written: YamlValue) -> Iterator[Address]:
         yield ("packages", address[1])
     elif section == "mcp" and len(rest) == 1 and rest[0] in _SAME_EFFECT:
         yield (*address[:2], _SAME_EFFECT[rest[0]])
-    elif section == "providers" and rest[2:] and rest[0] in ("models", "modelOverrides"):
-        yield (*address[:2], "models", *rest[1:])
+    elif rest[2:] and files.is_in_a_model(address):
+        kind = files.type_overridden_by(rest[0])
+        yield (
+            *address[:2],
+            "models",
+            str(files.row_name({"id": rest[1], "type": kind})) if kind else rest[1],
+            *rest[2:],
+        )
         yield (*address[:2], *rest[2:])  # A model's own baseUrl or header outranks its provider's.
     elif section == "keybindings":
-        yield (section, facts.RENAMED_KEYBINDINGS.get(address[1], address[1]))
+        yield (section, release.renamed_keybindings.get(address[1], address[1]))
     elif address == ("instructions", "block"):
         yield (section,)
     elif section == "settings" and rest != (written.value,):  # An item of a set has no older spelling.
-        for path, value in migrations.as_read(address[1:], written.value, facts.NEWEST_KNOWN).items():
+        for path, value in migrations.as_read(address[1:], written.value, release).items():
             yield from [(section, *path, item) for item in value] if isinstance(value, Members) else [(section, *path)]
 
 

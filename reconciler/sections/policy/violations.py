@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from reconciler.disk import trail
 from reconciler.engine.model.ownership import POLICY_CODE, Policy
-from reconciler.pi import discovery, files, mcp, providers
+from reconciler.pi import discovery, files, mcp_servers
 from reconciler.pi.locate import Pi
 from reconciler.pi.precedence import DISABLED, UNSUPPORTED, UNTRUSTED, Item
 from reconciler.pi.resource_kinds import KINDS
@@ -54,9 +54,9 @@ def violations_in_project(policy: Policy, project: str, pi: Pi | None) -> list[N
 
 def _items(policy: Policy, section: str, setup: Setup) -> Iterator[Item]:
     if section == "providers":
-        yield from (*providers.configured(setup), *providers.logins(setup))
+        yield from (*setup.providers(), *setup.logins())
     elif section == "mcp":
-        yield from mcp.servers(setup)
+        yield from mcp_servers.servers(setup)
     elif section == "packages":
         for config, source in setup.sources():
             for name in (source.identity, source.installs):

@@ -191,7 +191,7 @@ def check(context: Context, kind: ResourceKind, chosen: Pick) -> bool:
         return True
     if chosen.found.caveat:
         context.warn("nonstandard", chosen.found.caveat, address, chosen.item)
-    if kind is THEMES and not fault and (schema := schemas.schema_for("theme", context.version, context.pi_root)):
+    if kind is THEMES and not fault and (schema := context.release.schema("theme")):
         theme = json.loads(context.disk.read(chosen.found.path) or b"{}")
         if first_fault := next(schemas.faults(schema, theme), None):
             context.warn(

@@ -50,7 +50,7 @@ def log_in(context: Context, claims: list[Claim]) -> list[str]:
     """Do as `/login` would for each provider that the profile uses but does not define. Returns what was done."""
     defined = files.read_document(context.live.target.agent_dir, files.MODELS).get(("providers",))
     defined = {} if defined is MISSING else defined
-    built_in, named = context.catalog.providers, set(defined)
+    built_in, named = context.release.providers, set(defined)
     for claim in claims:
         if claim.address[:2] in (("models", "default"), ("models", "enabled")) and isinstance(claim.value, str):
             provider, slash, _ = claim.value.partition("/")
