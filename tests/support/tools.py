@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -80,13 +81,25 @@ def npm_tool(spec):
     return prefix / "bin"
 
 
-def conda_tool(name):
-    """The bin folder of a conda-forge package."""
+def conda_tool(name, build=""):
+    """The bin folder of a conda-forge package. `build` chooses among its builds, as `cpu*` does."""
+    spec = f"{name}=*={build}" if build else name
     prefix = CACHE / "conda-tools" / name
     with fetching(), FileLock(CACHE / "conda-tools.lock"):
         if not (prefix / ".complete").exists():
             with ThreadPoolExecutor() as thread:  # It runs an event loop, and an async test has one running already.
-                thread.submit(node.install_from_conda_forge, [name], str(prefix), str(CACHE / "downloads")).result()
+                thread.submit(node.install_from_conda_forge, [spec], str(prefix), str(CACHE / "downloads")).result()
+            (prefix / ".complete").touch()
+    return prefix / "bin"
+
+
+def python_tool(spec):
+    """The bin folder of a virtual environment that holds only this package from PyPI, and what it needs."""
+    prefix = CACHE / "python-tools" / re.sub(r"\W+", "-", spec)
+    with fetching(), FileLock(f"{prefix}.lock"):
+        if not (prefix / ".complete").exists():
+            subprocess.run([sys.executable, "-m", "venv", "--clear", prefix], check=True)
+            subprocess.run([prefix / "bin/python", "-m", "pip", "install", "-q", spec], check=True)
             (prefix / ".complete").touch()
     return prefix / "bin"
 
