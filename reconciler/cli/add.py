@@ -9,9 +9,11 @@ from reconciler.cli import editing, options, output
 from reconciler.cli.plans import Flags
 from reconciler.editing.add import Wanted, add
 from reconciler.editing.run import edit_profile
+from reconciler.pi.resource_kinds import KINDS
 from reconciler.report.text import Styled
 from reconciler.report.things import Entry
 
+_KINDS = {kind.noun: kind for kind in KINDS}
 _HEADINGS = {"installScripts": "runs when it is installed"}
 
 
@@ -19,19 +21,22 @@ _HEADINGS = {"installScripts": "runs when it is installed"}
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 @click.option("--skill", "skills", multiple=True, metavar="NAME", help="Take only this skill; repeatable.")
 @click.option("--package", "as_package", is_flag=True, help="Take a URL or a path as a pi package.")
+@click.option("--as", "noun", type=click.Choice(list(_KINDS)), help="Take it as this kind of resource.")
 @click.option("--force", is_flag=True, help="Take over what is in its way on this machine.")
 @editing.to_option
 @editing.no_apply_option
 @options.offline_option
 @editing.shared_options
-def command(sources: tuple[str, ...], skills: tuple[str, ...], as_package: bool, **shared: Any) -> int:
+def command(
+    sources: tuple[str, ...], skills: tuple[str, ...], as_package: bool, noun: str | None, **shared: Any
+) -> int:
     """Declare each SOURCE in the profile, pin it in pi.lock if there is one, and apply it.
 
     A source is a package (npm:NAME, git:HOST/OWNER/REPO), a path that starts with ., / or ~, or a repository of
-    skills: OWNER/REPO on GitHub, a git URL, or a forge's /tree/REF/PATH URL.
+    skills: OWNER/REPO[/PATH] on GitHub, a git URL[#REF], or a forge's /tree/REF/PATH URL.
     """
     flags = Flags(**shared)
-    decide = partial(add, Wanted(sources, skills, as_package), output.progress)
+    decide = partial(add, Wanted(sources, skills, as_package, _KINDS.get(noun or "")), output.progress)
     printer = editing.EditPrinter(flags, _brings)
     view = edit_profile(editing.request_for(flags), decide, editing.how_for(flags), printer.show_plan, output.progress)
     return printer.conclude(view, "The profile and this machine have this already.")

@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from reconciler.documents.yaml_editor import Delete
 from reconciler.editing import pinning
 from reconciler.editing.add_packages import add_package
 from reconciler.editing.add_resources import add_local, add_repository
-from reconciler.editing.additions import Added, lift_omission
 from reconciler.editing.declared import declared_now, plan_for_edit
+from reconciler.editing.files import is_downloaded
 from reconciler.editing.session import Editing
-from reconciler.editing.sources import Local, Package, read_source
+from reconciler.editing.sources import Added, Local, Package, read_source
 from reconciler.engine.model.claims import Mode
+from reconciler.engine.model.ownership import Pattern
+from reconciler.pi.resource_kinds import SKILLS, ResourceKind
 from reconciler.planning.planned import Planned
 from reconciler.sections import pin
 from reconciler.sections.context import Network
@@ -22,6 +25,7 @@ class Wanted(NamedTuple):
     sources: Sequence[str]
     skills: Sequence[str] = ()
     as_package: bool = False
+    kind: ResourceKind | None = None
 
 
 def add(wanted: Wanted, progress: Progress, editing: Editing) -> Planned:
@@ -29,7 +33,7 @@ def add(wanted: Wanted, progress: Progress, editing: Editing) -> Planned:
     added = [_add_one(text, wanted, progress, editing) for text in dict.fromkeys(wanted.sources)]
     addresses = [address for each in added for address in each.addresses]
     for address in addresses:
-        lift_omission(editing, address)
+        _lift_omission(editing, address)
     pinning.follow_edit(editing, floating, {key: version for each in added for key, version in each.pins.items()})
     editing.report["brings"] = [each.shown() for each in added]
     editing.warnings = [*editing.warnings, *(notice for each in added for notice in each.warnings)]
@@ -42,17 +46,29 @@ def add(wanted: Wanted, progress: Progress, editing: Editing) -> Planned:
 
 def _add_one(text: str, wanted: Wanted, progress: Progress, editing: Editing) -> Added:
     offline = editing.request.network is Network.OFFLINE
-    source = read_source(
-        editing.live.sources, text, as_package=wanted.as_package, wants_skills=bool(wanted.skills), offline=offline
-    )
+    kind = wanted.kind or (SKILLS if wanted.skills else None)
+    if wanted.skills and kind is not SKILLS:
+        raise failure("usage", "--skill goes only with skills")
+    source = read_source(editing.live.sources, text, as_package=wanted.as_package, has_kind=bool(kind), offline=offline)
     if isinstance(source, Package):
-        if wanted.skills:
-            hint = "a package comes whole; for some of its skills, name its repository by URL"
-            raise failure("usage", f"--skill does not go with the package {text}", hint=hint)
+        if kind:
+            hint = f"a package comes whole; for some of its {kind.section}, name its repository by URL"
+            option = "--skill" if wanted.skills else "--as"
+            raise failure("usage", f"{option} does not go with the package {text}", hint=hint)
         return add_package(editing, source, progress)
     if isinstance(source, Local):
-        return add_local(editing, source, wanted.skills)
-    return add_repository(editing, source, wanted.skills, progress)
+        return add_local(editing, source, kind, wanted.skills)
+    return add_repository(editing, source, kind, wanted.skills, progress)
+
+
+def _lift_omission(editing: Editing, address: Address) -> None:
+    """Take back the `omit` that `remove` wrote for something that a repository declares."""
+    for section in editing.profile.mentions("ownership"):
+        for text, mode in section.fields().items():
+            pattern = Pattern(text)
+            is_exactly_this = pattern.reading(address) == address
+            if mode.value == Mode.OMIT and is_exactly_this and not is_downloaded(section.layer.file):
+                editing.files.edit(section.layer, Delete(("ownership", text), prune=True))
 
 
 def _require_declared(planned: Planned, address: Address) -> None:

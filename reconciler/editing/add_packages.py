@@ -8,11 +8,10 @@ from reconciler.disk import REAL, Disk
 from reconciler.documents.values import as_map
 from reconciler.documents.yaml_editor import Append, Set
 from reconciler.documents.yaml_text import Node
-from reconciler.editing.additions import Added, spelt_for
 from reconciler.editing.declared import context_now
 from reconciler.editing.files import is_downloaded, keys_of
 from reconciler.editing.session import Editing
-from reconciler.editing.sources import Package
+from reconciler.editing.sources import Added, Package, spelt_for
 from reconciler.pi.install import npm
 from reconciler.pi.locate import read_manifest
 from reconciler.pi.resource_kinds import LOADED_BY_PI

@@ -1,46 +1,61 @@
-"""Declaring skills from a repository, and resources from a local path."""
+"""Declaring resources from a repository or a local path."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from reconciler import git
-from reconciler.disk import Disk
 from reconciler.documents.values import Json
 from reconciler.documents.yaml_editor import Append, Delete
 from reconciler.documents.yaml_text import Node
-from reconciler.editing.additions import Added, spelt_for
+from reconciler.editing import add_neighbours as neighbours
 from reconciler.editing.declared import context_now
 from reconciler.editing.files import is_downloaded, keys_of
 from reconciler.editing.session import Editing
-from reconciler.editing.sources import Local, Repository
-from reconciler.pi.resource_kinds import SKILLS, Candidate, ResourceKind
+from reconciler.editing.sources import Added, Local, Repository, kind_at, spelt_for
+from reconciler.pi import discovery
+from reconciler.pi.frontmatter import SKILL_FILE
+from reconciler.pi.resource_kinds import KINDS, SKILLS, Candidate, ResourceKind
 from reconciler.profile.layers import YamlValue, repository_name
 from reconciler.profile.lockfile import git_key
 from reconciler.sections.context import Context, Network
 from reconciler.sections.resources import selection, sources
+from reconciler.sections.resources.offers import Offer
 from reconciler.system import folders
 from reconciler.system.errors import Notice, failure
 from reconciler.system.progress import Progress
 
-# Where other agents keep skills. A search passes over hidden folders, so these are tried if it finds nothing.
-_HIDDEN_PLACES = (".agents/skills", ".claude/skills", ".pi/skills", "skills/.curated")
-Spell = Callable[[str], dict[str, Json]]  # Gives the item that names a path.
+_EACH_SKILL = f"/*/{SKILL_FILE}"
+_MOST_EXCLUSIONS = 10  # A folder with more than this beside its skills is not there for them.
+Item = dict[str, Json]
 
 
-def add_local(editing: Editing, source: Local, names: Sequence[str]) -> Added:
-    kind, layer, shown = source.kind, editing.layer_for_new(), folders.contract_home(source.path)
-    disk = editing.live.sources
+class _Place(NamedTuple):
+    """Where the resources come from."""
+
+    offer: Offer
+    shown: str
+    spell: Callable[[str], Item]  # Gives the item that names a path.
+
+    def relative(self, path: str) -> str:
+        return os.path.relpath(path, self.offer.repository or self.offer.start)
+
+
+def add_local(editing: Editing, source: Local, kind: ResourceKind | None, names: Sequence[str]) -> Added:
+    layer, shown, disk = editing.layer_for_new(), folders.contract_home(source.path), editing.live.sources
     disk.require_readable(source.path)
+    spelling, warnings = spelt_for(layer, source.path)
+    offer = Offer(disk, folders.absolute(spelling, layer.folder), None, context_now(editing).version)
+    kind = kind or _kind_of(offer, shown)
     if folders.is_within(source.path, editing.live.path(kind.folder)):
         raise failure("own-source", f"pi has {shown} already", hint="`reconcile keep` copies it into the profile")
-    spelling, warnings = spelt_for(layer, source.path)
-    path = folders.absolute(spelling, layer.folder)
-    chosen, left_out = _chosen(kind, list(kind.candidates(disk, path, True)), names, path, shown)
-    _declare(editing, kind, chosen, left_out, None if names else path, lambda at: {"path": spelt_for(layer, at)[0]})
-    return _added(kind, shown, chosen, warnings + _warnings(kind, left_out, path))
+    added = _add(editing, _Place(offer, shown, lambda path: {"path": spelt_for(layer, path)[0]}), kind, names)
+    return added._replace(warnings=[*warnings, *added.warnings])
 
 
-def add_repository(editing: Editing, source: Repository, names: Sequence[str], progress: Progress) -> Added:
+def add_repository(
+    editing: Editing, source: Repository, kind: ResourceKind | None, names: Sequence[str], progress: Progress
+) -> Added:
     context = context_now(editing)
     origin = {"git": _as_spelt_in_profile(context, source.url)} | ({"ref": source.ref} if source.ref else {})
     item = YamlValue(editing.layer_for_new(), Node(origin, (0, 0)))
@@ -54,85 +69,179 @@ def add_repository(editing: Editing, source: Repository, names: Sequence[str], p
         with progress(f"Fetching {remote.url}"):
             commit = remote.fetch(known or source.ref, list(context.applied_commits.values()))
     root = remote.checkout(commit)
-    start, found = _skills_in(editing.live.sources, root, source)
-    shown = remote.url if source.path == "." else f"{source.path} in {remote.url}"
-    chosen, left_out = _chosen(SKILLS, found, names, root, shown + (f" at {commit[:12]}" if known else ""))
+    start = os.path.normpath(os.path.join(root, source.path))
+    sources.require_inside(context.disk, start, root)
+    offer = Offer(context.disk, start, root, context.version, repository_name(source.url))
+    shown = remote.url if start == root else f"{source.path} in {remote.url}"
+    shown += f" at {commit[:12]}" if known else ""
+    if not context.disk.exists(start):
+        moved = Offer(context.disk, root, root, context.version).new_place_of(source.path)
+        raise failure("no-match", f"there is no {shown}", hint=f"it is at {moved}" if moved else "")
 
-    def spell(path: str) -> dict[str, Json]:
+    def spell(path: str) -> Item:
         return origin if path == root else origin | {"path": os.path.relpath(path, root)}
 
-    if source.path == "." and all(folders.is_within(each.path, f"{root}/skills") for each in found):
-        start = start if start != root else f"{root}/skills"
-    _declare(editing, SKILLS, chosen, left_out, None if names else start, spell)
-    added = _added(SKILLS, remote.url, chosen, _warnings(SKILLS, left_out, root))
-    return added._replace(version=commit, pins={key: commit})
+    kind = kind or (SKILLS if start == root else _kind_of(offer, shown))
+    added = _add(editing, _Place(offer, shown, spell), kind, names)
+    return added._replace(source=remote.url, version=commit, pins={key: commit})
 
 
 def _as_spelt_in_profile(context: Context, url: str) -> str:
     """The URL with or without `.git`, as the profile already has it, so that one repository has one pin."""
-    declared = [item.value["git"] for item in context.profile.items(SKILLS.section) if item.get("git")]
+    declared = [item.value["git"] for kind in KINDS for item in context.profile.items(kind.section) if item.get("git")]
     return next((each for each in declared if each.removesuffix(".git") == url.removesuffix(".git")), url)
 
 
-def _skills_in(disk: Disk, root: str, source: Repository) -> tuple[str, list[Candidate]]:
-    """The folder that holds the skills, and those skills."""
-    found: list[Candidate] = []
-    for place in (".", *_HIDDEN_PLACES):
-        start = os.path.normpath(os.path.join(root, source.path, place))
-        sources.require_inside(disk, start, root)
-        if found := list(SKILLS.candidates(disk, start, True)):
-            break
-    name = repository_name(source.url)
-    return start, [each._replace(name=name) if each.name == os.path.basename(root) else each for each in found]
+def _kind_of(offer: Offer, shown: str) -> ResourceKind:
+    return kind_at(offer.disk, offer.start, shown, holds_skills=any(each.is_folder for each in offer.held))
 
 
-def _chosen(
-    kind: ResourceKind, found: list[Candidate], names: Sequence[str], base: str, source: str
-) -> tuple[list[Candidate], list[Candidate]]:
-    """What to take, and what to leave out. Without `names`, only namesakes and what pi would drop are left out."""
-    if not found:
-        hint = f"expected {kind.looks_like}; --package takes a repository as a pi package"
-        raise failure("no-match", f"{source} holds no {kind.section}", hint=hint)
-    by_name: dict[str, list[Candidate]] = {}
-    for each in found:
-        by_name.setdefault(each.name, []).append(each)
-    for name in names:
-        if name not in by_name:
-            raise failure("no-match", f"{source} has no skill `{name}`", hint=f"it has: {', '.join(by_name)}")
-        if len(by_name[name]) > 1:
-            hint = f"name one by its path: {', '.join(os.path.relpath(each.path, base) for each in by_name[name])}"
-            raise failure("ambiguous-source", f"{source} has {len(by_name[name])} skills `{name}`", hint=hint)
-    if names:
-        return [by_name[name][0] for name in dict.fromkeys(names)], []
-    sound = {each.name: each for each in reversed(found) if not each.fault}
-    chosen = [each for each in found if sound.get(each.name) is each] or found  # The plan names the faults.
-    return chosen, [each for each in found if each not in chosen]
-
-
-def _warnings(kind: ResourceKind, left_out: list[Candidate], base: str) -> list[Notice]:
-    reasons = {each.path: each.fault or f"another {kind.noun} has its name" for each in left_out}
-    return [Notice("left-out", f"{os.path.relpath(path, base)} is left out: {why}") for path, why in reasons.items()]
-
-
-def _declare(
-    editing: Editing,
-    kind: ResourceKind,
-    chosen: list[Candidate],
-    left_out: list[Candidate],
-    folder: str | None,
-    spell: Spell,
-) -> None:
-    """One item for a whole `folder`, or else one for each resource. What the profile has already needs none."""
+def _add(editing: Editing, place: _Place, kind: ResourceKind, names: Sequence[str]) -> Added:
+    chosen, warnings = (_named(place, names), []) if names else _whole(place, kind)
     for each in _undeclared(editing, kind, chosen):
         _lift_exclusion(editing, kind, each.path)
     missing = _undeclared(editing, kind, chosen)
-    items: list[Json] = [spell(each.path) for each in missing]
-    items = [item["path"] if list(item) == ["path"] else item for item in items]
-    if folder and len(missing) == len(chosen) > 1:
-        excluded = [os.path.relpath(each.path, folder) for each in left_out]
-        items = [spell(folder) | ({"exclude": excluded} if excluded else {})]
+    is_whole = len(missing) == len(chosen) and not names
+    groups = _groups(place, kind, chosen) if is_whole else {each.path: [each] for each in missing}
+    unmet = _unmet_references(place, missing, chosen) if kind is SKILLS else []
+    items: list[Json] = []
+    for path, members in groups.items():
+        folder, unwanted, item = (
+            path.removesuffix(_EACH_SKILL),
+            _others_at(place, kind, path, chosen),
+            place.spell(path),
+        )
+        copied = [each.path for each in members]
+        needed = [each for each in unmet if each.skill in members and folders.is_within(each.path, path)]
+        if needed and (unneeded := _left_out_of_tree(editing, path, needed)) is not None:
+            unwanted, copied, item = unwanted + unneeded, [path], item | {"tree": True}
+            unmet = [each for each in unmet if each not in needed or _lies_in(each.path, unwanted)]
+        for link in neighbours.stray_links(place.offer.disk, folder, place.offer.repository):
+            if (_lies_in(link, copied) and not _lies_in(link, unwanted)) or os.path.dirname(link) == path:
+                unwanted.append(link)
+                warnings.append(_left_out(place, link, "it is a link to nothing that can be copied"))
+        if unwanted:
+            item = item | {"exclude": sorted({os.path.relpath(each, folder) for each in unwanted})}
+        items.append(item["path"] if list(item) == ["path"] and len(members) == 1 else item)
     if items:
         editing.files.edit(editing.layer_for_new(), *(Append((kind.section,), item) for item in items))
+    warnings += _dead_references(editing, place, unmet) if unmet else []
+    found = [each.name for each in chosen]
+    return Added(place.shown, None, {kind.section: found}, [(kind.section, name) for name in found], {}, warnings)
+
+
+def _named(place: _Place, names: Sequence[str]) -> list[Candidate]:
+    chosen = []
+    for name in names:
+        found = place.offer.called(name)
+        if not found:
+            known = ", ".join(dict.fromkeys(each.name for each in place.offer.held)) or "none"
+            raise failure("no-match", f"{place.shown} has no skill `{name}`", hint=f"it has: {known}")
+        if len(found) > 1:
+            hint = f"name one by its path: {', '.join(place.relative(each.path) for each in found)}"
+            raise failure("ambiguous-source", f"{place.shown} has {len(found)} skills `{name}`", hint=hint)
+        chosen += found
+    return list({each.path: each for each in chosen}.values())
+
+
+def _whole(place: _Place, kind: ResourceKind) -> tuple[list[Candidate], list[Notice]]:
+    """All that is on offer and that pi can load, and a warning for the rest."""
+    offer = place.offer
+    is_a_repository = offer.start == offer.repository
+    if kind is SKILLS and (offer.held or is_a_repository):
+        found, rest = offer.offered, offer.passed_over()
+    else:
+        found, rest = list(kind.candidates(offer.disk, offer.start, True)), []
+    sound = {each.name: each for each in reversed(found) if not each.fault}
+    chosen = [each for each in found if sound.get(each.name) is each] or found  # The plan names the faults.
+    others = ", ".join(dict.fromkeys(each.name for each in rest if each.name not in sound and not each.fault))
+    if not chosen:
+        hint = f"expected {kind.looks_like}; --package takes a repository as a pi package"
+        hint = f"--skill NAME takes one of those that it holds: {others}" if others else hint
+        raise failure("no-match", f"{place.shown} offers no {kind.section}", hint=hint)
+    warnings = [
+        _left_out(place, each.path, str(each.fault or f"another {kind.noun} has its name"))
+        for each in [*found, *(each for each in rest if each.name in sound)]
+        if each not in chosen
+    ]
+    if others:
+        message = f"these skills are not among those on offer, and are passed over: {others}"
+        warnings.append(Notice("left-out", message, hint="--skill NAME takes one"))
+    if is_a_repository and (discovery.manifest_lists(offer.disk, offer.start) or {}).get("extensions"):
+        warnings.append(Notice("left-out", "it has extensions for pi too", hint="--package takes it whole"))
+    return chosen, warnings
+
+
+def _left_out(place: _Place, path: str, reason: str) -> Notice:
+    return Notice("left-out", f"{place.relative(path)} is left out: {reason}")
+
+
+def _groups(place: _Place, kind: ResourceKind, chosen: list[Candidate]) -> dict[str, list[Candidate]]:
+    """The path of each item to write, and what it brings. An item for a folder also brings what is put there later."""
+    offer = place.offer
+    common = os.path.commonpath([os.path.dirname(each.path) for each in chosen])
+    if len(chosen) > 1 and folders.is_within(common, offer.start) and common != offer.repository:
+        there = {each.path for each in kind.candidates(offer.disk, common, True) if not each.fault}
+        if there == {each.path for each in chosen}:
+            return {common: chosen}
+    by_folder: dict[str, list[Candidate]] = {}
+    for each in chosen:
+        by_folder.setdefault(os.path.dirname(each.path), []).append(each)
+    groups: dict[str, list[Candidate]] = {}
+    for folder, members in by_folder.items():
+        if len(members) == 1 or any(os.path.basename(each.path).startswith(".") for each in members):
+            groups |= {each.path: [each] for each in members}
+        elif kind is SKILLS and (folder == offer.repository or offer.disk.is_file(f"{folder}/{SKILL_FILE}")):
+            groups[folder + _EACH_SKILL] = members  # The folder itself would bring its documents and fixtures.
+        else:
+            groups[folder] = members
+    return groups
+
+
+def _others_at(place: _Place, kind: ResourceKind, path: str, chosen: list[Candidate]) -> list[str]:
+    """What an item with this path would bring, and should not."""
+    disk, wanted = place.offer.disk, {each.path for each in chosen}
+    folder = path.removesuffix(_EACH_SKILL)
+    paths = [path] if folder == path else sources.expand(disk, folder, _EACH_SKILL[1:])
+    return [each.path for at in paths for each in kind.candidates(disk, at, True) if each.path not in wanted]
+
+
+def _unmet_references(place: _Place, new: list[Candidate], chosen: list[Candidate]) -> list[neighbours.Reference]:
+    offer = place.offer
+    root = offer.repository or os.path.dirname(offer.start)
+    found = neighbours.references(offer.disk, new, root)
+    return [each for each in found if not neighbours.is_met_by_copies(each, chosen)]
+
+
+def _left_out_of_tree(editing: Editing, folder: str, needed: list[neighbours.Reference]) -> list[str] | None:
+    """The shared files that no skill refers to. None if a tree would not do, as when another has its files' places."""
+    context = context_now(editing)
+    shared = neighbours.shared_files(context.disk, folder)
+    used = [each for each in shared if any(folders.overlap(each.path, reference.path) for reference in needed)]
+    taken = selection.pick(context, SKILLS)
+    if any(f"/{each.name}" in taken for each in used) or len(shared) - len(used) > _MOST_EXCLUSIONS:
+        return None
+    return [each.path for each in shared if each not in used]
+
+
+def _dead_references(editing: Editing, place: _Place, unmet: list[neighbours.Reference]) -> Iterator[Notice]:
+    picks = selection.pick(context_now(editing), SKILLS).values()
+    declared = [each.found for each in picks]
+    paths = sorted({each.path for each in unmet if not neighbours.is_met_by_copies(each, declared)})
+    owners = {path: each.name for each in place.offer.held for path in paths if folders.is_within(path, each.path)}
+    if paths:
+        shown = ", ".join(map(place.relative, paths[:3])) + (f" and {len(paths) - 3} more" if paths[3:] else "")
+        around = os.path.commonpath([*paths, *(each.skill.path for each in unmet)])
+        hint = f"an item with `path: {place.spell(around).get('path', '.')}` and `tree: true` keeps the layout"
+        if around == place.offer.repository and place.offer.disk.is_dir(f"{around}/skills"):
+            hint = "--package takes the whole repository as it is laid out"
+        if lacking := sorted(set(owners.values()) - {each.name for each in declared}):
+            hint = f"add {' '.join(f'--skill {name}' for name in lacking)}"
+        yield Notice("left-out", f"the skills refer to what their copies will not find: {shown}", hint=hint)
+
+
+def _lies_in(path: str, paths: list[str]) -> bool:
+    return any(folders.is_within(path, each) for each in paths)
 
 
 def _undeclared(editing: Editing, kind: ResourceKind, chosen: list[Candidate]) -> list[Candidate]:
@@ -157,8 +266,3 @@ def _lift_exclusion(editing: Editing, kind: ResourceKind, path: str) -> None:
                 is_the_last = exclusions is not None and len(spelt) == 1
                 keys = keys_of(written)[:-1] if is_the_last else keys_of(written)
                 editing.files.edit(item.layer, Delete(keys, prune=True))
-
-
-def _added(kind: ResourceKind, source: str, chosen: list[Candidate], warnings: list[Notice]) -> Added:
-    names = [each.name for each in chosen]
-    return Added(source, None, {kind.section: names}, [(kind.section, name) for name in names], {}, warnings)

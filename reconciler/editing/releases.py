@@ -41,10 +41,12 @@ def of_git(url: str, ref: str | None) -> Releases:
     remote = git.Remote(url)
     refs = remote.refs()
     tags = {name.removeprefix("refs/tags/"): commit for name, commit in refs.items() if name.startswith("refs/tags/")}
-    if ref and ref in tags:
-        newest = _highest_like(ref, list(tags))
-        return Releases(tags[ref], tags[newest], newest if tags[newest] != tags[ref] else None)
-    if head := refs.get(ref or "HEAD") or refs.get(f"refs/heads/{ref}"):
+    tag = re.sub(r"^(refs/)?tags/", "", ref or "")
+    if ref and tag in tags:
+        newest = _highest_like(tag, list(tags))
+        spec = ref.removesuffix(tag) + newest  # It is spelt as the old one is.
+        return Releases(tags[tag], tags[newest], spec if tags[newest] != tags[tag] else None)
+    if head := refs.get(ref or "HEAD") or refs.get(f"refs/heads/{ref}") or refs.get(f"refs/{ref}"):
         return Releases(head, head)
     if not re.fullmatch(r"[0-9a-f]{7,64}", ref or ""):
         raise failure("git-fetch", f"{url} has no branch or tag {ref or 'HEAD'}")

@@ -1,26 +1,32 @@
-"""Reading the SOURCE of `add`: a package, a local resource, or a repository of skills."""
+"""The SOURCE of `add`: whether it is a package, a local resource or a repository, and what it comes to."""
 
 import os
 import re
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from reconciler import git
 from reconciler.disk import Disk
+from reconciler.documents.values import Json
 from reconciler.pi import discovery
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.locate import read_manifest
-from reconciler.pi.resource_kinds import EXTENSIONS, LOADED_BY_PI, SKILLS, TEMPLATES, THEMES, ResourceKind
+from reconciler.pi.resource_kinds import EXTENSIONS, KINDS, LOADED_BY_PI, SKILLS, SUBAGENTS, TEMPLATES, ResourceKind
 from reconciler.pi.sources import parse_source
+from reconciler.profile.layers import Layer
 from reconciler.secrets.redactor import mask_text
 from reconciler.system import folders
-from reconciler.system.errors import failure
+from reconciler.system.errors import Address, Notice, failure
 
 _FORMS = "write npm:NAME, git:HOST/OWNER/REPO, a path that starts with ./, OWNER/REPO on GitHub, or a git URL"
 _URL = re.compile(r"(https?|ssh|git|file)://.+|[\w.-]+@[\w.-]+:.+")
-_ON_GITHUB = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]*/[\w.-]+")
+_SHORT = re.compile(r"(?:github\.com/)?([A-Za-z0-9][A-Za-z0-9-]*/[\w.-]+(?:[/?#].*)?)")
+_ON_GITHUB = re.compile(r"(?P<url>https://github\.com/[^/]+/[^/]+)/(?P<path>.+)")
 # A forge's page for a folder or a file. GitLab puts `/-` before `/tree`.
-_PAGE = re.compile(r"(?P<url>https?://[^/]+/[^/]+/.+?)(?:/-)?/(?:tree|blob)/(?P<rest>[^?#]+?)/?(?:[?#].*)?")
+_PAGE = re.compile(r"(?P<url>https?://[^/]+/[^/]+/.+?)(?:/-)?/(?:tree|blob)/(?P<rest>.+)")
+# What folders are called that hold one kind. Claude Code calls templates commands.
+_KIND_OF_FOLDER = {name: kind for kind in KINDS for name in (kind.folder, kind.section)} | {"commands": TEMPLATES}
 
 
 class Package(NamedTuple):
@@ -28,7 +34,6 @@ class Package(NamedTuple):
 
 
 class Local(NamedTuple):
-    kind: ResourceKind
     path: str
 
 
@@ -38,30 +43,58 @@ class Repository(NamedTuple):
     path: str = "."
 
 
+class Added(NamedTuple):
+    """What one source comes to."""
+
+    source: str
+    version: str | None
+    contents: Mapping[str, Sequence[str]]  # The names of what it brings, by section.
+    addresses: Sequence[Address]
+    pins: Mapping[str, str]  # For pi.lock, by `lock_key`.
+    warnings: Sequence[Notice] = ()
+
+    def shown(self) -> dict[str, Json]:
+        contents = {section: list(map(mask_text, names)) for section, names in self.contents.items() if names}
+        entry: dict[str, Json] = {"source": mask_text(self.source), "contents": contents}
+        return entry | {"version": self.version} if self.version else entry
+
+
+def spelt_for(layer: Layer, path: str) -> tuple[str, list[Notice]]:
+    """A local path as a layer writes it, and a warning if it will not travel with the profile."""
+    real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+    if folders.is_within(real, layer.folder):
+        return os.path.relpath(real, layer.folder), []
+    spelling = folders.contract_home(path)
+    message = f"{spelling} lies outside the profile's folder, so other machines need it in the same place"
+    return spelling, [] if layer.is_personal else [Notice("outside-profile", message)]
+
+
 def read_source(
-    disk: Disk, text: str, *, as_package: bool, wants_skills: bool, offline: bool
+    disk: Disk, text: str, *, as_package: bool, has_kind: bool, offline: bool
 ) -> Package | Local | Repository:
+    """With `has_kind`, the user has said which kind of resource is wanted."""
     if mask_text(text) != text:
         hint = "let git or npm hold the login, and write the source without it"
         raise failure("secret", "this source holds a secret, which must not reach the profile", hint=hint)
     if text.startswith((".", "/", "~")):
-        return _local(disk, folders.absolute(text), as_package, wants_skills)
+        return _local(disk, folders.absolute(text), as_package, has_kind)
     if text.startswith(("npm:", "git:")) and not text.startswith("git://"):
         return _package(text)
-    if _ON_GITHUB.fullmatch(text):
+    if short := _SHORT.fullmatch(text):
         if disk.exists(text):
-            hint = f"write ./{text} for the path, or https://github.com/{text} for the repository"
+            hint = f"write ./{text} for the path, or https://github.com/{short[1]} for the repository"
             raise failure("ambiguous-source", f"{text} may be a path here or a repository on GitHub", hint=hint)
-        return _package(f"git:github.com/{text}") if as_package else Repository(f"https://github.com/{text}")
-    if not _URL.fullmatch(text):
+    elif not _URL.fullmatch(text):
         raise failure("invalid-source", f"cannot tell what `{text}` is", hint=_FORMS)
-    page = _PAGE.fullmatch(text)
-    repository = _on_page(page["url"], unquote(page["rest"]), offline) if page else Repository(text.rstrip("/"))
+    repository = _repository(f"https://github.com/{short[1]}" if short else text, offline)
+    if re.search(r"^[-+]|:", repository.ref or ""):
+        raise failure("invalid-source", f"`{repository.ref}` is no branch, tag or commit")
     if not as_package:
         return repository
     if repository.path != ".":
         raise failure("invalid-source", "a package is a whole repository, and this URL names a part of one")
-    url = repository.url if "://" in repository.url else f"git:{repository.url}"
+    url = repository.url.removeprefix("https://") if short else repository.url
+    url = url if "://" in url else f"git:{url}"
     return _package(f"{url}@{repository.ref}" if repository.ref else url)
 
 
@@ -70,6 +103,19 @@ def _package(text: str) -> Package:
     if source.kind == "local" or not source.name or (source.wanted or "").startswith("-"):
         raise failure("invalid-source", f"pi cannot take `{text}` as a package", hint=_FORMS)
     return Package(text)
+
+
+def _repository(text: str, offline: bool) -> Repository:
+    """`#REF` names a ref. In an address from a browser, what follows `?` or `#` is only a place on the page."""
+    address, _, ref = text.partition("#")
+    url, has_query, _ = address.partition("?")
+    url = url.rstrip("/")
+    if page := _PAGE.fullmatch(url):
+        return _on_page(page["url"], unquote(page["rest"]), offline)
+    wanted = None if has_query or ref in ("", "readme") else unquote(ref)
+    if part := _ON_GITHUB.fullmatch(url):
+        return Repository(part["url"], wanted, unquote(part["path"]).removesuffix(f"/{SKILL_FILE}"))
+    return Repository(url, wanted)
 
 
 def _on_page(url: str, rest: str, offline: bool) -> Repository:
@@ -83,25 +129,39 @@ def _on_page(url: str, rest: str, offline: bool) -> Repository:
     return Repository(url, "/".join(names[:length]), "/".join(names[length:]) or ".")
 
 
-def _local(disk: Disk, path: str, as_package: bool, wants_skills: bool) -> Package | Local:
+def _local(disk: Disk, path: str, as_package: bool, has_kind: bool) -> Package | Local:
     if not disk.exists(path):
         raise failure("no-match", f"{folders.contract_home(path)} does not exist")
     path = path.removesuffix(f"/{SKILL_FILE}")
     if as_package:
         return Package(path)
-    if wants_skills or disk.is_file(f"{path}/{SKILL_FILE}"):
-        return Local(SKILLS, path)
-    if disk.is_file(path):
-        kinds = [kind for kind in (TEMPLATES, THEMES, EXTENSIONS) if path.endswith(discovery.SUFFIXES[kind.folder])]
-    elif "pi" in read_manifest(path, disk=disk) or any(disk.is_dir(f"{path}/{kind.folder}") for kind in LOADED_BY_PI):
+    if has_kind or disk.is_file(path) or disk.is_file(f"{path}/{SKILL_FILE}"):
+        return Local(path)
+    if "pi" in read_manifest(path, disk=disk) or any(disk.is_dir(f"{path}/{kind.folder}") for kind in LOADED_BY_PI):
         return Package(path)
-    elif discovery.extension_entries(disk, path):
-        kinds = [EXTENSIONS]
-    else:
-        # A template with a description would pass for a skill too, so a folder's own name counts first.
-        kinds = sorted(LOADED_BY_PI, key=lambda kind: kind.folder != os.path.basename(path))
-    for kind in kinds:
-        if any(kind.candidates(disk, path, True)):
-            return Local(kind, path)
-    message = f"{folders.contract_home(path)} is no package, skill, template, extension or theme"
-    raise failure("no-match", message, hint="other files go in the profile's `files` section")
+    return Local(path)
+
+
+def kind_at(disk: Disk, path: str, shown: str, *, holds_skills: bool) -> ResourceKind:
+    """What a file or folder is. `holds_skills` says that there is a SKILL.md somewhere in it."""
+    is_file = disk.is_file(path)
+    if not is_file and discovery.extension_entries(disk, path) and not disk.is_file(f"{path}/{SKILL_FILE}"):
+        return EXTENSIONS
+    if holds_skills:
+        return SKILLS
+    found = {kind: list(kind.candidates(disk, path, True)) for kind in KINDS}
+    named = _KIND_OF_FOLDER.get(os.path.basename(os.path.dirname(path) if is_file else path))
+    if named and found[named]:
+        return named
+    # Any Markdown file will do as a template. Only one with a name and a description may be something else.
+    if all(each.fault for each in found[SUBAGENTS]):
+        found[SUBAGENTS] = []
+        found[SKILLS] = [] if found[TEMPLATES] else found[SKILLS]
+    kinds = [kind for kind in KINDS if found[kind]]
+    if not kinds:
+        message = f"{shown} is no package, skill, template, extension or theme"
+        raise failure("no-match", message, hint="other files go in the profile's `files` section")
+    if len(kinds) > 1:
+        hint = f"say which, with {' or '.join(f'--as {kind.noun}' for kind in kinds)}"
+        raise failure("ambiguous-source", f"{shown} may be more than one kind of resource", hint=hint)
+    return kinds[0]

@@ -15,8 +15,9 @@ from reconciler.git.command import (
     short,
     unmerged_files,
 )
-from reconciler.git.remote import Remote, require_content, submodules_in
+from reconciler.git.remote import Remote, require_content
 from reconciler.git.settings import environment
+from reconciler.git.submodules import unfetched_in
 
 __all__ = [
     "Remote",
@@ -34,6 +35,6 @@ __all__ = [
     "require_content",
     "run",
     "short",
-    "submodules_in",
+    "unfetched_in",
     "unmerged_files",
 ]

@@ -21,6 +21,7 @@ from reconciler.git.command import (
     require,
     run,
 )
+from reconciler.git.submodules import Submodules
 from reconciler.system import folders, processes
 from reconciler.system.errors import failure
 
@@ -39,13 +40,6 @@ def require_content(path: str, data: bytes) -> None:
             raise failure("git-lfs", f"{name} is stored in Git LFS, which is not fetched", hint=hint)
 
 
-def submodules_in(checkout: str) -> list[str]:
-    """The folders of a checkout that stay empty, since submodules are not fetched."""
-    listed = os.fsdecode(REAL.read(f"{checkout}/.gitmodules") or b"")
-    paths = [os.path.join(checkout, name) for name in re.findall(r'(?m)^\s*path\s*=\s*"?(.+?)"?\s*$', listed)]
-    return [path for path in paths if REAL.is_dir(path) and not REAL.listing(path)]
-
-
 class Remote:
     """A repository elsewhere, seen through its copy in the download cache."""
 
@@ -53,6 +47,7 @@ class Remote:
         self.url = url
         self.folder = os.path.join(folders.cache_dir(), "git", folders.short_name(url))
         self.mirror = OwnBare(os.path.join(self.folder, "mirror.git"))
+        self._submodules = Submodules(self.folder)
         self._recent_file = os.path.join(self.folder, "recent")
 
     @property
@@ -84,10 +79,11 @@ class Remote:
         return commit
 
     def fetch(self, ref: str | None, in_use: Collection[str | None] = ()) -> str:
-        """Ask the remote what `ref` is now, and bring that commit. Old folders go, but for the commits `in_use`."""
+        """Ask the remote what `ref` is now, and bring it with its submodules. Old folders go, unless `in_use`."""
         with self._locked() as variables:
             commit = self._fetch_into_mirror(ref, variables)
-            self._write_checkout(commit)
+            has_more = self._submodules.fetch(self.mirror, commit, self.url, variables)
+            self._write_checkout(commit, again=has_more)
             if REAL.read(self._record(ref)) != commit.encode():
                 folders.replace_file(self._record(ref), commit.encode())
             self._drop_old_checkouts(commit, in_use)
@@ -114,6 +110,7 @@ class Remote:
             variables = mark.begin()
             try:
                 remove_stale_locks(self.mirror)
+                remove_stale_locks(self._submodules.store)
                 yield variables
             finally:
                 mark.end()
@@ -164,14 +161,15 @@ class Remote:
         except (OSError, ValueError):
             return False
 
-    def _write_checkout(self, commit: str) -> None:
-        if self._is_whole(commit):
+    def _write_checkout(self, commit: str, *, again: bool = False) -> None:
+        if self._is_whole(commit) and not again:
             return
         if os.path.isdir(self.checkout(commit)):
             os.rename(self.checkout(commit), self._cleared_scratch())
         scratch = self._cleared_scratch()
         os.mkdir(scratch, 0o700)
         export(self.mirror, commit, scratch, WITHOUT_LFS)
+        self._submodules.write(self.mirror, commit, self.url, scratch)
         paths = (f"{parent}/{name}" for parent, _, names in os.walk(scratch) for name in names)
         sizes = {path.removeprefix(f"{scratch}/"): os.lstat(path).st_size for path in paths}
         folders.replace_file(self.checkout(commit) + _SIZES, json.dumps(sizes).encode())

@@ -71,7 +71,7 @@ class Context:
     warnings: list[Notice] = field(default_factory=list)
     skipped: list[Notice] = field(default_factory=list)
     refused: list[Notice] = field(default_factory=list)  # What the policy forbids. These join `skipped` at the end.
-    searched: dict[str, set[str]] = field(default_factory=dict)  # The folders that each section's globs have entered.
+    searched: dict[str, str] = field(default_factory=dict)  # The path that each item starts at, and its section.
     named_sources: set[str] = field(default_factory=set)  # What the profile reads. Links may not be resolved yet.
     targets: set[str] = field(default_factory=set)  # where the declared resources and files lie
     # Under a policy, the files that a `tree` holds beside its resources.

@@ -76,9 +76,8 @@ def _read(context: Context, address: Address, items: list[YamlValue]) -> list[by
             fragments[str(item.origin)] = item.value["content"].encode()
             copies[str(item.origin)] = Copied(address, item, "")
             continue
-        found = sources.expand(
-            context.disk, item.layer.folder, item.value, context.searched.setdefault(address[0], set())
-        )
+        found = sources.expand(context.disk, item.layer.folder, item.value)
+        context.searched[sources.start_of(context.disk, item.layer.folder, item.value)] = address[0]
         paths = [path for path in found if context.disk.is_file(path)]
         if not paths:
             hint = "text in the profile itself is written {content: ...}"

@@ -42,6 +42,13 @@ def add(machine, *arguments):
         ("npm:@acme/kit@^1", False, Package("npm:@acme/kit@^1")),
         ("git:github.com/acme/kit@v1", False, Package("git:github.com/acme/kit@v1")),
         ("acme/kit", False, Repository("https://github.com/acme/kit")),
+        ("acme/kit#v1", False, Repository("https://github.com/acme/kit", "v1")),
+        ("acme/kit#v1", True, Package("git:github.com/acme/kit@v1")),
+        ("acme/kit/docs/pdf#next/x", False, Repository("https://github.com/acme/kit", "next/x", "docs/pdf")),
+        ("github.com/acme/kit/tree/v1/pdf", False, Repository("https://github.com/acme/kit", "v1", "pdf")),
+        ("https://github.com/acme/kit/?tab=readme-ov-file#usage", False, Repository("https://github.com/acme/kit")),
+        ("https://example.com/a/b#readme", False, Repository("https://example.com/a/b")),
+        ("git@example.com:acme/kit.git#v2", False, Repository("git@example.com:acme/kit.git", "v2")),
         ("acme/kit", True, Package("git:github.com/acme/kit")),
         ("git@example.com:acme/kit.git", False, Repository("git@example.com:acme/kit.git")),
         ("git@example.com:acme/kit.git", True, Package("git:git@example.com:acme/kit.git")),
@@ -54,7 +61,7 @@ def add(machine, *arguments):
     ],
 )
 def test_the_forms_of_a_source(text, as_package, meaning):
-    assert read_source(REAL, text, as_package=as_package, wants_skills=False, offline=True) == meaning
+    assert read_source(REAL, text, as_package=as_package, has_kind=False, offline=True) == meaning
 
 
 def test_a_repository_of_skills_is_shown_pinned_and_applied(machine, forge):
@@ -143,11 +150,13 @@ def test_what_a_glob_matches_needs_no_line_and_to_picks_the_file(machine):
         ([URL, "--skill", "banned"], "left-out"),
         ([URL, "--skill", "one", "--to", "other.yaml"], "usage"),
         (["./skills/taken"], "foreign-file"),
+        ([f"{URL}#--upload-pack=x"], "invalid-source"),
+        ([URL, "--skill", "one", "--as", "theme"], "usage"),
         ([URL, "--package"], "pi-missing"),
     ],
 )
 def test_a_clear_error_changes_nothing(machine, forge, arguments, code):
-    forge.push("kit", skills("one", "twin", "banned") | skills("twin", folder="old"))
+    forge.push("kit", skills("one", "banned") | skills("twin", folder="new") | skills("twin", folder="old"))
     machine.skill("taken")
     machine.put("skills/taken/SKILL.md", skill_text("taken", "Mine."))
     machine.declare(ownership={"skills/banned": "absent"})

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from reconciler.git import Remote
+from reconciler.git.submodules import url_of
 from tests.packages.support import QUICK, diff, npm_folder
 from tests.support import tools
 from tests.support.machine import commit_all, git, skill_text, write
@@ -81,26 +82,14 @@ def test_an_unusual_repository_works_and_needs_no_network_if_it_is_local(machine
 
 
 @pytest.mark.real_tools
-def test_what_a_used_source_lacks_is_named(machine, forge, monkeypatch):
+def test_a_used_file_in_lfs_is_named(machine, monkeypatch):
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{tools.conda_tool('git-lfs')}")
     git(machine.home, "lfs", "install", "--skip-repo")
     machine.source(".gitattributes", "*.bin filter=lfs -text\n")
     machine.source("unused.bin", "large")
     machine.skill("review")
     publish(machine, "dark", skills=["skills/*"])
-    forge.push("helpers", {"run.sh": ""})
-    git(
-        machine.folder,
-        "-c",
-        "protocol.file.allow=always",
-        "submodule",
-        "add",
-        forge.folder / "helpers",
-        "skills/review/lib",
-    )
-    commit_all(machine.folder)
-    (warning,) = machine.apply("--repo", machine.folder).json["warnings"]
-    assert warning["message"].startswith("skills/review/lib is a submodule")
+    machine.apply("--repo", machine.folder)
 
     machine.source("skills/review/model.bin", "large")
     commit_all(machine.folder)
@@ -144,16 +133,67 @@ def test_a_repository_of_another_user_is_named_with_its_remedy(machine, monkeypa
     assert machine.plan("--against", "HEAD").code == 0
 
 
-@pytest.mark.parametrize("sections", [{"skills": ["kit/*/*"]}, {"instructions": {"agents": ["kit/**/*.md"]}}])
-def test_a_glob_that_enters_a_submodule_is_told_so(machine, forge, sections):
+def record_submodule(repository, path, url, commit):
+    git(repository, "config", "-f", ".gitmodules", f"submodule.{path}.path", path)
+    git(repository, "config", "-f", ".gitmodules", f"submodule.{path}.url", url)
+    git(repository, "update-index", "--add", "--cacheinfo", f"160000,{commit},{path}")
+    (repository / path).mkdir(parents=True, exist_ok=True)
+    return commit_all(repository)
+
+
+def test_submodules_come_at_their_recorded_commits_at_any_depth(machine, forge):
+    helpers = forge.push("helpers", {"run.sh": "recorded"})
+    forge.push("helpers", {"run.sh": "newer"})
     forge.push("vendor", {"lint/SKILL.md": skill_text("lint")})
-    machine.source("kit/own/review/SKILL.md", skill_text("review"))
-    publish(machine, "dark", **sections)
-    git(machine.folder, "-c", "protocol.file.allow=always", "submodule", "add", forge.folder / "vendor", "kit/vendor")
-    commit_all(machine.folder)
-    assert machine.apply("--repo", machine.folder).codes("warnings") == ["submodule"]
-    publish(machine, "dark", allow=list(sections), **sections)
+    vendor = record_submodule(forge.folder / "vendor", "lint/lib", "../helpers", helpers)
+    publish(machine, "dark", skills=["skills/*"])
+    machine.source("skills/.keep", "")
+    (machine.folder / "skills/lint").symlink_to("../vendor/lint")
+    record_submodule(machine.folder, "unused", "https://forge.invalid/team/private", "3" * 40)
+    commit = record_submodule(machine.folder, "vendor", "https://forge.invalid/team/vendor", vendor)
     machine.apply("--strict", "--repo", machine.folder)
+    assert (machine.agent / "skills/lint/lib/run.sh").read_text() == "recorded"
+
+    remote = Remote(str(machine.folder))
+    shutil.rmtree(remote.checkout(commit))
+    shutil.rmtree(forge.folder)
+    assert Path(remote.checkout(remote.known_commit(commit)), "vendor/lint/lib/run.sh").read_text() == "recorded"
+    record_submodule(machine.folder, "vendor", "https://forge.invalid/team/vendor", "1" * 40)
+    assert machine.run("--repo", machine.folder, "--json").codes("errors")[0] == "git-fetch"
+    assert (machine.agent / "skills/lint/SKILL.md").exists()
+
+
+def test_a_submodule_out_of_reach_is_named_and_comes_later_at_the_same_commit(machine, forge):
+    inner = forge.push("away", {"lint/SKILL.md": skill_text("lint")})
+    private = forge.push("private", {"own/SKILL.md": skill_text("private")})
+    forge.push("kit", {"skills/own/SKILL.md": skill_text("own")})
+    record_submodule(forge.folder / "kit", "skills/local", str(forge.folder / "private"), private)
+    commit = record_submodule(forge.folder / "kit", "skills/team", "../team", inner)
+    item = {"git": "https://forge.invalid/team/kit", "ref": commit, "path": "skills"}
+    assert machine.apply(skills=[item]).codes("warnings") == ["submodule", "submodule"]
+    (forge.folder / "away").rename(forge.folder / "team")
+    assert machine.apply().codes("warnings") == ["submodule"]
+    assert sorted(os.listdir(machine.agent / "skills")) == ["lint", "own"]
+
+
+@pytest.mark.parametrize(
+    ("parent", "written", "url"),
+    [
+        ("https://example.com/a/b.git", "../c.git", "https://example.com/a/c.git"),
+        ("git@example.com:a/b", "../../c/d", "git@example.com:c/d"),
+        ("https://example.com/a/b", "../../../../srv/c", "https://example.com/srv/c"),
+        ("file:///srv/a", "../b", "file:///srv/b"),
+        ("/srv/a", "/srv/b", "/srv/b"),
+        ("/srv/a", "ext::helper", None),
+        ("https://example.com/a/b", "/srv/c", None),
+        ("https://example.com/a/b", "file:///srv/c", None),
+        ("https://example.com/a/b", "C:/srv/c", None),
+        ("https://example.com/a/b", "~/c", None),
+        ("https://example.com/a/b", "c/d:e", None),
+    ],
+)
+def test_a_repository_from_afar_names_no_submodule_on_this_machine(parent, written, url):
+    assert url_of(written, parent) == url
 
 
 @pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("")], ids=["deleted", "emptied"])

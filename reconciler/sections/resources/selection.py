@@ -4,18 +4,18 @@ import fnmatch
 import json
 import os
 from collections.abc import Iterable, Iterator
-from itertools import takewhile
 from typing import NamedTuple
 
 from reconciler.capture import trees
 from reconciler.disk import Disk
 from reconciler.pi import frontmatter, schemas
-from reconciler.pi.resource_kinds import THEMES, Candidate, ResourceKind
+from reconciler.pi.resource_kinds import SKILLS, THEMES, Candidate, ResourceKind
 from reconciler.profile.layers import YamlValue, repository_name
 from reconciler.profile.loading import display_name
 from reconciler.sections.context import Context
 from reconciler.sections.policy.resources import bound_picks
 from reconciler.sections.resources import sources
+from reconciler.sections.resources.offers import Offer
 from reconciler.system import folders
 from reconciler.system.errors import Notice, Origin, ReconcileError, failure
 
@@ -84,7 +84,7 @@ def _report_emptied(
     going = owned - {each.found.name for each in picks.values()}
     pattern = item.value["path"] if isinstance(item.value, dict) else item.value
     disk = context.disk
-    folder = _start_of(disk, item.layer.folder, pattern)
+    folder = sources.start_of(disk, item.layer.folder, pattern)
     is_empty = disk.is_dir(folder) and all(entry.name.startswith(".") for entry in disk.listing(folder))
     if is_empty or len(going) <= 1:
         hint = "if none is left, you can take this item out; paths are relative to the file that names them"
@@ -131,19 +131,10 @@ def _lies_in(path: str, paths: Iterable[str]) -> bool:
 
 def excluded_paths(disk: Disk, base: str, pattern: str, exclusions: Iterable[str]) -> frozenset[str]:
     """An exclusion may be spelt from `base`, as the item's `pattern` is, or from the folder that this starts in."""
-    start = _start_of(disk, base, pattern)
+    start = sources.start_of(disk, base, pattern)
     return frozenset(
         path for each in exclusions for folder in (base, start) for path in sources.expand(disk, folder, each)
     )
-
-
-def _start_of(disk: Disk, base: str, pattern: str) -> str:
-    """The path that a pattern names, as far as it is no glob."""
-    whole = os.path.join(base, folders.expand_home(pattern))
-    if disk.exists(whole):
-        return whole
-    fixed_parts = takewhile(lambda part: not sources.is_glob(part), pattern.split("/"))
-    return os.path.join(base, folders.expand_home("/".join(fixed_parts)))
 
 
 def _add(context: Context, kind: ResourceKind, layer: dict[str, Pick], new: Pick) -> None:
@@ -218,14 +209,11 @@ def picks_of(context: Context, kind: ResourceKind, item: YamlValue) -> Iterator[
     disk, pattern = context.disk, options.get("path", ".")
     base = repository or item.layer.folder
     excluded = excluded_paths(disk, base, pattern, options["exclude"]) if "exclude" in options else frozenset()
-    paths = sources.expand(disk, base, pattern, context.searched.setdefault(kind.section, set()))
+    paths = sources.expand(disk, base, pattern)
+    context.searched[sources.start_of(disk, base, pattern)] = kind.section
     is_named = len(paths) == 1 and (not sources.is_glob(pattern) or paths[0].endswith(pattern))
     if is_named:
         sources.require_inside(disk, paths[0], repository)
-    for path in paths:
-        if context.is_submodule(path, repository) and not _lies_in(path, excluded):
-            message = "is a submodule, which is not fetched; name its repository with `git:`"
-            context.skip("submodule", message, (kind.section, os.path.basename(path)), item)
     if options.get("tree") and paths and not (is_named and disk.is_dir(paths[0])):
         raise failure("invalid-profile", "with `tree`, `path` names one folder", hint="leave parts out with `exclude`")
     if options.get("tree") and paths and not trees.is_one_resource(disk, kind, paths[0]):
@@ -235,6 +223,9 @@ def picks_of(context: Context, kind: ResourceKind, item: YamlValue) -> Iterator[
     if not found:
         backslash = "paths use `/`, not `\\`" if "\\" in pattern else "paths are relative to the file that names them"
         hint = f"expected {kind.looks_like}" if paths else backslash
+        if repository and kind is SKILLS:
+            place = Offer(disk, repository, repository, context.version).new_place_of(pattern)
+            hint = f"the repository has it at {place}; write that as `path`" if place else hint
         notice = Notice("no-match", f"{pattern} matches no {kind.section}", hint=hint)
         is_collection = options.get("tree") or (sources.is_glob(pattern) and not is_named)
         is_beside_profile = not (repository or pattern.startswith(("/", "~")) or "\\" in pattern)

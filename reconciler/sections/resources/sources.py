@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from itertools import takewhile
 
 from reconciler import git
 from reconciler.disk import Disk
@@ -17,44 +18,44 @@ def is_glob(text: str) -> bool:
     return any(sign in text for sign in "*?[")
 
 
-def expand(disk: Disk, base: str, pattern: str, searched: set[str] | None = None) -> list[str]:
-    """The paths that exist. Only `pattern` is a glob, so brackets in `base` are harmless.
-
-    Each folder that the glob looks into is added to `searched`.
-    """
+def expand(disk: Disk, base: str, pattern: str) -> list[str]:
+    """The paths that exist. Only `pattern` is a glob, so brackets in `base` are harmless."""
     path = os.path.normpath(os.path.join(base, folders.expand_home(pattern)))
-    if disk.exists(path):
+    if disk.exists(path) or disk.is_link(path):  # An exclusion may name a link that leads nowhere.
         return [path]
     if pattern == "~" or pattern.startswith("~/"):
         base, pattern = folders.home(), pattern[2:]
     parts = [part for part in pattern.split("/") if part]
-    found = _expand(
-        disk,
-        folders.root_of(pattern) if folders.is_absolute(pattern) else base,
-        parts,
-        set() if searched is None else searched,
-    )
+    found = _expand(disk, folders.root_of(pattern) if folders.is_absolute(pattern) else base, parts)
     return list(dict.fromkeys(map(os.path.normpath, found)))
 
 
-def _expand(disk: Disk, folder: str, parts: list[str], searched: set[str]) -> Iterator[str]:
+def _expand(disk: Disk, folder: str, parts: list[str]) -> Iterator[str]:
     if not parts:
         yield folder
         return
-    searched.add(folder)
     if not is_glob(parts[0]):
         if disk.exists(path := os.path.join(folder, parts[0])):
-            yield from _expand(disk, path, parts[1:], searched)
+            yield from _expand(disk, path, parts[1:])
     else:
         if parts[0] == "**":
-            yield from _expand(disk, folder, parts[1:] or ["*"], searched)
+            yield from _expand(disk, folder, parts[1:] or ["*"])
         for entry in disk.listing(folder):
             if entry.name[0] == "." and parts[0][0] != ".":
                 continue
             if parts[0] != "**" and fnmatchcase(entry.name, parts[0]):
-                yield from _expand(disk, entry.path, parts[1:], searched)
+                yield from _expand(disk, entry.path, parts[1:])
             elif parts[0] == "**" and entry.is_dir(follow_symlinks=False) and entry.name != "node_modules":
-                yield from _expand(disk, entry.path, parts, searched)
+                yield from _expand(disk, entry.path, parts)
+
+
+def start_of(disk: Disk, base: str, pattern: str) -> str:
+    """The path that a pattern names, as far as it is no glob."""
+    whole = os.path.join(base, folders.expand_home(pattern))
+    if disk.exists(whole):
+        return whole
+    fixed_parts = takewhile(lambda part: not is_glob(part), pattern.split("/"))
+    return os.path.join(base, folders.expand_home("/".join(fixed_parts)))
 
 
 def require_inside(disk: Disk, path: str, repository: str | None) -> None:
@@ -65,14 +66,15 @@ def require_inside(disk: Disk, path: str, repository: str | None) -> None:
 
 
 def warn_of_submodules(context: Context) -> None:
-    """Name each submodule that a glob enters, or that lies in a folder which the profile copies."""
+    """Name each submodule that is out of reach, where the profile looks into it or copies it. Others do no harm."""
+    real_path = context.disk.real_path
     checkouts = [git.Remote(key.rpartition("#")[0]).checkout(commit) for key, commit in context.commits.items()]
-    for folder in dict.fromkeys(map(context.disk.real_path, filter(None, [context.checkout, *checkouts]))):
-        for path in git.submodules_in(folder):
-            sections = [name for name, seen in context.searched.items() if path in map(context.live.real_folder, seen)]
-            if sections or any(folders.is_within(path, source) for source in context.sources):
-                message = f"{os.path.relpath(path, folder)} is a submodule, which is not fetched, so the copy lacks it"
-                hint = "name its repository with `git:`"
+    for folder in dict.fromkeys(map(real_path, filter(None, [context.checkout, *checkouts]))):
+        for path in git.unfetched_in(folder):
+            sections = [name for at, name in context.searched.items() if folders.overlap(real_path(at), path)]
+            if sections or any(folders.overlap(path, source) for source in context.sources):
+                message = f"{os.path.relpath(path, folder)} is a submodule, which could not be fetched"
+                hint = "see that git can reach its URL; a repository from afar cannot name one on this machine"
                 context.warnings.append(Notice("submodule", message, tuple(sections[:1]), hint=hint))
 
 
@@ -89,7 +91,9 @@ def checkout(context: Context, item: YamlValue, address: Address) -> str | None:
     commit = context.commits.get(key) or remote.known_commit(ref)
     if commit is None and context.network is Network.OFFLINE and remote.needs_network:
         raise failure("offline", f"{remote.url} is not in the cache yet", hint="run once without --offline")
-    is_stale = context.network is Network.REFRESH and not git.is_commit(ref) and key not in context.commits
+    is_stale = context.network is Network.REFRESH and key not in context.commits
+    if is_stale and commit and git.is_commit(ref):
+        is_stale = bool(git.unfetched_in(remote.checkout(commit)))  # A commit cannot change, but may be incomplete.
     if is_stale or (commit is None and context.network is not Network.UNNEEDED):
         try:
             commit = remote.fetch(
