@@ -14,12 +14,35 @@ from reconciler import __version__
 from reconciler.cli import options
 from reconciler.cli.commands import COMMANDS, JOBS, ROOT_EXAMPLES, examples_text
 from reconciler.secrets.scope import run_scope
+from reconciler.system.errors import failure
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
 
+# What other tools call a command, and how it is done here.
+_CALLED_ELSEWHERE = {
+    "apply": "reconcile",
+    "plan": "reconcile --dry-run",
+    "diff": "reconcile --dry-run",
+    "check": "reconcile --check",
+    "undo": "reconcile rollback",
+    "help": "reconcile --help",
+    "version": "reconcile --version",
+}
+
+
 class LazyGroup(click.Group):
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name = args[0]
+        if name in _CALLED_ELSEWHERE and name not in COMMANDS and not ctx.resilient_parsing:
+            is_about_one = name == "help" and args[1:] and args[1] in COMMANDS
+            meant = f"reconcile {args[1]} --help" if is_about_one else _CALLED_ELSEWHERE[name]
+            raise failure("usage", f"there is no command `{name}`", hint=f"run `{meant}`")
+        return super().resolve_command(ctx, args)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

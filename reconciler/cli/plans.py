@@ -65,6 +65,7 @@ class PlanPrinter:
         self.shown: set[Notice] | None = None  # the warnings of the plan that is already on the screen
 
     def show_plan(self, view: PlanView) -> None:
+        view = view if self.verbose else view.without_allowed()
         if self.form == "text":
             if self.shown is not None:
                 output.say("Something changed meanwhile, so this was planned again:\n")
@@ -72,8 +73,9 @@ class PlanPrinter:
             self.shown = set(view.warnings)
 
     def finish(self, view: PlanView, closing: str | None = None) -> None:
+        whole, view = view, view if self.verbose else view.without_allowed()
         if self.form == "json":
-            output.say_json(view.to_json())
+            output.say_json(whole.to_json())
         elif self.form == "markdown":
             from reconciler.report.markdown import plan_markdown
 

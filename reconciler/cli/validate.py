@@ -37,14 +37,15 @@ def command(profiles: tuple[str, ...], files: tuple[str, ...], as_json: bool, **
         except ReconcileError as error:
             view = PlanView("failed", errors=list(error.notices))
         if not as_json:
-            _print(view, total, " + ".join(stack) if len(stacks) > 1 else "")
+            _print(view.without_allowed(), total, " + ".join(stack) if len(stacks) > 1 else "")
         total.skipped += view.skipped
         total.warnings += view.warnings
+        total.allowed += view.allowed
         total.errors += view.errors
     total.status = "failed" if total.errors else "in-sync"
     if as_json:
         output.say_json(total.to_json())
-    output.annotate("warning", dict.fromkeys(total.warnings))
+    output.annotate("warning", dict.fromkeys(total.without_allowed().warnings))
     output.annotate("error", dict.fromkeys(total.errors))
     return exit_code(total)
 

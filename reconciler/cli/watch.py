@@ -115,7 +115,7 @@ def _say(standing: Standing) -> None:
     headline = f"{time.strftime('%H:%M:%S')} {_headline(standing)}"
     if view.commit:
         headline += f" ({view.commit:.12})"
-    details = list(text.plan_lines(view))
+    details = list(text.plan_lines(view.without_allowed()))
     if view.run:
         details += text.advice_lines(view)
     output.say_masked([(headline, "bold"), *(line for line in details if line[0])])

@@ -66,9 +66,22 @@ class Node:
         return replace(self, value={key: child.value for key, child in children.items()}, children=children)
 
 
-def load(data: bytes | str, *, json_only: bool = True) -> Node:
-    """Read one document. With `json_only`, tags and values that JSON lacks are refused."""
-    return read_events(data, lambda events: document(events, json_only=json_only))
+class NumberError(YamlError):
+    """`.nan`, `.inf`, or a number too large for JSON."""
+
+
+def load(data: bytes | str, *, json_only: bool = True, any_number: bool = False) -> Node:
+    """Read one document. With `json_only`, tags and values that JSON lacks are refused, numbers unless `any_number`."""
+    return read_events(data, lambda events: _Reader(events, json_only, any_number).document())
+
+
+def odd_numbers(root: Node) -> Iterator[tuple[KeyPath, NumberError]]:
+    """What `any_number` let through."""
+    return ((keys, _odd_number(node.position)) for keys, node in root.walk() if node.value in (math.inf, -math.inf))
+
+
+def _odd_number(position: Position) -> NumberError:
+    return NumberError("JSON has no such number", position, "put quotes round it, if it is text")
 
 
 def document(events: Iterator[Any], *, json_only: bool = True) -> Node:
@@ -160,8 +173,8 @@ def _position(mark: Any) -> Position:
 
 
 class _Reader:
-    def __init__(self, events: Iterator[Any], json_only: bool) -> None:
-        self.events, self.json_only = events, json_only
+    def __init__(self, events: Iterator[Any], json_only: bool, any_number: bool = False) -> None:
+        self.events, self.json_only, self.any_number = events, json_only, any_number
         # Each anchor's node, with the count of nodes, the length of text and the depth that an alias to it adds.
         self.anchors: dict[str, tuple[Node, int, int, int]] = {}
         self.nodes = self.text = self.deepest = 0
@@ -223,10 +236,8 @@ class _Reader:
         if len(text) < 300 and (number["int"] or number["based"]):
             return int(text, 10 if number["int"] else 0)
         value = math.inf if number["special"] or number["based"] else float(text)
-        if self.json_only and math.isinf(value):
-            raise YamlError(
-                "JSON has no such number", _position(event.start_mark), "put quotes round it, if it is text"
-            )
+        if self.json_only and math.isinf(value) and not self.any_number:
+            raise _odd_number(_position(event.start_mark))
         return value
 
     def sequence(self, position: Position, depth: int) -> Node:

@@ -13,6 +13,7 @@ from reconciler.editing.outdated import Tracked, survey, tracked_by
 from reconciler.editing.proving import Prover
 from reconciler.editing.run import How, edit_profile
 from reconciler.editing.session import Editing
+from reconciler.engine.model.ownership import ABOVE_ALL, POLICY_CODE, Policy
 from reconciler.planning.lock import resolve, version_here
 from reconciler.planning.planned import Planned, Request
 from reconciler.profile.lockfile import lock_key
@@ -42,6 +43,9 @@ def update(request: Request, wanted: Wanted, how: How, show: Show, progress: Pro
         if found.errors:
             raise ReconcileError(*found.errors)
         choices = [moves.moves_for(each, releases, latest=wanted.latest) for each, releases in found.answers]
+        if not wanted.addresses:
+            policy = before.context.ownership.policy
+            choices = [[move for move in choice if _policy_allows(editing, policy, move)] for choice in choices]
         choices = [choice for choice in choices if choice]
         _pin_the_rest(editing, tracked, [choice[0] for choice in choices], progress)
         taken, refused = [choice[0] for choice in choices], []
@@ -72,6 +76,19 @@ def _named(tracked: list[Tracked], texts: Sequence[str]) -> list[Tracked]:
         return any(address[: len(prefix)] == prefix for address in each.addresses for prefix in named)
 
     return [each for each in tracked if is_named(each) or not texts]
+
+
+def _policy_allows(editing: Editing, policy: Policy, move: Move) -> bool:
+    """A new pin for a profile from git goes into a stronger file, which a `final` binds. That is noted as a warning."""
+    tracked = move.tracked
+    if move.spec is None or not any(is_downloaded(each.layer.file) for each in tracked.written):
+        return True
+    for address in tracked.addresses:
+        if clause := policy.final_over(address, ABOVE_ALL) or policy.final_inside(address, ABOVE_ALL):
+            message, hint = f"stays, though {move.version} is out: {clause}", "update it in that repository"
+            editing.warnings = [*editing.warnings, Notice(POLICY_CODE, message, address, hint=hint)]
+            return False
+    return True
 
 
 def _pin_the_rest(editing: Editing, tracked: list[Tracked], moving: list[Move], progress: Progress) -> None:

@@ -29,6 +29,7 @@ SINCE = {
     "manifest-without-lists": "1.5.0",
     "mcp-auto-registration": "1.5.0",
     "mcp-protocol": "1.8.0",
+    "unicode-spaces-in-paths": "1.11.0",
 }
 
 

@@ -47,6 +47,19 @@ def intended_variables(text: str) -> list[str]:
     ]
 
 
+def why_unresolved(text: str) -> tuple[str, str] | None:
+    """Why a value is no key although it looks like a way to one, and the remedy."""
+    if text.startswith("op://"):
+        return "pi sends a 1Password reference as it stands", """write "!op read 'op://…'" around it"""
+    return None
+
+
+def program_of(text: str) -> str | None:
+    """The program that a `!command` starts, where that is plain without running the shell."""
+    found = re.match(r"!\s*(?:[A-Za-z_]\w*=[^\s'\"$`]*\s+)*([\w~/.+-]+)(?:\s|$)", text)
+    return folders.expand_home(found[1]) if found else None
+
+
 def key_file_of(text: str) -> str | None:
     """The file that `!cat PATH` reads."""
     try:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -10,6 +11,14 @@ from reconciler.disk import Disk
 from reconciler.documents.yaml_text import YamlError
 from reconciler.pi import discovery, frontmatter
 from reconciler.pi.frontmatter import SKILL_FILE
+
+
+def has_unicode_space(name: str) -> bool:
+    return not name.isascii() and any(unicodedata.category(each) == "Zs" for each in name.replace(" ", ""))
+
+
+def is_printable(name: str) -> bool:
+    return name.isprintable() or all(each.isprintable() or has_unicode_space(each) for each in name)
 
 
 class Candidate(NamedTuple):
@@ -25,7 +34,7 @@ class Candidate(NamedTuple):
     def has_usable_name(self) -> bool:
         """A file of this name would stay inside its folder, and pi would see it."""
         name = self.name
-        return name[0] != "." and name != "node_modules" and name.isprintable() and not {"/", "\\"} & set(name)
+        return name[0] != "." and name != "node_modules" and is_printable(name) and not {"/", "\\"} & set(name)
 
     @property
     def main_file(self) -> str:
@@ -129,5 +138,7 @@ EXTENSIONS = ResourceKind(
 )
 THEMES = ResourceKind("themes", "theme", "themes", ".json", _themes, "a .json file with a name")
 SUBAGENTS = ResourceKind("subagents", "subagent", "agents", ".md", _subagents, "a .md file", "pi-subagents")
+# pi's own example extension is `subagent`, and the packages that read the same folder are named alike.
+READS_SUBAGENTS = re.compile(r"(?i)(^|[:/])(pi-)?sub-?agents?(/index)?(\.[jt]s)?/?$")
 KINDS = (SKILLS, TEMPLATES, EXTENSIONS, THEMES, SUBAGENTS)
 LOADED_BY_PI = tuple(kind for kind in KINDS if not kind.read_by)

@@ -64,7 +64,7 @@ def prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[Not
     if request.prunes:
         desired = replace(desired, prunes=True)
     if request.choice.switch or switch_refusal(selection, Selection.of(ledger.last_apply)):
-        desired = replace(desired, prunes=False)
+        desired = replace(desired, prunes=False, switches=True)
     observed = _without_ignored(ledger, desired)
     snapshot = observe(live, desired.claims, observed, context.named_sources, prunes=desired.prunes)
     plan = make_plan(desired, snapshot, ledger, request.subset, force=request.force)

@@ -114,6 +114,7 @@ class Planned(NamedTuple):
             view.is_project = True
             for notices in (view.skipped, view.conflicts, view.warnings):
                 notices[:] = with_project_flag(notices)
+        view.allowed = list(filter(self._is_allowed, view.warnings))
         view.violations = self.violations()
         if self.request.strict:
             view.errors += self._strict_errors(view.skipped + view.warnings)

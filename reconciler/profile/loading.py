@@ -65,6 +65,18 @@ def load_profile(
     return Profile(loader.layers)
 
 
+def _parse(data: bytes, name: str) -> tuple[yaml_text.Node, list[Notice]]:
+    """A number that JSON lacks spoils only its own entry, so the rest is still read and checked."""
+    try:
+        return yaml_text.load(data), []
+    except yaml_text.NumberError:
+        root = yaml_text.load(data, any_number=True)
+    return root, [
+        Notice("invalid-yaml", str(error), tuple(map(str, keys)), Origin(name, *error.position), error.hint)
+        for keys, error in yaml_text.odd_numbers(root)
+    ]
+
+
 class _Loader:
     def __init__(
         self, disk: Disk, applies: Callable[[YamlValue], bool], name_of: Callable[[str], str], find_base: FindBase
@@ -135,7 +147,7 @@ class _Loader:
             if data is None:
                 self.errors.append(Notice("profile-missing", f"{name} does not exist", origin=named_at))
                 return None
-            root = yaml_text.load(data)
+            root, errors = _parse(data, name)
         except ReconcileError as error:
             self.errors += [notice._replace(origin=named_at) for notice in error.notices]
             return None
@@ -148,7 +160,7 @@ class _Loader:
         # pydantic is half of our start-up. Several commands never get here, and a large plan is by now reading ahead.
         from reconciler.profile.validation import validate, without_faulty_entries
 
-        errors = validate(root, name)
+        errors += validate(root, name)
         self.errors += errors
         if not errors:
             return root

@@ -4,7 +4,7 @@ import copy
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from reconciler.documents.document import Draft
 from reconciler.documents.parsing import decode
@@ -48,11 +48,15 @@ class PlanView:
     kept: list[str] = field(default_factory=list)  # From `keep` and `sync`: what went into the profile.
     undeclared: list[str] = field(default_factory=list)  # From `sync`: what is here and not in the profile.
     # The rest is for people, and is not in the JSON.
+    allowed: list[Notice] = field(default_factory=list)  # The warnings that the profile's `allow` lists.
     descriptions: dict[Address, str] = field(default_factory=dict)  # Of each thing that comes or goes whole.
     new_code: dict[str, list[str]] = field(default_factory=dict)  # For a review: the lines of each new script.
     moved_sources: list[str] = field(default_factory=list)  # From `--against`: a repository and a range of commits.
     has_pi: bool = True  # Where there is no pi, none can be running.
     is_project: bool = False
+
+    def without_allowed(self) -> "PlanView":
+        return replace(self, warnings=[notice for notice in self.warnings if notice not in self.allowed])
 
     @property
     def keep_command(self) -> str:

@@ -8,7 +8,7 @@ from reconciler.disk import Disk, trail
 from reconciler.documents.values import MISSING
 from reconciler.engine.model.claims import Blocker, Claim, Conditions, Traits
 from reconciler.engine.model.location import Kind, Location
-from reconciler.pi.interpolation import intended_variables, variables_in
+from reconciler.pi.interpolation import intended_variables, variables_in, why_unresolved
 from reconciler.pi.secret_files import key_folder
 from reconciler.profile.layers import REFERENCE_KEYS, YamlValue
 from reconciler.secrets import detect
@@ -154,6 +154,8 @@ def _is_sound(context: Context, place: JsonPlace, written: YamlValue) -> bool:
 
 def _check_literal(context: Context, place: JsonPlace, written: YamlValue) -> None:
     value = written.value
+    if isinstance(value, str) and (unresolved := why_unresolved(value)):
+        context.warn("bare-variable", unresolved[0], place.address, written, unresolved[1])
     if not isinstance(value, str) or detect.is_dummy(value):
         return
     if detect.is_variable_name(value):

@@ -15,11 +15,11 @@ from random import Random
 from unittest import mock
 
 from reconciler.pi import facts, locate
-from tests.conformance import frontmatter, keybindings, mcp, models, resources, settings, sources
+from tests.conformance import frontmatter, keybindings, mcp, models, paths, resources, settings, sources
 from tests.conformance.shipped import Shipped
 from tests.support import tools
 
-_MODULES = (frontmatter, resources, sources, models, settings, keybindings, mcp)
+_MODULES = (frontmatter, resources, sources, models, settings, keybindings, mcp, paths)
 SUBJECTS = {module.__name__.rpartition(".")[2]: module for module in _MODULES}
 
 

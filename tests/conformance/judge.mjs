@@ -51,6 +51,19 @@ const subjects = {
     return { fate, error, models };
   },
 
+  // The file that `read` opens, each of which holds its own path, or the one that `write` would write.
+  async paths({ home, cwd, tool, spellings }) {
+    process.env.HOME = home;
+    const opened = async (path) => {
+      let written;
+      const operations = { mkdir: async () => {}, writeFile: async (file) => (written = file) };
+      const made = tool === "read" ? pi.createReadTool(cwd) : pi.createWriteTool(cwd, { operations });
+      const result = await made.execute("call", { path, content: "" });
+      return written ?? result.content[0].text;
+    };
+    return Promise.all(spellings.map((path) => opened(path).catch(() => null)));
+  },
+
   settings({ document }) {
     return pi.SettingsManager.migrateSettings(document);
   },

@@ -36,6 +36,7 @@ class Traits(NamedTuple):
     ordering: bool = False  # The value is the order of a list's items.
     pruned: bool = False  # Its profile says `prune`, so dropping it deletes it even if we only adopted it.
     once_adopted: bool = False  # We adopted it and later changed it, so `prune` has nothing to restore.
+    parked: bool = False  # A key of a profile that was switched away from. It waits for the way back.
     implied: bool = False  # No line declares it. It is there because a declared value needs it.
 
     def names(self) -> list[str]:

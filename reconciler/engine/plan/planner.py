@@ -25,6 +25,7 @@ class Desired:
     skipped: Sequence[Address] = ()  # What the ledger holds below these addresses is left as it is.
     stands_alone: StandsAlone = lambda _location, _value: True
     prunes: bool = False  # Whether this run deletes what was adopted under `prune`, and is now dropped.
+    switches: bool = False  # Whether it takes the place of another profile.
 
     def ignores(self, location: Location, entry: Entry) -> bool:
         """Whether an entry that is no longer claimed is left alone, and not even read."""
@@ -63,6 +64,7 @@ def make_plan(desired: Desired, snapshot: Snapshot, ledger: Ledger, subset: Subs
     """Drops are planned first, since what they take away or bring back is what the claims then find."""
     forecast = Forecast(snapshot, ledger, {claim.location for claim in desired.claims if claim.traits.container})
     unclaimed = _unclaimed(desired, ledger)
+    parked = _park_keys(unclaimed, desired, forecast)
     undeclared = _left_to_drop(unclaimed, desired)
     due = _due_in_this_run(unclaimed, desired, subset)
     remnants = {location: undeclared.pop(location) for location in list(undeclared) if undeclared[location].is_remnant}
@@ -77,7 +79,7 @@ def make_plan(desired: Desired, snapshot: Snapshot, ledger: Ledger, subset: Subs
     renames = {snapshot.successors[old]: old for old in snapshot.respelt if old in in_subset and old.kind in FILE_KINDS}
     declared = plan_claims(desired.claims, desired.ownership, subset, forecast, ledger, renames, force=force)
 
-    records = {**dict.fromkeys(due), **drops.records, **moved, **_new_remnants(drops, desired, ledger)}
+    records = {**dict.fromkeys(due), **drops.records, **moved, **parked, **_new_remnants(drops, desired, ledger)}
     for location, entry in remnants.items():
         if desired.has_thing_around(location, entry) and forecast.value(location) is not MISSING:
             records.pop(location, None)
@@ -113,6 +115,21 @@ def _unclaimed(desired: Desired, ledger: Ledger) -> dict[Location, Entry]:
         and not any(entry.address[: len(prefix)] == prefix for prefix in desired.skipped)
         and not (entry.traits.secret and entry.address in blocked)  # An old key stays until the new one is there.
     }
+
+
+def _park_keys(unclaimed: dict[Location, Entry], desired: Desired, forecast: Forecast) -> dict[Location, Entry]:
+    """Take the stored keys of other profiles out of `unclaimed`, since their variables may be long gone.
+
+    Returns the entries that this changes.
+    """
+    parked = {}
+    for location, entry in list(unclaimed.items()):
+        is_key = location.kind in FILE_KINDS and entry.traits.secret and entry.address[0] != "files"
+        if is_key and (desired.switches or entry.traits.parked) and forecast.value(location) is not MISSING:
+            del unclaimed[location]
+            if not entry.traits.parked:
+                parked[location] = entry._replace(traits=entry.traits._replace(parked=True))
+    return parked
 
 
 def _due_in_this_run(unclaimed: dict[Location, Entry], desired: Desired, subset: Subset) -> dict[Location, Entry]:

@@ -9,8 +9,7 @@ from reconciler.capture.tree import Copy, link_destination
 from reconciler.pi import discovery
 from reconciler.pi.filters import IgnoreFiles
 from reconciler.pi.frontmatter import SKILL_FILE
-from reconciler.pi.resource_kinds import SKILLS, Candidate, ResourceKind
-from reconciler.pi.sources import has_package
+from reconciler.pi.resource_kinds import EXTENSIONS, READS_SUBAGENTS, SKILLS, Candidate, ResourceKind, is_printable
 from reconciler.system import folders
 from reconciler.system.errors import Notice
 from reconciler.system.folders import contract_home
@@ -40,7 +39,7 @@ class _Folder:
         kind, root = self.kind, self.root
         if not os.path.lexists(root) or self._is_link_to_own_folder():
             return
-        is_read = not kind.read_by or has_package(self.reader.packages, kind.read_by)
+        is_read = not kind.read_by or any(map(READS_SUBAGENTS.search, self._code_names()))
         can_list = os.path.isdir(root) and os.access(root, os.R_OK | os.X_OK)
         if not (is_read and can_list) or trees.is_one_resource(self.disk, kind, root):
             self.reader.files.add_file(root, whole=True)
@@ -50,7 +49,7 @@ class _Folder:
             self._add_resource(found)
         for found in trees.shared_in(self.disk, kind, root, resources):
             name = "/".join([*self.into.values(), found.name])
-            if name in self.taken or not found.name.isprintable():
+            if name in self.taken or not is_printable(found.name):
                 self.reader.files.add_file(found.path, whole=True)
             else:
                 self._add_copy(name, found.path, Source(link_bounds=root), needs_tree=True).is_shared = True
@@ -66,6 +65,10 @@ class _Folder:
             with suppress(OSError):
                 found += self.kind.candidates(self.disk, path, False)
         return found
+
+    def _code_names(self) -> list[str]:
+        extensions = EXTENSIONS.candidates(self.disk, self.reader.live.path(EXTENSIONS.folder), True)
+        return [*self.reader.packages, *(each.name for each in extensions)]
 
     def _is_link_to_own_folder(self) -> bool:
         """Whether the shared skills are the agent directory's, which are captured already."""

@@ -12,13 +12,20 @@ from reconciler.engine.model import contents
 from reconciler.engine.model.claims import UNCONDITIONAL, Claim, Conditions, LiveItem, Mode
 from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.model.ownership import Subset
-from reconciler.pi import discovery
-from reconciler.pi.filters import IGNORE_FILES
+from reconciler.pi import discovery, facts
+from reconciler.pi.filters import IGNORE_FILES, includes_among
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.precedence import ACTIVE, SHADOWED, ConfigFolder, Search
-from reconciler.pi.resource_kinds import EXTENSIONS, KINDS, SKILLS, THEMES, ResourceKind
+from reconciler.pi.resource_kinds import (
+    EXTENSIONS,
+    KINDS,
+    READS_SUBAGENTS,
+    SKILLS,
+    THEMES,
+    ResourceKind,
+    has_unicode_space,
+)
 from reconciler.pi.setup import Setup
-from reconciler.pi.sources import has_package
 from reconciler.sections import descriptions, packages
 from reconciler.sections.context import Context, Copied
 from reconciler.sections.evidence import UNCHECKED, Answer, Evidence
@@ -29,6 +36,7 @@ from reconciler.sections.resources.copying import SourceFile
 from reconciler.sections.resources.placement import Placement
 from reconciler.sections.resources.selection import Pick
 from reconciler.sections.section import Section, always
+from reconciler.sections.settings import resource_array
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, failure
 
@@ -43,7 +51,7 @@ def claims(kind: ResourceKind, context: Context) -> Iterator[Claim]:
     }
     context.named_sources.update(each.found.path for each in picks.values() if each.found.path)
     if picks and not _has_reader(context, kind):
-        message = f"pi has no sub-agents; they are installed when npm:{kind.read_by} is among the packages"
+        message = f"pi has no sub-agents; they need npm:{kind.read_by}, or its example extension `subagent`"
         for chosen in picks.values():
             context.skip("no-subagents", message, (kind.section, chosen.found.name), chosen.item)
     elif picks:
@@ -52,7 +60,13 @@ def claims(kind: ResourceKind, context: Context) -> Iterator[Claim]:
 
 
 def _has_reader(context: Context, kind: ResourceKind) -> bool:
-    return not kind.read_by or has_package(packages.after_apply(context), kind.read_by)
+    if not kind.read_by:
+        return True
+    extensions = [claim.address[1] for claim in context.compiled if claim.address[0] == EXTENSIONS.section]
+    found = EXTENSIONS.candidates(context.live.disk, context.live.path(EXTENSIONS.folder), True)
+    extensions += [each.name for each in found if (EXTENSIONS.section, each.name) not in context.created_paths]
+    listed = includes_among(resource_array(context, EXTENSIONS.folder))
+    return any(map(READS_SUBAGENTS.search, {*packages.after_apply(context), *extensions, *listed}))
 
 
 def _placed(
@@ -61,6 +75,10 @@ def _placed(
     placement = Placement(context, kind, picks.keys())
     for chosen in picks.values():
         address, item, origin = (kind.section, chosen.found.name), chosen.item, chosen.item.origin
+        is_misread = kind is EXTENSIONS and not facts.has(context.version, "unicode-spaces-in-paths")
+        if is_misread and has_unicode_space(chosen.found.name) and context.wants(address, item):
+            message = f"pi {context.version} takes the Unicode space in this name for a plain one, and misses the file"
+            context.error("invalid-name", message, address, item, "rename it, or use a newer pi")
         with context.reporting(address, origin):
             if not (context.wants(address, item) and selection.check(context, kind, chosen)):
                 continue

@@ -6,13 +6,20 @@ from collections.abc import Iterator
 from reconciler.documents.values import Path, as_map
 from reconciler.engine.model.ledger import Ledger
 from reconciler.pi import files, lock, mcp, precedence, secret_files, trust
-from reconciler.pi.interpolation import intended_variables, key_file_of, resolved_values, variables_in
+from reconciler.pi.interpolation import (
+    intended_variables,
+    key_file_of,
+    program_of,
+    resolved_values,
+    variables_in,
+    why_unresolved,
+)
 from reconciler.pi.setup import Setup
 from reconciler.secrets import detect
 from reconciler.secrets.names import is_secret_name
 from reconciler.sections.findings import FAULT, OK, WARNING, Finding, from_notice, typed
 from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
-from reconciler.system import folders
+from reconciler.system import folders, processes
 from reconciler.system.errors import ReconcileError
 
 
@@ -52,10 +59,21 @@ def variables(setup: Setup) -> list[Finding]:
             elif unset:  # The name may be part of a literal key, so it is not shown.
                 message = f"{where} holds a `$`, and pi reads what follows as a variable that is not set"
                 findings.append(Finding("variables", FAULT, message, "export it, or write a literal `$` as `$$`"))
+            elif unresolved := why_unresolved(text):
+                status = WARNING if "env" in path else FAULT  # A server that `op run` starts does resolve it.
+                findings.append(Finding("variables", status, f"{where}: {unresolved[0]}", unresolved[1]))
+            elif (program := program_of(text)) and not _shell_finds(program):
+                message, fix = f"{where} runs {program}, which is not on PATH", "install it, or correct the command"
+                findings.append(Finding("variables", FAULT, message, fix))
             elif detect.is_variable_name(text) and "env" not in path:
                 message = f"{where} is the text {text}; pi does not read a variable of that name"
                 findings.append(Finding("variables", WARNING, message, f'write "${text}"'))
     return findings or [Finding("variables", OK, f"set: {', '.join(sorted(used))}" if used else "none is needed")]
+
+
+def _shell_finds(program: str) -> bool:
+    """The shell is asked, since it has commands and keywords of its own. The program is not run."""
+    return processes.run(["/bin/sh", "-c", 'command -v -- "$1"', "sh", program], timeout=30).returncode == 0
 
 
 def _values_in_use(setup: Setup, file: str) -> list[tuple[Path, str]]:

@@ -1,6 +1,7 @@
 """The doctor's checks of pi itself: its installation, its Node, and what it sees when it starts."""
 
 import os
+import re
 from collections.abc import Iterator
 
 from reconciler.pi import diagnostics, facts, files, locate, probe
@@ -13,6 +14,12 @@ from reconciler.system import folders
 from reconciler.system.errors import ReconcileError
 
 _SOURCES = {"skill": "skills", "prompt": "templates", "extension": "extension commands"}
+# For what pi prints as it starts.
+_REMEDIES = (
+    (r"No models match pattern", "take that pattern out of `enabledModels`, or give its provider a key or a login"),
+    (r"Invalid thinking level", "correct the level after the `:` in `enabledModels`"),
+    (r"\w+\.json\b|settings", "correct that file by hand; `reconcile rollback` undoes the last apply"),
+)
 
 
 def installation(agent_dir: str) -> tuple[Pi | None, list[Finding]]:
@@ -74,13 +81,18 @@ def start_up(pi: Pi, agent_dir: str) -> Iterator[Finding]:
     counts = [f"{noun}: {sum(each.get('source') == key for each in seen.commands)}" for key, noun in _SOURCES.items()]
     yield Finding("start", OK, f"pi starts; {', '.join(counts)}")
     if said:
-        yield Finding("start", WARNING, f"pi says: {said}", "fix what it names")
+        yield Finding("start", WARNING, f"pi says: {said}", _remedy_for(said))
     yield _model(seen, agent_dir)
     if diagnostics.can_ask(pi):
         yield from _resources(pi, agent_dir)
     else:
         message = "not checked: this pi has no library that could be asked which files it drops"
         yield Finding("resources", WARNING, message, "`reconcile inventory` lists them without pi")
+
+
+def _remedy_for(said: str) -> str:
+    usual = "an extension may print this; `pi --no-extensions` tells, and `pi config` switches one off"
+    return next((remedy for sign, remedy in _REMEDIES if re.search(sign, said)), usual)
 
 
 def _model(seen: probe.Answers, agent_dir: str) -> Finding:
