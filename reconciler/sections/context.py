@@ -136,10 +136,6 @@ class Context:
         bases = (layer.base.folder for layer in self.profile.layers if layer.base)
         return list(dict.fromkeys(filter(None, [self.checkout, *bases])))
 
-    def is_submodule(self, path: str, repository: str | None = None) -> bool:
-        """git stores no empty folder, so one in a checkout is a submodule that was not fetched."""
-        return bool(repository or self.is_cached(path)) and self.disk.is_dir(path) and not self.disk.listing(path)
-
     @property
     def sources(self) -> set[str]:
         """The real paths of what the profile reads. A plan that is in sync never needs them."""

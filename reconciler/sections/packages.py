@@ -24,6 +24,7 @@ from reconciler.sections import descriptions
 from reconciler.sections.context import Context, Network
 from reconciler.sections.evidence import CONFIRMED, UNCHECKED, UNCONFIRMED, Answer, Evidence
 from reconciler.sections.json_values import JsonPlace
+from reconciler.sections.project import names_this_machine
 from reconciler.sections.resources.copying import copy_claims, read_source
 from reconciler.sections.section import Section, always
 from reconciler.system import folders
@@ -185,16 +186,14 @@ def _problem(source: Source, text: str) -> str | None:
 
 
 def _local_entry(context: Context, place: JsonPlace, source: Source, written: YamlValue) -> tuple[str, Blocker | None]:
-    """The text of a local package's entry. One that is already in the settings is kept, however it spells the path."""
+    """The text of a local package's entry. One that is already in the settings is kept, if it serves every clone."""
     key = context.live.file_key(source.name)
     spelling = folders.contract_home(key) if os.path.isabs(key) else f"./{key}"
     if context.project and os.path.isabs(key):
         spelling = os.path.relpath(key, context.root)
     live = context.settings.get(place.below("source").path)
-    text, origin = live if isinstance(live, str) else spelling, source_of(written).name
-    if context.is_submodule(origin):
-        message, hint = "is a submodule, which is not fetched", "name its repository as a git: package"
-        return text, Blocker(Notice("package-missing", message, place.address, written.origin, hint))
+    is_kept = isinstance(live, str) and not (context.project and names_this_machine(live))
+    text, origin = str(live) if is_kept else spelling, source_of(written).name
     if context.is_coming(origin) or not context.live.is_real or context.disk.exists(origin):
         return text, None
     hint = "put it there, or declare it in an overlay for the machines that have it"

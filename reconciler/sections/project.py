@@ -1,8 +1,10 @@
 """What is different about claims in a project. Each section says for itself whether it applies there."""
 
+import os
 from collections.abc import Iterator
 
 from reconciler.engine.machine.fence import OutsideError, ProjectFence
+from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.contents import Content
@@ -10,6 +12,7 @@ from reconciler.engine.model.location import Kind
 from reconciler.engine.store.project_ledger import with_lf
 from reconciler.sections.context import Context
 from reconciler.sections.section import Section
+from reconciler.system import folders
 
 SKIPPED = "not-in-project"
 
@@ -32,6 +35,19 @@ def claims_of(section: Section, context: Context) -> Iterator[Claim]:
             refused.add(claim.address[:2])
         else:
             yield _as_checked_out(context, claim)
+
+
+def names_this_machine(path: str) -> bool:
+    """Whether a path in a project's settings would lead elsewhere in another clone."""
+    return folders.is_absolute(folders.expand_home(path))
+
+
+def for_every_clone(live: Live, path: str) -> str:
+    """A path into the project, spelt from `.pi`. Any other stays as it is."""
+    if not (live.target.project and names_this_machine(path)):
+        return path
+    real = live.disk.real_path(folders.expand_home(path))
+    return os.path.relpath(real, live.root) if folders.is_within(real, live.target.project) else path
 
 
 def _skip(section: Section, context: Context) -> None:

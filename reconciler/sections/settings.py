@@ -21,7 +21,7 @@ from reconciler.sections.json_values import (
     value_claims,
     with_tilde,
 )
-from reconciler.sections.project import SKIPPED
+from reconciler.sections.project import SKIPPED, for_every_clone
 from reconciler.sections.section import Section
 from reconciler.system import folders
 from reconciler.system.errors import Notice
@@ -77,6 +77,13 @@ def claims(context: Context) -> Iterator[Claim]:
 
 
 def _path_leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iterator[Claim]:
+    if context.project and len(place.path) == 2 and isinstance(written.value, str):
+        # The file is committed, so a relative entry takes the place of an absolute one.
+        array, entry = SETTINGS.below(place.path[0]), for_every_clone(context.live, written.value)
+        for other in entries_of(context.settings.get(array.path)):
+            if other != entry and for_every_clone(context.live, other) == entry:
+                yield array.below(other).claim(MISSING, written)._replace(mode=Mode.ABSENT)
+        place, written = array.below(entry), written.standing_for(entry)
     if len(place.path) == 2 and context.settings.get(place.path) is MISSING:  # An item of a set is its own key.
         spelt_out = place._replace(path=(place.path[0], folders.expand_home(place.path[1])))
         if context.settings.get(spelt_out.path) is not MISSING:
@@ -171,6 +178,9 @@ def capture(reader: MachineReader) -> None:
         if reader.capture.is_project and key in AGENT_ONLY_SETTINGS:
             reader.capture.warnings.append(Notice(SKIPPED, _AGENT_ONLY, ("settings", key)))
         elif key not in GOES_IN and key not in facts.BOOKKEEPING:
+            if reader.capture.is_project and key in files.RESOURCE_ARRAYS and isinstance(value, Members):
+                spelt = {name: for_every_clone(reader.live, name) for name in value}
+                value = Members({new: value[old] if new == old else new for old, new in spelt.items()})
             reader.values.add(("settings", key), with_tilde(value) if key in files.HOME_SETTINGS else value)
 
 

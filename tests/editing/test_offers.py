@@ -19,9 +19,13 @@ INTERNAL = "---\nname: own\ndescription: Ours\nmetadata: {internal: true}\n---\n
 PLUGIN, MARKET = ".claude-plugin/plugin.json", ".claude-plugin/marketplace.json"
 
 
+def name_at(place):
+    return place.rpartition("/")[2].replace(".", "top")
+
+
 def offer_of(root, places, files):
     for place in places.split():
-        write(root / place / "SKILL.md", skill_text(place.rpartition("/")[2].replace(".", "top")))
+        write(root / place / "SKILL.md", skill_text(name_at(place)))
     for name, content in files.items():
         write(root / name, content if isinstance(content, str) else json.dumps(content))
     return Offer(REAL, str(root), str(root), tools.NEW_PI)
@@ -39,6 +43,7 @@ def offer_of(root, places, files):
         (".agents/skills/a", "plugin/skills/a codex/skills/a", {}),
         ("out/a", ".pi/skills/a skills/b out/c", {"package.json": {"pi": {"skills": ["./out", "!out/c"]}}}),
         (".", "skills/a", {}),
+        ("skills/a skills/b", "examples/c .", {MARKET: {"plugins": [{"source": "./"}]}}),
         (". a b", "a/inner openclaw/skills/c", {}),
         ("skills/work/a", "skills/drafts/b", {PLUGIN: {"skills": ["./skills/work/a"]}}),
         ("kits/x/skills/a", "kits/y/skills/b", {MARKET: {"plugins": [{"source": "./kits/x"}, {"source": {}}]}}),
@@ -48,7 +53,7 @@ def offer_of(root, places, files):
 def test_what_a_layout_offers(tmp_path, offered, others, files):
     offer = offer_of(tmp_path, f"{offered} {others}", files)
     assert {each.path for each in offer.offered} == {str(tmp_path / place) for place in offered.split()}
-    assert all(offer.called(place.rpartition("/")[2]) for place in others.split())
+    assert all(offer.called(name_at(place)) for place in others.split())
 
 
 @pytest.mark.parametrize(

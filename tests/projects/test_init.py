@@ -67,3 +67,17 @@ def test_the_sources_are_not_written_through_a_link(project):
 def test_a_folder_with_no_setup_gets_a_starter(project):
     assert project.run("init", "--project", "--json").json["status"] == "starter"
     assert project.apply("--project").json["changes"] == [] and not project.agent.exists()
+
+
+def test_an_absolute_path_into_the_project_is_made_relative(project):
+    project.source("tools/kit/prompts/b.md", "B.")
+    project.source("guides/style/SKILL.md", skill_text("style"))
+    project.put("settings.json", {"packages": [f"{project.folder}/tools/kit"], "skills": [f"{project.folder}/guides"]})
+    assert project.run("init", "--project").code == 0
+    with open(project.folder / "pi.yaml", "a") as profile:
+        profile.write("ownership: {settings: enforce}\n")
+    project.apply()
+    assert project.read() == {"packages": ["../tools/kit"], "skills": ["../guides"]}
+    project.commit()
+    assert str(project.folder) not in (project.folder / "pi.yaml").read_text() + str(project.read("reconciled.json"))
+    assert project.clone().run("--project", "--check", "--strict").code == 0

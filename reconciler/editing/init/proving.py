@@ -18,6 +18,7 @@ from reconciler.planning.planned import Request
 from reconciler.planning.selection import Selection
 from reconciler.profile.loading import DEFAULT_FILE
 from reconciler.sections.context import Network
+from reconciler.sections.project import for_every_clone
 from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
 from reconciler.system.errors import Address, Notice, ReconcileError
 
@@ -70,7 +71,11 @@ def _review(capture: Capture, request: Request, *, on_empty: bool) -> tuple[dict
             message = "these are not installed as the package.json lists them; the first apply installs them"
             warnings.append(Notice("not-installed", message, change.address))
     work = {each.address: each for each in plan.conflicts if each.code == "local-changes"}
-    differing = [each.address for each in plan.changes if each.location.kind not in (Kind.PACKAGE, Kind.DEPENDENCIES)]
+    changes = [each for each in plan.changes if each.location.kind not in (Kind.PACKAGE, Kind.DEPENDENCIES)]
+    # The first apply in a project makes the absolute paths into it relative. That is no fault of the capture.
+    paths = [each.before for each in changes if each.location.kind is Kind.VALUE and isinstance(each.before, str)]
+    respelt = [text for old in paths if (new := for_every_clone(machine, old)) != old for text in (old, new)]
+    differing = [each.address for each in changes if each.before not in respelt and each.after not in respelt]
     for address in differing + [conflict.address for conflict in plan.conflicts]:
         if address[:2] == ("models", "enabled") and capture.has(_DEFAULT_MODEL) and not capture.has(address):
             message = "pi may pass over this default, since no entry of enabledModels surely matches it"

@@ -161,12 +161,15 @@ class Ownership:
         return self.mode_of(address, layer) not in _UNWANTED
 
     def govern(self, claims: list[Claim]) -> list[Claim]:
-        """The claims that remain, each with its mode."""
+        """The claims that remain, each with its mode. One that a section made `absent` stays so."""
         if not self.rules:
             return claims
         ruled = ((claim, self.rule_for(claim.address, claim.layer)) for claim in claims)
-        governed = (claim._replace(mode=rule.mode) if rule else claim for claim, rule in ruled)
-        return [claim for claim in governed if claim.mode not in _UNWANTED]
+        return [
+            claim._replace(mode=rule.mode) if rule and claim.mode is not Mode.ABSENT else claim
+            for claim, rule in ruled
+            if not (rule and rule.mode in _UNWANTED)
+        ]
 
 
 class Subset(NamedTuple):

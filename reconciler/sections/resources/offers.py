@@ -110,15 +110,15 @@ class Offer:
 
     def _published(self, public: list[Candidate]) -> list[Candidate]:
         """The skills of the first kind of place that has any."""
-        beside = [each for each in public if os.path.dirname(each.path) == self.start and each.is_folder]
-        if top := [each for each in public if each.path == self.start]:
-            return top + beside  # With skills right beside it, it is the index of a suite.
-        paths = {each.path for each in public}
+        paths = {each.path for each in public} - {self.start}
         outer = [each for each in public if paths.isdisjoint(folders.upwards(each.path)[1:])]
-        visible = [each for each in outer if all(name[0] != "." or name in _CATALOGS for name in self._parts(each))]
         places = set(self._places_of_plugins())
         if of_plugins := [each for each in outer if {each.path, os.path.dirname(each.path)} & places]:
             return of_plugins
+        beside = [each for each in public if os.path.dirname(each.path) == self.start and each.is_folder]
+        if top := [each for each in public if each.path == self.start]:
+            return top + beside  # With skills right beside it, it is the index of a suite.
+        visible = [each for each in outer if all(name[0] != "." or name in _CATALOGS for name in self._parts(each))]
         if usual := [each for each in visible if self._parts(each)[0] == "skills"]:
             return usual + beside
         return visible or outer
