@@ -1,5 +1,3 @@
-import glob
-import shutil
 from datetime import datetime
 from typing import Any
 
@@ -15,6 +13,7 @@ from reconciler.report.notices import notice_json
 from reconciler.report.things import describe_whole_things
 from reconciler.report.view import PlanView, change_entry, learn_declared_secrets
 from reconciler.secrets.redactor import mask_text
+from reconciler.system import folders
 from reconciler.system.errors import failure
 from reconciler.system.wording import counted, listed
 
@@ -99,10 +98,10 @@ def _prune(state: State, keep: int, as_json: bool) -> None:
         history = History(state)
         numbers = list(history.paths())
         pruned = numbers[: max(len(numbers) - keep, 0)]
-        history.forget(pruned)
-        for folder in (state.clones_dir, *glob.glob(f"{glob.escape(state.folder)}/dependencies/*/*/")):
-            shutil.rmtree(folder, ignore_errors=True)
+        yours = [each.path for each in history.forget(pruned) if each.is_yours]
     if as_json:
         output.say_json({"format": 1, "pruned": pruned})
     else:
+        for path in yours:
+            output.say(f"Deleted {folders.contract_home(path)}.")
         output.say(f"Deleted {counted(len(pruned), 'run')} from the history, and kept {len(numbers) - len(pruned)}.")

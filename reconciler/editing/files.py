@@ -14,9 +14,10 @@ from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Action, Cause, Change
 from reconciler.engine.model.contents import FOLDER
 from reconciler.engine.model.location import Kind, Location
+from reconciler.engine.model.step import PROFILE
 from reconciler.engine.stage.step_list import StepList
 from reconciler.pi import files as pi_files
-from reconciler.planning.planned import PROFILE, ProfileWrites
+from reconciler.planning.planned import ProfileWrites
 from reconciler.planning.selection import Selection
 from reconciler.profile.layers import Layer, YamlValue
 from reconciler.profile.loading import display_name

@@ -14,6 +14,7 @@ from reconciler.engine.model.location import Location, place_of
 from reconciler.engine.model.ownership import Pattern, Subset, exact_spelling
 from reconciler.planning.selection import Selection
 from reconciler.sections.context import Context
+from reconciler.system import folders
 from reconciler.system.errors import Notice, ReconcileError
 
 HELD_BACK = "held-back"
@@ -58,7 +59,12 @@ def last_apply(
     reached |= set(map(os.path.basename, context.cached_folders))  # Any part of a plan may come from a base.
     before = context.applied_commits
     sources = {key: commit if commit in reached else before.get(key, commit) for key, commit in context.commits.items()}
-    return LastApply(**selection._asdict(), sweeps=sweeps, sources=sources, due_drops=tuple(sorted(due_drops, key=str)))
+    cache = folders.cache_dir()
+    reads = {path for path in context.named_sources if not folders.is_within(path, cache)}
+    if last and (context.unattended or subset != Subset()):  # A drop may be left for later, and must spare its source.
+        reads.update(last.reads or ())
+    drops = tuple(sorted(due_drops, key=str))
+    return LastApply(**selection._asdict(), sweeps=sweeps, sources=sources, due_drops=drops, reads=tuple(sorted(reads)))
 
 
 def _dropped_locations(plan: Plan) -> set[Location]:

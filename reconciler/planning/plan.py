@@ -5,13 +5,15 @@ Nothing is written, except to the download cache.
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from reconciler.engine.machine.live import Live
+from reconciler.engine.machine.sources import Sources
 from reconciler.engine.model.changes import Action, Plan
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import Ledger
-from reconciler.engine.model.location import Kind, Location, Target
+from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.model.ownership import Subset
 from reconciler.engine.observe.snapshot import observe
 from reconciler.engine.plan.planner import Desired, make_plan
@@ -66,7 +68,7 @@ def prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[Not
     if request.choice.switch or switch_refusal(selection, Selection.of(ledger.last_apply)):
         desired = replace(desired, prunes=False, switches=True)
     observed = _without_ignored(ledger, desired)
-    snapshot = observe(live, desired.claims, observed, context.named_sources, prunes=desired.prunes)
+    snapshot = observe(live, desired.claims, observed, context.spared, prunes=desired.prunes)
     plan = make_plan(desired, snapshot, ledger, request.subset, force=request.force)
     due_drops: frozenset[Location] = frozenset()
     if request.unattended:
@@ -82,21 +84,20 @@ def prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[Not
     return Planned(request, selection, context, desired, snapshot, plan, staged, due_drops=due_drops)
 
 
-def sources_as_applied(target: Target, ledger: Ledger) -> set[str]:
-    """The real paths of what the last applied profile reads.
+def sources_as_applied(live: Live, ledger: Ledger) -> tuple[Sources, bool]:
+    """What the last applied profile read then and reads now, and whether either of the two is known.
 
-    If that profile can no longer be read, its folders stand in. One that holds the root would spare everything.
+    If neither is, the profile's folders stand in. One that holds the root would spare everything.
     """
-    selection = Selection.of(ledger.last_apply)
-    if selection is None:
-        return set()
-    request = Request(target, selection=selection, network=Network.OFFLINE, only_cached=True)
-    try:
-        context = _compile(request, checked_out(selection, request.network, only_cached=True), Live(target), ledger)[0]
-        return context.sources | {os.path.realpath(layer.file) for layer in context.profile.layers}
-    except (ReconcileError, OSError):
-        around = [] if selection.repo else map(os.path.dirname, selection.files)
-        return {os.path.realpath(folder) for folder in around if not folders.overlap(folder, target.root)}
+    named, selection = ledger.last_apply.reads if ledger.last_apply else (), Selection.of(ledger.last_apply)
+    if selection:
+        request = Request(live.target, selection=selection, network=Network.OFFLINE, only_cached=True)
+        with suppress(ReconcileError, OSError):
+            selection = checked_out(selection, request.network, only_cached=True)
+            named = (*(named or ()), *_compile(request, selection, Live(live.target), ledger)[0].named_sources)
+    around = map(os.path.dirname, selection.files) if selection and not selection.repo else ()
+    stand_ins = [folder for folder in around if not folders.overlap(folder, live.root)]
+    return Sources(live, stand_ins if named is None else named, with_links_inside=True), named is not None
 
 
 def load(request: Request, selection: Selection, live: Live, ledger: Ledger | None = None) -> Loaded:
@@ -125,7 +126,7 @@ def _compile(request: Request, selection: Selection, live: Live, ledger: Ledger)
     context = Context(profile, live, ledger, ownership_of(profile), locks, request.network, request.applying)
     context.unattended, context.checkout = request.unattended, selection.checkout
     context.commits, context.warnings = dict(commits), list(warnings)
-    context.named_sources.update(map(os.path.realpath, paths))
+    context.named_sources.update(map(os.path.abspath, (*paths, *(layer.file for layer in profile.layers))))
     redactor.learn([layer.root.value for layer in profile.layers])
     redactor.learn_secret(*ledger.secrets().values())
     desired = compile_profile(context, request.subset)
@@ -229,7 +230,7 @@ def _document_errors(context: Context, claims: list[Claim]) -> list[Notice]:
     values = [claim for claim in claims if claim.location.kind is Kind.VALUE and claim.address[0] != "files"]
     sound, live = [claim for claim in values if claim.address[:2] not in faulty], context.live
     try:
-        snapshot = observe(live, sound, Ledger(), set())
+        snapshot = observe(live, sound, Ledger(), Sources(live))
         plan = make_plan(Desired(sound), snapshot, Ledger(), Subset(), force=True)
         plan = check_documents(context, sound, stage(plan, snapshot.documents, Ledger(), live).drafts, plan)
     except ReconcileError:

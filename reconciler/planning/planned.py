@@ -27,7 +27,6 @@ from reconciler.sections.policy.violations import violations_on_machine
 from reconciler.sections.secret_references import OPTIONAL_SECRET
 from reconciler.system.errors import Notice, Origin
 
-PROFILE = "profile"  # In the history, the first name in the address of each of the profile's own files.
 # What a plain CI runner lacks. In a dry run these are warnings that --strict lets pass.
 PREREQUISITES = frozenset(
     {
@@ -136,7 +135,7 @@ class Planned(NamedTuple):
         ledger = replace(staged.ledger, last_apply=last_apply, paused="")
         files = phases.files._replace(changes=self.profile_writes.changes + phases.files.changes)
         phases, steps = phases._replace(files=files), [*self.profile_writes.steps, *staged.steps]
-        return make_schedule(self.plan, phases, steps, ledger, documents, live, self.snapshot.local_work)
+        return make_schedule(self.plan, phases, steps, ledger, documents, self.context.spared, self.snapshot.local_work)
 
     def _is_allowed(self, notice: Notice) -> bool:
         return any(Pattern(item.value).covers(notice.address) for item in self.context.profile.items("allow"))

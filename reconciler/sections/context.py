@@ -12,6 +12,7 @@ from reconciler.disk import Disk
 from reconciler.documents.document import Document
 from reconciler.documents.values import MISSING
 from reconciler.engine.machine.live import Live
+from reconciler.engine.machine.sources import Sources
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import Entry, Ledger, Tenure
 from reconciler.engine.model.location import FILE_KINDS, Location
@@ -140,6 +141,11 @@ class Context:
     def sources(self) -> set[str]:
         """The real paths of what the profile reads. A plan that is in sync never needs them."""
         return set(map(self.live.real_folder, self.named_sources))
+
+    @cached_property
+    def spared(self) -> Sources:
+        """Says whether a path is one of the sources. Ask only once the profile is compiled."""
+        return Sources(self.live, self.named_sources)
 
     @cached_property
     def created_paths(self) -> dict[Address, list[str]]:

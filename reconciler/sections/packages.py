@@ -15,7 +15,6 @@ from reconciler.engine.model.claim_values import PackageState
 from reconciler.engine.model.claims import UNCONDITIONAL, Blocker, Claim, Conditions, LiveItem
 from reconciler.engine.model.location import Kind, Location
 from reconciler.pi import files
-from reconciler.pi.install.packages import lost_dependencies
 from reconciler.pi.locate import read_manifest
 from reconciler.pi.resource_kinds import EXTENSIONS, LOADED_BY_PI
 from reconciler.pi.sources import Source, parse_identity, parse_source
@@ -100,19 +99,8 @@ def claims(context: Context) -> Iterator[Claim]:
             when, blocker = Conditions(awaits=installation), _blocker(context, place, written)
             claim = place.claim(PackageState(text), written, when=Conditions(blocker=blocker))
             yield claim._replace(location=installation)
-            _warn_of_lost_dependencies(context, place, parse_source(text, context.root), written)
         for key, field in fields.items():
             yield place.below(key).claim(text if key == "source" else field.value, field, when=when)
-
-
-def _warn_of_lost_dependencies(context: Context, place: JsonPlace, source: Source, written: YamlValue) -> None:
-    """This is no drift, since installing the package again would also reset its clone."""
-    if context.live.is_real and (lost := lost_dependencies(source, context.root)):
-        message = f"its clone lacks {', '.join(lost)}, so pi may fail to start"
-        hint = (
-            f"run `npm install --omit=dev --legacy-peer-deps` in {folders.contract_home(source.folder(context.root))}"
-        )
-        context.warn("lost-dependencies", message, place.address, written, hint)
 
 
 def _local_in_project(

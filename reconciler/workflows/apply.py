@@ -9,10 +9,10 @@ from reconciler.engine.apply.transaction import Run
 from reconciler.engine.installers.base import Effects
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
-from reconciler.engine.model.step import MovedError
+from reconciler.engine.model.step import PROFILE, MovedError
 from reconciler.engine.store import unchecked
 from reconciler.planning.plan import prepare
-from reconciler.planning.planned import PROFILE, Planned, Request
+from reconciler.planning.planned import Planned, Request
 from reconciler.planning.selection import Selection, commit_of, switch_refusal
 from reconciler.report.view import PlanView, Show
 from reconciler.sections.context import Network

@@ -1,12 +1,13 @@
 """What of the user's exists only in our state, and so would be lost with it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 
-from reconciler.disk import REAL
 from reconciler.documents import parsing
 from reconciler.documents.document import Draft
 from reconciler.documents.values import MISSING, same
-from reconciler.engine.installers.dependencies import kept_for_the_user
+from reconciler.engine.installers import INSTALLERS
+from reconciler.engine.installers.attempt import holds_an_edit
+from reconciler.engine.installers.dependencies import saved_name
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Plan
@@ -17,10 +18,12 @@ from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, Documen
 from reconciler.engine.model.step import Step
 from reconciler.engine.stage.schedule import Schedule
 from reconciler.engine.store.history import History
+from reconciler.engine.store.saved import SavedFolders
 from reconciler.engine.store.state import State
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, ReconcileError
 
+_INSTALLED = (Kind.PACKAGE, Kind.DEPENDENCIES)
 _CODE = "only-copy"
 _HINT = "take it back with `reconcile rollback`, or leave --purge out; --force deletes it"
 
@@ -53,13 +56,26 @@ def only_copies(
     steps = [*(step for record in records for step in record.steps), *schedule.steps]
     for path in map(folders.contract_home, _files_that_lost_comments(steps, schedule, live)):
         yield Notice(_CODE, f"a comment of yours in {path} goes with the value around it", hint=_HINT)
-    clones = [entry.path for entry in REAL.listing(state.clones_dir)] + list(schedule.copies.values())
-    for clone in map(folders.contract_home, clones):
-        yield Notice(_CODE, f"the package at {clone} may hold work of yours", hint="move it away; --force deletes it")
-    for modules in map(folders.contract_home, kept_for_the_user(live, schedule.plan.changes)):
-        yield Notice(_CODE, f"{modules} is a node_modules of yours", hint="move it away; --force deletes it")
+    returning = {saved_name(change.location, change.after) for change in schedule.plan.changes}
+    yield from saved_folders(state, but=returning)
+    going = [each.location for each in schedule.plan.changes if each.is_removal and each.location.kind in _INSTALLED]
+    installed = [INSTALLERS[location.kind].folder(live, location) for location in going]
+    edited = [folder for folder in installed if holds_an_edit(live, folder)]
+    yield from map(_folder_notice, dict.fromkeys([*schedule.copies.values(), *edited]))
     for notice in damaged:
         yield notice._replace(code=_CODE, hint="it may hold something of yours; --force deletes it")
+
+
+def saved_folders(state: State, but: Container[str] = ()) -> list[Notice]:
+    found = SavedFolders(state.folder).all()
+    newest = {each.name: each for each in found}  # Of several with one name, that is the one which comes back.
+    staying = [each for each in found if not (each.name in but and each == newest[each.name])]
+    return [_folder_notice(each.path) for each in staying if each.is_yours]
+
+
+def _folder_notice(path: str) -> Notice:
+    message = f"{folders.contract_home(path)} may hold work of yours"
+    return Notice(_CODE, message, hint="move it away; --force deletes it")
 
 
 def _files_that_lost_comments(steps: list[Step], schedule: Schedule, live: Live) -> list[str]:

@@ -7,6 +7,7 @@ from reconciler.engine.apply.execute import execute
 from reconciler.engine.apply.transaction import Run
 from reconciler.engine.installers.base import Effects
 from reconciler.engine.machine.live import Live
+from reconciler.engine.machine.sources import Sources
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Location
 from reconciler.engine.plan.phases import phases_of
@@ -17,11 +18,9 @@ from reconciler.engine.store.history import History, Record, runs_in_force
 from reconciler.engine.store.state import State
 from reconciler.pi import files, locate
 from reconciler.planning.plan import sources_as_applied
-from reconciler.planning.planned import PROFILE
 from reconciler.report.view import view_of
 from reconciler.sections.registry import stands_alone
-from reconciler.system import folders
-from reconciler.system.errors import Address, Notice, ReconcileError, failure
+from reconciler.system.errors import Notice, ReconcileError, failure
 from reconciler.system.wording import counted
 from reconciler.workflows.run import Planner, Work
 
@@ -34,13 +33,8 @@ def rolling_back(number: int | None, effects: Effects, *, force: bool = False, a
 
     def planner(ledger: Ledger, live: Live, warnings: list[Notice]) -> Work:
         undone = _runs_to_undo(History(State(live.root)), number, warnings)
-        sources = set() if after else sources_as_applied(live.target, ledger)
-
-        def is_source(path: str, address: Address) -> bool:
-            # What `keep` or `add` wrote into the profile is undone like anything else.
-            return address[:1] != (PROFILE,) and not sources.isdisjoint(folders.upwards(path))
-
-        plan, staged = plan_rollback(undone, ledger, live, _is_usable, is_source, force=force)
+        sources = Sources(live) if after else sources_as_applied(live, ledger)[0]
+        plan, staged = plan_rollback(undone, ledger, live, _is_usable, sources, force=force)
         view = view_of(plan.with_notices(warnings=warnings), staged.drafts, live, ledger)
         view.has_pi = locate.find_pi(live.target.agent_dir) is not None
         view.status = "failed" if view.errors else view.status
@@ -48,7 +42,7 @@ def rolling_back(number: int | None, effects: Effects, *, force: bool = False, a
         def carry_out(run: Run) -> None:
             ledger_after = replace(staged.ledger, paused=after.first_ledger.paused if after else "a rollback")
             phases = phases_of(plan, undoes_an_apply=undone[0].returns_to_before is None)
-            schedule = make_schedule(plan, phases, staged.steps, ledger_after, live.documents, live)
+            schedule = make_schedule(plan, phases, staged.steps, ledger_after, live.documents, sources)
             outcome = execute(run, schedule, live, effects)
             unchecked.clear_if_void(run.state)
             view.conclude(plan, run.record, *outcome)

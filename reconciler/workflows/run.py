@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from reconciler.engine.apply.execute import recover_installs
 from reconciler.engine.apply.transaction import Run, recover
+from reconciler.engine.installers import attempt
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Target
 from reconciler.engine.model.step import MovedError
+from reconciler.engine.store import migrate
 from reconciler.engine.store.history import History
 from reconciler.engine.store.project_state import state_of
 from reconciler.engine.store.state import unfinished_run
@@ -50,9 +51,10 @@ def run(target: Target, planner: Planner, show: Show = lambda _view: None, progr
 def run_locked(target: Target, planner: Planner, show: Show = lambda _view: None) -> PlanView:
     """For a run inside another, which has the lock."""
     state = state_of(target)
+    migrate.undo_unfinished(state.folder, target.root)
     recovered = recover(state, Live(target))
     ledger, warnings = state.load_ledger()
-    recover_installs(Live(target), ledger)
+    attempt.recover(Live(target), History(state).next_id())
     current: Run | None = None
     for _ in range(_ATTEMPTS):
         work = planner(current.ledger if current else ledger, Live(target), recovered + warnings)

@@ -28,7 +28,7 @@ from reconciler.system import folders
 from reconciler.system.errors import Address, Notice
 from reconciler.workflows import own_files
 from reconciler.workflows import run as frame
-from reconciler.workflows.only_copies import only_copies
+from reconciler.workflows.only_copies import only_copies, saved_folders
 from reconciler.workflows.own_files import OwnFile
 
 _LAUNCHER = (*pin.ADDRESS, "launcher")
@@ -65,7 +65,10 @@ def uninstall(leaving: Leaving, effects: Effects, show: Show, *, dry_run: bool) 
         leaving.remove_service()  # This comes first, or it would put back what goes.
         outcome = execute(run, schedule, live, effects)
         departure.view.conclude(schedule.plan, run.record, *outcome)
-        if departure.view.errors:  # The next try needs the ledger, and may need pi's Node.
+        if leaving.purge and not leaving.force:  # Only now is it known what else npm took away with a package.
+            departure.view.conflicts += saved_folders(run.state)
+            departure.view.status = "partial" if departure.view.conflicts else departure.view.status
+        if departure.view.status == "partial":  # The next try needs the ledger, and may need pi's Node.
             departure.removed = [each for each in departure.removed if each.kind == own_files.SERVICE]
             return
         if leaving.purge:
@@ -92,18 +95,22 @@ def _finish(departure: Departure) -> None:
 def _prepare(leaving: Leaving, stored: Ledger, live: Live) -> tuple[Departure, Schedule]:
     state = State(live.root)
     ledger = replace(stored, entries=dict(_as_dropped(stored, live)))
-    snapshot = observe(live, [], ledger, sources_as_applied(live.target, stored))
+    sources, are_known = sources_as_applied(live, stored)
+    snapshot = observe(live, [], ledger, sources)
     plan = make_plan(Desired([], stands_alone=stands_alone), snapshot, ledger, Subset())
     staged = stage(plan, snapshot.documents, ledger, live)
     phases = phases_of(plan)
     first = staged if phases.files is plan else stage(phases.files, snapshot.documents, ledger, live)
     after = replace(first.ledger, last_apply=None, paused="")
-    schedule = make_schedule(plan, phases, first.steps, after, snapshot.documents, live, snapshot.local_work)
+    schedule = make_schedule(plan, phases, first.steps, after, snapshot.documents, sources, snapshot.local_work)
 
     view = view_of(plan.with_notices(errors=staged.errors), staged.drafts, live, ledger)
     view.has_pi = locate.find_pi(live.target.agent_dir) is not None
     if leaving.purge:
         lost = list(only_copies(state, stored, schedule, staged.drafts, live))
+        if not are_known:
+            message = "the profile cannot be read, so a file that goes may be the only copy of one of its sources"
+            lost.append(Notice("only-copy", message, hint="mend the profile, or leave --purge out; --force goes ahead"))
         if leaving.force:
             view.warnings += [notice._replace(hint="") for notice in lost]
         else:

@@ -89,20 +89,20 @@ def test_a_clone_stays_for_its_work_tree_and_is_copied_for_its_hook(machine, for
     assert set(machine.plan().actions.values()) == {"release"}
     shutil.rmtree(machine.home / "beside")
     assert machine.apply(QUICK).codes("warnings") == ["set-aside"]
-    assert [hook.read_text() for hook in machine.state.glob("clones/*/.git/hooks/pre-push")] == ["Mine."]
+    assert [hook.read_text() for hook in machine.state.glob("saved/*/yours/*/.git/hooks/pre-push")] == ["Mine."]
 
 
-def test_a_clone_that_has_lost_its_dependencies_is_named_until_the_remedy_is_followed(machine, forge, registry, new_pi):
+def test_a_clone_that_has_lost_its_dependencies_gets_them_again_and_keeps_its_edits(machine, forge, registry, new_pi):
     for name in ("pad", "typebox"):
         registry.publish(name, "1.0.0", {"index.js": ""})
     forge.push("tool", package("one") | {"package.json": {"dependencies": {"pad": "1", "typebox": "1"}}}, "v1")
     machine.apply(QUICK, packages=[f"{TOOL}@v1"])
     git(clone_of(machine, "tool"), "clean", "-fdxq")
-    assert machine.run("--check", "--strict").code == 2
-    (warning,) = machine.plan().json["warnings"]
-    assert "lacks pad, so" in warning["message"]
-    subprocess.run(warning["hint"].split("`")[1].split(), cwd=clone_of(machine, "tool"), check=True)
-    assert machine.run("--check", "--strict").code == 0
+    notes = write(clone_of(machine, "tool") / "notes.txt", "mine")
+    assert machine.plan().actions == {ADDRESS: "update"}
+    assert machine.apply(QUICK).codes("warnings") == []
+    assert (clone_of(machine, "tool") / "node_modules/pad").is_dir()
+    assert (machine.drop_all().codes("warnings"), notes.read_text()) == (["edited-since"], "mine")
 
 
 def test_work_in_a_clone_is_never_lost(machine, forge, new_pi):
@@ -158,13 +158,13 @@ def test_files_that_git_ignores_are_no_conflict_but_are_kept(machine, forge, new
     assert sorted(path.read_text() for path in machine.state.rglob(".env")) == ["later", "mine"]
 
 
-def test_a_move_whose_dependencies_failed_is_tried_again(machine, forge, registry, new_pi):
-    forge.push("tool", package("one"), "v1")
+def test_a_move_whose_dependencies_failed_is_undone_and_tried_again(machine, forge, registry, new_pi):
+    first = forge.push("tool", package("one"), "v1")
     second = forge.push("tool", {"package.json": {"name": "tool", "dependencies": {"late": "1.0.0"}}})
     machine.apply(QUICK, packages=[f"{TOOL}@v1"])
     machine.declare(packages=[f"{TOOL}@{second}"])
     assert machine.run(QUICK).code == 2
-    assert machine.read()["packages"] == [f"{TOOL}@v1"]
+    assert (machine.read()["packages"], head_of(machine, "tool")) == ([f"{TOOL}@v1"], first)
 
     registry.publish("late", "1.0.0")
     machine.apply(QUICK)
@@ -219,7 +219,7 @@ def test_a_commit_that_only_the_reflog_remembers_is_set_aside(machine, forge, ne
     git(clone_of(machine, "tool"), "checkout", "-q", "v1")
     machine.declare()
     assert machine.apply(QUICK).codes("warnings") == ["set-aside"]
-    (copy,) = (machine.state / "clones").iterdir()
+    (copy,) = machine.state.glob("saved/*/yours/*")
     assert git(copy, "log", "-1", "--format=%s", mine) == "an experiment"
 
 

@@ -159,7 +159,7 @@ def test_an_edit_in_a_half_installed_clone_is_kept(machine, published, git_serve
     machine.declare(packages=["git:forge.invalid/team/tool@1.0.0"])
     run = start()
     wait_for((machine.home / "held").exists)
-    strike(run, "Ctrl-C")
+    strike(run, "SIGKILL that leaves orphans")
     assert machine.run("--check").code == 1
     hold.unlink()
     write(clone_of(machine, "tool") / "notes.txt", "mine")
@@ -189,7 +189,7 @@ def test_an_interrupt_while_a_program_is_being_started_reaches_it(home, monkeypa
 
 
 def test_a_grandchild_gets_time_to_tidy_up(home):
-    program = f"from reconciler import processes; processes.run(['bash', '-c', {TIDY_SCRIPT!r}])"
+    program = f"from reconciler.system import processes; processes.run(['bash', '-c', {TIDY_SCRIPT!r}])"
     run = subprocess.Popen(
         [sys.executable, "-c", program],
         stderr=subprocess.PIPE,
@@ -203,12 +203,15 @@ def test_a_grandchild_gets_time_to_tidy_up(home):
 def test_a_patch_that_is_killed_between_two_files_is_finished(machine, registry, new_pi):
     registry.publish("tool", "1.0.0", {"a.js": "old\n", "b.js": "old\n"})
     machine.apply(QUICK, packages=["npm:tool@1.0.0"])
-    machine.source("both.patch", diff("old\n", "new\n", "a.js") + diff("old\n", "new\n", "b.js"))
-    patches = [{"package": "npm:tool", "version": "1.0.0", "file": "both.patch"}]
+    for name in ("a", "b"):
+        machine.source(f"{name}.patch", diff("old\n", "new\n", f"{name}.js"))
+    patches = [{"package": "npm:tool", "version": "1.0.0", "file": f"{name}.patch"} for name in ("a", "b")]
     machine.declare(packages=["npm:tool@1.0.0"], patches=patches)
+    # Each patch is one run of git. The kill comes as the second is about to change the package.
     program = (
-        "import os, sys; from reconciler.cli.main import run\n"
-        "sys.addaudithook(lambda event, on: event == 'os.rename' and on[1].endswith('tool/b.js') and os._exit(9))\n"
+        "import os, pathlib, sys; from reconciler.cli.main import run\n"
+        f"first = pathlib.Path({str(npm_folder(machine, 'tool') / 'a.js')!r})\n"
+        "sys.addaudithook(lambda name, _: name == 'subprocess.Popen' and 'new' in first.read_text() and os._exit(9))\n"
         f"run([{QUICK!r}])"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True).returncode == 9

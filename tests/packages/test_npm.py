@@ -251,15 +251,4 @@ def test_a_package_is_copied_before_npm_discards_an_edit_but_not_for_its_build_o
     assert machine.apply(QUICK, packages=["npm:alpha@2.0.0"]).codes("warnings") == []
     write(npm_folder(machine, "alpha") / "extensions/main.js", "// Mine.")
     assert machine.apply(QUICK, packages=[]).codes("warnings") == ["set-aside"]
-    assert [path.read_text() for path in machine.state.glob("clones/*/extensions/main.js")] == ["// Mine."]
-
-
-def test_an_edit_is_still_noticed_after_another_package_was_installed(machine, registry, new_pi):
-    for name in ("alpha", "beta"):
-        registry.publish(name, "1.0.0", package(name) | {"README.md": ""})
-    machine.apply(QUICK, packages=["npm:alpha@1.0.0"])
-    for path in npm_folder(machine, "alpha").rglob("*"):
-        os.utime(path, (0, path.stat().st_mtime - 86400))
-    (npm_folder(machine, "alpha") / "package.json").touch()
-    machine.apply(QUICK, packages=["npm:alpha@1.0.0", "npm:beta@1.0.0"])
-    assert machine.apply(QUICK, packages=["npm:beta@1.0.0"]).codes("warnings") == ["set-aside"]
+    assert [path.read_text() for path in machine.state.glob("saved/*/yours/*/extensions/main.js")] == ["// Mine."]

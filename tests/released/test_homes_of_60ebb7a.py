@@ -85,7 +85,7 @@ def test_a_killed_install_is_made_again(machine, open_home, registry, new_pi, wh
     assert machine.run("--check").code == 1
     machine.apply(QUICK)
     beta = machine.home / folder / "node_modules/beta"
-    assert sorted(path.name for path in beta.iterdir()) == ["extensions", "package.json"]
+    assert sorted(path.name for path in beta.glob("[!.]*")) == ["extensions", "package.json"]
     assert machine.run("rollback").code == 0
     assert not beta.exists()
     assert what == "package" or (machine.home / "kit/node_modules/mine/index.js").read_text() == MINE

@@ -14,6 +14,7 @@ from urllib.parse import unquote
 class Registry:
     def __init__(self, tls=None):
         self.requests = []
+        self.cache_control = "no-store"
         self._packuments = {}
         self._tarballs = {}
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
@@ -64,7 +65,7 @@ class Registry:
                 self.send_response(status)
                 self.send_header("Content-Type", kind)
                 self.send_header("Content-Length", str(len(body)))
-                self.send_header("Cache-Control", "no-store")
+                self.send_header("Cache-Control", registry.cache_control)
                 self.end_headers()
                 with suppress(ConnectionError):  # Some tests kill npm in the middle of a download.
                     self.wfile.write(body)

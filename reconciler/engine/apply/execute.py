@@ -1,5 +1,6 @@
 """Carrying out a schedule, phase by phase. An apply, a rollback and `verify` all come through here."""
 
+import os
 from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
@@ -11,13 +12,15 @@ from reconciler.engine.installers.base import Effects
 from reconciler.engine.installers.patches import is_for_installed_version
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.changes import Change, Plan
-from reconciler.engine.model.claim_values import PackageState, PatchSeries
+from reconciler.engine.model.claim_values import PatchSeries
+from reconciler.engine.model.contents import is_regular
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Location
-from reconciler.engine.model.step import MovedError
+from reconciler.engine.model.step import PROFILE, MovedError
 from reconciler.engine.stage.schedule import Schedule
 from reconciler.engine.stage.staging import stage
 from reconciler.engine.store.bases import save_bases
+from reconciler.engine.store.saved import SavedFolders
 from reconciler.system import folders
 from reconciler.system.errors import Notice, ReconcileError, failure
 
@@ -30,12 +33,9 @@ class Outcome(NamedTuple):
 def execute(run: Run, schedule: Schedule, live: Live, effects: Effects) -> Outcome:
     """Raises `MovedError` where the disk is no longer as the plan found it."""
     phases, ledger_before = schedule.phases, run.ledger
-    warnings = []
-    for location, folder in schedule.copies.items():
-        copy = folders.contract_home(run.state.set_clone_aside(folder))
-        warnings.append(
-            Notice("set-aside", f"a copy of {location.file}, which may hold changes of yours, is kept at {copy}")
-        )
+    effects, saved = effects._replace(run=run.record.id), SavedFolders(live.state_dir)
+    for folder in schedule.copies.values():
+        saved.keep(live.disk.real_path(folder), effects.run, os.path.basename(folder), is_yours=True)
     failed = {change.location for change in phases.blocked}
     failures = [change.conditions.blocker.notice for change in phases.blocked if change.conditions.blocker]
     made = _install(phases.before_files, failed, failures, live, effects)
@@ -46,12 +46,12 @@ def execute(run: Run, schedule: Schedule, live: Live, effects: Effects) -> Outco
     if phases.installs or phases.blocked:
         _record_installs(run, schedule, made, ledger_before, Live(live.target))
     save_bases(live, run.ledger)
-    return Outcome(warnings, list(dict.fromkeys(failures)))
+    return Outcome(_what_was_set_aside(saved, effects.run), list(dict.fromkeys(failures)))
 
 
-def recover_installs(live: Live, ledger: Ledger) -> None:
-    for installer in INSTALLERS.values():
-        installer.recover(live, ledger)
+def _what_was_set_aside(saved: SavedFolders, run: int) -> list[Notice]:
+    paths = [folders.contract_home(each.path) for each in saved.all() if each.run == run and each.is_yours]
+    return [Notice("set-aside", f"what may be work of yours is kept at {path}") for path in paths]
 
 
 def _install_first(run: Run, schedule: Schedule, live: Live, effects: Effects) -> list[Change]:
@@ -70,11 +70,27 @@ def _install_first(run: Run, schedule: Schedule, live: Live, effects: Effects) -
 
 def _write_files(run: Run, schedule: Schedule, recorded: list[Change], live: Live) -> None:
     changes = [change for change in schedule.phases.files.changes if change not in recorded]
+    run.record.written_sources += _guard_sources(schedule)
     try:
         run.commit(live, changes, list(schedule.steps), schedule.ledger)
     except OSError as error:
         message = f"cannot write {folders.contract_home(str(error.filename or live.root))}: {error.strerror}"
         raise failure("io", message, hint="the run is undone, or will be by the next one; nothing is lost") from error
+
+
+def _guard_sources(schedule: Schedule) -> list[str]:
+    """Stop a write that a link, made since the plan, leads into a source. Only an edit of the profile may do that.
+
+    A value may be merged into a document that the profile imports, and the plan warns of it. Those are returned.
+    """
+    sources, first_steps = schedule.sources.afresh(), {step.path: step for step in reversed(schedule.steps)}
+    merged = []
+    for path, step in first_steps.items():
+        if is_regular(step.before) and step.address[:1] != (PROFILE,) and sources.touch(path):
+            if not step.document:
+                raise MovedError(path)
+            merged.append(path)
+    return merged
 
 
 def _install(
@@ -131,7 +147,7 @@ def _record_installs(run: Run, schedule: Schedule, made: list[Change], ledger_be
     succeeded = {change.location for change in made}
     failed = {change.location for change in (*phases.installs, *phases.entries, *phases.blocked)} - succeeded
     records = {location: planned[location] for location in planned if location in succeeded}
-    records |= {location: ledger_before.entries.get(location) for location in failed - _half_made(failed, live)}
+    records |= {location: ledger_before.entries.get(location) for location in failed}
     values = [change.location for change in made if change.location.kind is Kind.VALUE]
     documents = {(location.kind, location.file): live.document(location.file) for location in values}
     staged = stage(Plan(tuple(made), records), documents, run.ledger, live)
@@ -140,12 +156,6 @@ def _record_installs(run: Run, schedule: Schedule, made: list[Change], ledger_be
     run.commit(live, made, staged.steps, staged.ledger)
     if moved:
         raise MovedError(moved[0].file)
-
-
-def _half_made(failed: set[Location], live: Live) -> set[Location]:
-    """The packages that a failure has left unfinished. They stay ours, so that dropping them clears them away."""
-    found = {each: INSTALLERS[each.kind].observe(live, each) for each in failed if each.kind is Kind.PACKAGE}
-    return {each for each, state in found.items() if isinstance(state, PackageState) and not state.is_complete}
 
 
 def _was_changed_since_plan(schedule: Schedule, location: Location, live: Live) -> bool:

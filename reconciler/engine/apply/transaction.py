@@ -78,7 +78,7 @@ def recover(state: State, live: Live) -> list[Notice]:
         History(state).adopt_journal(record)
         return [Notice("recovered", f"run {record.id} was interrupted at its very end, and is now finished")]
     unsettled = record.steps[record.settled :]
-    for temporary in {temporary_path(step.path, writer) for step in unsettled for writer in (live.writer, "")}:
+    for temporary in {temporary_path(step.path, live.writer) for step in unsettled}:
         if os.path.lexists(temporary):
             os.unlink(temporary)
     for step in reversed(unsettled):

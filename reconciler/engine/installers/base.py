@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from reconciler.engine.machine.live import Live
@@ -9,6 +10,9 @@ from reconciler.engine.model.changes import Change
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Location
+from reconciler.pi.install.npm import Npm
+from reconciler.pi.trust import is_trusted
+from reconciler.system.errors import ReconcileError, failure
 from reconciler.system.progress import Progress, silently
 
 
@@ -17,6 +21,7 @@ class Effects(NamedTuple):
 
     offline: bool = False
     progress: Progress = silently
+    run: int = 0  # The run that whatever they displace is saved for.
 
 
 class Installer(ABC):
@@ -32,9 +37,9 @@ class Installer(ABC):
         """Make the changes that are quicker as one batch, and return their locations. The rest are made singly."""
         return set()
 
-    def recover(self, live: Live, ledger: Ledger) -> None:
-        """Clean up after a killed run: stop its processes, and undo the work that no new plan could finish."""
-        return
+    def folder(self, live: Live, location: Location) -> str:
+        """The folder whose content this location stands for, if there is one."""
+        return ""
 
     def observe_for_plan(self, live: Live, location: Location, wanted: Value, applied: Value) -> Value:
         return self.observe(live, location, wanted, applied)
@@ -50,3 +55,21 @@ class Installer(ABC):
     def folder_worth_a_copy(self, live: Live, change: Change, *, has_local_work: bool) -> str | None:
         """A folder to copy into our state before this is moved or removed."""
         return None
+
+
+def npm_for(live: Live, variables: dict[str, str], *, offline: bool = False) -> Npm:
+    """npm as this agent directory's pi would run it now."""
+    target = live.target
+    if target.project and not is_trusted(target.project, target.agent_dir):
+        message = "npm could run the project's code, and pi does not trust this folder"
+        raise failure("untrusted-project", message, hint="run pi there once and trust the folder")
+    npm = Npm.of(target.agent_dir, target.project).with_variables(variables)
+    return npm.offline() if offline else npm
+
+
+def npm_cache(live: Live) -> str:
+    """npm's cache folder, or nothing where another program installs."""
+    with suppress(ReconcileError):
+        if (npm := npm_for(live, {})).manager == "npm":
+            return npm.run("config", "get", "cache", cwd=live.root).stdout.strip()
+    return ""

@@ -1,27 +1,21 @@
 """The series of patches to one package. The location's `file` is that package's identity."""
 
-import os
-
-from reconciler.disk.unfinished import Mark
 from reconciler.documents.values import MISSING
+from reconciler.engine.installers.attempt import attempt, stake_in, unfinished
 from reconciler.engine.installers.base import Effects, Installer
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claim_values import PatchSeries, Value
-from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Location
 from reconciler.engine.model.step import MovedError
 from reconciler.pi import locate
 from reconciler.pi.install import packages, patches
 from reconciler.pi.sources import parse_identity
 from reconciler.system.errors import failure
-from reconciler.system.state_folders import state_folder_of
 
 
 class PatchInstaller(Installer):
     def observe(self, live: Live, location: Location, *expected: Value) -> Value:
         """The longest beginning of an expected series that is applied."""
-        if patches.is_being_written(_folder(live, location), _mark(live)):
-            return PatchSeries("(unfinished)", ())
         beginnings = [
             series._replace(patches=series.patches[:length])
             for series in expected
@@ -38,15 +32,17 @@ class PatchInstaller(Installer):
         applied = self.observe(live, location, after, before)
         if applied != after:
             check_fit(live, location, applied, after)
-            patches.swap(_folder(live, location), diffs_of(live, applied), diffs_of(live, after), _mark(live))
+            stake = stake_in(live, parse_identity(location.file, live.root))._replace(is_reversible=True)
+            with attempt(live, effects.run, stake):
+                patches.swap(_folder(live, location), diffs_of(live, applied), diffs_of(live, after))
 
-    def recover(self, live: Live, ledger: Ledger) -> None:
-        patches.undo_unfinished(_mark(live))
+    def folder(self, live: Live, location: Location) -> str:
+        return _folder(live, location)
 
 
 def check_fit(live: Live, location: Location, applied: Value, wanted: Value) -> None:
     """Raise, having changed nothing, unless the series `wanted` can take the place of `applied`."""
-    if patches.is_being_written(_folder(live, location), _mark(live)):
+    if _folder(live, location) in unfinished(live):
         return  # Only a dry run gets here, since an apply first undoes half-written patches.
     hint = "make the patch again for what is installed, or pin the package"
     if isinstance(wanted, PatchSeries) and not is_for_installed_version(live, location, wanted):
@@ -70,10 +66,6 @@ def diffs_of(live: Live, series: Value) -> list[bytes]:
         return [live.library.read(patch.digest) for patch in series.patches] if isinstance(series, PatchSeries) else []
     except MovedError:
         return []
-
-
-def _mark(live: Live) -> Mark:
-    return Mark(os.path.join(state_folder_of(live.root), "patching"))
 
 
 def _folder(live: Live, location: Location) -> str:

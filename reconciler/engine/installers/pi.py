@@ -28,7 +28,7 @@ class PiInstaller(Installer):
         return version or MISSING
 
     def install(self, live: Live, location: Location, before: Value, after: Value, effects: Effects) -> None:
-        version, (offline, progress) = str(after), effects
+        version, offline, progress = str(after), effects.offline, effects.progress
         if location.file == "private":
             data_dir, agent_dir = folders.data_dir(), live.target.agent_dir
             program.install_private(version, data_dir, agent_dir, offline=offline, progress=progress)

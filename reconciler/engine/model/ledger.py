@@ -95,23 +95,15 @@ class LastApply(NamedTuple):
     sweeps: tuple[str, ...]  # The `absent` and `exact` rules that were in force.
     sources: Mapping[str, str]  # The commit that each git source was at.
     signers: str | None = None  # The allowed-signers file of `--signers`.
-    user: str = ""  # Empty in a ledger from before overlays could name a user.
+    user: str = ""
     due_drops: tuple[Location, ...] = ()  # What a commit dropped, so that `watch` may finish dropping it later.
+    # The files and folders that the profile reads, as it names them. None where a release did not record them.
+    reads: tuple[str, ...] | None = None
 
     @classmethod
     def from_json(cls, stored: Json) -> LastApply:
-        return cls(
-            files=tuple(stored["files"]),
-            repo=stored["repo"],
-            ref=stored["ref"],
-            host=stored["host"],
-            commit=stored["commit"],
-            sweeps=tuple(stored.get("sweeps", ())),
-            sources=stored.get("sources", {}),
-            signers=stored.get("signers"),
-            user=stored.get("user", ""),
-            due_drops=tuple(map(location_from, stored.get("due_drops", ()))),
-        )
+        lists = {key: tuple(value) for key, value in stored.items() if isinstance(value, list)}
+        return cls(**stored | lists)._replace(due_drops=tuple(map(location_from, stored["due_drops"])))
 
 
 @dataclass
@@ -169,9 +161,7 @@ class Ledger:
             )
         containers = {location_from(row): from_stored(Kind.VALUE, row[3]) for row in data["containers"]}
         last_apply = LastApply.from_json(data["selection"]) if data["selection"] else None
-        # The first release paused for this reason too. Now only a person's rollback does.
-        paused = "" if data["paused"] == "a failed health check" else data["paused"]
-        return cls(entries, containers, set(data["folders"]), last_apply, paused, data["transaction"])
+        return cls(entries, containers, set(data["folders"]), last_apply, data["paused"], data["transaction"])
 
 
 # Looking a name up here is several times faster than calling the enum, which matters for a ledger of 20,000 files.
@@ -210,6 +200,8 @@ class Undo(NamedTuple):
         if last_apply and ledger.last_apply and last_apply.repo == ledger.last_apply.repo:
             # A rollback must not turn off the checking of signatures.
             last_apply = last_apply._replace(signers=ledger.last_apply.signers)
+        if last_apply and ledger.last_apply and ledger.last_apply.reads:  # The profile itself may not go back.
+            last_apply = last_apply._replace(reads=tuple(sorted({*(last_apply.reads or ()), *ledger.last_apply.reads})))
         return Ledger(
             {key: entry for key, entry in ledger.entries.items() if key not in entries} | self.old.entries,
             {key: old for key, old in ledger.containers.items() if key not in containers} | self.old.containers,

@@ -9,6 +9,7 @@ from reconciler.engine.model.location import DocumentKey
 from reconciler.system.errors import Address
 
 BOOKKEEPING = ("ledger",)  # The address of a step that saves a project's ledger.
+PROFILE = "profile"  # The first name in the address of each of the profile's own files.
 
 
 class MovedError(Exception):

@@ -8,9 +8,11 @@ from reconciler.documents.document import Document
 from reconciler.documents.parsing import DocumentError
 from reconciler.documents.values import MISSING
 from reconciler.engine.installers import INSTALLERS
+from reconciler.engine.installers.attempt import unfinished
 from reconciler.engine.machine.live import Live
+from reconciler.engine.machine.sources import Sources
 from reconciler.engine.model import contents
-from reconciler.engine.model.claim_values import Value
+from reconciler.engine.model.claim_values import PackageState, Value
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.contents import Content
 from reconciler.engine.model.ledger import Entry, Ledger, Tenure
@@ -19,8 +21,7 @@ from reconciler.engine.model.snapshot import Snapshot
 from reconciler.engine.model.step import MovedError
 
 
-def observe(live: Live, claims: list[Claim], ledger: Ledger, sources: set[str], *, prunes: bool = False) -> Snapshot:
-    """`sources` are the paths of the files and folders that the profile reads."""
+def observe(live: Live, claims: list[Claim], ledger: Ledger, sources: Sources, *, prunes: bool = False) -> Snapshot:
     wanted = {claim.location: claim.value for claim in claims}
     dropped = {at: entry.as_dropped(prunes=prunes) for at, entry in ledger.entries.items() if at not in wanted}
     pruned = {claim.location for claim in claims if claim.traits.pruned}
@@ -37,29 +38,28 @@ def observe(live: Live, claims: list[Claim], ledger: Ledger, sources: set[str], 
 
 
 class _Observer:
-    def __init__(self, live: Live, ledger: Ledger, dropped: dict[Location, Entry], sources: set[str]) -> None:
-        self.live, self.ledger, self.dropped, self.source_paths = live, ledger, dropped, sources
+    def __init__(self, live: Live, ledger: Ledger, dropped: dict[Location, Entry], sources: Sources) -> None:
+        self.live, self.ledger, self.dropped, self.sources = live, ledger, dropped, sources
+        # Dropping a thing also takes its source out of the profile, so a drop must spare the sources of the last apply.
+        former = ledger.last_apply and ledger.last_apply.reads
+        self.sources_for_drops = Sources(live, sources.named.union(former or ()), with_links_inside=True)
         self.snapshot = Snapshot()
-
-    @cached_property
-    def sources(self) -> set[str]:
-        return {self.live.place(self.live.real_folder(path)) for path in self.source_paths}
-
-    @cached_property
-    def folders_around_sources(self) -> set[str]:
-        return _folders_around(self.sources)
 
     @cached_property
     def folders_with_sources(self) -> tuple[str, ...]:
         """The folders of the root in which the profile reads something, as the starts of their files' locations."""
         root = self.live.real_root + "/"
-        parents = {path.rpartition("/")[0] or "/" for path in self.source_paths}
+        parents = {path.rpartition("/")[0] or "/" for path in self.sources.named}
         real_parents = (self.live.real_folder(parent) + "/" for parent in parents)
         return tuple({real.removeprefix(root) for real in real_parents if real.startswith(root)})
 
-    def touches_a_source(self, real_path: str) -> bool:
-        place = self.live.place(real_path)
-        return place in self.folders_around_sources or _lies_in(place, self.sources)
+    @cached_property
+    def half_installed(self) -> set[str]:
+        return unfinished(self.live) if self.live.is_real else set()
+
+    def note_if_source(self, location: Location, real_path: str) -> None:
+        if (self.sources_for_drops if location in self.dropped else self.sources).touch(real_path):
+            self.snapshot.sources.add(location)
 
     def look_at_file(self, location: Location, wanted: Value, is_pruned: bool) -> None:
         snapshot, found = self.snapshot, self.live.file_value(location)
@@ -74,8 +74,8 @@ class _Observer:
         if linked_to := self.live.linked_to(location):
             snapshot.linked_to[location] = linked_to
         real = linked_to or os.path.join(self.live.real_root, location.file)
-        if found is not MISSING and self.touches_a_source(real):
-            snapshot.sources.add(location)
+        if found is not MISSING:
+            self.note_if_source(location, real)
         if contents.is_tree(found):
             below = self.live.library.read_tree(found).items()
             names = [name for name, (content, _) in below if content != contents.FOLDER]
@@ -99,9 +99,8 @@ class _Observer:
         kind, file, _ = location
         if (kind, file) not in self.snapshot.documents:
             self.snapshot.documents[kind, file] = self.left_by_drop(kind, file) or self.live.document(file, kind)
-        may_be_spared = kind is Kind.BLOCK or location in self.dropped
-        if may_be_spared and self.live.place(self.live.real_path(location)) in self.sources:
-            self.snapshot.sources.add(location)
+        if kind is Kind.BLOCK or location in self.dropped:
+            self.note_if_source(location, self.live.real_path(location))
 
     def left_by_drop(self, kind: Kind, file: str) -> Document | None:
         """Where we owned a whole file and now claim only part of it, that part goes into what the drop restores."""
@@ -124,7 +123,11 @@ class _Observer:
         installer, live = INSTALLERS[location.kind], self.live
         applied = self.ledger.value_of(location)
         found = live.installed(location, lambda: installer.observe_for_plan(live, location, wanted, applied))
+        if self.half_installed and installer.folder(live, location) in self.half_installed:
+            found = MISSING
         self.snapshot.values[location] = found
+        if isinstance(found, PackageState):
+            found = found._replace(is_complete=True)  # Mending a package leaves the user's work in it alone.
         if live.is_real and found not in (MISSING, wanted):
             self.snapshot.local_work[location] = installer.local_work(live, location, self.ledger)
 
@@ -148,17 +151,3 @@ class _Observer:
                 self.snapshot.successors[old] = location
                 if real_file(old.kind, old.file) != real_file(location.kind, location.file):
                     self.snapshot.respelt.add(old)
-
-
-def _folders_around(paths: set[str]) -> set[str]:
-    around: set[str] = set()
-    for path in paths:
-        while (path := path.rpartition("/")[0]) and path not in around:
-            around.add(path)
-    return around
-
-
-def _lies_in(path: str, roots: set[str]) -> bool:
-    while path and path not in roots:
-        path = path.rpartition("/")[0]
-    return bool(path)

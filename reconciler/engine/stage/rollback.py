@@ -1,13 +1,14 @@
 """Planning the way back through recorded runs, value by value. Reads only."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from reconciler.documents.document import Document, Draft
 from reconciler.documents.formats import Keyed
 from reconciler.documents.values import MISSING, Path, carry, lookup, same
 from reconciler.engine.installers import INSTALLERS
 from reconciler.engine.machine.live import Live
+from reconciler.engine.machine.sources import Sources
 from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Action, Cause, Change, Plan
 from reconciler.engine.model.claim_values import Value
@@ -15,7 +16,7 @@ from reconciler.engine.model.claims import StandsAlone
 from reconciler.engine.model.contents import FOLDER
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, INSTALLATION_KINDS, DocumentKey, Kind, Location
-from reconciler.engine.model.step import BOOKKEEPING, MovedError, Step
+from reconciler.engine.model.step import BOOKKEEPING, PROFILE, MovedError, Step
 from reconciler.engine.plan.declared import OWN_SOURCE
 from reconciler.engine.stage.staging import Staged
 from reconciler.engine.stage.step_list import StepList
@@ -24,15 +25,13 @@ from reconciler.system import folders
 from reconciler.system.errors import Address, Notice
 
 _HINT = "--force rolls it back too, and keeps the present value in history"
-# Says whether the profile reads the file at this real path, which a step with this address once wrote.
-IsSource = Callable[[str, Address], bool]
 
 
 def plan_rollback(
-    records: list[Record], ledger: Ledger, live: Live, stands_alone: StandsAlone, is_source: IsSource, *, force: bool
+    records: list[Record], ledger: Ledger, live: Live, stands_alone: StandsAlone, sources: Sources, *, force: bool
 ) -> tuple[Plan, Staged]:
     """Undo `records`, which are given oldest first."""
-    way = _WayBack(live, ledger, stands_alone, is_source, force)
+    way = _WayBack(live, ledger, stands_alone, sources, force)
     first: dict[Location, Change] = {}
     last: dict[Location, Change] = {}
     for change in (change for record in records for change in record.changes if change.action is not Action.RELEASE):
@@ -54,9 +53,9 @@ def plan_rollback(
 
 
 class _WayBack:
-    def __init__(self, live: Live, ledger: Ledger, stands_alone: StandsAlone, is_source: IsSource, force: bool) -> None:
+    def __init__(self, live: Live, ledger: Ledger, stands_alone: StandsAlone, sources: Sources, force: bool) -> None:
         self.live, self.ledger, self.stands_alone, self.force = live, ledger, stands_alone, force
-        self.ledger_after, self.steps, self.is_source = ledger, StepList(live), is_source
+        self.ledger_after, self.steps, self.sources = ledger, StepList(live), sources
         self.drafts: dict[DocumentKey, Draft] = {}
         self.changes: list[Change] = []
         self.conflicts: dict[Address, Notice] = {}
@@ -71,6 +70,13 @@ class _WayBack:
         if not self.force:
             self.conflicts[address] = Notice("changed-since", message, address, hint=_HINT)
         return self.force
+
+    def spares(self, path: str, address: Address) -> bool:
+        """Whether this stays because the profile reads it. What `keep` or `add` wrote there is undone all the same."""
+        is_source = address[:1] != (PROFILE,) and not self.steps.has_changed(path) and self.sources.touch(path)
+        if is_source:
+            self.warnings.append(OWN_SOURCE._replace(address=address))
+        return is_source
 
     def undo(self, record: Record) -> None:
         self.ledger_after = record.undo.applied_to(self.ledger_after)
@@ -122,7 +128,7 @@ class _WayBack:
         if found == FOLDER:
             added = next(iter(self.steps.inside(path)), path)
             message = f"{folders.contract_home(added)} was added since, in a folder that has to go"
-        if not self.may_overwrite(address, message):
+        if self.spares(path, address) or not self.may_overwrite(address, message):
             return False
         location = Location(Kind.NODE, self.live.file_key(path))
         own_address, before = ("files", folders.contract_home(location.file)), self.live.node(location.file)
@@ -148,8 +154,7 @@ class _WayBack:
         found, mode = self.steps.node(path)
         if found == step.before and (step.before != step.after or mode == step.mode_before):
             return
-        if contents.is_regular(found) and not self.steps.has_changed(path) and self.is_source(path, address):
-            self.warnings.append(OWN_SOURCE._replace(address=address))
+        if contents.is_regular(found) and self.spares(path, address):
             return
         # Deleting never follows a link that was not there before, except to a link of ours, which holds nothing.
         is_our_link = contents.is_link(found) and found == step.after
@@ -180,6 +185,8 @@ class _WayBack:
         if self.steps.after.is_dir(path) or (above and self.steps.node(above[0])[0] is not MISSING):
             if step.before is not MISSING:  # There is no document to merge with, so the old one comes back whole.
                 self.undo_file(step._replace(path=path), overwritten=False)
+            return
+        if self.live.disk.exists(path) and path not in record.written_sources and self.spares(path, step.address):
             return
         if is_replaced or self.steps.has_changed(path):  # What is on the disk may be no document at all.
             content, mode = self.steps.node(path)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from reconciler.documents.document import Document
 from reconciler.engine.installers import INSTALLERS
-from reconciler.engine.machine.live import Live
+from reconciler.engine.machine.sources import Sources
 from reconciler.engine.model.changes import Plan
 from reconciler.engine.model.ledger import Entry, Ledger
 from reconciler.engine.model.location import DocumentKey, Kind, Location
@@ -22,6 +22,7 @@ class Schedule(NamedTuple):
     documents: Mapping[DocumentKey, Document]  # As the plan found them.
     copies: Mapping[Location, str]  # The folders to copy into our state first, since an install discards their content.
     patches_to_put_back: Mapping[Location, Entry]  # Moving a package takes its patches off, changed or not.
+    sources: Sources  # What no step may overwrite or delete.
 
 
 def make_schedule(
@@ -30,7 +31,7 @@ def make_schedule(
     steps: list[Step],
     ledger: Ledger,
     documents: Mapping[DocumentKey, Document],
-    live: Live,
+    sources: Sources,
     local_work: Mapping[Location, list[str]] | None = None,
 ) -> Schedule:
     # Installs enter the ledger before they are made, so that what a killed run installed is not taken for the user's.
@@ -42,9 +43,9 @@ def make_schedule(
     for change in phases.installs:
         location, installer = change.location, INSTALLERS[change.location.kind]
         has_work = bool(local_work and local_work.get(location))
-        if folder := installer.folder_worth_a_copy(live, change, has_local_work=has_work):
+        if folder := installer.folder_worth_a_copy(sources.live, change, has_local_work=has_work):
             copies[location] = folder
         series = location._replace(kind=Kind.PATCHES)
         if series in ledger.entries and series not in planned:
             patches[series] = ledger.entries[series]
-    return Schedule(plan, phases, tuple(steps), ledger, documents, copies, patches)
+    return Schedule(plan, phases, tuple(steps), ledger, documents, copies, patches, sources)

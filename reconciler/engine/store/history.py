@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 
 from reconciler.disk import REAL
 from reconciler.documents.values import MISSING, Json
@@ -17,6 +17,7 @@ from reconciler.engine.model.contents import Content, Node
 from reconciler.engine.model.ledger import Ledger, Undo, location_from
 from reconciler.engine.model.location import Kind
 from reconciler.engine.model.step import Step
+from reconciler.engine.store.saved import SavedFolder, SavedFolders
 from reconciler.engine.store.state import DAMAGE, State
 from reconciler.system.errors import Notice
 
@@ -37,6 +38,7 @@ class Record:
     undo: Undo = field(default_factory=lambda: Undo([], [], [], Ledger()))
     transaction: str = ""
     settled: int = 0  # How many of the steps belong to earlier transactions of the same run.
+    written_sources: list[str] = field(default_factory=list)  # The documents it changed though they were sources.
 
     @property
     def displaces(self) -> bool:
@@ -49,12 +51,9 @@ class Record:
 
     @classmethod
     def from_json(cls, data: Json) -> Record:
-        steps = [_step_from(row) for row in data["steps"]]
-        plain = {
-            key: data[key] for key in ("id", "time", "profile", "commit", "returns_to_before", "transaction", "settled")
-        }
-        changes = [_change_from(row) for row in data["changes"]]
-        return cls(**plain, changes=changes, steps=steps, undo=Undo.from_json(data["undo"]))
+        plain = {each.name: data[each.name] for each in fields(cls)}
+        changes, steps = list(map(_change_from, data["changes"])), list(map(_step_from, data["steps"]))
+        return replace(cls(**plain), changes=changes, steps=steps, undo=Undo.from_json(data["undo"]))
 
 
 def _change_row(change: Change) -> list[Json]:
@@ -80,10 +79,13 @@ def _step_from(row: Json) -> Step:
 
 
 class History:
-    """A record that holds content which we did not write says so in its file name, and never expires."""
+    """The runs, and all that they displaced. Nothing else deletes any of it.
+
+    A run never expires if it holds content that we did not write, which its file name says, or a folder of the user's.
+    """
 
     def __init__(self, state: State) -> None:
-        self.state = state
+        self.state, self.saved = state, SavedFolders(state.folder)
 
     def paths(self) -> dict[int, str]:
         named = ((_NAME.fullmatch(entry.name), entry.path) for entry in REAL.listing(self.state.history_dir))
@@ -115,13 +117,18 @@ class History:
         os.replace(self.state.journal_path, displaced if record.displaces else plain)
 
     def expire(self) -> None:
-        expiring = [number for number, path in self.paths().items() if not path.endswith(".displaced.json")]
+        lasting = {each.run for each in self.saved.all() if each.is_yours}
+        paths = self.paths().items()
+        expiring = [number for number, path in paths if not (path.endswith(".displaced.json") or number in lasting)]
         if len(expiring) >= _EXPIRE_AT:
             self.forget(expiring[:-KEPT_RUNS])
 
-    def forget(self, numbers: list[int]) -> None:
-        """Delete records, and the content that nothing refers to any more."""
+    def forget(self, numbers: list[int]) -> list[SavedFolder]:
+        """Delete runs, the content that nothing refers to any more, and their saved folders, which are returned."""
         paths = self.paths()
+        going = [each for each in self.saved.all() if each.run in numbers]
+        for each in going:
+            self.saved.delete(each)
         for number in numbers:
             os.unlink(paths.pop(number))
         stored = {entry.name: entry.path for entry in REAL.listing(self.state.content_dir)}
@@ -136,6 +143,7 @@ class History:
                 needed.add(digest)
         for digest in stored.keys() - needed:
             os.unlink(stored[digest])
+        return going
 
 
 def runs_in_force(runs: Iterable[tuple[int, int | None]]) -> list[int]:

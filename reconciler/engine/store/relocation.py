@@ -14,7 +14,7 @@ def present_places(root: str) -> list[str]:
 
 def relocate(state: Json, places: list[str]) -> None:
     """Rewrite the paths that say where things lie. Values stay, since the disk still holds them as they were."""
-    old = state.get("places", places)
+    old = state["places"]
     if old == places:
         return
     moves = [(old[0], places[0])]
@@ -35,14 +35,16 @@ def relocate(state: Json, places: list[str]) -> None:
     for row in (*ledger["entries"], *ledger["containers"], *undo.get("entries", ()), *undo.get("containers", ())):
         move_location(row)
     for row in ledger["entries"]:
-        row[-1] = moved(row[-1])
+        row[9] = moved(row[9])  # where a link led
     for holder in filter(None, (ledger, undo)):
         holder["folders"] = list(map(moved, holder["folders"]))
     if selection := ledger["selection"]:
         selection["files"] = list(map(moved, selection["files"]))
+        selection["reads"] = selection["reads"] and list(map(moved, selection["reads"]))
         selection["repo"] = selection["repo"] and moved(selection["repo"])
     for change in state.get("changes", ()):
         move_location(change[1])
+    state["written_sources"] = list(map(moved, state.get("written_sources", ())))
     for step in state.get("steps", ()):
         step[0] = moved(step[0])
         if document := step[-1]:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -14,14 +13,15 @@ from reconciler.engine.machine.library import Library
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.step import Step
+from reconciler.engine.store.migrate import FORMAT, upgrade
 from reconciler.engine.store.relocation import present_places, relocate
+from reconciler.engine.store.saved import SavedFolders
 from reconciler.engine.store.writing import sync_folder, write_private
 from reconciler.system import folders
 from reconciler.system.errors import Notice, failure
 from reconciler.system.progress import Progress
 from reconciler.system.state_folders import OWNER_FILE, Owner, left_behind, owner_of, state_folder_of
 
-FORMAT = 1
 DAMAGE = (ValueError, KeyError, TypeError, AttributeError, IndexError)
 _LOCK_TIMEOUT_SECONDS = 1800
 
@@ -35,7 +35,7 @@ class State:
         self.unchecked_path = os.path.join(self.folder, "unchecked.json")
         self.history_dir = os.path.join(self.folder, "history")
         self.content_dir = os.path.join(self.folder, "content")
-        self.clones_dir = os.path.join(self.folder, "clones")
+        self.installing_path = os.path.join(self.folder, "installing.json")
 
     def read(self, path: str) -> Json:
         """One of our JSON files, or None where it is missing. A damaged file raises one of `DAMAGE`."""
@@ -46,6 +46,7 @@ class State:
         if state["format"] > FORMAT:
             message = f"{folders.contract_home(path)} was written by a newer pi-reconciler (format {state['format']})"
             raise failure("newer-state", message, hint="upgrade pi-reconciler; this release would misread it")
+        upgrade(state, self.places)
         relocate(state, self.places)
         return state
 
@@ -71,6 +72,7 @@ class State:
                 raise failure("busy", "another run of reconcile has not finished", hint="end it, or wait") from None
         try:
             self.note_owner()
+            SavedFolders(self.folder).take_over_old_ones()
             yield
         finally:
             lock.release()
@@ -118,12 +120,6 @@ class State:
     def set_damaged_aside(self, path: str) -> None:
         os.replace(path, f"{path}.damaged-{time.time_ns()}")
 
-    def set_clone_aside(self, folder: str) -> str:
-        """Copy a package's clone, with the user's work in it, before pi discards that work."""
-        copy = os.path.join(self.clones_dir, f"{os.path.basename(folder)}-{time.time_ns()}")
-        shutil.copytree(folder, copy, symlinks=True, ignore=shutil.ignore_patterns("node_modules"))
-        return copy
-
     def store(self, digests: Iterable[str], library: Library) -> None:
         """Keep content once, under its digest."""
         stored = Library(REAL, self.content_dir)
@@ -136,7 +132,7 @@ class State:
 
 def unfinished_run(state: State) -> list[Notice]:
     """Warn of an unfinished run. A dry run does this instead of recovering, since it must write nothing."""
-    if REAL.exists(state.journal_path):
+    if REAL.exists(state.journal_path) or REAL.exists(state.installing_path):
         message = "a run is unfinished, so this plan may be incomplete"
         return [Notice("unfinished-run", message, hint="the next apply first finishes or undoes it")]
     if REAL.exists(state.unchecked_path):

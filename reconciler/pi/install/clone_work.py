@@ -69,8 +69,8 @@ def note_upstream(folder: str, commits: Iterable[str]) -> None:
         file.write("".join(f"\n{commit}" for commit in commits))
 
 
-def note_what_the_install_made(folder: str) -> None:
-    built = {path: _digest(f"{folder}/{path}") for path in _changed_files(folder) or ()}
+def note_what_the_install_made(folder: str, *, but: Collection[str]) -> None:
+    built = {path: _digest(f"{folder}/{path}") for path in _changed_files(folder) or () if path not in but}
     with open(f"{folder}/.git/{_MADE_BY_INSTALL}", "w") as file:
         json.dump(built, file)
 

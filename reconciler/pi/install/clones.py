@@ -1,9 +1,7 @@
-"""The clone of a git package, made, moved and removed as pi does it, but so that a kill loses nothing."""
+"""The clone of a git package, made, moved and removed as pi does it."""
 
 import os
 import re
-import shutil
-from collections.abc import Callable
 from contextlib import suppress
 
 from reconciler import git
@@ -14,11 +12,11 @@ from reconciler.pi.install.npm import Npm
 from reconciler.pi.install.npm import require as require_npm_success
 from reconciler.pi.sources import Source
 from reconciler.system import folders, processes
-from reconciler.system.errors import ReconcileError, failure
+from reconciler.system.errors import failure
 
 
 def mark_of(folder: str) -> Mark:
-    """pi marks a clone whose dependencies are missing with the same file, so `pi update` also finishes our work."""
+    """pi marks a clone whose dependencies are still to be installed."""
     parent, name = os.path.split(folder)
     return Mark(f"{parent}/.{name}.pi-update-incomplete")
 
@@ -45,60 +43,39 @@ def install(npm: Npm, agent_dir: str, source: Source) -> None:
     if not is_new and not os.path.isdir(f"{folder}/.git"):  # git would reset whichever repository lies around it.
         raise failure("package-install", f"{folders.contract_home(folder)} is not a git clone", hint="move it away")
     npm_store.create_store(f"{agent_dir}/git")
-    mark = mark_of(folder)
-    was_marked, was_interrupted = mark.is_set(), bool(mark.notes())
-    variables = mark.begin(before=mark.notes().get("before", head_of(folder)))
-    scratch = _scratch_for(folder)
-    clone = _Clone(source, f"{scratch}/clone" if is_new else folder, variables)
-    is_touched = was_marked
-    try:
-        if is_new:
-            clone.create()
-            os.rename(clone.folder, folder)
-            shutil.rmtree(scratch)
-        else:
-            if was_interrupted:
-                git.remove_stale_locks(f"{folder}/.git")
-            move = clone.fetch()
-            is_touched = True
-            move()
-        if os.path.exists(f"{folder}/package.json"):
-            finished = npm.with_variables(variables).install_dependencies(folder)
-            require_npm_success(
-                finished, f"the dependencies of {source.base} could not be installed", "package-install"
-            )
-    except ReconcileError:
-        if is_new:
-            remove(agent_dir, source)
-        elif not is_touched:
-            mark.end()
-        raise
-    clone_work.note_what_the_install_made(folder)
-    mark.end()
+    clone = _Clone(source, folder, dict(npm.variables))
+    if is_new:
+        clone.create()
+    else:
+        if mark_of(folder).is_set():
+            git.remove_stale_locks(f"{folder}/.git")
+        clone.move()
+    _install_dependencies(npm, source, folder, edited=[])
+
+
+def mend(npm: Npm, agent_dir: str, source: Source) -> None:
+    """Install the dependencies of a clone afresh. Its commit and the user's edits stay."""
+    folder = source.folder(agent_dir)
+    mark_of(folder).stop_leftovers()
+    folders.remove(f"{folder}/node_modules")
+    _install_dependencies(npm, source, folder, edited=clone_work.edited_files(folder))
 
 
 def remove(agent_dir: str, source: Source) -> None:
     folder = source.folder(agent_dir)
-    mark = mark_of(folder)
-    mark.begin(before=mark.notes().get("before", head_of(folder)))
-    scratch = _scratch_for(folder)
-    if os.path.islink(folder):
-        os.unlink(folder)
-    elif os.path.exists(folder):
-        os.rename(folder, scratch)  # Half a clone would look like the user's own work.
-        shutil.rmtree(scratch)
-    mark.end()
+    folders.remove(folder)
+    mark_of(folder).end()
     with suppress(OSError):
         while (folder := os.path.dirname(folder)) != f"{agent_dir}/git":
             os.rmdir(folder)
 
 
-def _scratch_for(folder: str) -> str:
-    """A free name beside the clone."""
-    parent, name = os.path.split(folder)
-    scratch = f"{parent}/.{name}.reconcile-scratch"
-    shutil.rmtree(scratch, ignore_errors=True)
-    return scratch
+def _install_dependencies(npm: Npm, source: Source, folder: str, *, edited: list[str]) -> None:
+    if os.path.exists(f"{folder}/package.json"):
+        what_failed = f"the dependencies of {source.base} could not be installed"
+        require_npm_success(npm.install_dependencies(folder), what_failed, "package-install")
+    clone_work.note_what_the_install_made(folder, but=edited)
+    mark_of(folder).end()
 
 
 class _Clone:
@@ -108,31 +85,30 @@ class _Clone:
 
     def create(self) -> None:
         # The user's `includeIf "gitdir:..."` settings apply only in a repository, so we clone from inside an empty one.
-        around = _Clone(self.source, os.path.dirname(self.folder), self.variables)
-        os.mkdir(around.folder)
-        around._git("init", "--quiet", "--template=")
-        around._git("clone", "--quiet", "--", self.source.clone_url, self.folder)
+        parent, name = os.path.split(self.folder)
+        around = _Clone(self.source, f"{parent}/.{name}.reconcile-scratch", self.variables)
+        folders.remove(around.folder)
+        os.makedirs(around.folder)
+        try:
+            around._git("init", "--quiet", "--template=")
+            around._git("clone", "--quiet", "--", self.source.clone_url, self.folder)
+        finally:
+            folders.remove(around.folder)
         clone_work.note_upstream(self.folder, self._git("rev-parse", "--tags", "--remotes").split())
         ref = self.source.wanted
         if ref and self._try("checkout", "--quiet", ref, "--").returncode != 0:
             self._git("checkout", "--quiet", "--detach", self._fetch_ref(ref))  # No branch or tag leads to it.
 
-    def fetch(self) -> Callable[[], None]:
-        """Fetch what the source names, leaving the files as they are. Returns the step that moves them there."""
+    def move(self) -> None:
         if self.source.wanted:
-            step = ["reset", "--quiet", "--hard", self._fetch_ref(self.source.wanted)]
+            self._git("reset", "--quiet", "--hard", self._fetch_ref(self.source.wanted))
         else:
             self._git("fetch", "--quiet", "origin")
             self._git("remote", "set-head", "origin", "--auto")
             tracked = self._git("symbolic-ref", "refs/remotes/origin/HEAD")
             clone_work.note_upstream(self.folder, [self._git("rev-parse", tracked)])
-            step = ["checkout", "--quiet", "--force", "-B", tracked.removeprefix("refs/remotes/origin/"), tracked]
-
-        def move() -> None:
-            self._git(*step)
-            self._git("clean", "-fdxq")
-
-        return move
+            self._git("checkout", "--quiet", "--force", "-B", tracked.removeprefix("refs/remotes/origin/"), tracked)
+        self._git("clean", "-fdxq")
 
     def _fetch_ref(self, ref: str) -> str:
         finished = self._try("fetch", "--quiet", "--", "origin", ref)

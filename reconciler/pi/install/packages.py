@@ -1,6 +1,7 @@
 """What is installed of an npm or git package, and whether that meets its source."""
 
-from reconciler.pi.install import clones, node_modules, npm_store
+from reconciler.disk import REAL
+from reconciler.pi.install import clones, node_modules, npm_store, receipts
 from reconciler.pi.locate import read_manifest
 from reconciler.pi.sources import Source
 
@@ -14,25 +15,19 @@ def installed(source: Source, agent_dir: str) -> str | None:
 
 
 def exact_source(source: Source, agent_dir: str) -> str | None:
-    """The source that would install again what is on disk, or what was there before an unfinished install began."""
+    """The source that would install again what is on disk."""
     if source.kind == "npm":
-        return npm_store.unfinished(agent_dir).get(source.name, npm_store.exact_source(source, agent_dir))
-    folder = source.folder(agent_dir)
-    commit = clones.mark_of(folder).notes().get("before", clones.head_of(folder))
+        return npm_store.exact_source(source, agent_dir)
+    commit = clones.head_of(source.folder(agent_dir))
     return source.at(commit) if commit else None
 
 
-def is_incomplete(source: Source, agent_dir: str) -> bool:
-    """Whether an install or a removal of it has begun and not ended."""
+def is_damaged(source: Source, agent_dir: str) -> bool:
+    """Whether it has lost a package that it needs, or a file. A file deleted in a clone is the user's work instead."""
+    folder = source.folder(agent_dir)
     if source.kind == "npm":
-        return source.name in npm_store.unfinished(agent_dir)
-    return source.kind == "git" and clones.mark_of(source.folder(agent_dir)).is_set()
-
-
-def lost_dependencies(source: Source, agent_dir: str) -> list[str]:
-    """What a clone needs and no longer has, as after `git clean -x`. None are named where an install is due anyway."""
-    lost = node_modules.not_found(source.folder(agent_dir)) if source.kind == "git" else []
-    return lost if lost and is_satisfied(source, agent_dir) else []
+        return receipts.lacks_files(folder) or bool(node_modules.not_found(REAL.real_path(folder)))
+    return source.kind == "git" and (clones.mark_of(folder).is_set() or bool(node_modules.not_found(folder)))
 
 
 def is_only_a_dependency(source: Source, agent_dir: str) -> bool:
@@ -52,7 +47,7 @@ def takes_any_version(source: Source) -> bool:
 
 def is_satisfied(source: Source, agent_dir: str) -> bool:
     version, wanted, folder = installed(source, agent_dir), source.wanted, source.folder(agent_dir)
-    if version is None or is_incomplete(source, agent_dir):
+    if version is None:
         return False
     if source.alias_of and read_manifest(folder).get("name") != source.alias_of:
         return False

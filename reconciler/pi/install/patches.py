@@ -4,18 +4,13 @@ import codecs
 import os
 import re
 import shutil
-import stat
 import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
 
 from reconciler import git
 from reconciler.disk import REAL
-from reconciler.disk.unfinished import Mark
-from reconciler.system import folders, processes
+from reconciler.system import processes
 from reconciler.system.errors import failure
-
-_NEW = ".reconcile-new"
 
 
 def as_made(patch: bytes) -> bytes:
@@ -64,76 +59,10 @@ def are_only_changes(folder: str, applied: Sequence[bytes]) -> bool:
         return git.ask(scratch, "-c", "core.autocrlf=input", *repository, "status", "--porcelain", "--", *names) == ""
 
 
-def swap(folder: str, applied: Sequence[bytes], wanted: Sequence[bytes], mark: Mark) -> None:
-    """Take `applied` off a package and put `wanted` on.
-
-    git works on a copy. The files are then replaced one by one, while `mark` holds what is needed to undo that.
-    """
-    names = touched_files([*applied, *wanted])
-    with tempfile.TemporaryDirectory() as scratch:
-        _copy(names, folder, scratch)
-        if complaint := _swap(scratch, applied, wanted):
-            raise failure("patch-misfit", f"the patch does not fit:\n{complaint}")
-        files = {name: (_read(f"{folder}/{name}"), _read(f"{scratch}/{name}")) for name in sorted(names)}
-    for name in names:
-        if not folders.is_within(os.path.realpath(os.path.dirname(f"{folder}/{name}")), os.path.realpath(folder)):
-            raise failure("patch-misfit", f"the patch does not fit: a link on the way to {name} leaves the package")
-    mark.begin(folder=folder, files=files)
-    try:
-        for name, (_, after) in files.items():
-            _write(folder, name, after)
-    except BaseException:
-        undo_unfinished(mark)
-        raise
-    mark.end()
-
-
-def is_being_written(folder: str, mark: Mark) -> bool:
-    return mark.notes().get("folder") == folder
-
-
-def undo_unfinished(mark: Mark) -> None:
-    """Put back each file that `swap` had replaced, unless it was edited since."""
-    notes = mark.notes()
-    for name, (before, after) in notes.get("files", {}).items():
-        path = f"{notes['folder']}/{name}"
-        if os.path.lexists(path + _NEW):
-            os.unlink(path + _NEW)
-        if _read(path) == after and os.path.isdir(notes["folder"]):
-            _write(notes["folder"], name, before)
-    mark.end()
-
-
-def _read(path: str) -> str | None:
-    """A file or a link as one text, which JSON can hold: its mode in octal, a space, and its content or target."""
-    if not (os.path.islink(path) or os.path.isfile(path)):
-        return None
-    content = os.readlink(path) if os.path.islink(path) else (REAL.read(path) or b"").decode("latin-1")
-    return f"{os.lstat(path).st_mode:o} {content}"
-
-
-def _write(folder: str, name: str, stored: str | None) -> None:
-    path = f"{folder}/{name}"
-    if stored == _read(path):
-        return
-    if stored is None:
-        os.unlink(path)
-        with suppress(OSError):  # As git does, remove the folders that this leaves empty.
-            while (path := os.path.dirname(path)) != folder:
-                os.rmdir(path)
-        return
-    mode, _, content = stored.partition(" ")
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    if stat.S_ISLNK(int(mode, 8)):
-        os.symlink(content, path + _NEW)
-    else:
-        with open(path + _NEW, "wb") as file:
-            file.write(content.encode("latin-1"))
-        os.chmod(file.name, stat.S_IMODE(int(mode, 8)))
-        # A newer file would pass for the user's edit, and one of the same age for unchanged.
-        if old := REAL.info(path) or REAL.info(f"{folder}/package.json"):
-            os.utime(file.name, (old.st_atime, old.st_mtime - 1))
-    os.replace(path + _NEW, path)
+def swap(folder: str, applied: Sequence[bytes], wanted: Sequence[bytes]) -> None:
+    """Take `applied` off a package and put `wanted` on. git refuses to write behind a link, and so to leave it."""
+    if complaint := _swap(folder, applied, wanted):
+        raise failure("patch-misfit", f"the patch does not fit:\n{complaint}")
 
 
 def _copy(names: set[str], folder: str, scratch: str) -> None:
@@ -153,7 +82,5 @@ def _swap(folder: str, applied: Sequence[bytes], wanted: Sequence[bytes]) -> str
 
 
 def _apply(folder: str, patch: bytes, *options: str) -> processes.Finished:
-    # Inside another repository, git would skip the patch and exit 0.
-    ceiling = os.path.dirname(os.path.realpath(folder))
-    arguments = ("apply", "--whitespace=nowarn", *options)
-    return git.run(folder, *arguments, stdin=os.fsdecode(patch), GIT_CEILING_DIRECTORIES=ceiling)
+    # Inside a repository, git would skip the patch and exit 0, or convert its line ends.
+    return git.run(folder, "apply", "--whitespace=nowarn", *options, stdin=os.fsdecode(patch), GIT_DIR=os.devnull)

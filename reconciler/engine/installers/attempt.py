@@ -1,0 +1,156 @@
+"""The one way in which npm, pnpm, bun and git may change a folder: wholly or not at all, and losing nothing.
+
+The folder is first copied into our state, and a mark is set. If the program fails, the copy is put back; after a kill,
+the next run does that. If it succeeds, each package whose files it displaced is judged by content, and saved if a
+person may have edited it. The program works at the folder's own path, since install scripts may record that.
+"""
+
+import filecmp
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import NamedTuple
+
+from reconciler.disk.unfinished import Mark
+from reconciler.engine.installers.base import npm_cache
+from reconciler.engine.machine.live import Live
+from reconciler.engine.store import migrate
+from reconciler.engine.store.saved import SavedFolders, copy_tree
+from reconciler.pi.install import clone_work, receipts
+from reconciler.pi.install.node_modules import FOLDER
+from reconciler.pi.sources import Source
+from reconciler.system import folders
+
+
+class Stake(NamedTuple):
+    """What an attempt is about."""
+
+    path: str  # All that the program may change.
+    subjects: list[str]  # The folders that count as not installed until the attempt has ended.
+    save_as: str = ""  # With a name, all of the old folder is saved, so that it can be brought back.
+    is_yours: bool = False  # The old folder is the user's, whatever it holds.
+    is_reversible: bool = False  # A patch loses nothing, but it must not make an edit pass for installed.
+    is_restoring: bool = False  # What comes was saved earlier, and has all the receipts that it should have.
+
+
+def stake_in(live: Live, *sources: Source) -> Stake:
+    """For one git package, or any number of npm packages. npm may change any package beside those that it is given."""
+    subjects = [source.folder(live.root) for source in sources]
+    return Stake(live.disk.real_path(f"{live.root}/npm" if sources[0].kind == "npm" else subjects[0]), subjects)
+
+
+@contextmanager
+def attempt(live: Live, run: int, stake: Stake) -> Iterator[dict[str, str]]:
+    """Yields the variables to run programs with, by which a later run can find and end them."""
+    mark, path, copy = _mark(live), stake.path, _copy_of(live, stake.path)
+    folders.remove(os.path.dirname(copy))
+    folders.make_private_dir(os.path.dirname(copy))
+    before, existed = receipts.packages_in(path), os.path.lexists(path)
+    if existed:
+        copy_tree(path, copy)
+    try:
+        yield mark.begin(path=path, subjects=stake.subjects, existed=existed)
+        _settle(live, run, stake, before)
+    except BaseException:
+        _put_back(copy, path)  # If this fails too, the mark stays, and the next run tries again.
+        _end(live)
+        raise
+    _end(live)
+
+
+def unfinished(live: Live) -> set[str]:
+    """The subjects of an attempt that is under way, or was killed."""
+    return {*_mark(live).notes().get("subjects", ()), *migrate.unfinished_folders(live.state_dir, live.root)}
+
+
+def recover(live: Live, run: int) -> None:
+    """Undo a killed attempt. The user may have worked in the folder since, so it is saved first."""
+    _mark(live).stop_leftovers()
+    notes = _mark(live).notes()
+    path = notes.get("path", "")
+    # Where the folder has moved or the copy is lost, there is nothing to go back to.
+    if os.path.isdir(os.path.dirname(path)) and notes["existed"] == os.path.lexists(_copy_of(live, path)):
+        if os.path.lexists(path):
+            name = f"unfinished-{os.path.basename(path)}"
+            SavedFolders(live.state_dir).keep(path, run, name, is_yours=_shows_work(path, _copy_of(live, path)))
+        _put_back(_copy_of(live, path), path)
+    _end(live)
+
+
+def holds_an_edit(live: Live, folder: str) -> bool:
+    """Whether an npm package, or a package in the node_modules of any other folder, would be saved if it went."""
+    top, cache_folder = live.disk.real_path(folder), cache(lambda: npm_cache(live))
+    packages = receipts.packages_in(top, is_package=f"/{FOLDER}/" in top)
+    return any(receipts.is_edited(os.path.normpath(f"{top}/{each}"), packages[each], cache_folder) for each in packages)
+
+
+def _settle(live: Live, run: int, stake: Stake, before: receipts.Packages) -> None:
+    """Save what the program displaced, and write receipts for what it installed."""
+    saved, copy, after = SavedFolders(live.state_dir), _copy_of(live, stake.path), receipts.packages_in(stake.path)
+    cache_folder: Callable[[], str] = cache(lambda: npm_cache(live))
+
+    def differing(package: str, one: receipts.Packages, other: receipts.Packages) -> list[str]:
+        return [name for name, _ in one.get(package, {}).items() - other.get(package, {}).items()]
+
+    edited = [
+        package
+        for package in ([] if stake.is_yours else before)
+        if (displaced := differing(package, before, after))
+        and receipts.is_edited(f"{copy}/{package}", displaced, cache_folder)
+    ]
+    if stake.save_as and os.path.lexists(copy):
+        saved.keep(copy, run, stake.save_as, is_yours=stake.is_yours or bool(edited))
+    elif not stake.is_reversible:
+        for package in edited:
+            saved.keep(f"{copy}/{package}", run, os.path.basename(package), is_yours=True)
+    for package, files in ({} if stake.is_restoring else after).items():
+        folder, old = f"{stake.path}/{package}", f"{copy}/{package}"
+        if files != before.get(package) or receipts.has_one(old) != receipts.has_one(folder):
+            known = {name: digest for name, digest in receipts.read(old).items() if name in files}
+            hides_an_edit = stake.is_reversible and package in edited
+            receipts.write(folder, known, [] if hides_an_edit else differing(package, after, before))
+
+
+def _shows_work(path: str, copy: str) -> bool:
+    """Whether a half-made folder differs from a receipt or a commit. A package with no receipt may be half written."""
+    if os.path.isdir(f"{path}/.git") and (clone_work.edited_files(path) or clone_work.own_commits(path)):
+        return True
+    return any(
+        receipts.is_edited(folder, [name for name in files if not _is_same(f"{folder}/{name}", f"{old}/{name}")], str)
+        for package, files in receipts.packages_in(path).items()
+        for folder, old in [(f"{path}/{package}", f"{copy}/{package}")]
+        if receipts.has_one(folder)
+    )
+
+
+def _put_back(copy: str, path: str) -> None:
+    """Make `path` like `copy`, touching only what differs. If this is cut short, it can be done again."""
+    if all(os.path.isdir(each) and not os.path.islink(each) for each in (copy, path)):
+        for name in {*os.listdir(copy), *os.listdir(path)}:
+            _put_back(f"{copy}/{name}", f"{path}/{name}")
+    elif not _is_same(copy, path):
+        folders.remove(path)
+        if os.path.lexists(copy):
+            copy_tree(copy, path)
+
+
+def _is_same(one: str, other: str) -> bool:
+    if os.path.islink(one) or os.path.islink(other):
+        return os.path.islink(one) and os.path.islink(other) and os.readlink(one) == os.readlink(other)
+    if not (os.path.isfile(one) and os.path.isfile(other)):
+        return False
+    return os.stat(one).st_mode == os.stat(other).st_mode and filecmp.cmp(one, other)
+
+
+def _mark(live: Live) -> Mark:
+    return Mark(f"{live.state_dir}/installing.json")
+
+
+def _copy_of(live: Live, path: str) -> str:
+    return f"{live.state_dir}/installing/{os.path.basename(path)}"
+
+
+def _end(live: Live) -> None:
+    _mark(live).end()
+    folders.remove(f"{live.state_dir}/installing")
