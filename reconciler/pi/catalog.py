@@ -71,7 +71,8 @@ def why_dropped(release: Release, name: str, provider: Json) -> str | None:
         if kind not in release.row_fields:
             continue
         if kind not in earlier:
-            earlier[kind] = built_in(release, name, kind)
+            is_replaced = provider.get("oauth", name) != name  # A gateway takes the built-in provider's place.
+            earlier[kind] = set() if is_replaced else built_in(release, name, kind)
         others = earlier[kind]
         # A chat model takes them from any other, and another type only from the model that it replaces.
         inherits = others is None or (bool(others) if kind == CHAT else model in others)
