@@ -1,5 +1,7 @@
 """Image and decision models, which may share an id with a chat model."""
 
+import json
+
 import pytest
 
 from tests.support import tools
@@ -39,6 +41,19 @@ def test_init_keep_and_remove_tell_them_apart(machine):
     (machine.agent / "models.json").unlink()
     machine.apply()
     assert rows(machine) == [edited[0], lookalike, PAINTER]
+
+
+def test_a_ledger_that_named_a_typed_row_by_its_id_still_owns_that_row_alone(machine):
+    machine.apply(providers=rack(JUDGE))
+    path = machine.state / "ledger.json"
+    stored = json.loads(path.read_text().replace("duo#classifier", "duo")) | {"format": 1}
+    api = next(row for row in stored["entries"] if row[2][3:] == ["duo", "api"])
+    stored["entries"].append(json.loads(json.dumps(api).replace('"api"', '"type"').replace(JUDGE["api"], "classifier")))
+    path.write_text(json.dumps(stored))
+    machine.put("models.json", {"providers": rack({"id": "duo"}, JUDGE)})
+    assert machine.plan().actions == {}
+    machine.drop_all()
+    assert rows(machine) == [{"id": "duo"}]
 
 
 def test_a_final_model_cannot_be_changed_through_an_override_of_its_type(machine):

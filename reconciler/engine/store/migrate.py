@@ -14,6 +14,7 @@ from reconciler.disk import REAL
 from reconciler.disk.unfinished import Mark
 from reconciler.documents.values import Json
 from reconciler.engine.store.writing import temporary_path
+from reconciler.pi import files
 from reconciler.pi.locate import read_manifest
 from reconciler.system import folders
 
@@ -33,6 +34,37 @@ def upgrade(stored: Json, places: list[str]) -> None:
     if ledger.get("selection"):
         lacking: Json = {"sweeps": [], "sources": {}, "signers": None, "user": "", "due_drops": [], "reads": None}
         ledger["selection"] = lacking | ledger["selection"]
+    if "entries" in ledger:
+        _name_typed_models(ledger, stored.get("changes", []), stored.get("undo"))
+
+
+def _name_typed_models(ledger: Json, changes: list[Json], undo: Json) -> None:
+    """Every model was named by its id alone, and its `type` was held as one more field of the row."""
+    values = [(row[1], row[2], row[4]) for row in ledger["entries"]]
+    values += [(row[1][1], row[1][2], row[5] or row[4]) for row in changes]
+    names = {}
+    for file, path, value in values:
+        if file == files.MODELS and path[2:3] + path[4:] == ["models", "type"] and value:
+            name = files.row_name({"id": path[3], "type": value[0]})
+            if name and "type" in files.row_identity(name):
+                names[tuple(path[:4])] = name
+
+    def renamed(row: Json, paths: list[Json]) -> bool:
+        """Rename a row's paths in place. False for the row of the type itself, which is now part of the name."""
+        name = names.get(tuple(paths[0][:4])) if row[1] == files.MODELS else None
+        for path in paths if name else ():
+            path[3] = name
+        return not name or paths[0][4:] != ["type"]
+
+    if not names:
+        return
+    ledger["entries"] = [row for row in ledger["entries"] if renamed(row, row[2:4])]
+    for row in ledger["entries"]:
+        if row[1] == files.MODELS and row[2][2:3] == ["models"] and len(row[2]) == 4 and row[2][3] in names.values():
+            row[4] = [files.row_identity(row[2][3])]
+    changes[:] = [row for row in changes if renamed(row[1], [row[1][2], row[0]])]
+    for places in (ledger["containers"], *((undo["entries"], undo["containers"]) if undo else ())):
+        places[:] = [row for row in places if renamed(row, [row[2]])]
 
 
 def saved_folders(state_folder: str) -> Iterator[tuple[int, str, str, bool]]:
