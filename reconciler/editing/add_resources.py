@@ -1,7 +1,7 @@
 """Declaring resources from a repository or a local path."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from reconciler import git
@@ -27,6 +27,7 @@ from reconciler.system.progress import Progress
 
 _EACH_SKILL = f"/*/{SKILL_FILE}"
 _MOST_EXCLUSIONS = 10  # A folder with more than this beside its skills is not there for them.
+_STRAY = "it is a link to nothing that can be copied"
 Item = dict[str, Json]
 
 
@@ -102,31 +103,26 @@ def _add(editing: Editing, place: _Place, kind: ResourceKind, names: Sequence[st
         _lift_exclusion(editing, kind, each.path)
     missing = _undeclared(editing, kind, chosen)
     is_whole = len(missing) == len(chosen) and not names
-    groups = _groups(place, kind, chosen) if is_whole else {each.path: [each] for each in missing}
     unmet = _unmet_references(place, missing, chosen) if kind is SKILLS else []
+    groups = _groups(place, kind, chosen, unmet) if is_whole else {each.path: [each] for each in missing}
     items: list[Json] = []
     for path, members in groups.items():
-        folder, unwanted, item = (
-            path.removesuffix(_EACH_SKILL),
-            _others_at(place, kind, path, chosen),
-            place.spell(path),
-        )
-        copied = [each.path for each in members]
+        item, folder = place.spell(path), path.removesuffix(_EACH_SKILL)
+        copied, unwanted = [each.path for each in members], _others_at(place, kind, path, chosen)
         needed = [each for each in unmet if each.skill in members and folders.is_within(each.path, path)]
         if needed and (unneeded := _left_out_of_tree(editing, path, needed)) is not None:
             unwanted, copied, item = unwanted + unneeded, [path], item | {"tree": True}
             unmet = [each for each in unmet if each not in needed or _lies_in(each.path, unwanted)]
-        for link in neighbours.stray_links(place.offer.disk, folder, place.offer.repository):
-            if (_lies_in(link, copied) and not _lies_in(link, unwanted)) or os.path.dirname(link) == path:
-                unwanted.append(link)
-                warnings.append(_left_out(place, link, "it is a link to nothing that can be copied"))
+        strays = [link for link in _strays_in(place, copied) if not _lies_in(link, unwanted)]
+        warnings += [_left_out(place, link, _STRAY) for link in strays]
+        unwanted += strays
         if unwanted:
             item = item | {"exclude": sorted({os.path.relpath(each, folder) for each in unwanted})}
         items.append(item["path"] if list(item) == ["path"] and len(members) == 1 else item)
     if items:
         editing.files.edit(editing.layer_for_new(), *(Append((kind.section,), item) for item in items))
     warnings += _dead_references(editing, place, unmet) if unmet else []
-    found = [each.name for each in chosen]
+    found, warnings = [each.name for each in chosen], list(dict.fromkeys(warnings))
     return Added(place.shown, None, {kind.section: found}, [(kind.section, name) for name in found], {}, warnings)
 
 
@@ -164,6 +160,10 @@ def _whole(place: _Place, kind: ResourceKind) -> tuple[list[Candidate], list[Not
         for each in [*found, *(each for each in rest if each.name in sound)]
         if each not in chosen
     ]
+    around = {os.path.dirname(each.path) for each in chosen if each.path != offer.start}
+    warnings += [
+        _left_out(place, link, _STRAY) for link in _strays_in(place, around) if os.path.dirname(link) in around
+    ]
     if others:
         message = f"these skills are not among those on offer, and are passed over: {others}"
         warnings.append(Notice("left-out", message, hint="--skill NAME takes one"))
@@ -176,7 +176,14 @@ def _left_out(place: _Place, path: str, reason: str) -> Notice:
     return Notice("left-out", f"{place.relative(path)} is left out: {reason}")
 
 
-def _groups(place: _Place, kind: ResourceKind, chosen: list[Candidate]) -> dict[str, list[Candidate]]:
+def _strays_in(place: _Place, paths: Iterable[str]) -> list[str]:
+    offer = place.offer
+    return sorted({link for path in paths for link in neighbours.stray_links(offer.disk, path, offer.repository)})
+
+
+def _groups(
+    place: _Place, kind: ResourceKind, chosen: list[Candidate], unmet: list[neighbours.Reference]
+) -> dict[str, list[Candidate]]:
     """The path of each item to write, and what it brings. An item for a folder also brings what is put there later."""
     offer = place.offer
     common = os.path.commonpath([os.path.dirname(each.path) for each in chosen])
@@ -189,7 +196,11 @@ def _groups(place: _Place, kind: ResourceKind, chosen: list[Candidate]) -> dict[
         by_folder.setdefault(os.path.dirname(each.path), []).append(each)
     groups: dict[str, list[Candidate]] = {}
     for folder, members in by_folder.items():
-        if len(members) == 1 or any(os.path.basename(each.path).startswith(".") for each in members):
+        is_within = folders.is_within(folder, offer.start) and folder != offer.repository
+        has_shared_files = is_within and any(folders.is_within(each.path, folder) for each in unmet)
+        if (len(members) == 1 and not has_shared_files) or any(
+            os.path.basename(each.path).startswith(".") for each in members
+        ):
             groups |= {each.path: [each] for each in members}
         elif kind is SKILLS and (folder == offer.repository or offer.disk.is_file(f"{folder}/{SKILL_FILE}")):
             groups[folder + _EACH_SKILL] = members  # The folder itself would bring its documents and fixtures.

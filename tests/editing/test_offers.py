@@ -116,6 +116,13 @@ def test_stray_links_are_left_out_and_shared_files_come_along(machine, forge):
     assert "will not find: docs/faq.md " in result.text
 
 
+def test_a_lone_skill_brings_its_shared_files_too(machine, forge):
+    forge.push("kit", {"skills/one/SKILL.md": skill_text("one", "Run ../lib/go.sh"), "skills/lib/go.sh": ""})
+    machine.declare()
+    add(machine, URL)
+    assert installed(machine) == ["lib", "one"]
+
+
 def test_a_skill_that_needs_another_names_it(machine, forge):
     forge.push("kit", skills("base") | {"skills/mail/SKILL.md": skill_text("mail", "[First](../base/SKILL.md)")})
     machine.declare()
