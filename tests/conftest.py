@@ -87,6 +87,7 @@ def shared_environment():
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), *without_pi]),
         "PI_OFFLINE": "1",
         "NODE_COMPILE_CACHE": str(tools.CACHE / "node-compile"),
+        "KF_RULE_CACHE_DIR": str(tools.CACHE / "secret-rules"),
         "npm_config_offline": "true",
         "npm_config_update_notifier": "false",
         "GIT_CONFIG_NOSYSTEM": "1",

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from reconciler.capture.dotfiles import Dotfiles
 from reconciler.capture.json_values import SecretPlaces, ValueReader
-from reconciler.capture.machine_state import DATABASES, LOGINS, kind_of_state
+from reconciler.capture.machine_state import DATABASES, IGNORED, LOGINS, kind_of_state
 from reconciler.capture.tree import Capture, Content, Copy, Merge
-from reconciler.capture.trees import inner_destination, is_litter
+from reconciler.capture.trees import GitIgnores, inner_destination, is_litter, leads_out
 from reconciler.documents.values import Json, as_map
 from reconciler.engine.machine.fence import OutsideError
 from reconciler.engine.machine.live import Live
@@ -67,6 +67,13 @@ class Source(NamedTuple):
 
 
 _PLAIN = Source()
+
+
+class _Walk(NamedTuple):
+    address: Address
+    origin: str
+    how: Source
+    ignores: GitIgnores | None
 
 
 class _Pending(NamedTuple):
@@ -123,13 +130,14 @@ class FileReader:
         """By default the profile names the copy by its `path`."""
         copy = Copy(origin, path, {}, item or path)
         how = how._replace(link_bounds=how.link_bounds or origin)
-        found = list(islice(self._files_in(address, origin, how), None if how.is_among_code else FOLDER_LIMIT + 1))
+        walk = _Walk(address, origin, how, GitIgnores(self.live.disk, origin))
+        found = list(islice(self._files_in(walk, origin), None if how.is_among_code else FOLDER_LIMIT + 1))
         if len(found) > FOLDER_LIMIT and not how.is_among_code:
             if not self._is_included(origin):
                 message = f"{contract_home(origin)} holds over {FOLDER_LIMIT:,} files, and so is taken for data"
                 self.capture.skip("not-captured", address, message, f"to copy it, add {self._include_flag(origin)}")
                 return copy
-            found = list(self._files_in(address, origin, how))
+            found = list(self._files_in(walk, origin))
         for file, link in found:
             if content := self._read(address, file, link):
                 copy.contents[path + file[len(origin) :]] = content
@@ -153,12 +161,19 @@ class FileReader:
             self.screen.learn_file(found[0])
         return Content(found[0], bool(found[1] & 0o100), link)
 
-    def _files_in(
-        self, address: Address, path: str, how: Source, above: tuple[str, ...] = ()
-    ) -> Iterator[tuple[str, str]]:
+    def _files_in(self, walk: _Walk, path: str, above: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
         """Each file, with its text if it is a link that stays one."""
-        real, name = os.path.realpath(path), self.name_of(path)
+        address, how, real, name = walk.address, walk.how, os.path.realpath(path), self.name_of(path)
         kind = kind_of_state(path, name, is_among_code=how.is_among_code)
+        is_wanted = path == walk.origin or any(
+            folders.is_within(each, path) for each in (*how.essential, *self._included)
+        )
+        # A login file goes on to be screened, so that its secrets are recognised in other files.
+        if not kind and walk.ignores and walk.ignores.match(path) and not _is_login_file(path):
+            if is_wanted:  # such as a built extension, which needs the files beside it too
+                walk = walk._replace(ignores=None)
+            else:
+                kind = IGNORED
         if not name.isprintable():
             self.capture.skip("not-captured", address[:1], f"a profile cannot spell the name {name!r}", "rename it")
         elif kind and (kind == LOGINS or path not in self._included):
@@ -173,6 +188,11 @@ class FileReader:
             and inner_destination(self.live.disk, path, how.link_bounds)
         ):
             yield path, os.readlink(path)
+        elif os.path.islink(path) and not (is_wanted or self._may_follow(walk, path)):
+            project = self.live.target.project  # Its profile is committed, so it names no path of this machine.
+            link, target = (os.path.relpath(each, project) if project else contract_home(each) for each in (path, real))
+            message = f"{link} is a link to {target}, outside what is copied"
+            self.capture.skip("not-captured", address, message, f"to copy that too, add {self._include_flag(path)}")
         elif not os.path.isdir(path):
             yield path, ""
         elif any(folders.is_within(each, real) for each in (*above, self.live.real_root)):
@@ -186,7 +206,19 @@ class FileReader:
                 return
             for entry in entries:
                 if not is_litter(entry.name):
-                    yield from self._files_in(address, entry.path, how, (*above, real))
+                    yield from self._files_in(walk, entry.path, (*above, real))
+
+    def _may_follow(self, walk: _Walk, link: str) -> bool:
+        """A link to nothing is reported when it is read. A resource's main file may link to where the rest lies too."""
+        disk, real = self.live.disk, os.path.realpath(link)
+        if not (os.path.exists(link) and leads_out(disk, link, walk.origin, walk.how.link_bounds)):
+            return True
+        if (project := self.live.target.project) and not folders.is_within(real, os.path.realpath(project)):
+            return True  # Reading it is refused, whatever is included.
+        inside = link.removeprefix(walk.origin)
+        originals = (os.path.realpath(each).removesuffix(each.removeprefix(walk.origin)) for each in walk.how.essential)
+        is_original = any(real == original + inside for original in originals)
+        return is_original or self._is_included(link) or _is_login_file(link)  # The screen leaves a login out.
 
     def _screen(self, pending: _Pending) -> bool:
         """Take out each file that holds a secret, and say whether the rest is of any use."""

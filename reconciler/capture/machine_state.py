@@ -13,7 +13,7 @@ from reconciler.secrets.names import words_of
 
 LOGINS, SESSIONS, LOGS, CACHES, DATABASES = "logins", "sessions", "logs", "caches", "databases"
 INSTALLED, TEMPORARY, PROFILES = "installed code", "temporary files", "profiles"
-EMPTY = "empty files"
+EMPTY, IGNORED = "empty files", "what a .gitignore names"
 
 _OF_PI = {
     "sessions": SESSIONS,
@@ -34,6 +34,8 @@ _LOG = re.compile(r".*\.log(\.\d+|\.old)?(\.gz)?")
 _DATABASE = re.compile(r".*\.(db|sqlite3?|duckdb)([-.](wal|shm|journal))?")
 _TOOL_CACHE = re.compile(r"\.([\w-]+[-_.])?cache")
 _TEST_DATA = re.compile(r"/(tests?|fixtures|examples)/")
+_SHIPPED = re.compile(r"/(tests?|fixtures|examples|docs?|references?|templates?)/|^prompts/")
+_CODE = re.compile(r"SKILL\.md|.*\.([cm]?[jt]sx?|py|rb|go|rs|lua|(ba|z)?sh)")
 _EXECUTABLE_MARKS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 
 
@@ -50,7 +52,20 @@ def kind_of_state(path: str, name: str, *, is_among_code: bool) -> str | None:
             return LOGS
         if _DATABASE.fullmatch(base):
             return DATABASES
-    return None if is_among_code else _kind_outside_code(path, name, is_folder)
+    return _kind_among_code(path, name, is_folder) if is_among_code else _kind_outside_code(path, name, is_folder)
+
+
+def _kind_among_code(path: str, name: str, is_folder: bool) -> str | None:
+    base = os.path.basename(path)
+    if _SHIPPED.search(name):
+        return None
+    if not is_folder:
+        return TEMPORARY if base.endswith((".bak", ".orig", ".rej")) else None
+    kind = _BY_LAST_WORD.get(base.lower().removeprefix("."))
+    if kind in (None, LOGINS):
+        return None
+    holds_code = any(_CODE.fullmatch(file) for _, _, inside in os.walk(path) for file in inside)
+    return None if holds_code else kind
 
 
 def _kind_outside_code(path: str, name: str, is_folder: bool) -> str | None:

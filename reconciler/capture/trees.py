@@ -1,7 +1,11 @@
-"""The layout of a copied folder: its resources, the shared files among them, and the links that stay inside it."""
+"""The layout of a copied folder: its resources, the shared files among them, its links, and what it ignores."""
 
 import os
+import re
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import takewhile
+from typing import TYPE_CHECKING, Any
 
 from reconciler.disk import Disk
 from reconciler.engine.store.writing import TEMPORARY_SUFFIX
@@ -10,14 +14,20 @@ from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.resource_kinds import EXTENSIONS, SKILLS, Candidate, ResourceKind
 from reconciler.system import folders
 
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
 _LITTER = frozenset({".git", "__pycache__", ".DS_Store", "Thumbs.db"})
 
 
 def is_litter(name: str) -> bool:
-    """What tools leave in a folder. Beside an open file, Emacs keeps a `.#NAME` link and Vim a swap file."""
+    """What tools leave in a folder. Beside an open file, Emacs keeps a `.#NAME` link and Vim a swap file.
+
+    Editors also leave backups, named `NAME~` and `#NAME#`.
+    """
     if name.startswith("."):
-        return name in _LITTER or name.startswith(".#") or name.endswith((TEMPORARY_SUFFIX, ".swp", ".swo"))
-    return name in _LITTER
+        return name in _LITTER or name.startswith(".#") or name.endswith((TEMPORARY_SUFFIX, ".swp", ".swo", "~"))
+    return name in _LITTER or name.endswith("~") or name[:1] == name[-1:] == "#"
 
 
 def is_one_resource(disk: Disk, kind: ResourceKind, folder: str) -> bool:
@@ -85,3 +95,47 @@ def inner_destination(disk: Disk, link: str, folder: str) -> str | None:
     real = disk.real_path(link)
     is_cycle = folders.is_within(disk.real_path(os.path.dirname(link)), real)
     return destination if disk.exists(link) and real == disk.real_path(destination) and not is_cycle else None
+
+
+def leads_out(disk: Disk, link: str, resource: str, bounds: str) -> bool:
+    """Whether a link inside a resource leads to something foreign to it, outside the folder `bounds`.
+
+    Stow, rcm and Home Manager link each file to the resource's own original, which is not foreign.
+    """
+    real = disk.real_path(link)
+    is_original = real.endswith(link.removeprefix(os.path.dirname(resource))) or folders.is_within(real, "/nix/store")
+    return not is_original and not any(folders.is_within(real, disk.real_path(each)) for each in (resource, bounds))
+
+
+class GitIgnores:
+    """The `.gitignore` files inside one resource. They hold whether or not it lies in a repository."""
+
+    def __init__(self, disk: Disk, resource: str) -> None:
+        self._disk, self._resource = disk, resource
+        self._specs: dict[str, GitIgnoreSpec | None] = {}
+
+    def match(self, path: str) -> bool:
+        """As in git, the nearest file that has a say decides."""
+        for folder in takewhile(lambda each: folders.is_within(each, self._resource), folders.upwards(path)[1:]):
+            if spec := self._spec_in(folder):
+                verdict = spec.check_file(path[len(folder) + 1 :] + "/" * self._disk.is_dir(path)).include
+                if verdict is not None:
+                    return verdict
+        return False
+
+    def _spec_in(self, folder: str) -> "GitIgnoreSpec | None":
+        if folder not in self._specs:
+            self._specs[folder] = None
+            if self._disk.is_file(file := f"{folder}/.gitignore"):
+                self._specs[folder] = _parse_ignores(self._disk.read(file) or b"")
+        return self._specs[folder]
+
+
+def _parse_ignores(data: bytes) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec
+
+    patterns: list[Any] = []
+    for line in data.decode("utf-8-sig", "surrogateescape").splitlines():
+        with suppress(ValueError, re.error):  # git passes over a line that is no pattern.
+            patterns += GitIgnoreSpec.from_lines([line], backend="simple").patterns
+    return GitIgnoreSpec(patterns, backend="simple")

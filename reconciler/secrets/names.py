@@ -45,11 +45,17 @@ def words_of(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
 
 
+def _main_words(name: str) -> list[str]:
+    """`secretsByHost` names secrets, and not a host."""
+    words = words_of(name)
+    return words[: words.index("by", 1)] if "by" in words[1:] else words
+
+
 @lru_cache(maxsize=4096)
 def what_it_says(name: str) -> Says:
     if not re.search(NAME_PART, name.lower()):
         return Says.NOTHING
-    words = words_of(name)
+    words = _main_words(name)
     places = [place for place, word in enumerate(words) if re.fullmatch(_WHOLE_WORD, word)]
     if not places:
         return Says.NOTHING
@@ -84,7 +90,7 @@ def _what_a_word_says(name: str, before: str, word: str) -> Says:
 
 def is_description(name: str) -> bool:
     """`type`, `clientId` and `tokenUrl` describe a login, and are no secret part of it."""
-    return any(re.fullmatch(_ABOUT, word) for word in words_of(name)[-1:])
+    return any(re.fullmatch(_ABOUT, word) for word in _main_words(name)[-1:])
 
 
 def is_secret_name(name: str) -> bool:

@@ -3,12 +3,13 @@
 Masking can afford to hide too much. Here each false alarm costs the user a file, so a finding needs evidence.
 """
 
+import json
 import re
 from enum import Enum, auto
 
 from reconciler.documents import parsing
 from reconciler.documents.values import Json, Path
-from reconciler.secrets import detect, names, redactor, scan
+from reconciler.secrets import detect, names, redactor, scan, second_opinion
 from reconciler.secrets.names import Says
 from reconciler.secrets.scan import Sign
 
@@ -98,30 +99,52 @@ class Screen:
         return detect.looks_random(rest) and not is_public
 
     def in_file(self, name: str, data: bytes) -> bool:
-        text = parsing.decode(data.replace(b"\0", b""))  # Without its zero bytes, UTF-16 can be searched too.
-        if self._starts(text, _where(name, data), name) or (names.is_secret_file(name) and _is_bare_key(name, text)):
-            return True
-        return name.endswith((".json", ".jsonc")) and _names_a_secret(as_json(data), ())
+        return bool(self.secrets_in(name, data))
+
+    def secrets_in(self, name: str, data: bytes) -> list[str]:
+        """Where no one passage is the secret, the file's text stands for it."""
+        if not second_opinion.is_archive(data):
+            return self._in_plain_file(name, data)
+        members = second_opinion.members_of(name, data)
+        if members is None or any(names.is_login_file(member) for member, _ in members):
+            return [_text_of(data)]
+        return [secret for member in members for secret in self._in_plain_file(*member)]
 
     def first_line(self, name: str, data: bytes) -> int:
         """Where a file's first secret stands; 0 where no one line shows it."""
-        text = parsing.decode(data.replace(b"\0", b""))
-        start = min(self._starts(text, _where(name, data), name), default=None)
-        return 0 if start is None else text.count("\n", 0, start) + 1
+        text = _text_of(data)
+        starts = [text.index(secret) for secret in self._found(text, _where(name, data), name) if secret in text]
+        return text.count("\n", 0, min(starts)) + 1 if starts else 0
 
     def in_text(self, text: str) -> bool:
         """Whether a name or a value in pi's settings holds a secret."""
-        return bool(self._starts(text, _Where.SETTING))
+        return bool(self._found(text, _Where.SETTING))
 
-    def _starts(self, text: str, where: _Where, file: str = "") -> list[int]:
-        known = [text.index(secret) for secret in self._known if secret in text]
-        return known + [
-            found.start
-            for found in scan.findings(text)
-            if _is_evidence(text[found.start : found.end], found.sign, found.name, where)
-            and not _is_a_sample(text[found.start : found.end], found.name, file)
-            and not _is_a_providers_name(text[found.start : found.end], text)
+    def _in_plain_file(self, name: str, data: bytes) -> list[str]:
+        text = _text_of(data)
+        if names.is_secret_file(name) and _is_bare_key(name, text):
+            return [text]
+        found = self._found(text, _where(name, data), name)
+        if name.endswith((".json", ".jsonc")):
+            found += _named_secrets(as_json(data), ())
+        elif converted := _property_list_as_json(data):
+            found += self._in_plain_file(f"{name}.json", converted)
+        return found
+
+    def _found(self, text: str, where: _Where, file: str = "") -> list[str]:
+        found = [(text[each.start : each.end], each.sign, each.name) for each in scan.findings(text)]
+        found += [(secret, Sign.SHAPE, "") for secret in second_opinion.secrets_in(text)]
+        return [secret for secret in self._known if secret in text] + [
+            value
+            for value, sign, name in found
+            if _is_evidence(value, sign, name, where)
+            and not _is_a_sample(value, name, file)
+            and not _is_a_providers_name(value, text)
         ]
+
+
+def _text_of(data: bytes) -> str:
+    return parsing.decode(data.replace(b"\0", b""))  # Without its zero bytes, UTF-16 can be searched too.
 
 
 def _is_a_providers_name(value: str, text: str) -> bool:
@@ -164,14 +187,26 @@ def as_json(data: bytes) -> Json:
         return None
 
 
-def _names_a_secret(value: Json, path: Path) -> bool:
+def _property_list_as_json(data: bytes) -> bytes | None:
+    if not (data.startswith(b"bplist") or b"<plist" in data[:400]):
+        return None
+    import plistlib
+
+    try:
+        return json.dumps(plistlib.loads(data), default=repr, ensure_ascii=False).encode()
+    except Exception:  # A damaged one can raise nearly anything.
+        return None
+
+
+def _named_secrets(value: Json, path: Path) -> list[str]:
     if isinstance(value, dict):
-        return any(_names_a_secret(inner, (*path, key)) for key, inner in value.items())
+        return [secret for key, inner in value.items() for secret in _named_secrets(inner, (*path, key))]
     if isinstance(value, list):
-        return any(_names_a_secret(inner, path) for inner in value)
+        return [secret for inner in value for secret in _named_secrets(inner, path)]
     if not isinstance(value, str) or not detect.is_key_at(value, path):
-        return False
-    return _is_evidence(value, Sign.NEARBY, max(reversed(path[-3:]), key=names.what_it_says), _Where.FILE)
+        return []
+    name = max(reversed(path[-3:]), key=names.what_it_says)
+    return [value] if _is_evidence(value, Sign.NEARBY, name, _Where.FILE) else []
 
 
 def _is_named_secret(value: str, path: Path) -> bool:

@@ -109,12 +109,15 @@ async def the_reach_of_always(editor, session, llm, project):
     (project / "way out").symlink_to(project.parent)
     await editor.agent.set_session_mode(session_id=session, mode_id="ask")
     editor.answers += ["allow_always", "reject_once", "reject_once", "reject_once", "allow_always", "reject_once"]
-    paths = ["a", "sub/b", "../no", "way out/no", "way\u00a0out/no", "~/yes", "../yes", "~/no"]
+    (project / "@out").symlink_to(project.parent)
+    paths = ["a", "sub/b", "../no", "way out/no", "way\u00a0out/no", "@out/no", "~/yes", "../yes", "~/no"]
     llm.script(*(calls("write", path=path, content="needle") for path in paths))
     await editor.say(session, "go")
     asked = [card.raw_input["path"] for card in editor.questions]
-    assert asked == [path for path in paths if path not in ("sub/b", "../yes")]
-    assert [(project / path).exists() for path in ("sub/b", "../yes", "../no")] == [True, True, False]
+    in_full = [str(path) for path in (project / "@out/no", project.parent / "yes", project.parent / "no")]
+    assert asked == ["a", "../no", "way out/no", *in_full]
+    written = [(project / path).exists() for path in ("sub/b", "way\u00a0out/no", "../yes", "../no")]
+    assert written == [True, True, True, False]
 
 
 async def read_only_can_search(editor, session, llm, project):

@@ -315,7 +315,9 @@ def is_named(machine, name, result):
     for notice in result["skipped"]:
         is_a_value_in_it = any(notice["address"].startswith(f"files/{each}/") for each in spellings)
         if is_a_value_in_it or notice["message"].startswith(f"~/{name}"):
-            return notice["code"] == "secret"
+            path = machine.home / name
+            leads_out = path.is_symlink() and not path.resolve().is_relative_to(path.parent)
+            return notice["code"] == "secret" or (leads_out and "outside what is copied" in notice["message"])
         folder, _, entry = notice["message"].partition(" seems")[0].partition(":")[0].rpartition("/")
         if entry in ("SKILL.md", "index.ts") and f"~/{name}".startswith(f"{folder}/"):
             return True

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from reconciler.capture.machine_state import kind_of_state
-from reconciler.capture.trees import is_litter
+from reconciler.capture.trees import GitIgnores, is_litter, leads_out
 from reconciler.disk import Disk
 from reconciler.disk.overlay import Overlay
 from reconciler.documents.values import MISSING, Members, lookup, same
@@ -16,7 +16,7 @@ from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.location import FILE_KINDS, Kind, Location
 from reconciler.sections.context import Context, Copied
 from reconciler.sections.resources.selection import excluded_paths
-from reconciler.system.errors import Address
+from reconciler.system.errors import Address, Notice
 
 
 def is_left_out(context: Context, address: Address) -> bool:
@@ -31,6 +31,7 @@ class Additions:
         self.findings, self.context, self.live = findings, findings.context, findings.context.live
         self.edits: list[Edit] = []
         self.dropped: list[Location] = []  # These parts are as we left them, and the profile has taken them out.
+        self.links_out: list[Notice] = []
         for claim, address, location, here in (*self._fields(), *self._files()):
             entry = findings.entries.get(location)
             if is_left_out(self.context, address):
@@ -82,10 +83,20 @@ class Additions:
         for target, (copy, *_) in self.context.copies.items():
             if not (copy.takes_additions and copy.address in self.findings.present_things):
                 continue
-            found = list(self._unclaimed_below(target, claimed))
+            folder, found = self.live.path(target), list(self._unclaimed_below(target, claimed))
+            ignores = GitIgnores(self.live.disk, folder)
             for file in _without_excluded(self.live.sources, copy, target, found):
                 location, address = Location(Kind.FILE, file), (*copy.address, *file[len(target) + 1 :].split("/"))
-                yield any_claim[copy.address], address, location, self._content(location)
+                path, is_new = self.live.path(file), location not in self.findings.entries
+                if is_new and ignores.match(path):
+                    continue
+                if is_new and self.live.disk.is_link(path) and leads_out(self.live.disk, path, folder, folder):
+                    if not is_left_out(self.context, address):
+                        message = "is a link that leads out of its folder, so it stays on this machine alone"
+                        hint = "make that link in the profile yourself, or give it the mode `ignore`"
+                        self.links_out.append(Notice("not-kept", message, address, hint=hint))
+                elif self.live.disk.is_file(path):
+                    yield any_claim[copy.address], address, location, self._content(location)
 
     def _unclaimed_below(self, folder: str, claimed: set[str]) -> Iterator[str]:
         for entry in self.live.disk.listing(self.live.path(folder)):
@@ -96,7 +107,7 @@ class Additions:
                 continue
             if entry.is_dir(follow_symlinks=False):
                 yield from self._unclaimed_below(file, claimed)
-            elif entry.is_file():
+            elif entry.is_file() or entry.is_dir():  # The second is a link to a folder.
                 yield file
 
     def _content(self, location: Location) -> Value:

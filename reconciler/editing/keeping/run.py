@@ -67,6 +67,8 @@ class _Attempt:
         editing, outcome = self.editing, self.outcome
         editing.layer_for_new()  # A mistyped --to is an error even where nothing is new.
         additions = Additions(self.findings)
+        if not self.wishes.named:
+            outcome.left += additions.links_out
         self._keep_edits([*self.findings.edits(), *additions.edits])
         if self.wishes.new or self.wishes.named:
             from reconciler.editing.keeping.new_things import NewThings

@@ -43,6 +43,11 @@ class Library:
         """Note where a child process saw many files. A plan that is in sync reads none, so never makes that map."""
         self._indexes.append(cache(paths_by_digest))
 
+    def path_of(self, digest: str) -> str | None:
+        """The file in which these bytes were seen, if any."""
+        places = (self._places.get(digest), *(index().get(digest) for index in self._indexes))
+        return next((place for place in places if isinstance(place, str)), None)
+
     def read(self, digest: str) -> bytes:
         place = self._places.get(digest)
         if isinstance(place, bytes):

@@ -18,6 +18,7 @@ from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, INSTALLATION_KINDS, DocumentKey, Kind, Location
 from reconciler.engine.model.step import BOOKKEEPING, PROFILE, MovedError, Step
 from reconciler.engine.plan.declared import OWN_SOURCE
+from reconciler.engine.stage.leaks import leaks
 from reconciler.engine.stage.staging import Staged
 from reconciler.engine.stage.step_list import StepList
 from reconciler.engine.store.history import Record
@@ -47,6 +48,8 @@ def plan_rollback(
     for location, change in first.items():
         if location.kind not in INSTALLATION_KINDS:
             way.describe(change, last[location])
+    for notice in leaks(way.steps.steps, live, way.ledger_after.secrets().values()):
+        way.steps.refuse(notice)
     conflicts, errors = tuple(way.conflicts.values()), (*way.errors, *way.steps.refusals.values())
     plan = Plan(tuple(way.changes), conflicts=conflicts, warnings=tuple(way.warnings), errors=errors)
     return plan, Staged(way.ledger_after, way.steps.steps, way.drafts)

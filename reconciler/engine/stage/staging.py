@@ -13,6 +13,7 @@ from reconciler.engine.model.contents import FOLDER, Content, Node, without_run_
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import FILE_KINDS, DocumentKey, Kind, Location
 from reconciler.engine.model.step import Step
+from reconciler.engine.stage.leaks import leaks
 from reconciler.engine.stage.overlaps import overlaps
 from reconciler.engine.stage.step_list import StepList
 from reconciler.engine.store.history import History
@@ -52,6 +53,8 @@ def stage(plan: Plan, documents: Mapping[DocumentKey, Document], ledger: Ledger,
     stager.remove_emptied_folders()
     for notice in overlaps(changes, ledger, lambda location: live.place(stager.real_path(location))):
         stager.steps.refuse(notice)
+    for notice in leaks(stager.steps.steps, live, ledger.secrets().values(), stager.paths_from_profile):
+        stager.steps.refuse(notice)
     return Staged(ledger, stager.steps.steps, stager.drafts, list(stager.steps.refusals.values()), stager.steps.after)
 
 
@@ -66,6 +69,7 @@ class _Stager:
         self.drafts: dict[DocumentKey, Draft] = {}
         self.checked_for_dangling: set[str] = set()
         self.folders_of_pruned_files: set[str] = set()
+        self.paths_from_profile: set[str] = set()
         self.modes_before_rename: dict[Location, int] = {}
 
     def real_path(self, location: Location) -> str:
@@ -153,6 +157,8 @@ class _Stager:
             for name, (value, mode) in sorted(self.live.library.read_tree(after).items()):
                 self.steps.add(f"{path}/{name}", without_run_bit(value), mode, address)
             return
+        if not change.is_removal:
+            self.paths_from_profile.add(path)
         if change.renames:
             mode = self.modes_before_rename[change.location]
         elif change.action is Action.RESTORE and not mode and contents.is_regular(after):
@@ -194,6 +200,8 @@ class _Stager:
         path = self.path_to_write(Location(*key), address)
         if data is not None:
             self.make_folder_for(path, address)
+        if not all(change.is_removal for change in changes):
+            self.paths_from_profile.add(path)
         # A drop may have just restored the file, with its old mode.
         mode = self.steps.node(path)[1] if self.steps.has_changed(path) else document.mode
         is_secret = any(change.traits.secret and not change.is_removal for change in changes)

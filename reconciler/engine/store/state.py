@@ -61,6 +61,8 @@ class State:
         from filelock import FileLock, Timeout
 
         folders.make_private_dir(self.folder)
+        if not os.path.exists(ignore_file := f"{self.folder}/.gitignore"):  # A home folder may be a work tree.
+            folders.replace_file(ignore_file, b"*\n")
         lock = FileLock(os.path.join(self.folder, "lock"), mode=0o600)
         try:
             lock.acquire(timeout=1)

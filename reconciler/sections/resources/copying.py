@@ -1,18 +1,20 @@
 """Reading the files that are to be copied, and claiming their copies."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
 
 from reconciler import git
-from reconciler.capture.trees import inner_destination, is_litter
-from reconciler.disk import Disk
+from reconciler.capture.trees import GitIgnores, inner_destination, is_litter
+from reconciler.disk import Disk, trail
 from reconciler.engine.machine.read_ahead import in_a_child
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.contents import Content
-from reconciler.engine.model.location import Kind, Location
+from reconciler.engine.model.location import FILE_KINDS, Kind, Location
+from reconciler.pi import discovery
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.sections.context import Context
 from reconciler.sections.resources.selection import Pick
@@ -64,9 +66,33 @@ def _value_of(context: Context, path: str, data: bytes, mode: int) -> Content:
 
 def copy_claims(context: Context, template: Claim, files: list[SourceFile], target: str) -> Iterator[Claim]:
     file, (address, _, _, *rest) = context.live.file_key(target), template
-    for names, path, value in files:
+    for names, path, value in _without_new_output(context, files, file):
         claim = Claim._make((address + names, Location(Kind.FILE, "/".join((file, *names))), Content(value), *rest))
         yield as_link(context, claim, path) if value.startswith("link:") else claim
+
+
+def _without_new_output(context: Context, files: list[SourceFile], target: str) -> list[SourceFile]:
+    """What the source's own .gitignore names is in no other clone. It is left out, unless it is installed already."""
+    first = next((each for each in files if each[0][-1:] == (".gitignore",)), None)
+    source = first[1].removesuffix("/" + "/".join(first[0])) if first else ""
+    if not source or context.is_cached(source):
+        return files
+    ignores, applied = GitIgnores(context.disk, source), context.ledger.entries
+    ignored = {
+        path
+        for names, path, _ in files
+        if not any(Location(kind, "/".join((target, *names))) in applied for kind in FILE_KINDS) and ignores.match(path)
+    }
+    if not ignored:
+        return files
+    for folder in folders.upwards(source):
+        trail.note(f"{folder}/.git/index")  # `git add -f` would change the plan.
+    tracked = {f"{source}/{name}" for name in (git.ask(source, "ls-files", "-z") or "").split("\0")}
+    # pi needs its main file, and a built extension needs the files beside that.
+    entries = [f"{source}/{SKILL_FILE}", *discovery.extension_entries(context.disk, source)]
+    built = tuple(f"{folder}/" for each in entries if each in ignored and (folder := os.path.dirname(each)) != source)
+    left_out = {path for path in ignored.difference(tracked, entries) if not path.startswith(built)}
+    return [each for each in files if each[1] not in left_out]
 
 
 def as_link(context: Context, claim: Claim, source: str) -> Claim:
@@ -134,7 +160,7 @@ def files_below(
 ) -> Iterator[tuple[tuple[str, ...], str, str]]:
     """Each file's names below `folder`, its path, and its text if it is a link that is kept."""
     for entry in disk.listing(folder):
-        if is_litter(entry.name) or (bounds.excluded and entry.path in bounds.excluded):
+        if is_litter(entry.name) or entry.name == ".venv" or (bounds.excluded and entry.path in bounds.excluded):
             continue
         chain = above
         if entry.is_symlink():
