@@ -1,4 +1,7 @@
-"""Starting pi once, offline and on a temporary copy of its configuration, to ask what it sees."""
+"""Starting pi once, offline and on a temporary copy of its configuration, to ask what it sees.
+
+Its RPC mode tells the state, models and commands. Only its resource loader tells which files it drops, and why.
+"""
 
 import json
 import os
@@ -17,7 +20,7 @@ from reconciler.pi.project import FOLDER as PROJECT_FOLDER
 from reconciler.pi.project import TRUST_FLAG
 from reconciler.pi.sources import parse_source
 from reconciler.system import processes
-from reconciler.system.errors import ReconcileError
+from reconciler.system.errors import ReconcileError, failure
 
 _QUESTIONS = ("get_state", "get_available_models", "get_commands")
 _LEFT_OUT = (files.MCP, files.MCP_AUTH, "mcp.log", "sessions", "tmp", "commands", "tools")
@@ -142,3 +145,41 @@ def _anchored(settings: Json, agent_dir: str) -> Json:
 
     arrays = [key for key in ("packages", *files.RESOURCE_ARRAYS) if isinstance(settings.get(key), list)]
     return settings | {key: [anchor(entry) for entry in settings[key]] for key in arrays}
+
+
+_SCRIPT = os.path.join(os.path.dirname(__file__), "diagnostics.mjs")
+
+
+class Diagnostic(NamedTuple):
+    type: str  # `warning`, `error` or `collision`
+    path: str
+    message: str
+
+
+class Resources(NamedTuple):
+    """Paths are those of the real agent directory."""
+
+    loaded: dict[str, list[str]]  # the files of skills, prompts, themes, extensions and instructions
+    diagnostics: list[Diagnostic]
+
+
+def can_ask(pi: Pi) -> bool:
+    """A standalone binary has no library to import."""
+    return pi.root is not None and os.path.isfile(f"{pi.root}/dist/bundle/index.js")
+
+
+def ask_loader(pi: Pi, agent_dir: str, project: str = "") -> Resources:
+    with stand_in(agent_dir) as copy, working_folder(project) as (folder, in_project):
+        command = [pi.node or "node", _SCRIPT, str(pi.root), copy]
+        finished = processes.run(command, cwd=folder, env=pi.environment(copy) | {"PI_OFFLINE": "1"}, timeout=_PATIENCE)
+    if finished.returncode != 0:
+        said = without_excerpts(processes.last_words(finished))
+        raise failure("pi-loader", f"pi's resource loader failed:\n{said}")
+    last_line = finished.stdout.strip().rpartition("\n")[2]
+    answer = json.loads(with_real_paths(last_line, {copy: agent_dir} | in_project))
+    # Only the first paragraph of a message is kept, since a YAML error goes on to quote the file.
+    diagnostics = [
+        Diagnostic(kind, path, without_excerpts(message).partition("\n\n")[0].strip().rstrip(":"))
+        for kind, path, message in answer["diagnostics"]
+    ]
+    return Resources(answer["loaded"], diagnostics)

@@ -109,7 +109,7 @@ class Release:
         return not self.root and facts.release(self.version) > facts.release(facts.NEWEST_KNOWN)
 
     def schema(self, name: str) -> Schema:
-        """That of `models`, `settings`, `keybindings` or `theme`. The last two are empty without pi's files."""
+        """Only those of `models` and `settings` are recorded. Any other is empty without pi's files."""
         if name not in READERS and name not in self._parts:
             self._parts[name] = _schema(name, self.root) if self.root else {}
         schema: Schema = self._part(name)
@@ -139,6 +139,12 @@ class Release:
         row = self.provider_fields["models"]["items"]
         forms = map(inner, row.get("anyOf", [row]))
         return {fields.get("type", {}).get("const", CHAT): fields for fields in forms}
+
+    @cached_property
+    def server_fields(self) -> list[str]:
+        """The fields of an MCP server, where the release ships a schema of them."""
+        server = inner(inner(self.schema("mcp")).get("mcpServers", {})).get("*", {})
+        return [name for form in server.get("anyOf", ()) for name in inner(form)]
 
     @cached_property
     def renamed_keybindings(self) -> dict[str, str]:

@@ -8,8 +8,7 @@ from reconciler.documents.values import Json
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.location import Kind
 from reconciler.pi import files
-from reconciler.pi.diagnostics import Resources
-from reconciler.pi.probe import Answers
+from reconciler.pi.probe import Answers, Resources
 from reconciler.pi.release import WITHOUT_CATALOG
 from reconciler.system import folders
 from reconciler.system.wording import counted

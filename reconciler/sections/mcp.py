@@ -119,7 +119,7 @@ def _in_dialect(
                 context.warn("adapter-field", message, place.address, foreign, "write `enabled: false`")
     if reader == mcp.ADAPTER:
         return fields | {key: _with_braces(fields[key]) for key in ("env", "headers") if key in fields}
-    check_names(context, place, fields, mcp_rules.FIELDS)
+    check_names(context, place, fields, [*mcp_rules.FIELDS, *context.release.server_fields])
     if isinstance(url := fields.get("url"), YamlValue) and variables_in(str(url.value)):
         context.warn("not-interpolated", "pi does not expand variables in a url", place.below("url").address, url)
     return fields

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from reconciler.pi import diagnostics, locate
+from reconciler.pi import locate, probe
 from tests.support import tools
 from tests.support.machine import skill_text, snapshot, write
 
@@ -143,7 +143,7 @@ def test_inventory_of_themes_and_of_an_index_that_hides_its_siblings(machine, ne
     for name in ("index", "sibling"):
         machine.put(f"extensions/{name}.ts", extension(name))
 
-    listed, loaded = items(machine), diagnostics.ask_loader(pi, str(machine.agent)).loaded
+    listed, loaded = items(machine), probe.ask_loader(pi, str(machine.agent)).loaded
 
     assert [item["path"] for item in listed if item["state"] == "active"] == loaded["extensions"] + loaded["themes"]
     assert [(item["name"], os.path.basename(item["shadowedBy"])) for item in listed if "shadowedBy" in item] == [

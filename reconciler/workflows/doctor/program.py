@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from reconciler.pi import diagnostics, facts, files, locate, probe
+from reconciler.pi import facts, files, locate, probe
 from reconciler.pi.install import node
 from reconciler.pi.locate import Pi
 from reconciler.pi.secret_files import readable
@@ -83,7 +83,7 @@ def start_up(pi: Pi, agent_dir: str) -> Iterator[Finding]:
     if said:
         yield Finding("start", WARNING, f"pi says: {said}", _remedy_for(said))
     yield _model(seen, agent_dir)
-    if diagnostics.can_ask(pi):
+    if probe.can_ask(pi):
         yield from _resources(pi, agent_dir)
     else:
         message = "not checked: this pi has no library that could be asked which files it drops"
@@ -112,7 +112,7 @@ def _model(seen: probe.Answers, agent_dir: str) -> Finding:
 
 def _resources(pi: Pi, agent_dir: str) -> Iterator[Finding]:
     try:
-        resources = diagnostics.ask_loader(pi, agent_dir)
+        resources = probe.ask_loader(pi, agent_dir)
     except ReconcileError as error:
         yield Finding("resources", WARNING, str(error), "`reconcile inventory` lists them without pi")
         return

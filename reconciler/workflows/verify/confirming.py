@@ -5,8 +5,8 @@ from typing import NamedTuple
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.location import Target
 from reconciler.pi import probe
-from reconciler.pi.diagnostics import Resources, ask_loader
 from reconciler.pi.locate import Pi
+from reconciler.pi.probe import Resources, ask_loader
 from reconciler.sections.evidence import NOT_STARTED, Evidence
 from reconciler.sections.registry import SECTIONS
 from reconciler.system.errors import Address, Notice, Origin
