@@ -21,6 +21,7 @@ from reconciler.pi import facts
 from reconciler.pi.files import CREDENTIAL_FILES, SETTINGS
 from reconciler.pi.locate import Pi
 from reconciler.pi.release import Release
+from reconciler.pi.resource_kinds import is_printable
 from reconciler.secrets.names import is_login_file, is_secret_file, words_of
 from reconciler.secrets.screen import as_json
 from reconciler.system import folders
@@ -174,7 +175,7 @@ class FileReader:
                 walk = walk._replace(ignores=None)
             else:
                 kind = IGNORED
-        if not name.isprintable():
+        if not is_printable(name):
             self.capture.skip("not-captured", address[:1], f"a profile cannot spell the name {name!r}", "rename it")
         elif kind and (kind == LOGINS or path not in self._included):
             self.capture.passed_over[name] = kind

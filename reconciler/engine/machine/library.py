@@ -1,16 +1,20 @@
 """Finding the bytes behind a digest."""
 
+import errno
+import hashlib
 import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 
-from reconciler.disk import Disk
+from reconciler.disk import LARGEST_FILE, Disk
 from reconciler.documents.values import MISSING
 from reconciler.engine.model import contents
 from reconciler.engine.model.contents import Content, Manifest, Node, digest_of
 from reconciler.engine.model.step import MovedError
+
+_LARGE = 16 << 20  # A plan never holds a larger file whole.
 
 
 class Library:
@@ -38,6 +42,30 @@ class Library:
         digest = digest_of(data)
         self._places.setdefault(digest, path)
         return digest
+
+    def look_at(self, disk: Disk, path: str, *, follow: bool = True) -> tuple[str, int, bytes] | None:
+        """A file's digest and mode, and its bytes unless it is large. None where it is missing."""
+        try:
+            found = disk.read_with_mode(path, _LARGE, follow=follow)
+        except OSError as error:
+            if error.errno != errno.EFBIG:
+                raise
+        else:
+            return found and (self.seen_at(path, found[0]), found[1], found[0])
+        with open(disk.real_path(path), "rb") as file:
+            status = os.fstat(file.fileno())
+            if status.st_size > LARGEST_FILE:
+                raise OSError(errno.EFBIG, f"is larger than the limit of {LARGEST_FILE >> 20} MiB", path)
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        self._places.setdefault(digest, path)
+        return digest, status.st_mode & 0o7777, b""
+
+    def is_large(self, digest: str) -> bool:
+        """Whether this content is too large to be read only to show it, or to look for something in it."""
+        if isinstance(self._places.get(digest), bytes):
+            return False
+        info = self._disk.info(self.path_of(digest) or os.path.join(self.store, digest))
+        return info is not None and info.st_size > _LARGE
 
     def seen_in(self, paths_by_digest: Callable[[], dict[str, str]]) -> None:
         """Note where a child process saw many files. A plan that is in sync reads none, so never makes that map."""

@@ -112,7 +112,7 @@ class Live:
     def read_node(self, path: str, *, follow: bool = False) -> tuple[Node, int]:
         """The content and mode that a path has at this moment. A folder is `FOLDER`, whatever it holds."""
         try:
-            found = self.disk.read_with_mode(path, follow=follow)
+            found = self.library.look_at(self.disk, path, follow=follow)
         except IsADirectoryError:
             return FOLDER, self.disk.mode(path) & 0o7777
         except OSError as error:
@@ -121,7 +121,7 @@ class Live:
             return contents.link_value(self.disk.link_text(path)), 0
         if found is None:
             return MISSING, 0
-        return contents.file_value(self.library.seen_at(path, found[0]), found[1]), found[1]
+        return contents.file_value(found[0], found[1]), found[1]
 
     def read_for_step(self, path: str) -> tuple[Node, int]:
         """Like `read_node`, but in the form that steps use: the run bit is in the mode and not in the content."""

@@ -71,8 +71,8 @@ def _rows(live: Live, digests: set[str]) -> Iterator[tuple[str, bytes | None]]:
     """What cannot be merged gets an empty row, so that it is not read again at every apply."""
     for digest in sorted(digests):
         with suppress(MovedError, OSError):
-            data = live.library.read(digest)
-            yield digest, data if is_text(data) else None
+            data = None if live.library.is_large(digest) else live.library.read(digest)
+            yield digest, data if data is not None and is_text(data) else None
 
 
 def _path(live: Live) -> str:

@@ -52,10 +52,15 @@ def read_source(
         if link:
             files.append((names, path, contents.link_value(link)))
             continue
-        found = skill_file if skill_file and names == (SKILL_FILE,) else context.disk.read_with_mode(path)
+        if skill_file and names == (SKILL_FILE,):
+            files.append((names, path, _value_of(context, path, *skill_file)))
+            continue
+        found = context.live.library.look_at(context.disk, path)
         if found is None:
             raise failure("no-match", f"{folders.contract_home(path)} is a link to nothing")
-        files.append((names, path, _value_of(context, path, *found)))
+        digest, mode, data = found
+        git.require_content(path, data)
+        files.append((names, path, contents.file_value(digest, mode)))
     return files
 
 
