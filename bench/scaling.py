@@ -31,6 +31,16 @@ def dropped_models(home: Path, count: int) -> Command:
     return [RECONCILE, "--dry-run"]
 
 
+def kept_models(home: Path, count: int) -> Command:
+    """Each round first changes every model on the machine, to the value that the profile lacks."""
+    rows = "".join(f"      - id: m{number}\n        contextWindow: 77777\n" for number in range(count))
+    provider = "    api: openai-chat\n    baseUrl: https://llm.example.com/v1\n    apiKey: none\n"
+    write(home / "pi.yaml", f"apiVersion: 1\nproviders:\n  team:\n{provider}    models:\n{rows}")
+    apply(home)
+    swap = "sed -i.old -e 's/77777/88888/;t' -e 's/88888/77777/' ~/.pi/agent/models.json"
+    return ["sh", "-c", f'{swap} && "$0" keep | grep -q ^Kept', RECONCILE]
+
+
 def ownership_rules(home: Path, count: int) -> Command:
     modes = ("default", "ignore", "enforce", "exact")
     ownership = {f"settings/own/key{number}": modes[number % 4] for number in range(count)}
@@ -70,6 +80,7 @@ def many_runs(home: Path, count: int) -> Command:
 
 WORK: list[tuple[str, Callable[[Path, int], Command], int, int]] = [
     ("dropping 4,000 models", dropped_models, 4000, 0),
+    ("keeping 900 changed models", kept_models, 900, 0),
     ("2,000 ownership rules", ownership_rules, 2000, 0),
     ("the diff of 8,000 lines", changed_lines, 8000, 0),
     ("2,000 rollback conflicts", rollback_conflicts, 2000, 2),

@@ -7,11 +7,13 @@ from contextlib import suppress
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
-from reconciler.disk import Disk
+from reconciler.capture.tree import Copy
+from reconciler.disk import REAL, Disk
 from reconciler.engine.store.writing import TEMPORARY_SUFFIX
 from reconciler.pi import discovery
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.resource_kinds import EXTENSIONS, SKILLS, Candidate, ResourceKind
+from reconciler.profile.loading import DEFAULT_FILE
 from reconciler.system import folders
 
 if TYPE_CHECKING:
@@ -139,3 +141,21 @@ def _parse_ignores(data: bytes) -> "GitIgnoreSpec":
         with suppress(ValueError, re.error):  # git passes over a line that is no pattern.
             patterns += GitIgnoreSpec.from_lines([line], backend="simple").patterns
     return GitIgnoreSpec(patterns, backend="simple")
+
+
+def others_in(folder: str, base: str, copies: list[Copy]) -> list[str]:
+    """What already lies in `base`, and is no part of these copies. Paths start from `folder`."""
+    contents = {os.path.normpath(path) for copy in copies for path in copy.contents}
+    around = {path[:end] for path in contents for end, sign in enumerate(path) if sign == "/"}
+    others, unread = [], [base]
+    while unread:
+        parent = unread.pop()
+        for entry in REAL.listing(os.path.normpath(f"{folder}/{parent}")):
+            path = os.path.normpath(f"{parent}/{entry.name}")
+            if path in around:
+                unread.append(path)
+            elif path not in contents and not is_litter(entry.name):
+                others.append(path)
+    if base == ".":
+        others.append(DEFAULT_FILE)  # It is not there yet.
+    return sorted(others)

@@ -3,10 +3,10 @@ import shlex
 
 import click
 
+from reconciler.capture.gaps import gaps_of, is_gap
 from reconciler.capture.tree import Capture
 from reconciler.cli import options, output
-from reconciler.editing.init import summary
-from reconciler.editing.init.gaps import gaps_of, is_gap
+from reconciler.editing.init import saving
 from reconciler.editing.init.reading import capture_machine, capture_part
 from reconciler.editing.init.saving import require_room, save
 from reconciler.editing.init.writing import declared_sections, fragment_text
@@ -93,8 +93,8 @@ def _say_summary(capture: Capture, profile: str, files_written: int) -> None:
     else:
         beside = f" and {counted(files_written, 'file')} beside it" if files_written else ""
         output.say(f"Wrote {name}{beside}.")
-        output.say_prose(f"Captured: {', '.join(summary.captured(capture)) or 'nothing'}.")
-    if passed_over := summary.passed_over(capture):
+        output.say_prose(f"Captured: {', '.join(saving.what_was_captured(capture)) or 'nothing'}.")
+    if passed_over := saving.what_was_passed_over(capture):
         output.say_prose(f"Passed over: {', '.join(passed_over)}.")
     option = "" if name == DEFAULT_FILE else " -f " + shlex.quote(name if name[0] != "~" else profile)
     option += " --project" if capture.is_project else ""

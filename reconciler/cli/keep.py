@@ -7,7 +7,7 @@ import click
 
 from reconciler.cli import editing, options, output
 from reconciler.cli.plans import Flags, exit_code, no_collections
-from reconciler.editing.keeping.model import Wishes
+from reconciler.editing.edits import Wishes
 from reconciler.editing.keeping.run import keep
 from reconciler.editing.run import How
 from reconciler.engine.model.ownership import Pattern

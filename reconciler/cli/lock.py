@@ -1,12 +1,14 @@
 import click
 
 from reconciler.cli import options, output
+from reconciler.editing.pinning import save_lock
 from reconciler.engine.machine.fence import disk_for
-from reconciler.planning.lock import write_lock
+from reconciler.planning.lock import resolve_lock
 from reconciler.planning.scope import aim, require_scope
 from reconciler.planning.selection import Choice, last_selection, select
-from reconciler.profile.loading import display_name, load_profile
+from reconciler.profile.loading import display_name
 from reconciler.secrets.redactor import mask_text
+from reconciler.sections.registry import load_profile
 from reconciler.system.errors import failure
 
 
@@ -21,7 +23,9 @@ def command(files: tuple[str, ...], project: bool, update: bool, as_json: bool, 
     if selection.repo:
         raise failure("usage", "pi.lock belongs in the profile's repository", hint="run this in a clone of it")
     require_scope(load_profile(disk_for(target), selection.paths(), lambda _when: False), selection.paths(), target)
-    path, old, new = write_lock(selection, target, update=update, progress=output.progress)
+    path, old, new = resolve_lock(selection, target, update=update, progress=output.progress)
+    if new != old:
+        save_lock(target, path, old, new)
     if as_json:
         pins = {key: {mask_text(name): pin for name, pin in getattr(new, key).items()} for key in ("packages", "git")}
         output.say_json({"format": 1, "file": path, "changed": old != new, **pins})

@@ -5,8 +5,7 @@ import click
 from reconciler import git
 from reconciler.cli import editing, options, output
 from reconciler.cli.plans import Flags
-from reconciler.editing.outdated import Tracked, survey, tracked_by
-from reconciler.editing.releases import Releases
+from reconciler.editing.outdated import Releases, Tracked, survey, tracked_by
 from reconciler.editing.session import Editing
 from reconciler.engine.machine.live import Live
 from reconciler.engine.store.project_state import state_of

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from reconciler.cli import keep
-from reconciler.editing.keeping.model import Wishes
+from reconciler.editing.edits import Wishes
 
 
 @click.command("sync")

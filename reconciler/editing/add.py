@@ -7,9 +7,8 @@ from reconciler.documents.yaml_editor import Delete
 from reconciler.editing import pinning
 from reconciler.editing.add_packages import add_package
 from reconciler.editing.add_resources import add_local, add_repository
-from reconciler.editing.declared import declared_now, plan_for_edit
 from reconciler.editing.files import is_downloaded
-from reconciler.editing.session import Editing
+from reconciler.editing.session import Editing, declared_now, plan_for_edit
 from reconciler.editing.sources import Added, Local, Package, read_source
 from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.ownership import Pattern

@@ -6,11 +6,9 @@ import tempfile
 from reconciler import git
 from reconciler.disk import REAL, Disk
 from reconciler.documents.values import as_map
-from reconciler.documents.yaml_editor import Append, Set
 from reconciler.documents.yaml_text import Node
-from reconciler.editing.declared import context_now
-from reconciler.editing.files import is_downloaded, keys_of
-from reconciler.editing.session import Editing
+from reconciler.editing.editor import declare
+from reconciler.editing.session import Editing, context_now
 from reconciler.editing.sources import Added, Package, spelt_for
 from reconciler.pi.install import npm
 from reconciler.pi.locate import read_manifest
@@ -42,10 +40,8 @@ def add_package(editing: Editing, package: Package, progress: Progress) -> Added
     old = next((each for each in reversed(sources) if identity_of(context, each) == identity), None)
     if old and (old.value == text or source.wanted is None):
         written, source = old, source_of(old)
-    elif old and not is_downloaded(old.layer.file):
-        editing.files.edit(old.layer, Set(keys_of(old), text))
     else:
-        editing.files.edit(editing.writable(old.layer) if old else layer, Append(("packages",), text))
+        declare(editing, ("packages", identity, "source"), text, editing.writable(old.layer) if old else layer)
 
     version, contents = None, Contents()
     if source.kind == "local":

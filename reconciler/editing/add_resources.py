@@ -9,14 +9,13 @@ from reconciler.documents.values import Json
 from reconciler.documents.yaml_editor import Append, Delete
 from reconciler.documents.yaml_text import Node
 from reconciler.editing import add_neighbours as neighbours
-from reconciler.editing.declared import context_now
-from reconciler.editing.files import is_downloaded, keys_of
-from reconciler.editing.session import Editing
+from reconciler.editing.files import is_downloaded
+from reconciler.editing.session import Editing, context_now
 from reconciler.editing.sources import Added, Local, Repository, kind_at, spelt_for
 from reconciler.pi import discovery
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.resource_kinds import KINDS, SKILLS, Candidate, ResourceKind
-from reconciler.profile.layers import YamlValue, repository_name
+from reconciler.profile.layers import YamlValue, keys_of, repository_name
 from reconciler.profile.lockfile import git_key
 from reconciler.sections.context import Context, Network
 from reconciler.sections.resources import selection, sources

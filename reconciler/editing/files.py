@@ -1,14 +1,17 @@
-"""Changes to the profile's own files, collected as a value. Nothing here writes to the disk."""
+"""The one writer of a profile's own files. It collects changes as a value, for a run or for `save` to make."""
 
 import os
+import stat
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 from reconciler.disk import Disk
 from reconciler.disk.overlay import Overlay
 from reconciler.documents import parsing, yaml_text
 from reconciler.documents.key_paths import changed
 from reconciler.documents.values import MISSING, Json, KeyPath, lookup
-from reconciler.documents.yaml_editor import Append, Comment, Delete, Edit, edit
+from reconciler.documents.yaml_editor import Append, Comment, Delete, Edit, Set, edit
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Action, Cause, Change
@@ -16,10 +19,11 @@ from reconciler.engine.model.contents import FOLDER
 from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.model.step import PROFILE
 from reconciler.engine.stage.step_list import StepList
+from reconciler.engine.store.writing import temporary_path, write_beside
 from reconciler.pi import files as pi_files
 from reconciler.planning.planned import ProfileWrites
 from reconciler.planning.selection import Selection
-from reconciler.profile.layers import Layer, YamlValue
+from reconciler.profile.layers import Layer
 from reconciler.profile.loading import display_name
 from reconciler.report.things import Entry
 from reconciler.report.view import change_entry
@@ -31,17 +35,21 @@ _NEW_FILE = b"apiVersion: 1\n"
 Stored = tuple[bytes, int]  # A file's content and mode.
 
 
-def keys_of(written: YamlValue) -> KeyPath:
-    """Where a value lies in its layer, such as `("packages", 2, "source")`. This is the path that an edit takes."""
-    keys = next((keys for keys, node in written.layer.root.walk() if node is written.node), None)
-    if keys is None:
-        raise ValueError("this value stands for another, and is not itself written in its layer")
-    return keys
+_TEMPORARY_NAME = "profile"
 
 
 def is_downloaded(path: str) -> bool:
     """Whether a file comes from `--repo` or from git, and so cannot be written."""
     return folders.is_within(os.path.realpath(path), os.path.realpath(folders.cache_dir()))
+
+
+@dataclass
+class _Draft:
+    """A layer with the edits that its file does not show yet."""
+
+    layer: Layer
+    value: Json
+    edits: list[Edit] = field(default_factory=list)
 
 
 class ProfileFiles:
@@ -52,12 +60,14 @@ class ProfileFiles:
         self._before: dict[str, Stored | None] = {}  # By real path.
         self._after: dict[str, Stored | None] = {}
         self._displacing: set[str] = set()
+        self._drafts: dict[tuple[str, KeyPath], _Draft] = {}
 
     def __bool__(self) -> bool:
-        return self._after != self._before
+        return bool(self._changed())
 
     def copy(self) -> "ProfileFiles":
         """For trying a change out."""
+        self._write_drafts()
         twin = ProfileFiles(self.disk)
         twin._before, twin._after, twin._displacing = dict(self._before), dict(self._after), set(self._displacing)
         return twin
@@ -67,18 +77,59 @@ class ProfileFiles:
         stored = self._after[self._open(path)]
         return stored[0] if stored else None
 
+    def value_of(self, layer: Layer) -> Json:
+        """A layer's sections with the changes so far."""
+        return self._draft(layer).value
+
     def edit(self, layer: Layer, *edits: Edit) -> None:
-        """Paths start at the layer's sections, also for an overlay or an imported JSON file, which takes no comment."""
-        data = self.read(layer.file)
-        try:
+        """Paths start at the layer's sections, also for an overlay or an imported JSON file, which takes no comment.
+
+        The file's text is changed only when it is next read, and then once for all edits.
+        """
+        for each in edits:
+            draft, path = self._draft(layer), each.path
+            draft.edits.append(each)
+            if isinstance(each, Append):
+                items = lookup(draft.value, path)
+                path = (*path, len(items) if isinstance(items, list) else 0)
+            if isinstance(each, Set | Append):
+                draft.value = changed(draft.value, path, each.value)
+            elif isinstance(each, Delete) and each.prune:  # What goes with it depends on the comments around it.
+                self._write_drafts()
+            elif isinstance(each, Delete) and lookup(draft.value, path) is not MISSING:
+                draft.value = changed(draft.value, path, MISSING)
+
+    def _draft(self, layer: Layer) -> _Draft:
+        if (layer.file, layer.keys) not in self._drafts:
+            stored = self._after[self._load(layer.file)]
             if layer.imported:
-                new = _edited_json(data, layer.imported.stands_for, layer.folder, edits)
+                from reconciler.profile.imports import read_import
+
+                disk = Overlay.with_files(self.disk, {layer.file: stored})
+                value = read_import(disk, layer.imported.path, layer.name, Origin(layer.name))[0].value
             else:
-                new = edit(_NEW_FILE if data is None else data, [_below(layer.keys, each) for each in edits])
-        except yaml_text.YamlError as error:
-            origin = Origin(layer.name, *error.position)
-            raise failure("edit-refused", str(error), origin=origin, hint=error.hint) from None
-        self.write(layer.file, new)
+                value = lookup(yaml_text.load(stored[0] if stored else _NEW_FILE).value, layer.keys)
+            self._drafts[layer.file, layer.keys] = _Draft(layer, value)
+        return self._drafts[layer.file, layer.keys]
+
+    def _write_drafts(self) -> None:
+        drafts, self._drafts = self._drafts, {}
+        for layer, edits in ((draft.layer, draft.edits) for draft in drafts.values() if draft.edits):
+            data = self.read(layer.file)
+            try:
+                if layer.imported:
+                    new = _edited_json(data, layer.imported.stands_for, layer.folder, edits)
+                else:
+                    new = edit(_NEW_FILE if data is None else data, [_below(layer.keys, each) for each in edits])
+            except yaml_text.YamlError as error:
+                origin = Origin(layer.name, *error.position)
+                raise failure("edit-refused", str(error), origin=origin, hint=error.hint) from None
+            self.write(layer.file, new)
+
+    def create(self, path: str, data: bytes, *, executable: bool = False, link: str = "") -> None:
+        """A file or a link where the caller has seen that there is nothing. Only `save` can make a link."""
+        mode = (0o777 if executable else 0o666) & ~folders.umask()
+        self._before[path], self._after[path] = None, (os.fsencode(link), stat.S_IFLNK) if link else (data, mode)
 
     def write(self, path: str, data: bytes, *, executable: bool | None = None, displaces: bool = False) -> None:
         """Write through any link. Without `executable`, the run bit stays as it is.
@@ -129,7 +180,30 @@ class ProfileFiles:
         shown = {"name": mask_text(selection.name), "changes": [_shown(change, live) for change in changes]}
         return ProfileWrites(tuple(changes), tuple(steps.steps), shown)
 
+    def save(self) -> None:
+        """Write the files now, with no run in the history. Each is always whole, and a failure leaves no new one."""
+        made: list[str] = []
+        try:
+            for path, after in self._changed().items():
+                is_new = self._before[path] is None
+                if is_new and os.path.lexists(path):
+                    raise failure("file-exists", f"{display_name(path)} exists, and is never overwritten")
+                _make_folder(os.path.dirname(path), made)
+                made += [temporary_path(path, _TEMPORARY_NAME), *([path] if is_new else [])]
+                if after is None:
+                    os.unlink(path)
+                elif stat.S_ISLNK(after[1]):
+                    os.symlink(after[0], path)
+                else:
+                    os.replace(write_beside(path, *after, replaces=not is_new, writer=_TEMPORARY_NAME), path)
+        except BaseException:
+            for path in reversed(made):
+                with suppress(OSError):
+                    (os.rmdir if os.path.isdir(path) and not os.path.islink(path) else os.unlink)(path)
+            raise
+
     def _changed(self) -> dict[str, Stored | None]:
+        self._write_drafts()
         return {path: after for path, after in self._after.items() if after != self._before[path]}
 
     def _open(self, path: str, *, to_write: bool = False) -> str:
@@ -137,9 +211,21 @@ class ProfileFiles:
         if to_write and is_downloaded(real):
             message = f"{os.path.basename(path)} comes from a git repository, so it cannot be changed from here"
             raise failure("not-writable", message, hint="change it in a clone of that repository, and push")
+        if any(file == real for file, _ in self._drafts):
+            self._write_drafts()
+        return self._load(real)
+
+    def _load(self, real: str) -> str:
         if real not in self._before:
             self._before[real] = self._after[real] = self.disk.read_with_mode(real)
         return real
+
+
+def _make_folder(folder: str, made: list[str]) -> None:
+    if not os.path.isdir(folder):
+        _make_folder(os.path.dirname(folder), made)
+        os.mkdir(folder)
+        made.append(folder)
 
 
 def _content(live: Live, stored: Stored | None) -> contents.Node:

@@ -1,13 +1,31 @@
-"""Keeping pi.lock in step with an edit of the profile."""
+"""Writing pi.lock, and keeping it in step with an edit of the profile."""
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict
 
-from reconciler.editing.files import is_downloaded
+from reconciler.documents.values import carry
+from reconciler.editing.files import ProfileFiles, is_downloaded
 from reconciler.editing.session import Editing
+from reconciler.engine.machine.fence import disk_for, require_writable
+from reconciler.engine.model.location import Location, Target
 from reconciler.planning import lock
 from reconciler.profile.layers import YamlValue
 from reconciler.profile.lockfile import NAME, Lock, Locks, lock_key, lock_path, read_lock
+from reconciler.sections import packages
+from reconciler.system.errors import ReconcileError
+
+
+def save_lock(target: Target, path: str, old: Lock | None, new: Lock) -> None:
+    """Make the change from `old` to `new`. Asking the remotes took time, so what was pinned meanwhile stays."""
+    files = ProfileFiles(disk_for(target))
+    require_writable(target, os.path.realpath(path))
+    with suppress(ReconcileError):  # A damaged lock is written afresh.
+        if now := read_lock(files.disk, path):
+            new = Lock(**carry(asdict(old or Lock()), asdict(new), asdict(now), overrule=lambda _path: False))
+    files.write(path, new.text().encode())
+    files.save()
 
 
 def lock_for(editing: Editing, written: YamlValue) -> str:
@@ -54,6 +72,15 @@ def follow_edit(editing: Editing, before: Mapping[str, YamlValue], versions: Map
             del stored.pins_for(written)[key]
             editing.files.write(path, stored.text().encode())
     _drop_personal_pins(editing)
+
+
+def follow_keep(editing: Editing, before: Mapping[str, YamlValue]) -> list[Location]:
+    """Pin what has come to float at the version that is installed here. Returns pi's entries that the pins rewrite."""
+    new = {key: written for key, written in floating_now(editing).items() if key not in before}
+    versions = {key: version for key in new if (version := lock.version_here(new[key], editing.live.target))}
+    follow_edit(editing, before, versions)
+    identities = [packages.identity_of(editing.context, new[key]) for key in versions if has_lock(editing)]
+    return [packages.ROOT.below(identity, "source").location for identity in identities]
 
 
 def _drop_personal_pins(editing: Editing) -> None:

@@ -6,10 +6,8 @@ from dataclasses import replace
 from reconciler.disk import Disk
 from reconciler.documents.values import MISSING, same
 from reconciler.editing import pinning
-from reconciler.editing.declared import Declared, declared_now, plan_for_edit
-from reconciler.editing.naming import address_named
-from reconciler.editing.session import Editing
-from reconciler.editing.undeclaring import addresses_in, undeclare
+from reconciler.editing.editor import address_named, undeclare
+from reconciler.editing.session import Declared, Editing, declared_now, plan_for_edit
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.claims import Claim
@@ -17,19 +15,21 @@ from reconciler.engine.model.ledger import Entry, Ledger, Tenure
 from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS
 from reconciler.planning.planned import Planned
 from reconciler.planning.validate import validate
+from reconciler.sections.registry import SECTIONS
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, ReconcileError, failure
 
 
 def remove(texts: Sequence[str], editing: Editing) -> Planned:
     before, floating = declared_now(editing), pinning.floating_now(editing)
-    known = addresses_in(before)
+    known = {claim.address for claim in before.claims if claim.wants_something}
+    known |= {notice.address for notice in before.context.skipped + before.context.errors}
     addresses = list(dict.fromkeys(address_named(text, known, "in the profile") for text in texts))
-    # A patch is of no use without its package.
-    patches = [("patches", *address[1:]) for address in addresses if address[0] == "packages"]
-    addresses += [address for address in patches if address in known and address not in addresses]
+    for section in SECTIONS.values():
+        namesakes = [(section.name, *each[1:]) for each in addresses if each[0] == section.spelling.goes_with]
+        addresses += [address for address in namesakes if address in known and address not in addresses]
     for address in addresses:
-        if len(address) == 1 or address[0] == "pi":
+        if len(address) == 1 or SECTIONS[address[0]].spelling.indivisible == 1:
             hint = "name the things in it, or take the section out by hand"
             raise failure("usage", f"`{address[0]}` is a whole section", hint=hint)
         undeclare(editing, address)

@@ -4,20 +4,28 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
-from reconciler.documents.values import Json
+from reconciler.documents.values import Json, same
 from reconciler.documents.yaml_text import Node
+from reconciler.editing.edits import Edit
 from reconciler.editing.files import ProfileFiles, is_downloaded
+from reconciler.editing.merging import Spares, with_edits_spared
 from reconciler.engine.machine.live import Live
+from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.ledger import Ledger
-from reconciler.engine.model.ownership import Subset
+from reconciler.engine.model.location import Kind
+from reconciler.engine.model.ownership import Subset, exact_spelling
 from reconciler.planning.plan import load, prepare
 from reconciler.planning.planned import Loaded, Planned, Request
 from reconciler.planning.selection import Selection, checked_out, select
 from reconciler.profile.layers import Layer, Profile
 from reconciler.profile.loading import PERSONAL_FILE, display_name
+from reconciler.secrets import redactor
+from reconciler.sections.context import Context
+from reconciler.sections.registry import SECTIONS, compile_profile, ownership_of
 from reconciler.system import folders
-from reconciler.system.errors import Notice, failure
+from reconciler.system.errors import Address, Notice, failure
 
 
 class Editing:
@@ -41,22 +49,28 @@ class Editing:
     def profile(self) -> Profile:
         return self.loaded.profile
 
+    @cached_property
+    def context(self) -> Context:
+        """For spelling an address, which does not depend on the changes."""
+        return _context_of(self, self.loaded)
+
     def plan_before(self, subset: Subset | None = None) -> Planned:
         """The plan for the profile as it is. Its layers have the same nodes as `profile`, so `keys_of` takes both."""
         request = replace(self.request, loaded=self.loaded, subset=subset or self.request.subset)
         return prepare(request, self.ledger, self.live, self.warnings)
 
-    def plan_after(self, subset: Subset | None = None, ledger: Ledger | None = None) -> Planned:
+    def plan_after(
+        self, subset: Subset | None = None, ledger: Ledger | None = None, spares: Spares = lambda _edit: True
+    ) -> Planned:
         """The plan for the profile with the changes in `files`. It raises if they make the profile invalid.
 
-        A command that knows what the run must record can save this second plan: it returns the first, with its own
-        `plan` and `staged` put in by `_replace`. `ledger` is what to plan from, if not the machine's own.
+        `ledger` is what to plan from, if not the machine's own. The edits that it `spares` stay on the machine.
         """
         request = replace(self.request, subset=subset or self.request.subset)
         live = Live(request.target, self.files.preview())
         planned = prepare(request, ledger or self.ledger, live, self.warnings)
         live.disk = self.live.disk  # The run that saves the changes must find what is really there.
-        return planned
+        return with_edits_spared(planned, spares)
 
     def discard_changes(self) -> None:
         self.files = ProfileFiles(self.live.sources)
@@ -104,3 +118,57 @@ class Editing:
             names.append(PERSONAL_FILE)
         hint = f"name one of: {', '.join(dict.fromkeys(names))}"
         raise failure("usage", f"{display_name(path)} is not a YAML file of this profile", hint=hint)
+
+
+class Declared(NamedTuple):
+    context: Context  # Its errors are not raised, so that a command can take out what is faulty.
+    claims: list[Claim]
+
+
+def context_now(editing: Editing) -> Context:
+    """A context for the profile with the changes so far. Nothing is compiled yet."""
+    live = Live(editing.request.target, editing.files.preview())
+    return _context_of(editing, load(editing.request, editing.selection, live, editing.ledger))
+
+
+def _context_of(editing: Editing, loaded: Loaded) -> Context:
+    request, live = editing.request, editing.live
+    profile = loaded.profile.seen_from(live.root)
+    redactor.learn([layer.root.value for layer in profile.layers])
+    context = Context(profile, live, editing.ledger, ownership_of(profile), loaded.locks, request.network)
+    context.checkout = editing.selection.checkout
+    return context
+
+
+def declared_now(editing: Editing) -> Declared:
+    context = context_now(editing)
+    return Declared(context, compile_profile(context, Subset()).claims)
+
+
+def plan_for_edit(
+    editing: Editing, before: Declared, named: Sequence[Address], ledger: Ledger | None = None
+) -> Planned:
+    """Plan for what is `named`, and for all else that the edit changed, such as the dependencies of a new skill.
+
+    Other differences between the machine and the profile are left alone. With a `ledger`, the plan prunes.
+    """
+    after = declared_now(editing)
+    old, new = ({claim.location: claim for claim in each.claims} for each in (before, after))
+    touched, asked_for = set(named), set(named)
+    for location in old.keys() | new.keys():
+        if not (location in old and location in new and same(old[location].value, new[location].value)):
+            address = (new.get(location) or old[location]).address
+            touched.add(address if location.kind is Kind.VALUE else address[:2])
+    # An address that was never applied and is no longer declared would be an error in a subset.
+    known = [claim.address for claim in after.claims]
+    known += [entry.address for entry in (ledger or editing.ledger).entries.values()]
+    touched &= {address[:length] for address in known for length in range(2, len(address) + 1)}
+    only = [exact_spelling(address) for address in sorted(touched)]
+    editing.request = replace(editing.request, prunes=ledger is not None)
+
+    def spares(edit: Edit) -> bool:
+        """A value that the command itself sets is the user's newer word."""
+        is_named = any(edit.address[:length] in asked_for for length in range(2, len(edit.address) + 1))
+        return not (is_named and edit.location.kind is Kind.VALUE and edit.has_changed_in_profile)
+
+    return editing.plan_after(Subset.of(only, () if only else SECTIONS), ledger, spares)

@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 from reconciler.documents.values import Json
 from reconciler.editing import moves, pinning
-from reconciler.editing.declared import declared_now, plan_for_edit
+from reconciler.editing.editor import address_named
+from reconciler.editing.edits import BOTH_CHANGED
 from reconciler.editing.files import is_downloaded
-from reconciler.editing.moves import Move
-from reconciler.editing.naming import address_named
+from reconciler.editing.moves import Move, Prover
 from reconciler.editing.outdated import Tracked, survey, tracked_by
-from reconciler.editing.proving import Prover
 from reconciler.editing.run import How, edit_profile
-from reconciler.editing.session import Editing
+from reconciler.editing.session import Declared, Editing, declared_now, plan_for_edit
 from reconciler.engine.model.ownership import ABOVE_ALL, POLICY_CODE, Policy
 from reconciler.planning.lock import resolve, version_here
 from reconciler.planning.planned import Planned, Request
@@ -54,18 +53,35 @@ def update(request: Request, wanted: Wanted, how: How, show: Show, progress: Pro
             prover = Prover(editing, choices, progress)
             prover.prove()
             taken, refused = prover.taken, prover.refused
-        moves.make(editing, taken)
+        planned = _plan_without_overlaps(editing, before, taken, refused)
         held_back[:] = [_held_back(move, faults) for move, faults in refused]
         editing.report["updates"] = [_shown(move, True) for move in taken] + [
             _shown(move, False) for move, _ in refused
         ]
-        return plan_for_edit(editing, before, [move.tracked.address for move in taken])
+        return planned
 
     view = edit_profile(request, decide, how, show, progress)
     view.errors += held_back
     if held_back and view.status in ("applied", "in-sync"):
         view.status = "partial" if view.run else "failed"
     return view
+
+
+def _plan_without_overlaps(
+    editing: Editing, before: Declared, taken: list[Move], refused: list[tuple[Move, list[Notice]]]
+) -> Planned:
+    """Make the moves. One that cannot be merged with an edit on this machine goes from `taken` to `refused`."""
+    unmoved = editing.files
+    while True:
+        editing.files = unmoved.copy()
+        moves.make(editing, taken)
+        planned = plan_for_edit(editing, before, [move.tracked.address for move in taken])
+        overlaps = [notice for notice in planned.plan.conflicts if notice.code == BOTH_CHANGED]
+        blamed = [(move, [each for each in overlaps if each.address[:2] in move.tracked.addresses]) for move in taken]
+        if not any(faults for _, faults in blamed):
+            return planned
+        refused += [(move, faults) for move, faults in blamed if faults]
+        taken[:] = [move for move, faults in blamed if not faults]
 
 
 def _named(tracked: list[Tracked], texts: Sequence[str]) -> list[Tracked]:
@@ -118,7 +134,7 @@ def _require_writable(editing: Editing, taken: list[Move]) -> None:
 def _held_back(move: Move, faults: list[Notice]) -> Notice:
     said = "\n".join(f"{'/'.join(each.address)}: {each.message}" if each.address else each.message for each in faults)
     message = f"the update to {move.version} is held back:\n{said}"
-    return Notice("update-failed", message, move.tracked.address, move.tracked.written[0].origin)
+    return Notice("update-failed", message, move.tracked.address, move.tracked.written[0].origin, faults[0].hint)
 
 
 def _shown(move: Move, is_taken: bool) -> dict[str, Json]:

@@ -49,7 +49,7 @@ def settings_in(folder: str) -> dict[str, Any]:
 def read_leniently(path: str) -> dict[str, Any]:
     """A JSON object, or an empty one where the file is missing or broken, which is how pi reads its settings."""
     try:
-        value = json.loads(Path(path).read_text("utf-8-sig"))
+        value = json.loads(Path(path).read_text("utf-8-sig")) if os.path.isfile(path) else {}  # A pipe would never end.
     except (OSError, ValueError):
         return {}
     return value if isinstance(value, dict) else {}

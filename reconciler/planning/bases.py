@@ -15,11 +15,10 @@ from reconciler.engine.model.ownership import Ownership
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.planning.selection import Selection
 from reconciler.profile.layers import Profile, YamlValue, repository_url
-from reconciler.profile.loading import load_profile
 from reconciler.profile.lockfile import Locks
 from reconciler.sections import packages
 from reconciler.sections.context import Context, Network
-from reconciler.sections.registry import SECTIONS
+from reconciler.sections.registry import SECTIONS, load_profile
 from reconciler.sections.resources import sources
 from reconciler.system import folders
 from reconciler.system.errors import Notice, ReconcileError, failure

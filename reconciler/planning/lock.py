@@ -1,4 +1,4 @@
-"""What in a profile floats, whether pi.lock pins it, and writing that file."""
+"""What in a profile floats, whether pi.lock pins it, and what that file should say."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -10,10 +10,9 @@ from typing import NamedTuple
 from reconciler import git
 from reconciler.disk import Disk
 from reconciler.documents.parsing import SIZE_LIMIT
-from reconciler.engine.machine.fence import disk_for, require_writable
+from reconciler.engine.machine.fence import disk_for
 from reconciler.engine.model.location import Target
 from reconciler.engine.store.state import State
-from reconciler.engine.store.writing import write_beside
 from reconciler.pi import files
 from reconciler.pi.install import clone_work, npm, packages
 from reconciler.pi.resource_kinds import KINDS
@@ -21,9 +20,10 @@ from reconciler.pi.sources import parse_source
 from reconciler.planning.bases import Bases, require_no_local_repository
 from reconciler.planning.selection import Selection
 from reconciler.profile.layers import YamlValue, repository_url
-from reconciler.profile.loading import FindBase, load_profile
+from reconciler.profile.loading import FindBase
 from reconciler.profile.lockfile import NAME, Lock, Locks, git_key, lock_key, lock_path, read_lock
 from reconciler.sections.packages import source_of
+from reconciler.sections.registry import load_profile
 from reconciler.sections.resources.sources import expand
 from reconciler.system.errors import Notice, ReconcileError
 from reconciler.system.progress import Progress
@@ -87,7 +87,7 @@ def _is_out_of_range(written: YamlValue, pin: str) -> bool:
     return not nodesemver.satisfies(pin, source.wanted)
 
 
-def write_lock(
+def resolve_lock(
     selection: Selection, target: Target, *, update: bool, progress: Progress
 ) -> tuple[str, Lock | None, Lock]:
     """Return the path, any sound old lock, and the new one.
@@ -130,10 +130,6 @@ def write_lock(
             with progress(f"Resolving {name}"):
                 pin = resolve(written, target)
         pins[name] = pin
-    if new != stored:
-        real = os.path.realpath(path)
-        require_writable(target, real)
-        os.replace(write_beside(real, new.text().encode(), 0, replaces=stored is not None), real)
     return path, stored, new
 
 

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from reconciler import git
+from reconciler.disk import trail
 from reconciler.engine.machine.live import Live
 from reconciler.engine.machine.sources import Sources
 from reconciler.engine.model.changes import Action, Plan
@@ -28,7 +30,8 @@ from reconciler.planning.project_plan import for_a_clone
 from reconciler.planning.scope import require_scope
 from reconciler.planning.selection import Selection, broken_commit, checked_out, select, switch_refusal
 from reconciler.planning.signers import require_signed
-from reconciler.profile.loading import PERSONAL_FILE, PartlySoundError, load_profile
+from reconciler.planning.undeclared import with_parts_from_before
+from reconciler.profile.loading import PERSONAL_FILE, PartlySoundError, display_name
 from reconciler.profile.lockfile import Locks
 from reconciler.report.view import PlanView
 from reconciler.secrets import redactor
@@ -36,7 +39,7 @@ from reconciler.secrets.scope import run_scope
 from reconciler.sections.addresses import check_addresses
 from reconciler.sections.context import Context, Network
 from reconciler.sections.document_checks import check_documents
-from reconciler.sections.registry import compile_profile, ownership_of
+from reconciler.sections.registry import compile_profile, load_profile, ownership_of
 from reconciler.sections.resources.sources import warn_of_submodules
 from reconciler.system import folders
 from reconciler.system.errors import Notice, ReconcileError
@@ -65,11 +68,12 @@ def prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[Not
         raise ReconcileError(*notices) from None
     if request.prunes:
         desired = replace(desired, prunes=True)
-    if request.choice.switch or switch_refusal(selection, Selection.of(ledger.last_apply)):
+    if request.choice.switch or switch_refusal(selection, Selection.of(ledger.last_apply), ledger, desired.claims):
         desired = replace(desired, prunes=False, switches=True)
     observed = _without_ignored(ledger, desired)
     snapshot = observe(live, desired.claims, observed, context.spared, prunes=desired.prunes)
     plan = make_plan(desired, snapshot, ledger, request.subset, force=request.force)
+    _require_merged(plan, context)
     due_drops: frozenset[Location] = frozenset()
     if request.unattended:
         due_drops = heal_policy.drops_from_commits(plan, selection, context, _plan_as_applied)
@@ -79,6 +83,8 @@ def prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[Not
         plan = heal_policy.without_risky_drops(plan, due_drops)
     if request.target.project:
         plan = for_a_clone(plan, live, applying=request.applying)
+    elif request.applying:
+        plan = with_parts_from_before(plan, context, desired.claims)
     staged = stage(plan, snapshot.documents, ledger, live)
     plan = _with_notices(plan, request, context, desired, staged, warnings)
     return Planned(request, selection, context, desired, snapshot, plan, staged, due_drops=due_drops)
@@ -164,6 +170,24 @@ def _errors_in_sound_part(
     return [notice for notice in found if left_out.isdisjoint((notice.address[:1], notice.address[:2]))]
 
 
+def _require_merged(plan: Plan, context: Context) -> None:
+    """Only git can tell a conflict's markers from a text that explains them. It is asked only if a copy differs."""
+    disk, differing = context.disk, {change.address[:2] for change in (*plan.changes, *plan.yours)}
+    copies = (copy for each in context.copies.values() for copy in each if copy.source and copy.address in differing)
+    sources = {disk.real_path(copy.source): copy for copy in copies if not context.is_cached(copy.source)}
+    around = {folder for source in sources for folder in folders.upwards(source)}
+    errors = []
+    for top in sorted(folder for folder in around if disk.exists(f"{folder}/.git")):
+        trail.note(f"{top}/.git/index")
+        for file in git.unmerged_files(top):
+            if copy := next((sources[each] for each in folders.upwards(file) if each in sources), None):
+                message = f"{display_name(file)} has a conflict that git has not merged"
+                hint = "finish the merge in that file, and `git add` it"
+                errors.append(Notice("unmerged-source", message, copy.address, copy.item.origin, hint))
+    if errors:
+        raise ReconcileError(*errors)
+
+
 def _with_notices(
     plan: Plan, request: Request, context: Context, desired: Desired, staged: Staged, first: Sequence[Notice]
 ) -> Plan:
@@ -207,7 +231,7 @@ def _with_hint_if_remembered(notice: Notice, request: Request, selection: Select
     if names_fewer:
         return notice._replace(hint="the last apply named it; to drop it, name the rest with -f, and add --switch")
     if not (request.choice.files or selection.repo):
-        return notice._replace(hint="the last apply named it; if it has moved, run `reconcile --switch -f NEW_PATH`")
+        return notice._replace(hint="the last apply named it; if it has moved, name its new place with -f")
     return notice
 
 

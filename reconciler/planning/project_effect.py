@@ -24,6 +24,7 @@ from reconciler.sections import instructions, models
 from reconciler.sections.context import Context, Network
 from reconciler.sections.policy.reading import read_policy
 from reconciler.sections.policy.violations import violations_in_project
+from reconciler.sections.registry import SECTIONS
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, Origin, ReconcileError
 
@@ -114,4 +115,5 @@ def _machines_policy(agent_dir: str) -> Policy:
         return Policy()
     live, request = Live(target), Request(target, network=Network.OFFLINE, only_cached=True)
     loaded = load(request, checked_out(selection, Network.OFFLINE, only_cached=True), live)
-    return read_policy(Context(loaded.profile.seen_from(live.root), live, Ledger(), Ownership(), loaded.locks))
+    profile = loaded.profile.seen_from(live.root)
+    return read_policy(Context(profile, live, Ledger(), Ownership(), loaded.locks, section_names=list(SECTIONS)))

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from reconciler import git
-from reconciler.engine.model.ledger import LastApply
+from reconciler.engine.model.claims import Claim
+from reconciler.engine.model.ledger import LastApply, Ledger
 from reconciler.engine.model.location import Target
 from reconciler.engine.store.state import State
 from reconciler.profile.conditions import Machine, login_name
@@ -66,6 +67,11 @@ class Selection(NamedTuple):
         )
         return self.repo == last.repo and files[0] == last_files[0] and set(last_files) <= set(files)
 
+    def may_have_moved_from(self, last: Selection) -> bool:
+        """Whether the first file of `last` is gone, and this one has its name."""
+        has_its_name = os.path.basename(self.files[0]) == os.path.basename(last.files[0])
+        return has_its_name and not (self.repo or last.repo or os.path.exists(last.files[0]))
+
 
 class Choice(NamedTuple):
     """What the command line says."""
@@ -102,6 +108,10 @@ def select(choice: Choice, last: Selection | None) -> Selection:
     elif last and not choice.switch and _has_same_first_file(chosen, last):
         # Naming only the first file keeps the further layers that the last apply had.
         chosen = last if len(files) == 1 else last._replace(files=chosen.files)
+    elif last and not choice.switch and len(files) == 1 and chosen.may_have_moved_from(last):
+        old, new = os.path.dirname(last.files[0]), os.path.dirname(chosen.files[0])
+        moved = (new + file.removeprefix(old) if folders.is_within(file, old) else file for file in last.files)
+        chosen = last._replace(files=tuple(moved))
     if choice.ref and not chosen.repo:
         raise failure("usage", "--ref goes with --repo")
     if choice.ref and choice.ref != chosen.ref:
@@ -175,9 +185,16 @@ def checked_out(selection: Selection, network: Network, *, only_cached: bool = F
         raise ReconcileError(*notices) from None
 
 
-def switch_refusal(selection: Selection, last: Selection | None) -> Notice | None:
+def switch_refusal(
+    selection: Selection, last: Selection | None, ledger: Ledger | None = None, claims: Iterable[Claim] = ()
+) -> Notice | None:
+    """A profile that has moved is the same profile. Its `claims` name at least half of what was applied."""
     if last is None or selection.continues(last):
         return None
+    if ledger and selection.may_have_moved_from(last):
+        applied = {entry.address[:2] for entry in ledger.entries.values()}
+        if 2 * len(applied - {claim.address[:2] for claim in claims}) <= len(applied):
+            return None
     message = f"the last profile applied here was {last.name}, and what only that one declares would be dropped"
     return Notice("other-profile", message, hint="see what goes with --dry-run, then apply with --switch")
 

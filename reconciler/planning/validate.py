@@ -13,9 +13,9 @@ from reconciler.planning.plan import prepare
 from reconciler.planning.planned import Request
 from reconciler.planning.selection import Selection, checked_out, select
 from reconciler.profile.layers import YamlValue
-from reconciler.profile.loading import load_profile
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
+from reconciler.sections.registry import load_profile
 from reconciler.system.errors import Notice, ReconcileError
 
 

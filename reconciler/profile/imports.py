@@ -12,7 +12,13 @@ from reconciler.profile.layers import Import
 from reconciler.profile.validation import validate
 from reconciler.system.errors import Notice, Origin, ReconcileError, failure
 
-IMPORTABLE = (files.SETTINGS, files.MODELS, files.MCP, files.KEYBINDINGS)
+# The files that can be imported, with the parts of a profile that each holds.
+IMPORTABLE: dict[str, list[tuple[str, ...]]] = {
+    files.SETTINGS: [("settings",), ("models",), ("packages",)],
+    files.MODELS: [("providers",)],
+    files.MCP: [("mcp",), ("files", files.MCP)],
+    files.KEYBINDINGS: [("keybindings",)],
+}
 
 
 Fields = dict[str | int, Node]

@@ -12,6 +12,7 @@ from reconciler.system import folders
 from reconciler.system.errors import Notice, Origin
 
 REFERENCE_KEYS = ("fromEnv", "fromFile")
+Shapes = tuple[tuple[str, object, str], ...]  # Further sections, each with the type and the description of its value.
 
 
 class Import(NamedTuple):
@@ -88,6 +89,14 @@ class YamlValue(NamedTuple):
     def resolve(self, path: str) -> str:
         """A path in the profile is relative to the file that names it."""
         return folders.absolute(path, self.layer.folder)
+
+
+def keys_of(written: YamlValue) -> KeyPath:
+    """Where a value lies in its layer, such as `("packages", 2, "source")`. This is the path that an edit takes."""
+    keys = next((keys for keys, node in written.layer.root.walk() if node is written.node), None)
+    if keys is None:
+        raise ValueError("this value stands for another, and is not itself written in its layer")
+    return keys
 
 
 def repository_url(item: YamlValue) -> str:

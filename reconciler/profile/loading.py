@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from reconciler.disk import REAL, Disk
 from reconciler.documents import yaml_text
 from reconciler.documents.values import KeyPath
-from reconciler.profile.layers import Base, Layer, Profile, YamlValue, repository_url
+from reconciler.profile.layers import Base, Layer, Profile, Shapes, YamlValue, repository_url
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, Origin, ReconcileError
 
@@ -50,9 +50,10 @@ def load_profile(
     applies: Callable[[YamlValue], bool],
     name_of: Callable[[str], str] = display_name,
     find_base: FindBase = lambda _item: None,
+    shapes: Shapes = (),
 ) -> Profile:
     """`applies` is asked about each overlay's `when`. All errors of all files are raised together."""
-    loader = _Loader(disk, applies, name_of, find_base)
+    loader = _Loader(disk, applies, name_of, find_base, shapes)
     for file in files:
         start = len(loader.layers)
         loader.load(file)
@@ -79,9 +80,15 @@ def _parse(data: bytes, name: str) -> tuple[yaml_text.Node, list[Notice]]:
 
 class _Loader:
     def __init__(
-        self, disk: Disk, applies: Callable[[YamlValue], bool], name_of: Callable[[str], str], find_base: FindBase
+        self,
+        disk: Disk,
+        applies: Callable[[YamlValue], bool],
+        name_of: Callable[[str], str],
+        find_base: FindBase,
+        shapes: Shapes,
     ) -> None:
         self.disk, self.applies, self.local_name_of, self.find_base = disk, applies, name_of, find_base
+        self.shapes = shapes
         self.bases: list[Base] = []
         self.layers: list[Layer] = []
         self.errors: list[Notice] = []
@@ -160,12 +167,12 @@ class _Loader:
         # pydantic is half of our start-up. Several commands never get here, and a large plan is by now reading ahead.
         from reconciler.profile.validation import validate, without_faulty_entries
 
-        errors += validate(root, name)
+        errors += validate(root, name, self.shapes)
         self.errors += errors
         if not errors:
             return root
         sound, left_out = without_faulty_entries(root, errors)
-        if sound is None or validate(sound, name):
+        if sound is None or validate(sound, name, self.shapes):
             return None
         self.left_out |= left_out
         self.errors_left_out += len(errors)

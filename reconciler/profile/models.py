@@ -1,10 +1,12 @@
 """The shape of a profile. `specs/profile.schema.json` is generated from this."""
 
+from functools import cache
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, create_model
 
 from reconciler.pi.facts import ThinkingLevel
+from reconciler.profile.layers import Shapes
 
 Text = Annotated[str, Field(min_length=1)]
 ModeName = Literal["enforce", "default", "exact", "absent", "omit", "ignore"]
@@ -200,3 +202,14 @@ class ProfileFile(Sections):
     imports: Texts = optional("pi's own JSON files, each a layer just below this file.", alias="import")
     prune: bool = optional("Delete what this file drops, even where it was on the machine first.")
     overlays: list[Overlay] = optional("Sections for some hosts, users or systems only.")
+
+
+@cache
+def profile_model(shapes: Shapes) -> type[ProfileFile]:
+    """`ProfileFile` with the sections that bring their own shape."""
+    if not shapes:
+        return ProfileFile
+    fields: dict[str, Any] = {name: (kind, optional(description)) for name, kind, description in shapes}
+    overlay: Any = create_model("Overlay", __base__=Overlay, **fields)
+    fields["overlays"] = (list[overlay], ProfileFile.model_fields["overlays"])
+    return create_model("ProfileFile", __base__=ProfileFile, __doc__=ProfileFile.__doc__, **fields)

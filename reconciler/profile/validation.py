@@ -5,7 +5,8 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 
 from reconciler.documents.yaml_text import Node
-from reconciler.profile.models import TAGS, ProfileFile
+from reconciler.profile.layers import Shapes
+from reconciler.profile.models import TAGS, profile_model
 from reconciler.system.errors import Address, Notice, Origin
 from reconciler.system.wording import did_you_mean
 
@@ -16,7 +17,7 @@ _PATTERNS["ref"] = "expected a branch, a tag or a commit"
 _ELSEWHERE = {"prompts": "templates", "mcpServers": "mcp", "agents": "subagents", "version": "apiVersion"}
 
 
-def validate(root: Node, file: str) -> list[Notice]:
+def validate(root: Node, file: str, shapes: Shapes = ()) -> list[Notice]:
     if not isinstance(root.value, dict):
         found = "is empty" if root.value is None else "must be a map of sections"
         return [
@@ -31,10 +32,11 @@ def validate(root: Node, file: str) -> list[Notice]:
     value = root.value
     if value.get("apiVersion") is True:  # Even a strict model takes `True` for 1, so it is given text to refuse.
         value = value | {"apiVersion": "true"}
+    model = profile_model(shapes)
     try:
-        ProfileFile.model_validate(value)
+        model.model_validate(value)
     except ValidationError as error:
-        return [_notice(problem, root, file) for problem in error.errors(include_url=False, include_input=False)]
+        return [_notice(problem, root, file, model) for problem in error.errors(include_url=False, include_input=False)]
     return []
 
 
@@ -67,14 +69,14 @@ def _without(node: Node, places: set[Address], at: Address) -> Node:
     return node.with_children(kept)
 
 
-def _notice(problem: Any, root: Node, file: str) -> Notice:
+def _notice(problem: Any, root: Node, file: str, model: type[BaseModel]) -> Notice:
     path = [part for part in problem["loc"] if part not in TAGS]
     node = root
     for part in path:
         node = node.children.get(part, node)
     kind, key, position, hint = problem["type"], str(path[-1]), node.position, ""
     if kind == "extra_forbidden":
-        known = _keys_at(path[:-1])
+        known = _keys_at(path[:-1], model)
         moved = _ELSEWHERE.get(key)
         hint = f"did you mean `{moved}`?" if moved in known else did_you_mean(key, known)
         hint = hint or f"known keys: {', '.join(known)}"
@@ -109,8 +111,7 @@ def _wrong_type(expected: str, node: Node, key: str) -> tuple[str, str]:
     return f"expected {expected}, and found {found}", hint
 
 
-def _keys_at(path: list[str | int]) -> list[str]:
-    model: type[BaseModel] = ProfileFile
+def _keys_at(path: list[str | int], model: type[BaseModel]) -> list[str]:
     is_name = False
     for part in path:
         if not is_name and isinstance(part, str) and part in model.model_fields:

@@ -21,8 +21,8 @@ Entry = dict[str, Any]  # One change, as the JSON of a plan has it.
 def thing_of(address: Address) -> Address:
     """In a section that describes nothing, such as `settings`, each value is a thing of its own."""
     section = SECTIONS.get(address[0])
-    if section and section.describe:
-        return section.thing_of(address) or address
+    if section and section.inspecting.describe:
+        return section.inspecting.thing_of(address) or address
     return address[:-1] if address[-1] == KEY_FILE else address
 
 
@@ -39,7 +39,7 @@ def bookkeeping_noun(change: Entry) -> str:
     if _is_key_file(change):
         return "its stored key"
     section = SECTIONS.get(path[0])
-    return section.bookkeeping.get(path[2], "") if section and len(path) == 3 else ""
+    return section.inspecting.bookkeeping.get(path[2], "") if section and len(path) == 3 else ""
 
 
 def _is_key_file(change: Entry) -> bool:
@@ -56,12 +56,12 @@ def describe_whole_things(
     for address, parts in by_thing(changes).items():
         section, actions = SECTIONS.get(address[0]), {part["action"] for part in parts}
         is_whole_section = len(address) == 1  # As when `absent` removes a value that is no list or map.
-        if not (section and section.describe) or is_whole_section or address in staying:
+        if not (section and section.inspecting.describe) or is_whole_section or address in staying:
             continue
         if actions == {"release"}:
             descriptions[address] = ""
         elif actions in ({"create"}, {"delete"}):
-            description = section.describe(_assembled(address, parts, library))
+            description = section.inspecting.describe(_assembled(address, parts, library))
             if description is not None:
                 descriptions[address] = mask_text(description)
     return descriptions

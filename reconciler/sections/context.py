@@ -64,7 +64,8 @@ class Context:
     pi_root: str | None = None
     is_pinned: bool = False
 
-    # The registry fills this in, since no section can import it.
+    # The registry fills these in, since no section can import it.
+    section_names: list[str] = field(default_factory=list)
     section_of_file: dict[str, str] = field(default_factory=dict)
 
     compiled: list[Claim] = field(default_factory=list)  # The claims of the sections that came before.

@@ -7,7 +7,8 @@ from fnmatch import fnmatchcase
 from itertools import takewhile
 
 from reconciler.capture.copies import MachineReader
-from reconciler.documents.values import MISSING
+from reconciler.capture.tree import Capture
+from reconciler.documents.values import MISSING, Json, as_map
 from reconciler.engine.installers.dependencies import INPUT_FILES, state_for
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Blocker, Claim, Conditions, Mode
@@ -16,15 +17,17 @@ from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.install import node_modules
 from reconciler.pi.install.node_modules import CODE_SUFFIXES, FOLDER, MANIFEST
 from reconciler.pi.locate import read_manifest
+from reconciler.pi.resource_kinds import KINDS
 from reconciler.profile.layers import YamlValue
 from reconciler.sections import packages
 from reconciler.sections.context import Context
 from reconciler.sections.future_files import FutureFiles
 from reconciler.sections.policy.resources import may_install_in
 from reconciler.sections.resources.sources import expand, is_glob
-from reconciler.sections.section import Section, always
+from reconciler.sections.section import Section, Spelling, always, at_the_top
 from reconciler.system import folders
 from reconciler.system.errors import Notice, ReconcileError, failure
+from reconciler.system.wording import counted
 
 
 def claims(context: Context) -> Iterator[Claim]:
@@ -179,14 +182,36 @@ def capture(reader: MachineReader) -> None:
             reader.capture.put("dependencies", name, item)
 
 
+def _shortened(captured: Capture, _spelt: Json, _folder: str) -> list[Json]:
+    """Those of skills and extensions become a glob, so that one which is later removed leaves no line behind."""
+    resources = {
+        f"{as_map(copy.item).get('into', kind.folder)}/{copy.below}"
+        for kind in KINDS
+        for copy in captured.tree.get(kind.section, {}).values()
+    }
+    items: list[Json] = []
+    for name, item in captured.tree["dependencies"].items():
+        parent = os.path.dirname(name)
+        if item == name and name in resources and not is_glob(parent):
+            item = f"{parent}/*"
+        if item not in items:
+            items.append(item)
+    return sorted(items, key=lambda item: isinstance(item, dict))  # One with options overrides the glob before it.
+
+
 SECTION = Section(
     "dependencies",
     claims,
-    capture,
+    Spelling(
+        capture,
+        is_list=at_the_top,
+        comment="npm installs what the package.json in each of these folders needs.",
+        name_of_item=lambda _context, _folder, item: as_map(item).get("path", item),
+        shortened=_shortened,
+        summary=lambda things: f"the dependencies of {counted(len(things), 'folder')}",
+    ),
     compiles_last=True,
     needs_restart=True,
     can_stop_pi=always,
-    is_list=True,
-    comment="npm installs what the package.json in each of these folders needs.",
     names_source=lambda keys: keys[1:] == ("package",),
 )

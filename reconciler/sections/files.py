@@ -13,18 +13,18 @@ from reconciler.pi import files as pi_files
 from reconciler.pi import mcp
 from reconciler.pi.sources import parse_source
 from reconciler.profile.layers import Merged, YamlValue, merge
-from reconciler.sections import descriptions, packages, settings
+from reconciler.sections import descriptions, other_files, packages, settings
 from reconciler.sections.context import Context, Copied
 from reconciler.sections.json_values import JsonPlace, value_claims
-from reconciler.sections.other_files import capture
 from reconciler.sections.reserved import require_apart, require_unreserved, why_reserved
 from reconciler.sections.resources.claims import link_claims
 from reconciler.sections.resources.copying import Bounds, copy_claims, read_source
 from reconciler.sections.resources.selection import excluded_paths
 from reconciler.sections.secret_references import value_leaf
-from reconciler.sections.section import Section
+from reconciler.sections.section import Inspecting, Section, Spelling
 from reconciler.system import folders
 from reconciler.system.errors import Notice, failure
+from reconciler.system.wording import listed
 
 _FORMS = ("source", "content", "merge")
 
@@ -135,20 +135,27 @@ def _refuse_if_tracked(target: str) -> None:
 
 
 def _changes_code(context: Context, changes: list[Change]) -> bool:
-    listed = (parse_source(entry, context.root).name for entry in settings.resource_array(context, "extensions"))
-    code = [context.live.path("extensions"), *listed, *packages.local_folders(context)]
+    entries = (parse_source(entry, context.root).name for entry in settings.resource_array(context, "extensions"))
+    code = [context.live.path("extensions"), *entries, *packages.local_folders(context)]
     return any(folders.is_within(context.live.path(change.location.file), each) for change in changes for each in code)
 
 
 SECTION = Section(
     "files",
     claims,
-    capture,
-    live_items,
+    Spelling(
+        other_files.capture,
+        copies_files=True,
+        comment="Relative targets are inside the agent directory.",
+        keys_of=lambda address: (*address[:2], "merge", *address[2:]) if address[2:] else address,
+        offers=lambda context: [*live_items(context), *other_files.loose_items(context)],
+        declaration=lambda _context, address, _copy, path: (address, {"source": path}),
+        shortened=other_files.with_exclusions,
+        comment_in_project="Relative targets are inside .pi.",
+        summary=lambda things: listed(list(things), 6),
+    ),
+    Inspecting(describe=descriptions.file_entry),
+    live_items=live_items,
     can_stop_pi=_changes_code,
-    describe=descriptions.file_entry,
-    copies_files=True,
-    keys_of=lambda address: (*address[:2], "merge", *address[2:]),
-    comment="Relative targets are inside the agent directory.",
     names_source=lambda keys: keys[1:2] in (("source",), ("exclude",)),
 )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from reconciler.engine.model.claims import Claim
 from reconciler.profile.layers import written_at
 from reconciler.sections.context import Context
-from reconciler.sections.section import Section
+from reconciler.sections.section import Section, Spelling
 
 
 def claims(context: Context) -> Iterator[Claim]:
@@ -14,4 +14,4 @@ def claims(context: Context) -> Iterator[Claim]:
     return iter(())
 
 
-SECTION = Section("hooks", claims, capture=None)
+SECTION = Section("hooks", claims, Spelling(capture=None))

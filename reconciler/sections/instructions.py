@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from reconciler import git
 from reconciler.capture.copies import MachineReader, Source
+from reconciler.capture.tree import Copy
 from reconciler.documents import block
 from reconciler.documents.parsing import decode, encode
 from reconciler.engine.machine.live import Live
@@ -16,8 +17,8 @@ from reconciler.profile.layers import YamlValue
 from reconciler.sections.context import Context, Copied
 from reconciler.sections.json_values import value_of
 from reconciler.sections.resources import sources
-from reconciler.sections.section import Section
-from reconciler.system.errors import Address, Notice
+from reconciler.sections.section import Inspecting, Section, Spelling
+from reconciler.system.errors import Address, Notice, failure
 
 FILES = {"agents": "AGENTS.md", "system": "SYSTEM.md", "appendSystem": "APPEND_SYSTEM.md"}
 
@@ -119,12 +120,24 @@ def capture(reader: MachineReader) -> None:
             reader.files.add_copy(("instructions", key), path, f"instructions/{file}", how=Source([path]))
 
 
+def _offers(context: Context) -> list[LiveItem]:
+    """Where the profile owns only a block, those files are the user's own."""
+    if value_of(context.profile.merged("instructions").get("block")):
+        return []
+    return [item for item in live_items(context) if item.address[1] != "agents" or not context.project]
+
+
+def _declaration(context: Context, address: Address, _copy: Copy, path: str) -> tuple[Address, str]:
+    if value_of(context.profile.merged("instructions").get("block")):
+        raise failure("not-kept", "the profile owns only a block of each such file, and the rest is yours")
+    return address, path
+
+
 SECTION = Section(
     "instructions",
     claims,
-    capture,
-    live_items,
-    copies_files=True,
-    confirm=lambda evidence, _address, claims: evidence.loads("instructions", evidence.paths_of(claims)),
+    Spelling(capture, copies_files=True, offers=_offers, declaration=_declaration),
+    Inspecting(confirm=lambda evidence, _address, claims: evidence.loads("instructions", evidence.paths_of(claims))),
+    live_items=live_items,
     names_source=lambda keys: "content" not in keys,
 )

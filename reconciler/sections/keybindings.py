@@ -8,7 +8,7 @@ from reconciler.pi import files, migrations
 from reconciler.profile.layers import written_at
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import JsonPlace
-from reconciler.sections.section import Section
+from reconciler.sections.section import Inspecting, Section, Spelling
 from reconciler.sections.settings import unless_met_in_old_spelling
 from reconciler.system.wording import did_you_mean
 
@@ -40,9 +40,9 @@ def capture(reader: MachineReader) -> None:
 SECTION = Section(
     "keybindings",
     claims,
-    capture,
-    lambda _context: [ROOT.live_item("$schema")],
+    Spelling(capture),
+    Inspecting(noun="keybinding"),
+    live_items=lambda _context: [ROOT.live_item("$schema")],
     file=ROOT.file,
-    noun="keybinding",
     why_not_in_project="pi reads key bindings only from the agent directory",
 )

@@ -26,8 +26,9 @@ from reconciler.sections.json_values import (
     with_tilde,
 )
 from reconciler.sections.secret_references import check_for_token, command_leaf
-from reconciler.sections.section import Section
+from reconciler.sections.section import Inspecting, Section, Spelling
 from reconciler.system.errors import Address
+from reconciler.system.wording import counted
 
 ROOT = JsonPlace(("mcp",), files.MCP, (mcp.SERVERS,))
 _TRANSPORTS = {"command": "url", "url": "command"}
@@ -161,15 +162,20 @@ def _diagnose(setup: Setup, document: Document) -> Iterator[Finding]:
 SECTION = Section(
     "mcp",
     claims,
-    capture,
-    live_items,
+    Spelling(
+        capture,
+        implied=lambda address: mcp.DELETED_AT_DEFAULT.get(address[-1], MISSING) if len(address) == 3 else MISSING,
+        translated_back=mcp.translated_back,
+        summary=lambda things: counted(len(things), "MCP server"),
+    ),
+    Inspecting(
+        noun="mcp",
+        describe=descriptions.server,
+        confirm=lambda _evidence, _address, _claims: (UNCHECKED, "no server is started"),
+        inventory=mcp_servers.servers,
+        diagnose=_diagnose,
+    ),
+    live_items=live_items,
     file=files.MCP,
     stands_alone=lambda _location, remainder: "command" in remainder or "url" in remainder,
-    confirm=lambda _evidence, _address, _claims: (UNCHECKED, "no server is started"),
-    implied=lambda address: mcp.DELETED_AT_DEFAULT.get(address[-1], MISSING) if len(address) == 3 else MISSING,
-    translated_back=mcp.translated_back,
-    describe=descriptions.server,
-    noun="mcp",
-    inventory=mcp_servers.servers,
-    diagnose=_diagnose,
 )

@@ -5,8 +5,9 @@ from contextlib import suppress
 from functools import partial
 
 from reconciler.capture.copies import MachineReader
-from reconciler.documents.values import MISSING, as_map
-from reconciler.engine.model.claims import Claim, Mode
+from reconciler.documents.values import MISSING, Json, as_map, lookup
+from reconciler.engine.model.claims import Claim, Mode, Traits
+from reconciler.engine.model.ledger import Tenure
 from reconciler.pi import catalog, files
 from reconciler.pi.discovery import entries_of
 from reconciler.pi.release import WITHOUT_CATALOG
@@ -14,7 +15,7 @@ from reconciler.profile.layers import Merged, YamlValue, written_at
 from reconciler.sections.context import Context
 from reconciler.sections.evidence import CONFIRMED, FROM_A_SERVER, UNCHECKED, UNCONFIRMED, Answer, Evidence, model_name
 from reconciler.sections.json_values import JsonPlace, as_set, check_provider_name, inner_fields, value_claims
-from reconciler.sections.section import Section
+from reconciler.sections.section import Inspecting, Section, Spelling
 from reconciler.system.errors import Address, ReconcileError
 
 SETTING_OF = {"default": files.DEFAULT_MODEL, **files.MODEL_SETTINGS}
@@ -40,23 +41,32 @@ def _enable_default(context: Context, default: YamlValue, enabled: Merged | Yaml
     applied = entries.get(PLACES["default"].location)
     followed = (default.value, applied.value if applied else MISSING)
     is_users = mode is Mode.DEFAULT and context.settings.get(PLACES["default"].path) not in followed
-    if is_users and not context.subset.resets(PLACES["default"].address):
-        return
     declared = inner_fields(enabled)
+    # What earlier runs added for a default. It stays as long as the user's own choice does, and then goes.
+    added = [entry.address[-1] for entry in entries.values() if entry.traits.implied and entry.tenure is Tenure.CREATED]
+    added = [name for name in added if name not in declared]
+
+    def implied(name: str) -> Claim:
+        claim = place.below(name).claim(name, default, Traits(implied=True))
+        return claim._replace(mode=Mode.DEFAULT) if mode is Mode.DEFAULT else claim
+
+    if is_users and not context.subset.resets(PLACES["default"].address):
+        yield from map(implied, added)
+        return
+    yield from (place.below(name).claim(MISSING, default) for name in added if name != default.value)
     patterns = [
         name for name, at in declared.items() if isinstance(at, YamlValue) and context.wants((*place.address, name), at)
     ]
     for pattern in entries_of(context.settings.get(place.path)):
         address, location = place.below(pattern).address, place.below(pattern).location
         # The entry that an earlier run claimed for this default must not count, or we would now give it up.
-        is_our_entry = pattern == default.value and location in entries
+        is_our_entry = pattern in added or (pattern == default.value and location in entries)
         if not (is_our_entry or context.goes_unless_declared(address, location)):
             patterns.append(pattern)
     if patterns and not any(
         catalog.pattern_matches(each, default.value, partial(_known_ids, context, default.value)) for each in patterns
     ):
-        claim = place.below(default.value).claim(default.value, default)
-        yield claim._replace(mode=Mode.DEFAULT) if mode is Mode.DEFAULT else claim
+        yield implied(default.value)
 
 
 def _known_ids(context: Context, default: str) -> set[str] | None:
@@ -112,12 +122,29 @@ def _confirm_thinking(evidence: Evidence, model: str, wanted: str) -> Answer:
     return UNCONFIRMED, f"pi starts at {level}, not {wanted}: {model} {reason}"
 
 
+def _needs(context: Context, address: Address, value: Json) -> Address | None:
+    """A model that only this machine's models.json has."""
+    if context.project or address[1] == "thinking" or not isinstance(value, str):
+        return None
+    provider, _, model = value.partition("/")
+    rows = ("providers", provider, "models")
+    own = as_map(lookup(context.live.document(files.MODELS).keyed, rows))
+    if model in own:
+        return (*rows, model)
+    return rows[:2] if own and "*" in model else None
+
+
 SECTION = Section(
     "models",
     claims,
-    capture,
-    lambda _context: [place.live_item() for place in PLACES.values()],
+    Spelling(
+        capture,
+        is_list=lambda address: address[1:] == ("enabled",),
+        needs=_needs,
+        switched_daily=("default", "thinking"),
+        summary=lambda _things: "your choice of models",
+    ),
+    Inspecting(thing_of=lambda address: None if address == ("models", "enabled") else address, confirm=_confirm),
+    live_items=lambda _context: [place.live_item() for place in PLACES.values()],
     needs_restart=True,
-    confirm=_confirm,
-    thing_of=lambda address: None if address == ("models", "enabled") else address,
 )

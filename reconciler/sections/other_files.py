@@ -1,14 +1,19 @@
 """Capturing, under `files`, whatever lies in the agent directory and belongs to no other section."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 
-from reconciler.capture.copies import EXTENSION_CONFIG_FILES, MachineReader
-from reconciler.capture.machine_state import EMPTY
-from reconciler.capture.trees import is_litter
+from reconciler.capture.copies import EXTENSION_CONFIG_FILES, MachineReader, target_name
+from reconciler.capture.machine_state import EMPTY, kind_of_state
+from reconciler.capture.tree import Capture, Copy
+from reconciler.capture.trees import is_litter, others_in
+from reconciler.disk import Disk
+from reconciler.documents.values import Json
 from reconciler.engine.installers.dependencies import INPUT_FILES
 from reconciler.engine.machine.live import Live
+from reconciler.engine.model.claims import LiveItem
+from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.store import project_ledger, project_state
 from reconciler.pi import discovery, files, mcp
 from reconciler.pi.resource_kinds import KINDS
@@ -16,6 +21,7 @@ from reconciler.pi.sources import parse_source
 from reconciler.profile import lockfile
 from reconciler.profile.loading import DEFAULT_FILE, PERSONAL_FILE
 from reconciler.sections import instructions
+from reconciler.sections.context import Context
 from reconciler.system import folders
 from reconciler.system.errors import ReconcileError
 
@@ -55,6 +61,34 @@ def loose_entries(live: Live, of_sections: Collection[str]) -> list[os.DirEntry[
     if live.target.project:
         handled.update((project_ledger.NAME, project_state.ATTRIBUTES))
     return [entry for entry in live.disk.listing(live.root) if entry.name not in handled and not is_litter(entry.name)]
+
+
+def loose_items(context: Context) -> Iterator[LiveItem]:
+    """What a capture takes under `files`. These are no `live_items`, since `exact` must not delete them."""
+    live = context.live
+    loose = loose_entries(live, {*context.section_of_file, *instructions.files_for(live).values()})
+    for entry in (*loose, *filter(is_json_file, neighbours(live))):
+        name = target_name(live, entry.path)
+        if _holds_more_than_state(live.disk, entry.path, name):
+            yield LiveItem(("files", name), Location(Kind.NODE, live.file_key(entry.path)))
+
+
+def _holds_more_than_state(disk: Disk, path: str, name: str) -> bool:
+    if kind_of_state(path, name, is_among_code=False):
+        return False
+    if disk.is_link(path) or not disk.is_dir(path):
+        return disk.exists(path)
+    entries = (entry for entry in disk.listing(path) if not is_litter(entry.name))
+    return any(_holds_more_than_state(disk, entry.path, f"{name}/{entry.name}") for entry in entries)
+
+
+def with_exclusions(captured: Capture, spelt: Json, folder: str) -> Json:
+    """What lies in the profile's folder already, and was not captured, no entry may take in."""
+    for name, copy in captured.tree["files"].items():
+        if isinstance(copy, Copy):
+            others = others_in(folder, copy.path, [copy])
+            spelt[name] = {"source": copy.path, "exclude": others} if others else {"source": copy.path}
+    return spelt
 
 
 def neighbours(live: Live) -> list[os.DirEntry[str]]:

@@ -25,7 +25,7 @@ from reconciler.sections.evidence import CONFIRMED, UNCHECKED, UNCONFIRMED, Answ
 from reconciler.sections.json_values import JsonPlace
 from reconciler.sections.project import names_this_machine
 from reconciler.sections.resources.copying import copy_claims, read_source
-from reconciler.sections.section import Section, always
+from reconciler.sections.section import Inspecting, Section, Spelling, always, at_the_top
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, ReconcileError
 from reconciler.system.wording import counted
@@ -54,7 +54,7 @@ def identity_of(context: Context, written: YamlValue) -> str:
     return lasting_source(context, source_of(written)).identity
 
 
-def _name_of_item(context: Context, folder: str, item: Json) -> str:
+def name_of_item(context: Context, folder: str, item: Json) -> str:
     return lasting_source(context, parse_source(str(files.package_source(item)), folder)).identity
 
 
@@ -239,20 +239,25 @@ def _confirm(evidence: Evidence, address: Address, _claims: list[Claim]) -> Answ
 SECTION = Section(
     "packages",
     claims,
-    capture,
-    live_items,
+    Spelling(
+        capture,
+        is_list=at_the_top,
+        spell_item=lambda _name, fields: fields if len(fields) > 1 else fields["source"],
+        comment="`reconcile lock` pins those that have no exact version.",
+        item_key="source",
+        name_of_item=name_of_item,
+        indivisible=2,
+    ),
+    Inspecting(
+        noun="package",
+        describe=descriptions.package,
+        bookkeeping={"source": "its entry in the settings"},
+        confirm=_confirm,
+        inventory=lambda setup: setup.packages(),
+    ),
+    live_items=live_items,
     compiles_last=True,
     needs_restart=True,
     can_stop_pi=always,
-    is_list=True,
-    spell_item=lambda _name, fields: fields if len(fields) > 1 else fields["source"],
-    item_key="source",
-    name_of_item=_name_of_item,
-    comment="`reconcile lock` pins those that have no exact version.",
-    confirm=_confirm,
     names_source=lambda keys: keys[1:] in ((), ("source",)),
-    describe=descriptions.package,
-    bookkeeping={"source": "its entry in the settings"},
-    noun="package",
-    inventory=lambda setup: setup.packages(),
 )

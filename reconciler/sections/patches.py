@@ -15,7 +15,7 @@ from reconciler.pi.sources import Source, parse_identity, parse_source
 from reconciler.profile.layers import YamlValue
 from reconciler.sections import packages
 from reconciler.sections.context import Context
-from reconciler.sections.section import Section, always
+from reconciler.sections.section import Section, Spelling, always, at_the_top
 from reconciler.system import folders
 from reconciler.system.errors import ReconcileError, failure
 
@@ -107,7 +107,12 @@ def _check_fit(
 SECTION = Section(
     "patches",
     claims,
-    capture=None,
+    Spelling(
+        capture=None,
+        name_of_item=lambda context, folder, item: packages.name_of_item(context, folder, item["package"]),
+        is_list=at_the_top,
+        goes_with="packages",
+    ),
     why_not_in_project="pi installs a project's packages itself, so a patch would not reach a colleague",
     compiles_last=True,
     needs_restart=True,

@@ -23,7 +23,7 @@ from reconciler.sections import descriptions
 from reconciler.sections.context import Context, Network
 from reconciler.sections.json_values import value_of
 from reconciler.sections.project import SKIPPED
-from reconciler.sections.section import Section, always
+from reconciler.sections.section import Inspecting, Section, Spelling, always
 from reconciler.system import folders
 from reconciler.system.errors import Notice
 
@@ -223,10 +223,14 @@ def capture(reader: MachineReader) -> None:
 SECTION = Section(
     "pi",
     claims,
-    capture,
+    Spelling(
+        capture,
+        comment="The pinned release. Without this section the installation is left alone.",
+        indivisible=1,
+        comment_in_project="The release to check for.",
+        summary=lambda things: f"pi {things['version']}",
+    ),
+    Inspecting(describe=descriptions.pi_release, bookkeeping={"launcher": "its launcher"}),
     needs_restart=True,
     can_stop_pi=always,
-    describe=descriptions.pi_release,
-    bookkeeping={"launcher": "its launcher"},
-    comment="The pinned release. Without this section the installation is left alone.",
 )

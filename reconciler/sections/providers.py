@@ -28,7 +28,7 @@ from reconciler.sections.json_values import (
     value_claims,
 )
 from reconciler.sections.secret_references import command_leaf
-from reconciler.sections.section import Section
+from reconciler.sections.section import Inspecting, Section, Spelling
 from reconciler.system.errors import Address
 from reconciler.system.wording import did_you_mean
 
@@ -158,19 +158,24 @@ def _spell_row(name: str, row: Json) -> Json:
 SECTION = Section(
     "providers",
     claims,
-    capture,
-    lambda _context: [ROOT.live_item()],
+    Spelling(
+        capture,
+        spell_item=_spell_row,
+        comment="models.json. Models that you add there by hand stay.",
+        name_of_item=lambda _context, _folder, row: files.row_name(row),
+        is_list=lambda address: address[2:] == ("models",),
+    ),
+    Inspecting(
+        noun="provider",
+        thing_of=lambda at: at[:4] if files.is_in_a_model(at) else at[:2],
+        describe=descriptions.provider_or_model,
+        confirm=_confirm,
+        inventory=Setup.providers,
+        diagnose=_diagnose,
+    ),
+    live_items=lambda _context: [ROOT.live_item()],
     file=files.MODELS,
     why_not_in_project="pi reads providers only from the agent directory",
     needs_restart=True,
     stands_alone=_stands_alone,
-    spell_item=_spell_row,
-    name_of_item=lambda _context, _folder, row: files.row_name(row),
-    comment="models.json. Models that you add there by hand stay.",
-    confirm=_confirm,
-    thing_of=lambda at: at[:4] if files.is_in_a_model(at) else at[:2],
-    describe=descriptions.provider_or_model,
-    noun="provider",
-    inventory=Setup.providers,
-    diagnose=_diagnose,
 )

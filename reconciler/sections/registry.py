@@ -1,58 +1,54 @@
 """The table of sections, and compiling a whole profile into what is desired."""
 
+from functools import partial
+from importlib import import_module
+
 from reconciler.documents.values import Json
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.location import Location
 from reconciler.engine.model.ownership import Ownership, Pattern, Rule, Subset
 from reconciler.engine.observe.strays import Sweep
 from reconciler.engine.plan.planner import Desired
-from reconciler.pi.resource_kinds import KINDS
+from reconciler.profile import loading
 from reconciler.profile.layers import Profile
-from reconciler.sections import (
-    dependencies,
-    files,
-    hooks,
-    instructions,
-    keybindings,
-    mcp,
-    models,
-    packages,
-    patches,
-    pin,
-    project,
-    providers,
-    settings,
-    trust,
-)
+from reconciler.sections import dependencies, pin, project, settings
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import refuse_reference
 from reconciler.sections.overlaps import without_overlaps
 from reconciler.sections.policy.layers import bound_profile
 from reconciler.sections.policy.places import bound_claims
 from reconciler.sections.policy.reading import bound_ownership, read_policy, review
-from reconciler.sections.resources.claims import pass_over_skipped_faults, section_for
+from reconciler.sections.resources.claims import pass_over_skipped_faults
 from reconciler.sections.secret_references import without_those_lacking_secrets
+from reconciler.sections.section import Section
 from reconciler.system.errors import Address, Notice
 
-# In the order in which a profile is written.
-_ALL = [
-    pin.SECTION,
-    providers.SECTION,
-    models.SECTION,
-    settings.SECTION,
-    keybindings.SECTION,
-    trust.SECTION,
-    packages.SECTION,
-    mcp.SECTION,
-    *map(section_for, KINDS),
-    instructions.SECTION,
-    files.SECTION,
-    dependencies.SECTION,
-    patches.SECTION,
-    hooks.SECTION,
+# The modules of this package that each hold a `SECTION`, or several `SECTIONS`. A profile is written in this order.
+_MODULES = [
+    "pin",
+    "providers",
+    "models",
+    "settings",
+    "keybindings",
+    "trust",
+    "packages",
+    "mcp",
+    "resources.claims",
+    "instructions",
+    "files",
+    "dependencies",
+    "patches",
+    "hooks",
+]
+_ALL: list[Section] = [
+    section
+    for module in (import_module(f"{__package__}.{name}") for name in _MODULES)
+    for section in ([module.SECTION] if hasattr(module, "SECTION") else module.SECTIONS)
 ]
 SECTIONS = {section.name: section for section in _ALL}
 SECTION_OF_FILE = {section.file: section.name for section in _ALL if section.file}
+SHAPES = tuple((section.name, *section.shape) for section in _ALL if section.shape)
+load_profile = partial(loading.load_profile, shapes=SHAPES)
 
 
 def ownership_of(profile: Profile) -> Ownership:
@@ -62,7 +58,7 @@ def ownership_of(profile: Profile) -> Ownership:
 
 def compile_profile(context: Context, subset: Subset) -> Desired:
     """Notices are left in `context`; the result is of use only if it has no errors."""
-    context.section_of_file, context.subset = SECTION_OF_FILE, subset
+    context.section_names, context.section_of_file, context.subset = list(SECTIONS), SECTION_OF_FILE, subset
     if policy := read_policy(context):
         context.ownership = bound_ownership(context, policy)
         context.profile = bound_profile(context)

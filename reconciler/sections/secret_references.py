@@ -54,22 +54,26 @@ def value_leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iterat
         applied = str(entry.value) if entry and entry.traits.secret else None
         if "fromEnv" in written.value:
             variable = _variable(context, written) or None
-            secret = (variable if context.refreshes_secrets else None) or applied or variable
+            secret = (
+                (variable if context.refreshes_secrets else None) or applied or variable or _own_key(context, place)
+            )
             if not applied:
                 trail.note_untraceable()
         else:
             data = context.live.disk.read(written.resolve(written.value["fromFile"]))
-            secret = (data or b"").decode("utf-8-sig", "replace").strip() or applied
+            secret = (data or b"").decode("utf-8-sig", "replace").strip() or applied or ""
         if not secret and _skip_if_optional(context, place, written):
             return
         blocker = None if secret else _missing(place, written)
-        yield place.claim(secret or f"<{MISSING_SECRET}>", written, _SECRET, Conditions(blocker=blocker))
+        when = Conditions(takes_over=bool(secret) and secret == _own_key(context, place), blocker=blocker)
+        yield place.claim(secret or f"<{MISSING_SECRET}>", written, _SECRET, when)
 
 
 def _key_file_claims(context: Context, place: JsonPlace, written: YamlValue) -> Iterator[Claim]:
     name = f"{written.value['fromEnv']}-{folders.short_name('/'.join(place.address))[:8]}"
     location = Location(Kind.FILE, context.live.file_key(os.path.join(key_folder(context.live.state_dir), name)))
-    variable, stored = _variable(context, written), context.live.file_value(location)
+    own_key, stored = _own_key(context, place), context.live.file_value(location)
+    variable = _variable(context, written) or (own_key if stored is MISSING else "")
     blocker = None if variable or stored is not MISSING else _missing(place, written)
     if blocker and _skip_if_optional(context, place, written):
         trail.note_untraceable()  # Setting the variable would change the plan.
@@ -79,9 +83,19 @@ def _key_file_claims(context: Context, place: JsonPlace, written: YamlValue) -> 
     claim = place.claim(_cat(context.live.path(location.file)), written)
     # A key that works is not traded for a file that is missing.
     replaces_key = context.live.document(place.file).get(place.path) is not MISSING
-    yield claim._replace(conditions=Conditions(blocker=blocker)) if replaces_key else claim
+    is_only_moved = bool(own_key) and own_key == variable
+    yield claim._replace(conditions=Conditions(takes_over=is_only_moved, blocker=blocker)) if replaces_key else claim
     key_file = place.below(KEY_FILE).claim(stored, written, _SECRET, Conditions(takes_over=True, blocker=blocker))
     yield key_file._replace(location=location)
+
+
+def _own_key(context: Context, place: JsonPlace) -> str:
+    """The key that the user wrote in this very place, as on the machine that `init` captured."""
+    found, entry = context.live.document(place.file).get(place.path), context.ledger.entries.get(place.location)
+    if not isinstance(found, str) or (entry and not entry.is_remnant):
+        return ""
+    is_literal = not (found.startswith("!") or "$" in found or detect.is_variable_name(found) or detect.is_dummy(found))
+    return found if is_literal else ""
 
 
 def _skip_if_optional(context: Context, place: JsonPlace, written: YamlValue) -> bool:

@@ -1,4 +1,4 @@
-"""The record that describes one section of a profile, in both directions, to every command."""
+"""The records that describe one section of a profile to every command: compiling, spelling and inspecting it."""
 
 from __future__ import annotations
 
@@ -11,73 +11,106 @@ from reconciler.system.errors import Address
 
 if TYPE_CHECKING:
     from reconciler.capture.copies import MachineReader
+    from reconciler.capture.tree import Capture, Copy
     from reconciler.documents.document import Document
+    from reconciler.documents.yaml_editor import Edit
     from reconciler.engine.model.changes import Change
     from reconciler.engine.model.claims import Claim, LiveItem, StandsAlone
     from reconciler.pi.precedence import Item
     from reconciler.pi.setup import Setup
+    from reconciler.profile.layers import Layer
     from reconciler.sections.context import Context
     from reconciler.sections.descriptions import Thing
     from reconciler.sections.evidence import Answer, Evidence
     from reconciler.sections.findings import Finding
 
 
+class Spelling(NamedTuple):
+    """From a machine or an address back to what a profile says: for `init`, `keep`, `add`, `remove` and `update`."""
+
+    # This reads the machine's own setup into a profile. It has no default, so that no section is left out by oversight.
+    capture: Callable[[MachineReader], None] | None
+    copies_files: bool = False  # Such sections are captured first, so that a secret in a file is known in every value.
+    # What `sync` names as new, where that is not just the section's `live_items`.
+    offers: Callable[[Context], Iterable[LiveItem]] | None = None
+
+    # Where a value is written.
+    keys_of: Callable[[Address], Address] = lambda address: address  # The keys under which a profile nests it.
+    is_list: Callable[[Address], bool] = lambda _address: False  # A profile lists what a capture holds here by name.
+    spell_item: Callable[[str, Json], Json] = lambda _name, value: value  # One item of such a list.
+    item_key: str = "id"  # The field of an item that a bare string stands for.
+    # The name of an item in an address, given the folder of the file that lists it.
+    name_of_item: Callable[[Context, str, Json], Json] = lambda _context, _folder, item: as_map(item).get("id", item)
+    implied: Callable[[Address], Json] = lambda _address: MISSING  # The value that pi saves by leaving the key out.
+    # What a key of the profile that an apply translates must say to give a value, or MISSING.
+    translated_back: Callable[[str, Json], Json] = lambda _key, _value: MISSING
+
+    # What belongs together.
+    indivisible: int = 0  # The first so many names of an address are a thing that is captured whole or not at all.
+    # The thing of this machine that a value refers to, and is of no use without.
+    needs: Callable[[Context, Address, Json], Address | None] = lambda _context, _address, _value: None
+    goes_with: str = ""  # A thing is removed with its namesake in that section.
+
+    # Copies beside the profile.
+    glob: str = ""  # If the section's items are paths that may each match several things: the glob for them all.
+    is_whole: Callable[[str], bool] = lambda _folder: True  # Whether a copied folder has the files that make it one.
+    # The address and the value that declare a copy at this path. It raises where none can.
+    declaration: Callable[[Context, Address, Copy, str], tuple[Address, Json]] = lambda _context, at, _copy, path: (
+        at,
+        path,
+    )
+    # If one line may bring several things: the edit that takes this one out of the strongest layer that has it.
+    removal: Callable[[Context, Address], tuple[Layer, Edit] | None] | None = None
+
+    # A captured profile.
+    # The section's value in a profile that is saved in this folder, given how it is spelt thing by thing.
+    shortened: Callable[[Capture, Json, str], Json] = lambda _capture, spelt, _folder: spelt
+    comment: str = ""  # This stands above the section.
+    comment_in_project: str = ""
+    switched_daily: tuple[str, ...] = ()  # These keys get the mode `default`.
+    summary: Callable[[dict[str, Json]], str] | None = None  # Without it, `init` counts the things by their noun.
+
+
+class Inspecting(NamedTuple):
+    """For plans, `verify`, `inventory` and `doctor`. They speak of things, such as a model, and not of each value."""
+
+    noun: str = ""
+    thing_of: Callable[[Address], Address | None] = lambda address: address[:2]  # The thing that a claim is part of.
+    # This describes a thing that comes or goes whole. Without it, a plan gives each value a line.
+    describe: Callable[[Thing], str | None] | None = None
+    bookkeeping: Mapping[str, str] = MappingProxyType({})  # The parts of a thing that only serve it, with their nouns.
+    # `verify` asks about each thing. Where pi does not start, it asks only the sections that can stop pi.
+    confirm: Callable[[Evidence, Address, list[Claim]], Answer] | None = None
+    inventory: Callable[[Setup], Iterable[Item]] = lambda _setup: ()
+    # This checks the section's `file`, once that is known to parse.
+    diagnose: Callable[[Setup, Document], Iterable[Finding]] = lambda _setup, _document: ()
+
+
 class Section(NamedTuple):
+    """Its own fields are for compiling and applying it."""
+
     name: str
     claims: Callable[[Context], Iterable[Claim]]
-    # This reads the machine's own setup into a profile. It has no default, so that no section is left out of `init` by
-    # oversight.
-    capture: Callable[[MachineReader], None] | None
-    # This lists what is on the machine, for `exact` and `absent`.
+    spelling: Spelling
+    inspecting: Inspecting = Inspecting()
+    shape: tuple[object, str] | None = None  # The type and the description of its value, unless `Sections` has them.
+    # This lists what is on the machine, for `exact`, `absent` and `sync`.
     live_items: Callable[[Context], Iterable[LiveItem]] = lambda _context: ()
     file: str | None = None  # The JSON file in the agent directory that the section owns.
-
     why_not_in_project: str = ""  # With a reason here, a project's profile skips the whole section.
-
-    # Planning and applying.
     compiles_last: bool = False  # Set this if the section refers to files that other sections place.
     needs_restart: bool = False  # Otherwise `/reload` is enough for a running pi.
     # If these changes can stop pi, the health check starts pi after them.
     can_stop_pi: Callable[[Context, list[Change]], bool] | None = None
     # This says whether pi can use what the user added to a unit in `file`, once our part of the unit is gone.
     stands_alone: StandsAlone = lambda _location, _remainder: False
-
-    # Plans and `verify` speak of things, such as a model or a skill, and not of each value or file in them.
-    # This gives the address of the thing that a claim is part of.
-    thing_of: Callable[[Address], Address | None] = lambda address: address[:2]
-    # This describes a thing that comes or goes whole. Without it, a plan gives each value a line.
-    describe: Callable[[Thing], str | None] | None = None
-    bookkeeping: Mapping[str, str] = MappingProxyType({})  # The parts of a thing that only serve it, with their nouns.
-
-    # Capturing.
-    copies_files: bool = False  # Such sections are captured first, so that a secret in a file is known in every value.
-    is_list: bool = False  # A profile writes the section as a list, though a capture holds its items by name.
-    # This gives one item of such a list as a profile writes it.
-    spell_item: Callable[[str, Json], Json] = lambda _name, value: value
-    glob: str = ""  # In a captured profile, this glob names all of the section's copies.
-    comment: str = ""  # This stands above the section in a captured profile.
-
-    # Keeping an edit. These lead from an address back to what the profile says.
-    keys_of: Callable[[Address], Address] = lambda address: address  # The keys under which a profile nests a value.
-    item_key: str = "id"  # The field of a list's item that a bare string stands for.
-    # The name in an address of a list's item, given the folder of the file that lists it.
-    name_of_item: Callable[[Context, str, Json], Json] = lambda _context, _folder, item: as_map(item).get("id", item)
-    implied: Callable[[Address], Json] = lambda _address: MISSING  # The value that pi saves by leaving the key out.
-    # What a key of the profile that an apply translates must say to give a value, or MISSING.
-    translated_back: Callable[[str, Json], Json] = lambda _key, _value: MISSING
-    is_whole: Callable[[str], bool] = lambda _folder: True  # Whether a copied folder has the files that make it one.
-
-    # `verify` asks about each thing. Where pi does not start, it asks only the sections that can stop pi.
-    confirm: Callable[[Evidence, Address, list[Claim]], Answer] | None = None
     # Whether the text at these keys of the section is a path to read, whose `~` is the real home even under `verify`.
     names_source: Callable[[KeyPath], bool] = lambda _keys: False
-
-    # `inventory` and `doctor`.
-    noun: str = ""  # `init` also counts what it captured by this word.
-    inventory: Callable[[Setup], Iterable[Item]] = lambda _setup: ()
-    # This checks `file`, once that is known to parse.
-    diagnose: Callable[[Setup, Document], Iterable[Finding]] = lambda _setup, _document: ()
 
 
 def always(_context: Context, _changes: list[Change]) -> bool:
     return True
+
+
+def at_the_top(address: Address) -> bool:
+    return len(address) == 1

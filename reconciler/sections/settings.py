@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from reconciler.capture.copies import MachineReader
 from reconciler.documents.values import MISSING, Json, Members, Path, lookup, same
 from reconciler.engine.model.claims import Claim, Mode
-from reconciler.pi import facts, files, migrations
+from reconciler.pi import discovery, facts, files, migrations
 from reconciler.pi.discovery import entries_of
 from reconciler.pi.filters import includes_among, is_glob
 from reconciler.pi.project import AGENT_ONLY_SETTINGS
@@ -22,9 +22,9 @@ from reconciler.sections.json_values import (
     with_tilde,
 )
 from reconciler.sections.project import SKIPPED, for_every_clone
-from reconciler.sections.section import Section
+from reconciler.sections.section import Inspecting, Section, Spelling
 from reconciler.system import folders
-from reconciler.system.errors import Notice
+from reconciler.system.errors import Address, Notice
 from reconciler.system.wording import did_you_mean
 
 SETTINGS = JsonPlace(("settings",), files.SETTINGS, ())
@@ -184,13 +184,24 @@ def capture(reader: MachineReader) -> None:
             reader.values.add(("settings", key), with_tilde(value) if key in files.HOME_SETTINGS else value)
 
 
+def _needs(context: Context, address: Address, value: Json) -> Address | None:
+    """A theme from this machine's own folder."""
+    own = discovery.find(context.live.disk, "themes", context.live.path("themes")) if address[1:] == ("theme",) else []
+    return ("themes", value) if any(theme.name == value for theme in own) else None
+
+
 SECTION = Section(
     "settings",
     claims,
-    capture,
-    lambda _context: [SETTINGS.live_item(*GOES_IN, *facts.BOOKKEEPING)],
+    Spelling(
+        capture,
+        comment="settings.json. Keys that are not named here stay as they are.",
+        is_list=lambda address: len(address) == 2 and address[1] in files.RESOURCE_ARRAYS,
+        needs=_needs,
+        switched_daily=("theme",),
+    ),
+    Inspecting(noun="setting"),
+    live_items=lambda _context: [SETTINGS.live_item(*GOES_IN, *facts.BOOKKEEPING)],
     file=files.SETTINGS,
     can_stop_pi=lambda _context, changes: any(change.address[1:2] == ("extensions",) for change in changes),
-    noun="setting",
-    comment="settings.json. Keys that are not named here stay as they are.",
 )

@@ -10,7 +10,7 @@ from reconciler.profile.layers import written_at
 from reconciler.sections.context import Context
 from reconciler.sections.future_files import FutureFiles
 from reconciler.sections.json_values import JsonPlace
-from reconciler.sections.section import Section
+from reconciler.sections.section import Inspecting, Section, Spelling
 from reconciler.system import folders
 
 
@@ -42,12 +42,11 @@ def capture(reader: MachineReader) -> None:
 SECTION = Section(
     "trust",
     claims,
-    capture,
-    live_items,
+    Spelling(capture, comment="Folders whose project resources pi may load."),
+    Inspecting(noun="trusted folder"),
+    live_items=live_items,
     file=files.TRUST,
     compiles_last=True,
     needs_restart=True,
-    comment="Folders whose project resources pi may load.",
-    noun="trusted folder",
     why_not_in_project="a project cannot grant trust; pi asks each person",
 )

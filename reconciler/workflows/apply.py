@@ -40,7 +40,7 @@ def converge(
         if request.unattended and ledger.paused:
             raise failure("paused", f"healing is paused after {ledger.paused}", hint="run `reconcile` to go on")
         planned = plan(request, ledger, live, warnings)
-        refusal = switch_refusal(planned.selection, Selection.of(ledger.last_apply))
+        refusal = switch_refusal(planned.selection, Selection.of(ledger.last_apply), ledger, planned.desired.claims)
         if refusal and not request.choice.switch:
             raise ReconcileError(refusal)
         # Any next plan is for the same commits, so no remote is asked again.

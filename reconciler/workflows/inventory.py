@@ -36,11 +36,11 @@ def take_inventory(agent_dir: str, cwd: str) -> tuple[list[Row], ProjectEffect, 
         warnings.append(elsewhere)
     setup, effect = Setup(agent_dir, cwd, pi), effect_of_project(agent_dir, cwd, pi)
     owners = _Ours("user", agent_dir, ledger), _Ours("project", setup.project.path, effect.ledger)
-    sections = sorted(SECTIONS.values(), key=lambda section: not section.copies_files)
+    sections = sorted(SECTIONS.values(), key=lambda section: not section.spelling.copies_files)
     rows = [
-        Row(each.noun, item, any(ours.has(each, item) for ours in owners))
+        Row(each.inspecting.noun, item, any(ours.has(each, item) for ours in owners))
         for each in sections
-        for item in each.inventory(setup)
+        for item in each.inspecting.inventory(setup)
     ]
     rows += [Row("login", item, False) for item in setup.logins()]
     return rows, effect, warnings + setup.warnings + effect.warnings
@@ -56,7 +56,7 @@ class _Ours:
         self.things = {entry.address[:2] for entry in entries.values()}
 
     def has(self, section: Section, item: Item) -> bool:
-        if section.copies_files:
+        if section.spelling.copies_files:
             owner = "user" if item.package else "project"  # Only what the user's packages bring has a `package`.
             return self.has_file(item.path) or (owner == self.origin and ("packages", item.origin) in self.things)
         return item.origin == self.origin and (section.name, item.name) in self.things

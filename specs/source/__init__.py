@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, TypeAdapter
 
-from reconciler.profile.models import ProfileFile
+from reconciler.profile.models import profile_model
+from reconciler.sections.registry import SHAPES
 from specs.source import conversations, machines, plans, profiles
 from specs.source.common import Failure
 
@@ -49,7 +50,9 @@ OUTPUTS = {
 
 def schemas() -> dict[str, str]:
     """The text of each file, by its name."""
-    found = {"profile": ProfileFile.model_json_schema()} | {name: _schema_of(spec) for name, spec in OUTPUTS.items()}
+    found = {"profile": profile_model(SHAPES).model_json_schema()} | {
+        name: _schema_of(spec) for name, spec in OUTPUTS.items()
+    }
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return {f"{name}.schema.json": json.dumps(dialect | schema, indent=2) + "\n" for name, schema in found.items()}
 

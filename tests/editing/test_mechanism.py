@@ -9,9 +9,9 @@ import pytest
 from reconciler.cli.editing import request_for
 from reconciler.cli.plans import Flags
 from reconciler.documents.yaml_editor import Append, Delete, Set
-from reconciler.editing.files import keys_of
 from reconciler.editing.run import How, edit_profile
 from reconciler.engine.apply import steps
+from reconciler.profile.layers import keys_of
 from reconciler.system.errors import ReconcileError
 from tests.support.machine import commit_all, skill_text, snapshot
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from reconciler.disk import REAL
-from reconciler.editing.releases import of_git
+from reconciler.editing.outdated import of_git
 from reconciler.editing.sources import kind_at
 from reconciler.sections.resources.offers import Offer
 from reconciler.system.errors import ReconcileError

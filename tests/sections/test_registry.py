@@ -11,6 +11,7 @@ import pytest
 import reconciler
 from reconciler.profile.models import Sections
 from reconciler.sections.registry import SECTIONS
+from tests.keeping.support import profile
 from tests.support import tools
 from tests.support.machine import skill_text, snapshot
 
@@ -45,11 +46,12 @@ NEEDS = {"subagents": {"packages": EXAMPLES["packages"]}}
 
 def test_the_registry_and_the_profile_model_name_the_same_sections():
     assert SECTIONS.keys() == Sections.model_fields.keys() - {"ownership", "allow", "policy"}
-    assert [name for name, section in SECTIONS.items() if not section.capture] == ["patches", "hooks"]
+    assert [name for name, section in SECTIONS.items() if not section.spelling.capture] == ["patches", "hooks"]
 
 
 @pytest.mark.parametrize(
-    "name", [name for name, section in SECTIONS.items() if section.capture and name not in ("pi", "dependencies")]
+    "name",
+    [name for name, section in SECTIONS.items() if section.spelling.capture and name not in ("pi", "dependencies")],
 )
 def test_a_section_is_applied_captured_and_applied_again(machine, name):
     for path, content in SOURCES.items():
@@ -79,18 +81,11 @@ def test_the_pin_is_applied_captured_and_in_sync(machine, new_pi, monkeypatch):
 def with_snippets(tmp_path, monkeypatch):
     """A copy of the package with the manual's trial section, which every spawned command and its children import."""
     steps = ARCHITECTURE.read_text().partition("## Adding a section")[2]
-    model, module, line = map(textwrap.dedent, re.findall(r"(?s)```\w+\n(.*?) *```", steps)[:3])
+    module, line = map(textwrap.dedent, re.findall(r"(?s)```\w+\n(.*?) *```", steps)[:2])
     package = shutil.copytree(Path(reconciler.__file__).parent, tmp_path / "reconciler")
-
-    def insert(file, before, text):
-        source = (package / file).read_text()
-        assert source.count(before) == 1
-        (package / file).write_text(source.replace(before, text + before))
-
-    insert("profile/models.py", "    hooks: ", f"    {model}")
     (package / "sections/snippets.py").write_text(module)
-    insert("sections/registry.py", "from reconciler.sections.context ", "from reconciler.sections import snippets\n")
-    insert("sections/registry.py", "    hooks.SECTION", f"    {line}")
+    registry = package / "sections/registry.py"
+    registry.write_text(registry.read_text().replace("_MODULES = [\n", f"_MODULES = [\n    {line}"))
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
 
 
@@ -120,7 +115,16 @@ def test_every_command_covers_a_section_that_is_added_as_the_manual_says(machine
     assert said == ["the snippet mine is empty"]
     assert "Hello." in machine.spawn("show").out
 
+    machine.put("snippets.json", {"mine": "", "greet": "Hi.", "bye": "Bye."})
+    assert ask("keep", "snippets/greet", "snippets/bye")["kept"] == ["snippets/greet", "snippets/bye"]
+    assert "{greet: Hi., bye: Bye.}" in profile(machine).replace('"', "")
+    ask("remove", "snippets/bye")
+    assert "bye" not in profile(machine)
+    assert machine.read("snippets.json") == {"mine": "", "greet": "Hi."}
+
     ask("rollback")
-    assert machine.read("snippets.json") == {"mine": ""}
+    assert ("bye" in profile(machine), machine.read("snippets.json")["bye"]) == (True, "Bye.")
+    machine.declare(overlays=[{"when": {"host": "*"}, "snippets": {"greet": 1}}])
+    assert "expected text" in machine.spawn("--dry-run").text
     machine.declare(files={"snippets.json": {"content": "{}"}})
     assert "has a section of its own: `snippets`" in machine.spawn("--dry-run").text

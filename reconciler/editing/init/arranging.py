@@ -6,9 +6,10 @@ from reconciler.capture.copies import MachineReader
 from reconciler.capture.tree import Content, Copy, walk
 from reconciler.disk import REAL
 from reconciler.documents.parsing import SIZE_LIMIT, decode
-from reconciler.editing.init.writing import IMPORTED_PARTS, length_of
+from reconciler.editing.init.writing import length_of
 from reconciler.pi import files
 from reconciler.profile.imports import IMPORTABLE, read_import
+from reconciler.sections.registry import SECTION_OF_FILE
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, Origin, ReconcileError
 from reconciler.system.wording import listed
@@ -70,7 +71,7 @@ def choose_imports(reader: MachineReader, folder: str) -> None:
     for file in IMPORTABLE:
         origin = reader.live.path(file)
         is_in_place = dotfiles.hold(origin) and not dotfiles.ignore(origin)
-        is_long = file == files.MODELS and length_of(capture, "providers") > _LONG
+        is_long = file == files.MODELS and length_of(capture, SECTION_OF_FILE[file]) > _LONG
         path = dotfiles.relative(os.path.realpath(origin)) if is_in_place else file
         is_free = is_in_place or (is_long and not os.path.lexists(f"{folder}/{path}"))
         if is_free and path.lower().endswith(file) and (data := _data_if_it_travels(reader, file)):
@@ -79,7 +80,7 @@ def choose_imports(reader: MachineReader, folder: str) -> None:
 
 def _data_if_it_travels(reader: MachineReader, file: str) -> bytes | None:
     """Its content, if the file as it is says just what was captured from it, and holds no secret."""
-    capture, origin, parts = reader.capture, reader.live.path(file), IMPORTED_PARTS[file]
+    capture, origin, parts = reader.capture, reader.live.path(file), IMPORTABLE[file]
     try:
         read_import(REAL, origin, file, Origin(file))
     except ReconcileError:

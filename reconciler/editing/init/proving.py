@@ -6,13 +6,14 @@ It is planned against this machine and against an empty one. Whatever is refused
 import os
 import tempfile
 
+from reconciler.capture.gaps import PUSH_THE_WORK
 from reconciler.capture.tree import Capture
 from reconciler.documents.values import MISSING, lookup
-from reconciler.editing.init.gaps import PUSH_THE_WORK
 from reconciler.editing.init.saving import save
 from reconciler.engine.machine.live import EmptyMachine, Live
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Target
+from reconciler.pi import files
 from reconciler.planning.plan import prepare
 from reconciler.planning.planned import Request
 from reconciler.planning.selection import Selection
@@ -21,8 +22,6 @@ from reconciler.sections.context import Network
 from reconciler.sections.project import for_every_clone
 from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
 from reconciler.system.errors import Address, Notice, ReconcileError
-
-_DEFAULT_MODEL = ("models", "default")
 
 
 def prove(capture: Capture, target: Target) -> None:
@@ -43,7 +42,7 @@ def prove(capture: Capture, target: Target) -> None:
                 capture.skipped.append(notice)
         capture.mend_links()
     for notice in dict.fromkeys(warnings):
-        if notice.code == "unknown-setting" and notice.address[:-1] == ("settings",):
+        if notice.code == "unknown-setting" and notice.address[:-1] == (SECTION_OF_FILE[files.SETTINGS],):
             capture.allowed.append("/".join(notice.address))
         elif notice.address:
             capture.warnings.append(notice._replace(origin=None))
@@ -56,9 +55,10 @@ def _review(capture: Capture, request: Request, *, on_empty: bool) -> tuple[dict
         pi, machine = machine.pi, EmptyMachine(request.target)
         machine.pi = pi  # It may be newer than any that we know, and take more.
     try:
-        plan = prepare(request, Ledger(), machine).plan
+        planned = prepare(request, Ledger(), machine)
     except ReconcileError as error:
         return _refused(capture, list(error.notices), on_empty), []
+    plan = planned.plan
     if plan.errors or on_empty:
         return _refused(capture, list(plan.errors), on_empty), []
     faults: dict[Address, Notice] = {}
@@ -75,16 +75,18 @@ def _review(capture: Capture, request: Request, *, on_empty: bool) -> tuple[dict
     # The first apply in a project makes the absolute paths into it relative. That is no fault of the capture.
     paths = [each.before for each in changes if each.location.kind is Kind.VALUE and isinstance(each.before, str)]
     respelt = [text for old in paths if (new := for_every_clone(machine, old)) != old for text in (old, new)]
-    differing = [each.address for each in changes if each.before not in respelt and each.after not in respelt]
-    for address in differing + [conflict.address for conflict in plan.conflicts]:
-        if address[:2] == ("models", "enabled") and capture.has(_DEFAULT_MODEL) and not capture.has(address):
-            message = "pi may pass over this default, since no entry of enabledModels surely matches it"
-            faults[_DEFAULT_MODEL] = Notice("dropped-by-pi", message, _DEFAULT_MODEL)
-            continue
+    differing = [each for each in changes if each.before not in respelt and each.after not in respelt]
+    for origin in (each.origin for each in differing if each.traits.implied):
+        address = next(claim.address for claim in planned.desired.claims if claim.origin == origin)
+        message = "pi may pass over this default, since no entry of enabledModels surely matches it"
+        faults[address] = Notice("dropped-by-pi", message, address)
+    addresses = [each.address for each in differing if not each.traits.implied]
+    for address in addresses + [conflict.address for conflict in plan.conflicts]:
         notice = Notice("not-captured", "a profile cannot say this as it stands here", address)
         if address in work:
             notice = work[address]._replace(origin=None, hint=PUSH_THE_WORK)
-        place = address if address[0] not in ("pi", "packages") and capture.has(address) else _unit(capture, notice)
+        is_divisible = not SECTIONS[address[0]].spelling.indivisible
+        place = address if is_divisible and capture.has(address) else _unit(capture, notice)
         faults[place] = notice._replace(address=place)
     return faults, warnings
 
@@ -93,7 +95,11 @@ def _refused(capture: Capture, errors: list[Notice], on_empty: bool) -> dict[Add
     faults: dict[Address, Notice] = {}
     for error in errors:
         is_whole_file = error.code == "invalid-models" and not on_empty
-        place = ("providers",) if is_whole_file and capture.has(("providers",)) else _unit(capture, error)
+        place = (
+            (SECTION_OF_FILE[files.MODELS],)
+            if is_whole_file and capture.has((SECTION_OF_FILE[files.MODELS],))
+            else _unit(capture, error)
+        )
         detail = "/".join(error.address[len(place) :])
         message = f"{detail}: {error.message}" if detail else error.message
         faults.setdefault(place, Notice("dropped-by-pi", message, place))
@@ -105,10 +111,15 @@ def _unit(capture: Capture, notice: Notice) -> Address:
     file = os.path.basename(notice.origin.file) if notice.origin else ""
     address = notice.address[:2] or (SECTION_OF_FILE.get(file, ""),)
     section = lookup(capture.tree, address[:1])
-    if section is not MISSING and SECTIONS[address[0]].is_list and address[-1].isdigit() and address[-1] not in section:
+    if (
+        section is not MISSING
+        and SECTIONS[address[0]].spelling.is_list(address[:1])
+        and address[-1].isdigit()
+        and address[-1] not in section
+    ):
         address = (address[0], list(section)[int(address[1])])  # the profile's model counts a list's items
-    if address[0] == "pi":
-        address = address[:1]
+    if address[0] in SECTIONS:
+        address = address[: SECTIONS[address[0]].spelling.indivisible or None]
     if not capture.has(address):
         raise ReconcileError(notice)
     return address

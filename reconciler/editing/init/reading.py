@@ -3,24 +3,66 @@
 import os
 from collections.abc import Sequence
 
-from reconciler.capture.copies import MachineReader
+from reconciler.capture.copies import FileReader, MachineReader
+from reconciler.capture.dotfiles import Dotfiles
+from reconciler.capture.gaps import name_gaps
+from reconciler.capture.json_values import ValueReader
 from reconciler.capture.tree import Capture, Copy, Withheld, walk
 from reconciler.documents.values import Json
 from reconciler.editing.init.arranging import choose_imports, use_dotfiles
-from reconciler.editing.init.gaps import name_gaps
-from reconciler.editing.init.machine_reader import machine_reader
 from reconciler.editing.init.proving import prove
 from reconciler.engine.machine.live import Live
+from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Target
 from reconciler.engine.model.ownership import Pattern
 from reconciler.engine.store.state import State
-from reconciler.pi import locate
+from reconciler.pi import files, locate
+from reconciler.pi.locate import Pi
+from reconciler.pi.secret_files import screen_for
 from reconciler.sections.addresses import ambiguous
 from reconciler.sections.project import SKIPPED
-from reconciler.sections.registry import SECTIONS
+from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, ReconcileError, failure
 from reconciler.system.wording import did_you_mean
+
+
+def machine_reader(
+    live: Live,
+    ledger: Ledger,
+    pi: Pi | None,
+    targets: Sequence[str] = (),
+    included: Sequence[str] = (),
+    folder: str | None = None,
+) -> MachineReader:
+    """Its capture is still empty, and its screen knows the secrets in pi's files."""
+    target = live.target
+    capture = Capture(is_project=bool(target.project))
+    keyed_documents = _read_documents(live, capture)
+    # The user's own logins must not reach a project either.
+    screen = screen_for(target.agent_dir, keyed_documents.values(), ledger.secrets().values())
+    values = ValueReader(capture, screen, live)
+    if target.project:
+        dotfiles = Dotfiles(target.project, target.project, apart=live.real_root)
+    else:
+        dotfiles = Dotfiles.around(folder)
+    copies, version = FileReader(values, included, folder), pi.version if pi else None
+    return MachineReader(capture, live, keyed_documents, values, copies, pi, version, targets, dotfiles)
+
+
+def _read_documents(live: Live, capture: Capture) -> dict[str, Json]:
+    """Each file in its keyed form. Broken settings are an error, since every section depends on them."""
+    keyed_documents = {}
+    for file, section in SECTION_OF_FILE.items():
+        try:
+            keyed_documents[file] = live.document(file).keyed
+        except ReconcileError as error:
+            if file == files.SETTINGS:
+                raise
+            capture.skipped += [notice._replace(address=(section,)) for notice in error.notices]
+            keyed_documents[file] = {}
+    return keyed_documents
+
 
 PROJECT_SOURCES = "pi-sources"  # A repository may well have a `skills` or a `files` of its own.
 
@@ -43,12 +85,12 @@ def capture_machine(
 
 def _capture(reader: MachineReader, folder: str | None) -> None:
     capture = reader.capture
-    for section in sorted(SECTIONS.values(), key=lambda section: not section.copies_files):
+    for section in sorted(SECTIONS.values(), key=lambda section: not section.spelling.copies_files):
         if capture.is_project and section.why_not_in_project:
             if section.file and reader.keyed_documents[section.file]:
                 capture.warnings.append(Notice(SKIPPED, section.why_not_in_project, (section.name,)))
-        elif section.capture:
-            section.capture(reader)
+        elif section.spelling.capture:
+            section.spelling.capture(reader)
     reader.files.keep_what_is_safe()
     if capture.is_project:
         capture.move_copies_into(PROJECT_SOURCES)
@@ -102,9 +144,15 @@ def target_of(agent_dir: str, pattern: Pattern) -> str | None:
 def _readings(capture: Capture, pattern: Pattern) -> set[Address]:
     found = dict(walk(capture.tree))
     # A file in a skill, or a field of a package, comes with the rest of it.
-    units = [at for at, value in found.items() if isinstance(value, Copy | Withheld) or at[:-1] == ("packages",)]
+    units = [
+        at
+        for at, value in found.items()
+        if isinstance(value, Copy | Withheld) or len(at) == SECTIONS[at[0]].spelling.indivisible > 1
+    ]
     readings = {reading for at in found if (reading := pattern.reading(at))}
-    readings = {at[:2] if at[0] == "packages" else at for at in readings} or set(filter(pattern.lies_below, units))
+    readings = {at[: SECTIONS[at[0]].spelling.indivisible or None] for at in readings} or set(
+        filter(pattern.lies_below, units)
+    )
     if len(readings) > 1:
         raise ReconcileError(ambiguous(pattern, readings))
     if readings:

@@ -1,14 +1,17 @@
-"""Saving a capture in a folder: all of it or none, and never over anything."""
+"""Saving a capture in a folder, all of it or none and never over anything, and saying what it holds."""
 
 import os
-from contextlib import suppress
 
-from reconciler.capture.tree import Capture, Content, Copy
+from reconciler.capture.tree import Capture, Content, Copy, is_declared
+from reconciler.capture.trees import others_in
 from reconciler.disk import REAL
-from reconciler.editing.init.items import others_in
-from reconciler.editing.init.writing import profile_text
+from reconciler.documents.values import as_map
+from reconciler.editing.files import ProfileFiles
+from reconciler.editing.init.writing import declared_sections, profile_text
 from reconciler.profile.loading import DEFAULT_FILE, display_name
+from reconciler.sections.registry import SECTIONS
 from reconciler.system.errors import Notice, ReconcileError, failure
+from reconciler.system.wording import counted, listed
 
 
 def require_room(folder: str) -> None:
@@ -23,41 +26,36 @@ def require_room(folder: str) -> None:
 def save(capture: Capture, folder: str) -> list[str]:
     """Returns what was written, by its path from `folder`. A file that is already there as it would be is kept."""
     require_room(folder)
-    # A path such as `../skills` cannot be looked at through a folder that is not there yet.
-    made: list[str] = []
-    try:
-        _make_folder(folder, made)
-        return _write(capture, folder, made)
-    except BaseException:
-        for path in reversed(made):
-            with suppress(OSError):
-                (os.rmdir if os.path.isdir(path) and not os.path.islink(path) else os.unlink)(path)
-        raise
-
-
-def _write(capture: Capture, folder: str, made: list[str]) -> list[str]:
+    folder = os.path.realpath(folder)
     in_the_way = [display_name(f"{folder}/{copy.path}") for copy in capture.copies if _is_in_the_way(copy, folder)]
     if in_the_way:
         hint = "move it away, or name another folder"
         raise ReconcileError(
             *(Notice("file-exists", f"{path} exists, and is never overwritten", hint=hint) for path in in_the_way)
         )
-    contents = {path: each for path, each in capture.contents.items() if not os.path.lexists(f"{folder}/{path}")}
+    contents = {path: each for path, each in capture.contents.items() if not os.path.lexists(_at(folder, path))}
     text = profile_text(capture, folder)
     contents[DEFAULT_FILE] = Content(text.encode(), is_program=False)  # last, so that a killed run can be repeated
+    files = ProfileFiles(REAL)
     for path, content in contents.items():
-        _create(f"{folder}/{path}", content, made)
+        files.create(_at(folder, path), content.data, executable=content.is_program, link=content.link)
+    files.save()
     return list(contents)
 
 
+def _at(folder: str, path: str) -> str:
+    """A path such as `../skills` cannot be looked at through a folder that is not there yet."""
+    return os.path.normpath(f"{folder}/{path}")
+
+
 def _is_in_the_way(copy: Copy, folder: str) -> bool:
-    target = f"{folder}/{copy.path}"
+    target = _at(folder, copy.path)
     if not os.path.lexists(target) or os.path.realpath(target) == os.path.realpath(copy.origin):
         return False
     holds_more = not copy.is_in_place and bool(others_in(folder, copy.path, [copy]))
     if holds_more or os.path.isdir(target) != os.path.isdir(copy.origin):
         return True
-    return any(_differs(f"{folder}/{path}", content) for path, content in copy.contents.items())
+    return any(_differs(_at(folder, path), content) for path, content in copy.contents.items())
 
 
 def _differs(path: str, content: Content) -> bool:
@@ -67,20 +65,22 @@ def _differs(path: str, content: Content) -> bool:
     return found is None or (content.data, content.is_program) != (found[0], bool(found[1] & 0o100))
 
 
-def _create(path: str, content: Content, made: list[str]) -> None:
-    _make_folder(os.path.dirname(path), made)
-    if content.link:
-        os.symlink(content.link, path)
-        made.append(path)
-        return
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if content.is_program else 0o666)
-    made.append(path)
-    with open(descriptor, "wb") as file:
-        file.write(content.data)
+_NAMED_AT_MOST = 6
 
 
-def _make_folder(folder: str, made: list[str]) -> None:
-    if not os.path.isdir(folder):
-        _make_folder(os.path.dirname(folder), made)
-        os.mkdir(folder)
-        made.append(folder)
+def what_was_captured(capture: Capture) -> list[str]:
+    """A few words for each section, such as `3 skills`."""
+    parts = []
+    for name in declared_sections(capture):
+        things = {key: value for key, value in as_map(capture.tree[name]).items() if is_declared(value)}
+        summary, noun = SECTIONS[name].spelling.summary, SECTIONS[name].inspecting.noun
+        parts.append(summary(things) if summary else counted(len(things), noun) if noun else name)
+    return list(filter(None, parts))
+
+
+def what_was_passed_over(capture: Capture) -> list[str]:
+    """Each kind, with its names."""
+    names: dict[str, list[str]] = {}
+    for name, kind in capture.passed_over.items():
+        names.setdefault(kind, []).append(name)
+    return [kind if each == [kind] else f"{kind} ({listed(each, _NAMED_AT_MOST)})" for kind, each in names.items()]

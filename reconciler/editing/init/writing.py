@@ -1,15 +1,13 @@
 """A capture as YAML that people will want to edit: short where it fits, with comments."""
 
 import textwrap
-from collections.abc import Iterator
 
-from reconciler.capture.tree import Capture, Copy, Merge, Withheld, is_declared
-from reconciler.documents.values import MISSING, Json, Members, as_map, lookup
+from reconciler.capture.tree import Capture, Withheld, is_declared
+from reconciler.documents.values import MISSING, Json, lookup
 from reconciler.documents.yaml_spelling import WIDTH, Commented, Style, entry_lines
-from reconciler.editing.init.items import dependency_items, files_item, resource_items
-from reconciler.engine.model.ownership import escape
-from reconciler.pi import files
-from reconciler.pi.resource_kinds import KINDS
+from reconciler.editing.editor import spelt
+from reconciler.engine.model.ownership import exact_spelling
+from reconciler.profile.imports import IMPORTABLE
 from reconciler.report.notices import notice_text
 from reconciler.secrets.redactor import scrub
 from reconciler.sections.registry import SECTIONS
@@ -17,20 +15,13 @@ from reconciler.system import folders
 from reconciler.system.errors import Address, Notice
 
 _STYLE = Style(block_text=False)
-# The parts of a capture that each of pi's files holds.
-IMPORTED_PARTS: dict[str, list[Address]] = {
-    files.SETTINGS: [("settings",), ("models",), ("packages",)],
-    files.MODELS: [("providers",)],
-    files.MCP: [("mcp",), ("files", files.MCP)],
-    files.KEYBINDINGS: [("keybindings",)],
-}
 _COMMENTS = {
     "import": "pi's own files, as they are. What stands below overrides them.",
-    **{name: section.comment for name, section in SECTIONS.items()},
+    **{name: section.spelling.comment for name, section in SECTIONS.items()},
     "ownership": "A `default` follows the profile until you, pi or an extension change it.",
     "allow": "Settings that pi does not know, and extensions may. They do not fail --strict.",
 }
-_SWITCHED_DAILY = (("models", "default"), ("models", "thinking"), ("settings", "theme"))
+_SWITCHED_DAILY = [(name, key) for name, section in SECTIONS.items() for key in section.spelling.switched_daily]
 _HEAD = """\
 # What pi should be. `reconcile --dry-run` shows what would change, and `reconcile` applies it.
 apiVersion: 1
@@ -46,7 +37,7 @@ _PROJECT_STARTER = """\
 # skills: [pi-sources/skills/*]
 
 # packages: ["npm:pi-web-access"]"""
-_PROJECT_COMMENTS = {"pi": "The release to check for.", "files": "Relative targets are inside .pi."}
+_PROJECT_COMMENTS = {name: text for name, section in SECTIONS.items() if (text := section.spelling.comment_in_project)}
 _STARTER = """\
 # There was nothing to capture. Uncomment what you need.
 
@@ -74,17 +65,11 @@ def declared_sections(capture: Capture) -> list[str]:
 
 def profile_text(capture: Capture, folder: str) -> str:
     """`folder` is where it is saved. What lies there already, and was not captured, no item may take in."""
-    sections: dict[str, Json] = {}
-    for name, value in _without_imported(capture).items():
-        if glob := SECTIONS[name].glob:
-            sections[name] = resource_items(value.values(), glob.partition("/")[2], folder)
-        elif name == "dependencies":
-            sections[name] = dependency_items(value, _resource_folders(capture))
-        elif name == "files":
-            entries = {key: files_item(each, folder) for key, each in value.items() if isinstance(each, Copy)}
-            sections[name] = _spelt(value, (name,)) | entries
-        else:
-            sections[name] = _spelt(value, (name,))
+    rest = _without_imported(capture)
+    sections = {
+        name: SECTIONS[name].spelling.shortened(rest, spelt(value, (name,)), folder)
+        for name, value in rest.tree.items()
+    }
     if capture.imports:
         sections["import"] = [copy.path for copy in capture.imports.values()]
     # pi saves what people switch daily in their own settings, never in a project's.
@@ -107,8 +92,8 @@ def fragment_text(capture: Capture) -> str:
     """Part of a profile, to be pasted into one."""
     lines: list[str] = []
     for name in filter(capture.tree.__contains__, _COMMENTS):
-        value = _spelt(capture.tree[name], (name,))
-        if SECTIONS[name].glob:  # The parts of one tree have the same item.
+        value = spelt(capture.tree[name], (name,))
+        if SECTIONS[name].spelling.glob:  # The parts of one tree have the same item.
             value = [item for index, item in enumerate(value) if item not in value[:index]]
         lines += _lines(name, value)
     if modes := _modes(capture, capture.defaults):
@@ -120,48 +105,28 @@ def fragment_text(capture: Capture) -> str:
 
 def length_of(capture: Capture, section: str) -> int:
     """How many lines of YAML a section takes."""
-    return len(_lines(section, _spelt(capture.tree.get(section, {}), (section,))))
+    return len(_lines(section, spelt(capture.tree.get(section, {}), (section,))))
 
 
-def _resource_folders(capture: Capture) -> Iterator[str]:
-    """Each resource's path, as `dependencies` spells it."""
-    for kind in KINDS:
-        for copy in capture.tree.get(kind.section, {}).values():
-            yield f"{as_map(copy.item).get('into', kind.folder)}/{copy.below}"
-
-
-def _without_imported(capture: Capture) -> dict[str, Json]:
-    rest = Capture({name: dict(value) if name == "files" else value for name, value in capture.tree.items()})
+def _without_imported(capture: Capture) -> Capture:
+    rest = Capture({name: dict(value) if type(value) is dict else value for name, value in capture.tree.items()})
     for file in capture.imports:
-        for part in IMPORTED_PARTS[file]:
+        for part in IMPORTABLE[file]:
             if lookup(rest.tree, part) is not MISSING:
                 rest.remove(part)
-    return rest.tree
+    return rest
 
 
 def _modes(capture: Capture, defaults: list[Address]) -> dict[str, str]:
     """A file inside a folder is left to the user with that folder, though it has an entry of its own."""
-    names = [address[1] for address in defaults if address[0] == "files"]
-    inner = [name for name in capture.tree.get("files", {}) if any(name.startswith(f"{each}/") for each in names)]
-    texts = ["/".join(address) for address in defaults if capture.has(address)]
-    return dict.fromkeys(texts + [f"/files/{escape(name)}" for name in inner], "default")
-
-
-def _spelt(value: Json, address: Address) -> Json:
-    """A captured value as a profile writes it."""
-    if isinstance(value, Withheld):
-        return Withheld(_spelt(value.example, address))
-    if isinstance(value, Copy):
-        return value.path if value.is_in_place else value.item
-    if not isinstance(value, dict):
-        return value
-    inner = {key: _spelt(each, (*address, key)) for key, each in value.items()}
-    if isinstance(value, Merge):
-        return {"merge": inner}
-    section = SECTIONS[address[0]]
-    if isinstance(value, Members) or (section.is_list and len(address) == 1):
-        return [section.spell_item(name, item) for name, item in inner.items()]
-    return inner
+    inner = [
+        exact_spelling((section, name))
+        for section, folder in defaults
+        if SECTIONS[section].spelling.copies_files
+        for name in capture.tree.get(section, {})
+        if name.startswith(f"{folder}/")
+    ]
+    return dict.fromkeys(["/".join(address) for address in defaults if capture.has(address)] + inner, "default")
 
 
 def _lines(name: str, value: Json) -> list[str]:

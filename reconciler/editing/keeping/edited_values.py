@@ -7,16 +7,15 @@ from reconciler.capture.copies import MachineReader
 from reconciler.capture.json_values import SecretPlaces
 from reconciler.capture.tree import Withheld, is_declared
 from reconciler.documents.values import MISSING, Json, KeyPath, lookup, same
+from reconciler.documents.yaml_editor import Delete, Set
 from reconciler.documents.yaml_text import Node
+from reconciler.editing.editor import declare, naming_layer, path_of
+from reconciler.editing.edits import Edit, Findings, Outcome, things_of
 from reconciler.editing.files import is_downloaded
-from reconciler.editing.keeping.drafts import Drafts, LayerDraft, references_in
-from reconciler.editing.keeping.finding import Findings, things_of
-from reconciler.editing.keeping.model import Edit, Outcome
 from reconciler.editing.session import Editing
 from reconciler.engine.model.claims import Mode
-from reconciler.engine.model.location import Kind, Location
+from reconciler.engine.model.location import Kind
 from reconciler.engine.model.ownership import exact_spelling
-from reconciler.profile.layers import Layer
 from reconciler.sections.registry import SECTIONS
 from reconciler.system.errors import Address, Origin
 
@@ -26,15 +25,10 @@ def address_text(address: Address) -> str:
     return exact_spelling(address) if any("/" in name for name in address) else "/".join(address)
 
 
-def naming_layer(layers: list[Layer], layer: Layer) -> Layer:
-    """The layer itself, or for an imported JSON file the YAML that imports it."""
-    return next((each for each in layers[layer.rank :] if not each.imported), layer)
-
-
 class ValueKeeper:
-    def __init__(self, editing: Editing, findings: Findings, reader: MachineReader, drafts: Drafts, outcome: Outcome):
+    def __init__(self, editing: Editing, findings: Findings, reader: MachineReader, outcome: Outcome):
         self.editing, self.findings, self.reader = editing, findings, reader
-        self.drafts, self.outcome = drafts, outcome
+        self.files, self.outcome = editing.files, outcome
         self.layers = findings.context.profile.layers
         self._captured: set[str] = set()
 
@@ -45,6 +39,8 @@ class ValueKeeper:
             self.outcome.leave(edit, "not-kept", str(clause), "plain `reconcile` undoes the edit")
         elif edit.here is not MISSING and not is_declared(value):
             self._withhold(edit, value)
+        elif lacking := self.findings.lacking(edit.address, value, layer, self.outcome):
+            self.outcome.left.append(lacking)
         elif edit.has_changed_in_profile and not force:
             self.outcome.both_changed(edit)
         elif edit.claim.traits.ordering:
@@ -60,11 +56,11 @@ class ValueKeeper:
             return edit.here
         if edit.claim.traits.secret:
             return Withheld(None)
-        if section.copies_files or not section.capture:  # It is a value in another program's file.
+        if section.spelling.copies_files or not section.spelling.capture:  # It is a value in another program's file.
             return self.reader.values.screened(edit.here, edit.address, SecretPlaces(lambda _address: True))
         if section.name not in self._captured:
             self._captured.add(section.name)
-            section.capture(self.reader)
+            section.spelling.capture(self.reader)
         value: Json = self.reader.capture.tree
         for key in edit.address:
             # A whole provider is withheld where its address holds a secret. Its other fields can still be kept.
@@ -77,101 +73,71 @@ class ValueKeeper:
         if value is MISSING and not (note and note.code == "secret"):
             self.outcome.leave(edit, "not-kept", note.message if note else "a profile cannot say this")
         elif edit.is_addition:
-            self._comment(edit, value)
+            declare(self.editing, edit.address, value, self.layers[edit.claim.layer])
             self.outcome.leave(edit, "secret", "this holds a secret", note.hint if note else "")
+        elif edit.claim.traits.secret or str(edit.declared).startswith("!cat "):  # The profile has such a line already.
+            hint = "put it where the profile reads this secret from, and run plain `reconcile`"
+            self.outcome.leave(edit, "secret", "this holds another secret than the declared one", hint)
         else:
             hint = "declare it with {fromEnv: NAME} or {fromFile: PATH}, and put the secret there"
             self.outcome.leave(edit, "secret", "this holds a secret", hint)
 
     def _set(self, edit: Edit, value: Json) -> None:
-        declaring = self.layers[edit.claim.layer]
-        draft = self.drafts.of(self.editing.writable(declaring))
-        keys, lists = self._keys(edit)
-        path = draft.path_of(keys)
-        if path is None and draft.layer is declaring and not edit.is_addition:
-            path = self._path_in_another_spelling(draft, edit, keys)
-            respelt = self._in_that_spelling(draft, path, edit, value) if path else MISSING
-            if path and respelt is not MISSING:
-                draft.set_at(path, respelt)
-                self.outcome.kept.append(edit)
-                return
-        if draft.layer is not declaring:
-            self._name_item(draft, edit, lists)
-        draft.set(keys, value, lists)
-        self._comment(edit, value)
+        declaring, spelling = self.layers[edit.claim.layer], SECTIONS[edit.address[0]].spelling
+        layer = self.editing.writable(declaring)
         self.outcome.kept.append(edit)
-
-    def _in_that_spelling(self, draft: LayerDraft, path: KeyPath, edit: Edit, value: Json) -> Json:
-        """What the key at `path` must say to give `value`, or MISSING if it cannot."""
-        translated = SECTIONS[edit.address[0]].translated_back(str(path[-1]), value)
-        if translated is MISSING and same(lookup(draft.value, path), edit.declared):
-            return value
-        return translated
-
-    def _name_item(self, draft: LayerDraft, edit: Edit, lists: set[int]) -> None:
-        """In a layer that does not list a package yet, a filter needs the package's source beside it."""
-        section = SECTIONS[edit.address[0]]
-        if section.is_list and draft.path_of(edit.address[:2]) is None:
-            address = (*edit.address[:2], section.item_key)
-            draft.set(address, self._as_captured(edit._replace(address=address)), lists)
-
-    def _comment(self, edit: Edit, value: Json) -> None:
-        draft = self.drafts.of(self.editing.writable(naming_layer(self.layers, self.layers[edit.claim.layer])))
-        keys, lists = self._keys(edit)
-        for place, reference in references_in(value, keys):
-            draft.comment(place, reference, lists)
+        if layer is not declaring:
+            # In a layer that does not list a package yet, a filter needs the package's source beside it.
+            if spelling.is_list(edit.address[:1]) and path_of(self.editing, layer, edit.address[:2]) is None:
+                address = (*edit.address[:2], spelling.item_key)
+                declare(self.editing, address, self._as_captured(edit._replace(address=address)), layer)
+        elif not (edit.is_addition or path_of(self.editing, layer, edit.address)) and (path := self._respelt(edit)):
+            translated = spelling.translated_back(str(path[-1]), value)
+            if translated is not MISSING or same(lookup(self.files.value_of(layer), path), edit.declared):
+                self.files.edit(layer, Set(path, value if translated is MISSING else translated))
+                return
+        declare(self.editing, edit.address, value, layer)
 
     def _delete(self, edit: Edit) -> None:
-        declaring, keys = self.layers[edit.claim.layer], self._keys(edit)[0]
-        draft = self.drafts.of(declaring)
-        path = draft.path_of(keys) or self._path_in_another_spelling(draft, edit, keys)
+        editing, layer = self.editing, self.layers[edit.claim.layer]
+        path = path_of(editing, layer, edit.address) or self._respelt(edit)
         if path is None:
             # It only follows from what is declared, as the default model's place among the enabled ones does.
             self.outcome.implied.append(edit.address)
             return
-        is_writable = not is_downloaded(declaring.file)
+        is_writable = not is_downloaded(layer.file)
         if is_writable:
-            self._delete_with_empty_maps(draft, path, edit.location)
-        if not is_writable or any(self.drafts.of(each).path_of(keys) for each in self.layers[: declaring.rank]):
-            omitting = self.drafts.of(self.editing.writable(naming_layer(self.layers, declaring)))
-            omitting.set_at(("ownership", address_text(edit.address)), Mode.OMIT.value)
+            # An empty map is a claim of its own, so it stays only where this machine has that map.
+            keyed, place = self.findings.context.live.document(edit.location.file).keyed, edit.location.path
+            while len(lookup(self.files.value_of(layer), path[:-1])) == 1 and lookup(keyed, place[:-1]) is MISSING:
+                path, place = path[:-1], place[:-1]
+            self.files.edit(layer, Delete(path))
+        if not is_writable or any(path_of(editing, each, edit.address) for each in self.layers[: layer.rank]):
+            omission = Set(("ownership", address_text(edit.address)), Mode.OMIT.value)
+            self.files.edit(editing.writable(naming_layer(editing, layer)), omission)
         self.outcome.kept.append(edit)
-
-    def _delete_with_empty_maps(self, draft: LayerDraft, path: KeyPath, location: Location) -> None:
-        """An empty map is a claim of its own, so it stays only where this machine has that map."""
-        keyed, place = self.findings.context.live.document(location.file).keyed, location.path
-        while len(lookup(draft.value, path[:-1])) == 1 and lookup(keyed, place[:-1]) is MISSING:
-            path, place = path[:-1], place[:-1]
-        draft.set_at(path, MISSING)
 
     def _reorder(self, edit: Edit) -> None:
-        keys = self._keys(edit)[0]
-        drafts = [draft for draft in map(self.drafts.of, self.layers) if draft.path_of(keys)]
-        if len(drafts) != 1 or is_downloaded(drafts[0].layer.file) or not isinstance(edit.here, list):
+        places = [(layer, path) for layer in self.layers if (path := path_of(self.editing, layer, edit.address))]
+        if len(places) != 1 or is_downloaded(places[0][0].file) or not isinstance(edit.here, list):
             self.outcome.leave(edit, "not-kept", "its order does not come from one file that can be written")
             return
-        path, order = drafts[0].path_of(keys) or (), iter(edit.here)
-        items = lookup(drafts[0].value, path)
-        drafts[0].set_at(path, [next(order, item) if item in edit.here else item for item in items])
+        (layer, path), order = places[0], iter(edit.here)
+        items = lookup(self.files.value_of(layer), path)
+        self.files.edit(layer, Set(path, [next(order, item) if item in edit.here else item for item in items]))
         self.outcome.kept.append(edit)
 
-    def _keys(self, edit: Edit) -> tuple[Address, set[int]]:
-        """How the profile nests an address, and the lengths of those prefixes that are lists."""
-        keys, (kind, file, path) = SECTIONS[edit.address[0]].keys_of(edit.address), edit.location
-        if kind is not Kind.VALUE:
-            return keys, set()
-        form = self.findings.context.live.document(file).format
-        return keys, {len(keys) - len(path) + length for length in range(len(path)) if form.rule_at(path[:length])}
-
-    def _path_in_another_spelling(self, draft: LayerDraft, edit: Edit, keys: Address) -> KeyPath | None:
+    def _respelt(self, edit: Edit) -> KeyPath | None:
         """A key may be written otherwise than its address has it: a folder as `~/work/`, a setting by its old name."""
         if edit.location != edit.claim.location or self._claims_from[edit.claim.origin] != 1:
             return None
-        path = _path_written_at(draft.layer.root, edit.claim.origin)
-        is_in_same_place = path is not None and len(path) == len(keys) and len(things_of(edit.claim)[0]) <= len(path)
-        if path and is_in_same_place and isinstance(path[-1], int):  # Earlier changes may have moved the item.
-            return draft.path_of((*keys[:-1], lookup(draft.layer.root.value, path)))
-        return path if is_in_same_place else None
+        layer, depth = self.layers[edit.claim.layer], len(SECTIONS[edit.address[0]].spelling.keys_of(edit.address))
+        path = _path_written_at(layer.root, edit.claim.origin)
+        if path is None or len(path) != depth or len(things_of(edit.claim)[0]) > depth:
+            return None
+        if isinstance(path[-1], int):  # Earlier changes may have moved the item.
+            return path_of(self.editing, layer, (*edit.address[:-1], lookup(layer.root.value, path)))
+        return path
 
     @cached_property
     def _claims_from(self) -> Counter[Origin | None]:

@@ -1,55 +1,81 @@
 """Taking in what is not declared, with `--new` or by its address. What there is to take, `init`'s capture decides."""
 
+import os
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 from reconciler.capture.tree import Capture, Copy, Merge, is_declared, walk
-from reconciler.documents.values import Json, Members, as_map
+from reconciler.disk import Disk
+from reconciler.disk.overlay import Overlay
+from reconciler.documents.values import Json, as_map
+from reconciler.documents.yaml_editor import Append, Set
+from reconciler.editing.editor import declare
+from reconciler.editing.edits import Findings, Outcome, Wishes
 from reconciler.editing.init.reading import capture_machine, target_of
-from reconciler.editing.keeping.drafts import Drafts, references_in
 from reconciler.editing.keeping.edited_values import address_text
-from reconciler.editing.keeping.finding import Findings
-from reconciler.editing.keeping.model import Outcome, Wishes
-from reconciler.editing.keeping.new_copies import take_copies
-from reconciler.editing.keeping.undeclared import Declared, undeclared
 from reconciler.editing.session import Editing
+from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.ownership import Pattern
+from reconciler.planning.undeclared import Coverage, undeclared
+from reconciler.profile.layers import Layer, Profile
+from reconciler.profile.loading import display_name
 from reconciler.sections.addresses import reading_among
+from reconciler.sections.context import Context, Network
 from reconciler.sections.registry import SECTIONS
+from reconciler.sections.resources.selection import is_excluded
+from reconciler.sections.resources.sources import is_glob
+from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, ReconcileError, failure
 from reconciler.system.wording import did_you_mean
 
 
 class NewThings:
-    def __init__(self, editing: Editing, findings: Findings, wishes: Wishes, drafts: Drafts, outcome: Outcome) -> None:
+    def __init__(
+        self, editing: Editing, findings: Findings, wishes: Wishes, outcome: Outcome, settled: list[Address]
+    ) -> None:
         self.editing, self.planned, self.wishes, self.outcome = editing, findings.planned, wishes, outcome
-        self.draft = drafts.of(editing.layer_for_new())
+        self.findings, self.layer = findings, editing.layer_for_new()
         # What the profile has just dropped comes back only by name.
-        self.declared = Declared(self.planned, with_drops=not wishes.named)
-        notices = (*outcome.left, *outcome.conflicts, *outcome.errors)
-        self.settled = {*outcome.addresses, *(notice.address for notice in notices)}
+        self.declared = Coverage(self.planned, with_drops=not wishes.named)
+        self.settled = set(settled)
+        self.around_settled = {address[:length] for address in settled for length in range(len(address))}
         self.known = self.settled | {claim.address for claim in findings.claims.values()}
 
     def take(self) -> None:
         if not self._needs_capture():
             return
-        root, layer = self.editing.live.root, self.draft.layer
+        root, layer = self.editing.live.root, self.layer
         targets = list(filter(None, (target_of(root, pattern) for pattern in self.wishes.named)))
         capture = capture_machine(self.editing.live.target, targets, folder=None if layer.is_personal else layer.folder)
         capture.skipped = list(map(_without_include_flag, capture.skipped))
         self._check_names(capture)
-        copies = {}
-        for address, value, lists in self._wanted_in(capture.tree, (), frozenset()):
+        wanted = {}
+        for address, value in self._wanted_in(capture.tree, ()):
             if forbidden := self._forbidden(address, value):
-                (self.outcome.errors if self.wishes.names(address) else self.outcome.left).append(forbidden)
-            elif isinstance(value, Copy):
-                copies[address] = value
+                self._leave(forbidden)
             else:
-                self._take_value(address, value, lists)
-        take_copies(copies, self.editing, self.planned.context, self.draft, self.wishes, self.outcome)
+                wanted[address] = value
+        copies = {address: wanted.pop(address) for address in list(wanted) if isinstance(wanted[address], Copy)}
+        take_copies(copies, self.editing, self.planned.context, self.wishes, self.outcome)
+        for address, value in wanted.items():  # The sections that others refer to come first.
+            if lacking := self.findings.lacking(address, value, layer, self.outcome):
+                self._leave(lacking)
+                continue
+            declare(self.editing, address, value)
+            if is_declared(value):
+                self.outcome.taken.append(address)
+                summary = SECTIONS[address[0]].spelling.summary
+                if summary and len(address) == 1 and not self.wishes.names(address):
+                    message = f"the profile now pins {summary(value)} for every machine"
+                    hint = f"if you do not want that, take `{address[0]}` out, and give it the mode `ignore`"
+                    self.outcome.warnings.append(Notice("pinned", message, address, hint=hint))
         self._take_rules(capture)
         self.outcome.left += [notice for notice in capture.skipped if self._concerns(notice)]
+
+    def _leave(self, notice: Notice) -> None:
+        (self.outcome.errors if self.wishes.names(notice.address) else self.outcome.left).append(notice)
 
     def _needs_capture(self) -> bool:
         """A capture reads the whole machine, which is spared where each address names only what is declared."""
@@ -76,30 +102,30 @@ class NewThings:
                 hint = f"name it with its section: {', '.join(namesakes)}"
             raise failure("unknown-address", f"`{pattern.text}` matches nothing here or in the profile", hint=hint)
 
-    def _wanted_in(
-        self, holder: Json, outer: Address, lists: frozenset[int]
-    ) -> Iterator[tuple[Address, Json, frozenset[int]]]:
-        """Each widest address that is asked for and of which nothing is declared, with the lists around it."""
-        if isinstance(holder, Members) or (len(outer) == 1 and SECTIONS[outer[0]].is_list):
-            lists |= {len(outer)}
+    def _wanted_in(self, holder: Json, outer: Address) -> Iterator[tuple[Address, Json]]:
+        """Each widest address that is asked for and of which nothing is declared."""
         for name, value in holder.items():
             address = (*outer, name)
             if address in self.settled or self.declared.has(address) or self._is_declared_file(address, value):
                 continue
-            is_divisible = isinstance(value, dict) and len(outer) not in lists
+            spelling = SECTIONS[address[0]].spelling
+            is_divisible = isinstance(value, dict) and not (outer and spelling.is_list(outer))
             is_named_inside = any(pattern.lies_below(address) for pattern in self.wishes.named)
-            if not outer or self.declared.has_part_of(address):
-                if isinstance(value, dict) and not (address == ("pi",) and self.declared.has_part_of(address)):
-                    yield from self._wanted_in(value, address, lists)
+            if not outer and spelling.indivisible == 1:
+                if (self.wishes.asks_for_new(address) or is_named_inside) and not self.declared.has_part_of(address):
+                    yield address, value
+            elif not outer or address in self.around_settled or self.declared.has_part_of(address):
+                if isinstance(value, dict):
+                    yield from self._wanted_in(value, address)
             elif self.wishes.asks_for_new(address) or (is_named_inside and not is_divisible):
-                yield address, value, lists
+                yield address, value
             elif is_named_inside:
-                yield from self._wanted_in(value, address, lists)
+                yield from self._wanted_in(value, address)
 
     def _forbidden(self, address: Address, value: Json) -> Notice | None:
         policy = self.planned.context.ownership.policy
         for inner in [(), *(inner for inner, _ in walk(as_map(value)))]:
-            if clause := policy.objection((*address, *inner), self.draft.layer.rank):
+            if clause := policy.objection((*address, *inner), self.layer.rank):
                 return Notice("not-kept", str(clause), address)
         return None
 
@@ -110,21 +136,13 @@ class NewThings:
             return not self.declared.has_part_of(address) and self.declared.has_path(context.resolve(address[1]))
         return isinstance(value, Copy) and self.declared.has_or_reads(value.origin)
 
-    def _take_value(self, address: Address, value: Json, lists: frozenset[int]) -> None:
-        keys = SECTIONS[address[0]].keys_of(address)
-        if is_declared(value):
-            self.draft.set(keys, dict(value) if isinstance(value, Merge) else value, lists)
-            self.outcome.taken.append(address)
-        for place, reference in references_in(value, keys):
-            self.draft.comment(place, reference, lists)
-
     def _take_rules(self, capture: Capture) -> None:
         """As in `init`: a file that may hold an extension's state is a `default`, and its settings are allowed."""
         for address in self.outcome.taken:
             if address in capture.defaults:
-                self.draft.set_at(("ownership", address_text(address)), Mode.DEFAULT.value)
+                self.editing.files.edit(self.layer, Set(("ownership", address_text(address)), Mode.DEFAULT.value))
             if "/".join(address) in capture.allowed:
-                self.draft.append("allow", "/".join(address))
+                self.editing.files.edit(self.layer, Append(("allow",), "/".join(address)))
 
     def _concerns(self, notice: Notice) -> bool:
         address = notice.address
@@ -141,3 +159,92 @@ def _without_include_flag(notice: Notice) -> Notice:
 
 def _is_about(pattern: Pattern, notice: Notice) -> bool:
     return pattern.covers(notice.address) or (len(notice.address) > 1 and pattern.lies_below(notice.address))
+
+
+def take_copies(
+    copies: dict[Address, Copy], editing: Editing, context: Context, wishes: Wishes, outcome: Outcome
+) -> None:
+    layer, placed = editing.layer_for_new(), {}
+    for address, copy in copies.items():
+        path = _place_for(context.disk, address, copy, layer)
+        try:
+            declaration = SECTIONS[address[0]].spelling.declaration(context, address, copy, path)
+            _require_room(address, copy, os.path.join(layer.folder, path), context, layer)
+        except ReconcileError as error:
+            (outcome.errors if wishes.names(address) else outcome.left).append(
+                error.notices[0]._replace(address=address)
+            )
+        else:
+            _write(address, copy, os.path.join(layer.folder, path), editing, outcome)
+            placed[address] = declaration
+    matched = _targets_after(editing, context, {address[0] for address in placed if SECTIONS[address[0]].spelling.glob})
+    for address, declaration in placed.items():
+        if copies[address].origin not in matched:
+            declare(editing, *declaration)
+        outcome.taken.append(address)
+
+
+def _place_for(disk: Disk, address: Address, copy: Copy, layer: Layer) -> str:
+    """Where a new copy goes, as a path from the profile's folder."""
+    if copy.is_in_place or not copy.below:
+        return copy.path
+    for item in Profile([layer]).items(address[0]):
+        options = as_map(item.value) or {"path": item.value}
+        pattern = options.get("path", "!")
+        is_for_others = pattern.startswith("!") or options.keys() & {"git", "link", "name"}
+        if is_for_others or options.get("into") != as_map(copy.item).get("into"):
+            continue
+        if options.get("tree"):
+            return f"{pattern}/{copy.below}"
+        is_a_collection = disk.is_dir(item.resolve(pattern)) and not SECTIONS[address[0]].spelling.is_whole(
+            item.resolve(pattern)
+        )
+        if not copy.is_shared and (is_glob(pattern) or is_a_collection):
+            folder = "/".join(takewhile(lambda part: not is_glob(part), pattern.split("/")))
+            if not folder.startswith(("/", "~")):  # A folder elsewhere on this machine does not travel.
+                return os.path.normpath(os.path.join(folder, os.path.basename(copy.below)))
+    return f"files/{copy.path}" if copy.is_shared else copy.path
+
+
+def _require_room(address: Address, copy: Copy, destination: str, context: Context, layer: Layer) -> None:
+    if layer.is_personal:
+        message = f"it needs a place beside the profile, and {os.path.basename(layer.file)} has none"
+        hint = "add it in a clone of the profile's repository, or leave it undeclared: it stays as it is"
+        raise failure("not-kept", message, hint=hint)
+    if os.path.lexists(destination) and not copy.is_in_place:
+        message = f"the profile's folder has {display_name(destination)} already, and does not use it"
+        raise failure("not-kept", message, hint="declare that with `reconcile add`, or move it away")
+    if SECTIONS[address[0]].spelling.glob and _would_be_excluded(
+        context, address[0], copy, os.path.normpath(destination)
+    ):
+        hint = "to keep it, take that item out of the profile or make it narrower"
+        raise failure("not-kept", "the profile leaves it out with a `!` item", hint=hint)
+
+
+def _would_be_excluded(context: Context, section: str, copy: Copy, destination: str) -> bool:
+    """An exclusion may be a glob, so it is tried as if the new files were there already."""
+    paths = (os.path.realpath(destination + path[len(copy.path) :]) for path in copy.contents)
+    disk = Overlay.with_files(context.disk, dict.fromkeys(paths, (b"", 0o644)))
+    return is_excluded(disk, context, section, destination)
+
+
+def _write(address: Address, copy: Copy, destination: str, editing: Editing, outcome: Outcome) -> None:
+    """A link to a file becomes that file, which compares equal to it."""
+    if copy.is_in_place:
+        return
+    for path, content in copy.contents.items():
+        if os.path.isdir(copy.live_path(path)):
+            message = f"{folders.contract_home(copy.live_path(path))} is a link to a folder"
+            outcome.left.append(Notice("not-kept", message, address, hint="make that link in the profile yourself"))
+        else:
+            editing.files.write(destination + path[len(copy.path) :], content.data, executable=content.is_program)
+
+
+def _targets_after(editing: Editing, context: Context, sections: set[str]) -> set[str]:
+    """Where the resources lie that the profile's present lines match, once the new files are beside it."""
+    live = Live(context.live.target, editing.files.preview())
+    trial = Context(context.profile, live, context.ledger, context.ownership, context.locks, Network.UNNEEDED)
+    trial.section_of_file, trial.version = context.section_of_file, context.version
+    for name in sections:
+        trial.compiled += SECTIONS[name].claims(trial)
+    return trial.targets

@@ -4,28 +4,28 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import replace
 
-from reconciler.documents.values import MISSING
+from reconciler.documents.values import MISSING, same
+from reconciler.editing import pinning
+from reconciler.editing.editor import naming_layer, undeclare
+from reconciler.editing.edits import BOTH_CHANGED, Edit, Findings, Outcome, Wishes
 from reconciler.editing.files import is_downloaded
-from reconciler.editing.init.machine_reader import machine_reader
-from reconciler.editing.keeping.additions import Additions
-from reconciler.editing.keeping.drafts import Drafts
-from reconciler.editing.keeping.edited_values import ValueKeeper, naming_layer
-from reconciler.editing.keeping.finding import Findings
-from reconciler.editing.keeping.guard import overwritten_edits
-from reconciler.editing.keeping.model import Edit, Outcome, Wishes
-from reconciler.editing.keeping.rebasing import rebased
-from reconciler.editing.keeping.texts import TextKeeper, copies_behind, is_writable
-from reconciler.editing.keeping.undeclared import undeclared
+from reconciler.editing.init.reading import machine_reader
+from reconciler.editing.keeping.edited_values import ValueKeeper
+from reconciler.editing.keeping.guard import overwritten_edits, rebased
+from reconciler.editing.keeping.texts import TextKeeper, can_hold_a_run_bit, copies_behind, is_writable
+from reconciler.editing.merging import with_edits_spared
 from reconciler.editing.run import How, edit_profile
 from reconciler.editing.session import Editing
 from reconciler.engine.model.changes import Plan
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import Ledger
-from reconciler.engine.model.location import Kind
+from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.model.ownership import Pattern, Subset, exact_spelling
 from reconciler.engine.stage.staging import Staged
+from reconciler.planning.lock import floating_in
 from reconciler.planning.plan import prepare
 from reconciler.planning.planned import Planned, Request
+from reconciler.planning.undeclared import undeclared
 from reconciler.report.view import PlanView, Show
 from reconciler.secrets.redactor import mask_text
 from reconciler.sections.context import Network
@@ -61,49 +61,73 @@ class _Attempt:
             request = replace(editing.request, loaded=editing.loaded, force=True)
             forced = prepare(request, editing.ledger, editing.live)
         self.findings = Findings(forced)
-        self.context, self.drafts = forced.context, Drafts(forced.context)
+        self.context = forced.context
 
     def decide(self) -> Planned:
         editing, outcome = self.editing, self.outcome
         editing.layer_for_new()  # A mistyped --to is an error even where nothing is new.
-        additions = Additions(self.findings)
         if not self.wishes.named:
-            outcome.left += additions.links_out
-        self._keep_edits([*self.findings.edits(), *additions.edits])
-        if self.wishes.new or self.wishes.named:
+            outcome.left += self.findings.links_out()
+        parts = list(self.findings.parts())
+        added, dropped_parts = self._sorted(parts)
+        edits = [edit for edit in (*self.findings.edits(), *self.findings.run_bits(), *added) if self._is_wanted(edit)]
+        if self.wishes.new or self.wishes.named:  # These come first, since an edit may refer to one of them.
             from reconciler.editing.keeping.new_things import NewThings
 
-            NewThings(editing, self.findings, self.wishes, self.drafts, outcome).take()
+            settled = [edit.address for edit in edits] + [part.address for part in parts if part.base is not MISSING]
+            NewThings(editing, self.findings, self.wishes, outcome, settled).take()
+        self._keep_edits(edits)
         named_and_missing = self._note_missing_things()
+        outcome.errors += [notice for notice in outcome.unwritable.values() if self.wishes.names(notice.address)]
         if outcome.errors:
             raise ReconcileError(*outcome.errors, *outcome.conflicts)
         if outcome.conflicts:
             return self._refused(outcome.conflicts)
         self._save(named_and_missing)
-        dropped_parts = additions.dropped if self.wishes.then_apply else []
         planned = self._plan_after(rebased(self.findings, outcome.kept, self._is_asked_for, dropped_parts))
+        outcome.left += [notice._replace(code="not-kept") for notice in outcome.unwritable.values()]
+        if overlaps := [notice for notice in planned.plan.conflicts if notice.code == BOTH_CHANGED]:
+            return self._refused(overlaps)
         if overwritten := list(overwritten_edits(planned, outcome)):
             return self._refused(overwritten)
         if self.wishes.then_apply:
             left = {notice.address for notice in outcome.left}
-            self.undeclared = [address for address in undeclared(planned) if address not in left]
+            new = dict.fromkeys(undeclared(planned))
+            own = (edit.address for edit in added if edit.is_from_before and not self._is_wanted(edit))
+            new |= {address: None for address in own if not any(address[:end] in new for end in range(len(address)))}
+            self.undeclared = [address for address in new if address not in left]
         plan = planned.plan.with_notices(warnings=outcome.warnings)
         return planned._replace(plan=plan._replace(skipped=(*plan.skipped, *outcome.left)))
 
+    def _sorted(self, parts: list[Edit]) -> tuple[list[Edit], list[Location]]:
+        """What was added to a declared thing; and what is as we left it, and goes since the profile has dropped it."""
+        added, dropped = [], []
+        for part in parts:
+            if not (same(part.here, part.base) or part.is_only_the_run_bit):
+                added.append(part)
+            elif any(pattern.reading(part.address) == part.address for pattern in self.wishes.named):
+                added.append(part._replace(base=MISSING))  # It comes back only by its own name.
+            elif self.wishes.then_apply:
+                dropped.append(part.location)
+        return added, dropped
+
     def _keep_edits(self, edits: list[Edit]) -> None:
-        edits = list(filter(self._is_wanted, edits))
         if not edits:
             return
         reader = machine_reader(self.context.live, self.context.ledger, self.context.installed)
-        values = ValueKeeper(self.editing, self.findings, reader, self.drafts, self.outcome)
-        texts = TextKeeper(self.context, self.editing.files, reader.values.screen, self.drafts, self.outcome)
+        values = ValueKeeper(self.editing, self.findings, reader, self.outcome)
+        texts = TextKeeper(self.context, self.editing.files, reader.values.screen, self.outcome)
         for edit in edits:
             keeper = values if edit.location.kind in (Kind.VALUE, Kind.PI) else texts
             keeper.keep(edit, force=self.wishes.force)
 
     def _is_wanted(self, edit: Edit) -> bool:
+        if edit.is_only_the_run_bit and not can_hold_a_run_bit(self.context, edit):
+            return False
         if self.wishes.names(edit.address):
             return True
+        if edit.is_from_before and not (self.wishes.new and edit.is_addition):
+            return False
         if not self.wishes.asks_for(edit.address) or self._is_default_of_a_base(edit.claim):
             return False
         # A file of your own inside a skill from git is in no one's way, and has no place in the profile.
@@ -116,8 +140,7 @@ class _Attempt:
     def _is_default_of_a_base(self, claim: Claim) -> bool:
         if claim.mode is not Mode.DEFAULT:
             return False
-        layers = self.context.profile.layers
-        layer = naming_layer(layers, layers[claim.layer])
+        layer = naming_layer(self.editing, self.context.profile.layers[claim.layer])
         return is_downloaded(layer.file) or layer.rank < self.editing.first_layer().rank
 
     def _note_missing_things(self) -> list[Address]:
@@ -140,27 +163,27 @@ class _Attempt:
         return named
 
     def _save(self, to_remove: list[Address]) -> None:
-        """Collect the changes to the profile's YAML and its lock."""
-        if not (to_remove or any(address[0] == "packages" for address in self.outcome.addresses)):
-            self.drafts.save(self.editing.files)
-            return
-        from reconciler.editing.keeping.locking import lock_following
-        from reconciler.editing.undeclaring import undeclare
-
-        with lock_following(self.editing, self.context, self.outcome):
-            self.drafts.save(self.editing.files)
-            for thing in to_remove:
-                undeclare(self.editing, thing)
+        """Take these out of the profile, and let its lock follow all changes."""
+        editing = self.editing
+        for thing in to_remove:
+            undeclare(editing, thing)
         self.outcome.taken += to_remove
+        if editing.files and editing.loaded.locks.exist():
+            before = dict(floating_in(editing.live.sources, editing.selection).items())
+            self.outcome.merged.update(pinning.follow_keep(editing, before))
 
     def _plan_after(self, ledger: Ledger) -> Planned:
         skipped = [notice.address for notice in self.outcome.left if self._is_pending(notice.address)]
         if not self.wishes.then_apply:
             skipped = list(self._pending_beside_what_is_kept())
+
+        def spares(edit: Edit) -> bool:
+            return edit.location in self.outcome.unwritable
+
         if not (self.editing.files or skipped) and ledger is self.editing.ledger:
-            return self.before
+            return with_edits_spared(self.before, spares) if self.outcome.unwritable else self.before
         patterns = tuple(Pattern(exact_spelling(address)) for address in dict.fromkeys(skipped))
-        return self.editing.plan_after(Subset(skip=patterns), ledger)
+        return self.editing.plan_after(Subset(skip=patterns), ledger, spares)
 
     def _is_pending(self, address: Address) -> bool:
         """What `exact` would delete is not skipped, since that is a conflict."""

@@ -1,22 +1,24 @@
 """Keeping edited files and blocks: each goes to its source, merged with whatever the profile has changed there."""
 
 import os
+import re
 
 from reconciler import git
 from reconciler.capture.copies import FILE_LIMIT
-from reconciler.documents.parsing import encode
+from reconciler.documents.parsing import decode, encode
 from reconciler.documents.values import MISSING
-from reconciler.editing.files import ProfileFiles, is_downloaded, keys_of
-from reconciler.editing.keeping.drafts import Drafts
-from reconciler.editing.keeping.fragments import split_like
-from reconciler.editing.keeping.model import Edit, Outcome
+from reconciler.documents.yaml_editor import Set
+from reconciler.editing.edits import BOTH_CHANGED, Edit, Outcome
+from reconciler.editing.files import ProfileFiles, is_downloaded
+from reconciler.editing.merging import base_text, merged_text, text_of
 from reconciler.engine.model import contents
-from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.location import Kind
-from reconciler.engine.store.bases import is_text, read_base
+from reconciler.engine.store.bases import is_text
+from reconciler.profile.layers import keys_of
 from reconciler.secrets.names import is_login_file
 from reconciler.secrets.screen import Screen
 from reconciler.sections.context import Context, Copied
+from reconciler.sections.instructions import fragment_text
 from reconciler.system import folders
 from reconciler.system.errors import Notice
 
@@ -44,9 +46,9 @@ def is_writable(copy: Copied) -> bool:
 
 
 class TextKeeper:
-    def __init__(self, context: Context, files: ProfileFiles, screen: Screen, drafts: Drafts, outcome: Outcome):
+    def __init__(self, context: Context, files: ProfileFiles, screen: Screen, outcome: Outcome):
         self.context, self.live, self.files, self.screen = context, context.live, files, screen
-        self.drafts, self.outcome = drafts, outcome
+        self.outcome = outcome
         self._written: dict[str, bytes] = {}  # By real path, since one source may have several copies.
 
     def keep(self, edit: Edit, *, force: bool) -> None:
@@ -55,16 +57,18 @@ class TextKeeper:
         if not copies or not is_a_file or (edit.location.kind is Kind.NODE and edit.here is not MISSING):
             hint = "only the content of a copied file can be kept; plain `reconcile` puts back what is declared"
             self.outcome.leave(edit, "not-kept", "it is not the kind of file or link that is declared", hint)
+        elif not any(map(is_writable, copies)):
+            self._refuse(edit)
         elif edit.here is MISSING:
             self._delete(edit, copies[0], force=force)
         elif not self._is_withheld(edit):
             self._write(edit, copies, force=force)
 
     def _delete(self, edit: Edit, copy: Copied, *, force: bool) -> None:
-        if edit.has_changed_in_profile and not force:
-            self.outcome.both_changed(edit)
-        elif not is_writable(copy):
+        if not is_writable(copy):
             self._refuse(edit)
+        elif edit.has_changed_in_profile and not force:
+            self.outcome.both_changed(edit)
         elif os.path.islink(copy.source):
             hint = f"delete {folders.contract_home(copy.source)} yourself"
             self.outcome.conflict(edit, "not-kept", "was deleted here, and in the profile it is a link", hint)
@@ -73,14 +77,16 @@ class TextKeeper:
             self.outcome.kept.append(edit)
 
     def _is_withheld(self, edit: Edit) -> bool:
-        path, data = self.live.path(edit.location.file), self._bytes(edit.here)
+        path, data = self.live.path(edit.location.file), text_of(self.live, edit.here)
         if edit.declared is MISSING and len(data) > FILE_LIMIT:
             hint = "copy it into the profile yourself, or give it the mode `ignore`"
             self.outcome.leave(edit, "not-kept", f"it is larger than {FILE_LIMIT >> 20} MiB", hint)
             return True
         spellings = {path, os.path.realpath(path)}
         is_login = edit.declared is MISSING and any(map(is_login_file, spellings))
-        if not (is_login or any(self._adds_a_secret(name, data, self._bytes(edit.declared)) for name in spellings)):
+        if not (
+            is_login or any(self._adds_a_secret(name, data, text_of(self.live, edit.declared)) for name in spellings)
+        ):
             return False
         line = self.screen.first_line(path, data)
         hint = "have it read the secret from a variable; if it holds none, copy it into the profile yourself"
@@ -99,8 +105,8 @@ class TextKeeper:
         return self.screen.in_file(name, new_lines) or self.screen.in_text(new_lines.decode(errors="replace"))
 
     def _write(self, edit: Edit, copies: list[Copied], *, force: bool) -> None:
-        here = self._bytes(edit.here)
-        data = self._merged(edit, here)
+        here = text_of(self.live, edit.here)
+        data = merged_text(self.live, edit)
         is_forced = data is None
         if data is None and not force:
             self._report_conflict(edit)
@@ -120,51 +126,27 @@ class TextKeeper:
         sources = {os.path.realpath(copy.source): after for copy, after in written if copy.source}
         if any(self._written.setdefault(source, after) != after for source, after in sources.items()):
             hint = "make the copies the same, or keep one by its address and then let `reconcile` rewrite the other"
-            self.outcome.conflict(edit, "both-changed", "another copy of its source was edited differently", hint)
+            self.outcome.conflict(edit, BOTH_CHANGED, "another copy of its source was edited differently", hint)
             return
         for copy, after in written:
             if copy.source:
                 executable = None if is_joined else self._run_bit(edit)
                 self.files.write(copy.source, after, executable=executable, displaces=is_forced)
             else:
-                self.drafts.of(copy.item.layer).set_at((*keys_of(copy.item), "content"), after.decode())
+                self.files.edit(copy.item.layer, Set((*keys_of(copy.item), "content"), after.decode()))
         self.outcome.kept.append(edit)
         if is_joined or edit.has_changed_in_profile:
             self.outcome.merged.add(edit.location)
 
-    def _merged(self, edit: Edit, here: bytes) -> bytes | None:
-        """This machine's text with the profile's own changes, or None where the two cannot be joined."""
-        if not edit.has_changed_in_profile:
-            return here
-        declared = self._bytes(edit.declared)
-        if edit.declared is not MISSING and declared == here:
-            return here
-        base = self._base(edit)
-        if base is None or edit.declared is MISSING:
-            return None
-        if base in (here, declared):  # On one side only the run bit has changed.
-            return declared if base == here else here
-        return git.merge_texts(base, here, declared) if all(map(is_text, (base, here, declared))) else None
-
     def _report_conflict(self, edit: Edit) -> None:
         if edit.base is MISSING or edit.declared is MISSING:
             self.outcome.both_changed(edit)
-        elif self._base(edit) is None:
+        elif base_text(self.live, edit) is None:
             message = "was changed both here and in the profile, and the text that both started from is not on record"
             self.outcome.conflict(edit, "base-unknown", message)
         else:
             message = "was changed both here and in the profile, in the same or neighbouring lines"
-            self.outcome.conflict(edit, "both-changed", message)
-
-    def _base(self, edit: Edit) -> bytes | None:
-        if contents.is_regular(edit.base):
-            return read_base(self.live, edit.base.detail)
-        return self._bytes(edit.base) if edit.location.kind is Kind.BLOCK and edit.base is not MISSING else None
-
-    def _bytes(self, value: Value) -> bytes:
-        if contents.is_regular(value):
-            return self.live.library.read(value.detail)
-        return b"" if value is MISSING else encode(f"{value}\n")
+            self.outcome.conflict(edit, BOTH_CHANGED, message)
 
     def _read(self, copy: Copied) -> bytes:
         return (self.files.read(copy.source) or b"") if copy.source else copy.item.value["content"].encode()
@@ -176,8 +158,54 @@ class TextKeeper:
 
     def _refuse(self, edit: Edit) -> None:
         message = "was edited here, but comes from a git repository, which cannot be changed from this machine"
-        self.outcome.errors.append(Notice("not-writable", message, edit.address, edit.claim.origin, _FROM_GIT))
+        notice = Notice("not-writable", message, edit.address, edit.claim.origin, _FROM_GIT)
+        if is_downloaded(self.context.profile.layers[edit.claim.layer].file):
+            self.outcome.errors.append(notice)
+        else:  # The user's own profile brings it, and `update` lets such an edit stay too.
+            self.outcome.unwritable[edit.location] = notice
+
+
+def can_hold_a_run_bit(context: Context, edit: Edit) -> bool:
+    copies = copies_behind(context, edit)
+    return len(copies) == 1 and bool(copies[0].source) and is_writable(copies[0])
 
 
 def _is_plain_text(data: bytes) -> bool:
     return data.decode(errors="ignore").encode() == data
+
+
+_AROUND = re.compile(r"(\ufeff?[\r\n]*).*?([\r\n]*)", re.DOTALL)
+
+
+def split_like(fragments: list[bytes], edited: bytes) -> list[bytes]:
+    """Each line goes to the fragment whose line it replaces or follows. No line with text on it is lost."""
+    texts = list(map(fragment_text, fragments))
+    lines: list[str] = []
+    owners: list[int] = []  # The blank line between two fragments counts as the start of the second.
+    for index, text in enumerate(texts):
+        own = (f"\n{text}" if index else text).split("\n")
+        lines += own
+        owners += [index] * len(own)
+    new_lines = fragment_text(edited).split("\n")
+    shares: list[list[str]] = [[] for _ in fragments]
+    changes = git.changed_lines(*(encode("\n".join([*each, ""])) for each in (lines, new_lines)))
+    position = 0
+    for gone, added in [*changes, (range(len(lines), len(lines)), range(0))]:
+        for index in range(position, gone.start):
+            shares[owners[index]].append(lines[index])
+        for offset, index in enumerate(added):
+            shares[owners[max(min(gone.start + offset, gone.stop - 1), 0)]].append(new_lines[index])
+        position = gone.stop
+    new_texts = ["\n".join(share).strip("\n") for share in shares]
+    return [
+        data if new == old else _in_style_of(data, new)
+        for data, old, new in zip(fragments, texts, new_texts, strict=True)
+    ]
+
+
+def _in_style_of(fragment: bytes, text: str) -> bytes:
+    """Joining drops a fragment's byte order mark, its outer blank lines and its kind of line end. They stay in it."""
+    old = decode(fragment)
+    around = _AROUND.fullmatch(old)
+    before, after = around.groups() if around else ("", "")
+    return encode(before + text.replace("\n", "\r\n" if "\r\n" in old else "\n") + after)

@@ -23,7 +23,11 @@ from reconciler.engine.model.step import MovedError
 
 def observe(live: Live, claims: list[Claim], ledger: Ledger, sources: Sources, *, prunes: bool = False) -> Snapshot:
     wanted = {claim.location: claim.value for claim in claims}
-    dropped = {at: entry.as_dropped(prunes=prunes) for at, entry in ledger.entries.items() if at not in wanted}
+    dropped = {
+        at: entry.as_dropped(prunes=prunes)
+        for at, entry in ledger.entries.items()
+        if at not in wanted and not entry.is_remnant
+    }
     pruned = {claim.location for claim in claims if claim.traits.pruned}
     observer = _Observer(live, ledger, dropped, sources)
     for location, value in chain(wanted.items(), dict.fromkeys(dropped, MISSING).items()):

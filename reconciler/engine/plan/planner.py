@@ -8,7 +8,7 @@ from reconciler.documents.values import MISSING
 from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Action, Plan
 from reconciler.engine.model.claims import Claim, Mode, StandsAlone, Traits
-from reconciler.engine.model.ledger import Entry, Ledger, Tenure, fingerprint
+from reconciler.engine.model.ledger import Entry, Ledger, Tenure
 from reconciler.engine.model.location import FILE_KINDS, INSTALLATION_KINDS, Location, place_of
 from reconciler.engine.model.ownership import Ownership, Subset
 from reconciler.engine.model.snapshot import Snapshot
@@ -81,7 +81,7 @@ def make_plan(desired: Desired, snapshot: Snapshot, ledger: Ledger, subset: Subs
 
     records = {**dict.fromkeys(due), **drops.records, **moved, **parked, **_new_remnants(drops, desired, ledger)}
     for location, entry in remnants.items():
-        if desired.has_thing_around(location, entry) and forecast.value(location) is not MISSING:
+        if desired.has_thing_around(location, entry):
             records.pop(location, None)
     return declared._replace(
         changes=drops.changes + declared.changes,
@@ -98,8 +98,8 @@ def _new_remnants(drops: Plan, desired: Desired, ledger: Ledger) -> dict[Locatio
         if change.after is MISSING or not desired.has_thing_around(location, entry):
             continue
         remnant = entry.yielded()._replace(traits=Traits(secret=entry.traits.secret))
-        if change.action is Action.RESTORE:
-            remnant = remnant._replace(since=fingerprint(change.after))
+        if change.action is Action.RESTORE:  # The machine had this before it joined, so there is no base.
+            remnant = remnant._replace(since="")
         remnants[location] = remnant
     return remnants
 

@@ -35,7 +35,7 @@ def _final_clauses(context: Context, final: YamlValue) -> Iterator[Final]:
     for item in final.each():
         pattern = Pattern(item.value)
         section, _, name = item.value.partition("/")
-        if problem := _problem(pattern.parts):
+        if problem := _problem(pattern.parts, context.section_names):
             context.error("invalid-policy", f"`{item.value}` {problem[0]}", ("policy", "final"), item, problem[1])
             continue
         if section == "packages" and name and "~1" not in name:
@@ -43,11 +43,8 @@ def _final_clauses(context: Context, final: YamlValue) -> Iterator[Final]:
         yield Final(pattern, item.layer.rank, item.origin)
 
 
-def _problem(parts: list[str]) -> tuple[str, str] | None:
+def _problem(parts: list[str], sections: list[str]) -> tuple[str, str] | None:
     """Why this address can never hold anything, and a hint. A policy must not seem to protect what it does not."""
-    from reconciler.profile.models import Sections
-
-    sections = [name for name in Sections.model_fields if name not in ("ownership", "allow", "policy")]
     section, name = parts[0], parts[1] if parts[1:] else None
     if section not in sections:
         return "does not start with a section", did_you_mean(section, sections)

@@ -30,12 +30,12 @@ from reconciler.sections import descriptions, packages
 from reconciler.sections.context import Context, Copied
 from reconciler.sections.evidence import UNCHECKED, Answer, Evidence
 from reconciler.sections.reserved import require_apart, require_unreserved
-from reconciler.sections.resources import copying, selection
+from reconciler.sections.resources import copying, selection, spelling
 from reconciler.sections.resources.capture import capture
 from reconciler.sections.resources.copying import SourceFile
 from reconciler.sections.resources.placement import Placement
 from reconciler.sections.resources.selection import Pick
-from reconciler.sections.section import Section, always
+from reconciler.sections.section import Inspecting, Section, Spelling, always, at_the_top
 from reconciler.sections.settings import resource_array
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, failure
@@ -193,6 +193,17 @@ def _warn_of_absent_ones_that_stay(kind: ResourceKind, context: Context, deletab
         context.warnings.append(Notice(code, message, address, rule.origin, hint))
 
 
+def _offers(kind: ResourceKind, context: Context) -> Iterator[LiveItem]:
+    """A capture also takes the skills that other tools share, which `exact` must not delete."""
+    yield from live_items(kind, context)
+    if kind is SKILLS and not context.project:
+        for skill in discovery.find(context.live.disk, kind.folder, discovery.shared_skills_dir()):
+            if not skill.fault:
+                yield LiveItem(
+                    (kind.section, skill.name), Location(Kind.NODE, skill.path.removesuffix(f"/{SKILL_FILE}"))
+                )
+
+
 def confirm(kind: ResourceKind, evidence: Evidence, _address: Address, claims: list[Claim]) -> Answer:
     paths = evidence.paths_of(claims)
     if not evidence.answers.is_up:
@@ -203,21 +214,34 @@ def confirm(kind: ResourceKind, evidence: Evidence, _address: Address, claims: l
     return evidence.loads(kind.folder, paths, map(search.why_off, paths))
 
 
-def section_for(kind: ResourceKind) -> Section:
+def _section_for(kind: ResourceKind) -> Section:
     return Section(
         kind.section,
         partial(claims, kind),
-        partial(capture, kind),
-        partial(live_items, kind),
+        Spelling(
+            partial(capture, kind),
+            copies_files=True,
+            is_list=at_the_top,
+            glob=f"{kind.folder}/*{kind.suffix}",
+            comment="Paths are relative to this file." if kind is SKILLS else "",
+            is_whole=partial(trees.is_one_resource, REAL, kind),
+            name_of_item=lambda _context, _folder, _item: None,
+            offers=partial(_offers, kind),
+            declaration=spelling.declaration,
+            removal=partial(spelling.removal, kind),
+            shortened=partial(spelling.shortened, kind),
+            summary=partial(spelling.summary, kind),
+        ),
+        Inspecting(
+            noun=kind.noun,
+            describe=descriptions.resource,
+            confirm=partial(confirm, kind),
+            inventory=lambda setup: () if kind.read_by else setup.resources(kind),
+        ),
+        live_items=partial(live_items, kind),
         can_stop_pi=always if kind is EXTENSIONS else None,
-        copies_files=True,
-        is_list=True,
-        glob=f"{kind.folder}/*{kind.suffix}",
-        comment="Paths are relative to this file." if kind is SKILLS else "",
-        confirm=partial(confirm, kind),
         names_source=lambda keys: keys[1:2] in ((), ("path",), ("git",), ("exclude",)),
-        is_whole=partial(trees.is_one_resource, REAL, kind),
-        describe=descriptions.resource,
-        noun=kind.noun,
-        inventory=lambda setup: () if kind.read_by else setup.resources(kind),
     )
+
+
+SECTIONS = list(map(_section_for, KINDS))

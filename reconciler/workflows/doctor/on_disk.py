@@ -42,7 +42,7 @@ def _faults_in(setup: Setup, file: str) -> Iterator[Finding]:
     if document.data is None:
         yield Finding(file, FAULT, "it is a link to nothing", "restore what it led to, or delete the link")
     elif file in SECTION_OF_FILE:
-        yield from SECTIONS[SECTION_OF_FILE[file]].diagnose(setup, document)
+        yield from SECTIONS[SECTION_OF_FILE[file]].inspecting.diagnose(setup, document)
 
 
 def variables(setup: Setup) -> list[Finding]:

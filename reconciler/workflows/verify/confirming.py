@@ -27,8 +27,12 @@ def confirm(pi: Pi, target: Target, claims: list[Claim]) -> tuple[list[Check], l
     checks = []
     for address, group in _things(claims).items():
         section = SECTIONS[address[0]]
-        if section.confirm:
-            answer = section.confirm(evidence, address, group) if answers.is_up or section.can_stop_pi else NOT_STARTED
+        if section.inspecting.confirm:
+            answer = (
+                section.inspecting.confirm(evidence, address, group)
+                if answers.is_up or section.can_stop_pi
+                else NOT_STARTED
+            )
             checks.append(Check(address, *answer, group[0].origin))
     if answers.timed_out:
         return checks, [Notice("timeout", f"pi {pi.version} was too slow to be asked: {answers.last_words}")]
@@ -40,7 +44,7 @@ def _things(claims: list[Claim]) -> dict[Address, list[Claim]]:
     """A thing that holds others, as a provider holds its models, is checked through them."""
     things: dict[Address, list[Claim]] = {}
     for claim in claims:
-        if claim.wants_something and (address := SECTIONS[claim.address[0]].thing_of(claim.address)):
+        if claim.wants_something and (address := SECTIONS[claim.address[0]].inspecting.thing_of(claim.address)):
             things.setdefault(address, []).append(claim)
     holders = {address[:2] for address in things if len(address) > 2}
     return {address: group for address, group in things.items() if address not in holders}

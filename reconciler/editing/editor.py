@@ -1,0 +1,175 @@
+"""The one editor of a profile: from an address to the lines that say it. Each section says how to spell them."""
+
+import os
+from collections.abc import Collection, Iterator
+
+from reconciler.capture.tree import Copy, Merge, Withheld, is_declared
+from reconciler.documents.values import MISSING, Json, KeyPath, Members, lookup
+from reconciler.documents.yaml_editor import Append, Comment, Delete, Edit, Set
+from reconciler.editing.files import is_downloaded
+from reconciler.editing.session import Editing, context_now, declared_now
+from reconciler.engine.model.claims import Mode
+from reconciler.engine.model.ownership import Pattern, escape
+from reconciler.pi.sources import parse_source
+from reconciler.profile.layers import Layer, keys_of
+from reconciler.sections.addresses import reading_among
+from reconciler.sections.registry import SECTIONS
+from reconciler.sections.resources.sources import is_glob
+from reconciler.system.errors import Address, failure
+from reconciler.system.wording import did_you_mean
+
+
+def declare(editing: Editing, address: Address, value: Json, layer: Layer | None = None) -> None:
+    """Make a layer, by default the one for what is new, say this captured value. A secret gets a line to uncomment."""
+    layer = layer or editing.layer_for_new()
+    if is_declared(value):
+        _set(editing, layer, address, _without_withheld(value))
+    for place, reference in _references_in(value, address):
+        _suggest(editing, editing.writable(naming_layer(editing, layer)), place, reference)
+
+
+def undeclare(editing: Editing, address: Address) -> None:
+    """Layer by layer from the strongest, since a weaker one would otherwise take its place."""
+    spelling, made = SECTIONS[address[0]].spelling, []
+    while found := spelling.removal(context_now(editing), address) if spelling.removal else _removal(editing, address):
+        layer, edit = found
+        if is_downloaded(layer.file):
+            name = "/".join(address if spelling.indivisible else map(escape, address))
+            editing.files.edit(editing.personal_layer(), Set(("ownership", name), Mode.OMIT.value))
+            return
+        if isinstance(edit, Append) and (layer.rank, edit) in made:
+            raise failure("edit-refused", "cannot be excluded", address=address, hint="do it by hand")
+        editing.files.edit(layer, edit)
+        made.append((layer.rank, edit))
+
+
+def path_of(editing: Editing, layer: Layer, address: Address) -> KeyPath | None:
+    """Where this layer declares it, if it does. An item of a list is found wherever earlier changes have moved it."""
+    spelling = SECTIONS[address[0]].spelling
+    keys, path = spelling.keys_of(address), _nearest(editing, layer, address)
+    is_short_form = len(path) == len(keys) - 1 and _is_short_item(editing.files.value_of(layer), path)
+    return path if len(path) == len(keys) or (is_short_form and keys[-1] == spelling.item_key) else None
+
+
+def naming_layer(editing: Editing, layer: Layer) -> Layer:
+    """The layer itself, or for an imported JSON file the YAML that imports it."""
+    return next((each for each in editing.profile.layers[layer.rank :] if not each.imported), layer)
+
+
+def spelt(value: Json, address: Address) -> Json:
+    """A captured value as a profile writes it."""
+    if isinstance(value, Withheld):
+        return Withheld(spelt(value.example, address))
+    if isinstance(value, Copy):
+        return value.path if value.is_in_place else value.item
+    if not isinstance(value, dict):
+        return value
+    inner = {key: spelt(each, (*address, key)) for key, each in value.items()}
+    spelling = SECTIONS[address[0]].spelling
+    if isinstance(value, Members) or (len(address) == 1 and spelling.is_list(address)):
+        return [spelling.spell_item(name, item) for name, item in inner.items()]
+    return {"merge": inner} if isinstance(value, Merge) else inner
+
+
+def _set(editing: Editing, layer: Layer, address: Address, value: Json) -> None:
+    if (path := path_of(editing, layer, address)) is not None:
+        editing.files.edit(layer, Set(path, spelt(value, address)))
+        return
+    spelling = SECTIONS[address[0]].spelling
+    keys, path = spelling.keys_of(address), _nearest(editing, layer, address)
+    depth, holder = len(path), lookup(editing.files.value_of(layer), path)
+    if _is_short_item(editing.files.value_of(layer), path):
+        editing.files.edit(layer, Set(path, holder := {spelling.item_key: holder}))
+    for length in range(len(keys) - 1, depth, -1):
+        value = Members({keys[length]: value}) if spelling.is_list(keys[:length]) else {keys[length]: value}
+    name, value = keys[depth], spelt(value, keys[: depth + 1])
+    if depth and spelling.is_list(keys[:depth]):
+        editing.files.edit(layer, Append(path, spelling.spell_item(name, value)))
+    else:
+        editing.files.edit(layer, Set((*path, name), value) if isinstance(holder, dict) else Set(path, {name: value}))
+
+
+def _suggest(editing: Editing, layer: Layer, address: Address, example: Json) -> None:
+    """An item of a list that is not there yet has no place for such a line."""
+    spelling = SECTIONS[address[0]].spelling
+    keys, path = spelling.keys_of(address), _nearest(editing, layer, address)
+    is_below_a_list = any(spelling.is_list(keys[:length]) for length in range(len(path), len(keys)))
+    if isinstance(lookup(editing.files.value_of(layer), path), dict) and len(path) < len(keys) and not is_below_a_list:
+        editing.files.edit(layer, Comment((*path, *keys[len(path) :]), example))
+
+
+def _nearest(editing: Editing, layer: Layer, address: Address) -> KeyPath:
+    """The path of as many of the address's keys as the layer has."""
+    spelling, holder = SECTIONS[address[0]].spelling, editing.files.value_of(layer)
+    path: list[str | int] = []
+    for key in spelling.keys_of(address):
+        step: str | int | None = key
+        if isinstance(holder, list):
+            names = (spelling.name_of_item(editing.context, layer.folder, item) for item in holder)
+            step = next((index for index, name in enumerate(names) if name == key), None)
+        if step is None or (holder := lookup(holder, (step,))) is MISSING:
+            break
+        path.append(step)
+    return tuple(path)
+
+
+def _is_short_item(sections: Json, path: KeyPath) -> bool:
+    return bool(path) and isinstance(path[-1], int) and isinstance(lookup(sections, path), str)
+
+
+def _without_withheld(value: Json) -> Json:
+    if not isinstance(value, dict):
+        return value
+    return type(value)({key: _without_withheld(inner) for key, inner in value.items() if is_declared(inner)})
+
+
+def _references_in(value: Json, address: Address) -> Iterator[tuple[Address, Json]]:
+    """Each withheld secret for which a `fromEnv` can stand, with that reference."""
+    if isinstance(value, Withheld) and isinstance(value.example, dict) and "fromEnv" in value.example:
+        yield address, value.example
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _references_in(inner, (*address, key))
+
+
+def _removal(editing: Editing, address: Address) -> tuple[Layer, Edit] | None:
+    """The strongest line that declares this, if any does."""
+    context, claims = declared_now(editing)
+    spelling = SECTIONS[address[0]].spelling
+    inside = [claim for claim in claims if claim.address[: len(address)] == address and claim.wants_something]
+    # A key may be written otherwise than its address has it, as `~/work/` is. Its claim then tells the line.
+    lines = {claim.origin for claim in inside if len(address) == 2}
+    lines -= {claim.origin for claim in claims if claim.address[: len(address)] != address}
+    for section in reversed(context.profile.mentions(address[0])):
+        layer = section.layer
+        is_whole_import = layer.imported and spelling.copies_files and len(address) == 2
+        if is_whole_import or not context.wants(address, section):
+            continue
+        if len(path := _nearest(editing, layer, address)) == len(spelling.keys_of(address)):
+            return layer, Delete(path, prune=True)
+        for written in section.fields().values():
+            is_pattern = isinstance(section.value, list) and is_glob(str((written.get("path") or written).value))
+            if written.origin in lines and not is_pattern:
+                return layer, Delete(keys_of(written), prune=True)
+    if inside:
+        hint = "remove what this line declares, or change it by hand"
+        raise failure(
+            "edit-refused", "this has no line of its own", address=address, origin=inside[0].origin, hint=hint
+        )
+    return None
+
+
+def address_named(text: str, known: Collection[Address], what: str) -> Address:
+    """An address, a name without its section, or a package's source. `what` completes "X is not ..." in the error."""
+    spellings = [text, f"packages/{parse_source(text.removeprefix('packages/'), os.getcwd()).identity}"]
+    for spelling in spellings:
+        if reading := reading_among(Pattern(spelling), known):
+            return reading
+    things = sorted({address[:2] for address in known if address[1:2] in ((text,), (f"npm:{text}",))})
+    if len(things) > 1:
+        hint = f"name one of: {', '.join(map('/'.join, things))}"
+        raise failure("ambiguous-address", f"`{text}` names {len(things)} things", hint=hint)
+    if not things:
+        names = {"/".join(address[:2]) for address in known}
+        raise failure("unknown-address", f"`{text}` is not {what}", hint=did_you_mean(text, names))
+    return things[0]
