@@ -111,6 +111,8 @@ def text_of(change: Entry, library: Library | None) -> str:
     side = _side(change)
     if not (library and isinstance(side, dict) and "sha256" in side) or is_secret_file(change["file"]):
         return ""
+    if library.is_large(side["sha256"]):
+        return ""
     try:
         data = library.read(side["sha256"])
     except MovedError:

@@ -210,6 +210,8 @@ def _diff(change: Change, library: Library | None) -> str:
     if change.location.kind is Kind.BLOCK:
         texts = ["" if side is MISSING else f"{side}\n" for side in sides]
     elif library and MISSING not in sides and (digests := _digests(change)):
+        if any(library.is_large(digest) for side in digests for digest in side):
+            return ""
         try:
             data = [b"".join(map(library.read, side)) for side in digests]
         except MovedError:

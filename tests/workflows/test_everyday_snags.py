@@ -1,5 +1,8 @@
 """Small things that stop a person in the middle of ordinary work."""
 
+import os
+import tracemalloc
+
 import pytest
 
 from reconciler.pi.setup import Setup
@@ -122,3 +125,25 @@ def test_init_captures_the_agents_of_that_extension(machine):
     machine.put("agents/scout.md", SCOUT)
     assert machine.run("init").code == 0
     assert "subagents:" in (machine.folder / "pi.yaml").read_text()
+
+
+def test_a_plan_holds_no_large_file_whole(machine):
+    size = 64 << 20
+    machine.skill("heavy")
+    for path in (machine.source("skills/heavy/weights.bin", ""), machine.put("skills/heavy/weights.bin", "other")):
+        os.truncate(path, size)
+    machine.declare(skills=["skills/*"], files={"data.bin": {"source": "skills/heavy/weights.bin"}})
+    tracemalloc.start()
+    try:
+        actions = machine.plan("--force").actions
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert (actions["skills/heavy/weights.bin"], actions["files/data.bin"]) == ("update", "create")
+    assert peak < size / 2
+
+
+def test_init_takes_a_name_with_a_unicode_space(machine):
+    machine.put("extensions/two\u00a0words.js", extension("spaced"))
+    assert machine.run("init", "--json").json["skipped"] == []
+    assert (machine.folder / "extensions/two\u00a0words.js").exists()
