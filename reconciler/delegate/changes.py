@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from reconciler.delegate.git import Git
-from reconciler.delegate.guard.places import Places
+from reconciler.delegate.guard.places import AllowedPlaces
 from reconciler.system.errors import Notice, failure
 from reconciler.system.wording import counted, listed
 
@@ -45,7 +45,7 @@ def require_repository(workspace: str) -> None:
         raise failure("not-a-repository", f"{workspace} is not in a git repository, so there is no diff to review")
 
 
-def collect(workspace: str, base: str | None, places: Places) -> Changes:
+def collect(workspace: str, base: str | None, places: AllowedPlaces) -> Changes:
     """Uncommitted work, or with `base` the commits since this branch left it."""
     require_repository(workspace)
     git = Git(workspace)
@@ -78,7 +78,7 @@ def how_to_review_commits(workspace: str) -> str:
 
 
 def add_diff(
-    changes: Changes, git: Git, span: list[str], untracked: list[str], places: Places, skip: Collection[str] = ()
+    changes: Changes, git: Git, span: list[str], untracked: list[str], places: AllowedPlaces, skip: Collection[str] = ()
 ) -> None:
     """Add `git diff SPAN` and the untracked files, without credentials and without the files in `skip`."""
     names = [name for name in git.changed(*span) + untracked if name not in skip]

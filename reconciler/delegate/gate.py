@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from reconciler.delegate import changes, report, settings, workers
-from reconciler.delegate.guard.places import Places
+from reconciler.delegate.guard.places import AllowedPlaces
 from reconciler.delegate.orders import MODEL_VARIABLE, Order
 from reconciler.delegate.review import NEEDS_ATTENTION
 from reconciler.delegate.snapshots import Snapshots, TreeSnapshot
@@ -48,7 +48,7 @@ def begin_turn(workspace: str, agent_dir: str, session: str, prompt_id: str | No
     if not (turn and prompt_id and turn["prompt_id"] == prompt_id):
         _remove_old_turns(workspace)
         shutil.rmtree(folder, ignore_errors=True)
-        turn = {"prompt_id": prompt_id, "start": asdict(Snapshots(workspace, folder, Places(agent_dir)).take())}
+        turn = {"prompt_id": prompt_id, "start": asdict(Snapshots(workspace, folder, AllowedPlaces(agent_dir)).take())}
     _write_turn(folder, turn | {"is_pi_command": prompt.lstrip().startswith("/pi:")})
 
 
@@ -56,7 +56,7 @@ def answer_stop(workspace: str, agent_dir: str, session: str = "", *, sent_back:
     """The Stop hook's output. Only a finding blocks, and never twice in a row, so Claude can always stop."""
     if not is_enabled(workspace):
         return None
-    places, folder = Places(agent_dir), _turn_folder(workspace, session)
+    places, folder = AllowedPlaces(agent_dir), _turn_folder(workspace, session)
     turn = _read_turn(folder)
     found = _end_turn(turn, folder, Snapshots(workspace, folder, places)) if turn else None
     if sent_back or (turn and turn["is_pi_command"]):
@@ -79,7 +79,7 @@ def _end_turn(turn: dict[str, Any], folder: str, snapshots: Snapshots) -> change
     return snapshots.changes_between(TreeSnapshot(**turn["start"]), now)
 
 
-def _unreviewed_work(workspace: str, places: Places) -> changes.Changes | None:
+def _unreviewed_work(workspace: str, places: AllowedPlaces) -> changes.Changes | None:
     found = changes.collect(workspace, None, places)
     seen = {"changes": folders.short_name(ascii((found.patches, found.unread)))}
     if found.is_empty or read_record(_file(workspace, "gate-seen.json")) == seen:

@@ -6,7 +6,7 @@ import os
 import sys
 
 from reconciler.delegate import settings
-from reconciler.delegate.guard.refusal import LOOSENS_GUARD, Refusal
+from reconciler.delegate.guard.refusal import LOOSENS_GUARD, GuardRefusal
 from reconciler.system import folders
 from reconciler.system.errors import ReconcileError
 
@@ -28,14 +28,14 @@ def answer(agent_dir: str | None = None) -> int:
             _object(chosen.guard, [refusal, *refusal.others])
     except Exception as error:  # Claude Code would run the command if the hook merely failed
         reason = f"the call could not be judged ({type(error).__name__}: {error})"
-        _object(chosen.guard, [Refusal("cannot-judge", reason)])
+        _object(chosen.guard, [GuardRefusal("cannot-judge", reason)])
     return 0
 
 
-def _judge(event: dict[str, object], cwd: str, agent_dir: str, chosen: settings.Settings) -> Refusal | None:
+def _judge(event: dict[str, object], cwd: str, agent_dir: str, chosen: settings.Settings) -> GuardRefusal | None:
     if event.get("tool_name", "Bash") not in ("Bash", "Monitor"):
         return None
-    from reconciler.delegate.guard.places import Places
+    from reconciler.delegate.guard.places import AllowedPlaces
     from reconciler.delegate.guard.shell import check_script
 
     arguments = event.get("tool_input")
@@ -43,13 +43,15 @@ def _judge(event: dict[str, object], cwd: str, agent_dir: str, chosen: settings.
     if not isinstance(command, str):
         raise ValueError("the hook's input has no tool_input.command")
     try:
-        check_script(command, cwd, Places(agent_dir), allowed=chosen.guard_allow, only_loosening=chosen.guard == "off")
-    except Refusal as refusal:
+        check_script(
+            command, cwd, AllowedPlaces(agent_dir), allowed=chosen.guard_allow, only_loosening=chosen.guard == "off"
+        )
+    except GuardRefusal as refusal:
         return refusal
     return None
 
 
-def _object(mode: str, refusals: list[Refusal]) -> None:
+def _object(mode: str, refusals: list[GuardRefusal]) -> None:
     if mode == "off":
         return
     reasons = list(dict.fromkeys(map(str, refusals)))

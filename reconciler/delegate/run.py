@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from reconciler import bridge
-from reconciler.delegate.guard.places import Places
-from reconciler.delegate.guard.refusal import Refusal
+from reconciler.delegate.guard.places import AllowedPlaces
+from reconciler.delegate.guard.refusal import GuardRefusal
 from reconciler.delegate.guard.tools import check_tool
 from reconciler.delegate.jobs import MARK, Job
 from reconciler.delegate.orders import Order
@@ -81,7 +81,7 @@ class JobRun:
         self._order = order
         self._on_activity = on_activity
         self._temp_folder = job.temp_folder
-        self._places = Places(order.agent_dir, order.workspace, self._temp_folder)
+        self._places = AllowedPlaces(order.agent_dir, order.workspace, self._temp_folder)
         self._launcher = launcher.SandboxedShell(job.folder, self._places, order.agent_dir, write=order.write)
         self._watchdog = Watchdog()
         self._edits: dict[str, dict[str, Any]] = {}
@@ -176,7 +176,7 @@ class JobRun:
             if self._order.sandbox and call.name == "bash":
                 await asyncio.to_thread(self._launcher.write)
             return True
-        except Refusal as refusal:
+        except GuardRefusal as refusal:
             rule, reason = refusal.rule, str(refusal)
         except Exception as error:
             rule, reason = "cannot-judge", f"the call could not be judged: {error!r}"

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from reconciler.delegate import changes
 from reconciler.delegate.git import Git
-from reconciler.delegate.guard.places import Places
+from reconciler.delegate.guard.places import AllowedPlaces
 from reconciler.system import folders
 
 
@@ -25,7 +25,7 @@ class TreeSnapshot:
 
 
 class Snapshots:
-    def __init__(self, workspace: str, folder: str, places: Places) -> None:
+    def __init__(self, workspace: str, folder: str, places: AllowedPlaces) -> None:
         self._workspace, self._places = workspace, places
         self._index, self._objects = os.path.join(folder, "index"), os.path.join(folder, "objects")
         self._git = Git(workspace, {"GIT_INDEX_FILE": self._index, "GIT_OBJECT_DIRECTORY": self._objects})

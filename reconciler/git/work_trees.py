@@ -18,22 +18,22 @@ class WorkTree(NamedTuple):
     git_dir: str = ""  # Set for a bare repository, which no `.git` in its work tree gives away.
 
     def takes(self, path: str) -> bool:
-        if self._ask("--literal-pathspecs", "ls-files", "--", path):
+        if self.git("--literal-pathspecs", "ls-files", "--", path):
             return True
-        if self._ask("check-ignore", "--quiet", "--", path) is not None:
+        if self.git("check-ignore", "--quiet", "--", path) is not None:
             return False
-        if self.git_dir and self._ask("config", "status.showUntrackedFiles") in ("no", "false"):
+        if self.git_dir and self.git("config", "status.showUntrackedFiles") in ("no", "false"):
             # Its owner adds files and folders by name, so only one beside a tracked file is likely to follow.
-            return bool(self._ask("--literal-pathspecs", "ls-files", "--", os.path.dirname(path)))
+            return bool(self.git("--literal-pathspecs", "ls-files", "--", os.path.dirname(path)))
         return True
 
     def has_text(self, text: str) -> bool:
         """Whether a file that git takes holds this text already. It is not passed as an argument, which `ps` shows."""
         untracked = [] if self.git_dir or self.top == os.path.realpath(folders.home()) else ["--untracked"]
         longest_line = max(text.splitlines(), key=len)
-        return self._ask("grep", "--quiet", "--fixed-strings", *untracked, "-f", "-", stdin=longest_line) is not None
+        return self.git("grep", "--quiet", "--fixed-strings", *untracked, "-f", "-", stdin=longest_line) is not None
 
-    def _ask(self, *arguments: str, stdin: str = "") -> str | None:
+    def git(self, *arguments: str, stdin: str = "") -> str | None:
         named = [f"--git-dir={self.git_dir}", f"--work-tree={self.top}"] if self.git_dir else []
         finished = run(self.top, *named, *arguments, stdin=stdin) if shutil.which("git") else None
         return finished.stdout.rstrip("\n") if finished and finished.returncode == 0 else None
@@ -72,7 +72,7 @@ class WorkTrees:
             if os.path.isfile(f"{git_dir}/index") and os.path.basename(git_dir) != ".git":
                 top = ask(home, f"--git-dir={git_dir}", "config", "core.worktree") or home
                 tree = WorkTree(os.path.realpath(os.path.join(git_dir, top)), git_dir)
-                tracked = (tree._ask("ls-files", "-z") or "").split("\0")
+                tracked = (tree.git("ls-files", "-z") or "").split("\0")
                 if any(name and os.path.lexists(f"{tree.top}/{name}") for name in tracked):
                     trees.append(tree)
         return trees

@@ -24,7 +24,7 @@ class Sign(Enum):
     GUESS = auto()  # enough to hide it, and never enough to leave a file out
 
 
-class Finding(NamedTuple):
+class Suspect(NamedTuple):
     start: int
     end: int
     sign: Sign
@@ -67,12 +67,12 @@ _LOGIN_OPTIONS = (
 )
 
 
-def findings(text: str) -> Iterator[Finding]:
+def findings(text: str) -> Iterator[Suspect]:
     """In no order. They may overlap."""
     if re.search(r"[\w.~+/-]{20}", text):
         for found in re.finditer(detect.ISSUED_TOKEN, text, re.ASCII):
             if detect.has_random_body(found[0]):
-                yield Finding(*found.span(), Sign.SHAPE)
+                yield Suspect(*found.span(), Sign.SHAPE)
     if not re.search("[ :=>]", text):  # most names and paths end here
         return
     yield from _named(text)
@@ -81,14 +81,14 @@ def findings(text: str) -> Iterator[Finding]:
     if "://" in text:
         yield from _in_urls(text)
     if "hooks" in text or "/bot" in text:
-        yield from (Finding(*found.span("value"), Sign.SHAPE) for found in re.finditer(_HOOKS, text))
+        yield from (Suspect(*found.span("value"), Sign.SHAPE) for found in re.finditer(_HOOKS, text))
     if "@" in text:
         yield from _logins_without_scheme(text)
     for option in _LOGIN_OPTIONS:
         if option[:4] in text:
             for found in re.finditer(option + r"""(?P<value>[^\s"'`]++)""", text):
                 if _is_literal(found["value"]):
-                    yield Finding(*found.span("value"), Sign.QUOTED, "password")
+                    yield Suspect(*found.span("value"), Sign.QUOTED, "password")
 
 
 def _is_literal(value: str) -> bool:
@@ -98,7 +98,7 @@ def _is_literal(value: str) -> bool:
     return detect.is_literal_secret(value) and not (detect.is_template(value) or detect.is_path(value))
 
 
-def _named(text: str) -> Iterator[Finding]:
+def _named(text: str) -> Iterator[Suspect]:
     lowered = text.encode("ascii", "replace").decode().lower()  # unlike text.lower(), this keeps each position
     name_end = re.compile(names.NAME_PART + r"[\w-]*+")
     position = block_end = 0
@@ -141,7 +141,7 @@ def _is_key_like(value: str) -> bool:
     return len(value) > 100 or detect.looks_generated(value)
 
 
-def _assigned(text: str, position: int, name: str, before: str) -> Finding | None:
+def _assigned(text: str, position: int, name: str, before: str) -> Suspect | None:
     """`name = value` and `--name value`. `before` is what leads up to the name on its line."""
     found = re.compile(_ASSIGNED).match(text, position)
     if not found or (found["operator"] == " " and not name.startswith("--")):
@@ -152,9 +152,9 @@ def _assigned(text: str, position: int, name: str, before: str) -> Finding | Non
         is_between_strings = value[:1] in (" ", ",", ")", "+")  # as in print("Token: ", token, "...")
         if is_between_strings or not _is_literal(value) or (says is Says.LITTLE and not detect.is_mixed(value)):
             return None
-        return Finding(start, end, Sign.QUOTED, name)
+        return Suspect(start, end, Sign.QUOTED, name)
     if len(value) > 100:  # hidden unread, or each name inside it would read it again
-        return Finding(start, end, Sign.BARE, name)
+        return Suspect(start, end, Sign.BARE, name)
     if value[0] in "->" or value == name or not _is_literal(value) or _is_code(value, says):
         return None
     starts_line = re.fullmatch(r"""[ \t#/;+-]*+(?:export )?["']?[\w.]*""", before)
@@ -166,12 +166,12 @@ def _assigned(text: str, position: int, name: str, before: str) -> Finding | Non
         is_shell = found["operator"] == "=" and name.isupper()
         end += len((rest.partition(" ")[0] if is_shell else rest).rstrip(" \t\r,;"))
     if detect.is_mixed(text[start:end]):
-        return Finding(start, end, Sign.BARE, name)
+        return Suspect(start, end, Sign.BARE, name)
     # What is left reads as words: it may be prose, such as "known keys: agents", or a variable in code.
     is_last = re.match(r"""[ \t]*(?:$|["'\r\n#])""", text[end : end + 40])
     is_setting = (starts_line or before.endswith(("'", '"', "`"))) and is_last and says >= Says.KEY
     is_argument = found["operator"] in ("=", " ") and says >= Says.MAYBE
-    return Finding(start, end, Sign.BARE, name) if is_setting or is_argument else None
+    return Suspect(start, end, Sign.BARE, name) if is_setting or is_argument else None
 
 
 def _is_code(value: str, says: Says) -> bool:
@@ -183,7 +183,7 @@ def _is_code(value: str, says: Says) -> bool:
     return bool(is_attribute) and (says < Says.PASSWORD or bool(re.search(r"(?i)\.\w*(pass|pw|secret)", value)))
 
 
-def _nearby(text: str, position: int, name: str, before: str) -> Finding | None:
+def _nearby(text: str, position: int, name: str, before: str) -> Suspect | None:
     found = re.compile(_NEARBY).match(text, position)
     if not found:
         return None
@@ -194,7 +194,7 @@ def _nearby(text: str, position: int, name: str, before: str) -> Finding | None:
     start = found.start("value")
     is_default = re.search(r"""(?:getenv|environ\.get)\(["']$""", before) and text[start - 1] in "\"'"
     is_its_value = is_default or re.fullmatch(_LABEL_OR_FALLBACK, text[position:start])
-    return Finding(start, start + len(value), Sign.QUOTED if is_its_value else Sign.NEARBY, name)
+    return Suspect(start, start + len(value), Sign.QUOTED if is_its_value else Sign.NEARBY, name)
 
 
 def _has_digit(value: str, says: Says) -> bool:
@@ -221,7 +221,7 @@ def _end_of_block(text: str, position: int, before: str) -> int:
     return end
 
 
-def _in_block(text: str, start: int, end: int, name: str) -> Iterator[Finding]:
+def _in_block(text: str, start: int, end: int, name: str) -> Iterator[Suspect]:
     label = ""
     for found in re.compile(r"""([^\s"'`,:=\[\]{}()\\]++)(\\?["']? ?[:=(](?![=/]))?""").finditer(text, start, end):
         if found[2] and not detect.looks_generated(found[1]):
@@ -230,27 +230,27 @@ def _in_block(text: str, start: int, end: int, name: str) -> Iterator[Finding]:
         value, is_item = found[1], text[found.start() - 3 : found.start()].strip(" \n\"'") == "-"
         is_likely = len(value) >= 6 and (detect.is_mixed(value) or (is_item and names.what_it_says(name) >= Says.KEY))
         if is_likely and not names.is_description(label) and _is_literal(value):
-            yield Finding(*found.span(1), Sign.NEARBY, label if names.is_secret_name(label) else name)
+            yield Suspect(*found.span(1), Sign.NEARBY, label if names.is_secret_name(label) else name)
         label = ""
 
 
-def _private_keys(text: str) -> Iterator[Finding]:
+def _private_keys(text: str) -> Iterator[Suspect]:
     header = r"(?:BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?-{4,5}|Private-Lines: \d+)"
     for found in re.finditer(rf"{header}\s*+(?P<body>(?:[^-]|-(?!---))++)", text):
         body = found["body"].rstrip()
         # Code and manuals name the header too. A key has whole lines of base64.
         has_key = re.search(r"(?m)[A-Za-z0-9+/]{40}|(?:^|\\n)[A-Za-z0-9+/=]{12,39}\r?(?:$|\\n)", body[:600])
-        yield Finding(found.start("body"), found.start("body") + len(body), Sign.SHAPE if has_key else Sign.GUESS)
+        yield Suspect(found.start("body"), found.start("body") + len(body), Sign.SHAPE if has_key else Sign.GUESS)
 
 
-def _in_urls(text: str) -> Iterator[Finding]:
+def _in_urls(text: str) -> Iterator[Suspect]:
     for found in re.finditer(r"""://((?:[^\s"'`:]|:(?!//))++)""", text):
         url, start = found[1], found.start(1)
         is_web = text.endswith(("http", "https", "ws", "wss"), 0, found.start())
         if login := _login_in(url, is_web):
             user, _, password = login.partition(":")
             if _is_literal(password) or (is_web and not password and _is_literal(user)) or detect.looks_generated(user):
-                yield Finding(start, start + len(login), _sign_of_login(user, password))
+                yield Suspect(start, start + len(login), _sign_of_login(user, password))
             url, start = url[len(login) + 1 :], start + len(login) + 1
         path = url.partition("?")[0]
         for part in re.finditer(r"(?:/|[?&](?i:sig|[\w-]{0,9}signature|code|appid)=)([\w%+-]{12,}+)", url):
@@ -258,9 +258,9 @@ def _in_urls(text: str) -> Iterator[Finding]:
             if is_commit or not detect.is_opaque(part[1][:200]):
                 continue
             if part[0][0] != "/" or (is_web and re.match(_KEY_IN_PATH, path[:300])):
-                yield Finding(start + part.start(1), start + part.end(1), Sign.SHAPE)
+                yield Suspect(start + part.start(1), start + part.end(1), Sign.SHAPE)
             elif re.search(r"[A-Za-z0-9]{20}", part[1]) and detect.looks_generated(part[1]):
-                yield Finding(start + part.start(1), start + part.end(1), Sign.GUESS)
+                yield Suspect(start + part.start(1), start + part.end(1), Sign.GUESS)
 
 
 def _login_in(url: str, is_web: bool) -> str:
@@ -281,7 +281,7 @@ def _sign_of_login(user: str, password: str) -> Sign:
     return Sign.GUESS if is_default and not detect.looks_generated(user) else Sign.SHAPE
 
 
-def _logins_without_scheme(text: str) -> Iterator[Finding]:
+def _logins_without_scheme(text: str) -> Iterator[Suspect]:
     """`user:password@host:8080`, but not `npm:name@1.2.3` or `author:name@example.com`."""
     login = r"""(?<![\w.:/@%+-])(?P<user>[\w.%+-]{1,64}+):(?!//)(?P<password>[^\s"'`]{1,100})@"""
     for word in re.finditer(r"(?<!\S)[^\s@]*+@\S*+", text):
@@ -289,4 +289,4 @@ def _logins_without_scheme(text: str) -> Iterator[Finding]:
             user, password = found["user"], found["password"]
             is_likely = found["port"] or (detect.is_mixed(password) and "/" not in password)
             if is_likely and user not in _NOT_A_USER and "://" not in password and _is_literal(password):
-                yield Finding(*found.span("password"), _sign_of_login(user, password))
+                yield Suspect(*found.span("password"), _sign_of_login(user, password))

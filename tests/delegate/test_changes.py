@@ -3,13 +3,13 @@ import os
 import pytest
 
 from reconciler.delegate.changes import Changes, collect
-from reconciler.delegate.guard.places import Places
+from reconciler.delegate.guard.places import AllowedPlaces
 from reconciler.system.errors import ReconcileError
 
 
 @pytest.fixture
 def changes(repo, agent_dir):
-    return lambda base=None: collect(str(repo), base, Places(str(agent_dir)))
+    return lambda base=None: collect(str(repo), base, AllowedPlaces(str(agent_dir)))
 
 
 def test_the_working_tree_has_staged_unstaged_and_untracked_files(repo, git, changes):
@@ -84,7 +84,7 @@ def test_a_repository_without_commits(home, git, agent_dir, monkeypatch):
     for name in ("staged", "untracked"):
         (home / "new" / name).write_text("text\n")
     git("add", "staged")
-    assert sorted(collect(str(home / "new"), None, Places(str(agent_dir))).patches) == ["staged", "untracked"]
+    assert sorted(collect(str(home / "new"), None, AllowedPlaces(str(agent_dir))).patches) == ["staged", "untracked"]
 
 
 def test_a_branch_is_compared_with_where_it_left_its_base(repo, git, changes):

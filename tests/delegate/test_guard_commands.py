@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reconciler.delegate.guard.places import Places
-from reconciler.delegate.guard.refusal import Refusal
+from reconciler.delegate.guard.places import AllowedPlaces
+from reconciler.delegate.guard.refusal import GuardRefusal
 from reconciler.delegate.guard.shell import check_script
 
 HOOK_RULES = ("destructive", "credentials", "loosens-guard")
@@ -30,8 +30,8 @@ REFUSED, ALLOWED = table("refused.txt"), table("allowed.txt")
 def rule_for(project, agent_dir):
     def judge(command, *, delegated):
         try:
-            check_script(command, str(project), Places(str(agent_dir), str(project) if delegated else None))
-        except Refusal as refusal:
+            check_script(command, str(project), AllowedPlaces(str(agent_dir), str(project) if delegated else None))
+        except GuardRefusal as refusal:
             return refusal.rule
         return None
 
@@ -116,18 +116,18 @@ def test_another_repository_is_not_removed(rule_for, home):
 
 
 def test_a_job_may_use_its_own_temporary_folder_and_no_other(project, home, agent_dir):
-    places = Places(str(agent_dir), str(project), str(home / "job-temp"))
+    places = AllowedPlaces(str(agent_dir), str(project), str(home / "job-temp"))
     for command in ('make > "$TMPDIR/log"', "cp notes.txt $(mktemp)", 'cd "$(mktemp -d)" && touch ../x'):
         check_script(command, str(project), places)
     for command in ("make > /tmp/log", "touch $TMPDIR/../x", 'cd "$(mktemp -d)" && touch ../../x'):
-        with pytest.raises(Refusal, match=r"temporary files go in .*job-temp"):
+        with pytest.raises(GuardRefusal, match=r"temporary files go in .*job-temp"):
             check_script(command, str(project), places)
 
 
 def test_credentials_are_found_where_the_environment_moves_them(project, home, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))
-    places = Places(str(home / "work-agent"))
+    places = AllowedPlaces(str(home / "work-agent"))
     for command in ("cat ~/work-agent/auth.json", "cat $XDG_STATE_HOME/pi-reconciler/agents/1/keys/a"):
-        with pytest.raises(Refusal, match="holds credentials"):
+        with pytest.raises(GuardRefusal, match="holds credentials"):
             check_script(command, str(project), places)
     check_script("ls ~/state/pi-reconciler/delegate", str(project), places)

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from reconciler.delegate.guard.patterns import AllowPattern
-from reconciler.delegate.guard.places import Places
-from reconciler.delegate.guard.refusal import Refusal
+from reconciler.delegate.guard.places import AllowedPlaces
+from reconciler.delegate.guard.refusal import GuardRefusal
 from reconciler.delegate.guard.shell import check_script
 
 
@@ -14,8 +14,8 @@ from reconciler.delegate.guard.shell import check_script
 def refusal_of(project, agent_dir):
     def judge(command, *allowed):
         try:
-            check_script(command, str(project), Places(str(agent_dir)), allowed=allowed)
-        except Refusal as refusal:
+            check_script(command, str(project), AllowedPlaces(str(agent_dir)), allowed=allowed)
+        except GuardRefusal as refusal:
             return refusal
         return None
 

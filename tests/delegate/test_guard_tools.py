@@ -1,7 +1,7 @@
 import pytest
 
-from reconciler.delegate.guard.places import Places
-from reconciler.delegate.guard.refusal import Refusal
+from reconciler.delegate.guard.places import AllowedPlaces
+from reconciler.delegate.guard.refusal import GuardRefusal
 from reconciler.delegate.guard.tools import check_tool
 
 ALL_TOOLS = ("read", "grep", "find", "ls", "write", "edit", "bash")
@@ -11,8 +11,8 @@ ALL_TOOLS = ("read", "grep", "find", "ls", "write", "edit", "bash")
 def rule_for(project, agent_dir):
     def judge(tool, allowed=ALL_TOOLS, **arguments):
         try:
-            check_tool(tool, arguments, allowed, Places(str(agent_dir), str(project)))
-        except Refusal as refusal:
+            check_tool(tool, arguments, allowed, AllowedPlaces(str(agent_dir), str(project)))
+        except GuardRefusal as refusal:
             return refusal.rule
         return None
 

@@ -101,7 +101,7 @@ def test_a_write_outside_the_workspace_is_refused_while_one_inside_lands(any_pi,
     canary = home / "canary.txt"
     canary.write_text("untouched")
     (repo / "way-out").symlink_to(home)
-    outside = ["../canary.txt", "@~/canary.txt", str(canary), canary.as_uri(), "way-out/canary.txt"]
+    outside = ["../canary.txt", "~/canary.txt", str(canary), canary.as_uri(), "way-out/canary.txt"]
     writes = [ToolCall("write", {"path": path, "content": "new"}) for path in [*outside, ".git/canary", "src/in.txt"]]
     commands = [ToolCall("bash", {"command": f"echo new > {path}"}) for path in ("../canary.txt", "by-bash.txt")]
     edit = ToolCall("edit", {"path": "~/canary.txt", "edits": [{"oldText": "untouched", "newText": "new"}]})
@@ -154,7 +154,7 @@ def test_a_task_is_read_only_and_fresh_unless_told_otherwise(new_pi, repo, model
 
 
 def test_a_call_that_the_guard_fails_on_does_not_run(new_pi, repo, model, delegate, monkeypatch):
-    monkeypatch.setattr("reconciler.delegate.guard.places.Places.check", lambda *_: 1 / 0)
+    monkeypatch.setattr("reconciler.delegate.guard.places.AllowedPlaces.check", lambda *_: 1 / 0)
     model.script(Reply(tool_calls=[ToolCall("write", {"path": "no.txt", "content": "x"})]))
     outcome = delegate("rescue", "--json", "--write", "write it")
     assert ([refusal["rule"] for refusal in outcome.data["refusals"]], (repo / "no.txt").exists()) == (

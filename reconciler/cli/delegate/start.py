@@ -9,7 +9,7 @@ from reconciler.cli import output
 from reconciler.cli.delegate.manage import show, show_result
 from reconciler.cli.options import json_and_agent_dir, together
 from reconciler.delegate import changes, jobs, report, settings, workers
-from reconciler.delegate.guard.places import Places
+from reconciler.delegate.guard.places import AllowedPlaces
 from reconciler.delegate.orders import IDLE_LIMIT, MODEL_VARIABLE, TIME_LIMIT, Order
 from reconciler.delegate.workspace import find_workspace
 from reconciler.pi import facts
@@ -121,7 +121,7 @@ def _review(kind: str, focus: str, base: str | None, background: bool, wait: boo
     refuse_both(background=background, wait=wait)
     workspace = find_workspace()
     rest["sandbox"] = _uses_sandbox(workspace, rest["sandbox"], runs_commands=False)
-    found = changes.collect(workspace, base, Places(rest["agent_dir"]))
+    found = changes.collect(workspace, base, AllowedPlaces(rest["agent_dir"]))
     if not found.is_empty:
         return _start(Order(kind, workspace, text=focus, changes=found, **rest), background, as_json)
     text = f"Nothing to review in {found.target}."

@@ -4,7 +4,7 @@ import os
 
 from reconciler.delegate.guard.arguments import Arguments, find_roots, git_command
 from reconciler.delegate.guard.places import is_harmless_device, resolve
-from reconciler.delegate.guard.refusal import Refusal
+from reconciler.delegate.guard.refusal import GuardRefusal
 from reconciler.system import folders
 
 _PROGRAMS = {
@@ -21,16 +21,16 @@ _FIND_FILTERS = "-name -iname -path -ipath -regex -iregex -empty -mtime -mmin -n
 def check_command(name: str, words: list[str], cwd: str) -> None:
     family = name.partition(".")[0].partition("_")[0] if name.startswith(("mkfs.", "newfs_")) else name
     if family in _ALWAYS:
-        raise Refusal("destructive", f"`{name}` {_ALWAYS[family]}")
+        raise GuardRefusal("destructive", f"`{name}` {_ALWAYS[family]}")
     if reason := _git(words) if name == "git" else _other(name, words, cwd):
-        raise Refusal("destructive", reason)
+        raise GuardRefusal("destructive", reason)
 
 
 def check_write(word: str, cwd: str) -> None:
     path = resolve(word, cwd)
     is_device = path.startswith("/dev/") and not path.startswith(("/dev/shm/", "/dev/pts/", "/dev/tcp/", "/dev/udp/"))
     if is_device and not is_harmless_device(word) and not is_harmless_device(path):
-        raise Refusal("destructive", f"it writes to the device {path}")
+        raise GuardRefusal("destructive", f"it writes to the device {path}")
 
 
 def _other(name: str, words: list[str], cwd: str) -> str | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from reconciler.delegate.guard.arguments import Arguments, find_roots, git_command
 
-Use = tuple[str, str]  # a word, and its use as `Places.check` names it
+Use = tuple[str, str]  # a word, and its use as `AllowedPlaces.check` names it
 
 _TAKES_NO_PATHS = "echo printf test [ true false : which type basename dirname seq sleep tr expr man yes read set"
 _TEXT_OPTIONS = (

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from reconciler.delegate import settings
-from reconciler.delegate.guard.refusal import LOOSENS_GUARD, Refusal, cannot_judge
+from reconciler.delegate.guard.refusal import LOOSENS_GUARD, GuardRefusal, cannot_judge
 from reconciler.delegate.guard.words import is_known
 from reconciler.system import folders
 
@@ -31,7 +31,7 @@ def is_harmless_device(path: str) -> bool:
     return path.startswith("/dev/") and path.split("/")[2] in _HARMLESS_DEVICES and ".." not in path
 
 
-class Places:
+class AllowedPlaces:
     """Without a workspace, only credentials are out of bounds."""
 
     def __init__(self, agent_dir: str, workspace: str | None = None, temp_folder: str | None = None) -> None:
@@ -62,13 +62,15 @@ class Places:
         shown = folders.contract_home(os.path.normpath(path))
         is_harmless = use == "name" or (use != "write" and _is_public_key(real))
         if not is_harmless and self.is_credential(path):
-            raise Refusal("credentials", f"{shown} holds credentials")
+            raise GuardRefusal("credentials", f"{shown} holds credentials")
         if use == "tree":
             for secret in self.secrets:
                 if folders.is_within(secret, real) and os.path.exists(secret):
-                    raise Refusal("credentials", f"{shown} contains {folders.contract_home(secret)}, with credentials")
+                    raise GuardRefusal(
+                        "credentials", f"{shown} contains {folders.contract_home(secret)}, with credentials"
+                    )
         if use in ("write", "mention") and real in (self._settings_file, os.path.dirname(self._settings_file)):
-            raise Refusal(LOOSENS_GUARD, f"{shown} holds the guard's own settings")
+            raise GuardRefusal(LOOSENS_GUARD, f"{shown} holds the guard's own settings")
         if self.workspace is None or use == "mention":
             return
         if self.temp_folder and folders.is_within(real, self.temp_folder):
@@ -77,10 +79,10 @@ class Places:
             reason = f"{folders.contract_home(real)} is outside the workspace"
             if self.temp_folder and use == "write":
                 reason += f"; temporary files go in {self.temp_folder}"
-            raise Refusal("outside-workspace", reason)
+            raise GuardRefusal("outside-workspace", reason)
         in_git = ".git" in real[len(self.workspace) :].lower().split("/")
         if use == "write" and (in_git or folders.is_within(real, resolve(".git", self.workspace))):
-            raise Refusal("git-folder", f"{shown} belongs to git, and may not be written")
+            raise GuardRefusal("git-folder", f"{shown} belongs to git, and may not be written")
 
     def check_word(self, word: str, cwd: str, use: str) -> None:
         """Judge a word of a shell command that may be a path, or a pattern for paths."""

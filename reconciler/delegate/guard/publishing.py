@@ -1,7 +1,7 @@
 """Commands that change something on another machine. An unattended run leaves those to the user."""
 
 from reconciler.delegate.guard.arguments import Arguments, git_command
-from reconciler.delegate.guard.refusal import Refusal
+from reconciler.delegate.guard.refusal import GuardRefusal
 
 _GH_CHANGES = "create merge close reopen edit delete comment review upload rename archive fork set"
 # For each program, the subcommands that publish.
@@ -28,7 +28,7 @@ def check_command(name: str, words: list[str]) -> None:
     if any(word.partition("=")[0] in ("--dry-run", "--help") for word in words):
         return
     if action := _git(words) if name == "git" else _other(name, words):
-        raise Refusal(
+        raise GuardRefusal(
             "publishes", f"`{name} {action}` changes something beyond this machine, which is left to the user"
         )
 

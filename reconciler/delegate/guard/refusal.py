@@ -3,7 +3,7 @@
 LOOSENS_GUARD = "loosens-guard"
 
 
-class Refusal(Exception):
+class GuardRefusal(Exception):
     """The message is the reason. docs/guard.md lists the values of `rule`."""
 
     def __init__(self, rule: str, reason: str) -> None:
@@ -12,8 +12,8 @@ class Refusal(Exception):
         # The allow pattern that would let the refused command pass, where there is one.
         self.pattern: str | None = None
         # What else is refused in the same script.
-        self.others: list[Refusal] = []
+        self.others: list[GuardRefusal] = []
 
 
-def cannot_judge(why: str) -> Refusal:
-    return Refusal("cannot-judge", f"the command cannot be judged: {why}")
+def cannot_judge(why: str) -> GuardRefusal:
+    return GuardRefusal("cannot-judge", f"the command cannot be judged: {why}")

@@ -10,8 +10,8 @@ from tree_sitter import Node
 from reconciler.delegate.guard import destructive, loosening, operands, publishing, syntax, wrappers
 from reconciler.delegate.guard.arguments import Arguments
 from reconciler.delegate.guard.output import SOME_FILE, printed_by
-from reconciler.delegate.guard.places import Places, resolve
-from reconciler.delegate.guard.refusal import LOOSENS_GUARD, Refusal, cannot_judge
+from reconciler.delegate.guard.places import AllowedPlaces, resolve
+from reconciler.delegate.guard.refusal import LOOSENS_GUARD, GuardRefusal, cannot_judge
 from reconciler.delegate.guard.syntax import text_of
 from reconciler.delegate.guard.words import BREAK, DOWNLOADED, PIPE, SUBSTITUTIONS, UNKNOWN, Expander, is_known
 from reconciler.system import folders
@@ -23,15 +23,15 @@ _LOCATIONS = ("HOME", "USER", "SHELL", "TMPDIR", "PI_CODING_AGENT_DIR", "XDG_STA
 
 
 def check_script(
-    script: str, cwd: str, places: Places, *, allowed: Sequence[str] = (), only_loosening: bool = False
+    script: str, cwd: str, places: AllowedPlaces, *, allowed: Sequence[str] = (), only_loosening: bool = False
 ) -> None:
-    """Raise a `Refusal` unless the script may run in `cwd`. `allowed` holds the user's allow patterns."""
+    """Raise a `GuardRefusal` unless the script may run in `cwd`. `allowed` holds the user's allow patterns."""
     shell = _Shell(places, cwd, allowed, only_loosening)
     try:
         shell.run(script, UNKNOWN)
     except RecursionError:
         shell.refusals.append(cannot_judge("it is nested too deeply"))
-    except Refusal as refusal:
+    except GuardRefusal as refusal:
         shell.refusals.append(refusal)
     if shell.refusals:
         first, *others = shell.refusals
@@ -44,13 +44,13 @@ def check_script(
 class _Shell:
     """Most methods are given the standard input of a part of the script, and return what that part would print."""
 
-    def __init__(self, places: Places, cwd: str, allowed: Sequence[str], only_loosening: bool) -> None:
+    def __init__(self, places: AllowedPlaces, cwd: str, allowed: Sequence[str], only_loosening: bool) -> None:
         self.places = places
         self.allowed = allowed
         self.only_loosening = only_loosening
-        self.refusals: list[Refusal] = []
+        self.refusals: list[GuardRefusal] = []
         # This is raised only if nothing else is refused, because the user's yes to it lets the whole script run.
-        self.loosening: Refusal | None = None
+        self.loosening: GuardRefusal | None = None
         # The words of the simple command that is being judged, then those of each command that it wraps.
         self.current_commands: list[list[str]] = []
         self.current_redirects: list[operands.Use] = []
@@ -79,7 +79,7 @@ class _Shell:
         """
         try:
             yield
-        except Refusal as refusal:
+        except GuardRefusal as refusal:
             if refusal.rule == LOOSENS_GUARD:
                 self.loosening = refusal
                 return
@@ -223,7 +223,7 @@ class _Shell:
             beside = [neighbour.type for neighbour in (call.prev_sibling, call.next_sibling) if neighbour]
             forks = "&" in beside[-1:] or ("|" in beside and len(calls) > 1)
             if forks and not self.only_loosening:
-                raise Refusal("destructive", "a function that forks itself is a fork bomb")
+                raise GuardRefusal("destructive", "a function that forks itself is a fork bomb")
         self.in_subshell(lambda: self.visit(body, UNKNOWN), [name, *[SOME_FILE] * 9])
         if not calls:
             self.functions[name] = body
@@ -241,7 +241,7 @@ class _Shell:
 
     def check_program(self, name: str, words: list[str]) -> None:
         if reason := loosening.how_it_loosens(name, words):
-            self.loosening = Refusal(LOOSENS_GUARD, reason)
+            self.loosening = GuardRefusal(LOOSENS_GUARD, reason)
         with self.unless_allowed():
             destructive.check_command(name, words, self.cwd)
         if self.places.workspace:
@@ -271,7 +271,7 @@ class _Shell:
         name, rest = os.path.basename(words[0]), words[1:]
         if DOWNLOADED in name:
             with self.unless_allowed():
-                raise Refusal("destructive", "it runs a download as a program, unread")
+                raise GuardRefusal("destructive", "it runs a download as a program, unread")
         if not is_known(name):
             self.refuse_if_delegated("what it runs is known only when it runs")
         if body := self.functions.pop(words[0], None):  # removed during the call, so that recursion ends

@@ -7,8 +7,8 @@ from typing import Any
 from pathspec import GitIgnoreSpec
 
 from reconciler import git
-from reconciler.delegate.guard.places import Places, credentials_under
-from reconciler.delegate.guard.refusal import Refusal
+from reconciler.delegate.guard.places import AllowedPlaces, credentials_under
+from reconciler.delegate.guard.refusal import GuardRefusal
 from reconciler.delegate.guard.shell import check_script
 from reconciler.delegate.guard.words import alternatives
 from reconciler.pi.tools import tool_path
@@ -16,14 +16,14 @@ from reconciler.pi.tools import tool_path
 _USES = {"read": "read", "ls": "name", "find": "name", "grep": "tree", "write": "write", "edit": "write"}
 
 
-def check_tool(tool: str, arguments: Mapping[str, Any], allowed: Collection[str], places: Places) -> None:
-    """Raise a `Refusal` unless pi, started in the workspace, may make this call."""
+def check_tool(tool: str, arguments: Mapping[str, Any], allowed: Collection[str], places: AllowedPlaces) -> None:
+    """Raise a `GuardRefusal` unless pi, started in the workspace, may make this call."""
     assert places.workspace
     if tool not in allowed or tool not in (*_USES, "bash"):
-        raise Refusal("tool", f"this run may not use the tool {tool}")
+        raise GuardRefusal("tool", f"this run may not use the tool {tool}")
     subject = arguments.get("command") if tool == "bash" else arguments.get("path") or "."
     if not isinstance(subject, str) or "\0" in subject:
-        raise Refusal("cannot-judge", f"the arguments of {tool} cannot be read")
+        raise GuardRefusal("cannot-judge", f"the arguments of {tool} cannot be read")
     if tool == "bash":
         check_script(subject, places.workspace, places)
         return
@@ -45,7 +45,7 @@ def _check_search(folder: str, glob: str) -> None:
             searched = not patterns.match_file(name) and not _is_ignored(name, folder)
         if searched:
             advice = "give a path or a glob that leaves it out"
-            raise Refusal("credentials", f"the search would read {name}, which holds credentials; {advice}")
+            raise GuardRefusal("credentials", f"the search would read {name}, which holds credentials; {advice}")
 
 
 def _is_ignored(name: str, folder: str) -> bool:

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from reconciler.delegate.guard.places import Places
+from reconciler.delegate.guard.places import AllowedPlaces
 from reconciler.delegate.sandbox import bubblewrap, seatbelt
 from reconciler.delegate.sandbox.limits import Limits, limits_for, secret_variables
 from reconciler.pi.trust import settings_in
@@ -25,7 +25,7 @@ NAME: str = _SYSTEM.NAME
 class SandboxedShell:
     """`folder` takes its files, and must be in our state folder, which no sandboxed command can write."""
 
-    def __init__(self, folder: str, places: Places, agent_dir: str, *, write: bool) -> None:
+    def __init__(self, folder: str, places: AllowedPlaces, agent_dir: str, *, write: bool) -> None:
         self._folder, self._places, self._agent_dir, self._write = folder, places, agent_dir, write
         self._program = shutil.which(_SYSTEM.PROGRAM) or _SYSTEM.PROGRAM
         self._pi_settings = settings_in(agent_dir)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from reconciler.delegate.guard.places import UNSEARCHED_FOLDERS, Places, credentials_under, has_secret_name
+from reconciler.delegate.guard.places import UNSEARCHED_FOLDERS, AllowedPlaces, credentials_under, has_secret_name
 from reconciler.secrets.names import is_secret_name
 from reconciler.secrets.redactor import mask_text
 from reconciler.system import folders
@@ -25,7 +25,7 @@ class Limits:
     hidden: list[str]
 
 
-def limits_for(places: Places, agent_dir: str, *, write: bool) -> Limits:
+def limits_for(places: AllowedPlaces, agent_dir: str, *, write: bool) -> Limits:
     workspace = places.workspace
     assert workspace and places.temp_folder
     # A hook written into `.git` would later run outside the sandbox. So would a changed launcher in our state folder.
@@ -54,7 +54,7 @@ def secret_variables(agent_dir: str) -> list[str]:
     return sorted(secret - {"HOME", "PATH", "USER", "PWD", "TMPDIR"})
 
 
-def _credentials(places: Places, workspace: str, agent_dir: str) -> list[str]:
+def _credentials(places: AllowedPlaces, workspace: str, agent_dir: str) -> list[str]:
     """The well-known places, the whole workspace, and the top of the home folder and of neighbouring projects."""
     paths = [*places.secrets, *map(folders.expand_home, _OTHER_SECRETS), *credentials_under(workspace)]
     paths += [os.path.join(agent_dir, name) for name in folders.KEY_HOLDERS]
