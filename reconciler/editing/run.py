@@ -1,15 +1,19 @@
 """Saving changes to the profile and applying them, as one run in the history."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from reconciler.documents.values import MISSING
 from reconciler.editing.session import Editing
 from reconciler.engine.apply.transaction import Run
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
+from reconciler.planning.ignored import ignored_by_git
 from reconciler.planning.planned import Planned, Request
 from reconciler.planning.project_plan import with_project_flag
 from reconciler.planning.selection import commit_of
+from reconciler.profile.loading import PERSONAL_FILE
 from reconciler.report.view import PlanView, Show
 from reconciler.sections.secret_references import MISSING_SECRET
 from reconciler.system.errors import Address, Notice, ReconcileError
@@ -74,6 +78,10 @@ class _Planner:
         planned = self._decide(editing)
         writes = editing.files.writes(planned.context.live, editing.selection)
         writes = writes._replace(shown={**(writes.shown or {}), **editing.report})
+        new = [change.location.file for change in writes.changes if change.before is MISSING]
+        shared = [path for path in new if os.path.basename(path) != PERSONAL_FILE]
+        ignored = ignored_by_git(shared, editing.selection.paths()[0])
+        planned = planned._replace(plan=planned.plan.with_notices(warnings=ignored))
         if writes.changes and planned.context.refused:
             _require_allowed(editing, planned)
         if request.applying and writes.changes:

@@ -46,11 +46,11 @@ def run(folder: str, *arguments: str, url: str | None = None, stdin: str = "", *
         return processes.run(command, cwd=folder, env=env | variables, stdin=stdin, timeout=900)
 
 
-def ask(folder: str, *arguments: str, **variables: str) -> str | None:
+def ask(folder: str, *arguments: str, stdin: str = "", **variables: str) -> str | None:
     """What git prints, or None where it fails or is not installed."""
     if not (os.path.isdir(folder) and shutil.which("git")):
         return None
-    finished = run(folder, *arguments, url=None, stdin="", **variables)
+    finished = run(folder, *arguments, url=None, stdin=stdin, **variables)
     return finished.stdout.rstrip("\n") if finished.returncode == 0 else None
 
 

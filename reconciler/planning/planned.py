@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from reconciler.engine.model.changes import Change, Plan
 from reconciler.engine.model.claims import Claim
+from reconciler.engine.model.ledger import Tenure
 from reconciler.engine.model.location import Location, Target
 from reconciler.engine.model.ownership import POLICY_CODE, Pattern, Subset
 from reconciler.engine.model.snapshot import Snapshot
@@ -14,7 +15,10 @@ from reconciler.engine.plan.phases import phases_of
 from reconciler.engine.plan.planner import Desired
 from reconciler.engine.stage.schedule import Schedule, make_schedule
 from reconciler.engine.stage.staging import Staged, stage
+from reconciler.engine.store.project_ledger import NAME as RECORD
+from reconciler.engine.store.project_ledger import SHARED_KINDS
 from reconciler.planning import heal_policy
+from reconciler.planning.ignored import ignored_by_git
 from reconciler.planning.project_plan import NOT_INSTALLED, with_project_flag
 from reconciler.planning.selection import Choice, Selection
 from reconciler.profile.layers import Profile
@@ -27,6 +31,7 @@ from reconciler.sections.policy.violations import violations_on_machine
 from reconciler.sections.secret_references import OPTIONAL_SECRET
 from reconciler.system.errors import Notice, Origin
 
+_UNRECORDED = "unrecorded"  # This is a difference, and no fault of the profile.
 # What a plain CI runner lacks. In a dry run these are warnings that --strict lets pass.
 PREREQUISITES = frozenset(
     {
@@ -108,6 +113,8 @@ class Planned(NamedTuple):
         view.commit, view.profile = self.selection.commit, self.profile_writes.shown
         if self.profile_writes.changes:
             view.status = "pending"
+        if self.request.target.project and live.is_real:
+            self._judge_the_record(view)
         view.warnings = list(map(self._without_needless_hint, view.warnings))
         if self.request.target.project:
             view.is_project = True
@@ -121,6 +128,21 @@ class Planned(NamedTuple):
         if view.errors:
             view.status = "failed"
         return view
+
+    def _judge_the_record(self, view: PlanView) -> None:
+        """Without a project's record, other clones cannot tell what a drop should remove."""
+        live, ledger, request = self.context.live, self.context.ledger, self.request
+        is_lacking = any(
+            entry and entry.tenure is not Tenure.YIELDED and at.kind in SHARED_KINDS and at not in ledger.entries
+            for at, entry in self.plan.records.items()
+        )
+        if is_lacking and view.status == "in-sync":
+            view.status = "pending"
+            if not request.applying:
+                message = f".pi/{RECORD} does not list all that the profile declares"
+                view.warnings.append(Notice(_UNRECORDED, message, hint="run `reconcile --project`, and commit it"))
+        if self.staged.ledger.entries and (request.applying or request.strict or view.status != "in-sync"):
+            view.warnings += ignored_by_git([live.path(RECORD)], self.selection.paths()[0])
 
     def violations(self) -> list[Notice]:
         """What is live and outside the policy at this moment, so after an apply it tells what is left."""
@@ -150,7 +172,7 @@ class Planned(NamedTuple):
             for notice in notices
             if not self._is_allowed(notice)
             and (self.request.applying or notice.code not in PREREQUISITES)
-            and notice.code not in (heal_policy.HELD_BACK, OPTIONAL_SECRET)
+            and notice.code not in (heal_policy.HELD_BACK, OPTIONAL_SECRET, _UNRECORDED)
             and not (notice.code == POLICY_CODE and notice.origin and notice.origin.file in personal)
         ]
         message = f"--strict fails on {', '.join(dict.fromkeys(faults))}"

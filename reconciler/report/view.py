@@ -80,7 +80,8 @@ class PlanView:
         self.warnings += warnings
         self.errors += failures
         self.run = record.id if record.changes or record.returns_to_before else None
-        self.status = "applied" if self.run else "in-sync"
+        has_saved_a_record = self.is_project and self.status == "pending"  # That alone makes no run.
+        self.status = "applied" if self.run or has_saved_a_record else "in-sync"
         if self.errors:
             self.status, done = "partial", {change.location for change in record.changes}
             for entry, change in zip(self.changes, plan.shown, strict=True):
@@ -91,7 +92,8 @@ class PlanView:
         notices = {name: list(map(notice_json, getattr(self, name))) for name in kinds}
         extras: Entry = {"run": self.run, "commit": self.commit, "runningPiNeeds": self.running_pi_needs}
         extras |= {"profile": self.profile, "yours": self.yours, "kept": self.kept, "undeclared": self.undeclared}
-        head = {"format": 1, "status": self.status, "changes": self.changes, "jsonPatch": self.json_patch}
+        status = "violating" if self.status == "in-sync" and self.violations else self.status
+        head = {"format": 1, "status": status, "changes": self.changes, "jsonPatch": self.json_patch}
         return head | notices | {key: value for key, value in extras.items() if value}
 
 

@@ -2,15 +2,22 @@
 
 import json
 import os
+import random
+import re
+import shutil
 import tempfile
 from pathlib import Path
 
+import pytest
+import yaml
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
+from reconciler.engine.store import history
+from tests.packages.support import Forge, clone_of
 from tests.support.effort import cases
-from tests.support.machine import Machine
+from tests.support.machine import Machine, skill_text, snapshot, write
 
 SETTINGS = ("one", "nest/a", "nest/b")
 TEMPLATES = ("t", "u")
@@ -120,3 +127,111 @@ def nested(flat):
 
 def test_any_history_follows_the_rules(machine):
     run_state_machine_as_test(Story, settings=settings(max_examples=cases(40), stateful_step_count=30))
+
+
+class Household:
+    """A user who writes words of their own, links and stows things, and runs any command but a forced purge.
+
+    No model says where each word ends up. It only must be somewhere, though the history keeps very few runs.
+    """
+
+    def __init__(self, machine, chance):
+        self.machine, self.chance, self.words, self.count, self.log = machine, chance, set(), 0, []
+        self.kit = write(machine.home / "kit/package.json", {"dependencies": {"pad": "file:../pad"}}).parent
+        write(machine.home / "pad/package.json", {"name": "pad", "version": "1.0.0"})
+        for name in SKILLS:
+            machine.skill(name)
+        machine.declare(skills=[f"skills/{name}" for name in SKILLS], settings={"theme": "dark"})
+
+    def word(self):
+        self.count += 1
+        self.words.add(f"word{self.count}x")
+        return f"word{self.count}x"
+
+    def profile(self):
+        return yaml.safe_load((self.machine.folder / "pi.yaml").read_text())
+
+    def declare(self, section, value):
+        sections = changed(self.profile(), section, value)
+        self.machine.declare(**changed(sections, "apiVersion", None))
+
+    def write_a_word(self):
+        machine, skill = self.machine, f"skills/{self.chance.choice(SKILLS)}"
+        places = [top / skill / name for top in (machine.agent, machine.folder) for name in ("SKILL.md", "notes.md")]
+        places += [self.kit / "node_modules/mine/index.js", clone_of(machine, "tool") / "ignored.txt"]
+        path = self.chance.choice([each for each in places if each.parent.is_dir() or each.suffix == ".js"])
+        self.log.append(path)
+        if path.exists() or not path.is_symlink():
+            write(path, (path.read_text() if path.exists() else skill_text(path.parent.name)) + self.word() + "\n")
+
+    def set_the_theme_in_pi(self):
+        settings = self.machine.agent / "settings.json"
+        self.words -= words_in(settings.read_text() if settings.exists() else "")
+        self.machine.edit(theme=self.word())
+
+    def set_the_theme_in_the_profile(self):
+        self.words -= words_in(self.profile().get("settings"))
+        self.declare("settings", {"theme": self.word()})
+
+    def choose_skills(self):
+        picks = [{"path": f"skills/{name}", "link": self.chance.random() < 0.2} for name in SKILLS]
+        self.declare("skills", self.chance.sample(picks, self.chance.randint(0, 2)))
+
+    def choose_installs(self):
+        self.declare("packages", self.chance.choice([None, [f"{TOOL}@v1"], [f"{TOOL}@v2"]]))
+        self.declare("dependencies", self.chance.choice([None, None, ["~/kit"]]))
+
+    def sweep_or_stop_sweeping(self):
+        self.declare("ownership", None if "ownership" in self.profile() else {"skills": "exact"})
+
+    def break_or_mend_the_profile(self):
+        self.declare("skils", None if "skils" in self.profile() else [])
+
+    def link_a_source_to_its_copy(self):
+        name = f"skills/{self.chance.choice(SKILLS)}"
+        source, copy = self.machine.folder / name, self.machine.agent / name
+        is_declared = name in str(self.profile().get("skills"))
+        is_a_copy = (copy / "SKILL.md").is_file() and source.resolve() != copy.resolve()
+        if is_declared and is_a_copy and self.machine.run("--check").code < 2:
+            self.words -= words_in(snapshot(source)) - words_in(snapshot(copy))
+            shutil.rmtree(source)
+            source.symlink_to(copy)
+
+    def stow_the_skills(self):
+        skills, dotfiles = self.machine.agent / "skills", self.machine.home / "dotfiles"
+        if skills.is_dir() and not dotfiles.exists():
+            skills.symlink_to(skills.rename(dotfiles))
+
+    def run_a_command(self):
+        command = self.chance.choice(COMMANDS)
+        self.log.append((command, self.machine.run(*command.split()).code))
+        files = [each for name, each in snapshot(self.machine.home).items() if not name.endswith("bases.sqlite")]
+        assert not self.words - words_in(files), "\n".join(map(str, self.log))
+
+
+def words_in(anything):
+    return set(re.findall(r"word\d+x", str(anything)))
+
+
+SKILLS, TOOL = ("review", "notes"), "git:forge.invalid/team/tool"
+COMMANDS = [f"{words} --no-health-check" for words in ("", "", "--force", "--force", "keep", "keep --force", "sync")]
+COMMANDS += ["rollback", "rollback --force", "uninstall", "uninstall --purge", "history prune --keep 100"]
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", cases(10)))))
+def test_the_users_words_stay_recoverable(machine, new_pi, monkeypatch, seed):
+    monkeypatch.setattr(history, "KEPT_RUNS", 1)
+    monkeypatch.setattr(history, "_EXPIRE_AT", 2)
+    forge = Forge(machine.home / "forge")
+    for tag in ("v1", "v2"):
+        forge.push("tool", {"prompts/tool.md": tag, ".gitignore": "ignored.txt\n"}, tag)
+    chance = random.Random(seed)
+    user = Household(machine, chance)
+    acts = [user.set_the_theme_in_pi, user.set_the_theme_in_the_profile, user.choose_skills, user.choose_installs]
+    acts += [user.sweep_or_stop_sweeping, user.link_a_source_to_its_copy, user.stow_the_skills]
+    acts += [user.write_a_word] * 5 + [user.run_a_command] * 10
+    for _ in range(60):
+        is_broken = "skils" in user.profile()
+        act = user.break_or_mend_the_profile if chance.random() < (0.25 if is_broken else 0.04) else chance.choice(acts)
+        user.log.append(act.__name__)
+        act()

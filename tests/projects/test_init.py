@@ -22,9 +22,7 @@ def test_a_captured_project_is_in_sync_and_can_be_made_again_in_a_clone(project)
     assert (result.code, result.json["skipped"], result.json["warnings"]) == (0, [], []), result.text
     assert all(name == "pi.yaml" or name.startswith("pi-sources/") for name in result.json["files"])
     assert snapshot(project.agent) == before and "personal/SKILL" not in result.text
-    assert project.run("--project", "--check", "--strict").code == 0
-
-    project.apply()
+    assert project.apply("--strict").actions == {}
     project.commit()
     clone = project.clone()
     shutil.rmtree(clone.folder / "pi-sources/skills/review")
@@ -54,7 +52,7 @@ def test_nothing_from_outside_and_no_secret_is_captured(project):
     text = (project.folder / "pi.yaml").read_text()
     assert "skills/private leads outside the project" in text and str(project.folder) not in text
     assert ".agents/skills/" in text and not any(word in text for word in (key, "fromEnv", "private words"))
-    assert project.run("--project", "--check", "--strict").code == 0
+    assert project.apply("--strict").actions == {}
 
 
 def test_the_sources_are_not_written_through_a_link(project):

@@ -28,4 +28,4 @@
       changed_when: false
       when:
         - not ansible_check_mode and pi_reconciler_is_new | bool
-        - pi_reconciler_result.status | default('') in ['in-sync', 'applied', 'partial']
+        - pi_reconciler_result.status | default('') in ['in-sync', 'violating', 'applied', 'partial']
