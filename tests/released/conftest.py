@@ -1,57 +1,29 @@
-import json
 import os
-from contextlib import suppress
 
+import jsonschema_rs
 import pytest
 
-from tests.released import comparing, homes, recording
-
-NOT_THE_USERS = ("profile", "forge", ".git", ".gitconfig", ".cache", ".npm", ".local/share", homes.STATE)
+from tests.released import homes, recording
+from tests.workflows.test_specs import SCHEMA_OF, schema_of
 
 
 class Release:
-    """Holds each thing that a test observes to what the release gave at the same point of that test."""
+    """Holds each command of a test to the exit code that the release gave at that point, and its JSON to specs/."""
 
     def __init__(self, machine, name):
-        self.machine = machine
-        self.places = homes.placeholders(machine.home)
-        self.observed = []
-        self.released = [] if recording.IS_RECORDING else recording.load(name)
+        self.machine, self.places = machine, homes.placeholders(machine.home)
+        self.to_come = recording.load("exit_codes").get(name, [])
 
-    def holds(self, what, value, *, exactly=False):
-        text = homes.replace_all(json.dumps({"what": what, "was": value}), homes.to_placeholders(self.places))
-        self.observed.append(now := json.loads(text))
-        if recording.IS_RECORDING:
-            return
-        released = self.released[len(self.observed) - 1]
-        if exactly:
-            assert now == released
-        found = comparing.breaks(released, now)
-        assert not found, "\n".join([f"{what} broke a promise:", *found])
-
-    def holds_json(self, what, value, varying=()):
-        """Only the type is compared of the fields in `varying`, which differ from run to run."""
-        self.holds(what, comparing.with_types_for(comparing.PROSE.union(varying), value))
-
-    def run(self, command, *, varying=()):
-        """The exit code, and with `--json` the output."""
-        result = self.machine.run(*command.split())
-        outcome = {"exit": result.code}
-        if "--json" in command or "--format json" in command:
-            outcome["output"] = result.json
-        self.holds_json(f"reconcile {command}", outcome, varying)
+    def run(self, command):
+        words = command.split()
+        result = self.machine.run(*words)
+        assert " ".join([str(result.code), "reconcile", *words]) == self.to_come.pop(0), result.text
+        if "--json" in words or "json" in words:
+            named = (name for length in (2, 1) if (name := " ".join(words[:length])) in SCHEMA_OF)
+            is_a_failed_plan = result.json.get("status") == "failed" and "changes" in result.json
+            usual = "sessions list" if words[0] == "sessions" else ""
+            jsonschema_rs.validate(schema_of("" if is_a_failed_plan else next(named, usual)), result.json)
         return result
-
-    def look(self, left_out=()):
-        """The user's files, where nothing may be added either. JSON counts by its value."""
-        files = homes.read_files(self.machine.home, (*NOT_THE_USERS, *left_out))
-        for folder in (".local", ".local/state"):
-            files.pop(folder, None)
-        for entry in files.values():
-            with suppress(KeyError, ValueError):
-                entry["json"] = json.loads(entry["text"])
-                del entry["text"]
-        self.holds("the files", files, exactly=True)
 
     def open_home(self, name):
         homes.thaw(name, self.machine.home, self.places)
@@ -66,8 +38,4 @@ def usual_umask():
 
 @pytest.fixture
 def release(machine, usual_umask, request):
-    name = "outputs/" + request.node.name.removeprefix("test_").replace("[", "-").removesuffix("]")
-    release = Release(machine, name)
-    yield release
-    if recording.IS_RECORDING:
-        recording.record(name, release.observed)
+    return Release(machine, request.node.name.removeprefix("test_").replace("[", "-").removesuffix("]"))

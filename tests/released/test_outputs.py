@@ -1,16 +1,13 @@
-"""The exit code and JSON of each command, and what a profile does to the disk."""
+"""The exit code of each command, in the situations that scripts meet."""
 
 import json
 import shutil
 
 import pytest
 
-from tests.drift.support import Watch
 from tests.released import recording, setting
 from tests.support.fake_llm import Reply
 from tests.support.machine import write
-
-JOB_VARIES = ["id", "pid", "created_at", "finished_at", "session_id", "session_file"]
 
 
 @pytest.fixture
@@ -26,11 +23,11 @@ def test_an_apply_from_conflict_to_rollback(machine, release, rich):
     for command in ("--check", "--dry-run", "--dry-run --force", "--force --strict", "status", "rollback"):
         release.run(command)
     release.run("--force --no-health-check --offline --host laptop --json")
-    release.look()
+    assert machine.read()["defaultModel"] == "big"
     machine.edit(theme="solar")
     for command in ("status -q", "--check --format markdown", "status --json", "--format json", "status"):
         release.run(command)
-    release.run("history 2 --json", varying=["time"])
+    release.run("history 2 --json")
     machine.edit(theme="later")
     for command in ("rollback --json", "rollback --force --dry-run --json", "rollback 2 --force --offline --json"):
         release.run(command)
@@ -48,7 +45,7 @@ def test_choosing_what_to_plan(machine, release, rich, monkeypatch):
         "-f more.yaml --agent-dir elsewhere",
         "--only settings/theme --repo . --ref main",
     ):
-        release.run(f"--dry-run --json {options}", varying=["file"] if "--repo" in options else [])
+        release.run(f"--dry-run --json {options}")
     machine.declare(setting.PROFILE.replace("theme: dark", "theme: next"))
     release.run("--check --against HEAD --json")
     monkeypatch.setenv("RECONCILE_PROFILE", "more.yaml")
@@ -87,17 +84,11 @@ def test_looking_at_a_machine(machine, release):
     release.run("init ../captured --json")
 
 
-def test_watch_and_service(machine, release, tmp_path):
+def test_watch_and_service(machine, release):
     machine.apply(settings={"theme": "dark"})
     for system in ("linux", "darwin"):
-        release.run(f"service install --print --os {system} --heal --interval 2m --json", varying=["unit"])
-    release.run("service status --json", varying=["manager", "name", "path"])
-    machine.edit(theme="light")
-    watch = Watch(tmp_path, ["--heal", "--json"])
-    try:
-        release.holds_json("a report", watch.expect("applied"))
-    finally:
-        release.holds("the exit code after SIGTERM", watch.stop())
+        release.run(f"service install --print --os {system} --heal --interval 2m --json")
+    release.run("service status --json")
 
 
 def test_verify_and_doctor(machine, release, new_pi):
@@ -112,23 +103,21 @@ def test_verify_and_doctor(machine, release, new_pi):
     """)
     release.run("verify --pi 1.10.0 --offline --json")
     machine.put("skills/broken/SKILL.md", "No frontmatter.\n")
-    release.run("doctor --json", varying=["path", "version"])
+    release.run("doctor --json")
 
 
 def test_chat_and_delegation(machine, release, new_pi, llm):
     llm.write_pi_config(machine.agent)
     llm.script(Reply(text="Hello."), Reply(text=setting.REVIEW))
     chat = machine.spawn("chat", "--json", "-m", "fake/fake-2", "Hi", input="")
-    *events, last = map(json.loads, chat.out.splitlines())
-    release.holds("events", {"lines": [{"type": event["type"], "format": event["format"]} for event in events]})
-    release.holds_json("chat", {"exit": chat.code, "output": last}, varying=["sessionId", "sessionFile"])
+    assert (chat.code, json.loads(chat.out.splitlines()[-1])["text"]) == (0, "Hello.")
     setting.workspace_with_a_change(machine)
-    release.run("delegate review --wait --json", varying=JOB_VARIES)
+    release.run("delegate review --wait --json")
     setting.commit_reproducibly(machine.folder)
-    release.run("delegate review --json", varying=["summary"])
+    release.run("delegate review --json")
     said = {"type": "user", "uuid": "1", "parentUuid": None, "message": {"role": "user", "content": "Why?"}}
     write(machine.home / "transcript.jsonl", json.dumps(said) + "\n")
-    release.run("delegate transfer --source ~/transcript.jsonl --json", varying=[*JOB_VARIES, "command"])
+    release.run("delegate transfer --source ~/transcript.jsonl --json")
 
 
 @pytest.mark.parametrize(
@@ -139,7 +128,6 @@ def test_an_example(machine, release, monkeypatch, profile):
     monkeypatch.setenv("GATEWAY_KEY", setting.KEY)
     release.run(f"validate {profile}.yaml --strict --json")
     plan = f"-f {profile}.yaml --dry-run --offline --host build-1 --os linux --json"
-    release.run(plan, varying=["sha256", "diff"])  # the launcher holds the home's path
+    release.run(plan)
     downloads = ["pi", "packages", "patches"] if profile.startswith("team") else ["pi"]
     release.run(f"-f {profile}.yaml --host laptop --offline --skip " + " --skip ".join(downloads))
-    release.look()

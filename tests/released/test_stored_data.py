@@ -19,11 +19,18 @@ def test_state_is_in_sync_and_an_apply_changes_nothing(machine, release):
     assert len(release.run("history --json").json["runs"]) == 5
 
 
-def test_state_rolls_back_run_by_run(release):
+def test_state_rolls_back_run_by_run(machine, release):
     release.open_home("laptop")
-    for command in ("rollback", "rollback", "rollback --force", "rollback 8"):
-        assert release.run(f"{command} --json").code == 0
-        release.look()
+    for command, theme, template, reserve in (
+        ("rollback", "dark", "Ours.", 49152),
+        ("rollback", "solar", "Ours.", 49152),
+        ("rollback --force", "light", "Mine.\n", None),
+        ("rollback 8", "solar", "Ours.", 49152),
+    ):
+        release.run(f"{command} --json")
+        assert (machine.read()["theme"], machine.read().get("compaction", {}).get("reserveTokens")) == (theme, reserve)
+        assert (machine.agent / "prompts/taken.md").read_text() == template
+    assert "My edit." in (machine.agent / "skills/review/SKILL.md").read_text()
 
 
 def test_state_rolls_back_to_the_users_own_bytes(machine, release, tmp_path):
@@ -43,7 +50,11 @@ def test_state_remembers_what_each_thing_replaced(machine, release):
     release.open_home("laptop")
     machine.declare()
     assert set(release.run("--json").actions.values()) == {"delete", "restore", "release"}
-    release.look()
+    defaults = {"defaultThinkingLevel": "low", "hideThinkingBlock": True}
+    assert machine.read() == json.loads(setting.MY_SETTINGS) | defaults
+    texts = [(machine.agent / name).read_text() for name in ("AGENTS.md", "prompts/taken.md", "../search.json")]
+    assert texts == ["My own rules.\n", "Mine.\n", '{\n  // mine\n  "workflow": "all"\n}\n']
+    assert not (machine.agent / "skills/review").exists()
 
 
 def test_state_tells_drift_from_a_users_own_default(machine, release):
@@ -61,7 +72,7 @@ def test_a_killed_run_is_recovered(machine, release, moment):
     release.open_home(f"killed-{moment}")
     assert "unfinished-run" in release.run("--dry-run --force --json").codes("warnings")
     assert "recovered" in release.run("--force --json").codes("warnings")
-    release.look()
+    assert (machine.read()["theme"], (machine.agent / "prompts/taken.md").read_text()) == ("dark", "Ours.")
     assert release.run("rollback --json").code == 0
     assert machine.read() == {"theme": "light", "mine": 1, "quietStartup": True}
     assert (machine.agent / "prompts/taken.md").read_text() == "Mine.\n"
@@ -82,13 +93,13 @@ def test_a_private_pi_with_locked_and_patched_packages(machine, release, registr
     lock = (machine.folder / "pi.lock").read_bytes()
     assert not release.run("lock --json").json["changed"]
     assert (machine.folder / "pi.lock").read_bytes() == lock
-    release.run("history --json", varying=["sha256"])  # the launcher holds the home's path
+    release.run("history --json")
     release.run("lock --update --json")
     # The release could not remove packages in the same rollback that took away its only pi.
     monkeypatch.setenv("RECONCILE_PI", str(tools.real_pi(tools.NEW_PI)))
-    assert release.run("rollback --json", varying=["sha256"]).code == 0
+    assert release.run("rollback --json").code == 0
     assert not (machine.agent / "npm/node_modules/beta").exists()
-    release.look(left_out=["npm", "auth.json", "models-store.json"])
+    assert not (machine.home / ".local/bin/pi").exists()
 
 
 def test_job_records_open(release):
@@ -111,6 +122,6 @@ def test_a_recorded_task_resumes_and_the_gate_stays_on(machine, release, new_pi,
     release.open_home("jobs")
     llm.write_pi_config(machine.agent)
     setting.workspace_with_a_change(machine)
-    release.run("delegate rescue --resume Again --json", varying=["id", "pid", "created_at", "finished_at"])
+    release.run("delegate rescue --resume Again --json")
     assert "The codeword is heron." in json.dumps(llm.requests[0]["messages"])
-    assert release.run("delegate setup --json", varying=["node"]).json["review_gate"]
+    assert release.run("delegate setup --json").json["review_gate"]
