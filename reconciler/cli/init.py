@@ -12,6 +12,7 @@ from reconciler.editing.init.saving import require_room, save
 from reconciler.editing.init.writing import declared_sections, fragment_text
 from reconciler.engine.machine.fence import require_writable
 from reconciler.engine.model.location import Target
+from reconciler.planning.ignored import ignored_by_git
 from reconciler.planning.scope import project_target
 from reconciler.profile.loading import DEFAULT_FILE, display_name
 from reconciler.report.notices import notice_json, notice_text
@@ -73,6 +74,7 @@ def _write(target: Target, folder: str, included: tuple[str, ...], as_json: bool
     for path in capture.contents:
         require_writable(target, os.path.join(folder, path))
     written = save(capture, folder)
+    capture.warnings += ignored_by_git(os.path.join(folder, path) for path in written)
     profile = os.path.join(folder, DEFAULT_FILE)
     sections = declared_sections(capture)
     if as_json:

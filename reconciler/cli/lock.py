@@ -3,6 +3,7 @@ import click
 from reconciler.cli import options, output
 from reconciler.editing.pinning import save_lock
 from reconciler.engine.machine.fence import disk_for
+from reconciler.planning.ignored import ignored_by_git
 from reconciler.planning.lock import resolve_lock
 from reconciler.planning.scope import aim, require_scope
 from reconciler.planning.selection import Choice, last_selection, select
@@ -26,6 +27,7 @@ def command(files: tuple[str, ...], project: bool, update: bool, as_json: bool, 
     path, old, new = resolve_lock(selection, target, update=update, progress=output.progress)
     if new != old:
         save_lock(target, path, old, new)
+        output.say_notices("warning", ignored_by_git([path], selection.paths()[0]))
     if as_json:
         pins = {key: {mask_text(name): pin for name, pin in getattr(new, key).items()} for key in ("packages", "git")}
         output.say_json({"format": 1, "file": path, "changed": old != new, **pins})

@@ -60,6 +60,7 @@ class ProfileFiles:
         self._before: dict[str, Stored | None] = {}  # By real path.
         self._after: dict[str, Stored | None] = {}
         self._displacing: set[str] = set()
+        self.overrules = False  # Some edit replaces what the profile said and no machine got, so the run must last.
         self._drafts: dict[tuple[str, KeyPath], _Draft] = {}
 
     def __bool__(self) -> bool:
@@ -173,7 +174,9 @@ class ProfileFiles:
             steps.add(path, contents.without_run_bit(new), after[1] if after else 0, address, before=start)
             action = Action.CREATE if before is None else Action.UPDATE if after else Action.DELETE
             change = Change(address, Location(Kind.FILE, path), action, Cause.PROFILE, old, new)
-            changes.append(change._replace(displaces=before is not None and path in self._displacing))
+            changes.append(
+                change._replace(displaces=before is not None and (self.overrules or path in self._displacing))
+            )
         if steps.refusals:
             hint = "make it writable, or change it where it is managed; what is new can go elsewhere with --to"
             raise ReconcileError(*(each._replace(address=(), hint=hint) for each in steps.refusals.values()))

@@ -16,7 +16,6 @@ from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS
 from reconciler.planning.planned import Planned
 from reconciler.planning.validate import validate
 from reconciler.sections.registry import SECTIONS
-from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, ReconcileError, failure
 
 
@@ -89,7 +88,4 @@ def _found(live: Live, claim: Claim) -> Value:
 
 
 def _is_a_source(before: Declared, live: Live, claim: Claim) -> bool:
-    if claim.location.kind not in FILE_KINDS:
-        return False
-    path = live.real_path(claim.location)
-    return any(folders.overlap(path, each) for each in before.context.sources)
+    return claim.location.kind in FILE_KINDS and before.context.spared.touch(live.real_path(claim.location))

@@ -1,6 +1,5 @@
 """What is on the machine and not in the profile: whole things, and parts of declared ones. Only names are read."""
 
-import os
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -20,7 +19,6 @@ from reconciler.planning.planned import Planned
 from reconciler.sections.context import Context, Copied
 from reconciler.sections.registry import SECTIONS
 from reconciler.sections.resources.selection import excluded_paths
-from reconciler.system import folders
 from reconciler.system.errors import Address, ReconcileError
 
 
@@ -67,8 +65,7 @@ class Coverage:
 
     def has_or_reads(self, path: str) -> bool:
         """The profile may also be read from this file, or from one in this folder."""
-        real = os.path.realpath(path)
-        return self.has_path(path) or any(folders.is_within(source, real) for source in self.context.sources)
+        return self.has_path(path) or self.context.spared.touch(self.context.disk.real_path(path))
 
 
 def undeclared(planned: Planned) -> list[Address]:

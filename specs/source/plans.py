@@ -59,7 +59,7 @@ class EditedProfile(BaseModel):
 
 
 class _PlanFields(Output):
-    status: str = Field(description=f"in-sync, pending, applied, partial, rolled-back or failed. {OPEN}")
+    status: str = Field(description=f"in-sync, violating, pending, applied, partial, rolled-back or failed. {OPEN}")
     changes: list[Change]
     jsonPatch: dict[str, list[Operation]] = Field(description="RFC 6902, by file, with secrets masked.")
     skipped: list[Notice]

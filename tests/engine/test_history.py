@@ -152,3 +152,17 @@ def test_a_rollback_that_changes_nothing_still_gives_the_number_that_undoes_it(m
     assert (result["changes"], result["run"]) == ([], 4)
     assert machine.run("rollback", "4").code == machine.run("rollback", "3").code == 0
     assert snapshot(machine.agent) == {}
+
+
+def test_a_forced_keep_never_expires(machine, monkeypatch):
+    monkeypatch.setattr(history, "KEPT_RUNS", 1)
+    monkeypatch.setattr(history, "_EXPIRE_AT", 2)
+    machine.apply(settings={"theme": "dark"})
+    machine.declare(settings={"theme": "never-applied"})
+    machine.edit(theme="light")
+    assert machine.run("keep", "--force").code == 0
+    for number in range(3):
+        machine.apply(settings={"theme": "light", "editorPaddingX": number})
+    assert [run["id"] for run in runs(machine)] == [5, 2]
+    assert machine.run("rollback", "2", "--force").code == 0
+    assert "never-applied" in (machine.folder / "pi.yaml").read_text()

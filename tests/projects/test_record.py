@@ -30,3 +30,11 @@ def test_keep_names_a_new_file_that_git_ignores(machine):
     machine.put("skills/maps/data/towns.csv", "Ely\n")
     (warning,) = machine.run("keep", "--new", "--json").json["warnings"]
     assert warning["message"] == "git ignores skills/maps/data/towns.csv, by the rule `data/` in .gitignore:1"
+
+
+def test_init_names_a_file_that_git_ignores(machine):
+    machine.source(".git/info/exclude", "*.csv\n")
+    git(machine.folder, "init", "-q")
+    machine.put("skills/maps/SKILL.md", skill_text("maps"))
+    machine.put("skills/maps/towns.csv", "Ely\n")
+    assert "git ignores skills/maps/towns.csv, by the rule `*.csv` in .git/info/exclude:1" in machine.run("init").text

@@ -227,6 +227,7 @@ def test_what_is_live_and_outside_only_is_a_violation_until_it_is_removed(machin
     before = snapshot(machine.agent)
 
     applied = machine.run("--json")
+    assert machine.run("--check", "--json").json["status"] == "violating"
     staying = ["providers/openai", "skills/stray", "packages/npm:other"]
     assert {each["address"] for each in applied.json["violations"]} == {"providers/mine", "mcp/mine", *staying}
     assert (applied.code, snapshot(machine.agent)) == (0, before)

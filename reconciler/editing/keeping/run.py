@@ -120,6 +120,7 @@ class _Attempt:
         for edit in edits:
             keeper = values if edit.location.kind in (Kind.VALUE, Kind.PI) else texts
             keeper.keep(edit, force=self.wishes.force)
+        self.editing.files.overrules = self.wishes.force and any(edit.has_changed_in_profile for edit in edits)
 
     def _is_wanted(self, edit: Edit) -> bool:
         if edit.is_only_the_run_bit and not can_hold_a_run_bit(self.context, edit):
