@@ -25,8 +25,8 @@ def rebased(
     ledger = findings.context.ledger
     entries = dict(ledger.entries)
     _let_defaults_follow_again(entries, findings, is_asked_for)
-    for location in ledger.entries:
-        if entries[location].is_remnant and location not in findings.claims and findings.found(location) is MISSING:
+    for location in (location for location, entry in ledger.entries.items() if entry.is_remnant):
+        if location not in findings.claims and findings.found(location) is MISSING:
             del entries[location]
     for edit in kept:
         _count_as_applied(entries, edit)
