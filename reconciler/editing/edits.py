@@ -172,8 +172,7 @@ class Findings:
         for location, change in self.differences.items():
             claim, entry = self.claims[location], self.entries.get(location)
             base = entry.base if entry else MISSING
-            # A `default` leaves to a machine what it had before it joined.
-            is_from_before = entry.is_from_before(change.before) if entry else claim.mode is Mode.DEFAULT
+            is_from_before = entry.is_from_before(change.before) if entry else self._is_left_from_before(claim)
             edit = Edit(claim.address, location, base, claim.value, self._with_run_bit(location), claim, is_from_before)
             if location.kind is Kind.PI:
                 is_updated = entry and location.file != "private" and change.before not in (MISSING, base)
@@ -191,9 +190,26 @@ class Findings:
                 is_implied = entry is None and same(
                     claim.value, SECTIONS[claim.address[0]].spelling.implied(claim.address)
                 )
-                yield edit._replace(base=claim.value, is_from_before=False) if is_implied else edit
+                yield (
+                    edit._replace(base=claim.value, is_from_before=things_of(claim)[-1] not in self._shared)
+                    if is_implied
+                    else edit
+                )
         for location, edits in replaced.items():
             yield self._replacement(location, edits)
+
+    def _is_left_from_before(self, claim: Claim) -> bool:
+        """A `default` that was never applied leaves to the machine what it had.
+
+        The ledger has no entry for a key that must be absent, so there the rest of the thing tells.
+        """
+        return claim.mode is Mode.DEFAULT and (claim.value is not MISSING or things_of(claim)[-1] not in self._shared)
+
+    @cached_property
+    def _shared(self) -> set[Address]:
+        """The things of which the machine and the profile have had some part in common."""
+        entries = (entry for entry in self.entries.values() if entry.units and entry.base is not MISSING)
+        return {entry.address[: entry.units[-1]] for entry in entries}
 
     def run_bits(self) -> Iterator[Edit]:
         """The files that differ only in a run bit that was set here. To an apply, that is no difference."""
@@ -210,12 +226,10 @@ class Findings:
 
     def parts(self) -> Iterator[Edit]:
         """What is in a declared thing and not in the profile. With a base, the profile has taken it out."""
-        known = [entry for entry in self.entries.values() if entry.units and not entry.is_remnant]
-        joined = {entry.address[: entry.units[-1]] for entry in known}
         for part in (part for part in self._parts if not part.leads_out):
             entry = self.entries.get(part.location)
             base = entry.base if entry else MISSING
-            is_from_before = base is MISSING if entry else part.thing not in joined
+            is_from_before = base is MISSING if entry else part.thing not in self._shared
             yield Edit(
                 part.address, part.location, base, MISSING, self.found(part.location), part.claim, is_from_before
             )

@@ -295,3 +295,22 @@ def test_joined_instructions_of_many_similar_lines_are_kept(machine):
         "top\n" + "rule\n\n" * 7500 + "a\n",
         "b\n" + "rule\n" * 15000 + "end\n",
     )
+
+
+def test_a_default_server_follows_the_profile_again_once_its_edit_is_kept(machine):
+    machine.apply(mcp={"docs": {"command": "docs"}}, ownership={"mcp": "default"})
+    machine.put("mcp.json", {"mcpServers": {"docs": {"command": "mine"}}})
+    machine.apply(mcp={"docs": {"command": "docs", "cwd": "/srv"}}, ownership={"mcp": "default"})
+    sync(machine)
+    assert machine.read("mcp.json")["mcpServers"]["docs"] == {"command": "mine", "cwd": "/srv"}
+    machine.put("mcp.json", {"mcpServers": {"docs": {"url": "https://docs.example/mcp"}}})
+    assert "mcp/docs/url" in sync(machine)["kept"]
+
+
+def test_new_says_that_it_pins_pi(machine, new_pi, monkeypatch):
+    (machine.home / "bin").mkdir()
+    (machine.home / "bin/pi").symlink_to(os.environ["RECONCILE_PI"])
+    monkeypatch.setenv("PATH", str(machine.home / "bin"), prepend=os.pathsep)
+    machine.apply(settings={"theme": "dark"})
+    result = machine.run("keep", "--new", "--json")
+    assert ("pinned" in result.codes("warnings"), new_pi in profile(machine)) == (True, True)

@@ -236,7 +236,7 @@ class _ClaimPlanner:
         old = self.ledger.entries.get(location)
         if traits.ordering:
             return  # The order of a list is not owned, so there is nothing to undo when it is dropped.
-        if claim.mode is Mode.ABSENT or (claim.value is MISSING and prior is MISSING and not since):
+        if claim.mode is Mode.ABSENT or (claim.value is MISSING and prior is MISSING):
             if old:
                 self.records[location] = None
             return
