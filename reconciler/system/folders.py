@@ -29,7 +29,7 @@ def is_absolute(path: str) -> bool:
 
 
 def is_root(path: str) -> bool:
-    return path == "/"
+    return os.path.dirname(path) == path
 
 
 def root_of(path: str) -> str:
