@@ -107,3 +107,10 @@ def test_each_node_modules_stays_with_its_run_until_that_is_pruned(machine, publ
     assert (machine.run("history", "prune", "--keep", "100", "--json").json["pruned"], kept()) == ([], [1, 1, 0])
     assert "node_modules" in machine.run("history", "prune", "--keep", "2").text
     assert kept() == [0, 1, 0]
+
+
+def test_a_purge_looks_only_into_the_node_modules_that_goes(machine, published):
+    write(machine.home / "kit/package.json", {"dependencies": {"inner": "1"}})
+    write(machine.home / "kit/tools/node_modules/mine/index.js", FIX)
+    machine.apply(QUICK, dependencies=["~/kit"])
+    assert machine.run("uninstall", "--purge").code == 0

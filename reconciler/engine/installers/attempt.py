@@ -81,7 +81,9 @@ def recover(live: Live, run: int) -> None:
 def holds_an_edit(live: Live, folder: str) -> bool:
     """Whether an npm package, or a package in the node_modules of any other folder, would be saved if it went."""
     top, cache_folder = live.disk.real_path(folder), cache(lambda: npm_cache(live))
-    packages = receipts.packages_in(top, is_package=f"/{FOLDER}/" in top)
+    is_package = f"/{FOLDER}/" in top
+    top = top if is_package else f"{top}/{FOLDER}"
+    packages = receipts.packages_in(top, is_package=is_package)
     return any(receipts.is_edited(os.path.normpath(f"{top}/{each}"), packages[each], cache_folder) for each in packages)
 
 
@@ -116,12 +118,12 @@ def _shows_work(path: str, copy: str) -> bool:
     """Whether a half-made folder differs from a receipt or a commit. A package with no receipt may be half written."""
     if os.path.isdir(f"{path}/.git") and (clone_work.edited_files(path) or clone_work.own_commits(path)):
         return True
-    return any(
-        receipts.is_edited(folder, [name for name in files if not _is_same(f"{folder}/{name}", f"{old}/{name}")], str)
-        for package, files in receipts.packages_in(path).items()
-        for folder, old in [(f"{path}/{package}", f"{copy}/{package}")]
-        if receipts.has_one(folder)
-    )
+    for package, files in receipts.packages_in(path).items():
+        folder = f"{path}/{package}"
+        displaced = (name for name in files if not _is_same(f"{folder}/{name}", f"{copy}/{package}/{name}"))
+        if receipts.has_one(folder) and receipts.is_edited(folder, displaced, npm_cache=lambda: ""):
+            return True
+    return False
 
 
 def _put_back(copy: str, path: str) -> None:

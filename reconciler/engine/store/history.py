@@ -126,7 +126,8 @@ class History:
     def forget(self, numbers: list[int]) -> list[SavedFolder]:
         """Delete runs, the content that nothing refers to any more, and their saved folders, which are returned."""
         paths = self.paths()
-        going = [each for each in self.saved.all() if each.run in numbers]
+        is_everything = bool(numbers) and paths.keys() <= set(numbers)  # That includes a last run which left no record.
+        going = [each for each in self.saved.all() if is_everything or each.run in numbers]
         for each in going:
             self.saved.delete(each)
         for number in numbers:
