@@ -77,6 +77,8 @@ def _set(editing: Editing, layer: Layer, address: Address, value: Json) -> None:
         return
     spelling = SECTIONS[address[0]].spelling
     keys, path = spelling.keys_of(address), _nearest(editing, layer, address)
+    if not path and len(keys) > 1 and spelling.is_list(keys[:1]):
+        path = keys[:1]  # Appending starts a block, which goes again with its last item.
     depth, holder = len(path), lookup(editing.files.value_of(layer), path)
     if _is_short_item(editing.files.value_of(layer), path):
         editing.files.edit(layer, Set(path, holder := {spelling.item_key: holder}))
