@@ -1,5 +1,7 @@
 """Planning for what the profile declares: each claim is already met, is in conflict, or becomes a change."""
 
+from __future__ import annotations
+
 from functools import cached_property
 
 from reconciler.documents.values import MISSING, same
@@ -11,7 +13,6 @@ from reconciler.engine.model.contents import Content
 from reconciler.engine.model.ledger import COMMON, Entry, Ledger, Tenure, fingerprint
 from reconciler.engine.model.location import FILE_KINDS, INSTALLATION_KINDS, Kind, Location
 from reconciler.engine.model.ownership import Ownership, Subset
-from reconciler.engine.plan.defaults import Defaults
 from reconciler.engine.plan.forecast import Forecast
 from reconciler.system.errors import Address, Notice
 
@@ -34,7 +35,7 @@ def plan_claims(
 
     `renames` gives the old spelling of each file whose name changes only in letter case or Unicode form.
     """
-    planner = _ClaimPlanner(Defaults(claims, forecast, ledger), ownership, subset, forecast, ledger, force)
+    planner = _ClaimPlanner(_Defaults(claims, forecast, ledger), ownership, subset, forecast, ledger, force)
     for claim in claims:
         old_spelling = renames.get(claim.location) if renames else None
         if (old_spelling or not planner.is_settled_file(claim)) and subset.covers(claim.address):
@@ -50,7 +51,7 @@ def plan_claims(
 
 class _ClaimPlanner:
     def __init__(
-        self, defaults: Defaults, ownership: Ownership, subset: Subset, forecast: Forecast, ledger: Ledger, force: bool
+        self, defaults: _Defaults, ownership: Ownership, subset: Subset, forecast: Forecast, ledger: Ledger, force: bool
     ):
         self.defaults, self.ownership, self.forecast = defaults, ownership, forecast
         self.subset, self.ledger, self.force = subset, ledger, force
@@ -276,3 +277,44 @@ def _where_edited(claim: Claim, entry: Entry | None, found: Value) -> Edited | N
     if claim.location.kind in INSTALLATION_KINDS or claim.traits.secret or claim.traits.hidden:
         return None
     return Edited.HERE if same(claim.value, entry.value) else Edited.BOTH
+
+
+class _Defaults:
+    """The `default` mode: a claim follows the profile until the user sets, changes or deletes its value."""
+
+    def __init__(self, claims: list[Claim], forecast: Forecast, ledger: Ledger) -> None:
+        self.forecast, self.ledger = forecast, ledger
+        self.users_units: set[Address] = set()  # The user has their own version of these.
+        present: set[Address] = set()
+        gone: set[Address] = set()
+        for claim in claims:
+            if claim.mode is Mode.DEFAULT and (units := _units_of(claim)):
+                if self._is_users(claim):
+                    self.users_units.add(units[-1])
+                if forecast.value_for(claim) is not MISSING:
+                    present.update(units)
+                elif claim.location in ledger.entries:
+                    gone.update(units)
+        self.deleted_units = gone - present  # We wrote these once, and the user has deleted all of each.
+
+    def is_left_to_user(self, claim: Claim) -> bool:
+        if self._is_users(claim):
+            return True
+        # Nothing new goes into a unit that is the user's. The team's key must not be sent to the user's own server.
+        units = _units_of(claim)
+        is_new = claim.location not in self.ledger.entries and self.forecast.value_for(claim) is MISSING
+        return is_new and bool(units) and (units[-1] in self.users_units or not self.deleted_units.isdisjoint(units))
+
+    def _is_users(self, claim: Claim) -> bool:
+        entry, live = self.ledger.entries.get(claim.location), self.forecast.value_for(claim)
+        if entry and entry.tenure is Tenure.YIELDED:
+            return True
+        if same(live, claim.value):
+            return False
+        if entry:
+            return not same(live, entry.value)
+        return live is not MISSING or self.forecast.value_in_the_way_of(claim.location) is not MISSING
+
+
+def _units_of(claim: Claim) -> list[Address]:
+    return [claim.address[:length] for length in claim.units]
