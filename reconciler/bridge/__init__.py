@@ -2,21 +2,24 @@
 
 from reconciler.bridge.dialogs import Dialog, ToolCall
 from reconciler.bridge.errors import BridgeError, CommandError, IdleTimeout, NotArmed, PiExited, ProviderError
-from reconciler.bridge.events import (
+from reconciler.bridge.messages import (
     Event,
+    Image,
     MessageEnd,
+    Model,
     Notification,
+    Result,
     Retry,
+    State,
     TextDelta,
     ThinkingDelta,
     ToolEnd,
     ToolStart,
     ToolUpdate,
+    Usage,
 )
-from reconciler.bridge.messages import Image, Model, Result, State, Usage
 from reconciler.bridge.options import Options
-from reconciler.bridge.session import Session
-from reconciler.bridge.sync import SyncSession
+from reconciler.bridge.session import Session, SyncSession
 from reconciler.bridge.turn import Turn
 
 __all__ = [

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from reconciler.bridge.dialogs import Approver, DialogHandler
 from reconciler.bridge.errors import BridgeError
-from reconciler.bridge.events import Event
+from reconciler.bridge.messages import Event
 from reconciler.pi import facts, locate, trust
 from reconciler.pi.sessions_format import Json, parse_line
 from reconciler.system import folders

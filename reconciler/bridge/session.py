@@ -1,17 +1,17 @@
-"""A running pi, and the commands that it takes."""
+"""A running pi and the commands that it takes, for programs with an event loop and without."""
 
 import asyncio
 import contextlib
 import logging
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from reconciler.bridge.connection import Connection
 from reconciler.bridge.errors import BridgeError, NotArmed, PiExited
-from reconciler.bridge.messages import Image, Model, State, prompt_fields, read_model, read_state
+from reconciler.bridge.messages import Event, Image, Model, Result, State, prompt_fields, read_model, read_state
 from reconciler.bridge.options import Options, StrPath, plan_launch, session_folder
 from reconciler.bridge.turn import Turn, stop_run
 from reconciler.pi.sessions_format import Json
@@ -239,3 +239,58 @@ async def restart(session: Session, state: State) -> None:
         thinking=state.thinking if state.model else None,
     )
     await session.start()
+
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class SyncSession:
+    """A `Session` whose calls block, and which Ctrl-C aborts. Use it with `with`."""
+
+    def __init__(self, options: Options | None = None) -> None:
+        self.session = Session(options)
+        self._runner = asyncio.Runner()
+
+    def __enter__(self) -> Self:
+        try:
+            self.call(Session.start)
+        except BaseException:
+            self._runner.close()
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._runner:
+            self.call(Session.close)
+
+    def call(self, method: Callable[Concatenate[Session, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Any method of `Session`, as in `pi.call(Session.set_name, "notes")`."""
+
+        async def wait() -> T:
+            return await method(self.session, *args, **kwargs)
+
+        try:
+            return self._runner.run(wait())
+        except KeyboardInterrupt:
+            if self.session.alive:
+                self._runner.run(self.session.abort())
+            raise
+
+    def prompt(self, text: str, images: Sequence[Image] = ()) -> Result:
+        return self.call(Session.prompt, text, images)
+
+    def stream(self, text: str, images: Sequence[Image] = ()) -> Iterator[Event]:
+        """The events of a turn. Leaving the loop early aborts it."""
+
+        async def begin(session: Session) -> Turn:
+            return session.prompt(text, images)
+
+        turn = self.call(begin)
+        batches = turn.batches()
+        try:
+            while batch := self.call(lambda _: anext(batches, None)):
+                yield from batch
+        finally:
+            if not turn.done:
+                self.call(Session.abort)

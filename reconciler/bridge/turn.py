@@ -8,8 +8,19 @@ from typing import Any
 
 from reconciler.bridge.connection import Connection
 from reconciler.bridge.errors import BridgeError, IdleTimeout, ProviderError
-from reconciler.bridge.events import Event, MessageEnd, TextDelta, ToolEnd, ToolStart
-from reconciler.bridge.messages import Image, Result, StopReason, Usage, add_usage, prompt_fields
+from reconciler.bridge.messages import (
+    Event,
+    Image,
+    MessageEnd,
+    Result,
+    StopReason,
+    TextDelta,
+    ToolEnd,
+    ToolStart,
+    Usage,
+    add_usage,
+    prompt_fields,
+)
 from reconciler.pi.sessions_format import Json
 
 _BACKLOG = 1000  # unread events at which pi is made to wait

@@ -4,8 +4,8 @@ import click
 
 from reconciler.cli import options, output
 from reconciler.cli.failures import notices_of
-from reconciler.drift.fleet_report import render, report_of
-from reconciler.drift.status import compare
+from reconciler.drift.reporting import render, report_of
+from reconciler.drift.standing import compare
 
 
 @click.command("report")

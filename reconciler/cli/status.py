@@ -4,7 +4,7 @@ import click
 
 from reconciler.cli import options, output
 from reconciler.cli.failures import notices_of
-from reconciler.drift.status import compare
+from reconciler.drift.standing import compare
 
 
 @click.command("status")

@@ -1,4 +1,4 @@
-"""The record of each delegated run.
+"""A delegated run: what pi is asked to do, and the record of what it did, also as text and JSON.
 
 Each job has its own folder, and only its worker process writes the record. The worker holds a lock on the file `alive`
 in that folder. The system releases the lock when the worker dies, so a free lock means that no worker is left.
@@ -10,14 +10,57 @@ import os
 import secrets
 import shutil
 import tempfile
+import textwrap
 from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from reconciler.delegate.changes import Changes
 from reconciler.delegate.workspace import read_record, workspace_dir, write_record
+from reconciler.pi.tools import READING_TOOLS
 from reconciler.report.notices import notice_json
 from reconciler.system import folders, native, processes
 from reconciler.system.errors import Notice, ReconcileError, failure
+
+MODEL_VARIABLE = "PI_PLUGIN_MODEL"
+TIME_LIMIT = 1800
+IDLE_LIMIT = 240  # below pi's own 300 s, after which it would start the silent request again
+
+
+@dataclass(frozen=True)
+class Order:
+    """A review has `changes`, and `text` is its focus. A task has none, and `text` is the task."""
+
+    kind: str
+    workspace: str
+    agent_dir: str
+    text: str = ""
+    changes: Changes | None = None
+    write: bool = False
+    allow_bash: bool = False
+    session_file: str | None = None
+    session_model: str | None = None  # the model that this session has used so far
+    model: str | None = None
+    thinking: str | None = None
+    sandbox: bool = False
+    timeout: float = TIME_LIMIT
+    idle_timeout: float = IDLE_LIMIT
+
+    @property
+    def tools(self) -> tuple[str, ...]:
+        tools: tuple[str, ...] = READING_TOOLS
+        if self.write:
+            tools += ("write", "edit")
+        is_sandboxed_review = self.sandbox and self.changes is not None
+        if self.allow_bash or is_sandboxed_review:
+            tools += ("bash",)
+        return tools
+
+    @property
+    def title(self) -> str:
+        title = ": ".join(filter(None, [self.changes.target if self.changes else "", " ".join(self.text.split())]))
+        return title if len(title) <= 100 else f"{title[:97]}..."
+
 
 KEPT_JOBS = 50
 KEPT_FOR = timedelta(days=30)
@@ -180,3 +223,51 @@ def _prune(workspace: str) -> None:
         if is_old and job.status != "running" and job is not resumable:
             shutil.rmtree(job.folder, ignore_errors=True)
             job.remove_temp_folder()
+
+
+NO_REVIEW: dict[str, Any] = {"verdict": None, "summary": None, "findings": [], "next_steps": []}
+
+
+def job_json(job: Job) -> dict[str, Any]:
+    """A review's fields are at the top level. A failed review has them too, with empty values."""
+    data = asdict(job)
+    review = data.pop("review")
+    return data if job.kind == "rescue" else data | (review or NO_REVIEW)
+
+
+def answer_text(job: Job) -> str:
+    review = job.review
+    if review is None:
+        return job.text.strip()
+    verdict = f"Verdict: {review['verdict']}"
+    if any(warning["code"] == "diff-too-large" for warning in job.warnings):
+        verdict += " (on a part of the diff)"
+    paragraphs = [verdict, review["summary"]]
+    for number, finding in enumerate(review["findings"], 1):
+        place = ":".join(str(part) for part in (finding["file"], finding["line"]) if part)
+        heading = " ".join(filter(None, [finding["severity"] and f"[{finding['severity']}]", place, finding["title"]]))
+        details = filter(None, [finding["body"], finding["recommendation"] and f"Fix: {finding['recommendation']}"])
+        paragraphs.append("\n".join([f"{number}. {heading}", *(textwrap.indent(text, "   ") for text in details)]))
+    if review["next_steps"]:
+        paragraphs.append("\n".join(["Next steps:", *(f"- {step}" for step in review["next_steps"])]))
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def result_text(job: Job) -> str:
+    return "\n\n".join(filter(None, [answer_text(job), status_text(job)]))
+
+
+def status_text(job: Job) -> str:
+    heading = f"Job {job.id} ({job.kind}): {job.status}"
+    if job.activity:
+        heading += f", {job.activity}"
+    lines = [heading]
+    lines += [f"  changed: {name}" for name in job.changed_files]
+    lines += [f"  refused: {refusal['tool']}: {refusal['reason']}" for refusal in job.refusals]
+    if job.model:
+        lines.append(f"  model: {job.model}")
+    if job.sandbox:
+        lines.append("  sandbox: on")
+    if job.session_id:
+        lines.append(f"  pi session: {job.session_id}")
+    return "\n".join(lines)

@@ -6,7 +6,7 @@ import os
 import sys
 
 from reconciler.delegate import settings
-from reconciler.delegate.guard.refusal import LOOSENS_GUARD, GuardRefusal
+from reconciler.delegate.guard import LOOSENS_GUARD, GuardRefusal
 from reconciler.system import folders
 from reconciler.system.errors import ReconcileError
 

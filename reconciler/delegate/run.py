@@ -9,11 +9,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from reconciler import bridge
+from reconciler.delegate.guard import GuardRefusal
 from reconciler.delegate.guard.places import AllowedPlaces
-from reconciler.delegate.guard.refusal import GuardRefusal
 from reconciler.delegate.guard.tools import check_tool
-from reconciler.delegate.jobs import MARK, Job
-from reconciler.delegate.orders import Order
+from reconciler.delegate.jobs import MARK, Job, Order
 from reconciler.delegate.readiness import unattended, usable_model
 from reconciler.delegate.review import parse_review, review_prompt
 from reconciler.delegate.sandbox import launcher

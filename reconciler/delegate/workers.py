@@ -8,8 +8,7 @@ import tempfile
 from collections.abc import Callable
 
 from reconciler.delegate import jobs
-from reconciler.delegate.jobs import Job
-from reconciler.delegate.orders import Order
+from reconciler.delegate.jobs import Job, Order
 from reconciler.delegate.sandbox import launcher
 from reconciler.pi.locate import require_pi
 from reconciler.system import native, processes

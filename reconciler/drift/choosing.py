@@ -7,8 +7,7 @@ from typing import NamedTuple
 from reconciler import git
 from reconciler.drift import standing
 from reconciler.drift.pulling import Puller
-from reconciler.drift.standing import Standing
-from reconciler.drift.status import Explain, try_plan
+from reconciler.drift.standing import Explain, Standing, try_plan
 from reconciler.drift.target import Orders
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Target

@@ -1,12 +1,11 @@
-"""The applies that `watch --heal` makes, and what it remembers of them so that it does not repeat itself."""
+"""The applies that `watch --heal` makes, and when it holds off: after a failure, or while a program undoes them."""
 
 import json
 import time
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from reconciler.disk.trail import Trail, signature
-from reconciler.drift import backoff
-from reconciler.drift.status import Explain
+from reconciler.drift.standing import Explain
 from reconciler.engine.model.ownership import Subset, exact_spelling
 from reconciler.engine.store.state import State
 from reconciler.planning.planned import Request
@@ -18,11 +17,59 @@ from reconciler.workflows import setbacks
 from reconciler.workflows.apply import converge
 from reconciler.workflows.setbacks import Refusal
 
+_HEALS = 3  # An address that is undone again after this many heals within the window is left alone for a while.
+_WINDOW = 60.0
+_FIRST_REST = 30.0
+_LONGEST_REST = 3600.0
+
+
+def longer(rest: float) -> float:
+    return min(2 * rest or _FIRST_REST, _LONGEST_REST)
+
+
+@dataclass
+class _Fight:
+    heals: list[float] = field(default_factory=list)
+    rest: float = 0
+    until: float = 0
+
+
+class Fights:
+    """Tracks each address by itself, so that one contested value does not stop all healing. Times are in seconds."""
+
+    def __init__(self) -> None:
+        self._fights: dict[Address, _Fight] = {}
+
+    def healed(self, addresses: list[Address], now: float) -> None:
+        for address in addresses:
+            self._fights.setdefault(address, _Fight()).heals.append(now)
+
+    def resting(self, drifted: list[Address], now: float) -> list[Address]:
+        """Which of these to leave alone for now. A fight that has been quiet for the window is forgotten."""
+        for address, fight in list(self._fights.items()):
+            fight.heals = [moment for moment in fight.heals if now - moment < _WINDOW]
+            if not fight.heals and now >= fight.until + _WINDOW:
+                del self._fights[address]
+        known = {address: self._fights[address] for address in drifted if address in self._fights}
+        for fight in known.values():
+            if len(fight.heals) >= (1 if fight.rest else _HEALS):
+                fight.heals, fight.rest = [], longer(fight.rest)
+                fight.until = now + fight.rest
+        return [address for address, fight in known.items() if now < fight.until]
+
+    def ends_at(self, address: Address) -> float:
+        return self._fights[address].until
+
+    def notice(self, address: Address) -> Notice:
+        message = f"another program keeps undoing this, so it is left alone for {self._fights[address].rest:g} s"
+        hint = "stop that program, or give this the `ownership` mode `default` or `ignore`"
+        return Notice("backing-off", message, address, hint=hint)
+
 
 class Healer:
     def __init__(self, agent_dir: str, explain: Explain, progress: Progress) -> None:
         self.agent_dir, self.explain, self.progress = agent_dir, explain, progress
-        self.fights = backoff.Fights()
+        self.fights = Fights()
         self.failure: list[Notice] = []  # The errors of the last apply.
         self.retry_at = 0.0
         self._retry_rest = 0.0
@@ -66,7 +113,7 @@ class Healer:
         self.failure = [] if result.status == "rolled-back" else list(result.errors)
         made = {change["address"] for change in result.changes if result.run and change.get("done", True)}
         self._stuck = {_as_text(change) for change in after.changes if self.failure and change["address"] not in made}
-        self._retry_rest = backoff.longer(self._retry_rest) if self.failure else 0
+        self._retry_rest = longer(self._retry_rest) if self.failure else 0
         self.retry_at = time.monotonic() + self._retry_rest
 
     def note_refusal(self, refusal: Refusal | None) -> None:

@@ -3,9 +3,8 @@
 import pytest
 
 from reconciler.bridge import ToolCall
-from reconciler.bridge.acp.diffs import FileChange
+from reconciler.bridge.acp.cards import FileChange, OutputStream, clean_text
 from reconciler.bridge.acp.modes import reach_of
-from reconciler.bridge.acp.terminal import OutputStream, clean_text
 
 
 def texts(diffs):

@@ -10,7 +10,7 @@ import pytest
 
 from reconciler import bridge
 from reconciler.bridge import Options, Session, turn
-from reconciler.bridge.events import EventReader
+from reconciler.bridge.messages import EventReader
 from tests.bridge.support import PNG, PROBE, calls, is_running, last_message, pid_in, sleeper, stalls, until
 from tests.support import tools
 from tests.support.fake_llm import Reply
@@ -174,13 +174,13 @@ async def test_a_slow_reader_holds_pi_back_and_closing_leaves_nothing(new_pi, pr
         assert all(map(is_running, pids))
         os.kill(pi.pid, signal.SIGSTOP)  # a pi that answers nothing must go too
         monkeypatch.setattr(turn, "_ABORT_GRACE", 0.1)
-        monkeypatch.setattr("reconciler.bridge.process._GRACE", 0.1)
+        monkeypatch.setattr("reconciler.bridge.connection._GRACE", 0.1)
     await until(lambda: not any(map(is_running, pids)))
     assert (await running).stop_reason == "aborted"
 
 
 async def test_an_extension_gets_time_to_shut_down(any_pi, project, monkeypatch, caplog):
-    monkeypatch.setattr("reconciler.bridge.process._GRACE", 0.1)
+    monkeypatch.setattr("reconciler.bridge.connection._GRACE", 0.1)
     monkeypatch.setattr("reconciler.bridge.session._SLOW_SHUTDOWN", 0.1)
     async with Session(Options(extensions=[PROBE], late_run_wait=0)) as pi:
         await pi.prompt("/linger 1")

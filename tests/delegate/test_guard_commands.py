@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from reconciler.delegate.guard import GuardRefusal
 from reconciler.delegate.guard.places import AllowedPlaces
-from reconciler.delegate.guard.refusal import GuardRefusal
 from reconciler.delegate.guard.shell import check_script
 
 HOOK_RULES = ("destructive", "credentials", "loosens-guard")

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from reconciler.delegate.guard import GuardRefusal
 from reconciler.delegate.guard.patterns import AllowPattern
 from reconciler.delegate.guard.places import AllowedPlaces
-from reconciler.delegate.guard.refusal import GuardRefusal
 from reconciler.delegate.guard.shell import check_script
 
 

@@ -1,7 +1,7 @@
 import pytest
 
+from reconciler.delegate.guard import GuardRefusal
 from reconciler.delegate.guard.places import AllowedPlaces
-from reconciler.delegate.guard.refusal import GuardRefusal
 from reconciler.delegate.guard.tools import check_tool
 
 ALL_TOOLS = ("read", "grep", "find", "ls", "write", "edit", "bash")

@@ -1,4 +1,4 @@
-from reconciler.drift.backoff import Fights
+from reconciler.drift.healer import Fights
 
 THEME = ("settings", "theme")
 

@@ -7,7 +7,7 @@ import pytest
 
 from reconciler.disk import REAL
 from reconciler.disk.trail import Trail
-from reconciler.drift import waiting
+from reconciler.drift import watcher
 from tests.drift.support import addresses, codes, save_atomically, until
 from tests.support.machine import write
 
@@ -172,7 +172,7 @@ def test_a_folder_whose_name_is_not_utf8_is_polled(home):
             path.write_text("newer")
         return len(asked) > 40
 
-    waiting.wait(trail.signatures, edit_on_the_third_call)
+    watcher.wait(trail.signatures, edit_on_the_third_call)
     assert 3 <= len(asked) < 10
 
 

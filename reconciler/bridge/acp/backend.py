@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from reconciler.bridge.dialogs import Dialog, ToolCall
-from reconciler.bridge.events import Event
+from reconciler.bridge.messages import Event
 from reconciler.bridge.options import Options
 from reconciler.bridge.session import Session
 

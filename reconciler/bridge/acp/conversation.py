@@ -1,4 +1,4 @@
-"""One open session of an editor: its pi, its turns, its mode and its settings."""
+"""One open session of an editor: its pi, its turns, its approvals, and its pickers for mode, model and thinking."""
 
 import asyncio
 import contextlib
@@ -8,17 +8,61 @@ from typing import Any, Literal
 from acp import schema
 
 from reconciler.bridge import slash
-from reconciler.bridge.acp import pickers, threads
-from reconciler.bridge.acp.approval import Approval
+from reconciler.bridge.acp import threads
 from reconciler.bridge.acp.backend import Backend
+from reconciler.bridge.acp.cards import Card
 from reconciler.bridge.acp.inputs import invalid
-from reconciler.bridge.acp.modes import MODES
+from reconciler.bridge.acp.modes import MODES, judge, reach_of
+from reconciler.bridge.acp.threads import Thread
 from reconciler.bridge.acp.view import View
+from reconciler.bridge.dialogs import ToolCall
 from reconciler.bridge.errors import BridgeError, needs_login
 from reconciler.bridge.messages import Image, Result, State, Usage
-from reconciler.bridge.session import restart, restart_if_dead
+from reconciler.bridge.session import Session, restart, restart_if_dead
 from reconciler.bridge.turn import Turn
+from reconciler.pi.sessions_format import well_formed
 from reconciler.report.notices import notice_text
+
+
+class Approval:
+    def __init__(self, session: Session, view: View, thread: Thread) -> None:
+        self._session = session
+        self._view = view
+        self._thread = thread
+        self._always: dict[str, bool] = {}  # the user's "always" answers, by what they cover
+
+    async def decide(self, call: ToolCall) -> bool | str:
+        """True, or the reason for refusing, which the model is told."""
+        card = await self._view.card_for(call)
+        cwd = self._session.cwd
+        if judge(self._thread.mode, call, cwd) == "ask":
+            if not await self._user_allows(call, card):
+                return "The user declined this tool call."
+            card = await self._view.card_for(call)  # the user may have saved the file while the question was open
+        # Judged again, because the mode may have changed while the question was open.
+        if judge(self._thread.mode, call, cwd) == "refuse":
+            return "This session is read-only, so the tool call was refused. Only read, grep, find and ls can run."
+        await self._view.send(card.started())
+        return True
+
+    async def _user_allows(self, call: ToolCall, card: Card) -> bool:
+        covered = f"{call.name} {reach_of(call, self._session.cwd)}"
+        if covered in self._always:
+            return self._always[covered]
+        choice = await self._view.choose(
+            card.fields(),
+            {
+                "allow_once": ("Allow", "allow_once"),
+                "allow_always": (f"Always allow {well_formed(covered)}", "allow_always"),
+                "reject_once": ("Reject", "reject_once"),
+                "reject_always": (f"Always reject {well_formed(covered)}", "reject_always"),
+            },
+        )
+        is_allowed = choice in ("allow_once", "allow_always")
+        if choice in ("allow_always", "reject_always"):
+            self._always[covered] = is_allowed
+        return is_allowed
+
 
 _CHUNK_INTERVAL = 0.015  # about one frame: deltas that come faster than this are sent together
 _STOP_REASONS: dict[str, Literal["max_tokens", "cancelled"]] = {"length": "max_tokens", "aborted": "cancelled"}
@@ -57,7 +101,7 @@ class Conversation:
         if self._relay:
             self._relay.cancel()
         self._relay = asyncio.create_task(self._relay_between_turns())
-        return {"modes": pickers.mode_state(self.thread.mode), "config_options": options}
+        return {"modes": mode_state(self.thread.mode), "config_options": options}
 
     async def close(self) -> None:
         self._closed = True
@@ -128,7 +172,7 @@ class Conversation:
     async def config_options(self) -> list[Any]:
         await self._revive()
         self._state = await self._session.state()
-        return await pickers.config_options(self._backend, self._state, self.thread.mode)
+        return await config_options(self._backend, self._state, self.thread.mode)
 
     async def _set_mode(self, mode: str) -> None:
         if mode not in MODES:
@@ -222,3 +266,35 @@ class Conversation:
         with contextlib.suppress(ConnectionError):
             while first := await self._backend.events_outside_turns.get():
                 await self.view.show([first, *self._backend.take_waiting_events()])
+
+
+_Choices = dict[str, tuple[str, str | None]]  # the label and description of each value
+
+
+def mode_state(mode: str) -> schema.SessionModeState:
+    """For editors that know only the protocol's older way to offer modes."""
+    modes = [schema.SessionMode(id=key, name=name, description=text) for key, (name, text) in MODES.items()]
+    return schema.SessionModeState(current_mode_id=mode, available_modes=modes)
+
+
+async def config_options(backend: Backend, state: State, mode: str) -> list[Any]:
+    models, levels = await asyncio.gather(backend.session.models(), backend.session.thinking_levels())
+    options = [_picker("mode", "Mode", "mode", mode, dict(MODES))]
+    if state.model:
+        by_name = {str(model): model for model in models}
+        enabled = [by_name[name] for name in backend.enabled_models if name in by_name]
+        offered = [*(enabled or models), state.model]
+        choices: _Choices = {str(model): (f"{model.name} ({model.provider})", None) for model in offered}
+        options.append(_picker("model", "Model", "model", str(state.model), choices))
+    choices = {level: (level.capitalize(), None) for level in levels}
+    return [*options, _picker("thinking", "Thinking", "thought_level", state.thinking, choices)]
+
+
+def _picker(key: str, name: str, category: str, current: str, choices: _Choices) -> Any:
+    options = [
+        schema.SessionConfigSelectOption(value=value, name=label, description=text)
+        for value, (label, text) in choices.items()
+    ]
+    return schema.SessionConfigOptionSelect(
+        id=key, name=name, category=category, current_value=current, options=options
+    )

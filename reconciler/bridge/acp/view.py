@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from acp import Client, schema
 
-from reconciler.bridge import events
+from reconciler.bridge import messages
 from reconciler.bridge.acp.cards import Card, TerminalCard, content_block
 from reconciler.bridge.dialogs import Dialog, ToolCall
 from reconciler.pi.sessions import as_title
@@ -59,12 +59,12 @@ class View:
         else:
             await self.say(text if level == "info" else f"{level.capitalize()}: {text}")
 
-    async def show(self, batch: list[events.Event]) -> None:
+    async def show(self, batch: list[messages.Event]) -> None:
         """Deltas that arrived together go out as one chunk."""
         for kind, group in groupby(batch, type):
             run: list[Any] = list(group)
-            if kind in (events.TextDelta, events.ThinkingDelta):
-                await self._chunk("".join(delta.text for delta in run), thought=kind is events.ThinkingDelta)
+            if kind in (messages.TextDelta, messages.ThinkingDelta):
+                await self._chunk("".join(delta.text for delta in run), thought=kind is messages.ThinkingDelta)
             else:
                 for event in run:
                     await self._show(event)
@@ -141,27 +141,27 @@ class View:
             chunk = schema.AgentThoughtChunk if thought else schema.AgentMessageChunk
             await self.send(chunk(content=schema.TextContentBlock(text=text)))
 
-    async def _show(self, event: events.Event) -> None:
+    async def _show(self, event: messages.Event) -> None:
         match event:
-            case events.ToolStart():
+            case messages.ToolStart():
                 await self._announce(ToolCall(event.id, event.name, event.input))
-            case events.ToolUpdate() if event.output and event.id in self._cards:
+            case messages.ToolUpdate() if event.output and event.id in self._cards:
                 await self.send(self._cards[event.id].progressed(event.raw["partialResult"]))
-            case events.ToolEnd():
+            case messages.ToolEnd():
                 await self._finish(event.id, event.raw.get("result") or {}, event.is_error)
-            case events.MessageEnd(role="custom"):
+            case messages.MessageEnd(role="custom"):
                 await self.say(event.text)
-            case events.MessageEnd(role="user") if not self._title:
+            case messages.MessageEnd(role="user") if not self._title:
                 await self.set_title(event.text)
-            case events.Notification():
+            case messages.Notification():
                 await self.notify(event.text, event.level)
-            case events.Retry():
+            case messages.Retry():
                 await self.notify(f"retrying after: {event.error}")
-            case events.Event(type="agent_start" | "agent_settled"):
+            case messages.Event(type="agent_start" | "agent_settled"):
                 self._in_run = event.type == "agent_start"
-            case events.Event(type="compaction_start"):
+            case messages.Event(type="compaction_start"):
                 await self.notify("Compacting the conversation.", "info")
-            case events.Event(type="session_info_changed"):
+            case messages.Event(type="session_info_changed"):
                 await self.set_title(event.raw.get("name") or "")
 
     async def _replay_block(self, block: Json, role: str) -> None:

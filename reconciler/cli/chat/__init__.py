@@ -9,7 +9,7 @@ import click
 
 from reconciler import bridge
 from reconciler.cli.chat import turns
-from reconciler.cli.chat.printers import JsonPrinter, Printer
+from reconciler.cli.chat.turns import JsonPrinter, Printer
 from reconciler.cli.options import json_and_agent_dir
 from reconciler.pi.sessions import find_session, list_sessions
 from reconciler.system import native

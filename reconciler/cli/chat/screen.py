@@ -17,7 +17,7 @@ from prompt_toolkit.utils import get_cwidth
 
 from reconciler import bridge
 from reconciler.cli import output
-from reconciler.cli.chat.printers import Printer
+from reconciler.cli.chat.turns import Printer
 from reconciler.secrets.redactor import visible
 from reconciler.system import folders
 from reconciler.system.errors import Notice

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from reconciler.cli.delegate import claude, manage, setup, start
+from reconciler.cli.delegate import claude, jobs, setup
 from reconciler.cli.options import json_and_agent_dir
 from reconciler.system.errors import failure
 
@@ -30,8 +30,8 @@ class DelegateGroup(click.Group):
     "delegate",
     cls=DelegateGroup,
     commands=[
-        *(start.review, start.adversarial_review, start.rescue),
-        *(manage.status, manage.result, manage.cancel),
+        *(jobs.review, jobs.adversarial_review, jobs.rescue),
+        *(jobs.status, jobs.result, jobs.cancel),
         *(claude.transfer, setup.setup, claude.hook, claude.typed),
     ],
 )

@@ -9,8 +9,7 @@ from typing import Any
 import click
 
 from reconciler.cli import output
-from reconciler.cli.delegate.manage import show
-from reconciler.cli.delegate.start import model_option, thinking_option
+from reconciler.cli.delegate.jobs import model_option, show, thinking_option
 from reconciler.cli.failures import notices_of
 from reconciler.cli.options import agent_dir_option, json_and_agent_dir
 from reconciler.delegate import gate, pre_tool_use

@@ -5,8 +5,7 @@ import sys
 import click
 
 from reconciler.cli import output
-from reconciler.cli.delegate.manage import show
-from reconciler.cli.delegate.start import model_option, refuse_both
+from reconciler.cli.delegate.jobs import model_option, refuse_both, show
 from reconciler.cli.options import json_and_agent_dir
 from reconciler.delegate import gate, jobs, settings
 from reconciler.delegate.sandbox import launcher

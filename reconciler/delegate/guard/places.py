@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from reconciler.delegate import settings
-from reconciler.delegate.guard.refusal import LOOSENS_GUARD, GuardRefusal, cannot_judge
+from reconciler.delegate.guard import LOOSENS_GUARD, GuardRefusal, cannot_judge
 from reconciler.delegate.guard.words import is_known
 from reconciler.system import folders
 

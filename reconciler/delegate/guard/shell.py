@@ -7,11 +7,10 @@ from contextlib import contextmanager
 
 from tree_sitter import Node
 
-from reconciler.delegate.guard import destructive, loosening, operands, publishing, syntax, wrappers
-from reconciler.delegate.guard.arguments import Arguments
-from reconciler.delegate.guard.output import SOME_FILE, printed_by
+from reconciler.delegate.guard import LOOSENS_GUARD, GuardRefusal, cannot_judge, operands, programs, rules, syntax
+from reconciler.delegate.guard.operands import Arguments
 from reconciler.delegate.guard.places import AllowedPlaces, resolve
-from reconciler.delegate.guard.refusal import LOOSENS_GUARD, GuardRefusal, cannot_judge
+from reconciler.delegate.guard.programs import SOME_FILE, printed_by
 from reconciler.delegate.guard.syntax import text_of
 from reconciler.delegate.guard.words import BREAK, DOWNLOADED, PIPE, SUBSTITUTIONS, UNKNOWN, Expander, is_known
 from reconciler.system import folders
@@ -236,16 +235,16 @@ class _Shell:
     def check_path(self, word: str, use: str) -> None:
         if use == "write":
             self.written.append(resolve(word, self.cwd))
-            destructive.check_write(word, self.cwd)
+            rules.check_write(word, self.cwd)
         self.places.check_word(word, self.cwd, use)
 
     def check_program(self, name: str, words: list[str]) -> None:
-        if reason := loosening.how_it_loosens(name, words):
+        if reason := rules.how_it_loosens(name, words):
             self.loosening = GuardRefusal(LOOSENS_GUARD, reason)
         with self.unless_allowed():
-            destructive.check_command(name, words, self.cwd)
+            rules.check_destructive(name, words, self.cwd)
         if self.places.workspace:
-            publishing.check_command(name, words)
+            rules.check_publishing(name, words)
 
     def command_with(self, assignments: list[Node], words: list[str], stdin: str) -> str:
         """Judge `A=1 command`. The variable gets its old value back afterwards."""
@@ -279,13 +278,13 @@ class _Shell:
             self.functions[words[0]] = body
             return printed
         name = name.lower()
-        if prefixed := wrappers.behind_prefix(name, rest):
+        if prefixed := programs.behind_prefix(name, rest):
             if name == "env":
                 return self.in_subshell(lambda: self.prefixed_command(*prefixed, stdin))
             return self.prefixed_command(*prefixed, stdin)
         if name == "eval":
             return self.run(" ".join(rest), stdin)
-        if name in (*wrappers.SHELLS, "source", ".") or name.rstrip("0123456789.") in wrappers.INTERPRETERS:
+        if name in (*programs.SHELLS, "source", ".") or name.rstrip("0123456789.") in programs.INTERPRETERS:
             return self.interpret(name.rstrip("0123456789.") or name, rest, stdin)
         self.check_program(name, rest)
         if name in ("cd", "pushd", "popd"):
@@ -295,7 +294,7 @@ class _Shell:
                 self.variables[variable] = stdin.strip().partition("\n")[0]
         else:
             self.check_paths(operands.paths_in(name, rest, self.cwd))
-        for inner in wrappers.commands_run(name, rest, stdin):
+        for inner in programs.commands_run(name, rest, stdin):
             self.wrapped_command(inner, UNKNOWN)
         printed = printed_by(name, rest, stdin, self.cwd, self.places.temp_folder)
         if name == "mktemp":
@@ -320,7 +319,7 @@ class _Shell:
 
     def interpret(self, name: str, words: list[str], stdin: str) -> str:
         """Judge a shell or another interpreter. Its program is in an argument, in a file, or on standard input."""
-        inline = wrappers.INTERPRETERS.get(name)
+        inline = programs.INTERPRETERS.get(name)
         if not inline:
             words = [re.sub(r"^\+(?=[a-zA-Z]+$)", "-", word) for word in words]  # `+e` is an option too
         arguments = Arguments(words, f"{inline} -m -W -X --env-file" if inline else "-o -O --rcfile", in_order=True)

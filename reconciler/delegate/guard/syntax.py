@@ -7,7 +7,7 @@ from importlib.machinery import ExtensionFileLoader, PathFinder
 
 from tree_sitter import Language, Node, Parser
 
-from reconciler.delegate.guard.refusal import cannot_judge
+from reconciler.delegate.guard import cannot_judge
 
 LONGEST_SCRIPT = 500_000
 _MOST_PARSED_BYTES = 8 * LONGEST_SCRIPT

@@ -7,8 +7,8 @@ from typing import Any
 from pathspec import GitIgnoreSpec
 
 from reconciler import git
+from reconciler.delegate.guard import GuardRefusal
 from reconciler.delegate.guard.places import AllowedPlaces, credentials_under
-from reconciler.delegate.guard.refusal import GuardRefusal
 from reconciler.delegate.guard.shell import check_script
 from reconciler.delegate.guard.words import alternatives
 from reconciler.pi.tools import tool_path

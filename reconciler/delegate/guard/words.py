@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 
 from tree_sitter import Node
 
-from reconciler.delegate.guard.refusal import cannot_judge
+from reconciler.delegate.guard import cannot_judge
 from reconciler.delegate.guard.syntax import LONGEST_SCRIPT, text_of
 
 UNKNOWN = "\ue000"  # known only when the command runs
