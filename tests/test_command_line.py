@@ -65,7 +65,7 @@ def test_the_text_plan(machine):
         "  ~ templates/t  (pi.yaml:4)\n"
         "      @@ -1,2 +1,2 @@\n       one\n      -two\n      +2\n\n"
         "Skipped\n"
-        "  pi.yaml:6:9: hooks/h: pi has no hooks; an extension can do this\n\n"
+        "  pi.yaml:6:9: hooks/h: hooks run only with `runHooks: true`\n\n"
         "Plan: 1 to create, 2 to update, 1 to delete, 1 skipped.\n"
         "An apply overwrites what was edited here. To keep it, run `reconcile keep`.\n"
     )

@@ -19,7 +19,7 @@ settings:
 skills: [skills/*]
 templates: [prompts/*.md]
 subagents: [agents/*.md]        # skipped until npm:pi-subagents is among the packages
-hooks:                          # always skipped: pi has no hooks
+hooks:                          # skipped until you add `runHooks: true`
   check: {event: PreToolUse, command: ./check.sh}
 ownership:
   settings/theme: default       # ours until you change it in pi

@@ -65,6 +65,7 @@ def look(pi: Pi, agent_dir: str, project: str = "") -> Answers:
         env = pi.environment(copy) | {"PI_OFFLINE": "1", "NO_COLOR": "1"}
         # Without this, pi-mcp-adapter would also start the servers that files in the home folder name.
         env["PI_MCP_CONFIG_MODE"] = "exclusive"
+        env["RECONCILE_PROBE"] = "1"  # For hooks.mjs: this is no session, so no hook runs.
         try:
             finished = processes.run(command, cwd=folder, env=env, stdin=questions, timeout=_PATIENCE)
         except ReconcileError as error:

@@ -1,17 +1,160 @@
-"""The `hooks` section, which is always skipped."""
+"""The `hooks` section. With `runHooks`, it is a table, the scripts that it names, and the extension that runs them."""
 
+import os
 from collections.abc import Iterator
 
+from reconciler.disk import REAL
+from reconciler.documents.values import as_map
+from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Claim
-from reconciler.profile.layers import written_at
-from reconciler.sections.context import Context
-from reconciler.sections.section import Section, Spelling
+from reconciler.engine.model.location import Kind, Location
+from reconciler.pi import hooks
+from reconciler.profile.layers import Merged, YamlValue, written_at
+from reconciler.sections import descriptions
+from reconciler.sections.context import Context, Copied
+from reconciler.sections.evidence import CONFIRMED, UNCONFIRMED, Answer, Evidence
+from reconciler.sections.json_values import JsonPlace, inner_fields, value_of
+from reconciler.sections.reserved import require_apart
+from reconciler.sections.resources.copying import Bounds, copy_claims, read_source
+from reconciler.sections.secret_references import check_for_token
+from reconciler.sections.section import Inspecting, Section, Spelling, always
+from reconciler.system import folders
+from reconciler.system.errors import Address, failure
+
+ROOT = JsonPlace(("hooks",), hooks.TABLE, ())
+# Hooks share these, so they have addresses of their own. No hook's name starts with `@`.
+RUNNER, _SCRIPTS = ("hooks", "@runner"), "@scripts"
 
 
 def claims(context: Context) -> Iterator[Claim]:
+    scripts, first = _Scripts(context), None
     for name, hook in context.profile.merged("hooks").items():
-        context.skip("no-hooks", "pi has no hooks; an extension can do this", ("hooks", name), written_at(hook))
-    return iter(())
+        place, written = ROOT.below(name).as_unit(), written_at(hook)
+        if not context.wants(place.address, written) or not _can_run(context, place.address, hook):
+            continue
+        first = first or written
+        fields = {key: written_at(field) for key, field in inner_fields(hook).items() if key != "type"}
+        check_for_token(context, place.below("command"), fields["command"])
+        yield from (place.below(key).claim(field.value, field) for key, field in fields.items())
+        with context.reporting(place.address, fields["command"].origin):
+            if copies := scripts.bring(fields["command"], fields.get("pluginRoot")):
+                yield place.below("copies").claim(copies, fields["command"])
+    yield from scripts.claims.values()
+    if first:
+        runner = context.live.library.keep_file(REAL.read(hooks.SOURCE) or b"")
+        yield Claim(RUNNER, Location(Kind.FILE, hooks.EXTENSION), runner, first.origin, first.layer.rank, (2,))
 
 
-SECTION = Section("hooks", claims, Spelling(capture=None))
+def _can_run(context: Context, address: Address, hook: Merged | YamlValue) -> bool:
+    written, fields = written_at(hook), {key: value_of(field) for key, field in inner_fields(hook).items()}
+    if not _is_switched_on(context, address):
+        context.skip("no-hooks", "hooks run only with `runHooks: true`", address, written)
+        return False
+    if reason := hooks.why_not_run(fields):
+        context.skip("unsupported-hook", reason, address, written)
+        return False
+    faults = list(hooks.faults(fields))
+    if not hooks.NAME.fullmatch(address[1]):
+        faults.append(("a hook's name takes letters, digits, `_`, `.`, `:` and `-`", ""))
+    for message, hint in faults:
+        context.error("invalid-hook", message, address, written, hint)
+    return not faults
+
+
+def _is_switched_on(context: Context, address: Address) -> bool:
+    """The strongest layer decides, except that it cannot switch off a hook that is final for it."""
+    for switch in reversed(context.profile.mentions("runHooks")):
+        if switch.value or not context.ownership.policy.final_over(address, switch.layer.rank):
+            return bool(switch.value)
+    return False
+
+
+class _Scripts:
+    """The files that travel with the hooks. They keep their places beside one another, so one can load the next."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.claims: dict[str, Claim] = {}  # By file.
+        self._homes: dict[str, str] = {}  # Where the files of each profile's folder go.
+        self._brought: set[str] = set()
+
+    def bring(self, command: YamlValue, plugin: YamlValue | None) -> list[list[str]]:
+        """Each path as it is written, with that of its copy from the extension's folder."""
+        disk, copies = self.context.disk, {}
+        if plugin:
+            if not disk.is_dir(source := plugin.resolve(plugin.value)):
+                raise failure("no-match", f"{plugin.value} is not a folder")
+            copies[plugin.value] = self._copy(source, plugin)
+        for path, is_program in hooks.local_paths(command.value):
+            source = command.resolve(path)
+            if disk.is_file(source):
+                # A script comes with the rest of its folder, unless that is the profile's own.
+                folder = os.path.dirname(source)
+                self._copy(source if folders.is_within(command.layer.folder, folder) else folder, command)
+                copies[path] = self._place_of(source, command)
+                if is_program:  # A checkout may lack the bit.
+                    self._make_runnable(f"{hooks.FOLDER}/{copies[path]}")
+            elif is_program:
+                hint = f'`./` is beside the profile; for where pi works, write "$CLAUDE_PROJECT_DIR"{path[1:]}'
+                raise failure("no-match", f"{path} does not exist", hint=hint)
+        return [list(pair) for pair in copies.items()]
+
+    def _place_of(self, source: str, at: YamlValue) -> str:
+        home = self._homes.setdefault(at.layer.folder, f"scripts-{len(self._homes) + 1}" if self._homes else "scripts")
+        if source == at.layer.folder or not folders.is_within(source, at.layer.folder):
+            raise failure("outside-profile", f"{folders.contract_home(source)} is not inside the profile's folder")
+        return f"{home}/{os.path.relpath(source, at.layer.folder)}"
+
+    def _copy(self, source: str, at: YamlValue) -> str:
+        context, place = self.context, self._place_of(source, at)
+        if place in self._brought:
+            return place
+        self._brought.add(place)
+        file, is_folder, (home, *names) = f"{hooks.FOLDER}/{place}", context.disk.is_dir(source), place.split("/")
+        target, address = context.live.path(file), ("hooks", f"@{home}", *names)
+        require_apart(context, source, target)
+        context.named_sources.add(context.disk.real_path(source))
+        context.copies[f"{hooks.FOLDER}/{home}"] = [Copied(address[:2], at, at.layer.folder)]
+        template = Claim(address, Location(Kind.FILE, file), None, at.origin, at.layer.rank, (2,))
+        bounds = Bounds(source, at.layer.base.folder if at.layer.base else None)
+        for claim in copy_claims(context, template, read_source(context, source, is_folder, bounds), target):
+            self.claims.setdefault(claim.location.file, claim)
+        return place
+
+    def _make_runnable(self, file: str) -> None:
+        claim = self.claims.get(file)
+        if claim and contents.is_regular(claim.value):
+            self.claims[file] = claim._replace(value=contents.file_value(claim.value.detail, 0o755))
+
+
+def _describe(thing: descriptions.Thing) -> str | None:
+    if thing.address == RUNNER:
+        return "the extension that runs hooks"
+    if thing.address[1].startswith(_SCRIPTS):
+        return descriptions.file_entry(thing)
+    hook = as_map(thing.value)
+    on = f" on {hook['matcher']}" if hook.get("matcher") else ""
+    return f"{hook.get('event')}{on}, runs `{hook['command']}`" if "command" in hook else None
+
+
+def _confirm(evidence: Evidence, address: Address, _claims: list[Claim]) -> Answer:
+    """The extension names the hooks that it has loaded in the description of its command."""
+    extension = f"{evidence.agent_dir}/{hooks.EXTENSION}"
+    if not evidence.answers.is_up:
+        return evidence.blame([extension])
+    for command in evidence.answers.commands:
+        if REAL.real_path(as_map(command.get("sourceInfo")).get("path", "")) == REAL.real_path(extension):
+            if address[1].startswith("@") or address[1] in command["description"].partition(": ")[2].split(", "):
+                return CONFIRMED, ""
+            return UNCONFIRMED, "its matcher is no regular expression"
+    return UNCONFIRMED, "pi does not load the extension that runs hooks"
+
+
+SECTION = Section(
+    "hooks",
+    claims,
+    Spelling(capture=None, offers=lambda _context: ()),
+    Inspecting(describe=_describe, bookkeeping={"copies": "its scripts"}, confirm=_confirm),
+    live_items=lambda _context: [ROOT.live_item()],
+    can_stop_pi=always,
+)

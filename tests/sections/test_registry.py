@@ -45,7 +45,7 @@ NEEDS = {"subagents": {"packages": EXAMPLES["packages"]}}
 
 
 def test_the_registry_and_the_profile_model_name_the_same_sections():
-    assert SECTIONS.keys() == Sections.model_fields.keys() - {"ownership", "allow", "policy"}
+    assert SECTIONS.keys() == Sections.model_fields.keys() - {"ownership", "allow", "policy", "runHooks"}
     assert [name for name, section in SECTIONS.items() if not section.spelling.capture] == ["patches", "hooks"]
 
 

@@ -35,7 +35,7 @@ class Run:
 class ClaudeCode:
     """Works in the current folder and the test's home. Use it with `with`."""
 
-    def __init__(self):
+    def __init__(self, plugin=True):
         self.model = ScriptedClaude()
         url = f"http://127.0.0.1:{self.model.server_port}"
         self.env = {
@@ -51,13 +51,8 @@ class ClaudeCode:
             "HTTPS_PROXY": url,
             "NO_PROXY": "127.0.0.1",
         }
-        self._command = [
-            tools.npm_tool(tools.CLAUDE_CODE) / "claude",
-            "--plugin-dir",
-            tools.ROOT / "plugin",
-            "-p",
-            "--verbose",
-        ]
+        self._command = [tools.npm_tool(tools.CLAUDE_CODE) / "claude", "-p", "--verbose"]
+        self._command += ["--plugin-dir", tools.ROOT / "plugin"] if plugin else []
         self._command += ["--output-format", "stream-json", "--permission-mode", "default"]
 
     def __enter__(self):
@@ -98,6 +93,7 @@ class ScriptedClaude(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.requests = []
+        self.script = []  # Tool calls to make before all else, each as a name and its arguments.
         self.bash_timeout = 600_000
         self.agent_may_go = threading.Event()  # clear it to hold back the replies of the pi-rescue agent
         self.agent_may_go.set()
@@ -105,6 +101,9 @@ class ScriptedClaude(ThreadingHTTPServer):
     def reply_to(self, request):
         if not request.get("tools"):
             return _say("A summary or a title.")
+        if self.script:
+            name, arguments = self.script.pop(0)
+            return _call(name, **arguments)
         if "You pass one task to pi" in json.dumps(request.get("system")):
             self.agent_may_go.wait(120)
         messages = request["messages"]
