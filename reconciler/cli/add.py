@@ -18,7 +18,10 @@ _HEADINGS = {"installScripts": "runs when it is installed"}
 
 
 @click.command("add")
-@click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
+@click.argument("sources", nargs=-1, metavar="SOURCE...")
+@click.option(
+    "--from", "tool", type=click.Choice(["claude"]), help="Bring your Claude Code setup, or what changed in it."
+)
 @click.option("--skill", "skills", multiple=True, metavar="NAME", help="Take only this skill; repeatable.")
 @click.option("--package", "as_package", is_flag=True, help="Take a URL or a path as a pi package.")
 @click.option("--as", "noun", type=click.Choice(list(_KINDS)), help="Take it as this kind of resource.")
@@ -28,15 +31,26 @@ _HEADINGS = {"installScripts": "runs when it is installed"}
 @options.offline_option
 @editing.shared_options
 def command(
-    sources: tuple[str, ...], skills: tuple[str, ...], as_package: bool, noun: str | None, **shared: Any
+    sources: tuple[str, ...],
+    skills: tuple[str, ...],
+    as_package: bool,
+    noun: str | None,
+    tool: str | None,
+    **shared: Any,
 ) -> int:
     """Declare each SOURCE in the profile, pin it in pi.lock if there is one, and apply it.
 
     A source is a package (npm:NAME, git:HOST/OWNER/REPO), a path that starts with ., / or ~, or a repository of
-    skills: OWNER/REPO[/PATH] on GitHub, a git URL[#REF], or a forge's /tree/REF/PATH URL.
+    skills: OWNER/REPO[/PATH] on GitHub, a git URL[#REF], or a forge's /tree/REF/PATH URL. A Claude Code plugin is
+    translated.
     """
+    if not (sources or tool):
+        raise click.UsageError("name a SOURCE, or give --from claude")
+    if not sources and (skills or as_package or noun):
+        raise click.UsageError("--skill, --package and --as go with a SOURCE")
     flags = Flags(**shared)
-    decide = partial(add, Wanted(sources, skills, as_package, _KINDS.get(noun or "")), output.progress)
+    wanted = Wanted(sources, skills, as_package, _KINDS.get(noun or ""), bool(tool), flags.dry_run)
+    decide = partial(add, wanted, output.progress)
     printer = editing.EditPrinter(flags, _brings)
     view = edit_profile(editing.request_for(flags), decide, editing.how_for(flags), printer.show_plan, output.progress)
     return printer.conclude(view, "The profile and this machine have this already.")

@@ -3,6 +3,7 @@ import shlex
 
 import click
 
+from reconciler.capture.claude import reading as claude
 from reconciler.capture.gaps import gaps_of, is_gap
 from reconciler.capture.tree import Capture
 from reconciler.cli import options, output
@@ -16,8 +17,10 @@ from reconciler.planning.ignored import ignored_by_git
 from reconciler.planning.scope import project_target
 from reconciler.profile.loading import DEFAULT_FILE, display_name
 from reconciler.report.notices import notice_json, notice_text
+from reconciler.report.text import notice_lines
 from reconciler.secrets.redactor import mask_text
 from reconciler.system import folders
+from reconciler.system.errors import Notice
 from reconciler.system.wording import counted
 
 
@@ -33,12 +36,14 @@ from reconciler.system.wording import counted
     help="Copy this file or folder even if it seems to hold a secret, or is large.",
 )
 @click.option("--project", is_flag=True, help="Capture DIR/.pi, as a profile with `scope: project`.")
+@click.option("--from", "tool", type=click.Choice(["claude"]), help="Also bring your Claude Code setup.")
 @options.json_and_agent_dir
 def command(
     arguments: tuple[str, ...],
     only_print: bool,
     included: tuple[str, ...],
     project: bool,
+    tool: str | None,
     as_json: bool,
     agent_dir: str,
 ) -> None:
@@ -49,12 +54,16 @@ def command(
     """
     if only_print and not arguments:
         raise click.UsageError("--print needs an address, such as settings/theme")
+    if only_print and tool:
+        raise click.UsageError("--print does not go with --from")
     if not only_print and len(arguments) > 1:
         raise click.UsageError("init takes one folder; addresses go with --print")
     folder = folders.absolute(arguments[0] if arguments and not only_print else ".")
     target = project_target(folder, agent_dir) if project else Target.agent(agent_dir)
     if only_print:
         _print(capture_part(target, arguments, included), as_json)
+    elif tool:
+        _write_with_claude(target, target.project or folder, included, as_json)
     else:
         _write(target, target.project or folder, included, as_json)
 
@@ -68,24 +77,76 @@ def _print(capture: Capture, as_json: bool) -> None:
         _say_notes(capture)
 
 
-def _write(target: Target, folder: str, included: tuple[str, ...], as_json: bool) -> None:
+def _capture_into(target: Target, folder: str, included: tuple[str, ...]) -> tuple[Capture, list[str]]:
     require_room(folder)
     capture = capture_machine(target, included=included, folder=folder)
     for path in capture.contents:
         require_writable(target, os.path.join(folder, path))
     written = save(capture, folder)
     capture.warnings += ignored_by_git(os.path.join(folder, path) for path in written)
+    return capture, written
+
+
+def _write(target: Target, folder: str, included: tuple[str, ...], as_json: bool) -> None:
+    capture, written = _capture_into(target, folder, included)
     profile = os.path.join(folder, DEFAULT_FILE)
-    sections = declared_sections(capture)
+    if claude.has_setup(target.project):
+        hint = f"run this again with --from claude to bring it into {display_name(profile)}"
+        capture.warnings.append(Notice("claude-setup", "there is a Claude Code setup here", hint=hint))
     if as_json:
-        status = "starter" if capture.is_starter else "captured"
-        passed_over = [{"path": mask_text(name), "kind": kind} for name, kind in capture.passed_over.items()]
-        files = list(map(mask_text, written))
-        _say_json(capture, status=status, file=profile, sections=sections, files=files, passedOver=passed_over)
+        _say_written(
+            capture, "starter" if capture.is_starter else "captured", profile, declared_sections(capture), written
+        )
         return
     output.say_notices("warning", [warning for warning in capture.warnings if not is_gap(warning)])
     _say_summary(capture, profile, len(written) - 1)
     _say_gaps(capture)
+
+
+def _write_with_claude(target: Target, folder: str, included: tuple[str, ...], as_json: bool) -> None:
+    """A profile that is there already gets what has changed in Claude Code."""
+    from reconciler.editing.add_claude import import_into
+
+    claude.require_setup(target.project)
+    profile = os.path.join(folder, DEFAULT_FILE)
+    is_new = not os.path.lexists(profile)
+    capture, written = _capture_into(target, folder, included) if is_new else (Capture(), [])
+    added, changed = import_into(target, profile)
+    capture.warnings += ignored_by_git(os.path.join(folder, path) for path in changed)
+    written = list(dict.fromkeys([*written, *changed]))
+    if as_json:
+        capture.skipped[:0], capture.warnings[:0] = added.skipped, added.warnings
+        sections = dict.fromkeys([*declared_sections(capture), *added.contents])
+        _say_written(capture, "captured", profile, list(sections), written)
+        return
+    output.say(
+        f"Wrote {counted(len(written), 'file')} for {display_name(profile)}." if written else "Nothing has changed."
+    )
+    if is_new and not capture.is_starter:
+        output.say_prose(f"From pi: {', '.join(saving.what_was_captured(capture)) or 'nothing'}.")
+    counts = [f"{section} ({len(names)})" for section, names in added.contents.items()]
+    output.say_prose(f"From Claude Code: {', '.join(counts) or 'nothing'}.")
+    output.say()
+    warnings = [*added.warnings, *(warning for warning in capture.warnings if not is_gap(warning))]
+    output.say_masked(
+        [*notice_lines("Not carried over", added.skipped, None), *notice_lines("Warnings", warnings, "yellow")]
+    )
+    if "hooks" in added.contents:
+        output.say("Hooks run only while the profile says `runHooks: true`.")
+    _say_next_step(profile, bool(target.project))
+    _say_gaps(capture)
+
+
+def _say_written(capture: Capture, status: str, profile: str, sections: list[str], written: list[str]) -> None:
+    passed_over = [{"path": mask_text(name), "kind": kind} for name, kind in capture.passed_over.items()]
+    files = list(map(mask_text, written))
+    _say_json(capture, status=status, file=profile, sections=sections, files=files, passedOver=passed_over)
+
+
+def _say_next_step(profile: str, is_project: bool) -> None:
+    name = display_name(profile)
+    option = "" if name == DEFAULT_FILE else " -f " + shlex.quote(name if name[0] != "~" else profile)
+    output.say(f"Read it over, then run: reconcile{option}{' --project' if is_project else ''} --dry-run")
 
 
 def _say_summary(capture: Capture, profile: str, files_written: int) -> None:
@@ -98,9 +159,7 @@ def _say_summary(capture: Capture, profile: str, files_written: int) -> None:
         output.say_prose(f"Captured: {', '.join(saving.what_was_captured(capture)) or 'nothing'}.")
     if passed_over := saving.what_was_passed_over(capture):
         output.say_prose(f"Passed over: {', '.join(passed_over)}.")
-    option = "" if name == DEFAULT_FILE else " -f " + shlex.quote(name if name[0] != "~" else profile)
-    option += " --project" if capture.is_project else ""
-    output.say(f"Read it over, then run: reconcile{option} --dry-run")
+    _say_next_step(profile, capture.is_project)
     if capture.is_project:
         output.say("Apply it once, and commit the result with .pi/reconciled.json.")
     elif not capture.is_starter:

@@ -1,10 +1,13 @@
 """`add`: declare packages and resources, pin them, and plan for them alone."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
+from reconciler.capture.claude.reading import is_plugin
 from reconciler.documents.yaml_editor import Delete
 from reconciler.editing import pinning
+from reconciler.editing.add_claude import add_claude
 from reconciler.editing.add_packages import add_package
 from reconciler.editing.add_resources import add_local, add_repository
 from reconciler.editing.files import is_downloaded
@@ -25,11 +28,15 @@ class Wanted(NamedTuple):
     skills: Sequence[str] = ()
     as_package: bool = False
     kind: ResourceKind | None = None
+    from_claude: bool = False
+    dry_run: bool = False
 
 
 def add(wanted: Wanted, progress: Progress, editing: Editing) -> Planned:
     before, floating = declared_now(editing), pinning.floating_now(editing)
     added = [_add_one(text, wanted, progress, editing) for text in dict.fromkeys(wanted.sources)]
+    if wanted.from_claude:
+        added.append(add_claude(editing, progress, dry_run=wanted.dry_run))
     addresses = [address for each in added for address in each.addresses]
     for address in addresses:
         _lift_omission(editing, address)
@@ -40,7 +47,8 @@ def add(wanted: Wanted, progress: Progress, editing: Editing) -> Planned:
     planned = plan_for_edit(editing, before, [*addresses, pin.ADDRESS] if needs_pi else addresses)
     for address in addresses:
         _require_declared(planned, address)
-    return planned
+    skipped = (*(notice for each in added for notice in each.skipped), *planned.plan.skipped)
+    return planned._replace(plan=planned.plan._replace(skipped=skipped))
 
 
 def _add_one(text: str, wanted: Wanted, progress: Progress, editing: Editing) -> Added:
@@ -55,9 +63,12 @@ def _add_one(text: str, wanted: Wanted, progress: Progress, editing: Editing) ->
             option = "--skill" if wanted.skills else "--as"
             raise failure("usage", f"{option} does not go with the package {text}", hint=hint)
         return add_package(editing, source, progress)
+    add_plugin = partial(add_claude, editing, progress, dry_run=wanted.dry_run)
+    if isinstance(source, Local) and not kind and is_plugin(source.path):
+        return add_plugin(source.path)
     if isinstance(source, Local):
         return add_local(editing, source, kind, wanted.skills)
-    return add_repository(editing, source, kind, wanted.skills, progress)
+    return add_repository(editing, source, kind, wanted.skills, progress, add_plugin)
 
 
 def _lift_omission(editing: Editing, address: Address) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from reconciler import git
+from reconciler.capture.claude.reading import is_plugin
 from reconciler.documents.values import Json
 from reconciler.documents.yaml_editor import Append, Delete
 from reconciler.documents.yaml_text import Node
@@ -54,8 +55,14 @@ def add_local(editing: Editing, source: Local, kind: ResourceKind | None, names:
 
 
 def add_repository(
-    editing: Editing, source: Repository, kind: ResourceKind | None, names: Sequence[str], progress: Progress
+    editing: Editing,
+    source: Repository,
+    kind: ResourceKind | None,
+    names: Sequence[str],
+    progress: Progress,
+    add_plugin: Callable[[str, bool], Added],
 ) -> Added:
+    """`add_plugin` translates the Claude Code plugin in a folder, with or without its skills."""
     context = context_now(editing)
     origin = {"git": _as_spelt_in_profile(context, source.url)} | ({"ref": source.ref} if source.ref else {})
     item = YamlValue(editing.layer_for_new(), Node(origin, (0, 0)))
@@ -81,9 +88,25 @@ def add_repository(
     def spell(path: str) -> Item:
         return origin if path == root else origin | {"path": os.path.relpath(path, root)}
 
-    kind = kind or (SKILLS if start == root else _kind_of(offer, shown))
-    added = _add(editing, _Place(offer, shown, spell), kind, names)
-    return added._replace(source=remote.url, version=commit, pins={key: commit})
+    place = _Place(offer, shown, spell)
+    if not kind and is_plugin(start):
+        added = _add_plugin(editing, place, add_plugin)
+    else:
+        added = _add(editing, place, kind or (SKILLS if start == root else _kind_of(offer, shown)), names)
+    return added._replace(source=remote.url, version=commit, pins={**added.pins, key: commit})
+
+
+def _add_plugin(editing: Editing, place: _Place, add_plugin: Callable[[str, bool], Added]) -> Added:
+    """Skills that need no translation come from git, as those of any repository do, so that `update` moves them."""
+    skills = [each for each in place.offer.held if each.is_folder]
+    if not skills or any(each.fault or (each.as_read and b"${CLAUDE_" in each.as_read[0]) for each in skills):
+        return add_plugin(place.offer.start, True)
+    own, rest = _add(editing, place, SKILLS, ()), add_plugin(place.offer.start, False)
+    return rest._replace(
+        contents={**own.contents, **rest.contents},
+        addresses=[*own.addresses, *rest.addresses],
+        warnings=[*own.warnings, *rest.warnings],
+    )
 
 
 def _as_spelt_in_profile(context: Context, url: str) -> str:

@@ -52,7 +52,7 @@ class Editing:
     @cached_property
     def context(self) -> Context:
         """For spelling an address, which does not depend on the changes."""
-        return _context_of(self, self.loaded)
+        return _context_of(self, self.loaded, self.live)
 
     def plan_before(self, subset: Subset | None = None) -> Planned:
         """The plan for the profile as it is. Its layers have the same nodes as `profile`, so `keys_of` takes both."""
@@ -128,11 +128,13 @@ class Declared(NamedTuple):
 def context_now(editing: Editing) -> Context:
     """A context for the profile with the changes so far. Nothing is compiled yet."""
     live = Live(editing.request.target, editing.files.preview())
-    return _context_of(editing, load(editing.request, editing.selection, live, editing.ledger))
+    loaded = load(editing.request, editing.selection, live, editing.ledger)
+    live.disk = editing.live.disk
+    return _context_of(editing, loaded, live if editing.files else editing.live)
 
 
-def _context_of(editing: Editing, loaded: Loaded) -> Context:
-    request, live = editing.request, editing.live
+def _context_of(editing: Editing, loaded: Loaded, live: Live) -> Context:
+    request = editing.request
     profile = loaded.profile.seen_from(live.root)
     redactor.learn([layer.root.value for layer in profile.layers])
     context = Context(profile, live, editing.ledger, ownership_of(profile), loaded.locks, request.network)

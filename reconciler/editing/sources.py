@@ -7,6 +7,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from reconciler import git
+from reconciler.capture.claude.reading import is_plugin
 from reconciler.disk import Disk
 from reconciler.documents.values import Json
 from reconciler.pi import discovery
@@ -52,6 +53,7 @@ class Added(NamedTuple):
     addresses: Sequence[Address]
     pins: Mapping[str, str]  # For pi.lock, by `lock_key`.
     warnings: Sequence[Notice] = ()
+    skipped: Sequence[Notice] = ()
 
     def shown(self) -> dict[str, Json]:
         contents = {section: list(map(mask_text, names)) for section, names in self.contents.items() if names}
@@ -135,7 +137,7 @@ def _local(disk: Disk, path: str, as_package: bool, has_kind: bool) -> Package |
     path = path.removesuffix(f"/{SKILL_FILE}")
     if as_package:
         return Package(path)
-    if has_kind or disk.is_file(path) or disk.is_file(f"{path}/{SKILL_FILE}"):
+    if has_kind or is_plugin(path) or disk.is_file(path) or disk.is_file(f"{path}/{SKILL_FILE}"):
         return Local(path)
     if "pi" in read_manifest(path, disk=disk) or any(disk.is_dir(f"{path}/{kind.folder}") for kind in LOADED_BY_PI):
         return Package(path)

@@ -25,12 +25,14 @@ SINCE = {
     "azure-provider-id": "1.0.3",
     "no-mcp-flag": "1.0.4",
     "home-in-filters": "1.2.0",
+    "newest-subagents": "1.2.0",  # The newest pi-subagents stops an older pi from starting.
     "mcp-bom": "1.4.0",
     "manifest-without-lists": "1.5.0",
     "mcp-auto-registration": "1.5.0",
     "mcp-protocol": "1.8.0",
     "unicode-spaces-in-paths": "1.11.0",
 }
+SUBAGENTS_FOR_OLDER_PI = "0.67.0"
 
 
 def release(version: str) -> tuple[int, ...]:

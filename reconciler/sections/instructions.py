@@ -47,7 +47,7 @@ def claims(context: Context) -> Iterator[Claim]:
         data = fragments[0] if len(fragments) == 1 else encode(text + "\n")
         location = Location(Kind.BLOCK, file, (block.KEY,)) if as_block else Location(Kind.FILE, file)
         value = text if as_block else context.live.library.keep_file(data)
-        hides = _check_rival_names(context, address, last) if key == "agents" else None
+        hides = _check_rival_names(context, address, last, text) if key == "agents" else None
         yield Claim(address, location, value, last.origin, last.layer.rank, conditions=Conditions(hides=hides))
 
 
@@ -96,14 +96,16 @@ def _read(context: Context, address: Address, items: list[YamlValue]) -> list[by
     return list(fragments.values())
 
 
-def _check_rival_names(context: Context, address: Address, at: YamlValue) -> Notice | None:
-    """pi reads only the first of AGENTS.md and its other names. Returns a conflict if ours would hide one."""
+def _check_rival_names(context: Context, address: Address, at: YamlValue, text: str) -> Notice | None:
+    """pi reads only the first of AGENTS.md and its other names. Returns a conflict if ours would hide other text."""
     present = [
         name for name in INSTRUCTION_FILES if context.live.disk.is_file(f"{context.project or context.root}/{name}")
     ]
     if INSTRUCTION_FILES[0] in present:
         context.warn("outranked", f"pi will not use it: {present[0]} comes first", address, at)
     elif present and FILES["agents"] not in present:
+        if fragment_text(context.live.disk.read(f"{context.project or context.root}/{present[0]}") or b"") in text:
+            return None
         message = f"creating AGENTS.md would hide your {present[0]} from pi"
         return Notice("would-hide", message, address, at.origin, f"rename {present[0]} to AGENTS.md, or use --force")
     return None

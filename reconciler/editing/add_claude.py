@@ -1,0 +1,326 @@
+"""Bringing a translated Claude Code setup or plugin into the profile, and later what has changed in it."""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from reconciler import git
+from reconciler.capture.claude import reading
+from reconciler.capture.claude.found import FOLDER, Found, Item
+from reconciler.capture.claude.texts import INSTRUCTIONS
+from reconciler.capture.tree import Content
+from reconciler.disk import REAL
+from reconciler.documents.values import MISSING, Json, KeyPath, as_map, carry, lookup, same
+from reconciler.documents.values import Path as Keys
+from reconciler.documents.yaml_editor import Append, Comment, Delete, Set
+from reconciler.editing import pinning
+from reconciler.editing.add_packages import add_package
+from reconciler.editing.edits import BOTH_CHANGED
+from reconciler.editing.session import Declared, Editing, declared_now
+from reconciler.editing.sources import Added, Package
+from reconciler.engine.machine.fence import require_writable
+from reconciler.engine.machine.live import Live
+from reconciler.engine.model.contents import digest_of
+from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.model.location import Target
+from reconciler.engine.model.ownership import Subset, exact_spelling
+from reconciler.pi import facts
+from reconciler.pi.resource_kinds import KINDS, SUBAGENTS
+from reconciler.pi.secret_files import screen_for
+from reconciler.planning.planned import Request
+from reconciler.planning.selection import Choice
+from reconciler.sections import instructions
+from reconciler.sections.context import Network
+from reconciler.system import folders
+from reconciler.system.errors import Address, Notice, ReconcileError, failure
+from reconciler.system.progress import Progress, silently
+
+RECORD = f"{FOLDER}/imported.json"  # What the last import brought, which tells the user's edits from Claude Code's.
+_KINDS = {kind.section: kind for kind in KINDS}
+_SETUP = "Claude Code"
+
+
+def add_claude(
+    editing: Editing, progress: Progress, plugin: str = "", with_skills: bool = True, *, dry_run: bool = False
+) -> Added:
+    """The user's or the project's setup, or else the plugin in this folder."""
+    target, before = editing.request.target, declared_now(editing)
+    record = _read_record(editing)
+    live, screen = (
+        Live(Target.agent(target.agent_dir)),
+        screen_for(target.agent_dir, (), editing.ledger.secrets().values()),
+    )
+    found = Found(
+        live, screen, ".pi" if target.project else folders.contract_home(target.root), is_project=bool(target.project)
+    )
+    found.owners = dict.fromkeys(_things_in(before))
+    found.owners |= {_address(key): each["plugin"] for key, each in record.items()}
+    if plugin:
+        source = f"the plugin {reading.read_plugin(found, plugin, with_skills=with_skills)}"
+    else:
+        source = _SETUP
+        reading.read_setup(found, target.project)
+    _leave_what_pi_shares(editing, found)
+
+    # What a plan finds fault with is left out, so that it does not hold back the rest.
+    untouched = editing.files.copy()
+    while True:
+        merger = _Merger(editing, before, found, dict(record))
+        merger.merge(source)
+        pins = _add_runner_of_agents(editing, before, progress) if merger.has_new(SUBAGENTS.section) else None
+        claimed = {claim.address[:2] for claim in declared_now(editing).claims}
+        addresses = [address for address in (*found.items, *(pins.addresses if pins else ())) if address in claimed]
+        faults = [each for each in _faults(editing, addresses) if each.address[:2] in found.items]
+        if not faults:
+            break
+        for fault in faults:
+            if found.items.pop(fault.address[:2], None):
+                found.leave(fault.address[:2], fault.message, fault.hint)
+        editing.files = untouched.copy()
+
+    if not dry_run:
+        _remember(merger.originals)
+    contents: dict[str, list[str]] = {}
+    for section, name in filter(merger.brought.__contains__, found.items):
+        contents.setdefault(section, []).append(name)
+    warnings = [notice for notice in found.warnings if notice.address[:2] in merger.brought] + merger.warnings
+    return Added(
+        source, None, contents, addresses, pins.pins if pins else {}, warnings, list(dict.fromkeys(found.skipped))
+    )
+
+
+def _things_in(declared: Declared) -> set[Address]:
+    return {claim.address[:2] for claim in declared.claims} | {each.address[:2] for each in declared.context.skipped}
+
+
+def _address(key: str) -> Address:
+    return tuple(key.split("/", 1))
+
+
+def _read_record(editing: Editing) -> dict[str, Json]:
+    path = f"{editing.layer_for_new().folder}/{RECORD}"
+    require_writable(editing.request.target, os.path.realpath(path))
+    try:
+        record: dict[str, Json] = json.loads(editing.files.read(path) or b"{}")
+        for key, each in record.items():
+            names = [os.path.normpath(name).replace(os.sep, "/") for name in each["files"].keys()]  # noqa: SIM118
+            if (
+                "/" not in key
+                or {"source", "plugin", "entry"} - each.keys()
+                or any(not name.startswith(f"{FOLDER}/") for name in names)
+            ):
+                raise ValueError(key)
+    except (ValueError, TypeError, KeyError, AttributeError):
+        raise failure(
+            "invalid-json", f"{folders.contract_home(path)} is damaged", hint="restore it from git, or delete it"
+        ) from None
+    return record
+
+
+def _leave_what_pi_shares(editing: Editing, found: Found) -> None:
+    """Where pi's file is a link to Claude Code's, an apply would write to that."""
+    own = os.path.realpath(f"{editing.live.target.project}/.claude" if found.is_project else reading.user_folder())
+    for address in list(found.items):
+        if kind := _KINDS.get(address[0]):
+            file = f"{kind.folder}/{address[1]}{kind.suffix}"
+        elif address == INSTRUCTIONS:
+            file = instructions.files_for(editing.live)[address[1]]
+        else:
+            continue
+        real = os.path.realpath(editing.live.path(file))
+        if real in found.sources or folders.is_within(real, own):
+            del found.items[address]
+            message = (
+                f"{folders.contract_home(editing.live.path(file))} leads to Claude Code's own, which is never written"
+            )
+            found.leave(address, message, "remove the link, and run this again")
+
+
+def _add_runner_of_agents(editing: Editing, before: Declared, progress: Progress) -> Added | None:
+    source = f"npm:{SUBAGENTS.read_by}"
+    if any(claim.address[:2] == ("packages", source) for claim in before.claims):
+        return None
+    address = ("packages", source)
+    if not facts.has(before.context.version, "newest-subagents"):
+        source += f"@{facts.SUBAGENTS_FOR_OLDER_PI}"
+    if pinning.has_lock(editing):  # Only a pin needs the registry.
+        return add_package(editing, Package(source), progress)
+    editing.files.edit(editing.layer_for_new(), Append(("packages",), source))
+    return Added(source, None, {}, [address], {})
+
+
+def _faults(editing: Editing, addresses: list[Address]) -> list[Notice]:
+    errors = declared_now(editing).context.errors
+    if errors or not (addresses and editing.request.applying):
+        return errors
+    try:
+        plan = editing.plan_after(Subset.of([exact_spelling(address) for address in addresses], ())).plan
+    except ReconcileError as error:
+        return list(error.notices)
+    return [*plan.errors, *plan.conflicts]
+
+
+class _Merger:
+    """Makes in the profile the change from the last import to this one. `--force` overrules the user's edits."""
+
+    def __init__(self, editing: Editing, before: Declared, found: Found, record: dict[str, Json]) -> None:
+        self.editing, self.files, self.layer = editing, editing.files, editing.layer_for_new()
+        self.before, self.found, self.record, self.force = before, found, record, editing.request.force
+        self.warnings: list[Notice] = []
+        self.brought: set[Address] = set()
+        self.originals: list[bytes] = []
+        self._declared = _things_in(before)  # In any layer, and on any line.
+        self._new: set[Address] = set()
+        self._wanted = {path for item in found.items.values() for path in item.files}
+
+    def has_new(self, section: str) -> bool:
+        return any(address[0] == section for address in self._new)
+
+    def merge(self, source: str) -> None:
+        for address, item in self.found.items.items():
+            self._bring(address, item, source)
+        faulty = {notice.address[:2] for notice in self.found.skipped}
+        for key, last in list(self.record.items()):
+            if last["source"] == source and _address(key) not in (*self.found.items, *faulty):
+                self._drop(_address(key), last)
+        if self.has_new("hooks") and not self.before.context.profile.mentions("runHooks"):
+            self.files.edit(self.layer, Comment(("runHooks",), True))
+        path = self._path(RECORD)
+        if self.record or self.files.read(path):
+            self.files.write(path, (json.dumps(self.record, indent=1, sort_keys=True) + "\n").encode())
+
+    def _path(self, name: str) -> str:
+        path = f"{self.layer.folder}/{name}"
+        require_writable(self.editing.request.target, os.path.realpath(path))
+        return path
+
+    def _bring(self, address: Address, item: Item, source: str) -> None:
+        key = "/".join(address)
+        last = self.record.get(key)
+        bases, line = as_map(last and last["files"]), self._line_of(address, item.entry)
+        if line is None and (last is None or self.force):
+            self._declare(address, item.entry)
+            self._new.add(address)
+        elif line and isinstance(item.entry, dict):
+            current = lookup(self.files.value_of(self.layer), line)
+            merged = carry(
+                last["entry"] if last else MISSING, item.entry, current, lambda at: self._overrules(address, at)
+            )
+            if not same(merged, current):
+                self.files.edit(self.layer, Set(line, merged))
+        elif line is None and address not in self._declared:
+            self.found.leave(address, "you took it out of the profile", "`reconcile add --force` brings it back")
+            return
+        digests = {name: self._bring_file(address, name, each, bases.get(name)) for name, each in item.files.items()}
+        self._delete_unedited(bases)
+        self.record[key] = {
+            "source": source,
+            "plugin": self.found.owners[address],
+            "entry": item.entry,
+            "files": digests,
+        }
+        self.brought.add(address)
+        self.originals.append(json.dumps(self.record[key], sort_keys=True).encode())
+
+    def _overrules(self, address: Address, keys: Keys) -> bool:
+        if not self.force:
+            message = "changed both in Claude Code and in the profile, where yours stays"
+            self.warnings.append(Notice(BOTH_CHANGED, message, (*address, *keys), hint="`add --force` takes theirs"))
+        return self.force
+
+    def _bring_file(self, address: Address, name: str, theirs: Content, base: str | None) -> str:
+        """Returns the digest of the version that the profile's file now stems from."""
+        path, digest = self._path(name), digest_of(theirs.data)
+        ours, data = self.files.read(path), theirs.data
+        is_edited = ours is not None and base not in _digests(ours) and digest not in _digests(ours)
+        if digest == base and not (ours is None and self.force):
+            return digest
+        if ours is None and base and not self.force:  # The user has deleted it.
+            return digest
+        if ours is not None and is_edited:
+            old = REAL.read(_remembered(base)) if base else None
+            if merged := old and git.merge_texts(old, ours, theirs.data):
+                data = merged
+            elif not self._overrules(address, (os.path.basename(name),)):
+                return base or ""
+        self.files.write(path, data, executable=theirs.is_program, displaces=is_edited)
+        self.originals.append(theirs.data)
+        return digest
+
+    def _drop(self, address: Address, last: dict[str, Json]) -> None:
+        """It goes only if it is as it came, from this machine's Claude Code, all of which could be read."""
+        line, own = (
+            self._line_of(address, last["entry"]),
+            {name: each for name, each in last["files"].items() if name not in self._wanted},
+        )
+        is_unedited = all(digest in _digests(self.files.read(self._path(name))) for name, digest in own.items())
+        is_unedited &= line is not None and same(lookup(self.files.value_of(self.layer), line), last["entry"])
+        is_from_here = REAL.exists(_remembered(digest_of(json.dumps(last, sort_keys=True).encode())))
+        if line and is_unedited and is_from_here and self.found.is_complete:
+            self.files.edit(self.layer, Delete(line, prune=True))
+            del self.record["/".join(address)]
+            self._delete_unedited({name: digest for name, digest in own.items() if not self._is_recorded(name)})
+        elif address in self._declared:
+            hint = f"`reconcile remove {'/'.join(address)}` takes it out"
+            self.warnings.append(
+                Notice("gone-from-claude", "was not found this time, and stays in the profile", address, hint=hint)
+            )
+
+    def _is_recorded(self, name: str) -> bool:
+        return any(name in each["files"] for each in self.record.values())
+
+    def _delete_unedited(self, digests: dict[str, str]) -> None:
+        for name in digests.keys() - self._wanted:
+            if digests[name] in _digests(self.files.read(self._path(name))):
+                self.files.delete(self._path(name))
+
+    def _line_of(self, address: Address, entry: Json) -> KeyPath | None:
+        if isinstance(entry, dict):
+            return address if lookup(self.files.value_of(self.layer), address) is not MISSING else None
+        keys = address if address == INSTRUCTIONS else address[:1]
+        items = lookup(self.files.value_of(self.layer), keys)
+        return (*keys, items.index(entry)) if isinstance(items, list) and entry in items else None
+
+    def _declare(self, address: Address, entry: Json) -> None:
+        if isinstance(entry, dict):
+            self.files.edit(self.layer, Set(address, entry))
+            return
+        if address == INSTRUCTIONS:
+            live, single = self.editing.live, lookup(self.files.value_of(self.layer), address)
+            if isinstance(single, str):
+                self.files.edit(self.layer, Set(address, [single]))
+            has_own = live.disk.exists(live.path(instructions.files_for(live)[address[1]]))
+            if has_own and not self.before.context.profile.mentions(address[0]):
+                self.files.edit(self.layer, Set((address[0], "block"), True))
+        self.files.edit(self.layer, Append(address if address == INSTRUCTIONS else address[:1], entry))
+
+
+def _digests(data: bytes | None) -> list[str]:
+    """A checkout may have changed the line ends."""
+    return [] if data is None else [digest_of(data), digest_of(data.replace(b"\r\n", b"\n"))]
+
+
+def _remembered(digest: str) -> str:
+    return os.path.join(folders.cache_dir(), "claude", digest_of(digest.encode()))
+
+
+def _remember(originals: list[bytes]) -> None:
+    """The cache keeps the texts to merge from, and what this very machine imported. Without it, more is left alone."""
+    with suppress(OSError):
+        for data in (each for each in originals if b"\0" not in each):
+            path = Path(_remembered(digest_of(data)))
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            path.write_bytes(data)
+
+
+def import_into(target: Target, profile: str) -> tuple[Added, list[str]]:
+    """For `init`, which applies nothing and records no run. It also gives the files that it wrote."""
+    request = Request(target, Choice([profile], switch=True), network=Network.AS_APPLIED, personal=False)
+    editing = Editing(request, Ledger(), Live(target), (), None)
+    floating = pinning.floating_now(editing)
+    added = add_claude(editing, silently)
+    pinning.follow_edit(editing, floating, added.pins)
+    changes = editing.files.writes(editing.live, editing.selection).changes
+    editing.files.save()
+    return added, [change.address[1] for change in changes]
