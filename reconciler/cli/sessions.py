@@ -12,8 +12,7 @@ import click
 from reconciler.cli import output
 from reconciler.cli.options import json_and_agent_dir
 from reconciler.pi.sessions import Summary, find_session, list_sessions, mentions, short_ids
-from reconciler.pi.sessions_format import conversation, well_formed
-from reconciler.pi.sessions_text import fenced, passages
+from reconciler.pi.sessions_format import conversation, fenced, passages, well_formed
 from reconciler.secrets.redactor import mask_text, mask_value, scrub
 from reconciler.system import folders
 from reconciler.system.errors import failure

@@ -9,8 +9,7 @@ from reconciler.secrets.redactor import mask_text
 from reconciler.sections.evidence import CONFIRMED, UNCONFIRMED
 from reconciler.system.errors import Notice
 from reconciler.workflows.verify import verify
-from reconciler.workflows.verify.confirming import Check
-from reconciler.workflows.verify.inside import Verdict
+from reconciler.workflows.verify.inside import Check, Verdict
 
 
 @click.command("verify")

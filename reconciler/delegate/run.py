@@ -16,7 +16,7 @@ from reconciler.delegate.jobs import MARK, Job, Order
 from reconciler.delegate.readiness import unattended, usable_model
 from reconciler.delegate.review import parse_review, review_prompt
 from reconciler.delegate.sandbox import launcher
-from reconciler.pi.sessions_text import tool_title
+from reconciler.pi.sessions_format import tool_title
 from reconciler.pi.tools import tool_path
 from reconciler.secrets.redactor import mask_text
 from reconciler.system import folders

@@ -21,7 +21,7 @@ class _Member(NamedTuple):
 
 
 def edit(parsed: Parsed, delta: Within) -> str:
-    editor = _Editor(parsed)
+    editor = _JsonEditor(parsed)
     editor.edit_container(editor.skip_space(0), delta)
     pieces, position = [], 0
     for start, end, text in sorted(editor.splices, key=lambda splice: splice[:2]):
@@ -30,7 +30,7 @@ def edit(parsed: Parsed, delta: Within) -> str:
     return "".join([*pieces, parsed.text[position:]])
 
 
-class _Editor:
+class _JsonEditor:
     def __init__(self, parsed: Parsed) -> None:
         self.text, self.uncommented, self.plain = parsed.text, parsed.uncommented, parsed.plain
         self.splices: list[tuple[int, int, str]] = []

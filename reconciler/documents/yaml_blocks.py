@@ -1,11 +1,12 @@
 """Splices in maps and lists that are written by indentation. Each gives the new text, which the caller checks."""
 
 import re
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from reconciler.documents import yaml_spelling, yaml_text
+from reconciler.documents.delta import Key
 from reconciler.documents.values import Json
-from reconciler.documents.yaml_layout import Entry, Layout, YamlValue
+from reconciler.documents.yaml_layout import Layout, WrittenEntry, WrittenValue
 from reconciler.documents.yaml_spelling import Spelt, Style
 
 _BLANK_LINE = re.compile(r"^[ \t]*\r?\n", re.MULTILINE)
@@ -21,7 +22,13 @@ def start_document(layout: Layout, key: str | None, value: Json, style: Style, b
 
 
 def insert(
-    layout: Layout, holder: YamlValue, index: int, key: str | None, value: Json, style: Style, block_levels: int | None
+    layout: Layout,
+    holder: WrittenValue,
+    index: int,
+    key: str | None,
+    value: Json,
+    style: Style,
+    block_levels: int | None,
 ) -> str:
     """Put an entry before the one at `index`, or at the end."""
     entries, text = holder.entries, layout.text
@@ -49,7 +56,7 @@ def insert(
     return with_lines(layout, offset, lines)
 
 
-def remove(layout: Layout, parent: Entry | None, holder: YamlValue, index: int) -> str:
+def remove(layout: Layout, parent: WrittenEntry | None, holder: WrittenValue, index: int) -> str:
     """Take out an entry of `holder`, which is the value of `parent`, with the comments beside and under it."""
     entries, text = holder.entries, layout.text
     entry = entries[index]
@@ -74,7 +81,9 @@ def remove(layout: Layout, parent: Entry | None, holder: YamlValue, index: int) 
     return text[:start] + text[end:]
 
 
-def replace(layout: Layout, entry: Entry, value: Json, style: Style, like: str | None, block_levels: int | None) -> str:
+def replace(
+    layout: Layout, entry: WrittenEntry, value: Json, style: Style, like: str | None, block_levels: int | None
+) -> str:
     """Give an entry another value. Its anchor and the comment on its first line stay."""
     text, old = layout.text, entry.value
     head_end = old.anchor_end or entry.head_end
@@ -95,14 +104,14 @@ def replace(layout: Layout, entry: Entry, value: Json, style: Style, like: str |
     return text[:start] + first + text[end:lines_start] + _joined(layout, below) + text[lines_end:]
 
 
-def like_items(holder: YamlValue, style: Style) -> Style:
+def like_items(holder: WrittenValue, style: Style) -> Style:
     """The style for text in a list, which is quoted if all of its items are."""
     quotes = {entry.value.style for entry in holder.entries}
     return style._replace(quote=quotes.pop(), quote_all=True) if quotes in ({"'"}, {'"'}) else style
 
 
 def _spell_in_place(
-    layout: Layout, entry: Entry, value: Json, style: Style, like: str | None, block_levels: int | None
+    layout: Layout, entry: WrittenEntry, value: Json, style: Style, like: str | None, block_levels: int | None
 ) -> Spelt:
     old, column = entry.value, layout.column(entry.start)
     if isinstance(value, str) and old.is_block_scalar and style.block_text:
@@ -125,7 +134,7 @@ def _spell_in_place(
     return spelt
 
 
-def _levels_of_siblings(holder: YamlValue, value: Json, column: int) -> int | None:
+def _levels_of_siblings(holder: WrittenValue, value: Json, column: int) -> int | None:
     """1 if the last sibling of this kind is a block, 0 if it is in brackets, and None if there is no model.
 
     A new map at the top level does not take after the other sections.
@@ -139,7 +148,7 @@ def _levels_of_siblings(holder: YamlValue, value: Json, column: int) -> int | No
     return None
 
 
-def _is_spaced(layout: Layout, holder: YamlValue) -> bool:
+def _is_spaced(layout: Layout, holder: WrittenValue) -> bool:
     """Whether blank lines stand between at least half of the entries."""
     gaps = [
         bool(_BLANK_LINE.search(layout.text, layout.next_line(above.value.end), below.start))
@@ -148,12 +157,12 @@ def _is_spaced(layout: Layout, holder: YamlValue) -> bool:
     return any(gaps) and 2 * sum(gaps) >= len(gaps)
 
 
-def _keeps_blank_lines(layout: Layout, value: YamlValue) -> bool:
+def _keeps_blank_lines(layout: Layout, value: WrittenValue) -> bool:
     leaf = value.last_leaf()
     return leaf.is_block_scalar and "+" in layout.block_header(leaf)
 
 
-def _ends_in_open_text(layout: Layout, holder: YamlValue) -> bool:
+def _ends_in_open_text(layout: Layout, holder: WrittenValue) -> bool:
     """Whether the file stops, without a line end, in a block scalar that would keep one."""
     leaf = holder.last_leaf()
     is_last = layout.open_end and leaf.end >= len(layout.saved_text)
@@ -162,3 +171,34 @@ def _ends_in_open_text(layout: Layout, holder: YamlValue) -> bool:
 
 def _joined(layout: Layout, lines: list[str]) -> str:
     return "".join(line + layout.newline for line in lines)
+
+
+def with_commented_entry(layout: Layout, path: tuple[Key, ...], value: Json, style: Style) -> str:
+    """One comment line at the end of the nearest map on the way, or under the line that holds that map in brackets."""
+    holder, depth = layout.root, 0
+    parent: WrittenEntry | None = None
+    while holder.style == "block" and (entry := holder.entry(path[depth])):
+        parent, holder, depth = entry, entry.value, depth + 1
+    if holder.style == "block":
+        column, offset = layout.column(holder.entries[0].start), layout.entry_end(holder.entries[-1])
+    elif parent:
+        column, offset = layout.column(parent.start) + style.indent, layout.entry_end(parent)
+    else:
+        column, offset = 0, len(layout.text)
+
+    keys = [str(key) for key in takewhile(lambda key: isinstance(key, str), reversed(path[depth:]))][::-1]
+    start = parent.head_end if parent else 0
+    if _mentions(layout.text[start : layout.next_token(offset)], column, keys):
+        return layout.text
+    for key in reversed(keys[1:]):
+        value = {key: value}
+    line = f"{' ' * column}# {yaml_spelling.scalar(keys[0], style)}: {yaml_spelling.flow(value, style)}"
+    return with_lines(layout, offset, [line])
+
+
+def _mentions(text: str, column: int, keys: list[str]) -> bool:
+    """Whether a comment at this column names these keys, one inside the other, on one line or on several."""
+    first, *inner = [rf"[\"']?{re.escape(key)}[\"']?:" for key in keys]
+    further_on = r"(?:.*\n *#  )*?.*?(?<![\w-])"
+    pattern = rf"^ {{{column}}}# ?{first}" + "".join(further_on + key for key in inner)
+    return bool(re.search(pattern, text, re.MULTILINE))

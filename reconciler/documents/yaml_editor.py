@@ -7,11 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from reconciler.documents import yaml_blocks, yaml_comments, yaml_flows, yaml_refusals, yaml_text
-from reconciler.documents.key_paths import changed, first_difference, paired
+from reconciler.documents import yaml_blocks, yaml_flows, yaml_text
+from reconciler.documents.delta import changed, first_difference, paired
 from reconciler.documents.values import MISSING, Json, KeyPath, lookup, same
-from reconciler.documents.yaml_layout import Layout, YamlValue
-from reconciler.documents.yaml_refusals import EditRefused
+from reconciler.documents.yaml_layout import Layout, WrittenValue
 from reconciler.documents.yaml_text import YamlError
 
 
@@ -104,7 +103,7 @@ class _Editor:
     def result(self) -> str:
         self.make_all(self.edits)
         if not same(self.layout.value, self.expected):
-            raise yaml_refusals.wrong_value(self.original, first_difference(self.layout.value, self.expected))
+            raise wrong_value(self.original, first_difference(self.layout.value, self.expected))
         return self.layout.saved_text
 
     def make_all(self, edits: list[Edit]) -> None:
@@ -173,7 +172,7 @@ class _Editor:
             raise ValueError("the path of a Comment must end with a key")
         self.check_fits(path)
         if lookup(self.expected, path) is MISSING:
-            self.accept(yaml_comments.with_commented_entry(self.layout, path, value, self.style), path)
+            self.accept(yaml_blocks.with_commented_entry(self.layout, path, value, self.style), path)
 
     def check_fits(self, path: KeyPath) -> None:
         for depth, key in enumerate(path):
@@ -186,7 +185,7 @@ class _Editor:
                 problem = f"has no item {key}"
             else:
                 continue
-            raise yaml_refusals.by_hand(self.original, path[:depth], problem)
+            raise by_hand(self.original, path[:depth], problem)
 
     def parent_goes_too(self, path: KeyPath) -> bool:
         if len(path) < 2 or len(lookup(self.expected, path[:-1])) > 1:
@@ -203,7 +202,7 @@ class _Editor:
         is_block = parent.value.style == "block"
         return is_block and not has_comment_above and layout.entry_end(parent) == layout.entry_end(child)
 
-    def holder(self, path: KeyPath) -> YamlValue:
+    def holder(self, path: KeyPath) -> WrittenValue:
         return self.layout.trail(path)[-1].value if path else self.layout.root
 
     def is_written_as(self, path: KeyPath, value: Json) -> bool:
@@ -263,7 +262,7 @@ class _Editor:
     def remove(self, path: KeyPath) -> None:
         trail, holder = self.layout.trail(path), self.holder(path[:-1])
         if len(trail) < len(path):
-            raise yaml_refusals.wrong_value(self.original, path)
+            raise wrong_value(self.original, path)
         index = holder.entries.index(trail[-1])
         if holder.style == "flow":
             self.accept(yaml_flows.remove(self.layout, holder, index), path)
@@ -272,7 +271,7 @@ class _Editor:
 
     def replace(self, path: KeyPath, value: Json, block_levels: int | None = None) -> None:
         if not path:
-            raise yaml_refusals.wrong_value(self.original, path)
+            raise wrong_value(self.original, path)
         entry = self.layout.trail(path)[-1]
         block_levels = self.with_room_for_comments(path, block_levels)
         was_text = entry.value.kind == "scalar" and isinstance(lookup(self.layout.value, path), str)
@@ -294,7 +293,7 @@ class _Editor:
         try:
             self.layout = Layout(text, self.layout.newline, self.layout.open_end)
         except YamlError:
-            raise yaml_refusals.unreadable(self.original, path) from None
+            raise unreadable(self.original, path) from None
 
 
 def _splice_between(old: str, new: str) -> _Splice:
@@ -317,3 +316,54 @@ def _spliced(text: str, splices: list[_Splice]) -> str | None:
         parts += [text[position:start], new]
         position = end
     return "".join(parts) + text[position:]
+
+
+_UNSAFE = "would not read back as it should after this edit"
+
+
+class EditRefused(YamlError):
+    """The file is valid, but the edit cannot be made in it. The message holds keys, and never a value."""
+
+
+def by_hand(layout: Layout, path: KeyPath, problem: str) -> EditRefused:
+    trail = layout.trail(path)
+    position = layout.position(trail[-1].start if trail else 0)
+    return EditRefused(f"{_named(path)} {problem}", position, "make this change by hand")
+
+
+def unreadable(layout: Layout, path: KeyPath) -> EditRefused:
+    """The edit at `path` leaves invalid YAML, usually because it removes an anchor that is used further down."""
+    trail = layout.trail(path)
+    if path and len(trail) == len(path):
+        gone = trail[-1].value
+        anchors = {value.anchor for value in gone.walk()}
+        for alias in layout.root.walk():
+            if alias.kind == "alias" and alias.text in anchors and alias.start >= gone.end:
+                position = layout.position(alias.start)
+                message = f"{_named(path)} holds the anchor &{alias.text}, which line {position[0]} needs"
+                return EditRefused(message, position, f"write the value out in place of *{alias.text}, and try again")
+    return by_hand(layout, path, _UNSAFE)
+
+
+def wrong_value(layout: Layout, path: KeyPath) -> EditRefused:
+    """The value at `path` would not be the expected one, usually because it comes from an anchor."""
+    source = _nearest_link(layout, path)
+    if source is None:
+        return by_hand(layout, path, _UNSAFE)
+    link = f"*{source.text}" if source.kind == "alias" else "`<<`"
+    position = layout.position(source.start)
+    message = f"{_named(path)} is shared through {link} on line {position[0]}, so one side cannot change alone"
+    return EditRefused(message, position, f"write the values out in place of {link}, or make this change by hand")
+
+
+def _nearest_link(layout: Layout, path: KeyPath) -> WrittenValue | None:
+    """The alias or `<<` through which `path` can get its value."""
+    values = [layout.root, *(entry.value for entry in layout.trail(path))]
+    if values[-1].kind == "alias":
+        return values[-1]
+    merge = values[: len(path)][-1].entry("<<") if path else None
+    return merge.value if merge else None
+
+
+def _named(path: KeyPath) -> str:
+    return f"`{'/'.join(map(str, path))}`" if path else "the file"

@@ -2,11 +2,11 @@
 
 from reconciler.documents import yaml_spelling, yaml_text
 from reconciler.documents.values import Json
-from reconciler.documents.yaml_layout import Entry, Layout, YamlValue
+from reconciler.documents.yaml_layout import Layout, WrittenEntry, WrittenValue
 from reconciler.documents.yaml_spelling import Style
 
 
-def insert(layout: Layout, holder: YamlValue, index: int, key: str | None, value: Json, style: Style) -> str:
+def insert(layout: Layout, holder: WrittenValue, index: int, key: str | None, value: Json, style: Style) -> str:
     """Put an entry before the one at `index`, or at the end. It gets a line of its own if its neighbour has one."""
     text, entries, newline = layout.text, holder.entries, layout.newline
     new = yaml_spelling.flow(value, style)
@@ -33,7 +33,7 @@ def insert(layout: Layout, holder: YamlValue, index: int, key: str | None, value
     return text[:below] + margin + new + "," + newline + text[below:]
 
 
-def remove(layout: Layout, holder: YamlValue, index: int) -> str:
+def remove(layout: Layout, holder: WrittenValue, index: int) -> str:
     """Take out an entry and one comma. An entry that has its lines to itself takes them along, with their comment."""
     text, entry = layout.text, holder.entries[index]
     previous = holder.entries[index - 1] if index else None
@@ -60,7 +60,7 @@ def remove(layout: Layout, holder: YamlValue, index: int) -> str:
     return text[:start] + text[end:comma] + text[comma + 1 :]
 
 
-def replace(layout: Layout, entry: Entry, value: Json, style: Style, like: str | None) -> str:
+def replace(layout: Layout, entry: WrittenEntry, value: Json, style: Style, like: str | None) -> str:
     text, old = layout.text, entry.value
     if isinstance(value, str):
         new = yaml_spelling.scalar(value, style, in_flow=True, like=like)
@@ -71,7 +71,7 @@ def replace(layout: Layout, entry: Entry, value: Json, style: Style, like: str |
     return text[: old.start] + new + text[old.end :]
 
 
-def _fill(layout: Layout, holder: YamlValue, new: str, style: Style) -> str:
+def _fill(layout: Layout, holder: WrittenValue, new: str, style: Style) -> str:
     text, closing = layout.text, holder.end - 1
     if not layout.starts_line(closing):
         return text[:closing] + new + text[holder.start + 1 : closing] + text[closing:]
@@ -80,6 +80,6 @@ def _fill(layout: Layout, holder: YamlValue, new: str, style: Style) -> str:
     return text[:offset] + " " * indent + new + layout.newline + text[offset:]
 
 
-def _comma_after(layout: Layout, entry: Entry) -> int | None:
+def _comma_after(layout: Layout, entry: WrittenEntry) -> int | None:
     offset = layout.next_token(entry.value.end)
     return offset if layout.text[offset] == "," else None

@@ -22,7 +22,7 @@ _Choice = TypeVar("_Choice")
 
 
 @dataclass(slots=True)
-class YamlValue:
+class WrittenValue:
     """A value as it is written. An alias is not followed, and `<<` is a key like any other."""
 
     kind: str  # "map", "list", "scalar" or "alias"
@@ -32,34 +32,34 @@ class YamlValue:
     text: str = ""  # a scalar's text, or the name that an alias refers to
     anchor: str | None = None
     anchor_end: int | None = None
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[WrittenEntry] = field(default_factory=list)
 
     @property
     def is_block_scalar(self) -> bool:
         return self.style in ("|", ">")
 
-    def entry(self, key: Key) -> Entry | None:
+    def entry(self, key: Key) -> WrittenEntry | None:
         if isinstance(key, int) and self.kind == "list":
             return self.entries[key] if 0 <= key < len(self.entries) else None
         return next((entry for entry in self.entries if entry.key == key), None)
 
-    def last_leaf(self) -> YamlValue:
+    def last_leaf(self) -> WrittenValue:
         return self.entries[-1].value.last_leaf() if self.style == "block" else self
 
-    def walk(self) -> Iterator[YamlValue]:
+    def walk(self) -> Iterator[WrittenValue]:
         yield self
         for entry in self.entries:
             yield from entry.value.walk()
 
 
 @dataclass(slots=True)
-class Entry:
+class WrittenEntry:
     """A key with its value, or a list's item."""
 
     key: Key
     start: int  # The offset of the key or the dash.
     head_end: int  # The offset just after the colon or the dash.
-    value: YamlValue
+    value: WrittenValue
 
 
 class Layout:
@@ -73,11 +73,11 @@ class Layout:
         value = yaml_text.document(iter(events)).value
         self.value: Json = {} if value is None else value
         self._events = iter(events[2:])
-        self.root = self._read(next(self._events)) if len(events) > 2 else YamlValue("scalar", 0, 0)
+        self.root = self._read(next(self._events)) if len(events) > 2 else WrittenValue("scalar", 0, 0)
 
-    def trail(self, path: Iterable[Key]) -> list[Entry]:
+    def trail(self, path: Iterable[Key]) -> list[WrittenEntry]:
         """The entries along `path`, as far as they are written in that place."""
-        found: list[Entry] = []
+        found: list[WrittenEntry] = []
         holder = self.root
         for key in path:
             entry = holder.entry(key)
@@ -110,7 +110,7 @@ class Layout:
         found = _GAP.match(self.text, offset)
         return found.end() if found else offset
 
-    def entry_end(self, entry: Entry) -> int:
+    def entry_end(self, entry: WrittenEntry) -> int:
         """The start of the line after a block's entry, and after the comments that are indented under it."""
         end, column = self.next_line(entry.value.end), self.column(entry.start)
         while (comment := _BLANK_LINES_AND_COMMENT.match(self.text, end)) and len(comment[1]) > column:
@@ -148,11 +148,11 @@ class Layout:
     def _offset(self, mark: Any) -> int:
         return int(self._line_starts[mark.line] + mark.column)
 
-    def _read(self, event: Any) -> YamlValue:
+    def _read(self, event: Any) -> WrittenValue:
         start, end = self._offset(event.start_mark), self._offset(event.end_mark)
         if isinstance(event, yaml.AliasEvent):
-            return YamlValue("alias", start, end, text=event.anchor or "")
-        written = YamlValue("scalar", start, end, anchor=event.anchor)
+            return WrittenValue("alias", start, end, text=event.anchor or "")
+        written = WrittenValue("scalar", start, end, anchor=event.anchor)
         if event.anchor and self.text[start] == "&":
             written.anchor_end = start + len("&") + len(event.anchor)
             written.start = min(self.next_token(written.anchor_end), end)
@@ -164,12 +164,12 @@ class Layout:
             self._read_entries(written, event)
         return written
 
-    def block_header(self, scalar: YamlValue) -> str:
+    def block_header(self, scalar: WrittenValue) -> str:
         """Such as `|-`, with any tag before it."""
         found = re.compile(r"[^|>]*[|>][-+0-9]*").match(self.text, scalar.start)
         return found[0] if found else ""
 
-    def _block_scalar_end(self, scalar: YamlValue) -> int:
+    def _block_scalar_end(self, scalar: WrittenValue) -> int:
         """The end of its last line. The parser's mark also takes in the blank lines that follow."""
         header = self.block_header(scalar)
         start = self.line_start(scalar.start + len(header))
@@ -184,7 +184,7 @@ class Layout:
                 end = self.next_line(end + 1) - 1
         return end - 1 if self.text[end - 1] == "\r" else end
 
-    def _read_entries(self, holder: YamlValue, opening: Any) -> None:
+    def _read_entries(self, holder: WrittenValue, opening: Any) -> None:
         holder.kind = "map" if isinstance(opening, yaml.MappingStartEvent) else "list"
         holder.style = "flow" if opening.flow_style else "block"
         if opening.flow_style and holder.start == holder.end and not self.text.startswith(("[", "{"), holder.start):
@@ -205,7 +205,7 @@ class Layout:
             value = self._read(event)
             if value.start == value.end and not value.anchor:
                 value.start = value.end = head_end
-            holder.entries.append(Entry(key, start, head_end, value))
+            holder.entries.append(WrittenEntry(key, start, head_end, value))
             cursor = value.end
         holder.end = self._offset(event.end_mark) if holder.style == "flow" else cursor
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from reconciler.disk import Disk
 from reconciler.disk.overlay import Overlay
 from reconciler.documents import parsing, yaml_text
-from reconciler.documents.key_paths import changed
+from reconciler.documents.delta import changed
 from reconciler.documents.values import MISSING, Json, KeyPath, lookup
 from reconciler.documents.yaml_editor import Append, Comment, Delete, Edit, Set, edit
 from reconciler.engine.machine.live import Live

@@ -1,4 +1,7 @@
-"""Which pi would run, who installed it, and its version, read from disk wherever it can be."""
+"""Which pi would run, who installed it, and its version, read from disk wherever it can be.
+
+What stands on PATH in place of pi is seen through: its installer's script, a wrapper, or a version manager's shim.
+"""
 
 import json
 import os
@@ -7,7 +10,7 @@ from dataclasses import dataclass, replace
 from shlex import quote
 
 from reconciler.disk import REAL, Disk, trail
-from reconciler.pi import facts, shims
+from reconciler.pi import facts
 from reconciler.pi.launcher import parse_launcher
 from reconciler.system import folders, processes
 from reconciler.system.errors import Notice, ReconcileError, failure
@@ -114,20 +117,20 @@ def describe(path: str, wrappers_to_follow: int = 4) -> Pi:
         pi = Pi(path, (launcher.node, launcher.script), "private", node=launcher.node)
         return _with_package(pi, os.path.realpath(launcher.script))
     script = os.fsdecode(head) if head.startswith(b"#!") else ""
-    if release := shims.managed_release(real, script):
+    if release := managed_release(real, script):
         version, root = release
-        pi = Pi(path, (path,), OWN_INSTALLER, version, node=shims.managed_node())
+        pi = Pi(path, (path,), OWN_INSTALLER, version, node=managed_node())
         return _with_package(pi, os.path.join(root, "package.json"))
     pi = _with_package(Pi(path, (path,), _installer_at(real) or ("unknown" if script else "standalone")), real)
     if pi.root or not wrappers_to_follow:
         return pi
-    if chosen := shims.chosen_by_version_manager(real, script):
+    if chosen := chosen_by_version_manager(real, script):
         manager, program = chosen
         inner = describe(program, wrappers_to_follow - 1)
         # A version manager also has shims for what npm installed under its Node.
         is_npms = inner.installer == "npm" and "/installs/node" in program
         return replace(inner, path=path, command=(path,), installer="npm" if is_npms else manager)
-    if wrapped := shims.wrapped_program(real, script):
+    if wrapped := wrapped_program(real, script):
         inner = describe(wrapped, wrappers_to_follow - 1)
         # The wrapper is not ours to replace, even where what it runs is.
         installer = pi.installer if inner.installer in ("private", "npm", "unknown") else inner.installer
@@ -140,7 +143,7 @@ def looks_elsewhere(pi: Pi, agent_dir: str) -> Notice | None:
     if pi.installer == "private" or agent_dir != folders.usual_agent_dir():
         return None
     head = _head(pi.path)
-    other = shims.agent_dir_set_by(os.path.realpath(pi.path), os.fsdecode(head)) if head.startswith(b"#!") else None
+    other = agent_dir_set_by(os.path.realpath(pi.path), os.fsdecode(head)) if head.startswith(b"#!") else None
     if other is None or os.path.realpath(other) == os.path.realpath(agent_dir):
         return None
     script, there, here = map(folders.contract_home, (pi.path, other, agent_dir))
@@ -211,3 +214,92 @@ def _head(path: str) -> bytes:
             return file.read(16384)
     except OSError:
         return b""
+
+
+# For each version manager, the files below HOME that choose a version outside any project.
+_VERSION_FILES = {
+    "mise": (".tool-versions", "mise.toml", ".mise.toml"),
+    "asdf": (".tool-versions",),
+    "volta": (".volta/tools/user/bins/pi.json",),
+}
+
+
+def managed_release(script: str, text: str) -> tuple[str, str] | None:
+    """The version and the package folder behind the script of pi's own installer, which is `<agent>/bin/pi`."""
+    if "PI_MANAGED_INSTALL_ROOT" not in text and "current-version" not in text:
+        return None
+    roots = [os.path.join(os.path.dirname(os.path.dirname(script)), "install")]
+    roots += [_expanded(root, script) for root in re.findall(r"PI_MANAGED_INSTALL_ROOT=[\"']?([^\"'\n]+)", text)]
+    for root in roots:
+        if version := (REAL.read(f"{root}/current-version") or b"").decode(errors="replace").strip():
+            return version, f"{root}/releases/{version}/node_modules/{facts.PACKAGE}"
+    return None
+
+
+def managed_node() -> str | None:
+    """pi's installer brings a Node where the machine has none, and its script prefers that one."""
+    node = os.path.join(os.path.dirname(folders.data_dir()), "pi-node/current/bin/node")
+    return node if REAL.is_file(node) else None
+
+
+def wrapped_program(script: str, text: str) -> str | None:
+    """The program that a shell script hands its arguments to, as pnpm's do. None unless there is surely just one."""
+    commands = re.findall(r'(?m)^[^#\n]*?\bexec (.+?)\s+"\$@"\s*(?:$|[;#}])', text)
+    words = {re.findall(r""""[^"]*"|'[^']*'|\S+""", command)[-1].strip("\"'") for command in commands}
+    if len(words) != 1:
+        return None
+    program = _expanded(words.pop(), script)
+    return program if os.path.isabs(program) and "$" not in program and REAL.is_file(program) else None
+
+
+def agent_dir_set_by(script: str, text: str) -> str | None:
+    """The agent directory that a shell script chooses for pi. None unless there is surely just one."""
+    values = re.findall(r"""(?m)^([^#\n]*?)\bPI_CODING_AGENT_DIR=("[^"]*"|'[^']*'|[^\s;]+)""", text)
+    # After anything else on its line, even an indent, the assignment may depend on a condition.
+    if len(values) != 1 or not re.fullmatch(r"(export |exec env |env )?", values[0][0]):
+        return None
+    value = values[0][1].strip("\"'")
+    if default := re.fullmatch(r"\$\{PI_CODING_AGENT_DIR:-(.*)\}", value):
+        value = os.environ.get("PI_CODING_AGENT_DIR") or default[1]
+    folder = _expanded(value, script)
+    return folder if os.path.isabs(folder) and "$" not in folder else None
+
+
+def chosen_by_version_manager(real_path: str, text: str) -> tuple[str, str] | None:
+    """The manager's name and the program that its shim runs, by its own `which`."""
+    name = os.path.basename(real_path)
+    if name == "mise":
+        manager, command = "mise", real_path
+    elif name == "volta-shim":
+        manager, command = "volta", os.path.join(os.path.dirname(real_path), "volta")
+    elif "# asdf-plugin:" in text:
+        manager, command = "asdf", "asdf"
+    else:
+        return None
+    _note_version_files(manager)
+    try:
+        program = processes.run([command, "which", "pi"], cwd=folders.home(), timeout=30).stdout.strip()
+    except ReconcileError:
+        return None
+    if not os.path.isabs(program):
+        return None
+    if versions := re.match(r".*/installs/[^/]+", program):
+        trail.note(versions[0], listed=True)  # A new install changes what `latest` means.
+    return manager, program
+
+
+def _note_version_files(manager: str) -> None:
+    for name in _VERSION_FILES[manager]:
+        trail.note(os.path.join(folders.home(), name))
+    if manager == "mise":
+        config = os.environ.get("XDG_CONFIG_HOME") or folders.expand_home("~/.config")
+        config = os.environ.get("MISE_CONFIG_DIR") or f"{config}/mise"
+        for entry in REAL.listing(config) + REAL.listing(f"{config}/conf.d"):
+            trail.note(entry.path)
+        trail.note(os.environ.get("MISE_GLOBAL_CONFIG_FILE") or config)
+
+
+def _expanded(word: str, script: str) -> str:
+    """Expand the two variables that we know: the home folder, and pnpm's name for the script's own folder."""
+    values = {"HOME": folders.home(), "basedir": os.path.dirname(script)}
+    return re.sub(r"\$\{?(HOME|basedir)\b\}?", lambda found: values[found[1]], folders.expand_home(word))

@@ -73,7 +73,7 @@ class Sighting(NamedTuple):
     is_listed: bool = False  # the settings name it, or a folder above it
 
 
-class _Place(NamedTuple):
+class _SearchPlace(NamedTuple):
     path: str
     origin: str
     is_listed: bool
@@ -97,10 +97,10 @@ class Search:
         self.listed = [os.path.normpath(os.path.join(config.path, path)) for path in paths]
         self.folders = {self.root: config.name} | (_shared_skill_folders(config) if kind is SKILLS else {})
 
-        def place(path: str, origin: str, is_listed: bool) -> _Place:
+        def place(path: str, origin: str, is_listed: bool) -> _SearchPlace:
             # For ~/.agents/skills, as for pi's own folders, filters are relative to the folder above.
             base = config.path if is_listed else os.path.dirname(path)
-            return _Place(
+            return _SearchPlace(
                 path,
                 origin,
                 is_listed,
@@ -181,7 +181,7 @@ class Search:
             reason = reason or ignore_reason(ignore_file)
         return reason
 
-    def _why_filtered(self, place: _Place, file: str) -> str:
+    def _why_filtered(self, place: _SearchPlace, file: str) -> str:
         includes = self._globs if place.is_listed else []
         return place.filters.why_off(file, includes, f" in the `{self.kind.folder}` setting")
 

@@ -7,7 +7,7 @@ from reconciler.capture.json_values import SecretPlaces
 from reconciler.documents.document import Document
 from reconciler.documents.values import MISSING, as_map, same
 from reconciler.engine.model.claims import Claim, LiveItem
-from reconciler.pi import facts, files, mcp, mcp_rules, mcp_servers, schemas
+from reconciler.pi import facts, files, mcp, mcp_servers, schemas
 from reconciler.pi.interpolation import variables_in
 from reconciler.pi.setup import Setup
 from reconciler.profile.layers import Merged, YamlValue, written_at
@@ -48,10 +48,10 @@ def claims(context: Context) -> Iterator[Claim]:
         if reader is None:
             needs = f"it needs {facts.SINCE['mcp']}, or npm:{mcp.ADAPTER} among the packages"
             context.skip("no-mcp", f"pi {context.version} has no MCP; {needs}", place.address, written)
-        elif reader == mcp.PI and not mcp_rules.NAME.fullmatch(name):
+        elif reader == mcp.PI and not mcp_servers.NAME.fullmatch(name):
             message = "pi takes only letters, digits, `_` and `-` in this name"
             context.error("invalid-server", message, place.address, written)
-        elif reader == mcp.PI and spellings.setdefault(mcp_rules.namespace_of(name, context.version), name) != name:
+        elif reader == mcp.PI and spellings.setdefault(mcp_servers.namespace_of(name, context.version), name) != name:
             message = "pi cannot tell this from a name that differs only in `-` and `_`"
             context.error("duplicate", message, place.address, written)
         elif isinstance(server, Merged):
@@ -120,7 +120,7 @@ def _in_dialect(
                 context.warn("adapter-field", message, place.address, foreign, "write `enabled: false`")
     if reader == mcp.ADAPTER:
         return fields | {key: _with_braces(fields[key]) for key in ("env", "headers") if key in fields}
-    check_names(context, place, fields, [*mcp_rules.FIELDS, *context.release.server_fields])
+    check_names(context, place, fields, [*mcp_servers.FIELDS, *context.release.server_fields])
     if isinstance(url := fields.get("url"), YamlValue) and variables_in(str(url.value)):
         context.warn("not-interpolated", "pi does not expand variables in a url", place.below("url").address, url)
     return fields
@@ -155,7 +155,7 @@ def _diagnose(setup: Setup, document: Document) -> Iterator[Finding]:
     elif setup.mcp_reader == mcp.PI:
         mcp.require_strict_json(setup.user.path, document.data or b"", setup.version)
         for name, server in as_map(document.get(ROOT.path)).items():
-            for fault in map(schemas.fault_text, mcp_rules.faults(server, setup.version)):
+            for fault in map(schemas.fault_text, mcp_servers.faults(server, setup.version)):
                 yield Finding(files.MCP, FAULT, f"pi drops the server {name}: {fault}", "correct it, or remove it")
 
 

@@ -3,9 +3,8 @@ from pathlib import Path
 import pytest
 
 from reconciler.documents import yaml_editor, yaml_text
-from reconciler.documents.yaml_editor import Append, Comment, Delete, Set, edit
+from reconciler.documents.yaml_editor import Append, Comment, Delete, EditRefused, Set, edit
 from reconciler.documents.yaml_layout import Layout
-from reconciler.documents.yaml_refusals import EditRefused
 
 KEY = {"fromEnv": "KEY"}
 SHARED = "a: &base\n  x: 1\n  list: [p]\nb:\n  <<: *base\n  z: 2\nc: *base\n"

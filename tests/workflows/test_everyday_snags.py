@@ -6,7 +6,7 @@ import tracemalloc
 import pytest
 
 from reconciler.pi.setup import Setup
-from reconciler.workflows.doctor import on_disk, program
+from reconciler.workflows import doctor
 from tests.packages.support import QUICK, commands, extension, package, version_of
 from tests.support.machine import commit_all
 
@@ -26,8 +26,8 @@ SCOUT = "---\nname: scout\ndescription: Looks around.\n---\nLook.\n"
 )
 def test_doctor_finds_a_key_that_pi_cannot_get(machine, key, words):
     machine.put("models.json", {"providers": {"rack": HOST | {"apiKey": key}}})
-    (finding,) = on_disk.variables(Setup(str(machine.agent), None, None))
-    assert (finding.status == on_disk.FAULT) == bool(words)
+    (finding,) = doctor.variables(Setup(str(machine.agent), None, None))
+    assert (finding.status == doctor.FAULT) == bool(words)
     assert (words or "") in finding.message + finding.fix and not (machine.home / "ran").exists()
 
 
@@ -38,8 +38,8 @@ def test_a_bare_1password_reference_in_a_profile_is_a_warning(machine):
 
 def test_doctor_has_a_remedy_for_what_pi_says_as_it_starts(machine, new_pi):
     machine.put("settings.json", {"enabledModels": ["nobody/nothing"]})
-    pi, _ = program.installation(str(machine.agent))
-    (said,) = [each for each in program.start_up(pi, str(machine.agent)) if each.message.startswith("pi says")]
+    pi, _ = doctor.installation(str(machine.agent))
+    (said,) = [each for each in doctor.start_up(pi, str(machine.agent)) if each.message.startswith("pi says")]
     assert "out of `enabledModels`" in said.fix
 
 

@@ -9,8 +9,7 @@ from urllib.parse import unquote, urlsplit
 from acp import RequestError, schema
 
 from reconciler.bridge.messages import Image
-from reconciler.pi.sessions_format import Json
-from reconciler.pi.sessions_text import fenced
+from reconciler.pi.sessions_format import Json, fenced
 from reconciler.system.errors import Notice
 
 

@@ -11,7 +11,7 @@ from reconciler import bridge
 from reconciler.bridge import slash
 from reconciler.bridge.errors import needs_login
 from reconciler.cli import output
-from reconciler.pi.sessions_text import tool_title
+from reconciler.pi.sessions_format import tool_title
 from reconciler.report.notices import notice_json
 from reconciler.secrets.redactor import mask_text, mask_value, visible
 from reconciler.system.errors import Notice, failure

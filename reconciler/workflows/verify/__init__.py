@@ -13,11 +13,9 @@ from reconciler.planning.validate import validate
 from reconciler.sections.context import Network
 from reconciler.system.errors import Notice, ReconcileError
 from reconciler.system.progress import Progress, silently
-from reconciler.workflows.verify import dummies, releases
 from reconciler.workflows.verify.inside import Verdict, try_in
-from reconciler.workflows.verify.moving import with_real_sources
-from reconciler.workflows.verify.project import copy_into
-from reconciler.workflows.verify.throwaway import throwaway_home
+from reconciler.workflows.verify.moving import copy_into, fill_secrets, with_real_sources
+from reconciler.workflows.verify.throwaway import choose_release, fetch_release, throwaway_home
 
 # These warnings are left out. Either they guess at what pi will do, and pi's own answer is better, or they are about
 # things that only a real machine has.
@@ -35,10 +33,10 @@ def verify(
     if errors := validate(request, sources).errors:
         raise ReconcileError(*errors)
     loaded = load(request, selection, EmptyMachine(request.target, sources))
-    version = releases.choose(loaded.profile, wanted_pi, agent_dir, offline=offline)
-    launcher = releases.fetch(version, offline=offline, progress=progress)
+    version = choose_release(loaded.profile, wanted_pi, agent_dir, offline=offline)
+    launcher = fetch_release(version, offline=offline, progress=progress)
     with throwaway_home(launcher, agent_dir) as (home, environment):
-        profile, variables, stand_ins = dummies.fill_secrets(with_real_sources(loaded.profile), home)
+        profile, variables, stand_ins = fill_secrets(with_real_sources(loaded.profile), home)
         loaded = loaded._replace(profile=profile)
         real_root = request.target.root
         if request.target.project:  # `force` is safe here, since any files of the user's in the way are only copies.

@@ -1,4 +1,4 @@
-"""The part of `verify` that runs as a child process, whose environment points everything at the throwaway home."""
+"""The child process of `verify`: it applies in the throwaway home, and checks what is declared against pi's answers."""
 
 import os
 import pickle
@@ -12,24 +12,34 @@ from reconciler.engine.apply.execute import execute
 from reconciler.engine.apply.transaction import Run
 from reconciler.engine.installers.base import Effects
 from reconciler.engine.machine.live import Live
+from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.model.location import Target
+from reconciler.pi import probe
+from reconciler.pi.locate import Pi
+from reconciler.pi.probe import Resources, ask_loader
 from reconciler.planning.plan import prepare
 from reconciler.planning.planned import Planned, Request
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
-from reconciler.sections.evidence import UNCONFIRMED
+from reconciler.sections.evidence import NOT_STARTED, UNCONFIRMED, Evidence
+from reconciler.sections.registry import SECTIONS
 from reconciler.system import processes
-from reconciler.system.errors import Notice, ReconcileError
+from reconciler.system.errors import Address, Notice, Origin, ReconcileError
 from reconciler.workflows import run as frame
-from reconciler.workflows.verify import dummies
-from reconciler.workflows.verify.confirming import Check, confirm
-from reconciler.workflows.verify.moving import moved_in
-from reconciler.workflows.verify.project import install_packages
+from reconciler.workflows.verify.moving import install_packages, log_in, moved_in
 from reconciler.workflows.verify.throwaway import Throwaway
 
 _TIMEOUT_SECONDS = 3600
 # The child gets our import path, since with another HOME it would not find what `pip install --user` put there.
 _START = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import answer; answer(sys.argv[1])"
+
+
+class Check(NamedTuple):
+    address: Address
+    status: str
+    detail: str = ""
+    origin: Origin | None = None
 
 
 class Verdict(NamedTuple):
@@ -92,6 +102,37 @@ def _try(home: Throwaway, request: Request) -> Verdict:
         return trial
     if is_project:
         failures += install_packages(request)
-    logins = dummies.log_in(planned.context, claims)
+    logins = log_in(planned.context, claims)
     checks, faults = confirm(home.pi, request.target, claims)
     return trial._replace(checks=checks, dummies=logins, errors=failures + faults)
+
+
+def confirm(pi: Pi, target: Target, claims: list[Claim]) -> tuple[list[Check], list[Notice]]:
+    """One check for each declared thing, and an error where pi does not start."""
+    answers = probe.look(pi, target.agent_dir, target.project)
+    resources = ask_loader(pi, target.agent_dir, target.project) if answers.is_up else Resources({}, [])
+    evidence = Evidence(target.root, answers, resources, is_project=bool(target.project))
+    checks = []
+    for address, group in _things(claims).items():
+        section = SECTIONS[address[0]]
+        if section.inspecting.confirm:
+            answer = (
+                section.inspecting.confirm(evidence, address, group)
+                if answers.is_up or section.can_stop_pi
+                else NOT_STARTED
+            )
+            checks.append(Check(address, *answer, group[0].origin))
+    if answers.timed_out:
+        return checks, [Notice("timeout", f"pi {pi.version} was too slow to be asked: {answers.last_words}")]
+    said = answers.last_words or "it said nothing"
+    return checks, [] if answers.is_up else [Notice("pi-unhealthy", f"pi {pi.version} does not start:\n{said}")]
+
+
+def _things(claims: list[Claim]) -> dict[Address, list[Claim]]:
+    """A thing that holds others, as a provider holds its models, is checked through them."""
+    things: dict[Address, list[Claim]] = {}
+    for claim in claims:
+        if claim.wants_something and (address := SECTIONS[claim.address[0]].inspecting.thing_of(claim.address)):
+            things.setdefault(address, []).append(claim)
+    holders = {address[:2] for address in things if len(address) > 2}
+    return {address: group for address, group in things.items() if address not in holders}

@@ -1,4 +1,4 @@
-"""A home that lasts for one run, and the environment that points everything at it."""
+"""A home that lasts for one run: the environment that points everything at it, and the release of pi that it gets."""
 
 import os
 import shutil
@@ -8,10 +8,18 @@ from contextlib import contextmanager
 from shlex import quote
 from typing import NamedTuple
 
-from reconciler.pi.install import program
-from reconciler.pi.launcher import Launcher
+import nodesemver
+
+from reconciler.pi import facts, locate
+from reconciler.pi.install import npm, program, runtime
+from reconciler.pi.launcher import Launcher, private_launcher
 from reconciler.pi.locate import Pi
+from reconciler.pi.sources import parse_source
+from reconciler.profile.layers import Profile
+from reconciler.sections.json_values import value_of
 from reconciler.system import folders
+from reconciler.system.errors import failure
+from reconciler.system.progress import Progress
 
 _OUTSIDE = ".outside"
 # These would lead a program back to the real home, so the throwaway one does not inherit them.
@@ -69,3 +77,34 @@ def _write_git_shim(folder: str) -> None:
         exports = "".join(f"export {name}={quote(value)}\n" for name, value in kept.items())
         script = f'#!/bin/sh\n{exports}exec {quote(os.path.abspath(git))} "$@"\n'
         folders.replace_file(f"{folder}/git", os.fsencode(script), 0o755)
+
+
+def downloads_dir() -> str:
+    """Laid out as the data directory is: `pi/<version>`, and `node` where one had to be fetched."""
+    return os.path.join(folders.cache_dir(), "verify")
+
+
+def choose_release(profile: Profile, wanted: str | None, agent_dir: str, *, offline: bool) -> str:
+    """`wanted`, else the pin. Without an exact pin: the installed pi or the newest that we know, if it fits."""
+    spec = (wanted or value_of(profile.merged("pi").get("version")) or "*").strip()
+    source = parse_source(f"npm:{facts.PACKAGE}@{spec}", "/")
+    version = spec.removeprefix("v") if source.is_exact else None
+    if version is None and not wanted:
+        installed = locate.find_and_identify(agent_dir)
+        at_hand = [installed.version] if installed and installed.version else []
+        supported = filter(facts.is_supported, [*at_hand, facts.NEWEST_KNOWN])
+        version = next((each for each in supported if nodesemver.satisfies(each, spec)), None)
+    if version is None and offline:
+        raise failure("offline", f"only the registry knows which pi `{spec}` means", hint="give --pi an exact version")
+    version = version or npm.resolve(npm.Npm.for_pi_itself(downloads_dir()), facts.PACKAGE, spec)
+    if not facts.is_supported(version):
+        raise failure("invalid-version", f"pi {version} is older than {facts.OLDEST}, the oldest that is supported")
+    return version
+
+
+def fetch_release(version: str, *, offline: bool, progress: Progress) -> Launcher:
+    """The user's own private install serves as it is; any other release is kept in the cache."""
+    own = private_launcher(folders.data_dir(), version, "")
+    if runtime.is_ready(own.node) and locate.describe(own.script).version == version:
+        return own
+    return program.install_private(version, downloads_dir(), "", offline=offline, progress=progress)
