@@ -12,7 +12,7 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/product
 	@XDG_STATE_HOME="$(SANDBOX)/state" XDG_DATA_HOME="$(SANDBOX)/data" XDG_CACHE_HOME="$(SANDBOX)/cache" \
 	npm_config_cache="$(SANDBOX)/cache/npm" RECONCILE_PI= PATH="$(SANDBOX)/bin:$$PATH" \
-	$(BIN)/reconcile --agent-dir "$(SANDBOX)/agent" -f examples/starter/pi.yaml -f examples/starter/sandbox.yaml
+	$(BIN)/reconcile --yes --agent-dir "$(SANDBOX)/agent" -f examples/starter/pi.yaml -f examples/starter/sandbox.yaml
 	@echo
 	@echo "Start this pi with:  .sandbox/bin/pi"
 	@echo "List its models:     .sandbox/bin/pi --list-models"

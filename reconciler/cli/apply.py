@@ -11,6 +11,7 @@ from reconciler.planning.plan import dry_run
 from reconciler.planning.planned import Request
 from reconciler.report.view import PlanView
 from reconciler.system.errors import ReconcileError
+from reconciler.workflows.questions import Answers, Ask, Topic
 
 
 def reconcile(check: bool, against: str | None, form: str | None, **shared: Any) -> int:
@@ -26,7 +27,7 @@ def reconcile(check: bool, against: str | None, form: str | None, **shared: Any)
 
     try:
         with no_collections():
-            view = _view(request, against, is_dry, printer)
+            view = _view(request, against, is_dry, printer, None if printer.form == "json" else flags.ask)
     except ReconcileError as error:
         if printer.form != "markdown":
             raise
@@ -35,7 +36,7 @@ def reconcile(check: bool, against: str | None, form: str | None, **shared: Any)
     return exit_code(view, check=check)
 
 
-def _view(request: Request, against: str | None, is_dry: bool, printer: PlanPrinter) -> PlanView:
+def _view(request: Request, against: str | None, is_dry: bool, printer: PlanPrinter, ask: Ask | None) -> PlanView:
     if against:
         from reconciler.planning.against import plan_against
 
@@ -43,5 +44,21 @@ def _view(request: Request, against: str | None, is_dry: bool, printer: PlanPrin
     if is_dry:
         return dry_run(request)
     from reconciler.workflows.apply import converge
+    from reconciler.workflows.run import asking
 
-    return converge(request, printer.show_plan, output.progress)
+    def apply(answers: Answers | None) -> PlanView:
+        if answers is None:
+            return converge(request, printer.show_plan, output.progress)
+        from reconciler.editing.keeping.applying import apply_as_answered
+
+        printer.was_asked_about = answers.topics == {Topic.FIRST_APPLY}
+        return apply_as_answered(request, answers, printer.show_plan, _show_kept, output.progress)
+
+    return asking(apply, ask)
+
+
+def _show_kept(view: PlanView) -> None:
+    from reconciler.cli.editing import profile_lines
+    from reconciler.report.text import notice_lines
+
+    output.say_masked([*profile_lines(view), *notice_lines("Not kept", view.skipped, None)])

@@ -13,7 +13,7 @@ ROOT_EXAMPLES = ["--dry-run", "-f ~/dotfiles/pi/pi.yaml", "--only skills/review"
 JOBS = {
     "Daily use": {
         "init": Listing("Capture this machine's setup as a profile.", ["~/dotfiles/pi", "--print skills/review"]),
-        "sync": Listing("Keep this machine's edits, then apply the profile.", ["--dry-run", "--new"]),
+        "sync": Listing("Keep this machine's edits, then apply the profile.", ["--push", "--dry-run", "--new"]),
         "keep": Listing("Write this machine's edits into the profile.", ["", "settings/theme"]),
         "add": Listing("Declare a package or skill, and apply it.", ["npm:pi-subagents", "OWNER/REPO --skill pdf"]),
         "remove": Listing("Take something out of the profile and off this machine.", ["skills/review"]),

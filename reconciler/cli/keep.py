@@ -15,12 +15,15 @@ from reconciler.report.outline import one_line, summary
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
 from reconciler.system.wording import listed
+from reconciler.workflows.questions import Answers
+from reconciler.workflows.run import asking
 
 # The options of both `keep` and `sync`, which each passes on to `run`.
 shared_options = options.together(
     click.option("--new", is_flag=True, help="Also take all that is here and not declared, as `init` would."),
     editing.to_option,
     options.offline_option,
+    options.yes_option,
     editing.shared_options,
 )
 _NAMES_SHOWN = 12
@@ -38,13 +41,21 @@ def command(addresses: tuple[str, ...], force: bool, **shared: Any) -> int:
     return run(Wishes(tuple(map(Pattern, addresses)), force=force), **shared)
 
 
-def run(wishes: Wishes, *, new: bool, **shared: Any) -> int:
+def run(wishes: Wishes, *, new: bool, push: bool = False, **shared: Any) -> int:
     flags, wishes = Flags(**shared), wishes._replace(new=new)
     request, how, printer = editing.request_for(flags), editing.how_for(flags), editing.EditPrinter(flags)
     if wishes.then_apply and not flags.offline:
         request = replace(request, network=Network.REFRESH)
+
+    def attempt(answers: Answers | None) -> PlanView:
+        if push:
+            from reconciler.editing.pushing.run import sync_and_push
+
+            return sync_and_push(request, wishes._replace(answers=answers), how, printer.show_plan, output.progress)
+        return keep(request, wishes._replace(answers=answers), how, printer.show_plan, output.progress)
+
     with no_collections():
-        view = keep(request, wishes, how, printer.show_plan, output.progress)
+        view = asking(attempt, flags.ask if wishes.then_apply else None)
     printer.finish(view, _closing(view, wishes, how))
     if view.undeclared and not flags.as_json:
         output.say_masked([(f"Here, but not in the profile: {_listed(view.undeclared)}.", None)])
@@ -53,16 +64,24 @@ def run(wishes: Wishes, *, new: bool, **shared: Any) -> int:
 
 
 def _closing(view: PlanView, wishes: Wishes, how: How) -> str | None:
-    if view.status in ("failed", "rolled-back") or view.conflicts:
+    if view.status in ("failed", "rolled-back") or (view.conflicts and not view.git):
         return None
     left = [notice for notice in view.skipped if notice.code in ("secret", "not-kept")]
     verb = "Would keep" if how.dry_run else "Kept"
     sentences = [f"{verb} {_listed(view.kept)}." if view.kept else "Nothing to keep."]
     if left:
         sentences.append(f"Not kept: {_listed(['/'.join(notice.address) for notice in left])}.")
+    if skipped := [notice for notice in view.skipped if notice.code == "skipped"]:
+        sentences.append(f"Skipped {_listed(['/'.join(notice.address) for notice in skipped])}.")
+    for verb, count in (view.git or {}).items():
+        if count and verb != "committed":
+            sentences.append(f"{verb.title()} {count} commit{'s' * (count > 1)}.")
+    is_stuck = view.errors or view.conflicts or any(notice.code == "not-pushed" for notice in view.warnings)
+    if view.git and view.git["committed"] and not view.git["pushed"]:
+        sentences.append("Committed, and not pushed.")
     if view.changes:
         sentences.append(summary(view))
-    elif wishes.then_apply and not (left or view.violations):
+    elif wishes.then_apply and not (left or skipped or is_stuck or view.violations):
         sentences.append("In sync." if not (how.dry_run and view.kept) else "Nothing to apply.")
     return " ".join(sentences)
 

@@ -77,6 +77,7 @@ class LazyGroup(click.Group):
 )
 @options.profile_options
 @options.dry_run_option
+@options.yes_option
 @click.option("--check", is_flag=True, help="A dry run that exits 1 when anything differs.")
 @click.option("--only", multiple=True, metavar="ADDRESS", help="Look only at this, such as skills/review.")
 @click.option("--skip", multiple=True, metavar="ADDRESS", help="Leave this as it is.")

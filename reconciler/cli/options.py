@@ -74,6 +74,7 @@ machine_options = together(
     click.option("--os", "system", type=click.Choice(["linux", "darwin"]), help="Match overlays against this system."),
 )
 dry_run_option = click.option("--dry-run", is_flag=True, help="Print the plan and change nothing.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Ask nothing, as in a script.")
 offline_option = click.option("--offline", is_flag=True, help="Never touch the network.")
 strict_option = click.option("--strict", is_flag=True, help="Fail on warnings and skips that `allow` does not list.")
 locked_option = click.option("--locked", is_flag=True, help="Fail unless pi.lock pins all that floats.")

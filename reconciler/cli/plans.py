@@ -1,6 +1,7 @@
 """What the commands that plan share: their flags, printing a plan and its result, and the exit code."""
 
 import gc
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from reconciler.report.outline import one_line, summary, things_not_done
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
 from reconciler.system.errors import Notice
+from reconciler.workflows.questions import Ask
 
 
 class Flags(NamedTuple):
@@ -43,6 +45,16 @@ class Flags(NamedTuple):
     locked: bool = False
     offline: bool = False
     no_health_check: bool = False
+    yes: bool = False
+
+    @property
+    def ask(self) -> Ask | None:
+        """How to ask the person at the terminal, if there is one and they want to be asked."""
+        if self.yes or self.as_json or self.dry_run or not all(map(output.is_terminal, (sys.stdin, sys.stdout))):
+            return None
+        from reconciler.cli.asking import ask
+
+        return ask
 
     def request(self, network: Network = Network.REFRESH, *, only_if_named: bool = False) -> Request:
         """`network` applies unless --offline is given. For `only_if_named`, see `aim`."""
@@ -63,14 +75,17 @@ class PlanPrinter:
     def __init__(self, form: str, *, verbose: bool = False) -> None:
         self.form, self.verbose = form, verbose
         self.shown: set[Notice] | None = None  # the warnings of the plan that is already on the screen
+        self._conflicts_shown: set[Notice] = set()
+        self.was_asked_about = False  # A question has just shown the plan that comes next.
 
     def show_plan(self, view: PlanView) -> None:
         view = view if self.verbose else view.without_allowed()
         if self.form == "text":
             if self.shown is not None:
                 output.say("Something changed meanwhile, so this was planned again:\n")
-            output.say_masked(text.plan_lines(view, verbose=self.verbose))
-            self.shown = set(view.warnings)
+            if self.shown is not None or not self.was_asked_about:
+                output.say_masked(text.plan_lines(view, verbose=self.verbose))
+            self.shown, self._conflicts_shown = set(view.warnings), set(view.conflicts)
 
     def finish(self, view: PlanView, closing: str | None = None) -> None:
         whole, view = view, view if self.verbose else view.without_allowed()
@@ -89,9 +104,11 @@ class PlanPrinter:
         if self.shown is None:
             self.show_plan(view)
         output.say_notices("warning", [notice for notice in view.warnings if notice not in (self.shown or ())])
-        output.say_notices("error", view.errors)
+        late = [notice for notice in view.conflicts if notice not in self._conflicts_shown]
+        output.say_notices("error", view.errors + late)
         if view.status == "failed":
-            output.say("Nothing was changed.", err=True)
+            has_pulled = view.git and view.git["pulled"]
+            output.say("Pulled, and nothing else was changed." if has_pulled else "Nothing was changed.", err=True)
         elif closing or view.status != "rolled-back":
             lines: list[text.Styled] = [(closing or summary(view), "bold")]
             if left := things_not_done(view):

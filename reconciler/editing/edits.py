@@ -22,17 +22,20 @@ from reconciler.profile.layers import Layer
 from reconciler.sections.context import Context
 from reconciler.sections.registry import SECTIONS
 from reconciler.system.errors import Address, Notice
+from reconciler.workflows.questions import Answers
 
 BOTH_CHANGED = "both-changed"
 
 
 class Wishes(NamedTuple):
-    """What the command line says."""
+    """What the command line says, and what the person at the terminal has answered."""
 
     named: tuple[Pattern, ...] = ()
     new: bool = False
     force: bool = False
     then_apply: bool = False
+    answers: Answers | None = None  # None where there is no one to ask.
+    added: frozenset[Address] = frozenset()  # The new things that an answer takes in.
 
     def names(self, address: Address) -> bool:
         return any(pattern.covers(address) for pattern in self.named)
@@ -42,7 +45,7 @@ class Wishes(NamedTuple):
         return not self.named or self.names(address)
 
     def asks_for_new(self, address: Address) -> bool:
-        return self.new or self.names(address)
+        return self.new or self.names(address) or any(address[:end] in self.added for end in range(len(address) + 1))
 
 
 class Edit(NamedTuple):
@@ -82,6 +85,7 @@ class Outcome:
     kept: list[Edit] = field(default_factory=list)
     taken: list[Address] = field(default_factory=list)  # Whole things that are now declared, or no longer.
     implied: list[Address] = field(default_factory=list)  # These follow from what is declared, so they come back.
+    given_up: list[Edit] = field(default_factory=list)  # The person has chosen the profile's side of these.
     merged: set[Location] = field(default_factory=set)  # The profile has these edits and more, so they are rewritten.
     left: list[Notice] = field(default_factory=list)  # Edits that stay on this machine alone, each with the reason.
     unwritable: dict[Location, Notice] = field(default_factory=dict)  # Edits of what comes from git.

@@ -1,4 +1,7 @@
-"""The one door to git. Of the user's settings, only those that reach a remote have any effect behind it."""
+"""The one door to git. Of the user's settings, only those that reach a remote have any effect behind it.
+
+`clone.py` is the exception, since it commits for the user.
+"""
 
 from reconciler.git.command import (
     ask,
@@ -8,6 +11,7 @@ from reconciler.git.command import (
     export_untrusted,
     is_commit,
     is_tracked,
+    joined_texts,
     merge_texts,
     remove_stale_locks,
     require,
@@ -29,6 +33,7 @@ __all__ = [
     "export_untrusted",
     "is_commit",
     "is_tracked",
+    "joined_texts",
     "merge_texts",
     "remove_stale_locks",
     "require",

@@ -113,13 +113,23 @@ def export_untrusted(repository: str, commit: str, destination: str) -> None:
 
 def merge_texts(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
     """The changes of both sides together, or None where they overlap."""
+    text, overlaps = _merge_file(base, ours, theirs)
+    return None if overlaps else text
+
+
+def joined_texts(base: bytes, ours: bytes, theirs: bytes, *, marked: bool = False) -> bytes:
+    """Where the changes overlap, the result has both: one after the other, or between conflict markers."""
+    return _merge_file(base, ours, theirs, *([] if marked else ["--union"]))[0]
+
+
+def _merge_file(base: bytes, ours: bytes, theirs: bytes, *options: str) -> tuple[bytes, int]:
     with tempfile.TemporaryDirectory(prefix="reconcile-") as scratch:
-        for name, data in (("ours", ours), ("base", base), ("theirs", theirs)):
+        for name, data in (("mine", ours), ("base", base), ("theirs", theirs)):
             Path(scratch, name).write_bytes(data)
-        finished = run(scratch, "merge-file", "--stdout", "--quiet", "ours", "base", "theirs")
+        finished = run(scratch, "merge-file", "--stdout", "--quiet", *options, "mine", "base", "theirs")
     if not 0 <= finished.returncode <= _MOST_CONFLICTS:
         raise explain(finished, "git could not merge the two versions")
-    return None if finished.returncode else os.fsencode(finished.stdout)
+    return os.fsencode(finished.stdout), finished.returncode
 
 
 def changed_lines(old: bytes, new: bytes) -> list[tuple[range, range]]:

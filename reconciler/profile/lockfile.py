@@ -25,7 +25,11 @@ class Lock:
         return self.git if isinstance(written.value, dict) else self.packages
 
     def text(self) -> str:
-        return json.dumps({"format": FORMAT, **asdict(self)}, indent=2, sort_keys=True) + "\n"
+        return text_of({"format": FORMAT, **asdict(self)})
+
+
+def text_of(stored: object) -> str:
+    return json.dumps(stored, indent=2, sort_keys=True) + "\n"
 
 
 def git_key(url: str, ref: str | None) -> str:

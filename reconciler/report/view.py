@@ -47,6 +47,7 @@ class PlanView:
     yours: list[Entry] = field(default_factory=list)  # Each `default` that the user has changed. None is a difference.
     kept: list[str] = field(default_factory=list)  # From `keep` and `sync`: what went into the profile.
     undeclared: list[str] = field(default_factory=list)  # From `sync`: what is here and not in the profile.
+    git: dict[str, int] | None = None  # From `sync --push`: how many commits were made, pulled and pushed.
     # The rest is for people, and is not in the JSON.
     allowed: list[Notice] = field(default_factory=list)  # The warnings that the profile's `allow` lists.
     descriptions: dict[Address, str] = field(default_factory=dict)  # Of each thing that comes or goes whole.
@@ -92,6 +93,7 @@ class PlanView:
         notices = {name: list(map(notice_json, getattr(self, name))) for name in kinds}
         extras: Entry = {"run": self.run, "commit": self.commit, "runningPiNeeds": self.running_pi_needs}
         extras |= {"profile": self.profile, "yours": self.yours, "kept": self.kept, "undeclared": self.undeclared}
+        extras["git"] = self.git
         status = "violating" if self.status == "in-sync" and self.violations else self.status
         head = {"format": 1, "status": status, "changes": self.changes, "jsonPatch": self.json_patch}
         return head | notices | {key: value for key, value in extras.items() if value}

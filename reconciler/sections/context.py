@@ -35,6 +35,11 @@ class Network(Enum):
     OFFLINE = auto()  # Prefer the commit last applied. What the cache lacks is an error.
     UNNEEDED = auto()  # Fetch nothing, and pass over what the cache lacks.
 
+    @property
+    def once_asked(self) -> "Network":
+        """For a further plan in the same command, since once is enough."""
+        return Network.IF_MISSING if self is Network.REFRESH else self
+
 
 class Copied(NamedTuple):
     """What a file or folder on the machine is a copy of. This is where `keep` writes an edit of it."""

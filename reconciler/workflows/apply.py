@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
+from reconciler.disk import Disk
 from reconciler.engine.apply.execute import execute
 from reconciler.engine.apply.transaction import Run
 from reconciler.engine.installers.base import Effects
@@ -11,9 +12,12 @@ from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.step import PROFILE, MovedError
 from reconciler.engine.store import unchecked
+from reconciler.engine.store.project_state import state_of
 from reconciler.planning.plan import prepare
 from reconciler.planning.planned import Planned, Request
-from reconciler.planning.selection import Selection, commit_of, switch_refusal
+from reconciler.planning.selection import Selection, commit_of, select, switch_refusal
+from reconciler.report.outline import summary
+from reconciler.report.text import plan_lines
 from reconciler.report.view import PlanView, Show
 from reconciler.sections.context import Network
 from reconciler.sections.secret_references import MISSING_SECRET
@@ -21,8 +25,11 @@ from reconciler.system.errors import Notice, ReconcileError, failure
 from reconciler.system.progress import Progress, silently
 from reconciler.workflows import run as frame
 from reconciler.workflows.health import Health, HealthCheck, is_check_due
+from reconciler.workflows.questions import Answers, Question, Topic
 from reconciler.workflows.rollback import rolling_back
 from reconciler.workflows.setbacks import note_outcome
+
+DECLINED = "declined"
 
 
 def converge(
@@ -44,8 +51,7 @@ def converge(
         if refusal and not request.choice.switch:
             raise ReconcileError(refusal)
         # Any next plan is for the same commits, so no remote is asked again.
-        network = Network.IF_MISSING if request.network is Network.REFRESH else request.network
-        request = replace(request, selection=planned.selection, network=network)
+        request = replace(request, selection=planned.selection, network=request.network.once_asked)
         view = planned.view()
         return frame.Work(
             view,
@@ -56,6 +62,28 @@ def converge(
         )
 
     return frame.run(request.target, planner, show, progress)
+
+
+def with_consent(request: Request, answers: Answers, sources: Disk | None = None, *, force: bool = False) -> Request:
+    """Ask before a profile first changes this machine. What is shown is a dry run, so none of its code has run.
+
+    The request that is returned stays with the commits that were shown.
+    """
+    ledger = state_of(request.target).load_ledger()[0]
+    last = Selection.of(ledger.last_apply)
+    if ledger.last_apply and not (last and request.choice.switch and not select(request.choice, last).continues(last)):
+        return request
+    dry = replace(request, for_review=True, force=force or request.force)
+    planned = prepare(dry, ledger, Live(request.target, sources))
+    if planned.plan.shown and not (planned.plan.errors or planned.plan.conflicts):
+        view = planned.view().without_allowed()
+        heading = f"{planned.selection.name} was never applied here. This is what it would do:\n"
+        content = repr([(each.location, each.before, each.after) for each in planned.plan.shown])
+        answer = answers.to(Question(Topic.FIRST_APPLY, heading, content, [*plan_lines(view), (summary(view), "bold")]))
+        answers.require_all()
+        if answer.letter != "y":
+            raise failure(DECLINED, "stopped, and nothing was changed")
+    return replace(request, selection=planned.selection, network=request.network.once_asked)
 
 
 def _apply(planned: Planned, view: PlanView, run: Run, effects: Effects) -> None:

@@ -1,4 +1,4 @@
-"""The frame of every run: our lock, recovery, a plan, its work, and a new plan if the machine moves meanwhile."""
+"""The frame of every run: questions, our lock, recovery, a plan, its work, and a new plan if the machine moves."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from reconciler.engine.store.state import unfinished_run
 from reconciler.report.view import PlanView, Show
 from reconciler.system.errors import Notice, failure
 from reconciler.system.progress import Progress, silently
+from reconciler.workflows.questions import Answer, Answers, Ask, Question, UnansweredError
 
 _ATTEMPTS = 20
 
@@ -33,6 +34,18 @@ class Work(NamedTuple):
 
 # It is given the ledger, the machine and the warnings so far. It writes nothing, and may be called several times.
 Planner = Callable[[Ledger, Live, list[Notice]], Work]
+
+
+def asking(command: Callable[[Answers | None], PlanView], ask: Ask | None) -> PlanView:
+    """Run a command, and run it again with the answers if it has questions. Without `ask`, no one is there."""
+    given: dict[Question, Answer] = {}
+    while ask:
+        try:
+            return command(Answers(given))
+        except UnansweredError as error:
+            questions = error.questions
+        given |= ask(questions)
+    return command(None)
 
 
 def preview(target: Target, planner: Planner) -> PlanView:

@@ -58,6 +58,12 @@ class EditedProfile(BaseModel):
     updates: list[Update] = optional("From `update`.")
 
 
+class Commits(BaseModel):
+    committed: int
+    pulled: int
+    pushed: int
+
+
 class _PlanFields(Output):
     status: str = Field(description=f"in-sync, violating, pending, applied, partial, rolled-back or failed. {OPEN}")
     changes: list[Change]
@@ -78,6 +84,7 @@ class _PlanFields(Output):
 
 
 class Plan(_PlanFields):
+    git: Commits = optional("From `sync --push`: how many commits it made, pulled and pushed.")
     kept: list[str] = optional("From `keep` and `sync`: the address of each edit that went into the profile.")
 
 

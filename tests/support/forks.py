@@ -19,16 +19,19 @@ class Fork:
     """Has those methods of `subprocess.Popen` that the tests need. Its output goes to the files `out` and `err`.
 
     With `kill_at`, a pair of names in `os` and a number, it gets SIGKILL when it has made that many such calls and is
-    about to make another.
+    about to make another. With `terminal`, the path of one, that is all three of its streams.
     """
 
-    def __init__(self, arguments, out=os.devnull, err=os.devnull, kill_at=None):
-        orders = ([str(argument) for argument in arguments], dict(os.environ), out, err, kill_at)
+    def __init__(self, arguments, out=os.devnull, err=os.devnull, kill_at=None, terminal=None):
+        orders = ([str(argument) for argument in arguments], dict(os.environ), out, err, kill_at, terminal)
         self._process = _CONTEXT.Process(target=_run, args=orders, daemon=True)
         self._process.start()
 
     def terminate(self):
         self._process.terminate()
+
+    def has_ended(self):
+        return not self._process.is_alive()
 
     def wait(self, timeout=None):
         self._process.join(timeout)
@@ -36,7 +39,7 @@ class Fork:
         return self._process.exitcode
 
 
-def _run(arguments, environment, out, err, kill_at):
+def _run(arguments, environment, out, err, kill_at, terminal):
     from reconciler.__main__ import main
 
     os.environ.clear()
@@ -44,6 +47,10 @@ def _run(arguments, environment, out, err, kill_at):
     for path, stream in ((out, sys.stdout), (err, sys.stderr)):
         with open(path, "w") as file:
             os.dup2(file.fileno(), stream.fileno())
+    if terminal:
+        os.login_tty(os.open(terminal, os.O_RDWR))
+        sys.stdin = os.fdopen(0)
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     if kill_at:
         _count_down(*kill_at)
     sys.argv = ["reconcile", *arguments]

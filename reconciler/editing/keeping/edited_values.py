@@ -50,6 +50,11 @@ class ValueKeeper:
         else:
             self._set(edit, value)
 
+    def keep_merged(self, edit: Edit, value: Json) -> None:
+        """`value` is how a person has joined the two sides."""
+        self._set(edit, value)
+        self.outcome.merged.add(edit.location)
+
     def _as_captured(self, edit: Edit) -> Json:
         section = SECTIONS[edit.address[0]]
         if edit.location.kind is Kind.PI:

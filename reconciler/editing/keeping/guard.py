@@ -19,7 +19,7 @@ Entries = dict[Location, Entry]
 
 
 def rebased(
-    findings: Findings, kept: list[Edit], is_asked_for: Callable[[Claim], bool], dropped_parts: Iterable[Location]
+    findings: Findings, outcome: Outcome, is_asked_for: Callable[[Claim], bool], dropped_parts: Iterable[Location]
 ) -> Ledger:
     """The ledger as if each kept edit had been applied. It is the machine's own, if nothing in it changes."""
     ledger = findings.context.ledger
@@ -28,9 +28,14 @@ def rebased(
     for location in (location for location, entry in ledger.entries.items() if entry.is_remnant):
         if location not in findings.claims and findings.found(location) is MISSING:
             del entries[location]
-    for edit in kept:
+    for edit in outcome.kept:
         _count_as_applied(entries, edit)
-    for location in dropped_parts:
+    for edit in outcome.given_up:
+        if edit.declared is MISSING or (edit.base is MISSING and edit.here is not MISSING):
+            # Only what the ledger lists, as it now is, may be replaced or dropped.
+            claim = edit.claim
+            entries[edit.location] = Entry(edit.address, edit.here, Tenure.ADOPTED, MISSING, claim.units)
+    for location in (*dropped_parts, *(edit.location for edit in outcome.given_up if edit.is_addition)):
         entry = entries.get(location)
         if entry and (entry.was_adopted or not entry.is_removable):  # The profile deleted it, so it goes here too.
             _count_as_created(entries, location, findings.context.live)
@@ -80,11 +85,14 @@ _PROFILES_SIDE = "plain `reconcile` takes the profile's side, and history keeps 
 def overwritten_edits(planned: Planned, outcome: Outcome) -> Iterator[Notice]:
     """`planned` starts from a ledger in which each kept edit counts as applied."""
     exactly_kept = {edit.location for edit in outcome.kept} - outcome.merged
+    given_up = {edit.address for edit in outcome.given_up}
     modes = {claim.location: claim.mode for claim in planned.desired.claims} if planned.plan.changes else {}
     for change in planned.plan.changes:
         mode, address = modes.get(change.location), change.address
         if change.action is Action.RELEASE or mode is None:
             continue  # A drop never takes what was edited.
+        if any(address[:end] in given_up for end in range(len(address) + 1)):
+            continue
         if mode is Mode.ABSENT:
             if planned.context.ownership.mode_of(address) is Mode.EXACT and not _is_as_we_left_it(planned, change):
                 hint = f"`reconcile sync --new` keeps it; {_PROFILES_SIDE}"

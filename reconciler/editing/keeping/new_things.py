@@ -79,7 +79,7 @@ class NewThings:
 
     def _needs_capture(self) -> bool:
         """A capture reads the whole machine, which is spared where each address names only what is declared."""
-        if self.wishes.new:
+        if self.wishes.new or self.wishes.added:
             return True
         others = undeclared(self.planned)
         return any(

@@ -1,41 +1,51 @@
 """`keep` and `sync` from start to end. Both save the profile and apply it as one run; `keep` applies only its edits."""
 
+import json
 import shlex
 from collections.abc import Iterable
 from dataclasses import replace
 
+from reconciler import git
+from reconciler.disk import Disk
 from reconciler.documents.values import MISSING, same
+from reconciler.documents.yaml_editor import Set
 from reconciler.editing import pinning
 from reconciler.editing.editor import naming_layer, undeclare
 from reconciler.editing.edits import BOTH_CHANGED, Edit, Findings, Outcome, Wishes
 from reconciler.editing.files import is_downloaded
 from reconciler.editing.init.reading import machine_reader
-from reconciler.editing.keeping.edited_values import ValueKeeper
+from reconciler.editing.keeping import asking
+from reconciler.editing.keeping.edited_values import ValueKeeper, address_text
 from reconciler.editing.keeping.guard import overwritten_edits, rebased
 from reconciler.editing.keeping.texts import TextKeeper, can_hold_a_run_bit, copies_behind, is_writable
-from reconciler.editing.merging import with_edits_spared
+from reconciler.editing.merging import merged_text, with_edits_spared
 from reconciler.editing.run import How, edit_profile
 from reconciler.editing.session import Editing
+from reconciler.engine.machine.live import Live
 from reconciler.engine.model.changes import Plan
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Location
-from reconciler.engine.model.ownership import Pattern, Subset, exact_spelling
+from reconciler.engine.model.ownership import Subset, exact_spelling
 from reconciler.engine.stage.staging import Staged
+from reconciler.engine.store.project_state import state_of
 from reconciler.planning.lock import floating_in
 from reconciler.planning.plan import prepare
 from reconciler.planning.planned import Planned, Request
-from reconciler.planning.undeclared import undeclared
+from reconciler.planning.undeclared import is_left_out, undeclared
 from reconciler.report.view import PlanView, Show
 from reconciler.secrets.redactor import mask_text
-from reconciler.sections.context import Network
 from reconciler.system.errors import Address, Notice, ReconcileError
 from reconciler.system.progress import Progress, silently
+from reconciler.workflows.apply import DECLINED, with_consent
+from reconciler.workflows.questions import SKIP, Answers
 
 
 def keep(
     request: Request, wishes: Wishes, how: How, show: Show = lambda _view: None, progress: Progress = silently
 ) -> PlanView:
+    if wishes.answers and wishes.then_apply:
+        request = with_consent(request, wishes.answers, force=True)
     attempts: list[_Attempt] = []
 
     def decide(editing: Editing) -> Planned:
@@ -49,13 +59,24 @@ def keep(
     return view
 
 
+def rehearse(request: Request, wishes: Wishes, how: How, sources: Disk) -> None:
+    """Raise the questions that `sync` will have once the profile is as on `sources`. Its errors can wait for it."""
+    try:
+        request = with_consent(request, wishes.answers, sources, force=True) if wishes.answers else request
+        ledger = state_of(request.target).load_ledger()[0]
+        _Attempt(Editing(request, ledger, Live(request.target, sources), (), how.to), wishes).decide()
+    except ReconcileError as error:
+        if error.notices[0].code == DECLINED:
+            raise
+
+
 class _Attempt:
     def __init__(self, editing: Editing, wishes: Wishes) -> None:
         self.editing, self.wishes, self.outcome = editing, wishes, Outcome()
         self.undeclared: list[Address] = []
+        self.passed_over: list[Address] = []  # New things that the person has skipped or ignored.
         self.before = editing.plan_before()
-        if editing.request.network is Network.REFRESH:  # The remotes have been asked, and once is enough.
-            editing.request = replace(editing.request, network=Network.IF_MISSING)
+        editing.request = replace(editing.request, network=editing.request.network.once_asked)
         forced = self.before
         if forced.plan.conflicts:
             request = replace(editing.request, loaded=editing.loaded, force=True)
@@ -70,21 +91,28 @@ class _Attempt:
             outcome.left += self.findings.links_out()
         parts = list(self.findings.parts())
         added, dropped_parts = self._sorted(parts)
+        answers = self.wishes.answers
+        if answers:
+            self.before.view(with_diffs=False)  # This learns the secrets that a question must mask.
+        to_remove = self._ask_about_things(answers, added) if answers and self.wishes.then_apply else None
         edits = [edit for edit in (*self.findings.edits(), *self.findings.run_bits(), *added) if self._is_wanted(edit)]
-        if self.wishes.new or self.wishes.named:  # These come first, since an edit may refer to one of them.
+        if self.wishes.new or self.wishes.named or self.wishes.added:  # First, since an edit may refer to one.
             from reconciler.editing.keeping.new_things import NewThings
 
             settled = [edit.address for edit in edits] + [part.address for part in parts if part.base is not MISSING]
             NewThings(editing, self.findings, self.wishes, outcome, settled).take()
         self._keep_edits(edits)
-        named_and_missing = self._note_missing_things()
+        if answers:
+            answers.require_all()
+        if to_remove is None:
+            to_remove = self._note_missing_things()
         outcome.errors += [notice for notice in outcome.unwritable.values() if self.wishes.names(notice.address)]
         if outcome.errors:
             raise ReconcileError(*outcome.errors, *outcome.conflicts)
         if outcome.conflicts:
             return self._refused(outcome.conflicts)
-        self._save(named_and_missing)
-        planned = self._plan_after(rebased(self.findings, outcome.kept, self._is_asked_for, dropped_parts))
+        self._save(to_remove)
+        planned = self._plan_after(rebased(self.findings, outcome, self._is_asked_for, dropped_parts))
         outcome.left += [notice._replace(code="not-kept") for notice in outcome.unwritable.values()]
         if overlaps := [notice for notice in planned.plan.conflicts if notice.code == BOTH_CHANGED]:
             return self._refused(overlaps)
@@ -92,12 +120,50 @@ class _Attempt:
             return self._refused(overwritten)
         if self.wishes.then_apply:
             left = {notice.address for notice in outcome.left}
-            new = dict.fromkeys(undeclared(planned))
-            own = (edit.address for edit in added if edit.is_from_before and not self._is_wanted(edit))
-            new |= {address: None for address in own if not any(address[:end] in new for end in range(len(address)))}
-            self.undeclared = [address for address in new if address not in left]
+            self.undeclared = [address for address in self._new_things(planned, added) if address not in left]
         plan = planned.plan.with_notices(warnings=outcome.warnings)
         return planned._replace(plan=plan._replace(skipped=(*plan.skipped, *outcome.left)))
+
+    def _new_things(self, planned: Planned, added: list[Edit]) -> list[Address]:
+        new = dict.fromkeys(undeclared(planned))
+        own = (edit.address for edit in added if edit.is_from_before and not self._is_wanted(edit))
+        own = (address for address in own if not is_left_out(planned.context, address))
+        return [*new, *(address for address in own if not any(address[:end] in new for end in range(len(address) + 1)))]
+
+    def _ask_about_things(self, answers: Answers, added: list[Edit]) -> list[Address]:
+        """Ask about each whole thing that is gone or new here. Returns those to take out of the profile."""
+        editing, findings = self.editing, self.findings
+        new = self._new_things(findings.planned, added)
+        to_remove: list[Address] = []
+        to_add: set[Address] = set()
+        for thing, claims in findings.missing_things().items():
+            if not any(
+                claim.location in findings.entries and findings.entries[claim.location].base is not MISSING
+                for claim in claims
+            ):
+                continue
+            new_name = asking.new_name_of(thing, claims, new, findings)
+            letter = answers.to(asking.about_deleted(thing, claims, new_name)).letter
+            if letter == "r":
+                to_remove.append(thing)
+            elif letter == SKIP:
+                self._skip(thing, "is missing here, and stays declared")
+            if new_name and letter != "p":
+                new.remove(new_name)
+                (to_add.add if letter == "r" else self.passed_over.append)(new_name)
+        for address in () if self.wishes.new else new:
+            letter = answers.to(asking.about_new(address, can_ignore=not self.context.project)).letter
+            if letter == "a":
+                to_add.add(address)
+            elif letter == "i":
+                editing.files.edit(editing.personal_layer(), Set(("ownership", address_text(address)), "ignore"))
+            else:
+                self.passed_over.append(address)
+        self.wishes = self.wishes._replace(added=frozenset(to_add))
+        return to_remove
+
+    def _skip(self, address: Address, message: str) -> None:
+        self.outcome.left.append(Notice("skipped", message, address))
 
     def _sorted(self, parts: list[Edit]) -> tuple[list[Edit], list[Location]]:
         """What was added to a declared thing; and what is as we left it, and goes since the profile has dropped it."""
@@ -119,15 +185,40 @@ class _Attempt:
         texts = TextKeeper(self.context, self.editing.files, reader.values.screen, self.outcome)
         for edit in edits:
             keeper = values if edit.location.kind in (Kind.VALUE, Kind.PI) else texts
+            known = len(self.outcome.conflicts)
             keeper.keep(edit, force=self.wishes.force)
-        self.editing.files.overrules = self.wishes.force and any(edit.has_changed_in_profile for edit in edits)
+            if self.wishes.answers and self._needs_a_choice(edit, self.outcome.conflicts[known:]):
+                del self.outcome.conflicts[known:]
+                self._settle(edit, keeper, self.wishes.answers)
+        self.editing.files.overrules |= self.wishes.force and any(edit.has_changed_in_profile for edit in edits)
+
+    def _needs_a_choice(self, edit: Edit, conflicts: list[Notice]) -> bool:
+        if edit.location in self.outcome.unwritable:  # A new version from git is merged into it, where it can be.
+            is_text = edit.location.kind is not Kind.VALUE and edit.here is not MISSING
+            return edit.has_changed_in_profile and not (is_text and merged_text(self.context.live, edit) is not None)
+        return any(notice.code in (BOTH_CHANGED, "base-unknown") for notice in conflicts)
+
+    def _settle(self, edit: Edit, keeper: ValueKeeper | TextKeeper, answers: Answers) -> None:
+        live, can_keep = self.context.live, self.outcome.unwritable.pop(edit.location, None) is None
+        letter, text = answers.to(asking.about_both_sides(live, edit, can_keep=can_keep))
+        self.editing.files.overrules |= letter in "me"
+        if letter == "m":
+            keeper.keep(edit, force=True)
+        elif letter == "t":
+            self.outcome.given_up.append(edit)
+        elif letter == SKIP:
+            self._skip(edit.address, "differs here and in the profile, and both stay as they are")
+        elif isinstance(keeper, ValueKeeper):
+            keeper.keep_merged(edit, json.loads(text))
+        elif texts := asking.texts_of(live, edit):
+            keeper.keep_merged(edit, text if letter == "e" else git.joined_texts(*texts))
 
     def _is_wanted(self, edit: Edit) -> bool:
         if edit.is_only_the_run_bit and not can_hold_a_run_bit(self.context, edit):
             return False
         if self.wishes.names(edit.address):
             return True
-        if edit.is_from_before and not (self.wishes.new and edit.is_addition):
+        if edit.is_from_before and not (self.wishes.asks_for_new(edit.address) and edit.is_addition):
             return False
         if not self.wishes.asks_for(edit.address) or self._is_default_of_a_base(edit.claim):
             return False
@@ -175,16 +266,20 @@ class _Attempt:
 
     def _plan_after(self, ledger: Ledger) -> Planned:
         skipped = [notice.address for notice in self.outcome.left if self._is_pending(notice.address)]
+        # `exact` would delete these, and the person has said to leave them.
+        strays = (change.address for change in self.findings.planned.plan.changes)
+        skipped += [stray for stray in strays for address in self.passed_over if stray[: len(address)] == address]
         if not self.wishes.then_apply:
             skipped = list(self._pending_beside_what_is_kept())
 
         def spares(edit: Edit) -> bool:
             return edit.location in self.outcome.unwritable
 
-        if not (self.editing.files or skipped) and ledger is self.editing.ledger:
+        reset = [edit.address for edit in self.outcome.given_up if edit.claim.mode is Mode.DEFAULT]
+        if not (self.editing.files or skipped or reset) and ledger is self.editing.ledger:
             return with_edits_spared(self.before, spares) if self.outcome.unwritable else self.before
-        patterns = tuple(Pattern(exact_spelling(address)) for address in dict.fromkeys(skipped))
-        return self.editing.plan_after(Subset(skip=patterns), ledger, spares)
+        subset = Subset.of((), map(exact_spelling, dict.fromkeys(skipped)), map(exact_spelling, reset))
+        return self.editing.plan_after(subset, ledger, spares)
 
     def _is_pending(self, address: Address) -> bool:
         """What `exact` would delete is not skipped, since that is a conflict."""
@@ -193,7 +288,7 @@ class _Attempt:
 
     def _pending_beside_what_is_kept(self) -> Iterable[Address]:
         """Each as the widest address that holds nothing kept, so that a wiped machine needs few."""
-        kept = {*self.outcome.addresses, *self.outcome.implied}
+        kept = {*self.outcome.addresses, *self.outcome.implied, *(edit.address for edit in self.outcome.given_up)}
         around_kept = {address[:length] for address in kept for length in range(1, len(address) + 1)}
         for change in self.findings.planned.plan.changes:
             prefixes = [change.address[:length] for length in range(1, len(change.address) + 1)]

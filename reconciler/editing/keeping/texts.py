@@ -64,6 +64,10 @@ class TextKeeper:
         elif not self._is_withheld(edit):
             self._write(edit, copies, force=force)
 
+    def keep_merged(self, edit: Edit, data: bytes) -> None:
+        """`data` is how a person has joined the two sides."""
+        self._write(edit, copies_behind(self.context, edit), force=True, merged=data)
+
     def _delete(self, edit: Edit, copy: Copied, *, force: bool) -> None:
         if not is_writable(copy):
             self._refuse(edit)
@@ -104,14 +108,14 @@ class TextKeeper:
         # A few lines of JSON do not parse, so there each new line must also be free of what a value could hide.
         return self.screen.in_file(name, new_lines) or self.screen.in_text(new_lines.decode(errors="replace"))
 
-    def _write(self, edit: Edit, copies: list[Copied], *, force: bool) -> None:
+    def _write(self, edit: Edit, copies: list[Copied], *, force: bool, merged: bytes | None = None) -> None:
         here = text_of(self.live, edit.here)
         data = merged_text(self.live, edit)
         is_forced = data is None
         if data is None and not force:
             self._report_conflict(edit)
             return
-        data = here if data is None else data
+        data = next(each for each in (merged, data, here) if each is not None)
         is_joined = len(copies) > 1 or edit.location.kind is Kind.BLOCK
         old = [self._read(copy) for copy in copies]
         new = split_like(old, data) if is_joined else [data]

@@ -1,0 +1,145 @@
+"""Joining this clone's commits with its upstream's. Git merges the texts, and the profile's own files merge by key."""
+
+import json
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from reconciler import git
+from reconciler.documents import by_key, parsing, yaml_editor, yaml_text
+from reconciler.documents.values import MISSING, Json, Path, same
+from reconciler.editing.edits import BOTH_CHANGED
+from reconciler.editing.keeping.asking import about_texts, about_values, both_sides, name_of
+from reconciler.engine.machine.library import Library
+from reconciler.engine.model.changes import Cause, Change, action_between
+from reconciler.engine.model.claim_values import Value
+from reconciler.engine.model.location import Kind, Location
+from reconciler.engine.store.bases import is_text
+from reconciler.git.clone import Blob, Clone, Sides
+from reconciler.pi import files as pi_files
+from reconciler.pi.sources import parse_source
+from reconciler.profile import lockfile
+from reconciler.profile.layers import Layer
+from reconciler.profile.loading import display_name
+from reconciler.report.text import Styled
+from reconciler.secrets import redactor
+from reconciler.system.errors import Notice, Origin
+from reconciler.workflows.questions import SKIP, Answer, Answers, Question, Topic
+
+_NAMING_KEYS = ("when", "id", "git", "source", "path")  # Together they tell an item of a list from the others.
+_HOW_TO_SETTLE = "run `reconcile sync --push` at a terminal and choose, or merge it with `git pull`"
+
+
+class Merger:
+    def __init__(self, clone: Clone, layers: Sequence[Layer], library: Library, answers: Answers | None) -> None:
+        self.clone, self.library, self.answers = clone, library, answers
+        self.layers = {layer.file: layer for layer in layers}
+        self.conflicts: list[Notice] = []
+
+    def tree(self, head: str, mine: str, upstream: str) -> str:
+        """`mine` is `head`, or a tree with more changes. The result is of no use if there are `conflicts`."""
+        clone, bases = self.clone, self.clone.merge_bases(head, upstream)
+        tree, open_files = clone.merge(bases, mine, upstream)
+        # Lines that git joins without a conflict can still give one key twice.
+        ours, theirs = clone.differences(bases[0], mine), clone.differences(bases[0], upstream)
+        for name in ours.keys() & theirs.keys():
+            if self._is_keyed(os.path.join(clone.top, name)) and ours[name][1] and theirs[name][1]:
+                open_files[name] = Sides(*ours[name], theirs[name][1])
+        settled = {name: self._settled(os.path.join(clone.top, name), open_files[name]) for name in sorted(open_files)}
+        if self.answers:
+            self.answers.require_all()
+        return clone.tree_holding(tree, settled)
+
+    def _is_keyed(self, path: str) -> bool:
+        return path in self.layers or os.path.basename(path) == lockfile.NAME
+
+    def _settled(self, path: str, sides: Sides) -> Blob | None:
+        if sides.mine == sides.theirs:
+            return sides.mine
+        if not all(side.is_file for side in sides if side):
+            self._answer(path, (), None)
+            return sides.mine
+        base, mine, theirs = data = tuple(map(self.clone.read, sides))
+        texts, mode = None, ""
+        if sides.mine and sides.theirs:
+            mode = sides.theirs.mode if sides.base and sides.base.mode == sides.mine.mode else sides.mine.mode
+            texts = base or b"", mine or b"", theirs or b""
+        if texts and self._is_keyed(path):
+            # A file that cannot be read or edited by key is a text like any other.
+            with suppress(yaml_text.YamlError, parsing.DocumentError):
+                if (joined := self._by_key(path, *texts)) is not None:
+                    return self.clone.store(joined, mode)
+        values = (MISSING if each is None else self.library.keep_file(each) for each in data)
+        heading, lines = _heading(path, ()), self._shown(Location(Kind.FILE, path), *values)
+        question = Question(Topic.BOTH_CHANGED, heading, repr(sides), lines, "be")
+        if texts and all(map(is_text, texts)):
+            question = about_texts(heading, lines, texts)
+        answer = self._answer(path, (), question)
+        if texts and answer.letter in "be":
+            return self.clone.store(answer.text if answer.letter == "e" else git.joined_texts(*texts), mode)
+        return sides.theirs if answer.letter == "t" else sides.mine
+
+    def _by_key(self, path: str, base: bytes, mine: bytes, theirs: bytes) -> bytes | None:
+        def settle(keys: Path, old: Json, ours: Json, others: Json) -> Json:
+            lines = self._shown(Location(Kind.VALUE, path, keys), old, ours, others)
+            answer = self._answer(path, keys, about_values(_heading(path, keys), lines, ours, others))
+            return json.loads(answer.text) if answer.letter == "e" else others if answer.letter == "t" else ours
+
+        read, write = self._format_of(path)
+        old, ours, others = read(base) if base else MISSING, read(mine), read(theirs)
+        redactor.learn([ours, others])
+        value = by_key.joined(old, ours, others, _name_of_item if path in self.layers else lambda *_: None, settle)
+        # Once all three say the same, they differ only in comments and layout, which merge as text.
+        alike = write(base or theirs, value), write(mine, value), write(theirs, value)
+        for text in (git.merge_texts(base, mine, theirs), git.merge_texts(*alike), by_key.with_comments(*alike)):
+            with suppress(yaml_text.YamlError, parsing.DocumentError):
+                if text is not None and same(read(text), value):
+                    return text
+        return None
+
+    def _format_of(self, path: str) -> tuple[Callable[[bytes], Json], Callable[[bytes, Json], bytes]]:
+        """How to read a file's value, and how to make the file say another."""
+        layer = self.layers.get(path)
+        if layer is None:
+            return (
+                lambda data: parsing.parse(data, parsing.Dialect.ALL_COMMENTS).value,
+                lambda _data, value: lockfile.text_of(value).encode(),
+            )
+        if layer.imported:
+            form = pi_files.format_of(layer.imported.stands_for, layer.folder)
+            return (
+                lambda data: parsing.parse(data, form.dialect).value,
+                lambda data, value: form.write(data, form.to_keyed((), value)),
+            )
+        return (
+            lambda data: yaml_text.load(data).value,
+            lambda data, value: yaml_editor.edit(data, [yaml_editor.Set((), value)]),
+        )
+
+    def _shown(self, location: Location, base: Value, mine: Value, theirs: Value) -> list[Styled]:
+        address = ("files", os.path.basename(location.file), *location.path)
+        change = Change(address, location, action_between(mine, theirs), Cause.DRIFT, mine, theirs)
+        return both_sides(change, base, self.library) if self.answers else []
+
+    def _answer(self, path: str, keys: Path, question: Question | None) -> Answer:
+        answer = self.answers.to(question) if self.answers and question else Answer(SKIP)
+        if answer.letter == SKIP:
+            message = f"was changed both in this clone and on {self.clone.remote}, so nothing was pulled or pushed"
+            self.conflicts.append(Notice(BOTH_CHANGED, message, keys, Origin(display_name(path)), _HOW_TO_SETTLE))
+        return answer
+
+
+def _heading(path: str, keys: Path) -> str:
+    where = name_of((display_name(path),))
+    return f"{f'{name_of(keys)} in {where}' if keys else where} was changed both here and on another machine"
+
+
+def _name_of_item(path: Path, item: Json) -> str | None:
+    """The short form of an item has the same name as its long form, and a package the same at any version."""
+    if path[-1:] == ("args",) or "".join(path[-1:]).lower().endswith("command"):
+        return None
+    parts = [item]
+    if isinstance(item, dict):
+        parts = [item[key] for key in _NAMING_KEYS if key in item] or [item.get("name", item)]
+    name = " ".join(map(by_key.as_name, parts))
+    return parse_source(name, "/").identity if path[-1:] == ("packages",) else name

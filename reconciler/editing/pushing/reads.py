@@ -1,0 +1,89 @@
+"""Which of a clone's changed files belong to the profile, and so may be committed."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+
+from reconciler.capture.trees import is_litter
+from reconciler.disk import LARGEST_FILE, REAL, Disk, trail
+from reconciler.disk.overlay import Overlay
+from reconciler.editing.init.reading import machine_reader
+from reconciler.engine.machine.live import EmptyMachine, Live
+from reconciler.engine.model.ledger import Ledger
+from reconciler.git.clone import Blob, Clone
+from reconciler.planning.plan import prepare
+from reconciler.planning.planned import Request
+from reconciler.planning.validate import validate
+from reconciler.profile.loading import display_name
+from reconciler.sections.context import Network
+from reconciler.system import folders
+from reconciler.system.errors import Notice, Origin, ReconcileError
+
+Differences = dict[str, tuple[Blob | None, Blob | None]]
+
+
+class _Noting(Overlay):
+    """Notes each file whose content is read."""
+
+    def __init__(self, base: Disk) -> None:
+        super().__init__(base)
+        self.files: set[str] = set()
+
+    def read_with_mode(self, path: str, limit: int = LARGEST_FILE, *, follow: bool = True) -> tuple[bytes, int] | None:
+        self.files.add(self.real_path(path))
+        return super().read_with_mode(path, limit, follow=follow)
+
+
+def read_among(paths: list[str], request: Request, disk: Disk = REAL) -> list[str]:
+    """Those of these real paths that the profile reads, on this machine or another. An invalid profile raises."""
+    noting, request = _Noting(disk), replace(request, network=Network.UNNEEDED, personal=False)
+    with trail.Trail() as looked_at:
+        context = prepare(request, Ledger(), EmptyMachine(request.target, noting)).context
+        with suppress(ReconcileError):  # An error in another machine's overlay need not stop this one.
+            validate(replace(request, network=Network.OFFLINE), noting)
+    links = {disk.real_path(path, follow=False) for path, _ in looked_at.signatures if disk.is_link(path)}
+    # We read nothing of a local package or of a linked skill, and pi reads all of it.
+    copied = {disk.real_path(copy.source) for copies in context.copies.values() for copy in copies if copy.source}
+    whole = set(map(disk.real_path, context.named_sources)) - copied
+
+    def is_in_a_whole(path: str) -> bool:
+        folder = next((each for each in folders.upwards(path) if each in whole), None)
+        return folder is not None and not any(map(is_litter, path.removeprefix(folder).split("/")))
+
+    return [path for path in paths if path in noting.files or path in links or is_in_a_whole(path)]
+
+
+def profile_files(clone: Clone, head: str, changed: dict[str, str], request: Request) -> dict[str, str]:
+    """The part of `changed` that the profile reads. A deleted file counts if the last commit's profile read it."""
+    names = {os.path.join(clone.top, name): name for name in changed}
+    ours = read_among([path for path in names if os.path.lexists(path)], request) if names else []
+    if head and (deleted := [path for path in names if not os.path.lexists(path)]):
+        differences = clone.differences(clone.tree_with(head, (names[path] for path in (*ours, *deleted))), head)
+        with suppress(ReconcileError):
+            ours += read_among(deleted, request, disk_with(clone, differences))
+    return {names[path]: changed[names[path]] for path in ours}
+
+
+def disk_with(clone: Clone, differences: Differences) -> Overlay:
+    """The disk as it would be with these changes checked out."""
+    files = {
+        os.path.join(clone.top, name): (clone.read(blob) or b"", int(blob.mode, 8) & 0o777) if blob else None
+        for name, (_, blob) in differences.items()
+        if blob is None or blob.is_file
+    }
+    return Overlay.with_files(REAL, files)
+
+
+def require_no_secret(clone: Clone, differences: Differences, live: Live, ledger: Ledger) -> None:
+    """What a file's last commit holds already, its owner has let pass."""
+    screen, errors = machine_reader(live, ledger, live.pi).values.screen, []
+    for name, (before, after) in differences.items():
+        path = os.path.join(clone.top, name)
+        data = clone.read(after) or b""
+        found = set(screen.secrets_in(path, data))
+        if found and found - set(screen.secrets_in(path, clone.read(before) or b"")):
+            origin = Origin(display_name(path), screen.first_line(path, data))
+            hint = "take it out, or pass it with `fromEnv`; if it holds none, commit that file yourself"
+            errors.append(Notice("secret", "seems to hold a secret, so nothing was committed", (), origin, hint))
+    if errors:
+        raise ReconcileError(*errors)
