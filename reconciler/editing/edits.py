@@ -203,17 +203,12 @@ class Findings:
             yield self._replacement(location, edits)
 
     def _is_left_from_before(self, claim: Claim) -> bool:
-        """A `default` that was never applied leaves to the machine what it had.
-
-        The ledger has no entry for a key that must be absent, so there the rest of the thing tells.
-        """
-        return claim.mode is Mode.DEFAULT and (claim.value is not MISSING or things_of(claim)[-1] not in self._shared)
+        """A `default` leaves to a machine what it had before it joined."""
+        return claim.mode is Mode.DEFAULT and things_of(claim)[-1] not in self._shared
 
     @cached_property
     def _shared(self) -> set[Address]:
-        """The things of which the machine and the profile have had some part in common."""
-        entries = (entry for entry in self.entries.values() if entry.units and entry.base is not MISSING)
-        return {entry.address[: entry.units[-1]] for entry in entries}
+        return self.context.ledger.shared_things()
 
     def run_bits(self) -> Iterator[Edit]:
         """The files that differ only in a run bit that was set here. To an apply, that is no difference."""

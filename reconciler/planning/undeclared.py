@@ -12,7 +12,7 @@ from reconciler.disk.overlay import Overlay
 from reconciler.documents.values import MISSING, Members, lookup
 from reconciler.engine.model.changes import Plan
 from reconciler.engine.model.claims import Claim, LiveItem, Mode
-from reconciler.engine.model.ledger import Entry, Tenure
+from reconciler.engine.model.ledger import UNRELATED, Entry, Tenure
 from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, INSTALLATION_KINDS, Kind, Location
 from reconciler.engine.observe.strays import items_inside
 from reconciler.planning.planned import Planned
@@ -128,13 +128,13 @@ def with_parts_from_before(plan: Plan, context: Context, claims: list[Claim]) ->
     joining = {entry.address[: entry.units[-1]] for entry in new}
     if not joining:
         return plan
-    joining -= {entry.address[: entry.units[-1]] for entry in known.values() if entry.units and not entry.is_remnant}
+    joining -= context.ledger.shared_things()
     records = dict(plan.records)
     for part in parts_in(joining, context, claims):
         kind, file, path = part.location
         value = context.live.document(file).get(path) if kind is Kind.VALUE else MISSING
         for keys in [keys for keys, inner in walk(value) if not isinstance(inner, dict)] or [()]:
-            remnant = Entry((*part.address, *keys), MISSING, Tenure.YIELDED, units=part.claim.units)
+            remnant = Entry((*part.address, *keys), MISSING, Tenure.YIELDED, units=part.claim.units, since=UNRELATED)
             if (location := Location(kind, file, (*path, *keys))) not in known and not part.leads_out:
                 records[location] = remnant
     return plan._replace(records=records)

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from reconciler.documents import yaml_text
 from reconciler.engine.model.location import Target
+from reconciler.engine.store.state import State
 from reconciler.planning.planned import Request
 from reconciler.secrets.scope import run_scope
 from reconciler.system.errors import ReconcileError
@@ -315,6 +316,10 @@ class World:
     @contextmanager
     def watching(self, machine, *, lets_return=False):
         clone = marks_in(machine.folder)
+        self.sit_at(machine)
+        if not State(str(machine.agent)).load_ledger()[0].entries:  # After a rollback of its first run, it joins anew.
+            own = {mark for mark in marks_in(machine.agent) if self.written.get(mark) is machine}
+            self.from_before |= own - clone
         yield
         after = marks_in(machine.folder)
         assert not after & self.gone[machine], "what was deleted is back in the profile"

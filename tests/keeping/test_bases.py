@@ -314,3 +314,16 @@ def test_new_says_that_it_pins_pi(machine, new_pi, monkeypatch):
     machine.apply(settings={"theme": "dark"})
     result = machine.run("keep", "--new", "--json")
     assert ("pinned" in result.codes("warnings"), new_pi in profile(machine)) == (True, True)
+
+
+@pytest.mark.parametrize("applies_first", [False, True])
+def test_a_default_field_that_both_sides_add_is_a_conflict_until_one_gives_way(machine, applies_first):
+    machine.apply(mcp={"docs": {"command": "docs"}}, ownership={"mcp": "default"})
+    machine.put("mcp.json", {"mcpServers": {"docs": {"command": "docs", "cwd": "/mine"}}})
+    machine.declare(mcp={"docs": {"command": "docs", "cwd": "/theirs"}}, ownership={"mcp": "default"})
+    if applies_first:
+        machine.apply()
+    assert machine.run("sync", "--json").codes("conflicts") == ["base-unknown"]
+    machine.put("mcp.json", {"mcpServers": {"docs": {"command": "docs"}}})
+    sync(machine)
+    assert machine.read("mcp.json")["mcpServers"]["docs"]["cwd"] == "/theirs"

@@ -10,7 +10,7 @@ from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Action, Change
 from reconciler.engine.model.claims import Claim, Mode
-from reconciler.engine.model.ledger import Entry, Ledger, Tenure
+from reconciler.engine.model.ledger import COMMON, Entry, Ledger, Tenure
 from reconciler.engine.model.location import FILE_KINDS, Kind, Location
 from reconciler.planning.planned import Planned
 from reconciler.system.errors import Notice
@@ -73,8 +73,8 @@ def _let_defaults_follow_again(entries: Entries, findings: Findings, is_asked_fo
         if claim and is_asked_for(claim):
             difference = findings.differences.get(location)
             found = difference.before if difference else claim.value
-            if found is MISSING and entry.is_from_before(found):
-                del entries[location]  # It was held back only because its unit was the user's.
+            if found is MISSING and entry.since not in ("", COMMON):
+                del entries[location]  # The profile's value was never here, and nothing is in its way now.
             elif found is not MISSING and (same(found, claim.value) or same(found, entry.base)):
                 entries[location] = entry._replace(value=found, tenure=Tenure.ADOPTED, since="")
 

@@ -25,7 +25,7 @@ class Tenure(StrEnum):
     YIELDED = "yielded"  # It is the user's: a `default` that they set, or a part that only this machine has.
 
 
-COMMON = "common"
+COMMON, UNRELATED = "common", "unrelated"
 
 
 def fingerprint(value: Value) -> str:
@@ -42,8 +42,8 @@ class Entry(NamedTuple):
     units: tuple[int, ...] = ()
     traits: Traits = ORDINARY
     linked_to: str = ""  # The file's real path when it was first claimed, if links led elsewhere.
-    # Only where it is yielded: COMMON if the machine and the profile once both had `value`, or else the fingerprint of
-    # what the machine had before it joined. It is empty where neither is known.
+    # Only where it is yielded. COMMON: the machine and the profile once both had `value`. UNRELATED: they never did. A
+    # fingerprint: they never did, and the machine had this before it joined. It is empty where nothing is known.
     since: str = ""
 
     @property
@@ -58,7 +58,7 @@ class Entry(NamedTuple):
 
     def is_from_before(self, found: Value) -> bool:
         """Whether this is still what the machine had before it joined, and so is no edit."""
-        return self.since not in ("", COMMON) and self.since == fingerprint(found)
+        return self.since == fingerprint(found)
 
     @property
     def is_remnant(self) -> bool:
@@ -124,6 +124,11 @@ class Ledger:
 
     def prior_of(self, location: Location) -> Value:
         return entry.prior if (entry := self.entries.get(location)) else MISSING
+
+    def shared_things(self) -> set[Address]:
+        """The things of which the machine and the profile have had some part in common."""
+        entries = (entry for entry in self.entries.values() if entry.base is not MISSING)
+        return {entry.address[: entry.units[-1] if entry.units else 2] for entry in entries}
 
     def secrets(self) -> dict[Location, str]:
         """Each secret that `files.merge` wrote."""

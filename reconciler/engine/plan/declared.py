@@ -10,7 +10,7 @@ from reconciler.engine.model.changes import Cause, Change, Edited, Plan, action_
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.contents import Content
-from reconciler.engine.model.ledger import COMMON, Entry, Ledger, Tenure, fingerprint
+from reconciler.engine.model.ledger import COMMON, UNRELATED, Entry, Ledger, Tenure, fingerprint
 from reconciler.engine.model.location import FILE_KINDS, INSTALLATION_KINDS, Kind, Location
 from reconciler.engine.model.ownership import Ownership, Subset
 from reconciler.engine.plan.forecast import Forecast
@@ -98,8 +98,12 @@ class _ClaimPlanner:
         old, is_equal = self.ledger.entries.get(claim.location), same(live, claim.value)
         if old and not is_equal:
             self.record(claim._replace(value=old.value), Tenure.YIELDED, MISSING, old.yielded().since)
+        elif is_equal:
+            self.record(claim, Tenure.YIELDED, MISSING, COMMON)
+        elif claim.address[: claim.units[-1] if claim.units else 2] in self.shared_things:
+            self.record(claim, Tenure.YIELDED, MISSING, UNRELATED)  # Both sides have added it since the machine joined.
         else:
-            self.record(claim, Tenure.YIELDED, MISSING, COMMON if is_equal else fingerprint(live))
+            self.record(claim, Tenure.YIELDED, MISSING, fingerprint(live))
         if not (is_equal or claim.traits.hidden):
             action = action_between(live, claim.value)
             self.left_to_user.append(
@@ -182,6 +186,10 @@ class _ClaimPlanner:
         rule = self.ownership.rule_for(claim.address)
         was_in_force = rule is not None and str(rule) in self.ledger.last_apply.sweeps
         return was_in_force and claim.address not in self.applied_addresses
+
+    @cached_property
+    def shared_things(self) -> set[Address]:
+        return self.ledger.shared_things()
 
     @cached_property
     def applied_addresses(self) -> set[Address]:

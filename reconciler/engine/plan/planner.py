@@ -8,7 +8,7 @@ from reconciler.documents.values import MISSING
 from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Action, Plan
 from reconciler.engine.model.claims import Claim, Mode, StandsAlone, Traits
-from reconciler.engine.model.ledger import Entry, Ledger, Tenure
+from reconciler.engine.model.ledger import UNRELATED, Entry, Ledger, Tenure
 from reconciler.engine.model.location import FILE_KINDS, INSTALLATION_KINDS, Location, place_of
 from reconciler.engine.model.ownership import Ownership, Subset
 from reconciler.engine.model.snapshot import Snapshot
@@ -99,7 +99,7 @@ def _new_remnants(drops: Plan, desired: Desired, ledger: Ledger) -> dict[Locatio
             continue
         remnant = entry.yielded()._replace(traits=Traits(secret=entry.traits.secret))
         if change.action is Action.RESTORE:  # The machine had this before it joined, so there is no base.
-            remnant = remnant._replace(since="")
+            remnant = remnant._replace(since=UNRELATED)
         remnants[location] = remnant
     return remnants
 
