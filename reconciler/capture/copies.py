@@ -23,7 +23,7 @@ from reconciler.pi.locate import Pi
 from reconciler.pi.release import Release
 from reconciler.pi.resource_kinds import is_printable
 from reconciler.secrets.names import is_login_file, is_secret_file, words_of
-from reconciler.secrets.screen import as_json
+from reconciler.secrets.structure import as_json
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, Origin
 from reconciler.system.folders import contract_home

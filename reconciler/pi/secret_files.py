@@ -10,7 +10,8 @@ from reconciler.documents.values import Json, Path
 from reconciler.pi import files
 from reconciler.pi.interpolation import key_file_of, resolved_values, variables_in
 from reconciler.secrets import names, redactor
-from reconciler.secrets.screen import Screen, as_json
+from reconciler.secrets.screen import Screen
+from reconciler.secrets.structure import as_json
 from reconciler.system import folders
 from reconciler.system.errors import ReconcileError
 from reconciler.system.state_folders import state_folder_of

@@ -16,6 +16,7 @@ ISSUED_TOKEN = (
     r"|\d{8,10}:AA[\w-]{33}|eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+)"
 )
 LOGIN_FIELDS = ("key", "access", "refresh")  # What pi's auth.json calls the secrets of a login.
+CHECKSUM_PADDING = {22: "==", 27: "=", 43: "=", 64: "", 86: "=="}  # by length in base64, from MD5 to SHA-512
 REFERENCE = r"\$\{\w+\}|\$env:\w+|\$[A-Za-z_]\w*|\{env:\w+\}"
 
 _TEMPLATE = (

@@ -29,6 +29,8 @@ _ABOUT = (
     r"|description|message|error|field|binding|fingerprint|checksum|digest|sha|address|scope|algorithm|region"
     r"|commit|integrity|example|tenant)s?"
 )
+_CHECKSUM = r"sha|md|hash|checksum|digest|integrity|commit|rev|revision|fingerprint|public"
+_IDENTIFIER = r"u?u?ids?|[gk]u?id|ref|etag|nonce|tenant|org|organization|project|subscription|address|contract"
 
 
 class Says(IntEnum):
@@ -57,7 +59,7 @@ def what_it_says(name: str) -> Says:
         return Says.NOTHING
     words = _main_words(name)
     places = [place for place, word in enumerate(words) if re.fullmatch(_WHOLE_WORD, word)]
-    if not places:
+    if not places or words[:2] == ["public", "key"]:
         return Says.NOTHING
     last = places[-1]
     before, word, after = words[last - 1] if last else "", words[last], words[last + 1 :]
@@ -91,6 +93,24 @@ def _what_a_word_says(name: str, before: str, word: str) -> Says:
 def is_description(name: str) -> bool:
     """`type`, `clientId` and `tokenUrl` describe a login, and are no secret part of it."""
     return any(re.fullmatch(_ABOUT, word) for word in _main_words(name)[-1:])
+
+
+def is_checksum(name: str) -> bool:
+    return any(re.fullmatch(_CHECKSUM, word) for word in words_of(name))
+
+
+def is_identifier(name: str) -> bool:
+    """`clientId` and `--project-ref` are. Some services take an app's id as its key."""
+    words = words_of(name)
+    return bool(words and re.fullmatch(_IDENTIFIER, words[-1])) and words[-2:] != ["app", "id"]
+
+
+def is_public(name: str) -> bool:
+    """Whether it names something that looks random and opens nothing: `sha256`, `clientId`, `nextPageToken`."""
+    if is_secret_name(name):
+        return False
+    is_harmless_key = re.search(rf"\b(?:{_OPENS_NOTHING}) ?(?:key|token)", " ".join(words_of(name)))
+    return bool(is_harmless_key) or is_identifier(name) or is_checksum(name)
 
 
 def is_secret_name(name: str) -> bool:

@@ -33,7 +33,6 @@ class Suspect(NamedTuple):
 
 _NAME_LETTERS = string.ascii_letters + string.digits + "_-"
 _BASE64_LETTERS = string.ascii_letters + string.digits + "+/"
-_CHECKSUM_PADDING = {22: "==", 27: "=", 43: "=", 64: "", 86: "=="}  # by length in base64, from MD5 to SHA-512
 _SCHEME = r"(?:(?i:bearer|basic|token|bot) )?"
 _ASSIGNED = (
     rf"""(?:\\?["']\]?)?(?P<operator>[ \t]{{0,40}}(?:=>|[:?]?=(?!=)|:(?![:/?-]))[ \t]{{0,40}}| ){_SCHEME}(?:"""
@@ -51,7 +50,7 @@ _LABEL_OR_FALLBACK = r"""(?:\*\*:|:\*\*) `?|: `|["'\])]{0,2} ?(?:\|\||\?\?|or) ?
 _HOOKS = r"(?:/bot\d{3,12}(?::|%3A)|/webhooks/\d{1,24}/|hooks\.slack\.com/[a-z]{1,12}/)(?P<value>[\w-]++(?:/\w{9,}+)*+)"
 _KEY_IN_PATH = (
     r"(?i)[^/]*(?:hook|mcp|ping|ntfy)|.*/(?:(?:web|incoming)?[_-]?hooks?(?:b2)?|mcp|sse|push|trigger|key|token)(?:/|$)"
-    r"|[^/]*/v\d/[\w-]+$"
+    r"|[^/]*/v\d/[\w-]+$|.*/(?:private|secret)-"
 )
 _HOST = r"(?:(?P<port>[\w.-]{1,80}+(?<!sha256):\d{2,5}\b|tcp\()|[\w.-]{1,80}\.[a-z]{2,12}\b|\d+(?:\.\d+){3}|localhost)"
 _NOT_A_USER = ("mailto", "sip", "xmpp", "acct", "npm", "jsr", "git", "github", "serviceAccount")
@@ -131,7 +130,7 @@ def _ends_a_checksum(text: str, position: int) -> bool:
     """A lock file has thousands, and after its last `+` or `/` one of them will read like a name, as `Pw==` does."""
     lead = text[max(position - 100, 0) : position]
     digits = lead[len(lead.rstrip(_BASE64_LETTERS)) :]
-    padding = _CHECKSUM_PADDING.get(len(digits))
+    padding = detect.CHECKSUM_PADDING.get(len(digits))
     if padding is None or not re.compile(padding + r"(?![\w+/=])").match(text, position):
         return False
     return detect.looks_generated(digits)

@@ -3,24 +3,24 @@
 Masking can afford to hide too much. Here each false alarm costs the user a file, so a finding needs evidence.
 """
 
-import json
 import re
 from enum import Enum, auto
 
 from reconciler.documents import parsing
 from reconciler.documents.values import Json, Path
-from reconciler.secrets import detect, names, redactor, scan, second_opinion
+from reconciler.secrets import context, detect, names, redactor, scan, second_opinion, structure
 from reconciler.secrets.names import Says
 from reconciler.secrets.scan import Sign
 
 _KEY_CHORD = r"((ctrl|alt|shift|super|cmd|meta)\+)+\S{1,10}"
+_TYPE = r"(?:[A-Z][a-z]+\d{0,3})+[A-Z][a-z]+"  # Uint8Array
 _SLUG = r"[a-z]+\d*([-_./]([a-z]+\d*|\d+))+"
-# A URL, a version, a checksum, a colour or a file.
+# A URL, a version, a checksum, a colour, a file, or a variable with its source before it.
 _PLAIN = (
     r"\w+://\S*|[~^>=v]*\d+(\.[\dx]+){1,2}(-[\w.]+)?|(sha\d+|md5)[-:]\S+|#[0-9a-fA-F]{3,8}|[\w.-]+/[\w./-]+\.[a-z]{2,4}"
+    r"|[a-z]+:[A-Z]+(_[A-Z]+)+"
 )
 _SECRET_HINT = r"(?i)key|token|secret|pass|pwd|credential|auth(?!or\b)|cookie|session|signature|private"
-_PUBLIC = r"(?i)sha\d*|md5|hash|checksum|digest|integrity|commit|rev|revision|fingerprint|public"
 _PROSE = r"(?i)\b(?:the|an?|is|to|of|for|be|must|not|no|or|and|in|pass\w+)\b"
 _CODE = (".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", ".mts", ".py", ".go", ".rs", ".rb", ".swift", ".java", ".md")
 
@@ -75,28 +75,27 @@ class Screen:
     def learn_file(self, data: bytes) -> None:
         """Learn the secrets in a JSON file, or in the `NAME=value` lines of a .env file."""
         lines = re.findall(r"(?m)^(?:export )?(\w+)=[\"']?([^\s\"']+)", parsing.decode(data))
-        self.learn(as_json(data) or dict(lines))
+        self.learn(structure.as_json(data) or dict(lines))
 
     def in_value(self, value: Json, path: Path) -> bool:
         """Whether a JSON value, found at `path`, is or holds a secret."""
         if isinstance(value, dict):
             return any(self.in_text(key) or self.in_value(inner, (*path, key)) for key, inner in value.items())
         if isinstance(value, list):
-            flags = [before if isinstance(before, str) and before[:1] == "-" else None for before in [None, *value]]
-            places = [(*path, flag) if flag and re.fullmatch(r"[\w-]+", flag) else path for flag in flags]
-            return any(map(self.in_value, value, places))
+            return any(map(self.in_value, value, structure.places_of_items(value, path)))
         if not isinstance(value, str):
             return detect.is_pin(value, path)
         if self.in_text(value) or _is_named_secret(value, path):
             return True
         if detect.is_reference(value) or detect.is_path(value):
             return False
+        if path and names.is_identifier(path[-1]) and not re.search(f"{_SECRET_HINT}|hook", path[-1]):
+            return False
         # A commit and a host name look random, and are public.
         rest = re.sub(r"[@#][0-9a-f]{7,40}\b|://[^/\s]+|sha256:\w+", " ", value)
         if {"env", "headers", "args"} & set(path[-2:]) or (path and re.search("(?i)^url$|webhook", path[-1])):
             return detect.is_opaque(rest) or value.startswith("!")
-        is_public = any(re.fullmatch(_PUBLIC, word) for name in path[-2:] for word in names.words_of(name))
-        return detect.looks_random(rest) and not is_public
+        return detect.looks_random(rest) and not any(map(names.is_checksum, path[-2:]))
 
     def in_file(self, name: str, data: bytes) -> bool:
         return bool(self.secrets_in(name, data))
@@ -125,15 +124,20 @@ class Screen:
         if names.is_secret_file(name) and _is_bare_key(name, text):
             return [text]
         found = self._found(text, _where(name, data), name)
-        if name.endswith((".json", ".jsonc")):
-            found += _named_secrets(as_json(data), ())
-        elif converted := _property_list_as_json(data):
-            found += self._in_plain_file(f"{name}.json", converted)
+        is_binary_list = data.startswith(b"bplist")
+        if is_binary_list or re.search(f"{names.NAME_PART}|access|refresh", text.lower()):  # or no name could tell
+            for path, value in structure.named_values(name, data, text):
+                if _is_secret_at(value, path) and not _is_a_sample(value, path[-1], name):
+                    found.append(value)
+                elif is_binary_list:
+                    found += self._found(value, _Where.FILE, name)
         return found
 
     def _found(self, text: str, where: _Where, file: str = "") -> list[str]:
         found = [(text[each.start : each.end], each.sign, each.name) for each in scan.findings(text)]
         found += [(secret, Sign.SHAPE, "") for secret in second_opinion.secrets_in(text)]
+        if where is not _Where.BINARY:
+            found += [(secret, Sign.SHAPE, "") for secret in context.secrets_in(text)]
         return [secret for secret in self._known if secret in text] + [
             value
             for value, sign, name in found
@@ -180,33 +184,14 @@ def _is_bare_key(name: str, text: str) -> bool:
     return any(" " not in line and detect.looks_generated(line) for line in lines)
 
 
-def as_json(data: bytes) -> Json:
-    try:
-        return parsing.parse(data, parsing.Dialect.ALL_COMMENTS).value
-    except parsing.DocumentError:
-        return None
-
-
-def _property_list_as_json(data: bytes) -> bytes | None:
-    if not (data.startswith(b"bplist") or b"<plist" in data[:400]):
-        return None
-    import plistlib
-
-    try:
-        return json.dumps(plistlib.loads(data), default=repr, ensure_ascii=False).encode()
-    except Exception:  # A damaged one can raise nearly anything.
-        return None
-
-
-def _named_secrets(value: Json, path: Path) -> list[str]:
-    if isinstance(value, dict):
-        return [secret for key, inner in value.items() for secret in _named_secrets(inner, (*path, key))]
-    if isinstance(value, list):
-        return [secret for inner in value for secret in _named_secrets(inner, path)]
-    if not isinstance(value, str) or not detect.is_key_at(value, path):
-        return []
+def _is_secret_at(value: str, path: Path) -> bool:
+    """In a structured file, the name is surely the value's own, and the names above it may hint too."""
+    if not path or re.search(r"\s", value) or names.is_public(path[-1]) or not detect.is_literal_secret(value):
+        return False
+    if names.what_it_says(path[-1]) >= Says.KEY and detect.is_mixed(value):
+        return not re.fullmatch(_SLUG, value) and _is_evidence(value, Sign.QUOTED, path[-1], _Where.FILE)
     name = max(reversed(path[-3:]), key=names.what_it_says)
-    return [value] if _is_evidence(value, Sign.NEARBY, name, _Where.FILE) else []
+    return detect.is_key_at(value, path) and _is_evidence(value, Sign.NEARBY, name, _Where.FILE)
 
 
 def _is_named_secret(value: str, path: Path) -> bool:
@@ -258,6 +243,6 @@ def _is_evidence(value: str, sign: Sign, name: str, where: _Where) -> bool:
         is_a_map_key = where is not _Where.SETTING and names.words_of(name)[-1] in ("key", "keys")
         return detect.is_mixed(value) and len(value) >= 10 and not (is_a_map_key or re.fullmatch(_SLUG, value))
     if where is _Where.CODE and sign is Sign.BARE:
-        return detect.is_mixed(value)
+        return detect.is_mixed(value) and not re.fullmatch(_TYPE, value)
     # One plain word is likely as a password, but not as a key. With a capital, it is a label in a form.
     return not value.isalpha() or (says is Says.PASSWORD and not value.istitle())
