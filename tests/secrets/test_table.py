@@ -7,10 +7,7 @@ from tests.secrets.table import errors
 PAGE = Path(__file__).parents[2] / "docs" / "security.md"
 
 
-@pytest.mark.parametrize(
-    ("batch", "row"),
-    [("tuning", "used to write the rules"), ("later", "written afterwards"), ("fresh", "written blind")],
-)
+@pytest.mark.parametrize(("batch", "row"), [("tuning", "tuned on"), ("unseen", "not tuned on")])
 def test_the_error_rates_are_those_in_the_manual(batch, row):
     """When this fails, `python -m tests.secrets.table` lists the cases."""
     cells = [f"{len(wrong)} of {total} ({len(wrong) / total:.0%})" for wrong, total in errors(batch).values()]

@@ -11,7 +11,7 @@ from reconciler.disk import REAL
 from reconciler.documents.values import Json, as_map
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.locate import read_manifest
-from reconciler.secrets.screen import as_json
+from reconciler.secrets.structure import as_json
 from reconciler.system import folders
 from reconciler.system.errors import failure
 
