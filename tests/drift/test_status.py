@@ -233,6 +233,7 @@ def test_a_secret_that_only_a_variable_vouches_for_is_never_stamped(machine, mon
 
 
 def test_a_secret_inside_a_linked_work_tree_is_never_stamped(machine, monkeypatch):
+    machine.source(".gitignore", "tool.json\n")
     commit_all(machine.folder)
     git(machine.folder, "worktree", "add", "-q", str(machine.home / "tree"))
     monkeypatch.setenv("TOKEN", "abcdefgh12345678")
