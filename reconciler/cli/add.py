@@ -25,6 +25,8 @@ _HEADINGS = {"installScripts": "runs when it is installed"}
 @click.option("--skill", "skills", multiple=True, metavar="NAME", help="Take only this skill; repeatable.")
 @click.option("--package", "as_package", is_flag=True, help="Take a URL or a path as a pi package.")
 @click.option("--as", "noun", type=click.Choice(list(_KINDS)), help="Take it as this kind of resource.")
+@click.option("--provider", metavar="NAME", help="Take SOURCE as a model server's address, and discover its models.")
+@click.option("--key", metavar="REFERENCE", help="Where that server's key is: '$VARIABLE' or '!command'.")
 @click.option("--force", is_flag=True, help="Take over what is in its way on this machine.")
 @editing.to_option
 @editing.no_apply_option
@@ -36,6 +38,8 @@ def command(
     as_package: bool,
     noun: str | None,
     tool: str | None,
+    provider: str | None,
+    key: str | None,
     **shared: Any,
 ) -> int:
     """Declare each SOURCE in the profile, pin it in pi.lock if there is one, and apply it.
@@ -44,12 +48,16 @@ def command(
     skills: OWNER/REPO[/PATH] on GitHub, a git URL[#REF], or a forge's /tree/REF/PATH URL. A Claude Code plugin is
     translated.
     """
+    if provider is None and key is not None:
+        raise click.UsageError("--key goes only with --provider")
+    if provider is not None and (len(sources) != 1 or skills or as_package or noun or tool):
+        raise click.UsageError("--provider takes a name and one address, and no --skill, --package, --as or --from")
     if not (sources or tool):
         raise click.UsageError("name a SOURCE, or give --from claude")
     if not sources and (skills or as_package or noun):
         raise click.UsageError("--skill, --package and --as go with a SOURCE")
     flags = Flags(**shared)
-    wanted = Wanted(sources, skills, as_package, _KINDS.get(noun or ""), bool(tool), flags.dry_run)
+    wanted = Wanted(sources, skills, as_package, _KINDS.get(noun or ""), bool(tool), flags.dry_run, provider, key)
     decide = partial(add, wanted, output.progress)
     printer = editing.EditPrinter(flags, _brings)
     view = edit_profile(editing.request_for(flags), decide, editing.how_for(flags), printer.show_plan, output.progress)

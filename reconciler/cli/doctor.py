@@ -11,13 +11,14 @@ from reconciler.workflows.doctor import examine
 
 
 @click.command("doctor")
+@click.option("--online", is_flag=True, help="Also check each provider's key and model ids against its server.")
 @options.json_and_agent_dir
-def command(as_json: bool, agent_dir: str) -> int:
+def command(online: bool, as_json: bool, agent_dir: str) -> int:
     """Find what is wrong with this machine's pi, and say how to fix it.
 
     It starts pi once, offline and on a copy of its config, and changes nothing. Exits 2 on a fault.
     """
-    findings = examine(agent_dir, os.getcwd(), output.progress)
+    findings = examine(agent_dir, os.getcwd(), output.progress, is_online=online)
     faults = sum(finding.status == FAULT for finding in findings)
     if as_json:
         output.say_json({"format": 1, "status": "faulty" if faults else "healthy", "checks": [*map(_entry, findings)]})

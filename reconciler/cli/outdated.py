@@ -5,7 +5,7 @@ import click
 from reconciler import git
 from reconciler.cli import editing, options, output
 from reconciler.cli.plans import Flags
-from reconciler.editing.outdated import Releases, Tracked, survey, tracked_by
+from reconciler.editing.outdated import Releases, Tracked, survey, tracked_by, tracked_servers
 from reconciler.editing.session import Editing
 from reconciler.engine.machine.live import Live
 from reconciler.engine.store.project_state import state_of
@@ -19,13 +19,13 @@ from reconciler.system.wording import listed
 @options.profile_options
 @options.json_and_agent_dir
 def command(check: bool, files: tuple[str, ...], project: bool, as_json: bool, agent_dir: str) -> int:
-    """List pi, each package and each git source that is behind.
+    """List pi, each package, each git source and each server's models that are behind.
 
     `reconcile update` moves to Wanted, and `reconcile update --latest` to Latest.
     """
     request = editing.request_for(Flags(agent_dir, files=files, project=project))
     session = Editing(request, state_of(request.target).load_ledger()[0], Live(request.target), (), None)
-    tracked = tracked_by(session, output.progress)
+    tracked = [*tracked_by(session, output.progress), *tracked_servers(session)]
     found = survey(tracked, output.progress)
     if as_json:
         items, errors = [_entry(*each) for each in found.behind], list(map(notice_json, found.errors))

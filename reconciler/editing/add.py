@@ -1,4 +1,4 @@
-"""`add`: declare packages and resources, pin them, and plan for them alone."""
+"""`add`: declare packages, resources and providers, pin them, and plan for them alone."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -11,6 +11,7 @@ from reconciler.editing.add_claude import add_claude
 from reconciler.editing.add_packages import add_package
 from reconciler.editing.add_resources import add_local, add_repository
 from reconciler.editing.files import is_downloaded
+from reconciler.editing.servers import add_provider
 from reconciler.editing.session import Editing, declared_now, plan_for_edit
 from reconciler.editing.sources import Added, Local, Package, read_source
 from reconciler.engine.model.claims import Mode
@@ -19,6 +20,7 @@ from reconciler.pi.resource_kinds import SKILLS, ResourceKind
 from reconciler.planning.planned import Planned
 from reconciler.sections import pin
 from reconciler.sections.context import Network
+from reconciler.sections.model_servers import Trust
 from reconciler.system.errors import Address, ReconcileError, failure
 from reconciler.system.progress import Progress
 
@@ -30,6 +32,8 @@ class Wanted(NamedTuple):
     kind: ResourceKind | None = None
     from_claude: bool = False
     dry_run: bool = False
+    provider: str | None = None  # With this name, the source is the address of a model server.
+    key: str | None = None
 
 
 def add(wanted: Wanted, progress: Progress, editing: Editing) -> Planned:
@@ -52,6 +56,9 @@ def add(wanted: Wanted, progress: Progress, editing: Editing) -> Planned:
 
 
 def _add_one(text: str, wanted: Wanted, progress: Progress, editing: Editing) -> Added:
+    if wanted.provider is not None:
+        trust = Trust.DRY_RUN if wanted.dry_run else Trust.FULL
+        return add_provider(editing, wanted.provider, text, wanted.key, trust, progress)
     offline = editing.request.network is Network.OFFLINE
     kind = wanted.kind or (SKILLS if wanted.skills else None)
     if wanted.skills and kind is not SKILLS:

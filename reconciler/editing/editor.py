@@ -12,6 +12,7 @@ from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.ownership import Pattern, escape
 from reconciler.pi.sources import parse_source
 from reconciler.profile.layers import Layer, keys_of
+from reconciler.sections import discovered
 from reconciler.sections.addresses import reading_among
 from reconciler.sections.registry import SECTIONS
 from reconciler.sections.resources.sources import is_glob
@@ -153,7 +154,9 @@ def _removal(editing: Editing, address: Address) -> tuple[Layer, Edit] | None:
             is_pattern = isinstance(section.value, list) and is_glob(str((written.get("path") or written).value))
             if written.origin in lines and not is_pattern:
                 return layer, Delete(keys_of(written), prune=True)
-    if inside:
+    if len(address) == 4 and any(claim.traits.discovered for claim in inside):
+        return discovered.exclusion(context, address)
+    if inside := [claim for claim in inside if not claim.traits.discovered]:
         hint = "remove what this line declares, or change it by hand"
         raise failure(
             "edit-refused", "this has no line of its own", address=address, origin=inside[0].origin, hint=hint

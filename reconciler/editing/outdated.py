@@ -18,9 +18,11 @@ from reconciler.pi.sources import EXACT_VERSION
 from reconciler.planning.lock import version_here
 from reconciler.profile.layers import YamlValue, repository_url, written_at
 from reconciler.profile.lockfile import lock_key
-from reconciler.sections import packages, pin
+from reconciler.sections import model_servers, packages, pin
 from reconciler.sections.context import Context
+from reconciler.sections.model_servers import Keys, Server, Trust, keys_for
 from reconciler.sections.resources import selection
+from reconciler.servers.listing import summary
 from reconciler.system.errors import Address, Notice, ReconcileError, failure
 from reconciler.system.progress import Progress
 
@@ -83,7 +85,7 @@ _AT_ONCE = 8
 
 
 class Tracked(NamedTuple):
-    """pi, a package or a git source."""
+    """pi, a package, a git source or a server's list of models."""
 
     addresses: tuple[Address, ...]  # A git source has one for each resource that it brings.
     source: str
@@ -110,6 +112,20 @@ def tracked_by(editing: Editing, progress: Progress) -> list[Tracked]:
     """What this machine's layers declare. A local package has no releases, and is left out."""
     context = context_now(editing)
     return [*_pi(context), *_packages(context), *_git_sources(context, progress)]
+
+
+def tracked_servers(editing: Editing) -> Iterator[Tracked]:
+    """One on loopback is left out, since each run takes its newest list."""
+    context = context_now(editing)
+
+    def ask(server: Server, keys: Keys) -> Releases:
+        return Releases(now := summary(model_servers.chosen_now(server, keys)), now)
+
+    for server in () if context.project else model_servers.declared_in(context.profile):
+        if server.is_pinnable and server.written and context.wants(server.address, server.written):
+            models, keys = model_servers.current(server, context.locks), keys_for(server, context.live, Trust.LOOKUP)
+            current = None if models is None else summary(models)
+            yield Tracked((server.address,), server.url, (server.written,), current, True, partial(ask, server, keys))
 
 
 def survey(tracked: Sequence[Tracked], progress: Progress) -> Survey:

@@ -7,13 +7,15 @@ from dataclasses import asdict
 
 from reconciler.documents.values import carry
 from reconciler.editing.files import ProfileFiles, is_downloaded
-from reconciler.editing.session import Editing
+from reconciler.editing.session import Editing, context_now
 from reconciler.engine.machine.fence import disk_for, require_writable
 from reconciler.engine.model.location import Location, Target
 from reconciler.planning import lock
 from reconciler.profile.layers import YamlValue
 from reconciler.profile.lockfile import NAME, Lock, Locks, lock_key, lock_path, read_lock
 from reconciler.sections import packages
+from reconciler.sections.model_servers import Server, declared_in, pin_of
+from reconciler.servers.listing import Models
 from reconciler.system.errors import ReconcileError
 
 
@@ -45,6 +47,23 @@ def pin(editing: Editing, written: YamlValue, version: str) -> None:
         editing.files.write(path, stored.text().encode())
 
 
+def lock_for_models(editing: Editing, server: Server) -> str:
+    """As `lock_for`, for a server's models."""
+    assert server.written
+    own = os.path.join(os.path.dirname(server.written.layer.file), NAME)
+    if server.written.layer.is_personal or server.lock_key in _stored(editing, own).models:
+        return own
+    return lock_path(editing.selection.paths()[0])
+
+
+def pin_models(editing: Editing, server: Server, models: Models | None) -> None:
+    path = lock_for_models(editing, server)
+    stored = _stored(editing, path)
+    if models is not None and stored.models.get(server.lock_key) != server.chosen(models):
+        stored.models[server.lock_key] = server.chosen(models)
+        editing.files.write(path, stored.text().encode())
+
+
 def floating_now(editing: Editing) -> dict[str, YamlValue]:
     """The sources without an exact version, by `lock_key`, with the changes so far."""
     return dict(lock.floating_in(editing.files.preview(), editing.selection).items())
@@ -71,7 +90,12 @@ def follow_edit(editing: Editing, before: Mapping[str, YamlValue], versions: Map
         if is_unused:
             del stored.pins_for(written)[key]
             editing.files.write(path, stored.text().encode())
-    _drop_personal_pins(editing)
+    # `floating_now` leaves out the servers, and pi.local.yaml, whose pins lie beside it.
+    if has_lock(editing) and _stored(editing, path := lock_path(editing.selection.paths()[0])).models:
+        _narrow_model_pins(editing)
+        _drop_newly_unused(editing, path)
+    if any(layer.is_personal for layer in editing.profile.layers):
+        _drop_newly_unused(editing, os.path.join(os.path.dirname(editing.personal_layer().file), NAME))
 
 
 def follow_keep(editing: Editing, before: Mapping[str, YamlValue]) -> list[Location]:
@@ -83,18 +107,21 @@ def follow_keep(editing: Editing, before: Mapping[str, YamlValue]) -> list[Locat
     return [packages.ROOT.below(identity, "source").location for identity in identities]
 
 
-def _drop_personal_pins(editing: Editing) -> None:
-    """`floating_now` leaves out pi.local.yaml, whose pins lie beside it."""
-    if not any(layer.is_personal for layer in editing.profile.layers):
-        return
-    path, nothing = os.path.join(os.path.dirname(editing.personal_layer().file), NAME), lock.Floating({}, {})
-    stored = _stored(editing, path)
+def _narrow_model_pins(editing: Editing) -> None:
+    """`remove` excludes a discovered model, and the others stay as they were pinned."""
+    pinnable = (server for server in declared_in(editing.profile) if server.is_pinnable)
+    old = {(server.name, server.url): server for server in pinnable}
+    for server in declared_in(context_now(editing).profile):
+        before = old.get((server.name, server.url)) if server.is_pinnable else None
+        if before and before.lock_key != server.lock_key:
+            pin_models(editing, server, pin_of(before, editing.loaded.locks))
+
+
+def _drop_newly_unused(editing: Editing, path: str) -> None:
+    stored, nothing = _stored(editing, path), lock.Floating({}, {})
     unused = lock.unused_pins(editing.files.preview(), stored, nothing, path)
     if dropped := unused - lock.unused_pins(editing.live.sources, stored, nothing, path):
-        for pins in (stored.packages, stored.git):
-            for key in dropped & pins.keys():
-                del pins[key]
-        editing.files.write(path, stored.text().encode())
+        editing.files.write(path, stored.without(dropped).text().encode())
 
 
 def is_pinned(editing: Editing, written: YamlValue) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from reconciler.documents.values import Json
-from reconciler.editing import moves, pinning
+from reconciler.editing import moves, pinning, servers
 from reconciler.editing.editor import address_named
 from reconciler.editing.edits import BOTH_CHANGED
 from reconciler.editing.files import is_downloaded
@@ -18,7 +18,8 @@ from reconciler.planning.planned import Planned, Request
 from reconciler.profile.lockfile import lock_key
 from reconciler.report.view import PlanView, Show
 from reconciler.secrets.redactor import mask_text
-from reconciler.system.errors import Notice, ReconcileError
+from reconciler.sections.model_servers import Server, Trust, declared_in
+from reconciler.system.errors import Address, Notice, ReconcileError
 from reconciler.system.progress import Progress
 
 
@@ -37,7 +38,7 @@ def update(request: Request, wanted: Wanted, how: How, show: Show, progress: Pro
         if before.context.errors:
             raise ReconcileError(*before.context.errors)
         tracked = tracked_by(editing, progress)
-        chosen = _named(tracked, wanted.addresses)
+        chosen, chosen_servers = _named(tracked, _servers(before), wanted.addresses)
         found = survey([each for each in chosen if each.floats or (wanted.latest and each.written)], progress)
         if found.errors:
             raise ReconcileError(*found.errors)
@@ -47,16 +48,19 @@ def update(request: Request, wanted: Wanted, how: How, show: Show, progress: Pro
             choices = [[move for move in choice if _policy_allows(editing, policy, move)] for choice in choices]
         choices = [choice for choice in choices if choice]
         _pin_the_rest(editing, tracked, [choice[0] for choice in choices], progress)
+        lists = servers.update_lists(editing, chosen_servers, Trust.DRY_RUN if how.dry_run else Trust.FULL, progress)
         taken, refused = [choice[0] for choice in choices], []
         _require_writable(editing, taken)
         if taken and wanted.verify and not how.dry_run:
             prover = Prover(editing, choices, progress)
             prover.prove()
             taken, refused = prover.taken, prover.refused
-        planned = _plan_without_overlaps(editing, before, taken, refused)
+        planned = _plan_without_overlaps(editing, before, taken, refused, [each.address for each in chosen_servers])
         held_back[:] = [_held_back(move, faults) for move, faults in refused]
-        editing.report["updates"] = [_shown(move, True) for move in taken] + [
-            _shown(move, False) for move, _ in refused
+        editing.report["updates"] = [
+            *(_shown(move, True) for move in taken),
+            *lists,
+            *(_shown(move, False) for move, _ in refused),
         ]
         return planned
 
@@ -68,14 +72,15 @@ def update(request: Request, wanted: Wanted, how: How, show: Show, progress: Pro
 
 
 def _plan_without_overlaps(
-    editing: Editing, before: Declared, taken: list[Move], refused: list[tuple[Move, list[Notice]]]
+    editing: Editing, before: Declared, taken: list[Move], refused: list[tuple[Move, list[Notice]]], also: list[Address]
 ) -> Planned:
     """Make the moves. One that cannot be merged with an edit on this machine goes from `taken` to `refused`."""
     unmoved = editing.files
     while True:
         editing.files = unmoved.copy()
         moves.make(editing, taken)
-        planned = plan_for_edit(editing, before, [move.tracked.address for move in taken])
+        servers.pin_unpinned_lists(editing)
+        planned = plan_for_edit(editing, before, [*(move.tracked.address for move in taken), *also])
         overlaps = [notice for notice in planned.plan.conflicts if notice.code == BOTH_CHANGED]
         blamed = [(move, [each for each in overlaps if each.address[:2] in move.tracked.addresses]) for move in taken]
         if not any(faults for _, faults in blamed):
@@ -84,14 +89,21 @@ def _plan_without_overlaps(
         taken[:] = [move for move, faults in blamed if not faults]
 
 
-def _named(tracked: list[Tracked], texts: Sequence[str]) -> list[Tracked]:
-    known = [address for each in tracked for address in each.addresses]
-    named = [address_named(text, known, "pi, a package or a resource from git in this profile") for text in texts]
+def _servers(declared: Declared) -> list[Server]:
+    """Those that take effect here."""
+    providers = {claim.address[:2] for claim in declared.claims if claim.wants_something}
+    return [each for each in declared_in(declared.context.profile) if each.address in providers]
 
-    def is_named(each: Tracked) -> bool:
-        return any(address[: len(prefix)] == prefix for address in each.addresses for prefix in named)
 
-    return [each for each in tracked if is_named(each) or not texts]
+def _named(tracked: list[Tracked], lists: list[Server], texts: Sequence[str]) -> tuple[list[Tracked], list[Server]]:
+    known = [*(address for each in tracked for address in each.addresses), *(each.address for each in lists)]
+    what = "pi, a package, a provider with `discover` or a resource from git in this profile"
+    named = [address_named(text, known, what) for text in texts]
+
+    def is_named(*addresses: Address) -> bool:
+        return not texts or any(address[: len(prefix)] == prefix for address in addresses for prefix in named)
+
+    return [each for each in tracked if is_named(*each.addresses)], [each for each in lists if is_named(each.address)]
 
 
 def _policy_allows(editing: Editing, policy: Policy, move: Move) -> bool:

@@ -10,6 +10,9 @@ BUNDLED_PACKAGES = ("@earendil-works/pi-agent-core", "@earendil-works/pi-ai", "@
 OLDEST = "0.85.1"
 NEWEST_KNOWN = "1.11.0"
 NODE_FLOOR = "22.19.0"
+USUAL_CONTEXT = 128_000  # pi takes this for a model that has no contextWindow.
+# pi leaves 4,096 tokens of a context unused, and its own prompt and tools take much of the next 4,096.
+LEAST_USABLE_CONTEXT = 8192
 
 # The first release with each behaviour.
 SINCE = {

@@ -3,14 +3,17 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from reconciler.documents.values import Json, Path
 from reconciler.secrets import detect
-from reconciler.system import folders
+from reconciler.system import folders, native, processes
+from reconciler.system.errors import ReconcileError
 
 _FIELDS = ("apiKey", "key", "clientSecret", "bearerToken")
 _MAPS = ("headers", "env")
+_REFERENCE = r"\$[$!]|\$\{([A-Za-z_]\w*)\}|\$(?:env:)?([A-Za-z_]\w*)"
+_COMMAND_SECONDS = 10
 
 
 def resolved_values(value: Json, path: Path = ()) -> Iterator[tuple[Path, str]]:
@@ -28,8 +31,23 @@ def resolved_values(value: Json, path: Path = ()) -> Iterator[tuple[Path, str]]:
 
 def variables_in(text: str) -> list[str]:
     """The variables that pi puts into a value. Those of a command are the shell's business."""
-    found = re.findall(r"\$[$!]|\$\{([A-Za-z_]\w*)\}|\$(?:env:)?([A-Za-z_]\w*)", text, re.ASCII)
+    found = re.findall(_REFERENCE, text, re.ASCII)
     return [] if text.startswith("!") else [braced or bare for braced, bare in found if braced or bare]
+
+
+def resolve(text: str, environment: Mapping[str, str]) -> str:
+    """What pi makes of a value, for which a command is run. It is empty if that fails or a variable is not set."""
+    if text.startswith("!"):
+        try:
+            finished = processes.run(native.shell_command(text[1:]), timeout=_COMMAND_SECONDS)
+        except ReconcileError:
+            return ""
+        return finished.stdout.strip() if finished.returncode == 0 else ""
+    if not all(environment.get(name) for name in variables_in(text)):
+        return ""
+    return re.sub(
+        _REFERENCE, lambda at: environment[at[1] or at[2]] if at.lastindex else at[0][1], text, flags=re.ASCII
+    )
 
 
 def intended_variables(text: str) -> list[str]:

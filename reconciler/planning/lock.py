@@ -5,12 +5,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import chain
+from types import MappingProxyType
 from typing import NamedTuple
 
 from reconciler import git
 from reconciler.disk import Disk
 from reconciler.documents.parsing import SIZE_LIMIT
 from reconciler.engine.machine.fence import disk_for
+from reconciler.engine.machine.live import Live
 from reconciler.engine.model.location import Target
 from reconciler.engine.store.state import State
 from reconciler.pi import files
@@ -22,6 +24,8 @@ from reconciler.planning.selection import Selection
 from reconciler.profile.layers import YamlValue, repository_url
 from reconciler.profile.loading import FindBase
 from reconciler.profile.lockfile import NAME, Lock, Locks, git_key, lock_key, lock_path, read_lock
+from reconciler.sections import model_servers
+from reconciler.sections.model_servers import Server, Trust
 from reconciler.sections.packages import source_of
 from reconciler.sections.registry import load_profile
 from reconciler.sections.resources.sources import expand
@@ -32,6 +36,7 @@ from reconciler.system.progress import Progress
 class Floating(NamedTuple):
     packages: dict[str, YamlValue]
     git: dict[str, YamlValue]
+    servers: Mapping[str, Server] = MappingProxyType({})
     is_whole: bool = True  # False where a base is not in the cache, so that what it names is unknown.
 
     def items(self) -> list[tuple[str, YamlValue]]:
@@ -56,6 +61,7 @@ def floating_in(disk: Disk, selection: Selection, find_base: FindBase | None = N
     return Floating(
         {written.value: written for written in sources if not source_of(written).is_exact},
         {lock_key(item): item for item in items if not git.is_commit(item.value.get("ref"))},
+        model_servers.to_pin_in(profile),
         all(found),
     )
 
@@ -70,6 +76,9 @@ def lock_faults(locks: Locks, bases: Bases, *, exact: bool) -> Iterator[Notice]:
             yield Notice("stale-lock", f"pi.lock does not pin {name}", (), written.origin, hint)
         elif _is_out_of_range(written, pin):
             yield Notice("stale-lock", f"pi.lock pins {name} at {pin}, outside its range", (), written.origin, hint)
+    for server in floating.servers.values():
+        if model_servers.pin_of(server, locks) is None:
+            yield server.notice(f"pi.lock does not pin the models of {server.url}", hint, "stale-lock")
     if not exact:
         return
     path = lock_path(selection.paths()[0])
@@ -120,7 +129,17 @@ def resolve_lock(
 
     floating = floating_in(disk, selection, find_base)
     unused = unused_pins(disk, old, floating, path, base_commits)
-    new = Lock(*({name: pin for name, pin in pins.items() if name not in unused} for pins in (old.packages, old.git)))
+    new = old.without(unused)
+    for name, server in () if target.project else floating.servers.items():
+        assert server.written
+        is_left_to_another = os.path.join(server.written.layer.folder, NAME) != path
+        if (name in new.models and not update) or (is_left_to_another and model_servers.pin_of(server, own_locks)):
+            continue
+        models = None if update else model_servers.current(server, own_locks)
+        if models is None:
+            with progress(f"Asking {server.url} for its models"):
+                models = model_servers.chosen_now(server, model_servers.keys_for(server, Live(target), Trust.FULL))
+        new.models[name] = models
     for name, written in floating.items():
         pins = new.pins_for(written)
         if (name in pins and not update and not _is_out_of_range(written, pins[name])) or pin_elsewhere(written):
@@ -136,10 +155,10 @@ def resolve_lock(
 def unused_pins(
     disk: Disk, lock: Lock, floating: Floating, path: str, base_commits: Mapping[str, str] | None = None
 ) -> set[str]:
-    names = {*lock.packages, *lock.git}
+    names = {*lock.packages, *lock.git, *lock.models}
     unreadable: list[bytes] = []
     for each in chain([floating], _floating_nearby(disk, os.path.dirname(path), base_commits or {}, unreadable)):
-        names.difference_update(each.packages, each.git)
+        names.difference_update(each.packages, each.git, each.servers)
         if not (names and each.is_whole):
             return set()
     # A profile with a typo in it still uses the sources that it names.

@@ -131,6 +131,7 @@ def _compile(request: Request, selection: Selection, live: Live, ledger: Ledger)
     profile = profile.seen_from(live.root)
     context = Context(profile, live, ledger, ownership_of(profile), locks, request.network, request.applying)
     context.unattended, context.checkout = request.unattended, selection.checkout
+    context.is_trial, context.asked = request.move_claims is not None, request.asked
     context.commits, context.warnings = dict(commits), list(warnings)
     context.named_sources.update(map(os.path.abspath, (*paths, *(layer.file for layer in profile.layers))))
     redactor.learn([layer.root.value for layer in profile.layers])

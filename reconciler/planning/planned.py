@@ -25,7 +25,7 @@ from reconciler.profile.layers import Profile
 from reconciler.profile.lockfile import Locks
 from reconciler.report.things import Entry
 from reconciler.report.view import PlanView, view_of
-from reconciler.sections.context import Context, Network
+from reconciler.sections.context import Asked, Context, Network
 from reconciler.sections.pin import unchecked
 from reconciler.sections.policy.violations import violations_on_machine
 from reconciler.sections.secret_references import OPTIONAL_SECRET
@@ -36,6 +36,7 @@ _UNRECORDED = "unrecorded"  # This is a difference, and no fault of the profile.
 PREREQUISITES = frozenset(
     {
         "missing-secret",
+        "model-server",
         "node-too-old",
         "pi-missing",
         "pi-mismatch",
@@ -67,6 +68,7 @@ class Request:
     system: str | None = None
     assumed: tuple[Origin, ...] = ()  # `validate` takes these `when` conditions as met.
     network: Network = Network.REFRESH
+    asked: Asked = field(default_factory=dict, compare=False)  # Every copy of this request shares it.
     only_cached: bool = False  # A shell prompt waits for `status`, so it fetches not even a local repository.
     force: bool = False
     strict: bool = False

@@ -1,15 +1,16 @@
-"""`pi.lock`: the exact version or commit behind each floating package and git source."""
+"""`pi.lock`: the exact version or commit behind each floating package and git source, and each server's models."""
 
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 
 from reconciler.disk import Disk
 from reconciler.documents.parsing import SIZE_LIMIT
 from reconciler.profile.layers import Layer, YamlValue
 from reconciler.profile.loading import display_name
+from reconciler.servers.listing import Models, sound
 from reconciler.system.errors import Origin, failure
 
 FORMAT = 1
@@ -20,12 +21,17 @@ NAME = "pi.lock"
 class Lock:
     packages: dict[str, str] = field(default_factory=dict)  # by the source as written
     git: dict[str, str] = field(default_factory=dict)  # by `git_key`
+    models: dict[str, Models] = field(default_factory=dict)  # by a server's `lock_key`
 
     def pins_for(self, written: YamlValue) -> dict[str, str]:
         return self.git if isinstance(written.value, dict) else self.packages
 
+    def without(self, names: Container[str]) -> "Lock":
+        return Lock(*({name: pin for name, pin in pins.items() if name not in names} for pins in vars(self).values()))
+
     def text(self) -> str:
-        return text_of({"format": FORMAT, **asdict(self)})
+        pins = {key: each for key, each in asdict(self).items() if each or key != "models"}
+        return text_of({"format": FORMAT, **pins})
 
 
 def text_of(stored: object) -> str:
@@ -55,7 +61,8 @@ def read_lock(disk: Disk, path: str) -> Lock | None:
         if stored["format"] > FORMAT:
             message = f"was written by a newer pi-reconciler (format {stored['format']})"
             raise failure("newer-state", message, origin=Origin(display_name(path)), hint="upgrade pi-reconciler")
-        lock = Lock(stored["packages"], stored["git"])
+        models = {key: sound(each) for key, each in stored.get("models", {}).items()}
+        lock = Lock(stored["packages"], stored["git"], models)
         exact = [re.fullmatch(r"\w[\w.+-]*", version) for version in lock.packages.values()]
         if all(exact) and all(re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", commit) for commit in lock.git.values()):
             return lock
@@ -89,5 +96,11 @@ class Locks:
 
     def pin_of(self, written: YamlValue) -> str | None:
         """The version or commit that a package's source, or a `git` item, is pinned at."""
-        locks = filter(None, map(self.at, (os.path.join(written.layer.folder, NAME), *self._paths)))
-        return next(filter(None, (lock.pins_for(written).get(lock_key(written)) for lock in locks)), None)
+        return next(filter(None, (lock.pins_for(written).get(lock_key(written)) for lock in self._for(written))), None)
+
+    def models_of(self, key: str, written: YamlValue) -> Models | None:
+        """The pinned models of the server whose `discover` is `written`."""
+        return next((lock.models[key] for lock in self._for(written) if key in lock.models), None)
+
+    def _for(self, written: YamlValue) -> Iterator[Lock]:
+        return filter(None, map(self.at, (os.path.join(written.layer.folder, NAME), *self._paths)))

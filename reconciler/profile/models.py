@@ -57,11 +57,17 @@ class ModelRow(PassedThrough):
     id: Text
 
 
+class Discover(Strict):
+    include: OrList[Text, list[Text]] = optional("Globs of the ids to take. Without it, all are taken.")
+    exclude: OrList[Text, list[Text]] = optional("Globs of the ids to leave out.")
+
+
 class Provider(PassedThrough):
     api: Text = optional("One of pi's api kinds, or the alias `anthropic` or `openai-chat`.")
     baseUrl: Text = optional()
     apiKey: OrMap[Text, SecretReference] = optional()
     headers: dict[str, OrMap[str, SecretReference]] = optional()
+    discover: OrMap[bool, Discover] = optional("Take the models, with their context and cost, from the server.")
     models: list[OrMap[Text, ModelRow]] = optional("Merged by id with the user's own.")
 
 

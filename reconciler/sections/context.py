@@ -22,8 +22,12 @@ from reconciler.pi.locate import Pi
 from reconciler.pi.release import Release
 from reconciler.profile.layers import Profile, YamlValue
 from reconciler.profile.lockfile import Locks
+from reconciler.servers.listing import Listing
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, Origin, ReconcileError
+
+# What came of asking each model server in this command, by its `lock_key` and whether the plan was for an apply.
+Asked = dict[tuple[str, bool], Listing | Notice]
 
 
 class Network(Enum):
@@ -60,6 +64,8 @@ class Context:
     network: Network = Network.UNNEEDED
     applying: bool = False
     unattended: bool = False
+    is_trial: bool = False  # `verify` is applying in a throwaway home, perhaps with dummies for keys.
+    asked: Asked = field(default_factory=dict)
     subset: Subset = field(default_factory=Subset)
     checkout: str | None = None  # where a profile from a repository lies, in the download cache
 
@@ -77,6 +83,7 @@ class Context:
     errors: list[Notice] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
     skipped: list[Notice] = field(default_factory=list)
+    held: list[Address] = field(default_factory=list)  # Nothing here is dropped or swept, as with what is skipped.
     refused: list[Notice] = field(default_factory=list)  # What the policy forbids. These join `skipped` at the end.
     searched: dict[str, str] = field(default_factory=dict)  # The path that each item starts at, and its section.
     named_sources: set[str] = field(default_factory=set)  # What the profile reads. Links may not be resolved yet.

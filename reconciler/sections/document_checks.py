@@ -137,7 +137,8 @@ class _Checker:
         elif rows and "apiKey" not in provider and "oauth" not in provider and name not in release.providers:
             hint = "a server that needs no key takes a dummy, such as `apiKey: none`"
             yield from warning("no-key", "pi hides the models of a provider that has no key", hint)
-        if not rows and name not in release.providers and (hint := did_you_mean(name, release.providers)):
+        is_listed = bool(rows) or ("providers", name, "models") in self.context.held
+        if not is_listed and name not in release.providers and (hint := did_you_mean(name, release.providers)):
             yield from warning("unknown-provider", "it has no models, and no built-in provider has this name", hint)
         speaks_anthropic = provider.get("api") == "anthropic-messages" or (
             name == "anthropic" and "api" not in provider
@@ -183,8 +184,9 @@ class _Checker:
                 message = f"pi ignores all of models.json, and so would pick another: {'/'.join(place)}: {message}"
                 self.warnings.append(Notice("invalid-models", message, claim.address, claim.origin))
             return
-        # A gateway with `oauth` lists its own models, so we cannot know them.
-        built_in = None if "oauth" in as_map(provider) else catalog.built_in(release, name)
+        # A gateway with `oauth` lists its own models, so we cannot know them. Nor can we before a server has answered.
+        is_unknown = "oauth" in as_map(provider) or ("providers", name, "models") in self.context.held
+        built_in = None if is_unknown else catalog.built_in(release, name)
         if renamed := facts.provider_renamed_to(name, self.context.version):
             code, problem = "renamed-provider", f"this pi calls that provider `{renamed}`"
             hint = f"write {renamed}/{model}"

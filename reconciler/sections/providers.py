@@ -12,7 +12,7 @@ from reconciler.pi import catalog, files, schemas
 from reconciler.pi.release import Release
 from reconciler.pi.setup import Setup
 from reconciler.profile.layers import Merged, YamlValue, written_at
-from reconciler.sections import descriptions
+from reconciler.sections import descriptions, discovered
 from reconciler.sections.context import Context
 from reconciler.sections.evidence import UNCHECKED, UNCONFIRMED, Answer, Evidence
 from reconciler.sections.findings import FAULT, Finding
@@ -50,26 +50,31 @@ def claims(context: Context) -> Iterator[Claim]:
             rows[name] = row if isinstance(row.value, dict) else row.standing_for({})
         return rows
 
+    listings = discovered.listings(context)
     for name, provider in context.profile.merged("providers", rows_by_name).items():
         place = ROOT.below(name).as_unit()
         check_provider_name(context, name, place.address, written_at(provider))
         if isinstance(provider, YamlValue):
             refuse_reference(context, place.address, provider)
-        fields = dict(inner_fields(provider))
+        fields = {key: field for key, field in inner_fields(provider).items() if key != "discover"}
         _check_fields(context, place, fields)
         rows = fields.get("models")
-        if inner_fields(rows):
+        if inner_fields(rows) or (rows and name in listings):
             del fields["models"]
         if fields or rows is None:
             yield from value_claims(context, place, Merged(written_at(provider), fields), _leaf)
+        declared: list[Claim] = []
         for model, row in inner_fields(rows).items():
-            yield from _row_claims(context, place.below("models", model).as_unit(), row)
+            declared += _row_claims(context, place.below("models", model).as_unit(), row)
+        yield from declared
+        if name in listings:
+            yield from discovered.claims(context, *listings[name], place.below("models"), declared)
 
 
 def _check_fields(context: Context, place: JsonPlace, fields: dict[str, Merged | YamlValue]) -> None:
     known = context.release.provider_fields
     of_types = {key: field for key, field in fields.items() if files.type_overridden_by(key)}
-    check_names(context, place, {key: fields[key] for key in fields if key not in of_types}, known)
+    check_names(context, place, {key: fields[key] for key in fields if key not in of_types}, [*known, "discover"])
     for key, overrides in of_types.items():
         if key in known:
             names = schemas.inner(schemas.inner(known[key])["*"])

@@ -78,7 +78,7 @@ def compile_profile(context: Context, subset: Subset) -> Desired:
     pruning = {layer.rank for layer in context.profile.layers if layer.prunes}
     claims = bound_claims(context, context.ownership.govern(_marked_as_pruned(context.compiled, pruning)))
     claims = without_overlaps(context, dependencies.without_installed_code(claims))
-    held = [notice.address for notice in context.skipped]
+    held = [*context.held, *(notice.address for notice in context.skipped)]
     swept = {rule.pattern.parts[0] for rule in context.ownership.rules if rule.mode.sweeps}
     if context.project:
         swept -= {section.name for section in _ALL if section.why_not_in_project}

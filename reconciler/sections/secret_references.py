@@ -15,7 +15,7 @@ from reconciler.secrets import detect
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import JsonPlace, plain_leaf
 from reconciler.system import folders
-from reconciler.system.errors import Notice
+from reconciler.system.errors import Address, Notice
 from reconciler.system.wording import did_you_mean
 
 MISSING_SECRET = "missing-secret"
@@ -69,9 +69,14 @@ def value_leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iterat
         yield place.claim(secret or f"<{MISSING_SECRET}>", written, _SECRET, when)
 
 
+def key_file_for(state_dir: str, variable: str, address: Address) -> str:
+    """The file that holds the `fromEnv` secret at this address."""
+    return os.path.join(key_folder(state_dir), f"{variable}-{folders.short_name('/'.join(address))[:8]}")
+
+
 def _key_file_claims(context: Context, place: JsonPlace, written: YamlValue) -> Iterator[Claim]:
-    name = f"{written.value['fromEnv']}-{folders.short_name('/'.join(place.address))[:8]}"
-    location = Location(Kind.FILE, context.live.file_key(os.path.join(key_folder(context.live.state_dir), name)))
+    path = key_file_for(context.live.state_dir, written.value["fromEnv"], place.address)
+    location = Location(Kind.FILE, context.live.file_key(path))
     own_key, stored = _own_key(context, place), context.live.file_value(location)
     variable = _variable(context, written) or (own_key if stored is MISSING else "")
     blocker = None if variable or stored is not MISSING else _missing(place, written)

@@ -1,4 +1,4 @@
-"""Finding what is wrong with this machine's pi. Nothing is changed, and no key command or MCP server is run."""
+"""Finding what is wrong with this machine's pi. Nothing is changed, and only `--online` runs a key command."""
 
 import os
 import re
@@ -29,9 +29,10 @@ from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
 from reconciler.system import folders, processes
 from reconciler.system.errors import ReconcileError
 from reconciler.system.progress import Progress, silently
+from reconciler.workflows import doctor_online
 
 
-def examine(agent_dir: str, cwd: str, progress: Progress = silently) -> list[Finding]:
+def examine(agent_dir: str, cwd: str, progress: Progress = silently, *, is_online: bool = False) -> list[Finding]:
     ledger, state = _state(agent_dir)
     learn_secrets(agent_dir, ledger.secrets().values())
     pi, findings = installation(agent_dir)
@@ -50,6 +51,9 @@ def examine(agent_dir: str, cwd: str, progress: Progress = silently) -> list[Fin
     if pi and can_run:
         with progress("Asking pi what it sees"):
             findings += start_up(pi, agent_dir)
+    if is_online:
+        with progress("Asking each provider's server"):
+            findings += doctor_online.servers(agent_dir)
     return findings
 
 

@@ -11,6 +11,8 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
 
+import yaml
+
 from reconciler.cli.main import run
 from reconciler.system.state_folders import state_folder_of
 from tests.support.forks import Fork
@@ -91,6 +93,9 @@ class Machine:
         """Write the profile, from YAML text or from sections. `apiVersion` is added."""
         lines = [f"{name}: {json.dumps(value)}" for name, value in sections.items()]
         return write(self.folder / file, "\n".join(["apiVersion: 1", textwrap.dedent(text).strip("\n"), *lines, ""]))
+
+    def declared(self, file="pi.yaml"):
+        return yaml.safe_load((self.folder / file).read_text())
 
     def source(self, name, content):
         return write(self.folder / name, content)

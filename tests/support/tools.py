@@ -83,7 +83,7 @@ def npm_tool(spec):
 
 def conda_tool(name, build=""):
     """The bin folder of a conda-forge package. `build` chooses among its builds, as `cpu*` does."""
-    spec = f"{name}=*={build}" if build else name
+    spec = f"{name} * {build}" if build else name
     prefix = CACHE / "conda-tools" / name
     with fetching(), FileLock(CACHE / "conda-tools.lock"):
         if not (prefix / ".complete").exists():
@@ -156,6 +156,7 @@ def fetch_the_slowest():
         (wheels,),
         (debian_package, "prometheus"),
         (real_pi, OLD_PI),
+        (python_tool, "litellm[proxy]"),
         (npm_tool, CLAUDE_CODE),
         (npm_tool, ACPX),
     ]

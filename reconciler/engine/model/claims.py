@@ -38,6 +38,7 @@ class Traits(NamedTuple):
     once_adopted: bool = False  # We adopted it and later changed it, so `prune` has nothing to restore.
     parked: bool = False  # A key of a profile that was switched away from. It waits for the way back.
     implied: bool = False  # No line declares it. It is there because a declared value needs it.
+    discovered: bool = False  # It comes from the provider's server.
 
     def names(self) -> list[str]:
         return [name for name, is_set in zip(self._fields, self, strict=True) if is_set]
