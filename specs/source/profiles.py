@@ -1,5 +1,7 @@
 """The outputs of the commands that write or check a profile without printing a plan."""
 
+from typing import Any
+
 from pydantic import BaseModel, Field
 
 from reconciler.profile.models import optional
@@ -30,6 +32,7 @@ class Lock(Output):
         description="The exact version or commit of each source, as the profile spells it."
     )
     git: dict[str, str] = Field(description="The commit of each URL#REF.")
+    models: dict[str, dict[str, dict[str, Any]]] = optional("For each URL#PROVIDER, what is pinned of each model.")
 
 
 class ProfileName(BaseModel):

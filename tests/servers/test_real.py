@@ -14,9 +14,7 @@ pytestmark = pytest.mark.usefixtures("new_pi", "loopback_only")
 
 def pi(*arguments):
     command = locate.describe(os.environ["RECONCILE_PI"]).command  # The launcher has an agent directory of its own.
-    finished = subprocess.run(
-        [*command, *arguments], stdin=subprocess.DEVNULL, capture_output=True, timeout=120
-    )
+    finished = subprocess.run([*command, *arguments], stdin=subprocess.DEVNULL, capture_output=True, timeout=120)
     assert finished.returncode == 0, finished.stderr
     return (finished.stdout + finished.stderr).decode(errors="replace")
 
