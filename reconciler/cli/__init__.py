@@ -1,1 +1,1 @@
-"""The command line: one thin module a command, imported only when it is called."""
+"""The command line: thin modules, each imported only when one of its commands is called."""

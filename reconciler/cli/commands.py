@@ -1,6 +1,11 @@
-"""The subcommands, grouped by job. Each is `command` in the module of its name, and `--help` imports none of them."""
+"""The subcommands, grouped by job, and their completion in a shell. `--help` imports none of their modules."""
 
+import importlib
 from typing import NamedTuple
+
+import click
+
+from reconciler.cli import options
 
 
 class Listing(NamedTuple):
@@ -53,7 +58,46 @@ JOBS = {
 COMMANDS = {name: listing for commands in JOBS.values() for name, listing in commands.items()}
 
 
+# Any other command is `command` in the module of its name.
+_SHARED_MODULES = {
+    "commands": ("completion",),
+    "editing": ("remove",),
+    "listing": ("show", "inventory"),
+    "status": ("status", "report"),
+    "undoing": ("history", "rollback", "uninstall"),
+    "watch": ("watch", "service"),
+}
+
+
+def load_command(name: str) -> click.Command:
+    shared = next((module for module, names in _SHARED_MODULES.items() if name in names), None)
+    module = importlib.import_module(f"reconciler.cli.{shared or name}")
+    command: click.Command = getattr(module, f"{name}_command" if shared else "command")
+    command.epilog = examples_text(f"reconcile {name}", COMMANDS[name].examples)
+    return command
+
+
 def examples_text(command_line: str, examples: list[str]) -> str:
     """The end of a command's help. Click does not wrap a paragraph that starts with `\\b`."""
     lines = [f"  {command_line} {example}".rstrip() for example in examples]
     return "\n".join(["\b", "Examples:", *lines])
+
+
+
+
+@click.command("completion")
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@options.agent_dir_option
+@click.pass_context
+def completion_command(context: click.Context, shell: str, agent_dir: str) -> None:
+    """Print the script that completes these commands in a shell.
+
+    \b
+    bash, in ~/.bashrc:   eval "$(reconcile completion bash)"
+    zsh, after compinit:  eval "$(reconcile completion zsh)"
+    fish, in config.fish: reconcile completion fish | source
+    """
+    from click.shell_completion import BashComplete, FishComplete, ZshComplete
+
+    completer = {"bash": BashComplete, "zsh": ZshComplete, "fish": FishComplete}[shell]
+    click.echo(completer(context.find_root().command, {}, "reconcile", "_RECONCILE_COMPLETE").source())

@@ -1,12 +1,15 @@
-"""What the commands that edit the profile share: their options, their request and their report."""
+"""What the commands that edit the profile share: options, request and report. `remove` needs nothing more."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
 
 import click
 
 from reconciler.cli import options, output
 from reconciler.cli.plans import Flags, PlanPrinter, exit_code
-from reconciler.editing.run import How
+from reconciler.editing.remove import remove
+from reconciler.editing.run import How, edit_profile
 from reconciler.planning.planned import Request
 from reconciler.report.outline import SIGNS, one_line, summary
 from reconciler.report.text import COLOURS, Styled
@@ -79,3 +82,18 @@ def _closing(view: PlanView) -> str | None:
         return "Saved the profile. This machine is unchanged: `reconcile` applies it."
     saved = "Saved the profile." if view.run else "This would change the profile."
     return f"{saved} {summary(view)}" if view.changes or view.conflicts else saved
+
+
+@click.command("remove")
+@click.argument("addresses", nargs=-1, required=True, metavar="ADDRESS...")
+@no_apply_option
+@options.offline_option
+@shared_options
+def remove_command(addresses: tuple[str, ...], **shared: Any) -> int:
+    """Take each ADDRESS, such as skills/review, out of the profile and off this machine.
+
+    No source file is deleted: what a glob matches is excluded. `reconcile rollback` undoes both sides.
+    """
+    flags = Flags(**shared)
+    request, how, printer = request_for(flags), how_for(flags), EditPrinter(flags)
+    return printer.conclude(edit_profile(request, partial(remove, addresses), how, printer.show_plan, output.progress))

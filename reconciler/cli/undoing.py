@@ -1,21 +1,32 @@
+"""`history`, `rollback` and `uninstall`: what past runs did, and taking it back."""
+
 from datetime import datetime
 from typing import Any
 
 import click
 
 from reconciler.cli import options, output
+from reconciler.cli.plans import Flags, PlanPrinter, exit_code
+from reconciler.drift.service import service_for
+from reconciler.engine.installers.base import Effects
+from reconciler.engine.model.location import Target
 from reconciler.engine.store.history import History, Record, runs_in_force
 from reconciler.engine.store.state import State
 from reconciler.pi.secret_files import learn_secrets
 from reconciler.planning.scope import target_of_history
 from reconciler.report import text
 from reconciler.report.notices import notice_json
-from reconciler.report.things import describe_whole_things
+from reconciler.report.text import notice_lines
+from reconciler.report.things import by_thing, describe_whole_things
 from reconciler.report.view import PlanView, change_entry, learn_declared_secrets
 from reconciler.secrets.redactor import mask_text
 from reconciler.system import folders
 from reconciler.system.errors import failure
 from reconciler.system.wording import counted, listed
+from reconciler.workflows import own_files
+from reconciler.workflows.rollback import rolling_back
+from reconciler.workflows.run import preview, run
+from reconciler.workflows.uninstall import Departure, Leaving, uninstall
 
 
 @click.command("history")
@@ -26,7 +37,9 @@ from reconciler.system.wording import counted, listed
 @options.project_option
 @options.verbose_option
 @options.json_and_agent_dir
-def command(which: str | None, keep: int | None, project: bool, verbose: bool, as_json: bool, agent_dir: str) -> None:
+def history_command(
+    which: str | None, keep: int | None, project: bool, verbose: bool, as_json: bool, agent_dir: str
+) -> None:
     """List past applies and rollbacks, or show the changes of run ID.
 
     Old runs expire, except those that replaced something of yours. `prune` deletes those too, for good.
@@ -105,3 +118,80 @@ def _prune(state: State, keep: int, as_json: bool) -> None:
         for path in yours:
             output.say(f"Deleted {folders.contract_home(path)}.")
         output.say(f"Deleted {counted(len(pruned), 'run')} from the history, and kept {len(numbers) - len(pruned)}.")
+
+
+@click.command("rollback")
+@click.argument("number", required=False, type=click.IntRange(min=1), metavar="[ID]")
+@options.dry_run_option
+@click.option("--force", is_flag=True, help="Also roll back values that were changed since.")
+@options.offline_option
+@options.project_option
+@options.verbose_option
+@options.json_and_agent_dir
+def rollback_command(number: int | None, **shared: Any) -> int:
+    """Return to before apply ID, by default the newest that is not yet undone.
+
+    What you changed elsewhere since then stays. A rollback is recorded too, so it can be rolled back by its own ID.
+    """
+    flags = Flags(**shared)
+    printer = PlanPrinter("json" if flags.as_json else "text", verbose=flags.verbose)
+    target = target_of_history(flags.agent_dir, project=flags.project)
+    if target.project and not flags.as_json:
+        output.say(f"Project: {folders.contract_home(target.project)}\n", colour="bold")
+    planner = rolling_back(number, Effects(flags.offline, output.progress), force=flags.force)
+    view = preview(target, planner) if flags.dry_run else run(target, planner, printer.show_plan, output.progress)
+    closing = f"Rolled back {counted(len(by_thing(view.changes)), 'change')}. The next apply follows the profile again."
+    printer.finish(view, closing if view.status == "rolled-back" else None)
+    return exit_code(view)
+
+
+_NOUNS = {
+    own_files.SERVICE: "the service",
+    own_files.KEYS: "key files",
+    own_files.CACHE: "downloads",
+    own_files.PRIVATE_PI: "private pi",
+    own_files.STATE: "the ledger and the history",
+}
+
+
+@click.command("uninstall")
+@click.option("--purge", is_flag=True, help="Also delete the ledger and the history, which can hold earlier keys.")
+@click.option("--force", is_flag=True, help="With --purge: also where they hold the only copy of something of yours.")
+@options.dry_run_option
+@options.verbose_option
+@options.json_and_agent_dir
+def uninstall_command(purge: bool, force: bool, dry_run: bool, verbose: bool, as_json: bool, agent_dir: str) -> int:
+    """Take back all that profiles put here, and remove the service, key files, caches and private pi.
+
+    What you edited, what was here before and `default` values stay, and are named. No profile is needed.
+    """
+    service, printer = service_for(agent_dir), PlanPrinter("json" if as_json else "text", verbose=verbose)
+    unit = service.path if service.is_installed else None
+    leaving = Leaving(Target.agent(agent_dir), purge, force, unit, service.uninstall)
+    departure = uninstall(leaving, Effects(False, output.progress), printer.show_plan, dry_run=dry_run)
+    if as_json:
+        removed = [each._asdict() for each in departure.removed]
+        output.say_json(departure.view.to_json() | {"removed": removed, "kept": [*map(notice_json, departure.kept)]})
+    else:
+        _print_departure(departure, printer)
+    return exit_code(departure.view)
+
+
+def _print_departure(departure: Departure, printer: PlanPrinter) -> None:
+    view = departure.view
+    if printer.shown is None:
+        printer.show_plan(view)
+    if departure.removed:
+        output.say("To remove" if view.status == "pending" else "Removed", colour="bold")
+        for kind, path in departure.removed:
+            output.say(f"  - {folders.contract_home(path)}: {_NOUNS[kind]}", colour="red")
+        output.say()
+    if view.status != "failed":
+        output.say_masked(notice_lines("Stays", departure.kept, None))
+    closings = {
+        "in-sync": "There is nothing to uninstall.",
+        "applied": "Uninstalled. pi-reconciler itself goes as it came, with pipx, uv or pip.",
+    }
+    if departure.removed and not view.changes:
+        closings["pending"] = f"Plan: {len(departure.removed)} to remove, and no change to pi's setup."
+    printer.finish(view, closings.get(view.status))
