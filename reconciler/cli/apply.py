@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from reconciler.cli import output
-from reconciler.cli.plans import Flags, PlanPrinter, exit_code, no_collections
+from reconciler.cli.plans import Flags, PlanPrinter, exit_code
 from reconciler.planning.plan import dry_run
 from reconciler.planning.planned import Request
 from reconciler.report.view import PlanView
@@ -26,8 +26,7 @@ def reconcile(check: bool, against: str | None, form: str | None, **shared: Any)
     printer = PlanPrinter("json" if flags.as_json else form or "text", verbose=flags.verbose)
 
     try:
-        with no_collections():
-            view = _view(request, against, is_dry, printer, None if printer.form == "json" else flags.ask)
+        view = _view(request, against, is_dry, printer, None if printer.form == "json" else flags.ask)
     except ReconcileError as error:
         if printer.form != "markdown":
             raise

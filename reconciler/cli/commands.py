@@ -83,8 +83,6 @@ def examples_text(command_line: str, examples: list[str]) -> str:
     return "\n".join(["\b", "Examples:", *lines])
 
 
-
-
 @click.command("completion")
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @options.agent_dir_option

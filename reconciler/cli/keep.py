@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from reconciler.cli import editing, options, output
-from reconciler.cli.plans import Flags, exit_code, no_collections
+from reconciler.cli.plans import Flags, exit_code
 from reconciler.editing.edits import Wishes
 from reconciler.editing.keeping.run import keep
 from reconciler.editing.run import How
@@ -54,8 +54,7 @@ def run(wishes: Wishes, *, new: bool, push: bool = False, **shared: Any) -> int:
             return sync_and_push(request, wishes._replace(answers=answers), how, printer.show_plan, output.progress)
         return keep(request, wishes._replace(answers=answers), how, printer.show_plan, output.progress)
 
-    with no_collections():
-        view = asking(attempt, flags.ask if wishes.then_apply else None)
+    view = asking(attempt, flags.ask if wishes.then_apply else None)
     printer.finish(view, _closing(view, wishes, how))
     if view.undeclared and not flags.as_json:
         output.say_masked([(f"Here, but not in the profile: {_listed(view.undeclared)}.", None)])

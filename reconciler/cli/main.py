@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import importlib
 import os
 import sys
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,7 @@ import click
 
 from reconciler import __version__
 from reconciler.cli import options
-from reconciler.cli.commands import COMMANDS, JOBS, ROOT_EXAMPLES, examples_text
+from reconciler.cli.commands import COMMANDS, JOBS, ROOT_EXAMPLES, examples_text, load_command
 from reconciler.secrets.scope import run_scope
 from reconciler.system.errors import failure
 
@@ -47,11 +46,7 @@ class LazyGroup(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = importlib.import_module(f"reconciler.cli.{cmd_name}").command
-        command.epilog = examples_text(f"reconcile {cmd_name}", COMMANDS[cmd_name].examples)
-        return command
+        return load_command(cmd_name) if cmd_name in COMMANDS else None
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
         from click.shell_completion import CompletionItem
@@ -107,6 +102,9 @@ def root(context: click.Context, /, **given: Any) -> int:
     Exit codes: 0 fine; 1 differences found (--check, status);
     2 an error, a conflict or a partial apply.
     """
+    if context.invoked_subcommand in (None, "keep", "sync"):
+        gc.disable()  # All that one plan allocates is in use until it ends, so there is no garbage to look for.
+        context.call_on_close(gc.enable)
     if context.invoked_subcommand is None:
         from reconciler.cli.apply import reconcile
 

@@ -1,9 +1,6 @@
 """What the commands that plan share: their flags, printing a plan and its result, and the exit code."""
 
-import gc
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 from reconciler.cli import output
@@ -92,9 +89,7 @@ class PlanPrinter:
         if self.form == "json":
             output.say_json(whole.to_json())
         elif self.form == "markdown":
-            from reconciler.report.markdown import plan_markdown
-
-            output.say_masked([(plan_markdown(view, verbose=self.verbose), None)])
+            output.say_masked([(text.plan_markdown(view, verbose=self.verbose), None)])
         else:
             self._finish_text(view, closing)
         output.annotate("warning", view.warnings)
@@ -114,16 +109,6 @@ class PlanPrinter:
             if left := things_not_done(view):
                 lines.append((f"Not done: {one_line(', '.join(left))}", "red"))
             output.say_masked([*lines, *text.advice_lines(view)])
-
-
-@contextmanager
-def no_collections() -> Iterator[None]:
-    """All that a plan allocates is in use until it ends, so looking for garbage would only cost time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
 
 
 def exit_code(view: PlanView, *, check: bool = False) -> int:

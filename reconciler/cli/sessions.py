@@ -12,10 +12,11 @@ import click
 from reconciler.cli import output
 from reconciler.cli.options import json_and_agent_dir
 from reconciler.pi.sessions import Summary, find_session, list_sessions, mentions, short_ids
-from reconciler.pi.sessions_format import conversation, fenced, passages, well_formed
+from reconciler.pi.sessions_format import conversation, passages, well_formed
 from reconciler.secrets.redactor import mask_text, mask_value, scrub
 from reconciler.system import folders
 from reconciler.system.errors import failure
+from reconciler.system.wording import fenced
 
 _FOLDER_WIDTH = 22
 

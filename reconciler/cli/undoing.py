@@ -1,14 +1,12 @@
 """`history`, `rollback` and `uninstall`: what past runs did, and taking it back."""
 
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from reconciler.cli import options, output
 from reconciler.cli.plans import Flags, PlanPrinter, exit_code
-from reconciler.drift.service import service_for
-from reconciler.engine.installers.base import Effects
 from reconciler.engine.model.location import Target
 from reconciler.engine.store.history import History, Record, runs_in_force
 from reconciler.engine.store.state import State
@@ -24,9 +22,9 @@ from reconciler.system import folders
 from reconciler.system.errors import failure
 from reconciler.system.wording import counted, listed
 from reconciler.workflows import own_files
-from reconciler.workflows.rollback import rolling_back
-from reconciler.workflows.run import preview, run
-from reconciler.workflows.uninstall import Departure, Leaving, uninstall
+
+if TYPE_CHECKING:
+    from reconciler.workflows.uninstall import Departure
 
 
 @click.command("history")
@@ -133,6 +131,10 @@ def rollback_command(number: int | None, **shared: Any) -> int:
 
     What you changed elsewhere since then stays. A rollback is recorded too, so it can be rolled back by its own ID.
     """
+    from reconciler.engine.installers.base import Effects
+    from reconciler.workflows.rollback import rolling_back
+    from reconciler.workflows.run import preview, run
+
     flags = Flags(**shared)
     printer = PlanPrinter("json" if flags.as_json else "text", verbose=flags.verbose)
     target = target_of_history(flags.agent_dir, project=flags.project)
@@ -165,6 +167,10 @@ def uninstall_command(purge: bool, force: bool, dry_run: bool, verbose: bool, as
 
     What you edited, what was here before and `default` values stay, and are named. No profile is needed.
     """
+    from reconciler.drift.service import service_for
+    from reconciler.engine.installers.base import Effects
+    from reconciler.workflows.uninstall import Leaving, uninstall
+
     service, printer = service_for(agent_dir), PlanPrinter("json" if as_json else "text", verbose=verbose)
     unit = service.path if service.is_installed else None
     leaving = Leaving(Target.agent(agent_dir), purge, force, unit, service.uninstall)
@@ -177,7 +183,7 @@ def uninstall_command(purge: bool, force: bool, dry_run: bool, verbose: bool, as
     return exit_code(departure.view)
 
 
-def _print_departure(departure: Departure, printer: PlanPrinter) -> None:
+def _print_departure(departure: "Departure", printer: PlanPrinter) -> None:
     view = departure.view
     if printer.shown is None:
         printer.show_plan(view)

@@ -1,7 +1,6 @@
 """The inside of a session file, formats 1 to 3: its entries, the active branch, and its messages as text for people."""
 
 import json
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -117,12 +116,6 @@ def tool_title(name: str, arguments: Json) -> str:
     subjects = [arguments.get(key) for key in ("command", "pattern", "path", "query", "url")]
     subject = next((subject for subject in subjects if isinstance(subject, str)), "")
     return f"{name} {subject}".strip()
-
-
-def fenced(text: str, language: str = "") -> str:
-    """A Markdown block that nothing in the text can close."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
 def _output(message: Json, full: bool) -> str:

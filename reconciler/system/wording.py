@@ -1,5 +1,6 @@
 """Small helpers for the sentences that people read."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 
@@ -23,6 +24,12 @@ def listed(names: Sequence[str], most: int) -> str:
     """`a, b and 3 more`."""
     shown = ", ".join(names[:most])
     return f"{shown} and {len(names) - most} more" if len(names) > most else shown
+
+
+def fenced(text: str, language: str = "") -> str:
+    """A Markdown block that nothing in the text can close."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

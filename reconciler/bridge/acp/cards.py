@@ -8,8 +8,9 @@ from typing import Any
 from acp import schema
 
 from reconciler.bridge.dialogs import ToolCall
-from reconciler.pi.sessions_format import Json, blocks_of, fenced, text_of, tool_title, well_formed
+from reconciler.pi.sessions_format import Json, blocks_of, text_of, tool_title, well_formed
 from reconciler.pi.tools import tool_path
+from reconciler.system.wording import fenced
 
 _LARGEST_FILE = 1_000_000
 

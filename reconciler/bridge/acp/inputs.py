@@ -9,8 +9,9 @@ from urllib.parse import unquote, urlsplit
 from acp import RequestError, schema
 
 from reconciler.bridge.messages import Image
-from reconciler.pi.sessions_format import Json, fenced
+from reconciler.pi.sessions_format import Json
 from reconciler.system.errors import Notice
+from reconciler.system.wording import fenced
 
 
 def invalid(message: str) -> RequestError:
