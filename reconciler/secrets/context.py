@@ -49,7 +49,8 @@ def _is_secret_between(word: str, before: str, after: str) -> bool:
     if re.search("[+/=]", word) and detect.CHECKSUM_PADDING.get(len(word.rstrip("="))) == "=" * word.count("="):
         return says >= Says.KEY
     is_assigned = re.search(r"\w(?:: | ?= ?)$", before) and not after.strip()
-    return is_login or says >= Says.MAYBE or (len(word) >= 32 and bool(is_quoted or is_assigned))
+    is_hinted = says >= (Says.MAYBE if len(word) >= 20 else Says.KEY)  # A shorter one is as likely an id.
+    return is_login or is_hinted or (len(word) >= 32 and bool(is_quoted or is_assigned))
 
 
 def _is_random(word: str) -> bool:

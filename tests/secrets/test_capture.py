@@ -262,3 +262,8 @@ COUNTED = "ghp_abcdefghijklmnopqrstuvwxyz0123456789"
 )
 def test_tests_and_manuals_are_withheld_only_for_what_may_be_real(path, text, is_withheld):
     assert Screen().in_file(f"/home/test/.pi/agent/{path}", text.encode()) is is_withheld
+
+
+def test_a_short_id_beside_a_weak_hint_is_no_secret():
+    assert not Screen().secrets_in("SKILL.md", b'Send `"auth":{"type":"APP","app":"Qz7KdW2mXp9RtB4v"}` each time.')
+    assert Screen().secrets_in("SKILL.md", b'Send `"auth":{"type":"APP","app":"Qz7KdW2mXp9RtB4vLs8NcY3h"}` each time.')
