@@ -139,6 +139,28 @@ def keeping(folder: Path) -> list[Row]:
     ]
 
 
+def pushing(folder: Path) -> list[Row]:
+    """The remote is a folder, so that a fetch is as cheap as it can be."""
+    job = Job(folder, 1)
+    program, *options = job.ours
+    env = job.env | {f"GIT_{who}_{what}": "bench" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+    write(folder / ".gitignore", "/start\n/ours\n/home\n/chezmoi*\n/origin.git\n")
+    shutil.copytree(folder / "start", folder / "ours")
+    for step in (
+        "init -b main",
+        "init --bare origin.git",
+        "remote add origin origin.git",
+        "add -A",
+        "commit -m job",
+        "push -u origin main",
+    ):
+        process(["git", *step.split()], env, cwd=folder)()
+    process(job.ours, env)()
+    commands = [program, "sync", "--push", *options], [*job.ours, "--check"], ["git", "fetch"]
+    push, check, fetch = medians(*(process(command, env, cwd=folder) for command in commands), rounds=15)
+    return [Row("sync --push with nothing to do, everyday", "--check plus git fetch", push, check + fetch, 1.2)]
+
+
 def large(folder: Path) -> list[Row]:
     tenfold, job = Job(folder / "10", 10), Job(folder / "100", 100)
     rows = [
@@ -169,5 +191,5 @@ def one_change(folder: Path, count: int) -> Trial:
 def run(scratch: Path) -> list[Row]:
     many, few = medians(one_change(scratch / "many", 5000), one_change(scratch / "few", 500), rounds=5)
     scaling = Row("one change among 5,000 models", "the same among 500", many, few, 10)
-    daily = [*everyday(scratch / "everyday"), *keeping(scratch / "keeping")]
+    daily = [*everyday(scratch / "everyday"), *keeping(scratch / "keeping"), *pushing(scratch / "pushing")]
     return [*daily, *large(scratch / "large"), scaling, *refusals(scratch / "refusals")]

@@ -18,8 +18,8 @@ def joined(base: Json, mine: Json, theirs: Json, name_of: NameOf, settle: Settle
         return mine
     sides = [_keyed(side, name_of, path) for side in (base, mine, theirs)]
     kinds = {type(side) for side in sides if side is not MISSING}
-    # A section or a list goes with its last item. Any other map that is gone was deleted as a whole.
-    is_deleted = MISSING in sides[1:] and len(path) > 1 and kinds != {Members}
+    # A section, a list or a map of one key goes with its last item. Any other map that is gone was deleted as a whole.
+    is_deleted = MISSING in sides[1:] and len(path) > 1 and kinds != {Members} and len(as_map(base)) != 1
     if is_deleted or kinds not in ({dict}, {Members}):
         return settle(path, base, mine, theirs)
     old, ours, others = map(as_map, sides)

@@ -130,6 +130,9 @@ class Clone:
             found[path] = before, after
         return found
 
+    def files_in(self, commit: str) -> dict[str, Blob | None]:
+        return {name: blob for name, (_, blob) in self.differences("", commit).items()} if commit else {}
+
     @contextmanager
     def _index(self, tree: str, files: Iterable[str] = ()) -> Iterator[str]:
         """An index of our own: `tree`, with these files as they are in the work tree."""

@@ -61,6 +61,17 @@ def run(target: Target, planner: Planner, show: Show = lambda _view: None, progr
         return run_locked(target, planner, show)
 
 
+def recover_only(target: Target, progress: Progress = silently) -> list[Notice]:
+    """Finish or undo a killed run, for a command that must not build on what that left half written."""
+    if not unfinished_run(state_of(target)):
+        return []
+
+    def nothing(_ledger: Ledger, _live: Live, warnings: list[Notice]) -> Work:
+        return Work(PlanView(warnings=warnings), lambda _run: None, "")
+
+    return run(target, nothing, progress=progress).warnings
+
+
 def run_locked(target: Target, planner: Planner, show: Show = lambda _view: None) -> PlanView:
     """For a run inside another, which has the lock."""
     state = state_of(target)

@@ -225,6 +225,22 @@ class World:
         self.gone[machine] = (self.gone[machine] | before) - after
         self.deleted[machine] &= before
 
+    def push(self, machine):
+        """`sync --push`. Only what others have added since the last pull may come back, and not what they deleted."""
+        origin, clone = self.home / "origin.git", marks_in(machine.folder)
+        common = git(machine.folder, "merge-base", "HEAD", "origin/main")
+        base, shared = (set(MARK.findall(git(origin, "grep", "-h", "", commit))) for commit in (common, "main"))
+        self.gone[machine] -= shared - base
+        self.deleted[machine] &= clone
+        with self.watching(machine):
+            result = self.run(machine, "sync", "--push")
+        assert not result.json["errors"], result.text
+        assert not git(machine.folder, "ls-files", "--unmerged")
+        if result.code == 0:
+            assert not marks_in(machine.folder) & (base - shared), "what another machine deleted is back"
+            assert git(machine.folder, "rev-parse", "HEAD") == git(origin, "rev-parse", "main")
+            assert not git(machine.folder, "status", "--porcelain")
+
     def _take_theirs(self, folder, names):
         ours = marks_in(*(folder / name for name in names))
         for name in names:

@@ -14,6 +14,7 @@ STEPS = {
     "delete": 4,
     "pull": 7,
     "sync": 6,
+    "push": 5,
     "apply": 3,
     "keep": 2,
     "heal": 1,

@@ -260,6 +260,7 @@ def test_a_failing_hook_or_a_secret_commits_nothing(pair):
     a.source("prompts/new.md", f"Use {key}\n")
     result = a.push(code=2)
     assert (result.codes("errors"), key in result.text, git(a.top, "rev-parse", "HEAD")) == (["secret"], False, head)
+    assert key.encode() not in subprocess.check_output(["git", "cat-file", "--batch-all-objects", "--batch"], cwd=a.top)
     a.source("prompts/new.md", "Use $KEY\n")
     a.push()
     assert "light" in a.published()
@@ -305,6 +306,32 @@ def test_the_first_push_of_a_bare_repository_for_the_home_folder(machine, home):
     assert git(home / "origin.git", "ls-tree", "-r", "--name-only", "main") == "profile/pi.yaml"
 
 
+@pytest.mark.parametrize("writes", range(5))
+def test_a_sync_that_was_killed_is_not_committed_half_written(pair, writes):
+    a, b = pair
+    b.edit(quietStartup=False)
+    b.put("skills/review/notes.md", NOTES + "B\n")
+    assert Fork(["sync", "--push"], kill_at=(["replace", "rename"], writes)).wait() == -9
+    a.edit(theme="light")
+    a.put("skills/review/notes.md", "A\n" + NOTES)
+    a.push(), b.push()
+    assert b.published() == PROFILE.replace("dark", "light").replace("true", "false").strip()
+    assert (b.published("skills/review/notes.md"), git(b.top, "status", "--porcelain")) == (f"A\n{NOTES}B", "")
+
+
+def test_a_rename_elsewhere_leaves_an_edited_copy_here(pair):
+    a, b = pair
+    (a.agent / "skills/review").rename(a.agent / "skills/audit")
+    a.sit().put("skills/audit/SKILL.md", skill_text("audit"))
+    assert at_terminal("sync", "--push", types=["r"]).code == 0
+    b.put("skills/review/notes.md", NOTES + "More.\n")
+    assert "skills/review" in [each["address"] for each in b.push().json["warnings"]]
+    assert [(b.agent / f"skills/{name}/notes.md").read_text() for name in ("audit", "review")] == [
+        NOTES,
+        NOTES + "More.\n",
+    ]
+
+
 def test_a_kill_after_each_step_of_git_loses_nothing(pair, home, monkeypatch):
     a, b = pair
     a.edit(theme="light")
@@ -322,7 +349,6 @@ esac
 exit $code
 """
     write(home / "bin/git", script).chmod(0o755)
-    monkeypatch.setenv("PATH", f"{home}/bin:{os.environ['PATH']}")
     for name in ("b", "origin.git"):
         shutil.copytree(home / name, home / "saved" / name, symlinks=True)
     for step in range(1, 20):
@@ -330,9 +356,10 @@ exit $code
             shutil.rmtree(home / name)
             shutil.copytree(home / "saved" / name, home / name, symlinks=True)
         b.sit(), write(home / "steps", "")
-        monkeypatch.setenv("KILL_AT", str(step))
-        code = Fork(["sync", "--push"]).wait()
-        monkeypatch.delenv("KILL_AT")
+        with monkeypatch.context() as patch:
+            patch.setenv("PATH", f"{home}/bin:{os.environ['PATH']}")
+            patch.setenv("KILL_AT", str(step))
+            code = Fork(["sync", "--push"]).wait()
         b.is_not_half_way()
         b.push()
         assert b.published() == PROFILE.replace("dark", "light").replace("true", "false").strip()

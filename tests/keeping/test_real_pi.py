@@ -1,6 +1,7 @@
 """What real pi installs and saves is kept by one command."""
 
 from tests.keeping.support import keep, profile
+from tests.keeping.terminal import at_terminal
 from tests.sections.test_real_pi import run_pi, save_by_pi
 
 
@@ -31,4 +32,9 @@ def test_a_real_install_and_a_real_save_are_kept_by_one_command(machine, new_pi,
     registry.publish("pi-more", "2.0.0")
     keep(machine, "packages/npm:pi-more", "--no-health-check")
     assert machine.read()["packages"][-1] == "npm:pi-more@1.0.0"
+    assert machine.run("--check", "--locked").code == 0
+
+    run_pi(machine, "remove", "npm:pi-more")
+    assert at_terminal("sync", "--no-health-check", types=["r"]).code == 0
+    assert "pi-more" not in profile(machine) + (machine.folder / "pi.lock").read_text() + str(machine.read())
     assert machine.run("--check", "--locked").code == 0

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from reconciler import git
@@ -88,10 +88,16 @@ class Merger:
         read, write = self._format_of(path)
         old, ours, others = read(base) if base else MISSING, read(mine), read(theirs)
         redactor.learn([ours, others])
-        value = by_key.joined(old, ours, others, _name_of_item if path in self.layers else lambda *_: None, settle)
-        # Once all three say the same, they differ only in comments and layout, which merge as text.
-        alike = write(base or theirs, value), write(mine, value), write(theirs, value)
-        for text in (git.merge_texts(base, mine, theirs), git.merge_texts(*alike), by_key.with_comments(*alike)):
+        value = by_key.joined(old, ours, others, name_of_item if path in self.layers else lambda *_: None, settle)
+
+        def attempts() -> Iterator[bytes | None]:
+            yield git.merge_texts(base, mine, theirs)
+            # Once all three say the same, they differ only in comments and layout, which merge as text.
+            alike = write(base or theirs, value), write(mine, value), write(theirs, value)
+            yield git.merge_texts(*alike)
+            yield by_key.with_comments(*alike)
+
+        for text in attempts():
             with suppress(yaml_text.YamlError, parsing.DocumentError):
                 if text is not None and same(read(text), value):
                     return text
@@ -134,7 +140,7 @@ def _heading(path: str, keys: Path) -> str:
     return f"{f'{name_of(keys)} in {where}' if keys else where} was changed both here and on another machine"
 
 
-def _name_of_item(path: Path, item: Json) -> str | None:
+def name_of_item(path: Path, item: Json) -> str | None:
     """The short form of an item has the same name as its long form, and a package the same at any version."""
     if path[-1:] == ("args",) or "".join(path[-1:]).lower().endswith("command"):
         return None

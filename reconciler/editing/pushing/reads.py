@@ -1,6 +1,7 @@
 """Which of a clone's changed files belong to the profile, and so may be committed."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from reconciler.disk.overlay import Overlay
 from reconciler.editing.init.reading import machine_reader
 from reconciler.engine.machine.live import EmptyMachine, Live
 from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.store.project_state import state_of
 from reconciler.git.clone import Blob, Clone
 from reconciler.planning.plan import prepare
 from reconciler.planning.planned import Request
@@ -18,8 +20,6 @@ from reconciler.profile.loading import display_name
 from reconciler.sections.context import Network
 from reconciler.system import folders
 from reconciler.system.errors import Notice, Origin, ReconcileError
-
-Differences = dict[str, tuple[Blob | None, Blob | None]]
 
 
 class _Noting(Overlay):
@@ -53,35 +53,41 @@ def read_among(paths: list[str], request: Request, disk: Disk = REAL) -> list[st
     return [path for path in paths if path in noting.files or path in links or is_in_a_whole(path)]
 
 
-def profile_files(clone: Clone, head: str, changed: dict[str, str], request: Request) -> dict[str, str]:
-    """The part of `changed` that the profile reads. A deleted file counts if the last commit's profile read it."""
-    names = {os.path.join(clone.top, name): name for name in changed}
-    ours = read_among([path for path in names if os.path.lexists(path)], request) if names else []
-    if head and (deleted := [path for path in names if not os.path.lexists(path)]):
-        differences = clone.differences(clone.tree_with(head, (names[path] for path in (*ours, *deleted))), head)
+def files_to_commit(clone: Clone, changed: dict[str, str], request: Request) -> dict[str, str]:
+    """The part of `changed` that the profile reads. A deleted file counts if the last commit's profile read it.
+
+    It raises if one of them seems to hold a secret, before git has stored any.
+    """
+    names, committed = {os.path.join(clone.top, name): name for name in changed}, clone.files_in(clone.id_of("HEAD"))
+    ours = read_among([path for path in names if os.path.lexists(path)], request)
+    _require_no_secret(clone, {path: committed.get(names[path]) for path in ours}, request)
+    if deleted := [path for path in names if not os.path.lexists(path)]:
+        as_committed = disk_with(clone, {names[path]: committed.get(names[path]) for path in (*ours, *deleted)})
         with suppress(ReconcileError):
-            ours += read_among(deleted, request, disk_with(clone, differences))
+            ours += read_among(deleted, request, as_committed)
     return {names[path]: changed[names[path]] for path in ours}
 
 
-def disk_with(clone: Clone, differences: Differences) -> Overlay:
-    """The disk as it would be with these changes checked out."""
+def disk_with(clone: Clone, blobs: Mapping[str, Blob | None]) -> Overlay:
+    """The disk as it would be with these files checked out, or deleted."""
     files = {
         os.path.join(clone.top, name): (clone.read(blob) or b"", int(blob.mode, 8) & 0o777) if blob else None
-        for name, (_, blob) in differences.items()
+        for name, blob in blobs.items()
         if blob is None or blob.is_file
     }
     return Overlay.with_files(REAL, files)
 
 
-def require_no_secret(clone: Clone, differences: Differences, live: Live, ledger: Ledger) -> None:
+def _require_no_secret(clone: Clone, committed: Mapping[str, Blob | None], request: Request) -> None:
     """What a file's last commit holds already, its owner has let pass."""
+    if not committed:
+        return
+    live, ledger = Live(request.target), state_of(request.target).load_ledger()[0]
     screen, errors = machine_reader(live, ledger, live.pi).values.screen, []
-    for name, (before, after) in differences.items():
-        path = os.path.join(clone.top, name)
-        data = clone.read(after) or b""
+    for path, blob in committed.items():
+        data = b"" if REAL.is_link(path) or REAL.is_dir(path) else REAL.read(path) or b""
         found = set(screen.secrets_in(path, data))
-        if found and found - set(screen.secrets_in(path, clone.read(before) or b"")):
+        if found and found - set(screen.secrets_in(path, clone.read(blob) or b"")):
             origin = Origin(display_name(path), screen.first_line(path, data))
             hint = "take it out, or pass it with `fromEnv`; if it holds none, commit that file yourself"
             errors.append(Notice("secret", "seems to hold a secret, so nothing was committed", (), origin, hint))

@@ -27,6 +27,7 @@ from reconciler.system import folders
 from reconciler.system.errors import Notice, ReconcileError, failure
 from reconciler.system.progress import Progress
 from reconciler.system.wording import listed
+from reconciler.workflows import run as frame
 from reconciler.workflows.apply import DECLINED
 
 NOT_PUSHED = "not-pushed"
@@ -52,6 +53,7 @@ class _Loop:
         self.errors: list[Notice] = []
 
     def run(self, show: Show, progress: Progress) -> PlanView:
+        recovered = [] if self.how.dry_run else frame.recover_only(self.request.target, progress)
         self._fetch()
         views = [self._round(show, progress)]
         while self._may_go_on(views[-1]) and not (self.left or self.conflicts or self.errors):
@@ -63,7 +65,7 @@ class _Loop:
             view.kept, view.changes = [*earlier.kept, *view.kept], [*earlier.changes, *view.changes]
             view.run, view.profile = view.run or earlier.run, view.profile or earlier.profile
         view.git = self.done
-        view.warnings += self.left
+        view.warnings += recovered + self.left
         view.conflicts += self.conflicts
         view.errors += self.errors
         if view.status in ("in-sync", "applied") and not self.how.dry_run:
@@ -112,12 +114,13 @@ class _Loop:
         from reconciler.editing.pushing.reads import disk_with
 
         clone, files = self.clone, {}
-        with suppress(ReconcileError):  # The pull may bring the mend for an invalid profile.
+        with suppress(ReconcileError):  # The pull may mend an invalid profile. If not, the sync says what is wrong.
             files = self._profile_files() if head else {}
         if self.wishes.answers:  # Every question comes before the first write.
             mine = clone.tree_with(head, files)
             tree = self._merged(head, mine) if head else self.upstream
-            rehearse(self.request, self.wishes, self.how, disk_with(clone, clone.differences(mine, tree or mine)))
+            coming = {name: blob for name, (_, blob) in clone.differences(mine, tree or mine).items()}
+            rehearse(self.request, self.wishes, self.how, disk_with(clone, coming))
         self._commit(files, [])
         head, commit = clone.id_of("HEAD"), self.upstream
         if clone.count(head, self.upstream):
@@ -156,18 +159,15 @@ class _Loop:
             within = [path for path in around if around.isdisjoint(folders.upwards(path)[1:])]
         if not (changed := self.clone.changed(within)):
             return {}
-        from reconciler.editing.pushing.reads import profile_files
+        from reconciler.editing.pushing.reads import files_to_commit
 
-        return profile_files(self.clone, self.clone.id_of("HEAD"), changed, self.request)
+        return files_to_commit(self.clone, changed, self.request)
 
     def _commit(self, files: dict[str, str], kept: list[str]) -> None:
         if not files:
             return
-        from reconciler.editing.pushing.reads import require_no_secret
-
-        clone, head, target = self.clone, self.clone.id_of("HEAD"), self.request.target
+        clone, head = self.clone, self.clone.id_of("HEAD")
         if differences := clone.differences(head, clone.tree_with(head, files)):
-            require_no_secret(clone, differences, Live(target), state_of(target).load_ledger()[0])
             subject = f"Sync pi on {self.selection.host}: {listed(kept or list(differences), _NAMED_IN_A_SUBJECT)}"
             body = "".join(f"- {name}\n" for name in dict.fromkeys([*kept, *differences]))
             clone.commit(files, scrub(f"{' '.join(subject.split())}\n\n{body}"))
