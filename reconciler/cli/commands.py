@@ -65,6 +65,7 @@ _SHARED_MODULES = {
     "listing": ("show", "inventory"),
     "status": ("status", "report"),
     "undoing": ("history", "rollback", "uninstall"),
+    "versions": ("lock", "outdated", "update"),
     "watch": ("watch", "service"),
 }
 

@@ -4,12 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from reconciler.engine.model.changes import Change, Plan
+from reconciler.engine.model.changes import Change, Plan, Snapshot
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.ledger import Tenure
 from reconciler.engine.model.location import Location, Target
 from reconciler.engine.model.ownership import POLICY_CODE, Pattern, Subset
-from reconciler.engine.model.snapshot import Snapshot
 from reconciler.engine.model.step import Step
 from reconciler.engine.plan.phases import phases_of
 from reconciler.engine.plan.planner import Desired

@@ -12,12 +12,12 @@ from reconciler.engine.installers.attempt import unfinished
 from reconciler.engine.machine.live import Live
 from reconciler.engine.machine.sources import Sources
 from reconciler.engine.model import contents
+from reconciler.engine.model.changes import Snapshot
 from reconciler.engine.model.claim_values import PackageState, Value
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.contents import Content
 from reconciler.engine.model.ledger import Entry, Ledger, Tenure
 from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, INSTALLATION_KINDS, Kind, Location
-from reconciler.engine.model.snapshot import Snapshot
 from reconciler.engine.model.step import MovedError
 
 

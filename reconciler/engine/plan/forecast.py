@@ -3,12 +3,11 @@
 from reconciler.documents.document import Draft
 from reconciler.documents.values import MISSING, Members, Path, lookup
 from reconciler.engine.model import contents
-from reconciler.engine.model.changes import Change
+from reconciler.engine.model.changes import Change, Snapshot
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, DocumentKey, Kind, Location, installed_code
-from reconciler.engine.model.snapshot import Snapshot
 
 
 class Forecast:

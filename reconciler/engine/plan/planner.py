@@ -6,12 +6,11 @@ from functools import cached_property
 
 from reconciler.documents.values import MISSING
 from reconciler.engine.model import contents
-from reconciler.engine.model.changes import Action, Plan
+from reconciler.engine.model.changes import Action, Plan, Snapshot
 from reconciler.engine.model.claims import Claim, Mode, StandsAlone, Traits
 from reconciler.engine.model.ledger import UNRELATED, Entry, Ledger, Tenure
 from reconciler.engine.model.location import FILE_KINDS, INSTALLATION_KINDS, Location, place_of
 from reconciler.engine.model.ownership import Ownership, Subset
-from reconciler.engine.model.snapshot import Snapshot
 from reconciler.engine.plan.declared import plan_claims
 from reconciler.engine.plan.drops import plan_drops
 from reconciler.engine.plan.forecast import Forecast

@@ -6,11 +6,11 @@ from reconciler.documents.document import Document
 from reconciler.documents.formats import Format
 from reconciler.documents.values import MISSING
 from reconciler.engine.model import contents
+from reconciler.engine.model.changes import Snapshot
 from reconciler.engine.model.claims import Claim, Conditions, Mode, Traits
 from reconciler.engine.model.ledger import Entry, Ledger, Tenure
 from reconciler.engine.model.location import DOCUMENT_KINDS, Kind, Location
 from reconciler.engine.model.ownership import Ownership, Pattern, Rule, Subset
-from reconciler.engine.model.snapshot import Snapshot
 from reconciler.engine.plan.planner import Desired, make_plan
 
 DOCUMENT = "d.json"
