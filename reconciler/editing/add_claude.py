@@ -47,13 +47,9 @@ def add_claude(
     """The user's or the project's setup, or else the plugin in this folder."""
     target, before = editing.request.target, declared_now(editing)
     record = _read_record(editing)
-    live, screen = (
-        Live(Target.agent(target.agent_dir)),
-        screen_for(target.agent_dir, (), editing.ledger.secrets().values()),
-    )
-    found = Found(
-        live, screen, ".pi" if target.project else folders.contract_home(target.root), is_project=bool(target.project)
-    )
+    screen = screen_for(target.agent_dir, (), editing.ledger.secrets().values())
+    installed_at = ".pi" if target.project else folders.contract_home(target.root)
+    found = Found(Live(Target.agent(target.agent_dir)), screen, installed_at, is_project=bool(target.project))
     found.owners = dict.fromkeys(_things_in(before))
     found.owners |= {_address(key): each["plugin"] for key, each in record.items()}
     if plugin:
@@ -62,15 +58,16 @@ def add_claude(
         source = _SETUP
         reading.read_setup(found, target.project)
     _leave_what_pi_shares(editing, found)
+    new_agents = [each for each in found.items if each[0] == SUBAGENTS.section and "/".join(each) not in record]
+    runner = _add_runner_of(new_agents, editing, before, found, progress)
 
     # What a plan finds fault with is left out, so that it does not hold back the rest.
     untouched = editing.files.copy()
     while True:
         merger = _Merger(editing, before, found, dict(record))
         merger.merge(source)
-        pins = _add_runner_of_agents(editing, before, progress) if merger.has_new(SUBAGENTS.section) else None
         claimed = {claim.address[:2] for claim in declared_now(editing).claims}
-        addresses = [address for address in (*found.items, *(pins.addresses if pins else ())) if address in claimed]
+        addresses = [address for address in (*found.items, *runner.addresses) if address in claimed]
         faults = [each for each in _faults(editing, addresses) if each.address[:2] in found.items]
         if not faults:
             break
@@ -84,10 +81,9 @@ def add_claude(
     contents: dict[str, list[str]] = {}
     for section, name in filter(merger.brought.__contains__, found.items):
         contents.setdefault(section, []).append(name)
-    warnings = [notice for notice in found.warnings if notice.address[:2] in merger.brought] + merger.warnings
-    return Added(
-        source, None, contents, addresses, pins.pins if pins else {}, warnings, list(dict.fromkeys(found.skipped))
-    )
+    warnings = [each for each in found.warnings if each.address[:2] in merger.brought or each.address[0] == "plugins"]
+    skipped = list(dict.fromkeys(found.skipped))
+    return Added(source, None, contents, addresses, runner.pins, warnings + merger.warnings, skipped)
 
 
 def _things_in(declared: Declared) -> set[Address]:
@@ -104,7 +100,7 @@ def _read_record(editing: Editing) -> dict[str, Json]:
     try:
         record: dict[str, Json] = json.loads(editing.files.read(path) or b"{}")
         for key, each in record.items():
-            names = [os.path.normpath(name).replace(os.sep, "/") for name in each["files"].keys()]  # noqa: SIM118
+            names = [os.path.normpath(name).replace(os.sep, "/") for name in {**each["files"]}]
             if (
                 "/" not in key
                 or {"source", "plugin", "entry"} - each.keys()
@@ -137,17 +133,30 @@ def _leave_what_pi_shares(editing: Editing, found: Found) -> None:
             found.leave(address, message, "remove the link, and run this again")
 
 
-def _add_runner_of_agents(editing: Editing, before: Declared, progress: Progress) -> Added | None:
+def _add_runner_of(
+    agents: list[Address], editing: Editing, before: Declared, found: Found, progress: Progress
+) -> Added:
+    """Declare the package that runs these agents. If it is to be installed now and cannot be had, they wait."""
     source = f"npm:{SUBAGENTS.read_by}"
-    if any(claim.address[:2] == ("packages", source) for claim in before.claims):
-        return None
-    address = ("packages", source)
+    address, nothing = ("packages", source), Added(source, None, {}, [], {})
+    if not agents or address in _things_in(before):
+        return nothing
     if not facts.has(before.context.version, "newest-subagents"):
         source += f"@{facts.SUBAGENTS_FOR_OLDER_PI}"
-    if pinning.has_lock(editing):  # Only a pin needs the registry.
+    if not (editing.request.applying or pinning.has_lock(editing)):
+        editing.files.edit(editing.layer_for_new(), Append(address[:1], source))
+        return nothing._replace(addresses=[address])
+    without_it = editing.files.copy()
+    try:
+        if editing.request.applying and editing.request.network is Network.OFFLINE:
+            raise failure("offline", "this run is offline")
         return add_package(editing, Package(source), progress)
-    editing.files.edit(editing.layer_for_new(), Append(("packages",), source))
-    return Added(source, None, {}, [address], {})
+    except ReconcileError as error:
+        editing.files = without_it
+        for agent in agents:
+            del found.items[agent]
+            found.leave(agent, f"it needs {source}: {error.notices[0].message}", "run this again once npm can get it")
+        return nothing
 
 
 def _faults(editing: Editing, addresses: list[Address]) -> list[Notice]:
@@ -174,9 +183,6 @@ class _Merger:
         self._new: set[Address] = set()
         self._wanted = {path for item in found.items.values() for path in item.files}
 
-    def has_new(self, section: str) -> bool:
-        return any(address[0] == section for address in self._new)
-
     def merge(self, source: str) -> None:
         for address, item in self.found.items.items():
             self._bring(address, item, source)
@@ -184,7 +190,8 @@ class _Merger:
         for key, last in list(self.record.items()):
             if last["source"] == source and _address(key) not in (*self.found.items, *faulty):
                 self._drop(_address(key), last)
-        if self.has_new("hooks") and not self.before.context.profile.mentions("runHooks"):
+        has_new_hooks = any(address[0] == "hooks" for address in self._new)
+        if has_new_hooks and not self.before.context.profile.mentions("runHooks"):
             self.files.edit(self.layer, Comment(("runHooks",), True))
         path = self._path(RECORD)
         if self.record or self.files.read(path):

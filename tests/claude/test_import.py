@@ -192,17 +192,28 @@ def test_another_import_brings_what_changed_and_keeps_the_users_edits(machine, c
 
 
 def test_what_is_in_the_way_holds_back_only_itself(machine, claude, monkeypatch):
-    (claude / "agents/scout.md").unlink()
     moved = claude.rename(machine.home / "elsewhere")
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(moved))
-    put(moved, {".claude.json": {"mcpServers": {"a": {"command": "x"}, "b": {"url": "no url"}, "c": {"command": "c"}}}})
+    put(
+        moved,
+        {
+            ".claude.json": {
+                "mcpServers": {
+                    "a": {"command": "x"},
+                    "b": {"url": "no url"},
+                    "c": {"command": "c"},
+                    "d": {"command": "\ud800"},
+                }
+            }
+        },
+    )
     machine.put("prompts/git-fix.md", "Mine.")
     machine.put("AGENTS.md", "My own.\n")
     (machine.agent / "skills").symlink_to(moved / "skills")
     machine.declare(mcp={"a": {"command": "mine"}})
     before = snapshot(moved)
-    assert {"mcp/a", "mcp/b", "templates/git-fix", "skills/pdf"} <= reasons(
-        machine.run("add", "--from", "claude", "--json")
+    assert {"mcp/a", "mcp/b", "templates/git-fix", "skills/pdf", "subagents/scout", "mcp/d"} <= reasons(
+        machine.run("add", "--from", "claude", "--offline", "--json")
     ).keys()
     assert list(profile(machine.folder)["mcp"]) == ["a", "c"] and snapshot(moved) == before
     assert (text := (machine.agent / "AGENTS.md").read_text()).startswith("My own.") and "Use TABS" in text
@@ -232,7 +243,7 @@ def test_a_project_is_read_no_further_than_its_folder(machine):
 
 PLUGIN = {
     ".claude-plugin/plugin.json": {"name": "kit", "commands": ["./extra"]},
-    ".mcp.json": {"db": {"command": "${CLAUDE_PLUGIN_ROOT}/bin/db.sh"}},
+    ".mcp.json": {"db": {"command": "${CLAUDE_PLUGIN_ROOT}/bin/db.sh", "env": {"DATA": "${CLAUDE_PLUGIN_ROOT}"}}},
     "bin/db.sh": "exit 0\n",
     "extra/git-fix.md": "From the kit: $ARGUMENTS",
     "skills/lint/SKILL.md": skill_text("lint"),
@@ -256,6 +267,8 @@ def test_a_plugin_brings_all_its_kinds(machine, claude, way):
     assert ("git" in profile(machine.folder)["skills"][-1]) == (way == "repository")
     assert (machine.agent / "skills/lint/SKILL.md").read_text() == skill_text("lint")
     assert (machine.agent / "prompts/kit-git-fix.md").read_text() == "From the kit: $ARGUMENTS"
-    assert os.access(os.path.expanduser(machine.read("mcp.json")["mcpServers"]["db"]["command"]), os.X_OK)
+    server = machine.read("mcp.json")["mcpServers"]["db"]
+    assert os.access(os.path.expanduser(server["command"]), os.X_OK)
+    assert os.path.isdir(os.path.expandvars(server["env"]["DATA"]))
     assert machine.read("extensions/reconcile-hooks/hooks.json")["kit-pre-tool-use-db"]["matcher"] == "mcp__db__.*"
     assert machine.run("--check").code == 0

@@ -17,6 +17,7 @@ from reconciler.secrets.screen import Screen
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice
 from reconciler.system.folders import contract_home
+from reconciler.system.wording import listed
 
 FOLDER = "from-claude"  # Beside the profile. Many dotfiles keep Claude Code's own files in `claude`.
 _JSON_LIMIT = 32 << 20
@@ -81,6 +82,13 @@ class Found:
     def take(self, address: Address, origin: Origin) -> bool:
         return address not in self.items and self.owners.setdefault(address, origin.plugin) == origin.plugin
 
+    def put(self, address: Address, entry: dict[str, Json], files: Files) -> None:
+        try:
+            json.dumps(entry, ensure_ascii=False, allow_nan=False).encode()
+        except ValueError:
+            raise NotCarried("YAML cannot hold one of its values") from None
+        self.items[address] = Item(entry, files)
+
     def data(self, path: str, origin: Origin, limit: int = FILE_LIMIT) -> bytes:
         self._admit(path, origin)
         data = REAL.read(path, limit)
@@ -131,6 +139,9 @@ class Found:
                 reasons.append(str(reason))
         for each in reasons:
             self.leave(address, f"one of its files is left out: {each}")
+        passed_over = [os.path.basename(name) for name in capture.passed_over]
+        if passed_over := passed_over + ["node_modules"] * os.path.isdir(f"{source}/node_modules"):
+            self.warn(address, f"it comes without {listed(passed_over, 6)}: no capture takes such files")
         if essential and path + essential.removeprefix(source) not in files:
             raise NotCarried(f"it needs {contract_home(essential)}")
         return files

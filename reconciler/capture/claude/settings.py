@@ -5,8 +5,8 @@ import os
 import re
 import shlex
 
-from reconciler.capture.claude.found import FOLDER, Files, Found, Item, NotCarried, Origin
-from reconciler.capture.claude.texts import CLAUDE_HOME, plugin_files, relocated
+from reconciler.capture.claude.found import FOLDER, Files, Found, NotCarried, Origin
+from reconciler.capture.claude.texts import CLAUDE_HOME, PLUGIN_ROOT, plugin_files, relocated
 from reconciler.documents.values import Json, as_map
 from reconciler.pi import hooks as pi_hooks
 from reconciler.system import folders
@@ -62,14 +62,17 @@ def server(found: Found, name: str, fields: Json, origin: Origin, *, is_off: boo
     if not (entry.get("url") or entry.get("command")):
         raise NotCarried("it has neither a command nor a url")
     for key in ("env", "headers"):
-        values = {name: relocated(found, str(value), origin) for name, value in as_map(fields.get(key)).items()}
+        values = {
+            name: relocated(found, str(value), origin, home="${HOME}")
+            for name, value in as_map(fields.get(key)).items()
+        }
         if values:
             entry[key] = {name: _referring(found, (*address, key, name), value) for name, value in values.items()}
     if unread := fields.keys() - {"type", "command", "args", "cwd", "url", "env", "headers", "description"}:
         found.warn(address, f"it comes without its {', '.join(sorted(unread))}", "see pi's docs/mcp.md")
     if origin.plugin:
         found.renamed[f"mcp__plugin_{origin.plugin}_{name}__"] = f"mcp__{own_name}__"
-    found.items[address] = Item(entry | ({"enabled": False} if is_off else {}), {})
+    found.put(address, entry | ({"enabled": False} if is_off else {}), {})
 
 
 def _expanded(found: Found, text: str, origin: Origin) -> str:
@@ -83,6 +86,8 @@ def _expanded(found: Found, text: str, origin: Origin) -> str:
             raise NotCarried(f"pi expands {variable[0]} only in `env` and `headers`", hint)
         return variable[2]
 
+    if PLUGIN_ROOT.search(text, 1) and not found.is_project:
+        raise NotCarried("pi can name the plugin's folder only at the start of an argument")
     return folders.contract_home(_VARIABLE.sub(value_of, relocated(found, text, origin)))
 
 
@@ -157,7 +162,7 @@ def _hook(found: Found, address: Address, hook: dict[str, Json], origin: Origin)
             found.warn(address, "it names ~/.claude, which another machine may lack")
     for key in entry.keys() & {"matcher", "if"}:
         entry[key] = relocated(found, entry[key], origin)
-    found.items[address] = Item(entry | {"command": command}, files)
+    found.put(address, entry | {"command": command}, files)
 
 
 def _quoted(word: str) -> str:

@@ -52,16 +52,17 @@ def _words(value: Json) -> list[str]:
     return re.findall(r"[\w.:*-]+", re.sub(r"\([^)]*\)", "", text))
 
 
-def relocated(found: Found, text: str, origin: Origin) -> str:
+def relocated(found: Found, text: str, origin: Origin, home: str = "~") -> str:
     """With the places that its plugin's files, the user's skills and the tools of servers have in pi."""
+    installed_at = re.sub(r"^~", lambda _: home, found.installed_at)
     if origin.plugin and PLUGIN_ROOT.search(text):
         target = f"claude-plugins/{origin.plugin}"
-        text = PLUGIN_ROOT.sub(lambda _: f"{found.installed_at}/{target}", text)
+        text = PLUGIN_ROOT.sub(lambda _: f"{installed_at}/{target}", text)
         plugin = plugin_files(found, origin)
         found.owners["files", target] = origin.plugin
         found.items["files", target] = plugin._replace(entry={"source": plugin.entry})
     if not found.is_project:
-        text = re.sub(rf"{CLAUDE_HOME}(?=/skills/)", lambda _: found.installed_at, text)
+        text = re.sub(rf"{CLAUDE_HOME}(?=/skills/)", lambda _: installed_at, text)
     for theirs, ours in found.renamed.items():
         text = text.replace(theirs, ours)
     return text
