@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-PARTS = ("engine", "installs", "scaling", "discovery", "watching", "bridge", "guard", "hooks")
+PARTS = ("engine", "installs", "setups", "scaling", "discovery", "watching", "bridge", "guard", "hooks")
 
 sys.path[:] = [entry for entry in sys.path if Path(entry).name != "bench"]
 sys.path.append(str(Path(__file__).resolve().parents[1]))  # last, so that `reconciler` is the installed wheel

@@ -139,7 +139,7 @@ def test_the_command_reference_has_every_command_and_option_and_no_other():
     for name, command in subcommands(root).items():
         inner = subcommands(command)
         options = options_of(command).union(*map(options_of, inner.values()))
-        assert options - {"--agent-dir", "--json", "-f"} <= options_in(sections[name]), name
+        assert options - {"--agent-dir", "--setup", "--json", "-f"} <= options_in(sections[name]), name
         assert all(f"{name} {each}" in sections[name] for each in inner), name
         real |= options
     assert options_in(" ".join(code_in(tools.ROOT / "docs/commands.md"))) <= real

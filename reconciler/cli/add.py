@@ -8,7 +8,6 @@ from reconciler import git
 from reconciler.cli import editing, options, output
 from reconciler.cli.plans import Flags
 from reconciler.editing.add import Wanted, add
-from reconciler.editing.run import edit_profile
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.report.text import Styled
 from reconciler.report.things import Entry
@@ -60,7 +59,7 @@ def command(
     wanted = Wanted(sources, skills, as_package, _KINDS.get(noun or ""), bool(tool), flags.dry_run, provider, key)
     decide = partial(add, wanted, output.progress)
     printer = editing.EditPrinter(flags, _brings)
-    view = edit_profile(editing.request_for(flags), decide, editing.how_for(flags), printer.show_plan, output.progress)
+    view = editing.edit(flags, decide, printer)
     return printer.conclude(view, "The profile and this machine have this already.")
 
 

@@ -9,9 +9,10 @@ from reconciler.cli import output
 from reconciler.cli.plans import Flags, PlanPrinter, exit_code
 from reconciler.planning.plan import dry_run
 from reconciler.planning.planned import Request
-from reconciler.report.view import PlanView
+from reconciler.report.view import PlanView, Show
 from reconciler.system.errors import ReconcileError
 from reconciler.workflows.questions import Answers, Ask, Topic
+from reconciler.workflows.setups import across
 
 
 def reconcile(check: bool, against: str | None, form: str | None, **shared: Any) -> int:
@@ -39,19 +40,25 @@ def _view(request: Request, against: str | None, is_dry: bool, printer: PlanPrin
     if against:
         from reconciler.planning.against import plan_against
 
-        return plan_against(request, against)
+        return across(request, lambda each, _show: plan_against(each, against))
     if is_dry:
-        return dry_run(request)
+        return across(request, lambda each, _show: dry_run(each))
     from reconciler.workflows.apply import converge
     from reconciler.workflows.run import asking
 
     def apply(answers: Answers | None) -> PlanView:
         if answers is None:
-            return converge(request, printer.show_plan, output.progress)
+            return across(request, lambda each, show: converge(each, show, output.progress), printer.show_plan)
         from reconciler.editing.keeping.applying import apply_as_answered
+        from reconciler.editing.run import How
+        from reconciler.editing.setups import edit_setups
 
         printer.was_asked_about = answers.topics == {Topic.FIRST_APPLY}
-        return apply_as_answered(request, answers, printer.show_plan, _show_kept, output.progress)
+
+        def command(each: Request, show: Show) -> PlanView:
+            return apply_as_answered(each, answers, show, _show_kept, output.progress)
+
+        return edit_setups(request, command, How(), printer.show_plan, output.progress, answers)
 
     return asking(apply, ask)
 

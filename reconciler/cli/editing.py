@@ -9,12 +9,13 @@ import click
 from reconciler.cli import options, output
 from reconciler.cli.plans import Flags, PlanPrinter, exit_code
 from reconciler.editing.remove import remove
-from reconciler.editing.run import How, edit_profile
+from reconciler.editing.run import Decide, How, edit_profile
+from reconciler.editing.setups import edit_setups
 from reconciler.planning.planned import Request
 from reconciler.report.outline import SIGNS, one_line, summary
 from reconciler.report.text import COLOURS, Styled
 from reconciler.report.things import Entry
-from reconciler.report.view import PlanView
+from reconciler.report.view import PlanView, Show
 from reconciler.sections.context import Network
 from reconciler.system.wording import first_lines
 
@@ -49,19 +50,28 @@ class EditPrinter(PlanPrinter):
         super().__init__("json" if flags.as_json else "text", verbose=flags.verbose)
         self._more = more
 
-    def show_plan(self, view: PlanView) -> None:
-        if self.form == "text" and self.shown is None:
-            output.say_masked([*profile_lines(view), *self._more(view.profile or {})])
-        super().show_plan(view)
+    def preface(self, view: PlanView) -> list[Styled]:
+        is_nothing_new = self.shown and not (view.profile and view.profile["changes"])
+        return [*([] if is_nothing_new else profile_lines(view)), *self._more(view.profile or {})]
 
     def conclude(self, view: PlanView, if_unchanged: str | None = None) -> int:
         """Print the result, and return the exit code.
 
         A command that plans only a part cannot say "in sync" of the machine, and says `if_unchanged` instead.
         """
-        self.finish(view, if_unchanged if view.status == "in-sync" else _closing(view))
+        self.finish(view, lambda each: if_unchanged if each.status == "in-sync" else _closing(each))
         is_saved_only = view.status == "pending" and view.run  # A conflict on this machine did not stop that.
-        return 0 if is_saved_only and not view.errors else exit_code(view)
+        return 0 if is_saved_only and not any(each.errors for each in view.with_setups) else exit_code(view)
+
+
+def edit(flags: Flags, decide: Decide, printer: EditPrinter) -> PlanView:
+    """One edit of the profile, which then reaches every setup."""
+    how, progress = how_for(flags), output.progress
+
+    def command(request: Request, show: Show) -> PlanView:
+        return edit_profile(request, decide, how, show, progress)
+
+    return edit_setups(request_for(flags), command, how, printer.show_plan, progress, once=True)
 
 
 def profile_lines(view: PlanView) -> list[Styled]:
@@ -95,5 +105,5 @@ def remove_command(addresses: tuple[str, ...], **shared: Any) -> int:
     No source file is deleted: what a glob matches is excluded. `reconcile rollback` undoes both sides.
     """
     flags = Flags(**shared)
-    request, how, printer = request_for(flags), how_for(flags), EditPrinter(flags)
-    return printer.conclude(edit_profile(request, partial(remove, addresses), how, printer.show_plan, output.progress))
+    printer = EditPrinter(flags)
+    return printer.conclude(edit(flags, partial(remove, addresses), printer))

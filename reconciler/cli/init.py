@@ -99,7 +99,7 @@ def _write(target: Target, folder: str, included: tuple[str, ...], as_json: bool
         )
         return
     output.say_notices("warning", [warning for warning in capture.warnings if not is_gap(warning)])
-    _say_summary(capture, profile, len(written) - 1)
+    _say_summary(capture, profile, len(written) - 1, target.setup)
     _say_gaps(capture)
 
 
@@ -143,13 +143,16 @@ def _say_written(capture: Capture, status: str, profile: str, sections: list[str
     _say_json(capture, status=status, file=profile, sections=sections, files=files, passedOver=passed_over)
 
 
-def _say_next_step(profile: str, is_project: bool) -> None:
+def _say_next_step(profile: str, is_project: bool, setup: str = "") -> None:
     name = display_name(profile)
+    if setup:
+        output.say(f"To make it a setup, name it in your profile: setups: {{{setup}: {{extends: [{name}]}}}}")
+        return
     option = "" if name == DEFAULT_FILE else " -f " + shlex.quote(name if name[0] != "~" else profile)
     output.say(f"Read it over, then run: reconcile{option}{' --project' if is_project else ''} --dry-run")
 
 
-def _say_summary(capture: Capture, profile: str, files_written: int) -> None:
+def _say_summary(capture: Capture, profile: str, files_written: int, setup: str) -> None:
     name = display_name(profile)
     if capture.is_starter:
         output.say(f"There is no setup to capture, so {name} is a starter.")
@@ -159,7 +162,7 @@ def _say_summary(capture: Capture, profile: str, files_written: int) -> None:
         output.say_prose(f"Captured: {', '.join(saving.what_was_captured(capture)) or 'nothing'}.")
     if passed_over := saving.what_was_passed_over(capture):
         output.say_prose(f"Passed over: {', '.join(passed_over)}.")
-    _say_next_step(profile, capture.is_project)
+    _say_next_step(profile, capture.is_project, setup)
     if capture.is_project:
         output.say("Apply it once, and commit the result with .pi/reconciled.json.")
     elif not capture.is_starter:

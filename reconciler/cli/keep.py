@@ -55,10 +55,12 @@ def run(wishes: Wishes, *, new: bool, push: bool = False, **shared: Any) -> int:
         return keep(request, wishes._replace(answers=answers), how, printer.show_plan, output.progress)
 
     view = asking(attempt, flags.ask if wishes.then_apply else None)
-    printer.finish(view, _closing(view, wishes, how))
-    if view.undeclared and not flags.as_json:
-        output.say_masked([(f"Here, but not in the profile: {_listed(view.undeclared)}.", None)])
-        output.say(f"`{view.keep_command} ADDRESS` takes one in, and `{view.keep_command} --new` all.")
+    printer.finish(view, lambda each: _closing(each, wishes, how))
+    for each in view.with_setups:
+        if each.undeclared and not flags.as_json:
+            where = f"In setup {each.setup}" if each.setup else "Here"
+            output.say_masked([(f"{where}, but not in the profile: {_listed(each.undeclared)}.", None)])
+            output.say(f"`{each.keep_command} ADDRESS` takes one in, and `{each.keep_command} --new` all.")
     return exit_code(view)
 
 

@@ -1,11 +1,14 @@
 """Options that several commands share."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
 import click
 
-from reconciler.system import folders
+from reconciler.system import folders, setups
+from reconciler.system.errors import failure
+from reconciler.system.wording import did_you_mean
 
 REPORT_FORMATS = ("json", "prometheus")
 
@@ -27,7 +30,22 @@ def _resolve_agent_dir(context: click.Context, _parameter: click.Parameter, valu
     """`--agent-dir` may stand before a subcommand or after it; the last one counts."""
     if value is not None:
         context.meta["agent_dir"] = value
-    return folders.agent_dir(context.meta.get("agent_dir"))
+    agent_dir, name = setups.recognised(folders.agent_dir(context.meta.get("agent_dir"))), context.meta.get("setup")
+    if name is None:
+        return agent_dir
+    chosen = setups.setup_dir(setups.main_of(agent_dir), name)
+    reads_profile = any(parameter.name == "files" for parameter in context.command.params)  # That may bring it.
+    is_a_name = name not in ("", ".", "..") and os.path.basename(name) == name
+    if not (is_a_name and (reads_profile or name == setups.MAIN or os.path.isdir(chosen) or setups.is_applied(chosen))):
+        hint = did_you_mean(name, [each.name for each in setups.beside(chosen.main)])
+        hint = hint or "declare it under `setups`, and run `reconcile`"
+        raise failure("unknown-setup", f"there is no setup `{name}` on this machine", hint=hint)
+    return chosen
+
+
+def _note_setup(context: click.Context, _parameter: click.Parameter, value: str | None) -> None:
+    if value is not None:
+        context.meta["setup"] = value
 
 
 def _resolve_json(context: click.Context, _parameter: click.Parameter, value: bool) -> bool:
@@ -36,11 +54,22 @@ def _resolve_json(context: click.Context, _parameter: click.Parameter, value: bo
     return bool(context.meta.get("json"))
 
 
-agent_dir_option = click.option(
-    "--agent-dir",
-    metavar="DIR",
-    callback=_resolve_agent_dir,
-    help="pi's agent directory. [default: $PI_CODING_AGENT_DIR, else ~/.pi/agent]",
+# A command gets both of these as its `agent_dir`, which is a `SetupDir` where one setup is meant.
+agent_dir_option = together(
+    click.option(
+        "--setup",
+        metavar="NAME",
+        is_eager=True,
+        expose_value=False,
+        callback=_note_setup,
+        help="Only this one of the profile's setups; the main one is `default`.",
+    ),
+    click.option(
+        "--agent-dir",
+        metavar="DIR",
+        callback=_resolve_agent_dir,
+        help="pi's agent directory. [default: $PI_CODING_AGENT_DIR, else ~/.pi/agent]",
+    ),
 )
 json_option = click.option("--json", "as_json", is_flag=True, callback=_resolve_json, help="Print JSON.")
 json_and_agent_dir = together(json_option, agent_dir_option)

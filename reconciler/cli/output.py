@@ -74,7 +74,7 @@ def say_json(data: Any, *, one_line: bool = False) -> None:
 
 def say_notices(label: str, notices: Iterable[Notice]) -> None:
     for notice in notices:
-        say_prose(f"{label}: {notice_text(notice)}", err=True, colour="red" if label == "error" else "yellow")
+        say_prose(f"{label}: {notice_text(notice)}", err=True, colour="red" if label.startswith("error") else "yellow")
 
 
 def annotate(level: str, notices: Iterable[Notice]) -> None:

@@ -1,6 +1,8 @@
 """What the commands that plan share: their flags, printing a plan and its result, and the exit code."""
 
 import sys
+from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from reconciler.cli import output
@@ -71,47 +73,68 @@ class Flags(NamedTuple):
 class PlanPrinter:
     def __init__(self, form: str, *, verbose: bool = False) -> None:
         self.form, self.verbose = form, verbose
-        self.shown: set[Notice] | None = None  # the warnings of the plan that is already on the screen
-        self._conflicts_shown: set[Notice] = set()
-        self.was_asked_about = False  # A question has just shown the plan that comes next.
+        self.shown: dict[str, set[Notice]] = {}  # The notices of each setup's plan that is already on the screen.
+        self.was_asked_about = False  # A question has just shown the plans that come next.
+        self._last: str | None = None  # The setup whose plan was shown last.
+
+    def preface(self, view: PlanView) -> list[text.Styled]:
+        """What comes before a setup's first plan."""
+        return []
 
     def show_plan(self, view: PlanView) -> None:
         view = view if self.verbose else view.without_allowed()
-        if self.form == "text":
-            if self.shown is not None:
-                output.say("Something changed meanwhile, so this was planned again:\n")
-            if self.shown is not None or not self.was_asked_about:
-                output.say_masked(text.plan_lines(view, verbose=self.verbose))
-            self.shown, self._conflicts_shown = set(view.warnings), set(view.conflicts)
+        if self.form != "text":
+            return
+        # What the setups have in common is said once.
+        told = {notice for setup, notices in self.shown.items() if setup != view.setup for notice in notices}
+        skipped, warnings = ([each for each in kind if each not in told] for kind in (view.skipped, view.warnings))
+        lines = list(text.plan_lines(replace(view, skipped=skipped, warnings=warnings), verbose=self.verbose))
+        if view.setup not in self.shown:
+            lines = self.preface(view) + ([] if self.was_asked_about else lines)
+        if view.setup == self._last:
+            output.say("Something changed meanwhile, so this was planned again:\n")
+        elif view.setup and lines:
+            output.say(f"== Setup {view.setup}\n", colour="bold")
+        output.say_masked(lines)
+        self.shown[view.setup], self._last = {*view.skipped, *view.warnings, *view.conflicts}, view.setup
 
-    def finish(self, view: PlanView, closing: str | None = None) -> None:
-        whole, view = view, view if self.verbose else view.without_allowed()
+    def finish(self, view: PlanView, closing: Callable[[PlanView], str | None] = lambda _view: None) -> None:
+        """`closing` gives a setup's last line, where that is not just the summary."""
+        views = [each if self.verbose else each.without_allowed() for each in view.with_setups]
         if self.form == "json":
-            output.say_json(whole.to_json())
+            output.say_json(view.to_json())
         elif self.form == "markdown":
-            output.say_masked([(text.plan_markdown(view, verbose=self.verbose), None)])
+            output.say_masked([(text.plan_markdown(views, verbose=self.verbose), None)])
         else:
-            self._finish_text(view, closing)
-        output.annotate("warning", view.warnings)
-        output.annotate("error", view.errors + view.conflicts)
+            for each in views:
+                if each.setup not in self.shown:
+                    self.show_plan(each)
+            advice = [line for each in views for line in self._finish_text(each, closing(each))]
+            output.say_masked(dict.fromkeys(advice))
+        output.annotate("warning", dict.fromkeys(notice for each in views for notice in each.warnings))
+        output.annotate("error", [notice for each in views for notice in each.errors + each.conflicts])
 
-    def _finish_text(self, view: PlanView, closing: str | None) -> None:
-        if self.shown is None:
-            self.show_plan(view)
-        output.say_notices("warning", [notice for notice in view.warnings if notice not in (self.shown or ())])
-        late = [notice for notice in view.conflicts if notice not in self._conflicts_shown]
-        output.say_notices("error", view.errors + late)
+    def _finish_text(self, view: PlanView, closing: str | None) -> list[text.Styled]:
+        """Returns the advice, which comes after the last setup."""
+        shown = self.shown[view.setup]
+        name, where = (f"{view.setup}: ", f" in setup {view.setup}") if view.setup else ("", "")
+        output.say_notices(f"warning{where}", [notice for notice in view.warnings if notice not in shown])
+        output.say_notices(f"error{where}", view.errors + [notice for notice in view.conflicts if notice not in shown])
         if view.status == "failed":
             has_pulled = view.git and view.git["pulled"]
-            output.say("Pulled, and nothing else was changed." if has_pulled else "Nothing was changed.", err=True)
+            output.say(
+                name + ("Pulled, and nothing else was changed." if has_pulled else "Nothing was changed."), err=True
+            )
         elif closing or view.status != "rolled-back":
-            lines: list[text.Styled] = [(closing or summary(view), "bold")]
+            lines: list[text.Styled] = [(name + (closing or summary(view)), "bold")]
             if left := things_not_done(view):
                 lines.append((f"Not done: {one_line(', '.join(left))}", "red"))
-            output.say_masked([*lines, *text.advice_lines(view)])
+            output.say_masked(lines)
+            return list(text.advice_lines(view))
+        return []
 
 
 def exit_code(view: PlanView, *, check: bool = False) -> int:
-    if view.errors or (view.conflicts and not check):
+    if any(each.errors or (each.conflicts and not check) for each in view.with_setups):
         return 2
-    return 1 if check and (view.status != "in-sync" or view.violations) else 0
+    return 1 if check and any(each.status != "in-sync" or each.violations for each in view.with_setups) else 0

@@ -11,14 +11,16 @@ from reconciler.engine.model.location import Target
 from reconciler.engine.store.history import History, Record, runs_in_force
 from reconciler.engine.store.state import State
 from reconciler.pi.secret_files import learn_secrets
+from reconciler.planning.planned import Request
 from reconciler.planning.scope import target_of_history
+from reconciler.planning.setups import name_of
 from reconciler.report import text
 from reconciler.report.notices import notice_json
 from reconciler.report.text import notice_lines
 from reconciler.report.things import by_thing, describe_whole_things
-from reconciler.report.view import PlanView, change_entry, learn_declared_secrets
+from reconciler.report.view import PlanView, Show, change_entry, learn_declared_secrets
 from reconciler.secrets.redactor import mask_text
-from reconciler.system import folders
+from reconciler.system import folders, setups
 from reconciler.system.errors import failure
 from reconciler.system.wording import counted, listed
 from reconciler.workflows import own_files
@@ -134,17 +136,27 @@ def rollback_command(number: int | None, **shared: Any) -> int:
     from reconciler.engine.installers.base import Effects
     from reconciler.workflows.rollback import rolling_back
     from reconciler.workflows.run import preview, run
+    from reconciler.workflows.setups import roll_back_all
 
     flags = Flags(**shared)
     printer = PlanPrinter("json" if flags.as_json else "text", verbose=flags.verbose)
     target = target_of_history(flags.agent_dir, project=flags.project)
     if target.project and not flags.as_json:
         output.say(f"Project: {folders.contract_home(target.project)}\n", colour="bold")
-    planner = rolling_back(number, Effects(flags.offline, output.progress), force=flags.force)
-    view = preview(target, planner) if flags.dry_run else run(target, planner, printer.show_plan, output.progress)
-    closing = f"Rolled back {counted(len(by_thing(view.changes)), 'change')}. The next apply follows the profile again."
-    printer.finish(view, closing if view.status == "rolled-back" else None)
+
+    def roll_back(target: Target, number: int | None, show: Show, began: int = 0) -> PlanView:
+        planner = rolling_back(number, Effects(flags.offline, output.progress), force=flags.force, began=began)
+        return preview(target, planner) if flags.dry_run else run(target, planner, show, output.progress)
+
+    view = roll_back_all(target, number, roll_back, printer.show_plan)
+    printer.finish(view, _closing)
     return exit_code(view)
+
+
+def _closing(view: PlanView) -> str | None:
+    if view.status != "rolled-back":
+        return "Nothing to roll back." if view.setup and view.status == "in-sync" else None
+    return f"Rolled back {counted(len(by_thing(view.changes)), 'change')}. The next apply follows the profile again."
 
 
 _NOUNS = {
@@ -169,23 +181,44 @@ def uninstall_command(purge: bool, force: bool, dry_run: bool, verbose: bool, as
     """
     from reconciler.drift.service import service_for
     from reconciler.engine.installers.base import Effects
-    from reconciler.workflows.uninstall import Leaving, uninstall
+    from reconciler.workflows.setups import in_each, joined
+    from reconciler.workflows.uninstall import Departure, Leaving, uninstall
 
-    service, printer = service_for(agent_dir), PlanPrinter("json" if as_json else "text", verbose=verbose)
-    unit = service.path if service.is_installed else None
-    leaving = Leaving(Target.agent(agent_dir), purge, force, unit, service.uninstall)
-    departure = uninstall(leaving, Effects(False, output.progress), printer.show_plan, dry_run=dry_run)
+    printer, effects = PlanPrinter("json" if as_json else "text", verbose=verbose), Effects(False, output.progress)
+    departures: dict[str, Departure] = {}
+
+    def leave(request: Request, show: Show) -> PlanView:
+        service = service_for(request.target.root)
+        unit = service.path if service.is_installed else None
+        leaving = Leaving(request.target, purge, force, unit, service.uninstall)
+        departures[name_of(request)] = uninstall(leaving, effects, show, dry_run=dry_run)
+        return departures[name_of(request)].view
+
+    def departure_of(view: PlanView) -> Departure:
+        return departures.get(view.setup or setups.MAIN) or Departure(view)
+
+    # The main one goes first, with the service that would put the others back.
+    main, *others = (Request(Target.agent(each)) for each in (agent_dir, *setups.applied(agent_dir)))
+    view = joined(in_each([main, *others], leave, printer.show_plan)) if others else leave(main, printer.show_plan)
+    for earlier in list(departures.values())[:-1]:  # What they share goes with the last, or is named by it.
+        earlier.kept = [notice for notice in earlier.kept if notice.code != "in-use"]
     if as_json:
-        removed = [each._asdict() for each in departure.removed]
-        output.say_json(departure.view.to_json() | {"removed": removed, "kept": [*map(notice_json, departure.kept)]})
+        by_name = {name: _departure_json(each, departure_of(each)) for name, each in view.setups.items()}
+        output.say_json(_departure_json(view, departure_of(view)) | ({"setups": by_name} if by_name else {}))
     else:
-        _print_departure(departure, printer)
-    return exit_code(departure.view)
+        for each in view.with_setups:
+            _print_departure(each, departure_of(each), printer)
+        printer.finish(view, lambda each: _farewell(each, departure_of(each)))
+    return exit_code(view)
 
 
-def _print_departure(departure: "Departure", printer: PlanPrinter) -> None:
-    view = departure.view
-    if printer.shown is None:
+def _departure_json(view: PlanView, departure: "Departure") -> dict[str, Any]:
+    removed = [each._asdict() for each in departure.removed]
+    return view.to_json() | {"removed": removed, "kept": [*map(notice_json, departure.kept)]}
+
+
+def _print_departure(view: PlanView, departure: "Departure", printer: PlanPrinter) -> None:
+    if view.setup not in printer.shown:
         printer.show_plan(view)
     if departure.removed:
         output.say("To remove" if view.status == "pending" else "Removed", colour="bold")
@@ -194,10 +227,15 @@ def _print_departure(departure: "Departure", printer: PlanPrinter) -> None:
         output.say()
     if view.status != "failed":
         output.say_masked(notice_lines("Stays", departure.kept, None))
+
+
+def _farewell(view: PlanView, departure: "Departure") -> str | None:
+    if view.status == "applied" and view.setup not in ("", setups.MAIN):
+        return "Uninstalled."
     closings = {
         "in-sync": "There is nothing to uninstall.",
         "applied": "Uninstalled. pi-reconciler itself goes as it came, with pipx, uv or pip.",
     }
     if departure.removed and not view.changes:
         closings["pending"] = f"Plan: {len(departure.removed)} to remove, and no change to pi's setup."
-    printer.finish(view, closings.get(view.status))
+    return closings.get(view.status)

@@ -4,10 +4,12 @@ import click
 
 from reconciler.cli import options, output
 from reconciler.cli.plans import Flags
+from reconciler.planning.setups import each_setup
 from reconciler.report.notices import notice_json, origin_json
 from reconciler.secrets.redactor import mask_text
 from reconciler.sections.evidence import CONFIRMED, UNCONFIRMED
 from reconciler.system.errors import Notice
+from reconciler.system.setups import MAIN
 from reconciler.workflows.verify import verify
 from reconciler.workflows.verify.inside import Check, Verdict
 
@@ -27,24 +29,34 @@ def command(version: str | None, as_json: bool, **shared: Any) -> int:
     Missing secrets get dummy values, and no MCP server is started. Packages and extensions do run.
     Exits 2 when something is not confirmed.
     """
-    verdict = verify(Flags(**shared).request(), version, output.progress)
+    verdict, others = each_setup(
+        Flags(**shared).request(),
+        lambda request: verify(request, version, output.progress),
+        lambda errors: Verdict("", [], [], [], [], errors),
+    )
+    if as_json:
+        setups = {name: _to_json(each) for name, each in others.items()}
+        output.say_json(_to_json(verdict) | ({"setups": setups} if setups else {}))
+    for name, each in {MAIN: verdict, **others}.items():
+        if not as_json:
+            output.say_masked([(f"Setup {name}", "bold")] if others else [])
+            _print(each, _errors(each))
+        output.annotate("warning", each.warnings)
+        output.annotate("error", _errors(each))
+    return 0 if all(each.is_verified for each in (verdict, *others.values())) else 2
+
+
+def _errors(verdict: Verdict) -> list[Notice]:
     faults = [
         Notice("unconfirmed", check.detail, check.address, check.origin)
         for check in verdict.checks
         if check.status == UNCONFIRMED
     ]
-    errors = faults + verdict.errors
-    if as_json:
-        output.say_json(_to_json(verdict, errors))
-    else:
-        _print(verdict, errors)
-    output.annotate("warning", verdict.warnings)
-    output.annotate("error", errors)
-    return 0 if verdict.is_verified else 2
+    return faults + verdict.errors
 
 
-def _to_json(verdict: Verdict, errors: list[Notice]) -> dict[str, Any]:
-    notices = {"skipped": verdict.skipped, "warnings": verdict.warnings, "errors": errors}
+def _to_json(verdict: Verdict) -> dict[str, Any]:
+    notices = {"skipped": verdict.skipped, "warnings": verdict.warnings, "errors": _errors(verdict)}
     return {
         "format": 1,
         "status": "verified" if verdict.is_verified else "failed",
@@ -74,4 +86,7 @@ def _print(verdict: Verdict, errors: list[Notice]) -> None:
     output.say_notices("error", errors)
     confirmed = sum(check.status == CONFIRMED for check in verdict.checks)
     outcome = "Verified" if verdict.is_verified else "Not verified"
-    output.say(f"{outcome} on pi {verdict.version}: {confirmed} of {len(rows)} confirmed.", colour="bold")
+    output.say(
+        f"{outcome}{verdict.version and f' on pi {verdict.version}'}: {confirmed} of {len(rows)} confirmed.",
+        colour="bold",
+    )

@@ -14,9 +14,10 @@ from reconciler.editing.update import Wanted, update
 from reconciler.engine.machine.fence import disk_for
 from reconciler.engine.machine.live import Live
 from reconciler.engine.store.project_state import state_of
+from reconciler.planning.bases import Bases
 from reconciler.planning.ignored import ignored_by_git
 from reconciler.planning.lock import resolve_lock
-from reconciler.planning.scope import aim, require_scope
+from reconciler.planning.scope import aim, require_scope, require_setup
 from reconciler.planning.selection import Choice, last_selection, select
 from reconciler.profile.loading import display_name
 from reconciler.profile.lockfile import Lock
@@ -24,6 +25,7 @@ from reconciler.report.notices import notice_json
 from reconciler.report.text import Styled, block
 from reconciler.report.things import Entry
 from reconciler.secrets.redactor import mask_text
+from reconciler.sections.context import Network
 from reconciler.sections.registry import load_profile
 from reconciler.servers.listing import summary
 from reconciler.system.errors import failure
@@ -44,6 +46,9 @@ def lock_command(files: tuple[str, ...], project: bool, update: bool, as_json: b
     if selection.repo:
         raise failure("usage", "pi.lock belongs in the profile's repository", hint="run this in a clone of it")
     require_scope(load_profile(disk_for(target), selection.paths(), lambda _when: False), selection.paths(), target)
+    if target.setup:
+        find = Bases(disk_for(target), selection, Network.IF_MISSING).find
+        require_setup(load_profile(disk_for(target), selection.paths(), lambda _when: True, find_base=find), target)
     path, old, new = resolve_lock(selection, target, update=update, progress=output.progress)
     if new != old:
         save_lock(target, path, old, new)

@@ -95,7 +95,8 @@ def watch_command(context: click.Context, /, as_json: bool, **given: Any) -> int
         if as_json or context.meta.get("json"):
             output.say_json(standing.to_json(), one_line=True)
         else:
-            _say(standing)
+            for name in standing.news or [""]:
+                _say(standing.by_name.get(name, standing), name)
         if notifier:
             notifier.tell(standing)
 
@@ -112,9 +113,9 @@ def _warn(notice: Notice) -> None:
     output.say_notices("warning", [notice])
 
 
-def _say(standing: Standing) -> None:
+def _say(standing: Standing, setup: str) -> None:
     view = standing.view
-    headline = f"{time.strftime('%H:%M:%S')} {_headline(standing)}"
+    headline = f"{time.strftime('%H:%M:%S')} {setup and f'{setup}: '}{_headline(standing)}"
     if view.commit:
         headline += f" ({view.commit:.12})"
     details = list(text.plan_lines(view.without_allowed()))

@@ -13,7 +13,7 @@ from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Target
 from reconciler.engine.store.state import State
 from reconciler.planning.planned import Planned, Request
-from reconciler.planning.selection import Selection, switch_refusal
+from reconciler.planning.selection import Selection, followed, switch_refusal
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
 from reconciler.system.errors import Notice
@@ -51,10 +51,10 @@ class Chooser:
         self, orders: Orders, puller: Puller, failed_commits: Mapping[str | None, Sequence[Notice]], explain: Explain
     ) -> None:
         self.orders, self.puller, self.failed_commits, self.explain = orders, puller, failed_commits, explain
-        state = State(orders.agent_dir)
+        state = State(str(orders.agent_dir))
         self.ledger, self.state_warnings = state.load_ledger()
         self.setbacks = setbacks.load(state)
-        self.last = Selection.of(self.ledger.last_apply)
+        self.last = followed(Target.agent(orders.agent_dir), self.ledger)
         self.wanted = orders.selection(self.last)
         self.obstacles = list(_obstacles(self.ledger, self.wanted, self.last)) if orders.heal else []
         self.heals = orders.heal and not self.obstacles

@@ -26,14 +26,16 @@ from reconciler.report.notices import notice_json
 from reconciler.secrets.redactor import mask_text, scrub, visible
 from reconciler.system import native, processes
 from reconciler.system.errors import Notice, ReconcileError
+from reconciler.system.setups import MAIN, setup_dir
 
 Report = dict[str, Any]
 _PREFIX = "pi_reconciler_"
 
 
 def report_of(agent_dir: str, standing: Standing) -> Report:
-    wanted, ledger_path = standing.wanted, State(agent_dir).ledger_path
+    wanted, ledger_path = standing.wanted, State(str(agent_dir)).ledger_path
     repo = wanted.repo if wanted else None
+    others = {name: report_of(setup_dir(agent_dir, name), each) for name, each in standing.setups.items()}
     return {
         "format": 1,
         "host": (wanted and wanted.host) or native.host_name(),
@@ -49,7 +51,7 @@ def report_of(agent_dir: str, standing: Standing) -> Report:
         "reasons": [notice_json(reason) for reason in standing.reasons],
         "overrides": overrides(standing.planned) if standing.planned else [],
         "violations": [notice_json(violation) for violation in standing.view.violations],
-    }
+    } | ({"setups": others} if others else {})
 
 
 def render(report: Report, form: str) -> str:
@@ -72,6 +74,8 @@ def _as_time(seconds: float | None) -> str | None:
 
 def _metrics(report: Report) -> Iterator[str]:
     machine = {"host": report["host"], "user": report["user"]}
+    reports = {MAIN: report, **report.get("setups", {})}
+    worst = min((each["state"] for each in reports.values()), key=STATES.index)
     about = {
         "pi_version": report["versions"]["pi"],
         "reconciler_version": report["versions"]["reconciler"],
@@ -85,9 +89,19 @@ def _metrics(report: Report) -> Iterator[str]:
     yield _sample("info", machine | about, 1)
     yield from _heading("state", "1 for the state that the machine is in, and 0 for the others.")
     for state in STATES:
-        yield _sample("state", machine | {"state": state}, int(state == report["state"]))
+        yield _sample("state", machine | {"state": state}, int(state == worst))
+    if "setups" in report:
+        yield from _heading("setup_state", "1 for the state that a setup is in. The machine's is the worst of these.")
+        yield from (
+            _sample("setup_state", machine | {"setup": name, "state": each["state"]}, 1)
+            for name, each in reports.items()
+        )
     gauges = (
-        ("violations", "How many things are outside the policy.", len(report["violations"])),
+        (
+            "violations",
+            "How many things are outside the policy.",
+            sum(len(each["violations"]) for each in reports.values()),
+        ),
         ("overrides", "How many addresses pi.local.yaml changes.", len(report["overrides"])),
         ("last_apply_timestamp_seconds", "When a run last recorded something.", _as_seconds(report["lastApply"])),
         ("last_fetch_timestamp_seconds", "When the repository was last reached.", _as_seconds(report["lastFetch"])),
@@ -142,16 +156,18 @@ class Notifier:
 
     def tell(self, standing: Standing) -> None:
         """What the plan says reaches the command as data, never as part of its text."""
-        alarms = [notice for notice in standing.view.warnings if notice.code in _ALARMS]
+        alarms = [
+            notice for each in standing.by_name.values() for notice in each.view.warnings if notice.code in _ALARMS
+        ]
         is_first, self._is_first = self._is_first, False
-        if is_first and standing.status == "in-sync" and not alarms:
+        if is_first and all(each.status == "in-sync" for each in standing.by_name.values()) and not alarms:
             return
         summary = standing.one_line()
         if alarms:
             summary += f"; {_first_line(alarms[0])}"
         variables = {
-            "RECONCILE_STATUS": standing.status,
-            "RECONCILE_STATE": standing.state,
+            "RECONCILE_STATUS": standing.worst.status,
+            "RECONCILE_STATE": standing.worst.state,
             "RECONCILE_SUMMARY": summary,
         }
         self._worker.submit(copy_context().run, self._run, json.dumps(standing.to_json()) + "\n", variables)
@@ -171,6 +187,11 @@ def _first_line(notice: Notice) -> str:
 
 _MARK = "RECONCILE_REPORT_RUN"
 _SECONDS_TO_FINISH = 2
+
+
+def _without_last_fetch(report: Report) -> Report:
+    others = {name: _without_last_fetch(each) for name, each in report.get("setups", {}).items()}
+    return report | {"lastFetch": None, "setups": others}
 
 
 class Reporter:
@@ -193,7 +214,7 @@ class Reporter:
             self.warn(Notice("report", f"no report could be made: {error}"))
             return
         # Every pull moves this time, and the report of each interval carries it soon enough.
-        if self._newest | {"lastFetch": None} != earlier | {"lastFetch": None}:
+        if _without_last_fetch(self._newest) != _without_last_fetch(earlier):
             self._has_news.set()
 
     def close(self) -> None:

@@ -21,18 +21,19 @@ _SECOND = 1_000_000_000
 
 def answer_if_fresh(arguments: list[str]) -> int | None:
     """Answer a plain `status` from the stamp, and return its exit code. Any doubt is left to the full command."""
-    words, agent_dir, remaining = [], None, iter(arguments)
+    words, remaining = [], iter(arguments)
+    given: dict[str, str | None] = {}
     for word in remaining:
-        if word.startswith("--agent-dir="):
-            agent_dir = word.partition("=")[2]
-        elif word == "--agent-dir":
-            if (agent_dir := next(remaining, None)) is None:
-                return None
+        option, equals, value = word.partition("=")
+        if option in ("--agent-dir", "--setup"):
+            given[option] = value if equals else next(remaining, None)
         else:
             words.append(word)
+    if None in given.values():
+        return None
     if words not in (["status"], ["status", "-q"], ["status", "--quiet"]):
         return None
-    answer = fresh_answer(agent_dir)
+    answer = fresh_answer(given.get("--agent-dir"), given.get("--setup"))
     if answer is None:
         return None
     code, line = answer
@@ -46,9 +47,9 @@ def answer_if_fresh(arguments: list[str]) -> int | None:
     return code
 
 
-def fresh_answer(agent_dir: str | None) -> Answer | None:
+def fresh_answer(agent_dir: str | None, setup: str | None = None) -> Answer | None:
     try:
-        key = _key(folders.agent_dir(agent_dir))
+        key = _key(folders.agent_dir(agent_dir), setup)
         with open(_path(key), "rb") as file:
             stamped_key, signatures, (code, line) = marshal.loads(file.read())
         if stamped_key == key and signatures and not has_moved(signatures):
@@ -64,8 +65,13 @@ def save(agent_dir: str, trail: Trail, started_ns: int, answer: Answer) -> None:
         return
     if any(_is_racy(signature, started_ns) for signature in trail.signatures.values()):
         return
-    key = _key(agent_dir)
-    folders.replace_file(_path(key), marshal.dumps((key, trail.signatures, answer)))
+    from reconciler.system import setups
+
+    keys = [_key(setups.main_of(agent_dir), agent_dir.name if isinstance(agent_dir, setups.SetupDir) else None)]
+    if setups.is_applied(agent_dir):  # It is also asked about from inside, with no --setup.
+        keys.append(_key(str(agent_dir), None))
+    for key in keys:
+        folders.replace_file(_path(key), marshal.dumps((key, trail.signatures, answer)))
 
 
 def _is_racy(signature: Signature, started_ns: int) -> bool:
@@ -77,11 +83,11 @@ def _is_racy(signature: Signature, started_ns: int) -> bool:
     return False
 
 
-def _key(agent_dir: str) -> str:
+def _key(agent_dir: str, setup: str | None) -> str:
     named = os.environ.get("RECONCILE_PI", "")
     places = [*os.environ.get("PATH", "/").split(os.pathsep), folders.expand_home(named) if "/" in named else "/"]
     here = None if all(map(folders.is_absolute, places)) else os.getcwd()
-    return ascii((_FORMAT, __version__, sys.version, agent_dir, here, *map(os.environ.get, VARIABLES)))
+    return ascii((_FORMAT, __version__, sys.version, agent_dir, setup, here, *map(os.environ.get, VARIABLES)))
 
 
 def _path(key: str) -> str:

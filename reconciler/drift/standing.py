@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from reconciler import git
@@ -18,12 +18,14 @@ from reconciler.engine.store.state import State, unfinished_run
 from reconciler.planning.heal_policy import HELD_BACK
 from reconciler.planning.plan import prepare
 from reconciler.planning.planned import Planned, Request
-from reconciler.planning.selection import Selection
+from reconciler.planning.selection import Selection, followed
+from reconciler.planning.setups import each_setup
 from reconciler.report.notices import notice_json, notice_text
 from reconciler.report.view import PlanView
 from reconciler.secrets.redactor import scrub
 from reconciler.sections.context import Network
 from reconciler.system.errors import Notice, ReconcileError, failure
+from reconciler.system.setups import MAIN
 from reconciler.system.wording import listed
 from reconciler.workflows import setbacks
 from reconciler.workflows.setbacks import HEALTH_CHECK, MISSING_REF, Setbacks
@@ -41,6 +43,17 @@ class Standing:
     applied_commit: str | None = None
     newest_commit: str | None = None
     planned: Planned | None = None
+    setups: Mapping[str, Standing] = field(default_factory=dict)  # In the main one's standing: the others', by name.
+    news: Sequence[str] = ()  # From `watch`, where there are setups: those that it has something new to say of.
+
+    @property
+    def by_name(self) -> dict[str, Standing]:
+        return {MAIN: replace(self, setups={}), **self.setups}
+
+    @property
+    def worst(self) -> Standing:
+        """The setup that speaks for the machine."""
+        return min((self, *self.setups.values()), key=lambda each: STATES.index(each.state))
 
     @property
     def state(self) -> str:
@@ -53,13 +66,17 @@ class Standing:
 
     @property
     def exit_code(self) -> int:
-        return {"in-sync": 0, "error": 2}.get(self.state, 1)
+        return {"in-sync": 0, "error": 2}.get(self.worst.state, 1)
 
     def to_json(self) -> dict[str, Any]:
         reasons = [notice_json(reason) for reason in self.reasons]
-        return self.view.to_json() | {"status": self.status, "state": self.state, "reasons": reasons}
+        own = self.view.to_json() | {"status": self.status, "state": self.state, "reasons": reasons}
+        return own | ({"setups": {name: each.to_json() for name, each in self.setups.items()}} if self.setups else {})
 
     def one_line(self) -> str:
+        if self.setups:
+            lines = ((name, each.one_line()) for name, each in self.by_name.items())
+            return "; ".join(f"{name}: {line}" for name, line in lines if line != "in sync") or "in sync"
         why_not = "; ".join(reason.message for reason in self.reasons)
         if self.view.errors:
             line = "error: " + notice_text(self.view.errors[0]).split("\n")[0].removesuffix(":")
@@ -158,12 +175,15 @@ def compare(agent_dir: str, explain: Explain, *, with_diffs: bool = False) -> St
     started_ns = time.time_ns()
     with Trail() as trail:
         try:
-            found = _compare(agent_dir, explain, with_diffs)
+            request = Request(Target.agent(agent_dir), network=Network.OFFLINE, only_cached=True)
+            found, others = each_setup(request, lambda each: _compare(each, explain, with_diffs), failed)
+            found = replace(found, setups=others)
         except (ReconcileError, OSError) as error:
             found = failed(explain(error))
-    if not any(error.code in _PASSING for error in found.view.errors):
+    errors = [error for each in found.by_name.values() for error in each.view.errors]
+    if not any(error.code in _PASSING for error in errors):
         # An error names its file from the working directory, so only its exit code holds everywhere.
-        answer = (found.exit_code, "" if found.view.errors else found.one_line())
+        answer = (found.exit_code, "" if errors else found.one_line())
         with contextlib.suppress(OSError):  # Without a stamp the next answer is only slower.
             stamp.save(agent_dir, trail, started_ns, answer)
     return found
@@ -181,14 +201,14 @@ def try_plan(
         return PlanView("failed", errors=list(explain(error))), None
 
 
-def _compare(agent_dir: str, explain: Explain, with_diffs: bool) -> Standing:
-    state = State(agent_dir)
+def _compare(request: Request, explain: Explain, with_diffs: bool) -> Standing:
+    state = State(request.target.root)
     ledger, warnings = state.load_ledger()
-    selection = Selection.of(ledger.last_apply)
+    selection = request.selection or followed(request.target, ledger)
     if selection is None:
         message = warnings[0].message if warnings else "no profile has been applied here"
         raise failure("profile-missing", message, hint="apply one with `reconcile`")
-    request = Request(Target.agent(agent_dir), selection=selection, network=Network.OFFLINE, only_cached=True)
+    request = replace(request, selection=selection)
     view, planned = try_plan(request, ledger, warnings, explain, with_diffs=with_diffs)
     known = setbacks.load(state)
     # `watch` may follow a ref of which it has never been able to apply a commit.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from reconciler.planning.selection import Choice, Selection, select, signers_path, with_signers
 from reconciler.profile.loading import DEFAULT_FILE
+from reconciler.system import setups
 from reconciler.system.errors import failure
 
 
@@ -47,6 +48,7 @@ class Orders(NamedTuple):
         """The arguments of the `watch` command that carries out these orders."""
         flags = {"heal": self.heal, "locked": self.locked, "strict": self.strict}
         named = {
+            "setup": self.agent_dir.name if isinstance(self.agent_dir, setups.SetupDir) else None,
             "repo": self.repo,
             "ref": self.ref,
             "signers": self.signers,
@@ -58,7 +60,7 @@ class Orders(NamedTuple):
         return [
             "watch",
             *(f"--{name}" for name, is_set in flags.items() if is_set),
-            f"--agent-dir={self.agent_dir}",
+            f"--agent-dir={setups.main_of(self.agent_dir)}",
             *(f"--file={file}" for file in self.files),
             *(f"--{name}={value}" for name, value in named.items() if value),
         ]

@@ -6,6 +6,7 @@ import math
 import os
 import stat
 import time
+from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -20,7 +21,7 @@ from reconciler.drift.standing import Explain, Standing
 from reconciler.drift.target import Orders
 from reconciler.report.view import PlanView
 from reconciler.secrets.scope import run_scope
-from reconciler.system import folders
+from reconciler.system import folders, setups
 from reconciler.system.errors import Notice, ReconcileError
 from reconciler.system.progress import Progress
 
@@ -34,50 +35,95 @@ class Watcher:
     def __init__(
         self, orders: Orders, explain: Explain, progress: Progress, on_news: Listener, on_round: Listener | None = None
     ) -> None:
-        self.orders, self.explain, self.on_news, self.on_round = orders, explain, on_news, on_round
+        self.orders, self.explain, self.progress = orders, explain, progress
+        self.on_news, self.on_round = on_news, on_round
         self.puller = Puller(orders.agent_dir, orders.interval)
-        self.healer = Healer(orders.agent_dir, explain, progress)
-        self.trail = trail.Trail()
-        self._folder = os.getcwd()
-        self._due_at = math.inf
-        self._last_said = ""
-        self._failed_commits: dict[str | None, list[Notice]] = {}  # These get another try after the next pull.
+        self._first = _Watch(orders, self.puller, explain, progress)
+        self._others: dict[str, _Watch] = {}  # One for each further setup.
 
     def run(self) -> None:
         """Only an exception, such as Ctrl-C, ends it."""
         try:
             while True:
                 self.round()
-                wait(self.trail.signatures, self._is_due)
+                wait(dict(ChainMap(*(each.trail.signatures for each in self._watches().values()))), self._is_due)
         finally:
             self.puller.stop()
 
     @run_scope()
     def round(self) -> None:
+        is_complete = self._first.round()
+        self._follow_the_profile()
+        is_complete &= all([each.round() for each in self._others.values()])  # noqa: C419 (each must have its turn)
+        while news := {name: each.news.pop(0) for name, each in self._watches().items() if each.news}:
+            self.on_news(self._joined(news))
+        if self.on_round and is_complete:
+            self.on_round(self._joined({}))
+
+    def _watches(self) -> dict[str, "_Watch"]:
+        return {setups.MAIN: self._first, **self._others}
+
+    def _follow_the_profile(self) -> None:
+        """While the profile cannot be read, the same setups are watched."""
+        main, planned = self.orders.agent_dir, self._first.standing.planned
+        if planned and not isinstance(main, setups.SetupDir):
+            names = [*planned.context.profile.setups(), *(each.name for each in setups.applied(main))]
+            orders = {name: self.orders._replace(agent_dir=setups.setup_dir(main, name)) for name in names}
+            self._others = {
+                name: self._others.get(name) or _Watch(each, self.puller, self.explain, self.progress)
+                for name, each in orders.items()
+            }
+
+    def _joined(self, news: dict[str, Standing]) -> Standing:
+        found = {name: each.standing for name, each in self._watches().items()} | news
+        main = found.pop(setups.MAIN)
+        return replace(main, setups=found, news=list(news)) if found else main
+
+    def _is_due(self) -> bool:
+        has_pulled = self.puller.has_news()
+        return any([each.is_due(has_pulled=has_pulled) for each in self._watches().values()])  # noqa: C419
+
+
+class _Watch:
+    """The watch over one agent directory."""
+
+    def __init__(self, orders: Orders, puller: Puller, explain: Explain, progress: Progress) -> None:
+        self.orders, self.puller, self.explain = orders, puller, explain
+        self.healer = Healer(str(orders.agent_dir), explain, progress)
+        self.trail = trail.Trail()
+        self.standing = Standing(PlanView(), [Notice("pending", "not looked at yet")])
+        self.news: list[Standing] = []  # What is still to be told.
+        self._folder = os.getcwd()
+        self._due_at = math.inf
+        self._last_said = ""
+        self._failed_commits: dict[str | None, list[Notice]] = {}  # These get another try after the next pull.
+
+    def round(self) -> bool:
+        """False if it must start again."""
         self._due_at = math.inf
         outlook = self._heal(self._look())
         if outlook is None:
             self._look_again_at(0)
-            return
+            return False
         self._schedule_next_look(outlook)
         if self.orders.heal and outlook.standing.wanted:
             with contextlib.suppress(OSError, ReconcileError):  # `status` then says less, and healing goes on.
                 self.healer.note_refusal(outlook.refusal)
-        found = self._with_remarks(outlook)
-        if (text := _as_text(found)) != self._last_said:
+        self.standing = self._with_remarks(outlook)
+        if (text := _as_text(self.standing)) != self._last_said:
             self._last_said = text
-            self.on_news(found)
-        if self.on_round:
-            self.on_round(found)
+            self.news.append(self.standing)
+        return True
 
     def _look(self) -> Outlook:
         with trail.Trail() as self.trail:
             try:
                 # The folder that we started in may have been deleted, or made anew by a fresh clone.
                 os.chdir(next(filter(os.path.isdir, (self._folder, folders.home(), os.sep))))
-                trail.note(self.orders.agent_dir)
+                trail.note(str(self.orders.agent_dir))
                 chooser = Chooser(self.orders, self.puller, self._failed_commits, self.explain)
-                self.puller.selection = chooser.wanted
+                if self.orders.agent_dir == self.puller.agent_dir:  # One pull serves all setups.
+                    self.puller.selection = chooser.wanted
                 return chooser.outlook()
             except Exception as error:
                 return Outlook(standing.failed(self.explain(error)))
@@ -107,7 +153,7 @@ class Watcher:
         return after
 
     def _say_result(self, result: PlanView, before: Outlook, after: Outlook) -> None:
-        self.on_news(replace(after.standing, view=result).with_warnings(self._remarks(before)))
+        self.news.append(replace(after.standing, view=result).with_warnings(self._remarks(before)))
         says_it_all = (
             after.request and result.status != "rolled-back" and not self.healer.contested(after.standing.view)
         )
@@ -129,8 +175,8 @@ class Watcher:
         if view.errors or not self.trail.complete:
             self._look_again_at(time.monotonic() + _LOOK_AGAIN)
 
-    def _is_due(self) -> bool:
-        if self.puller.has_news():
+    def is_due(self, *, has_pulled: bool) -> bool:
+        if has_pulled:
             self._failed_commits.clear()
             self._look_again_at(0)
         return time.monotonic() >= self._due_at

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator
 from reconciler.capture.tree import Copy, Merge, Withheld, is_declared
 from reconciler.documents.values import MISSING, Json, KeyPath, Members, lookup
 from reconciler.documents.yaml_editor import Append, Comment, Delete, Edit, Set
-from reconciler.editing.files import is_downloaded
 from reconciler.editing.session import Editing, context_now, declared_now
 from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.ownership import Pattern, escape
@@ -34,9 +33,9 @@ def undeclare(editing: Editing, address: Address) -> None:
     spelling, made = SECTIONS[address[0]].spelling, []
     while found := spelling.removal(context_now(editing), address) if spelling.removal else _removal(editing, address):
         layer, edit = found
-        if is_downloaded(layer.file):
+        if not editing.is_writable(layer):
             name = "/".join(address if spelling.indivisible else map(escape, address))
-            editing.files.edit(editing.personal_layer(), Set(("ownership", name), Mode.OMIT.value))
+            editing.files.edit(editing.writable(layer), Set(("ownership", name), Mode.OMIT.value))
             return
         if isinstance(edit, Append) and (layer.rank, edit) in made:
             raise failure("edit-refused", "cannot be excluded", address=address, hint="do it by hand")

@@ -53,7 +53,7 @@ def make(editing: Editing, moves: Sequence[Move]) -> None:
 
 def _make(editing: Editing, move: Move) -> None:
     for written in move.tracked.written:
-        layer, section = editing.writable(written.layer), move.tracked.address[0]
+        layer, section = editing.writable(written.layer, for_all=True), move.tracked.address[0]
         if written.get("git") and not is_downloaded(written.layer.file):
             _follow_skills(editing, written, move)
         if move.spec is None:

@@ -39,7 +39,10 @@ def edit_profile(
     """The view's `profile` holds the changes to the profile's files."""
     planner = _Planner(decide, how.to)
     if how.apply and not how.dry_run:
-        return converge(request, show, progress, planner.plan)
+        view = converge(request, show, progress, planner.plan)
+        is_saved = view.run and view.status != "rolled-back"
+        view.has_edited_profile = bool(is_saved and view.profile and view.profile["changes"])
+        return view
 
     def saving(ledger: Ledger, live: Live, warnings: list[Notice]) -> frame.Work:
         planned = planner.plan(request, ledger, live, warnings)
@@ -50,7 +53,9 @@ def edit_profile(
                 run.commit(planned.context.live, list(writes.changes), list(writes.steps), ledger)
                 view.run = run.record.id
 
-        return frame.Work(view, save, selection.name, lambda: commit_of(selection), despite_conflicts=True)
+        return frame.Work(
+            view, save, selection.name, lambda: commit_of(selection), despite_conflicts=True, began=request.began
+        )
 
     return frame.preview(request.target, saving) if how.dry_run else frame.run(request.target, saving, show, progress)
 

@@ -18,7 +18,7 @@ from reconciler.engine.model.location import Kind
 from reconciler.engine.model.ownership import Subset, exact_spelling
 from reconciler.planning.plan import load, prepare
 from reconciler.planning.planned import Loaded, Planned, Request
-from reconciler.planning.selection import Selection, checked_out, select
+from reconciler.planning.selection import checked_out, followed, select
 from reconciler.profile.layers import Layer, Profile
 from reconciler.profile.loading import PERSONAL_FILE, display_name
 from reconciler.secrets import redactor
@@ -32,7 +32,7 @@ class Editing:
     """Nothing is loaded or planned until it is asked for, and nothing twice."""
 
     def __init__(self, request: Request, ledger: Ledger, live: Live, warnings: Sequence[Notice], to: str | None):
-        chosen = request.selection or select(request.choice, Selection.of(ledger.last_apply))
+        chosen = request.selection or select(request.choice, followed(request.target, ledger))
         self.selection = checked_out(chosen, request.network)
         self.request = replace(request, selection=self.selection)
         self.ledger, self.live, self.warnings = ledger, live, warnings
@@ -78,12 +78,25 @@ class Editing:
     def first_layer(self) -> Layer:
         return self._layer_of(self.selection.paths()[0])
 
-    def writable(self, layer: Layer) -> Layer:
-        """Where a change to this layer goes: to itself, or to pi.local.yaml if it comes from git."""
-        return self.personal_layer() if is_downloaded(layer.file) else layer
+    def is_writable(self, layer: Layer) -> bool:
+        """One from git is not. Nor does a setup write to a layer that the others share."""
+        is_shared = self.request.target.setup and not (layer.setup or layer.is_personal)
+        return not (is_shared or is_downloaded(layer.file))
+
+    def writable(self, layer: Layer, *, for_all: bool = False) -> Layer:
+        """Where a change to this layer goes: to itself, or else to the setup's own layer, or else to pi.local.yaml.
+
+        A change that is meant `for_all` setups stays in a layer that they share.
+        """
+        if self.is_writable(layer) or (for_all and not is_downloaded(layer.file)):
+            return layer
+        own = [each for each in self.profile.layers if each.setup and self.is_writable(each) and each.rank > layer.rank]
+        return own[-1] if own else self.personal_layer()
 
     def layer_for_new(self) -> Layer:
-        """`--to`, or else the first profile file, or pi.local.yaml if that comes from git."""
+        """`--to`, or else the first profile file, or where a change to that goes."""
+        if self._to is None and self.request.target.setup:
+            return self.writable(self.profile.layers[0])
         if self._to is None:
             first = self.selection.paths()[0]
             return self.personal_layer() if is_downloaded(first) else self._layer_of(first)

@@ -12,6 +12,7 @@ from reconciler.editing.moves import Move, Prover
 from reconciler.editing.outdated import Tracked, survey, tracked_by
 from reconciler.editing.run import How, edit_profile
 from reconciler.editing.session import Declared, Editing, declared_now, plan_for_edit
+from reconciler.editing.setups import edit_setups
 from reconciler.engine.model.ownership import ABOVE_ALL, POLICY_CODE, Policy
 from reconciler.planning.lock import resolve, version_here
 from reconciler.planning.planned import Planned, Request
@@ -31,6 +32,10 @@ class Wanted(NamedTuple):
 
 def update(request: Request, wanted: Wanted, how: How, show: Show, progress: Progress) -> PlanView:
     """Each update that was held back is among the view's errors. A dry run proves nothing, since that runs code."""
+    return edit_setups(request, lambda each, show: _update(each, wanted, how, show, progress), how, show, progress)
+
+
+def _update(request: Request, wanted: Wanted, how: How, show: Show, progress: Progress) -> PlanView:
     held_back: list[Notice] = []
 
     def decide(editing: Editing) -> Planned:

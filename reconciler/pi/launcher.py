@@ -1,4 +1,4 @@
-"""The shell script that runs a private pi."""
+"""The shell script that runs a private pi, or starts pi on a setup."""
 
 import json
 import os
@@ -10,25 +10,78 @@ from reconciler.system import folders
 
 _MARK = "# pi-reconciler launcher: "
 _USUAL_AGENT_DIR = folders.USUAL_AGENT_DIR.replace("~", "$HOME")
+# pi knows a trusted folder only by its absolute path, so a copied home needs each decision again for its new place.
+_MOVE_TRUST = """
+const fs = require("fs"), old = process.argv[1], [now, file] = process.argv.slice(2).map((at) => fs.realpathSync(at));
+const within = (path, folder) => `${path}/`.startsWith(`${folder}/`);
+try {
+  const trust = JSON.parse(fs.readFileSync(file, "utf8")), count = Object.keys(trust).length;
+  for (const [path, decision] of Object.entries(trust))
+    if (within(path, old) && !(within(now, old) && within(path, now))) trust[now + path.slice(old.length)] ??= decision;
+  if (Object.keys(trust).length > count) {
+    fs.writeFileSync(`${file}.${process.pid}`, `${JSON.stringify(trust, null, 2)}\\n`);
+    fs.renameSync(`${file}.${process.pid}`, file);
+  }
+} catch (error) {
+  console.error(`pi-reconciler: the trusted folders could not follow this home: ${error.message}`);
+}"""
 
 
 class Launcher(NamedTuple):
+    """Without a `node` and a `script`, it runs the user's own pi."""
+
     node: str
     script: str
     agent_dir: str
 
-    def text(self) -> str:
+    def text(self, at: str = "", setups_dir: str = "") -> str:
+        """If `at`, its own path, is in the home folder, it still works in a copy of that home.
+
+        A caller that has chosen one of the setups in `setups_dir` stays there, as pi's own sub-agents must.
+        """
+        place = _from_home(at) if at else ""
+        is_movable = place.startswith("~")
+
+        def word(path: str) -> str:
+            short = _from_home(path) if is_movable else path
+            return f'"$home"{quote(short[1:])}' if short.startswith("~") else quote(short)
+
+        facts = [*map(_from_home, self), folders.home(), place[1:]] if is_movable else list(self)
+        lines = ["#!/bin/sh", f"{_MARK}{json.dumps(facts)}"]
+        if is_movable:
+            homes = f'"$HOME" "${{0%{quote(place[1:])}}}" {quote(folders.home())}'
+            lines.append(f'for home in {homes}; do [ {word(at)} -ef "$0" ] && break; done')
+        export = f"export PI_CODING_AGENT_DIR={word(self.agent_dir)}"
+        if setups_dir:
+            export = f'chosen=${{PI_CODING_AGENT_DIR%/}}; [ "${{chosen%/*}}" -ef {word(setups_dir)} ] || {export}'
+        lines.append(export)
+        if is_movable:
+            old, trust = quote(os.path.realpath(folders.home())), f'"$PI_CODING_AGENT_DIR/{folders.TRUST}"'
+            move = f'{word(self.node or "node")} -e {quote(_MOVE_TRUST)} {old} "$home" {trust}'
+            lines.append(f'[ "$home" -ef {old} ] || [ ! -f {trust} ] || {move}')
+        if not self.node:
+            lines += ['pi=${RECONCILE_PI:-pi}; [ "$(command -v "$pi")" -ef "$0" ] && pi=pi', 'exec "$pi" "$@"']
+            return "\n".join([*lines, ""])
         # The variable is set only where it must be, since some packages look for their config elsewhere once it is.
         # Node's folder goes last on PATH: pi finds an npm, and the user's projects keep their own Node.
-        return (
-            "#!/bin/sh\n"
-            f"{_MARK}{json.dumps(list(self))}\n"
-            f"export PI_CODING_AGENT_DIR={quote(self.agent_dir)}\n"
-            f'[ "$PI_CODING_AGENT_DIR" -ef "{_USUAL_AGENT_DIR}" ] && unset PI_CODING_AGENT_DIR\n'
-            f'export PATH="$PATH":{quote(os.path.dirname(self.node))}\n'
-            "export PI_SKIP_VERSION_CHECK=1\n"
-            f'exec {quote(self.node)} {quote(self.script)} "$@"\n'
-        )
+        lines += [
+            f'[ "$PI_CODING_AGENT_DIR" -ef "{_USUAL_AGENT_DIR}" ] && unset PI_CODING_AGENT_DIR',
+            f'export PATH="$PATH":{word(os.path.dirname(self.node))}',
+            "export PI_SKIP_VERSION_CHECK=1",
+            f'exec {word(self.node)} {word(self.script)} "$@"',
+        ]
+        return "\n".join([*lines, ""])
+
+
+def _from_home(path: str) -> str:
+    """With `~` for the home folder, also where that is reached through a link."""
+    short, real_home = folders.contract_home(path), os.path.realpath(folders.home())
+    is_in_real_home = short == path and not folders.is_root(real_home) and folders.is_within(path, real_home)
+    return "~" + path[len(real_home) :] if is_in_real_home else short
+
+
+def setup_launcher_path(name: str) -> str:
+    return folders.expand_home(f"~/.local/bin/pi-{name}")
 
 
 def private_prefix(data_dir: str, version: str) -> str:
@@ -40,22 +93,27 @@ def private_launcher(data_dir: str, version: str, agent_dir: str) -> Launcher:
     return Launcher(os.path.join(prefix, "runtime", "node"), os.path.join(prefix, "bin", "pi"), agent_dir)
 
 
-def parse_launcher(head: bytes) -> Launcher | None:
-    """The launcher that a file's first bytes describe, if we wrote it."""
+def parse_launcher(head: bytes, path: str) -> Launcher | None:
+    """The launcher that the first bytes of the file at `path` describe, if we wrote it."""
     for line in head.decode(errors="replace").split("\n")[:2]:
         if line.startswith(_MARK):
             try:
-                return Launcher(*json.loads(line.removeprefix(_MARK)))
-            except (ValueError, TypeError):
+                facts = json.loads(line.removeprefix(_MARK))
+                if facts[3:]:
+                    *facts, home, place = facts
+                    home = path.removesuffix(place) if path.endswith(place) else home
+                    facts = [home + each[1:] if each.startswith("~") else each for each in facts]
+                return Launcher(*facts)
+            except (ValueError, TypeError, KeyError, AttributeError):
                 return None
     return None
 
 
 def launcher_at(path: str) -> Launcher | None:
-    return parse_launcher(REAL.read(path) or b"") if REAL.is_file(path) else None
+    return parse_launcher(REAL.read(path) or b"", path) if REAL.is_file(path) else None
 
 
 def launches(path: str, real_agent_dir: str) -> bool:
     """Whether this file is our launcher for that agent directory. Another directory's is not this one's to write."""
     launcher = launcher_at(path)
-    return launcher is not None and launcher.agent_dir == real_agent_dir
+    return launcher is not None and os.path.realpath(launcher.agent_dir) == real_agent_dir

@@ -12,7 +12,7 @@ from shlex import quote
 from reconciler.disk import REAL, Disk, trail
 from reconciler.pi import facts
 from reconciler.pi.launcher import parse_launcher
-from reconciler.system import folders, processes
+from reconciler.system import folders, processes, setups
 from reconciler.system.errors import Notice, ReconcileError, failure
 from reconciler.system.state_folders import state_folder_of
 
@@ -66,7 +66,7 @@ class Pi:
 
 def launcher_record(agent_dir: str) -> str:
     """The file that holds the path of the private launcher last applied."""
-    return os.path.join(state_folder_of(agent_dir), "launcher")
+    return os.path.join(state_folder_of(str(agent_dir)), "launcher")
 
 
 def find_pi(agent_dir: str) -> Pi | None:
@@ -79,7 +79,7 @@ def find_pi(agent_dir: str) -> Pi | None:
     recorded = os.fsdecode(_head(launcher_record(agent_dir)))
     if recorded and REAL.exists(recorded):
         return describe(recorded)
-    return pi_on_path()
+    return find_pi(setups.main_of(agent_dir)) if setups.name_of(agent_dir) else pi_on_path()
 
 
 def find_and_identify(agent_dir: str) -> Pi | None:
@@ -113,7 +113,10 @@ def which(name: str) -> str | None:
 def describe(path: str, wrappers_to_follow: int = 4) -> Pi:
     """What can be told about the program at `path` without running it."""
     head, real = _head(path), os.path.realpath(path)
-    if launcher := parse_launcher(head):
+    if launcher := parse_launcher(head, path):
+        if not launcher.node:  # It starts the user's own pi on a setup.
+            own = which("pi")
+            return describe(own, 0) if own and not os.path.samefile(own, path) else Pi(path, (path,), "unknown")
         pi = Pi(path, (launcher.node, launcher.script), "private", node=launcher.node)
         return _with_package(pi, os.path.realpath(launcher.script))
     script = os.fsdecode(head) if head.startswith(b"#!") else ""
@@ -140,7 +143,7 @@ def describe(path: str, wrappers_to_follow: int = 4) -> Pi:
 
 def looks_elsewhere(pi: Pi, agent_dir: str) -> Notice | None:
     """A warning if a wrapper sends pi away from the usual directory. Any other directory was chosen on purpose."""
-    if pi.installer == "private" or agent_dir != folders.usual_agent_dir():
+    if pi.installer == "private" or setups.main_of(agent_dir) != folders.usual_agent_dir():
         return None
     head = _head(pi.path)
     other = agent_dir_set_by(os.path.realpath(pi.path), os.fsdecode(head)) if head.startswith(b"#!") else None

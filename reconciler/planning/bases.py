@@ -15,6 +15,7 @@ from reconciler.engine.model.ownership import Ownership
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.planning.selection import Selection
 from reconciler.profile.layers import Profile, YamlValue, repository_url
+from reconciler.profile.loading import EVERY_SETUP
 from reconciler.profile.lockfile import Locks
 from reconciler.sections import packages
 from reconciler.sections.context import Context, Network
@@ -70,7 +71,7 @@ def fetch_missing(disk: Disk, selection: Selection, *, offline: bool) -> list[No
             return None
 
     with suppress(ReconcileError):  # The plan meets the same errors, and reports them with all the others.
-        load_profile(disk, selection.paths(), lambda _when: True, selection.name_of, find)
+        load_profile(disk, selection.paths(), lambda _when: True, selection.name_of, find, setup=EVERY_SETUP)
     return bases.warnings
 
 

@@ -22,13 +22,14 @@ from reconciler.pi.sources import parse_source
 from reconciler.planning.bases import Bases, require_no_local_repository
 from reconciler.planning.selection import Selection
 from reconciler.profile.layers import YamlValue, repository_url
-from reconciler.profile.loading import FindBase
+from reconciler.profile.loading import EVERY_SETUP, FindBase
 from reconciler.profile.lockfile import NAME, Lock, Locks, git_key, lock_key, lock_path, read_lock
 from reconciler.sections import model_servers
 from reconciler.sections.model_servers import Server, Trust
 from reconciler.sections.packages import source_of
 from reconciler.sections.registry import load_profile
 from reconciler.sections.resources.sources import expand
+from reconciler.system import setups
 from reconciler.system.errors import Notice, ReconcileError
 from reconciler.system.progress import Progress
 
@@ -43,10 +44,12 @@ class Floating(NamedTuple):
         return [*self.packages.items(), *self.git.items()]
 
 
-def floating_in(disk: Disk, selection: Selection, find_base: FindBase | None = None) -> Floating:
+def floating_in(
+    disk: Disk, selection: Selection, find_base: FindBase | None = None, setup: str = EVERY_SETUP
+) -> Floating:
     """The sources without an exact version.
 
-    Every overlay counts, since one lock serves all machines. The personal layer does not.
+    Every overlay and setup counts, since one lock serves all machines. The personal layer does not.
     """
     find, found = find_base or Bases(disk, selection).find, []
 
@@ -54,7 +57,7 @@ def floating_in(disk: Disk, selection: Selection, find_base: FindBase | None = N
         found.append(folder := find(item))
         return folder
 
-    profile = load_profile(disk, selection.paths(), lambda _when: True, selection.name_of, find_and_note)
+    profile = load_profile(disk, selection.paths(), lambda _when: True, selection.name_of, find_and_note, setup=setup)
     listings = ("extends", *(kind.section for kind in KINDS))
     sources = (item.get("source") or item for item in profile.items("packages"))
     items = (item for name in listings for item in profile.items(name) if item.get("git"))
@@ -130,6 +133,8 @@ def resolve_lock(
     floating = floating_in(disk, selection, find_base)
     unused = unused_pins(disk, old, floating, path, base_commits)
     new = old.without(unused)
+    if isinstance(target.agent_dir, setups.SetupDir) and not target.project:
+        floating = floating_in(disk, selection, find_base, target.setup)
     for name, server in () if target.project else floating.servers.items():
         assert server.written
         is_left_to_another = os.path.join(server.written.layer.folder, NAME) != path
@@ -188,6 +193,8 @@ def _floating_nearby(
 
 def version_here(written: YamlValue, target: Target) -> str | None:
     """What this machine has of a package's source or a `git` item, if that meets it."""
+    if written.layer.setup and not target.project:
+        target = Target.agent(setups.setup_dir(setups.main_of(target.agent_dir), written.layer.setup))
     if isinstance(written.value, dict):
         last_apply = State(target.root).load_ledger()[0].last_apply
         return (

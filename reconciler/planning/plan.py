@@ -27,10 +27,12 @@ from reconciler.planning.bases import Bases, ways_out
 from reconciler.planning.lock import lock_faults
 from reconciler.planning.planned import Loaded, Planned, Request
 from reconciler.planning.project_plan import for_a_clone
-from reconciler.planning.scope import require_scope
-from reconciler.planning.selection import Selection, broken_commit, checked_out, select, switch_refusal
+from reconciler.planning.scope import require_scope, require_setup
+from reconciler.planning.selection import Selection, broken_commit, checked_out, followed, select, switch_refusal
+from reconciler.planning.setups import UNKNOWN_ADDRESS, SetupsFoundError
 from reconciler.planning.signers import require_signed
 from reconciler.planning.undeclared import with_parts_from_before
+from reconciler.profile.layers import Profile
 from reconciler.profile.loading import PERSONAL_FILE, PartlySoundError, display_name
 from reconciler.profile.lockfile import Locks
 from reconciler.report.view import PlanView
@@ -41,7 +43,7 @@ from reconciler.sections.context import Context, Network
 from reconciler.sections.document_checks import check_documents
 from reconciler.sections.registry import compile_profile, load_profile, ownership_of
 from reconciler.sections.resources.sources import warn_of_submodules
-from reconciler.system import folders
+from reconciler.system import folders, setups
 from reconciler.system.errors import Notice, ReconcileError
 
 
@@ -55,7 +57,7 @@ def dry_run(request: Request) -> PlanView:
 
 def prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[Notice] = ()) -> Planned:
     """`warnings` are what the caller has found so far, and come first among the plan's."""
-    selection = request.selection or select(request.choice, Selection.of(ledger.last_apply))
+    selection = request.selection or select(request.choice, followed(request.target, ledger))
     selection = checked_out(selection, request.network, only_cached=request.only_cached)
     require_signed(selection, Selection.of(ledger.last_apply), request.network)
     try:
@@ -112,8 +114,10 @@ def load(request: Request, selection: Selection, live: Live, ledger: Ledger | No
         paths.append(personal)
     machine = selection.machine(request.system)._replace(assumed=request.assumed)
     bases = Bases(live.sources, selection, request.network, ledger)
-    profile = load_profile(live.sources, paths, machine.matches, selection.name_of, bases.find)
+    setup = request.target.setup
+    profile = load_profile(live.sources, paths, machine.matches, selection.name_of, bases.find, setup=setup)
     require_scope(profile, paths, request.target)
+    profile = _for_setup(profile, request, selection, live)
     if errors := list(ways_out(live.sources, profile)):
         raise ReconcileError(*dict.fromkeys(errors))
     locks = Locks(live.sources, paths[:1], profile.layers)
@@ -121,6 +125,20 @@ def load(request: Request, selection: Selection, live: Live, ledger: Ledger | No
     if locks.exist() or request.locked:
         faults = list(lock_faults(locks, bases.cached(), exact=request.locked))
     return Loaded(profile, locks, paths, faults, list(bases.commits.items()), bases.warnings)
+
+
+def _for_setup(profile: Profile, request: Request, selection: Selection, live: Live) -> Profile:
+    """A setup that the profile has dropped gets an empty one, and so gives back all that is ours."""
+    chosen, name, declared = request.target.agent_dir, request.target.setup, profile.setups()
+    if request.stops_at_setups:
+        here = [each.name for each in setups.applied(chosen)] if live.is_real else []
+        if declared or here:
+            raise SetupsFoundError(selection, sorted({*declared, *here}))
+    if not name or name in declared:
+        return profile
+    if not (request.is_one_of_several or setups.is_applied(chosen)):
+        require_setup(profile, request.target)
+    return Profile([layer._replace(root=layer.root.with_children({})) for layer in profile.layers])
 
 
 def _compile(request: Request, selection: Selection, live: Live, ledger: Ledger) -> tuple[Context, Desired]:
@@ -134,12 +152,16 @@ def _compile(request: Request, selection: Selection, live: Live, ledger: Ledger)
     context.is_trial, context.asked = request.move_claims is not None, request.asked
     context.commits, context.warnings = dict(commits), list(warnings)
     context.named_sources.update(map(os.path.abspath, (*paths, *(layer.file for layer in profile.layers))))
+    if request.target.setup and not profile.setups() and ledger.last_apply:  # A dropped setup spares its sources too.
+        context.named_sources.update(ledger.last_apply.reads or ())
     redactor.learn([layer.root.value for layer in profile.layers])
     redactor.learn_secret(*ledger.secrets().values())
     desired = compile_profile(context, request.subset)
     warn_of_submodules(context)
     if not context.errors:
         check_addresses(context, desired.claims, request.subset)
+        if request.is_one_of_several:
+            context.errors[:] = [notice for notice in context.errors if notice.code != UNKNOWN_ADDRESS]
     (context.errors if request.locked else context.warnings).extend(faults)
     if context.errors:
         raise ReconcileError(*dict.fromkeys(context.errors + _document_errors(context, desired.claims)))

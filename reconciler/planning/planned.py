@@ -78,6 +78,11 @@ class Request:
     health_check: bool = True
     for_review: bool = False  # The plan is for a pull request, and shows the text of new code.
     prunes: bool = False  # `remove` deletes what was adopted, whether or not the profile says `prune`.
+    # For covering several setups; see planning/setups.py.
+    stops_at_setups: bool = False
+    is_one_of_several: bool = False  # An address on the command line may then be one that only another setup has.
+    began: int = 0  # When the command began, which the runs of all its setups share.
+    is_rehearsal: bool = False  # An apply only plans, to bring out its questions.
     # `verify` brings a profile that it has rewritten, and moves every claim into its throwaway home.
     loaded: Loaded | None = None
     move_claims: Callable[[Context, list[Claim]], list[Claim]] | None = None
@@ -117,10 +122,10 @@ class Planned(NamedTuple):
         if self.request.target.project and live.is_real:
             self._judge_the_record(view)
         view.warnings = list(map(self._without_needless_hint, view.warnings))
-        if self.request.target.project:
-            view.is_project = True
+        view.is_project = bool(self.request.target.project)
+        if view.is_project or view.setup:
             for notices in (view.skipped, view.conflicts, view.warnings):
-                notices[:] = with_project_flag(notices)
+                notices[:] = with_project_flag(notices, f"--setup {view.setup}" if view.setup else "--project")
         view.allowed = list(filter(self._is_allowed, view.warnings))
         view.violations = self.violations()
         if self.request.strict:

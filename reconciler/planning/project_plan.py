@@ -11,12 +11,14 @@ from reconciler.pi.trust import is_trusted
 from reconciler.system.errors import Notice
 
 NOT_INSTALLED = "not-installed"
-_EDITING_COMMAND = re.compile(r"\breconcile (keep|sync|add|remove|outdated|update|history|rollback)\b(?! --project)")
+_EDITING_COMMAND = re.compile(
+    r"\breconcile (keep|sync|add|remove|outdated|update|history|rollback)\b(?! --project| --setup)"
+)
 
 
-def with_project_flag(notices: Iterable[Notice]) -> list[Notice]:
+def with_project_flag(notices: Iterable[Notice], flag: str = "--project") -> list[Notice]:
     """Without the flag, the command in a hint could act on the user's own setup."""
-    return [notice._replace(hint=_EDITING_COMMAND.sub(r"\g<0> --project", notice.hint)) for notice in notices]
+    return [notice._replace(hint=_EDITING_COMMAND.sub(rf"\g<0> {flag}", notice.hint)) for notice in notices]
 
 
 def for_a_clone(plan: Plan, live: Live, *, applying: bool) -> Plan:

@@ -13,6 +13,7 @@ from reconciler.profile.layers import Profile
 from reconciler.profile.loading import DEFAULT_FILE, PROJECT_SCOPE, display_name, is_project_file
 from reconciler.system import folders
 from reconciler.system.errors import failure
+from reconciler.system.wording import did_you_mean
 
 
 def aim(agent_dir: str, choice: Choice, *, project: bool, only_if_named: bool = False) -> tuple[Target, Choice]:
@@ -90,3 +91,9 @@ def require_scope(profile: Profile, paths: Sequence[str], target: Target) -> Non
         raise failure(
             "wrong-scope", message, hint="add that line, or read the file before you apply it without --project"
         )
+
+
+def require_setup(profile: Profile, target: Target) -> None:
+    if (name := target.setup) and name not in profile.setups():
+        hint = did_you_mean(name, profile.setups()) or f"declare it first, as `setups: {{{name}: {{}}}}`"
+        raise failure("unknown-setup", f"the profile has no setup `{name}`", hint=hint)

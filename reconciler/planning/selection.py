@@ -14,7 +14,7 @@ from reconciler.engine.store.state import State
 from reconciler.profile.conditions import Machine, login_name
 from reconciler.profile.loading import DEFAULT_FILE, display_name, is_project_file
 from reconciler.sections.context import Network
-from reconciler.system import folders, native
+from reconciler.system import folders, native, setups
 from reconciler.system.errors import Notice, ReconcileError, failure
 
 
@@ -86,7 +86,15 @@ class Choice(NamedTuple):
 
 
 def last_selection(target: Target) -> Selection | None:
-    return None if target.project else Selection.of(State(target.root).load_ledger()[0].last_apply)
+    return None if target.project else followed(target, State(target.root).load_ledger()[0])
+
+
+def followed(target: Target, ledger: Ledger) -> Selection | None:
+    """The profile that is meant where none is named. A setup that is new here follows the main one."""
+    own, chosen = Selection.of(ledger.last_apply), target.agent_dir
+    if target.setup and not (own and setups.is_applied(chosen)):
+        return last_selection(Target.agent(setups.main_of(chosen))) or own
+    return own
 
 
 def select(choice: Choice, last: Selection | None) -> Selection:

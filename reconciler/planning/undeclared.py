@@ -19,6 +19,7 @@ from reconciler.planning.planned import Planned
 from reconciler.sections.context import Context, Copied
 from reconciler.sections.registry import SECTIONS
 from reconciler.sections.resources.selection import excluded_paths
+from reconciler.sections.setups import is_mains
 from reconciler.system.errors import Address, ReconcileError
 
 
@@ -84,7 +85,7 @@ def undeclared(planned: Planned) -> list[Address]:
 
 def _in(item: LiveItem, covered: Coverage) -> Iterator[Address]:
     address, (kind, file, path), live = item.address, item.location, covered.context.live
-    if covered.has(address):
+    if covered.has(address) or is_mains(covered.context, item.location):
         return
     if kind in DOCUMENT_KINDS:
         if lookup(live.document(file, kind).keyed, path) is MISSING:

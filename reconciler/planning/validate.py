@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import chain
 
 from reconciler.disk import Disk
 from reconciler.engine.machine.fence import disk_for
@@ -12,6 +13,7 @@ from reconciler.planning.bases import Bases, fetch_missing
 from reconciler.planning.plan import prepare
 from reconciler.planning.planned import Request
 from reconciler.planning.selection import Selection, checked_out, select
+from reconciler.planning.setups import each_setup
 from reconciler.profile.layers import YamlValue
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
@@ -20,7 +22,15 @@ from reconciler.system.errors import Notice, ReconcileError
 
 
 def validate(request: Request, sources: Disk | None = None) -> PlanView:
-    """The profile's notices, without its changes. Unless a machine is named, every overlay's errors count."""
+    """The profile's notices, without its changes. Those of every setup count."""
+    view, others = each_setup(request, lambda each: _validate(each, sources), lambda errors: PlanView(errors=errors))
+    for kind in ("skipped", "warnings", "allowed", "errors") if others else ():
+        setattr(view, kind, list(dict.fromkeys(chain(*(getattr(each, kind) for each in (view, *others.values()))))))
+    return replace(view, status="failed" if view.errors else view.status)
+
+
+def _validate(request: Request, sources: Disk | None) -> PlanView:
+    """Unless a machine is named, every overlay's errors count."""
     disk = sources or disk_for(request.target)
     network = Network.REFRESH if request.choice.repo else Network.UNNEEDED
     selection = checked_out(request.selection or select(request.choice, None), network)

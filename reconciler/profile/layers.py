@@ -48,7 +48,8 @@ class Layer(NamedTuple):
     conditions: tuple[YamlValue, ...] = ()  # The `when` of each overlay that brings it in, the outermost first.
     base: Base | None = None
     file: str = ""  # The real path of its file.
-    keys: KeyPath = ()  # Where an overlay lies in that file.
+    keys: KeyPath = ()  # Where an overlay or a setup lies in that file.
+    setup: str = ""  # The setup that brings it in.
 
 
 class YamlValue(NamedTuple):
@@ -149,6 +150,10 @@ class Profile(NamedTuple):
 
     def items(self, section: str) -> list[YamlValue]:
         return [item for written in self.mentions(section) for item in written.each()]
+
+    def setups(self) -> dict[str, YamlValue]:
+        """Each with its strongest mention."""
+        return {name: each for written in self.mentions("setups") for name, each in written.fields().items()}
 
     def merged(self, section: str, by_identity: ByIdentity | None = None) -> dict[str, Merged | YamlValue]:
         result: Merged | YamlValue | None = None

@@ -1,19 +1,23 @@
 """Reading the files of a profile, with all that they extend, into layers."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 
 from reconciler.disk import REAL, Disk
 from reconciler.documents import yaml_text
 from reconciler.documents.values import KeyPath
 from reconciler.profile.layers import Base, Layer, Profile, Shapes, YamlValue, repository_url
-from reconciler.system import folders
+from reconciler.system import folders, setups
 from reconciler.system.errors import Address, Notice, Origin, ReconcileError
 
 DEFAULT_FILE = "pi.yaml"
 PERSONAL_FILE = "pi.local.yaml"
 PROJECT_SCOPE = "project"
+EVERY_SETUP = "*"
 _FILE_LIMIT = 100
+# A setup's name is a folder and a command on every system, so it is none of Windows' devices either.
+_SETUP_NAME = re.compile(r"(?ai)(?!(con|prn|aux|nul|com\d|lpt\d)(\.|$))[a-z0-9]([\w.-]{0,62}[a-z0-9])?")
 # For a `git` item of `extends`: the folder of its commit, or None to go on without it.
 FindBase = Callable[[YamlValue], str | None]
 
@@ -51,14 +55,18 @@ def load_profile(
     name_of: Callable[[str], str] = display_name,
     find_base: FindBase = lambda _item: None,
     shapes: Shapes = (),
+    setup: str = "",
 ) -> Profile:
-    """`applies` is asked about each overlay's `when`. All errors of all files are raised together."""
+    """`applies` is asked about each overlay's `when`. All errors of all files are raised together.
+
+    The layers of `setup` are stronger than all that the setups share, and weaker than a last pi.local.yaml.
+    """
     loader = _Loader(disk, applies, name_of, find_base, shapes)
-    for file in files:
-        start = len(loader.layers)
-        loader.load(file)
-        if os.path.basename(file) == PERSONAL_FILE:
-            loader.layers[start:] = [layer._replace(is_personal=True) for layer in loader.layers[start:]]
+    shared = files[:-1] if files[1:] and os.path.basename(files[-1]) == PERSONAL_FILE else files
+    loader.load_files(shared)
+    loader.add_setups(setup)
+    loader.load_files(files[len(shared) :])
+    loader.check_setups()
     if loader.errors and loader.errors_left_out == len(loader.errors):
         raise PartlySoundError(loader.errors, Profile(loader.layers), loader.left_out)
     if loader.errors:
@@ -95,6 +103,36 @@ class _Loader:
         self.loaded: set[str] = set()
         self.left_out: set[Address] = set()
         self.errors_left_out = 0
+
+    def load_files(self, files: Sequence[str]) -> None:
+        for file in files:
+            start = len(self.layers)
+            self.load(file)
+            if os.path.basename(file) == PERSONAL_FILE:
+                self.layers[start:] = [layer._replace(is_personal=True) for layer in self.layers[start:]]
+
+    def add_setups(self, wanted: str) -> None:
+        for section in Profile(self.layers).mentions("setups"):
+            for name, written in section.fields().items():
+                if wanted in (name, EVERY_SETUP):
+                    start, layer = len(self.layers), section.layer
+                    self.add_part(layer, (*layer.keys, "setups", name), written, (layer.file,))
+                    self.layers[start:] = [each._replace(setup=name) for each in self.layers[start:]]
+
+    def check_setups(self) -> None:
+        spellings: dict[str, str] = {}
+        for name, written in Profile(self.layers).setups().items():
+            if written.layer.setup or written.layer.is_personal:
+                problem = f"a setup cannot be declared inside another, or in {PERSONAL_FILE}"
+            elif name.lower() == setups.MAIN:
+                problem = f"`{setups.MAIN}` is the main one, which gets the profile alone"
+            elif not _SETUP_NAME.fullmatch(name):
+                problem = "is no safe file name: use up to 64 letters and digits, with `-`, `_` or `.` between them"
+            elif spellings.setdefault(name.lower(), name) != name:
+                problem = f"differs from `{spellings[name.lower()]}` only in case, and some disks take the two for one"
+            else:
+                continue
+            self.errors.append(Notice("invalid-setup", problem, ("setups", name), written.origin))
 
     def base_of(self, path: str) -> Base | None:
         return next((base for base in self.bases if folders.is_within(path, base.folder)), None)
@@ -188,12 +226,16 @@ class _Loader:
         for keys, written in parts.items():
             if when := written.get("when"):
                 layer = layer._replace(conditions=(*file.layer.conditions, when))
-            if extends := written.get("extends"):
-                for item in extends.each():
-                    self.extend(item, chain, layer.conditions)
-            if imports := written.get("import"):
-                self.add_imports(layer, imports)
-            self.layers.append(layer._replace(rank=len(self.layers), root=written.node, keys=keys))
+            self.add_part(layer, keys, written, chain)
+
+    def add_part(self, layer: Layer, keys: KeyPath, written: YamlValue, chain: tuple[str, ...]) -> None:
+        """A file's own sections, an overlay or a setup, above what it extends and imports."""
+        if extends := written.get("extends"):
+            for item in extends.each():
+                self.extend(item, chain, layer.conditions)
+        if imports := written.get("import"):
+            self.add_imports(layer, imports)
+        self.layers.append(layer._replace(rank=len(self.layers), root=written.node, keys=keys))
 
     def add_imports(self, layer: Layer, imports: YamlValue) -> None:
         from reconciler.profile.imports import read_import

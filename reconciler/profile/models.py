@@ -44,6 +44,7 @@ class SecretReference(Strict):
     fromEnv: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] = optional("A variable, read at apply time.")
     fromFile: Text = optional("A file that holds the secret.")
     hint: str = optional("Shown when the secret is missing.")
+    later: bool = optional("The file is mounted only where pi runs, so an apply does not look for it.")
     optional: bool = optional("Without the secret, skip what needs it, and do not fail.")
 
 
@@ -194,8 +195,12 @@ class RemoteBase(Strict):
 Extended = OrList[Text, list[OrMap[Text, RemoteBase]]]
 
 
+_SETUPS = "Further agent directories by name, each with the profile and its own layer."
+
+
 class Overlay(Sections):
     when: Condition
+    setups: dict[str, Any] = optional(_SETUPS)
     extends: Extended = optional("Profiles that are stronger than this file, and weaker than this overlay.")
     imports: Texts = optional("pi's own JSON files, each a layer just below this overlay.", alias="import")
 
@@ -209,14 +214,21 @@ class ProfileFile(Sections):
     imports: Texts = optional("pi's own JSON files, each a layer just below this file.", alias="import")
     prune: bool = optional("Delete what this file drops, even where it was on the machine first.")
     overlays: list[Overlay] = optional("Sections for some hosts, users or systems only.")
+    setups: dict[str, Any] = optional(_SETUPS)
 
 
 @cache
-def profile_model(shapes: Shapes) -> type[ProfileFile]:
-    """`ProfileFile` with the sections that bring their own shape."""
-    if not shapes:
+def profile_model(shapes: Shapes, has_setups: bool = True) -> type[ProfileFile]:
+    """`ProfileFile` with the sections that bring their own shape. That of a setup is built only where it is needed."""
+    if not (shapes or has_setups):
         return ProfileFile
     fields: dict[str, Any] = {name: (kind, optional(description)) for name, kind, description in shapes}
+    if has_setups:
+        extends = optional("Profiles that are stronger than all that the setups share, and weaker than this.")
+        imports = optional("pi's own JSON files, each a layer just below this setup.", alias="import")
+        own: dict[str, Any] = {"extends": (Extended, extends), "imports": (Texts, imports)}
+        setup: Any = create_model("Setup", __base__=Sections, **fields, **own)
+        fields["setups"] = (dict[str, setup], optional(_SETUPS))
     overlay: Any = create_model("Overlay", __base__=Overlay, **fields)
     fields["overlays"] = (list[overlay], ProfileFile.model_fields["overlays"])
     return create_model("ProfileFile", __base__=ProfileFile, __doc__=ProfileFile.__doc__, **fields)

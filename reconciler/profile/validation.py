@@ -32,7 +32,8 @@ def validate(root: Node, file: str, shapes: Shapes = ()) -> list[Notice]:
     value = root.value
     if value.get("apiVersion") is True:  # Even a strict model takes `True` for 1, so it is given text to refuse.
         value = value | {"apiVersion": "true"}
-    model = profile_model(shapes)
+    overlays = value["overlays"] if isinstance(value.get("overlays"), list) else []
+    model = profile_model(shapes, any(isinstance(each, dict) and "setups" in each for each in (value, *overlays)))
     try:
         model.model_validate(value)
     except ValidationError as error:
@@ -50,7 +51,7 @@ def without_faulty_entries(root: Node, errors: list[Notice]) -> tuple[Node | Non
     for address in (error.address for error in errors):
         overlay = address[:2] if address[:1] == ("overlays",) else ()
         inner = address[len(overlay) :]
-        if not inner or inner[0] in ("apiVersion", "extends", "when", "ownership"):
+        if not inner or inner[0] in ("apiVersion", "extends", "when", "ownership", "setups"):
             return None, set()
         entry = inner[:1] if inner[0] == "pi" else inner[:2]
         left_out.add(entry)

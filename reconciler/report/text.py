@@ -71,10 +71,14 @@ _LONGEST_LINE = 1_000  # which also bounds a fence
 _VERDICTS = {"failed": "Failed: nothing was changed.", "rolled-back": "Rolled back."}
 
 
-def plan_markdown(view: PlanView, *, verbose: bool = False) -> str:
+def plan_markdown(views: list[PlanView], *, verbose: bool = False) -> str:
     """All of the users' text stands in code, where Markdown, HTML and mentions are inert."""
+    return "\n\n".join(_markdown_of(each, _BUDGET // len(views), verbose) for each in views)
+
+
+def _markdown_of(view: PlanView, left: int, verbose: bool) -> str:
     verdict = _VERDICTS.get(view.status) or summary(view)
-    blocks = ["### pi-reconciler plan", f"**{verdict}**"]
+    blocks = ["### pi-reconciler plan" + (view.setup and f" for the setup `{view.setup}`"), f"**{verdict}**"]
     sections = outline(view, verbose=verbose)
     # What comes last is the first to be cut short.
     parts = [
@@ -87,7 +91,6 @@ def plan_markdown(view: PlanView, *, verbose: bool = False) -> str:
         *_notices("Skipped", view.skipped),
         *_part("New code", "diff", _code(view)),
     ]
-    left = _BUDGET
     for heading, language, lines in parts:
         text = "\n".join(clipped(line, _LONGEST_LINE) for line in scrub("\n".join(lines)).split("\n"))
         if len(text) > left:

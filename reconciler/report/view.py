@@ -27,6 +27,7 @@ from reconciler.secrets.redactor import MASK, learn, learn_secret, mask_file_tex
 from reconciler.sections.registry import SECTIONS
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice
+from reconciler.system.setups import MAIN
 
 Show = Callable[["PlanView"], None]  # Is given each plan before it is carried out.
 
@@ -48,6 +49,7 @@ class PlanView:
     kept: list[str] = field(default_factory=list)  # From `keep` and `sync`: what went into the profile.
     undeclared: list[str] = field(default_factory=list)  # From `sync`: what is here and not in the profile.
     git: dict[str, int] | None = None  # From `sync --push`: how many commits were made, pulled and pushed.
+    setups: dict[str, "PlanView"] = field(default_factory=dict)  # In the main one's view: the others', by name.
     # The rest is for people, and is not in the JSON.
     allowed: list[Notice] = field(default_factory=list)  # The warnings that the profile's `allow` lists.
     descriptions: dict[Address, str] = field(default_factory=dict)  # Of each thing that comes or goes whole.
@@ -55,17 +57,34 @@ class PlanView:
     moved_sources: list[str] = field(default_factory=list)  # From `--against`: a repository and a range of commits.
     has_pi: bool = True  # Where there is no pi, none can be running.
     is_project: bool = False
+    has_edited_profile: bool = False  # The edit is saved, so other setups may have to follow it.
+    setup: str = ""  # Whose view this is. It is empty where the main one stands alone.
+
+    @property
+    def with_setups(self) -> list["PlanView"]:
+        return [self, *self.setups.values()]
+
+    def followed_by(self, later: "PlanView") -> "PlanView":
+        """One view of two runs in the same setup."""
+        both = {name: getattr(self, name) + getattr(later, name) for name in ("changes", "conflicts", "errors")}
+        warnings = list(dict.fromkeys(self.warnings + later.warnings))
+        status = later.status if self.status == "in-sync" else self.status if later.status == "applied" else "partial"
+        return replace(self, status=status, run=self.run or later.run, warnings=warnings, **both)
 
     def without_allowed(self) -> "PlanView":
         return replace(self, warnings=[notice for notice in self.warnings if notice not in self.allowed])
 
     @property
     def keep_command(self) -> str:
-        return "reconcile keep --project" if self.is_project else "reconcile keep"
+        return f"reconcile keep{self._narrowing}"
 
     @property
     def rollback_command(self) -> str:
-        return f"reconcile rollback --project {self.run}" if self.is_project else f"reconcile rollback {self.run}"
+        return f"reconcile rollback{self._narrowing} {self.run}"
+
+    @property
+    def _narrowing(self) -> str:
+        return " --project" if self.is_project else f" --setup {self.setup}" if self.setup not in ("", MAIN) else ""
 
     @property
     def running_pi_needs(self) -> str | None:
@@ -93,7 +112,7 @@ class PlanView:
         notices = {name: list(map(notice_json, getattr(self, name))) for name in kinds}
         extras: Entry = {"run": self.run, "commit": self.commit, "runningPiNeeds": self.running_pi_needs}
         extras |= {"profile": self.profile, "yours": self.yours, "kept": self.kept, "undeclared": self.undeclared}
-        extras["git"] = self.git
+        extras |= {"git": self.git, "setups": {name: view.to_json() for name, view in self.setups.items()}}
         status = "violating" if self.status == "in-sync" and self.violations else self.status
         head = {"format": 1, "status": status, "changes": self.changes, "jsonPatch": self.json_patch}
         return head | notices | {key: value for key, value in extras.items() if value}
@@ -120,7 +139,9 @@ def view_of(
     status = "pending" if plan.changes or plan.conflicts else "in-sync"
     patches = {file: patch for file, patch in patches.items() if patch}
     yours = [change_entry(change) for change in plan.yours]
-    view = PlanView(status, changes, patches, skipped, conflicts, warnings, errors, yours=yours)
+    view = PlanView(
+        status, changes, patches, skipped, conflicts, warnings, errors, yours=yours, setup=live.target.setup
+    )
     if changes:
         view.descriptions = describe_whole_things(changes, _untouched(plan, ledger), library if with_diffs else None)
     return view

@@ -88,12 +88,12 @@ def declared_in(profile: Profile) -> list[Server]:
 
 
 def to_pin_in(profile: Profile) -> dict[str, Server]:
-    """By `lock_key`. `profile` has every overlay, and each is taken alone, since it may give another baseUrl."""
+    """By `lock_key`. `profile` has every overlay and setup. Each is taken alone, since it may give another baseUrl."""
     found = {}
-    for conditions in [(), *(layer.conditions for layer in profile.layers if layer.keys)]:
+    for conditions, setup in [((), ""), *((layer.conditions, layer.setup) for layer in profile.layers if layer.keys)]:
         met = {when.origin for when in conditions}
         layers = [layer for layer in profile.layers if all(when.origin in met for when in layer.conditions)]
-        for server in declared_in(Profile(layers)):
+        for server in declared_in(Profile([layer for layer in layers if layer.setup in ("", setup)])):
             if server.is_pinnable:
                 found[server.lock_key] = server
     return found

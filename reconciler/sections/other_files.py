@@ -25,7 +25,7 @@ from reconciler.sections.context import Context
 from reconciler.system import folders
 from reconciler.system.errors import ReconcileError
 
-_OURS = (PERSONAL_FILE, DEFAULT_FILE, lockfile.NAME)
+_OURS = ("setups", PERSONAL_FILE, DEFAULT_FILE, lockfile.NAME)
 # People write these, and no extension keeps its state in them.
 _KNOWN = (*discovery.INSTRUCTION_FILES, *INPUT_FILES, "tsconfig.json", "bin")
 

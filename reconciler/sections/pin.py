@@ -17,14 +17,14 @@ from reconciler.engine.model.ownership import Subset
 from reconciler.pi import facts, locate
 from reconciler.pi.install import node
 from reconciler.pi.install.program import global_prefix
-from reconciler.pi.launcher import launches, private_launcher
+from reconciler.pi.launcher import Launcher, launches, private_launcher, setup_launcher_path
 from reconciler.profile.layers import YamlValue, written_at
 from reconciler.sections import descriptions
 from reconciler.sections.context import Context, Network
 from reconciler.sections.json_values import value_of
 from reconciler.sections.project import SKIPPED
 from reconciler.sections.section import Inspecting, Section, Spelling, always
-from reconciler.system import folders
+from reconciler.system import folders, setups
 from reconciler.system.errors import Notice
 
 ADDRESS = ("pi", "version")
@@ -40,6 +40,7 @@ def is_exact(version: str) -> bool:
 def choose_target(context: Context, subset: Subset) -> None:
     """The pi that the plan is for: the pin, else the installed one, else the newest that we know."""
     installed = context.installed = context.live.pi
+    agent_dir = context.live.target.agent_dir
     field = context.profile.merged("pi").get("version")
     pinned = value_of(field) if field and context.wants(ADDRESS, written_at(field)) and subset.covers(ADDRESS) else None
     context.is_pinned = bool(pinned)
@@ -54,7 +55,7 @@ def choose_target(context: Context, subset: Subset) -> None:
         context.pi_root = private.root if private else None
     if installed and installed.package != facts.PACKAGE and not pinned:
         context.warnings.append(_deprecated(installed))
-    if installed and not context.project and (elsewhere := locate.looks_elsewhere(installed, context.root)):
+    if installed and not context.project and (elsewhere := locate.looks_elsewhere(installed, agent_dir)):
         context.warnings.append(elsewhere)
 
 
@@ -75,6 +76,9 @@ def claims(context: Context) -> Iterator[Claim]:
         if mentions := context.profile.mentions("pi"):
             context.error("invalid-profile", "is required", ADDRESS, mentions[-1], "leave `pi` out to leave pi alone")
         return
+    setup = context.live.target.setup
+    if setup and _has_own_version(context, version):
+        how = "private"
     if not _is_sound(context, how, version) or not context.wants(ADDRESS, version):
         return
     if context.project:
@@ -82,7 +86,10 @@ def claims(context: Context) -> Iterator[Claim]:
             message = "a project installs no pi; `version` only names the release to check for"
             context.skip(SKIPPED, message, ("pi", key), fields[key])
         return
+    if setup and how != "private":
+        return  # The machine's one pi is the main setup's to install.
     launcher = context.resolve(value_of(fields.get("launcher")) or DEFAULT_LAUNCHER)
+    launcher = setup_launcher_path(setup) if setup else launcher
     location = Location(Kind.PI, how, (launcher,) if how == "private" else ())
     live = context.live
     found = PiInstaller().observe(live, location, version.value) if live.is_real else version.value
@@ -96,12 +103,12 @@ def claims(context: Context) -> Iterator[Claim]:
         address=(*ADDRESS, "record"),
         location=Location(Kind.FILE, context.live.file_key(locate.launcher_record(context.root))),
         value=library.keep_file(os.fsencode(launcher)) if how == "private" else MISSING,
-        traits=Traits(permanent=True, hidden=True),
+        traits=Traits(permanent=not setup, hidden=True),
         conditions=Conditions(takes_over=True),
     )
     yield record
-    if how == "private":
-        text = private_launcher(folders.data_dir(), version.value, context.live.real_root).text()
+    if how == "private" and not setup:
+        text = _launcher_text(context, private_launcher(folders.data_dir(), version.value, live.real_root), launcher)
         script = contents.file_value(library.keep(os.fsencode(text)), 0o755)
         when = Conditions(takes_over=_is_our_launcher(live, launcher))
         place = Location(Kind.NODE, context.live.file_key(launcher))
@@ -110,6 +117,22 @@ def claims(context: Context) -> Iterator[Claim]:
             short = folders.contract_home(launcher)
             hint = f"run it as {short}, or put its folder first on PATH"
             context.warn("not-on-path", "the command `pi` does not lead to this pi", ADDRESS, version, hint)
+
+
+def _has_own_version(context: Context, version: YamlValue) -> bool:
+    """Whether a setup wants another release than the main one has."""
+    shared = (each for each in context.profile.mentions("pi") if not (each.layer.setup or each.layer.is_personal))
+    versions = [written.value for each in shared if (written := each.get("version"))]
+    return versions[-1:] != [version.value] and is_exact(version.value)
+
+
+def _launcher_text(context: Context, launcher: Launcher, path: str) -> str:
+    if context.profile.setups():
+        return launcher.text(path, setups.setups_dir(context.root))
+    fixed, live = launcher.text(), context.live
+    # One with fixed paths does its job where it is, so it is no difference.
+    is_there = live.disk.is_file(path) and live.disk.read(path) == os.fsencode(fixed)
+    return fixed if is_there else launcher.text(path)
 
 
 def _is_sound(context: Context, how: str, version: YamlValue) -> bool:

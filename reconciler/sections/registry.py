@@ -11,7 +11,7 @@ from reconciler.engine.observe.strays import Sweep
 from reconciler.engine.plan.planner import Desired
 from reconciler.profile import loading
 from reconciler.profile.layers import Profile
-from reconciler.sections import dependencies, pin, project, settings
+from reconciler.sections import dependencies, pin, project, settings, setups
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import refuse_reference
 from reconciler.sections.overlaps import without_overlaps
@@ -39,6 +39,7 @@ _MODULES = [
     "dependencies",
     "patches",
     "hooks",
+    "setups",
 ]
 _ALL: list[Section] = [
     section
@@ -91,6 +92,8 @@ def compile_profile(context: Context, subset: Subset) -> Desired:
         strays = bound_claims(context, sweep.claims, claims)
         claims = dependencies.without_swept_folders(claims, strays) + strays
         context.warnings += _about_what_stays(context, sweep.warnings)
+    if context.live.target.setup:
+        claims = setups.without_mains(context, claims)
     if policy:
         review(context, claims)
         held += _left_in_place(context)

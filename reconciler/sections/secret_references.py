@@ -21,6 +21,7 @@ from reconciler.system.wording import did_you_mean
 MISSING_SECRET = "missing-secret"
 OPTIONAL_SECRET = "optional-secret"
 KEY_FILE = "keyFile"  # The last name in the address of the file that holds a `fromEnv` secret.
+_FLAGS = ("optional", "later")
 _SECRET = Traits(secret=True)
 
 
@@ -35,7 +36,8 @@ def command_leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iter
             return
         path = written.resolve(written.value["fromFile"])
         claim = place.claim(_cat(context.live.lasting_path(path)), written)
-        is_lacking = context.live.is_real and _is_missing_or_empty(context.live.disk, path)
+        is_needed_now = context.live.is_real and not written.value.get("later")
+        is_lacking = is_needed_now and _is_missing_or_empty(context.live.disk, path)
         if is_lacking and not _skip_if_optional(context, place, written):
             if context.live.document(place.file).get(place.path) not in (MISSING, claim.value):
                 claim = claim._replace(conditions=Conditions(blocker=_missing(place, written)))  # The old key stays.
@@ -49,6 +51,9 @@ def value_leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iterat
     if not written.is_reference:
         check_for_token(context, place, written)
         yield from plain_leaf(context, place, written)
+    elif written.value.get("later") is True:
+        message = "this file takes the secret itself, so it cannot wait for a later one"
+        context.error("invalid-profile", message, place.address, written, "`later` is for providers and MCP servers")
     elif _is_sound(context, place, written):
         entry = context.ledger.entries.get(place.location)
         applied = str(entry.value) if entry and entry.traits.secret else None
@@ -148,7 +153,7 @@ def _cat(path: str) -> str:
 
 
 def _is_sound(context: Context, place: JsonPlace, written: YamlValue) -> bool:
-    known, reference = (*REFERENCE_KEYS, "hint", "optional"), written.value
+    known, reference = (*REFERENCE_KEYS, "hint", *_FLAGS), written.value
     problem, hint = "", ""
     if context.project:
         problem = "a project's files are committed, so they cannot take a secret from this machine"
@@ -158,9 +163,11 @@ def _is_sound(context: Context, place: JsonPlace, written: YamlValue) -> bool:
         problem, hint = f"unknown key `{unknown[0]}` in a secret reference", did_you_mean(unknown[0], known)
     elif all(key in reference for key in REFERENCE_KEYS):
         problem = "a secret comes from fromEnv or from fromFile, not from both"
-    elif not isinstance(reference.get("optional", False), bool):
-        problem = "`optional` is true or false"
-    elif not all(isinstance(value, str) and value for key, value in reference.items() if key != "optional"):
+    elif wrong := [flag for flag in _FLAGS if not isinstance(reference.get(flag, False), bool)]:
+        problem = f"`{wrong[0]}` is true or false"
+    elif reference.get("later") and "fromEnv" in reference:
+        problem, hint = "`later` goes with fromFile", f'write "${reference["fromEnv"]}", which pi reads when it runs'
+    elif not all(isinstance(value, str) and value for key, value in reference.items() if key not in _FLAGS):
         problem = "the values of a secret reference are text"
     elif not re.fullmatch(r"[A-Za-z_]\w*", reference.get("fromEnv", "_"), re.ASCII):
         problem = "fromEnv takes a variable's name, without `$`"

@@ -15,7 +15,7 @@ from reconciler.engine.store import unchecked
 from reconciler.engine.store.project_state import state_of
 from reconciler.planning.plan import prepare
 from reconciler.planning.planned import Planned, Request
-from reconciler.planning.selection import Selection, commit_of, select, switch_refusal
+from reconciler.planning.selection import Selection, commit_of, followed, select, switch_refusal
 from reconciler.report.outline import summary
 from reconciler.report.text import plan_lines
 from reconciler.report.view import PlanView, Show
@@ -25,11 +25,9 @@ from reconciler.system.errors import Notice, ReconcileError, failure
 from reconciler.system.progress import Progress, silently
 from reconciler.workflows import run as frame
 from reconciler.workflows.health import Health, HealthCheck, is_check_due
-from reconciler.workflows.questions import Answers, Question, Topic
+from reconciler.workflows.questions import DECLINED, Answers, Question, Topic
 from reconciler.workflows.rollback import rolling_back
 from reconciler.workflows.setbacks import note_outcome
-
-DECLINED = "declined"
 
 
 def converge(
@@ -59,8 +57,11 @@ def converge(
             planned.selection.name,
             lambda: commit_of(planned.selection) if planned.plan.changes else None,
             despite_conflicts=request.unattended,
+            began=request.began,
         )
 
+    if request.is_rehearsal:
+        return frame.preview(request.target, planner)
     return frame.run(request.target, planner, show, progress)
 
 
@@ -70,8 +71,10 @@ def with_consent(request: Request, answers: Answers, sources: Disk | None = None
     The request that is returned stays with the commits that were shown.
     """
     ledger = state_of(request.target).load_ledger()[0]
-    last = Selection.of(ledger.last_apply)
-    if ledger.last_apply and not (last and request.choice.switch and not select(request.choice, last).continues(last)):
+    last = followed(request.target, ledger)  # A new setup of a profile that is here already needs no consent.
+    if (last or ledger.last_apply) and not (
+        last and request.choice.switch and not select(request.choice, last).continues(last)
+    ):
         return request
     dry = replace(request, for_review=True, force=force or request.force)
     planned = prepare(dry, ledger, Live(request.target, sources))

@@ -86,7 +86,7 @@ def _other_launchers(state: State, others: list[str], staying: list[str]) -> Ite
     recorded = [os.fsdecode(REAL.read(os.path.join(folder, record)) or b"") for folder in others]
     yield from filter(None, map(launcher_at, staying + recorded))
     for command in filter(None, (os.environ.get("RECONCILE_PI"), shutil.which("pi"))):
-        if (launcher := launcher_at(command)) and launcher.agent_dir != os.path.realpath(state.root):
+        if (launcher := launcher_at(command)) and os.path.realpath(launcher.agent_dir) != os.path.realpath(state.root):
             yield launcher
 
 

@@ -5,11 +5,12 @@ ends the attempt before its first write and frees the lock; `run.asking` then as
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import NamedTuple
 
 SKIP = "s"
+DECLINED = "declined"
 
 
 class Topic(Enum):
@@ -58,6 +59,7 @@ class Answers:
     def __init__(self, given: Mapping[Question, Answer]) -> None:
         self._given = given
         self._open: list[Question] = []
+        self.setup = ""  # Whose questions these are now, where a command covers several.
 
     @property
     def topics(self) -> set[Topic]:
@@ -65,6 +67,8 @@ class Answers:
 
     def to(self, question: Question) -> Answer:
         """An open question counts as skipped, so that planning can go on and find the others."""
+        if self.setup:
+            question = replace(question, heading=f"Setup {self.setup}: {question.heading}")
         if question not in self._given:
             self._open.append(question)
         return self._given.get(question, Answer(SKIP))

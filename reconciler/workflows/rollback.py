@@ -25,7 +25,9 @@ from reconciler.system.wording import counted
 from reconciler.workflows.run import Planner, Work
 
 
-def rolling_back(number: int | None, effects: Effects, *, force: bool = False, after: Run | None = None) -> Planner:
+def rolling_back(
+    number: int | None, effects: Effects, *, force: bool = False, after: Run | None = None, began: int = 0
+) -> Planner:
     """Go back to before run `number`, by default the newest apply in force.
 
     `after` is a run that undoes itself. That pauses no healing, and no link can have made its files sources since.
@@ -48,7 +50,7 @@ def rolling_back(number: int | None, effects: Effects, *, force: bool = False, a
             view.conclude(plan, run.record, *outcome)
             view.status = "partial" if view.errors else "rolled-back"
 
-        return Work(view, carry_out, undone[0].profile, undoes=undone[0].id)
+        return Work(view, carry_out, undone[0].profile, undoes=undone[0].id, began=began)
 
     return planner
 

@@ -30,6 +30,7 @@ class Work(NamedTuple):
     commit: Callable[[], str | None] = lambda: None  # The commit of the profile's repository.
     undoes: int | None = None  # In a rollback, the oldest run that it undoes.
     despite_conflicts: bool = False
+    began: int = 0  # When the command began, if it covers several setups.
 
 
 # It is given the ledger, the machine and the warnings so far. It writes nothing, and may be called several times.
@@ -90,6 +91,7 @@ def run_locked(target: Target, planner: Planner, show: Show = lambda _view: None
             if any(notice.code == "state-damaged" for notice in warnings):
                 state.set_damaged_aside(state.ledger_path)
             current = Run(state, ledger, work.name, work.commit(), work.undoes)
+            current.record.began = work.began or current.record.began
         try:
             work.carry_out(current)
         except MovedError as error:

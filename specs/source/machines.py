@@ -74,6 +74,7 @@ class Report(Output):
     reasons: list[Notice] = Field(description="Each code is a state that holds.")
     overrides: list[str] = Field(description="The addresses that pi.local.yaml changes.")
     violations: list[Notice]
+    setups: dict[str, dict[str, Any]] = optional("An object like this one for each further setup, by name.")
 
 
 class Service(Output):

@@ -86,6 +86,7 @@ class _PlanFields(Output):
 class Plan(_PlanFields):
     git: Commits = optional("From `sync --push`: how many commits it made, pulled and pushed.")
     kept: list[str] = optional("From `keep` and `sync`: the address of each edit that went into the profile.")
+    setups: dict[str, dict[str, Any]] = optional("An object like this one for each further setup, by name.")
 
 
 class Removed(BaseModel):
@@ -96,6 +97,7 @@ class Removed(BaseModel):
 class Uninstall(_PlanFields):
     removed: list[Removed]
     kept: list[Notice] = Field(description="What stays, and why.")
+    setups: dict[str, dict[str, Any]] = optional("An object like this one for each further setup, by name.")
 
 
 class Run(BaseModel):

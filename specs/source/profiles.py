@@ -70,3 +70,4 @@ class Verify(Output):
     skipped: list[Notice]
     warnings: list[Notice]
     errors: list[Notice]
+    setups: dict[str, dict[str, Any]] = optional("An object like this one for each further setup, by name.")

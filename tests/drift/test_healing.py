@@ -191,16 +191,16 @@ def test_a_violation_alone_is_never_called_in_sync(machine, watch, tmp_path):
 def test_an_edit_just_after_an_apply_that_changed_nothing_is_healed(machine):
     machine.apply(settings={"theme": "dark"})
     watcher = Watcher(Orders(str(machine.agent), ("pi.yaml",), heal=True), notices_of, nullcontext, lambda _news: None)
-    apply = watcher.healer.apply
+    apply = watcher._first.healer.apply
 
     def apply_and_be_edited(*arguments):
-        watcher.healer.apply, result = apply, apply(*arguments)
+        watcher._first.healer.apply, result = apply, apply(*arguments)
         machine.edit(theme="light")
         return result
 
-    watcher.healer.apply = apply_and_be_edited
+    watcher._first.healer.apply = apply_and_be_edited
     watcher.round()
     assert machine.read() == {"theme": "light"}
-    if watcher._is_due() or has_moved(watcher.trail.signatures):  # These are what end the wait between rounds.
+    if watcher._is_due() or has_moved(watcher._first.trail.signatures):  # These are what end the wait between rounds.
         watcher.round()
     assert machine.read() == {"theme": "dark"}

@@ -7,7 +7,7 @@ from itertools import islice
 from reconciler.delegate import settings
 from reconciler.delegate.guard import LOOSENS_GUARD, GuardRefusal, cannot_judge
 from reconciler.delegate.guard.words import is_known
-from reconciler.system import folders
+from reconciler.system import folders, setups
 
 _SECRET_FOLDERS = (".ssh", ".aws", ".gnupg")
 _SECRET_NAMES = (".env", ".netrc", ".git-credentials", ".pgpass", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519")
@@ -38,7 +38,8 @@ class AllowedPlaces:
         self.workspace = workspace and os.path.realpath(workspace)
         self.temp_folder = temp_folder and os.path.realpath(temp_folder)
         secrets = [os.path.join(folders.home(), name) for name in _IN_HOME]
-        agent_dirs = (folders.usual_agent_dir(), agent_dir)
+        mains = {folders.usual_agent_dir(), setups.main_of(setups.recognised(agent_dir))}
+        agent_dirs = (agent_dir, *mains, *(each for main in mains for each in setups.beside(main)))
         secrets += [os.path.join(folder, name) for folder in agent_dirs for name in folders.CREDENTIAL_FILES]
         secrets.append(os.path.join(folders.state_dir(), "agents"))  # key files, and history that can hold keys
         self.secrets = [os.path.realpath(path) for path in secrets]

@@ -30,7 +30,7 @@ def prove(capture: Capture, target: Target) -> None:
             scratch = os.path.realpath(scratch)
             save(capture, scratch)
             selection = Selection((f"{scratch}/{DEFAULT_FILE}",))
-            with_scratch = target._replace(twin=scratch) if target.project else target
+            with_scratch = target._replace(twin=scratch) if target.project else Target.agent(target.root)
             request = Request(with_scratch, selection=selection, network=Network.UNNEEDED, personal=False)
             faults, warnings = _review(capture, request, on_empty=False)
             faults = faults or _review(capture, request, on_empty=True)[0]

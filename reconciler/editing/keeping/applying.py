@@ -58,8 +58,11 @@ def apply_as_answered(request: Request, answers: Answers, show: Show, show_kept:
         kept = keep(keeping, Wishes(_patterns(to_keep), answers=answers), How(), progress=progress)
     if kept.errors or kept.conflicts:
         return kept
-    show_kept(kept)
-    return converge(request, show, progress, plan)
+    if not request.is_rehearsal:
+        show_kept(kept)
+    view = converge(request, show, progress, plan)
+    view.has_edited_profile = kept.has_edited_profile
+    return view
 
 
 def _about(change: Change, live: Live) -> Question:

@@ -11,7 +11,6 @@ from reconciler.documents.yaml_editor import Delete, Set
 from reconciler.documents.yaml_text import Node
 from reconciler.editing.editor import declare, naming_layer, path_of
 from reconciler.editing.edits import Edit, Findings, Outcome, things_of
-from reconciler.editing.files import is_downloaded
 from reconciler.editing.session import Editing
 from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.location import Kind
@@ -110,7 +109,7 @@ class ValueKeeper:
             # It only follows from what is declared, as the default model's place among the enabled ones does.
             self.outcome.implied.append(edit.address)
             return
-        is_writable = not is_downloaded(layer.file)
+        is_writable = editing.is_writable(layer)
         if is_writable:
             # An empty map is a claim of its own, so it stays only where this machine has that map.
             keyed, place = self.findings.context.live.document(edit.location.file).keyed, edit.location.path
@@ -124,7 +123,7 @@ class ValueKeeper:
 
     def _reorder(self, edit: Edit) -> None:
         places = [(layer, path) for layer in self.layers if (path := path_of(self.editing, layer, edit.address))]
-        if len(places) != 1 or is_downloaded(places[0][0].file) or not isinstance(edit.here, list):
+        if len(places) != 1 or not self.editing.is_writable(places[0][0]) or not isinstance(edit.here, list):
             self.outcome.leave(edit, "not-kept", "its order does not come from one file that can be written")
             return
         (layer, path), order = places[0], iter(edit.here)

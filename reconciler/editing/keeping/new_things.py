@@ -203,7 +203,8 @@ def _place_for(disk: Disk, address: Address, copy: Copy, layer: Layer) -> str:
             folder = "/".join(takewhile(lambda part: not is_glob(part), pattern.split("/")))
             if not folder.startswith(("/", "~")):  # A folder elsewhere on this machine does not travel.
                 return os.path.normpath(os.path.join(folder, os.path.basename(copy.below)))
-    return f"files/{copy.path}" if copy.is_shared else copy.path
+    path = f"files/{copy.path}" if copy.is_shared else copy.path
+    return f"setups/{layer.setup}/{path}" if layer.setup else path  # No glob that all setups share must match it.
 
 
 def _require_room(address: Address, copy: Copy, destination: str, context: Context, layer: Layer) -> None:

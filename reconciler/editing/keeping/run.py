@@ -21,6 +21,7 @@ from reconciler.editing.keeping.texts import TextKeeper, can_hold_a_run_bit, cop
 from reconciler.editing.merging import merged_text, with_edits_spared
 from reconciler.editing.run import How, edit_profile
 from reconciler.editing.session import Editing
+from reconciler.editing.setups import edit_setups
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.changes import Plan
 from reconciler.engine.model.claims import Claim, Mode
@@ -32,18 +33,26 @@ from reconciler.engine.store.project_state import state_of
 from reconciler.planning.lock import floating_in
 from reconciler.planning.plan import prepare
 from reconciler.planning.planned import Planned, Request
+from reconciler.planning.setups import alone_or_split, name_of
 from reconciler.planning.undeclared import is_left_out, undeclared
 from reconciler.report.view import PlanView, Show
 from reconciler.secrets.redactor import mask_text
 from reconciler.system.errors import Address, Notice, ReconcileError
 from reconciler.system.progress import Progress, silently
-from reconciler.workflows.apply import DECLINED, with_consent
-from reconciler.workflows.questions import SKIP, Answers
+from reconciler.workflows.apply import with_consent
+from reconciler.workflows.questions import DECLINED, SKIP, Answers
 
 
 def keep(
     request: Request, wishes: Wishes, how: How, show: Show = lambda _view: None, progress: Progress = silently
 ) -> PlanView:
+    def in_one(request: Request, show: Show) -> PlanView:
+        return _keep(request, wishes, how, show, progress)
+
+    return edit_setups(request, in_one, how, show, progress, wishes.answers)
+
+
+def _keep(request: Request, wishes: Wishes, how: How, show: Show, progress: Progress) -> PlanView:
     if wishes.answers and wishes.then_apply:
         request = with_consent(request, wishes.answers, force=True)
     attempts: list[_Attempt] = []
@@ -61,6 +70,13 @@ def keep(
 
 def rehearse(request: Request, wishes: Wishes, how: How, sources: Disk) -> None:
     """Raise the questions that `sync` will have once the profile is as on `sources`. Its errors can wait for it."""
+    for each in alone_or_split(request, lambda alone: _rehearse(alone, wishes, how, sources)) or ():
+        if wishes.answers:
+            wishes.answers.setup = name_of(each)
+        _rehearse(each, wishes, how, sources)
+
+
+def _rehearse(request: Request, wishes: Wishes, how: How, sources: Disk) -> None:
     try:
         request = with_consent(request, wishes.answers, sources, force=True) if wishes.answers else request
         ledger = state_of(request.target).load_ledger()[0]

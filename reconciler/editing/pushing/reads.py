@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 
 from reconciler.capture.trees import is_litter
 from reconciler.disk import LARGEST_FILE, REAL, Disk, trail
@@ -11,14 +12,16 @@ from reconciler.disk.overlay import Overlay
 from reconciler.editing.init.reading import machine_reader
 from reconciler.engine.machine.live import EmptyMachine, Live
 from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.model.location import Target
 from reconciler.engine.store.project_state import state_of
 from reconciler.git.clone import Blob, Clone
 from reconciler.planning.plan import prepare
 from reconciler.planning.planned import Request
+from reconciler.planning.setups import each_setup
 from reconciler.planning.validate import validate
 from reconciler.profile.loading import display_name
-from reconciler.sections.context import Network
-from reconciler.system import folders
+from reconciler.sections.context import Context, Network
+from reconciler.system import folders, setups
 from reconciler.system.errors import Notice, Origin, ReconcileError
 
 
@@ -37,14 +40,22 @@ class _Noting(Overlay):
 def read_among(paths: list[str], request: Request, disk: Disk = REAL) -> list[str]:
     """Those of these real paths that the profile reads, on this machine or another. An invalid profile raises."""
     noting, request = _Noting(disk), replace(request, network=Network.UNNEEDED, personal=False)
+    if not request.target.project:  # A commit is of the whole profile, whichever setup it was made for.
+        request = replace(request, target=Target.agent(setups.main_of(request.target.agent_dir)))
+
+    def compiled(request: Request) -> list[Context]:
+        return [prepare(request, Ledger(), EmptyMachine(request.target, noting)).context]
+
     with trail.Trail() as looked_at:
-        context = prepare(request, Ledger(), EmptyMachine(request.target, noting)).context
+        main, others = each_setup(request, compiled, lambda _errors: [])
+        contexts = [*main, *chain(*others.values())]
         with suppress(ReconcileError):  # An error in another machine's overlay need not stop this one.
             validate(replace(request, network=Network.OFFLINE), noting)
     links = {disk.real_path(path, follow=False) for path, _ in looked_at.signatures if disk.is_link(path)}
     # We read nothing of a local package or of a linked skill, and pi reads all of it.
-    copied = {disk.real_path(copy.source) for copies in context.copies.values() for copy in copies if copy.source}
-    whole = set(map(disk.real_path, context.named_sources)) - copied
+    copies = (copy for context in contexts for each in context.copies.values() for copy in each)
+    copied = {disk.real_path(copy.source) for copy in copies if copy.source}
+    whole = {disk.real_path(path) for context in contexts for path in context.named_sources} - copied
 
     def is_in_a_whole(path: str) -> bool:
         folder = next((each for each in folders.upwards(path) if each in whole), None)

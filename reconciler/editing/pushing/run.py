@@ -13,22 +13,24 @@ from reconciler.editing.edits import Wishes
 from reconciler.editing.keeping.run import keep, rehearse
 from reconciler.editing.run import How
 from reconciler.engine.machine.live import Live
+from reconciler.engine.model.location import Target
 from reconciler.engine.store.project_state import state_of
 from reconciler.git.clone import Clone
 from reconciler.git.work_trees import WorkTrees
 from reconciler.planning.planned import Request
 from reconciler.planning.selection import Selection, last_selection, select
 from reconciler.profile.layers import Layer
+from reconciler.profile.loading import EVERY_SETUP
 from reconciler.report.view import PlanView, Show
 from reconciler.secrets.redactor import scrub
 from reconciler.sections.context import Network
 from reconciler.sections.secret_references import MISSING_SECRET
-from reconciler.system import folders
+from reconciler.system import folders, setups
 from reconciler.system.errors import Notice, ReconcileError, failure
 from reconciler.system.progress import Progress
 from reconciler.system.wording import listed
 from reconciler.workflows import run as frame
-from reconciler.workflows.apply import DECLINED
+from reconciler.workflows.questions import DECLINED
 
 NOT_PUSHED = "not-pushed"
 _RACES = 5
@@ -53,7 +55,8 @@ class _Loop:
         self.errors: list[Notice] = []
 
     def run(self, show: Show, progress: Progress) -> PlanView:
-        recovered = [] if self.how.dry_run else frame.recover_only(self.request.target, progress)
+        targets = [self.request.target, *map(Target.agent, setups.applied(self.request.target.agent_dir))]
+        recovered = [] if self.how.dry_run else [each for one in targets for each in frame.recover_only(one, progress)]
         self._fetch()
         views = [self._round(show, progress)]
         while self._may_go_on(views[-1]) and not (self.left or self.conflicts or self.errors):
@@ -100,7 +103,7 @@ class _Loop:
         view = keep(self.request, self.wishes, self.how, show, progress)
         if self._may_go_on(view) and not (self.how.dry_run or self.errors):
             try:
-                self._commit(self._profile_files(), view.kept)
+                self._commit(self._profile_files(), [name for each in view.with_setups for name in each.kept])
             except ReconcileError as error:
                 self.errors += error.notices
         return view
@@ -108,7 +111,10 @@ class _Loop:
     @staticmethod
     def _may_go_on(view: PlanView) -> bool:
         """A profile that does not apply here is not passed on. A key that this machine lacks is no fault of it."""
-        return not view.conflicts and all(notice.code == MISSING_SECRET for notice in view.errors)
+        errors = (notice for each in view.with_setups for notice in each.errors)
+        return not any(each.conflicts for each in view.with_setups) and all(
+            each.code == MISSING_SECRET for each in errors
+        )
 
     def _pull(self, head: str, incoming: int) -> None:
         from reconciler.editing.pushing.reads import disk_with
@@ -147,7 +153,8 @@ class _Loop:
         disk, selection = Live(self.request.target).sources, self.selection
         with suppress(ReconcileError):
             find = Bases(disk, selection).find
-            return list(load_profile(disk, selection.paths(), lambda _when: True, selection.name_of, find).layers)
+            paths, name_of = selection.paths(), selection.name_of
+            return list(load_profile(disk, paths, lambda _when: True, name_of, find, setup=EVERY_SETUP).layers)
         return []
 
     def _profile_files(self) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Taking all of a set of steps, or none of them. Writing the ledger commits the set."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -28,7 +29,7 @@ class Run:
         self.state = state
         self.first_ledger = self.ledger = ledger
         now = datetime.now(UTC).isoformat(timespec="seconds")
-        self.record = Record(History(state).next_id(), now, profile, commit, undoes)
+        self.record = Record(History(state).next_id(), now, profile, commit, undoes, began=time.time_ns())
 
     def commit(self, live: Live, changes: list[Change], new_steps: list[Step], ledger: Ledger) -> None:
         is_rollback = bool(self.record.returns_to_before)

@@ -19,7 +19,12 @@ class Target(NamedTuple):
 
     @classmethod
     def agent(cls, agent_dir: str) -> Target:
-        return cls(agent_dir, agent_dir)
+        return cls(str(agent_dir), agent_dir)
+
+    @property
+    def setup(self) -> str:
+        """The name of the setup that the profile is applied as. A `SetupDir` tells it; the main one has none."""
+        return "" if self.project else getattr(self.agent_dir, "further", "")
 
 
 class Kind(StrEnum):

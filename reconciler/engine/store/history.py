@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
+from datetime import datetime
 
 from reconciler.disk import REAL
 from reconciler.documents.values import MISSING, Json
@@ -40,6 +41,8 @@ class Record:
     settled: int = 0  # How many of the steps belong to earlier transactions of the same run.
     written_sources: list[str] = field(default_factory=list)  # The documents it changed though they were sources.
 
+    began: int = 0  # In nanoseconds. The runs that one command makes in several setups share it.
+
     @property
     def displaces(self) -> bool:
         return any(change.displaces for change in self.changes)
@@ -51,7 +54,8 @@ class Record:
 
     @classmethod
     def from_json(cls, data: Json) -> Record:
-        plain = {each.name: data[each.name] for each in fields(cls)}
+        plain = {each.name: data[each.name] for each in fields(cls) if each.name != "began"}
+        plain["began"] = data.get("began") or int(datetime.fromisoformat(data["time"]).timestamp()) * 10**9
         changes, steps = list(map(_change_from, data["changes"])), list(map(_step_from, data["steps"]))
         return replace(cls(**plain), changes=changes, steps=steps, undo=Undo.from_json(data["undo"]))
 

@@ -30,15 +30,25 @@ def write(folder: str, node: str) -> None:
     link = os.path.join(folder, _CHOSEN)
     if os.path.lexists(link + ".new"):
         os.unlink(link + ".new")
-    os.symlink(node, link + ".new")
+    os.symlink(_seen_from(folder, node), link + ".new")
     os.replace(link + ".new", link)
+
+
+def _seen_from(folder: str, program: str) -> str:
+    """Relative where both are in the home folder, so that a copy of that home uses its own Node."""
+    home, start, parent = map(os.path.realpath, (folders.home(), folder, os.path.dirname(program)))
+    if folders.is_root(home) or not (folders.is_within(start, home) and folders.is_within(parent, home)):
+        return program
+    return os.path.relpath(os.path.join(parent, os.path.basename(program)), start)
 
 
 def _write_script(folder: str, name: str, program: str) -> None:
     """If the program is gone, the script says so and goes on with the one on PATH."""
+    path = _seen_from(folder, program)
+    word = quote(path) if os.path.isabs(path) else f'"${{0%/*}}"/{quote(path)}'
     text = (
         "#!/bin/sh\n"
-        f'[ -x {quote(program)} ] && exec {quote(program)} "$@"\n'
+        f'[ -x {word} ] && exec {word} "$@"\n'
         f"echo {quote(f'pi-reconciler: {_ADVICE}')} >&2\n"
         "set -f; IFS=:; others=\n"
         f'for each in $PATH; do [ -L "$each/{_CHOSEN}" ] || others=${{others:+$others:}}$each; done\n'

@@ -20,7 +20,7 @@ _SHARED_SKILLS = "shared-skills"  # Skills from ~/.agents/skills are copied to t
 def capture(kind: ResourceKind, reader: MachineReader) -> None:
     taken: dict[str, str] = {}
     _Folder(kind, reader, reader.live.path(kind.folder), taken).capture()
-    if kind is SKILLS and not reader.capture.is_project:
+    if kind is SKILLS and not (reader.capture.is_project or reader.live.target.setup):
         _Folder(kind, reader, discovery.shared_skills_dir(), taken).capture()
 
 

@@ -42,7 +42,7 @@ def verify(
         if request.target.project:  # `force` is safe here, since any files of the user's in the way are only copies.
             request = replace(request, target=copy_into(home, request, sources), force=True)
         else:
-            request = replace(request, target=Target.agent(home.agent_dir))
+            request = replace(request, target=Target.agent(home.agent_dir), stops_at_setups=False)
         variables |= npm.lend_settings(real_root, request.target.root, home.home)
         request = replace(request, loaded=loaded, applying=True)
         with progress(f"Applying the profile in a throwaway home, and asking pi {version}"):

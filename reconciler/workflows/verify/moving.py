@@ -51,10 +51,10 @@ def rewritten(profile: Profile, change: Callable[[KeyPath, str], str]) -> Profil
 
 
 def with_real_sources(profile: Profile) -> Profile:
-    """Spell out the `~` of every source while it still means the real home. The `pi` section goes: we bring pi."""
+    """Spell out each source's `~` while it means the real home. `pi` and `setups` go: we bring pi, and try one."""
     layers = []
     for layer in rewritten(profile, _source_spelt_out).layers:
-        sections = {name: node for name, node in layer.root.children.items() if name != "pi"}
+        sections = {name: node for name, node in layer.root.children.items() if name not in ("pi", "setups")}
         if rules := sections.get("ownership"):  # A rule names a local package by its path.
             modes = rules.children.items()
             sections["ownership"] = rules.with_children(

@@ -1,0 +1,92 @@
+"""The `setups` section: what makes an agent directory a setup, and what a setup leaves to the main one."""
+
+import os
+from collections.abc import Iterator
+
+from reconciler.documents.values import MISSING
+from reconciler.engine.model import contents
+from reconciler.engine.model.claims import Claim, Conditions, Traits
+from reconciler.engine.model.location import INSTALLATION_KINDS, Kind, Location
+from reconciler.pi import locate
+from reconciler.pi.launcher import Launcher, launcher_at, launches, private_launcher, setup_launcher_path
+from reconciler.profile.layers import YamlValue
+from reconciler.sections.context import Context
+from reconciler.sections.section import Inspecting, Section, Spelling
+from reconciler.system import folders, setups
+from reconciler.system.errors import Notice
+
+NAME = "setups"
+
+
+def claims(context: Context) -> Iterator[Claim]:
+    live, chosen, declared = context.live, context.live.target.agent_dir, context.profile.setups()
+    for name, written in declared.items():
+        if live.is_real and live.target.setup in ("", name):
+            _require_free_command(context, name, written)
+    if not (isinstance(chosen, setups.SetupDir) and live.target.setup in declared):
+        return
+    written, path = declared[chosen.name], setup_launcher_path(chosen.name)
+    script = live.library.keep(os.fsencode(_launcher(context).text(path)))
+    parts = {
+        "launcher": (Location(Kind.NODE, live.file_key(path)), contents.file_value(script, 0o755)),
+        "record": (Location(Kind.FILE, setups.record_path(chosen)), live.library.keep_file(setups.record_of(chosen))),
+    }
+    for part, (location, value) in parts.items():
+        claim = Claim((NAME, chosen.name, part), location, value, written.origin, written.layer.rank)
+        yield claim._replace(traits=Traits(hidden=part == "record"), conditions=Conditions(takes_over=True))
+
+
+def _launcher(context: Context) -> Launcher:
+    """A private pi is started directly, since its own launcher leads to the main directory."""
+    pi, pins = context.installed, [claim for claim in context.compiled if claim.location.kind is Kind.PI]
+    if pins and pins[0].location.file == "private":
+        return private_launcher(folders.data_dir(), str(pins[0].value), context.root)
+    if pi and pi.installer == "private" and not context.is_pinned:
+        return Launcher(pi.command[0], pi.command[1], context.root)
+    return Launcher("", "", context.root)
+
+
+def _require_free_command(context: Context, name: str, written: YamlValue) -> None:
+    disk, path = context.live.disk, setup_launcher_path(name)
+    own_dir = disk.real_path(setups.setup_dir(setups.main_of(context.live.target.agent_dir), name))
+    if disk.is_link(path) or disk.exists(path):
+        taken = None if launches(path, own_dir) else path
+    else:
+        on_path = locate.which(os.path.basename(path))
+        taken = None if on_path and launcher_at(on_path) else on_path
+    if taken:
+        message = f"its command `{os.path.basename(path)}` would take the place of {folders.contract_home(taken)}"
+        context.error("command-taken", message, (NAME, name), written, "rename that program, or the setup")
+
+
+def is_mains(context: Context, location: Location) -> bool:
+    """Whether this is a setup's plan, and the location lies outside that setup, or through a link in the main one."""
+    live = context.live
+    if not live.target.setup or (location.kind in INSTALLATION_KINDS and location.kind is not Kind.DEPENDENCIES):
+        return False
+    path = os.path.normpath(live.path(location.file))
+    if not folders.is_within(path, live.root):
+        return not (folders.is_within(path, live.state_dir) or path == setup_launcher_path(live.target.setup))
+    return folders.is_within(live.linked_to(location), live.real_folder(setups.main_of(live.target.agent_dir)))
+
+
+def without_mains(context: Context, claims: list[Claim]) -> list[Claim]:
+    """The main one's plan has the shared claims among these. Any that only this setup makes are reported."""
+    kept, layers, told = [], context.profile.layers, set()
+    for claim in claims:
+        if not is_mains(context, claim.location):
+            kept.append(claim)
+        elif claim.value is not MISSING and (layers[claim.layer].setup or layers[claim.layer].is_personal):
+            told.add((claim.address[:2], claim.origin))
+    message = "lies outside this setup's directory, where only the main one writes"
+    context.skipped += [Notice("outside-setup", message, *each) for each in sorted(told, key=str)]
+    return kept
+
+
+SECTION = Section(
+    NAME,
+    claims,
+    Spelling(capture=None),
+    Inspecting(thing_of=lambda _address: None),
+    why_not_in_project="a project has one .pi folder",
+)

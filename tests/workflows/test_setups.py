@@ -1,0 +1,294 @@
+"""Several setups from one profile."""
+
+import json
+import shutil
+import time
+
+import pytest
+
+from reconciler.delegate.guard.places import AllowedPlaces
+from reconciler.drift import stamp
+from tests.drift.test_healing import heal
+from tests.keeping.terminal import at_terminal
+from tests.support import tools
+from tests.support.machine import commit_all, git, skill_text, snapshot, write
+
+PROFILE = """
+settings: {theme: dark}
+skills: [skills/*]
+mcp: {search: {command: cat}}
+setups:
+  work: {extends: [work.yaml]}
+  local: {settings: {quietStartup: true}, ownership: {mcp: omit}}
+"""
+WORK, LOCAL = "../setups/work", "../setups/local"  # From the main agent directory.
+
+
+@pytest.fixture
+def three(machine):
+    machine.skill("shared")
+    machine.source("work/ticket/SKILL.md", skill_text("ticket"))
+    machine.declare(file="work.yaml", skills=["work/ticket"])
+    machine.declare(PROFILE)
+    machine.apply()
+    return machine
+
+
+def rewrite(machine, old, new):
+    text = (machine.folder / "pi.yaml").read_text()
+    assert old in text
+    machine.source("pi.yaml", text.replace(old, new))
+
+
+def themes(machine):
+    return [machine.read(f"{folder}/settings.json")["theme"] for folder in (".", WORK, LOCAL)]
+
+
+def skills(machine, folder):
+    return sorted(path.name for path in (machine.agent / folder).glob("skills/*"))
+
+
+def test_setup_narrows_a_run_and_so_does_being_inside_one(three, monkeypatch):
+    rewrite(three, "dark", "light")
+    plan = three.plan().json
+    assert [len(each["changes"]) for each in (plan, plan["setups"]["work"], plan["setups"]["local"])] == [1, 1, 1]
+    assert "setups" not in three.run("--setup", "local", "--json").json
+    assert themes(three) == ["dark", "dark", "light"]
+    monkeypatch.setenv("PI_CODING_AGENT_DIR", str(three.home / ".pi/setups/work"))
+    assert (three.run().code, themes(three)) == (0, ["dark", "light", "light"])
+    assert (three.run("status").code, three.run("status", "--setup", "default").code) == (0, 1)
+    assert (three.run("--setup", "default").code, themes(three)) == (0, ["light"] * 3)
+
+
+def test_status_and_report_name_the_setup_that_drifted(three):
+    three.edit(f"{WORK}/settings.json", theme="light")
+    line = "work: out of sync: 1 drifted (settings/theme)"
+    assert three.run("status")[:2] == (1, f"{line}\n")
+    assert three.run("--check").code == 1
+    report = three.run("report").json
+    assert (report["state"], report["setups"]["work"]["state"]) == ("in-sync", "drifted")
+    metrics = three.run("report", "--format", "prometheus").out.splitlines()
+    assert [each for each in metrics if each.startswith("pi_reconciler_state{") and 'drifted"} 1' in each]
+
+    time.sleep(0.15)  # No stamp is made of a file that was written just now.
+    three.run("status")
+    three.run("status", "--setup", "local")
+    assert (stamp.fresh_answer(None), stamp.fresh_answer(None, "local")) == ((1, line), (0, "in sync"))
+    three.edit(f"{LOCAL}/settings.json", theme="light")
+    assert (stamp.fresh_answer(None), stamp.fresh_answer(None, "local")) == (None, None)
+
+
+def test_one_rollback_undoes_one_run_in_all(three):
+    rewrite(three, "dark", "light")
+    second = three.apply().json["run"]
+    rewrite(three, "quietStartup: true", "theme: own")
+    three.apply()
+    assert (three.run("rollback").code, themes(three)) == (0, ["light"] * 3)
+    assert (three.run("rollback").code, themes(three)) == (0, ["dark"] * 3)
+    three.apply()
+    assert (three.run("rollback", "--setup", "work").code, themes(three)) == (0, ["light", "dark", "own"])
+    assert three.run("rollback", second).code == 2  # That run is undone already, so nothing else may go either.
+    assert themes(three) == ["light", "dark", "own"]
+    assert three.run("rollback", 1).code == 0
+    assert [name for name, (_, data) in snapshot(three.home / ".pi").items() if data] == []
+    assert not (three.home / ".local/bin/pi-work").exists()
+
+
+def test_a_setup_that_fails_is_named_and_holds_back_no_other(three):
+    rewrite(three, "dark", "light")
+    shutil.rmtree(three.folder / "work")
+    result = three.run()
+    assert (result.code, themes(three)) == (2, ["light", "dark", "light"])
+    assert "error in setup work:" in result.err
+    assert three.run("--json").json["setups"]["work"]["status"] == "failed"
+    assert (three.run("status").code, three.run("validate").code) == (2, 2)
+
+
+@pytest.mark.parametrize("name", ["../up", "a b", "-x", ".", "", "default", "Work", "nul", "é", "x" * 65, "a\n"])
+def test_a_name_must_be_a_safe_file_name(machine, name):
+    machine.declare(settings={"theme": "dark"}, setups={"work": {}, name: {}})
+    result = machine.run("--json")
+    assert (result.code, result.codes("errors")) == (2, ["invalid-setup"])
+    assert not (machine.home / ".pi").exists()
+
+
+@pytest.mark.parametrize("folder", [".local/bin", "tools"])
+def test_a_launcher_takes_the_place_of_no_program(machine, monkeypatch, folder):
+    program = write(machine.home / folder / "pi-work", "#!/bin/sh\n")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(machine.home / "tools"), prepend=":")
+    machine.declare(settings={"theme": "dark"}, setups={"work": {}})
+    result = machine.run("--json", "--force")
+    assert (result.code, result.codes("errors")) == (2, ["command-taken"])
+    assert (program.read_text(), (machine.home / ".pi").exists()) == ("#!/bin/sh\n", False)
+
+
+@pytest.mark.parametrize("command", [(), ("keep",), ("lock",), ("chat",), ("status",), ("delegate", "status")])
+def test_an_unknown_setup_is_an_error(three, command):
+    result = three.run(*command, "--setup", "wrok", "--json")
+    assert (result.code, result.codes("errors")) == (2, ["unknown-setup"])
+    assert "did you mean `work`?" in result.out
+
+
+def test_an_address_need_be_in_only_one_setup(three):
+    rewrite(three, "dark", "light")
+    shutil.rmtree(three.agent / WORK / "skills/ticket")
+    assert three.run("--skip", "skills/tikket", "--json").codes("errors") == ["unknown-address"]
+    assert three.run("--only", "skills/ticket").code == 0
+    assert (skills(three, WORK), themes(three)) == (["shared", "ticket"], ["dark"] * 3)
+
+
+@pytest.mark.parametrize("command", ["keep", "sync"])
+def test_a_value_is_kept_in_its_setup_and_a_shared_file_reaches_all(three, command):
+    three.edit(f"{WORK}/settings.json", theme="light")
+    three.put(f"{WORK}/skills/shared/SKILL.md", skill_text("shared", "Better."))
+    three.put(f"{LOCAL}/skills/mine/SKILL.md", skill_text("mine"))
+    before = snapshot(three.folder), snapshot(three.home / ".pi")
+    assert three.run(command, "--new").code == 0
+    assert three.run("--check").code == 0
+    assert themes(three) == ["dark", "light", "dark"]
+    for folder in (three.folder, three.agent, three.agent / LOCAL):
+        assert "Better." in (folder / "skills/shared/SKILL.md").read_text()
+    assert "files" not in (three.folder / "pi.yaml").read_text()  # The main one has not taken the setups' folder.
+    assert (skills(three, "."), skills(three, LOCAL)) == (["shared"], ["mine", "shared"])
+    assert three.run("rollback").code == 0
+    assert (snapshot(three.folder), snapshot(three.home / ".pi")) == before
+
+
+def test_add_and_remove_reach_all_or_one(three):
+    write(three.home / "new/SKILL.md", skill_text("new"))
+    assert three.run("add", three.home / "new").code == 0
+    assert three.run("remove", "skills/shared", "--setup", "local").code == 0
+    assert [skills(three, each) for each in (".", LOCAL)] == [["new", "shared"], ["new"]]
+    assert three.run("remove", "skills/new").code == 0
+    assert (skills(three, WORK), three.run("--check").code) == (["shared", "ticket"], 0)
+
+
+def test_what_lies_outside_belongs_to_the_main_one(machine):
+    own = write(machine.home / ".agents/skills/own/SKILL.md", skill_text("own"))
+    work = {"files": {"~/.work": {"content": "x"}}, "ownership": {"skills": "exact"}}
+    result = machine.apply(files={"~/.shared": {"content": "x"}}, setups={"work": work})
+    assert [each["code"] for each in result.json["setups"]["work"]["skipped"]] == ["outside-setup"]
+    assert machine.run("uninstall", "--setup", "work").code == 0
+    assert [path.exists() for path in (machine.home / ".shared", machine.home / ".work", own)] == [True, False, True]
+
+
+def test_policy_binds_every_setup(machine):
+    work = {"settings": {"theme": "light"}}
+    machine.apply(settings={"theme": "dark"}, policy={"final": ["settings/theme"]}, setups={"work": work})
+    assert machine.read(f"{WORK}/settings.json") == {"theme": "dark"}
+
+
+@pytest.mark.parametrize("how", ["drop", "uninstall"])
+def test_a_setup_that_goes_leaves_its_logins_and_sessions(three, how):
+    three.put(f"{WORK}/auth.json", {"anthropic": {"type": "oauth"}})
+    three.put(f"{WORK}/sessions/a.jsonl", "{}")
+    assert AllowedPlaces(str(three.agent)).is_credential(str(three.home / ".pi/setups/work/auth.json"))
+    if how == "drop":
+        rewrite(three, PROFILE[PROFILE.index("setups") :], "")
+        three.apply()
+        assert ("setups" in three.plan().json, three.run("status").out) == (False, "in sync\n")
+    else:
+        assert three.run("uninstall").code == 0
+    assert sorted(snapshot(three.home / ".pi/setups/work")) == ["auth.json", "sessions", "sessions/a.jsonl"]
+    assert not list(three.home.glob(".local/bin/*"))
+    if how == "drop":
+        assert (three.run("rollback").code, skills(three, WORK)) == (0, ["shared", "ticket"])
+
+
+@pytest.mark.parametrize("how", ["init", "keep"])
+def test_a_second_agent_directory_is_taken_in(machine, how):
+    machine.apply(settings={"theme": "dark"})
+    old = machine.home / ".pi-work"
+    write(old / "settings.json", {"theme": "light", "quietStartup": True})
+    write(old / "skills/ticket/SKILL.md", skill_text("ticket"))
+    write(old / "auth.json", {"anthropic": {"type": "oauth"}})
+    write(old / "sessions/a.jsonl", "{}")
+    before = snapshot(old)
+    (machine.home / ".pi/setups").mkdir()
+    (machine.home / ".pi/setups/work").symlink_to(old)
+    if how == "init":
+        assert "setups: {work: {extends: [work/pi.yaml]}}" in machine.run("init", "work", "--setup", "work").out
+        machine.declare(settings={"theme": "dark"}, setups={"work": {"extends": ["work/pi.yaml"]}})
+    else:
+        machine.declare(settings={"theme": "dark"}, setups={"work": {}})
+        assert machine.run("keep", "--setup", "work", "--new", "--force").code == 0
+    machine.apply()
+    assert (snapshot(old), machine.read(), skills(machine, ".")) == (before, {"theme": "dark"}, [])
+    shutil.rmtree(old)
+    (machine.home / ".pi/setups/work").unlink()
+    machine.apply()
+    assert (machine.read(f"{WORK}/settings.json")["theme"], skills(machine, WORK)) == ("light", ["ticket"])
+
+
+def test_watch_heals_every_setup_and_finds_a_new_one(three):
+    three.edit(f"{WORK}/settings.json", theme="light")
+    rewrite(three, "setups:", "setups:\n  new: {}")
+    news = heal(three)[-1]
+    assert {name: each["status"] for name, each in news["setups"].items()} == {
+        "new": "applied",
+        "work": "applied",
+        "local": "in-sync",
+    }
+    assert three.run("--check").code == 0
+
+
+def test_the_questions_of_all_setups_come_before_the_first_write(three):
+    three.edit(f"{LOCAL}/settings.json", theme="light")
+    three.put(f"{WORK}/skills/shared/SKILL.md", skill_text("shared", "Better."))
+    rewrite(three, "command: cat", "command: tac")
+
+    def keep_it():
+        assert three.read("mcp.json")["mcpServers"]["search"]["command"] == "cat"
+        return "k"
+
+    result = at_terminal(types=[keep_it, keep_it])
+    assert (result.code, result.out.count("Setup local: settings/theme was edited here")) == (0, 1)
+    assert (three.run("--check").code, themes(three)) == (0, ["dark", "dark", "light"])
+    assert "Better." in (three.agent / "skills/shared/SKILL.md").read_text()
+
+
+def test_sync_push_commits_what_only_a_setup_reads(three):
+    commit_all(three.folder)
+    git(three.home, "init", "-q", "--bare", "-b", "main", "remote")
+    git(three.folder, "remote", "add", "origin", three.home / "remote")
+    git(three.folder, "push", "-q", "-u", "origin", "main")
+    three.put(f"{WORK}/skills/ticket/SKILL.md", skill_text("ticket", "Better."))
+    assert three.run("sync", "--push").code == 0
+    assert "Better." in git(three.home / "remote", "show", "main:work/ticket/SKILL.md")
+
+
+def test_lock_and_update_cover_the_sources_of_every_setup(machine):
+    def publish(text):
+        for name in ("shared", "ticket"):
+            write(machine.home / name / name / "SKILL.md", skill_text(name, text))
+            commit_all(machine.home / name)
+
+    publish("One.")
+    shared, ticket = ([{"git": str(machine.home / name), "path": name}] for name in ("shared", "ticket"))
+    machine.declare(skills=shared, setups={"work": {"skills": ticket}})
+    assert len(machine.run("lock", "--json", "--setup", "default").json["git"]) == 1
+    assert len(machine.run("lock", "--json").json["git"]) == 2
+    machine.apply("--locked")
+    publish("Two.")
+    assert machine.run("update", "--no-verify").code == 0
+    assert [path.read_text()[-5:] for path in machine.home.glob(".pi/**/SKILL.md")] == ["Two.\n"] * 3
+    assert machine.run("--check", "--locked").code == 0
+
+
+@pytest.mark.parametrize(
+    ("reference", "errors"),
+    [
+        ({"fromFile": "/run/secrets/key", "later": True}, []),
+        ({"fromFile": "/run/secrets/key"}, ["missing-secret"]),
+        ({"fromEnv": "KEY", "later": True}, ["invalid-profile"]),
+    ],
+)
+def test_a_later_secret_need_not_be_there(machine, reference, errors):
+    machine.declare(providers={"anthropic": {"apiKey": reference}})
+    assert machine.run("--json").codes("errors") == errors
+    assert errors or "/run/secrets/key" in json.dumps(machine.read("models.json"))
+
+
+def test_the_image_example_is_valid_without_its_key(machine):
+    assert machine.run("validate", "--strict", tools.ROOT / "examples/image").code == 0
