@@ -31,6 +31,7 @@ shared_options = options.together(
     options.json_and_agent_dir,
 )
 _DIFF_LINES = 40
+_MOST_NEW_TEXTS = 10  # With more changed files than this, as after an import, a new one is only named.
 
 
 def request_for(flags: Flags) -> Request:
@@ -81,6 +82,8 @@ def profile_lines(view: PlanView) -> list[Styled]:
     for change in view.profile["changes"]:
         sign, diff = SIGNS[change["action"]], change.get("diff", "").split("\n")
         lines.append((f"  {sign} {one_line(change['file'])}", COLOURS[sign]))
+        if change["action"] == "create" and len(view.profile["changes"]) > _MOST_NEW_TEXTS:
+            continue
         lines += [(f"      {line}".rstrip(), COLOURS.get(line[0])) for line in first_lines(diff, _DIFF_LINES) if line]
     return [*lines, ("", None)]
 

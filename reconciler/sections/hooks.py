@@ -33,6 +33,8 @@ def claims(context: Context) -> Iterator[Claim]:
         if not context.wants(place.address, written) or not _can_run(context, place.address, hook):
             continue
         first = first or written
+        if context.subset.touches(place.address) and not _will_have_runner(context):
+            context.warn("no-hooks", "it runs only once hooks/@runner is applied too", place.address, written)
         fields = {key: written_at(field) for key, field in inner_fields(hook).items() if key != "type"}
         check_for_token(context, place.below("command"), fields["command"])
         yield from (place.below(key).claim(field.value, field) for key, field in fields.items())
@@ -59,6 +61,10 @@ def _can_run(context: Context, address: Address, hook: Merged | YamlValue) -> bo
     for message, hint in faults:
         context.error("invalid-hook", message, address, written, hint)
     return not faults
+
+
+def _will_have_runner(context: Context) -> bool:
+    return context.subset.touches(RUNNER) or context.live.disk.exists(context.live.path(hooks.EXTENSION))
 
 
 def _is_switched_on(context: Context, address: Address) -> bool:

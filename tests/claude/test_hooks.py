@@ -246,6 +246,7 @@ def test_a_plan_shows_a_new_or_changed_hook_as_code(machine):
     assert "runHooks: true" in machine.plan().json["skipped"][0]["message"]
     machine.declare(runHooks=True, hooks={"check": CHECK})
     assert "hooks/check: PreToolUse on Bash, runs `./hooks/check.sh`" in machine.run("--dry-run").text
+    assert machine.plan("--only", "hooks/check").codes("warnings") == ["no-hooks"]
     assert "+echo judged" in machine.run("--dry-run", "--format", "markdown").text
     machine.apply()
     machine.declare(runHooks=True, hooks={"check": CHECK | {"command": "./hooks/check.sh --lax"}})
