@@ -45,15 +45,14 @@ class Clone:
 
     def __init__(self, tree: WorkTree) -> None:
         """Raises unless a branch is checked out, with nothing under way."""
-        self.top, self._named = (
-            tree.top,
-            [f"--git-dir={tree.git_dir}", f"--work-tree={tree.top}"] if tree.git_dir else [],
-        )
-        self.git_dir = self._git("rev-parse", "--absolute-git-dir")
+        self.top, self.git_dir = tree.top, tree.git_dir or f"{tree.top}/.git"
+        self._named = [f"--git-dir={tree.git_dir}", f"--work-tree={tree.top}"] if tree.git_dir else []
+        if not os.path.isdir(self.git_dir):  # In a submodule or a second work tree it is a file that names the folder.
+            self.git_dir = self._git("rev-parse", "--absolute-git-dir")
         for mark, name in _UNFINISHED.items():
             if os.path.exists(f"{self.git_dir}/{mark}"):
                 raise failure("git", f"a {name} is under way in {self.top}", hint=f"finish it, or `git {name} --abort`")
-        self.branch = self._run("symbolic-ref", "--quiet", "HEAD").stdout.strip().removeprefix("refs/heads/")
+        self.branch = self._git("branch", "--show-current")
         if not self.branch:
             hint = "check one out with `git switch`; plain `reconcile sync` leaves git alone"
             raise failure("git", f"{self.top} is on no branch, so a commit there could get lost", hint=hint)

@@ -272,6 +272,8 @@ class World:
 
     def keep(self, machine):
         named = self.rng.choice([[], [self.rng.choice([*FOLDERS, *TEXTS, *MAPS])]])
+        if not self.marks_of(machine, named):  # To name a thing that is gone would take it out of the profile.
+            named = []
         self.asked_for |= self.marks_of(machine, named)
         self.merge(machine, "keep", *named)
 

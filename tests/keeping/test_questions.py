@@ -1,11 +1,13 @@
 """The five questions, each on a real pseudo-terminal."""
 
+import os
 import shutil
+import subprocess
 
 import pytest
 
 from tests.keeping.terminal import CTRL_C, END_OF_INPUT, ENTER, at_terminal
-from tests.support.machine import commit_all, skill_text, snapshot, write
+from tests.support.machine import RECONCILE, commit_all, skill_text, snapshot, write
 
 SKIPS = ["s", ENTER, END_OF_INPUT]
 
@@ -78,6 +80,29 @@ def test_an_apply_asks_before_it_overwrites(applied, keys, here, there):
     result = at_terminal(types=[keys])
     assert "+Mine." in result.out
     assert (result.code, plan_texts(applied), applied.read()["theme"]) == (0, [here, there], "light")
+
+
+@pytest.mark.parametrize("keys", "kos")
+def test_an_apply_asks_before_exact_deletes_what_was_made_here(machine, keys):
+    machine.skill("review")
+    machine.apply(skills=["skills/*"], ownership={"skills": "exact"})
+    machine.put("skills/mine/SKILL.md", skill_text("mine"))
+    assert at_terminal(types=[keys]).code == 0
+    found = [(root / "skills/mine/SKILL.md").exists() for root in (machine.agent, machine.folder)]
+    assert found == [keys != "o", keys == "k"]
+
+
+@pytest.mark.parametrize("piped", ["stdin", "stdout"])
+def test_half_a_terminal_is_none(applied, piped):
+    applied.edit(theme="light")
+    ours, theirs = os.openpty()
+    with subprocess.Popen([RECONCILE], **{"stdin": theirs, "stdout": theirs, piped: subprocess.PIPE}) as process:
+        try:
+            assert process.wait(timeout=60) == 0
+        finally:
+            process.kill()
+            os.close(ours), os.close(theirs)
+    assert applied.read()["theme"] == "dark"
 
 
 def test_a_file_that_changes_while_the_question_waits_is_asked_about_again(applied):

@@ -8,7 +8,8 @@ from reconciler.editing.keeping.asking import difference, name_of
 from reconciler.editing.keeping.run import keep
 from reconciler.editing.run import How
 from reconciler.engine.machine.live import Live
-from reconciler.engine.model.changes import Change, Edited
+from reconciler.engine.model.changes import Action, Cause, Change, Edited, action_between
+from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.ownership import Pattern, Subset, exact_spelling
 from reconciler.planning.plan import prepare
@@ -30,7 +31,7 @@ def apply_as_answered(request: Request, answers: Answers, show: Show, show_kept:
 
     def plan(request: Request, ledger: Ledger, live: Live, warnings: Sequence[Notice]) -> Planned:
         planned = prepare(request, ledger, live, warnings)
-        edited = [each for each in planned.plan.changes if each.edited and not request.subset.resets(each.address)]
+        edited = [each for each in planned.plan.changes if _loses_an_edit(each, planned)]
         if not edited or planned.plan.errors or planned.plan.conflicts:
             return planned
         planned.view(with_diffs=False)  # This learns the secrets that a question must mask.
@@ -65,11 +66,20 @@ def apply_as_answered(request: Request, answers: Answers, show: Show, show_kept:
     return view
 
 
+def _loses_an_edit(change: Change, planned: Planned) -> bool:
+    """What was made here and `exact` would delete counts too. What `--reset` names is given up already."""
+    is_stray = change.action is Action.DELETE and change.cause is Cause.DRIFT and change.displaces
+    is_swept = is_stray and planned.context.ownership.mode_of(change.address) is Mode.EXACT
+    return bool(change.edited or is_swept) and not planned.request.subset.resets(change.address)
+
+
 def _about(change: Change, live: Live) -> Question:
     where = "here, and changed in the profile" if change.edited is Edited.BOTH else "here"
-    edit = change._replace(before=change.after, after=change.before)
+    edit = change._replace(action=action_between(change.after, change.before), before=change.after, after=change.before)
     lines = difference("From the profile's to yours", edit, live.library)
     heading = f"{name_of(change.address)} was edited {where}"
+    if not change.edited:
+        heading = f"{name_of(change.address)} is new here, and `exact` would delete it"
     return Question(Topic.OVERWRITE, heading, repr((change.before, change.after)), lines)
 
 

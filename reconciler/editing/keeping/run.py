@@ -13,7 +13,6 @@ from reconciler.editing import pinning
 from reconciler.editing.editor import naming_layer, undeclare
 from reconciler.editing.edits import BOTH_CHANGED, Edit, Findings, Outcome, Wishes
 from reconciler.editing.files import is_downloaded
-from reconciler.editing.init.reading import machine_reader
 from reconciler.editing.keeping import asking
 from reconciler.editing.keeping.edited_values import ValueKeeper, address_text
 from reconciler.editing.keeping.guard import overwritten_edits, rebased
@@ -196,6 +195,8 @@ class _Attempt:
     def _keep_edits(self, edits: list[Edit]) -> None:
         if not edits:
             return
+        from reconciler.editing.init.reading import machine_reader
+
         reader = machine_reader(self.context.live, self.context.ledger, self.context.installed)
         values = ValueKeeper(self.editing, self.findings, reader, self.outcome)
         texts = TextKeeper(self.context, self.editing.files, reader.values.screen, self.outcome)

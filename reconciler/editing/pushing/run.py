@@ -49,6 +49,7 @@ def sync_and_push(request: Request, wishes: Wishes, how: How, show: Show, progre
 class _Loop:
     def __init__(self, clone: Clone, request: Request, selection: Selection, wishes: Wishes, how: How) -> None:
         self.clone, self.request, self.selection, self.wishes, self.how = clone, request, selection, wishes, how
+        self.head = self.upstream = ""  # The two commits that this round began with.
         self.done = {"committed": 0, "pulled": 0, "pushed": 0}
         self.left: list[Notice] = []  # Why the remote is out of reach, which is no error.
         self.conflicts: list[Notice] = []
@@ -92,10 +93,10 @@ class _Loop:
 
     def _round(self, show: Show, progress: Progress) -> PlanView:
         """What git cannot do holds back only git's part."""
-        head, self.upstream = self.clone.tips()
-        if not self.left and (incoming := self.clone.count(self.upstream, head)):
+        self.head, self.upstream = self.clone.tips()
+        if not self.left and (incoming := self.clone.count(self.upstream, self.head)):
             try:
-                self._pull(head, incoming)
+                self._pull(self.head, incoming)
             except ReconcileError as error:
                 if error.notices[0].code == DECLINED:
                     raise
@@ -183,7 +184,7 @@ class _Loop:
     def _push(self, *, may_retry: bool) -> bool:
         """False where another machine pushed first."""
         clone = self.clone
-        outgoing = clone.count(clone.id_of("HEAD"), self.upstream)
+        outgoing = clone.count("HEAD" if any(self.done.values()) else self.head, self.upstream)
         if outgoing and not clone.pushes_to_upstream():
             message = f"nothing was pushed: {clone.branch} follows a branch that `git push` does not go to"
             self.left.append(Notice(NOT_PUSHED, message, hint="push it yourself"))
