@@ -1,4 +1,4 @@
-"""What lies around the skills that `add` takes: the files that they refer to, and links that no copy can follow."""
+"""What lies around the skills that `add` takes: the files that they refer to."""
 
 import os
 import re
@@ -16,22 +16,6 @@ _PATH_UPWARDS = re.compile(r"(?<![\w.])(?:\.\./)+[\w.@+/-]*\w")
 class Reference(NamedTuple):
     skill: Candidate
     path: str  # It lies outside that skill.
-
-
-def stray_links(disk: Disk, folder: str, repository: str | None, above: tuple[str, ...] = ()) -> Iterator[str]:
-    """The links that lead nowhere, in a circle, or out of the repository."""
-    above = (*above, disk.real_path(folder))
-    for entry in disk.listing(folder):
-        if trees.is_litter(entry.name):
-            continue
-        if entry.is_symlink():
-            real = disk.real_path(entry.path)
-            is_outside = repository and not folders.is_within(real, disk.real_path(repository))
-            if is_outside or not disk.exists(entry.path) or any(folders.is_within(each, real) for each in above):
-                yield entry.path
-                continue
-        if entry.is_dir():
-            yield from stray_links(disk, entry.path, repository, above)
 
 
 def references(disk: Disk, skills: Sequence[Candidate], root: str) -> Iterator[Reference]:

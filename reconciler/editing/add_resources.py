@@ -21,6 +21,7 @@ from reconciler.profile.lockfile import git_key
 from reconciler.sections.context import Context, Network
 from reconciler.sections.resources import selection, sources
 from reconciler.sections.resources.offers import Offer
+from reconciler.sections.resources.sources import stray_links
 from reconciler.system import folders
 from reconciler.system.errors import Notice, failure
 from reconciler.system.progress import Progress
@@ -200,7 +201,7 @@ def _left_out(place: _Place, path: str, reason: str) -> Notice:
 
 def _strays_in(place: _Place, paths: Iterable[str]) -> list[str]:
     offer = place.offer
-    return sorted({link for path in paths for link in neighbours.stray_links(offer.disk, path, offer.repository)})
+    return sorted({link for path in paths for link in stray_links(offer.disk, path, offer.repository)})
 
 
 def _groups(

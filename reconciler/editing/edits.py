@@ -13,7 +13,7 @@ from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Change
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.claims import Claim, Mode
-from reconciler.engine.model.ledger import Entry, Ledger
+from reconciler.engine.model.ledger import OWN_RUN_BIT, Entry, Ledger
 from reconciler.engine.model.location import INSTALLATION_KINDS, Kind, Location
 from reconciler.engine.model.ownership import Pattern
 from reconciler.planning.planned import Planned
@@ -216,16 +216,19 @@ class Findings:
             if location.kind is Kind.FILE and location not in self.differences and location in self.entries:
                 here = self.context.live.file_value(location)
                 if contents.is_program(here) and here != claim.value and not is_ours_alone(claim):
-                    yield Edit(claim.address, location, claim.value, claim.value, here, claim)
+                    is_from_before = self.entries[location].since == OWN_RUN_BIT
+                    yield Edit(claim.address, location, claim.value, claim.value, here, claim, is_from_before)
 
     def _with_run_bit(self, location: Location) -> Value:
         found = self.differences[location].before
         is_known_file = location.kind is Kind.FILE and contents.is_regular(found) and location in self.entries
-        return self.context.live.file_value(location) if is_known_file else found
+        if not is_known_file or self.entries[location].since == OWN_RUN_BIT:
+            return found
+        return self.context.live.file_value(location)
 
     def parts(self) -> Iterator[Edit]:
         """What is in a declared thing and not in the profile. With a base, the profile has taken it out."""
-        for part in (part for part in self._parts if not part.leads_out):
+        for part in (part for part in self._parts if not part.is_link):
             entry = self.entries.get(part.location)
             base = entry.base if entry else MISSING
             is_from_before = base is MISSING if entry else part.thing not in self._shared
@@ -234,9 +237,9 @@ class Findings:
             )
 
     def links_out(self) -> list[Notice]:
-        message = "is a link that leads out of its folder, so it stays on this machine alone"
+        message = "is a link, so it stays on this machine alone"
         hint = "make that link in the profile yourself, or give it the mode `ignore`"
-        return [Notice("not-kept", message, part.address, hint=hint) for part in self._parts if part.leads_out]
+        return [Notice("not-kept", message, part.address, hint=hint) for part in self._parts if part.is_link]
 
     @cached_property
     def _parts(self) -> list[Part]:

@@ -10,7 +10,7 @@ from reconciler.editing.editor import address_named, undeclare
 from reconciler.editing.session import Declared, Editing, declared_now, plan_for_edit
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claim_values import Value
-from reconciler.engine.model.claims import Claim
+from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import Entry, Ledger, Tenure
 from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS
 from reconciler.planning.planned import Planned
@@ -67,6 +67,8 @@ def _owning(editing: Editing, before: Declared, addresses: list[Address]) -> Led
         if found is MISSING or _is_a_source(before, live, claim):
             continue
         entry = entry or Entry(claim.address, found, Tenure.ADOPTED, MISSING, claim.units, claim.traits)
+        if claim.mode is Mode.DEFAULT:  # A drop would only release it.
+            entry = entries[claim.location] = entry._replace(traits=entry.traits._replace(permanent=False))
         if entry.tenure is Tenure.REPLACED and not entry.traits.once_adopted:
             entries[claim.location] = entry._replace(value=found)
         elif entry.tenure is not Tenure.CREATED or not same(found, entry.value):

@@ -19,7 +19,7 @@ from reconciler.git.command import (
     short,
     unmerged_files,
 )
-from reconciler.git.remote import Remote, require_content
+from reconciler.git.remote import Remote, conflict_line, require_content
 from reconciler.git.settings import environment
 from reconciler.git.submodules import unfetched_in
 
@@ -28,6 +28,7 @@ __all__ = [
     "ask",
     "changed_lines",
     "commit_of",
+    "conflict_line",
     "environment",
     "export",
     "export_untrusted",

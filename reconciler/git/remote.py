@@ -28,10 +28,37 @@ from reconciler.system.errors import failure
 _RECENT_CHECKOUTS = 4
 _SIZES = ".sizes"  # Beside each commit's folder, a file with this ending lists the size of each file in it.
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+# Prompts that teach a model to edit files use the same signs, with SEARCH or ORIGINAL.
+_FENCE_OR_MARKER = rb"(?m)^(?: {0,3}(`{3,}|~{3,})(.*)|(<{7} (?!SEARCH|ORIGINAL)|={7}\r?$|>{7} ))"
+_SAMPLE_FOLDERS = frozenset(("test", "tests", "__tests__", "testdata", "fixtures", "examples", "evals"))
+
+
+def conflict_line(path: str, data: bytes) -> int | None:
+    """The line on which a merge's markers start. A text that explains them has them in a code block, or indented."""
+    if b"\n>>>>>>> " not in data or not _SAMPLE_FOLDERS.isdisjoint(path.split("/")[-3:-1]):
+        return None
+    fence, start, signs = b"", 0, b""
+    for found in re.finditer(_FENCE_OR_MARKER, data):
+        run, rest, marker = found.groups()
+        if run and not fence and b"`" not in rest:
+            fence = run
+        elif run and run.startswith(fence) and not rest.strip():
+            fence = b""
+        elif marker and marker.startswith(b"<") and not fence:
+            start, signs = found.start(), b"<"
+        elif marker and signs:
+            signs += marker[:1]
+            if signs.endswith(b"=>"):
+                return data.count(b"\n", 0, start) + 1
+    return None
 
 
 def require_content(path: str, data: bytes) -> None:
-    """Raise if this file of a checkout is only a pointer to its content."""
+    """Raise if git left something else in this file: the markers of a conflict, or a pointer to its content."""
+    if line := conflict_line(path, data):
+        message = f"{folders.contract_home(path)} has the markers of a merge conflict, from line {line}"
+        hint = "settle the conflict in that file; if the markers are meant, indent them or put them in a code block"
+        raise failure("unmerged-source", message, hint=hint)
     if data.startswith(_LFS_POINTER) and len(data) < 1024:
         cache = os.path.realpath(os.path.join(folders.cache_dir(), "git"))
         if folders.is_within(real := os.path.realpath(path), cache):

@@ -10,9 +10,10 @@ from reconciler.capture.trees import GitIgnores, is_litter, leads_out
 from reconciler.disk import Disk
 from reconciler.disk.overlay import Overlay
 from reconciler.documents.values import MISSING, Members, lookup
+from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Plan
 from reconciler.engine.model.claims import Claim, LiveItem, Mode
-from reconciler.engine.model.ledger import UNRELATED, Entry, Tenure
+from reconciler.engine.model.ledger import OWN_RUN_BIT, UNRELATED, Entry, Tenure
 from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, INSTALLATION_KINDS, Kind, Location
 from reconciler.engine.observe.strays import items_inside
 from reconciler.planning.planned import Planned
@@ -20,6 +21,7 @@ from reconciler.sections.context import Context, Copied
 from reconciler.sections.registry import SECTIONS
 from reconciler.sections.resources.selection import excluded_paths
 from reconciler.sections.setups import is_mains
+from reconciler.system import folders
 from reconciler.system.errors import Address, ReconcileError
 
 
@@ -107,7 +109,7 @@ class Part(NamedTuple):
     address: Address
     location: Location
     claim: Claim  # A claim of that thing.
-    leads_out: bool = False  # It is a link to something foreign, which is never followed.
+    is_link: bool = False  # It leads to something foreign, or to another part of the thing. It is never followed.
 
     @property
     def thing(self) -> Address:
@@ -125,18 +127,22 @@ def parts_in(things: set[Address], context: Context, claims: list[Claim]) -> lis
 def with_parts_from_before(plan: Plan, context: Context, claims: list[Claim]) -> Plan:
     """Record what a thing holds besides when it is first applied here, so that it is never taken for an edit."""
     known = context.ledger.entries
-    new = (entry for location, entry in plan.records.items() if entry and entry.units and location not in known)
-    joining = {entry.address[: entry.units[-1]] for entry in new}
-    if not joining:
+    new = {location: entry for location, entry in plan.records.items() if entry and location not in known}
+    if not new:
         return plan
-    joining -= context.ledger.shared_things()
     records = dict(plan.records)
+    for location, entry in new.items():
+        was_here = location.kind is Kind.FILE and entry.tenure in (Tenure.ADOPTED, Tenure.REPLACED)
+        if was_here and contents.is_program(context.live.file_value(location)) and not contents.is_program(entry.value):
+            records[location] = entry._replace(since=OWN_RUN_BIT)
+    joining = {entry.address[: entry.units[-1]] for entry in new.values() if entry.units}
+    joining -= context.ledger.shared_things()
     for part in parts_in(joining, context, claims):
         kind, file, path = part.location
         value = context.live.document(file).get(path) if kind is Kind.VALUE else MISSING
         for keys in [keys for keys, inner in walk(value) if not isinstance(inner, dict)] or [()]:
             remnant = Entry((*part.address, *keys), MISSING, Tenure.YIELDED, units=part.claim.units, since=UNRELATED)
-            if (location := Location(kind, file, (*path, *keys))) not in known and not part.leads_out:
+            if (location := Location(kind, file, (*path, *keys))) not in known and not part.is_link:
                 records[location] = remnant
     return plan._replace(records=records)
 
@@ -191,9 +197,14 @@ def _files(context: Context, own: list[Claim], claimed: dict[Location, Claim]) -
             path, is_new = live.path(file), location not in context.ledger.entries
             if is_new and ignores.match(path):
                 continue
-            is_foreign = is_new and live.disk.is_link(path) and leads_out(live.disk, path, root, root)
-            if is_foreign or live.disk.is_file(path):
-                yield Part(address, location, any_claim[copy.address], is_foreign)
+            is_link = is_new and live.disk.is_link(path) and not _stands_for_a_file(live.disk, path, root)
+            if is_link or live.disk.is_file(path):
+                yield Part(address, location, any_claim[copy.address], is_link)
+
+
+def _stands_for_a_file(disk: Disk, link: str, root: str) -> bool:
+    """As stow's links do. A copy of a second name for a file would part from it at the next edit of either."""
+    return not (leads_out(disk, link, root, root) or folders.is_within(disk.real_path(link), disk.real_path(root)))
 
 
 def _without_excluded(disk: Disk, copy: Copied, target: str, files: list[str]) -> list[str]:

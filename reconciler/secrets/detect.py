@@ -1,5 +1,6 @@
 """What a value says about itself: whether it is a secret, a reference, a placeholder or ordinary text."""
 
+import os
 import re
 from collections.abc import Sequence
 
@@ -51,8 +52,9 @@ def is_dummy(value: str) -> bool:
 
 
 def is_variable_name(value: str) -> bool:
-    """`FOO_API_KEY`: a variable's name written where its value belongs."""
-    return bool(re.fullmatch(r"[A-Z][A-Z0-9]{0,15}(_[A-Z][A-Z0-9]{0,15})+", value)) and is_secret_name(value)
+    """`FOO_API_KEY`: a variable's name written where its value belongs. `BLUE_MOON` may be a key, unless it is set."""
+    has_the_form = re.fullmatch(r"[A-Z][A-Z0-9]{0,15}(_[A-Z][A-Z0-9]{0,15})+", value)
+    return bool(has_the_form) and (is_secret_name(value) or value in os.environ)
 
 
 def is_reference(value: str) -> bool:

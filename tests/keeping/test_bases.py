@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from reconciler.editing import pinning
+from reconciler.git.remote import conflict_line
 from reconciler.planning import lock
 from tests.keeping.support import LINES, profile, replace
 from tests.support.machine import commit_all, git, skill_text, snapshot, write
@@ -114,7 +115,7 @@ def test_a_field_that_a_drop_restores_is_no_edit(machine):
     assert ("kept" in sync(machine), machine.read("mcp.json")["mcpServers"]["docs"]["cwd"]) == (False, "/mine")
 
 
-def test_a_source_that_git_has_not_merged_is_an_error_until_it_is_added(machine):
+def test_a_source_that_git_has_not_merged_is_an_error_until_it_is_settled(machine):
     machine.skill("ship", **{"steps.md": "one\n"})
     machine.apply(skills=["skills/*"])
     steps = machine.folder / "skills/ship/steps.md"
@@ -128,9 +129,91 @@ def test_a_source_that_git_has_not_merged_is_an_error_until_it_is_added(machine)
         result = machine.run(*command, "--json")
         assert (result.codes("errors"), "skills/ship/steps.md" in result.out) == (["unmerged-source"], True)
     assert (machine.agent / "skills/ship/steps.md").read_text() == "one\n"
-    git(machine.folder, "add", "-A")  # The markers are now a text like any other.
+    commit_all(machine.folder)
+    assert machine.run("--json").codes("errors") == ["unmerged-source"]
+    write(steps, f"A conflict looks like this:\n```\n{steps.read_text()}```\n")
     machine.apply()
     assert "<<<<<<<" in (machine.agent / "skills/ship/steps.md").read_text()
+
+
+MARKERS = "<<<<<<< Updated upstream\nours\n=======\ntheirs\n>>>>>>> Stashed changes\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        (MARKERS, 1),
+        (f"Title\n=======\n```sh\nls\n```\n{MARKERS}".replace("\n", "\r\n"), 6),
+        (MARKERS.replace("ours", "```sh\n||||||| base"), 1),
+        (f"````md\n```\n{MARKERS}```\n````\n", None),
+        (MARKERS.replace("Updated upstream", "SEARCH"), None),
+        (MARKERS.replace("=======\n", ""), None),
+    ],
+)
+def test_markers_are_told_from_a_text_about_them(text, line):
+    assert conflict_line("ship/steps.md", text.encode()) == line
+    assert conflict_line("ship/fixtures/steps.md", text.encode()) is None
+
+
+def test_markers_on_the_machine_do_not_reach_the_profile(machine):
+    source = machine.source("rules.md", "ours\n")
+    machine.apply(instructions={"agents": "rules.md"})
+    machine.put("AGENTS.md", MARKERS)
+    assert ([each["code"] for each in sync(machine)["skipped"]], source.read_text()) == (["not-kept"], "ours\n")
+
+
+def test_a_deleted_default_is_not_said_to_come_back(machine):
+    machine.apply(files={"todo.md": {"content": "Ours.\n"}}, ownership={"files": "default"})
+    (machine.agent / "todo.md").unlink()
+    assert [each["message"] for each in sync(machine)["warnings"]] == ["is missing here, and stays declared"]
+
+
+@pytest.mark.parametrize("is_set", [True, False])
+def test_init_tells_a_variables_name_from_a_key_by_the_environment(machine, monkeypatch, is_set):
+    if is_set:
+        monkeypatch.setenv("LAB_DOOR", KEY)
+    machine.put("models.json", {"providers": {"lab": OWN_PROVIDER | {"apiKey": "LAB_DOOR", "models": [{"id": "m"}]}}})
+    assert ("apiKey: LAB_DOOR" in machine.run("init", "--print", "providers/lab").out) == is_set
+
+
+def test_a_run_bit_from_before_joining_is_kept_only_by_name(machine):
+    source = machine.source("bin/tidy", "echo one\n")
+    machine.put("tools/tidy", "echo one\n").chmod(0o755)
+    machine.apply(files={"tools": {"source": "bin"}})
+    assert "kept" not in sync(machine)
+    source.write_text("echo two\n")
+    assert "kept" not in sync(machine)
+    (machine.agent / "tools/tidy").write_text("echo three\n")
+    sync(machine)
+    assert (source.read_text(), "kept" in sync(machine), os.access(source, os.X_OK)) == ("echo three\n", False, False)
+    assert (machine.run("keep", "files/tools/tidy").code, os.access(source, os.X_OK)) == (0, True)
+
+
+def test_a_second_name_for_a_file_is_not_kept_as_a_copy(machine):
+    machine.skill("ship")
+    machine.apply(skills=["skills/*"])
+    (machine.agent / "skills/ship/INDEX.md").symlink_to("SKILL.md")
+    assert [each["address"] for each in sync(machine)["skipped"]] == ["skills/ship/INDEX.md"]
+    write(machine.folder / "skills/ship/SKILL.md", skill_text("ship") + "More.\n")
+    sync(machine)
+    assert (machine.agent / "skills/ship/INDEX.md").read_text().endswith("More.\n")
+
+
+@pytest.mark.parametrize("misspelt", ["promts/*.md", "prompts/*.nd"])
+def test_a_misspelt_glob_does_not_prune_the_only_template(machine, misspelt):
+    machine.source("prompts/recap.md", "Recap.\n")
+    machine.apply(prune=True, templates=["prompts/*.md"])
+    machine.declare(prune=True, templates=[misspelt])
+    assert machine.run("sync", "--json").codes("errors") == ["no-match"]
+
+
+def test_remove_takes_a_default_off_the_machine_too(machine):
+    machine.put("todo.md", "Mine.\n")
+    ownership = {"files": "default", "settings": "default"}
+    machine.apply(files={"todo.md": {"content": "Ours.\n"}}, settings={"theme": "dark"}, ownership=ownership)
+    assert machine.run("remove", "files/todo.md", "settings/theme").code == 0
+    assert not {"todo.md", "settings.json"} & set(os.listdir(machine.agent))
+    assert (machine.run("rollback").code, (machine.agent / "todo.md").read_text()) == (0, "Mine.\n")
 
 
 @pytest.fixture

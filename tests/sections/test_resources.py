@@ -132,6 +132,11 @@ def test_themes_keybindings_and_trust(machine):
 def test_a_link_in_a_repository_cannot_bring_in_this_machines_files(machine):
     write(machine.home / "repo/a/SKILL.md", skill_text("a"))
     (machine.home / "repo/a/key").symlink_to(write(machine.home / "private", "mine"))
+    for name, text in {"a/nowhere": "gone", "a/around": "..", "b": "../elsewhere"}.items():
+        (machine.home / "repo" / name).symlink_to(text)
     commit_all(machine.home / "repo")
-    machine.declare(skills=[{"git": str(machine.home / "repo"), "path": "a"}])
+    result = machine.apply(skills=[{"git": str(machine.home / "repo"), "path": "*"}])
+    assert result.codes("warnings") == ["left-out"] * 4
+    assert [path.name for path in (machine.agent / "skills").rglob("*")] == ["a", "SKILL.md"]
+    machine.declare(skills=[{"git": str(machine.home / "repo"), "path": "a/key"}])
     assert machine.plan().codes("errors") == ["outside-repository"]

@@ -62,8 +62,9 @@ def _count_as_applied(entries: Entries, edit: Edit) -> None:
             if location._replace(path=location.path[: len(edit.location.path)]) == edit.location:
                 del entries[location]
     elif entry and edit.here is not MISSING and not isinstance(edit.here, dict):
-        tenure = Tenure.ADOPTED if entry.tenure is Tenure.YIELDED else entry.tenure
-        entries[edit.location] = entry._replace(value=edit.here, tenure=tenure, since="")
+        if entry.tenure is Tenure.YIELDED:
+            entry = entry._replace(tenure=Tenure.ADOPTED, since="")
+        entries[edit.location] = entry._replace(value=edit.here)
 
 
 def _let_defaults_follow_again(entries: Entries, findings: Findings, is_asked_for: Callable[[Claim], bool]) -> None:

@@ -262,10 +262,11 @@ class _Attempt:
                 named.append(thing)
             elif was_applied and (not self.wishes.named or any(readings)):
                 staying.append(thing)
-        message = "is missing here, and stays declared"
-        if self.wishes.then_apply:
-            message = "is missing here and still declared, so it comes back"
+        yours = {change.address[:2] for change in self.findings.planned.plan.yours}  # A deleted default stays away.
         for thing in staying:
+            message = "is missing here, and stays declared"
+            if self.wishes.then_apply and thing[:2] not in yours:
+                message = "is missing here and still declared, so it comes back"
             # A wiped machine misses everything, and one hint will do.
             hint = _how_to_settle(staying, self.wishes) if thing == staying[-1] else ""
             self.outcome.warnings.append(Notice("missing", message, thing, None, hint))

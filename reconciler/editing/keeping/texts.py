@@ -86,6 +86,9 @@ class TextKeeper:
             hint = "copy it into the profile yourself, or give it the mode `ignore`"
             self.outcome.leave(edit, "not-kept", f"it is larger than {FILE_LIMIT >> 20} MiB", hint)
             return True
+        if line := git.conflict_line(path, data):
+            self.outcome.leave(edit, "not-kept", f"a merge conflict starts on line {line}", "settle it in that file")
+            return True
         spellings = {path, os.path.realpath(path)}
         is_login = edit.declared is MISSING and any(map(is_login_file, spellings))
         if not (
@@ -157,7 +160,7 @@ class TextKeeper:
 
     def _run_bit(self, edit: Edit) -> bool | None:
         """None where it has not changed here."""
-        is_program = contents.is_program(self.live.file_value(edit.location))
+        is_program = contents.is_program(self.live.file_value(edit.location) if edit.base is MISSING else edit.here)
         return None if edit.base is not MISSING and is_program == contents.is_program(edit.base) else is_program
 
     def _refuse(self, edit: Edit) -> None:

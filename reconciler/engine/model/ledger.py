@@ -25,7 +25,7 @@ class Tenure(StrEnum):
     YIELDED = "yielded"  # It is the user's: a `default` that they set, or a part that only this machine has.
 
 
-COMMON, UNRELATED = "common", "unrelated"
+COMMON, UNRELATED, OWN_RUN_BIT = "common", "unrelated", "own-run-bit"
 
 
 def fingerprint(value: Value) -> str:
@@ -44,6 +44,7 @@ class Entry(NamedTuple):
     linked_to: str = ""  # The file's real path when it was first claimed, if links led elsewhere.
     # Only where it is yielded. COMMON: the machine and the profile once both had `value`. UNRELATED: they never did. A
     # fingerprint: they never did, and the machine had this before it joined. It is empty where nothing is known.
+    # Of a file that is not yielded, OWN_RUN_BIT: it was executable here before it joined, and is not in the profile.
     since: str = ""
 
     @property

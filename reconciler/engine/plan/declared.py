@@ -10,7 +10,7 @@ from reconciler.engine.model.changes import Cause, Change, Edited, Plan, action_
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.contents import Content
-from reconciler.engine.model.ledger import COMMON, UNRELATED, Entry, Ledger, Tenure, fingerprint
+from reconciler.engine.model.ledger import COMMON, OWN_RUN_BIT, UNRELATED, Entry, Ledger, Tenure, fingerprint
 from reconciler.engine.model.location import FILE_KINDS, INSTALLATION_KINDS, Kind, Location
 from reconciler.engine.model.ownership import Ownership, Subset
 from reconciler.engine.plan.forecast import Forecast
@@ -257,6 +257,8 @@ class _ClaimPlanner:
             traits = traits._replace(once_adopted=True)  # `prune` then deletes it and restores nothing.
         if tenure is Tenure.REPLACED and not location.path and self.holds_secret(location):
             traits = traits._replace(secret=True)  # The file that this one replaced holds a secret.
+        if old and old.since == OWN_RUN_BIT and not contents.is_program(claim.value):
+            since = since or OWN_RUN_BIT
         linked_to = old.linked_to if old else self.forecast.linked_to(location)
         fields = (claim.address, claim.value, tenure, prior, claim.units, traits, linked_to, since)
         if old is None or old != fields or not same(claim.value, old.value):  # To Python, `True` equals 1.

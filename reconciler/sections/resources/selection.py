@@ -70,7 +70,19 @@ def pick(context: Context, kind: ResourceKind) -> dict[str, Pick]:
                 )
     for item, notice in emptied:
         _report_emptied(context, kind, item, notice, picks)
-    return picks
+    return {name: sound for name, each in picks.items() if (sound := _without_strays(context, kind, each))}
+
+
+def _without_strays(context: Context, kind: ResourceKind, chosen: Pick) -> Pick | None:
+    """Someone else's repository may gain a link that no copy can follow. That must not stop everything else."""
+    if not chosen.repository:
+        return chosen
+    links = sources.stray_links(context.disk, chosen.found.path, chosen.repository)
+    strays = [link for link in links if not _lies_in(link, chosen.excluded)]
+    for link in strays:
+        message = f"{os.path.relpath(link, chosen.repository)} is left out: it is a link to nothing that can be copied"
+        context.warn("left-out", message, (kind.section, chosen.found.name), chosen.item, "name it in `exclude`")
+    return None if chosen.found.path in strays else chosen._replace(excluded=chosen.excluded.union(strays))
 
 
 def _report_emptied(
@@ -78,7 +90,8 @@ def _report_emptied(
 ) -> None:
     """With `prune`, deleting a folder's last resource is a removal like any other.
 
-    git then takes the folder away too, which looks just like a misspelt path. That must not cost a whole collection.
+    git then takes the folder away too, which looks just like a misspelt path. That must not cost a whole collection,
+    nor a resource whose source is still there, under a path much like this one.
     """
     owned = {entry.address[1] for entry in context.ledger.entries.values() if entry.address[0] == kind.section}
     going = owned - {each.found.name for each in picks.values()}
@@ -86,12 +99,21 @@ def _report_emptied(
     disk = context.disk
     folder = sources.start_of(disk, item.layer.folder, pattern)
     is_empty = disk.is_dir(folder) and all(entry.name.startswith(".") for entry in disk.listing(folder))
-    if is_empty or len(going) <= 1:
+    read = (context.ledger.last_apply and context.ledger.last_apply.reads) or ()
+    unused = (path for path in read if os.path.basename(path).removesuffix(kind.suffix) in going and disk.exists(path))
+    places = [os.path.relpath(os.path.dirname(path), item.layer.folder) for path in unused]
+    if is_empty or (len(going) <= 1 and not _is_like(os.path.relpath(folder, item.layer.folder), places)):
         hint = "if none is left, you can take this item out; paths are relative to the file that names them"
         context.warn(notice.code, notice.message, (kind.section,), item, hint)
     else:
-        hint = f"correct the path; or, to drop {len(going)} {kind.section} at once, take this item out"
+        hint = f"correct the path; or, to drop {len(going)} of the {kind.section}, take this item out"
         context.error(notice.code, notice.message, (kind.section,), item, hint)
+
+
+def _is_like(name: str, others: list[str]) -> bool:
+    from difflib import get_close_matches
+
+    return bool(get_close_matches(name, others))
 
 
 class _Exclusions:
@@ -248,7 +270,7 @@ def picks_of(context: Context, kind: ResourceKind, item: YamlValue) -> Iterator[
 def _candidates(
     disk: Disk, kind: ResourceKind, path: str, is_named: bool, repository: str | None
 ) -> Iterable[Candidate]:
-    """What leads outside its repository is not read. It is refused later, unless the profile leaves it out."""
+    """What leads outside its repository is not read. It is left out later, with a warning."""
     try:
         sources.require_inside(disk, path, repository)
     except ReconcileError:

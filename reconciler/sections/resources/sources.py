@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from itertools import takewhile
 
 from reconciler import git
+from reconciler.capture.trees import is_litter
 from reconciler.disk import Disk
 from reconciler.profile.layers import YamlValue, repository_url
 from reconciler.profile.lockfile import git_key
@@ -63,6 +64,18 @@ def require_inside(disk: Disk, path: str, repository: str | None) -> None:
     disk.require_readable(path)
     if repository and not folders.is_within(disk.real_path(path), disk.real_path(repository)):
         raise failure("outside-repository", f"{os.path.relpath(path, repository)} leads outside its repository")
+
+
+def stray_links(disk: Disk, path: str, repository: str | None, above: tuple[str, ...] = ()) -> Iterator[str]:
+    """The links at or below `path` that lead nowhere, in a circle, or out of the repository."""
+    real = disk.real_path(path)
+    is_outside = repository and not folders.is_within(real, disk.real_path(repository))
+    if is_outside or not disk.exists(path) or any(folders.is_within(each, real) for each in above):
+        yield path
+    elif disk.is_dir(path):
+        for entry in disk.listing(path):
+            if (entry.is_symlink() or entry.is_dir()) and not is_litter(entry.name):
+                yield from stray_links(disk, entry.path, repository, (*above, real))
 
 
 def warn_of_submodules(context: Context) -> None:
