@@ -90,6 +90,23 @@ def test_an_edit_travels_and_then_there_is_nothing_to_do(pair):
     assert git(a.top, "status", "--porcelain") == ""
 
 
+def test_a_skill_from_git_that_lands_in_a_stowed_folder_is_not_committed(pair, home):
+    a, b = pair
+    write(home / "upstream/chart/SKILL.md", skill_text("chart"))
+    commit_all(home / "upstream")
+    shutil.rmtree(a.agent / "skills")
+    (a.agent / "skills").symlink_to(a.folder / "skills")
+    a.change("[skills/*]", f"[skills/*, {{git: '{home}/upstream', path: chart}}]")
+    a.source("skills/review/notes.md", "Shorter.\n")
+    a.push()
+    assert git(a.top, "status", "--porcelain") == "?? pi/skills/chart/"
+    b.push()
+    assert (b.agent / "skills/chart/SKILL.md").exists() and a.published("skills/review/notes.md") == "Shorter."
+    (a.folder / "skills/review/notes.md").unlink()
+    a.push()
+    assert git(a.top, "status", "--porcelain") == "?? pi/skills/chart/"
+
+
 def test_neighbouring_keys_items_pins_and_comments_merge(pair):
     for laptop, name, old, new in zip(pair, "ab", ("dark", "true"), ("light", "false  # mine"), strict=True):
         laptop.change(old, new)

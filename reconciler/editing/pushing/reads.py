@@ -11,8 +11,8 @@ from reconciler.disk import LARGEST_FILE, REAL, Disk, trail
 from reconciler.disk.overlay import Overlay
 from reconciler.editing.init.reading import machine_reader
 from reconciler.engine.machine.live import EmptyMachine, Live
-from reconciler.engine.model.ledger import Ledger
-from reconciler.engine.model.location import Target
+from reconciler.engine.model.ledger import Ledger, Tenure
+from reconciler.engine.model.location import FILE_KINDS, Target
 from reconciler.engine.store.project_state import state_of
 from reconciler.git.clone import Blob, Clone
 from reconciler.planning.plan import prepare
@@ -70,23 +70,35 @@ def files_to_commit(clone: Clone, changed: dict[str, str], request: Request) -> 
     It raises if one of them seems to hold a secret, before git has stored any.
     """
     names, committed = {os.path.join(clone.top, name): name for name in changed}, clone.files_in(clone.id_of("HEAD"))
-    ours = read_among([path for path in names if os.path.lexists(path)], request)
+    disk = _without_our_copies(clone.top, request.target)
+    ours = read_among([path for path in names if os.path.lexists(path)], request, disk)
     _require_no_secret(clone, {path: committed.get(names[path]) for path in ours}, request)
     if deleted := [path for path in names if not os.path.lexists(path)]:
-        as_committed = disk_with(clone, {names[path]: committed.get(names[path]) for path in (*ours, *deleted)})
+        as_committed = disk_with(clone, {names[path]: committed.get(names[path]) for path in (*ours, *deleted)}, disk)
         with suppress(ReconcileError):
             ours += read_among(deleted, request, as_committed)
     return {names[path]: changed[names[path]] for path in ours}
 
 
-def disk_with(clone: Clone, blobs: Mapping[str, Blob | None]) -> Overlay:
+def _without_our_copies(top: str, target: Target) -> Overlay:
+    """Where pi's folder lies in the clone, a glob also matches what we installed there. No other clone has that."""
+    root, entries = Live(target).real_root, state_of(target).load_ledger()[0].entries
+    copies = (
+        entry.linked_to or os.path.join(root, location.file)
+        for location, entry in entries.items()
+        if location.kind in FILE_KINDS and entry.tenure is Tenure.CREATED
+    )
+    return Overlay.with_files(REAL, dict.fromkeys(path for path in copies if folders.is_within(path, top)))
+
+
+def disk_with(clone: Clone, blobs: Mapping[str, Blob | None], base: Disk = REAL) -> Overlay:
     """The disk as it would be with these files checked out, or deleted."""
     files = {
         os.path.join(clone.top, name): (clone.read(blob) or b"", int(blob.mode, 8) & 0o777) if blob else None
         for name, blob in blobs.items()
         if blob is None or blob.is_file
     }
-    return Overlay.with_files(REAL, files)
+    return Overlay.with_files(base, files)
 
 
 def _require_no_secret(clone: Clone, committed: Mapping[str, Blob | None], request: Request) -> None:
