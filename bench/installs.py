@@ -1,4 +1,4 @@
-"""A new machine with four real npm packages, beside a script of `pi install` lines. Both end with one start of pi."""
+"""A new machine with four real, locked npm packages, beside a script of `pi install`. Both end with one start of pi."""
 
 import os
 import tempfile
@@ -22,20 +22,25 @@ def run(scratch: Path) -> list[Row]:
     pi = locate.describe(str(launcher)).command
     write(scratch / "pi.yaml", f"apiVersion: 1\npackages: {list(PACKAGES)}\n")
 
+    def new_home() -> dict[str, str]:
+        """pi keeps its compiled extensions in the temporary folder. Only npm's download cache stays warm."""
+        home = tempfile.mkdtemp(dir=scratch)
+        path = f"{tools.node_bin()}{os.pathsep}{os.environ['PATH']}"
+        env = os.environ | tools.REGISTRY_ENV | {"HOME": home, "TMPDIR": home, "PATH": path}
+        env = {name: value for name, value in env.items() if not name.startswith(("XDG_", "PI_"))}
+        return env | {"RECONCILE_PI": str(launcher)}
+
     def on_a_new_machine(*commands: list[str]) -> Trial:
         def trial() -> float:
-            # pi keeps its compiled extensions in the temporary folder. Only npm's download cache stays warm.
-            home = tempfile.mkdtemp(dir=scratch)
-            path = f"{tools.node_bin()}{os.pathsep}{os.environ['PATH']}"
-            env = os.environ | tools.REGISTRY_ENV | {"HOME": home, "TMPDIR": home, "PATH": path}
-            env = {name: value for name, value in env.items() if not name.startswith(("XDG_", "PI_"))}
-            env["RECONCILE_PI"] = str(launcher)
-            installs = sum(process(command, env, cwd=Path(home))() for command in commands)
+            env = new_home()
+            installs = sum(process(command, env, cwd=Path(env["HOME"]))() for command in commands)
             start = [*pi, "--mode", "rpc", "--no-session"]
             return installs + process(start, env | {"PI_OFFLINE": "1"}, stdin=b'{"type":"get_state"}\n')()
 
         return trial
 
-    ours = on_a_new_machine([RECONCILE, "-f", str(scratch / "pi.yaml")])
+    process([RECONCILE, "lock"], new_home(), cwd=scratch)()
+    ours = on_a_new_machine([RECONCILE, "--locked", "-f", str(scratch / "pi.yaml")])
     theirs = on_a_new_machine(*([*pi, "install", package] for package in PACKAGES))
-    return [Row("a new machine, 4 npm packages", "a script of pi install", *medians(ours, theirs, rounds=7), 0.95)]
+    times = medians(ours, theirs, rounds=7)
+    return [Row("a new machine, 4 locked npm packages", "a script of pi install", *times, 0.75)]

@@ -13,7 +13,6 @@ from reconciler.report.text import Styled
 from reconciler.report.things import Entry
 
 _KINDS = {kind.noun: kind for kind in KINDS}
-_HEADINGS = {"installScripts": "runs when it is installed"}
 
 
 @click.command("add")
@@ -66,10 +65,11 @@ def command(
 def _brings(profile: Entry) -> Iterator[Styled]:
     for each in profile.get("brings", ()):
         version = f" ({git.short(each['version'])})" if "version" in each else ""
-        if each["contents"] or version:
+        loads = {section: names for section, names in each["contents"].items() if section != "installScripts"}
+        if loads or version:
             yield f"{each['source']}{version} brings", "bold"
-            for section, names in each["contents"].items():
-                yield f"  {_HEADINGS.get(section, section)}: {', '.join(names)}".replace("\n", "\\n"), None
-            if not each["contents"]:
+            for section, names in loads.items():
+                yield f"  {section}: {', '.join(names)}".replace("\n", "\\n"), None
+            if not loads:
                 yield "  nothing that pi loads", "yellow"
             yield "", None

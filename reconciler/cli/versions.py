@@ -14,6 +14,7 @@ from reconciler.editing.update import Wanted, update
 from reconciler.engine.machine.fence import disk_for
 from reconciler.engine.machine.live import Live
 from reconciler.engine.store.project_state import state_of
+from reconciler.pi.install.trees import TOP
 from reconciler.planning.bases import Bases
 from reconciler.planning.ignored import ignored_by_git
 from reconciler.planning.lock import resolve_lock
@@ -64,11 +65,14 @@ def lock_command(files: tuple[str, ...], project: bool, update: bool, as_json: b
         if before.get(name) != after.get(name):
             sign = "+" if name not in before else "-" if name not in after else "~"
             output.say(f"  {sign} {name}: {' -> '.join(filter(None, [before.get(name), after.get(name)]))}")
+        elif old and old.trees.get(name) != new.trees.get(name):
+            output.say(f"  ~ {name}: {after[name]}, with its checksum and what it needs")
     output.say(f"{display_name(path)} {'is up to date' if old == new else 'was written'}: {len(after)} pinned.")
 
 
 def _in_words(lock: Lock) -> dict[str, str]:
-    return lock.packages | lock.git | {name: summary(models) for name, models in lock.models.items()}
+    words = lock.packages | lock.git | {name: summary(models) for name, models in lock.models.items()}
+    return {name: tree[TOP]["version"] for name, tree in lock.trees.items() if tree} | words
 
 
 @click.command("outdated")
@@ -137,5 +141,7 @@ def _updates(profile: Entry) -> list[Styled]:
     lines = []
     for each in profile.get("updates", ()):
         move = f"{each['address']}: {git.short(each.get('before', 'none'))} -> {git.short(each['after'])}"
+        if each.get("before") == each["after"] and each["address"].startswith("packages/"):
+            move = f"{each['address']}: the dependencies of {each['after']}"
         lines.append((f"  ~ {move}", "yellow") if each["taken"] else (f"  ! {move}  (held back)", "red"))
     return block("Updates", lines)

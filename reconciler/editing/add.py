@@ -11,6 +11,7 @@ from reconciler.editing.add_claude import add_claude
 from reconciler.editing.add_packages import add_package
 from reconciler.editing.add_resources import add_local, add_repository
 from reconciler.editing.files import is_downloaded
+from reconciler.editing.run import refusing_hidden_text
 from reconciler.editing.servers import add_provider
 from reconciler.editing.session import Editing, declared_now, plan_for_edit
 from reconciler.editing.sources import Added, Local, Package, read_source
@@ -52,7 +53,11 @@ def add(wanted: Wanted, progress: Progress, editing: Editing) -> Planned:
     for address in addresses:
         _require_declared(planned, address)
     skipped = (*(notice for each in added for notice in each.skipped), *planned.plan.skipped)
-    return planned._replace(plan=planned.plan._replace(skipped=skipped))
+    planned = planned._replace(plan=planned.plan._replace(skipped=skipped)).reviewed(editing.reviewer)
+    # Only what comes from a registry or a repository has a version.
+    remote = {address for each in added if each.version for address in each.addresses}
+    touched = {change.address[:2] for change in planned.plan.changes}
+    return refusing_hidden_text(planned, own=touched - remote - planned.context.commit_behind.keys())
 
 
 def _add_one(text: str, wanted: Wanted, progress: Progress, editing: Editing) -> Added:

@@ -1,30 +1,24 @@
 """Declaring a package, and looking at what it brings without running any of it."""
 
-import os
-import tempfile
-
 from reconciler import git
-from reconciler.disk import REAL, Disk
-from reconciler.documents.values import as_map
 from reconciler.documents.yaml_text import Node
+from reconciler.editing import pinning
 from reconciler.editing.editor import declare
 from reconciler.editing.session import Editing, context_now
 from reconciler.editing.sources import Added, Package, spelt_for
+from reconciler.engine.model.claim_values import PackageState
 from reconciler.pi.install import npm
-from reconciler.pi.locate import read_manifest
-from reconciler.pi.resource_kinds import LOADED_BY_PI
-from reconciler.pi.setup import brought_by
-from reconciler.pi.sources import Source, parse_source
+from reconciler.pi.install.trees import as_text, can_have_one
+from reconciler.pi.sources import parse_source
 from reconciler.planning.lock import version_here
+from reconciler.planning.package_contents import NOTHING
 from reconciler.profile.layers import YamlValue
-from reconciler.profile.lockfile import lock_key
+from reconciler.profile.lockfile import exact_release, lock_key
+from reconciler.report.new_code import INSTALL_SCRIPT
 from reconciler.sections.context import Context, Network
-from reconciler.sections.packages import identity_of, source_of
+from reconciler.sections.packages import identity_of, locked_state, source_of
 from reconciler.system.errors import Notice, ReconcileError
 from reconciler.system.progress import Progress
-
-_INSTALL_SCRIPTS = ("preinstall", "install", "postinstall")
-Contents = dict[str, list[str]]
 
 
 def add_package(editing: Editing, package: Package, progress: Progress) -> Added:
@@ -43,37 +37,39 @@ def add_package(editing: Editing, package: Package, progress: Progress) -> Added
     else:
         declare(editing, ("packages", identity, "source"), text, editing.writable(old.layer) if old else layer)
 
-    version, contents = None, Contents()
+    version, contents = None, NOTHING
     if source.kind == "local":
-        contents = _contents(context.disk, context, source, source.name)
+        contents = editing.reviewer.look_at(context, PackageState(source.name))
     elif context.network is not Network.OFFLINE:
         try:
             with progress(f"Looking at {written.value}"):
-                version, contents = _look_at(context, written)
+                version, state = _what_will_come(editing, context, written)
+                contents = editing.reviewer.look_at(context, state, also_for=locked_state(context, written))
         except ReconcileError as error:
             if editing.request.applying or error.notices[0].code != "cannot-run":
                 raise
             warnings.append(Notice("not-looked-at", f"what {text} brings is unknown: {error}"))
+    scripts = [
+        each.command if each.name == source.name else f"{each.name} {each.command}".rstrip()
+        for each in contents.runs
+        if each.kind == INSTALL_SCRIPT
+    ]
     pins = {lock_key(written): version} if version else {}
-    return Added(written.value, version, contents, [("packages", identity)], pins, warnings)
+    brings = contents.loads | {"installScripts": scripts}
+    return Added(written.value, version, brings, [("packages", identity)], pins, warnings)
 
 
-def _look_at(context: Context, written: YamlValue) -> tuple[str, Contents]:
-    """The version that the apply will leave (pinned, else installed and fitting, else newest), and what it brings."""
+def _what_will_come(editing: Editing, context: Context, written: YamlValue) -> tuple[str, PackageState]:
+    """The version that the apply will leave (pinned, else installed and fitting, else newest), with its tree."""
     source = source_of(written)
     known = context.locks.pin_of(written) or version_here(written, context.live.target)
     if source.kind == "git":
-        remote = git.Remote(source.clone_url)
-        commit = remote.fetch(known or source.wanted)
-        return commit, _contents(context.disk, context, source, remote.checkout(commit))
-    name, asked = source.alias_of or source.name, npm.Npm.of(context.live.target.agent_dir, context.project)
-    version = known or npm.resolve(asked, name, source.wanted)
-    with tempfile.TemporaryDirectory(prefix="reconcile-") as folder:
-        root = npm.unpack(asked, name, version, os.path.realpath(folder))
-        return version, _contents(REAL, context, source, root)
-
-
-def _contents(disk: Disk, context: Context, source: Source, root: str) -> Contents:
-    contents = {kind.section: brought_by(disk, source, root, kind, context.version) for kind in LOADED_BY_PI}
-    scripts = {} if source.kind == "local" else as_map(read_manifest(root, disk=disk).get("scripts"))
-    return contents | {"installScripts": [f"{name}: {scripts[name]}" for name in _INSTALL_SCRIPTS if name in scripts]}
+        commit = git.Remote(source.clone_url).fetch(known or source.wanted)
+        return commit, PackageState(source.at(commit))
+    asked = npm.Npm.of(context.live.target.agent_dir, context.project)
+    if not known and source.is_exact and can_have_one(source):
+        known = str(source.wanted).removeprefix("v")
+    version = known or npm.resolve(asked, source.alias_of or source.name, source.wanted)
+    release = exact_release(written, version)
+    tree = context.locks.tree_of(written) or (release and pinning.tree_for(editing, written, release))
+    return version, PackageState(source.at(version) if release else written.value, tree=as_text(tree or {}))

@@ -13,8 +13,11 @@ from reconciler.editing.files import is_downloaded
 from reconciler.editing.outdated import Releases, Tracked
 from reconciler.editing.session import Editing, context_now
 from reconciler.engine.model.ownership import Subset, exact_spelling
+from reconciler.pi.install.trees import Tree, releases
 from reconciler.pi.resource_kinds import SKILLS
+from reconciler.planning.lock import tree_for
 from reconciler.profile.layers import YamlValue, keys_of, repository_url
+from reconciler.profile.lockfile import exact_release
 from reconciler.sections import pin
 from reconciler.sections.evidence import UNCONFIRMED
 from reconciler.sections.packages import source_of
@@ -29,16 +32,35 @@ class Move(NamedTuple):
     tracked: Tracked
     version: str  # Or a commit.
     spec: str | None = None  # What the profile is to say. Without it, only the lock moves.
+    tree: Tree | None = None  # What an npm package needs. It may be all that moves.
 
 
-def moves_for(tracked: Tracked, releases: Releases, *, latest: bool) -> list[Move]:
+def moves_for(tracked: Tracked, found: Releases, *, latest: bool) -> list[Move]:
     """The best first. The second is for when the first does not work."""
     moves = []
-    if latest and releases.spec and tracked.written:
-        moves.append(Move(tracked, releases.latest, releases.spec))
-    if tracked.floats and releases.wanted != tracked.current:
-        moves.append(Move(tracked, releases.wanted))
+    if latest and found.spec and tracked.written:
+        moves.append(Move(tracked, found.latest, found.spec))
+    if tracked.floats and found.wanted != tracked.current:
+        moves.append(Move(tracked, found.wanted))
     return moves
+
+
+def with_tree(editing: Editing, move: Move) -> Move:
+    """The move, with the newest dependencies that its package allows."""
+    written = move.tracked.written[0]
+    release = exact_release(written, move.version) if move.tracked.address[0] == "packages" else None
+    return move._replace(tree=tree_for(written, release, editing.request.target, afresh=True)) if release else move
+
+
+def of_dependencies(editing: Editing, tracked: Tracked) -> list[Move]:
+    """The move for a package that stays at its version, while something that it needs has a newer one."""
+    if tracked.address[0] != "packages" or not tracked.current:
+        return []
+    pinned = pinning.locks_now(editing).tree_of(tracked.written[0])
+    if not pinned or is_downloaded(pinning.lock_for(editing, tracked.written[0])):
+        return []
+    move = with_tree(editing, Move(tracked, tracked.current))
+    return [move] if move.tree and releases(move.tree).keys() != releases(pinned).keys() else []
 
 
 def make(editing: Editing, moves: Sequence[Move]) -> None:
@@ -48,6 +70,7 @@ def make(editing: Editing, moves: Sequence[Move]) -> None:
             _make(editing, move)
         except ReconcileError as error:
             raise ReconcileError(*(each._replace(address=move.tracked.address) for each in error.notices)) from None
+    pinning.pin_missing_trees(editing, pinning.from_npm_now(editing))
     pinning.follow_edit(editing, floating, {})
 
 
@@ -57,7 +80,9 @@ def _make(editing: Editing, move: Move) -> None:
         if written.get("git") and not is_downloaded(written.layer.file):
             _follow_skills(editing, written, move)
         if move.spec is None:
-            pinning.pin(editing, written, move.version)
+            if move.tracked.floats:
+                pinning.pin(editing, written, move.version)
+            pinning.pin_tree(editing, written, move.tree)
         elif move.tracked.address == pin.ADDRESS:
             declare(editing, pin.ADDRESS, move.spec, layer)
         elif section == "packages":
@@ -66,6 +91,7 @@ def _make(editing: Editing, move: Move) -> None:
             new = written.standing_for(text)._replace(layer=layer)
             if not source_of(new).is_exact:
                 pinning.pin(editing, new, move.version)
+            pinning.pin_tree(editing, new, move.tree)
         elif is_downloaded(written.layer.file):
             hint = "run `reconcile update` in a clone of that repository, and push"
             raise failure("not-writable", "its `ref` is in a file that comes from git", hint=hint)

@@ -1,7 +1,7 @@
 """Writing pi.lock, and keeping it in step with an edit of the profile."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict
 
@@ -10,10 +10,13 @@ from reconciler.editing.files import ProfileFiles, is_downloaded
 from reconciler.editing.session import Editing, context_now
 from reconciler.engine.machine.fence import disk_for, require_writable
 from reconciler.engine.model.location import Location, Target
+from reconciler.pi.install.trees import Tree
+from reconciler.pi.sources import Source
 from reconciler.planning import lock
 from reconciler.profile.layers import YamlValue
 from reconciler.profile.lockfile import NAME, Lock, Locks, lock_key, lock_path, read_lock
 from reconciler.sections import packages
+from reconciler.sections.context import Network
 from reconciler.sections.model_servers import Server, declared_in, pin_of
 from reconciler.servers.listing import Models
 from reconciler.system.errors import ReconcileError
@@ -33,7 +36,8 @@ def save_lock(target: Target, path: str, old: Lock | None, new: Lock) -> None:
 def lock_for(editing: Editing, written: YamlValue) -> str:
     """The lock in which a source's pin belongs. pi.local.yaml has its own beside it, which stays on this machine."""
     own = os.path.join(os.path.dirname(written.layer.file), NAME)
-    if written.layer.is_personal or lock_key(written) in _stored(editing, own).pins_for(written):
+    stored = _stored(editing, own)
+    if written.layer.is_personal or lock_key(written) in (*stored.pins_for(written), *stored.trees):
         return own
     return lock_path(editing.selection.paths()[0])
 
@@ -45,6 +49,44 @@ def pin(editing: Editing, written: YamlValue, version: str) -> None:
     if stored.pins_for(written).get(lock_key(written)) != version:
         stored.pins_for(written)[lock_key(written)] = version
         editing.files.write(path, stored.text().encode())
+
+
+def tree_for(editing: Editing, written: YamlValue, release: Source) -> Tree | None:
+    if release not in editing.trees:
+        offline = editing.request.network is Network.OFFLINE
+        editing.trees[release] = lock.tree_for(written, release, editing.request.target, afresh=False, offline=offline)
+    return editing.trees[release]
+
+
+def pin_tree(editing: Editing, written: YamlValue, tree: Tree | None) -> None:
+    """No lock is created."""
+    path = lock_for(editing, written)
+    if tree is not None and _can_write(editing, path):
+        stored = _stored(editing, path)
+        stored.trees[written.value] = tree
+        editing.files.write(path, stored.text().encode())
+
+
+def pin_missing_trees(editing: Editing, sources: Iterable[YamlValue]) -> None:
+    locks = locks_now(editing)
+    for written in sources:
+        release = locks.release_of(written)
+        if release and locks.tree_of(written) is None and _can_write(editing, lock_for(editing, written)):
+            pin_tree(editing, written, tree_for(editing, written, release))
+
+
+def from_npm_now(editing: Editing) -> list[YamlValue]:
+    return list(lock.floating_in(editing.files.preview(), editing.selection).from_npm.values())
+
+
+def _pin_new_trees(editing: Editing) -> None:
+    """A lock from an earlier release stays without trees, since one tree would make it stale for lack of the rest."""
+    if not (now := from_npm_now(editing)):
+        return
+    before = lock.floating_in(editing.live.sources, editing.selection).from_npm
+    if not before or locks_now(editing).pins_trees():
+        with suppress(ReconcileError):  # The plan then says what the lock lacks.
+            pin_missing_trees(editing, [written for written in now if written.value not in before])
 
 
 def lock_for_models(editing: Editing, server: Server) -> str:
@@ -71,7 +113,10 @@ def floating_now(editing: Editing) -> dict[str, YamlValue]:
 
 def has_lock(editing: Editing) -> bool:
     """Whether the profile has a pi.lock that we can write."""
-    path = lock_path(editing.selection.paths()[0])
+    return _can_write(editing, lock_path(editing.selection.paths()[0]))
+
+
+def _can_write(editing: Editing, path: str) -> bool:
     return not is_downloaded(path) and editing.files.read(path) is not None
 
 
@@ -88,12 +133,16 @@ def follow_edit(editing: Editing, before: Mapping[str, YamlValue], versions: Map
         # Other profiles share the lock.
         is_unused = key in lock.unused_pins(editing.files.preview(), stored, lock.Floating({}, {}), path)
         if is_unused:
-            del stored.pins_for(written)[key]
-            editing.files.write(path, stored.text().encode())
-    # `floating_now` leaves out the servers, and pi.local.yaml, whose pins lie beside it.
-    if has_lock(editing) and _stored(editing, path := lock_path(editing.selection.paths()[0])).models:
-        _narrow_model_pins(editing)
-        _drop_newly_unused(editing, path)
+            editing.files.write(path, stored.without({key}).text().encode())
+    # `floating_now` leaves out the servers, exact versions, and pi.local.yaml, whose pins lie beside it.
+    if has_lock(editing):
+        _pin_new_trees(editing)
+        if _stored(editing, lock_path(editing.selection.paths()[0])).models:
+            _narrow_model_pins(editing)
+    shared = (layer for layer in editing.profile.layers if not layer.is_personal)
+    for path in dict.fromkeys(lock_path(layer.file) for layer in shared):
+        if _can_write(editing, path) and ((stored := _stored(editing, path)).models or stored.trees):
+            _drop_newly_unused(editing, path)
     if any(layer.is_personal for layer in editing.profile.layers):
         _drop_newly_unused(editing, os.path.join(os.path.dirname(editing.personal_layer().file), NAME))
 
@@ -125,7 +174,11 @@ def _drop_newly_unused(editing: Editing, path: str) -> None:
 
 
 def is_pinned(editing: Editing, written: YamlValue) -> bool:
-    return bool(Locks(editing.files.preview(), editing.selection.paths()[:1], editing.profile.layers).pin_of(written))
+    return bool(locks_now(editing).pin_of(written))
+
+
+def locks_now(editing: Editing) -> Locks:
+    return Locks(editing.files.preview(), editing.selection.paths()[:1], editing.profile.layers)
 
 
 def _stored(editing: Editing, path: str) -> Lock:

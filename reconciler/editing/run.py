@@ -1,7 +1,7 @@
 """Saving changes to the profile and applying them, as one run in the history."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
 from reconciler.documents.values import MISSING
@@ -58,6 +58,12 @@ def edit_profile(
         )
 
     return frame.preview(request.target, saving) if how.dry_run else frame.run(request.target, saving, show, progress)
+
+
+def refusing_hidden_text(planned: Planned, own: Container[Address] = ()) -> Planned:
+    """It is an error in what comes from elsewhere, unless `allow` lists it. In the user's `own` it stays a warning."""
+    found = [each for each in planned.hidden_text() if each.address[:2] not in own and not planned.is_allowed(each)]
+    return planned._replace(plan=planned.plan.with_notices(errors=found))
 
 
 class _Planner:

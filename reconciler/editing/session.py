@@ -16,8 +16,11 @@ from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind
 from reconciler.engine.model.ownership import Subset, exact_spelling
+from reconciler.pi.install.trees import Tree
+from reconciler.pi.sources import Source
 from reconciler.planning.plan import load, prepare
 from reconciler.planning.planned import Loaded, Planned, Request
+from reconciler.planning.review import Reviewer
 from reconciler.planning.selection import checked_out, followed, select
 from reconciler.profile.layers import Layer, Profile
 from reconciler.profile.loading import PERSONAL_FILE, display_name
@@ -38,6 +41,8 @@ class Editing:
         self.ledger, self.live, self.warnings = ledger, live, warnings
         self.files = ProfileFiles(self.live.sources)
         self.report: dict[str, Json] = {}  # More fields for the view's `profile`, with secrets masked.
+        self.trees: dict[Source, Tree | None] = {}  # What npm has resolved, so that no plan asks again.
+        self.reviewer = Reviewer()
         self._to = to
 
     @cached_property

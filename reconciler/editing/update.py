@@ -1,6 +1,7 @@
 """`update`: move pi.lock and the profile's pins, prove the result, and plan for what moved."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from reconciler.documents.values import Json
@@ -10,18 +11,22 @@ from reconciler.editing.edits import BOTH_CHANGED
 from reconciler.editing.files import is_downloaded
 from reconciler.editing.moves import Move, Prover
 from reconciler.editing.outdated import Tracked, survey, tracked_by
-from reconciler.editing.run import How, edit_profile
+from reconciler.editing.run import How, edit_profile, refusing_hidden_text
 from reconciler.editing.session import Declared, Editing, declared_now, plan_for_edit
 from reconciler.editing.setups import edit_setups
 from reconciler.engine.model.ownership import ABOVE_ALL, POLICY_CODE, Policy
 from reconciler.planning.lock import resolve, version_here
 from reconciler.planning.planned import Planned, Request
+from reconciler.planning.review import HIDDEN_TEXT
 from reconciler.profile.lockfile import lock_key
 from reconciler.report.view import PlanView, Show
 from reconciler.secrets.redactor import mask_text
 from reconciler.sections.model_servers import Server, Trust, declared_in
 from reconciler.system.errors import Address, Notice, ReconcileError
 from reconciler.system.progress import Progress
+
+Refused = list[tuple[Move, list[Notice]]]
+_HOLD_BACK = (BOTH_CHANGED, HIDDEN_TEXT)
 
 
 class Wanted(NamedTuple):
@@ -51,16 +56,17 @@ def _update(request: Request, wanted: Wanted, how: How, show: Show, progress: Pr
         if not wanted.addresses:
             policy = before.context.ownership.policy
             choices = [[move for move in choice if _policy_allows(editing, policy, move)] for choice in choices]
-        choices = [choice for choice in choices if choice]
+        choices, refused = _with_trees(editing, chosen, choices, progress)
         _pin_the_rest(editing, tracked, [choice[0] for choice in choices], progress)
         lists = servers.update_lists(editing, chosen_servers, Trust.DRY_RUN if how.dry_run else Trust.FULL, progress)
-        taken, refused = [choice[0] for choice in choices], []
+        taken = [choice[0] for choice in choices]
         _require_writable(editing, taken)
         if taken and wanted.verify and not how.dry_run:
             prover = Prover(editing, choices, progress)
             prover.prove()
-            taken, refused = prover.taken, prover.refused
-        planned = _plan_without_overlaps(editing, before, taken, refused, [each.address for each in chosen_servers])
+            taken, refused = prover.taken, refused + prover.refused
+        also = [each.address for each in chosen_servers]
+        planned = _plan_what_passes(editing, before, taken, refused, also, progress)
         held_back[:] = [_held_back(move, faults) for move, faults in refused]
         editing.report["updates"] = [
             *(_shown(move, True) for move in taken),
@@ -76,22 +82,47 @@ def _update(request: Request, wanted: Wanted, how: How, show: Show, progress: Pr
     return view
 
 
-def _plan_without_overlaps(
-    editing: Editing, before: Declared, taken: list[Move], refused: list[tuple[Move, list[Notice]]], also: list[Address]
+def _with_trees(
+    editing: Editing, chosen: list[Tracked], choices: list[list[Move]], progress: Progress
+) -> tuple[list[list[Move]], Refused]:
+    """Each thing's moves, in the profile's order. One whose dependencies npm cannot resolve is refused."""
+    by_address = {choice[0].tracked.address: choice for choice in choices if choice}
+    resolved, refused = [], Refused()
+    for tracked in chosen:
+        with progress(f"Resolving what {tracked.source} needs") if tracked.address[0] == "packages" else nullcontext():
+            choice = []
+            for move in by_address.get(tracked.address, ()):
+                try:
+                    choice.append(moves.with_tree(editing, move))
+                except ReconcileError as error:
+                    refused.append((move, list(error.notices)))
+            resolved.append(choice or moves.of_dependencies(editing, tracked))
+    return [choice for choice in resolved if choice], refused
+
+
+def _plan_what_passes(
+    editing: Editing, before: Declared, taken: list[Move], refused: Refused, also: list[Address], progress: Progress
 ) -> Planned:
-    """Make the moves. One that cannot be merged with an edit on this machine goes from `taken` to `refused`."""
+    """Make the moves. One that hides text, or overlaps an edit on this machine, goes from `taken` to `refused`."""
     unmoved = editing.files
     while True:
         editing.files = unmoved.copy()
         moves.make(editing, taken)
         servers.pin_unpinned_lists(editing)
         planned = plan_for_edit(editing, before, [*(move.tracked.address for move in taken), *also])
-        overlaps = [notice for notice in planned.plan.conflicts if notice.code == BOTH_CHANGED]
-        blamed = [(move, [each for each in overlaps if each.address[:2] in move.tracked.addresses]) for move in taken]
+        with progress("Looking at what is new"):
+            planned = refusing_hidden_text(planned.reviewed(editing.reviewer))
+        found = [each for each in (*planned.plan.conflicts, *planned.plan.errors) if each.code in _HOLD_BACK]
+        blamed = [(move, [each for each in found if _brings(move, each.address[:2], planned)]) for move in taken]
         if not any(faults for _, faults in blamed):
             return planned
         refused += [(move, faults) for move, faults in blamed if faults]
         taken[:] = [move for move, faults in blamed if not faults]
+
+
+def _brings(move: Move, address: Address, planned: Planned) -> bool:
+    """A new commit may bring a resource that the old one lacked."""
+    return address in move.tracked.addresses or planned.context.commit_behind.get(address) == move.version
 
 
 def _servers(declared: Declared) -> list[Server]:
@@ -137,6 +168,9 @@ def _pin_the_rest(editing: Editing, tracked: list[Tracked], moving: list[Move], 
                 version = resolve(written, editing.request.target)
         if version:
             pinning.pin(editing, written, version)
+    moved = {move.tracked.address for move in moving}
+    staying = [each.written[0] for each in tracked if each.address[0] == "packages" and each.address not in moved]
+    pinning.pin_missing_trees(editing, staying)  # `moves.make` does not see those of pi.local.yaml.
 
 
 def _require_writable(editing: Editing, taken: list[Move]) -> None:

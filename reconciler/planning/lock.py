@@ -16,28 +16,34 @@ from reconciler.engine.machine.live import Live
 from reconciler.engine.model.location import Target
 from reconciler.engine.store.state import State
 from reconciler.pi import files
-from reconciler.pi.install import clone_work, npm, packages
+from reconciler.pi.install import clone_work, npm, npm_store, packages, trees
+from reconciler.pi.install.trees import Tree
 from reconciler.pi.resource_kinds import KINDS
-from reconciler.pi.sources import parse_source
+from reconciler.pi.sources import Source, parse_source
 from reconciler.planning.bases import Bases, require_no_local_repository
 from reconciler.planning.selection import Selection
 from reconciler.profile.layers import YamlValue, repository_url
 from reconciler.profile.loading import EVERY_SETUP, FindBase
-from reconciler.profile.lockfile import NAME, Lock, Locks, git_key, lock_key, lock_path, read_lock
+from reconciler.profile.lockfile import NAME, Lock, Locks, exact_release, fits, git_key, lock_key, lock_path, read_lock
 from reconciler.sections import model_servers
+from reconciler.sections.context import Context
 from reconciler.sections.model_servers import Server, Trust
-from reconciler.sections.packages import source_of
+from reconciler.sections.packages import declared, other_installer, source_of
 from reconciler.sections.registry import load_profile
 from reconciler.sections.resources.sources import expand
 from reconciler.system import setups
 from reconciler.system.errors import Notice, ReconcileError
 from reconciler.system.progress import Progress
 
+UNPINNED_TREE = "unpinned-tree"
+_LOCK_IT = "run `reconcile lock`, and commit the result"
+
 
 class Floating(NamedTuple):
     packages: dict[str, YamlValue]
     git: dict[str, YamlValue]
     servers: Mapping[str, Server] = MappingProxyType({})
+    from_npm: Mapping[str, YamlValue] = MappingProxyType({})  # What these need floats, even at an exact version.
     is_whole: bool = True  # False where a base is not in the cache, so that what it names is unknown.
 
     def items(self) -> list[tuple[str, YamlValue]]:
@@ -59,19 +65,20 @@ def floating_in(
 
     profile = load_profile(disk, selection.paths(), lambda _when: True, selection.name_of, find_and_note, setup=setup)
     listings = ("extends", *(kind.section for kind in KINDS))
-    sources = (item.get("source") or item for item in profile.items("packages"))
+    sources = [item.get("source") or item for item in profile.items("packages")]
     items = (item for name in listings for item in profile.items(name) if item.get("git"))
     return Floating(
         {written.value: written for written in sources if not source_of(written).is_exact},
         {lock_key(item): item for item in items if not git.is_commit(item.value.get("ref"))},
         model_servers.to_pin_in(profile),
+        {written.value: written for written in sources if trees.can_have_one(source_of(written))},
         all(found),
     )
 
 
 def lock_faults(locks: Locks, bases: Bases, *, exact: bool) -> Iterator[Notice]:
     """Each pin that is missing or out of range. An `exact` lock holds no unused one either."""
-    hint = "run `reconcile lock`, and commit the result"
+    hint = _LOCK_IT
     disk, selection = bases.disk, bases.selection
     floating = floating_in(disk, selection, bases.find)
     for name, written in floating.items():
@@ -87,6 +94,23 @@ def lock_faults(locks: Locks, bases: Bases, *, exact: bool) -> Iterator[Notice]:
     path = lock_path(selection.paths()[0])
     for name in sorted(unused_pins(disk, locks.at(path) or Lock(), floating, path)):
         yield Notice("stale-lock", f"pi.lock pins {name}, which no profile beside it uses", hint=hint)
+
+
+def tree_faults(context: Context) -> Iterator[Notice]:
+    """For each package whose dependencies are not pinned, why. It is `stale-lock` where the lock should have them."""
+    for identity, fields in declared(context).items():
+        written, address = fields["source"], ("packages", identity)
+        if written.layer.is_personal or not context.locks.release_of(written):
+            continue
+        tree, unpinned = context.locks.tree_of(written), "its checksum and its dependencies are not pinned"
+        if installer := other_installer(context):
+            yield Notice(UNPINNED_TREE, f"{unpinned}, since {installer} installs it", address, written.origin)
+        elif tree is None and context.locks.pins_trees():
+            yield Notice("stale-lock", f"pi.lock lacks the tree of {written.value}", (), written.origin, _LOCK_IT)
+        elif tree is None:
+            yield Notice(UNPINNED_TREE, unpinned, address, written.origin, _LOCK_IT)
+        elif not tree:
+            yield Notice(UNPINNED_TREE, f"{unpinned}, since it depends on a path", address, written.origin)
 
 
 def _is_out_of_range(written: YamlValue, pin: str) -> bool:
@@ -154,16 +178,28 @@ def resolve_lock(
             with progress(f"Resolving {name}"):
                 pin = resolve(written, target)
         pins[name] = pin
+    for name, written in floating.from_npm.items():
+        release = exact_release(written, pin_elsewhere(written) or new.packages.get(name))
+        is_left_to_another = os.path.join(written.layer.folder, NAME) != path and own_locks.tree_of(written) is not None
+        if not release or is_left_to_another:
+            continue
+        if name in new.trees and not fits(new.trees[name], release):
+            del new.trees[name]
+        if update or name not in new.trees:
+            with progress(f"Resolving what {name} needs"):
+                tree = tree_for(written, release, target, afresh=update)
+            if tree is not None:
+                new.trees[name] = tree
     return path, stored, new
 
 
 def unused_pins(
     disk: Disk, lock: Lock, floating: Floating, path: str, base_commits: Mapping[str, str] | None = None
 ) -> set[str]:
-    names = {*lock.packages, *lock.git, *lock.models}
+    names = {*lock.packages, *lock.git, *lock.models, *lock.trees}
     unreadable: list[bytes] = []
     for each in chain([floating], _floating_nearby(disk, os.path.dirname(path), base_commits or {}, unreadable)):
-        names.difference_update(each.packages, each.git, each.servers)
+        names.difference_update(each.packages, each.git, each.servers, each.from_npm)
         if not (names and each.is_whole):
             return set()
     # A profile with a typo in it still uses the sources that it names.
@@ -213,6 +249,20 @@ def version_here(written: YamlValue, target: Target) -> str | None:
         if isinstance(listed, str) and parse_source(listed, agent_dir).wanted != source.wanted:
             return None
     return packages.installed(source, agent_dir)
+
+
+def tree_for(
+    written: YamlValue, release: Source, target: Target, *, afresh: bool, offline: bool = False
+) -> Tree | None:
+    """What is installed here, unless `afresh`, or else what npm would install. None where npm is not ours to run."""
+    asked = npm.Npm.of(target.agent_dir, target.project)
+    if target.project or asked.manager != "npm":
+        return None
+    try:
+        installed = {} if afresh else npm_store.installed_tree(release, target.root)
+        return installed or npm_store.resolve_tree(asked.offline() if offline else asked, release)
+    except ReconcileError as error:
+        raise ReconcileError(*(notice._replace(origin=written.origin) for notice in error.notices)) from None
 
 
 def resolve(written: YamlValue, target: Target) -> str:

@@ -24,7 +24,7 @@ from reconciler.engine.store.project_state import state_of
 from reconciler.engine.store.state import unfinished_run
 from reconciler.planning import heal_policy
 from reconciler.planning.bases import Bases, ways_out
-from reconciler.planning.lock import lock_faults
+from reconciler.planning.lock import UNPINNED_TREE, lock_faults, tree_faults
 from reconciler.planning.planned import Loaded, Planned, Request
 from reconciler.planning.project_plan import for_a_clone
 from reconciler.planning.scope import require_scope, require_setup
@@ -162,7 +162,10 @@ def _compile(request: Request, selection: Selection, live: Live, ledger: Ledger)
         check_addresses(context, desired.claims, request.subset)
         if request.is_one_of_several:
             context.errors[:] = [notice for notice in context.errors if notice.code != UNKNOWN_ADDRESS]
+    of_trees = list(tree_faults(context)) if request.locked or locks.pins_trees() else []
+    faults = [*faults, *(notice for notice in of_trees if notice.code != UNPINNED_TREE)]
     (context.errors if request.locked else context.warnings).extend(faults)
+    context.warnings += [notice for notice in of_trees if notice.code == UNPINNED_TREE and request.locked]
     if context.errors:
         raise ReconcileError(*dict.fromkeys(context.errors + _document_errors(context, desired.claims)))
     if request.move_claims:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from reconciler.documents.values import MISSING, Json
 from reconciler.engine.model.changes import Change, Plan, Snapshot
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.ledger import Tenure
@@ -18,17 +19,21 @@ from reconciler.engine.store.project_ledger import NAME as RECORD
 from reconciler.engine.store.project_ledger import SHARED_KINDS
 from reconciler.planning import heal_policy
 from reconciler.planning.ignored import ignored_by_git
+from reconciler.planning.lock import UNPINNED_TREE
 from reconciler.planning.project_plan import NOT_INSTALLED, with_project_flag
+from reconciler.planning.review import Review, Reviewer, hidden_in_files, hidden_in_installed
 from reconciler.planning.selection import Choice, Selection
 from reconciler.profile.layers import Profile
 from reconciler.profile.lockfile import Locks
+from reconciler.report import new_code
 from reconciler.report.things import Entry
 from reconciler.report.view import PlanView, view_of
+from reconciler.secrets.redactor import mask_value
 from reconciler.sections.context import Asked, Context, Network
 from reconciler.sections.pin import unchecked
 from reconciler.sections.policy.violations import violations_on_machine
 from reconciler.sections.secret_references import OPTIONAL_SECRET
-from reconciler.system.errors import Notice, Origin
+from reconciler.system.errors import Address, Notice, Origin
 
 _UNRECORDED = "unrecorded"  # This is a difference, and no fault of the profile.
 # What a plain CI runner lacks. In a dry run these are warnings that --strict lets pass.
@@ -106,16 +111,15 @@ class Planned(NamedTuple):
     staged: Staged  # The whole plan as steps, which shows what each document will become.
     profile_writes: ProfileWrites = ProfileWrites()
     due_drops: frozenset[Location] = frozenset()  # What `watch` may drop, because a commit asks for it.
+    review: Review | None = None  # With one, the view names what can run.
 
     def view(self, *, with_diffs: bool = True) -> PlanView:
         """The plan as it is reported. It has failed if it has errors, or if --strict finds fault with it."""
         live = self.context.live
         view = view_of(self.plan, self.staged.drafts, live, self.context.ledger, with_diffs=with_diffs)
         view.has_pi = self.context.installed is not None
-        if self.request.for_review:
-            from reconciler.report.new_code import new_code
-
-            view.new_code = new_code(view.changes, live.library)
+        if with_diffs and self.plan.changes:
+            self._show_what_comes(view)
         view.commit, view.profile = self.selection.commit, self.profile_writes.shown
         if self.profile_writes.changes:
             view.status = "pending"
@@ -126,7 +130,7 @@ class Planned(NamedTuple):
         if view.is_project or view.setup:
             for notices in (view.skipped, view.conflicts, view.warnings):
                 notices[:] = with_project_flag(notices, f"--setup {view.setup}" if view.setup else "--project")
-        view.allowed = list(filter(self._is_allowed, view.warnings))
+        view.allowed = list(filter(self.is_allowed, view.warnings))
         view.violations = self.violations()
         if self.request.strict:
             view.errors += self._strict_errors(view.skipped + view.warnings)
@@ -134,6 +138,35 @@ class Planned(NamedTuple):
         if view.errors:
             view.status = "failed"
         return view
+
+    def reviewed(self, reviewer: Reviewer) -> "Planned":
+        return self._replace(review=reviewer.review(self.context, self.plan.changes))
+
+    def hidden_text(self) -> list[Notice]:
+        in_packages = self.review.hidden if self.review else []
+        return [*hidden_in_files(self.plan.changes, self.context.live.library), *in_packages]
+
+    def note_hidden_text_installed(self, view: PlanView, made: Sequence[Change]) -> None:
+        if self.review is None:
+            found = [self._without_needless_hint(each) for each in hidden_in_installed(self.context, made)]
+            view.warnings += found
+            view.allowed += filter(self.is_allowed, found)
+
+    def _show_what_comes(self, view: PlanView) -> None:
+        is_due = self.request.for_review and self.review is None
+        planned = self.reviewed(Reviewer(leaves_no_trace=True)) if is_due else self
+        view.warnings += [notice for notice in planned.hidden_text() if notice not in self.plan.errors]
+        if planned.review is not None:
+            library, view.packages = self.context.live.library, planned.review.news
+            view.can_run = new_code.can_run(view.changes, view.packages, self._mcp_commands(), library)
+            view.new_code, view.is_for_review = new_code.new_code(view.changes, library), self.request.for_review
+
+    def _mcp_commands(self) -> dict[Address, list[Json]]:
+        """A change of one argument is shown with the whole command."""
+        claims = (claim for claim in self.desired.claims if claim.address[0] == "mcp" and claim.value is not MISSING)
+        fields = {claim.address: mask_value(claim.value, claim.location.path) for claim in claims}
+        arguments = {at[:2]: value for at, value in fields.items() if at[2:] == ("args",) and isinstance(value, list)}
+        return {at[:2]: [word, *arguments.get(at[:2], ())] for at, word in fields.items() if at[2:] == ("command",)}
 
     def _judge_the_record(self, view: PlanView) -> None:
         """Without a project's record, other clones cannot tell what a drop should remove."""
@@ -165,20 +198,20 @@ class Planned(NamedTuple):
         phases, steps = phases._replace(files=files), [*self.profile_writes.steps, *staged.steps]
         return make_schedule(self.plan, phases, steps, ledger, documents, self.context.spared, self.snapshot.local_work)
 
-    def _is_allowed(self, notice: Notice) -> bool:
+    def is_allowed(self, notice: Notice) -> bool:
         return any(Pattern(item.value).covers(notice.address) for item in self.context.profile.items("allow"))
 
     def _without_needless_hint(self, notice: Notice) -> Notice:
-        return notice._replace(hint="") if "`allow`" in notice.hint and self._is_allowed(notice) else notice
+        return notice._replace(hint="") if "`allow`" in notice.hint and self.is_allowed(notice) else notice
 
     def _strict_errors(self, notices: list[Notice]) -> list[Notice]:
         personal = {layer.name for layer in self.context.profile.layers if layer.is_personal}
         faults = [
             "/".join(notice.address) or notice.code
             for notice in notices
-            if not self._is_allowed(notice)
+            if not self.is_allowed(notice)
             and (self.request.applying or notice.code not in PREREQUISITES)
-            and notice.code not in (heal_policy.HELD_BACK, OPTIONAL_SECRET, _UNRECORDED)
+            and notice.code not in (heal_policy.HELD_BACK, OPTIONAL_SECRET, UNPINNED_TREE, _UNRECORDED)
             and not (notice.code == POLICY_CODE and notice.origin and notice.origin.file in personal)
         ]
         message = f"--strict fails on {', '.join(dict.fromkeys(faults))}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from reconciler.report.new_code import can_run_lines
 from reconciler.report.notices import notice_text, wrapped
 from reconciler.report.outline import SIGNS, Line, one_line, outline, summary, your_defaults
 from reconciler.report.view import PlanView
@@ -11,6 +12,7 @@ from reconciler.system.wording import clipped, fenced
 
 Styled = tuple[str, str | None]
 COLOURS = {"+": "green", "~": "yellow", "-": "red", "<": "cyan", "@": "cyan"}
+_CAN_RUN = "What can run"
 _WIDTH = 80
 _REMEDIES = {"reload": "/reload", "restart": "a restart"}
 
@@ -19,8 +21,10 @@ def plan_lines(view: PlanView, *, verbose: bool = False) -> Iterator[Styled]:
     for section, lines in outline(view, verbose=verbose).items():
         yield from block(section, [styled for line in lines for styled in _change_lines(line)])
     yield from block("Sources that moved", [(f"  {one_line(line)}", None) for line in view.moved_sources])
-    for address, code in view.new_code.items():
-        yield from block(f"New code in {one_line(address)}", [(f"  {line}", COLOURS.get(line[0])) for line in code])
+    yield from block(_CAN_RUN, [(f"  {line}", "yellow") for line in can_run_lines(view.can_run)])
+    for address, code in view.code(verbose=verbose).items():
+        heading = f"{'New code' if address in view.new_code else 'Changed text'} in {one_line(address)}"
+        yield from block(heading, [(f"  {line}", COLOURS.get(line[0])) for line in code])
     if view.yours:
         advice = f"`{view.keep_command}` keeps these; `reconcile --reset ADDRESS` takes one back."
         yield from block("Yours", [(f"  {one_line(line)}", None) for line in (*your_defaults(view), advice)])
@@ -86,10 +90,11 @@ def _markdown_of(view: PlanView, left: int, verbose: bool) -> str:
         *_notices("Conflicts", view.conflicts),
         *_notices("Violations", view.violations),
         *_notices("Warnings", view.warnings),
+        *_part(_CAN_RUN, "text", can_run_lines(view.can_run)),
         *_part("Sources that moved", "text", map(one_line, view.moved_sources)),
         *((f"#### {section}", "diff", list(_changes(lines))) for section, lines in sections.items()),
         *_notices("Skipped", view.skipped),
-        *_part("New code", "diff", _code(view)),
+        *_part("New code", "diff", _code(view, verbose=verbose)),
     ]
     for heading, language, lines in parts:
         text = "\n".join(clipped(line, _LONGEST_LINE) for line in scrub("\n".join(lines)).split("\n"))
@@ -112,8 +117,8 @@ def _changes(lines: list[Line]) -> Iterator[str]:
                 yield f"     {indent}{detail}"
 
 
-def _code(view: PlanView) -> Iterator[str]:
-    for address, lines in view.new_code.items():
+def _code(view: PlanView, *, verbose: bool) -> Iterator[str]:
+    for address, lines in view.code(verbose=verbose).items():
         yield f"@@ {one_line(address)} @@"
         yield from lines
 

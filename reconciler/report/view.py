@@ -19,11 +19,13 @@ from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import FILE_KINDS, INSTALLATION_KINDS, Kind
 from reconciler.engine.model.step import MovedError
 from reconciler.engine.store.history import Record
+from reconciler.pi.install import trees
 from reconciler.pi.secret_files import learn_secrets
+from reconciler.report.new_code import PackageNews, changed_text, masked_lines
 from reconciler.report.notices import notice_json, origin_json
 from reconciler.report.things import TEXT_LIMIT, Entry, describe_whole_things
 from reconciler.secrets.names import is_secret_file
-from reconciler.secrets.redactor import MASK, learn, learn_secret, mask_file_text, mask_text, mask_value
+from reconciler.secrets.redactor import MASK, learn, learn_secret, mask_text, mask_value
 from reconciler.sections.registry import SECTIONS
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice
@@ -50,10 +52,13 @@ class PlanView:
     undeclared: list[str] = field(default_factory=list)  # From `sync`: what is here and not in the profile.
     git: dict[str, int] | None = None  # From `sync --push`: how many commits were made, pulled and pushed.
     setups: dict[str, "PlanView"] = field(default_factory=dict)  # In the main one's view: the others', by name.
+    can_run: list[Entry] = field(default_factory=list)  # From `add`, `update` and a plan for review.
     # The rest is for people, and is not in the JSON.
     allowed: list[Notice] = field(default_factory=list)  # The warnings that the profile's `allow` lists.
     descriptions: dict[Address, str] = field(default_factory=dict)  # Of each thing that comes or goes whole.
-    new_code: dict[str, list[str]] = field(default_factory=dict)  # For a review: the lines of each new script.
+    new_code: dict[str, list[str]] = field(default_factory=dict)  # The lines of each new script.
+    packages: list[PackageNews] = field(default_factory=list)  # Unmasked, so only `code` may read it.
+    is_for_review: bool = False
     moved_sources: list[str] = field(default_factory=list)  # From `--against`: a repository and a range of commits.
     has_pi: bool = True  # Where there is no pi, none can be running.
     is_project: bool = False
@@ -73,6 +78,12 @@ class PlanView:
 
     def without_allowed(self) -> "PlanView":
         return replace(self, warnings=[notice for notice in self.warnings if notice not in self.allowed])
+
+    def code(self, *, verbose: bool) -> dict[str, list[str]]:
+        """The text of what can run, by address, as lines of a diff."""
+        if verbose:
+            return self.new_code | dict(changed_text(self.packages))
+        return self.new_code if self.is_for_review else {}
 
     @property
     def keep_command(self) -> str:
@@ -113,6 +124,7 @@ class PlanView:
         extras: Entry = {"run": self.run, "commit": self.commit, "runningPiNeeds": self.running_pi_needs}
         extras |= {"profile": self.profile, "yours": self.yours, "kept": self.kept, "undeclared": self.undeclared}
         extras |= {"git": self.git, "setups": {name: view.to_json() for name, view in self.setups.items()}}
+        extras["canRun"] = self.can_run
         status = "violating" if self.status == "in-sync" and self.violations else self.status
         head = {"format": 1, "status": status, "changes": self.changes, "jsonPatch": self.json_patch}
         return head | notices | {key: value for key, value in extras.items() if value}
@@ -232,6 +244,8 @@ def _diff(change: Change, library: Library | None) -> str:
     sides = (change.before, change.after)
     if change.action is Action.RELEASE:
         return ""
+    if isinstance(change.before, PackageState) and isinstance(change.after, PackageState) and change.after.tree:
+        return _tree_diff(change.before, change.after)
     if change.location.kind is Kind.BLOCK:
         texts = ["" if side is MISSING else f"{side}\n" for side in sides]
     elif library and MISSING not in sides and (digests := _digests(change)):
@@ -251,11 +265,24 @@ def _diff(change: Change, library: Library | None) -> str:
         return ""
     from reconciler.report.diffs import unified_diff
 
-    old, new = (
-        mask_file_text(text).replace("\r\n", "\n").removesuffix("\n").split("\n") if text else [] for text in texts
-    )
-    lines = list(unified_diff(old, new))
+    lines = list(unified_diff(*map(masked_lines, texts)))
     return "\n".join(lines) or ("(only line ends or hidden values differ)" if texts[0] != texts[1] else "")
+
+
+def _tree_diff(before: PackageState, after: PackageState) -> str:
+    """The dependencies that go and come, and each release that comes with other bytes."""
+    if not before.tree:
+        return "(with the dependencies that pi.lock pins)"
+    old, new = (trees.releases(trees.from_text(side.tree)) for side in (before, after))
+    if before.source == after.source:
+        old[before.source], new[after.source] = (trees.from_text(side.tree)[trees.TOP] for side in (before, after))
+    lines = []
+    for name in sorted(old.keys() | new.keys()):
+        if name not in new or name not in old:
+            lines.append(f"{'+' if name in new else '-'}{name}")
+        elif any(old[name].get(key) != new[name].get(key) for key in ("integrity", "resolved")):
+            lines.append(f"~{name} has other bytes")
+    return mask_text("\n".join(lines))
 
 
 def _masked_patch(file: str, draft: Draft, plan: Plan) -> list[Entry]:

@@ -15,10 +15,11 @@ from reconciler.engine.model.claim_values import PackageState
 from reconciler.engine.model.claims import UNCONDITIONAL, Blocker, Claim, Conditions, LiveItem
 from reconciler.engine.model.location import Kind, Location
 from reconciler.pi import files
+from reconciler.pi.install import trees
 from reconciler.pi.locate import read_manifest
 from reconciler.pi.resource_kinds import EXTENSIONS, LOADED_BY_PI
 from reconciler.pi.sources import Source, parse_identity, parse_source
-from reconciler.profile.layers import YamlValue
+from reconciler.profile.layers import YamlValue, written_at
 from reconciler.sections import descriptions
 from reconciler.sections.context import Context, Network
 from reconciler.sections.evidence import CONFIRMED, UNCHECKED, UNCONFIRMED, Answer, Evidence
@@ -64,6 +65,24 @@ def locked_source(context: Context, written: YamlValue) -> str:
     return source_of(written).at(version) if version else str(written.value)
 
 
+def locked_state(context: Context, written: YamlValue) -> PackageState:
+    tree = context.locks.tree_of(written)
+    is_followed = tree and not other_installer(context)
+    return PackageState(locked_source(context, written), tree=trees.as_text(tree) if tree and is_followed else "")
+
+
+def other_installer(context: Context) -> str:
+    """What installs this profile's npm packages, where it is not npm run by us. That cannot be given a tree."""
+    if context.project:
+        return "pi"
+    from reconciler.pi.install.npm import Npm
+
+    declared = context.profile.merged("settings").get("npmCommand")
+    command = written_at(declared).value if declared else context.settings.get(("npmCommand",))
+    manager = Npm(tuple(map(str, command))).manager if isinstance(command, list) and command else "npm"
+    return "" if manager == "npm" else manager
+
+
 def after_apply(context: Context) -> list[str]:
     """The identities of the packages that pi will have: the profile's, and those of the user's that stay."""
     kept = []
@@ -97,7 +116,7 @@ def claims(context: Context) -> Iterator[Claim]:
                 yield from _copied(context, place.below("files").claim(MISSING, written), origin, source.name)
         else:
             when, blocker = Conditions(awaits=installation), _blocker(context, place, written)
-            claim = place.claim(PackageState(text), written, when=Conditions(blocker=blocker))
+            claim = place.claim(locked_state(context, written), written, when=Conditions(blocker=blocker))
             yield claim._replace(location=installation)
         for key, field in fields.items():
             yield place.below(key).claim(text if key == "source" else field.value, field, when=when)

@@ -15,6 +15,7 @@ from reconciler.engine.store import unchecked
 from reconciler.engine.store.project_state import state_of
 from reconciler.planning.plan import prepare
 from reconciler.planning.planned import Planned, Request
+from reconciler.planning.review import Reviewer
 from reconciler.planning.selection import Selection, commit_of, followed, select, switch_refusal
 from reconciler.report.outline import summary
 from reconciler.report.text import plan_lines
@@ -79,7 +80,7 @@ def with_consent(request: Request, answers: Answers, sources: Disk | None = None
     dry = replace(request, for_review=True, force=force or request.force)
     planned = prepare(dry, ledger, Live(request.target, sources))
     if planned.plan.shown and not (planned.plan.errors or planned.plan.conflicts):
-        view = planned.view().without_allowed()
+        view = planned.reviewed(Reviewer(may_fetch=False)).view().without_allowed()
         heading = f"{planned.selection.name} was never applied here. This is what it would do:\n"
         content = repr([(each.location, each.before, each.after) for each in planned.plan.shown])
         answer = answers.to(Question(Topic.FIRST_APPLY, heading, content, [*plan_lines(view), (summary(view), "bold")]))
@@ -104,6 +105,7 @@ def _apply(planned: Planned, view: PlanView, run: Run, effects: Effects) -> None
         health, said = check.after_run() if check and is_checked else (Health.STARTS, "")
     failures += [notice for notice in view.warnings if notice.code == MISSING_SECRET]
     view.conclude(planned.plan, run.record, warnings, failures)
+    planned.note_hidden_text_installed(view, run.record.changes)
     if is_given_up:
         _undo_run(planned, view, run, effects, Notice("apply-failed", "this run was rolled back, in the profile too"))
     elif health is Health.UNKNOWN:

@@ -58,6 +58,14 @@ class EditedProfile(BaseModel):
     updates: list[Update] = optional("From `update`.")
 
 
+class CanRun(BaseModel):
+    address: str
+    kind: str = Field(description=f"extension, script, install script, MCP command, hook or package. {OPEN}")
+    name: str = optional("A file, or the package that has the install script.")
+    command: str = optional("What is run, with secrets masked. For a `package`, why it was not looked into.")
+    isNew: bool = Field(description="If not, it was there before, and its code has changed.")
+
+
 class Commits(BaseModel):
     committed: int
     pulled: int
@@ -77,6 +85,7 @@ class _PlanFields(Output):
     reasons: list[Notice] = optional("From `status` and `watch`: why that is not in-sync. Each code is a state.")
     yours: list[Change] = optional("Each default that the user has changed, as --reset would change it back.")
     undeclared: list[str] = optional("From `sync`: the address of each thing that is here and not in the profile.")
+    canRun: list[CanRun] = optional("From `add`, `update` and `--against`.")
     run: int = optional("The run's ID in the history.")
     commit: str = optional("The commit of --repo.")
     profile: EditedProfile = optional("From the commands that edit the profile.")

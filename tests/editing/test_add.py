@@ -176,7 +176,8 @@ def test_packages_on_real_pi(machine, new_pi, registry, forge):
     before = snapshot(machine.folder)
 
     result = add(machine, "npm:kit@^1", "https://forge.invalid/team/tools", "--package", QUICK)
-    assert "(1.0.0) brings skills: helper extensions: extensions/main.js runs when it is installed" in result.text
+    assert "(1.0.0) brings skills: helper extensions: extensions/main.js" in result.text
+    assert "packages/npm:kit: new install script kit (postinstall: true)" in result.text
     pins = {"npm:kit@^1": "1.0.0", "https://forge.invalid/team/tools": commit}
     assert declared(machine, "pi.lock")["packages"] == pins
     assert head_of(machine, "tools") == commit

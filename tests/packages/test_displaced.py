@@ -80,7 +80,8 @@ def test_a_purge_stops_for_an_edit_in_a_package_or_in_what_goes_with_it(machine,
     assert version_of(machine, "outer") == "1.0.0"
     notes.rename(npm_folder(machine, "inner") / "notes.js")
     result = machine.run("uninstall", "--purge", "--json")
-    assert (result.code, result.codes("conflicts"), len(saved(machine, FIX))) == (2, ["only-copy"], 1)
+    assert (result.code, result.codes("conflicts"), version_of(machine, "outer")) == (2, ["only-copy"], "1.0.0")
+    assert (npm_folder(machine, "inner") / "notes.js").exists()
 
 
 def test_each_node_modules_stays_with_its_run_until_that_is_pruned(machine, published, monkeypatch):

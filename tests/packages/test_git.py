@@ -172,6 +172,12 @@ def test_a_move_whose_dependencies_failed_is_undone_and_tried_again(machine, for
     assert machine.plan("--only", ADDRESS).json["conflicts"] == []
 
 
+def test_a_first_clone_that_fails_leaves_no_folder(machine, forge, new_pi):
+    machine.declare(packages=["git:forge.invalid/team/missing"])
+    assert machine.run(QUICK, "--json").codes("errors") == ["package-install"]
+    assert not (machine.agent / "git").exists()
+
+
 def test_a_folder_that_is_no_clone_does_not_send_git_to_the_repository_around_it(machine, forge, new_pi):
     forge.push("tool", package("one"), "v1")
     dotfiles = machine.agent.parent

@@ -1,6 +1,7 @@
 """An npm registry on loopback, with just enough of the protocol for `npm install` and `npm view`."""
 
 import base64
+import gzip
 import hashlib
 import io
 import json
@@ -81,9 +82,9 @@ class Registry:
 
 def _tarball(files):
     buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
         for name, text in files.items():
             member = tarfile.TarInfo(f"package/{name}")
             member.size = len(text.encode())
             archive.addfile(member, io.BytesIO(text.encode()))
-    return buffer.getvalue()
+    return gzip.compress(buffer.getvalue(), mtime=0)  # Two registries then publish the same bytes.

@@ -8,7 +8,7 @@ person may have edited it. The program works at the folder's own path, since ins
 import filecmp
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from reconciler.engine.installers.base import npm_cache
 from reconciler.engine.machine.live import Live
 from reconciler.engine.store import migrate
 from reconciler.engine.store.saved import SavedFolders, copy_tree
-from reconciler.pi.install import clone_work, receipts
+from reconciler.pi.install import clone_work, node_modules, npm_store, receipts
 from reconciler.pi.install.node_modules import FOLDER
 from reconciler.pi.sources import Source
 from reconciler.system import folders
@@ -49,11 +49,13 @@ def attempt(live: Live, run: int, stake: Stake) -> Iterator[dict[str, str]]:
     before, existed = receipts.packages_in(path), os.path.lexists(path)
     if existed:
         copy_tree(path, copy)
+    new_folders = [folder for folder in folders.upwards(path)[1:] if not os.path.lexists(folder)]
     try:
-        yield mark.begin(path=path, subjects=stake.subjects, existed=existed)
+        yield mark.begin(path=path, subjects=stake.subjects, existed=existed, new_folders=new_folders)
         _settle(live, run, stake, before)
     except BaseException:
         _put_back(copy, path)  # If this fails too, the mark stays, and the next run tries again.
+        _remove_if_empty(new_folders)
         _end(live)
         raise
     _end(live)
@@ -75,16 +77,23 @@ def recover(live: Live, run: int) -> None:
             name = f"unfinished-{os.path.basename(path)}"
             SavedFolders(live.state_dir).keep(path, run, name, is_yours=_shows_work(path, _copy_of(live, path)))
         _put_back(_copy_of(live, path), path)
+    _remove_if_empty(notes.get("new_folders", []))
     _end(live)
 
 
-def holds_an_edit(live: Live, folder: str) -> bool:
-    """Whether an npm package, or a package in the node_modules of any other folder, would be saved if it went."""
-    top, cache_folder = live.disk.real_path(folder), cache(lambda: npm_cache(live))
-    is_package = f"/{FOLDER}/" in top
-    top = top if is_package else f"{top}/{FOLDER}"
-    packages = receipts.packages_in(top, is_package=is_package)
-    return any(receipts.is_edited(os.path.normpath(f"{top}/{each}"), packages[each], cache_folder) for each in packages)
+def edits_lost_with(live: Live, going: list[str]) -> Iterator[str]:
+    """The packages that would be saved if these npm packages, and the node_modules of these other folders, went.
+
+    With any npm package, npm removes all that the remaining ones do not need.
+    """
+    store, cache_folder = f"{live.root}/npm", cache(lambda: npm_cache(live))
+    staying = {f"{store}/{FOLDER}/{name}" for name in npm_store.asked_for(live.root)}.difference(going)
+    needed = {path for each in staying for path in (live.disk.real_path(each), *node_modules.needed_by(each))}
+    for project in dict.fromkeys(store if folders.is_within(each, store) else each for each in going):
+        top = f"{live.disk.real_path(project)}/{FOLDER}"
+        for package, files in receipts.packages_in(top).items():
+            if (path := f"{top}/{package}") not in needed and receipts.is_edited(path, files, cache_folder):
+                yield path
 
 
 def _settle(live: Live, run: int, stake: Stake, before: receipts.Packages) -> None:
@@ -135,6 +144,12 @@ def _put_back(copy: str, path: str) -> None:
         folders.remove(path)
         if os.path.lexists(copy):
             copy_tree(copy, path)
+
+
+def _remove_if_empty(innermost_first: list[str]) -> None:
+    for folder in innermost_first:
+        with suppress(OSError):
+            os.rmdir(folder)
 
 
 def _is_same(one: str, other: str) -> bool:

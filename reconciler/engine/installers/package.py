@@ -14,10 +14,11 @@ from reconciler.engine.model.claim_values import PackageState, Value
 from reconciler.engine.model.ledger import Entry, Ledger, Tenure
 from reconciler.engine.model.location import Kind, Location
 from reconciler.pi import files
-from reconciler.pi.install import clone_work, clones, npm_store, packages, patches
+from reconciler.pi.install import clone_work, clones, npm_store, packages, patches, trees
 from reconciler.pi.sources import Source, parse_identity, parse_source
 from reconciler.system import folders
 from reconciler.system.errors import ReconcileError, failure
+from reconciler.system.wording import listed
 
 
 class PackageInstaller(Installer):
@@ -29,8 +30,8 @@ class PackageInstaller(Installer):
         if packages.takes_any_version(source):
             # Every version satisfies a tag. Tried first, it would hide a move to it from a version that we installed.
             states.reverse()
-        met = (each for each in states if packages.is_satisfied(parse_source(each.source, live.root), live.root))
-        found = next(met, None) or _exact_state(source, live)
+        met = (each for each in states if _is_met(each, live))
+        found = next(met, None) or _exact_state(source, live, with_tree=any(each.tree for each in states))
         if isinstance(found, PackageState):
             return found._replace(is_complete=not packages.is_damaged(source, live.root))
         return found
@@ -46,10 +47,17 @@ class PackageInstaller(Installer):
             differs = isinstance(listed, str) and parse_source(listed, live.root).wanted != source.wanted
             if differs and packages.takes_any_version(source):
                 return self.observe(live, location, wanted, applied, PackageState(listed))
+        elif isinstance(applied, PackageState):
+            # A package that is dropped is still the one that we installed, whatever npm has done to its dependencies.
+            found = self.observe(live, location, loose := applied._replace(tree=""))
+            return applied if found == loose else found
         return self.observe(live, location, wanted, applied)
 
     def exactly(self, live: Live, location: Location, found: Value) -> Value:
-        return _exact_state(parse_source(found.source, live.root), live) if isinstance(found, PackageState) else found
+        if not isinstance(found, PackageState):
+            return found
+        exact = _exact_state(parse_source(found.source, live.root), live)
+        return exact._replace(tree=found.tree) if isinstance(exact, PackageState) else exact
 
     def local_work(self, live: Live, location: Location, ledger: Ledger) -> list[str]:
         folder = _clone_of(live, location)
@@ -73,7 +81,7 @@ class PackageInstaller(Installer):
 
     def install(self, live: Live, location: Location, before: Value, after: Value, effects: Effects) -> None:
         if isinstance(after, PackageState):
-            self._install_all(live, [after.source], effects)
+            self._install_all(live, [after], effects)
             return
         source = parse_identity(location.file, live.root)
         named = before.source if isinstance(before, PackageState) else location.file
@@ -87,7 +95,7 @@ class PackageInstaller(Installer):
     def install_together(self, live: Live, changes: Sequence[Change], effects: Effects) -> set[Location]:
         """One run of npm serves every npm package. If it fails, it is undone, and each is then tried alone."""
         wanted = {
-            change.location: change.after.source
+            change.location: change.after
             for change in changes
             if isinstance(change.after, PackageState) and change.location.file.startswith("npm:")
         }
@@ -99,8 +107,9 @@ class PackageInstaller(Installer):
             return set()
         return set(wanted)
 
-    def _install_all(self, live: Live, texts: list[str], effects: Effects) -> None:
+    def _install_all(self, live: Live, states: list[PackageState], effects: Effects) -> None:
         """Install one git package, or any number of npm packages."""
+        texts = [state.source for state in states]
         named, sources = ", ".join(texts), [parse_source(text, live.root) for text in texts]
         if effects.offline:
             raise failure("offline", f"installing {named} needs the network", hint="run again without --offline")
@@ -111,7 +120,8 @@ class PackageInstaller(Installer):
         stake = stake_in(live, *sources)
         with effects.progress(f"Installing {named}"), attempt(live, effects.run, stake) as variables:
             if sources[0].kind == "npm":
-                npm_store.install(npm_for(live, variables), live.root, sources, to_mend)
+                wanted = {source: trees.from_text(state.tree) for source, state in zip(sources, states, strict=True)}
+                npm_store.install(npm_for(live, variables), live.root, wanted, to_mend)
             elif to_mend:
                 clones.mend(npm_for(live, variables), live.root, sources[0])
             else:
@@ -121,11 +131,30 @@ class PackageInstaller(Installer):
                     found = packages.installed(source, live.root) or "nothing"
                     message = f"installing {text} left {found} in {folders.contract_home(source.folder(live.root))}"
                     raise failure("package-install", message)
+            for state in states:
+                if (others := _departures(state, live)) and npm_for(live, {}).manager == "npm":
+                    message = f"npm did not install {listed(others, 3)} as pi.lock pins it for {state.source}"
+                    raise failure("package-install", message, hint="`reconcile lock --update` pins it afresh")
 
 
-def _exact_state(source: Source, live: Live) -> Value:
+def _is_met(state: PackageState, live: Live) -> bool:
+    return packages.is_satisfied(parse_source(state.source, live.root), live.root) and not _departures(state, live)
+
+
+def _departures(state: PackageState, live: Live) -> list[str]:
+    if not state.tree:
+        return []
+    name = parse_source(state.source, live.root).name
+    return list(trees.departures(trees.from_text(state.tree), name, f"{live.root}/npm"))
+
+
+def _exact_state(source: Source, live: Live, *, with_tree: bool = False) -> Value:
     text = packages.exact_source(source, live.root)
-    return PackageState(text) if text else MISSING
+    if not text:
+        return MISSING
+    tree = trees.tree_in(trees.rows_in(f"{live.root}/npm"), source.name) if with_tree else {}
+    state = PackageState(text, tree=trees.as_text(tree))
+    return state if not _departures(state, live) else PackageState(text)  # npm's records may be out of date.
 
 
 def _clone_of(live: Live, location: Location) -> str | None:

@@ -15,12 +15,15 @@ _INCOMPLETE = " (incomplete)"
 class PackageState(NamedTuple):
     source: str  # As pi spells it, with any version or ref.
     is_complete: bool = True
+    tree: str = ""  # All that it needs, as `trees.as_text` spells it. Without one, any dependencies will do.
 
     def to_json(self) -> str:
         return self.source if self.is_complete else self.source + _INCOMPLETE
 
     @classmethod
-    def from_json(cls, stored: str) -> PackageState:
+    def from_json(cls, stored: str | list[str]) -> PackageState:
+        if isinstance(stored, list):
+            return cls.from_json(stored[0])._replace(tree=stored[1])
         return cls(stored.removesuffix(_INCOMPLETE), not stored.endswith(_INCOMPLETE))
 
 
@@ -79,6 +82,8 @@ def to_stored(value: Value) -> list[Json]:
     """A value is stored as a list of one, and no value as an empty list, because null is a value."""
     if value is MISSING:
         return []
+    if isinstance(value, PackageState) and value.tree:
+        return [[value.to_json(), value.tree]]
     return [value.to_json() if isinstance(value, PackageState | PatchSeries | DependencyState) else value]
 
 

@@ -42,7 +42,6 @@ def install(npm: Npm, agent_dir: str, source: Source) -> None:
     is_new = not REAL.listing(folder)
     if not is_new and not os.path.isdir(f"{folder}/.git"):  # git would reset whichever repository lies around it.
         raise failure("package-install", f"{folders.contract_home(folder)} is not a git clone", hint="move it away")
-    npm_store.create_store(f"{agent_dir}/git")
     clone = _Clone(source, folder, dict(npm.variables))
     if is_new:
         clone.create()
@@ -51,6 +50,7 @@ def install(npm: Npm, agent_dir: str, source: Source) -> None:
             git.remove_stale_locks(f"{folder}/.git")
         clone.move()
     _install_dependencies(npm, source, folder, edited=[])
+    npm_store.create_store(f"{agent_dir}/git")
 
 
 def mend(npm: Npm, agent_dir: str, source: Source) -> None:

@@ -6,7 +6,6 @@ or make it do nothing, do not.
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import shutil
@@ -18,6 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reconciler import git
+from reconciler.documents.values import Json, as_map
 from reconciler.pi import locate
 from reconciler.pi.install import node
 from reconciler.pi.project import FOLDER as PROJECT_FOLDER
@@ -26,6 +26,7 @@ from reconciler.system import folders, processes
 from reconciler.system.errors import ReconcileError, failure
 
 LOCK_FILES = ("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "bun.lock", "bun.lockb", "yarn.lock")
+FOR_ANY_SYSTEM = "--force"  # Without it, npm will not even plan for a package that needs another system or Node.
 
 _FIXED_SETTINGS = {
     "global": "false",
@@ -97,6 +98,10 @@ _REMEDIES = (
     ),
     (r"\bENOTCACHED\b|NO_OFFLINE_", "this run is offline, and the package manager's cache does not have this"),
     (r"\bEALLOW(GIT|REMOTE)\b", "from npm 12 on, its `allow-git` or `allow-remote` setting must permit that source"),
+    (
+        r"\bEINTEGRITY\b",
+        "these are not the bytes that were published or pinned; find out why before you run `reconcile lock --update`",
+    ),
     (r"\bENOSPC\b", "the disk is full"),
     (r"with a date before", "npm's `min-release-age` or `before` setting rules that release out"),
 )
@@ -301,12 +306,13 @@ def explain(
     return failure(code, f"{what_failed}:\n{words}", hint=hint)
 
 
-def _prepare_lookup(npm: Npm, folder: str) -> None:
+def prepare_lookup(npm: Npm, folder: str) -> None:
+    """Make an empty folder a project that reaches the registries which an install would."""
     Path(folder, "package.json").write_text("{}")
     folders.replace_file(f"{folder}/.npmrc", npm.npmrc.encode(), 0o600)
 
 
-def _installed_aside(npm: Npm, name: str, spec: str, folder: str) -> str:
+def installed_aside(npm: Npm, name: str, spec: str, folder: str) -> str:
     """pnpm and bun have their own registries and rules for choosing, and an install is the one way to ask both."""
     require(npm.add(folder, [spec], "--ignore-scripts"), f"{npm.manager} cannot look up {spec}")
     return os.path.realpath(f"{folder}/node_modules/{name}")
@@ -316,9 +322,9 @@ def unpack(npm: Npm, name: str, version: str, folder: str) -> str:
     """Download one release into an empty folder, without running any of it. Returns the root of the package."""
     import tarfile
 
-    _prepare_lookup(npm, folder)
+    prepare_lookup(npm, folder)
     if npm.manager != "npm":
-        return _installed_aside(npm, name, f"{name}@{version}", folder)
+        return installed_aside(npm, name, f"{name}@{version}", folder)
     finished = npm.run("pack", "--ignore-scripts", "--", f"{name}@{version}", cwd=folder)
     require(finished, f"npm cannot download {name}")
     root = os.path.join(folder, "package")
@@ -334,21 +340,34 @@ def unpack(npm: Npm, name: str, version: str, folder: str) -> str:
 
 
 def resolve(npm: Npm, name: str, wanted: str | None) -> str:
-    """The version that npm would install now for a range, a tag or an alias. npm is asked to plan that install."""
-    spec = f"{name}@{wanted}" if wanted else name
+    """The version that npm would install now for a range, a tag or an alias."""
+    if npm.manager == "npm":
+        version = planned_for(npm, name, wanted).get(f"node_modules/{name}", {}).get("version")
+    else:
+        with tempfile.TemporaryDirectory(prefix="reconcile-") as project:
+            prepare_lookup(npm, project)
+            installed = installed_aside(npm, name, f"{name}@{wanted}" if wanted else name, project)
+            version = locate.read_manifest(installed).get("version")
+    if not isinstance(version, str):
+        raise failure("npm", f"npm names no version for {name}")
+    return version
+
+
+def plan_install(npm: Npm, project: str, *specs: str) -> processes.Finished:
+    """Have npm write a project's lock and no more. No package in it shares a dependency with another."""
     only_plan = ("--package-lock-only", "--package-lock", "--lockfile-version=3", "--ignore-scripts")
+    options = (*only_plan, *_FLAGS["npm"].without_peers, "--install-strategy=shallow", FOR_ANY_SYSTEM)
+    return npm.run("install", *options, "--", *specs, cwd=project)
+
+
+def planned_for(npm: Npm, name: str, wanted: str | None) -> dict[str, dict[str, Json]]:
+    """The rows of the lock that npm would write for this one package. They serve every system. Nothing is run."""
     with tempfile.TemporaryDirectory(prefix="reconcile-") as project:
-        _prepare_lookup(npm, project)
-        if npm.manager != "npm":
-            return str(locate.read_manifest(_installed_aside(npm, name, spec, project))["version"])
-        finished = npm.run("install", *only_plan, *_FLAGS["npm"].without_peers, "--", spec, cwd=project)
+        prepare_lookup(npm, project)
+        finished = plan_install(npm, project, f"{name}@{wanted}" if wanted else name)
         if re.search(r"\bETARGET\b", finished.stderr) and f" {name}@" in finished.stderr:
             what_failed = f"no release of {name} matches {wanted or '*'}"
         else:
             what_failed = f"npm cannot look up {name}"
         require(finished, what_failed, if_no_release=f"`npm view {name} versions` lists the releases")
-        with open(f"{project}/package-lock.json", "rb") as lock:
-            version = json.load(lock)["packages"].get(f"node_modules/{name}", {}).get("version")
-    if not isinstance(version, str):
-        raise failure("npm", f"npm names no version for {spec}")
-    return version
+        return as_map(locate.read_manifest(project, "package-lock.json").get("packages"))

@@ -2,14 +2,18 @@
 
 import json
 import os
+import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from reconciler.disk import REAL
-from reconciler.pi.install.npm import Npm
+from reconciler.documents.values import as_map
+from reconciler.pi.install import trees
+from reconciler.pi.install.npm import Npm, planned_for
 from reconciler.pi.install.npm import require as require_npm_success
+from reconciler.pi.install.trees import Tree
 from reconciler.pi.locate import read_manifest
 from reconciler.pi.sources import Source
 from reconciler.system import folders, processes
@@ -35,8 +39,61 @@ def asked_for(agent_dir: str) -> dict[str, object]:
     return dependencies if isinstance(dependencies, dict) else {}
 
 
-def install(npm: Npm, agent_dir: str, sources: Sequence[Source], to_mend: Sequence[Source]) -> None:
-    """Install all of them in one run of npm. Those `to_mend` are damaged, and come again in the same version."""
+def resolve_tree(npm: Npm, source: Source) -> Tree:
+    """What npm would install for the source now."""
+    wanted = f"npm:{source.alias_of}@{source.wanted or 'latest'}" if source.alias_of else source.wanted
+    tree = trees.tree_in(planned_for(npm, source.name, wanted), source.name)
+    return {} if trees.gaps(tree, source.name, optional=False) else tree
+
+
+def installed_tree(source: Source, agent_dir: str) -> Tree:
+    """What is installed for the source, if npm's records of it are true and would serve every system."""
+    store = f"{agent_dir}/npm"
+    tree = trees.tree_in(trees.rows_in(store), source.name)
+    if not (tree and trees.is_of(tree, source)) or trees.gaps(tree, source.name, optional=True):
+        return {}
+    has_checksums = all(row.keys() & {"integrity", "inBundle", "resolved"} for row in tree.values())
+    return tree if has_checksums and not any(trees.departures(tree, source.name, store)) else {}
+
+
+def install(npm: Npm, agent_dir: str, wanted: Mapping[Source, Tree], to_mend: Sequence[Source]) -> None:
+    """One run of npm serves all that have a tree, and one the rest. Those `to_mend` come again in the same version."""
+    store = _create_project(agent_dir)
+    pinned = {source.name: tree for source, tree in wanted.items() if tree and npm.manager == "npm"}
+    if loose := [source for source in wanted if source.name not in pinned]:
+        # As npm adds a package, it may swap what others need for a newer version that all of them can share.
+        rows, others = trees.rows_in(store), asked_for(agent_dir).keys() - {source.name for source in wanted}
+        intact = {name: trees.tree_in(rows, name) for name in others if trees.lies_inside(rows, name)}
+        intact = {name: tree for name, tree in intact.items() if tree and not any(trees.departures(tree, name, store))}
+        _install_loose(npm, agent_dir, loose, to_mend)
+        for name, tree in intact.items():
+            if npm.manager == "npm" and any(trees.departures(tree, name, store)):
+                pinned[name] = tree
+    if pinned:
+        install_trees(npm, store, pinned)
+
+
+def install_trees(npm: Npm, store: str, pinned: Mapping[str, Tree], *options: str) -> None:
+    """Write these trees into npm's own lock, and have npm install that. It checks all bytes before any script runs."""
+    manifest, rows = read_manifest(store), trees.rows_in(store)
+    listed = dict(as_map(manifest.get("dependencies")))
+    for name, tree in pinned.items():
+        top, folder = tree[trees.TOP], f"node_modules/{name}"
+        listed[name] = f"npm:{top['name']}@{top['version']}" if top.get("name", name) != name else top["version"]
+        rows = {path: row for path, row in rows.items() if not folders.is_within(path, folder)}
+        rows |= trees.as_rows(tree, name)
+        discard(store, f"{store}/{folder}")  # npm would credit what is there with the checksums that we write.
+    # With an empty row for the project, npm works out afresh what is optional, and what is no longer needed.
+    lock = {"lockfileVersion": 3, "packages": rows | {"": {}}}
+    for file, content in (("package.json", manifest | {"dependencies": listed}), ("package-lock.json", lock)):
+        Path(store, file).write_text(json.dumps(content, indent=2) + "\n")
+    finished = npm.add(store, [], "--package-lock", "--prefer-offline", *options)
+    if re.search(r"\bETARGET\b", finished.stderr):  # The cache's list of releases is older than the pin.
+        finished = npm.add(store, [], "--package-lock", "--prefer-online", *options)
+    require_npm_success(finished, f"npm could not install {', '.join(pinned)} as pinned", "package-install")
+
+
+def _install_loose(npm: Npm, agent_dir: str, sources: Sequence[Source], to_mend: Sequence[Source]) -> None:
     store, specs = _create_project(agent_dir), []
     for source in sources:
         exact = exact_source(source, agent_dir) if source in to_mend else None

@@ -19,21 +19,21 @@ from reconciler.pi.locate import read_manifest
 from reconciler.system import folders
 
 _RECEIPT = ".reconciled-files"
-_NO_WORK = frozenset({_RECEIPT, "__pycache__", ".cache", ".DS_Store"})  # Merely using a package can write these.
+NO_WORK = frozenset({_RECEIPT, "__pycache__", ".cache", ".DS_Store"})  # Merely using a package can write these.
 
 Signature = tuple[int, int, int]  # It changes when a file is written or replaced.
 Packages = dict[str, dict[str, Signature]]
 
 
-def packages_in(top: str, *, is_package: bool = False) -> Packages:
+def packages_in(top: str) -> Packages:
     """Each package in any node_modules at or below `top`, by its path from there, with its files but no links."""
-    packages: Packages = {".": {}} if is_package else {}
+    packages: Packages = {}
 
     def walk(folder: str, package: str) -> None:
         parent, name = os.path.split(folder)
         lists_packages = name == FOLDER or (name.startswith("@") and os.path.basename(parent) == FOLDER)
         for entry in REAL.listing(folder):
-            if entry.name in _NO_WORK or (entry.name == ".git" and not package) or entry.is_symlink():
+            if entry.name in NO_WORK or (entry.name == ".git" and not package) or entry.is_symlink():
                 continue
             if entry.is_dir() and lists_packages and entry.name[0] not in ".@":
                 packages[inner := entry.path[len(top) + 1 :]] = {}
@@ -45,7 +45,7 @@ def packages_in(top: str, *, is_package: bool = False) -> Packages:
                 packages[package][name] = info.st_ino, info.st_mtime_ns, info.st_size
 
     if not os.path.islink(top):
-        walk(top, "." if is_package else "")
+        walk(top, "")
     return packages
 
 
