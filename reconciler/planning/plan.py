@@ -64,10 +64,7 @@ def prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[Not
         with live.reading_ahead(ledger):
             context, desired = _compile(request, selection, live, ledger)
     except ReconcileError as error:
-        notices = [_with_hint_if_remembered(notice, request, selection) for notice in error.notices]
-        if request.applying:
-            notices += broken_commit(selection)
-        raise ReconcileError(*notices) from None
+        raise ReconcileError(*error.notices, *(broken_commit(selection) if request.applying else ())) from None
     if request.prunes:
         desired = replace(desired, prunes=True)
     if request.choice.switch or switch_refusal(selection, Selection.of(ledger.last_apply), ledger, desired.claims):
@@ -115,7 +112,11 @@ def load(request: Request, selection: Selection, live: Live, ledger: Ledger | No
     machine = selection.machine(request.system)._replace(assumed=request.assumed)
     bases = Bases(live.sources, selection, request.network, ledger)
     setup = request.target.setup
-    profile = load_profile(live.sources, paths, machine.matches, selection.name_of, bases.find, setup=setup)
+    try:
+        profile = load_profile(live.sources, paths, machine.matches, selection.name_of, bases.find, setup=setup)
+    except ReconcileError as error:
+        error.notices = tuple(_with_hint_if_remembered(notice, request, selection) for notice in error.notices)
+        raise
     require_scope(profile, paths, request.target)
     profile = _for_setup(profile, request, selection, live)
     if errors := list(ways_out(live.sources, profile)):
@@ -220,8 +221,9 @@ def _with_notices(
     """Add what the sections found, what this machine lacks, and what pi would make of the merged documents."""
     subset, live = request.subset, context.live
     warnings = [*first, *(notice for notice in context.warnings if subset.touches(notice.address)), *plan.warnings]
-    warnings += _writes_into_imports(plan, context)
-    errors = []
+    errors: list[Notice] = []
+    for notice, is_for_this_machine in _writes_into_imports(plan, context, desired.claims):
+        (errors if is_for_this_machine and not request.force else warnings).append(notice)
     blockers = dict.fromkeys(change.conditions.blocker for change in plan.changes if change.conditions.blocker)
     if request.applying:
         errors += [blocker.notice for blocker in blockers if blocker.stops_run]
@@ -236,17 +238,25 @@ def _with_notices(
     return plan
 
 
-def _writes_into_imports(plan: Plan, context: Context) -> Iterator[Notice]:
-    """Where pi's file is a link to one that the profile imports, a change to it is a change to the profile."""
+def _writes_into_imports(plan: Plan, context: Context, claims: list[Claim]) -> Iterator[tuple[Notice, bool]]:
+    """Where pi's file is a link to one that the profile imports, a change to it is a change to the profile.
+
+    With each comes whether it was meant only for some machines, since all would get it.
+    """
     imports = {layer.file: layer.name for layer in context.profile.layers if layer.imported}
     if not imports:
         return
+    layers = {claim.location: context.profile.layers[claim.layer] for claim in claims}
     for change in plan.shown:
         is_write = change.location.kind is Kind.VALUE and change.action is not Action.RELEASE
         if is_write and (name := imports.get(context.live.real_path(change.location))):
             message = f"this also changes {name}, which the profile imports, so only `rollback` undoes it"
             hint = "to keep the two apart, replace pi's link to that file with a copy"
-            yield Notice("own-source", message, change.address[:2], hint=hint)
+            layer = layers.get(change.location)
+            if is_local := bool(layer and (layer.is_personal or layer.conditions)):
+                message = f"this would go into {name}, which the profile imports, and so to every machine"
+                hint += "; `reconcile --force` writes it all the same"
+            yield Notice("own-source", message, change.address[:2], hint=hint), is_local
 
 
 def _with_hint_if_remembered(notice: Notice, request: Request, selection: Selection) -> Notice:

@@ -26,7 +26,7 @@ def plan_lines(view: PlanView, *, verbose: bool = False) -> Iterator[Styled]:
         heading = f"{'New code' if address in view.new_code else 'Changed text'} in {one_line(address)}"
         yield from block(heading, [(f"  {line}", COLOURS.get(line[0])) for line in code])
     if view.yours:
-        advice = f"`{view.keep_command}` keeps these; `reconcile --reset ADDRESS` takes one back."
+        advice = f"`{view.keep_command} ADDRESS` keeps one; `reconcile --reset ADDRESS` takes one back."
         yield from block("Yours", [(f"  {one_line(line)}", None) for line in (*your_defaults(view), advice)])
     yield from notice_lines("Skipped", view.skipped, None)
     yield from notice_lines("Warnings", view.warnings, "yellow")

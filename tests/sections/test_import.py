@@ -100,6 +100,11 @@ def test_a_write_into_an_imported_file_that_pis_file_links_to_is_named(machine):
     (machine.agent / "settings.json").symlink_to(imported)
     assert "own-source" not in machine.apply(**{"import": ["settings.json"]}).codes("warnings")
     machine.put("pi.local.yaml", "apiVersion: 1\nsettings: {quietStartup: false}\n")
-    assert "own-source" in machine.apply().codes("warnings")
+    for command in ([], ["sync"]):
+        assert (machine.run(*command, "--json").codes("errors"), machine.read()["quietStartup"]) == (
+            ["own-source"],
+            True,
+        )
+    assert "own-source" in machine.apply("--force").codes("warnings")
     assert machine.run("rollback").code == 0
     assert machine.read() == {"quietStartup": True}
