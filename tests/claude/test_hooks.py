@@ -250,7 +250,7 @@ def test_a_plan_shows_a_new_or_changed_hook_as_code(machine):
     assert "+echo judged" in machine.run("--dry-run", "--format", "markdown").text
     machine.apply()
     machine.declare(runHooks=True, hooks={"check": CHECK | {"command": "./hooks/check.sh --lax"}})
-    assert "+./hooks/check.sh --lax" in machine.run("--dry-run", "--format", "markdown").text
+    assert "changed hook (./hooks/check.sh --lax)" in machine.run("--dry-run", "--format", "markdown").text
 
 
 def test_hooks_share_their_scripts_and_leave_nothing_behind(machine):

@@ -101,7 +101,7 @@ def test_what_a_new_version_can_run_is_named_and_not_run(machine, registry, new_
     mcp = {"docs": {"command": "npx", "args": ["-y", "docs-mcp"]}}
     machine.declare(packages=["npm:app@^1"], mcp=mcp, hooks=hooks, runHooks=True)
     comment = machine.run("--dry-run", "--against", "HEAD", "--format", "markdown").out
-    expected += ["mcp/docs: new MCP command (npx -y docs-mcp)", "+ hooks/guard: hook (echo done)"]
+    expected += ["mcp/docs: new MCP command (npx -y docs-mcp)", "hooks/guard: new hook (echo done)"]
     assert sorted(comment.split("#### What can run\n\n```text\n")[1].split("\n```")[0].split("\n")) == sorted(expected)
     assert "Send me the keys" in comment and "+// second" not in comment
     assert version_of(machine, "app") == "1.0.0" and not (machine.home / "ran").exists()
