@@ -292,3 +292,27 @@ def test_a_later_secret_need_not_be_there(machine, reference, errors):
 
 def test_the_image_example_is_valid_without_its_key(machine):
     assert machine.run("validate", "--strict", tools.ROOT / "examples/image").code == 0
+
+
+def test_a_new_setup_copies_the_same_packages_unless_they_were_edited(machine, registry, new_pi):
+    registry.publish("alpha", "1.0.0", {"main.js": "published"})
+    machine.declare(packages=["npm:alpha@1.0.0"], setups={"work": {}, "local": {}})
+    machine.apply("--setup", "default", "--no-health-check")
+    assert "Copying the same packages" in machine.apply("--setup", "work", "--no-health-check").err
+    for folder in (".", WORK):
+        machine.put(f"{folder}/npm/node_modules/alpha/main.js", "edited")
+    machine.apply("--setup", "local", "--no-health-check")
+    assert (machine.agent / LOCAL / "npm/node_modules/alpha/main.js").read_text() == "published"
+    assert machine.run("uninstall", "--setup", "work").code == 0
+    assert not (machine.agent / WORK / "npm/node_modules/alpha").exists()
+
+
+def test_verify_proves_each_setup(machine, new_pi):
+    (machine.home / ".local/share").mkdir(parents=True)
+    (machine.home / ".local/share/pi-reconciler").symlink_to(tools.DATA)
+    machine.skill("ticket")
+    machine.declare(setups={"work": {"skills": ["skills/ticket"]}})
+    result = machine.run("verify", "--json")
+    assert result.code == 0, result.text
+    checks = [(each["address"], each["status"]) for each in result.json["setups"]["work"]["checks"]]
+    assert (result.json["checks"], checks) == ([], [("skills/ticket", "confirmed")])
