@@ -6,7 +6,7 @@ SANDBOX := $(CURDIR)/.sandbox
 # Without saved bytecode, every test worker would compile the source and the tests again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test tools lint specs picture bench conformance record
+.PHONY: demo quick test test-windows tools lint specs picture bench conformance record
 
 # The starter profile on a private pi. The agent directory, launcher, state and downloads all stay in the sandbox.
 demo: .venv/product
@@ -24,6 +24,11 @@ quick: .venv/dev
 test: .venv/dev
 	$(BIN)/pytest -q -n auto --dist worksteal
 
+# Windows builds of Python, Node and pi under Wine. The first run installs Wine with apt, and the rest into .cache/.
+test-windows: .venv/dev
+	$(BIN)/python -m tests.support.wine
+	$(BIN)/pytest -q tests/wine/test_round_trip.py
+
 # The tests fetch their tools as they need them. This fetches the slowest ones ahead, side by side.
 tools: .venv/dev
 	$(BIN)/python -m tests.support.tools
@@ -32,6 +37,7 @@ lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/windows --follow-imports silent reconciler/system/windows*.py
 	$(BIN)/lint-imports
 
 # Our model of pi against the loaders of any release: make conformance PI=1.3.0 SEEDS=5000

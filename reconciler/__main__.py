@@ -6,6 +6,9 @@ import sys
 
 def main() -> None:
     arguments = sys.argv[1:]
+    if sys.platform == "win32":  # A pipe would get the old code page and CRLF. A console shows any text either way.
+        for stream in filter(None, (sys.stdin, sys.stdout, sys.stderr)):
+            stream.reconfigure(encoding="utf-8", errors=stream.errors, newline=None if stream is sys.stdin else "\n")
     if arguments == ["delegate", "hook", "pre-tool-use"]:
         from reconciler.delegate.pre_tool_use import answer
 

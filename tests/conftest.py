@@ -29,6 +29,8 @@ settings.load_profile("seeded")
 # In a shell's background job SIGINT is ignored, and the processes that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+collect_ignore = ["windows", "wine"]  # `make test-windows` runs these.
+
 KEPT_VARIABLES = ("PATH", "LANG", "LC_", "TMPDIR", "PYTEST_", "SSL_", "NODE_EXTRA_CA_CERTS")
 
 

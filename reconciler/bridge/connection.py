@@ -40,10 +40,10 @@ class PiProcess(asyncio.SubprocessProtocol):
         self.paused = False
 
     async def start(self, launch: Launch) -> None:
-        env = {**launch.env, self._mark: "1"}
         try:
+            command, env = native.runnable(launch.command, {**launch.env, self._mark: "1"})
             # pi gets its own process session, since a terminal's Ctrl-C would kill it and leave its tools running.
-            await self._loop.subprocess_exec(lambda: self, *launch.command, cwd=launch.cwd, env=env, **native.OWN_GROUP)
+            await self._loop.subprocess_exec(lambda: self, *command, cwd=launch.cwd, env=env, **native.OWN_GROUP)
         except OSError as error:
             raise BridgeError(f"cannot run {launch.command[0]}: {error.strerror}") from error
 

@@ -13,10 +13,10 @@ from reconciler.documents.formats import is_shadowed
 from reconciler.documents.values import MISSING, Json, Members, Path, as_map
 from reconciler.engine.machine.live import Live
 from reconciler.pi.files import is_in_a_model
+from reconciler.pi.interpolation import command_to_read
 from reconciler.pi.secret_files import key_folder
 from reconciler.secrets.names import SECRET_WORD
 from reconciler.secrets.screen import Screen
-from reconciler.system import folders
 from reconciler.system.errors import Address
 
 PASSED_OVER = "pi passes over an entry that is repeated or malformed"
@@ -86,10 +86,11 @@ class ValueReader:
 
     def _variable_behind(self, value: Json) -> str | None:
         """If an apply wrote this `!cat` for a `fromEnv`, that variable. No other machine has the key file."""
-        found = isinstance(value, str) and re.fullmatch(r'!cat "(.+)/((\w+)-[0-9a-f]{8})"', value)
+        found = isinstance(value, str) and re.match(r'!cat "(.+)/((\w+)-[0-9a-f]{8})"', value)
         folder = key_folder(self.live.state_dir)
-        is_ours = found and found[1].replace("$HOME", folders.home(), 1) == folder
-        return found[3] if found and is_ours and REAL.is_file(f"{folder}/{found[2]}") else None
+        path = f"{folder}/{found[2]}" if found else ""
+        is_ours = value in (command_to_read(path), f'!cat "{path}"')
+        return found[3] if found and is_ours and REAL.is_file(path) else None
 
 
 def _is_writable(value: Json) -> bool:

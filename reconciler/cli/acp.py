@@ -53,7 +53,8 @@ def _log_in(agent_dir: str) -> None:
     pi = locate.require_pi(agent_dir)
     output.say("Starting pi. Type /login and choose a provider, then type /quit.", err=True)
     with native.ctrl_c_left_to_child():
-        subprocess.run([*pi.command, "--no-session"], env=pi.environment(agent_dir))
+        command, env = native.runnable([*pi.command, "--no-session"], pi.environment(agent_dir))
+        subprocess.run(command, env=env)
     with SyncSession(Options(agent_dir=agent_dir, save=False)) as session:
         if not session.call(Session.models):
             raise failure("login-required", "pi is still not logged in to any provider")

@@ -97,10 +97,11 @@ signers_option = click.option(
     help="Take only a commit or tag of --repo that an SSH key in this allowed-signers file signed. "
     "It is remembered; `none` forgets it.",
 )
+SYSTEMS = click.Choice(["linux", "darwin", "windows"])
 machine_options = together(
     click.option("--host", metavar="NAME", help="Match overlays against this host name."),
     click.option("--user", metavar="NAME", help="Match overlays against this login name."),
-    click.option("--os", "system", type=click.Choice(["linux", "darwin"]), help="Match overlays against this system."),
+    click.option("--os", "system", type=SYSTEMS, help="Match overlays against this system."),
 )
 dry_run_option = click.option("--dry-run", is_flag=True, help="Print the plan and change nothing.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Ask nothing, as in a script.")

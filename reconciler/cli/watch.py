@@ -140,10 +140,10 @@ def _headline(standing: Standing) -> str:
 @click.argument("action", type=click.Choice(["install", "uninstall", "status"]), required=False)
 @watch_options
 @click.option("--print", "prints", is_flag=True, help="Show the unit that install would write, and change nothing.")
-@click.option("--os", "system", type=click.Choice(["linux", "darwin"]), help="With --print: the unit for this system.")
+@click.option("--os", "system", type=options.SYSTEMS, help="With --print: the unit for this system.")
 @options.json_and_agent_dir
 def service_command(action: str | None, prints: bool, system: str | None, as_json: bool, **given: Any) -> int:
-    """Run watch from login on, as a systemd user unit or a launchd agent.
+    """Run watch from login on, as a systemd user unit, a launchd agent or a scheduled task.
 
     \b
     install    write the unit and start it; takes the options of watch

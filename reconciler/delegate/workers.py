@@ -34,7 +34,8 @@ def run_detached(order: Order) -> Job:
         pickle.dump((job, order), handover)
         handover.seek(0)
         command = [sys.executable, "-P", "-m", __name__]  # -P: never import from the user's folder
-        worker = subprocess.Popen(command, stdin=handover, stdout=log, stderr=log, pass_fds=[alive], **native.OWN_GROUP)
+        options = native.OWN_GROUP | native.handing_over(alive)
+        worker = subprocess.Popen(command, stdin=handover, stdout=log, stderr=log, **options)
     job.pid = worker.pid
     return job
 

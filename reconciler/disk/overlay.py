@@ -11,6 +11,7 @@ from typing import NamedTuple, cast
 
 from reconciler.disk import LARGEST_FILE, Disk
 from reconciler.disk.places import Places
+from reconciler.system import folders
 
 
 class Entry(NamedTuple):
@@ -30,7 +31,7 @@ class Overlay(Disk):
     def __init__(self, base: Disk | None) -> None:
         self.base = base
         self._place = Places(base).name_for if base else str
-        self._changes: dict[str, Entry] = {} if base else {"/": Entry(stat.S_IFDIR | 0o755)}
+        self._changes: dict[str, Entry] = {}
         self._spellings: dict[str, str] = {}
         self._toward_changes: dict[str, set[str]] = {}  # For each folder, what in it is or holds a change.
         self._real_folders: dict[str, str] = {}
@@ -76,12 +77,14 @@ class Overlay(Disk):
         while place := place.rpartition("/")[0]:
             if place in self._changes:
                 return NOTHING
-        return None if self.base else NOTHING
+        if self.base:
+            return None
+        return Entry(stat.S_IFDIR | 0o755) if folders.is_root(real_path) else NOTHING
 
     def missing_folders(self, folder: str) -> list[str]:
         """The folders to make for `folder` to exist, outermost first. A file may be in the way of the first."""
         missing = []
-        while not self.is_dir(folder):
+        while not (self.is_dir(folder) or folders.is_root(folder)):
             missing.append(folder)
             folder = os.path.dirname(folder)
         return missing[::-1]

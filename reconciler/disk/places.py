@@ -4,6 +4,7 @@ import os
 import unicodedata
 
 from reconciler.disk import Disk
+from reconciler.system import folders
 
 
 class Places:
@@ -16,7 +17,9 @@ class Places:
 
     def name_for(self, real_path: str) -> str:
         """The disk is read only when two spellings meet, so this costs little where there are none."""
-        folder, _, name = real_path.rpartition("/")
+        folder, slash, name = real_path.rpartition("/")
+        if not slash:
+            return name  # a drive
         if folder not in self._folders:
             self._folders[folder] = self.name_for(folder)
         folder = self._folders[folder]
@@ -46,7 +49,7 @@ def _ignores_case(disk: Disk, folder: str) -> bool:
     for name in names:
         if name.isascii() and name.swapcase() not in names:
             return _is_there(disk, f"{folder}/{name.swapcase()}")
-    return folder != "/" and _ignores_case(disk, os.path.dirname(folder))
+    return not folders.is_root(folder) and _ignores_case(disk, os.path.dirname(folder))
 
 
 def _names_in(disk: Disk, folder: str) -> set[str]:

@@ -1,4 +1,4 @@
-"""`watch` as a service of the user's: one for each agent directory, under systemd or launchd."""
+"""`watch` as a service of the user's: one for each agent directory, under systemd, launchd or Task Scheduler."""
 
 import os
 import plistlib
@@ -26,6 +26,7 @@ class Service(ABC):
     name: str
     path: str
     logs: str  # the command that shows them
+    encoding = "utf-8"
 
     @abstractmethod
     def text(self, orders: Orders) -> str: ...
@@ -45,7 +46,7 @@ class Service(ABC):
 
     def install(self, orders: Orders) -> None:
         """Write the unit and start it, in place of an earlier one."""
-        data = self.text(orders).encode()
+        data = self.text(orders).encode(self.encoding)
         self._require_ours()
         path = os.path.realpath(self.path)
         os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -59,7 +60,7 @@ class Service(ABC):
 
     def _require_ours(self) -> None:
         found = REAL.read(self.path)
-        if found is not None and MARK.encode() not in found:
+        if found is not None and MARK not in found.decode(self.encoding, "replace"):
             message = f"{folders.contract_home(self.path)} was not written by `reconcile service install`"
             raise failure("foreign-unit", message, hint="move it away first")
 
@@ -140,16 +141,64 @@ class Launchd(Service):
         return processes.run(["launchctl", *arguments], timeout=120)
 
 
+class TaskScheduler(Service):
+    manager = "schtasks"
+    encoding = "utf-16"
+
+    def __init__(self, name: str) -> None:
+        self.name = f"{name}-{folders.short_name(folders.home())[:8]}"  # All users' tasks share one list.
+        self.path = f"{folders.state_dir()}/tasks/{self.name}.xml"
+        self._log = self.path.removesuffix(".xml") + ".log"
+        self.logs = f'type "{folders.to_native(self._log)}"'
+        self._mark = f"RECONCILE_TASK={self.name}."
+
+    def text(self, orders: Orders) -> str:
+        from reconciler.drift.scheduled_task import task_xml
+
+        name, _, value = self._mark.partition("=")
+        return task_xml(MARK, [*RECONCILE, *orders.arguments()], _environment() | {name: value}, self._log)
+
+    def is_running(self) -> bool:
+        """schtasks tells a task's state only in the user's language, so we look for the watch itself."""
+        return bool(native.marked(self._mark))
+
+    def _start(self) -> None:
+        self._stop()
+        self._require(self._ask("/Create", "/XML", folders.to_native(self.path), "/F"))
+        self._require(self._ask("/Run"))
+        if not processes.wait_until(self.is_running, 20):
+            hint = f"`schtasks /Query /V /TN {self.name}` gives its last result"
+            raise failure("service", f"Task Scheduler did not start {self.name}", hint=hint)
+
+    def _stop_and_delete(self) -> None:
+        self._stop()
+        if self._ask("/Query").returncode == 0:
+            self._require(self._ask("/Delete", "/F"))
+        os.unlink(self.path)
+
+    def _stop(self) -> None:
+        self._ask("/End")  # This ends only the task's own program, and fails where there is none.
+        processes.end_marked(self._mark)
+
+    def _ask(self, action: str, *arguments: str) -> processes.Finished:
+        return processes.run(["schtasks", action, "/TN", self.name, *arguments], timeout=120)
+
+
 def service_for(agent_dir: str, system: str | None = None) -> Service:
     real = os.path.realpath(agent_dir)
     is_usual = real == os.path.realpath(folders.usual_agent_dir())
     name = "pi-reconciler" if is_usual else f"pi-reconciler-{folders.short_name(real)[:8]}"
-    return Launchd(name) if (system or native.system_name()) == "darwin" else Systemd(name)
+    system = system or native.system_name()
+    if system == "windows":
+        return TaskScheduler(name)
+    return Launchd(name) if system == "darwin" else Systemd(name)
 
 
 def _environment() -> dict[str, str]:
     """Enough to find the same pi and state as this shell does, and no secret."""
     kept = {name: os.environ[name] for name in (*stamp.VARIABLES, *_PLACES_OF_SETTINGS) if os.environ.get(name)}
+    if folders.ON_WINDOWS:
+        kept["USERPROFILE"] = folders.to_native(folders.home())
     if "PATH" in kept:
         kept["PATH"] = _lasting_path(kept["PATH"].split(os.pathsep))
     return kept

@@ -17,6 +17,7 @@ from reconciler.profile.lockfile import exact_release, lock_key
 from reconciler.report.new_code import INSTALL_SCRIPT
 from reconciler.sections.context import Context, Network
 from reconciler.sections.packages import identity_of, locked_state, source_of
+from reconciler.system import folders
 from reconciler.system.errors import Notice, ReconcileError
 from reconciler.system.progress import Progress
 
@@ -27,7 +28,7 @@ def add_package(editing: Editing, package: Package, progress: Progress) -> Added
     text, warnings = package.text, list[Notice]()
     if source.kind == "local":
         text, warnings = spelt_for(layer, source.name)
-        text = text if text.startswith(("/", "~", ".")) else f"./{text}"
+        text = text if text.startswith(".") or folders.is_anchored(text) else f"./{text}"
     written = YamlValue(layer, Node(text, (0, 0)))
     identity = source_of(written).identity
     sources = [item.get("source") or item for item in context.profile.items("packages")]

@@ -15,6 +15,7 @@ from reconciler.engine.stage.staging import stage
 from reconciler.engine.store.bases import is_text, read_base
 from reconciler.planning.planned import Planned
 from reconciler.sections.registry import SECTIONS
+from reconciler.system import folders
 from reconciler.system.errors import Notice
 
 Spares = Callable[[Edit], bool]
@@ -41,6 +42,8 @@ def merged_text(live: Live, edit: Edit) -> bytes | None:
     base = base_text(live, edit)
     if base is None or edit.declared is MISSING:
         return None
+    if folders.ON_WINDOWS:  # Each of the three may have come with other line ends.
+        base, here, declared = map(contents.with_lf, (base, here, declared))
     if base in (here, declared):  # On one side only the run bit has changed.
         return declared if base == here else here
     return git.merge_texts(base, here, declared) if all(map(is_text, (base, here, declared))) else None

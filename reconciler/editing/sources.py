@@ -78,7 +78,7 @@ def read_source(
     if mask_text(text) != text:
         hint = "let git or npm hold the login, and write the source without it"
         raise failure("secret", "this source holds a secret, which must not reach the profile", hint=hint)
-    if text.startswith((".", "/", "~")):
+    if text.startswith(".") or folders.is_anchored(text):
         return _local(disk, folders.absolute(text), as_package, has_kind)
     if text.startswith(("npm:", "git:")) and not text.startswith("git://"):
         return _package(text)

@@ -79,7 +79,7 @@ class Remote:
 
     @property
     def needs_network(self) -> bool:
-        return not self.url.startswith(("/", "file://"))
+        return not (folders.is_absolute(self.url) or self.url.startswith("file://"))
 
     def checkout(self, commit: str) -> str:
         """The folder of a commit that `fetch` or `known_commit` has returned."""

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from reconciler.system import processes
+from reconciler.system import folders, processes
 
 # Credentials, proxies, URL rewriting and what git may trust. Git LFS and the list of ignored names are kept too,
 # since without them an untouched clone would look edited.
@@ -23,7 +23,8 @@ _FIXED_SETTINGS = (
     f"core.hooksPath={os.devnull}",
     f"core.attributesFile={os.devnull}",
     "core.fsmonitor=false",
-    "core.autocrlf=false",
+    # We never check out CRLF. On Windows the user's git may have, and that is no change.
+    "core.autocrlf=input" if folders.ON_WINDOWS else "core.autocrlf=false",
     "core.safecrlf=false",
     "gc.auto=0",
     "maintenance.auto=false",

@@ -36,7 +36,7 @@ def url_of(written: str, parent: str) -> str | None:
     url = f"{parent}/{written}" if written.startswith(("./", "../")) else written
     site, path = _SITE_AND_PATH.findall(url)[0]
     url = site + posixpath.normpath(path)
-    is_here = all(each.startswith(("/", "file://")) for each in (parent, url))
+    is_here = all(folders.is_absolute(each) or each.startswith("file://") for each in (parent, url))
     return url if is_here or _FROM_AFAR.match(url) else None
 
 

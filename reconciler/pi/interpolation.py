@@ -14,6 +14,8 @@ _FIELDS = ("apiKey", "key", "clientSecret", "bearerToken")
 _MAPS = ("headers", "env")
 _REFERENCE = r"\$[$!]|\$\{([A-Za-z_]\w*)\}|\$(?:env:)?([A-Za-z_]\w*)"
 _COMMAND_SECONDS = 10
+_HOME_VARIABLE = "USERPROFILE" if folders.ON_WINDOWS else "HOME"  # Git Bash may have another HOME than pi.
+_OR_IN_CMD = " || type "
 
 
 def resolved_values(value: Json, path: Path = ()) -> Iterator[tuple[Path, str]]:
@@ -78,13 +80,27 @@ def program_of(text: str) -> str | None:
     return folders.expand_home(found[1]) if found else None
 
 
+def command_to_read(key_file: str) -> str:
+    """It names the home folder by its variable, so that a config copied between machines names no user."""
+    short = folders.contract_home(key_file)
+    rest, home = short.removeprefix("~"), _HOME_VARIABLE if short.startswith("~") else ""
+    escaped = re.sub(r'([\\"$`])', r"\\\1", rest)
+    command = f'!cat "{home and "$" + home}{escaped}"'
+    if folders.ON_WINDOWS and escaped == rest and "%" not in rest:  # Where pi finds no bash, it asks cmd.exe.
+        command += f'{_OR_IN_CMD}"{home and f"%{home}%"}{folders.to_native(rest)}"'
+    return command
+
+
 def key_file_of(text: str) -> str | None:
     """The file that `!cat PATH` reads."""
+    if folders.ON_WINDOWS:
+        text = text.partition(_OR_IN_CMD)[0]
     try:
         words = shlex.split(text[1:]) if text.startswith("!") else []
     except ValueError:
         return None
     if len(words) != 2 or os.path.basename(words[0]) != "cat":
         return None
-    path = folders.expand_home(os.path.expandvars(words[1]))
+    written = re.sub(r"^\$HOME/", "~/", words[1]) if folders.ON_WINDOWS else words[1]
+    path = folders.expand_home(os.path.expandvars(written))
     return path if os.path.isabs(path) and "\0" not in path else None

@@ -1,11 +1,13 @@
-"""The shell script that runs a private pi, or starts pi on a setup."""
+"""The script that runs a private pi, or starts pi on a setup."""
 
 import json
 import os
+import re
 from shlex import quote
 from typing import NamedTuple
 
 from reconciler.disk import REAL
+from reconciler.pi import facts as pi_facts
 from reconciler.system import folders
 
 _MARK = "# pi-reconciler launcher: "
@@ -39,6 +41,8 @@ class Launcher(NamedTuple):
 
         A caller that has chosen one of the setups in `setups_dir` stays there, as pi's own sub-agents must.
         """
+        if folders.ON_WINDOWS:
+            return self._batch_text(setups_dir)
         place = _from_home(at) if at else ""
         is_movable = place.startswith("~")
 
@@ -72,6 +76,31 @@ class Launcher(NamedTuple):
         ]
         return "\n".join([*lines, ""])
 
+    def _batch_text(self, setups_dir: str) -> str:
+        """The same as a `.cmd` file."""
+        from reconciler.system.batch import path_text, script
+
+        choose = f'set "PI_CODING_AGENT_DIR={path_text(self.agent_dir)}"'
+        if setups_dir:
+            choose = (
+                f'for %%d in ("%PI_CODING_AGENT_DIR%\\..") do if /i not "%%~fd"=="{path_text(setups_dir)}" {choose}'
+            )
+        # cmd.exe finds some signs even in a remark.
+        remark = _MARK + re.sub(r"[%&|<>^]", lambda sign: f"\\u{ord(sign[0]):04x}", json.dumps(list(self)))
+        if not self.node:
+            own = [
+                'set "PROGRAM=pi"',
+                'if defined RECONCILE_PI if /i not "%RECONCILE_PI%"=="%~f0" set "PROGRAM=%RECONCILE_PI%"',
+            ]
+            return script((), [choose, *own], remark)
+        settings = [
+            choose,
+            f'if /i "%PI_CODING_AGENT_DIR%"=="{path_text(folders.usual_agent_dir())}" set "PI_CODING_AGENT_DIR="',
+            f'set "PATH=%PATH%;{path_text(os.path.dirname(self.node))}"',
+            'set "PI_SKIP_VERSION_CHECK=1"',
+        ]
+        return script((self.node, self.script), settings, remark)
+
 
 def _from_home(path: str) -> str:
     """With `~` for the home folder, also where that is reached through a link."""
@@ -81,7 +110,7 @@ def _from_home(path: str) -> str:
 
 
 def setup_launcher_path(name: str) -> str:
-    return folders.expand_home(f"~/.local/bin/pi-{name}")
+    return folders.expand_home(f"~/.local/bin/pi-{name}{folders.SCRIPT_ENDING}")
 
 
 def private_prefix(data_dir: str, version: str) -> str:
@@ -90,12 +119,24 @@ def private_prefix(data_dir: str, version: str) -> str:
 
 def private_launcher(data_dir: str, version: str, agent_dir: str) -> Launcher:
     prefix = private_prefix(data_dir, version)
-    return Launcher(os.path.join(prefix, "runtime", "node"), os.path.join(prefix, "bin", "pi"), agent_dir)
+    node = os.path.join(prefix, "runtime", "node.exe" if folders.ON_WINDOWS else "node")
+    return Launcher(node, script_in(prefix), agent_dir)
+
+
+def npm_layout(prefix: str) -> tuple[str, str]:
+    """The folders in which `npm install --global` puts programs and packages."""
+    return (prefix, f"{prefix}/node_modules") if folders.ON_WINDOWS else (f"{prefix}/bin", f"{prefix}/lib/node_modules")
+
+
+def script_in(prefix: str) -> str:
+    """What Node runs to start the pi in this prefix. On Windows, npm makes no link to it."""
+    programs, packages = npm_layout(prefix)
+    return f"{packages}/{pi_facts.PACKAGE}/dist/bundle/cli.js" if folders.ON_WINDOWS else f"{programs}/pi"
 
 
 def parse_launcher(head: bytes, path: str) -> Launcher | None:
     """The launcher that the first bytes of the file at `path` describe, if we wrote it."""
-    for line in head.decode(errors="replace").split("\n")[:2]:
+    for line in head.decode(errors="replace").replace("\nrem ", "\n").split("\n")[:2]:
         if line.startswith(_MARK):
             try:
                 facts = json.loads(line.removeprefix(_MARK))

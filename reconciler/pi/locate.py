@@ -12,7 +12,7 @@ from shlex import quote
 from reconciler.disk import REAL, Disk, trail
 from reconciler.pi import facts
 from reconciler.pi.launcher import parse_launcher
-from reconciler.system import folders, processes, setups
+from reconciler.system import folders, native, processes, setups
 from reconciler.system.errors import Notice, ReconcileError, failure
 from reconciler.system.state_folders import state_folder_of
 
@@ -104,9 +104,9 @@ def which(name: str) -> str | None:
     """As `shutil.which`, but `status` notices when a place that it looked in changes."""
     searched = [""] if "/" in name else os.get_exec_path()  # A name with a slash is a path, and PATH plays no part.
     for folder in searched:
-        path = os.path.abspath(os.path.join(folder, name))
-        if REAL.is_file(path) and os.access(path, os.X_OK):
-            return path
+        for path in native.program_files(os.path.abspath(os.path.join(folder, name))):
+            if REAL.is_file(path) and os.access(path, os.X_OK):
+                return path
     return None
 
 
@@ -119,6 +119,8 @@ def describe(path: str, wrappers_to_follow: int = 4) -> Pi:
             return describe(own, 0) if own and not os.path.samefile(own, path) else Pi(path, (path,), "unknown")
         pi = Pi(path, (launcher.node, launcher.script), "private", node=launcher.node)
         return _with_package(pi, os.path.realpath(launcher.script))
+    if shimmed := _behind_batch_file(path, head):
+        return shimmed
     script = os.fsdecode(head) if head.startswith(b"#!") else ""
     if release := managed_release(real, script):
         version, root = release
@@ -139,6 +141,17 @@ def describe(path: str, wrappers_to_follow: int = 4) -> Pi:
         installer = pi.installer if inner.installer in ("private", "npm", "unknown") else inner.installer
         return replace(inner, path=path, command=(path,), installer=installer)
     return pi
+
+
+def _behind_batch_file(path: str, head: bytes) -> Pi | None:
+    """The pi behind a `.cmd` file of npm's or pnpm's. Node is started directly, since cmd.exe cuts at a line break."""
+    named = path.lower().endswith(".cmd") and re.search(rb'"%~?dp0%?([^"%]+\.js)" %\*', head)
+    if not named:
+        return None
+    folder = os.path.dirname(path)
+    script = os.path.realpath(f"{folder}/{named[1].decode(errors='replace')}")
+    node = which(f"{folder}/node") or "node"
+    return _with_package(Pi(path, (node, script), _installer_at(script) or "npm"), script)
 
 
 def looks_elsewhere(pi: Pi, agent_dir: str) -> Notice | None:

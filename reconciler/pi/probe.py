@@ -19,7 +19,7 @@ from reconciler.pi.locate import Pi
 from reconciler.pi.project import FOLDER as PROJECT_FOLDER
 from reconciler.pi.project import TRUST_FLAG
 from reconciler.pi.sources import parse_source
-from reconciler.system import processes
+from reconciler.system import folders, native, processes
 from reconciler.system.errors import ReconcileError, failure
 
 _QUESTIONS = ("get_state", "get_available_models", "get_commands")
@@ -94,7 +94,7 @@ def stand_in(agent_dir: str) -> Iterator[str]:
             if name in _LEFT_OUT or name.endswith((".lock", ".jsonl")):
                 continue
             if os.path.isdir(path):
-                os.symlink(path, os.path.join(copy, name))
+                native.link_or_copy(path, os.path.join(copy, name))
             elif os.path.isfile(path):
                 shutil.copyfile(path, os.path.join(copy, name))
         with suppress(ReconcileError):
@@ -114,16 +114,17 @@ def working_folder(project: str) -> Iterator[tuple[str, dict[str, str]]]:
             return
         for entry in REAL.listing(project):
             if entry.name != PROJECT_FOLDER:
-                os.symlink(entry.path, os.path.join(folder, entry.name))
+                native.link_or_copy(entry.path, os.path.join(folder, entry.name))
         with stand_in(os.path.join(project, PROJECT_FOLDER)) as copy:
-            os.symlink(copy, os.path.join(folder, PROJECT_FOLDER))
+            native.link_or_copy(copy, os.path.join(folder, PROJECT_FOLDER))
             yield folder, {folder: project, copy: os.path.join(project, PROJECT_FOLDER)}
 
 
 def with_real_paths(text: str, real_paths: dict[str, str], *, is_json: bool = True) -> str:
     for temporary, real in real_paths.items():
-        old, new = (json.dumps(path)[1:-1] if is_json else path for path in (temporary, real))
-        text = text.replace(old, new)
+        for spelt in dict.fromkeys((temporary, folders.to_native(temporary))):
+            old, new = (json.dumps(path, ensure_ascii=False)[1:-1] if is_json else path for path in (spelt, real))
+            text = text.replace(old, new)
     return text
 
 
@@ -180,7 +181,8 @@ def ask_loader(pi: Pi, agent_dir: str, project: str = "") -> Resources:
     answer = json.loads(with_real_paths(last_line, {copy: agent_dir} | in_project))
     # Only the first paragraph of a message is kept, since a YAML error goes on to quote the file.
     diagnostics = [
-        Diagnostic(kind, path, without_excerpts(message).partition("\n\n")[0].strip().rstrip(":"))
+        Diagnostic(kind, folders.from_native(path), without_excerpts(message).partition("\n\n")[0].strip().rstrip(":"))
         for kind, path, message in answer["diagnostics"]
     ]
-    return Resources(answer["loaded"], diagnostics)
+    loaded = {kind: list(map(folders.from_native, paths)) for kind, paths in answer["loaded"].items()}
+    return Resources(loaded, diagnostics)

@@ -46,7 +46,7 @@ def list_sessions(agent_dir: str, cwd: str | None = None, session_dir: str | Non
 
 def find_session(reference: str, agent_dir: str, session_dir: str | None = None) -> Summary:
     """By its file, its id, or a part of its id."""
-    if "/" in reference or reference.endswith(".jsonl"):
+    if "/" in folders.from_native(reference) or reference.endswith(".jsonl"):
         path = folders.absolute(reference)
         if summary := summarise(path):
             return summary

@@ -9,7 +9,7 @@ import os
 import re
 import unicodedata
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from reconciler.pi.sessions_format import Json, well_formed
 from reconciler.system import folders
@@ -46,7 +46,7 @@ def with_plain_path(tool: str, arguments: Json, cwd: str) -> Json:
 def _resolved(path: str, cwd: str) -> str:
     """As in pi, `..` is dropped before any symlink is followed."""
     if path.startswith("file://"):
-        path = unquote(urlsplit(path.replace("\\", "/").strip()).path)
+        path = folders.as_path("file://" + urlsplit(path.replace("\\", "/").strip()).path)
     return folders.absolute(path, cwd)
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from itertools import compress, cycle
 
@@ -36,7 +37,7 @@ def plan_against(request: Request, ref: str) -> PlanView:
     with tempfile.TemporaryDirectory(prefix="reconcile-") as scratch:
         scratch = os.path.realpath(scratch)
         if project := request.target.project:
-            request = replace(request, target=request.target._replace(twin=scratch + project))
+            request = replace(request, target=request.target._replace(twin=folders.below(scratch, project)))
         machine = EmptyMachine(request.target)
         try:
             earlier = _as_of(selection, ref, scratch, request)
@@ -44,7 +45,8 @@ def plan_against(request: Request, ref: str) -> PlanView:
                 old_request = replace(
                     request, selection=earlier, subset=Subset(), locked=False, network=_cached(request)
                 )
-                machine.aliases = {earlier.root: selection.root} if earlier.repo else {scratch: ""}
+                drive = os.path.splitdrive(os.path.realpath(selection.files[0]))[0]
+                machine.aliases = {earlier.root: selection.root} if earlier.repo else {scratch: drive}
                 old = prepare(old_request, Ledger(), machine)
                 machine.pretend_applied(old.staged.ledger, old.staged.disk or machine.disk)
         except ReconcileError as error:
@@ -149,7 +151,7 @@ def _as_of(selection: Selection, ref: str, scratch: str, request: Request) -> Se
     export = git.export_untrusted if request.target.project else git.export
     export(root, commit, _stand_in(root, scratch))
     paths = [os.path.realpath(file) for file in selection.files]
-    paths = [scratch + path if folders.is_within(path, root) else path for path in paths]
+    paths = [folders.below(scratch, path) if folders.is_within(path, root) else path for path in paths]
     return selection._replace(files=tuple(filter(os.path.exists, paths)))
 
 
@@ -158,14 +160,15 @@ def _stand_in(root: str, scratch: str) -> str:
 
     Links around it make a path that starts with `..` lead where it does from `root`.
     """
-    os.makedirs(scratch + root, exist_ok=True)
+    os.makedirs(folders.below(scratch, root), exist_ok=True)
     for folder in folders.upwards(root)[1:]:
         if not os.access(folder, os.R_OK):
             continue
         for path in (os.path.join(folder, name) for name in os.listdir(folder)):
             if not folders.is_within(root, path):
-                os.symlink(path, scratch + path)
-    return scratch + root
+                with suppress(PermissionError):  # Windows may link only folders.
+                    os.symlink(path, folders.below(scratch, path))
+    return folders.below(scratch, root)
 
 
 def _work_tree(selection: Selection) -> str:

@@ -24,7 +24,8 @@ _ARRAYS = {kind.folder for kind in (EXTENSIONS, *LOADED_BY_PI)}
 
 
 def changes_in_place(old: Planned | None, new: Planned, work_tree: str, scratch: str) -> Iterator[Change]:
-    """The earlier commit lies at `scratch + work_tree`. All of what was not loaded then is new."""
+    """The earlier commit lies at `work_tree`'s place below `scratch`. All of what was not loaded then is new."""
+    earlier = folders.below(scratch, work_tree)
     library = new.context.live.library
     loaded_before = {place for _, place in _places(old)} if old else set()
     for claim, place in _places(new):
@@ -32,11 +33,11 @@ def changes_in_place(old: Planned | None, new: Planned, work_tree: str, scratch:
             continue
         # The path as it is named in the work tree, where a commit may also have moved a link on the way.
         named = place if folders.is_within(place, work_tree) else os.path.realpath(place)
-        before = dict(_files(scratch + named, scratch + work_tree)) if place in loaded_before else {}
+        before = dict(_files(folders.below(scratch, named), earlier)) if place in loaded_before else {}
         after = dict(_files(named, work_tree))
         ignored = _ignored(work_tree, [path for name, path in after.items() if name not in before])
         for name in sorted(before.keys() | {name for name, path in after.items() if path not in ignored}):
-            was = _content(library, before.get(name), scratch + work_tree)
+            was = _content(library, before.get(name), earlier)
             now = _content(library, after.get(name), work_tree)
             if was != now:
                 address = (*_address(claim), *filter(None, name.split("/")))

@@ -26,6 +26,7 @@ from reconciler.planning import heal_policy
 from reconciler.planning.bases import Bases, ways_out
 from reconciler.planning.lock import UNPINNED_TREE, lock_faults, tree_faults
 from reconciler.planning.planned import Loaded, Planned, Request
+from reconciler.planning.portability import check_for_windows
 from reconciler.planning.project_plan import for_a_clone
 from reconciler.planning.scope import require_scope, require_setup
 from reconciler.planning.selection import Selection, broken_commit, checked_out, followed, select, switch_refusal
@@ -159,6 +160,8 @@ def _compile(request: Request, selection: Selection, live: Live, ledger: Ledger)
     redactor.learn_secret(*ledger.secrets().values())
     desired = compile_profile(context, request.subset)
     warn_of_submodules(context)
+    if folders.ON_WINDOWS or request.system == "windows":
+        check_for_windows(context, (claim for claim in desired.claims if request.subset.covers(claim.address)))
     if not context.errors:
         check_addresses(context, desired.claims, request.subset)
         if request.is_one_of_several:

@@ -99,7 +99,7 @@ def followed(target: Target, ledger: Ledger) -> Selection | None:
 
 def select(choice: Choice, last: Selection | None) -> Selection:
     repo, files = choice.repo, list(choice.files)
-    if repo and ":" not in repo.partition("/")[0]:
+    if repo and (folders.is_absolute(repo) or ":" not in repo.partition("/")[0]):
         repo = folders.absolute(repo)
     if repo:
         files = [_inside_repository(file) for file in files]

@@ -48,4 +48,4 @@ def login_name() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # A container may run under a user id that has no name.
-        return str(native.user_id())
+        return native.user_id()

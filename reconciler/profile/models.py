@@ -10,7 +10,7 @@ from reconciler.profile.layers import Shapes
 
 Text = Annotated[str, Field(min_length=1)]
 ModeName = Literal["enforce", "default", "exact", "absent", "omit", "ignore"]
-SystemName = Literal["linux", "darwin", "macos"]
+SystemName = Literal["linux", "darwin", "macos", "windows"]
 
 # A tag picks one side of a union, so that an error describes only the form that the user meant.
 TAGS = ("<short>", "<long>")

@@ -68,7 +68,9 @@ def _folders_of(context: Context, future: FutureFiles, item: YamlValue) -> list[
     if not is_glob(path.value) or future.has_manifest(pattern):
         return [pattern]
     # Only the item is a glob. The folder that it starts from may have any name.
-    base = next(each for each in (context.root, folders.home(), "/") if folders.is_within(pattern, each))
+    base = next(
+        each for each in (context.root, folders.home(), folders.root_of(pattern)) if folders.is_within(pattern, each)
+    )
     parts = os.path.relpath(pattern, base).split("/")
     declared = [each for each in future.declared_folders() if _matches(parts, os.path.relpath(each, base).split("/"))]
     present = expand(context.live.disk, base, "/".join(parts))
@@ -108,7 +110,9 @@ def _warn_of_undeclared(context: Context, future: FutureFiles, declared: set[str
     for address, (origin, files) in future.extensions().items():
         code = [path for path in files if path.endswith(CODE_SUFFIXES) and f"/{FOLDER}/" not in path]
         start = os.path.commonpath([os.path.dirname(path) for path in code]) if code else "/"
-        for folder in takewhile(lambda each: each not in ("/", folders.home()), folders.upwards(start)):
+        for folder in takewhile(
+            lambda each: each != folders.home() and not folders.is_root(each), folders.upwards(start)
+        ):
             if folder not in lacking_by_folder:
                 lacking_by_folder[folder] = [] if folder in declared else _listed_in(future, folder)
             listed = [name for name in lacking_by_folder[folder] if not future.has_module(start, name)]
@@ -168,7 +172,7 @@ def capture(reader: MachineReader) -> None:
             for name in INPUT_FILES:
                 if reader.live.disk.is_file(f"{folder}/{name}"):
                     reader.files.add_file(f"{folder}/{name}", whole=True)
-    local = [os.path.normpath(folders.expand_home(name)) for name in reader.packages if name.startswith(("/", "~"))]
+    local = [os.path.normpath(folders.expand_home(name)) for name in reader.packages if folders.is_anchored(name)]
     captured = [os.path.dirname(path) for path in reader.files.live_paths() if os.path.basename(path) == MANIFEST]
     for folder in dict.fromkeys(captured + [each for each in local if reader.live.disk.is_dir(f"{each}/{FOLDER}")]):
         manifest = read_manifest(folder)

@@ -33,7 +33,7 @@ def claims(context: Context) -> Iterator[Claim]:
     for target, (name, entry, merged) in _entries(context).items():
         context.targets.add(target)
         with context.reporting(("files", name), entry.origin):
-            if target == "/":
+            if folders.is_root(target):
                 require_unreserved(context, target, Kind.NODE)
             for claim in _claims_of(context, name, target, entry, merged):
                 if not _is_beside_servers(claim.location):

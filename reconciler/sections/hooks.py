@@ -130,7 +130,7 @@ class _Scripts:
     def _make_runnable(self, file: str) -> None:
         claim = self.claims.get(file)
         if claim and contents.is_regular(claim.value):
-            self.claims[file] = claim._replace(value=contents.file_value(claim.value.detail, 0o755))
+            self.claims[file] = claim._replace(value=contents.file_value(claim.value.detail, folders.RUNNABLE))
 
 
 def _describe(thing: descriptions.Thing) -> str | None:

@@ -17,7 +17,7 @@ from reconciler.engine.model.ownership import Subset
 from reconciler.pi import facts, locate
 from reconciler.pi.install import node
 from reconciler.pi.install.program import global_prefix
-from reconciler.pi.launcher import Launcher, launches, private_launcher, setup_launcher_path
+from reconciler.pi.launcher import Launcher, launches, npm_layout, private_launcher, setup_launcher_path
 from reconciler.profile.layers import YamlValue, written_at
 from reconciler.sections import descriptions
 from reconciler.sections.context import Context, Network
@@ -89,6 +89,7 @@ def claims(context: Context) -> Iterator[Claim]:
     if setup and how != "private":
         return  # The machine's one pi is the main setup's to install.
     launcher = context.resolve(value_of(fields.get("launcher")) or DEFAULT_LAUNCHER)
+    launcher = launcher.removesuffix(folders.SCRIPT_ENDING) + folders.SCRIPT_ENDING
     launcher = setup_launcher_path(setup) if setup else launcher
     location = Location(Kind.PI, how, (launcher,) if how == "private" else ())
     live = context.live
@@ -109,7 +110,7 @@ def claims(context: Context) -> Iterator[Claim]:
     yield record
     if how == "private" and not setup:
         text = _launcher_text(context, private_launcher(folders.data_dir(), version.value, live.real_root), launcher)
-        script = contents.file_value(library.keep(os.fsencode(text)), 0o755)
+        script = contents.file_value(library.keep(os.fsencode(text)), folders.RUNNABLE)
         when = Conditions(takes_over=_is_our_launcher(live, launcher))
         place = Location(Kind.NODE, context.live.file_key(launcher))
         yield pin._replace(address=(*ADDRESS, "launcher"), location=place, value=script, conditions=when)
@@ -187,13 +188,14 @@ def _obstacle(context: Context, how: str, version: str, found: object) -> Notice
 
 def _prefix_obstacle(on_path: locate.Pi | None) -> Notice | None:
     prefix = REAL.real_path(global_prefix())
-    if on_path and not folders.is_within(REAL.real_path(on_path.root or on_path.path), f"{prefix}/lib"):
+    programs, packages = npm_layout(prefix)
+    if on_path and not folders.is_within(REAL.real_path(on_path.root or on_path.path), os.path.dirname(packages)):
         message = f"npm installs into {prefix}, but the pi on PATH is {on_path.path}"
         return Notice("other-installer", message, hint=f"use the npm that installed that pi, {_USE_PRIVATE}")
-    if not on_path and not _path_leads_to(f"{prefix}/bin/pi"):
-        message = f"npm installs into {prefix}/bin, which is not on PATH"
+    if not on_path and not _path_leads_to(f"{programs}/pi{folders.SCRIPT_ENDING}"):
+        message = f"npm installs into {programs}, which is not on PATH"
         return Notice("not-on-path", message, hint=f"add it to PATH, {_USE_PRIVATE}")
-    folder = next(filter(os.path.exists, folders.upwards(f"{prefix}/lib/node_modules")))
+    folder = next(filter(os.path.exists, folders.upwards(packages)))
     if not os.access(folder, os.W_OK):
         hint = f"give npm a prefix of your own (`npm config set prefix ~/.local`), {_USE_PRIVATE}"
         return Notice("read-only", f"{folder} is not writable, and reconcile never uses sudo", hint=hint)
@@ -213,7 +215,7 @@ def _is_our_launcher(live: Live, path: str) -> bool:
 
 def _path_leads_to(launcher: str) -> bool:
     for folder in os.get_exec_path():
-        command = os.path.join(folder, "pi")
+        command = os.path.join(folder, "pi" + folders.SCRIPT_ENDING)
         if REAL.real_path(command) == REAL.real_path(launcher):
             return True
         if REAL.is_file(command):
@@ -237,8 +239,8 @@ def capture(reader: MachineReader) -> None:
         reader.capture.skip("not-captured", ("pi",), f"this pi is the deprecated package {pi.package}")
     elif is_private and launches(pi.path, reader.live.real_root):
         tree["pi"] = {"version": version, "install": "private"}
-        if folders.contract_home(pi.path) != DEFAULT_LAUNCHER:
-            tree["pi"]["launcher"] = folders.contract_home(pi.path)
+        if (launcher := folders.contract_home(pi.path).removesuffix(folders.SCRIPT_ENDING)) != DEFAULT_LAUNCHER:
+            tree["pi"]["launcher"] = launcher
     elif on_path and REAL.real_path(on_path.path) == REAL.real_path(pi.path):
         tree["pi"] = {"version": version, "install": "global" if pi.installer == "npm" else "external"}
 

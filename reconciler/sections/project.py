@@ -7,9 +7,8 @@ from reconciler.engine.machine.fence import OutsideError, ProjectFence
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Claim
-from reconciler.engine.model.contents import Content
+from reconciler.engine.model.contents import Content, with_lf
 from reconciler.engine.model.location import Kind
-from reconciler.engine.store.project_ledger import with_lf
 from reconciler.sections.context import Context
 from reconciler.sections.section import Section
 from reconciler.system import folders

@@ -8,7 +8,7 @@ from reconciler.disk import Disk, trail
 from reconciler.documents.values import MISSING
 from reconciler.engine.model.claims import Blocker, Claim, Conditions, Traits
 from reconciler.engine.model.location import Kind, Location
-from reconciler.pi.interpolation import intended_variables, variables_in, why_unresolved
+from reconciler.pi.interpolation import command_to_read, intended_variables, variables_in, why_unresolved
 from reconciler.pi.secret_files import key_folder
 from reconciler.profile.layers import REFERENCE_KEYS, YamlValue
 from reconciler.secrets import detect
@@ -35,7 +35,7 @@ def command_leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iter
             yield from _key_file_claims(context, place, written)
             return
         path = written.resolve(written.value["fromFile"])
-        claim = place.claim(_cat(context.live.lasting_path(path)), written)
+        claim = place.claim(command_to_read(context.live.lasting_path(path)), written)
         is_needed_now = context.live.is_real and not written.value.get("later")
         is_lacking = is_needed_now and _is_missing_or_empty(context.live.disk, path)
         if is_lacking and not _skip_if_optional(context, place, written):
@@ -90,7 +90,7 @@ def _key_file_claims(context: Context, place: JsonPlace, written: YamlValue) -> 
         return
     if stored is MISSING or (variable and context.refreshes_secrets):
         stored = context.live.library.keep_file(os.fsencode(variable))
-    claim = place.claim(_cat(context.live.path(location.file)), written)
+    claim = place.claim(command_to_read(context.live.path(location.file)), written)
     # A key that works is not traded for a file that is missing.
     replaces_key = context.live.document(place.file).get(place.path) is not MISSING
     is_only_moved = bool(own_key) and own_key == variable
@@ -143,13 +143,6 @@ def _missing(place: JsonPlace, written: YamlValue) -> Blocker:
     else:
         message, hint = f"{reference['fromFile']} is missing or empty", "put the secret in that file"
     return Blocker(Notice(MISSING_SECRET, message, place.address, written.origin, reference.get("hint", hint)))
-
-
-def _cat(path: str) -> str:
-    """The command that reads a key file. It says `$HOME`, so that a config copied between machines names no user."""
-    short = folders.contract_home(path)
-    escaped = re.sub(r'([\\"$`])', r"\\\1", short.removeprefix("~"))
-    return f'!cat "$HOME{escaped}"' if short.startswith("~") else f'!cat "{escaped}"'
 
 
 def _is_sound(context: Context, place: JsonPlace, written: YamlValue) -> bool:

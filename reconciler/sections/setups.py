@@ -28,7 +28,7 @@ def claims(context: Context) -> Iterator[Claim]:
     written, path = declared[chosen.name], setup_launcher_path(chosen.name)
     script = live.library.keep(os.fsencode(_launcher(context).text(path)))
     parts = {
-        "launcher": (Location(Kind.NODE, live.file_key(path)), contents.file_value(script, 0o755)),
+        "launcher": (Location(Kind.NODE, live.file_key(path)), contents.file_value(script, folders.RUNNABLE)),
         "record": (Location(Kind.FILE, setups.record_path(chosen)), live.library.keep_file(setups.record_of(chosen))),
     }
     for part, (location, value) in parts.items():
@@ -52,7 +52,7 @@ def _require_free_command(context: Context, name: str, written: YamlValue) -> No
     if disk.is_link(path) or disk.exists(path):
         taken = None if launches(path, own_dir) else path
     else:
-        on_path = locate.which(os.path.basename(path))
+        on_path = locate.which(os.path.basename(path).removesuffix(folders.SCRIPT_ENDING))
         taken = None if on_path and launcher_at(on_path) else on_path
     if taken:
         message = f"its command `{os.path.basename(path)}` would take the place of {folders.contract_home(taken)}"

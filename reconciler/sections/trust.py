@@ -27,7 +27,9 @@ def claims(context: Context) -> Iterator[Claim]:
 
 
 def _decision(path: str, real_folder: str) -> JsonPlace:
-    return JsonPlace(("trust", folders.contract_home(os.path.normpath(path))), files.TRUST, (real_folder,))
+    return JsonPlace(
+        ("trust", folders.contract_home(os.path.normpath(path))), files.TRUST, (folders.to_native(real_folder),)
+    )
 
 
 def live_items(context: Context) -> list[LiveItem]:

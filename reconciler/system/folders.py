@@ -2,6 +2,9 @@
 
 import os
 
+ON_WINDOWS = os.name == "nt"  # There a path is spelt `C:/Users/me`; see windows_imports.py.
+SCRIPT_ENDING = ".cmd" if ON_WINDOWS else ""
+RUNNABLE = 0o644 if ON_WINDOWS else 0o755  # the mode of a script
 _APP = "pi-reconciler"
 USUAL_AGENT_DIR = "~/.pi/agent"  # pi uses this one unless PI_CODING_AGENT_DIR names another.
 # These names are here for the guard hook and the bridge, which cannot afford to import `pi/files.py`.
@@ -14,8 +17,23 @@ def home() -> str:
     return os.path.expanduser("~")
 
 
+def from_native(path: str) -> str:
+    """A path as a user, pi or another program spelt it. Like pi, this knows Git Bash's `/c/Users`."""
+    if not ON_WINDOWS:
+        return path
+    if path[:1] == "/" and path[1:2].isalpha() and path[2:3] in ("/", "") and "\\" not in path:
+        return f"{path[1].upper()}:/{path[3:]}"
+    return path.replace("\\", "/")
+
+
+def to_native(path: str) -> str:
+    """For the few readers that take only the system's own spelling."""
+    return path.replace("/", "\\") if ON_WINDOWS else path
+
+
 def expand_home(path: str) -> str:
     """Expand a leading `~` as pi does: `~other` is an ordinary name."""
+    path = from_native(path)
     return home() + path[1:] if path == "~" or path.startswith("~/") else path
 
 
@@ -25,7 +43,17 @@ def absolute(path: str, base: str = "") -> str:
 
 
 def is_absolute(path: str) -> bool:
-    return path[:1] == "/"
+    return path[:1] == "/" or (ON_WINDOWS and path[1:3] in (":/", ":\\"))
+
+
+def is_anchored(text: str) -> bool:
+    """Whether a path as it is written starts at a root or at the home folder."""
+    return text[:1] == "~" or is_absolute(text)
+
+
+def below(folder: str, path: str) -> str:
+    """The place of an absolute path in a folder that stands in for the root. A drive's root counts as the root."""
+    return folder + os.path.splitdrive(path)[1]
 
 
 def is_root(path: str) -> bool:
@@ -42,12 +70,13 @@ def as_path(entry: str) -> str:
     if entry.startswith("file://"):
         from urllib.parse import unquote
 
-        return unquote(entry.removeprefix("file://"))
+        path = unquote(entry.removeprefix("file://"))
+        return path[1:] if ON_WINDOWS and path[2:3] == ":" else path
     return expand_home(entry)
 
 
 def contract_home(path: str) -> str:
-    root = home().rstrip("/")
+    root, path = home().rstrip("/"), from_native(path)
     return "~" + path[len(root) :] if root and is_within(path, root) else path
 
 
@@ -98,7 +127,7 @@ def short_name(text: str) -> str:
 def make_private_dir(path: str) -> None:
     """Create `path` and any missing parents with mode 0700."""
     parent = os.path.dirname(path)
-    if not os.path.isdir(parent):
+    if parent != path and not os.path.isdir(parent):
         make_private_dir(parent)
     os.makedirs(path, mode=0o700, exist_ok=True)
 

@@ -6,16 +6,16 @@ import os
 import pwd
 import signal
 import sys
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
+    from subprocess import Popen
 
 # Options of `Popen` for a program that a terminal's Ctrl-C does not reach, and whose id also names its process group.
 OWN_GROUP: dict[str, Any] = {"start_new_session": True}
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def system_name() -> str:
@@ -27,17 +27,36 @@ def host_name() -> str:
     return os.uname().nodename
 
 
-def user_id() -> int:
-    return os.getuid()
+def user_id() -> str:
+    return str(os.getuid())
 
 
 def account_home() -> str:
     """The user's home folder, whatever HOME says."""
-    return pwd.getpwuid(user_id()).pw_dir
+    return pwd.getpwuid(os.getuid()).pw_dir
 
 
 def shell_command(script: str) -> list[str]:
     return ["/bin/sh", "-c", script]
+
+
+def program_files(path: str) -> list[str]:
+    """The files that a program's name may stand for."""
+    return [path]
+
+
+def runnable(command: Sequence[str], env: Mapping[str, str] | None) -> tuple[Sequence[str], Mapping[str, str] | None]:
+    """What to give `Popen`, so that the program is looked for on `env`'s PATH and gets each argument as it is."""
+    return command, env
+
+
+def communicate(process: "Popen[bytes]", stdin: bytes, timeout: float) -> tuple[bytes, bytes]:
+    return process.communicate(stdin, timeout)
+
+
+def handing_over(descriptor: int) -> dict[str, Any]:
+    """Options of `Popen` for a child that is to hold this descriptor's lock too."""
+    return {"pass_fds": [descriptor]}
 
 
 def lock(descriptor: int) -> None:
@@ -63,6 +82,19 @@ def folder_locked(folder: str) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+def sync_folder(folder: str) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def link_or_copy(original: str, path: str) -> None:
+    """Make a file or a folder appear in a temporary folder too, where it is only read."""
+    os.symlink(original, path)
 
 
 def widen_pipe(descriptor: int, size: int) -> None:
@@ -109,41 +141,8 @@ def marked(setting: str) -> set[int]:
     return found
 
 
-def on_stop(action: Callable[[], object], *, also_ctrl_c: bool = True) -> contextlib.ExitStack:
-    """Within the block, a request to stop runs `action`. One that is ignored, as under nohup, stays ignored."""
-    numbers = _STOP_SIGNALS if also_ctrl_c else _STOP_SIGNALS[1:]
-    return _handled([each for each in numbers if signal.getsignal(each) != signal.SIG_IGN], lambda _: action())
-
-
-def on_stop_in_loop(loop: "AbstractEventLoop", action: Callable[[], object], *, also_ctrl_c: bool = True) -> None:
-    for number in _STOP_SIGNALS if also_ctrl_c else _STOP_SIGNALS[1:]:
-        loop.add_signal_handler(number, action)
-
-
-def take_termination_as_ctrl_c() -> None:
-    """This also heeds Ctrl-C in a shell's background job, whose programs would otherwise inherit that it is ignored."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
-
-
-def ctrl_c_left_to_child() -> contextlib.ExitStack:
-    return _handled([signal.SIGINT], lambda _: None)
-
-
-@contextlib.contextmanager
-def interrupts_held() -> Iterator[None]:
-    """Put off interrupts to the end of the block. One that came inside `Popen` would leave its program unknown to us.
-
-    Blocking the signals would not do, since the program would inherit that.
-    """
-    arrived: list[int] = []
-    heeded = _STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
-    try:
-        with _handled([number for number in heeded if callable(signal.getsignal(number))], arrived.append):
-            yield
-    finally:
-        for number in arrived:
-            signal.raise_signal(number)
+def on_signal_in_loop(loop: "AbstractEventLoop", number: int, action: Callable[[], object]) -> None:
+    loop.add_signal_handler(number, action)
 
 
 @contextlib.contextmanager
@@ -165,14 +164,6 @@ def forked(work: Callable[[], bytes]) -> Iterator[Callable[[], bytes]]:
     finally:
         kill(child)
         os.waitpid(child, 0)
-
-
-def _handled(numbers: list[signal.Signals], handler: Callable[[int], object]) -> contextlib.ExitStack:
-    with contextlib.ExitStack() as restore:
-        for number in numbers:
-            restore.callback(signal.signal, number, signal.getsignal(number))
-            signal.signal(number, lambda sent, _: handler(sent))
-        return restore.pop_all()
 
 
 def _send(pid: int, number: int) -> bool:

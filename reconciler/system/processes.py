@@ -26,7 +26,7 @@ def run(
     try:
         with native.interrupts_held():
             process = _start(command, cwd, env)
-        out, err = process.communicate(os.fsencode(stdin), timeout)
+        out, err = native.communicate(process, os.fsencode(stdin), timeout)
     except BaseException as error:
         if process:
             with process:
@@ -40,6 +40,7 @@ def run(
 def _start(command: Sequence[str], cwd: str | None, env: Mapping[str, str] | None) -> subprocess.Popen[bytes]:
     pipe = subprocess.PIPE
     try:
+        command, env = native.runnable(command, env)
         return subprocess.Popen(command, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=pipe, **native.OWN_GROUP)
     except OSError as error:
         raise failure("cannot-run", f"cannot run {command[0]}: {error.strerror}") from error

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
+from reconciler.disk import REAL
 from reconciler.documents.values import Path, as_map
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.store.state import State, unfinished_run
@@ -26,7 +27,7 @@ from reconciler.secrets.names import is_secret_name
 from reconciler.sections.evidence import model_name
 from reconciler.sections.findings import FAULT, OK, WARNING, Finding, from_notice, typed
 from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
-from reconciler.system import folders, processes
+from reconciler.system import folders, native, processes
 from reconciler.system.errors import ReconcileError
 from reconciler.system.progress import Progress, silently
 from reconciler.workflows import doctor_online
@@ -244,7 +245,10 @@ def variables(setup: Setup) -> list[Finding]:
 
 def _shell_finds(program: str) -> bool:
     """The shell is asked, since it has commands and keywords of its own. The program is not run."""
-    return processes.run(["/bin/sh", "-c", 'command -v -- "$1"', "sh", program], timeout=30).returncode == 0
+    shell = native.shell_command('command -v -- "$1"')
+    if "-c" not in shell:  # cmd.exe, where we have pi read a key file with `type`
+        return program in ("cat", "type", "echo") or locate.which(program) is not None
+    return processes.run([*shell, "sh", program], timeout=30).returncode == 0
 
 
 def _values_in_use(setup: Setup, file: str) -> list[tuple[Path, str]]:
@@ -269,19 +273,27 @@ def key_files(setup: Setup, ledger: Ledger) -> list[Finding]:
             findings.append(Finding("key files", FAULT, f"{short} is missing or empty", fix))
         elif mode := _loose_mode(path):
             message = f"{short} has mode {mode:o}, which lets others at it"
-            findings.append(Finding("key files", FAULT, message, f"chmod 600 {typed(path)}"))
+            findings.append(Finding("key files", FAULT, message, _how_to_make_private(path)))
     for file in (files.MODELS, files.MCP):
         path = f"{agent_dir}/{file}"
         keys = [text for place, text in texts[file] if is_secret_name(place[-1])]
         if any(map(detect.is_literal_secret, keys)) and (mode := _loose_mode(path)):
             message = f"{file} holds a key and has mode {mode:o}"
-            findings.append(Finding("key files", WARNING, message, f"chmod 600 {typed(path)}"))
+            findings.append(Finding("key files", WARNING, message, _how_to_make_private(path)))
     present = sum(map(os.path.exists, set(paths)))
     return findings or [Finding("key files", OK, f"{present} found, all private" if present else "there are none")]
 
 
+def _how_to_make_private(path: str) -> str:
+    if folders.ON_WINDOWS:
+        return f'icacls "{folders.to_native(path)}" /inheritance:r /grant:r *{native.user_id()}:F'
+    return f"chmod 600 {typed(path)}"
+
+
 def _loose_mode(path: str) -> int | None:
     mode = os.stat(path).st_mode & 0o777 if os.path.isfile(path) else 0
+    if mode and folders.ON_WINDOWS:  # Only an open file tells of its access list.
+        mode = (REAL.read_with_mode(path) or (b"", 0))[1]
     return mode if mode & 0o077 else None
 
 

@@ -34,7 +34,7 @@ def test_the_record_is_what_the_newest_release_says(real_tools):
     assert next(release.recorded_releases()) == (tools.NEW_PI, record.parts_of(root)), "run `make record`"
 
 
-def test_actionlint_accepts_the_scheduled_run(real_tools):
-    command = [tools.conda_tool("actionlint") / "actionlint", tools.ROOT / ".github/workflows/conformance.yml"]
+def test_actionlint_accepts_the_workflows(real_tools):
+    command = [tools.conda_tool("actionlint") / "actionlint", *tools.ROOT.glob(".github/workflows/*.yml")]
     finished = subprocess.run(command, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stdout

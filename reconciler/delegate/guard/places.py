@@ -24,7 +24,11 @@ UNSEARCHED_FOLDERS = (".git", "node_modules", ".venv")
 
 def resolve(path: str, cwd: str) -> str:
     """Where a path in a shell command leads."""
-    return os.path.realpath(os.path.join(cwd, os.path.expanduser(path)))
+    return os.path.realpath(os.path.join(cwd, _from_shell(path)))
+
+
+def _from_shell(word: str) -> str:
+    return os.path.expanduser(folders.from_native(word))
 
 
 def is_harmless_device(path: str) -> bool:
@@ -91,14 +95,14 @@ class AllowedPlaces:
             return
         if self.workspace and use == "write" and not is_known(word[:1]):
             raise cannot_judge("the place that it changes is known only when it runs")
-        path = os.path.join(cwd, os.path.expanduser(word))
+        path = os.path.join(cwd, _from_shell(word))
         self.check(path, use)
         if "*" in word or "?" in word or "[" in word:
             from glob import iglob
 
             if use != "name":
                 self.check(path.rstrip("*"), "mention")
-            for match in islice(iglob(os.path.expanduser(word), root_dir=cwd), _MOST_MATCHES):
+            for match in islice(iglob(_from_shell(word), root_dir=cwd), _MOST_MATCHES):
                 self.check(os.path.join(cwd, match), use)
 
 

@@ -55,6 +55,9 @@ class SandboxedShell:
 
 def why_unavailable() -> Notice | None:
     """Start an empty sandbox, since an installed one can still be forbidden by the system."""
+    if folders.ON_WINDOWS:
+        hint = "work inside WSL, or give --no-sandbox or run `setup --sandbox off` to run commands with all your rights"
+        return Notice("sandbox-unavailable", "there is no sandbox for Windows", hint=hint)
     program = shutil.which(_SYSTEM.PROGRAM)
     if program is None:
         return _unavailable(f"{_SYSTEM.PROGRAM} is not installed")

@@ -201,7 +201,7 @@ def _place_for(disk: Disk, address: Address, copy: Copy, layer: Layer) -> str:
         )
         if not copy.is_shared and (is_glob(pattern) or is_a_collection):
             folder = "/".join(takewhile(lambda part: not is_glob(part), pattern.split("/")))
-            if not folder.startswith(("/", "~")):  # A folder elsewhere on this machine does not travel.
+            if not folders.is_anchored(folder):  # A folder elsewhere on this machine does not travel.
                 return os.path.normpath(os.path.join(folder, os.path.basename(copy.below)))
     path = f"files/{copy.path}" if copy.is_shared else copy.path
     return f"setups/{layer.setup}/{path}" if layer.setup else path  # No glob that all setups share must match it.

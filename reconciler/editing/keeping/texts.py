@@ -121,6 +121,8 @@ class TextKeeper:
         data = next(each for each in (merged, data, here) if each is not None)
         is_joined = len(copies) > 1 or edit.location.kind is Kind.BLOCK
         old = [self._read(copy) for copy in copies]
+        if folders.ON_WINDOWS and not is_joined and b"\n" in old[0]:  # An editor's line ends are no part of the edit.
+            data = contents.with_crlf(data) if b"\r\n" in old[0] else contents.with_lf(data)
         new = split_like(old, data) if is_joined else [data]
         changed = [(copy, after) for copy, before, after in zip(copies, old, new, strict=True) if after != before]
         written = changed if is_joined else [(copies[0], data)]

@@ -76,8 +76,8 @@ class Live:
 
     def real_folder(self, folder: str) -> str:
         if folder not in self._real_folders:
-            parent, _, name = folder.rpartition("/")
-            real = os.path.join(self.real_folder(parent or "/"), name)
+            parent, name = os.path.split(folder)
+            real = folder if parent == folder else os.path.join(self.real_folder(parent or "/"), name)
             self._real_folders[folder] = self.disk.real_path(folder) if self.disk.is_link(folder) else real
         return self._real_folders[folder]
 

@@ -33,6 +33,15 @@ def digest_of(data: bytes) -> str:
     return sha256(data).hexdigest()
 
 
+def with_lf(data: bytes) -> bytes:
+    """git may check a text file out with either line end."""
+    return data if b"\0" in data else data.replace(b"\r\n", b"\n")
+
+
+def with_crlf(data: bytes) -> bytes:
+    return data if b"\0" in data else with_lf(data).replace(b"\n", b"\r\n")
+
+
 def file_value(digest: str, mode: int = 0) -> Content:
     return Content(("program:" if mode & 0o100 else "file:") + digest)
 

@@ -15,10 +15,11 @@ from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Snapshot
 from reconciler.engine.model.claim_values import PackageState, Value
 from reconciler.engine.model.claims import Claim
-from reconciler.engine.model.contents import Content
+from reconciler.engine.model.contents import Content, Node
 from reconciler.engine.model.ledger import Entry, Ledger, Tenure
 from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, INSTALLATION_KINDS, Kind, Location
 from reconciler.engine.model.step import MovedError
+from reconciler.system import folders
 
 
 def observe(live: Live, claims: list[Claim], ledger: Ledger, sources: Sources, *, prunes: bool = False) -> Snapshot:
@@ -69,6 +70,8 @@ class _Observer:
         snapshot, found = self.snapshot, self.live.file_value(location)
         if found != wanted and location.kind is Kind.FILE and not self.is_run_bit_ours(location, wanted):
             found = contents.without_run_bit(found)
+        if folders.ON_WINDOWS and found != wanted:
+            found = self.but_for_line_ends(found, wanted, self.ledger.value_of(location))
         snapshot.values[location] = found
         entry = self.ledger.entries.get(location)
         if found == wanted and wanted is not MISSING and entry and entry.traits.pruned == is_pruned:
@@ -86,6 +89,14 @@ class _Observer:
             snapshot.files_in[location] = [f"{location.file}/{name}" for name in names]
         if location in self.dropped and self.dropped[location].tenure is Tenure.REPLACED:
             self.look_at_what_returns(location, self.dropped[location].prior)
+
+    def but_for_line_ends(self, found: Node, *known: Value) -> Node:
+        """The known content that differs from `found` only in line ends, which git and editors change on Windows."""
+        if not contents.is_regular(found) or self.live.library.is_large(found.detail):
+            return found
+        data = self.live.library.read(found.detail)
+        digests = {contents.digest_of(change(data)) for change in (contents.with_lf, contents.with_crlf)}
+        return next((each for each in known if contents.is_regular(each) and each.detail in digests), found)
 
     def is_run_bit_ours(self, location: Location, wanted: Value) -> bool:
         """A run bit that neither the profile nor we have set is the user's own choice of mode, and no difference."""

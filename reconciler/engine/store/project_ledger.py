@@ -15,7 +15,7 @@ from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.claims import traits_named
-from reconciler.engine.model.contents import Content, digest_of
+from reconciler.engine.model.contents import Content, digest_of, with_lf
 from reconciler.engine.model.ledger import Entry, Ledger, Tenure
 from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, Kind, Location
 from reconciler.engine.model.step import MovedError
@@ -23,6 +23,7 @@ from reconciler.engine.store.state import DAMAGE
 from reconciler.pi import files, project
 from reconciler.pi.sources import parse_source
 from reconciler.secrets.redactor import mask_value
+from reconciler.system import folders
 from reconciler.system.errors import Origin, ReconcileError, failure
 
 NAME = "reconciled.json"
@@ -38,6 +39,12 @@ _ABSOLUTE_PATH = re.compile(r"""(^|[\s"'=:,])/[^/\s]""")
 
 def text_of(ledger: Ledger, live: Live) -> bytes:
     rows = [_row(location, entry, live) for location, entry in ledger.entries.items() if location.kind in SHARED_KINDS]
+    if folders.ON_WINDOWS:  # No file has a run bit there, so each keeps the one that the record gave it.
+        stored = live.disk.read(live.path(NAME), SIZE_LIMIT) or b""
+        programs = {json.loads(name) for name in re.findall(rb'(?m)^\{"file": (".*?"), .*"value": "program:', stored)}
+        for row in rows:
+            if row["file"] in programs and contents.is_regular(row.get("value")):
+                row["value"] = contents.file_value(row["value"].detail, 0o755)
     lines = "".join(f"{line},\n" for line in sorted(map(json.dumps, rows)))
     return f'{{"format": {FORMAT}, "entries": [\n{lines}{{}}]}}\n'.encode()
 
@@ -67,11 +74,6 @@ def read_entries(live: Live, known: Ledger) -> dict[Location, Entry]:
         raise ReconcileError(error.notices[0]._replace(origin=Origin(_ORIGIN), hint=hint)) from None
     except (*DAMAGE, RecursionError) as error:
         raise _fault("is damaged", getattr(error, "lineno", 0)) from None
-
-
-def with_lf(data: bytes) -> bytes:
-    """git may check a text file out with either line end."""
-    return data if b"\0" in data else data.replace(b"\r\n", b"\n")
 
 
 def _fault(message: str, line: int = 0) -> ReconcileError:
@@ -137,6 +139,8 @@ def _value(row: Json, location: Location, live: Live, own: Entry | None) -> Valu
     if not _CONTENT.fullmatch(row["value"]):
         raise ValueError(row)
     stored, present = Content(row["value"]), _live_value(location, live)
+    if folders.ON_WINDOWS and contents.is_regular(stored):
+        stored = contents.file_value(stored.detail)
     if not (contents.is_regular(stored) and contents.is_regular(present)) or stored.detail == present.detail:
         return stored
     return Content(f"{stored.form}:{present.detail}") if _as_with_lf(present, live).detail == stored.detail else stored
@@ -170,7 +174,7 @@ def _is_local_package(location: Location) -> bool:
     """A local package's identity is its absolute path, which differs from one clone to the next."""
     kind, file, path = location
     is_package = (kind, file) == (Kind.VALUE, files.SETTINGS) and len(path) > 1 and path[0] == "packages"
-    return is_package and path[1].startswith(("/", "~", "./"))
+    return is_package and (path[1].startswith("./") or folders.is_anchored(path[1]))
 
 
 def _renamed(names: Path, name: str) -> Path:

@@ -15,8 +15,8 @@ from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.step import Step
 from reconciler.engine.store.migrate import FORMAT, upgrade
 from reconciler.engine.store.saved import SavedFolders
-from reconciler.engine.store.writing import sync_folder, write_private
-from reconciler.system import folders
+from reconciler.engine.store.writing import write_private
+from reconciler.system import folders, native
 from reconciler.system.errors import Notice, failure
 from reconciler.system.progress import Progress
 from reconciler.system.state_folders import OWNER_FILE, Owner, left_behind, owner_of, state_folder_of
@@ -52,7 +52,7 @@ class State:
     def write(self, path: str, fields: dict[str, Json]) -> None:
         state = {"format": FORMAT, "places": self.places, **fields}
         write_private(path, json.dumps(state, separators=(",", ":"), check_circular=False).encode())
-        sync_folder(os.path.dirname(path))
+        native.sync_folder(os.path.dirname(path))
 
     @contextmanager
     def locked(self, progress: Progress) -> Iterator[None]:
@@ -128,7 +128,7 @@ class State:
         for digest in missing:
             write_private(os.path.join(self.content_dir, digest), library.read(digest))
         if missing:
-            sync_folder(self.content_dir)
+            native.sync_folder(self.content_dir)
 
 
 def unfinished_run(state: State) -> list[Notice]:

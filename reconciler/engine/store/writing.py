@@ -45,11 +45,3 @@ def write_beside(path: str, data: bytes, mode: int, *, replaces: bool, writer: s
 def write_private(path: str, data: bytes) -> None:
     folders.make_private_dir(os.path.dirname(path))
     os.replace(write_beside(path, data, 0o600, replaces=True), path)
-
-
-def sync_folder(folder: str) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

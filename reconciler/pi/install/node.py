@@ -27,7 +27,7 @@ def node_at(path: str | None) -> Node | None:
     # A version manager's shim picks a Node for each folder, so ask for the program behind it.
     finished = processes.run([path, "-p", "process.versions.node + ' ' + process.execPath"], timeout=30)
     version, _, program = finished.stdout.strip().partition(" ")
-    return Node(program or path, version.lstrip("v")) if finished.returncode == 0 else None
+    return Node(folders.from_native(program or path), version.lstrip("v")) if finished.returncode == 0 else None
 
 
 def system_node() -> Node | None:
@@ -40,7 +40,7 @@ def shortfall(node: Node | None) -> str:
 
 
 def private_node_path(data_dir: str) -> str:
-    return os.path.join(data_dir, "node", "bin", "node")
+    return os.path.join(data_dir, "node", "node.exe" if folders.ON_WINDOWS else "bin/node")
 
 
 def usable_node(data_dir: str) -> Node | None:

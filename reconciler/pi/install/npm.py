@@ -155,7 +155,7 @@ class Npm:
     @property
     def manager(self) -> str:
         """Which program this is, also behind a wrapper such as `mise exec node@22 -- pnpm`, as pi decides it."""
-        names = [os.path.basename(word) for word in self.command]
+        names = [re.sub(r"(?i)\.(cmd|exe)$", "", os.path.basename(word)) for word in self.command]
         if "--" in names[:-1]:
             return names[len(names) - names[::-1].index("--")]
         return next((name for name in names if name in _FLAGS), names[0])
@@ -250,7 +250,7 @@ class Npm:
 
 
 def _text_of(path: str) -> str:
-    return Path(path).read_text(errors="replace") if os.path.isfile(path) else ""
+    return Path(path).read_text("utf-8", errors="replace") if os.path.isfile(path) else ""
 
 
 @contextmanager

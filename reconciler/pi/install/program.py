@@ -7,7 +7,7 @@ from pathlib import Path
 from reconciler.disk.unfinished import Mark
 from reconciler.pi import facts, locate
 from reconciler.pi.install import node, npm, runtime
-from reconciler.pi.launcher import Launcher, private_launcher, private_prefix
+from reconciler.pi.launcher import Launcher, npm_layout, private_launcher, private_prefix, script_in
 from reconciler.system import folders
 from reconciler.system.errors import ReconcileError, failure
 from reconciler.system.progress import Progress, silently
@@ -52,6 +52,7 @@ def _install_then_rename(installer: npm.Npm, version: str, prefix: str) -> None:
 
 def write_launcher(launcher: Launcher, path: str) -> locate.Pi:
     """Write a launcher that no ledger tracks, as throwaway homes need."""
+    path += folders.SCRIPT_ENDING
     folders.replace_file(path, os.fsencode(launcher.text()), 0o755)
     return locate.describe(path)
 
@@ -59,9 +60,9 @@ def write_launcher(launcher: Launcher, path: str) -> locate.Pi:
 def global_prefix() -> str:
     """Where `npm install -g` writes. npm's own answer hides folder names that look like tokens, so ask a child."""
     script = "process.stdout.write(process.env.npm_config_global_prefix)"
-    finished = npm.Npm().run("exec", "--offline", "--logs-max=0", "-c", f"node -e '{script}'", cwd="/", timeout=60)
+    finished = npm.Npm().run("exec", "--offline", "--logs-max=0", "-c", f'node -e "{script}"', cwd="/", timeout=60)
     npm.require(finished, "npm could not name its global prefix")
-    return finished.stdout.strip()
+    return folders.from_native(finished.stdout.strip())
 
 
 def global_mark() -> Mark:
@@ -69,10 +70,11 @@ def global_mark() -> Mark:
 
 
 def install_global(version: str, prefix: str, progress: Progress = silently) -> None:
-    mark, package = global_mark(), Path(prefix, "lib/node_modules", facts.PACKAGE)
+    programs, packages = npm_layout(prefix)
+    mark, package = global_mark(), Path(packages, facts.PACKAGE)
     was_cut_short = mark.is_set()
     variables = mark.begin()
-    aside, link, target = package.with_name(f".{package.name}-unfinished"), Path(prefix, "bin/pi"), None
+    aside, link, target = package.with_name(f".{package.name}-unfinished"), Path(programs, "pi"), None
     if was_cut_short:
         # npm would take half a package for a whole one, and stumble over the copies that it had moved out of its way.
         for leftover in package.parent.glob(f".{package.name}-*"):
@@ -107,4 +109,4 @@ def _npm_install(installer: npm.Npm, version: str, prefix: str) -> None:
 
 
 def _version_in(prefix: str) -> str | None:
-    return locate.describe(os.path.join(prefix, "bin", "pi")).version
+    return locate.describe(script_in(prefix)).version

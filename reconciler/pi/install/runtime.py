@@ -22,6 +22,9 @@ def is_ready(node_script: str) -> bool:
 
 def write(folder: str, node: str) -> None:
     os.makedirs(folder, exist_ok=True)
+    if folders.ON_WINDOWS:
+        _write_for_windows(folder, node)
+        return
     others = os.pathsep.join(each for each in os.get_exec_path() if not os.path.islink(f"{each}/{_CHOSEN}"))
     for name in ("npm", "npx"):
         if found := shutil.which(name, path=os.path.dirname(node)) or shutil.which(name, path=others):
@@ -32,6 +35,20 @@ def write(folder: str, node: str) -> None:
         os.unlink(link + ".new")
     os.symlink(_seen_from(folder, node), link + ".new")
     os.replace(link + ".new", link)
+
+
+def _write_for_windows(folder: str, node: str) -> None:
+    """Node is one file there. A copy takes arguments that no `.cmd` file could, and outlasts an upgrade."""
+    from reconciler.system import batch
+
+    for name in ("npm", "npx"):
+        found = shutil.which(name, path=os.path.dirname(node)) or shutil.which(name)
+        if found and os.path.dirname(found) != folder:
+            program = [f"{folder}/node.exe", script] if (script := batch.npm_script(found)) else [found]
+            folders.replace_file(f"{folder}/{name}.cmd", batch.script(program).encode(), 0o755)
+    copy, data = f"{folder}/node.exe", REAL.read(node)
+    if data and REAL.read(copy) != data:
+        folders.replace_file(copy, data, 0o755)
 
 
 def _seen_from(folder: str, program: str) -> str:

@@ -9,6 +9,7 @@ from reconciler.pi.resource_kinds import KINDS
 from reconciler.profile.layers import YamlValue
 from reconciler.sections import instructions, models, packages, settings
 from reconciler.sections.context import Context
+from reconciler.system import folders
 from reconciler.system.errors import Address, Notice
 from reconciler.system.wording import did_you_mean
 
@@ -77,7 +78,7 @@ def _only_clauses(context: Context, only: YamlValue, weaker: Policy) -> Iterator
 
 def _package_name(context: Context, written: YamlValue) -> str:
     """Any spelling of a package means its identity. What is no whole source, such as `git:*`, stays as it is."""
-    is_path = written.value.startswith((".", "/", "~"))
+    is_path = written.value.startswith(".") or folders.is_anchored(written.value)
     if packages.source_of(written).kind == "local" and not is_path:
         return str(written.value)
     return packages.identity_of(context, written)

@@ -85,7 +85,7 @@ def _placed(
             target = _place_in_tree(context, kind, chosen) if chosen.tree else placement.target_of(chosen)
             context.targets.add(target)
             if into := chosen.option("into"):
-                if context.resolve(into) == "/":
+                if folders.is_root(context.resolve(into)):
                     raise failure("invalid-profile", "`into` names a folder that pi reads, and `/` is none")
                 require_unreserved(context, target, Kind.FILE)
             is_link = chosen.option("link") and not context.is_cached(chosen.found.path)

@@ -34,7 +34,7 @@ class Bounds(NamedTuple):
     excluded: frozenset[str] = frozenset()
 
     def keeps_link(self, disk: Disk, link: str) -> bool:
-        destination = inner_destination(disk, link, self.folder)
+        destination = None if folders.ON_WINDOWS else inner_destination(disk, link, self.folder)
         return destination is not None and not any(folders.is_within(destination, each) for each in self.excluded)
 
 

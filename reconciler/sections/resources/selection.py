@@ -250,7 +250,7 @@ def picks_of(context: Context, kind: ResourceKind, item: YamlValue) -> Iterator[
             hint = f"the repository has it at {place}; write that as `path`" if place else hint
         notice = Notice("no-match", f"{pattern} matches no {kind.section}", hint=hint)
         is_collection = options.get("tree") or (sources.is_glob(pattern) and not is_named)
-        is_beside_profile = not (repository or pattern.startswith(("/", "~")) or "\\" in pattern)
+        is_beside_profile = not (repository or folders.is_anchored(pattern) or "\\" in pattern)
         if item.layer.prunes and is_collection and is_beside_profile:
             raise _NoMatchError(notice)
         raise ReconcileError(notice)

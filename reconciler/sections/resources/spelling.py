@@ -66,7 +66,7 @@ def removal(kind: ResourceKind, context: Context, address: Address) -> tuple[Lay
     if not is_open and all(each.key == chosen.key for each in selection.picks_of(context, kind, item)):
         return item.layer, Delete(keys_of(item), prune=True)
     spelt = os.path.relpath(path, chosen.repository or item.layer.folder)
-    if not chosen.repository and pattern.startswith(("~", "/")):
+    if not chosen.repository and folders.is_anchored(pattern):
         spelt = folders.contract_home(path)
     if isinstance(item.value, dict):
         return item.layer, Append((*keys_of(item), "exclude"), spelt)

@@ -32,7 +32,7 @@ from reconciler.profile.layers import Profile
 from reconciler.secrets import redactor
 from reconciler.sections.context import Context, Network
 from reconciler.sections.registry import SECTIONS
-from reconciler.system import folders
+from reconciler.system import folders, native
 from reconciler.system.errors import Notice, ReconcileError
 from reconciler.workflows.verify.throwaway import Throwaway
 
@@ -205,7 +205,7 @@ def copy_into(home: Throwaway, request: Request, sources: Disk | None) -> Target
         elif entry.is_symlink() or (entry.is_file() and entry.name != ".git"):
             shutil.copy2(entry.path, copy, follow_symlinks=False)
         elif entry.name != ".git":
-            os.symlink(entry.path, copy)
+            native.link_or_copy(entry.path, copy)
     write_private(os.path.join(home.agent_dir, files.TRUST), json.dumps({folder: True}).encode())
     return Target(os.path.join(folder, project.FOLDER), home.agent_dir, folder, twin=original)
 

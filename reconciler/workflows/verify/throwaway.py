@@ -41,7 +41,7 @@ class Throwaway(NamedTuple):
         for real, ours in ((self.real_agent_dir, self.agent_dir), (self.real_home, self.home)):
             if folders.is_within(path, real):
                 return os.path.normpath(os.path.join(ours, os.path.relpath(path, real)))
-        return f"{self.home}/{_OUTSIDE}{path}"
+        return folders.below(f"{self.home}/{_OUTSIDE}", path)
 
     def shortened(self, text: str) -> str:
         """A message with its paths as they would be on a real machine."""
@@ -66,13 +66,15 @@ def throwaway_home(launcher: Launcher, real_agent_dir: str) -> Iterator[tuple[Th
             "RECONCILE_PI": pi.path,
             "PATH": os.pathsep.join([tools, *os.get_exec_path()]),
         }
+        if folders.ON_WINDOWS:  # There pi and we go by USERPROFILE, and git by HOME, so git keeps the real home.
+            changes |= {"USERPROFILE": folders.to_native(home), "HOME": os.environ.get("HOME") or folders.home()}
         inherited = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
         yield Throwaway(home, agent_dir, pi, folders.home(), real_agent_dir), inherited | changes
 
 
 def _write_git_shim(folder: str) -> None:
     """git alone keeps the real home: its includes, credential helpers and .netrc all start from there."""
-    if git := shutil.which("git"):
+    if not folders.ON_WINDOWS and (git := shutil.which("git")):
         kept = {name: os.environ[name] for name in _XDG_VARIABLES if name in os.environ} | {"HOME": folders.home()}
         exports = "".join(f"export {name}={quote(value)}\n" for name, value in kept.items())
         script = f'#!/bin/sh\n{exports}exec {quote(os.path.abspath(git))} "$@"\n'

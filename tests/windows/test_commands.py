@@ -1,0 +1,205 @@
+"""The commands of every day, with Windows's pi as the judge."""
+
+import json
+import os
+import shutil
+import subprocess
+
+from reconciler.system import native
+from tests.support.fake_llm import Reply, ToolCall
+
+NO_RM = '#!/bin/bash\nread -r call\n[[ $call == *"rm "* ]] && { echo "no deleting" >&2; exit 2; }\nexit 0\n'
+
+
+def end(process):
+    native.kill(process.pid)
+    process.communicate()
+
+
+def test_apply_check_status_keep_and_rollback(pc):
+    source, copy = pc.skill("review"), pc.agent_dir / "skills/review/SKILL.md"
+    pc.declare(settings={"theme": "dark"}, skills=["./skills/*"], files={"~/notes/é.md": {"content": "a\n"}})
+    pc.apply("-f", ".\\pi.yaml")
+    assert (pc.home / "notes/é.md").read_bytes() == b"a\n"
+    pc.run("--check")
+    pc.call("reconcile", "status")
+
+    copy.write_bytes(copy.read_bytes().replace(b"\n", b"\r\n"))
+    pc.run("status")
+    copy.write_bytes(copy.read_bytes() + b"Twice.\r\n")
+    pc.run("status", code=1)
+    pc.run("keep", "--yes")
+    assert source.read_bytes().endswith(b"---\nDo it.\nTwice.\n")
+
+    pc.declare(settings={"theme": "light"})
+    assert "~/notes/é.md" in pc.apply()
+    assert (pc.settings(), copy.exists()) == ({"theme": "light"}, False)
+    pc.run("rollback")
+    assert (pc.settings(), copy.exists()) == ({"theme": "dark"}, True)
+
+
+def test_init_writes_what_it_would_write_anywhere(pc):
+    pc.write(pc.agent_dir / "skills/review/SKILL.md", "---\nname: review\ndescription: Reviews.\n---\n")
+    pc.write(pc.home / "code/tool/package.json", '{"name": "tool"}')
+    pc.write(pc.agent_dir / "settings.json", json.dumps({"theme": "dark", "packages": ["..\\..\\code\\tool"]}))
+    pc.write(pc.agent_dir / "trust.json", json.dumps({str(pc.home / "code"): True}))
+    pc.run("init")
+    profile = (pc.folder / "pi.yaml").read_bytes().decode()
+    assert "~/code/tool" in profile and "~/code: true" in profile and "skills/" in profile
+    assert not {"\\", "\r", "ë"} & set(profile)
+    pc.run("--check")
+
+
+def test_pi_has_the_key_the_package_the_trust_and_the_hook(pc, llm, with_model, registry):
+    registry.publish("tidy", "1.0.0", {"skills/tidy/SKILL.md": "---\nname: tidy\ndescription: Sweeps up.\n---\n"})
+    pc.write("hooks/no-rm.sh", NO_RM)
+    pc.write(".pi/skills/local/SKILL.md", "---\nname: local\ndescription: Only when trusted.\n---\n")
+    hooks = {"no-rm": {"event": "PreToolUse", "matcher": "Bash", "command": "./hooks/no-rm.sh", "timeout": 100}}
+    pc.declare(**with_model, packages=["npm:tidy@^1.0.0"], trust={"~/profile": True}, runHooks=True, hooks=hooks)
+    pc.run("--yes")
+    pc.run("--check")
+    key = os.environ.pop("TEAM_KEY")
+
+    llm.script(Reply(tool_calls=[ToolCall("bash", {"command": "rm pi.yaml"})]), Reply(text="Not allowed, Łu."))
+    assert "Not allowed, Łu." in pc.call("reconcile", "chat", "Delete it")
+    first, second = (json.dumps(request["messages"]) for request in llm.requests)
+    assert "Sweeps up." in first and "Only when trusted." in first and "no deleting" in second
+    assert llm.authorizations == [f"Bearer {key}"] * 2
+
+
+def test_pi_reads_a_key_without_bash(pc, llm, with_model, monkeypatch):
+    pc.declare(**with_model)
+    pc.apply()
+    monkeypatch.setenv("PATH", os.pathsep.join(os.path.dirname(shutil.which(name)) for name in ("node", "pi.cmd")))
+    for name in ("ProgramFiles", "ProgramFiles(x86)"):
+        monkeypatch.setenv(name, str(pc.home))
+    pc.call("pi.cmd", "-p", "Hello")
+    assert llm.authorizations == ["Bearer " + os.environ["TEAM_KEY"]]
+
+
+def test_a_private_pi_and_a_setup_have_launchers(pc, llm, with_model, monkeypatch):
+    monkeypatch.setenv("npm_config_prefer_offline", "true")
+    setups = {"poet": {"instructions": {"agents": [{"content": "Answer in verse."}]}}}
+    pc.declare(**with_model, pi={"version": "1.11.0", "install": "private"}, setups=setups)
+    pc.apply()
+    pc.run("--check")
+    monkeypatch.setenv("PATH", os.environ["SYSTEMROOT"] + "\\System32")
+    for launcher in ("pi", "pi-poet"):
+        subprocess.run(f'cmd /c {launcher} -p "a & b"', cwd=pc.home / ".local/bin", input=b"", capture_output=True)
+    assert ["Answer in verse." in json.dumps(request) for request in llm.requests] == [False, True]
+    assert "a & b" in json.dumps(llm.requests[1])
+
+
+def test_a_setup_runs_the_users_own_pi(pc, llm, with_model):
+    pc.declare(**with_model, setups={"poet": {"instructions": {"agents": [{"content": "Answer in verse."}]}}})
+    pc.apply()
+    subprocess.run('cmd /c pi-poet -p "a ^ & b"', cwd=pc.home / ".local/bin", input=b"", capture_output=True)
+    assert "Answer in verse." in json.dumps(llm.requests) and "a ^ & b" in json.dumps(llm.requests)
+
+
+def test_one_turn_in_an_editor(pc, llm):
+    llm.write_pi_config(pc.agent_dir)
+    llm.script(Reply(text="Hello, Łu."))
+    agent, heard = pc.start("reconcile", "acp", stderr=None), []
+
+    def ask(method, **params):
+        agent.stdin.write(json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode() + b"\n")
+        agent.stdin.flush()
+        while "method" in (message := json.loads(agent.stdout.readline())):
+            heard.append(message["params"]["update"].get("content"))
+        return message["result"]
+
+    ask("initialize", protocolVersion=1)
+    session = ask("session/new", cwd=str(pc.folder), mcpServers=[])["sessionId"]
+    answer = ask("session/prompt", sessionId=session, prompt=[{"type": "text", "text": "Hello"}])
+    agent.communicate(timeout=60)
+    assert (answer["stopReason"], agent.returncode) == ("end_turn", 0)
+    assert {"type": "text", "text": "Hello, Łu."} in heard
+    assert "Hello" in pc.run("sessions")
+
+
+def test_watch_heals(pc):
+    pc.skill("review")
+    pc.declare(skills=["./skills/*"])
+    pc.apply()
+    watch, copy = pc.start("reconcile", "watch", "--heal"), pc.agent_dir / "skills/review/SKILL.md"
+    try:
+        assert watch.stdout.readline()
+        copy.unlink()
+        pc.wait_for(copy.exists)
+    finally:
+        end(watch)
+
+
+def test_a_killed_apply_is_undone_by_the_next(pc):
+    for number in range(40):
+        pc.write(f"skills/big/{number}.md", str(number))
+    pc.skill("big")
+    pc.declare(skills=["./skills/*"])
+    apply = pc.start("reconcile", "--yes", "--no-health-check")
+    pc.wait_for((pc.agent_dir / "skills/big/0.md").exists)
+    end(apply)
+    assert "an interrupted run was undone" in pc.apply()
+    pc.run("--check")
+
+
+def test_a_file_that_is_held_open_is_a_clear_error_and_nothing_is_lost(pc):
+    pc.write(pc.agent_dir / "settings.json", '{"theme": "dark"}')
+    pc.skill("review")
+    pc.declare(settings={"quietStartup": True}, skills=["./skills/*"])
+    with open(pc.agent_dir / "settings.json"):
+        said = " ".join(pc.apply(code=2).split())
+    assert "settings.json: another program holds it open" in said
+    assert (pc.settings(), os.listdir(pc.agent_dir)) == ({"theme": "dark"}, ["settings.json"])
+
+
+def test_a_project_record_is_the_same_without_run_bits_and_with_crlf(pc):
+    pc.skill("review")
+    pc.write("skills/review/run.sh", "#!/bin/sh\n")
+    pc.declare(scope="project", skills=["./skills/*"])
+    pc.apply("--project")
+    record = pc.folder / ".pi/reconciled.json"
+    as_from_linux = record.read_bytes().replace(b'"value": "file:', b'"value": "program:')
+    record.write_bytes(as_from_linux)
+    for path in [*pc.folder.rglob("SKILL.md"), *pc.folder.rglob("run.sh")]:
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    pc.run("--project", "--check")
+    pc.apply("--project")
+    assert record.read_bytes() == as_from_linux and b"\\" not in as_from_linux
+
+
+def test_the_commands_that_only_look(pc, with_model):
+    pc.skill("review")
+    pc.declare(**with_model, skills=["./skills/*"])
+    pc.apply()
+    for command in ("validate", "history", "inventory", "lock", "report", "doctor", "uninstall --dry-run"):
+        assert os.environ["TEAM_KEY"] not in pc.run(*command.split())
+    assert "fromEnv: TEAM_KEY" in pc.run("init", "--print", "providers")
+
+
+def test_a_profile_in_git(pc):
+    pc.skill("review")
+    pc.declare(skills=["./skills/*"])
+    for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "First"]):
+        pc.call("git", *step)
+    pc.skill("review", "Changed.\n")
+    assert "skills/review" in pc.run("--dry-run", "--against", "HEAD")
+    pc.apply("--repo", str(pc.folder))
+    assert (pc.agent_dir / "skills/review/SKILL.md").read_bytes().endswith(b"Do it.\n")
+
+
+def test_verify(pc, with_model, monkeypatch):
+    monkeypatch.setenv("npm_config_prefer_offline", "true")
+    pc.skill("review")
+    pc.declare(**with_model, skills=["./skills/*"])
+    assert "skills/review" in pc.run("verify", "--json")
+    assert not pc.agent_dir.exists()
+
+
+def test_a_delegated_job_runs_in_the_background_but_has_no_sandbox(pc, llm):
+    llm.write_pi_config(pc.agent_dir)
+    llm.script(Reply(text="All is well."))
+    assert "inside WSL" in pc.run("delegate", "rescue", "--allow-bash", "Look", code=2)
+    job = json.loads(pc.run("delegate", "rescue", "--no-sandbox", "--background", "--json", "Look"))
+    pc.run("delegate", "status", "--wait", job["id"])
+    assert "All is well." in pc.run("delegate", "result", job["id"])

@@ -1,0 +1,54 @@
+"""What `system/` does in place of Linux's ways."""
+
+import json
+import os
+import sys
+import threading
+
+import pytest
+
+from reconciler.system import folders, processes, windows_access
+from reconciler.system.errors import ReconcileError
+
+
+def test_only_our_own_modules_get_forward_slashes(pc):
+    assert folders.absolute("~\\a\\..\\b") == f"{pc.home.as_posix()}/b"
+    assert folders.absolute("/c/Users") == folders.absolute("c:\\Users") == "C:/Users"
+    assert folders.upwards("//server/share/a")[-1] == "//server/share/"
+    assert os.path.join("a", "b") == "a\\b"
+
+
+def test_arguments_to_a_cmd_file_stay_text(pc):
+    show = pc.write("show.py", "import json, sys; print(json.dumps(sys.argv[1:]))")
+    pc.write("show.cmd", f'@"{sys.executable}" "%~dp0{show.name}" %*\r\n')
+    words = ["a@^1 || >=2", "!PATH!", 'say " & echo x', "end\\", 'b\\"c', "", "Łu"]
+    assert json.loads(processes.run([f"{pc.folder}/show", *words]).stdout) == words
+    with pytest.raises(ReconcileError, match="line break"):
+        processes.run([f"{pc.folder}/show", "two\nlines"])
+
+
+def test_a_program_in_the_working_directory_is_not_run(pc, monkeypatch):
+    pc.write("stray.cmd", "@echo ran\r\n")
+    monkeypatch.chdir(pc.folder)
+    with pytest.raises(ReconcileError, match="cannot run stray"):
+        processes.run(["stray"])
+
+
+def test_a_file_that_is_held_for_a_moment_is_tried_again(pc):
+    path = pc.write("held", "old")
+    threading.Timer(0.3, path.open().close).start()
+    folders.replace_file(path.as_posix(), b"new")
+    assert path.read_bytes() == b"new"
+
+
+def test_a_private_file_lets_in_nobody_else(pc):
+    folders.replace_file(f"{pc.folder.as_posix()}/key", b"secret")
+    assert windows_access.is_private(f"{pc.folder}/key")
+    assert not windows_access.is_private(sys.executable)
+
+
+def test_what_a_killed_run_left_running_is_ended(pc):
+    left = pc.start(sys.executable, "-c", "print(flush=True); input()", env=os.environ | {"LEFT_BY": str(os.getpid())})
+    left.stdout.readline()
+    processes.end_marked(f"LEFT_BY={os.getpid()}")
+    assert left.wait(10) != 0
