@@ -289,7 +289,7 @@ def test_a_moved_profile_is_the_same_profile(machine, monkeypatch, is_the_same):
     machine.edit(theme="light")
     machine.folder = machine.folder.rename(machine.home / "dotfiles")
     monkeypatch.chdir(machine.home)
-    assert "the last apply named it" in machine.run("sync").text
+    assert all("the last apply named it" in machine.run("sync", *more).text for more in ([], ["--push"]))
     monkeypatch.chdir(machine.folder)
     if is_the_same:
         assert sync(machine)["kept"] == ["settings/theme"]

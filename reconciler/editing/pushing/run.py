@@ -17,6 +17,7 @@ from reconciler.engine.model.location import Target
 from reconciler.engine.store.project_state import state_of
 from reconciler.git.clone import Clone
 from reconciler.git.work_trees import WorkTrees
+from reconciler.planning.plan import load
 from reconciler.planning.planned import Request
 from reconciler.planning.selection import Selection, last_selection, select
 from reconciler.profile.layers import Layer
@@ -40,6 +41,8 @@ _NAMED_IN_A_SUBJECT = 3
 def sync_and_push(request: Request, wishes: Wishes, how: How, show: Show, progress: Progress) -> PlanView:
     selection = select(request.choice, last_selection(request.target))
     trees = [] if selection.repo else WorkTrees().around(os.path.realpath(selection.files[0]))
+    if not (trees or selection.repo or os.path.exists(selection.files[0])):
+        load(request, selection, Live(request.target))  # It raises, and says what to do if the profile has moved.
     if request.target.project or not trees:
         message = f"--push is for your own profile in a git clone, and {selection.name} is not that"
         raise failure("usage", message, hint="plain `reconcile sync` leaves git alone")
