@@ -10,5 +10,5 @@ if sys.platform == "win32":
 
     windows_imports.install()
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["__version__"]

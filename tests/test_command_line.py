@@ -132,6 +132,12 @@ def test_help_and_version_load_nothing_heavy(machine):
     assert "pydantic" not in imports
 
 
+def test_the_help_starts_with_the_daily_commands_and_options(machine):
+    shown = machine.run("--help").out
+    places = [shown.index(f"\n  {name} ") for name in ("init", "sync", "--dry-run", "validate", "--signers")]
+    assert places == sorted(places)
+
+
 @pytest.mark.parametrize("name", ["", *COMMANDS])
 def test_each_help_fits_80_columns(machine, name):
     result = machine.run(*name.split(), "--help")

@@ -18,31 +18,36 @@ ROOT_EXAMPLES = ["--dry-run", "-f ~/dotfiles/pi/pi.yaml", "--only skills/review"
 JOBS = {
     "Daily use": {
         "init": Listing("Capture this machine's setup as a profile.", ["~/dotfiles/pi", "--print skills/review"]),
-        "sync": Listing("Keep this machine's edits, then apply the profile.", ["--push", "--dry-run", "--new"]),
+        "sync": Listing(
+            "Keep your edits and apply; with --push, also pull and push.", ["--push", "--dry-run", "--new"]
+        ),
+        "add": Listing(
+            "Declare a package, skill or model server, and apply it.",
+            ["npm:pi-subagents", "OWNER/REPO --skill pdf", "--provider ollama http://localhost:11434", "--from claude"],
+        ),
+        "update": Listing("Move to newer releases, once pi has started with them.", ["", "--latest pi"]),
+        "rollback": Listing("Undo a run.", ["", "12 --dry-run"]),
+    },
+    "Changing the profile": {
         "keep": Listing("Write this machine's edits into the profile.", ["", "settings/theme"]),
-        "add": Listing("Declare a package or skill, and apply it.", ["npm:pi-subagents", "OWNER/REPO --skill pdf"]),
         "remove": Listing("Take something out of the profile and off this machine.", ["skills/review"]),
         "outdated": Listing("List pi, packages and git sources that have newer releases.", ["", "--check"]),
-        "update": Listing("Move to newer releases, once a real pi has started with them.", ["", "--latest pi"]),
-        "history": Listing("List past applies.", ["", "12"]),
-        "rollback": Listing("Return to before an apply.", ["", "12 --dry-run"]),
+        "lock": Listing("Pin floating packages and git sources in pi.lock.", ["", "--update"]),
     },
     "Checking": {
         "validate": Listing("Check a profile alone, with no pi or agent directory.", ["pi.yaml", "--strict"]),
         "verify": Listing("Prove a profile on a real pi in a throwaway home.", ["", "--pi latest"]),
-        "lock": Listing("Pin floating packages and git sources in pi.lock.", ["", "--update"]),
         "doctor": Listing("Find what is wrong with this machine's pi.", [""]),
         "show": Listing("Print pi's config files with secrets masked.", ["", "models"]),
         "inventory": Listing("List what pi has, and where each thing comes from.", ["", "--json"]),
+        "history": Listing("List past runs.", ["", "12"]),
     },
     "Laptops and fleets": {
         "status": Listing("Say in one line whether this machine is in sync.", ["", "--quiet"]),
         "watch": Listing("Report drift as it happens, or heal it.", ["", "--heal --repo URL --ref stable"]),
-        "service": Listing("Run watch as a systemd user unit or a launchd agent.", ["install --heal", "status"]),
+        "service": Listing("Run watch in the background, from login on.", ["install --heal", "status"]),
         "report": Listing("Print where this machine stands, for a fleet's monitoring.", ["--format prometheus"]),
-        "uninstall": Listing(
-            "Take back all that profiles put here, and reconcile's own files.", ["--dry-run", "--purge"]
-        ),
+        "uninstall": Listing("Take back all that profiles put on this machine.", ["--dry-run", "--purge"]),
         "completion": Listing("Print the script that completes these commands in a shell.", ["fish"]),
     },
     "Talking to pi": {
@@ -57,6 +62,14 @@ JOBS = {
 
 COMMANDS = {name: listing for commands in JOBS.values() for name, listing in commands.items()}
 
+# The options of plain `reconcile`. The daily ones come first, and any that is not listed comes last.
+OPTION_GROUPS = {
+    "Daily options": ["--file", "--dry-run", "--yes"],
+    "Options for what is applied": ["--only", "--skip", "--force", "--reset", "--switch", "--setup", "--project"],
+    "Options for a profile in git": ["--repo", "--ref", "--signers", "--locked", "--offline"],
+    "Options for checks and CI": ["--check", "--strict", "--against", "--host", "--user", "--os"],
+    "Options for output": ["--verbose", "--json", "--format"],
+}
 
 # Any other command is `command` in the module of its name.
 _SHARED_MODULES = {

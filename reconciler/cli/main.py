@@ -11,7 +11,7 @@ import click
 
 from reconciler import __version__
 from reconciler.cli import options
-from reconciler.cli.commands import COMMANDS, JOBS, ROOT_EXAMPLES, examples_text, load_command
+from reconciler.cli.commands import COMMANDS, JOBS, OPTION_GROUPS, ROOT_EXAMPLES, examples_text, load_command
 from reconciler.secrets.scope import run_scope
 from reconciler.system.errors import failure
 
@@ -29,6 +29,8 @@ _CALLED_ELSEWHERE = {
     "help": "reconcile --help",
     "version": "reconcile --version",
 }
+
+_NAME_WIDTH = 15  # of the first column in the help, so that all its groups line up
 
 
 class LazyGroup(click.Group):
@@ -56,12 +58,19 @@ class LazyGroup(click.Group):
         return items + click.Command.shell_complete(self, ctx, incomplete)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """The commands come first, since they are what a newcomer looks for."""
-        width = max(map(len, COMMANDS))
-        for job, commands in JOBS.items():
-            with formatter.section(job):
-                formatter.write_dl([(name.ljust(width), listing.summary) for name, listing in commands.items()])
-        click.Command.format_options(self, ctx, formatter)
+        """The daily commands and options come first, since they are all that a newcomer needs."""
+        daily_commands, *other_commands = [
+            (job, [(name, listing.summary) for name, listing in commands.items()]) for job, commands in JOBS.items()
+        ]
+        daily_options, *other_options = self._option_groups(ctx).items()
+        for title, rows in [daily_commands, daily_options, *other_commands, *other_options]:
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(_NAME_WIDTH), text) for name, text in rows], col_max=_NAME_WIDTH)
+
+    def _option_groups(self, ctx: click.Context) -> dict[str, list[tuple[str, str]]]:
+        rows = {max(each.opts, key=len): row for each in self.get_params(ctx) if (row := each.get_help_record(ctx))}
+        groups = {title: [rows.pop(flag) for flag in flags] for title, flags in OPTION_GROUPS.items()}
+        return groups | {"Other options": list(rows.values())}
 
 
 @click.group(

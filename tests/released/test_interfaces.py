@@ -25,7 +25,7 @@ def command_and_those_below(machine, words):
     assert result.code == 0, result.text
     arguments = " ".join(result.out.partition("\n\n")[0].split()).partition("[OPTIONS]")[2]
     under_heading = dict(re.findall(r"^(\w[\w ]*):\n((?:  .*\n)+)", result.out, re.MULTILINE))
-    options = under_heading.pop("Options")
+    options = "".join(under_heading.pop(title) for title in list(under_heading) if "options" in title.lower())
     required = len(re.sub(r"\[.*\]|\.\.\.", "", arguments).split()) + options.count("required]")
     facts = [*choices_in(arguments), *(f"requires<={count}" for count in range(required, 3))]
     for heading in re.findall(r"^  (-\S*(?: \S+)*)", options, re.MULTILINE):
