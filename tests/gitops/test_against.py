@@ -150,11 +150,11 @@ def test_a_base_beside_the_repository_a_relative_trust_and_a_submodule_are_no_ch
     commit_all(machine.folder)
     git(machine.folder, "-c", "protocol.file.allow=always", "submodule", "add", "-q", "../kit", "skills/kit")
     commit_all(machine.folder)
-    assert machine.plan("--repo", machine.folder).json["skipped"][0]["address"] == "skills/kit"
+    assert machine.plan("--repo", machine.folder).actions["skills/kit/SKILL.md"] == "create"
 
     machine.declare(packages=["./skills/kit"])
     commit_all(machine.folder)
-    assert machine.plan("--repo", machine.folder).codes("warnings") == ["package-missing"]
+    assert any(address.endswith("/files/SKILL.md") for address in machine.plan("--repo", machine.folder).actions)
 
     machine.declare(extends=["../team/base.yaml"], trust={".": True}, skills=["skills/*"])
     commit_all(machine.folder)
