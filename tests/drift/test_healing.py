@@ -91,7 +91,7 @@ def test_a_local_profile_waits_until_it_changes_even_behind_a_link(machine, old_
 
 def test_a_machine_that_the_release_paused_after_a_failed_health_check_goes_on(machine, repo):
     ledger = json.loads((machine.state / "ledger.json").read_text())
-    write(machine.state / "ledger.json", ledger | {"paused": "a failed health check"})
+    write(machine.state / "ledger.json", ledger | {"format": 1, "paused": "a failed health check"})
     publish(machine, settings={"theme": "dusk"})
     assert statuses(heal(machine, repo=repo)) == ["applied"]
     assert machine.run("rollback").code == 0
