@@ -79,14 +79,14 @@ def islink(path: str) -> bool:
 
 
 def symlink(target: str, path: str) -> None:
-    """A symbolic link takes Developer Mode or an administrator. A junction does not, but must lead to a folder."""
+    """A symbolic link takes Developer Mode or an administrator. A junction does not, but is only for folders."""
     leads_to = ntpath.abspath(ntpath.join(ntpath.dirname(path), target))
     try:
         os.symlink(ntpath.normpath(target), path, target_is_directory=ntpath.isdir(leads_to))
     except FileExistsError:
         raise
     except OSError:
-        if ntpath.isdir(leads_to):
+        if isabs(target) and ntpath.isdir(leads_to):
             try:
                 _winapi.CreateJunction(leads_to, os.fspath(path))
             except OSError:
@@ -118,7 +118,7 @@ def chmod(path: str, mode: int) -> None:
 
 
 def mkdir(path: str, mode: int = 0o777) -> None:
-    os.mkdir(path)
+    patiently(os.mkdir)(path)  # pi's lock is a folder, and one that is just being deleted is still in the way.
     chmod(path, mode)
 
 

@@ -9,7 +9,7 @@ import ntpath
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache, partial
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
@@ -89,6 +89,7 @@ def _os() -> dict[str, object]:
         "mkdir": files.mkdir,
         "makedirs": files.makedirs,
         "unlink": files.unlink,
+        "rmdir": files.patiently(os.rmdir),
         "replace": files.patiently(os.replace),
         "rename": files.patiently(os.replace),
     }
@@ -99,18 +100,20 @@ def _shutil() -> dict[str, object]:
 
 
 def _remove_tree(path: str, ignore_errors: bool = False) -> None:
-    try:
-        if files.islink(path):
-            raise OSError(f"{path} is a link, and not a folder")
-        for entry in files.Listing(path):
-            if entry.is_dir(follow_symlinks=False):
-                _remove_tree(entry.path, ignore_errors)
-            else:
-                files.unlink(entry.path)
-        files.patiently(os.rmdir)(path)
-    except OSError:
-        if not ignore_errors:
-            raise
+    import shutil
+
+    def insist(action: object, failed: str, error: Any) -> None:
+        if action is os.unlink:
+            files.unlink(failed)
+        elif action is os.rmdir:
+            files.patiently(os.rmdir)(failed)
+        else:
+            raise error[1]
+
+    whole = ntpath.abspath(path)
+    with suppress(OSError) if ignore_errors else nullcontext():
+        # The prefix lifts the limit of 260 characters, which npm's folders pass.
+        shutil.rmtree(whole if whole.startswith("\\\\") else "\\\\?\\" + whole, onerror=insist)
 
 
 def _tempfile() -> dict[str, object]:

@@ -37,6 +37,10 @@ __declspec(dllexport) int ProcessPrng(void *to, unsigned long long size) { retur
 _NO_KEEP_ALIVE = 'process.binding("tcp_wrap").TCP.prototype.setKeepAlive = () => 0;'
 
 
+# Under Wine, bash can start no other program.
+_CAT = 'cat() { mapfile < "$1" && printf %s "${MAPFILE[@]}"; }'
+
+
 def on_windows(path):
     return "Z:" + str(path).replace("/", "\\")
 
@@ -101,8 +105,7 @@ def set_up():
         if not git_bash.exists():
             git_bash.parent.mkdir()
             git_bash.symlink_to(FOLDER / "env/Library/usr/bin")
-        # Git Bash has this one, and conda-forge's bash comes without it.
-        _write_program("cat", "import sys; sys.stdout.buffer.write(open(sys.argv[1], 'rb').read())")
+        (FOLDER / "cat.sh").write_text(_CAT)
         _write_program("reconcile", "from reconciler.__main__ import main; main()")
 
 
@@ -145,6 +148,7 @@ def windows():
             "WINE_GIT": server.password,
             "LC_ALL": "C.UTF-8",  # This is for file names. Windows programs still get the code pages 1252 and 437.
             "NODE_OPTIONS": f"--no-deprecation --require=Z:{FOLDER}/no-keep-alive.cjs",
+            "BASH_ENV": f"Z:{FOLDER}/cat.sh",
             "PYTHONPATH": on_windows(tools.ROOT),
             **{name: on_windows(path) for name, path in tools.REGISTRY_ENV.items()},
         }

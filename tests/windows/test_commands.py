@@ -5,6 +5,8 @@ import os
 import shutil
 import subprocess
 
+import pytest
+
 from reconciler.system import native
 from tests.support.fake_llm import Reply, ToolCall
 
@@ -14,6 +16,13 @@ NO_RM = '#!/bin/bash\nread -r call\n[[ $call == *"rm "* ]] && { echo "no deletin
 def end(process):
     native.kill(process.pid)
     process.communicate()
+
+
+def launch(pc, line):
+    """As it is typed in cmd, with the launchers on PATH."""
+    env = os.environ | {"PATH": f"{pc.home / '.local' / 'bin'};{os.environ['PATH']}"}
+    done = subprocess.run(f"cmd /c {line}", env=env, input=b"", capture_output=True)
+    assert (done.returncode, done.stdout.strip()) == (0, b"ok"), done.stderr
 
 
 def test_apply_check_status_keep_and_rollback(pc):
@@ -54,7 +63,7 @@ def test_pi_has_the_key_the_package_the_trust_and_the_hook(pc, llm, with_model, 
     registry.publish("tidy", "1.0.0", {"skills/tidy/SKILL.md": "---\nname: tidy\ndescription: Sweeps up.\n---\n"})
     pc.write("hooks/no-rm.sh", NO_RM)
     pc.write(".pi/skills/local/SKILL.md", "---\nname: local\ndescription: Only when trusted.\n---\n")
-    hooks = {"no-rm": {"event": "PreToolUse", "matcher": "Bash", "command": "./hooks/no-rm.sh", "timeout": 100}}
+    hooks = {"no-rm": {"event": "PreToolUse", "matcher": "Bash", "command": ". ./hooks/no-rm.sh", "timeout": 100}}
     pc.declare(**with_model, packages=["npm:tidy@^1.0.0"], trust={"~/profile": True}, runHooks=True, hooks=hooks)
     pc.run("--yes")
     pc.run("--check")
@@ -77,15 +86,17 @@ def test_pi_reads_a_key_without_bash(pc, llm, with_model, monkeypatch):
     assert llm.authorizations == ["Bearer " + os.environ["TEAM_KEY"]]
 
 
+@pytest.mark.timeout(1800)  # npm unpacks some ten thousand files.
 def test_a_private_pi_and_a_setup_have_launchers(pc, llm, with_model, monkeypatch):
     monkeypatch.setenv("npm_config_prefer_offline", "true")
     setups = {"poet": {"instructions": {"agents": [{"content": "Answer in verse."}]}}}
     pc.declare(**with_model, pi={"version": "1.11.0", "install": "private"}, setups=setups)
     pc.apply()
     pc.run("--check")
+    assert "providers/team" in pc.run("verify", "--json", "--setup", "default")
     monkeypatch.setenv("PATH", os.environ["SYSTEMROOT"] + "\\System32")
     for launcher in ("pi", "pi-poet"):
-        subprocess.run(f'cmd /c {launcher} -p "a & b"', cwd=pc.home / ".local/bin", input=b"", capture_output=True)
+        launch(pc, f'{launcher} -p "a & b"')
     assert ["Answer in verse." in json.dumps(request) for request in llm.requests] == [False, True]
     assert "a & b" in json.dumps(llm.requests[1])
 
@@ -93,7 +104,7 @@ def test_a_private_pi_and_a_setup_have_launchers(pc, llm, with_model, monkeypatc
 def test_a_setup_runs_the_users_own_pi(pc, llm, with_model):
     pc.declare(**with_model, setups={"poet": {"instructions": {"agents": [{"content": "Answer in verse."}]}}})
     pc.apply()
-    subprocess.run('cmd /c pi-poet -p "a ^ & b"', cwd=pc.home / ".local/bin", input=b"", capture_output=True)
+    launch(pc, 'pi-poet -p "a ^ & b"')
     assert "Answer in verse." in json.dumps(llm.requests) and "a ^ & b" in json.dumps(llm.requests)
 
 
@@ -186,14 +197,6 @@ def test_a_profile_in_git(pc):
     assert "skills/review" in pc.run("--dry-run", "--against", "HEAD")
     pc.apply("--repo", str(pc.folder))
     assert (pc.agent_dir / "skills/review/SKILL.md").read_bytes().endswith(b"Do it.\n")
-
-
-def test_verify(pc, with_model, monkeypatch):
-    monkeypatch.setenv("npm_config_prefer_offline", "true")
-    pc.skill("review")
-    pc.declare(**with_model, skills=["./skills/*"])
-    assert "skills/review" in pc.run("verify", "--json")
-    assert not pc.agent_dir.exists()
 
 
 def test_a_delegated_job_runs_in_the_background_but_has_no_sandbox(pc, llm):

@@ -41,6 +41,13 @@ def test_a_file_that_is_held_for_a_moment_is_tried_again(pc):
     assert path.read_bytes() == b"new"
 
 
+def test_a_folder_goes_with_its_read_only_files_and_long_paths(pc):
+    pc.write("old/object", "x").chmod(0o444)
+    os.makedirs(f"\\\\?\\{pc.folder}\\old" + "\\node_modules" * 25)
+    folders.remove(f"{pc.folder.as_posix()}/old")
+    assert not (pc.folder / "old").exists()
+
+
 def test_a_private_file_lets_in_nobody_else(pc):
     folders.replace_file(f"{pc.folder.as_posix()}/key", b"secret")
     assert windows_access.is_private(f"{pc.folder}/key")

@@ -50,8 +50,9 @@ def test_a_profile_goes_to_windows_and_back_with_only_the_edits(machine, on_wind
     commit_all(machine.folder)
 
     clone, agent_dir = on_windows.home / "profile", on_windows.home / ".pi/agent"
-    as_git_for_windows = ("-c", "core.autocrlf=true", "-c", "core.filemode=false")
-    git(clone, "clone", "-q", *as_git_for_windows, str(machine.folder), ".")
+    git(clone, "clone", "-q", "-c", "core.autocrlf=true", str(machine.folder), ".")  # as Git for Windows does
+    git(clone, "config", "core.filemode", "false")
+    (clone / "skills/review/run.sh").chmod(0o644)
     assert b"\r\n" in (clone / "pi.yaml").read_bytes()
     on_windows("--yes", "--no-health-check")
     on_windows("lock")
@@ -59,7 +60,8 @@ def test_a_profile_goes_to_windows_and_back_with_only_the_edits(machine, on_wind
     with open(agent_dir / "skills/review/SKILL.md", "ab") as skill:
         skill.write(b"Second.\r\n")
     on_windows("keep", "--yes")
-    commit_all(clone)
+    git(clone, "add", "--all")
+    git(clone, "commit", "-qm", "From Windows")
 
     git(machine.folder, "pull", "-q", "--ff-only", str(clone))
     diff = git(machine.folder, "diff", "--unified=0", "HEAD~2").split("\n")
@@ -77,7 +79,7 @@ def test_a_profile_goes_to_windows_and_back_with_only_the_edits(machine, on_wind
 def test_a_link_or_a_task_that_windows_only_pretends_to_make_fails_safely(on_windows):
     profile, agent_dir = on_windows.home / "profile", on_windows.home / ".pi/agent"
     write(profile / "skills/review/SKILL.md", skill_text("review"))
-    write(profile / "pi.yaml", "apiVersion: 1\nskills: [{source: ./skills/review, link: true}]\n")
+    write(profile / "pi.yaml", "apiVersion: 1\nskills: [{path: ./skills/review, link: true}]\n")
     assert "cannot make this link" in on_windows("--yes", code=2)
     assert not (agent_dir / "skills").exists()
 

@@ -24,7 +24,7 @@ def test_a_junction_is_a_link_and_dropping_it_spares_its_source(pc):
     source, link = pc.skill("review"), pc.agent_dir / "skills/review"
     link.parent.mkdir(parents=True)
     pc.call("cmd", "/c", "mklink", "/J", str(link), str(source.parent))
-    pc.declare(skills=[{"source": "./skills/review", "link": True}])
+    pc.declare(skills=[{"path": "./skills/review", "link": True}])
     pc.run("--check")
     os.rmdir(link)
     pc.apply()
