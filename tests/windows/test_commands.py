@@ -199,6 +199,25 @@ def test_a_profile_in_git(pc):
     assert (pc.agent_dir / "skills/review/SKILL.md").read_bytes().endswith(b"Do it.\n")
 
 
+def test_add_and_sync_push_in_a_clone_with_crlf(pc, registry):
+    registry.publish("tidy", "1.0.0")
+    pc.write("pi.yaml", "apiVersion: 1\r\nsettings:\r\n  theme: dark\r\n")
+    pc.write(pc.home / "code/review/SKILL.md", "---\nname: review\ndescription: Reviews.\n---\n")
+    remote = (pc.home / "remote.git").as_posix()
+    for step in ("init -qb main", "config core.autocrlf true", "add .", "commit -qm First"):
+        pc.call("git", *step.split())
+    pc.call("git", "clone", "-q", "--bare", ".", remote)
+    pc.call("git", "remote", "add", "origin", remote)
+    pc.call("git", "push", "-qu", "origin", "main")
+    pc.apply()
+    pc.run("add", "--yes", str(pc.home / "code/review"), "npm:tidy")
+    pc.write(pc.agent_dir / "settings.json", json.dumps(pc.settings() | {"theme": "light"}))
+    pc.run("sync", "--push", "--yes")
+    profile, lock = (pc.call("git", "show", f"origin/main:{name}") for name in ("pi.yaml", "pi.lock"))
+    assert "theme: light" in profile and "review" in profile and "tidy" in lock
+    assert not {"\\", "\r", "ë"} & set(profile + lock)
+
+
 def test_a_delegated_job_runs_in_the_background_but_has_no_sandbox(pc, llm):
     llm.write_pi_config(pc.agent_dir)
     llm.script(Reply(text="All is well."))

@@ -6,7 +6,7 @@ import os
 import stat
 import sys
 
-from reconciler.system import processes, windows_files
+from reconciler.system import batch, processes, windows_files
 
 
 def test_without_the_right_to_make_links_a_folder_gets_a_junction(pc, monkeypatch):
@@ -38,6 +38,13 @@ def test_a_percent_sign_in_an_argument_to_a_cmd_file_stays_text(pc):
     """Wine's cmd expands a batch file's arguments a second time."""
     pc.write("show.cmd", f'@"{sys.executable}" -c "import sys; print(*sys.argv[1:])" %*\r\n')
     assert processes.run([f"{pc.folder}/show", "%USERPROFILE%", "a%20b"]).stdout.strip() == "%USERPROFILE% a%20b"
+
+
+def test_a_batch_file_reaches_a_path_that_the_code_page_lacks(pc):
+    """Wine's chcp does nothing."""
+    script = pc.write("../../Łódź 100%/say.py", "print('reached')")
+    pc.write("say.cmd", batch.script([sys.executable, script.resolve().as_posix()]))
+    assert processes.run([f"{pc.folder}/say"]).stdout.strip() == "reached"
 
 
 def test_a_key_file_is_private_even_in_a_home_that_everyone_may_read(pc, with_model):
