@@ -13,6 +13,7 @@ from reconciler.engine.model.ledger import LastApply
 from reconciler.engine.model.location import Location, place_of
 from reconciler.engine.model.ownership import Pattern, Subset, exact_spelling
 from reconciler.planning.selection import Selection
+from reconciler.sections import model_servers
 from reconciler.sections.context import Context
 from reconciler.system import folders
 from reconciler.system.errors import Notice, ReconcileError
@@ -32,20 +33,23 @@ def without_conflicting_units(subset: Subset, plan: Plan, claims: list[Claim]) -
 def drops_from_commits(
     plan: Plan, selection: Selection, context: Context, plan_as_applied: PlanAsApplied
 ) -> frozenset[Location]:
-    """The drops that a new commit brings, and those of an earlier one that a conflict or a failure has put off."""
+    """The drops that a new commit or list of models brings, and earlier ones that a conflict or a failure put off."""
     drops, last_run = frozenset(_dropped_locations(plan)), context.ledger.last_apply
-    put_off = drops.intersection(last_run.due_drops if last_run else ())
+    due = drops.intersection(last_run.due_drops if last_run else ())
+    servers = {server.address for server in model_servers.declared_in(context.profile)}
+    discovered = {location: entry for location, entry in context.ledger.entries.items() if entry.traits.discovered}
+    due |= drops.intersection(location for location, entry in discovered.items() if entry.address[:2] in servers)
     last = Selection.of(last_run)
     is_new_profile = bool(selection.repo) and (last is None or last.commit != selection.commit)
     has_new_sources = bool(context.commits.items() - context.applied_commits.items())
     if not drops or not (is_new_profile or has_new_sources):
-        return put_off
+        return due
     try:
         old_plan = plan_as_applied(last if last and selection.repo else selection, context)
     except ReconcileError:
-        return drops if is_new_profile else put_off
+        return drops if is_new_profile else due
     # What the old commits would drop too was not brought by the new ones.
-    return put_off | (drops - _dropped_locations(old_plan))
+    return due | (drops - _dropped_locations(old_plan))
 
 
 def last_apply(

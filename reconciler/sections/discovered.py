@@ -57,6 +57,7 @@ def listings(context: Context) -> dict[str, tuple[Server, Listing | None]]:
 
 def _is_due(context: Context, server: Server, last: Listing | None) -> bool:
     is_online = context.network in (Network.REFRESH, Network.IF_MISSING)
+    is_online |= context.unattended and context.network is Network.AS_APPLIED  # As `watch` is until its first pull.
     if not (is_online and context.live.is_real and context.subset.touches(server.address)):
         return False
     if context.unattended or context.is_trial:

@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from reconciler.servers import asking, connection
+from tests.drift.test_healing import heal
 from tests.keeping.terminal import at_terminal
 from tests.support import tools
 from tests.support.model_server import ModelServer, Raw
@@ -311,3 +312,14 @@ def test_verify_confirms_the_last_answer(machine, server, new_pi, monkeypatch):
     checks = {each["address"]: each["status"] for each in machine.run("verify", "--json").json["checks"]}
     assert checks["providers/local/models/a"] == checks["models/default"] == "confirmed"
     assert server.requests == []
+
+
+def test_healing_drops_what_the_server_dropped_but_not_what_the_profile_did(machine, server, rows):
+    server.as_gateway("a", "b")
+    machine.apply(providers=local(server.url))
+    server.as_gateway("b", "c")
+    heal(machine)
+    assert (list(rows()), machine.run("status").code) == (["b", "c"], 0)
+    machine.declare(providers=local(server.url, discover=False))
+    heal(machine)
+    assert list(rows()) == ["b", "c"]
