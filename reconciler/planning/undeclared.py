@@ -1,4 +1,4 @@
-"""What is on the machine and not in the profile: whole things, and parts of declared ones. Only names are read."""
+"""What is on the machine and not in the profile: whole things, and parts of declared ones."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,6 +17,7 @@ from reconciler.engine.model.ledger import OWN_RUN_BIT, UNRELATED, Entry, Tenure
 from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, INSTALLATION_KINDS, Kind, Location
 from reconciler.engine.observe.strays import items_inside
 from reconciler.planning.planned import Planned
+from reconciler.secrets.detect import is_real_key
 from reconciler.sections.context import Context, Copied
 from reconciler.sections.registry import SECTIONS
 from reconciler.sections.resources.selection import excluded_paths
@@ -90,8 +91,9 @@ def _in(item: LiveItem, covered: Coverage) -> Iterator[Address]:
     if covered.has(address) or is_mains(covered.context, item.location):
         return
     if kind in DOCUMENT_KINDS:
-        if lookup(live.document(file, kind).keyed, path) is MISSING:
-            return
+        value = lookup(live.document(file, kind).keyed, path)
+        if value is MISSING or (isinstance(value, str) and is_real_key(address[-1], value)):
+            return  # A key is never taken in, so it would be offered day after day.
         if len(address) > 1 and not covered.has_part_of(address):
             yield address
             return

@@ -260,3 +260,22 @@ def test_a_skill_from_git_can_only_take_their_side(machine):
     for types, body in ((["m", "s"], "Mine."), (["t"], "Theirs.")):
         result = at_terminal("sync", types=types)
         assert (result.code, (machine.agent / "skills/a/SKILL.md").read_text()) == (0, skill_text("a", body))
+
+
+@pytest.mark.parametrize("keys", "bmt")
+def test_a_machine_that_joins_settles_its_own_file_and_keeps_its_notes_private(machine, keys):
+    machine.skill("review")
+    machine.declare(skills=["skills/*"])
+    machine.put("skills/review/SKILL.md", skill_text("review", "Mine."))
+    machine.put("skills/review/private.md", "Not for git.\n")
+    assert at_terminal("sync", types=["y", keys]).code == machine.run("--check").code == 0
+    assert ("Mine." in (machine.folder / "skills/review/SKILL.md").read_text()) == (keys != "t")
+    assert machine.run("sync").code == 0
+    assert not (machine.folder / "skills/review/private.md").exists()
+
+
+def test_a_key_that_the_machine_had_before_is_not_offered(machine):
+    provider = {"api": "openai-completions", "baseUrl": "http://127.0.0.1:9/v1", "models": [{"id": "one"}]}
+    machine.put("models.json", {"providers": {"lab": provider | {"apiKey": "sk-Hq72vRn5Lw1pXc8Tk3Yd"}}})
+    machine.apply(providers={"lab": provider})
+    assert at_terminal("sync").code == 0

@@ -8,11 +8,12 @@ from reconciler.documents.values import MISSING, same
 from reconciler.editing.edits import Edit, Findings, Outcome, is_as_applied, is_ours_alone
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
-from reconciler.engine.model.changes import Action, Change
+from reconciler.engine.model.changes import Action, Change, Plan
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import COMMON, Entry, Ledger, Tenure
 from reconciler.engine.model.location import FILE_KINDS, Kind, Location
 from reconciler.planning.planned import Planned
+from reconciler.planning.undeclared import with_parts_from_before
 from reconciler.system.errors import Notice
 
 Entries = dict[Location, Entry]
@@ -28,13 +29,17 @@ def rebased(
     for location in (location for location, entry in ledger.entries.items() if entry.is_remnant):
         if location not in findings.claims and findings.found(location) is MISSING:
             del entries[location]
+    # Only what the ledger lists, as it now is, may be replaced or dropped.
+    replaced = [edit for edit in outcome.kept if edit.location in outcome.merged and edit.location not in entries]
+    adopted: dict[Location, Entry | None] = {
+        edit.location: Entry(edit.address, edit.here, Tenure.ADOPTED, MISSING, edit.claim.units)
+        for edit in (*replaced, *outcome.given_up)
+        if edit.declared is MISSING or (edit.base is MISSING and edit.here is not MISSING)
+    }
+    joined = with_parts_from_before(Plan(records=adopted), findings.context, findings.planned.desired.claims)
+    entries |= {location: entry for location, entry in joined.records.items() if entry}
     for edit in outcome.kept:
         _count_as_applied(entries, edit)
-    for edit in outcome.given_up:
-        if edit.declared is MISSING or (edit.base is MISSING and edit.here is not MISSING):
-            # Only what the ledger lists, as it now is, may be replaced or dropped.
-            claim = edit.claim
-            entries[edit.location] = Entry(edit.address, edit.here, Tenure.ADOPTED, MISSING, claim.units)
     for location in (*dropped_parts, *(edit.location for edit in outcome.given_up if edit.is_addition)):
         entry = entries.get(location)
         if entry and (entry.was_adopted or not entry.is_removable):  # The profile deleted it, so it goes here too.
