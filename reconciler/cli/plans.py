@@ -51,9 +51,9 @@ class Flags(NamedTuple):
         """How to ask the person at the terminal, if there is one and they want to be asked."""
         if self.yes or self.as_json or self.dry_run or not all(map(output.is_terminal, (sys.stdin, sys.stdout))):
             return None
-        from reconciler.cli.asking import ask
+        from reconciler.cli.asking import Asker
 
-        return ask
+        return Asker()
 
     def request(self, network: Network = Network.REFRESH, *, only_if_named: bool = False) -> Request:
         """`network` applies unless --offline is given. For `only_if_named`, see `aim`."""

@@ -87,6 +87,8 @@ class _Planner:
             writes = self._last.profile_writes._replace(changes=(), steps=())
             return editing.plan_after(self._last.request.subset)._replace(profile_writes=writes)
         planned = self._decide(editing)
+        if request.rehearsal and editing.files:
+            request.rehearsal.sources = editing.files.preview()
         writes = editing.files.writes(planned.context.live, editing.selection)
         writes = writes._replace(shown={**(writes.shown or {}), **editing.report})
         new = [change.location.file for change in writes.changes if change.before is MISSING]

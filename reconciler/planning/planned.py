@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from reconciler.disk import Disk
 from reconciler.documents.values import MISSING, Json
 from reconciler.engine.model.changes import Change, Plan, Snapshot
 from reconciler.engine.model.claims import Claim
@@ -34,6 +35,7 @@ from reconciler.sections.pin import unchecked
 from reconciler.sections.policy.violations import violations_on_machine
 from reconciler.sections.secret_references import OPTIONAL_SECRET
 from reconciler.system.errors import Address, Notice, Origin
+from reconciler.system.setups import MAIN
 
 _UNRECORDED = "unrecorded"  # This is a difference, and no fault of the profile.
 # What a plain CI runner lacks. In a dry run these are warnings that --strict lets pass.
@@ -63,6 +65,13 @@ class Loaded(NamedTuple):
     warnings: Sequence[Notice] = ()
 
 
+@dataclass
+class Rehearsal:
+    """A command that only plans, to bring out its questions. Each part of it leaves its edits here for the next."""
+
+    sources: Disk | None = None
+
+
 @dataclass(frozen=True)
 class Request:
     target: Target
@@ -87,7 +96,7 @@ class Request:
     stops_at_setups: bool = False
     is_one_of_several: bool = False  # An address on the command line may then be one that only another setup has.
     began: int = 0  # When the command began, which the runs of all its setups share.
-    is_rehearsal: bool = False  # An apply only plans, to bring out its questions.
+    rehearsal: Rehearsal | None = None
     # `verify` brings a profile that it has rewritten, and moves every claim into its throwaway home.
     loaded: Loaded | None = None
     move_claims: Callable[[Context, list[Claim]], list[Claim]] | None = None
@@ -130,6 +139,8 @@ class Planned(NamedTuple):
         if view.is_project or view.setup:
             for notices in (view.skipped, view.conflicts, view.warnings):
                 notices[:] = with_project_flag(notices, f"--setup {view.setup}" if view.setup else "--project")
+        elif self.request.is_one_of_several:  # Choosing a side here must not choose it in the other setups too.
+            view.conflicts = with_project_flag(view.conflicts, f"--setup {MAIN}")
         view.allowed = list(filter(self.is_allowed, view.warnings))
         view.violations = self.violations()
         if self.request.strict:

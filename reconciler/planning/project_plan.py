@@ -12,7 +12,7 @@ from reconciler.system.errors import Notice
 
 NOT_INSTALLED = "not-installed"
 _EDITING_COMMAND = re.compile(
-    r"\breconcile (keep|sync|add|remove|outdated|update|history|rollback)\b(?! --project| --setup)"
+    r"\breconcile(?: (keep|sync|add|remove|outdated|update|history|rollback)\b(?! --project| --setup)|(?= --only))"
 )
 
 

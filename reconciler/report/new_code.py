@@ -77,7 +77,7 @@ def _is_a_file_of_code(change: Entry, library: Library) -> bool:
     after = change.get("after")
     if change["kind"] != "file" or not (isinstance(after, dict) and "sha256" in after):
         return False
-    if tuple(change["path"]) == hooks.RUNNER or change["path"][0] == "pi":  # These are our own.
+    if tuple(change["path"]) == hooks.RUNNER or change["path"][0] in ("pi", "setups"):  # These are our own.
         return False
     return after["executable"] or is_code(change["file"], text_of(change, library).encode(errors="replace"))
 

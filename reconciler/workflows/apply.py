@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from reconciler.disk import Disk
 from reconciler.engine.apply.execute import execute
 from reconciler.engine.apply.transaction import Run
 from reconciler.engine.installers.base import Effects
@@ -61,12 +60,12 @@ def converge(
             began=request.began,
         )
 
-    if request.is_rehearsal:
-        return frame.preview(request.target, planner)
+    if request.rehearsal:
+        return frame.preview(request.target, planner, request.rehearsal.sources)
     return frame.run(request.target, planner, show, progress)
 
 
-def with_consent(request: Request, answers: Answers, sources: Disk | None = None, *, force: bool = False) -> Request:
+def with_consent(request: Request, answers: Answers, *, force: bool = False) -> Request:
     """Ask before a profile first changes this machine. What is shown is a dry run, so none of its code has run.
 
     The request that is returned stays with the commits that were shown.
@@ -78,7 +77,7 @@ def with_consent(request: Request, answers: Answers, sources: Disk | None = None
     ):
         return request
     dry = replace(request, for_review=True, force=force or request.force)
-    planned = prepare(dry, ledger, Live(request.target, sources))
+    planned = prepare(dry, ledger, Live(request.target, request.rehearsal.sources if request.rehearsal else None))
     if planned.plan.shown and not (planned.plan.errors or planned.plan.conflicts):
         view = planned.reviewed(Reviewer(may_fetch=False)).view().without_allowed()
         heading = f"{planned.selection.name} was never applied here. This is what it would do:\n"

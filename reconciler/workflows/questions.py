@@ -4,7 +4,8 @@ A planner never waits. It looks its questions up in `Answers`, and raises `Unans
 ends the attempt before its first write and frees the lock; `run.asking` then asks, and starts the command afresh.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import NamedTuple
@@ -59,7 +60,16 @@ class Answers:
     def __init__(self, given: Mapping[Question, Answer]) -> None:
         self._given = given
         self._open: list[Question] = []
-        self.setup = ""  # Whose questions these are now, where a command covers several.
+        self._setup = ""
+
+    @contextmanager
+    def about(self, setup: str) -> Iterator[None]:
+        """The questions that come up meanwhile are this setup's."""
+        self._setup = setup
+        try:
+            yield
+        finally:
+            self._setup = ""
 
     @property
     def topics(self) -> set[Topic]:
@@ -67,8 +77,8 @@ class Answers:
 
     def to(self, question: Question) -> Answer:
         """An open question counts as skipped, so that planning can go on and find the others."""
-        if self.setup:
-            question = replace(question, heading=f"Setup {self.setup}: {question.heading}")
+        if self._setup:
+            question = replace(question, heading=f"Setup {self._setup}: {question.heading}")
         if question not in self._given:
             self._open.append(question)
         return self._given.get(question, Answer(SKIP))

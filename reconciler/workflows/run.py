@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from reconciler.disk import Disk
 from reconciler.engine.apply.transaction import Run, recover
 from reconciler.engine.installers import attempt
 from reconciler.engine.machine.live import Live
@@ -49,11 +50,11 @@ def asking(command: Callable[[Answers | None], PlanView], ask: Ask | None) -> Pl
     return command(None)
 
 
-def preview(target: Target, planner: Planner) -> PlanView:
+def preview(target: Target, planner: Planner, sources: Disk | None = None) -> PlanView:
     """A dry run, which takes no lock and recovers nothing."""
     state = state_of(target)
     ledger, warnings = state.load_ledger()
-    return planner(ledger, Live(target), warnings + unfinished_run(state)).view
+    return planner(ledger, Live(target, sources), warnings + unfinished_run(state)).view
 
 
 def run(target: Target, planner: Planner, show: Show = lambda _view: None, progress: Progress = silently) -> PlanView:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from reconciler.engine.machine.live import Live
@@ -11,7 +11,7 @@ from reconciler.engine.model.ownership import Subset
 from reconciler.engine.store.history import History, Record, runs_in_force
 from reconciler.engine.store.state import State
 from reconciler.planning.plan import prepare
-from reconciler.planning.planned import Request
+from reconciler.planning.planned import Rehearsal, Request
 from reconciler.planning.setups import UNKNOWN_ADDRESS, alone_or_split, for_each, name_of
 from reconciler.report.view import PlanView, Show
 from reconciler.sections.setups import NAME as SECTION
@@ -37,14 +37,17 @@ def across(
     _require_known_addresses(found)
 
     def asking_for_one(one: Request, show: Show) -> PlanView:
-        if answers:
-            answers.setup = name_of(one)
-        return command(one, show)
+        with answers.about(name_of(one)) if answers else nullcontext():
+            return command(one, show)
 
     began = time.time_ns()
     requests = [replace(each, began=began) for each in found]
-    if answers:
-        _rehearse(requests, asking_for_one)
+    if answers:  # Every setup's questions come before the first one is written.
+        rehearsal = request.rehearsal or Rehearsal()
+        for each in requests:
+            rehearse(replace(each, rehearsal=rehearsal), asking_for_one)
+    if request.rehearsal:
+        return PlanView()
     return joined((run or in_each)(requests, asking_for_one, show))
 
 
@@ -78,14 +81,14 @@ def joined(views: Views) -> PlanView:
     return replace(main, setups=views)
 
 
-def _rehearse(requests: list[Request], command: Command) -> None:
-    """Bring out every setup's questions before the first one is written. Its errors can wait for its own run."""
-    for request in requests:
-        try:
-            command(replace(request, is_rehearsal=True), lambda _view: None)
-        except ReconcileError as error:
-            if error.notices[0].code == DECLINED:
-                raise
+def rehearse(request: Request, command: Command) -> None:
+    """Raise the questions of a request that has a `rehearsal`. Its errors can wait for its real run."""
+    try:
+        with suppress(OSError):
+            command(request, lambda _view: None)
+    except ReconcileError as error:
+        if error.notices[0].code == DECLINED:
+            raise
 
 
 def _require_known_addresses(requests: list[Request]) -> None:

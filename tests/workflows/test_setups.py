@@ -249,10 +249,7 @@ def test_the_questions_of_all_setups_come_before_the_first_write(three):
 
 
 def test_sync_push_commits_what_only_a_setup_reads(three):
-    commit_all(three.folder)
-    git(three.home, "init", "-q", "--bare", "-b", "main", "remote")
-    git(three.folder, "remote", "add", "origin", three.home / "remote")
-    git(three.folder, "push", "-q", "-u", "origin", "main")
+    with_a_remote(three)
     three.put(f"{WORK}/skills/ticket/SKILL.md", skill_text("ticket", "Better."))
     assert three.run("sync", "--push").code == 0
     assert "Better." in git(three.home / "remote", "show", "main:work/ticket/SKILL.md")
@@ -316,3 +313,53 @@ def test_verify_proves_each_setup(machine, new_pi):
     assert result.code == 0, result.text
     checks = [(each["address"], each["status"]) for each in result.json["setups"]["work"]["checks"]]
     assert (result.json["checks"], checks) == ([], [("skills/ticket", "confirmed")])
+
+
+def with_a_remote(machine):
+    commit_all(machine.folder)
+    git(machine.home, "clone", "-q", "--bare", machine.folder, "remote")
+    git(machine.folder, "remote", "add", "origin", machine.home / "remote")
+    git(machine.folder, "push", "-q", "-u", "origin", "main")
+
+
+def test_a_conflict_between_commits_is_asked_once_and_is_no_setups(three):
+    with_a_remote(three)
+    rewrite(three, "dark", "theirs")
+    commit_all(three.folder)
+    git(three.folder, "push", "-q")
+    git(three.folder, "reset", "-q", "--hard", "HEAD~")
+    rewrite(three, "dark", "light")
+    assert at_terminal("sync", "--push", types=["m"]).code == 0
+    assert themes(three) == ["light"] * 3
+    assert "light" in git(three.home / "remote", "show", "main:pi.yaml")
+
+
+@pytest.mark.parametrize("options", [[], ["--push"]])
+def test_a_conflict_between_two_setups_is_asked_before_any_write(three, options):
+    with_a_remote(three)
+    for folder in (WORK, LOCAL):
+        three.put(f"{folder}/skills/shared/SKILL.md", skill_text("shared", folder))
+    before = snapshot(three.folder / "skills"), snapshot(three.home / ".pi")
+
+    def choose():
+        assert (snapshot(three.folder / "skills"), snapshot(three.home / ".pi")) == before
+        return "b"
+
+    assert at_terminal("sync", *options, types=[choose]).code == three.run("--check").code == 0
+    assert all(folder in (three.agent / "skills/shared/SKILL.md").read_text() for folder in (WORK, LOCAL))
+
+
+def test_the_hint_of_a_conflict_chooses_a_side_in_one_setup_alone(three):
+    for folder in (".", WORK):
+        three.put(f"{folder}/skills/shared/SKILL.md", skill_text("shared", "Mine."))
+    three.source("skills/shared/SKILL.md", skill_text("shared", "Theirs."))
+    result = three.run("sync", "--json").json
+    for name, view in (("default", result), ("work", result["setups"]["work"])):
+        assert view["conflicts"][0]["hint"].count(f"--setup {name} ") == 2
+
+
+def test_a_capital_answers_for_the_other_setups_too(three):
+    for folder in (".", WORK, LOCAL):
+        three.edit(f"{folder}/settings.json", theme="light")
+    assert at_terminal(types=["O"]).code == 0
+    assert themes(three) == ["dark"] * 3

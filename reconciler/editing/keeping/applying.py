@@ -59,7 +59,7 @@ def apply_as_answered(request: Request, answers: Answers, show: Show, show_kept:
         kept = keep(keeping, Wishes(_patterns(to_keep), answers=answers), How(), progress=progress)
     if kept.errors or kept.conflicts:
         return kept
-    if not request.is_rehearsal:
+    if not request.rehearsal:
         show_kept(kept)
     view = converge(request, show, progress, plan)
     view.has_edited_profile = kept.has_edited_profile

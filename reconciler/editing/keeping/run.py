@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from reconciler import git
-from reconciler.disk import Disk
 from reconciler.documents.values import MISSING, same
 from reconciler.documents.yaml_editor import Set
 from reconciler.editing import pinning
@@ -21,25 +20,23 @@ from reconciler.editing.merging import merged_text, with_edits_spared
 from reconciler.editing.run import How, edit_profile
 from reconciler.editing.session import Editing
 from reconciler.editing.setups import edit_setups
-from reconciler.engine.machine.live import Live
 from reconciler.engine.model.changes import Plan
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.model.ownership import Subset, exact_spelling
 from reconciler.engine.stage.staging import Staged
-from reconciler.engine.store.project_state import state_of
 from reconciler.planning.lock import floating_in
 from reconciler.planning.plan import prepare
 from reconciler.planning.planned import Planned, Request
-from reconciler.planning.setups import alone_or_split, name_of
 from reconciler.planning.undeclared import is_left_out, undeclared
 from reconciler.report.view import PlanView, Show
+from reconciler.secrets.detect import is_real_key
 from reconciler.secrets.redactor import mask_text
 from reconciler.system.errors import Address, Notice, ReconcileError
 from reconciler.system.progress import Progress, silently
 from reconciler.workflows.apply import with_consent
-from reconciler.workflows.questions import DECLINED, SKIP, Answers
+from reconciler.workflows.questions import SKIP, Answers
 
 
 def keep(
@@ -65,24 +62,6 @@ def _keep(request: Request, wishes: Wishes, how: How, show: Show, progress: Prog
         view.kept = _texts(attempts[-1].outcome.addresses)
         view.undeclared = _texts(attempts[-1].undeclared)
     return view
-
-
-def rehearse(request: Request, wishes: Wishes, how: How, sources: Disk) -> None:
-    """Raise the questions that `sync` will have once the profile is as on `sources`. Its errors can wait for it."""
-    for each in alone_or_split(request, lambda alone: _rehearse(alone, wishes, how, sources)) or ():
-        if wishes.answers:
-            wishes.answers.setup = name_of(each)
-        _rehearse(each, wishes, how, sources)
-
-
-def _rehearse(request: Request, wishes: Wishes, how: How, sources: Disk) -> None:
-    try:
-        request = with_consent(request, wishes.answers, sources, force=True) if wishes.answers else request
-        ledger = state_of(request.target).load_ledger()[0]
-        _Attempt(Editing(request, ledger, Live(request.target, sources), (), how.to), wishes).decide()
-    except ReconcileError as error:
-        if error.notices[0].code == DECLINED:
-            raise
 
 
 class _Attempt:
@@ -141,6 +120,8 @@ class _Attempt:
 
     def _new_things(self, planned: Planned, added: list[Edit]) -> list[Address]:
         new = dict.fromkeys(undeclared(planned))
+        # As in `undeclared`, a key is not offered.
+        added = [it for it in added if not (isinstance(it.here, str) and is_real_key(it.address[-1], it.here))]
         own = (edit.address for edit in added if edit.is_from_before and not self._is_wanted(edit))
         own = (address for address in own if not is_left_out(planned.context, address))
         return [*new, *(address for address in own if not any(address[:end] in new for end in range(len(address) + 1)))]

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from reconciler.editing.edits import Wishes
-from reconciler.editing.keeping.run import keep, rehearse
+from reconciler.editing.keeping.run import keep
 from reconciler.editing.run import How
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.location import Target
@@ -18,7 +18,7 @@ from reconciler.engine.store.project_state import state_of
 from reconciler.git.clone import Clone
 from reconciler.git.work_trees import WorkTrees
 from reconciler.planning.plan import load
-from reconciler.planning.planned import Request
+from reconciler.planning.planned import Rehearsal, Request
 from reconciler.planning.selection import Selection, last_selection, select
 from reconciler.profile.layers import Layer
 from reconciler.profile.loading import EVERY_SETUP
@@ -32,6 +32,7 @@ from reconciler.system.progress import Progress
 from reconciler.system.wording import listed
 from reconciler.workflows import run as frame
 from reconciler.workflows.questions import DECLINED
+from reconciler.workflows.setups import rehearse
 
 NOT_PUSHED = "not-pushed"
 _RACES = 5
@@ -130,7 +131,8 @@ class _Loop:
             mine = clone.tree_with(head, files)
             tree = self._merged(head, mine) if head else self.upstream
             coming = {name: blob for name, (_, blob) in clone.differences(mine, tree or mine).items()}
-            rehearse(self.request, self.wishes, self.how, disk_with(clone, coming))
+            request = replace(self.request, rehearsal=Rehearsal(disk_with(clone, coming)))
+            rehearse(request, lambda each, show: keep(each, self.wishes, self.how, show))
         self._commit(files, [])
         head, commit = clone.id_of("HEAD"), self.upstream
         if clone.count(head, self.upstream):
