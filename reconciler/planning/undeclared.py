@@ -9,7 +9,7 @@ from reconciler.capture.tree import walk
 from reconciler.capture.trees import GitIgnores, is_litter, leads_out
 from reconciler.disk import Disk
 from reconciler.disk.overlay import Overlay
-from reconciler.documents.values import MISSING, Members, lookup
+from reconciler.documents.values import MISSING, Json, Members, lookup
 from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Plan
 from reconciler.engine.model.claims import Claim, LiveItem, Mode
@@ -31,6 +31,11 @@ def is_left_out(context: Context, address: Address) -> bool:
     is_skipped = any(notice.address and address[: len(notice.address)] == notice.address for notice in context.skipped)
     is_omitted = any(rule.mode is Mode.OMIT and rule.pattern.covers(address) for rule in context.ownership.rules)
     return is_skipped or is_omitted or context.ownership.mode_of(address) in (Mode.IGNORE, Mode.ABSENT)
+
+
+def is_key(address: Address, value: Json) -> bool:
+    """A provider's key is never taken in, so it would be offered day after day."""
+    return address[-1] == "apiKey" and isinstance(value, str) and is_real_key(address[-1], value)
 
 
 class Coverage:
@@ -92,8 +97,8 @@ def _in(item: LiveItem, covered: Coverage) -> Iterator[Address]:
         return
     if kind in DOCUMENT_KINDS:
         value = lookup(live.document(file, kind).keyed, path)
-        if value is MISSING or (isinstance(value, str) and is_real_key(address[-1], value)):
-            return  # A key is never taken in, so it would be offered day after day.
+        if value is MISSING or is_key(address, value):
+            return
         if len(address) > 1 and not covered.has_part_of(address):
             yield address
             return

@@ -29,9 +29,8 @@ from reconciler.engine.stage.staging import Staged
 from reconciler.planning.lock import floating_in
 from reconciler.planning.plan import prepare
 from reconciler.planning.planned import Planned, Request
-from reconciler.planning.undeclared import is_left_out, undeclared
+from reconciler.planning.undeclared import is_key, is_left_out, undeclared
 from reconciler.report.view import PlanView, Show
-from reconciler.secrets.detect import is_real_key
 from reconciler.secrets.redactor import mask_text
 from reconciler.system.errors import Address, Notice, ReconcileError
 from reconciler.system.progress import Progress, silently
@@ -120,9 +119,8 @@ class _Attempt:
 
     def _new_things(self, planned: Planned, added: list[Edit]) -> list[Address]:
         new = dict.fromkeys(undeclared(planned))
-        # As in `undeclared`, a key is not offered.
-        added = [it for it in added if not (isinstance(it.here, str) and is_real_key(it.address[-1], it.here))]
-        own = (edit.address for edit in added if edit.is_from_before and not self._is_wanted(edit))
+        offered = (edit for edit in added if not is_key(edit.address, edit.here))
+        own = (edit.address for edit in offered if edit.is_from_before and not self._is_wanted(edit))
         own = (address for address in own if not is_left_out(planned.context, address))
         return [*new, *(address for address in own if not any(address[:end] in new for end in range(len(address) + 1)))]
 
