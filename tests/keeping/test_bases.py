@@ -412,3 +412,14 @@ def test_a_default_field_that_both_sides_add_is_a_conflict_until_one_gives_way(m
     machine.put("mcp.json", {"mcpServers": {"docs": {"command": "docs"}}})
     sync(machine)
     assert machine.read("mcp.json")["mcpServers"]["docs"]["cwd"] == "/theirs"
+
+
+def test_a_merge_that_was_rolled_back_can_be_made_again(machine):
+    source = machine.source("diary.md", LINES)
+    machine.apply(files={"diary.md": {"source": "diary.md"}})
+    replace(source, "line 3\n", "theirs\n")
+    replace(machine.agent / "diary.md", "line 20\n", "mine\n")
+    sync(machine)
+    assert machine.run("rollback").code == 0
+    sync(machine)
+    assert source.read_text() == LINES.replace("line 3\n", "theirs\n").replace("line 20\n", "mine\n")

@@ -46,7 +46,7 @@ def execute(run: Run, schedule: Schedule, live: Live, effects: Effects) -> Outco
     made += [change for change in phases.entries if change.conditions.awaits not in failed]
     if phases.installs or phases.blocked:
         _record_installs(run, schedule, made, ledger_before, Live(live.target))
-    save_bases(live, run.ledger)
+    save_bases(live, run.ledger, ledger_before)
     return Outcome(_what_was_set_aside(saved, effects.run), list(dict.fromkeys(failures)))
 
 

@@ -13,8 +13,9 @@ from urllib.parse import quote
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
 from reconciler.engine.model.ledger import Ledger
-from reconciler.engine.model.location import Kind
+from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.model.step import MovedError
+from reconciler.engine.store.state import State
 from reconciler.system import folders
 
 SIZE_LIMIT = 1 << 20
@@ -35,16 +36,27 @@ def read_base(live: Live, digest: str) -> bytes | None:
     return None
 
 
-def save_bases(live: Live, ledger: Ledger) -> None:
-    """Hold the files that the ledger names, and no others. The caller has our lock."""
-    digests = {
-        entry.value.detail
+def _digests(ledger: Ledger) -> dict[Location, str]:
+    return {
+        location: entry.value.detail
         for location, entry in ledger.entries.items()
         if location.kind is Kind.FILE and contents.is_regular(entry.value) and not entry.traits.secret
     }
+
+
+def save_bases(live: Live, ledger: Ledger, before: Ledger) -> None:
+    """Hold the files that the ledger names, and no others. The caller has our lock.
+
+    One that has moved on since `before` goes to the history, since a rollback makes it the base again.
+    """
+    now = _digests(ledger)
+    digests = set(now.values())
     if not (digests or os.path.exists(_path(live))):
         return
     with suppress(OSError, sqlite3.Error):
+        moved = (old for location, old in _digests(before).items() if now.get(location, old) != old)
+        texts = (read_base(live, old) for old in moved if not os.path.exists(os.path.join(live.library.store, old)))
+        State(live.root).store([live.library.keep(text) for text in texts if text], live.library)
         try:
             _update(live, digests)
         except sqlite3.OperationalError:
