@@ -52,8 +52,8 @@ def add_provider(editing: Editing, name: str, typed: str, key: str | None, trust
         declare(editing, server.address, wanted)
     if answer is None:
         return Added(root, None, {}, [server.address], {}, warnings)
-    listing.remember(name, server.url, answer)
     declared = {each.name: each for each in model_servers.declared_in(context_now(editing).profile)}
+    listing.remember(declared.get(name, server).list_name, server.url, answer)
     if name in declared and declared[name].is_pinnable and pinning.has_lock(editing):
         pinning.pin_models(editing, declared[name], answer.models)
     contents = {"providers": [f"{name}, with {counted(len(server.chosen(answer.models)), 'model')}"]}
@@ -134,7 +134,7 @@ def update_lists(editing: Editing, named: Sequence[Server], trust: Trust, progre
             notice = server.notice("its models have changed, but a pi.lock from git pins them", "update them there")
             editing.warnings = [*editing.warnings, notice]
             continue
-        listing.remember(server.name, server.url, answer)
+        listing.remember(server.list_name, server.url, answer)
         if after != before:
             move = {"address": "/".join(server.address), "after": summary(after), "taken": True}
             moves.append(move if before is None else move | {"before": summary(before)})

@@ -36,7 +36,7 @@ def listings(context: Context) -> dict[str, tuple[Server, Listing | None]]:
             message = f"needs a baseUrl, which {problem}"
             context.error("invalid-profile", message, (*server.address, "discover"), server.written)
         elif context.wants(server.address, server.written):
-            last = listing.last_answer(server.name, server.url)
+            last = listing.last_answer(server.list_name, server.url)
             pin = model_servers.pin_of(server, context.locks)
             found[server.name] = server, last if pin is None else Listing(last.kind if last else "", pin)
             if pin is None and _is_due(context, server, last):
@@ -80,7 +80,7 @@ def _ask(context: Context, servers: list[Server], outcomes: Asked) -> None:
         if isinstance(answer, Notice):
             answer = answer._replace(message=f"{answer.message}, so its models stay as they are")
         elif not (keys.lacking or context.is_trial):
-            listing.remember(server.name, server.url, answer)
+            listing.remember(server.list_name, server.url, answer)
         outcomes[server.lock_key, context.applying] = answer
 
 

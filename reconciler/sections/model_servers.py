@@ -33,6 +33,7 @@ class Server(NamedTuple):
     name: str
     provider: Json  # Its fields, as in models.json or a profile.
     written: YamlValue | None = None  # Its `discover`.
+    setup: str = ""  # The one that gives it a key or headers of its own, for which it may list other models.
 
     @property
     def address(self) -> Address:
@@ -43,6 +44,11 @@ class Server(NamedTuple):
         return str(self.provider["baseUrl"]).rstrip("/")
 
     @property
+    def list_name(self) -> str:
+        """What its last answer and its pin are known by, together with its `url`."""
+        return f"{self.name}@{self.setup}" if self.setup else self.name
+
+    @property
     def is_pinnable(self) -> bool:
         """A server on loopback is each machine's own."""
         return not (why_not_askable(self.provider.get("baseUrl")) or is_loopback(self.url))
@@ -51,7 +57,7 @@ class Server(NamedTuple):
     def lock_key(self) -> str:
         """A pin holds only the chosen models, so other patterns need another pin."""
         patterns = [*(f"+{each}" for each in self.globs("include")), *(f"-{each}" for each in self.globs("exclude"))]
-        return " ".join([f"{self.url}#{self.name}", *patterns])
+        return " ".join([f"{self.url}#{self.list_name}", *patterns])
 
     def chosen(self, models: Models) -> Models:
         include, exclude = self.globs("include") or ["*"], self.globs("exclude")
@@ -83,7 +89,10 @@ def declared_in(profile: Profile) -> list[Server]:
     for name, provider in profile.merged("providers").items():
         discover = inner_fields(provider).get("discover")
         if discover and written_at(discover).value is not False:
-            servers.append(Server(name, _plain(provider), written_at(discover)))
+            fields = inner_fields(provider)
+            keys = filter(None, (fields.get("apiKey"), *inner_fields(fields.get("headers")).values()))
+            setup = max((written_at(key).layer.setup for key in keys), default="")
+            servers.append(Server(name, _plain(provider), written_at(discover), setup))
     return servers
 
 
@@ -107,7 +116,7 @@ def current(server: Server, locks: Locks) -> Models | None:
     """Its pin, or else its last answer."""
     if (pin := pin_of(server, locks)) is not None:
         return pin
-    last = last_answer(server.name, server.url)
+    last = last_answer(server.list_name, server.url)
     return server.chosen(last.models) if last else None
 
 
@@ -187,7 +196,7 @@ def ask(
     for server, keys in servers:
         # pi adds /v1 to the baseUrl for Anthropic's API.
         base = f"{server.url}/v1" if server.provider.get("api") in ANTHROPIC_APIS else server.url
-        earlier = last_answer(server.name, server.url)
+        earlier = last_answer(server.list_name, server.url)
         questions.append(Question(base, keys.headers, earlier, afresh, may_load, keys.secrets))
     answers: list[Listing | Notice] = []
     for (server, keys), answer in zip(servers, ask_all(questions), strict=True):

@@ -323,3 +323,18 @@ def test_healing_drops_what_the_server_dropped_but_not_what_the_profile_did(mach
     machine.declare(providers=local(server.url, discover=False))
     heal(machine)
     assert list(rows()) == ["b", "c"]
+
+
+@pytest.mark.parametrize("is_pinned", [False, True])
+def test_a_setup_with_its_own_key_has_its_own_list(machine, server, remote, rows, monkeypatch, is_pinned):
+    def models_of_the_key(_body):
+        return {"data": [{"id": server.requests[-1][1]["authorization"].split()[1], "context_length": 64000}]}
+
+    server.replies = {"/v1/models": models_of_the_key}
+    for name in ("home", "office"):
+        monkeypatch.setenv(f"{name.upper()}_KEY", name)
+    work = {"providers": {"local": {"apiKey": "$OFFICE_KEY"}}}
+    machine.apply(providers=local("", baseUrl=remote, apiKey="$HOME_KEY"), setups={"work": work})
+    assert not is_pinned or machine.run("lock").code == machine.run("--locked").code == 0
+    at_work = machine.read("../setups/work/models.json")["providers"]["local"]["models"]
+    assert (list(rows()), [row["id"] for row in at_work], machine.run("status").code) == (["home"], ["office"], 0)
