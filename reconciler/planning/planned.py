@@ -9,7 +9,7 @@ from reconciler.documents.values import MISSING, Json
 from reconciler.engine.model.changes import Change, Plan, Snapshot
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.ledger import Tenure
-from reconciler.engine.model.location import Location, Target
+from reconciler.engine.model.location import Kind, Location, Target
 from reconciler.engine.model.ownership import POLICY_CODE, Pattern, Subset
 from reconciler.engine.model.step import Step
 from reconciler.engine.plan.phases import phases_of
@@ -34,6 +34,7 @@ from reconciler.sections.context import Asked, Context, Network
 from reconciler.sections.pin import unchecked
 from reconciler.sections.policy.violations import violations_on_machine
 from reconciler.sections.secret_references import OPTIONAL_SECRET
+from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, Origin
 from reconciler.system.setups import MAIN
 
@@ -144,6 +145,7 @@ class Planned(NamedTuple):
         view.allowed = list(filter(self.is_allowed, view.warnings))
         view.violations = self.violations()
         if self.request.strict:
+            view.warnings += self._sources_that_git_ignores()
             view.errors += self._strict_errors(view.skipped + view.warnings)
             view.warnings += unchecked(self.context)  # This is no fault of the profile, so it fails nothing.
         if view.errors:
@@ -178,6 +180,19 @@ class Planned(NamedTuple):
         fields = {claim.address: mask_value(claim.value, claim.location.path) for claim in claims}
         arguments = {at[:2]: value for at, value in fields.items() if at[2:] == ("args",) and isinstance(value, list)}
         return {at[:2]: [word, *arguments.get(at[:2], ())] for at, word in fields.items() if at[2:] == ("command",)}
+
+    def _sources_that_git_ignores(self) -> list[Notice]:
+        """The command that writes such a file names it once. Asking git again at every plan would slow them all."""
+        live, context = self.context.live, self.context
+        copies = (live.path(each.location.file) for each in self.desired.claims if each.location.kind is Kind.FILE)
+        sources = [
+            copied.source + path[len(target) :]
+            for path in copies
+            for target in folders.upwards(path)
+            for copied in context.copies.get(live.file_key(target), ())
+            if copied.source and not (copied.item.layer.is_personal or context.is_cached(copied.source))
+        ]
+        return ignored_by_git(sources, self.selection.paths()[0])
 
     def _judge_the_record(self, view: PlanView) -> None:
         """Without a project's record, other clones cannot tell what a drop should remove."""

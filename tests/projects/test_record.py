@@ -30,6 +30,10 @@ def test_keep_names_a_new_file_that_git_ignores(machine):
     machine.put("skills/maps/data/towns.csv", "Ely\n")
     (warning,) = machine.run("keep", "--new", "--json").json["warnings"]
     assert warning["message"] == "git ignores skills/maps/data/towns.csv, by the rule `data/` in .gitignore:1"
+    strict = machine.run("--check", "--strict", "--json")
+    assert (strict.code, strict.json["warnings"]) == (2, [warning])
+    git(machine.folder, "add", "--force", "skills")
+    assert machine.run("--check", "--strict").code == 0
 
 
 def test_init_names_a_file_that_git_ignores(machine):
