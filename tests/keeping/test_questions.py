@@ -268,7 +268,7 @@ def test_a_machine_that_joins_settles_its_own_file_and_keeps_its_notes_private(m
     machine.declare(skills=["skills/*"])
     machine.put("skills/review/SKILL.md", skill_text("review", "Mine."))
     machine.put("skills/review/private.md", "Not for git.\n")
-    assert at_terminal("sync", types=["y", keys]).code == machine.run("--check").code == 0
+    assert at_terminal("sync", types=["y", "s", keys]).code == machine.run("--check").code == 0
     assert ("Mine." in (machine.folder / "skills/review/SKILL.md").read_text()) == (keys != "t")
     assert machine.run("sync").code == 0
     assert not (machine.folder / "skills/review/private.md").exists()
