@@ -30,7 +30,7 @@ from reconciler.pi.resource_kinds import KINDS, SUBAGENTS
 from reconciler.pi.secret_files import screen_for
 from reconciler.planning.planned import Request
 from reconciler.planning.selection import Choice
-from reconciler.sections import instructions
+from reconciler.sections import hooks, instructions
 from reconciler.sections.context import Network
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, ReconcileError, failure
@@ -52,6 +52,7 @@ def add_claude(
     found = Found(Live(Target.agent(target.agent_dir)), screen, installed_at, is_project=bool(target.project))
     found.owners = dict.fromkeys(_things_in(before))
     found.owners |= {_address(key): each["plugin"] for key, each in record.items()}
+    found.known_names = {str(each["mark"]): _address(key)[1] for key, each in record.items() if "mark" in each}
     if plugin:
         source = f"the plugin {reading.read_plugin(found, plugin, with_skills=with_skills)}"
     else:
@@ -68,6 +69,8 @@ def add_claude(
         merger.merge(source)
         claimed = {claim.address[:2] for claim in declared_now(editing).claims}
         addresses = [address for address in (*found.items, *runner.addresses) if address in claimed]
+        if any(address[0] == "hooks" for address in addresses):
+            addresses += sorted(filter(hooks.is_shared, claimed))
         faults = [each for each in _faults(editing, addresses) if each.address[:2] in found.items]
         if not faults:
             break
@@ -226,6 +229,7 @@ class _Merger:
             "plugin": self.found.owners[address],
             "entry": item.entry,
             "files": digests,
+            **({"mark": item.mark} if item.mark else {}),
         }
         self.brought.add(address)
         self.originals.append(json.dumps(self.record[key], sort_keys=True).encode())
@@ -264,7 +268,8 @@ class _Merger:
         is_unedited = all(digest in _digests(self.files.read(self._path(name))) for name, digest in own.items())
         is_unedited &= line is not None and same(lookup(self.files.value_of(self.layer), line), last["entry"])
         is_from_here = REAL.exists(_remembered(digest_of(json.dumps(last, sort_keys=True).encode())))
-        if line and is_unedited and is_from_here and self.found.is_complete:
+        is_gone = self.found.is_complete and (self.found.has_all_plugins or not last["plugin"])
+        if line and is_unedited and is_from_here and is_gone:
             self.files.edit(self.layer, Delete(line, prune=True))
             del self.record["/".join(address)]
             self._delete_unedited({name: digest for name, digest in own.items() if not self._is_recorded(name)})

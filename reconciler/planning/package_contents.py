@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from hashlib import sha256
@@ -26,8 +27,13 @@ _INSTALL_SCRIPTS = ("preinstall", "install", "postinstall")
 
 class Contents(NamedTuple):
     loads: dict[str, list[str]]  # The names of what pi would load, by section.
-    files: dict[str, bytes]  # Its own, without those of its dependencies.
+    files: dict[str, bytes]  # Its own, and of its dependencies those that an install script names.
     runs: dict[Runnable, str]  # Each with a digest that changes with its code.
+
+    def started(self) -> set[str]:
+        """The files at which its code begins."""
+        named = {each.name for each in self.runs} | {word for each in self.runs for word in _paths_in(each.command)}
+        return {name for name in self.files if name in named or name.startswith(f"{node_modules.FOLDER}/")}
 
 
 NOTHING = Contents({}, {}, {})
@@ -73,7 +79,10 @@ def contents_at(context: Context, source: Source, root: str, disk: Disk = REAL) 
         runs |= dict.fromkeys(_install_scripts(root, source.name), all_code)
         for folder in node_modules.needed_by(root):
             manifest = read_manifest(folder)
-            runs |= dict.fromkeys(_install_scripts(folder, f"{manifest.get('name')}@{manifest.get('version')}"), "")
+            for script in _install_scripts(folder, f"{manifest.get('name')}@{manifest.get('version')}"):
+                runs[script] = ""
+                prefix, named = f"{node_modules.FOLDER}/{manifest.get('name')}/", _paths_in(script.command)
+                files |= {prefix + name: data for name, data in files_in(REAL, folder) if name in named}
     return Contents(loads, files, runs)
 
 
@@ -90,6 +99,12 @@ def files_in(disk: Disk, folder: str, prefix: str = "") -> Iterator[tuple[str, b
 def skill_files(files: dict[str, bytes]) -> set[str]:
     skills = tuple(name.removesuffix(SKILL_FILE) for name in files if os.path.basename(name) == SKILL_FILE)
     return {name for name in files if name.startswith(skills)}
+
+
+def _paths_in(command: str) -> set[str]:
+    """The files that a command may name. Node needs no suffix."""
+    words = [word.removeprefix("./") for word in re.findall(r"[\w./-]+", command)]
+    return {*words, *(f"{word}.js" for word in words)}
 
 
 def _install_scripts(folder: str, name: str) -> list[Runnable]:

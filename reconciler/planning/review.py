@@ -69,7 +69,7 @@ class Reviewer:
             # A script that is only named, as for another system, is the same as one of that release that was read.
             known = {*old.runs, *(each._replace(command="") for each in old.runs)}
             runs = {each: each not in known for each in new.runs if _differs(each, old, new, known)}
-            names = sorted(old.files.keys() | new.files.keys()) if old.files else ()
+            names = sorted(old.files.keys() | new.files.keys() if old.files else new.started())
             sides = {name: (old.files.get(name, b""), new.files.get(name, b"")) for name in names}
             review.news.append(
                 PackageNews(address, runs, {name: two for name, two in sides.items() if two[0] != two[1]})

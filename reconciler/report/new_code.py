@@ -34,7 +34,7 @@ class Runnable(NamedTuple):
 class PackageNews(NamedTuple):
     address: Address
     runs: dict[Runnable, bool]  # Whether each is new. If not, its code has changed.
-    files: dict[str, tuple[bytes, bytes]]  # Those that differ between the two versions.
+    files: dict[str, tuple[bytes, bytes]]  # Those that differ between two versions, or that a new package starts.
 
 
 def is_code(name: str, data: bytes) -> bool:

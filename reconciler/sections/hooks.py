@@ -26,6 +26,10 @@ ROOT = JsonPlace(("hooks",), hooks.TABLE, ())
 RUNNER, _SCRIPTS = ("hooks", "@runner"), "@scripts"
 
 
+def is_shared(address: Address) -> bool:
+    return address[0] == "hooks" and address[1].startswith("@")
+
+
 def claims(context: Context) -> Iterator[Claim]:
     scripts, first = _Scripts(context), None
     for name, hook in context.profile.merged("hooks").items():
@@ -150,7 +154,7 @@ def _confirm(evidence: Evidence, address: Address, _claims: list[Claim]) -> Answ
         return evidence.blame([extension])
     for command in evidence.answers.commands:
         if REAL.real_path(as_map(command.get("sourceInfo")).get("path", "")) == REAL.real_path(extension):
-            if address[1].startswith("@") or address[1] in command["description"].partition(": ")[2].split(", "):
+            if is_shared(address) or address[1] in command["description"].partition(": ")[2].split(", "):
                 return CONFIRMED, ""
             return UNCONFIRMED, "its matcher is no regular expression"
     return UNCONFIRMED, "pi does not load the extension that runs hooks"

@@ -48,7 +48,17 @@ def claims(context: Context) -> Iterator[Claim]:
         location = Location(Kind.BLOCK, file, (block.KEY,)) if as_block else Location(Kind.FILE, file)
         value = text if as_block else context.live.library.keep_file(data)
         hides = _check_rival_names(context, address, last, text) if key == "agents" else None
-        yield Claim(address, location, value, last.origin, last.layer.rank, conditions=Conditions(hides=hides))
+        when = Conditions(hides=hides, takes_over=len(texts) > 1 and _is_a_fragment(context, location, texts))
+        yield Claim(address, location, value, last.origin, last.layer.rank, conditions=when)
+
+
+def _is_a_fragment(context: Context, location: Location, texts: list[str]) -> bool:
+    """Whether the user's own file was captured, and has been joined by others before its first apply."""
+    path = context.live.path(location.file)
+    is_source = context.live.disk.real_path(path) in context.named_sources
+    if location.kind is Kind.BLOCK or location in context.ledger.entries or is_source or os.path.islink(path):
+        return False
+    return context.live.disk.is_file(path) and fragment_text(context.live.disk.read(path) or b"") in texts
 
 
 def fragment_text(data: bytes) -> str:

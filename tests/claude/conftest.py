@@ -15,11 +15,11 @@ def work(machine, llm):
     return folder
 
 
-def run_pi(version, folder, *arguments):
+def run_pi(version, folder, *arguments, codes=(0,)):
     """In print mode, on the agent directory of the test's home."""
     command = [*describe(str(tools.real_pi(version))).command, "-p", *arguments]
     finished = subprocess.run(
         command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=200
     )
-    assert finished.returncode == 0, finished.stderr
+    assert finished.returncode in codes, finished.stderr
     return finished

@@ -19,11 +19,12 @@ from tests.support.machine import write
 HOOK = Path(__file__).with_name("hook.py")
 GREETER = {"command": sys.executable, "args": [str(HOOK.parents[1] / "bridge/fixtures/mcp_server.py")]}
 GREETER["env"] = {"GREETING": "SAW-greeting"}
+TOP_LEVEL = ("decision", "reason", "continue", "stopReason")
 
 
 def hook(name, event, when="", *, code=0, out="", err="", **fields):
     if isinstance(out, dict):
-        specific = {key: out.pop(key) for key in list(out) if key not in ("decision", "reason")}
+        specific = {key: out.pop(key) for key in list(out) if key not in TOP_LEVEL}
         out = json.dumps(out | ({"hookSpecificOutput": {"hookEventName": event, **specific}} if specific else {}))
     command = shlex.join([sys.executable, "-IS", str(HOOK), name, when, str(code), out, err])
     return {name: {"event": event, "command": command, **fields}}
@@ -157,6 +158,20 @@ def test_a_guard_that_gives_no_answer_blocks_and_scripts_travel(machine, work, l
     expected = ["could not start", "timed out", "from-beside ./elsewhere", "from-the-plugin", "", "each-edit-is-seen"]
     assert all(words in result for words, result in zip(expected, results, strict=True)), results
     assert {path.name for path in work.iterdir()} == {"leaves", "hooks.log"}
+
+
+def test_an_async_hook_decides_nothing_and_continue_false_ends_the_turn(machine, work, llm, new_pi):
+    # It ends only once the call has run, so a call that waited for it would never run.
+    waits = "until [ -e first ]; do sleep 0.05; done; touch aside; exit 2"
+    hooks = {
+        "aside": {"event": "PreToolUse", "if": "Bash(touch first)", "command": waits, "async": True, "timeout": 20}
+    }
+    hooks |= guard("second", out={"continue": False, "stopReason": "SAW-halt"})
+    machine.apply(runHooks=True, hooks=hooks)
+    first = calls("bash", command="touch first; until [ -e aside ]; do sleep 0.05; done", timeout=20)
+    llm.script(first, calls("bash", command="touch second"), calls("bash", command="touch third"))
+    assert "SAW-halt" in run_pi(new_pi, work, "Go.", codes=(0, 1)).stderr
+    assert {path.name for path in work.iterdir()} == {"first", "aside", "hooks.log"} and len(llm.requests) == 2
 
 
 def test_a_call_that_no_hook_matches_starts_no_process(machine, work, llm, new_pi):

@@ -117,7 +117,7 @@ def test_init_reads_only_and_names_what_it_leaves(machine, claude):
     assert profile(machine.folder)["hooks"] == {
         "stop": {"event": "Stop", "command": '"$CLAUDE_PROJECT_DIR"/gradlew check'}
     }
-    assert "# runHooks: true" in (machine.folder / "pi.yaml").read_text()
+    assert "# runHooks: true" in (text := (machine.folder / "pi.yaml").read_text()) and "nothing to" not in text
     assert snapshot(claude) == before and not machine.agent.exists() and not machine.state.exists()
     assert "user-invocable: false\n" in (machine.folder / "from-claude/skills/pdf/SKILL.md").read_text()
     assert machine.plan().codes("skipped") == ["no-hooks"]
@@ -189,6 +189,41 @@ def test_another_import_brings_what_changed_and_keeps_the_users_edits(machine, c
     shutil.rmtree(machine.home / ".cache")
     shutil.rmtree(claude / "skills")
     assert "skills/pdf" in reasons(machine.run("add", "--from", "claude", "--json"), "warnings")
+
+
+def test_a_first_apply_joins_the_instructions_that_were_captured(machine, claude):
+    (claude / "agents/scout.md").unlink()
+    machine.put("AGENTS.md", "My own.\n")
+    assert machine.run("init", "--from", "claude").code == 0
+    machine.put("AGENTS.md", "My own, and more.\n")
+    assert machine.plan().codes("conflicts") == ["foreign-file"]
+    machine.put("AGENTS.md", "My own.\n")
+    machine.apply()
+    assert (machine.agent / "AGENTS.md").read_text().startswith("My own.\n\nBe BRIEF")
+    machine.put("AGENTS.md", "My own.\n")  # From now on that is an edit.
+    machine.run("sync")
+    assert (machine.agent / "AGENTS.md").read_text().strip() == "My own."
+
+
+def test_hooks_keep_their_names_and_a_lost_plugin_holds_back_only_plugins(machine):
+    def imports(*words):
+        handlers = [{"type": "command", "command": f"echo {word}"} for word in words]
+        settings = {"hooks": {"Stop": [{"hooks": handlers}]}, "enabledPlugins": {"lost@shop": True}}
+        write(machine.home / ".claude/settings.json", settings)
+        assert machine.run("add", "--from", "claude").code == 0
+        return {name: hook["command"].removeprefix("echo ") for name, hook in profile(machine.folder)["hooks"].items()}
+
+    machine.declare()
+    assert imports("unwanted", "kept") == {"stop": "unwanted", "stop-2": "kept"}
+    assert machine.run("remove", "hooks/stop").code == 0
+    machine.source("pi.yaml", (machine.folder / "pi.yaml").read_text().replace("# runHooks", "runHooks"))
+    assert imports("new", "unwanted", "kept") == {"stop-2": "kept", "stop-3": "new"}
+    assert machine.run("--check").code == 0  # The extension that runs them has come too.
+    assert imports("newer", "unwanted", "kept") == {"stop-2": "kept", "stop-3": "newer"}
+    assert imports("newer", "unwanted") == {"stop-3": "newer"}
+
+    assert "hooks" in reasons(machine.run("init", "plain", "--json"))
+    assert "extensions" not in profile(machine.folder / "plain")
 
 
 def test_what_is_in_the_way_holds_back_only_itself(machine, claude, monkeypatch):

@@ -39,6 +39,7 @@ class Origin(NamedTuple):
 class Item(NamedTuple):
     entry: Json  # What the profile says of it.
     files: Files
+    mark: str = ""  # What tells it again in Claude Code, where it has no name there.
 
 
 class Found:
@@ -52,6 +53,8 @@ class Found:
         # The plugin that has each name, where "" is the user's own setup. The profile's other things have None.
         self.owners: dict[Address, str | None] = {}
         self.is_complete = True  # Whether all could be read that says what there is.
+        self.has_all_plugins = True
+        self.known_names: dict[str, str] = {}  # The name that an earlier import gave to each mark.
         self.copied: dict[str, Files] = {}  # The folders that several things share, by path.
         self.variables: dict[str, str] = {}  # The secret that each new variable stands for.
         self.renamed: dict[str, str] = {}  # The start of the tool names of each plugin's server, there and here.
@@ -77,17 +80,17 @@ class Found:
         for each in (name, f"{origin.plugin}-{name}" if origin.plugin else name):
             if self.take((section, each), origin):
                 return each
-        raise NotCarried("the profile has another of this name")
+        raise NotCarried("the profile has another of this name", "to have both, rename one, and run this again")
 
     def take(self, address: Address, origin: Origin) -> bool:
         return address not in self.items and self.owners.setdefault(address, origin.plugin) == origin.plugin
 
-    def put(self, address: Address, entry: dict[str, Json], files: Files) -> None:
+    def put(self, address: Address, entry: dict[str, Json], files: Files, mark: str = "") -> None:
         try:
             json.dumps(entry, ensure_ascii=False, allow_nan=False).encode()
         except ValueError:
             raise NotCarried("YAML cannot hold one of its values") from None
-        self.items[address] = Item(entry, files)
+        self.items[address] = Item(entry, files, mark)
 
     def data(self, path: str, origin: Origin, limit: int = FILE_LIMIT) -> bytes:
         self._admit(path, origin)

@@ -130,7 +130,7 @@ def _enabled_plugins(found: Found, switches: dict[str, Json]) -> Iterator[tuple[
                 found.leave(("plugins", key), "it holds no skill, command, agent, server or hook")
             yield plugin
         else:
-            found.is_complete = False
+            found.has_all_plugins = False
             found.leave(("plugins", key), "it is not installed here", "`reconcile add` takes its folder or repository")
 
 

@@ -1,13 +1,16 @@
 """Claude Code's JSON: MCP servers, hooks, and the settings that have no place in pi."""
 
 import itertools
+import json
 import os
 import re
 import shlex
+from collections.abc import Iterator
 
 from reconciler.capture.claude.found import FOLDER, Files, Found, NotCarried, Origin
 from reconciler.capture.claude.texts import CLAUDE_HOME, PLUGIN_ROOT, plugin_files, relocated
 from reconciler.documents.values import Json, as_map
+from reconciler.engine.model.contents import digest_of
 from reconciler.pi import hooks as pi_hooks
 from reconciler.system import folders
 from reconciler.system.errors import Address
@@ -112,23 +115,36 @@ def _referring(found: Found, address: Address, value: str) -> str:
 
 
 def hooks(found: Found, table: Json, origin: Origin) -> None:
+    # Hooks have no names in Claude Code. Those that came before pick first, so that a new one cannot take their place.
+    listed = sorted(_hooks_in(found, table), key=lambda hook: _mark(hook, origin) not in found.known_names)
+    for hook in listed:
+        address = ("hooks", _hook_name(found, hook, origin))
+        with found.alone(address):
+            _hook(found, address, hook, origin)
+
+
+def _hooks_in(found: Found, table: Json) -> Iterator[dict[str, Json]]:
     for event, groups in as_map(table).items():
         for group in groups if isinstance(groups, list) else [groups]:
             handlers = as_map(group).get("hooks")
             if not isinstance(handlers, list):
                 found.leave(("hooks", event), "it has no list of `hooks`, so Claude Code does not run it either")
                 continue
-            for handler in map(as_map, handlers):
-                name = _hook_name(found, event, handler, origin)
-                with found.alone(("hooks", name)):
-                    matcher = {"matcher": group["matcher"]} if group.get("matcher") not in (None, "", "*") else {}
-                    _hook(found, ("hooks", name), {"event": event, **matcher, **handler}, origin)
+            matcher = {"matcher": group["matcher"]} if group.get("matcher") not in (None, "", "*") else {}
+            yield from ({"event": event, **matcher, **as_map(handler)} for handler in handlers)
 
 
-def _hook_name(found: Found, event: str, handler: dict[str, Json], origin: Origin) -> str:
-    """After its event and its script, so that it keeps its name when others come or go."""
-    script = re.search(r"[/\\]([\w-]+)\.(?:sh|py|[cm]?js|ts|rb)\b", f"{handler.get('command')} {handler.get('args')}")
-    words = [origin.plugin, re.sub(r"(?<=[a-z])(?=[A-Z])", "-", event), script[1] if script else ""]
+def _mark(hook: dict[str, Json], origin: Origin) -> str:
+    fields = [origin.plugin, *map(hook.get, ("event", "matcher", "if", "command", "args"))]
+    return digest_of(json.dumps(fields).encode())
+
+
+def _hook_name(found: Found, hook: dict[str, Json], origin: Origin) -> str:
+    """The name that it had, or else one after its event and its script."""
+    if (name := found.known_names.get(_mark(hook, origin))) and found.take(("hooks", name), origin):
+        return name
+    script = re.search(r"[/\\]([\w-]+)\.(?:sh|py|[cm]?js|ts|rb)\b", f"{hook.get('command')} {hook.get('args')}")
+    words = [origin.plugin, re.sub(r"(?<=[a-z])(?=[A-Z])", "-", str(hook["event"])), script[1] if script else ""]
     stem = "-".join(re.findall(r"[a-z0-9]+", " ".join(words).lower())) or "hook"
     skipped = {notice.address for notice in found.skipped}
     names = (f"{stem}-{number}" if number > 1 else stem for number in itertools.count(1))
@@ -154,7 +170,8 @@ def _hook(found: Found, address: Address, hook: dict[str, Json], origin: Origin)
     # In a profile, `./` is beside the profile. Claude Code means the folder that it works in.
     command = _SHELL_WORD.sub(lambda word: re.sub(r"""^(["']?)\./""", r'"$CLAUDE_PROJECT_DIR"/\1', word[0]), command)
     if origin.plugin:
-        entry["pluginRoot"], files = plugin_files(found, origin)
+        plugin = plugin_files(found, origin)
+        entry["pluginRoot"], files = plugin.entry, plugin.files
     elif not found.is_project:  # A project's scripts travel in its repository.
         command = _SHELL_WORD.sub(lambda word: _travelling(found, address, word, origin, files), command)
         texts = [command, *(each.data.decode(errors="replace") for name, each in files.items() if name in command)]
@@ -162,7 +179,7 @@ def _hook(found: Found, address: Address, hook: dict[str, Json], origin: Origin)
             found.warn(address, "it names ~/.claude, which another machine may lack")
     for key in entry.keys() & {"matcher", "if"}:
         entry[key] = relocated(found, entry[key], origin)
-    found.put(address, entry | {"command": command}, files)
+    found.put(address, entry | {"command": command}, files, _mark(hook, origin))
 
 
 def _quoted(word: str) -> str:

@@ -32,14 +32,14 @@ apiVersion: 1
 scope: project
 prune: true  # What you take out of this profile also goes from .pi."""
 _PROJECT_STARTER = """\
-# There was nothing to capture. Uncomment what you need.
+# Examples. Uncomment what you need.
 
 # skills: [pi-sources/skills/*]
 
 # packages: ["npm:pi-web-access"]"""
 _PROJECT_COMMENTS = {name: text for name, section in SECTIONS.items() if (text := section.spelling.comment_in_project)}
 _STARTER = """\
-# There was nothing to capture. Uncomment what you need.
+# Examples. Uncomment what you need.
 
 # providers:
 #   local:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from reconciler.capture import trees
 from reconciler.capture.copies import MachineReader, Source
 from reconciler.capture.tree import Copy, link_destination
-from reconciler.pi import discovery
+from reconciler.pi import discovery, hooks
 from reconciler.pi.filters import IgnoreFiles
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.resource_kinds import EXTENSIONS, READS_SUBAGENTS, SKILLS, Candidate, ResourceKind, is_printable
@@ -77,6 +77,10 @@ class _Folder:
 
     def _add_resource(self, found: Candidate) -> None:
         kind, path = self.kind, found.path
+        if path == self.reader.live.path(hooks.FOLDER):  # As an extension, it would run hooks that no plan shows.
+            hint = "copy `hooks`, `runHooks` and their scripts from that profile"
+            self.reader.capture.skip("not-captured", ("hooks",), "a profile has installed these", hint)
+            return
         first = self.taken.get(found.name)
         if first and self.disk.real_path(first) == self.disk.real_path(path):
             return  # pi loads it once, from the first of its paths.
