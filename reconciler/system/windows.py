@@ -9,9 +9,10 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from reconciler.system import batch, folders
 
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 OWN_GROUP: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGBREAK)
 _COMMAND_LINE = "RECONCILE_COMMAND_LINE"
+_SECONDS_FOR_LAST_WORDS = 3
 _SHARE_READ, _SHARING_VIOLATION = 1, 32
 
 user_id = windows_access.user_id
@@ -95,15 +97,28 @@ def _quoted(word: str) -> str:
 
 
 def communicate(process: subprocess.Popen[bytes], stdin: bytes, timeout: float) -> tuple[bytes, bytes]:
-    """Ctrl-C does not end a wait on Windows, so this waits in short turns."""
+    """Python's own cannot be ended by Ctrl-C here, and never returns once a daemon has inherited a pipe."""
+    pipes, said = (process.stdin, process.stdout, process.stderr), (bytearray(), bytearray())
+    process.stdin = process.stdout = process.stderr = None  # Closing one would wait for the thread that uses it.
+
+    def serve(stream: int, pipe: IO[bytes]) -> None:
+        with contextlib.suppress(OSError), pipe:
+            if stream == 0:
+                pipe.write(stdin)
+            while stream and (data := os.read(pipe.fileno(), 1 << 16)):
+                said[stream - 1].extend(data)
+
+    threads = [threading.Thread(target=serve, args=each, daemon=True) for each in enumerate(pipes)]
+    for thread in threads:
+        thread.start()
     deadline = time.monotonic() + timeout
-    while True:
-        try:
-            return process.communicate(stdin, 0.2)
-        except subprocess.TimeoutExpired:
-            if time.monotonic() > deadline:
-                raise
-        stdin = b""
+    while process.poll() is None:
+        if time.monotonic() > deadline:
+            raise subprocess.TimeoutExpired(process.args, timeout)
+        time.sleep(0.005)
+    for thread in threads:
+        thread.join(_SECONDS_FOR_LAST_WORDS)
+    return bytes(said[0]), bytes(said[1])
 
 
 def handing_over(descriptor: int) -> dict[str, Any]:

@@ -210,7 +210,7 @@ def test_add_and_sync_push_in_a_clone_with_crlf(pc, registry):
     pc.call("git", "remote", "add", "origin", remote)
     pc.call("git", "push", "-qu", "origin", "main")
     pc.apply()
-    pc.run("add", "--yes", str(pc.home / "code/review"), "npm:tidy")
+    pc.run("add", str(pc.home / "code/review"), "npm:tidy")
     pc.write(pc.agent_dir / "settings.json", json.dumps(pc.settings() | {"theme": "light"}))
     pc.run("sync", "--push", "--yes")
     profile, lock = (pc.call("git", "show", f"origin/main:{name}") for name in ("pi.yaml", "pi.lock"))

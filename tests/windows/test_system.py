@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from reconciler.system import folders, processes, windows_access
+from reconciler.system import folders, native, processes, windows_access
 from reconciler.system.errors import ReconcileError
 
 
@@ -52,6 +52,18 @@ def test_a_private_file_lets_in_nobody_else(pc):
     folders.replace_file(f"{pc.folder.as_posix()}/key", b"secret")
     assert windows_access.is_private(f"{pc.folder}/key")
     assert not windows_access.is_private(sys.executable)
+
+
+def test_a_program_that_leaves_a_daemon_is_done_when_it_ends(pc):
+    daemon = "subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(900)'], stdout=1, stderr=2)"
+    finished = processes.run([sys.executable, "-c", f"import subprocess, sys; print({daemon}.pid)"], timeout=100)
+    assert native.is_alive(int(finished.stdout))
+    native.kill(int(finished.stdout))
+
+
+def test_a_program_that_takes_too_long_is_ended(pc):
+    with pytest.raises(ReconcileError, match="did not finish"):
+        processes.run([sys.executable, "-c", "import time; time.sleep(900)"], timeout=1)
 
 
 def test_what_a_killed_run_left_running_is_ended(pc):
