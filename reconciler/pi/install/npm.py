@@ -218,9 +218,8 @@ class Npm:
                 return self._install_with_pnpm(real, options)
             if self.manager == "bun":
                 return self._install_with_bun(real, options, runs_all_scripts=scripts and not has_approvals)
-            # Without `--prefix`, npm would install into a workspace around the folder.
             own = {
-                "npm": ["--no-save", "--package-lock", "--prefix", real],
+                "npm": ["--no-save", "--package-lock", *self._only_in(real)],
                 "yarn": ["--production", "--pure-lockfile"],
             }
             return self.install_dependencies(real, *own.get(self.manager, []), *options)
@@ -246,7 +245,14 @@ class Npm:
 
     def _run_in_project(self, project: str, *arguments: str) -> processes.Finished:
         real = os.path.realpath(project)  # Given a prefix behind a link, npm writes a broken lock file.
-        return self.run(*arguments, "--cwd" if self.manager == "bun" else "--prefix", real, cwd=real)
+        return self.run(*arguments, *self._only_in(real), cwd=real)
+
+    def _only_in(self, folder: str) -> list[str]:
+        """The options without which it would install into a workspace around the folder that it runs in."""
+        if folders.ON_WINDOWS and self.manager == "npm":
+            # There npm takes `--prefix` for its global folder, and a bare `install` then links the folder into itself.
+            return [] if "workspaces" in locate.read_manifest(folder) else ["--workspaces=false"]
+        return ["--cwd" if self.manager == "bun" else "--prefix", folder]
 
 
 def _text_of(path: str) -> str:
