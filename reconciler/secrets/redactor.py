@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from reconciler.documents import parsing
-from reconciler.secrets import detect, names, scan
+from reconciler.secrets import context, detect, names, scan
 from reconciler.secrets.scope import known_secrets
 
 MASK = "(hidden)"
@@ -53,7 +53,9 @@ def mask_text(text: str) -> str:
 
 
 def mask_file_text(text: str) -> str:
-    """A whole file. Where it is JSON, its structure marks more secrets than its lines do."""
+    """A whole file. Its sentences and calls, and its structure where it is JSON, mark more than its names do."""
+    for secret in set(context.secrets_in(text)):
+        text = text.replace(secret, MASK)
     try:
         value = parsing.parse(parsing.encode(text), parsing.Dialect.ALL_COMMENTS).value
     except parsing.DocumentError:
