@@ -47,7 +47,7 @@ def command(
     translated.
     """
     if provider is None and key is not None:
-        raise click.UsageError("--key goes only with --provider")
+        raise click.UsageError("`--key` goes only with --provider")
     if provider is not None and (len(sources) != 1 or skills or as_package or noun or tool):
         raise click.UsageError("--provider takes a name and one address, and no --skill, --package, --as or --from")
     if not (sources or tool):

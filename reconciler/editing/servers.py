@@ -78,8 +78,8 @@ def _require_usable(editing: Editing, name: str, key: str | None) -> None:
     if not re.fullmatch(r"\w[\w.-]*", name):
         raise failure("usage", "a provider's name is letters, digits, `.` and `-`", hint="write --provider NAME URL")
     if key is not None and not (key and (detect.is_reference(key) or detect.is_dummy(key))):
-        hint = "write --key '$NAME' or --key '!COMMAND', in single quotes so that the shell leaves it alone"
-        raise failure("usage", "--key says where the key is, since `add` saves no key in a profile", hint=hint)
+        hint = "write `--key` with '$NAME' or '!COMMAND', in single quotes so that the shell leaves it alone"
+        raise failure("usage", "`--key` says where the key is, since `add` saves no key in a profile", hint=hint)
 
 
 def _has_own_key(editing: Editing, name: str) -> bool:
@@ -112,7 +112,7 @@ def _identify(editing: Editing, start: Server, root: str, trust: Trust) -> tuple
     if keys.lacking:
         return servers[0], None, [notice]
     if "apiKey" not in start.provider and "key" in notice.hint:
-        notice = notice._replace(hint="check its address; if it needs a key, add --key '$NAME' or --key '!COMMAND'")
+        notice = notice._replace(hint="check its address; if it needs a key, add `--key` with '$NAME' or '!COMMAND'")
     raise ReconcileError(notice)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from reconciler.disk import Disk, trail
 from reconciler.documents.values import MISSING
 from reconciler.engine.model.claims import Blocker, Claim, Conditions, Traits
-from reconciler.engine.model.location import Kind, Location
+from reconciler.engine.model.location import FILE_KINDS, Kind, Location
 from reconciler.pi.interpolation import command_to_read, intended_variables, variables_in, why_unresolved
 from reconciler.pi.secret_files import key_folder
 from reconciler.profile.layers import REFERENCE_KEYS, YamlValue
@@ -101,6 +101,8 @@ def _key_file_claims(context: Context, place: JsonPlace, written: YamlValue) -> 
 
 def _own_key(context: Context, place: JsonPlace) -> str:
     """The key that the user wrote in this very place, as on the machine that `init` captured."""
+    if any(Location(kind, place.file) in context.ledger.entries for kind in FILE_KINDS):
+        return ""  # The whole file is ours so far, and may be no JSON at all.
     found, entry = context.live.document(place.file).get(place.path), context.ledger.entries.get(place.location)
     if not isinstance(found, str) or (entry and not entry.is_remnant):
         return ""

@@ -219,7 +219,8 @@ async def modes(editor, session, llm, project):
     reads = calls("read", path="a.txt"), calls("read", path="@~/.pi/agent/settings.json")
     llm.script(*reads, *(calls("write", path=name, content="") for name in ("no", "b", "c")))
     await editor.say(session, "go")
-    assert [card.title for card in editor.questions] == ["read @~/.pi/agent/settings.json", "write no", "write b"]
+    opened = os.path.expanduser("~/.pi/agent/settings.json")  # The question names the file that pi will open.
+    assert [card.title for card in editor.questions] == [f"read {opened}", "write no", "write b"]
 
     llm.script(calls("bash", command="touch no"))
     running = asyncio.create_task(editor.say(session, "go"))

@@ -178,5 +178,5 @@ def test_a_plan_says_how_to_go_on_when_the_profile_has_moved(machine, monkeypatc
     machine.apply(settings={"theme": "dark"})
     moved = machine.folder.rename(machine.home / "moved")
     monkeypatch.chdir(machine.home)
-    assert "reconcile --switch -f NEW_PATH" in machine.run("--check").text
-    assert machine.apply("--switch", "-f", moved).actions == {}
+    assert "name its new place with -f" in machine.run("--check").text
+    assert machine.apply("-f", moved).actions == {}

@@ -129,7 +129,7 @@ def test_none_of_our_own_sentences_is_masked():
             if isinstance(node, ast.Constant | ast.JoinedStr) and node not in comments:
                 parts = getattr(node, "values", [node])
                 text = "".join(str(part.value) if isinstance(part, ast.Constant) else "agents" for part in parts)
-                if re.search(r"[a-z]+ [a-z]+", text) and "(?" not in text:
+                if re.search(r"[a-z]+ [a-z]+", text) and not re.search(r"\(\?|%%", text):  # A pattern or a batch file.
                     sentences += [text, f"error: pi.yaml:3:5: providers/a/apiKey: {text}"]
     assert len(sentences) > 1000
     assert [text for text in sentences if mask_text(text) != text] == []
