@@ -6,7 +6,7 @@ SANDBOX := $(CURDIR)/.sandbox
 # Without saved bytecode, every test worker would compile the source and the tests again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test test-windows tools lint specs picture bench conformance record
+.PHONY: demo quick test test-long test-windows tools lint specs picture bench conformance record
 
 # The starter profile on a private pi. The agent directory, launcher, state and downloads all stay in the sandbox.
 demo: .venv/product
@@ -23,6 +23,10 @@ quick: .venv/dev
 
 test: .venv/dev
 	$(BIN)/pytest -q -n auto --dist worksteal
+
+# The same tests with every seed and kill point, and with the oldest pi also where the releases do not differ.
+test-long: .venv/dev
+	PYTEST_ALL_CASES=1 $(BIN)/pytest -q -n auto --dist worksteal
 
 # Windows builds of Python, Node and pi under Wine. The first run installs Wine with apt, and the rest into .cache/.
 test-windows: .venv/dev

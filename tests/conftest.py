@@ -11,7 +11,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import homes, tools
-from tests.support.effort import cases
+from tests.support.effort import IS_LONG, cases
 from tests.support.fake_llm import FakeLLM
 from tests.support.machine import Machine
 from tests.support.registry import Registry
@@ -130,6 +130,13 @@ def agent_dir(home):
 @pytest.fixture(params=[tools.OLD_PI, tools.NEW_PI])
 def any_pi(real_tools, request, monkeypatch):
     """Runs the test on each tested release, found through RECONCILE_PI. The value is the version."""
+    monkeypatch.setenv("RECONCILE_PI", str(tools.real_pi(request.param)))
+    return request.param
+
+
+@pytest.fixture(params=[tools.OLD_PI, tools.NEW_PI] if IS_LONG else [tools.NEW_PI])
+def either_pi(real_tools, request, monkeypatch):
+    """`any_pi` for what the releases do alike, so only `make test-long` tries the old one."""
     monkeypatch.setenv("RECONCILE_PI", str(tools.real_pi(request.param)))
     return request.param
 

@@ -31,7 +31,7 @@ from tests.support import tools
 from tests.support.fake_llm import Reply
 
 
-async def test_the_hard_cases(any_pi, project, llm, agent_dir):
+async def test_the_hard_cases(either_pi, project, llm, agent_dir):
     install_probe(agent_dir)
     llm.write_pi_config(agent_dir, compaction={"enabled": False})
     async with open_editor() as editor:
@@ -336,7 +336,7 @@ def test_without_a_client_it_says_what_it_is_for():
     assert (finished.returncode, "must be pipes" in finished.stderr) == (2, True)
 
 
-def test_a_turn_through_acpx(any_pi, project, llm):
+def test_a_turn_through_acpx(either_pi, project, llm):
     acpx = [tools.node_bin() / "node", tools.npm_tool(tools.ACPX) / "acpx"]
     llm.script(calls("bash", command="touch made"), Reply(text="All done."))
     agent = shlex.join([*RECONCILE, "acp", "--mode", "ask"])

@@ -128,7 +128,7 @@ async def read_only_can_search(editor, session, llm, project):
     assert [message["content"] for message in llm.requests[-1]["messages"][-3:]] == ["b", "b:1: needle", "sub/b"]
 
 
-async def test_a_thread_comes_back_as_it_was_left(any_pi, project, llm, agent_dir):
+async def test_a_thread_comes_back_as_it_was_left(either_pi, project, llm, agent_dir):
     install_probe(agent_dir)
     cwd = str(project)
     (project / "a.txt").write_text("\n" * 41 + "old\n")
@@ -159,7 +159,7 @@ async def test_a_thread_comes_back_as_it_was_left(any_pi, project, llm, agent_di
         assert fork.modes.current_mode_id == "read-only"
 
 
-async def test_logging_in(any_pi, home, agent_dir, llm):
+async def test_logging_in(either_pi, home, agent_dir, llm):
     async with open_editor(abilities={"auth": {"terminal": True}, "_meta": {"terminal-auth": True}}) as editor:
         [method] = editor.greeting.auth_methods
         assert method.type == "terminal"

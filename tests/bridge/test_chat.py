@@ -25,7 +25,7 @@ def chat(*arguments, stdin=""):
     return subprocess.run([*RECONCILE, "chat", *arguments], input=stdin, capture_output=True, encoding="utf-8")
 
 
-def test_one_answer_and_then_a_continuation(any_pi, project, llm):
+def test_one_answer_and_then_a_continuation(either_pi, project, llm):
     (project / "dot.png").write_bytes(PNG)
     llm.script(calls("bash", command="echo hi; exit 3"), Reply(text=["a\u2028", "\ud83d", "\ude00"]))
     first = chat("--image", "dot.png", "summarise", stdin="\ufeffthe log")

@@ -179,7 +179,7 @@ async def test_a_slow_reader_holds_pi_back_and_closing_leaves_nothing(new_pi, pr
     assert (await running).stop_reason == "aborted"
 
 
-async def test_an_extension_gets_time_to_shut_down(any_pi, project, monkeypatch, caplog):
+async def test_an_extension_gets_time_to_shut_down(either_pi, project, monkeypatch, caplog):
     monkeypatch.setattr("reconciler.bridge.connection._GRACE", 0.1)
     monkeypatch.setattr("reconciler.bridge.session._SLOW_SHUTDOWN", 0.1)
     async with Session(Options(extensions=[PROBE], late_run_wait=0)) as pi:

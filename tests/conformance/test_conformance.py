@@ -8,6 +8,7 @@ from tests.conformance import record
 from tests.conformance.comparing import SUBJECTS, differences, judge_of
 from tests.conformance.outcome import UNSURE
 from tests.support import tools
+from tests.support.effort import cases
 
 
 @pytest.fixture(scope="module", params=[tools.OLD_PI, tools.NEW_PI])
@@ -18,7 +19,11 @@ def judge(real_tools, request, tmp_path_factory):
 
 @pytest.mark.parametrize("name", SUBJECTS)
 def test_our_verdict_is_pis(judge, name, tmp_path):
-    outcomes = judge.outcomes(name, range(SUBJECTS[name].SEEDS), tmp_path)
+    seeds = SUBJECTS[name].SEEDS
+    # In these two subjects the old release has rules of its own, which only rare cases show.
+    if judge.pi.version == tools.OLD_PI and name not in ("resources", "paths"):
+        seeds = cases(seeds)
+    outcomes = judge.outcomes(name, range(seeds), tmp_path)
     assert not differences(outcomes), "\n".join(differences(outcomes))
     sorts = [outcome.sort for outcome in outcomes.values()]
     assert sorts.count(UNSURE) < len(sorts) / 10

@@ -41,7 +41,7 @@ def lingering_job(repo, model, delegate):
     delegate("cancel", job_id)
 
 
-def test_a_cancelled_background_job_leaves_no_process(any_pi, lingering_job, delegate):
+def test_a_cancelled_background_job_leaves_no_process(either_pi, lingering_job, delegate):
     job, pids = lingering_job
     assert job["activity"].startswith("bash (nohup")
     for arguments in (["result"], ["rescue", "--resume"]):

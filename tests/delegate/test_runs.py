@@ -116,7 +116,7 @@ def test_a_write_outside_the_workspace_is_refused_while_one_inside_lands(any_pi,
     assert (outcome.code, outcome.data["text"], outcome.data["changed_files"]) == (0, "Done.", ["src/in.txt"])
 
 
-def test_a_job_has_a_temporary_folder_and_can_read_the_output_that_pi_saves(any_pi, repo, model, delegate):
+def test_a_job_has_a_temporary_folder_and_can_read_the_output_that_pi_saves(either_pi, repo, model, delegate):
     saved = []
 
     def read_saved_output(request):

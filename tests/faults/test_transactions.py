@@ -63,12 +63,15 @@ def mixed(machine):
 
 
 def run_with_fault(machine, position, error, *, lasts=False):
-    """Fail the operation at `position`; with `lasts`, every later write too, as a full disk does."""
+    """Fail the operation at `position`; with `lasts`, every later write too, as a full disk does.
+
+    Returns the result, and the first argument of each operation.
+    """
     calls = []
 
     def faulty(name, real):
         def call(*arguments, **options):
-            calls.append(name)
+            calls.append(arguments[0])
             if len(calls) == position or (lasts and len(calls) > position and name == "write"):
                 raise error
             return real(*arguments, **options)
@@ -78,7 +81,7 @@ def run_with_fault(machine, position, error, *, lasts=False):
     with pytest.MonkeyPatch.context() as patch:
         for name in OPERATIONS:
             patch.setattr(os, name, faulty(name, getattr(os, name)))
-        return machine.run(), len(calls)
+        return machine.run(), calls
 
 
 def age_pis_lock(machine):
@@ -98,8 +101,11 @@ def test_a_fault_at_every_file_operation(mixed, monkeypatch, errors, lasts):
     monkeypatch.setattr(pi_lock, "STALE_AFTER", 0.2)  # One fault leaves pi's lock behind, and undoing the run needs it.
     mixed.reset()
     operations = run_with_fault(mixed.machine, 10**6, None)[1]
-    assert operations > 40
-    for position in range(1, operations + 1, STRIDE):
+    assert len(operations) > 40
+    # The two tests start at different places, to try more of them together. Both try all that touches a lock.
+    spread = range(1 + lasts % STRIDE, len(operations) + 1, STRIDE)
+    on_locks = [position for position, path in enumerate(operations, 1) if str(path).endswith(".lock")]
+    for position in sorted({*spread, *on_locks}):
         mixed.reset()
         result, _ = run_with_fault(mixed.machine, position, errors[position % len(errors)], lasts=lasts)
         assert result.code in (0, 2)
@@ -117,7 +123,7 @@ def test_real_kills_at_seeded_moments(mixed):
     mixed.reset()
     operations = run_with_fault(mixed.machine, 10**6, None)[1]
     unfinished = 0
-    for position in random.Random(1).sample(range(operations), 14):
+    for position in random.Random(1).sample(range(len(operations)), 14):
         mixed.reset()
         assert Fork([], kill_at=(OPERATIONS, position)).wait() == -signal.SIGKILL
         mixed.assert_every_file_is_whole()
@@ -132,7 +138,7 @@ def test_real_kills_at_seeded_moments(mixed):
 def test_undoing_a_killed_run_keeps_what_pi_saved_since(mixed):
     machine = mixed.machine
     mixed.reset()
-    commit = run_with_fault(machine, 10**6, None)[1] - 4  # while the ledger is being written
+    commit = len(run_with_fault(machine, 10**6, None)[1]) - 4  # while the ledger is being written
     mixed.reset()
     Fork([], kill_at=(OPERATIONS, commit - 2)).wait()
     assert machine.read()["theme"] == "dark"

@@ -1,4 +1,4 @@
-"""Five laptops that nobody touches, seen through the monitoring in examples/fleet."""
+"""Laptops that nobody touches, seen through the monitoring in examples/fleet."""
 
 import json
 import os
@@ -10,9 +10,10 @@ import pytest
 
 from tests.drift.support import Watch
 from tests.fleet.monitoring import EXAMPLE, Monitoring, promtool
+from tests.support.effort import cases
 from tests.support.machine import commit_all
 
-HOSTS = {f"laptop-{number}" for number in range(5)}
+HOSTS = {f"laptop-{number}" for number in range(max(cases(5), 2))}
 
 
 @pytest.fixture
@@ -48,7 +49,7 @@ def enrol(machine, monitoring, monkeypatch):
 
 
 @pytest.mark.starts_first
-def test_five_homes_get_a_good_commit_a_broken_one_and_its_fix(machine, monitoring, enrol, new_pi, loopback_only):
+def test_all_homes_get_a_good_commit_a_broken_one_and_its_fix(machine, monitoring, enrol, new_pi, loopback_only):
     def publish(theme, **sections):
         machine.declare(settings={"theme": theme}, **sections)
         return commit_all(machine.folder)
@@ -80,10 +81,10 @@ def test_five_homes_get_a_good_commit_a_broken_one_and_its_fix(machine, monitori
     fix = publish("dusk", extensions=["tool.ts"])
     wait_for(HOSTS, f'pi_reconciler_info{{applied_commit="{fix}", reasons=""}}')
     assert monitoring.hosts('pi_reconciler_state{state="in-sync"} == 1') == HOSTS and themes() == {"dusk"}
-    assert [watcher.said().count("Rolled back") for watcher in watchers.values()] == [1] * 5
+    assert [watcher.said().count("Rolled back") for watcher in watchers.values()] == [1] * len(HOSTS)
 
-    assert watchers["laptop-3"].stop() == 0
-    wait_for({"laptop-3"}, 'ALERTS{alertstate="firing"} and on (host) ALERTS{alertname="PiSilent"}')
+    assert watchers["laptop-1"].stop() == 0
+    wait_for({"laptop-1"}, 'ALERTS{alertstate="firing"} and on (host) ALERTS{alertname="PiSilent"}')
 
 
 def test_promtool_accepts_the_example_and_a_report_with_awkward_names(machine, real_tools):

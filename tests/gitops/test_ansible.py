@@ -69,6 +69,11 @@ class Fleet:
 @pytest.fixture
 def fleet(real_tools, home, monkeypatch):
     monkeypatch.setenv("LC_ALL", "C.UTF-8")
+    monkeypatch.setenv("ANSIBLE_MODULE_COMPRESSION", "ZIP_STORED")  # The modules cross no network.
+    # By default Ansible looks for a task's result a thousand times a second.
+    monkeypatch.setenv(
+        "ANSIBLE_CONFIG", str(write(home / "ansible.cfg", "[defaults]\ninternal_poll_interval = 0.02\n"))
+    )
     return Fleet(home)
 
 

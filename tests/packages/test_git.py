@@ -190,7 +190,7 @@ def test_a_folder_that_is_no_clone_does_not_send_git_to_the_repository_around_it
     assert "is not a git clone" in result.text
 
 
-def test_a_clone_whose_pin_is_taken_off_moves_to_the_default_branch(machine, forge, any_pi):
+def test_a_clone_whose_pin_is_taken_off_moves_to_the_default_branch(machine, forge, either_pi):
     forge.push("tool", package("one"), "v1")
     newest = forge.push("tool", package("two"))
     machine.apply(QUICK, packages=["git:forge.invalid/team/tool@v1"])

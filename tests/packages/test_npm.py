@@ -20,7 +20,7 @@ LAYOUT = """{
 }"""
 
 
-def test_the_disk_decides_and_the_users_entry_keeps_its_place_filters_and_layout(machine, registry, any_pi):
+def test_the_disk_decides_and_the_users_entry_keeps_its_place_filters_and_layout(machine, registry, either_pi):
     registry.publish("@team/alpha", "1.0.0", package("alpha-one"))
     registry.publish("@team/alpha", "2.0.0", package("alpha-two"))
     settings = machine.put("settings.json", LAYOUT)

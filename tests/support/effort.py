@@ -1,9 +1,10 @@
-"""How many generated cases a test tries. `make quick` tries a fifth of those that `make test` does."""
+"""How many generated cases a test tries: all in `make test-long`, a third in `make test`, a fifth in `make quick`."""
 
 import math
 import os
 
-STRIDE = 5 if os.environ.get("PYTEST_FEW_CASES") else 1
+IS_LONG = bool(os.environ.get("PYTEST_ALL_CASES"))
+STRIDE = 1 if IS_LONG else 5 if os.environ.get("PYTEST_FEW_CASES") else 3
 
 
 def cases(in_full):
