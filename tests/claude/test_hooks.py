@@ -12,6 +12,7 @@ import pytest
 from reconciler.bridge import Options, Session
 from tests.bridge.support import calls, open_editor
 from tests.claude.conftest import run_pi
+from tests.packages.support import QUICK
 from tests.support import claude_code, tools
 from tests.support.fake_llm import Reply
 from tests.support.machine import write
@@ -149,7 +150,7 @@ def test_a_guard_that_gives_no_answer_blocks_and_scripts_travel(machine, work, l
     }
     hooks = {name: {"event": "PreToolUse", "if": f"Bash(touch {name})", **each} for name, each in commands.items()}
     hooks |= hook("edits", "PreToolUse", "second", code=2, err="each-edit-is-seen", matcher="Edit")
-    machine.apply(runHooks=True, hooks=hooks)
+    machine.apply(QUICK, runHooks=True, hooks=hooks)
     machine.folder.rename(machine.home / "gone")
     edits = [{"oldText": "a", "newText": "first"}, {"oldText": "b", "newText": "second"}]
     llm.script(*(calls("bash", command=f"touch {name}") for name in commands), calls("edit", path="x", edits=edits))
@@ -167,7 +168,7 @@ def test_an_async_hook_decides_nothing_and_continue_false_ends_the_turn(machine,
         "aside": {"event": "PreToolUse", "if": "Bash(touch first)", "command": waits, "async": True, "timeout": 20}
     }
     hooks |= guard("second", out={"continue": False, "stopReason": "SAW-halt"})
-    machine.apply(runHooks=True, hooks=hooks)
+    machine.apply(QUICK, runHooks=True, hooks=hooks)
     first = calls("bash", command="touch first; until [ -e aside ]; do sleep 0.05; done", timeout=20)
     llm.script(first, calls("bash", command="touch second"), calls("bash", command="touch third"))
     assert "SAW-halt" in run_pi(new_pi, work, "Go.", codes=(0, 1)).stderr
@@ -178,7 +179,7 @@ def test_a_call_that_no_hook_matches_starts_no_process(machine, work, llm, new_p
     shell = write(machine.home / "shell", f'#!/bin/sh\necho started >> {work}/shell.log\nexec sh "$@"\n')
     shell.chmod(0o755)
     hooks = {"w": {"event": "PreToolUse", "matcher": "Write", "command": "true"}}
-    machine.apply(runHooks=True, hooks=hooks, settings={"shellPath": str(shell)})
+    machine.apply(QUICK, runHooks=True, hooks=hooks, settings={"shellPath": str(shell)})
     llm.script(calls("read", path="a"), calls("write", path="a", content="x"), calls("read", path="a"))
     run_pi(new_pi, work, "Go.")
     assert (work / "shell.log").read_text() == "started\n"
@@ -201,7 +202,7 @@ ASKING = guard("ask", out=decides("ask", "Really?")) | hook("no", "UserPromptSub
 
 def test_over_rpc_a_hook_asks_and_sees_prompts_and_compaction(machine, work, llm, any_pi):
     hooks = ASKING | hook("before", "PreCompact", matcher="manual") | hook("again", "SessionStart", matcher="compact")
-    machine.apply(runHooks=True, hooks=hooks, settings={"compaction": {"keepRecentTokens": 1}})
+    machine.apply(QUICK, runHooks=True, hooks=hooks, settings={"compaction": {"keepRecentTokens": 1}})
     answers, questions = [False, True], []
 
     def answer(dialog):
@@ -224,7 +225,7 @@ def test_over_rpc_a_hook_asks_and_sees_prompts_and_compaction(machine, work, llm
 
 
 def test_an_editor_is_asked_over_acp(machine, work, llm, new_pi):
-    machine.apply(runHooks=True, hooks=ASKING)
+    machine.apply(QUICK, runHooks=True, hooks=ASKING)
     llm.script(calls("bash", command="touch ask"))
 
     async def talk():

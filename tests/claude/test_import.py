@@ -88,6 +88,11 @@ def test_an_imported_setup_works_in_pi_where_there_is_no_claude_code(machine, cl
         Reply(text="FOUND"),
     )
     monkeypatch.setenv("PATH", str(tools.node_bin()), prepend=os.pathsep)
+    # pi keeps the extensions that it has compiled in the temporary folder, and this package takes long to compile.
+    (compiled := tools.CACHE / "compiled-extensions").mkdir(exist_ok=True)
+    (temporary := machine.home / "temporary").mkdir()
+    (temporary / "jiti").symlink_to(compiled)
+    monkeypatch.setenv("TMPDIR", str(temporary))
     run_pi(new_pi, work, "--exclude-tools", "subagents_enable", '/git-fix 12 "very high"')
     first, of_agent, last = llm.requests[0], llm.requests[3], llm.requests[-1]
     assert between(first) == expanded.replace('\\"', "")  # pi drops the quotes in $ARGUMENTS.
