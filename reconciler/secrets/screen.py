@@ -97,13 +97,16 @@ class Screen:
             return detect.is_opaque(rest) or value.startswith("!")
         return detect.looks_random(rest) and not any(map(names.is_checksum, path[-2:]))
 
-    def in_file(self, name: str, data: bytes) -> bool:
-        return bool(self.secrets_in(name, data))
+    def in_file(self, name: str, data: bytes, earlier: bytes = b"") -> bool:
+        return bool(self.secrets_in(name, data, earlier))
 
-    def secrets_in(self, name: str, data: bytes) -> list[str]:
-        """Where no one passage is the secret, the file's text stands for it."""
+    def secrets_in(self, name: str, data: bytes, earlier: bytes = b"") -> list[str]:
+        """Where no one passage is the secret, the file's text stands for it.
+
+        `earlier` is the version that the profile has already. Nothing in it is a reason to ask for a second opinion.
+        """
         if not second_opinion.is_archive(data):
-            return self._in_plain_file(name, data)
+            return self._in_plain_file(name, data, earlier)
         members = second_opinion.members_of(name, data)
         if members is None or any(names.is_login_file(member) for member, _ in members):
             return [_text_of(data)]
@@ -119,11 +122,11 @@ class Screen:
         """Whether a name or a value in pi's settings holds a secret."""
         return bool(self._found(text, _Where.SETTING))
 
-    def _in_plain_file(self, name: str, data: bytes) -> list[str]:
+    def _in_plain_file(self, name: str, data: bytes, earlier: bytes = b"") -> list[str]:
         text = _text_of(data)
         if names.is_secret_file(name) and _is_bare_key(name, text):
             return [text]
-        found = self._found(text, _where(name, data), name)
+        found = self._found(text, _where(name, data), name, _text_of(earlier))
         is_binary_list = data.startswith(b"bplist")
         if is_binary_list or re.search(f"{names.NAME_PART}|access|refresh", text.lower()):  # or no name could tell
             for path, value in structure.named_values(name, data, text):
@@ -133,9 +136,9 @@ class Screen:
                     found += self._found(value, _Where.FILE, name)
         return found
 
-    def _found(self, text: str, where: _Where, file: str = "") -> list[str]:
+    def _found(self, text: str, where: _Where, file: str = "", earlier: str = "") -> list[str]:
         found = [(text[each.start : each.end], each.sign, each.name) for each in scan.findings(text)]
-        found += [(secret, Sign.SHAPE, "") for secret in second_opinion.secrets_in(text)]
+        found += [(secret, Sign.SHAPE, "") for secret in second_opinion.secrets_in(text, earlier)]
         if where is not _Where.BINARY:
             found += [(secret, Sign.SHAPE, "") for secret in context.secrets_in(text)]
         return [secret for secret in self._known if secret in text] + [

@@ -11,12 +11,14 @@ from reconciler.system import folders
 if TYPE_CHECKING:
     from kingfisher_sdk import Scanner
 
+_LONG_WORD = r"[\w+/-]{16,}"
 _ARCHIVE_MARKS = (b"PK\x03\x04", b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
 
 
-def secrets_in(text: str) -> list[str]:
-    """Loading the scanner takes a third of a second, so it sees only text in which something looks generated."""
-    if not any(map(detect.looks_generated, set(re.findall(r"[\w+/-]{16,}", text)))):
+def secrets_in(text: str, earlier: str = "") -> list[str]:
+    """Loading the scanner takes a third of a second, so it sees only text in which something new looks generated."""
+    new_words = set(re.findall(_LONG_WORD, text)) - set(re.findall(_LONG_WORD, earlier))
+    if not any(map(detect.looks_generated, new_words)):
         return []
     # Its findings of low confidence are the sample logins of manuals, as in postgres://user:pass@host.
     found = _scanner().scan(text.encode(errors="replace"))

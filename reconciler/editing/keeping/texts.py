@@ -5,9 +5,9 @@ import re
 
 from reconciler import git
 from reconciler.capture.copies import FILE_LIMIT
+from reconciler.documents.edits import Set
 from reconciler.documents.parsing import decode, encode
 from reconciler.documents.values import MISSING
-from reconciler.documents.yaml_editor import Set
 from reconciler.editing.edits import BOTH_CHANGED, Edit, Outcome
 from reconciler.editing.files import ProfileFiles, is_downloaded
 from reconciler.editing.merging import base_text, merged_text, text_of
@@ -102,7 +102,7 @@ class TextKeeper:
 
     def _adds_a_secret(self, name: str, data: bytes, declared: bytes) -> bool:
         """Where the profile's version looks like one already, its owner has let that pass, so only new lines count."""
-        if not self.screen.in_file(name, data):
+        if not self.screen.in_file(name, data, declared):
             return False
         if not (declared and self.screen.in_file(name, declared)) or not is_text(data):
             return True
