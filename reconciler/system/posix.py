@@ -64,6 +64,17 @@ def lock(descriptor: int) -> None:
     fcntl.flock(descriptor, fcntl.LOCK_EX)
 
 
+def try_lock(path: str) -> Callable[[], None] | None:
+    """Take a lock file if it is free, and return what frees it. Importing `filelock` would add a tenth to a run."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    return lambda: os.close(descriptor)
+
+
 def is_locked(path: str) -> bool:
     try:
         with open(path, "rb") as file:

@@ -130,6 +130,17 @@ def lock(descriptor: int) -> None:
     """Having the file open for writing is the lock. A lock on its bytes would not pass to a child."""
 
 
+def try_lock(path: str) -> Callable[[], None] | None:
+    from filelock import FileLock, Timeout
+
+    held = FileLock(path)
+    try:
+        held.acquire(blocking=False)
+    except Timeout:
+        return None
+    return held.release
+
+
 def is_locked(path: str) -> bool:
     kernel = ctypes.WinDLL("kernel32", use_last_error=True)
     handle = kernel.CreateFileW(path, _winapi.GENERIC_READ, _SHARE_READ, None, _winapi.OPEN_EXISTING, 0, None)

@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from shlex import quote
 
@@ -57,26 +57,26 @@ class State:
     @contextmanager
     def locked(self, progress: Progress) -> Iterator[None]:
         """Our own lock, so that two runs take turns."""
-        from filelock import FileLock, Timeout
-
         folders.make_private_dir(self.folder)
         if not os.path.exists(ignore_file := f"{self.folder}/.gitignore"):  # A home folder may be a work tree.
             folders.replace_file(ignore_file, b"*\n")
-        lock = FileLock(os.path.join(self.folder, "lock"), mode=0o600)
-        try:
-            lock.acquire(timeout=1)
-        except Timeout:
-            try:
-                with progress("Waiting for another run of reconcile"):
-                    lock.acquire(timeout=_LOCK_TIMEOUT_SECONDS)
-            except Timeout:
-                raise failure("busy", "another run of reconcile has not finished", hint="end it, or wait") from None
+        if not (release := self._take_lock(seconds=1)):
+            with progress("Waiting for another run of reconcile"):
+                release = self._take_lock(_LOCK_TIMEOUT_SECONDS)
+        if not release:
+            raise failure("busy", "another run of reconcile has not finished", hint="end it, or wait")
         try:
             self.note_owner()
             SavedFolders(self.folder).take_over_old_ones()
             yield
         finally:
-            lock.release()
+            release()
+
+    def _take_lock(self, seconds: float) -> Callable[[], None] | None:
+        deadline = time.monotonic() + seconds
+        while not (release := native.try_lock(f"{self.folder}/lock")) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return release
 
     def note_owner(self) -> None:
         """Note which directory this state belongs to, so that it can be found again if that directory moves."""
