@@ -35,6 +35,7 @@ class Overlay(Disk):
         self._spellings: dict[str, str] = {}
         self._toward_changes: dict[str, set[str]] = {}  # For each folder, what in it is or holds a change.
         self._real_folders: dict[str, str] = {}
+        self._covered = {"": False}
 
     @classmethod
     def with_files(cls, base: Disk, files: Mapping[str, tuple[bytes, int] | None]) -> Overlay:
@@ -47,7 +48,7 @@ class Overlay(Disk):
         return overlay
 
     def put(self, real_path: str, entry: Entry) -> None:
-        """A folder is put empty. To replace a link, first put `NOTHING`."""
+        """A folder is put empty. To replace a link or a folder, first put `NOTHING`."""
         place = self._place(real_path)
         self._changes[place], self._spellings[place] = entry, real_path
         for below in self._changed_below(place):
@@ -58,7 +59,7 @@ class Overlay(Disk):
             self._toward_changes[folder].add(place)
             place = folder
         if entry is NOTHING or stat.S_ISLNK(entry.mode):
-            self._real_folders.clear()
+            self._real_folders, self._covered = {}, {"": False}
 
     def _changed_below(self, folder: str) -> Iterator[str]:
         for place in self._toward_changes.get(folder, ()):
@@ -74,12 +75,17 @@ class Overlay(Disk):
         place = self._place(real_path)
         if place in self._changes:
             return self._changes[place]
-        while place := place.rpartition("/")[0]:
-            if place in self._changes:
-                return NOTHING
+        if self._is_covered(place.rpartition("/")[0]):
+            return NOTHING
         if self.base:
             return None
         return Entry(stat.S_IFDIR | 0o755) if folders.is_root(real_path) else NOTHING
+
+    def _is_covered(self, folder: str) -> bool:
+        """Whether it lies at or below a change. A folder that is made later covers nothing, so the answer can stay."""
+        if folder not in self._covered:
+            self._covered[folder] = folder in self._changes or self._is_covered(folder.rpartition("/")[0])
+        return self._covered[folder]
 
     def missing_folders(self, folder: str) -> list[str]:
         """The folders to make for `folder` to exist, outermost first. A file may be in the way of the first."""
@@ -138,8 +144,10 @@ class Overlay(Disk):
         self.require_readable(folder)
         real = self.real_path(folder)
         on_base = [] if self.entry_at(real) else self._below.listing(real)
-        paths = {self._place(each.path): each.path for each in on_base}
         changed = self._toward_changes.get(self._place(real), ())
+        if real == folder and not changed and not any(each.is_symlink() for each in on_base):
+            return on_base
+        paths = {self._place(each.path): each.path for each in on_base}
         paths |= {place: self._spellings[place] for place in changed if place in self._changes}
         names = sorted(os.path.basename(path) for path in paths.values() if self.entry_at(path) is not NOTHING)
         return [cast("os.DirEntry[str]", _Listed(self, name, os.path.join(folder, name))) for name in names]
