@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from reconciler.capture.claude.reading import is_plugin
-from reconciler.documents.yaml_editor import Delete
+from reconciler.documents.edits import Delete
 from reconciler.editing import pinning
 from reconciler.editing.add_claude import add_claude
 from reconciler.editing.add_packages import add_package

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from reconciler import git
 from reconciler.capture.claude.reading import is_plugin
+from reconciler.documents.edits import Append, Delete
 from reconciler.documents.values import Json
-from reconciler.documents.yaml_editor import Append, Delete
 from reconciler.documents.yaml_text import Node
 from reconciler.editing import add_neighbours as neighbours
 from reconciler.editing.files import is_downloaded

@@ -4,8 +4,8 @@ import os
 from collections.abc import Collection, Iterator
 
 from reconciler.capture.tree import Copy, Merge, Withheld, is_declared
+from reconciler.documents.edits import Append, Comment, Delete, Edit, Set
 from reconciler.documents.values import MISSING, Json, KeyPath, Members, lookup
-from reconciler.documents.yaml_editor import Append, Comment, Delete, Edit, Set
 from reconciler.editing.session import Editing, context_now, declared_now
 from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.ownership import Pattern, escape

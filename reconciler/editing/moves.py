@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from reconciler import git
-from reconciler.documents.yaml_editor import Set
+from reconciler.documents.edits import Set
 from reconciler.editing import pinning
 from reconciler.editing.editor import declare
 from reconciler.editing.files import is_downloaded

@@ -3,8 +3,8 @@
 import glob
 from collections.abc import Iterator, Mapping
 
+from reconciler.documents.edits import Edit, Set
 from reconciler.documents.values import MISSING, Json, Path, as_map, same
-from reconciler.documents.yaml_editor import Edit, Set
 from reconciler.engine.model.claims import Claim, Mode, Traits
 from reconciler.pi import catalog, facts, files
 from reconciler.profile.layers import Layer, keys_of, written_at

@@ -8,7 +8,7 @@ import pytest
 
 from reconciler.cli.editing import request_for
 from reconciler.cli.plans import Flags
-from reconciler.documents.yaml_editor import Append, Delete, Set
+from reconciler.documents.edits import Append, Delete, Set
 from reconciler.editing.run import How, edit_profile
 from reconciler.engine.apply import steps
 from reconciler.profile.layers import keys_of
@@ -95,7 +95,7 @@ KILLED = """
 import os, sys
 from reconciler.cli.editing import request_for
 from reconciler.cli.plans import Flags
-from reconciler.documents.yaml_editor import Set
+from reconciler.documents.edits import Set
 from reconciler.engine.store.state import State
 from reconciler.editing.run import How, edit_profile
 

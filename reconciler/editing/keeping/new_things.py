@@ -8,8 +8,8 @@ from itertools import takewhile
 from reconciler.capture.tree import Capture, Copy, Merge, is_declared, walk
 from reconciler.disk import Disk
 from reconciler.disk.overlay import Overlay
+from reconciler.documents.edits import Append, Set
 from reconciler.documents.values import Json, as_map
-from reconciler.documents.yaml_editor import Append, Set
 from reconciler.editing.editor import declare
 from reconciler.editing.edits import Findings, Outcome, Wishes
 from reconciler.editing.init.reading import capture_machine, target_of

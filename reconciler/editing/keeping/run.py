@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from reconciler import git
+from reconciler.documents.edits import Set
 from reconciler.documents.values import MISSING, same
-from reconciler.documents.yaml_editor import Set
 from reconciler.editing import pinning
 from reconciler.editing.editor import naming_layer, undeclare
 from reconciler.editing.edits import BOTH_CHANGED, Edit, Findings, Outcome, Wishes

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from reconciler import git
 from reconciler.documents import by_key, parsing, yaml_editor, yaml_text
+from reconciler.documents.edits import Set
 from reconciler.documents.values import MISSING, Json, Path, same
 from reconciler.editing.edits import BOTH_CHANGED
 from reconciler.editing.keeping.asking import about_texts, about_values, both_sides, name_of
@@ -119,7 +120,7 @@ class Merger:
             )
         return (
             lambda data: yaml_text.load(data).value,
-            lambda data, value: yaml_editor.edit(data, [yaml_editor.Set((), value)]),
+            lambda data, value: yaml_editor.edit(data, [Set((), value)]),
         )
 
     def _shown(self, location: Location, base: Value, mine: Value, theirs: Value) -> list[Styled]:

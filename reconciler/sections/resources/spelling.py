@@ -4,8 +4,8 @@ import os
 
 from reconciler.capture.tree import Capture, Copy
 from reconciler.capture.trees import others_in
+from reconciler.documents.edits import Append, Delete, Edit
 from reconciler.documents.values import Json, as_map
-from reconciler.documents.yaml_editor import Append, Delete, Edit
 from reconciler.pi.resource_kinds import ResourceKind
 from reconciler.profile.layers import Layer, keys_of
 from reconciler.sections.context import Context
