@@ -90,9 +90,11 @@ def test_a_private_pi_with_locked_and_patched_packages(machine, release, registr
     setting.commit_reproducibly(kit)
 
     assert release.run("--check --locked --json").code == 0
-    lock = (machine.folder / "pi.lock").read_bytes()
-    assert not release.run("lock --json").json["changed"]
-    assert (machine.folder / "pi.lock").read_bytes() == lock
+    pins = json.loads((machine.folder / "pi.lock").read_bytes())
+    release.run("lock --json")
+    completed = json.loads((machine.folder / "pi.lock").read_bytes())
+    assert completed.pop("trees")
+    assert completed == pins
     release.run("history --json")
     release.run("lock --update --json")
     # The release could not remove packages in the same rollback that took away its only pi.

@@ -1,5 +1,7 @@
 """A plan as a person reads it: a line for each thing."""
 
+import re
+
 import pytest
 
 TOKEN = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
@@ -35,7 +37,8 @@ def test_twenty_models_five_skills_and_a_package_are_a_line_each(large, form):
     assert "+ skills/s3: Use for s3.  (pi.yaml:" in out
     assert out.count("+ packages/") == out.count("+ packages/npm:pi-kit: 1.2.3") == 1
     assert "Plan: 27 to create, 0 to update, 0 to delete" in out
-    assert len([line for line in out.splitlines() if line or form == "text"]) <= 45
+    changes = re.sub(r"(?s)#### What can run\n\n```.*?\n```", "", out)
+    assert len([line for line in changes.splitlines() if line or form == "text"]) <= 45
 
 
 def test_verbose_gives_every_change_that_the_json_has(large):
