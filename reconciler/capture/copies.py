@@ -12,7 +12,7 @@ from typing import NamedTuple
 from reconciler.capture.dotfiles import Dotfiles
 from reconciler.capture.json_values import SecretPlaces, ValueReader
 from reconciler.capture.machine_state import DATABASES, IGNORED, LOGINS, kind_of_state
-from reconciler.capture.tree import Capture, Content, Copy, Merge
+from reconciler.capture.tree import Capture, CopiedFile, Copy, Merge
 from reconciler.capture.trees import GitIgnores, inner_destination, is_litter, leads_out
 from reconciler.documents.values import Json, as_map
 from reconciler.engine.machine.fence import OutsideError
@@ -59,7 +59,7 @@ class MachineReader(NamedTuple):
         return as_map(self.keyed_documents[SETTINGS].get("packages"))
 
 
-class Source(NamedTuple):
+class HowToRead(NamedTuple):
     """How a live file or folder is read."""
 
     essential: Sequence[str] = ()  # the live files without which pi would not load it
@@ -67,13 +67,13 @@ class Source(NamedTuple):
     link_bounds: str = ""  # Links that stay inside this folder stay links. By default it is the copied folder.
 
 
-_PLAIN = Source()
+_PLAIN = HowToRead()
 
 
 class _Walk(NamedTuple):
     address: Address
     origin: str
-    how: Source
+    how: HowToRead
     ignores: GitIgnores | None
 
 
@@ -121,13 +121,13 @@ class FileReader:
         if name in self._merges or ("files", name) in self._pending:
             return
         source = "files/" + name.removeprefix("~/").removeprefix("./").lstrip("/")
-        copy = self.add_copy(("files", name), path, source, {"source": source}, Source(is_among_code=is_among_code))
+        copy = self.add_copy(("files", name), path, source, {"source": source}, HowToRead(is_among_code=is_among_code))
         content = copy.contents.get(copy.path)
         if content and not whole and _is_mergeable(path, content.data) and not self._is_included(path):
             self._merges[name] = content.data
             del self._pending["files", name]
 
-    def add_copy(self, address: Address, origin: str, path: str, item: Json = None, how: Source = _PLAIN) -> Copy:
+    def add_copy(self, address: Address, origin: str, path: str, item: Json = None, how: HowToRead = _PLAIN) -> Copy:
         """By default the profile names the copy by its `path`."""
         copy = Copy(origin, path, {}, item or path)
         how = how._replace(link_bounds=how.link_bounds or origin)
@@ -145,9 +145,9 @@ class FileReader:
         self._pending[address] = _Pending(address, copy, how.essential)
         return copy
 
-    def _read(self, address: Address, file: str, link: str) -> Content | None:
+    def _read(self, address: Address, file: str, link: str) -> CopiedFile | None:
         if link and os.path.isdir(file):
-            return Content(b"", False, link)
+            return CopiedFile(b"", False, link)
         try:
             found = self.live.disk.read_with_mode(file, _INCLUDED_LIMIT if self._is_included(file) else FILE_LIMIT)
         except OSError as error:
@@ -160,7 +160,7 @@ class FileReader:
         is_config = os.path.basename(file) in (*_CONFIG_NAMES, *EXTENSION_CONFIG_FILES)
         if is_config or _is_login_file(file) or (is_secret_file(file) and ".env." not in file):
             self.screen.learn_file(found[0])
-        return Content(found[0], bool(found[1] & 0o100), link)
+        return CopiedFile(found[0], bool(found[1] & 0o100), link)
 
     def _files_in(self, walk: _Walk, path: str, above: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
         """Each file, with its text if it is a link that stays one."""

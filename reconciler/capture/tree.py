@@ -20,7 +20,7 @@ class Merge(dict[str, Json]):
     """The values of a `files` entry that is merged into a JSON file."""
 
 
-class Content(NamedTuple):
+class CopiedFile(NamedTuple):
     data: bytes
     is_program: bool
     link: str = ""  # The text of a link that stays one. `data` is then that of the file which it leads to, if any.
@@ -32,7 +32,7 @@ class Copy:
 
     origin: str
     path: str  # from the profile's folder
-    contents: dict[str, Content]  # by path from the profile's folder
+    contents: dict[str, CopiedFile]  # by path from the profile's folder
     item: Json  # how the profile names it
     below: str = ""  # Of a resource or its shared files: its path from the folder that pi reads.
     is_shared: bool = False  # It lies among the resources, and is none itself.
@@ -81,7 +81,7 @@ class Capture:
         return [value for _, value in walk(self.tree) if isinstance(value, Copy)] + list(self.imports.values())
 
     @property
-    def contents(self) -> dict[str, Content]:
+    def contents(self) -> dict[str, CopiedFile]:
         return {path: content for copy in self.copies for path, content in copy.contents.items()}
 
     def move_copies_into(self, folder: str) -> None:
@@ -121,7 +121,7 @@ class Capture:
         return not (self.skipped or self.tree.keys() - {"pi"})
 
 
-def link_destination(path: str, content: Content) -> str:
+def link_destination(path: str, content: CopiedFile) -> str:
     return os.path.normpath(os.path.join(os.path.dirname(path), content.link))
 
 

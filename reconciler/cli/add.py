@@ -7,7 +7,7 @@ import click
 from reconciler import git
 from reconciler.cli import editing, options, output
 from reconciler.cli.plans import Flags
-from reconciler.editing.add import Wanted, add
+from reconciler.editing.add import WantedAdditions, add
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.report.text import Styled
 from reconciler.report.things import Entry
@@ -55,7 +55,9 @@ def command(
     if not sources and (skills or as_package or noun):
         raise click.UsageError("--skill, --package and --as go with a SOURCE")
     flags = Flags(**shared)
-    wanted = Wanted(sources, skills, as_package, _KINDS.get(noun or ""), bool(tool), flags.dry_run, provider, key)
+    wanted = WantedAdditions(
+        sources, skills, as_package, _KINDS.get(noun or ""), bool(tool), flags.dry_run, provider, key
+    )
     decide = partial(add, wanted, output.progress)
     printer = editing.EditPrinter(flags, _brings)
     view = editing.edit(flags, decide, printer)

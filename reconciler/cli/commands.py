@@ -8,7 +8,7 @@ import click
 from reconciler.cli import options
 
 
-class Listing(NamedTuple):
+class CommandHelp(NamedTuple):
     summary: str
     examples: list[str]  # These are the words that follow the command's name.
 
@@ -17,44 +17,44 @@ ROOT_EXAMPLES = ["--dry-run", "-f ~/dotfiles/pi/pi.yaml", "--only skills/review"
 
 JOBS = {
     "Daily use": {
-        "init": Listing("Capture this machine's setup as a profile.", ["~/dotfiles/pi", "--print skills/review"]),
-        "sync": Listing(
+        "init": CommandHelp("Capture this machine's setup as a profile.", ["~/dotfiles/pi", "--print skills/review"]),
+        "sync": CommandHelp(
             "Keep your edits and apply; with --push, also pull and push.", ["--push", "--dry-run", "--new"]
         ),
-        "add": Listing(
+        "add": CommandHelp(
             "Declare a package, skill or model server, and apply it.",
             ["npm:pi-subagents", "OWNER/REPO --skill pdf", "--provider ollama http://localhost:11434", "--from claude"],
         ),
-        "update": Listing("Move to newer releases, once pi has started with them.", ["", "--latest pi"]),
-        "rollback": Listing("Undo a run.", ["", "12 --dry-run"]),
+        "update": CommandHelp("Move to newer releases, once pi has started with them.", ["", "--latest pi"]),
+        "rollback": CommandHelp("Undo a run.", ["", "12 --dry-run"]),
     },
     "Changing the profile": {
-        "keep": Listing("Write this machine's edits into the profile.", ["", "settings/theme"]),
-        "remove": Listing("Take something out of the profile and off this machine.", ["skills/review"]),
-        "outdated": Listing("List pi, packages and git sources that have newer releases.", ["", "--check"]),
-        "lock": Listing("Pin floating packages and git sources in pi.lock.", ["", "--update"]),
+        "keep": CommandHelp("Write this machine's edits into the profile.", ["", "settings/theme"]),
+        "remove": CommandHelp("Take something out of the profile and off this machine.", ["skills/review"]),
+        "outdated": CommandHelp("List pi, packages and git sources that have newer releases.", ["", "--check"]),
+        "lock": CommandHelp("Pin floating packages and git sources in pi.lock.", ["", "--update"]),
     },
     "Checking": {
-        "validate": Listing("Check a profile alone, with no pi or agent directory.", ["pi.yaml", "--strict"]),
-        "verify": Listing("Prove a profile on a real pi in a throwaway home.", ["", "--pi latest"]),
-        "doctor": Listing("Find what is wrong with this machine's pi.", [""]),
-        "show": Listing("Print pi's config files with secrets masked.", ["", "models"]),
-        "inventory": Listing("List what pi has, and where each thing comes from.", ["", "--json"]),
-        "history": Listing("List past runs.", ["", "12"]),
+        "validate": CommandHelp("Check a profile alone, with no pi or agent directory.", ["pi.yaml", "--strict"]),
+        "verify": CommandHelp("Prove a profile on a real pi in a throwaway home.", ["", "--pi latest"]),
+        "doctor": CommandHelp("Find what is wrong with this machine's pi.", [""]),
+        "show": CommandHelp("Print pi's config files with secrets masked.", ["", "models"]),
+        "inventory": CommandHelp("List what pi has, and where each thing comes from.", ["", "--json"]),
+        "history": CommandHelp("List past runs.", ["", "12"]),
     },
     "Laptops and fleets": {
-        "status": Listing("Say in one line whether this machine is in sync.", ["", "--quiet"]),
-        "watch": Listing("Report drift as it happens, or heal it.", ["", "--heal --repo URL --ref stable"]),
-        "service": Listing("Run watch in the background, from login on.", ["install --heal", "status"]),
-        "report": Listing("Print where this machine stands, for a fleet's monitoring.", ["--format prometheus"]),
-        "uninstall": Listing("Take back all that profiles put on this machine.", ["--dry-run", "--purge"]),
-        "completion": Listing("Print the script that completes these commands in a shell.", ["fish"]),
+        "status": CommandHelp("Say in one line whether this machine is in sync.", ["", "--quiet"]),
+        "watch": CommandHelp("Report drift as it happens, or heal it.", ["", "--heal --repo URL --ref stable"]),
+        "service": CommandHelp("Run watch in the background, from login on.", ["install --heal", "status"]),
+        "report": CommandHelp("Print where this machine stands, for a fleet's monitoring.", ["--format prometheus"]),
+        "uninstall": CommandHelp("Take back all that profiles put on this machine.", ["--dry-run", "--purge"]),
+        "completion": CommandHelp("Print the script that completes these commands in a shell.", ["fish"]),
     },
     "Talking to pi": {
-        "chat": Listing("Talk to pi from the terminal or a pipe.", ["--continue", '"What does this project do?"']),
-        "sessions": Listing("List, show and export pi's sessions.", ["list", "show SESSION"]),
-        "acp": Listing("Serve pi to an editor over the Agent Client Protocol.", ["--mode ask"]),
-        "delegate": Listing(
+        "chat": CommandHelp("Talk to pi from the terminal or a pipe.", ["--continue", '"What does this project do?"']),
+        "sessions": CommandHelp("List, show and export pi's sessions.", ["list", "show SESSION"]),
+        "acp": CommandHelp("Serve pi to an editor over the Agent Client Protocol.", ["--mode ask"]),
+        "delegate": CommandHelp(
             "Hand a review or a task to pi, behind a guard.", ["review --base auto", 'rescue --write "Fix the test"']
         ),
     },

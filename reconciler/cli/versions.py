@@ -10,7 +10,7 @@ from reconciler.cli.plans import Flags
 from reconciler.editing.outdated import Releases, Tracked, survey, tracked_by, tracked_servers
 from reconciler.editing.pinning import save_lock
 from reconciler.editing.session import Editing
-from reconciler.editing.update import Wanted, update
+from reconciler.editing.update import WantedUpdates, update
 from reconciler.engine.machine.fence import disk_for
 from reconciler.engine.machine.live import Live
 from reconciler.engine.store.project_state import state_of
@@ -131,7 +131,7 @@ def update_command(addresses: tuple[str, ...], latest: bool, no_verify: bool, **
     An update that fails the proof is held back and named with pi's message, the others are taken, and the exit code
     is 2. A dry run proves nothing.
     """
-    flags, wanted = Flags(**shared), Wanted(addresses, latest, not no_verify)
+    flags, wanted = Flags(**shared), WantedUpdates(addresses, latest, not no_verify)
     printer = editing.EditPrinter(flags, _updates)
     view = update(editing.request_for(flags), wanted, editing.how_for(flags), printer.show_plan, output.progress)
     return printer.conclude(view, "Nothing to update." if latest else "Nothing to update without --latest.")

@@ -14,7 +14,7 @@ from reconciler.disk.places import Places
 from reconciler.system import folders
 
 
-class Entry(NamedTuple):
+class Overlaid(NamedTuple):
     """What a change leaves at a path."""
 
     mode: int  # With its type. It is 0 where nothing is left.
@@ -22,7 +22,7 @@ class Entry(NamedTuple):
     read: Callable[[], bytes] = bytes
 
 
-NOTHING = Entry(0)
+NOTHING = Overlaid(0)
 
 
 class Overlay(Disk):
@@ -31,7 +31,7 @@ class Overlay(Disk):
     def __init__(self, base: Disk | None) -> None:
         self.base = base
         self._place = Places(base).name_for if base else str
-        self._changes: dict[str, Entry] = {}
+        self._changes: dict[str, Overlaid] = {}
         self._spellings: dict[str, str] = {}
         self._toward_changes: dict[str, set[str]] = {}  # For each folder, what in it is or holds a change.
         self._real_folders: dict[str, str] = {}
@@ -43,11 +43,11 @@ class Overlay(Disk):
         overlay = cls(base)
         for path, file in files.items():
             for folder in overlay.missing_folders(os.path.dirname(path)) if file else ():
-                overlay.put(folder, Entry(stat.S_IFDIR | 0o755))
-            overlay.put(path, Entry(stat.S_IFREG | file[1], read=partial(bytes, file[0])) if file else NOTHING)
+                overlay.put(folder, Overlaid(stat.S_IFDIR | 0o755))
+            overlay.put(path, Overlaid(stat.S_IFREG | file[1], read=partial(bytes, file[0])) if file else NOTHING)
         return overlay
 
-    def put(self, real_path: str, entry: Entry) -> None:
+    def put(self, real_path: str, entry: Overlaid) -> None:
         """A folder is put empty. To replace a link or a folder, first put `NOTHING`."""
         place = self._place(real_path)
         self._changes[place], self._spellings[place] = entry, real_path
@@ -70,7 +70,7 @@ class Overlay(Disk):
     def has_changed(self, real_path: str) -> bool:
         return self._place(real_path) in self._changes
 
-    def entry_at(self, real_path: str) -> Entry | None:
+    def entry_at(self, real_path: str) -> Overlaid | None:
         """None where the base still shows."""
         place = self._place(real_path)
         if place in self._changes:
@@ -79,7 +79,7 @@ class Overlay(Disk):
             return NOTHING
         if self.base:
             return None
-        return Entry(stat.S_IFDIR | 0o755) if folders.is_root(real_path) else NOTHING
+        return Overlaid(stat.S_IFDIR | 0o755) if folders.is_root(real_path) else NOTHING
 
     def _is_covered(self, folder: str) -> bool:
         """Whether it lies at or below a change. A folder that is made later covers nothing, so the answer can stay."""

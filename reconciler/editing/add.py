@@ -14,7 +14,7 @@ from reconciler.editing.files import is_downloaded
 from reconciler.editing.run import refusing_hidden_text
 from reconciler.editing.servers import add_provider
 from reconciler.editing.session import Editing, declared_now, plan_for_edit
-from reconciler.editing.sources import Added, Local, Package, read_source
+from reconciler.editing.sources import Added, Local, PackageToAdd, read_source
 from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.ownership import Pattern
 from reconciler.pi.resource_kinds import SKILLS, ResourceKind
@@ -26,7 +26,7 @@ from reconciler.system.errors import Address, ReconcileError, failure
 from reconciler.system.progress import Progress
 
 
-class Wanted(NamedTuple):
+class WantedAdditions(NamedTuple):
     sources: Sequence[str]
     skills: Sequence[str] = ()
     as_package: bool = False
@@ -37,7 +37,7 @@ class Wanted(NamedTuple):
     key: str | None = None
 
 
-def add(wanted: Wanted, progress: Progress, editing: Editing) -> Planned:
+def add(wanted: WantedAdditions, progress: Progress, editing: Editing) -> Planned:
     before, floating = declared_now(editing), pinning.floating_now(editing)
     added = [_add_one(text, wanted, progress, editing) for text in dict.fromkeys(wanted.sources)]
     if wanted.from_claude:
@@ -60,7 +60,7 @@ def add(wanted: Wanted, progress: Progress, editing: Editing) -> Planned:
     return refusing_hidden_text(planned, own=touched - remote - planned.context.commit_behind.keys())
 
 
-def _add_one(text: str, wanted: Wanted, progress: Progress, editing: Editing) -> Added:
+def _add_one(text: str, wanted: WantedAdditions, progress: Progress, editing: Editing) -> Added:
     if wanted.provider is not None:
         trust = Trust.DRY_RUN if wanted.dry_run else Trust.FULL
         return add_provider(editing, wanted.provider, text, wanted.key, trust, progress)
@@ -69,7 +69,7 @@ def _add_one(text: str, wanted: Wanted, progress: Progress, editing: Editing) ->
     if wanted.skills and kind is not SKILLS:
         raise failure("usage", "--skill goes only with skills")
     source = read_source(editing.live.sources, text, as_package=wanted.as_package, has_kind=bool(kind), offline=offline)
-    if isinstance(source, Package):
+    if isinstance(source, PackageToAdd):
         if kind:
             hint = f"a package comes whole; for some of its {kind.section}, name its repository by URL"
             option = "--skill" if wanted.skills else "--as"

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from reconciler import git
 from reconciler.capture.claude import reading
-from reconciler.capture.claude.found import FOLDER, Found, Item
+from reconciler.capture.claude.found import FOLDER, ClaudeItem, ClaudeSetup
 from reconciler.capture.claude.texts import INSTRUCTIONS
-from reconciler.capture.tree import Content
+from reconciler.capture.tree import CopiedFile
 from reconciler.disk import REAL
 from reconciler.documents.edits import Append, Comment, Delete, Set
 from reconciler.documents.values import MISSING, Json, KeyPath, as_map, carry, lookup, same
@@ -18,7 +18,7 @@ from reconciler.editing import pinning
 from reconciler.editing.add_packages import add_package
 from reconciler.editing.edits import BOTH_CHANGED
 from reconciler.editing.session import Declared, Editing, declared_now
-from reconciler.editing.sources import Added, Package
+from reconciler.editing.sources import Added, PackageToAdd
 from reconciler.engine.machine.fence import require_writable
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.contents import digest_of
@@ -49,7 +49,7 @@ def add_claude(
     record = _read_record(editing)
     screen = screen_for(target.agent_dir, (), editing.ledger.secrets().values())
     installed_at = ".pi" if target.project else folders.contract_home(target.root)
-    found = Found(Live(Target.agent(target.agent_dir)), screen, installed_at, is_project=bool(target.project))
+    found = ClaudeSetup(Live(Target.agent(target.agent_dir)), screen, installed_at, is_project=bool(target.project))
     found.owners = dict.fromkeys(_things_in(before))
     found.owners |= {_address(key): each["plugin"] for key, each in record.items()}
     found.known_names = {str(each["mark"]): _address(key)[1] for key, each in record.items() if "mark" in each}
@@ -117,7 +117,7 @@ def _read_record(editing: Editing) -> dict[str, Json]:
     return record
 
 
-def _leave_what_pi_shares(editing: Editing, found: Found) -> None:
+def _leave_what_pi_shares(editing: Editing, found: ClaudeSetup) -> None:
     """Where pi's file is a link to Claude Code's, an apply would write to that."""
     own = os.path.realpath(f"{editing.live.target.project}/.claude" if found.is_project else reading.user_folder())
     for address in list(found.items):
@@ -137,7 +137,7 @@ def _leave_what_pi_shares(editing: Editing, found: Found) -> None:
 
 
 def _add_runner_of(
-    agents: list[Address], editing: Editing, before: Declared, found: Found, progress: Progress
+    agents: list[Address], editing: Editing, before: Declared, found: ClaudeSetup, progress: Progress
 ) -> Added:
     """Declare the package that runs these agents. If it is to be installed now and cannot be had, they wait."""
     source = f"npm:{SUBAGENTS.read_by}"
@@ -153,7 +153,7 @@ def _add_runner_of(
     try:
         if editing.request.applying and editing.request.network is Network.OFFLINE:
             raise failure("offline", "this run is offline")
-        return add_package(editing, Package(source), progress)
+        return add_package(editing, PackageToAdd(source), progress)
     except ReconcileError as error:
         editing.files = without_it
         for agent in agents:
@@ -176,7 +176,7 @@ def _faults(editing: Editing, addresses: list[Address]) -> list[Notice]:
 class _Merger:
     """Makes in the profile the change from the last import to this one. `--force` overrules the user's edits."""
 
-    def __init__(self, editing: Editing, before: Declared, found: Found, record: dict[str, Json]) -> None:
+    def __init__(self, editing: Editing, before: Declared, found: ClaudeSetup, record: dict[str, Json]) -> None:
         self.editing, self.files, self.layer = editing, editing.files, editing.layer_for_new()
         self.before, self.found, self.record, self.force = before, found, record, editing.request.force
         self.warnings: list[Notice] = []
@@ -205,7 +205,7 @@ class _Merger:
         require_writable(self.editing.request.target, os.path.realpath(path))
         return path
 
-    def _bring(self, address: Address, item: Item, source: str) -> None:
+    def _bring(self, address: Address, item: ClaudeItem, source: str) -> None:
         key = "/".join(address)
         last = self.record.get(key)
         bases, line = as_map(last and last["files"]), self._line_of(address, item.entry)
@@ -240,7 +240,7 @@ class _Merger:
             self.warnings.append(Notice(BOTH_CHANGED, message, (*address, *keys), hint="`add --force` takes theirs"))
         return self.force
 
-    def _bring_file(self, address: Address, name: str, theirs: Content, base: str | None) -> str:
+    def _bring_file(self, address: Address, name: str, theirs: CopiedFile, base: str | None) -> str:
         """Returns the digest of the version that the profile's file now stems from."""
         path, digest = self._path(name), digest_of(theirs.data)
         ours, data = self.files.read(path), theirs.data

@@ -5,7 +5,7 @@ from reconciler.documents.yaml_text import Node
 from reconciler.editing import pinning
 from reconciler.editing.editor import declare
 from reconciler.editing.session import Editing, context_now
-from reconciler.editing.sources import Added, Package, spelt_for
+from reconciler.editing.sources import Added, PackageToAdd, spelt_for
 from reconciler.engine.model.claim_values import PackageState
 from reconciler.pi.install import npm
 from reconciler.pi.install.trees import as_text, can_have_one
@@ -22,7 +22,7 @@ from reconciler.system.errors import Notice, ReconcileError
 from reconciler.system.progress import Progress
 
 
-def add_package(editing: Editing, package: Package, progress: Progress) -> Added:
+def add_package(editing: Editing, package: PackageToAdd, progress: Progress) -> Added:
     """A package that is declared already gets the new version or ref where it stands."""
     context, layer, source = context_now(editing), editing.layer_for_new(), parse_source(package.text, "/")
     text, warnings = package.text, list[Notice]()

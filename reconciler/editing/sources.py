@@ -30,7 +30,7 @@ _PAGE = re.compile(r"(?P<url>https?://[^/]+/[^/]+/.+?)(?:/-)?/(?:tree|blob)/(?P<
 _KIND_OF_FOLDER = {name: kind for kind in KINDS for name in (kind.folder, kind.section)} | {"commands": TEMPLATES}
 
 
-class Package(NamedTuple):
+class PackageToAdd(NamedTuple):
     text: str  # As pi takes it. A local one is an absolute path.
 
 
@@ -73,7 +73,7 @@ def spelt_for(layer: Layer, path: str) -> tuple[str, list[Notice]]:
 
 def read_source(
     disk: Disk, text: str, *, as_package: bool, has_kind: bool, offline: bool
-) -> Package | Local | Repository:
+) -> PackageToAdd | Local | Repository:
     """With `has_kind`, the user has said which kind of resource is wanted."""
     if mask_text(text) != text:
         hint = "let git or npm hold the login, and write the source without it"
@@ -100,11 +100,11 @@ def read_source(
     return _package(f"{url}@{repository.ref}" if repository.ref else url)
 
 
-def _package(text: str) -> Package:
+def _package(text: str) -> PackageToAdd:
     source = parse_source(text, "/")
     if source.kind == "local" or not source.name or (source.wanted or "").startswith("-"):
         raise failure("invalid-source", f"pi cannot take `{text}` as a package", hint=_FORMS)
-    return Package(text)
+    return PackageToAdd(text)
 
 
 def _repository(text: str, offline: bool) -> Repository:
@@ -131,16 +131,16 @@ def _on_page(url: str, rest: str, offline: bool) -> Repository:
     return Repository(url, "/".join(names[:length]), "/".join(names[length:]) or ".")
 
 
-def _local(disk: Disk, path: str, as_package: bool, has_kind: bool) -> Package | Local:
+def _local(disk: Disk, path: str, as_package: bool, has_kind: bool) -> PackageToAdd | Local:
     if not disk.exists(path):
         raise failure("no-match", f"{folders.contract_home(path)} does not exist")
     path = path.removesuffix(f"/{SKILL_FILE}")
     if as_package:
-        return Package(path)
+        return PackageToAdd(path)
     if has_kind or is_plugin(path) or disk.is_file(path) or disk.is_file(f"{path}/{SKILL_FILE}"):
         return Local(path)
     if "pi" in read_manifest(path, disk=disk) or any(disk.is_dir(f"{path}/{kind.folder}") for kind in LOADED_BY_PI):
-        return Package(path)
+        return PackageToAdd(path)
     return Local(path)
 
 

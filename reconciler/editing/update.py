@@ -29,18 +29,18 @@ Refused = list[tuple[Move, list[Notice]]]
 _HOLD_BACK = (BOTH_CHANGED, HIDDEN_TEXT)
 
 
-class Wanted(NamedTuple):
+class WantedUpdates(NamedTuple):
     addresses: Sequence[str] = ()
     latest: bool = False
     verify: bool = True
 
 
-def update(request: Request, wanted: Wanted, how: How, show: Show, progress: Progress) -> PlanView:
+def update(request: Request, wanted: WantedUpdates, how: How, show: Show, progress: Progress) -> PlanView:
     """Each update that was held back is among the view's errors. A dry run proves nothing, since that runs code."""
     return edit_setups(request, lambda each, show: _update(each, wanted, how, show, progress), how, show, progress)
 
 
-def _update(request: Request, wanted: Wanted, how: How, show: Show, progress: Progress) -> PlanView:
+def _update(request: Request, wanted: WantedUpdates, how: How, show: Show, progress: Progress) -> PlanView:
     held_back: list[Notice] = []
 
     def decide(editing: Editing) -> Planned:

@@ -27,7 +27,7 @@ _LEFT_OUT = (files.MCP, files.MCP_AUTH, "mcp.log", "sessions", "tmp", "commands"
 _PATIENCE = 120
 
 
-class Answers(NamedTuple):
+class ProbeResult(NamedTuple):
     """What pi answered. Paths are those of the real agent directory."""
 
     started: bool
@@ -53,7 +53,7 @@ class Answers(NamedTuple):
         return "\n".join([line for line in lines if line.strip()][:12])
 
 
-def look(pi: Pi, agent_dir: str, project: str = "") -> Answers:
+def look(pi: Pi, agent_dir: str, project: str = "") -> ProbeResult:
     """Start pi and ask it for its state, models and commands. With a `project`, that project's code runs too."""
     command = [*pi.command, "--mode", "rpc", "--no-session"]
     if facts.has(pi.version or facts.OLDEST, "no-mcp-flag"):
@@ -69,13 +69,13 @@ def look(pi: Pi, agent_dir: str, project: str = "") -> Answers:
         try:
             finished = processes.run(command, cwd=folder, env=env, stdin=questions, timeout=_PATIENCE)
         except ReconcileError as error:
-            return Answers(False, str(error), {}, [], [], timed_out=error.notices[0].code == "timeout")
+            return ProbeResult(False, str(error), {}, [], [], timed_out=error.notices[0].code == "timeout")
     answers: dict[str, Json] = {question: {} for question in _QUESTIONS}
     for line in with_real_paths(finished.stdout, {copy: agent_dir} | in_project).split("\n"):
         with suppress(ValueError, KeyError, TypeError):
             record = json.loads(line)
             answers[record["command"]] = record["data"]
-    return Answers(
+    return ProbeResult(
         finished.returncode == 0,
         with_real_paths(without_excerpts(finished.stderr), {copy: agent_dir} | in_project, is_json=False).strip(),
         answers["get_state"],

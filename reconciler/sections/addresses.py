@@ -17,7 +17,7 @@ _MOST_HINTS = 20  # Finding the nearest name is slow.
 def check_addresses(context: Context, claims: list[Claim], subset: Subset) -> None:
     """An address that matches nothing is an error on the command line, and a warning in `ownership`."""
     from_flags = [*subset.only, *subset.skip, *subset.reset]
-    checker = _Checker(context, claims, [*from_flags, *(rule.pattern for rule in context.ownership.rules)])
+    checker = _AddressChecker(context, claims, [*from_flags, *(rule.pattern for rule in context.ownership.rules)])
     for pattern in from_flags:
         context.errors += checker.problems(pattern, None)
     for rule in context.ownership.rules:
@@ -48,7 +48,7 @@ def _unknown(pattern: Pattern, origin: Origin | None, hint: str) -> Notice:
     return Notice("unknown-address", f"`{pattern.text}` matches nothing", (), origin, hint)
 
 
-class _Checker:
+class _AddressChecker:
     def __init__(self, context: Context, claims: list[Claim], patterns: list[Pattern]) -> None:
         self.context, self.claims = context, claims
         self.known: dict[str, list[Address]] = {}

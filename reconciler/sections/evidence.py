@@ -8,7 +8,7 @@ from reconciler.documents.values import Json
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.location import Kind
 from reconciler.pi import files
-from reconciler.pi.probe import Answers, Resources
+from reconciler.pi.probe import ProbeResult, Resources
 from reconciler.pi.release import WITHOUT_CATALOG
 from reconciler.system import folders
 from reconciler.system.wording import counted
@@ -20,7 +20,7 @@ FROM_A_SERVER = (UNCHECKED, "this provider asks a server for its models, and the
 
 
 class Evidence:
-    def __init__(self, agent_dir: str, answers: Answers, resources: Resources, *, is_project: bool = False) -> None:
+    def __init__(self, agent_dir: str, answers: ProbeResult, resources: Resources, *, is_project: bool = False) -> None:
         """For a project, `agent_dir` is its `.pi`."""
         self.is_project = is_project
         self.agent_dir, self.answers, self.diagnostics = agent_dir, answers, resources.diagnostics

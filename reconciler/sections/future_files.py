@@ -4,7 +4,7 @@ import os
 import stat
 from functools import cached_property
 
-from reconciler.disk.overlay import NOTHING, Entry, Overlay
+from reconciler.disk.overlay import NOTHING, Overlaid, Overlay
 from reconciler.documents.document import Draft
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Claim, Mode
@@ -64,7 +64,7 @@ class FutureFiles:
                 left_at[live.path(location.file)] = entry.prior.detail if contents.is_link(entry.prior) else ""
         disk = Overlay(live.disk)
         for path, text in (left_at | self._links).items():
-            disk.put(live.disk.real_path(path, follow=False), Entry(stat.S_IFLNK, text) if text else NOTHING)
+            disk.put(live.disk.real_path(path, follow=False), Overlaid(stat.S_IFLNK, text) if text else NOTHING)
         return disk
 
     def real_path(self, path: str) -> str:

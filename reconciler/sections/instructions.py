@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from reconciler import git
-from reconciler.capture.copies import MachineReader, Source
+from reconciler.capture.copies import HowToRead, MachineReader
 from reconciler.capture.tree import Copy
 from reconciler.documents import block
 from reconciler.documents.parsing import decode, encode
@@ -129,7 +129,7 @@ def captured_files(reader: MachineReader) -> dict[str, str]:
 def capture(reader: MachineReader) -> None:
     for key, file in captured_files(reader).items():
         if os.path.lexists(path := reader.live.path(file)):
-            reader.files.add_copy(("instructions", key), path, f"instructions/{file}", how=Source([path]))
+            reader.files.add_copy(("instructions", key), path, f"instructions/{file}", how=HowToRead([path]))
 
 
 def _offers(context: Context) -> list[LiveItem]:

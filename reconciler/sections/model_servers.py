@@ -190,14 +190,14 @@ def ask(
     """Each one's answer, or why there is none. Nothing is remembered."""
     if not servers:
         return []
-    from reconciler.servers.asking import Question, ask_all
+    from reconciler.servers.asking import ServerQuery, ask_all
 
     questions = []
     for server, keys in servers:
         # pi adds /v1 to the baseUrl for Anthropic's API.
         base = f"{server.url}/v1" if server.provider.get("api") in ANTHROPIC_APIS else server.url
         earlier = last_answer(server.list_name, server.url)
-        questions.append(Question(base, keys.headers, earlier, afresh, may_load, keys.secrets))
+        questions.append(ServerQuery(base, keys.headers, earlier, afresh, may_load, keys.secrets))
     answers: list[Listing | Notice] = []
     for (server, keys), answer in zip(servers, ask_all(questions), strict=True):
         if isinstance(answer, Listing):

@@ -8,13 +8,13 @@ from multiprocessing.pool import ThreadPool
 from typing import NamedTuple
 
 from reconciler.servers import readers
-from reconciler.servers.connection import SECONDS, Connection, ServerError, too_slow
+from reconciler.servers.connection import SECONDS, ServerConnection, ServerError, too_slow
 from reconciler.servers.listing import UNREAD, Listing
 
-__all__ = ["Question", "ServerError", "ask_all"]
+__all__ = ["ServerError", "ServerQuery", "ask_all"]
 
 
-class Question(NamedTuple):
+class ServerQuery(NamedTuple):
     base: str  # The address to which `/models` is added.
     headers: Mapping[str, str]
     earlier: Listing | None = None
@@ -23,7 +23,7 @@ class Question(NamedTuple):
     secrets: Sequence[str] = ()  # An id that holds one of these must not reach a lock file.
 
 
-def ask_all(questions: Sequence[Question]) -> list[Listing | ServerError]:
+def ask_all(questions: Sequence[ServerQuery]) -> list[Listing | ServerError]:
     """A connection keeps its own time, but a name lookup or headers that trickle in can outlast it."""
     deadline = time.monotonic() + SECONDS + 1
     answers: list[Listing | ServerError] = []
@@ -38,8 +38,8 @@ def ask_all(questions: Sequence[Question]) -> list[Listing | ServerError]:
     return answers
 
 
-def _ask(question: Question) -> Listing:
-    with closing(Connection(question.base, question.headers)) as server:
+def _ask(question: ServerQuery) -> Listing:
+    with closing(ServerConnection(question.base, question.headers)) as server:
         earlier = question.earlier or Listing("", {})
         found = readers.read(readers.Asking(server, question.base, earlier, question.afresh, question.may_load))
     if any(secret in model for model in found.models for secret in question.secrets):

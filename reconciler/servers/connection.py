@@ -37,7 +37,7 @@ def too_slow() -> ServerError:
     return ServerError(f"did not answer within {SECONDS} s", "check that it is running, and try again")
 
 
-class Connection:
+class ServerConnection:
     def __init__(self, url: str, headers: Mapping[str, str]) -> None:
         self.url, self._deadline = url, time.monotonic() + SECONDS
         if not all(text.isascii() and text.isprintable() for pair in headers.items() for text in pair):

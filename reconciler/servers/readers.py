@@ -8,7 +8,7 @@ from urllib.parse import urlencode, urljoin
 
 from reconciler.documents.values import Json, as_map
 from reconciler.servers import listing
-from reconciler.servers.connection import Connection, ServerError, WrongAnswerError
+from reconciler.servers.connection import ServerConnection, ServerError, WrongAnswerError
 from reconciler.servers.listing import ASSUMED, NO_TOOLS, PRICES, UNREAD, Facts, Listing, Models, size
 
 _MOST_MODELS = 5000
@@ -18,7 +18,7 @@ _AMPLE_CONTEXT = 32768
 
 
 class Asking(NamedTuple):
-    server: Connection
+    server: ServerConnection
     base: str  # The address to which `/models` and `/chat/completions` are added.
     earlier: Listing  # The last answer.
     afresh: bool  # Otherwise an unchanged list is taken to mean that nothing has changed.

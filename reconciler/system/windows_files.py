@@ -197,7 +197,7 @@ class _Entry:
         return status(self.path, follow_symlinks=follow_symlinks)
 
 
-class Listing(list[_Entry]):
+class FolderScan(list[_Entry]):
     """`os.scandir`."""
 
     def __init__(self, folder: str) -> None:

@@ -29,11 +29,11 @@ class _Finder:
     def find_spec(name: str, path: Sequence[str] | None, _target: object = None, /) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path) if name.startswith("reconciler.") else None
         if spec and spec.origin:
-            spec.loader = _Loader(name, spec.origin)
+            spec.loader = _ModuleLoader(name, spec.origin)
         return spec
 
 
-class _Loader(SourceFileLoader):
+class _ModuleLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         vars(module)["__builtins__"] = _BUILTINS
         super().exec_module(module)
@@ -75,7 +75,7 @@ def _os() -> dict[str, object]:
         "get_exec_path": lambda: [files.slashed(each.strip('"')) for each in os.get_exec_path() if each],
         "readlink": files.with_slashes(os.readlink),
         "symlink": files.symlink,
-        "scandir": files.Listing,
+        "scandir": files.FolderScan,
         "walk": files.walk,
         "stat": files.status,
         "fstat": files.status,

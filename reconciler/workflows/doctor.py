@@ -163,7 +163,7 @@ def _remedy_for(said: str) -> str:
     return next((remedy for sign, remedy in _REMEDIES if re.search(sign, said)), usual)
 
 
-def _model(seen: probe.Answers, agent_dir: str) -> Finding:
+def _model(seen: probe.ProbeResult, agent_dir: str) -> Finding:
     settings, model = readable(agent_dir, files.SETTINGS), seen.state.get("model") or {}
     chosen = model_name(model) if seen.models else "no model"
     wanted = f"{settings.get('defaultProvider')}/{settings.get('defaultModel')}"

@@ -8,7 +8,7 @@ from reconciler.engine.model.changes import Action, Plan
 from reconciler.engine.model.location import Kind
 from reconciler.engine.store.unchecked import Unchecked
 from reconciler.pi import locate
-from reconciler.pi.probe import Answers, look
+from reconciler.pi.probe import ProbeResult, look
 from reconciler.pi.trust import is_trusted
 from reconciler.sections.context import Context
 from reconciler.sections.registry import SECTIONS
@@ -76,7 +76,7 @@ class HealthCheck:
         answers = self._start(pi, agent_dir, message)
         return not (answers.is_up or answers.timed_out)
 
-    def _start(self, pi: locate.Pi, agent_dir: str, message: str) -> Answers:
+    def _start(self, pi: locate.Pi, agent_dir: str, message: str) -> ProbeResult:
         with self._progress(message):
             return look(pi, agent_dir, self._project)
 

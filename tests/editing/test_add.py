@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from reconciler.disk import REAL
-from reconciler.editing.sources import Package, Repository, read_source
+from reconciler.editing.sources import PackageToAdd, Repository, read_source
 from reconciler.engine.installers import INSTALLERS
 from reconciler.engine.model.location import Kind
 from tests.packages.support import BROKEN, QUICK, commands, extension, head_of, package, version_of
@@ -39,25 +39,25 @@ def add(machine, *arguments):
 @pytest.mark.parametrize(
     ("text", "as_package", "meaning"),
     [
-        ("npm:@acme/kit@^1", False, Package("npm:@acme/kit@^1")),
-        ("git:github.com/acme/kit@v1", False, Package("git:github.com/acme/kit@v1")),
+        ("npm:@acme/kit@^1", False, PackageToAdd("npm:@acme/kit@^1")),
+        ("git:github.com/acme/kit@v1", False, PackageToAdd("git:github.com/acme/kit@v1")),
         ("acme/kit", False, Repository("https://github.com/acme/kit")),
         ("acme/kit#v1", False, Repository("https://github.com/acme/kit", "v1")),
-        ("acme/kit#v1", True, Package("git:github.com/acme/kit@v1")),
+        ("acme/kit#v1", True, PackageToAdd("git:github.com/acme/kit@v1")),
         ("acme/kit/docs/pdf#next/x", False, Repository("https://github.com/acme/kit", "next/x", "docs/pdf")),
         ("github.com/acme/kit/tree/v1/pdf", False, Repository("https://github.com/acme/kit", "v1", "pdf")),
         ("https://github.com/acme/kit/?tab=readme-ov-file#usage", False, Repository("https://github.com/acme/kit")),
         ("https://example.com/a/b#readme", False, Repository("https://example.com/a/b")),
         ("git@example.com:acme/kit.git#v2", False, Repository("git@example.com:acme/kit.git", "v2")),
-        ("acme/kit", True, Package("git:github.com/acme/kit")),
+        ("acme/kit", True, PackageToAdd("git:github.com/acme/kit")),
         ("git@example.com:acme/kit.git", False, Repository("git@example.com:acme/kit.git")),
-        ("git@example.com:acme/kit.git", True, Package("git:git@example.com:acme/kit.git")),
+        ("git@example.com:acme/kit.git", True, PackageToAdd("git:git@example.com:acme/kit.git")),
         ("ssh://git@example.com/acme/kit", False, Repository("ssh://git@example.com/acme/kit")),
         ("git://example.com/acme/kit", False, Repository("git://example.com/acme/kit")),
         ("https://example.com/a/tree/tree/v1/b%20c/", False, Repository("https://example.com/a/tree", "v1", "b c")),
         ("https://example.com/a/b/c/-/tree/v1/d?x=1", False, Repository("https://example.com/a/b/c", "v1", "d")),
         ("https://example.com/a/b/blob/v1/d/SKILL.md", False, Repository("https://example.com/a/b", "v1", "d")),
-        ("https://example.com/a/b/tree/v1", True, Package("https://example.com/a/b@v1")),
+        ("https://example.com/a/b/tree/v1", True, PackageToAdd("https://example.com/a/b@v1")),
     ],
 )
 def test_the_forms_of_a_source(text, as_package, meaning):

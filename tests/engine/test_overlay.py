@@ -10,7 +10,7 @@ from itertools import product
 import pytest
 
 from reconciler.disk import REAL
-from reconciler.disk.overlay import NOTHING, Entry, Overlay
+from reconciler.disk.overlay import NOTHING, Overlaid, Overlay
 from reconciler.system import folders
 from tests.support.effort import cases
 
@@ -27,14 +27,14 @@ def change(dice, root, overlay=None, overlaid=""):
     if kind == "file":
         data = dice.randbytes(4)
         folders.replace_file(path, data)
-        entry = Entry(stat.S_IFREG | 0o600, read=partial(bytes, data))
+        entry = Overlaid(stat.S_IFREG | 0o600, read=partial(bytes, data))
     elif kind == "folder":
         os.mkdir(path, 0o700)
-        entry = Entry(stat.S_IFDIR | 0o700)
+        entry = Overlaid(stat.S_IFDIR | 0o700)
     elif kind == "link":
         text = os.path.relpath(f"{root}/{dice.choice(PATHS[:12])}", os.path.dirname(path))
         os.symlink(text, path)
-        entry = Entry(stat.S_IFLNK, text)
+        entry = Overlaid(stat.S_IFLNK, text)
     if overlay:
         overlay.put(overlaid + path.removeprefix(root), NOTHING)
         overlay.put(overlaid + path.removeprefix(root), entry)
@@ -59,7 +59,7 @@ def test_an_overlay_answers_as_the_disk_does_after_the_same_changes(home, is_emp
         before = [answers(REAL, untouched, name) for name in PATHS]
         overlay = Overlay(None if is_empty else REAL)
         for folder in overlay.missing_folders(untouched):
-            overlay.put(folder, Entry(stat.S_IFDIR | 0o700))
+            overlay.put(folder, Overlaid(stat.S_IFDIR | 0o700))
         for _ in range(15):
             change(dice, changed, overlay, untouched)
             for name in PATHS:

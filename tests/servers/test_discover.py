@@ -98,7 +98,7 @@ def test_a_faulty_server_gives_a_warning_and_costs_no_model(machine, server, row
 def test_a_request_that_outlasts_its_own_time_is_left_behind(server, monkeypatch):
     monkeypatch.setattr(asking, "SECONDS", -0.8)
     server.replies = {"*": lambda _body: server.closing.wait()}
-    answers = asking.ask_all([asking.Question(server.url, {})] * 2)
+    answers = asking.ask_all([asking.ServerQuery(server.url, {})] * 2)
     assert ["did not answer" in str(answer) for answer in answers] == [True, True]
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from reconciler.servers.asking import Question, ask_all
+from reconciler.servers.asking import ServerQuery, ask_all
 from tests.support.model_server import Raw
 
 IMAGES = {"input": ["text", "image"]}
@@ -10,7 +10,7 @@ ASSUMED = {"contextAssumed": True}
 
 
 def ask(server, earlier=None, **options):
-    (answer,) = ask_all([Question(f"{server.url}/v1", {}, earlier, **options)])
+    (answer,) = ask_all([ServerQuery(f"{server.url}/v1", {}, earlier, **options)])
     return answer
 
 

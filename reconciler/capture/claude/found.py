@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from reconciler.capture.copies import FILE_LIMIT, FileReader, Source
+from reconciler.capture.copies import FILE_LIMIT, FileReader, HowToRead
 from reconciler.capture.json_values import ValueReader
-from reconciler.capture.tree import Capture, Content
+from reconciler.capture.tree import Capture, CopiedFile
 from reconciler.disk import REAL
 from reconciler.documents.values import Json
 from reconciler.engine.machine.live import Live
@@ -21,14 +21,14 @@ from reconciler.system.wording import listed
 
 FOLDER = "from-claude"  # Beside the profile. Many dotfiles keep Claude Code's own files in `claude`.
 _JSON_LIMIT = 32 << 20
-Files = dict[str, Content]  # By path from the profile's folder.
+Files = dict[str, CopiedFile]  # By path from the profile's folder.
 
 
 class NotCarried(Exception):
     """Why one thing is left behind."""
 
 
-class Origin(NamedTuple):
+class ClaudeOrigin(NamedTuple):
     """A folder with Claude Code's layout: the user's, a project's `.claude`, or a plugin."""
 
     folder: str
@@ -36,17 +36,17 @@ class Origin(NamedTuple):
     plugin: str = ""
 
 
-class Item(NamedTuple):
+class ClaudeItem(NamedTuple):
     entry: Json  # What the profile says of it.
     files: Files
     mark: str = ""  # What tells it again in Claude Code, where it has no name there.
 
 
-class Found:
+class ClaudeSetup:
     def __init__(self, live: Live, screen: Screen, installed_at: str, *, is_project: bool) -> None:
         """`installed_at` is the folder that the profile describes, as a text that pi's model reads should spell it."""
         self.live, self.screen, self.installed_at, self.is_project = live, screen, installed_at, is_project
-        self.items: dict[Address, Item] = {}
+        self.items: dict[Address, ClaudeItem] = {}
         self.skipped: list[Notice] = []
         self.warnings: list[Notice] = []
         self.sources: set[str] = set()  # The real path of all that was read.
@@ -75,14 +75,14 @@ class Found:
         except OSError as error:
             self.leave(address, f"{contract_home(str(error.filename))}: {error.strerror}")
 
-    def free_name(self, section: str, name: str, origin: Origin) -> str:
+    def free_name(self, section: str, name: str, origin: ClaudeOrigin) -> str:
         """Claude Code keeps a plugin's names apart from all others. Here they give way where they clash."""
         for each in (name, f"{origin.plugin}-{name}" if origin.plugin else name):
             if self.take((section, each), origin):
                 return each
         raise NotCarried("the profile has another of this name", "to have both, rename one, and run this again")
 
-    def take(self, address: Address, origin: Origin) -> bool:
+    def take(self, address: Address, origin: ClaudeOrigin) -> bool:
         return address not in self.items and self.owners.setdefault(address, origin.plugin) == origin.plugin
 
     def put(self, address: Address, entry: dict[str, Json], files: Files, mark: str = "") -> None:
@@ -90,16 +90,16 @@ class Found:
             json.dumps(entry, ensure_ascii=False, allow_nan=False).encode()
         except ValueError:
             raise NotCarried("YAML cannot hold one of its values") from None
-        self.items[address] = Item(entry, files, mark)
+        self.items[address] = ClaudeItem(entry, files, mark)
 
-    def data(self, path: str, origin: Origin, limit: int = FILE_LIMIT) -> bytes:
+    def data(self, path: str, origin: ClaudeOrigin, limit: int = FILE_LIMIT) -> bytes:
         self._admit(path, origin)
         data = REAL.read(path, limit)
         if data is None:
             raise NotCarried(f"{contract_home(path)} is missing, or is a link to nothing")
         return data
 
-    def text(self, path: str, origin: Origin) -> str:
+    def text(self, path: str, origin: ClaudeOrigin) -> str:
         data = self.data(path, origin)
         text = _text_of(data, path)
         if is_login_file(path) or self.screen.in_file(path, data):
@@ -107,7 +107,7 @@ class Found:
             raise NotCarried(f"{contract_home(path)}:{line} seems to hold a secret", "take it out, and run this again")
         return text
 
-    def json(self, path: str, origin: Origin, address: Address) -> dict[str, Json]:
+    def json(self, path: str, origin: ClaudeOrigin, address: Address) -> dict[str, Json]:
         """A file that is missing or faulty counts as empty."""
         with self.alone(address):
             data = self.data(path, origin, _JSON_LIMIT) if os.path.lexists(path) else b""
@@ -124,12 +124,12 @@ class Found:
         self.is_complete = False
         return {}
 
-    def copy(self, address: Address, source: str, path: str, origin: Origin, essential: str = "") -> Files:
+    def copy(self, address: Address, source: str, path: str, origin: ClaudeOrigin, essential: str = "") -> Files:
         """A file or folder as `init` would capture it, with files in place of links."""
         self._admit(source, origin)
         capture = Capture()
         reader = FileReader(ValueReader(capture, self.screen, self.live))
-        copy = reader.add_copy(address, source, path, how=Source([essential] if essential else []))
+        copy = reader.add_copy(address, source, path, how=HowToRead([essential] if essential else []))
         reader.keep_what_is_safe()
         files, reasons = {}, [notice.message for notice in capture.skipped]
         for name, content in copy.contents.items():
@@ -149,7 +149,7 @@ class Found:
             raise NotCarried(f"it needs {contract_home(essential)}")
         return files
 
-    def _admit(self, path: str, origin: Origin) -> None:
+    def _admit(self, path: str, origin: ClaudeOrigin) -> None:
         real = os.path.realpath(path)
         if origin.bounds and not folders.is_within(real, os.path.realpath(origin.bounds)):
             raise NotCarried(f"{contract_home(path)} lies outside {contract_home(origin.bounds)}")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from reconciler.capture.claude import settings, texts
-from reconciler.capture.claude.found import Found, NotCarried, Origin
+from reconciler.capture.claude.found import ClaudeOrigin, ClaudeSetup, NotCarried
 from reconciler.disk import REAL
 from reconciler.documents.values import Json, as_map
 from reconciler.pi.frontmatter import SKILL_FILE
@@ -60,9 +60,9 @@ def is_plugin(folder: str) -> bool:
     return has_more and os.path.lexists(f"{folder}/{MANIFEST}") and "pi" not in read_manifest(folder)
 
 
-def read_setup(found: Found, project: str = "") -> None:
+def read_setup(found: ClaudeSetup, project: str = "") -> None:
     """The user's setup, or with a `project` that project's."""
-    origin = Origin(f"{project}/.claude", project) if project else Origin(user_folder())
+    origin = ClaudeOrigin(f"{project}/.claude", project) if project else ClaudeOrigin(user_folder())
     require_setup(project)
     options = found.json(f"{origin.folder}/settings.json", origin, ("claude", "settings"))
     state = found.json(f"{project}/.mcp.json" if project else _state_file(), origin, ("mcp",))
@@ -88,7 +88,7 @@ def read_setup(found: Found, project: str = "") -> None:
     _name_what_is_private(found, project, state)
 
 
-def _name_what_is_private(found: Found, project: str, state: dict[str, Json]) -> None:
+def _name_what_is_private(found: ClaudeSetup, project: str, state: dict[str, Json]) -> None:
     for name in ("CLAUDE.local.md", ".claude/settings.local.json") if project else ():
         if os.path.lexists(f"{project}/{name}"):
             found.leave(("claude", os.path.basename(name)), "it is yours alone, and a project's profile is shared")
@@ -98,7 +98,7 @@ def _name_what_is_private(found: Found, project: str, state: dict[str, Json]) ->
             found.leave(("mcp", name), f"it is for {folders.contract_home(folder)} alone", hint)
 
 
-def read_plugin(found: Found, folder: str, *, with_skills: bool = True) -> str:
+def read_plugin(found: ClaudeSetup, folder: str, *, with_skills: bool = True) -> str:
     """Returns its name."""
     plugin, manifest = _plugin(found, folder, os.path.basename(folder))
     _plugin_servers(found, plugin, manifest)
@@ -107,16 +107,18 @@ def read_plugin(found: Found, folder: str, *, with_skills: bool = True) -> str:
     return plugin.plugin
 
 
-def _plugin(found: Found, folder: str, name: str) -> tuple[Origin, dict[str, Json]]:
-    manifest = found.json(f"{folder}/{MANIFEST}", Origin(folder, folder), ("plugins", name))
-    return Origin(folder, folder, texts.safe_name(manifest.get("name") or name)), manifest
+def _plugin(found: ClaudeSetup, folder: str, name: str) -> tuple[ClaudeOrigin, dict[str, Json]]:
+    manifest = found.json(f"{folder}/{MANIFEST}", ClaudeOrigin(folder, folder), ("plugins", name))
+    return ClaudeOrigin(folder, folder, texts.safe_name(manifest.get("name") or name)), manifest
 
 
-def _enabled_plugins(found: Found, switches: dict[str, Json]) -> Iterator[tuple[Origin, dict[str, Json]]]:
+def _enabled_plugins(found: ClaudeSetup, switches: dict[str, Json]) -> Iterator[tuple[ClaudeOrigin, dict[str, Json]]]:
     if not any(switches.values()):
         return
     folder = f"{user_folder()}/plugins"
-    installed = as_map(found.json(f"{folder}/installed_plugins.json", Origin(folder), ("plugins",)).get("plugins"))
+    installed = as_map(
+        found.json(f"{folder}/installed_plugins.json", ClaudeOrigin(folder), ("plugins",)).get("plugins")
+    )
     for key in filter(switches.get, switches):
         records = installed[key] if isinstance(installed.get(key), list) else [installed.get(key)]
         paths = [path for record in records if isinstance(path := as_map(record).get("installPath"), str)]
@@ -139,7 +141,9 @@ def _listed(manifest: dict[str, Json], key: str) -> list[Json]:
     return value if isinstance(value, list) else [value]
 
 
-def _tables(found: Found, plugin: Origin, manifest: dict[str, Json], key: str, default: str) -> Iterator[Json]:
+def _tables(
+    found: ClaudeSetup, plugin: ClaudeOrigin, manifest: dict[str, Json], key: str, default: str
+) -> Iterator[Json]:
     """A manifest holds its hooks and servers, or names files with them, besides the default file."""
     listed = _listed(manifest, key)
     files = [os.path.normpath(f"{plugin.folder}/{each}") for each in (default, *listed) if isinstance(each, str)]
@@ -147,23 +151,25 @@ def _tables(found: Found, plugin: Origin, manifest: dict[str, Json], key: str, d
     return (table.get(key, table) for table in (*tables, *listed) if isinstance(table, dict))
 
 
-def _plugin_servers(found: Found, plugin: Origin, manifest: dict[str, Json]) -> None:
+def _plugin_servers(found: ClaudeSetup, plugin: ClaudeOrigin, manifest: dict[str, Json]) -> None:
     for table in _tables(found, plugin, manifest, "mcpServers", ".mcp.json"):
         _servers(found, table, plugin)
 
 
-def _plugin_hooks(found: Found, plugin: Origin, manifest: dict[str, Json]) -> None:
+def _plugin_hooks(found: ClaudeSetup, plugin: ClaudeOrigin, manifest: dict[str, Json]) -> None:
     for table in _tables(found, plugin, manifest, "hooks", "hooks/hooks.json"):
         settings.hooks(found, table, plugin)
 
 
-def _servers(found: Found, table: Json, origin: Origin, off: Json = None) -> None:
+def _servers(found: ClaudeSetup, table: Json, origin: ClaudeOrigin, off: Json = None) -> None:
     for name, fields in as_map(table).items():
         with found.alone(("mcp", name)):
             settings.server(found, name, fields, origin, is_off=isinstance(off, list) and name in off)
 
 
-def _resources(found: Found, origin: Origin, manifest: dict[str, Json], *, with_skills: bool = True) -> None:
+def _resources(
+    found: ClaudeSetup, origin: ClaudeOrigin, manifest: dict[str, Json], *, with_skills: bool = True
+) -> None:
     def places(key: str) -> list[str]:
         """A manifest's own places for skills add to the default, and the others replace it."""
         listed = [each for each in _listed(manifest, key) if isinstance(each, str)]
@@ -191,7 +197,7 @@ def _resources(found: Found, origin: Origin, manifest: dict[str, Json], *, with_
         found.leave(("plugins", origin.plugin, "lspServers"), "pi does not read it", _NO_PLACE[".lsp.json"])
 
 
-def _skill_folders(places: list[str], origin: Origin) -> Iterator[str]:
+def _skill_folders(places: list[str], origin: ClaudeOrigin) -> Iterator[str]:
     if origin.plugin and not any(map(os.path.lexists, places)):
         places = [origin.folder] if os.path.isfile(f"{origin.folder}/{SKILL_FILE}") else []
     for place in places:

@@ -7,7 +7,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from reconciler.capture.claude.found import FOLDER, Files, Found, NotCarried, Origin
+from reconciler.capture.claude.found import FOLDER, ClaudeOrigin, ClaudeSetup, Files, NotCarried
 from reconciler.capture.claude.texts import CLAUDE_HOME, PLUGIN_ROOT, plugin_files, relocated
 from reconciler.documents.values import Json, as_map
 from reconciler.engine.model.contents import digest_of
@@ -33,7 +33,7 @@ _INSTEAD = {
 _TRANSLATED = ("$schema", "hooks", "permissions", "enabledPlugins", "disableAllHooks", "disabledMcpjsonServers")
 
 
-def name_the_rest(found: Found, settings: dict[str, Json]) -> None:
+def name_the_rest(found: ClaudeSetup, settings: dict[str, Json]) -> None:
     permissions = as_map(settings.get("permissions"))
     for kind, outcome in (("deny", "NOT REFUSED"), ("ask", "not asked about")):
         if isinstance(rules := permissions.get(kind), list) and rules:
@@ -49,7 +49,7 @@ def name_the_rest(found: Found, settings: dict[str, Json]) -> None:
         found.leave(("claude", "settings"), f"only Claude Code reads {', '.join(others)}", "pi's own go in `settings`")
 
 
-def server(found: Found, name: str, fields: Json, origin: Origin, *, is_off: bool = False) -> None:
+def server(found: ClaudeSetup, name: str, fields: Json, origin: ClaudeOrigin, *, is_off: bool = False) -> None:
     own_name = found.free_name("mcp", re.sub(r"[^A-Za-z0-9_-]", "_", name), origin)
     address, fields = ("mcp", own_name), as_map(fields)
     if fields.get("type") in ("sse", "ws", "sdk"):
@@ -78,7 +78,7 @@ def server(found: Found, name: str, fields: Json, origin: Origin, *, is_off: boo
     found.put(address, entry | ({"enabled": False} if is_off else {}), {})
 
 
-def _expanded(found: Found, text: str, origin: Origin) -> str:
+def _expanded(found: ClaudeSetup, text: str, origin: ClaudeOrigin) -> str:
     """pi expands only a leading `~/` in a command, an argument or a url."""
 
     def value_of(variable: re.Match[str]) -> str:
@@ -94,7 +94,7 @@ def _expanded(found: Found, text: str, origin: Origin) -> str:
     return folders.contract_home(_VARIABLE.sub(value_of, relocated(found, text, origin)))
 
 
-def _referring(found: Found, address: Address, value: str) -> str:
+def _referring(found: ClaudeSetup, address: Address, value: str) -> str:
     """A value of `env` or `headers` as pi spells it, with a variable in place of a secret."""
     defaults = [each[2] for each in _VARIABLE.finditer(value) if each[2]]
     is_reference = bool(_VARIABLE.search(value))
@@ -114,7 +114,7 @@ def _referring(found: Found, address: Address, value: str) -> str:
     return f"${spelt}" if spelt.startswith("!") else spelt
 
 
-def hooks(found: Found, table: Json, origin: Origin) -> None:
+def hooks(found: ClaudeSetup, table: Json, origin: ClaudeOrigin) -> None:
     # Hooks have no names in Claude Code. Those that came before pick first, so that a new one cannot take their place.
     listed = sorted(_hooks_in(found, table), key=lambda hook: _mark(hook, origin) not in found.known_names)
     for hook in listed:
@@ -123,7 +123,7 @@ def hooks(found: Found, table: Json, origin: Origin) -> None:
             _hook(found, address, hook, origin)
 
 
-def _hooks_in(found: Found, table: Json) -> Iterator[dict[str, Json]]:
+def _hooks_in(found: ClaudeSetup, table: Json) -> Iterator[dict[str, Json]]:
     for event, groups in as_map(table).items():
         for group in groups if isinstance(groups, list) else [groups]:
             handlers = as_map(group).get("hooks")
@@ -134,12 +134,12 @@ def _hooks_in(found: Found, table: Json) -> Iterator[dict[str, Json]]:
             yield from ({"event": event, **matcher, **as_map(handler)} for handler in handlers)
 
 
-def _mark(hook: dict[str, Json], origin: Origin) -> str:
+def _mark(hook: dict[str, Json], origin: ClaudeOrigin) -> str:
     fields = [origin.plugin, *map(hook.get, ("event", "matcher", "if", "command", "args"))]
     return digest_of(json.dumps(fields).encode())
 
 
-def _hook_name(found: Found, hook: dict[str, Json], origin: Origin) -> str:
+def _hook_name(found: ClaudeSetup, hook: dict[str, Json], origin: ClaudeOrigin) -> str:
     """The name that it had, or else one after its event and its script."""
     if (name := found.known_names.get(_mark(hook, origin))) and found.take(("hooks", name), origin):
         return name
@@ -151,7 +151,7 @@ def _hook_name(found: Found, hook: dict[str, Json], origin: Origin) -> str:
     return next(name for name in names if ("hooks", name) not in skipped and found.take(("hooks", name), origin))
 
 
-def _hook(found: Found, address: Address, hook: dict[str, Json], origin: Origin) -> None:
+def _hook(found: ClaudeSetup, address: Address, hook: dict[str, Json], origin: ClaudeOrigin) -> None:
     if reason := pi_hooks.why_not_run(hook):
         raise NotCarried(reason, "an extension can do more")
     if hook.get("asyncRewake") or hook.get("shell") == "powershell":
@@ -188,7 +188,7 @@ def _quoted(word: str) -> str:
     return "".join(f'"{part}"' if index % 2 else part and shlex.quote(part) for index, part in enumerate(parts)) or "''"
 
 
-def _travelling(found: Found, address: Address, word: re.Match[str], origin: Origin, files: Files) -> str:
+def _travelling(found: ClaudeSetup, address: Address, word: re.Match[str], origin: ClaudeOrigin, files: Files) -> str:
     """A word of a command. If it is a script of the user's, it becomes a copy, with the rest of its folder."""
     plain = re.sub(r"""["']|\\(?= )""", "", word[2])
     plain = re.sub(rf"^(?:{CLAUDE_HOME}|\$\{{?CLAUDE_CONFIG_DIR(?::-[^}}]*)?\}}?)(?=/)", lambda _: origin.folder, plain)

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from reconciler.capture.claude.found import FOLDER, Found, Item, NotCarried, Origin
-from reconciler.capture.tree import Content
+from reconciler.capture.claude.found import FOLDER, ClaudeItem, ClaudeOrigin, ClaudeSetup, NotCarried
+from reconciler.capture.tree import CopiedFile
 from reconciler.documents import yaml_text
 from reconciler.documents.values import Json, as_map
 from reconciler.pi.frontmatter import SKILL_FILE, read_header
@@ -41,9 +41,9 @@ def split(text: str) -> tuple[dict[str, Json], str]:
     return fields, text[found.end() :]
 
 
-def _joined(fields: dict[str, Json], body: str) -> Content:
+def _joined(fields: dict[str, Json], body: str) -> CopiedFile:
     lines = [f"{key}: {json.dumps(value, ensure_ascii=False, default=str)}\n" for key, value in fields.items()]
-    return Content(("".join(["---\n", *lines, "---\n"] if lines else []) + body).encode(errors="replace"), False)
+    return CopiedFile(("".join(["---\n", *lines, "---\n"] if lines else []) + body).encode(errors="replace"), False)
 
 
 def _words(value: Json) -> list[str]:
@@ -52,7 +52,7 @@ def _words(value: Json) -> list[str]:
     return re.findall(r"[\w.:*-]+", re.sub(r"\([^)]*\)", "", text))
 
 
-def relocated(found: Found, text: str, origin: Origin, home: str = "~") -> str:
+def relocated(found: ClaudeSetup, text: str, origin: ClaudeOrigin, home: str = "~") -> str:
     """With the places that its plugin's files, the user's skills and the tools of servers have in pi."""
     installed_at = re.sub(r"^~", lambda _: home, found.installed_at)
     if origin.plugin and PLUGIN_ROOT.search(text):
@@ -68,14 +68,14 @@ def relocated(found: Found, text: str, origin: Origin, home: str = "~") -> str:
     return text
 
 
-def plugin_files(found: Found, origin: Origin) -> Item:
+def plugin_files(found: ClaudeSetup, origin: ClaudeOrigin) -> ClaudeItem:
     path = f"{FOLDER}/plugins/{origin.plugin}"
     if path not in found.copied:
         found.copied[path] = found.copy(("plugins", origin.plugin), origin.folder, path, origin)
-    return Item(path, found.copied[path])
+    return ClaudeItem(path, found.copied[path])
 
 
-def _note_differences(found: Found, address: Address, fields: dict[str, Json], body: str) -> None:
+def _note_differences(found: ClaudeSetup, address: Address, fields: dict[str, Json], body: str) -> None:
     notes = []
     if unread := [key for key in _UNREAD if fields.get(key) not in (None, "inherit")]:
         notes.append(f"pi has no use for its {', '.join(unread)}")
@@ -87,7 +87,7 @@ def _note_differences(found: Found, address: Address, fields: dict[str, Json], b
         found.warn(address, "; ".join(notes))
 
 
-def skill(found: Found, folder: str, origin: Origin) -> None:
+def skill(found: ClaudeSetup, folder: str, origin: ClaudeOrigin) -> None:
     main_file = f"{folder}/{SKILL_FILE}"
     text = found.text(main_file, origin)
     fields, body = split(text)
@@ -104,9 +104,9 @@ def skill(found: Found, folder: str, origin: Origin) -> None:
     if not is_fit:
         files[f"{path}/{SKILL_FILE}"] = _joined(fields | {"name": name, "description": description}, new_body)
     elif new_body != body:
-        files[f"{path}/{SKILL_FILE}"] = Content((text.removesuffix(body) + new_body).encode(), False)
+        files[f"{path}/{SKILL_FILE}"] = CopiedFile((text.removesuffix(body) + new_body).encode(), False)
     _note_differences(found, ("skills", name), fields, new_body)
-    found.items["skills", name] = Item(path, files)
+    found.items["skills", name] = ClaudeItem(path, files)
 
 
 def safe_name(name: Json) -> str:
@@ -114,7 +114,7 @@ def safe_name(name: Json) -> str:
     return re.sub(r"[^\w.-]+", "-", str(name)).strip(".-")[:100] or "unnamed"
 
 
-def command(found: Found, file: str, name: str, origin: Origin) -> None:
+def command(found: ClaudeSetup, file: str, name: str, origin: ClaudeOrigin) -> None:
     """`name` is its path among the commands. Claude Code's /git:push becomes /git-push."""
     fields, body = split(found.text(file, origin))
     name = found.free_name("templates", safe_name(name), origin)
@@ -122,7 +122,7 @@ def command(found: Found, file: str, name: str, origin: Origin) -> None:
     _note_differences(found, ("templates", name), fields, body)
     kept = {key: fields[key] for key in ("description", "argument-hint") if fields.get(key)}
     path = f"{FOLDER}/prompts/{name}.md"
-    found.items["templates", name] = Item(path, {path: _joined(kept, body)})
+    found.items["templates", name] = ClaudeItem(path, {path: _joined(kept, body)})
 
 
 def with_pi_arguments(body: str, names: list[str]) -> str:
@@ -148,7 +148,7 @@ def with_pi_arguments(body: str, names: list[str]) -> str:
     return body if takes_arguments else f"{body.rstrip()}\n\nARGUMENTS: ${{ARGUMENTS:-none}}\n"
 
 
-def agent(found: Found, file: str, origin: Origin) -> None:
+def agent(found: ClaudeSetup, file: str, origin: ClaudeOrigin) -> None:
     fields, body = split(found.text(file, origin))
     if not (fields.get("description") and (fields.get("name") or origin.plugin)):
         raise NotCarried("without a `name` and a `description`, Claude Code does not load it either")
@@ -169,10 +169,10 @@ def agent(found: Found, file: str, origin: Origin) -> None:
     lines += ["advertise: true", "inheritProjectContext: true", "inheritGlobalContext: true"]
     _note_differences(found, address, fields, body)
     path, text = f"{FOLDER}/agents/{name}.md", "\n".join(["---", *lines, "---", body])
-    found.items[address] = Item(path, {path: Content(text.encode(errors="replace"), False)})
+    found.items[address] = ClaudeItem(path, {path: CopiedFile(text.encode(errors="replace"), False)})
 
 
-def _tool(found: Found, name: str, *, is_allowed: bool) -> str:
+def _tool(found: ClaudeSetup, name: str, *, is_allowed: bool) -> str:
     """pi-subagents refuses to start an agent that lists a tool which is not there."""
     prefix, server, tool = (*name.split("__", 2), "", "")[:3]
     if prefix != "mcp" or ("mcp", server) not in found.items:
@@ -180,7 +180,9 @@ def _tool(found: Found, name: str, *, is_allowed: bool) -> str:
     return f"mcp:{server}/{tool}".rstrip("/*") if is_allowed else name.replace("-", "_")
 
 
-def instructions(found: Found, files: Iterable[str], rules: Iterable[str], origin: Origin, read_by_pi: str) -> None:
+def instructions(
+    found: ClaudeSetup, files: Iterable[str], rules: Iterable[str], origin: ClaudeOrigin, read_by_pi: str
+) -> None:
     """Each file is followed by those that it imports, which is how Claude Code gives them to the model."""
     seen = {os.path.realpath(read_by_pi)} if read_by_pi else set()
     parts = [part for file in files for part in _with_imports(found, file, origin, seen, "")]
@@ -189,10 +191,12 @@ def instructions(found: Found, files: Iterable[str], rules: Iterable[str], origi
     if any(part.strip() != f"@{os.path.basename(read_by_pi)}" for part in parts):
         path, text = f"{FOLDER}/AGENTS.md", relocated(found, "\n\n".join(parts) + "\n", origin)
         found.owners[INSTRUCTIONS] = ""  # It joins the profile's own.
-        found.items[INSTRUCTIONS] = Item(path, {path: Content(text.encode(), False)})
+        found.items[INSTRUCTIONS] = ClaudeItem(path, {path: CopiedFile(text.encode(), False)})
 
 
-def _with_imports(found: Found, file: str, origin: Origin, seen: set[str], title: str, hops: int = 0) -> Iterator[str]:
+def _with_imports(
+    found: ClaudeSetup, file: str, origin: ClaudeOrigin, seen: set[str], title: str, hops: int = 0
+) -> Iterator[str]:
     if os.path.realpath(file) in seen:
         return
     seen.add(os.path.realpath(file))

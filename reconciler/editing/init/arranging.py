@@ -3,7 +3,7 @@
 import os
 
 from reconciler.capture.copies import MachineReader
-from reconciler.capture.tree import Content, Copy, walk
+from reconciler.capture.tree import CopiedFile, Copy, walk
 from reconciler.disk import REAL
 from reconciler.documents.parsing import SIZE_LIMIT, decode
 from reconciler.editing.init.writing import length_of
@@ -75,7 +75,7 @@ def choose_imports(reader: MachineReader, folder: str) -> None:
         path = dotfiles.relative(os.path.realpath(origin)) if is_in_place else file
         is_free = is_in_place or (is_long and not os.path.lexists(f"{folder}/{path}"))
         if is_free and path.lower().endswith(file) and (data := _data_if_it_travels(reader, file)):
-            capture.imports[file] = Copy(origin, path, {path: Content(data, False)}, path, is_in_place=is_in_place)
+            capture.imports[file] = Copy(origin, path, {path: CopiedFile(data, False)}, path, is_in_place=is_in_place)
 
 
 def _data_if_it_travels(reader: MachineReader, file: str) -> bytes | None:

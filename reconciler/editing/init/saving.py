@@ -2,7 +2,7 @@
 
 import os
 
-from reconciler.capture.tree import Capture, Content, Copy, is_declared
+from reconciler.capture.tree import Capture, CopiedFile, Copy, is_declared
 from reconciler.capture.trees import others_in
 from reconciler.disk import REAL
 from reconciler.documents.values import as_map
@@ -35,7 +35,7 @@ def save(capture: Capture, folder: str) -> list[str]:
         )
     contents = {path: each for path, each in capture.contents.items() if not os.path.lexists(_at(folder, path))}
     text = profile_text(capture, folder)
-    contents[DEFAULT_FILE] = Content(text.encode(), is_program=False)  # last, so that a killed run can be repeated
+    contents[DEFAULT_FILE] = CopiedFile(text.encode(), is_program=False)  # last, so that a killed run can be repeated
     files = ProfileFiles(REAL)
     for path, content in contents.items():
         files.create(_at(folder, path), content.data, executable=content.is_program, link=content.link)
@@ -58,7 +58,7 @@ def _is_in_the_way(copy: Copy, folder: str) -> bool:
     return any(_differs(_at(folder, path), content) for path, content in copy.contents.items())
 
 
-def _differs(path: str, content: Content) -> bool:
+def _differs(path: str, content: CopiedFile) -> bool:
     if not os.path.lexists(path) or (os.path.islink(path) and os.readlink(path) == content.link):
         return False
     found = REAL.read_with_mode(path) if os.path.isfile(path) else None

@@ -26,12 +26,12 @@ from reconciler.system import folders
 from reconciler.system.errors import Notice, ReconcileError, failure
 
 
-class Outcome(NamedTuple):
+class Executed(NamedTuple):
     warnings: list[Notice]
     failures: list[Notice]  # Why some part was not done, though the rest was.
 
 
-def execute(run: Run, schedule: Schedule, live: Live, effects: Effects) -> Outcome:
+def execute(run: Run, schedule: Schedule, live: Live, effects: Effects) -> Executed:
     """Raises `MovedError` where the disk is no longer as the plan found it."""
     phases, ledger_before = schedule.phases, run.ledger
     effects, saved = effects._replace(run=run.record.id), SavedFolders(live.state_dir)
@@ -47,7 +47,7 @@ def execute(run: Run, schedule: Schedule, live: Live, effects: Effects) -> Outco
     if phases.installs or phases.blocked:
         _record_installs(run, schedule, made, ledger_before, Live(live.target))
     save_bases(live, run.ledger, ledger_before)
-    return Outcome(_what_was_set_aside(saved, effects.run), list(dict.fromkeys(failures)))
+    return Executed(_what_was_set_aside(saved, effects.run), list(dict.fromkeys(failures)))
 
 
 def _what_was_set_aside(saved: SavedFolders, run: int) -> list[Notice]:

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterable
 from functools import partial
 
-from reconciler.disk.overlay import NOTHING, Entry, Overlay
+from reconciler.disk.overlay import NOTHING, Overlaid, Overlay
 from reconciler.documents.values import MISSING
 from reconciler.engine.machine.fence import ProjectFence
 from reconciler.engine.machine.live import Live
@@ -75,11 +75,11 @@ class StepList:
         self.steps.append(step)
         self.after.put(path, self._entry_for(after, mode))
 
-    def _entry_for(self, value: Node, mode: int) -> Entry:
+    def _entry_for(self, value: Node, mode: int) -> Overlaid:
         if value is MISSING:
             return NOTHING
         read = partial(self.live.library.read, value.detail) if contents.is_regular(value) else bytes
-        return Entry(_TYPES[value.form] | mode, value.detail, read)
+        return Overlaid(_TYPES[value.form] | mode, value.detail, read)
 
     def clear(self, path: str, address: Address) -> list[Step]:
         """Remove a file, a link, or a folder with all that is in it, and return those steps. No link is entered."""

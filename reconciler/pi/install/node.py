@@ -12,7 +12,7 @@ from reconciler.system.errors import failure
 EXTRA_HINT = "install a newer Node (with its npm), or reinstall pi-reconciler with its [node] extra, which brings one"
 
 
-class Node(NamedTuple):
+class NodeRuntime(NamedTuple):
     path: str
     version: str
 
@@ -21,20 +21,20 @@ class Node(NamedTuple):
         return facts.release(self.version) >= facts.release(facts.NODE_FLOOR)
 
 
-def node_at(path: str | None) -> Node | None:
+def node_at(path: str | None) -> NodeRuntime | None:
     if path is None or not os.access(path, os.X_OK):
         return None
     # A version manager's shim picks a Node for each folder, so ask for the program behind it.
     finished = processes.run([path, "-p", "process.versions.node + ' ' + process.execPath"], timeout=30)
     version, _, program = finished.stdout.strip().partition(" ")
-    return Node(folders.from_native(program or path), version.lstrip("v")) if finished.returncode == 0 else None
+    return NodeRuntime(folders.from_native(program or path), version.lstrip("v")) if finished.returncode == 0 else None
 
 
-def system_node() -> Node | None:
+def system_node() -> NodeRuntime | None:
     return node_at(shutil.which("node"))
 
 
-def shortfall(node: Node | None) -> str:
+def shortfall(node: NodeRuntime | None) -> str:
     found = f"the one on PATH is {node.version}" if node else "there is none on PATH"
     return f"pi needs Node {facts.NODE_FLOOR} or later, and {found}"
 
@@ -43,7 +43,7 @@ def private_node_path(data_dir: str) -> str:
     return os.path.join(data_dir, "node", "node.exe" if folders.ON_WINDOWS else "bin/node")
 
 
-def usable_node(data_dir: str) -> Node | None:
+def usable_node(data_dir: str) -> NodeRuntime | None:
     """The Node that we fetched, if there is one, or else the system's, if it can run pi and has npm.
 
     Ours comes first because a version manager can remove the system's at any time.
@@ -60,7 +60,7 @@ def can_fetch_node() -> bool:
     return find_spec("rattler") is not None
 
 
-def fetch_node(data_dir: str) -> Node:
+def fetch_node(data_dir: str) -> NodeRuntime:
     if not can_fetch_node():
         raise failure("node-too-old", shortfall(system_node()), hint=EXTRA_HINT)
     prefix = os.path.join(data_dir, "node")

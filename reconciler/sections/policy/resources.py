@@ -1,17 +1,11 @@
 """Checking a layer's skills, templates, extensions, themes and sub-agents against the policy, by their names."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from reconciler.engine.model.ownership import Final, Only
 from reconciler.pi import discovery
 from reconciler.pi.resource_kinds import EXTENSIONS
 from reconciler.profile.layers import YamlValue
 from reconciler.sections.context import Context
-
-if TYPE_CHECKING:
-    from reconciler.sections.resources.selection import Pick
+from reconciler.sections.resources.sources import Pick
 
 
 def bound_picks(

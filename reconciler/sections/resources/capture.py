@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 
 from reconciler.capture import trees
-from reconciler.capture.copies import MachineReader, Source
+from reconciler.capture.copies import HowToRead, MachineReader
 from reconciler.capture.tree import Copy, link_destination
 from reconciler.pi import discovery, hooks
 from reconciler.pi.filters import IgnoreFiles
@@ -52,7 +52,7 @@ class _Folder:
             if name in self.taken or not is_printable(found.name):
                 self.reader.files.add_file(found.path, whole=True)
             else:
-                self._add_copy(name, found.path, Source(link_bounds=root), needs_tree=True).is_shared = True
+                self._add_copy(name, found.path, HowToRead(link_bounds=root), needs_tree=True).is_shared = True
 
     def _readable_resources(self) -> list[Candidate]:
         """What cannot be read counts as a shared file, and is named when that is copied."""
@@ -96,7 +96,7 @@ class _Folder:
             return
         is_usual = path == f"{self.root}/{found.name}{kind.suffix}"
         # A resource that is itself a link is copied as what it leads to.
-        how = Source(loaded, link_bounds=path if os.path.islink(path) else self.root)
+        how = HowToRead(loaded, link_bounds=path if os.path.islink(path) else self.root)
         self._add_copy(found.name, path, how, needs_tree=not is_usual)
 
     def _why_dropped(self, found: Candidate, main_file: str) -> str:
@@ -111,7 +111,7 @@ class _Folder:
             return f"{contract_home(ignore_file)} hides it"
         return ""
 
-    def _add_copy(self, name: str, path: str, how: Source, *, needs_tree: bool) -> Copy:
+    def _add_copy(self, name: str, path: str, how: HowToRead, *, needs_tree: bool) -> Copy:
         self.taken[name] = path
         below = os.path.relpath(path, self.root)
         copy = self.reader.files.add_copy((self.kind.section, name), path, f"{self.beside_profile}/{below}", how=how)

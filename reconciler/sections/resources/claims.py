@@ -34,7 +34,7 @@ from reconciler.sections.resources import copying, selection, spelling
 from reconciler.sections.resources.capture import capture
 from reconciler.sections.resources.copying import SourceFile
 from reconciler.sections.resources.placement import Placement
-from reconciler.sections.resources.selection import Pick
+from reconciler.sections.resources.sources import Pick
 from reconciler.sections.section import Inspecting, Section, Spelling, always, at_the_top
 from reconciler.sections.settings import resource_array
 from reconciler.system import folders

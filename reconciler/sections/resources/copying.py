@@ -17,8 +17,7 @@ from reconciler.engine.model.location import FILE_KINDS, Kind, Location
 from reconciler.pi import discovery
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.sections.context import Context
-from reconciler.sections.resources.selection import Pick
-from reconciler.sections.resources.sources import require_inside
+from reconciler.sections.resources.sources import Pick, require_inside
 from reconciler.system import folders
 from reconciler.system.errors import failure
 

@@ -12,7 +12,7 @@ from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.precedence import ConfigFolder, Search
 from reconciler.pi.resource_kinds import EXTENSIONS, SKILLS, TEMPLATES, THEMES, ResourceKind
 from reconciler.sections.context import Context
-from reconciler.sections.resources.selection import Pick
+from reconciler.sections.resources.sources import Pick
 from reconciler.sections.settings import resource_array
 from reconciler.system import folders
 from reconciler.system.errors import Notice

@@ -4,7 +4,6 @@ import fnmatch
 import json
 import os
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from reconciler.capture import trees
 from reconciler.disk import Disk
@@ -16,25 +15,9 @@ from reconciler.sections.context import Context
 from reconciler.sections.policy.resources import bound_picks
 from reconciler.sections.resources import sources
 from reconciler.sections.resources.offers import Offer
+from reconciler.sections.resources.sources import Pick
 from reconciler.system import folders
 from reconciler.system.errors import Notice, Origin, ReconcileError, failure
-
-
-class Pick(NamedTuple):
-    found: Candidate
-    item: YamlValue
-    repository: str | None = None  # the folder of the git source that it comes from
-    excluded: frozenset[str] = frozenset()  # The paths that the item's `exclude` names.
-    tree: str = ""  # With `tree`, the folder whose layout is kept.
-    is_shared: bool = False  # It is no resource, but a file or folder that lies among those of a tree.
-
-    @property
-    def key(self) -> str:
-        """No resource's name starts with a slash, so a shared file never stands in for one."""
-        return f"/{self.found.name}" if self.is_shared else self.found.name
-
-    def option(self, key: str) -> str | None:
-        return self.item.value.get(key) if isinstance(self.item.value, dict) else None
 
 
 class _NoMatchError(ReconcileError):

@@ -4,15 +4,34 @@ import os
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import takewhile
+from typing import NamedTuple
 
 from reconciler import git
 from reconciler.capture.trees import is_litter
 from reconciler.disk import Disk
+from reconciler.pi.resource_kinds import Candidate
 from reconciler.profile.layers import YamlValue, repository_url
 from reconciler.profile.lockfile import git_key
 from reconciler.sections.context import Context, Network
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, ReconcileError, failure
+
+
+class Pick(NamedTuple):
+    found: Candidate
+    item: YamlValue
+    repository: str | None = None  # the folder of the git source that it comes from
+    excluded: frozenset[str] = frozenset()  # The paths that the item's `exclude` names.
+    tree: str = ""  # With `tree`, the folder whose layout is kept.
+    is_shared: bool = False  # It is no resource, but a file or folder that lies among those of a tree.
+
+    @property
+    def key(self) -> str:
+        """No resource's name starts with a slash, so a shared file never stands in for one."""
+        return f"/{self.found.name}" if self.is_shared else self.found.name
+
+    def option(self, key: str) -> str | None:
+        return self.item.value.get(key) if isinstance(self.item.value, dict) else None
 
 
 def is_glob(text: str) -> bool:
