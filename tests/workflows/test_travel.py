@@ -283,7 +283,7 @@ def generate_setup(machine, chance):
     machine.put("settings.json", settings)
 
 
-@pytest.mark.parametrize("seed", range(cases(int(os.environ.get("PYTEST_SETUPS", "30")))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PYTEST_SETUPS", cases(30)))))
 def test_any_setup_arrives_as_it_is_or_a_notice_names_the_difference(machine, elsewhere, seed):
     generate_setup(machine, random.Random(seed))
     result = init(machine).json
