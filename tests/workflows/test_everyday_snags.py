@@ -56,6 +56,14 @@ def test_a_stored_key_outlasts_a_switch_and_goes_with_its_line(machine, monkeypa
     assert list(machine.state.glob("keys/*")) == []
 
 
+def test_a_switch_leaves_the_key_of_a_provider_that_it_ignores(machine, monkeypatch):
+    monkeypatch.setenv("RACK_KEY", "office-secret")
+    machine.apply(providers={"rack": HOST | {"apiKey": {"fromEnv": "RACK_KEY"}}})
+    machine.apply("--switch", "-f", machine.declare(file="sofa.yaml", ownership={"providers/rack": "ignore"}))
+    assert "rack" in machine.read("models.json")["providers"]
+    assert [path.read_text() for path in machine.state.glob("keys/*")] == ["office-secret"]
+
+
 def test_an_allowed_warning_is_printed_only_on_request(machine):
     machine.declare(settings={"ofAnExtension": 1, "ofAnother": 2}, allow=["settings/ofAnExtension"])
     for arguments in ([], [], ["validate"], ["--dry-run", "--format", "markdown"]):

@@ -124,7 +124,8 @@ def _park_keys(unclaimed: dict[Location, Entry], desired: Desired, forecast: For
     parked = {}
     for location, entry in list(unclaimed.items()):
         is_key = location.kind in FILE_KINDS and entry.traits.secret and entry.address[0] != "files"
-        if is_key and (desired.switches or entry.traits.parked) and forecast.value(location) is not MISSING:
+        is_anothers = is_key and (desired.switches or entry.traits.parked) and not desired.ignores(location, entry)
+        if is_anothers and forecast.value(location) is not MISSING:
             del unclaimed[location]
             if not entry.traits.parked:
                 parked[location] = entry._replace(traits=entry.traits._replace(parked=True))
