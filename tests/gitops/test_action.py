@@ -150,7 +150,7 @@ def test_a_long_comment_keeps_whole_profiles_and_fits_with_its_list_of_them(mach
         machine.declare(file=role)
     installed_job.event["github.event.pull_request.base.sha"] = commit_all(machine.folder)
     for role in roles:  # Two of these plans nearly fill a comment.
-        machine.declare(file=role, mcp={f"server-{number:03}-{'x' * 100}": {"command": "a"} for number in range(205)})
+        machine.declare(file=role, mcp={f"server-{number:03}-{'x' * 93}": {"url": "http://a"} for number in range(205)})
     long_names = [f"{'./' * 1100}{role}" for role in roles]  # As long as a list of many profiles.
 
     assert installed_job.use(command="plan", profiles="\n".join(long_names)).code == 0

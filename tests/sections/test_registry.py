@@ -45,8 +45,9 @@ NEEDS = {"subagents": {"packages": EXAMPLES["packages"]}}
 
 
 def test_the_registry_and_the_profile_model_name_the_same_sections():
-    assert SECTIONS.keys() == Sections.model_fields.keys() - {"ownership", "allow", "policy", "runHooks"}
-    assert [name for name, section in SECTIONS.items() if not section.spelling.capture] == ["patches", "hooks"]
+    in_a_setup_too = SECTIONS.keys() - {"setups"}
+    assert in_a_setup_too == Sections.model_fields.keys() - {"ownership", "allow", "policy", "runHooks"}
+    assert {name for name in in_a_setup_too if not SECTIONS[name].spelling.capture} == {"patches", "hooks"}
 
 
 @pytest.mark.parametrize(
