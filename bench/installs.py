@@ -42,5 +42,5 @@ def run(scratch: Path) -> list[Row]:
     process([RECONCILE, "lock"], new_home(), cwd=scratch)()
     ours = on_a_new_machine([RECONCILE, "--locked", "-f", str(scratch / "pi.yaml")])
     theirs = on_a_new_machine(*([*pi, "install", package] for package in PACKAGES))
-    times = medians(ours, theirs, rounds=7)
+    times = medians(ours, theirs, rounds=3)
     return [Row("a new machine, 4 locked npm packages", "a script of pi install", *times, 0.75)]

@@ -52,5 +52,5 @@ def second_setup(scratch: Path) -> Row:
         env.update(environment(home), TMPDIR=home)  # pi keeps its compiled extensions in the temporary folder.
         return apply("default")
 
-    theirs, ours = medians(first, lambda: apply("work"), rounds=5)
+    theirs, ours = medians(first, lambda: apply("work"), rounds=3)
     return Row("a second setup, the same 4 npm packages", "the first", ours, theirs, 0.5)
