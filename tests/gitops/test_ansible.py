@@ -70,6 +70,7 @@ class Fleet:
 def fleet(real_tools, home, monkeypatch):
     monkeypatch.setenv("LC_ALL", "C.UTF-8")
     monkeypatch.setenv("ANSIBLE_MODULE_COMPRESSION", "ZIP_STORED")  # The modules cross no network.
+    monkeypatch.setenv("ANSIBLE_REMOTE_TMP", str(home / "ansible-tmp"))  # Its default lies in the real home.
     # By default Ansible looks for a task's result a thousand times a second.
     monkeypatch.setenv(
         "ANSIBLE_CONFIG", str(write(home / "ansible.cfg", "[defaults]\ninternal_poll_interval = 0.02\n"))
