@@ -129,7 +129,7 @@ def test_help_and_version_load_nothing_heavy(machine):
     assert machine.spawn("--version").out == f"reconcile {__version__}\n"
     imports = machine.spawn("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).err
     assert "click" in imports
-    assert "pydantic" not in imports
+    assert "yaml" not in imports
 
 
 def test_the_help_starts_with_the_daily_commands_and_options(machine):

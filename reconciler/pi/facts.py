@@ -1,7 +1,6 @@
 """What differs between pi releases, and cannot be read from their files. `release.py` has what can."""
 
 import re
-from typing import Literal, get_args
 
 PACKAGE = "@earendil-works/pi-coding-agent"
 DEPRECATED_PACKAGE = "@mariozechner/pi-coding-agent"
@@ -55,8 +54,7 @@ def has(version: str, behaviour: str) -> bool:
 BOOKKEEPING = frozenset(
     {"lastChangelogVersion", "trackingId", "extensionChangelogVersions", "radiusIntroShown", "deviceId"}
 )
-ThinkingLevel = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
-THINKING_LEVELS: tuple[str, ...] = get_args(ThinkingLevel)
+THINKING_LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
 def provider_renamed_to(name: str, version: str) -> str | None:

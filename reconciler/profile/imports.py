@@ -9,6 +9,7 @@ from reconciler.documents.values import MISSING, Json, KeyPath
 from reconciler.documents.yaml_text import SIZE_LIMIT, Node
 from reconciler.pi import facts, files, mcp
 from reconciler.profile.layers import Import
+from reconciler.profile.schema import profile_schema
 from reconciler.profile.validation import validate
 from reconciler.system.errors import Notice, Origin, ReconcileError, failure
 
@@ -35,7 +36,7 @@ def read_import(disk: Disk, path: str, name: str, named_at: Origin) -> tuple[Nod
     fields.pop("$schema", None)
     sections, unused = _SECTIONS_OF[stands_for](fields)
     root = _map({"apiVersion": Node(1, (1, 1)), **sections})
-    if errors := validate(root, name):
+    if errors := validate(root, name, profile_schema({})):
         raise ReconcileError(*errors)
     warnings = [
         Notice("not-imported", f"`{key}` is left out: {reason}", (), Origin(name, *fields[key].position))

@@ -12,7 +12,6 @@ from reconciler.system import folders
 from reconciler.system.errors import Notice, Origin
 
 REFERENCE_KEYS = ("fromEnv", "fromFile")
-Shapes = tuple[tuple[str, object, str], ...]  # Further sections, each with the type and the description of its value.
 
 
 class Import(NamedTuple):

@@ -7,7 +7,9 @@ from collections.abc import Callable, Sequence
 from reconciler.disk import REAL, Disk
 from reconciler.documents import yaml_text
 from reconciler.documents.values import KeyPath
-from reconciler.profile.layers import Base, Layer, Profile, Shapes, YamlValue, repository_url
+from reconciler.profile.layers import Base, Layer, Profile, YamlValue, repository_url
+from reconciler.profile.schema import Schema
+from reconciler.profile.validation import validate, without_faulty_entries
 from reconciler.system import folders, setups
 from reconciler.system.errors import Address, Notice, Origin, ReconcileError
 
@@ -54,14 +56,15 @@ def load_profile(
     applies: Callable[[YamlValue], bool],
     name_of: Callable[[str], str] = display_name,
     find_base: FindBase = lambda _item: None,
-    shapes: Shapes = (),
     setup: str = "",
+    *,
+    schema: Schema,
 ) -> Profile:
     """`applies` is asked about each overlay's `when`. All errors of all files are raised together.
 
     The layers of `setup` are stronger than all that the setups share, and weaker than a last pi.local.yaml.
     """
-    loader = _Loader(disk, applies, name_of, find_base, shapes)
+    loader = _Loader(disk, applies, name_of, find_base, schema)
     shared = files[:-1] if files[1:] and os.path.basename(files[-1]) == PERSONAL_FILE else files
     loader.load_files(shared)
     loader.add_setups(setup)
@@ -93,10 +96,10 @@ class _Loader:
         applies: Callable[[YamlValue], bool],
         name_of: Callable[[str], str],
         find_base: FindBase,
-        shapes: Shapes,
+        schema: Schema,
     ) -> None:
         self.disk, self.applies, self.local_name_of, self.find_base = disk, applies, name_of, find_base
-        self.shapes = shapes
+        self.schema = schema
         self.bases: list[Base] = []
         self.layers: list[Layer] = []
         self.errors: list[Notice] = []
@@ -202,15 +205,12 @@ class _Loader:
         except yaml_text.YamlError as error:
             self.errors.append(Notice("invalid-yaml", str(error), (), Origin(name, *error.position), error.hint))
             return None
-        # pydantic is half of our start-up. Several commands never get here, and a large plan is by now reading ahead.
-        from reconciler.profile.validation import validate, without_faulty_entries
-
-        errors += validate(root, name, self.shapes)
+        errors += validate(root, name, self.schema)
         self.errors += errors
         if not errors:
             return root
         sound, left_out = without_faulty_entries(root, errors)
-        if sound is None or validate(sound, name, self.shapes):
+        if sound is None or validate(sound, name, self.schema):
             return None
         self.left_out |= left_out
         self.errors_left_out += len(errors)

@@ -1,44 +1,34 @@
-"""Checking one file against the models, and saying what is wrong in the terms of the YAML."""
+"""Checking one file against the schema, and saying what is wrong in the terms of the YAML."""
 
-from typing import Any, get_args
+from collections.abc import Iterator
+from functools import reduce
+from operator import getitem
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
+import jsonschema_rs
 
 from reconciler.documents.yaml_text import Node
-from reconciler.profile.layers import Shapes
-from reconciler.profile.models import TAGS, profile_model
+from reconciler.profile.schema import Schema
 from reconciler.system.errors import Address, Notice, Origin
 from reconciler.system.wording import did_you_mean
 
-_EXPECTED = {"string": "text", "dict": "a map", "model": "a map", "list": "a list", "bool": "true or false"}
-_EXPECTED["float"] = "a number"
+_EXPECTED = {"string": "text", "object": "a map", "array": "a list", "boolean": "true or false", "number": "a number"}
 _PATTERNS = {"default": "expected provider/model", "fromEnv": "expected a variable's name, without `$`"}
 _PATTERNS["ref"] = "expected a branch, a tag or a commit"
 _ELSEWHERE = {"prompts": "templates", "mcpServers": "mcp", "agents": "subagents", "version": "apiVersion"}
 
 
-def validate(root: Node, file: str, shapes: Shapes = ()) -> list[Notice]:
+def validate(root: Node, file: str, schema: Schema) -> list[Notice]:
+    """The errors, in the order in which they stand in the file."""
     if not isinstance(root.value, dict):
-        found = "is empty" if root.value is None else "must be a map of sections"
-        return [
-            Notice(
-                "invalid-profile",
-                f"the profile {found}",
-                (),
-                Origin(file, *root.position),
-                "start it with `apiVersion: 1`",
-            )
-        ]
-    value = root.value
-    if value.get("apiVersion") is True:  # Even a strict model takes `True` for 1, so it is given text to refuse.
-        value = value | {"apiVersion": "true"}
-    overlays = value["overlays"] if isinstance(value.get("overlays"), list) else []
-    model = profile_model(shapes, any(isinstance(each, dict) and "setups" in each for each in (value, *overlays)))
-    try:
-        model.model_validate(value)
-    except ValidationError as error:
-        return [_notice(problem, root, file, model) for problem in error.errors(include_url=False, include_input=False)]
-    return []
+        message = "the profile is empty" if root.value is None else "the profile must be a map of sections"
+        return [Notice("invalid-profile", message, (), Origin(file, *root.position), "start it with `apiVersion: 1`")]
+    validator = jsonschema_rs.validator_for(schema, mask="the value")
+    if validator.is_valid(root.value):
+        return []
+    errors = (each for error in validator.iter_errors(root.value) for each in _in_the_form_meant(error))
+    notices = [notice for error in errors for notice in _notices(error, root, file, schema)]
+    return sorted(notices, key=lambda notice: notice.origin or ())
 
 
 def without_faulty_entries(root: Node, errors: list[Notice]) -> tuple[Node | None, set[Address]]:
@@ -70,32 +60,56 @@ def _without(node: Node, places: set[Address], at: Address) -> Node:
     return node.with_children(kept)
 
 
-def _notice(problem: Any, root: Node, file: str, model: type[BaseModel]) -> Notice:
-    path = [part for part in problem["loc"] if part not in TAGS]
-    node = root
-    for part in path:
-        node = node.children.get(part, node)
-    kind, key, position, hint = problem["type"], str(path[-1]), node.position, ""
-    if kind == "extra_forbidden":
-        known = _keys_at(path[:-1], model)
-        moved = _ELSEWHERE.get(key)
-        hint = f"did you mean `{moved}`?" if moved in known else did_you_mean(key, known)
-        hint = hint or f"known keys: {', '.join(known)}"
-        message, position = "unknown key", node.key_position or position
-    elif kind == "missing":
-        message, hint = "is required", "start the file with `apiVersion: 1`" if key == "apiVersion" else ""
-    elif kind == "literal_error":
-        choices = problem["ctx"]["expected"].replace("'", "")
-        message, hint = f"expected {choices}", did_you_mean(node.spelling, choices.replace(" or", ",").split(", "))
-        if key == "apiVersion":
-            hint = "write `apiVersion: 1`, without quotes; a higher number needs a newer pi-reconciler"
-    elif kind.endswith("_type"):
-        message, hint = _wrong_type(_EXPECTED.get(kind.removesuffix("_type"), "another type"), node, key)
-    elif kind == "string_pattern_mismatch":
-        message = _PATTERNS[key]
+def _in_the_form_meant(error: Any) -> Iterator[Any]:
+    """A value that has the type of the long form is judged as that, and any other as the short form."""
+    if error.kind.name != "anyOf":
+        yield error
+        return
+    short, long = error.kind.context
+    is_short = any(each.kind.name == "type" and each.instance_path == error.instance_path for each in long)
+    for each in short if is_short else long:
+        yield from _in_the_form_meant(each)
+
+
+def _notices(error: Any, root: Node, file: str, schema: Schema) -> Iterator[Notice]:
+    address = tuple(map(str, error.instance_path))
+    node = reduce(lambda parent, key: parent.children.get(key, parent), error.instance_path, root)
+    rules: Schema = reduce(getitem, error.schema_path[:-1], schema)
+    if error.kind.name == "additionalProperties":
+        for key in error.kind.unexpected:
+            position = node.children[key].key_position or node.position
+            hint = _hint_for_unknown(key, list(rules["properties"]))
+            yield Notice("invalid-profile", "unknown key", (*address, key), Origin(file, *position), hint)
+    elif error.kind.name == "required":
+        key = error.kind.property
+        hint = "start the file with `apiVersion: 1`" if key == "apiVersion" else ""
+        yield Notice("invalid-profile", "is required", (*address, key), Origin(file, *node.position), hint)
     else:
-        message = "is empty" if kind == "string_too_short" else problem["msg"]
-    return Notice("invalid-profile", message, tuple(map(str, path)), Origin(file, *position), hint)
+        message, hint = _wrong_value(error, rules, node, address[-1])
+        yield Notice("invalid-profile", message, address, Origin(file, *node.position), hint)
+
+
+def _hint_for_unknown(key: str, known: list[str]) -> str:
+    if _ELSEWHERE.get(key) in known:
+        return f"did you mean `{_ELSEWHERE[key]}`?"
+    return did_you_mean(key, known) or f"known keys: {', '.join(known)}"
+
+
+def _wrong_value(error: Any, rules: Schema, node: Node, key: str) -> tuple[str, str]:
+    """The message and the hint."""
+    match error.kind.name:
+        case "const":
+            return "expected 1", "write `apiVersion: 1`, without quotes; a higher number needs a newer pi-reconciler"
+        case "enum":
+            *others, last = rules["enum"]
+            return f"expected {', '.join(others)} or {last}", did_you_mean(node.spelling, rules["enum"])
+        case "type":
+            return _wrong_type(next(_EXPECTED[each] for each in error.kind.types if each != "null"), node, key)
+        case "pattern":
+            return _PATTERNS[key], ""
+        case "minLength":
+            return "is empty", ""
+    return error.message, ""
 
 
 def _wrong_type(expected: str, node: Node, key: str) -> tuple[str, str]:
@@ -110,22 +124,3 @@ def _wrong_type(expected: str, node: Node, key: str) -> tuple[str, str]:
     found = {dict: "a map", list: "a list", str: "text", bool: "true or false"}.get(type(value), "a number")
     hint = "put it in brackets, or start each item with `- `" if expected == "a list" else ""
     return f"expected {expected}, and found {found}", hint
-
-
-def _keys_at(path: list[str | int], model: type[BaseModel]) -> list[str]:
-    is_name = False
-    for part in path:
-        if not is_name and isinstance(part, str) and part in model.model_fields:
-            annotation = model.model_fields[part].annotation
-            model = _model_in(annotation) or model
-            # The next part is then a name that the user chose.
-            is_name = getattr(annotation, "__origin__", None) is dict
-        else:
-            is_name = False
-    return [field.alias or name for name, field in model.model_fields.items()]
-
-
-def _model_in(annotation: Any) -> type[BaseModel] | None:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return annotation
-    return next(filter(None, map(_model_in, get_args(annotation))), None)

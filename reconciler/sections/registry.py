@@ -11,6 +11,7 @@ from reconciler.engine.observe.strays import Sweep
 from reconciler.engine.plan.planner import Desired
 from reconciler.profile import loading
 from reconciler.profile.layers import Profile
+from reconciler.profile.schema import profile_schema
 from reconciler.sections import dependencies, pin, project, settings, setups
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import refuse_reference
@@ -48,8 +49,8 @@ _ALL: list[Section] = [
 ]
 SECTIONS = {section.name: section for section in _ALL}
 SECTION_OF_FILE = {section.file: section.name for section in _ALL if section.file}
-SHAPES = tuple((section.name, *section.shape) for section in _ALL if section.shape)
-load_profile = partial(loading.load_profile, shapes=SHAPES)
+PROFILE_SCHEMA = profile_schema({section.name: section.shape for section in _ALL if section.shape})
+load_profile = partial(loading.load_profile, schema=PROFILE_SCHEMA)
 
 
 def ownership_of(profile: Profile) -> Ownership:

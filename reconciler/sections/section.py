@@ -93,7 +93,7 @@ class Section(NamedTuple):
     claims: Callable[[Context], Iterable[Claim]]
     spelling: Spelling
     inspecting: Inspecting = Inspecting()
-    shape: tuple[object, str] | None = None  # The type and the description of its value, unless `Sections` has them.
+    shape: dict[str, Json] | None = None  # The JSON Schema of its value, unless profile/schema.py has it.
     # This lists what is on the machine, for `exact`, `absent` and `sync`.
     live_items: Callable[[Context], Iterable[LiveItem]] = lambda _context: ()
     file: str | None = None  # The JSON file in the agent directory that the section owns.

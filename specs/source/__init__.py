@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, TypeAdapter
 
-from reconciler.profile.models import profile_model
-from reconciler.sections.registry import SHAPES
+from reconciler.sections.registry import PROFILE_SCHEMA
 from specs.source import conversations, machines, plans, profiles
 from specs.source.common import Failure
 
@@ -50,9 +49,7 @@ OUTPUTS = {
 
 def schemas() -> dict[str, str]:
     """The text of each file, by its name."""
-    found = {"profile": profile_model(SHAPES).model_json_schema()} | {
-        name: _schema_of(spec) for name, spec in OUTPUTS.items()
-    }
+    found = {"profile": PROFILE_SCHEMA} | {name: _schema_of(spec) for name, spec in OUTPUTS.items()}
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return {f"{name}.schema.json": json.dumps(dialect | schema, indent=2) + "\n" for name, schema in found.items()}
 

@@ -4,9 +4,16 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from reconciler.profile.models import optional
-
 OPEN = "Later releases may add values."
+
+
+def _without_default(schema: dict[str, Any]) -> None:
+    del schema["default"]
+
+
+def optional(description: str = "", *, alias: str | None = None) -> Any:
+    """A key that may be left out. Null is not the same as leaving it out."""
+    return Field(None, alias=alias, description=description or None, json_schema_extra=_without_default)
 
 
 class Origin(BaseModel):

@@ -4,8 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from reconciler.profile.models import optional
-from specs.source.common import OPEN, Notice, Output
+from specs.source.common import OPEN, Notice, Output, optional
 
 
 class SessionSummary(BaseModel):

@@ -4,8 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from reconciler.profile.models import optional
-from specs.source.common import OPEN, Notice, Origin, Output
+from specs.source.common import OPEN, Notice, Origin, Output, optional
 
 
 class PassedOver(BaseModel):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import reconciler
-from reconciler.profile.models import Sections
+from reconciler.profile.schema import SECTION_SHAPES
 from reconciler.sections.registry import SECTIONS
 from tests.keeping.support import profile
 from tests.support import tools
@@ -44,9 +44,9 @@ EXAMPLES = {
 NEEDS = {"subagents": {"packages": EXAMPLES["packages"]}}
 
 
-def test_the_registry_and_the_profile_model_name_the_same_sections():
+def test_the_registry_and_the_profile_schema_name_the_same_sections():
     in_a_setup_too = SECTIONS.keys() - {"setups"}
-    assert in_a_setup_too == Sections.model_fields.keys() - {"ownership", "allow", "policy", "runHooks"}
+    assert in_a_setup_too == SECTION_SHAPES.keys() - {"ownership", "allow", "policy", "runHooks"}
     assert {name for name in in_a_setup_too if not SECTIONS[name].spelling.capture} == {"patches", "hooks"}
 
 
