@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from reconciler import git
-from reconciler.cli import editing, options, output
+from reconciler.cli import editing, options
 from reconciler.cli.plans import Flags
 from reconciler.editing.add import WantedAdditions, add
 from reconciler.pi.resource_kinds import KINDS
@@ -54,14 +54,9 @@ def command(
         raise click.UsageError("name a SOURCE, or give --from claude")
     if not sources and (skills or as_package or noun):
         raise click.UsageError("--skill, --package and --as go with a SOURCE")
-    flags = Flags(**shared)
-    wanted = WantedAdditions(
-        sources, skills, as_package, _KINDS.get(noun or ""), bool(tool), flags.dry_run, provider, key
-    )
-    decide = partial(add, wanted, output.progress)
-    printer = editing.EditPrinter(flags, _brings)
-    view = editing.edit(flags, decide, printer)
-    return printer.conclude(view, "The profile and this machine have this already.")
+    wanted = WantedAdditions(sources, skills, as_package, _KINDS.get(noun or ""), bool(tool), provider, key)
+    unchanged = "The profile and this machine have this already."
+    return editing.run(Flags(**shared), partial(add, wanted), _brings, unchanged)
 
 
 def _brings(profile: Entry) -> Iterator[Styled]:

@@ -50,7 +50,7 @@ def _view(request: Request, against: str | None, is_dry: bool, printer: PlanPrin
         if answers is None:
             return across(request, lambda each, show: converge(each, show, output.progress), printer.show_plan)
         from reconciler.editing.keeping.applying import apply_as_answered
-        from reconciler.editing.run import How
+        from reconciler.editing.session import How
         from reconciler.editing.setups import edit_setups
 
         printer.was_asked_about = answers.topics == {Topic.FIRST_APPLY}
@@ -58,7 +58,7 @@ def _view(request: Request, against: str | None, is_dry: bool, printer: PlanPrin
         def command(each: Request, show: Show) -> PlanView:
             return apply_as_answered(each, answers, show, _show_kept, output.progress)
 
-        return edit_setups(request, command, How(), printer.show_plan, output.progress, answers)
+        return edit_setups(request, command, How(progress=output.progress, answers=answers), printer.show_plan)
 
     return asking(apply, ask)
 

@@ -9,7 +9,8 @@ import click
 from reconciler.cli import options, output
 from reconciler.cli.plans import Flags, PlanPrinter, exit_code
 from reconciler.editing.remove import remove
-from reconciler.editing.run import Decide, How, edit_profile
+from reconciler.editing.run import Decide, edit_profile
+from reconciler.editing.session import How
 from reconciler.editing.setups import edit_setups
 from reconciler.planning.planned import Request
 from reconciler.report.outline import SIGNS, one_line, summary
@@ -18,6 +19,7 @@ from reconciler.report.things import Entry
 from reconciler.report.view import PlanView, Show
 from reconciler.sections.context import Network
 from reconciler.system.wording import first_lines
+from reconciler.workflows.questions import Answers
 
 to_option = click.option(
     "--to", type=click.Path(), metavar="FILE", help="The profile's file that takes what is new. [default: the first]"
@@ -30,6 +32,7 @@ shared_options = options.together(
     click.option("--no-health-check", is_flag=True, help="Do not check that pi still starts."),
     options.json_and_agent_dir,
 )
+MoreLines = Callable[[Entry], Iterable[Styled]]  # A command's own lines before the plan, from the view's `profile`.
 _DIFF_LINES = 40
 _MOST_NEW_TEXTS = 10  # With more changed files than this, as after an import, a new one is only named.
 
@@ -39,15 +42,14 @@ def request_for(flags: Flags) -> Request:
     return flags.request(Network.AS_APPLIED, only_if_named=True)
 
 
-def how_for(flags: Flags) -> How:
-    return How(flags.dry_run, not flags.no_apply, flags.to)
+def how_for(flags: Flags, answers: Answers | None = None) -> How:
+    return How(flags.dry_run, not flags.no_apply, flags.to, output.progress, answers)
 
 
 class EditPrinter(PlanPrinter):
     """Prints which profile is edited, what changes in it, and then the plan."""
 
-    def __init__(self, flags: Flags, more: Callable[[Entry], Iterable[Styled]] = lambda _profile: ()) -> None:
-        """`more` gives a command's own lines, from the view's `profile`. They come before the plan."""
+    def __init__(self, flags: Flags, more: MoreLines = lambda _: ()) -> None:
         super().__init__("json" if flags.as_json else "text", verbose=flags.verbose)
         self._more = more
 
@@ -55,24 +57,23 @@ class EditPrinter(PlanPrinter):
         is_nothing_new = self.shown and not (view.profile and view.profile["changes"])
         return [*([] if is_nothing_new else profile_lines(view)), *self._more(view.profile or {})]
 
-    def conclude(self, view: PlanView, if_unchanged: str | None = None) -> int:
-        """Print the result, and return the exit code.
 
-        A command that plans only a part cannot say "in sync" of the machine, and says `if_unchanged` instead.
-        """
-        self.finish(view, lambda each: if_unchanged if each.status == "in-sync" else _closing(each))
-        is_saved_only = view.status == "pending" and view.run  # A conflict on this machine did not stop that.
-        return 0 if is_saved_only and not any(each.errors for each in view.with_setups) else exit_code(view)
+def run(
+    flags: Flags, decide: Decide, more: MoreLines = lambda _: (), if_unchanged: str | None = None, *, once: bool = True
+) -> int:
+    """Make one edit of the profile, which then reaches every setup, and print the result. Returns the exit code.
 
-
-def edit(flags: Flags, decide: Decide, printer: EditPrinter) -> PlanView:
-    """One edit of the profile, which then reaches every setup."""
-    how, progress = how_for(flags), output.progress
+    A command that plans only a part cannot say "in sync" of the machine, and says `if_unchanged` instead.
+    """
+    how, printer = how_for(flags), EditPrinter(flags, more)
 
     def command(request: Request, show: Show) -> PlanView:
-        return edit_profile(request, decide, how, show, progress)
+        return edit_profile(request, decide, how, show)
 
-    return edit_setups(request_for(flags), command, how, printer.show_plan, progress, once=True)
+    view = edit_setups(request_for(flags), command, how, printer.show_plan, once=once)
+    printer.finish(view, lambda each: if_unchanged if each.status == "in-sync" else _closing(each))
+    is_saved_only = view.status == "pending" and view.run  # A conflict on this machine did not stop that.
+    return 0 if is_saved_only and not any(each.errors for each in view.with_setups) else exit_code(view)
 
 
 def profile_lines(view: PlanView) -> list[Styled]:
@@ -107,6 +108,4 @@ def remove_command(addresses: tuple[str, ...], **shared: Any) -> int:
 
     No source file is deleted: what a glob matches is excluded. `reconcile rollback` undoes both sides.
     """
-    flags = Flags(**shared)
-    printer = EditPrinter(flags)
-    return printer.conclude(edit(flags, partial(remove, addresses), printer))
+    return run(Flags(**shared), partial(remove, addresses))

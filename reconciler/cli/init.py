@@ -111,11 +111,11 @@ def _write_with_claude(target: Target, folder: str, included: tuple[str, ...], a
     profile = os.path.join(folder, DEFAULT_FILE)
     is_new = not os.path.lexists(profile)
     capture, written = _capture_into(target, folder, included) if is_new else (Capture(), [])
-    added, changed = import_into(target, profile)
+    added, differences, changed = import_into(target, profile)
     capture.warnings += ignored_by_git(os.path.join(folder, path) for path in changed)
     written = list(dict.fromkeys([*written, *changed]))
     if as_json:
-        capture.skipped[:0], capture.warnings[:0] = added.skipped, added.warnings
+        capture.skipped[:0], capture.warnings[:0] = added.skipped, differences
         sections = dict.fromkeys([*declared_sections(capture), *added.contents])
         _say_written(capture, "captured", profile, list(sections), written)
         return
@@ -127,7 +127,7 @@ def _write_with_claude(target: Target, folder: str, included: tuple[str, ...], a
     counts = [f"{section} ({len(names)})" for section, names in added.contents.items()]
     output.say_prose(f"From Claude Code: {', '.join(counts) or 'nothing'}.")
     output.say()
-    warnings = [*added.warnings, *(warning for warning in capture.warnings if not is_gap(warning))]
+    warnings = [*differences, *(warning for warning in capture.warnings if not is_gap(warning))]
     output.say_masked(
         [*notice_lines("Not carried over", added.skipped, None), *notice_lines("Warnings", warnings, "yellow")]
     )

@@ -9,12 +9,11 @@ from reconciler.cli import editing, options, output
 from reconciler.cli.plans import Flags, exit_code
 from reconciler.editing.edits import Wishes
 from reconciler.editing.keeping.run import keep
-from reconciler.editing.run import How
 from reconciler.engine.model.ownership import Pattern
 from reconciler.report.outline import one_line, summary
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
-from reconciler.system.wording import listed
+from reconciler.system.wording import counted, listed
 from reconciler.workflows.questions import Answers
 from reconciler.workflows.run import asking
 
@@ -43,7 +42,7 @@ def command(addresses: tuple[str, ...], force: bool, **shared: Any) -> int:
 
 def run(wishes: Wishes, *, new: bool, push: bool = False, **shared: Any) -> int:
     flags, wishes = Flags(**shared), wishes._replace(new=new)
-    request, how, printer = editing.request_for(flags), editing.how_for(flags), editing.EditPrinter(flags)
+    request, printer = editing.request_for(flags), editing.EditPrinter(flags)
     if wishes.then_apply and not flags.offline:
         request = replace(request, network=Network.REFRESH)
 
@@ -51,11 +50,11 @@ def run(wishes: Wishes, *, new: bool, push: bool = False, **shared: Any) -> int:
         if push:
             from reconciler.editing.pushing.run import sync_and_push
 
-            return sync_and_push(request, wishes._replace(answers=answers), how, printer.show_plan, output.progress)
-        return keep(request, wishes._replace(answers=answers), how, printer.show_plan, output.progress)
+            return sync_and_push(request, wishes, editing.how_for(flags, answers), printer.show_plan)
+        return keep(request, wishes, editing.how_for(flags, answers), printer.show_plan)
 
     view = asking(attempt, flags.ask if wishes.then_apply else None)
-    printer.finish(view, lambda each: _closing(each, wishes, how))
+    printer.finish(view, lambda each: _closing(each, wishes, dry_run=flags.dry_run))
     for each in view.with_setups:
         if each.undeclared and not flags.as_json:
             where = f"In setup {each.setup}" if each.setup else "Here"
@@ -64,11 +63,11 @@ def run(wishes: Wishes, *, new: bool, push: bool = False, **shared: Any) -> int:
     return exit_code(view)
 
 
-def _closing(view: PlanView, wishes: Wishes, how: How) -> str | None:
+def _closing(view: PlanView, wishes: Wishes, *, dry_run: bool) -> str | None:
     if view.status in ("failed", "rolled-back") or (view.conflicts and not view.git):
         return None
     left = [notice for notice in view.skipped if notice.code in ("secret", "not-kept")]
-    verb = "Would keep" if how.dry_run else "Kept"
+    verb = "Would keep" if dry_run else "Kept"
     sentences = [f"{verb} {_listed(view.kept)}." if view.kept else "Nothing to keep."]
     if left:
         sentences.append(f"Not kept: {_listed(['/'.join(notice.address) for notice in left])}.")
@@ -76,14 +75,14 @@ def _closing(view: PlanView, wishes: Wishes, how: How) -> str | None:
         sentences.append(f"Skipped {_listed(['/'.join(notice.address) for notice in skipped])}.")
     for verb, count in (view.git or {}).items():
         if count and verb != "committed":
-            sentences.append(f"{verb.title()} {count} commit{'s' * (count > 1)}.")
+            sentences.append(f"{verb.title()} {counted(count, 'commit')}.")
     is_stuck = view.errors or view.conflicts or any(notice.code == "not-pushed" for notice in view.warnings)
     if view.git and view.git["committed"] and not view.git["pushed"]:
         sentences.append("Committed, and not pushed.")
     if view.changes:
         sentences.append(summary(view))
     elif wishes.then_apply and not (left or skipped or is_stuck or view.violations):
-        sentences.append("In sync." if not (how.dry_run and view.kept) else "Nothing to apply.")
+        sentences.append("In sync." if not (dry_run and view.kept) else "Nothing to apply.")
     return " ".join(sentences)
 
 

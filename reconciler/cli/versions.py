@@ -1,5 +1,6 @@
 """`lock`, `outdated` and `update`: pinning what floats, and moving the pins."""
 
+from functools import partial
 from typing import Any
 
 import click
@@ -9,7 +10,7 @@ from reconciler.cli import editing, options, output
 from reconciler.cli.plans import Flags
 from reconciler.editing.outdated import Releases, Tracked, survey, tracked_by, tracked_servers
 from reconciler.editing.pinning import save_lock
-from reconciler.editing.session import Editing
+from reconciler.editing.session import Editing, How
 from reconciler.editing.update import WantedUpdates, update
 from reconciler.engine.machine.fence import disk_for
 from reconciler.engine.machine.live import Live
@@ -85,8 +86,10 @@ def outdated_command(check: bool, files: tuple[str, ...], project: bool, as_json
     `reconcile update` moves to Wanted, and `reconcile update --latest` to Latest.
     """
     request = editing.request_for(Flags(agent_dir, files=files, project=project))
-    session = Editing(request, state_of(request.target).load_ledger()[0], Live(request.target), (), None)
-    tracked = [*tracked_by(session, output.progress), *tracked_servers(session)]
+    session = Editing(
+        request, state_of(request.target).load_ledger()[0], Live(request.target), how=How(progress=output.progress)
+    )
+    tracked = [*tracked_by(session), *tracked_servers(session)]
     found = survey(tracked, output.progress)
     if as_json:
         items, errors = [_entry(*each) for each in found.behind], list(map(notice_json, found.errors))
@@ -131,10 +134,9 @@ def update_command(addresses: tuple[str, ...], latest: bool, no_verify: bool, **
     An update that fails the proof is held back and named with pi's message, the others are taken, and the exit code
     is 2. A dry run proves nothing.
     """
-    flags, wanted = Flags(**shared), WantedUpdates(addresses, latest, not no_verify)
-    printer = editing.EditPrinter(flags, _updates)
-    view = update(editing.request_for(flags), wanted, editing.how_for(flags), printer.show_plan, output.progress)
-    return printer.conclude(view, "Nothing to update." if latest else "Nothing to update without --latest.")
+    decide = partial(update, WantedUpdates(addresses, latest, not no_verify))
+    unchanged = "Nothing to update." if latest else "Nothing to update without --latest."
+    return editing.run(Flags(**shared), decide, _updates, unchanged, once=False)
 
 
 def _updates(profile: Entry) -> list[Styled]:

@@ -1,7 +1,6 @@
 """`add`: declare packages, resources and providers, pin them, and plan for them alone."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 from reconciler.capture.claude.reading import is_plugin
@@ -13,17 +12,15 @@ from reconciler.editing.add_resources import add_local, add_repository
 from reconciler.editing.files import is_downloaded
 from reconciler.editing.run import refusing_hidden_text
 from reconciler.editing.servers import add_provider
-from reconciler.editing.session import Editing, declared_now, plan_for_edit
-from reconciler.editing.sources import Added, Local, PackageToAdd, read_source
+from reconciler.editing.session import Editing
+from reconciler.editing.sources import Added, PackageToAdd, Repository, read_source
 from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.ownership import Pattern
 from reconciler.pi.resource_kinds import SKILLS, ResourceKind
 from reconciler.planning.planned import Planned
 from reconciler.sections import pin
 from reconciler.sections.context import Network
-from reconciler.sections.model_servers import Trust
 from reconciler.system.errors import Address, ReconcileError, failure
-from reconciler.system.progress import Progress
 
 
 class WantedAdditions(NamedTuple):
@@ -32,38 +29,34 @@ class WantedAdditions(NamedTuple):
     as_package: bool = False
     kind: ResourceKind | None = None
     from_claude: bool = False
-    dry_run: bool = False
     provider: str | None = None  # With this name, the source is the address of a model server.
     key: str | None = None
 
 
-def add(wanted: WantedAdditions, progress: Progress, editing: Editing) -> Planned:
-    before, floating = declared_now(editing), pinning.floating_now(editing)
-    added = [_add_one(text, wanted, progress, editing) for text in dict.fromkeys(wanted.sources)]
+def add(wanted: WantedAdditions, editing: Editing) -> Planned:
+    before = editing.declared_now()
+    added = [_add_one(text, wanted, editing) for text in dict.fromkeys(wanted.sources)]
     if wanted.from_claude:
-        added.append(add_claude(editing, progress, dry_run=wanted.dry_run))
+        added.append(add_claude(editing))
     addresses = [address for each in added for address in each.addresses]
     for address in addresses:
         _lift_omission(editing, address)
-    pinning.follow_edit(editing, floating, {key: version for each in added for key, version in each.pins.items()})
+    pinning.follow_edit(editing)
     editing.report["brings"] = [each.shown() for each in added]
-    editing.warnings = [*editing.warnings, *(notice for each in added for notice in each.warnings)]
     needs_pi = before.context.installed is None and any(address[0] == "packages" for address in addresses)
-    planned = plan_for_edit(editing, before, [*addresses, pin.ADDRESS] if needs_pi else addresses)
+    planned = editing.plan_for_edit(before, [*addresses, pin.ADDRESS] if needs_pi else addresses)
     for address in addresses:
         _require_declared(planned, address)
     skipped = (*(notice for each in added for notice in each.skipped), *planned.plan.skipped)
     planned = planned._replace(plan=planned.plan._replace(skipped=skipped)).reviewed(editing.reviewer)
-    # Only what comes from a registry or a repository has a version.
     remote = {address for each in added if each.version for address in each.addresses}
     touched = {change.address[:2] for change in planned.plan.changes}
     return refusing_hidden_text(planned, own=touched - remote - planned.context.commit_behind.keys())
 
 
-def _add_one(text: str, wanted: WantedAdditions, progress: Progress, editing: Editing) -> Added:
+def _add_one(text: str, wanted: WantedAdditions, editing: Editing) -> Added:
     if wanted.provider is not None:
-        trust = Trust.DRY_RUN if wanted.dry_run else Trust.FULL
-        return add_provider(editing, wanted.provider, text, wanted.key, trust, progress)
+        return add_provider(editing, wanted.provider, text, wanted.key)
     offline = editing.request.network is Network.OFFLINE
     kind = wanted.kind or (SKILLS if wanted.skills else None)
     if wanted.skills and kind is not SKILLS:
@@ -74,13 +67,12 @@ def _add_one(text: str, wanted: WantedAdditions, progress: Progress, editing: Ed
             hint = f"a package comes whole; for some of its {kind.section}, name its repository by URL"
             option = "--skill" if wanted.skills else "--as"
             raise failure("usage", f"{option} does not go with the package {text}", hint=hint)
-        return add_package(editing, source, progress)
-    add_plugin = partial(add_claude, editing, progress, dry_run=wanted.dry_run)
-    if isinstance(source, Local) and not kind and is_plugin(source.path):
-        return add_plugin(source.path)
-    if isinstance(source, Local):
-        return add_local(editing, source, kind, wanted.skills)
-    return add_repository(editing, source, kind, wanted.skills, progress, add_plugin)
+        return add_package(editing, source)
+    if isinstance(source, Repository):
+        return add_repository(editing, source, kind, wanted.skills)
+    if not kind and is_plugin(source.path):
+        return add_claude(editing, source.path)
+    return add_local(editing, source, kind, wanted.skills)
 
 
 def _lift_omission(editing: Editing, address: Address) -> None:

@@ -3,7 +3,7 @@
 import json
 import os
 from contextlib import suppress
-from pathlib import Path
+from functools import partial
 
 from reconciler import git
 from reconciler.capture.claude import reading
@@ -17,14 +17,14 @@ from reconciler.documents.values import Path as Keys
 from reconciler.editing import pinning
 from reconciler.editing.add_packages import add_package
 from reconciler.editing.edits import BOTH_CHANGED
-from reconciler.editing.session import Declared, Editing, declared_now
+from reconciler.editing.session import Declared, Editing
 from reconciler.editing.sources import Added, PackageToAdd
 from reconciler.engine.machine.fence import require_writable
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.contents import digest_of
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Target
-from reconciler.engine.model.ownership import Subset, exact_spelling
+from reconciler.engine.model.ownership import Subset
 from reconciler.pi import facts
 from reconciler.pi.resource_kinds import KINDS, SUBAGENTS
 from reconciler.pi.secret_files import screen_for
@@ -34,18 +34,15 @@ from reconciler.sections import hooks, instructions
 from reconciler.sections.context import Network
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, ReconcileError, failure
-from reconciler.system.progress import Progress, silently
 
 RECORD = f"{FOLDER}/imported.json"  # What the last import brought, which tells the user's edits from Claude Code's.
 _KINDS = {kind.section: kind for kind in KINDS}
 _SETUP = "Claude Code"
 
 
-def add_claude(
-    editing: Editing, progress: Progress, plugin: str = "", with_skills: bool = True, *, dry_run: bool = False
-) -> Added:
+def add_claude(editing: Editing, plugin: str = "", *, with_skills: bool = True) -> Added:
     """The user's or the project's setup, or else the plugin in this folder."""
-    target, before = editing.request.target, declared_now(editing)
+    target, before = editing.request.target, editing.declared_now()
     record = _read_record(editing)
     screen = screen_for(target.agent_dir, (), editing.ledger.secrets().values())
     installed_at = ".pi" if target.project else folders.contract_home(target.root)
@@ -60,15 +57,15 @@ def add_claude(
         reading.read_setup(found, target.project)
     _leave_what_pi_shares(editing, found)
     new_agents = [each for each in found.items if each[0] == SUBAGENTS.section and "/".join(each) not in record]
-    runner = _add_runner_of(new_agents, editing, before, found, progress)
+    runner = _add_runner_of(new_agents, editing, before, found)
 
     # What a plan finds fault with is left out, so that it does not hold back the rest.
     untouched = editing.files.copy()
     while True:
         merger = _Merger(editing, before, found, dict(record))
         merger.merge(source)
-        claimed = {claim.address[:2] for claim in declared_now(editing).claims}
-        addresses = [address for address in (*found.items, *runner.addresses) if address in claimed]
+        claimed = {claim.address[:2] for claim in editing.declared_now().claims}
+        addresses = [address for address in (*found.items, *runner) if address in claimed]
         if any(address[0] == "hooks" for address in addresses):
             addresses += sorted(filter(hooks.is_shared, claimed))
         faults = [each for each in _faults(editing, addresses) if each.address[:2] in found.items]
@@ -79,14 +76,16 @@ def add_claude(
                 found.leave(fault.address[:2], fault.message, fault.hint)
         editing.files = untouched.copy()
 
-    if not dry_run:
+    if not editing.how.dry_run:
         _remember(merger.originals)
     contents: dict[str, list[str]] = {}
     for section, name in filter(merger.brought.__contains__, found.items):
         contents.setdefault(section, []).append(name)
-    warnings = [each for each in found.warnings if each.address[:2] in merger.brought or each.address[0] == "plugins"]
-    skipped = list(dict.fromkeys(found.skipped))
-    return Added(source, None, contents, addresses, runner.pins, warnings + merger.warnings, skipped)
+    editing.warnings += [
+        each for each in found.warnings if each.address[:2] in merger.brought or each.address[0] == "plugins"
+    ]
+    editing.warnings += merger.warnings
+    return Added(source, contents, addresses, skipped=list(dict.fromkeys(found.skipped)))
 
 
 def _things_in(declared: Declared) -> set[Address]:
@@ -104,16 +103,12 @@ def _read_record(editing: Editing) -> dict[str, Json]:
         record: dict[str, Json] = json.loads(editing.files.read(path) or b"{}")
         for key, each in record.items():
             names = [os.path.normpath(name).replace(os.sep, "/") for name in {**each["files"]}]
-            if (
-                "/" not in key
-                or {"source", "plugin", "entry"} - each.keys()
-                or any(not name.startswith(f"{FOLDER}/") for name in names)
-            ):
+            is_whole = "/" in key and each.keys() >= {"source", "plugin", "entry"}
+            if not is_whole or any(not name.startswith(f"{FOLDER}/") for name in names):
                 raise ValueError(key)
     except (ValueError, TypeError, KeyError, AttributeError):
-        raise failure(
-            "invalid-json", f"{folders.contract_home(path)} is damaged", hint="restore it from git, or delete it"
-        ) from None
+        message = f"{folders.contract_home(path)} is damaged"
+        raise failure("invalid-json", message, hint="restore it from git, or delete it") from None
     return record
 
 
@@ -127,47 +122,44 @@ def _leave_what_pi_shares(editing: Editing, found: ClaudeSetup) -> None:
             file = instructions.files_for(editing.live)[address[1]]
         else:
             continue
-        real = os.path.realpath(editing.live.path(file))
+        real = os.path.realpath(path := editing.live.path(file))
         if real in found.sources or folders.is_within(real, own):
             del found.items[address]
-            message = (
-                f"{folders.contract_home(editing.live.path(file))} leads to Claude Code's own, which is never written"
-            )
+            message = f"{folders.contract_home(path)} leads to Claude Code's own, which is never written"
             found.leave(address, message, "remove the link, and run this again")
 
 
-def _add_runner_of(
-    agents: list[Address], editing: Editing, before: Declared, found: ClaudeSetup, progress: Progress
-) -> Added:
+def _add_runner_of(agents: list[Address], editing: Editing, before: Declared, found: ClaudeSetup) -> list[Address]:
     """Declare the package that runs these agents. If it is to be installed now and cannot be had, they wait."""
     source = f"npm:{SUBAGENTS.read_by}"
-    address, nothing = ("packages", source), Added(source, None, {}, [], {})
+    address: Address = ("packages", source)
     if not agents or address in _things_in(before):
-        return nothing
+        return []
     if not facts.has(before.context.version, "newest-subagents"):
         source += f"@{facts.SUBAGENTS_FOR_OLDER_PI}"
     if not (editing.request.applying or pinning.has_lock(editing)):
         editing.files.edit(editing.layer_for_new(), Append(address[:1], source))
-        return nothing._replace(addresses=[address])
+        return [address]
     without_it = editing.files.copy()
     try:
         if editing.request.applying and editing.request.network is Network.OFFLINE:
             raise failure("offline", "this run is offline")
-        return add_package(editing, PackageToAdd(source), progress)
+        add_package(editing, PackageToAdd(source))
     except ReconcileError as error:
         editing.files = without_it
         for agent in agents:
             del found.items[agent]
             found.leave(agent, f"it needs {source}: {error.notices[0].message}", "run this again once npm can get it")
-        return nothing
+        return []
+    return [address]
 
 
 def _faults(editing: Editing, addresses: list[Address]) -> list[Notice]:
-    errors = declared_now(editing).context.errors
+    errors = editing.declared_now().context.errors
     if errors or not (addresses and editing.request.applying):
         return errors
     try:
-        plan = editing.plan_after(Subset.of([exact_spelling(address) for address in addresses], ())).plan
+        plan = editing.plan_after(Subset.exactly(addresses)).plan
     except ReconcileError as error:
         return list(error.notices)
     return [*plan.errors, *plan.conflicts]
@@ -214,9 +206,7 @@ class _Merger:
             self._new.add(address)
         elif line and isinstance(item.entry, dict):
             current = lookup(self.files.value_of(self.layer), line)
-            merged = carry(
-                last["entry"] if last else MISSING, item.entry, current, lambda at: self._overrules(address, at)
-            )
+            merged = carry(last["entry"] if last else MISSING, item.entry, current, partial(self._overrules, address))
             if not same(merged, current):
                 self.files.edit(self.layer, Set(line, merged))
         elif line is None and address not in self._declared:
@@ -261,10 +251,8 @@ class _Merger:
 
     def _drop(self, address: Address, last: dict[str, Json]) -> None:
         """It goes only if it is as it came, from this machine's Claude Code, all of which could be read."""
-        line, own = (
-            self._line_of(address, last["entry"]),
-            {name: each for name, each in last["files"].items() if name not in self._wanted},
-        )
+        line = self._line_of(address, last["entry"])
+        own = {name: each for name, each in last["files"].items() if name not in self._wanted}
         is_unedited = all(digest in _digests(self.files.read(self._path(name))) for name, digest in own.items())
         is_unedited &= line is not None and same(lookup(self.files.value_of(self.layer), line), last["entry"])
         is_from_here = REAL.exists(_remembered(digest_of(json.dumps(last, sort_keys=True).encode())))
@@ -274,10 +262,9 @@ class _Merger:
             del self.record["/".join(address)]
             self._delete_unedited({name: digest for name, digest in own.items() if not self._is_recorded(name)})
         elif address in self._declared:
+            message = "was not found this time, and stays in the profile"
             hint = f"`reconcile remove {'/'.join(address)}` takes it out"
-            self.warnings.append(
-                Notice("gone-from-claude", "was not found this time, and stays in the profile", address, hint=hint)
-            )
+            self.warnings.append(Notice("gone-from-claude", message, address, hint=hint))
 
     def _is_recorded(self, name: str) -> bool:
         return any(name in each["files"] for each in self.record.values())
@@ -321,18 +308,15 @@ def _remember(originals: list[bytes]) -> None:
     """The cache keeps the texts to merge from, and what this very machine imported. Without it, more is left alone."""
     with suppress(OSError):
         for data in (each for each in originals if b"\0" not in each):
-            path = Path(_remembered(digest_of(data)))
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            path.write_bytes(data)
+            folders.replace_file(_remembered(digest_of(data)), data)
 
 
-def import_into(target: Target, profile: str) -> tuple[Added, list[str]]:
-    """For `init`, which applies nothing and records no run. It also gives the files that it wrote."""
+def import_into(target: Target, profile: str) -> tuple[Added, list[Notice], list[str]]:
+    """For `init`, which applies nothing and records no run. It also gives its warnings, and the files that it wrote."""
     request = Request(target, Choice([profile], switch=True), network=Network.AS_APPLIED, personal=False)
-    editing = Editing(request, Ledger(), Live(target), (), None)
-    floating = pinning.floating_now(editing)
-    added = add_claude(editing, silently)
-    pinning.follow_edit(editing, floating, added.pins)
+    editing = Editing(request, Ledger(), Live(target))
+    added = add_claude(editing)
+    pinning.follow_edit(editing)
     changes = editing.files.writes(editing.live, editing.selection).changes
     editing.files.save()
-    return added, [change.address[1] for change in changes]
+    return added, editing.warnings, [change.address[1] for change in changes]

@@ -4,8 +4,8 @@ from reconciler import git
 from reconciler.documents.yaml_text import Node
 from reconciler.editing import pinning
 from reconciler.editing.editor import declare
-from reconciler.editing.session import Editing, context_now
-from reconciler.editing.sources import Added, PackageToAdd, spelt_for
+from reconciler.editing.session import Editing
+from reconciler.editing.sources import Added, PackageToAdd, spelt_for, warn_if_outside
 from reconciler.engine.model.claim_values import PackageState
 from reconciler.pi.install import npm
 from reconciler.pi.install.trees import as_text, can_have_one
@@ -19,15 +19,14 @@ from reconciler.sections.context import Context, Network
 from reconciler.sections.packages import identity_of, locked_state, source_of
 from reconciler.system import folders
 from reconciler.system.errors import Notice, ReconcileError
-from reconciler.system.progress import Progress
 
 
-def add_package(editing: Editing, package: PackageToAdd, progress: Progress) -> Added:
+def add_package(editing: Editing, package: PackageToAdd) -> Added:
     """A package that is declared already gets the new version or ref where it stands."""
-    context, layer, source = context_now(editing), editing.layer_for_new(), parse_source(package.text, "/")
-    text, warnings = package.text, list[Notice]()
+    context, layer, source = editing.context_now(), editing.layer_for_new(), parse_source(package.text, "/")
+    text = package.text
     if source.kind == "local":
-        text, warnings = spelt_for(layer, source.name)
+        warn_if_outside(editing, text := spelt_for(layer, source.name))
         text = text if text.startswith(".") or folders.is_anchored(text) else f"./{text}"
     written = YamlValue(layer, Node(text, (0, 0)))
     identity = source_of(written).identity
@@ -43,21 +42,21 @@ def add_package(editing: Editing, package: PackageToAdd, progress: Progress) -> 
         contents = editing.reviewer.look_at(context, PackageState(source.name))
     elif context.network is not Network.OFFLINE:
         try:
-            with progress(f"Looking at {written.value}"):
+            with editing.progress(f"Looking at {written.value}"):
                 version, state = _what_will_come(editing, context, written)
                 contents = editing.reviewer.look_at(context, state, also_for=locked_state(context, written))
         except ReconcileError as error:
             if editing.request.applying or error.notices[0].code != "cannot-run":
                 raise
-            warnings.append(Notice("not-looked-at", f"what {text} brings is unknown: {error}"))
+            editing.warnings.append(Notice("not-looked-at", f"what {text} brings is unknown: {error}"))
     scripts = [
         each.command if each.name == source.name else f"{each.name} {each.command}".rstrip()
         for each in contents.runs
         if each.kind == INSTALL_SCRIPT
     ]
-    pins = {lock_key(written): version} if version else {}
-    brings = contents.loads | {"installScripts": scripts}
-    return Added(written.value, version, brings, [("packages", identity)], pins, warnings)
+    if version:
+        editing.versions[lock_key(written)] = version
+    return Added(written.value, contents.loads | {"installScripts": scripts}, [("packages", identity)], version)
 
 
 def _what_will_come(editing: Editing, context: Context, written: YamlValue) -> tuple[str, PackageState]:

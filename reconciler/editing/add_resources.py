@@ -1,18 +1,21 @@
-"""Declaring resources from a repository or a local path."""
+"""Declaring resources from a repository or a local path, with the files around them that skills refer to."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from reconciler import git
+from reconciler.capture import trees
 from reconciler.capture.claude.reading import is_plugin
+from reconciler.disk import Disk
 from reconciler.documents.edits import Append, Delete
 from reconciler.documents.values import Json
 from reconciler.documents.yaml_text import Node
-from reconciler.editing import add_neighbours as neighbours
+from reconciler.editing.add_claude import add_claude
 from reconciler.editing.files import is_downloaded
-from reconciler.editing.session import Editing, context_now
-from reconciler.editing.sources import Added, Local, Repository, kind_at, spelt_for
+from reconciler.editing.session import Editing
+from reconciler.editing.sources import Added, Local, Repository, kind_at, spelt_for, warn_if_outside
 from reconciler.pi import discovery
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.resource_kinds import KINDS, SKILLS, Candidate, ResourceKind
@@ -24,11 +27,12 @@ from reconciler.sections.resources.offers import Offer
 from reconciler.sections.resources.sources import stray_links
 from reconciler.system import folders
 from reconciler.system.errors import Notice, failure
-from reconciler.system.progress import Progress
+from reconciler.system.wording import listed
 
 _EACH_SKILL = f"/*/{SKILL_FILE}"
 _MOST_EXCLUSIONS = 10  # A folder with more than this beside its skills is not there for them.
 _STRAY = "it is a link to nothing that can be copied"
+_PATH_UPWARDS = re.compile(r"(?<![\w.])(?:\.\./)+[\w.@+/-]*\w")
 Item = dict[str, Json]
 
 
@@ -43,28 +47,24 @@ class _Place(NamedTuple):
         return os.path.relpath(path, self.offer.repository or self.offer.start)
 
 
+class _Reference(NamedTuple):
+    skill: Candidate
+    path: str  # It lies outside that skill.
+
+
 def add_local(editing: Editing, source: Local, kind: ResourceKind | None, names: Sequence[str]) -> Added:
     layer, shown, disk = editing.layer_for_new(), folders.contract_home(source.path), editing.live.sources
     disk.require_readable(source.path)
-    spelling, warnings = spelt_for(layer, source.path)
-    offer = Offer(disk, folders.absolute(spelling, layer.folder), None, context_now(editing).version)
+    warn_if_outside(editing, spelling := spelt_for(layer, source.path))
+    offer = Offer(disk, folders.absolute(spelling, layer.folder), None, editing.context_now().version)
     kind = kind or _kind_of(offer, shown)
     if folders.is_within(source.path, editing.live.path(kind.folder)):
         raise failure("own-source", f"pi has {shown} already", hint="`reconcile keep` copies it into the profile")
-    added = _add(editing, _Place(offer, shown, lambda path: {"path": spelt_for(layer, path)[0]}), kind, names)
-    return added._replace(warnings=[*warnings, *added.warnings])
+    return _add(editing, _Place(offer, shown, lambda path: {"path": spelt_for(layer, path)}), kind, names)
 
 
-def add_repository(
-    editing: Editing,
-    source: Repository,
-    kind: ResourceKind | None,
-    names: Sequence[str],
-    progress: Progress,
-    add_plugin: Callable[[str, bool], Added],
-) -> Added:
-    """`add_plugin` translates the Claude Code plugin in a folder, with or without its skills."""
-    context = context_now(editing)
+def add_repository(editing: Editing, source: Repository, kind: ResourceKind | None, names: Sequence[str]) -> Added:
+    context = editing.context_now()
     origin = {"git": _as_spelt_in_profile(context, source.url)} | ({"ref": source.ref} if source.ref else {})
     item = YamlValue(editing.layer_for_new(), Node(origin, (0, 0)))
     remote, key = git.Remote(origin["git"]), git_key(origin["git"], source.ref)
@@ -74,7 +74,7 @@ def add_repository(
     if commit is None and context.network is Network.OFFLINE and remote.needs_network:
         raise failure("offline", f"{remote.url} is not in the cache yet", hint="run without --offline")
     if commit is None:
-        with progress(f"Fetching {remote.url}"):
+        with editing.progress(f"Fetching {remote.url}"):
             commit = remote.fetch(known or source.ref, list(context.applied_commits.values()))
     root = remote.checkout(commit)
     start = os.path.normpath(os.path.join(root, source.path))
@@ -91,23 +91,20 @@ def add_repository(
 
     place = _Place(offer, shown, spell)
     if not kind and is_plugin(start):
-        added = _add_plugin(editing, place, add_plugin)
+        added = _add_plugin(editing, place)
     else:
         added = _add(editing, place, kind or (SKILLS if start == root else _kind_of(offer, shown)), names)
-    return added._replace(source=remote.url, version=commit, pins={**added.pins, key: commit})
+    editing.versions[key] = commit
+    return added._replace(source=remote.url, version=commit)
 
 
-def _add_plugin(editing: Editing, place: _Place, add_plugin: Callable[[str, bool], Added]) -> Added:
+def _add_plugin(editing: Editing, place: _Place) -> Added:
     """Skills that need no translation come from git, as those of any repository do, so that `update` moves them."""
     skills = [each for each in place.offer.held if each.is_folder]
     if not skills or any(each.fault or (each.as_read and b"${CLAUDE_" in each.as_read[0]) for each in skills):
-        return add_plugin(place.offer.start, True)
-    own, rest = _add(editing, place, SKILLS, ()), add_plugin(place.offer.start, False)
-    return rest._replace(
-        contents={**own.contents, **rest.contents},
-        addresses=[*own.addresses, *rest.addresses],
-        warnings=[*own.warnings, *rest.warnings],
-    )
+        return add_claude(editing, place.offer.start)
+    own, rest = _add(editing, place, SKILLS, ()), add_claude(editing, place.offer.start, with_skills=False)
+    return rest._replace(contents={**own.contents, **rest.contents}, addresses=[*own.addresses, *rest.addresses])
 
 
 def _as_spelt_in_profile(context: Context, url: str) -> str:
@@ -121,12 +118,16 @@ def _kind_of(offer: Offer, shown: str) -> ResourceKind:
 
 
 def _add(editing: Editing, place: _Place, kind: ResourceKind, names: Sequence[str]) -> Added:
-    chosen, warnings = (_named(place, names), []) if names else _whole(place, kind)
+    chosen = _named(place, names) if names else _whole(place, kind, editing.warnings)
     for each in _undeclared(editing, kind, chosen):
         _lift_exclusion(editing, kind, each.path)
     missing = _undeclared(editing, kind, chosen)
     is_whole = len(missing) == len(chosen) and not names
-    unmet = _unmet_references(place, missing, chosen) if kind is SKILLS else []
+    unmet = (
+        [each for each in _references(place.offer, missing) if not _is_met_by_copies(each, chosen)]
+        if kind is SKILLS
+        else []
+    )
     groups = _groups(place, kind, chosen, unmet) if is_whole else {each.path: [each] for each in missing}
     items: list[Json] = []
     for path, members in groups.items():
@@ -135,18 +136,18 @@ def _add(editing: Editing, place: _Place, kind: ResourceKind, names: Sequence[st
         needed = [each for each in unmet if each.skill in members and folders.is_within(each.path, path)]
         if needed and (unneeded := _left_out_of_tree(editing, path, needed)) is not None:
             unwanted, copied, item = unwanted + unneeded, [path], item | {"tree": True}
-            unmet = [each for each in unmet if each not in needed or _lies_in(each.path, unwanted)]
-        strays = [link for link in _strays_in(place, copied) if not _lies_in(link, unwanted)]
-        warnings += [_left_out(place, link, _STRAY) for link in strays]
+            unmet = [each for each in unmet if each not in needed or _is_below_any(each.path, unwanted)]
+        strays = [link for link in _strays_in(place, copied) if not _is_below_any(link, unwanted)]
+        editing.warnings += [_left_out(place, link, _STRAY) for link in strays]
         unwanted += strays
         if unwanted:
             item = item | {"exclude": sorted({os.path.relpath(each, folder) for each in unwanted})}
         items.append(item["path"] if list(item) == ["path"] and len(members) == 1 else item)
     if items:
         editing.files.edit(editing.layer_for_new(), *(Append((kind.section,), item) for item in items))
-    warnings += _dead_references(editing, place, unmet) if unmet else []
-    found, warnings = [each.name for each in chosen], list(dict.fromkeys(warnings))
-    return Added(place.shown, None, {kind.section: found}, [(kind.section, name) for name in found], {}, warnings)
+    editing.warnings += _dead_references(editing, place, unmet) if unmet else []
+    found = [each.name for each in chosen]
+    return Added(place.shown, {kind.section: found}, [(kind.section, name) for name in found])
 
 
 def _named(place: _Place, names: Sequence[str]) -> list[Candidate]:
@@ -163,8 +164,8 @@ def _named(place: _Place, names: Sequence[str]) -> list[Candidate]:
     return list({each.path: each for each in chosen}.values())
 
 
-def _whole(place: _Place, kind: ResourceKind) -> tuple[list[Candidate], list[Notice]]:
-    """All that is on offer and that pi can load, and a warning for the rest."""
+def _whole(place: _Place, kind: ResourceKind, warnings: list[Notice]) -> list[Candidate]:
+    """All that is on offer and that pi can load. The rest is named in `warnings`."""
     offer = place.offer
     is_a_repository = offer.start == offer.repository
     if kind is SKILLS and (offer.held or is_a_repository):
@@ -178,7 +179,7 @@ def _whole(place: _Place, kind: ResourceKind) -> tuple[list[Candidate], list[Not
         hint = f"expected {kind.looks_like}; --package takes a repository as a pi package"
         hint = f"--skill NAME takes one of those that it holds: {others}" if others else hint
         raise failure("no-match", f"{place.shown} offers no {kind.section}", hint=hint)
-    warnings = [
+    warnings += [
         _left_out(place, each.path, str(each.fault or f"another {kind.noun} has its name"))
         for each in [*found, *(each for each in rest if each.name in sound)]
         if each not in chosen
@@ -192,7 +193,7 @@ def _whole(place: _Place, kind: ResourceKind) -> tuple[list[Candidate], list[Not
         warnings.append(Notice("left-out", message, hint="--skill NAME takes one"))
     if is_a_repository and (discovery.manifest_lists(offer.disk, offer.start) or {}).get("extensions"):
         warnings.append(Notice("left-out", "it has extensions for pi too", hint="--package takes it whole"))
-    return chosen, warnings
+    return chosen
 
 
 def _left_out(place: _Place, path: str, reason: str) -> Notice:
@@ -205,7 +206,7 @@ def _strays_in(place: _Place, paths: Iterable[str]) -> list[str]:
 
 
 def _groups(
-    place: _Place, kind: ResourceKind, chosen: list[Candidate], unmet: list[neighbours.Reference]
+    place: _Place, kind: ResourceKind, chosen: list[Candidate], unmet: list[_Reference]
 ) -> dict[str, list[Candidate]]:
     """The path of each item to write, and what it brings. An item for a folder also brings what is put there later."""
     offer = place.offer
@@ -240,17 +241,42 @@ def _others_at(place: _Place, kind: ResourceKind, path: str, chosen: list[Candid
     return [each.path for at in paths for each in kind.candidates(disk, at, True) if each.path not in wanted]
 
 
-def _unmet_references(place: _Place, new: list[Candidate], chosen: list[Candidate]) -> list[neighbours.Reference]:
-    offer = place.offer
-    root = offer.repository or os.path.dirname(offer.start)
-    found = neighbours.references(offer.disk, new, root)
-    return [each for each in found if not neighbours.is_met_by_copies(each, chosen)]
+def _references(offer: Offer, skills: Sequence[Candidate]) -> Iterator[_Reference]:
+    """What the skills' pages name with `../`, and what those pages name in turn. A path that is not there is prose."""
+    disk, root, own = offer.disk, offer.repository or os.path.dirname(offer.start), {each.path for each in skills}
+    for skill in skills:
+        pages, seen = list(_pages(disk, skill.path)), set()
+        for page in pages:
+            for text in _PATH_UPWARDS.findall((disk.read(page) or b"").decode(errors="replace")):
+                path = os.path.normpath(os.path.join(os.path.dirname(page), text))
+                is_inside = folders.is_within(disk.real_path(path), disk.real_path(root))
+                if path in seen or folders.overlap(path, skill.path) or not (is_inside and disk.exists(path)):
+                    continue
+                seen.add(path)
+                yield _Reference(skill, path)
+                if own.isdisjoint(folders.upwards(path)) and path.endswith(".md") and disk.is_file(path):
+                    pages.append(path)
 
 
-def _left_out_of_tree(editing: Editing, folder: str, needed: list[neighbours.Reference]) -> list[str] | None:
+def _is_met_by_copies(reference: _Reference, skills: Sequence[Candidate]) -> bool:
+    """Copies lie side by side under their names, so they reach each other if their sources do just that."""
+    folder = os.path.dirname(reference.skill.path)
+    return any(folders.is_within(reference.path, each.path) and each.path == f"{folder}/{each.name}" for each in skills)
+
+
+def _pages(disk: Disk, path: str) -> Iterator[str]:
+    if disk.is_file(path):
+        yield path
+        return
+    for entry in disk.listing(path):
+        if not entry.is_symlink() and entry.name != "node_modules" and (entry.is_dir() or entry.name.endswith(".md")):
+            yield from _pages(disk, entry.path)
+
+
+def _left_out_of_tree(editing: Editing, folder: str, needed: list[_Reference]) -> list[str] | None:
     """The shared files that no skill refers to. None if a tree would not do, as when another has its files' places."""
-    context = context_now(editing)
-    shared = neighbours.shared_files(context.disk, folder)
+    context = editing.context_now()
+    shared = list(trees.shared_in(context.disk, SKILLS, folder, trees.resources_in(context.disk, SKILLS, folder)))
     used = [each for each in shared if any(folders.overlap(each.path, reference.path) for reference in needed)]
     taken = selection.pick(context, SKILLS)
     if any(f"/{each.name}" in taken for each in used) or len(shared) - len(used) > _MOST_EXCLUSIONS:
@@ -258,13 +284,13 @@ def _left_out_of_tree(editing: Editing, folder: str, needed: list[neighbours.Ref
     return [each.path for each in shared if each not in used]
 
 
-def _dead_references(editing: Editing, place: _Place, unmet: list[neighbours.Reference]) -> Iterator[Notice]:
-    picks = selection.pick(context_now(editing), SKILLS).values()
+def _dead_references(editing: Editing, place: _Place, unmet: list[_Reference]) -> Iterator[Notice]:
+    picks = selection.pick(editing.context_now(), SKILLS).values()
     declared = [each.found for each in picks]
-    paths = sorted({each.path for each in unmet if not neighbours.is_met_by_copies(each, declared)})
+    paths = sorted({each.path for each in unmet if not _is_met_by_copies(each, declared)})
     owners = {path: each.name for each in place.offer.held for path in paths if folders.is_within(path, each.path)}
     if paths:
-        shown = ", ".join(map(place.relative, paths[:3])) + (f" and {len(paths) - 3} more" if paths[3:] else "")
+        shown = listed(list(map(place.relative, paths)), 3)
         around = os.path.commonpath([*paths, *(each.skill.path for each in unmet)])
         hint = f"an item with `path: {place.spell(around).get('path', '.')}` and `tree: true` keeps the layout"
         if around == place.offer.repository and place.offer.disk.is_dir(f"{around}/skills"):
@@ -274,18 +300,18 @@ def _dead_references(editing: Editing, place: _Place, unmet: list[neighbours.Ref
         yield Notice("left-out", f"the skills refer to what their copies will not find: {shown}", hint=hint)
 
 
-def _lies_in(path: str, paths: list[str]) -> bool:
+def _is_below_any(path: str, paths: list[str]) -> bool:
     return any(folders.is_within(path, each) for each in paths)
 
 
 def _undeclared(editing: Editing, kind: ResourceKind, chosen: list[Candidate]) -> list[Candidate]:
-    declared = {os.path.realpath(each.found.path) for each in selection.pick(context_now(editing), kind).values()}
+    declared = {os.path.realpath(each.found.path) for each in selection.pick(editing.context_now(), kind).values()}
     return [each for each in chosen if os.path.realpath(each.path) not in declared]
 
 
 def _lift_exclusion(editing: Editing, kind: ResourceKind, path: str) -> None:
     """Take back the exclusion of exactly this path, as `remove` writes it."""
-    context = context_now(editing)
+    context = editing.context_now()
     for item in reversed(context.profile.items(kind.section)):
         if is_downloaded(item.layer.file):
             continue

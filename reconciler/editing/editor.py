@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from reconciler.capture.tree import Copy, Merge, Withheld, is_declared
 from reconciler.documents.edits import Append, Comment, Delete, Edit, Set
 from reconciler.documents.values import MISSING, Json, KeyPath, Members, lookup
-from reconciler.editing.session import Editing, context_now, declared_now
+from reconciler.editing.session import Editing
 from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.ownership import Pattern, escape
 from reconciler.pi.sources import parse_source
@@ -15,7 +15,7 @@ from reconciler.sections import discovered
 from reconciler.sections.addresses import reading_among
 from reconciler.sections.registry import SECTIONS
 from reconciler.sections.resources.sources import is_glob
-from reconciler.system.errors import Address, failure
+from reconciler.system.errors import Address, Notice, ReconcileError, failure, lies_in
 from reconciler.system.wording import did_you_mean
 
 
@@ -31,7 +31,7 @@ def declare(editing: Editing, address: Address, value: Json, layer: Layer | None
 def undeclare(editing: Editing, address: Address) -> None:
     """Layer by layer from the strongest, since a weaker one would otherwise take its place."""
     spelling, made = SECTIONS[address[0]].spelling, []
-    while found := spelling.removal(context_now(editing), address) if spelling.removal else _removal(editing, address):
+    while found := spelling.removal(editing.context_now(), address) if spelling.removal else _removal(editing, address):
         layer, edit = found
         if not editing.is_writable(layer):
             name = "/".join(address if spelling.indivisible else map(escape, address))
@@ -136,12 +136,12 @@ def _references_in(value: Json, address: Address) -> Iterator[tuple[Address, Jso
 
 def _removal(editing: Editing, address: Address) -> tuple[Layer, Edit] | None:
     """The strongest line that declares this, if any does."""
-    context, claims = declared_now(editing)
+    context, claims = editing.declared_now()
     spelling = SECTIONS[address[0]].spelling
-    inside = [claim for claim in claims if claim.address[: len(address)] == address and claim.wants_something]
+    inside = [claim for claim in claims if lies_in(claim.address, address) and claim.wants_something]
     # A key may be written otherwise than its address has it, as `~/work/` is. Its claim then tells the line.
     lines = {claim.origin for claim in inside if len(address) == 2}
-    lines -= {claim.origin for claim in claims if claim.address[: len(address)] != address}
+    lines -= {claim.origin for claim in claims if not lies_in(claim.address, address)}
     for section in reversed(context.profile.mentions(address[0])):
         layer = section.layer
         is_whole_import = layer.imported and spelling.copies_files and len(address) == 2
@@ -157,9 +157,7 @@ def _removal(editing: Editing, address: Address) -> tuple[Layer, Edit] | None:
         return discovered.exclusion(context, address)
     if inside := [claim for claim in inside if not claim.traits.discovered]:
         hint = "remove what this line declares, or change it by hand"
-        raise failure(
-            "edit-refused", "this has no line of its own", address=address, origin=inside[0].origin, hint=hint
-        )
+        raise ReconcileError(Notice("edit-refused", "this has no line of its own", address, inside[0].origin, hint))
     return None
 
 

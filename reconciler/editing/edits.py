@@ -21,8 +21,7 @@ from reconciler.planning.undeclared import Part, parts_in
 from reconciler.profile.layers import Layer
 from reconciler.sections.context import Context
 from reconciler.sections.registry import SECTIONS
-from reconciler.system.errors import Address, Notice
-from reconciler.workflows.questions import Answers
+from reconciler.system.errors import Address, Notice, lies_in, prefixes
 
 BOTH_CHANGED = "both-changed"
 
@@ -34,7 +33,6 @@ class Wishes(NamedTuple):
     new: bool = False
     force: bool = False
     then_apply: bool = False
-    answers: Answers | None = None  # None where there is no one to ask.
     added: frozenset[Address] = frozenset()  # The new things that an answer takes in.
 
     def names(self, address: Address) -> bool:
@@ -45,7 +43,7 @@ class Wishes(NamedTuple):
         return not self.named or self.names(address)
 
     def asks_for_new(self, address: Address) -> bool:
-        return self.new or self.names(address) or any(address[:end] in self.added for end in range(len(address) + 1))
+        return self.new or self.names(address) or not self.added.isdisjoint(prefixes(address))
 
 
 class Edit(NamedTuple):
@@ -191,14 +189,9 @@ class Findings:
             elif obstacle := self._obstacle(claim):
                 replaced.setdefault(obstacle, []).append(edit)
             elif not same(edit.here, base) and not (base is MISSING and claim.conditions.takes_over):
-                is_implied = entry is None and same(
-                    claim.value, SECTIONS[claim.address[0]].spelling.implied(claim.address)
-                )
-                yield (
-                    edit._replace(base=claim.value, is_from_before=things_of(claim)[-1] not in self._shared)
-                    if is_implied
-                    else edit
-                )
+                if entry is None and same(claim.value, SECTIONS[claim.address[0]].spelling.implied(claim.address)):
+                    edit = edit._replace(base=claim.value, is_from_before=things_of(claim)[-1] not in self._shared)
+                yield edit
         for location, edits in replaced.items():
             yield self._replacement(location, edits)
 
@@ -232,9 +225,8 @@ class Findings:
             entry = self.entries.get(part.location)
             base = entry.base if entry else MISSING
             is_from_before = base is MISSING if entry else part.thing not in self._shared
-            yield Edit(
-                part.address, part.location, base, MISSING, self.found(part.location), part.claim, is_from_before
-            )
+            here = self.found(part.location)
+            yield Edit(part.address, part.location, base, MISSING, here, part.claim, is_from_before)
 
     def links_out(self) -> list[Notice]:
         message = "is a link, so it stays on this machine alone"
@@ -259,10 +251,10 @@ class Findings:
         needs, layers = SECTIONS[address[0]].spelling.needs, self.context.profile.layers
         for at, inner in [(address, value), *walk(value, address)]:
             needed = None if layer.is_personal else needs(self.context, at, inner)
-            if needed is None or any(needed[: len(taken)] == taken for taken in outcome.taken):
+            if needed is None or any(lies_in(needed, taken) for taken in outcome.taken):
                 continue
             shared = (claim for claim in self.claims.values() if not layers[claim.layer].is_personal)
-            if not any(claim.address[: len(needed)] == needed for claim in shared):
+            if not any(lies_in(claim.address, needed) for claim in shared):
                 names = " ".join(shlex.quote("/".join(each)) for each in (needed[:2], address))
                 message = f"it needs {'/'.join(needed)}, which the profile lacks, so it stays on this machine alone"
                 return Notice("not-kept", message, address, hint=f"`reconcile keep {names}` keeps both")
@@ -322,8 +314,7 @@ class Findings:
         strongest = max(edits, key=lambda edit: edit.claim.layer)
         address = strongest.address[: len(strongest.address) - len(strongest.location.path) + len(location.path)]
         base, declared = [edit.base for edit in edits], [edit.declared for edit in edits]
-        here = self.context.live.document(location.file).get(location.path)
-        return Edit(address, location, base, declared, here, strongest.claim, strongest.is_from_before)
+        return Edit(address, location, base, declared, self.found(location), strongest.claim, strongest.is_from_before)
 
     def _reordering(self, edit: Edit) -> Iterator[Edit]:
         """The ledger holds no order, so one that differs among the items that are here has an unknown base."""

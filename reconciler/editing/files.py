@@ -4,7 +4,8 @@ import os
 import stat
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 from reconciler.disk import Disk
 from reconciler.disk.overlay import Overlay
@@ -24,6 +25,7 @@ from reconciler.engine.store.writing import temporary_path, write_beside
 from reconciler.pi import files as pi_files
 from reconciler.planning.planned import ProfileWrites
 from reconciler.planning.selection import Selection
+from reconciler.profile.imports import as_imported, read_import
 from reconciler.profile.layers import Layer
 from reconciler.profile.loading import display_name
 from reconciler.report.things import Entry
@@ -34,8 +36,6 @@ from reconciler.system.errors import Origin, ReconcileError, failure
 
 _NEW_FILE = b"apiVersion: 1\n"
 Stored = tuple[bytes, int]  # A file's content and mode.
-
-
 _TEMPORARY_NAME = "profile"
 
 
@@ -105,8 +105,6 @@ class ProfileFiles:
         if (layer.file, layer.keys) not in self._drafts:
             stored = self._after[self._load(layer.file)]
             if layer.imported:
-                from reconciler.profile.imports import read_import
-
                 disk = Overlay.with_files(self.disk, {layer.file: stored})
                 value = read_import(disk, layer.imported.path, layer.name, Origin(layer.name))[0].value
             else:
@@ -118,11 +116,12 @@ class ProfileFiles:
         drafts, self._drafts = self._drafts, {}
         for layer, edits in ((draft.layer, draft.edits) for draft in drafts.values() if draft.edits):
             data = self.read(layer.file)
+            in_file = [replace(each, path=(*layer.keys, *each.path)) for each in edits]
             try:
                 if layer.imported:
                     new = _edited_json(data, layer.imported.stands_for, layer.folder, edits)
                 else:
-                    new = edit(_NEW_FILE if data is None else data, [_below(layer.keys, each) for each in edits])
+                    new = edit(_NEW_FILE if data is None else data, in_file)
             except yaml_text.YamlError as error:
                 origin = Origin(layer.name, *error.position)
                 raise failure("edit-refused", str(error), origin=origin, hint=error.hint) from None
@@ -175,9 +174,8 @@ class ProfileFiles:
             steps.add(path, contents.without_run_bit(new), after[1] if after else 0, address, before=start)
             action = Action.CREATE if before is None else Action.UPDATE if after else Action.DELETE
             change = Change(address, Location(Kind.FILE, path), action, Cause.PROFILE, old, new)
-            changes.append(
-                change._replace(displaces=before is not None and (self.overrules or path in self._displacing))
-            )
+            displaces = before is not None and (self.overrules or path in self._displacing)
+            changes.append(change._replace(displaces=displaces))
         if steps.refusals:
             hint = "make it writable, or change it where it is managed; what is new can go elsewhere with --to"
             raise ReconcileError(*(each._replace(address=(), hint=hint) for each in steps.refusals.values()))
@@ -192,7 +190,11 @@ class ProfileFiles:
                 is_new = self._before[path] is None
                 if is_new and os.path.lexists(path):
                     raise failure("file-exists", f"{display_name(path)} exists, and is never overwritten")
-                _make_folder(os.path.dirname(path), made)
+                for folder in reversed(
+                    list(takewhile(lambda each: not os.path.isdir(each), folders.upwards(path)[1:]))
+                ):
+                    os.mkdir(folder)
+                    made.append(folder)
                 made += [temporary_path(path, _TEMPORARY_NAME), *([path] if is_new else [])]
                 if after is None:
                     os.unlink(path)
@@ -225,13 +227,6 @@ class ProfileFiles:
         return real
 
 
-def _make_folder(folder: str, made: list[str]) -> None:
-    if not os.path.isdir(folder):
-        _make_folder(os.path.dirname(folder), made)
-        os.mkdir(folder)
-        made.append(folder)
-
-
 def _content(live: Live, stored: Stored | None) -> contents.Node:
     return contents.file_value(live.library.keep(stored[0]), stored[1]) if stored else MISSING
 
@@ -244,15 +239,7 @@ def _shown(change: Change, live: Live) -> Entry:
     return entry | {"diff": diff} if diff else entry
 
 
-def _below(keys: KeyPath, each: Edit) -> Edit:
-    if isinstance(each, Delete):
-        return Delete((*keys, *each.path), each.prune)
-    return type(each)((*keys, *each.path), each.value)
-
-
 def _edited_json(data: bytes | None, stands_for: str, root: str, edits: Iterable[Edit]) -> bytes:
-    from reconciler.profile.imports import as_imported
-
     form = pi_files.format_of(stands_for, root)
     whole: Json = parsing.parse(data or b"{}", form.dialect).value
     for each in (each for each in edits if not isinstance(each, Comment)):

@@ -11,8 +11,8 @@ from reconciler.editing import pinning
 from reconciler.editing.editor import declare
 from reconciler.editing.files import is_downloaded
 from reconciler.editing.outdated import Releases, Tracked
-from reconciler.editing.session import Editing, context_now
-from reconciler.engine.model.ownership import Subset, exact_spelling
+from reconciler.editing.session import Editing
+from reconciler.engine.model.ownership import Subset
 from reconciler.pi.install.trees import Tree, releases
 from reconciler.pi.resource_kinds import SKILLS
 from reconciler.planning.lock import tree_for
@@ -24,7 +24,6 @@ from reconciler.sections.packages import source_of
 from reconciler.sections.resources import sources
 from reconciler.sections.resources.offers import Offer
 from reconciler.system.errors import Notice, ReconcileError, failure
-from reconciler.system.progress import Progress
 from reconciler.workflows.verify import verify
 
 
@@ -64,14 +63,13 @@ def of_dependencies(editing: Editing, tracked: Tracked) -> list[Move]:
 
 
 def make(editing: Editing, moves: Sequence[Move]) -> None:
-    floating = pinning.floating_now(editing)
     for move in moves:
         try:
             _make(editing, move)
         except ReconcileError as error:
             raise ReconcileError(*(each._replace(address=move.tracked.address) for each in error.notices)) from None
-    pinning.pin_missing_trees(editing, pinning.from_npm_now(editing))
-    pinning.follow_edit(editing, floating, {})
+    pinning.pin_missing_trees(editing, pinning.floating_now(editing).from_npm.values())
+    pinning.follow_edit(editing)
 
 
 def _make(editing: Editing, move: Move) -> None:
@@ -110,7 +108,7 @@ def _follow_skills(editing: Editing, item: YamlValue, move: Move) -> None:
 
     def offer_at(commit: str) -> Offer:
         root = remote.checkout(remote.known_commit(commit) or remote.fetch(commit, [move.tracked.current]))
-        return Offer(disk, root, root, context_now(editing).version)
+        return Offer(disk, root, root, editing.context_now().version)
 
     def names_in(offer: Offer) -> list[str]:
         paths = filter(offer.is_inside, sources.expand(disk, offer.start, pattern))
@@ -130,8 +128,8 @@ _UNCONFIRMED = "unconfirmed"
 class Prover:
     """`choices` holds, for each thing, its moves from the best down."""
 
-    def __init__(self, editing: Editing, choices: Sequence[list[Move]], progress: Progress) -> None:
-        self._editing, self._choices, self._progress = editing, choices, progress
+    def __init__(self, editing: Editing, choices: Sequence[list[Move]]) -> None:
+        self._editing, self._choices = editing, choices
         self.taken: list[Move] = []
         self.refused: list[tuple[Move, list[Notice]]] = []
 
@@ -171,20 +169,19 @@ class Prover:
         return self._trial([], "the profile as it is")
 
     def _trial(self, made: list[Move], what: str) -> list[Notice]:
-        editing, saved = self._editing, self._editing.files
+        editing = self._editing
         # What is neither pinned nor installed has no version to stay at, so a trial that holds it back leaves it out.
         absent = [choice[0].tracked for choice in self._choices if choice[0].tracked.current is None]
         held = [each for each in absent if each.floats and all(move.tracked is not each for move in made)]
-        skip = [exact_spelling(each.address) for each in held if each.address[0] == "packages"]
-        request = replace(editing.request, subset=Subset.of((), skip), applying=False)
-        editing.files = saved.copy()
+        subset = Subset.exactly(skip=(each.address for each in held if each.address[0] == "packages"))
         try:
-            make(editing, made)
-            with self._progress(f"Proving {what} on a real pi"):
-                verdict = verify(request, sources=editing.files.preview())
+            with editing.trying():
+                make(editing, made)
+                with editing.progress(f"Proving {what} on a real pi"):
+                    verdict = verify(
+                        replace(editing.request, subset=subset, applying=False), sources=editing.files.preview()
+                    )
         except ReconcileError as error:
             return list(error.notices)
-        finally:
-            editing.files = saved
-        checks = [each for each in verdict.checks if each.status == UNCONFIRMED and request.subset.covers(each.address)]
+        checks = [each for each in verdict.checks if each.status == UNCONFIRMED and subset.covers(each.address)]
         return verdict.errors + [Notice(_UNCONFIRMED, each.detail, each.address) for each in checks]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import nodesemver
 
 from reconciler import git
-from reconciler.editing.session import Editing, context_now
+from reconciler.editing.session import Editing
 from reconciler.pi import facts
 from reconciler.pi.install import npm
 from reconciler.pi.install.npm import Npm
@@ -108,15 +108,15 @@ class Survey(NamedTuple):
         return [(each, found) for each, found in self.answers if not each.current == found.wanted == found.latest]
 
 
-def tracked_by(editing: Editing, progress: Progress) -> list[Tracked]:
+def tracked_by(editing: Editing) -> list[Tracked]:
     """What this machine's layers declare. A local package has no releases, and is left out."""
-    context = context_now(editing)
-    return [*_pi(context), *_packages(context), *_git_sources(context, progress)]
+    context = editing.context_now()
+    return [*_pi(context), *_packages(context), *_git_sources(context, editing.progress)]
 
 
 def tracked_servers(editing: Editing) -> Iterator[Tracked]:
     """One on loopback is left out, since each run takes its newest list."""
-    context = context_now(editing)
+    context = editing.context_now()
 
     def ask(server: Server, keys: Keys) -> Releases:
         return Releases(now := summary(model_servers.chosen_now(server, keys)), now)

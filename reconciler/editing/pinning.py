@@ -1,20 +1,20 @@
 """Writing pi.lock, and keeping it in step with an edit of the profile."""
 
 import os
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 
 from reconciler.documents.values import carry
 from reconciler.editing.files import ProfileFiles, is_downloaded
-from reconciler.editing.session import Editing, context_now
+from reconciler.editing.session import Editing
 from reconciler.engine.machine.fence import disk_for, require_writable
 from reconciler.engine.model.location import Location, Target
 from reconciler.pi.install.trees import Tree
 from reconciler.pi.sources import Source
 from reconciler.planning import lock
 from reconciler.profile.layers import YamlValue
-from reconciler.profile.lockfile import NAME, Lock, Locks, lock_key, lock_path, read_lock
+from reconciler.profile.lockfile import Lock, Locks, lock_key, lock_path, read_lock
 from reconciler.sections import packages
 from reconciler.sections.context import Network
 from reconciler.sections.model_servers import Server, declared_in, pin_of
@@ -33,22 +33,43 @@ def save_lock(target: Target, path: str, old: Lock | None, new: Lock) -> None:
     files.save()
 
 
-def lock_for(editing: Editing, written: YamlValue) -> str:
-    """The lock in which a source's pin belongs. pi.local.yaml has its own beside it, which stays on this machine."""
-    own = os.path.join(os.path.dirname(written.layer.file), NAME)
-    stored = _stored(editing, own)
-    if written.layer.is_personal or lock_key(written) in (*stored.pins_for(written), *stored.trees):
+def lock_for(editing: Editing, written: YamlValue, key: str = "") -> str:
+    """The lock in which the pin of a source belongs, or with a `key` that of a server's models.
+
+    pi.local.yaml has its own beside it, which stays on this machine.
+    """
+    own = lock_path(written.layer.file)
+    if written.layer.is_personal or (key or lock_key(written)) in _stored(editing, own).names:
         return own
     return lock_path(editing.selection.paths()[0])
 
 
-def pin(editing: Editing, written: YamlValue, version: str) -> None:
-    """Creates the lock where there is none."""
-    path = lock_for(editing, written)
+@contextmanager
+def _changing(editing: Editing, path: str) -> Iterator[Lock]:
+    """A change creates the lock where there is none."""
     stored = _stored(editing, path)
-    if stored.pins_for(written).get(lock_key(written)) != version:
+    before = stored.text()
+    yield stored
+    if (after := stored.text()) != before:
+        editing.files.write(path, after.encode())
+
+
+def pin(editing: Editing, written: YamlValue, version: str) -> None:
+    with _changing(editing, lock_for(editing, written)) as stored:
         stored.pins_for(written)[lock_key(written)] = version
-        editing.files.write(path, stored.text().encode())
+
+
+def pin_models(editing: Editing, server: Server, models: Models | None) -> None:
+    if server.written and models is not None:
+        with _changing(editing, lock_for(editing, server.written, server.lock_key)) as stored:
+            stored.models[server.lock_key] = server.chosen(models)
+
+
+def pin_tree(editing: Editing, written: YamlValue, tree: Tree | None) -> None:
+    """No lock is created."""
+    if tree is not None and _can_write(editing, path := lock_for(editing, written)):
+        with _changing(editing, path) as stored:
+            stored.trees[written.value] = tree
 
 
 def tree_for(editing: Editing, written: YamlValue, release: Source) -> Tree | None:
@@ -56,15 +77,6 @@ def tree_for(editing: Editing, written: YamlValue, release: Source) -> Tree | No
         offline = editing.request.network is Network.OFFLINE
         editing.trees[release] = lock.tree_for(written, release, editing.request.target, afresh=False, offline=offline)
     return editing.trees[release]
-
-
-def pin_tree(editing: Editing, written: YamlValue, tree: Tree | None) -> None:
-    """No lock is created."""
-    path = lock_for(editing, written)
-    if tree is not None and _can_write(editing, path):
-        stored = _stored(editing, path)
-        stored.trees[written.value] = tree
-        editing.files.write(path, stored.text().encode())
 
 
 def pin_missing_trees(editing: Editing, sources: Iterable[YamlValue]) -> None:
@@ -75,40 +87,8 @@ def pin_missing_trees(editing: Editing, sources: Iterable[YamlValue]) -> None:
             pin_tree(editing, written, tree_for(editing, written, release))
 
 
-def from_npm_now(editing: Editing) -> list[YamlValue]:
-    return list(lock.floating_in(editing.files.preview(), editing.selection).from_npm.values())
-
-
-def _pin_new_trees(editing: Editing) -> None:
-    """A lock from an earlier release stays without trees, since one tree would make it stale for lack of the rest."""
-    if not (now := from_npm_now(editing)):
-        return
-    before = lock.floating_in(editing.live.sources, editing.selection).from_npm
-    if not before or locks_now(editing).pins_trees():
-        with suppress(ReconcileError):  # The plan then says what the lock lacks.
-            pin_missing_trees(editing, [written for written in now if written.value not in before])
-
-
-def lock_for_models(editing: Editing, server: Server) -> str:
-    """As `lock_for`, for a server's models."""
-    assert server.written
-    own = os.path.join(os.path.dirname(server.written.layer.file), NAME)
-    if server.written.layer.is_personal or server.lock_key in _stored(editing, own).models:
-        return own
-    return lock_path(editing.selection.paths()[0])
-
-
-def pin_models(editing: Editing, server: Server, models: Models | None) -> None:
-    path = lock_for_models(editing, server)
-    stored = _stored(editing, path)
-    if models is not None and stored.models.get(server.lock_key) != server.chosen(models):
-        stored.models[server.lock_key] = server.chosen(models)
-        editing.files.write(path, stored.text().encode())
-
-
-def floating_now(editing: Editing) -> dict[str, YamlValue]:
-    """The sources without an exact version, by `lock_key`, with the changes so far."""
-    return dict(lock.floating_in(editing.files.preview(), editing.selection).items())
+def floating_now(editing: Editing) -> lock.Floating:
+    return lock.floating_in(editing.files.preview(), editing.selection)
 
 
 def has_lock(editing: Editing) -> bool:
@@ -120,61 +100,50 @@ def _can_write(editing: Editing, path: str) -> bool:
     return not is_downloaded(path) and editing.files.read(path) is not None
 
 
-def follow_edit(editing: Editing, before: Mapping[str, YamlValue], versions: Mapping[str, str]) -> None:
-    """Pin what has come to float, at `versions`, and drop the pins that the edit left unused. No lock is created."""
-    now = floating_now(editing)
-    for key, written in now.items():
-        if key in versions and has_lock(editing) and not is_pinned(editing, written):
-            pin(editing, written, versions[key])
-    for key, written in before.items():
-        path = lock_for(editing, written)
-        if key in now or is_downloaded(path) or key not in (stored := _stored(editing, path)).pins_for(written):
-            continue
-        # Other profiles share the lock.
-        is_unused = key in lock.unused_pins(editing.files.preview(), stored, lock.Floating({}, {}), path)
-        if is_unused:
-            editing.files.write(path, stored.without({key}).text().encode())
-    # `floating_now` leaves out the servers, exact versions, and pi.local.yaml, whose pins lie beside it.
+def follow_edit(editing: Editing) -> None:
+    """Pin what floats at `editing.versions`, and drop the pins that the edit left unused. No lock is created."""
+    paths = dict.fromkeys(lock_path(layer.file) for layer in editing.profile.layers)
+    if not (writable := [path for path in paths if _can_write(editing, path)]):
+        return
+    before, now = lock.floating_in(editing.live.sources, editing.selection), floating_now(editing)
     if has_lock(editing):
-        _pin_new_trees(editing)
+        locks = locks_now(editing)
+        for key, written in now.items():
+            if key in editing.versions and not locks.pin_of(written):
+                pin(editing, written, editing.versions[key])
+        # A lock from an earlier release stays without trees, since one tree would make it stale for lack of the rest.
+        if not before.from_npm or locks.pins_trees():
+            with suppress(ReconcileError):  # The plan then says what the lock lacks.
+                pin_missing_trees(editing, [each for key, each in now.from_npm.items() if key not in before.from_npm])
         if _stored(editing, lock_path(editing.selection.paths()[0])).models:
             _narrow_model_pins(editing)
-    shared = (layer for layer in editing.profile.layers if not layer.is_personal)
-    for path in dict.fromkeys(lock_path(layer.file) for layer in shared):
-        if _can_write(editing, path) and ((stored := _stored(editing, path)).models or stored.trees):
-            _drop_newly_unused(editing, path)
-    if any(layer.is_personal for layer in editing.profile.layers):
-        _drop_newly_unused(editing, os.path.join(os.path.dirname(editing.personal_layer().file), NAME))
+    for path in writable:
+        stored = _stored(editing, path)
+        unused = lock.unused_pins(editing.files.preview(), stored, now, path)
+        if unused := unused and unused - lock.unused_pins(editing.live.sources, stored, before, path):
+            editing.files.write(path, stored.without(unused).text().encode())
 
 
-def follow_keep(editing: Editing, before: Mapping[str, YamlValue]) -> list[Location]:
+def follow_keep(editing: Editing) -> list[Location]:
     """Pin what has come to float at the version that is installed here. Returns pi's entries that the pins rewrite."""
-    new = {key: written for key, written in floating_now(editing).items() if key not in before}
-    versions = {key: version for key in new if (version := lock.version_here(new[key], editing.live.target))}
-    follow_edit(editing, before, versions)
-    identities = [packages.identity_of(editing.context, new[key]) for key in versions if has_lock(editing)]
-    return [packages.ROOT.below(identity, "source").location for identity in identities]
+    before, rewritten = dict(lock.floating_in(editing.live.sources, editing.selection).items()), []
+    for key, written in floating_now(editing).items() if has_lock(editing) else ():
+        if key not in before and (version := lock.version_here(written, editing.live.target)):
+            editing.versions[key] = version
+            if isinstance(written.value, str):
+                rewritten.append(packages.ROOT.below(packages.identity_of(editing.context, written), "source").location)
+    follow_edit(editing)
+    return rewritten
 
 
 def _narrow_model_pins(editing: Editing) -> None:
     """`remove` excludes a discovered model, and the others stay as they were pinned."""
     pinnable = (server for server in declared_in(editing.profile) if server.is_pinnable)
     old = {(server.name, server.url): server for server in pinnable}
-    for server in declared_in(context_now(editing).profile):
+    for server in declared_in(editing.context_now().profile):
         before = old.get((server.name, server.url)) if server.is_pinnable else None
         if before and before.lock_key != server.lock_key:
             pin_models(editing, server, pin_of(before, editing.loaded.locks))
-
-
-def _drop_newly_unused(editing: Editing, path: str) -> None:
-    stored, nothing = _stored(editing, path), lock.Floating({}, {})
-    unused = lock.unused_pins(editing.files.preview(), stored, nothing, path)
-    if dropped := unused - lock.unused_pins(editing.live.sources, stored, nothing, path):
-        editing.files.write(path, stored.without(dropped).text().encode())
-
-
-def is_pinned(editing: Editing, written: YamlValue) -> bool:
-    return bool(locks_now(editing).pin_of(written))
 
 
 def locks_now(editing: Editing) -> Locks:

@@ -7,7 +7,7 @@ from reconciler.disk import Disk
 from reconciler.documents.values import MISSING, same
 from reconciler.editing import pinning
 from reconciler.editing.editor import address_named, undeclare
-from reconciler.editing.session import Declared, Editing, declared_now, plan_for_edit
+from reconciler.editing.session import Declared, Editing
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.claims import Claim, Mode
@@ -16,11 +16,11 @@ from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS
 from reconciler.planning.planned import Planned
 from reconciler.planning.validate import validate
 from reconciler.sections.registry import SECTIONS
-from reconciler.system.errors import Address, Notice, ReconcileError, failure
+from reconciler.system.errors import Address, Notice, ReconcileError, failure, lies_in
 
 
 def remove(texts: Sequence[str], editing: Editing) -> Planned:
-    before, floating = declared_now(editing), pinning.floating_now(editing)
+    before = editing.declared_now()
     known = {claim.address for claim in before.claims if claim.wants_something}
     known |= {notice.address for notice in before.context.skipped + before.context.errors}
     addresses = list(dict.fromkeys(address_named(text, known, "in the profile") for text in texts))
@@ -32,9 +32,9 @@ def remove(texts: Sequence[str], editing: Editing) -> Planned:
             hint = "name the things in it, or take the section out by hand"
             raise failure("usage", f"`{address[0]}` is a whole section", hint=hint)
         undeclare(editing, address)
-    pinning.follow_edit(editing, floating, {})
+    pinning.follow_edit(editing)
     _require_no_new_errors(editing)
-    return plan_for_edit(editing, before, addresses, _owning(editing, before, addresses))
+    return editing.plan_for_edit(before, addresses, _owning(editing, before, addresses))
 
 
 def _require_no_new_errors(editing: Editing) -> None:
@@ -58,9 +58,9 @@ def _owning(editing: Editing, before: Declared, addresses: list[Address]) -> Led
     What we took over still comes back, and what the profile reads is never touched.
     """
     live, entries = editing.live, dict(editing.ledger.entries)
-    staying = {claim.location for claim in declared_now(editing).claims}
+    staying = {claim.location for claim in editing.declared_now().claims}
     for claim in before.claims:
-        is_named = any(claim.address[: len(address)] == address for address in addresses)
+        is_named = any(lies_in(claim.address, address) for address in addresses)
         if not (is_named and claim.wants_something) or claim.location in staying:
             continue
         entry, found = entries.get(claim.location), _found(live, claim)

@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Callable, Container, Sequence
-from typing import NamedTuple
 
 from reconciler.documents.values import MISSING
-from reconciler.editing.session import Editing
+from reconciler.editing.session import Editing, How
 from reconciler.engine.apply.transaction import Run
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
@@ -17,7 +16,6 @@ from reconciler.profile.loading import PERSONAL_FILE
 from reconciler.report.view import PlanView, Show
 from reconciler.sections.secret_references import MISSING_SECRET
 from reconciler.system.errors import Address, Notice, ReconcileError
-from reconciler.system.progress import Progress, silently
 from reconciler.workflows import run as frame
 from reconciler.workflows.apply import converge
 
@@ -27,22 +25,9 @@ from reconciler.workflows.apply import converge
 Decide = Callable[[Editing], Planned]
 
 
-class How(NamedTuple):
-    dry_run: bool = False
-    apply: bool = True  # Without it, the profile is saved and the plan is only shown.
-    to: str | None = None  # The file that takes what is new.
-
-
-def edit_profile(
-    request: Request, decide: Decide, how: How, show: Show = lambda _view: None, progress: Progress = silently
-) -> PlanView:
+def edit_profile(request: Request, decide: Decide, how: How, show: Show = lambda _view: None) -> PlanView:
     """The view's `profile` holds the changes to the profile's files."""
-    planner = _Planner(decide, how.to)
-    if how.apply and not how.dry_run:
-        view = converge(request, show, progress, planner.plan)
-        is_saved = view.run and view.status != "rolled-back"
-        view.has_edited_profile = bool(is_saved and view.profile and view.profile["changes"])
-        return view
+    planner = _Planner(decide, how)
 
     def saving(ledger: Ledger, live: Live, warnings: list[Notice]) -> frame.Work:
         planned = planner.plan(request, ledger, live, warnings)
@@ -57,7 +42,16 @@ def edit_profile(
             view, save, selection.name, lambda: commit_of(selection), despite_conflicts=True, began=request.began
         )
 
-    return frame.preview(request.target, saving) if how.dry_run else frame.run(request.target, saving, show, progress)
+    if how.dry_run:
+        view = frame.preview(request.target, saving)
+    elif how.apply:
+        view = converge(request, show, how.progress, planner.plan)
+        is_saved = view.run and view.status != "rolled-back"
+        view.has_edited_profile = bool(is_saved and view.profile and view.profile["changes"])
+    else:
+        view = frame.run(request.target, saving, show, how.progress)
+    planner.decided.conclude(view)
+    return view
 
 
 def refusing_hidden_text(planned: Planned, own: Container[Address] = ()) -> Planned:
@@ -67,39 +61,40 @@ def refusing_hidden_text(planned: Planned, own: Container[Address] = ()) -> Plan
 
 
 class _Planner:
-    def __init__(self, decide: Decide, to: str | None) -> None:
-        self._decide, self._to = decide, to
+    decided: Editing  # The last attempt that the command was asked about.
+
+    def __init__(self, decide: Decide, how: How) -> None:
+        self._decide, self._how = decide, how
         self._last: Planned | None = None
-        self._transaction = ""
 
     def plan(self, request: Request, ledger: Ledger, live: Live, warnings: Sequence[Notice]) -> Planned:
         try:
-            return self._plan(request, ledger, live, warnings)
+            return self._plan(Editing(request, ledger, live, warnings, self._how))
         except ReconcileError as error:
             if not request.target.project:
                 raise
             raise ReconcileError(*with_project_flag(error.notices)) from None
 
-    def _plan(self, request: Request, ledger: Ledger, live: Live, warnings: Sequence[Notice]) -> Planned:
-        editing = Editing(request, ledger, live, warnings, self._to)
-        if self._last and ledger.transaction != self._transaction and _is_saved(self._last, live):
+    def _plan(self, editing: Editing) -> Planned:
+        request, last = editing.request, self._last
+        if last and editing.ledger.transaction != self.decided.ledger.transaction and _is_saved(last, editing.live):
             # An earlier transaction of this run saved the profile, so only the rest of the apply is left.
-            writes = self._last.profile_writes._replace(changes=(), steps=())
-            return editing.plan_after(self._last.request.subset)._replace(profile_writes=writes)
-        planned = self._decide(editing)
+            writes = last.profile_writes._replace(changes=(), steps=())
+            return editing.plan_after(last.request.subset)._replace(profile_writes=writes)
+        planned, self.decided = self._decide(editing), editing
         if request.rehearsal and editing.files:
             request.rehearsal.sources = editing.files.preview()
         writes = editing.files.writes(planned.context.live, editing.selection)
         writes = writes._replace(shown={**(writes.shown or {}), **editing.report})
         new = [change.location.file for change in writes.changes if change.before is MISSING]
         shared = [path for path in new if os.path.basename(path) != PERSONAL_FILE]
-        ignored = ignored_by_git(shared, editing.selection.paths()[0])
-        planned = planned._replace(plan=planned.plan.with_notices(warnings=ignored))
         if writes.changes and planned.context.refused:
             _require_allowed(editing, planned)
-        if request.applying and writes.changes:
-            planned = _failing_if_blocked(planned)
-        self._last, self._transaction = planned._replace(profile_writes=writes), ledger.transaction
+        plan = planned.plan.with_notices(
+            warnings=ignored_by_git(shared, editing.selection.paths()[0]),
+            errors=_blockers(planned) if request.applying and writes.changes else (),
+        )
+        self._last = planned._replace(plan=plan, profile_writes=writes)
         return self._last
 
 
@@ -114,11 +109,10 @@ def _require_allowed(editing: Editing, planned: Planned) -> None:
         raise ReconcileError(*new)
 
 
-def _failing_if_blocked(planned: Planned) -> Planned:
+def _blockers(planned: Planned) -> list[Notice]:
     """A run that cannot be finished would only be rolled back, so it is not begun."""
     blockers = [change.conditions.blocker.notice for change in planned.plan.changes if change.conditions.blocker]
-    errors = [notice for notice in blockers if notice.code != MISSING_SECRET]
-    return planned._replace(plan=planned.plan.with_notices(errors=errors))
+    return [notice for notice in blockers if notice.code != MISSING_SECRET]
 
 
 def _is_saved(planned: Planned, live: Live) -> bool:

@@ -8,7 +8,7 @@ from reconciler.documents.values import Json, as_map
 from reconciler.editing import pinning
 from reconciler.editing.editor import declare
 from reconciler.editing.files import is_downloaded
-from reconciler.editing.session import Editing, context_now
+from reconciler.editing.session import Editing
 from reconciler.editing.sources import Added
 from reconciler.pi import files
 from reconciler.pi.secret_files import readable
@@ -19,7 +19,6 @@ from reconciler.sections.model_servers import ANTHROPIC_APIS, Server, Trust
 from reconciler.servers import listing
 from reconciler.servers.listing import Listing, summary
 from reconciler.system.errors import Notice, ReconcileError, failure
-from reconciler.system.progress import Progress
 from reconciler.system.wording import counted
 
 _SECONDS_FOR_WRONG_GUESSES = 2
@@ -30,14 +29,14 @@ _COMPAT = dict.fromkeys((listing.OLLAMA, listing.LM_STUDIO, listing.VLLM), _PLAI
 _COMPAT |= dict.fromkeys((listing.LLAMA_CPP, listing.ROUTER), _PLAIN | _THROUGH_THE_TEMPLATE)
 
 
-def add_provider(editing: Editing, name: str, typed: str, key: str | None, trust: Trust, progress: Progress) -> Added:
+def add_provider(editing: Editing, name: str, typed: str, key: str | None) -> Added:
     """What the profile already says of this provider stays, but for its address and a new key."""
     root = _root_of(typed)
     _require_usable(editing, name, key)
     had = model_servers.fields_in(editing.profile).get(name, {})
     given = {"apiKey": key} if key else {}
-    with progress(f"Asking {root} for its models"):
-        server, answer, warnings = _identify(editing, Server(name, had | given), root, trust)
+    with editing.progress(f"Asking {root} for its models"):
+        server, answer = _identify(editing, Server(name, had | given), root)
     kind = answer.kind if answer else ""
     wanted: dict[str, Json] = {field: server.provider[field] for field in ("api", "baseUrl")} | given
     if not (key or "apiKey" in had or _has_own_key(editing, name)):
@@ -51,13 +50,17 @@ def add_provider(editing: Editing, name: str, typed: str, key: str | None, trust
     else:
         declare(editing, server.address, wanted)
     if answer is None:
-        return Added(root, None, {}, [server.address], {}, warnings)
-    declared = {each.name: each for each in model_servers.declared_in(context_now(editing).profile)}
+        return Added(root, {}, [server.address])
+    declared = {each.name: each for each in model_servers.declared_in(editing.context_now().profile)}
     listing.remember(declared.get(name, server).list_name, server.url, answer)
     if name in declared and declared[name].is_pinnable and pinning.has_lock(editing):
         pinning.pin_models(editing, declared[name], answer.models)
     contents = {"providers": [f"{name}, with {counted(len(server.chosen(answer.models)), 'model')}"]}
-    return Added(f"{kind} at {root}", None, contents, [server.address], {})
+    return Added(f"{kind} at {root}", contents, [server.address])
+
+
+def _trust(editing: Editing) -> Trust:
+    return Trust.DRY_RUN if editing.how.dry_run else Trust.FULL
 
 
 def _root_of(typed: str) -> str:
@@ -89,9 +92,9 @@ def _has_own_key(editing: Editing, name: str) -> bool:
     return "apiKey" in in_models or name in readable(root, files.AUTH) or name in editing.context.release.providers
 
 
-def _identify(editing: Editing, start: Server, root: str, trust: Trust) -> tuple[Server, Listing | None, list[Notice]]:
+def _identify(editing: Editing, start: Server, root: str) -> tuple[Server, Listing | None]:
     """Try the addresses and APIs that the server may have. Only a dry run that lacks its key goes on without answer."""
-    api = start.provider.get("api", "openai-chat")
+    api, trust = start.provider.get("api", "openai-chat"), _trust(editing)
     guesses = [] if api in ANTHROPIC_APIS else [(api, f"{root}/v1"), (api, root)]
     guesses.append((api if api in ANTHROPIC_APIS else "anthropic", root))
     servers = [start._replace(provider=start.provider | {"api": api, "baseUrl": url}) for api, url in guesses]
@@ -104,35 +107,37 @@ def _identify(editing: Editing, start: Server, root: str, trust: Trust) -> tuple
         (answer,) = model_servers.ask([(server, keys)], afresh=True, may_load=trust is Trust.FULL)
         if isinstance(answer, Listing):
             is_anthropic = answer.kind == listing.ANTHROPIC and "api" not in start.provider
-            return servers[-1] if is_anthropic else server, answer, []
+            return servers[-1] if is_anthropic else server, answer
         failures.append(answer)
         if (spent := spent + time.monotonic() - began) > _SECONDS_FOR_WRONG_GUESSES:
             break
     notice = min(failures, key=lambda each: each.message.endswith("404"))  # A wrong guess says the least.
     if keys.lacking:
-        return servers[0], None, [notice]
+        editing.warnings.append(notice)
+        return servers[0], None
     if "apiKey" not in start.provider and "key" in notice.hint:
         notice = notice._replace(hint="check its address; if it needs a key, add `--key` with '$NAME' or '!COMMAND'")
     raise ReconcileError(notice)
 
 
-def update_lists(editing: Editing, named: Sequence[Server], trust: Trust, progress: Progress) -> list[dict[str, Json]]:
+def update_lists(editing: Editing, named: Sequence[Server]) -> list[dict[str, Json]]:
     """Ask these afresh, and pin their answers. Returns the moves. A server that fails only gives a warning."""
-    context, moves = context_now(editing), []
-    with progress("Asking the model servers"):
+    context, trust, moves = editing.context_now(), _trust(editing), []
+    with editing.progress("Asking the model servers"):
         keyed = [(server, model_servers.keys_for(server, editing.live, trust)) for server in named]
         answers = model_servers.ask_with_keys(keyed, may_load=trust is Trust.FULL)
     for server, answer in zip(named, answers, strict=True):
+        assert server.written
         before = model_servers.current(server, context.locks)
         if isinstance(answer, Notice):
-            editing.warnings = [*editing.warnings, answer]
+            editing.warnings.append(answer)
             continue
         after = server.chosen(answer.models)
-        if server.is_pinnable and not is_downloaded(pinning.lock_for_models(editing, server)):
+        if server.is_pinnable and not is_downloaded(pinning.lock_for(editing, server.written, server.lock_key)):
             pinning.pin_models(editing, server, after)
         elif model_servers.pin_of(server, context.locks) not in (None, after):
-            notice = server.notice("its models have changed, but a pi.lock from git pins them", "update them there")
-            editing.warnings = [*editing.warnings, notice]
+            message = "its models have changed, but a pi.lock from git pins them"
+            editing.warnings.append(server.notice(message, "update them there"))
             continue
         listing.remember(server.list_name, server.url, answer)
         if after != before:
@@ -143,7 +148,7 @@ def update_lists(editing: Editing, named: Sequence[Server], trust: Trust, progre
 
 def pin_unpinned_lists(editing: Editing) -> None:
     """Pin each at its last answer, so that a lock which `update` has begun is whole."""
-    context = context_now(editing)
+    context = editing.context_now()
     for server in model_servers.declared_in(context.profile):
         if server.is_pinnable and pinning.has_lock(editing) and model_servers.pin_of(server, context.locks) is None:
             pinning.pin_models(editing, server, model_servers.current(server, context.locks))

@@ -1,7 +1,8 @@
 """One attempt at editing the profile: what it is now, where a change goes, and the plan with the changes made."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -13,9 +14,9 @@ from reconciler.editing.files import ProfileFiles, is_downloaded
 from reconciler.editing.merging import Spares, with_edits_spared
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claims import Claim
-from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.model.ledger import Entry, Ledger
 from reconciler.engine.model.location import Kind
-from reconciler.engine.model.ownership import Subset, exact_spelling
+from reconciler.engine.model.ownership import Subset
 from reconciler.pi.install.trees import Tree
 from reconciler.pi.sources import Source
 from reconciler.planning.plan import load, prepare
@@ -24,26 +25,49 @@ from reconciler.planning.review import Reviewer
 from reconciler.planning.selection import checked_out, followed, select
 from reconciler.profile.layers import Layer, Profile
 from reconciler.profile.loading import PERSONAL_FILE, display_name
+from reconciler.report.view import PlanView
 from reconciler.secrets import redactor
 from reconciler.sections.context import Context
 from reconciler.sections.registry import SECTIONS, compile_profile, ownership_of
 from reconciler.system import folders
-from reconciler.system.errors import Address, Notice, failure
+from reconciler.system.errors import Address, Notice, failure, prefixes
+from reconciler.system.progress import Progress, silently
+from reconciler.workflows.questions import Answers
+
+
+class How(NamedTuple):
+    """How a command is run, whatever its edit is."""
+
+    dry_run: bool = False
+    apply: bool = True  # Without it, the profile is saved and the plan is only shown.
+    to: str | None = None  # The file that takes what is new.
+    progress: Progress = silently
+    answers: Answers | None = None  # None where there is no one to ask.
+
+
+class Declared(NamedTuple):
+    context: Context  # Its errors are not raised, so that a command can take out what is faulty.
+    claims: list[Claim]
 
 
 class Editing:
     """Nothing is loaded or planned until it is asked for, and nothing twice."""
 
-    def __init__(self, request: Request, ledger: Ledger, live: Live, warnings: Sequence[Notice], to: str | None):
+    def __init__(
+        self, request: Request, ledger: Ledger, live: Live, warnings: Sequence[Notice] = (), how: How | None = None
+    ):
         chosen = request.selection or select(request.choice, followed(request.target, ledger))
         self.selection = checked_out(chosen, request.network)
         self.request = replace(request, selection=self.selection)
-        self.ledger, self.live, self.warnings = ledger, live, warnings
+        self.ledger, self.live, self.warnings = ledger, live, list(warnings)
+        self.how = how or How()
+        self.progress = self.how.progress
         self.files = ProfileFiles(self.live.sources)
         self.report: dict[str, Json] = {}  # More fields for the view's `profile`, with secrets masked.
+        self.versions: dict[str, str] = {}  # What each new floating source comes to, by `lock_key`, for a lock to pin.
         self.trees: dict[Source, Tree | None] = {}  # What npm has resolved, so that no plan asks again.
         self.reviewer = Reviewer()
-        self._to = to
+        self.conclude: Callable[[PlanView], None] = lambda _view: None  # Adds the command's own result to the run's.
 
     @cached_property
     def loaded(self) -> Loaded:
@@ -57,7 +81,25 @@ class Editing:
     @cached_property
     def context(self) -> Context:
         """For spelling an address, which does not depend on the changes."""
-        return _context_of(self, self.loaded, self.live)
+        return self._context_of(self.loaded, self.live)
+
+    def context_now(self) -> Context:
+        """A context for the profile with the changes so far. Nothing is compiled yet."""
+        live = Live(self.request.target, self.files.preview())
+        loaded = load(self.request, self.selection, live, self.ledger)
+        live.disk = self.live.disk
+        return self._context_of(loaded, live if self.files else self.live)
+
+    def _context_of(self, loaded: Loaded, live: Live) -> Context:
+        profile, network = loaded.profile.seen_from(live.root), self.request.network
+        redactor.learn([layer.root.value for layer in profile.layers])
+        return Context(
+            profile, live, self.ledger, ownership_of(profile), loaded.locks, network, checkout=self.selection.checkout
+        )
+
+    def declared_now(self) -> Declared:
+        context = self.context_now()
+        return Declared(context, compile_profile(context, Subset()).claims)
 
     def plan_before(self, subset: Subset | None = None) -> Planned:
         """The plan for the profile as it is. Its layers have the same nodes as `profile`, so `keys_of` takes both."""
@@ -76,6 +118,39 @@ class Editing:
         planned = prepare(request, ledger or self.ledger, live, self.warnings)
         live.disk = self.live.disk  # The run that saves the changes must find what is really there.
         return with_edits_spared(planned, spares)
+
+    def plan_for_edit(self, before: Declared, named: Sequence[Address] = (), ledger: Ledger | None = None) -> Planned:
+        """Plan for what is `named`, and for all else that the edit changed, such as the dependencies of a new skill.
+
+        Other differences between the machine and the profile are left alone. With a `ledger`, the plan prunes.
+        """
+        after = self.declared_now()
+        old, new = ({claim.location: claim for claim in each.claims} for each in (before, after))
+        touched, asked_for = set(named), set(named)
+        for location in old.keys() | new.keys():
+            if not (location in old and location in new and same(old[location].value, new[location].value)):
+                address = (new.get(location) or old[location]).address
+                touched.add(address if location.kind is Kind.VALUE else address[:2])
+        # An address that was never applied and is no longer declared would be an error in a subset.
+        known: list[Claim | Entry] = [*after.claims, *(ledger or self.ledger).entries.values()]
+        only = sorted(touched & {outer for each in known for outer in prefixes(each.address)[1:]})
+        self.request = replace(self.request, prunes=ledger is not None)
+
+        def spares(edit: Edit) -> bool:
+            """A value that the command itself sets is the user's newer word."""
+            is_named = not asked_for.isdisjoint(prefixes(edit.address)[1:])
+            return not (is_named and edit.location.kind is Kind.VALUE and edit.has_changed_in_profile)
+
+        return self.plan_after(Subset.exactly(only) if only else Subset.of((), SECTIONS), ledger, spares)
+
+    @contextmanager
+    def trying(self) -> Iterator[None]:
+        """The changes that are made in the block last only as long as it does."""
+        kept, self.files = self.files, self.files.copy()
+        try:
+            yield
+        finally:
+            self.files = kept
 
     def discard_changes(self) -> None:
         self.files = ProfileFiles(self.live.sources)
@@ -100,14 +175,11 @@ class Editing:
 
     def layer_for_new(self) -> Layer:
         """`--to`, or else the first profile file, or where a change to that goes."""
-        if self._to is None and self.request.target.setup:
-            return self.writable(self.profile.layers[0])
-        if self._to is None:
-            first = self.selection.paths()[0]
-            return self.personal_layer() if is_downloaded(first) else self._layer_of(first)
-        path = folders.absolute(self._to)
+        if self.how.to is None:
+            return self.writable(self.profile.layers[0] if self.request.target.setup else self.first_layer())
+        path = folders.absolute(self.how.to)
         is_personal = os.path.realpath(path) == os.path.realpath(self.live.path(PERSONAL_FILE))
-        is_personal = is_personal or (self._to == PERSONAL_FILE and not os.path.exists(path))
+        is_personal = is_personal or (self.how.to == PERSONAL_FILE and not os.path.exists(path))
         if is_personal and not self.request.target.project:
             return self.personal_layer()
         return self._layer_of(path)
@@ -136,59 +208,3 @@ class Editing:
             names.append(PERSONAL_FILE)
         hint = f"name one of: {', '.join(dict.fromkeys(names))}"
         raise failure("usage", f"{display_name(path)} is not a YAML file of this profile", hint=hint)
-
-
-class Declared(NamedTuple):
-    context: Context  # Its errors are not raised, so that a command can take out what is faulty.
-    claims: list[Claim]
-
-
-def context_now(editing: Editing) -> Context:
-    """A context for the profile with the changes so far. Nothing is compiled yet."""
-    live = Live(editing.request.target, editing.files.preview())
-    loaded = load(editing.request, editing.selection, live, editing.ledger)
-    live.disk = editing.live.disk
-    return _context_of(editing, loaded, live if editing.files else editing.live)
-
-
-def _context_of(editing: Editing, loaded: Loaded, live: Live) -> Context:
-    request = editing.request
-    profile = loaded.profile.seen_from(live.root)
-    redactor.learn([layer.root.value for layer in profile.layers])
-    context = Context(profile, live, editing.ledger, ownership_of(profile), loaded.locks, request.network)
-    context.checkout = editing.selection.checkout
-    return context
-
-
-def declared_now(editing: Editing) -> Declared:
-    context = context_now(editing)
-    return Declared(context, compile_profile(context, Subset()).claims)
-
-
-def plan_for_edit(
-    editing: Editing, before: Declared, named: Sequence[Address], ledger: Ledger | None = None
-) -> Planned:
-    """Plan for what is `named`, and for all else that the edit changed, such as the dependencies of a new skill.
-
-    Other differences between the machine and the profile are left alone. With a `ledger`, the plan prunes.
-    """
-    after = declared_now(editing)
-    old, new = ({claim.location: claim for claim in each.claims} for each in (before, after))
-    touched, asked_for = set(named), set(named)
-    for location in old.keys() | new.keys():
-        if not (location in old and location in new and same(old[location].value, new[location].value)):
-            address = (new.get(location) or old[location]).address
-            touched.add(address if location.kind is Kind.VALUE else address[:2])
-    # An address that was never applied and is no longer declared would be an error in a subset.
-    known = [claim.address for claim in after.claims]
-    known += [entry.address for entry in (ledger or editing.ledger).entries.values()]
-    touched &= {address[:length] for address in known for length in range(2, len(address) + 1)}
-    only = [exact_spelling(address) for address in sorted(touched)]
-    editing.request = replace(editing.request, prunes=ledger is not None)
-
-    def spares(edit: Edit) -> bool:
-        """A value that the command itself sets is the user's newer word."""
-        is_named = any(edit.address[:length] in asked_for for length in range(2, len(edit.address) + 1))
-        return not (is_named and edit.location.kind is Kind.VALUE and edit.has_changed_in_profile)
-
-    return editing.plan_after(Subset.of(only, () if only else SECTIONS), ledger, spares)

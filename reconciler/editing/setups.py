@@ -4,8 +4,8 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from reconciler.editing.run import How, edit_profile
-from reconciler.editing.session import Declared, Editing, declared_now, plan_for_edit
+from reconciler.editing.run import edit_profile
+from reconciler.editing.session import Declared, Editing, How
 from reconciler.engine.machine.live import Live
 from reconciler.engine.store.state import State
 from reconciler.planning.planned import Request
@@ -14,21 +14,10 @@ from reconciler.report.view import PlanView, Show
 from reconciler.sections.context import Network
 from reconciler.system import setups
 from reconciler.system.errors import ReconcileError
-from reconciler.system.progress import Progress
-from reconciler.workflows.questions import Answers
 from reconciler.workflows.setups import Command, Views, across, in_each
 
 
-def edit_setups(
-    request: Request,
-    command: Command,
-    how: How,
-    show: Show,
-    progress: Progress,
-    answers: Answers | None = None,
-    *,
-    once: bool = False,
-) -> PlanView:
+def edit_setups(request: Request, command: Command, how: How, show: Show, *, once: bool = False) -> PlanView:
     """With `once`, only the main one runs the command, since it edits what all share."""
 
     def run(requests: list[Request], command: Command, show: Show) -> Views:
@@ -41,15 +30,15 @@ def edit_setups(
             name = name_of(request)
             if name not in before or not editors - {name} or (name in views and views[name].status == "failed"):
                 return PlanView("in-sync")
-            decide = partial(plan_for_edit, before=before[name], named=())
-            return edit_profile(request, decide, how, lambda view: show(replace(view, profile=None)), progress)
+            decide = partial(Editing.plan_for_edit, before=before[name])
+            return edit_profile(request, decide, how, lambda view: show(replace(view, profile=None)))
 
         for name, view in in_each(followers, follow, show).items() if editors else ():
             if view.status != "in-sync":
                 views[name] = views[name].followed_by(view) if name in views else replace(view, profile=None)
         return views
 
-    return across(request, command, show, answers, run)
+    return across(request, command, show, how.answers, run)
 
 
 def _as_applied(request: Request) -> Request:
@@ -62,5 +51,5 @@ def _declared(request: Request) -> Declared | None:
     if target.setup and not setups.is_applied(target.agent_dir):
         return None
     with suppress(ReconcileError, OSError):
-        return declared_now(Editing(request, State(target.root).load_ledger()[0], Live(target), (), None))
+        return Editing(request, State(target.root).load_ledger()[0], Live(target)).declared_now()
     return None

@@ -10,6 +10,7 @@ from reconciler import git
 from reconciler.capture.claude.reading import is_plugin
 from reconciler.disk import Disk
 from reconciler.documents.values import Json
+from reconciler.editing.session import Editing
 from reconciler.pi import discovery
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.locate import read_manifest
@@ -48,11 +49,9 @@ class Added(NamedTuple):
     """What one source comes to."""
 
     source: str
-    version: str | None
     contents: Mapping[str, Sequence[str]]  # The names of what it brings, by section.
     addresses: Sequence[Address]
-    pins: Mapping[str, str]  # For pi.lock, by `lock_key`.
-    warnings: Sequence[Notice] = ()
+    version: str | None = None  # Only what comes from a registry or a repository has one.
     skipped: Sequence[Notice] = ()
 
     def shown(self) -> dict[str, Json]:
@@ -61,14 +60,16 @@ class Added(NamedTuple):
         return entry | {"version": self.version} if self.version else entry
 
 
-def spelt_for(layer: Layer, path: str) -> tuple[str, list[Notice]]:
-    """A local path as a layer writes it, and a warning if it will not travel with the profile."""
+def spelt_for(layer: Layer, path: str) -> str:
+    """A local path as a layer writes it."""
     real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
-    if folders.is_within(real, layer.folder):
-        return os.path.relpath(real, layer.folder), []
-    spelling = folders.contract_home(path)
-    message = f"{spelling} lies outside the profile's folder, so other machines need it in the same place"
-    return spelling, [] if layer.is_personal else [Notice("outside-profile", message)]
+    return os.path.relpath(real, layer.folder) if folders.is_within(real, layer.folder) else folders.contract_home(path)
+
+
+def warn_if_outside(editing: Editing, spelling: str) -> None:
+    if folders.is_anchored(spelling) and not editing.layer_for_new().is_personal:
+        message = f"{spelling} lies outside the profile's folder, so other machines need it in the same place"
+        editing.warnings.append(Notice("outside-profile", message))
 
 
 def read_source(

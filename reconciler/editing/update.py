@@ -1,7 +1,7 @@
 """`update`: move pi.lock and the profile's pins, prove the result, and plan for what moved."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
+from functools import partial
 from typing import NamedTuple
 
 from reconciler.documents.values import Json
@@ -11,19 +11,18 @@ from reconciler.editing.edits import BOTH_CHANGED
 from reconciler.editing.files import is_downloaded
 from reconciler.editing.moves import Move, Prover
 from reconciler.editing.outdated import Tracked, survey, tracked_by
-from reconciler.editing.run import How, edit_profile, refusing_hidden_text
-from reconciler.editing.session import Declared, Editing, declared_now, plan_for_edit
-from reconciler.editing.setups import edit_setups
+from reconciler.editing.run import refusing_hidden_text
+from reconciler.editing.session import Declared, Editing
 from reconciler.engine.model.ownership import ABOVE_ALL, POLICY_CODE, Policy
 from reconciler.planning.lock import resolve, version_here
-from reconciler.planning.planned import Planned, Request
+from reconciler.planning.planned import Planned
 from reconciler.planning.review import HIDDEN_TEXT
 from reconciler.profile.lockfile import lock_key
-from reconciler.report.view import PlanView, Show
+from reconciler.report.view import PlanView
 from reconciler.secrets.redactor import mask_text
-from reconciler.sections.model_servers import Server, Trust, declared_in
-from reconciler.system.errors import Address, Notice, ReconcileError
-from reconciler.system.progress import Progress
+from reconciler.sections.model_servers import Server, declared_in
+from reconciler.system.errors import Address, Notice, ReconcileError, lies_in
+from reconciler.system.progress import silently
 
 Refused = list[tuple[Move, list[Notice]]]
 _HOLD_BACK = (BOTH_CHANGED, HIDDEN_TEXT)
@@ -35,63 +34,45 @@ class WantedUpdates(NamedTuple):
     verify: bool = True
 
 
-def update(request: Request, wanted: WantedUpdates, how: How, show: Show, progress: Progress) -> PlanView:
-    """Each update that was held back is among the view's errors. A dry run proves nothing, since that runs code."""
-    return edit_setups(request, lambda each, show: _update(each, wanted, how, show, progress), how, show, progress)
+def update(wanted: WantedUpdates, editing: Editing) -> Planned:
+    """Each update that is held back is among the run's errors. A dry run proves nothing, since that runs code."""
+    before = editing.declared_now()
+    if before.context.errors:
+        raise ReconcileError(*before.context.errors)
+    tracked = tracked_by(editing)
+    chosen, chosen_servers = _named(tracked, _servers(before), wanted.addresses)
+    found = survey([each for each in chosen if each.floats or (wanted.latest and each.written)], editing.progress)
+    if found.errors:
+        raise ReconcileError(*found.errors)
+    best_first = [move for answer in found.answers for move in moves.moves_for(*answer, latest=wanted.latest)]
+    if not wanted.addresses:
+        best_first = [move for move in best_first if _policy_allows(editing, before.context.ownership.policy, move)]
+    choices, refused = _with_trees(editing, chosen, best_first)
+    taken = [choice[0] for choice in choices]
+    _pin_the_rest(editing, tracked, taken)
+    lists = servers.update_lists(editing, chosen_servers)
+    with editing.trying():  # If a file cannot take the updates, the user need not first wait for the slow proof.
+        moves.make(editing, taken)
+        editing.files.writes(editing.live, editing.selection)
+    if taken and wanted.verify and not editing.how.dry_run:
+        prover = Prover(editing, choices)
+        prover.prove()
+        taken, refused = prover.taken, refused + prover.refused
+    planned = _plan_what_passes(editing, before, taken, refused, [each.address for each in chosen_servers])
+    left = [_shown(move, False) for move, _ in refused]
+    editing.report["updates"] = [*(_shown(move, True) for move in taken), *lists, *left]
+    editing.conclude = partial(_name_held_back, refused)
+    return planned
 
 
-def _update(request: Request, wanted: WantedUpdates, how: How, show: Show, progress: Progress) -> PlanView:
-    held_back: list[Notice] = []
-
-    def decide(editing: Editing) -> Planned:
-        before = declared_now(editing)
-        if before.context.errors:
-            raise ReconcileError(*before.context.errors)
-        tracked = tracked_by(editing, progress)
-        chosen, chosen_servers = _named(tracked, _servers(before), wanted.addresses)
-        found = survey([each for each in chosen if each.floats or (wanted.latest and each.written)], progress)
-        if found.errors:
-            raise ReconcileError(*found.errors)
-        choices = [moves.moves_for(each, releases, latest=wanted.latest) for each, releases in found.answers]
-        if not wanted.addresses:
-            policy = before.context.ownership.policy
-            choices = [[move for move in choice if _policy_allows(editing, policy, move)] for choice in choices]
-        choices, refused = _with_trees(editing, chosen, choices, progress)
-        _pin_the_rest(editing, tracked, [choice[0] for choice in choices], progress)
-        lists = servers.update_lists(editing, chosen_servers, Trust.DRY_RUN if how.dry_run else Trust.FULL, progress)
-        taken = [choice[0] for choice in choices]
-        _require_writable(editing, taken)
-        if taken and wanted.verify and not how.dry_run:
-            prover = Prover(editing, choices, progress)
-            prover.prove()
-            taken, refused = prover.taken, refused + prover.refused
-        also = [each.address for each in chosen_servers]
-        planned = _plan_what_passes(editing, before, taken, refused, also, progress)
-        held_back[:] = [_held_back(move, faults) for move, faults in refused]
-        editing.report["updates"] = [
-            *(_shown(move, True) for move in taken),
-            *lists,
-            *(_shown(move, False) for move, _ in refused),
-        ]
-        return planned
-
-    view = edit_profile(request, decide, how, show, progress)
-    view.errors += held_back
-    if held_back and view.status in ("applied", "in-sync"):
-        view.status = "partial" if view.run else "failed"
-    return view
-
-
-def _with_trees(
-    editing: Editing, chosen: list[Tracked], choices: list[list[Move]], progress: Progress
-) -> tuple[list[list[Move]], Refused]:
+def _with_trees(editing: Editing, chosen: list[Tracked], best_first: list[Move]) -> tuple[list[list[Move]], Refused]:
     """Each thing's moves, in the profile's order. One whose dependencies npm cannot resolve is refused."""
-    by_address = {choice[0].tracked.address: choice for choice in choices if choice}
     resolved, refused = [], Refused()
     for tracked in chosen:
-        with progress(f"Resolving what {tracked.source} needs") if tracked.address[0] == "packages" else nullcontext():
+        progress = editing.progress if tracked.address[0] == "packages" else silently
+        with progress(f"Resolving what {tracked.source} needs"):
             choice = []
-            for move in by_address.get(tracked.address, ()):
+            for move in (move for move in best_first if move.tracked is tracked):
                 try:
                     choice.append(moves.with_tree(editing, move))
                 except ReconcileError as error:
@@ -101,7 +82,7 @@ def _with_trees(
 
 
 def _plan_what_passes(
-    editing: Editing, before: Declared, taken: list[Move], refused: Refused, also: list[Address], progress: Progress
+    editing: Editing, before: Declared, taken: list[Move], refused: Refused, also: list[Address]
 ) -> Planned:
     """Make the moves. One that hides text, or overlaps an edit on this machine, goes from `taken` to `refused`."""
     unmoved = editing.files
@@ -109,8 +90,8 @@ def _plan_what_passes(
         editing.files = unmoved.copy()
         moves.make(editing, taken)
         servers.pin_unpinned_lists(editing)
-        planned = plan_for_edit(editing, before, [*(move.tracked.address for move in taken), *also])
-        with progress("Looking at what is new"):
+        planned = editing.plan_for_edit(before, [*(move.tracked.address for move in taken), *also])
+        with editing.progress("Looking at what is new"):
             planned = refusing_hidden_text(planned.reviewed(editing.reviewer))
         found = [each for each in (*planned.plan.conflicts, *planned.plan.errors) if each.code in _HOLD_BACK]
         blamed = [(move, [each for each in found if _brings(move, each.address[:2], planned)]) for move in taken]
@@ -137,7 +118,7 @@ def _named(tracked: list[Tracked], lists: list[Server], texts: Sequence[str]) ->
     named = [address_named(text, known, what) for text in texts]
 
     def is_named(*addresses: Address) -> bool:
-        return not texts or any(address[: len(prefix)] == prefix for address in addresses for prefix in named)
+        return not texts or any(lies_in(address, prefix) for address in addresses for prefix in named)
 
     return [each for each in tracked if is_named(*each.addresses)], [each for each in lists if is_named(each.address)]
 
@@ -150,21 +131,21 @@ def _policy_allows(editing: Editing, policy: Policy, move: Move) -> bool:
     for address in tracked.addresses:
         if clause := policy.final_over(address, ABOVE_ALL) or policy.final_inside(address, ABOVE_ALL):
             message, hint = f"stays, though {move.version} is out: {clause}", "update it in that repository"
-            editing.warnings = [*editing.warnings, Notice(POLICY_CODE, message, address, hint=hint)]
+            editing.warnings.append(Notice(POLICY_CODE, message, address, hint=hint))
             return False
     return True
 
 
-def _pin_the_rest(editing: Editing, tracked: list[Tracked], moving: list[Move], progress: Progress) -> None:
+def _pin_the_rest(editing: Editing, tracked: list[Tracked], moving: list[Move]) -> None:
     """Pin all that floats where it is, so that a trial moves only what it means to, and the lock is whole."""
     unknown = {lock_key(move.tracked.written[0]) for move in moving if move.tracked.floats}
     here = {lock_key(each.written[0]): each.written[0] for each in tracked if each.floats}
-    for key, written in (pinning.floating_now(editing) | here).items():
-        if pinning.is_pinned(editing, written) or is_downloaded(pinning.lock_for(editing, written)):
+    for key, written in (dict(pinning.floating_now(editing).items()) | here).items():
+        if pinning.locks_now(editing).pin_of(written) or is_downloaded(pinning.lock_for(editing, written)):
             continue
         version = version_here(written, editing.request.target)
         if version is None and key not in unknown:
-            with progress(f"Resolving {key}"):
+            with editing.progress(f"Resolving {key}"):
                 version = resolve(written, editing.request.target)
         if version:
             pinning.pin(editing, written, version)
@@ -173,19 +154,13 @@ def _pin_the_rest(editing: Editing, tracked: list[Tracked], moving: list[Move], 
     pinning.pin_missing_trees(editing, staying)  # `moves.make` does not see those of pi.local.yaml.
 
 
-def _require_writable(editing: Editing, taken: list[Move]) -> None:
-    """Raise if a file cannot take the updates, so that the user does not first wait for the slow proof."""
-    saved = editing.files
-    editing.files = saved.copy()
-    moves.make(editing, taken)
-    editing.files.writes(editing.live, editing.selection)
-    editing.files = saved
-
-
-def _held_back(move: Move, faults: list[Notice]) -> Notice:
-    said = "\n".join(f"{'/'.join(each.address)}: {each.message}" if each.address else each.message for each in faults)
-    message = f"the update to {move.version} is held back:\n{said}"
-    return Notice("update-failed", message, move.tracked.address, move.tracked.written[0].origin, faults[0].hint)
+def _name_held_back(refused: Refused, view: PlanView) -> None:
+    for move, faults in refused:
+        said = "\n".join(": ".join(filter(None, ["/".join(each.address), each.message])) for each in faults)
+        message, origin = f"the update to {move.version} is held back:\n{said}", move.tracked.written[0].origin
+        view.errors.append(Notice("update-failed", message, move.tracked.address, origin, faults[0].hint))
+    if refused and view.status in ("applied", "in-sync"):
+        view.status = "partial" if view.run else "failed"
 
 
 def _shown(move: Move, is_taken: bool) -> dict[str, Json]:

@@ -30,6 +30,10 @@ class Lock:
     def pins_for(self, written: YamlValue) -> dict[str, str]:
         return self.git if isinstance(written.value, dict) else self.packages
 
+    @property
+    def names(self) -> set[str]:
+        return {*self.packages, *self.git, *self.models, *self.trees}
+
     def without(self, names: Container[str]) -> "Lock":
         return Lock(*({name: pin for name, pin in pins.items() if name not in names} for pins in vars(self).values()))
 

@@ -81,8 +81,8 @@ class _AddressChecker:
         context, claims, notices = self.context, self.claims, self.context.skipped
         modes = {rule.mode for rule in context.ownership.rules if rule.pattern.parts[0] == section}
         if modes & {Mode.OMIT, Mode.ABSENT, Mode.IGNORE}:
-            bare = Context(context.profile, context.live, context.ledger, Ownership(), context.locks)
-            bare.version, bare.compiled = context.version, context.compiled
+            bare = context.afresh(ownership=Ownership())
+            bare.compiled = context.compiled
             claims, notices = list(SECTIONS[section].claims(bare)), bare.skipped + bare.errors
         entries = (entry.address for entry in context.ledger.entries.values())
         addresses = chain((claim.address for claim in claims), (notice.address for notice in notices), entries)

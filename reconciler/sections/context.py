@@ -95,6 +95,12 @@ class Context:
     # The commit that each resource from git comes from.
     commit_behind: dict[Address, str] = field(default_factory=dict)
 
+    def afresh(self, *, live: Live | None = None, ownership: Ownership | None = None) -> "Context":
+        """For compiling some sections again, for the same pi, with no network and none of the results so far."""
+        other = Context(self.profile, live or self.live, self.ledger, ownership or self.ownership, self.locks)
+        other.version, other.section_of_file = self.version, self.section_of_file
+        return other
+
     @property
     def root(self) -> str:
         """The folder that the profile describes."""

@@ -5,6 +5,16 @@ from typing import NamedTuple
 Address = tuple[str, ...]
 
 
+def lies_in(address: Address, outer: Address) -> bool:
+    """Whether it is `outer`, or a part of that."""
+    return address[: len(outer)] == outer
+
+
+def prefixes(address: Address) -> list[Address]:
+    """All that an address lies in, from its section to itself."""
+    return [address[:length] for length in range(1, len(address) + 1)]
+
+
 class Origin(NamedTuple):
     """A place in a file that the user wrote. Lines and columns count from 1; 0 is unknown."""
 

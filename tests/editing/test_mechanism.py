@@ -9,7 +9,8 @@ import pytest
 from reconciler.cli.editing import request_for
 from reconciler.cli.plans import Flags
 from reconciler.documents.edits import Append, Delete, Set
-from reconciler.editing.run import How, edit_profile
+from reconciler.editing.run import edit_profile
+from reconciler.editing.session import How
 from reconciler.engine.apply import steps
 from reconciler.profile.layers import keys_of
 from reconciler.system.errors import ReconcileError
@@ -97,7 +98,8 @@ from reconciler.cli.editing import request_for
 from reconciler.cli.plans import Flags
 from reconciler.documents.edits import Set
 from reconciler.engine.store.state import State
-from reconciler.editing.run import How, edit_profile
+from reconciler.editing.run import edit_profile
+from reconciler.editing.session import How
 
 def decide(editing):
     editing.files.edit(editing.layer_for_new(), Set(("settings", "theme"), "light"))

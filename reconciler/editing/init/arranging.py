@@ -11,7 +11,7 @@ from reconciler.pi import files
 from reconciler.profile.imports import IMPORTABLE, read_import
 from reconciler.sections.registry import SECTION_OF_FILE
 from reconciler.system import folders
-from reconciler.system.errors import Address, Notice, Origin, ReconcileError
+from reconciler.system.errors import Address, Notice, Origin, ReconcileError, lies_in
 from reconciler.system.wording import listed
 
 _LONG = 30  # lines of YAML
@@ -86,10 +86,10 @@ def _data_if_it_travels(reader: MachineReader, file: str) -> bytes | None:
     except ReconcileError:
         return None
     data = REAL.read(origin, SIZE_LIMIT) or b""
-    is_whole = not any(notice.address[: len(part)] == part for notice in capture.skipped for part in parts)
+    is_whole = not any(lies_in(notice.address, part) for notice in capture.skipped for part in parts)
     # A path into the home folder is written with `~` in a profile, and one of our key files as its `fromEnv`.
     names_this_machine = folders.home() in decode(data) or any(
-        address[-1] == "fromEnv" and address[: len(part)] == part for address, _ in walk(capture.tree) for part in parts
+        address[-1] == "fromEnv" and lies_in(address, part) for address, _ in walk(capture.tree) for part in parts
     )
     is_safe = is_whole and not names_this_machine and not reader.values.screen.in_file(origin, data)
     return data if is_safe and any(map(capture.has, parts)) else None

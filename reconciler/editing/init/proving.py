@@ -23,6 +23,8 @@ from reconciler.sections.project import for_every_clone
 from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
 from reconciler.system.errors import Address, Notice, ReconcileError
 
+_PROVIDERS: Address = (SECTION_OF_FILE[files.MODELS],)
+
 
 def prove(capture: Capture, target: Target) -> None:
     while True:
@@ -94,12 +96,8 @@ def _review(capture: Capture, request: Request, *, on_empty: bool) -> tuple[dict
 def _refused(capture: Capture, errors: list[Notice], on_empty: bool) -> dict[Address, Notice]:
     faults: dict[Address, Notice] = {}
     for error in errors:
-        is_whole_file = error.code == "invalid-models" and not on_empty
-        place = (
-            (SECTION_OF_FILE[files.MODELS],)
-            if is_whole_file and capture.has((SECTION_OF_FILE[files.MODELS],))
-            else _unit(capture, error)
-        )
+        is_whole_file = error.code == "invalid-models" and not on_empty and capture.has(_PROVIDERS)
+        place = _PROVIDERS if is_whole_file else _unit(capture, error)
         detail = "/".join(error.address[len(place) :])
         message = f"{detail}: {error.message}" if detail else error.message
         faults.setdefault(place, Notice("dropped-by-pi", message, place))
@@ -111,12 +109,8 @@ def _unit(capture: Capture, notice: Notice) -> Address:
     file = os.path.basename(notice.origin.file) if notice.origin else ""
     address = notice.address[:2] or (SECTION_OF_FILE.get(file, ""),)
     section = lookup(capture.tree, address[:1])
-    if (
-        section is not MISSING
-        and SECTIONS[address[0]].spelling.is_list(address[:1])
-        and address[-1].isdigit()
-        and address[-1] not in section
-    ):
+    is_list = section is not MISSING and SECTIONS[address[0]].spelling.is_list(address[:1])
+    if is_list and address[-1].isdigit() and address[-1] not in section:
         address = (address[0], list(section)[int(address[1])])  # the profile's model counts a list's items
     if address[0] in SECTIONS:
         address = address[: SECTIONS[address[0]].spelling.indivisible or None]

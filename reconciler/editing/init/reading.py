@@ -23,8 +23,10 @@ from reconciler.sections.addresses import ambiguous
 from reconciler.sections.project import SKIPPED
 from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
 from reconciler.system import folders
-from reconciler.system.errors import Address, Notice, ReconcileError, failure
+from reconciler.system.errors import Address, Notice, ReconcileError, failure, lies_in
 from reconciler.system.wording import did_you_mean
+
+PROJECT_SOURCES = "pi-sources"  # A repository may well have a `skills` or a `files` of its own.
 
 
 def machine_reader(
@@ -64,9 +66,6 @@ def _read_documents(live: Live, capture: Capture) -> dict[str, Json]:
     return keyed_documents
 
 
-PROJECT_SOURCES = "pi-sources"  # A repository may well have a `skills` or a `files` of its own.
-
-
 def capture_machine(
     target: Target, targets: Sequence[str] = (), included: Sequence[str] = (), folder: str | None = None
 ) -> Capture:
@@ -79,11 +78,6 @@ def capture_machine(
     paths = [_included_path(target.root, name) for name in included]
     ledger, pi = State(target.agent_dir).load_ledger()[0], locate.find_and_identify(target.agent_dir)
     reader = machine_reader(Live(target), ledger, pi, targets, paths, folder)
-    _capture(reader, folder)
-    return reader.capture
-
-
-def _capture(reader: MachineReader, folder: str | None) -> None:
     capture = reader.capture
     for section in sorted(SECTIONS.values(), key=lambda section: not section.spelling.copies_files):
         if capture.is_project and section.why_not_in_project:
@@ -100,6 +94,7 @@ def _capture(reader: MachineReader, folder: str | None) -> None:
         choose_imports(reader, folder)
     name_gaps(reader)
     capture.skipped = list(dict.fromkeys(capture.skipped))
+    return capture
 
 
 def capture_part(target: Target, addresses: Sequence[str], included: Sequence[str] = ()) -> Capture:
@@ -108,7 +103,7 @@ def capture_part(target: Target, addresses: Sequence[str], included: Sequence[st
     chosen = {address for pattern in patterns for address in _readings(whole, pattern)}
 
     def concerns(notice: Notice) -> bool:
-        return any(notice.address[: len(address)] == address for address in chosen)
+        return any(lies_in(notice.address, address) for address in chosen)
 
     tree = _only(whole.tree, chosen, ())
     part = Capture(tree, list(filter(concerns, whole.skipped)), list(filter(concerns, whole.warnings)))
@@ -149,10 +144,10 @@ def _readings(capture: Capture, pattern: Pattern) -> set[Address]:
         for at, value in found.items()
         if isinstance(value, Copy | Withheld) or len(at) == SECTIONS[at[0]].spelling.indivisible > 1
     ]
-    readings = {reading for at in found if (reading := pattern.reading(at))}
-    readings = {at[: SECTIONS[at[0]].spelling.indivisible or None] for at in readings} or set(
-        filter(pattern.lies_below, units)
-    )
+    readings = {
+        reading[: SECTIONS[at[0]].spelling.indivisible or None] for at in found if (reading := pattern.reading(at))
+    }
+    readings = readings or set(filter(pattern.lies_below, units))
     if len(readings) > 1:
         raise ReconcileError(ambiguous(pattern, readings))
     if readings:
@@ -169,5 +164,5 @@ def _readings(capture: Capture, pattern: Pattern) -> set[Address]:
 def _only(value: Json, chosen: set[Address], address: Address) -> Json:
     if address in chosen:
         return value
-    wanted = {each[len(address)] for each in chosen if each[: len(address)] == address}
+    wanted = {each[len(address)] for each in chosen if lies_in(each, address)}
     return type(value)({key: _only(inner, chosen, (*address, key)) for key, inner in value.items() if key in wanted})

@@ -6,12 +6,12 @@ from dataclasses import replace
 from reconciler.editing.edits import Wishes
 from reconciler.editing.keeping.asking import difference, name_of
 from reconciler.editing.keeping.run import keep
-from reconciler.editing.run import How
+from reconciler.editing.session import How
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.changes import Action, Cause, Change, Edited, action_between
 from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.ledger import Ledger
-from reconciler.engine.model.ownership import Pattern, Subset, exact_spelling
+from reconciler.engine.model.ownership import Subset
 from reconciler.planning.plan import prepare
 from reconciler.planning.planned import Planned, Request
 from reconciler.report.view import PlanView, Show
@@ -46,7 +46,7 @@ def apply_as_answered(request: Request, answers: Answers, show: Show, show_kept:
         staying = [address for address, letter in letters.items() if letter != "o"]
         if not staying:
             return planned
-        subset = request.subset._replace(skip=(*request.subset.skip, *_patterns(staying)))
+        subset = request.subset._replace(skip=(*request.subset.skip, *Subset.exactly(staying).only))
         request = replace(request, subset=subset, selection=planned.selection, network=request.network.once_asked)
         planned = prepare(request, ledger, live, warnings)
         skipped = (Notice("skipped", "was edited here, and stays as it is", address) for address in staying)
@@ -56,7 +56,7 @@ def apply_as_answered(request: Request, answers: Answers, show: Show, show_kept:
         return converge(request, show, progress, plan)
     except _KeepFirstError:
         keeping = replace(request, subset=Subset(), force=False, network=request.network.once_asked)
-        kept = keep(keeping, Wishes(_patterns(to_keep), answers=answers), How(), progress=progress)
+        kept = keep(keeping, Wishes(Subset.exactly(to_keep).only), How(progress=progress, answers=answers))
     if kept.errors or kept.conflicts:
         return kept
     if not request.rehearsal:
@@ -81,7 +81,3 @@ def _about(change: Change, live: Live) -> Question:
     if not change.edited:
         heading = f"{name_of(change.address)} is new here, and `exact` would delete it"
     return Question(Topic.OVERWRITE, heading, repr((change.before, change.after)), lines)
-
-
-def _patterns(addresses: list[Address]) -> tuple[Pattern, ...]:
-    return tuple(Pattern(exact_spelling(address)) for address in addresses)

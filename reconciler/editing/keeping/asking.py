@@ -97,9 +97,8 @@ def about_deleted(thing: Address, claims: list[Claim], new_name: Address | None)
 
 
 def about_new(address: Address, *, can_ignore: bool) -> Question:
-    return Question(
-        Topic.NEW, f"{name_of(address)} is here, and not in the profile", "", without="i" * (not can_ignore)
-    )
+    heading = f"{name_of(address)} is here, and not in the profile"
+    return Question(Topic.NEW, heading, "", without="" if can_ignore else "i")
 
 
 def new_name_of(thing: Address, claims: list[Claim], new: list[Address], findings: Findings) -> Address | None:
@@ -123,6 +122,5 @@ def _is_found_as(claim: Claim, old: str, new: str, findings: Findings) -> bool:
     if not (contents.is_regular(found) and contents.is_regular(claim.value)):
         return False
     before, after = (text_of(findings.context.live, side) for side in (claim.value, found))
-    return (
-        SequenceMatcher(None, before.replace(old.encode(), new.encode()).split(), after.split()).quick_ratio() > _ALIKE
-    )
+    renamed = before.replace(old.encode(), new.encode())
+    return SequenceMatcher(None, renamed.split(), after.split()).quick_ratio() > _ALIKE

@@ -16,7 +16,7 @@ from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.location import Kind
 from reconciler.engine.model.ownership import exact_spelling
 from reconciler.sections.registry import SECTIONS
-from reconciler.system.errors import Address, Origin
+from reconciler.system.errors import Address, Origin, lies_in
 
 
 def address_text(address: Address) -> str:
@@ -73,7 +73,9 @@ class ValueKeeper:
 
     def _withhold(self, edit: Edit, value: Json) -> None:
         notes = self.reader.capture.skipped
-        note = next((each for each in notes if _is_related(each.address, edit.address)), None)
+        note = next(
+            (each for each in notes if lies_in(each.address, edit.address) or lies_in(edit.address, each.address)), None
+        )
         if value is MISSING and not (note and note.code == "secret"):
             self.outcome.leave(edit, "not-kept", note.message if note else "a profile cannot say this")
         elif edit.is_addition:
@@ -146,10 +148,6 @@ class ValueKeeper:
     @cached_property
     def _claims_from(self) -> Counter[Origin | None]:
         return Counter(claim.origin for claim in self.findings.claims.values() if claim.location.kind is Kind.VALUE)
-
-
-def _is_related(one: Address, other: Address) -> bool:
-    return one[: len(other)] == other[: len(one)]
 
 
 def _path_written_at(root: Node, origin: Origin | None) -> KeyPath | None:

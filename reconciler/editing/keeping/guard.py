@@ -14,7 +14,7 @@ from reconciler.engine.model.ledger import COMMON, Entry, Ledger, Tenure
 from reconciler.engine.model.location import FILE_KINDS, Kind, Location
 from reconciler.planning.planned import Planned
 from reconciler.planning.undeclared import with_parts_from_before
-from reconciler.system.errors import Notice
+from reconciler.system.errors import Notice, prefixes
 
 Entries = dict[Location, Entry]
 
@@ -97,7 +97,7 @@ def overwritten_edits(planned: Planned, outcome: Outcome) -> Iterator[Notice]:
         mode, address = modes.get(change.location), change.address
         if change.action is Action.RELEASE or mode is None:
             continue  # A drop never takes what was edited.
-        if any(address[:end] in given_up for end in range(len(address) + 1)):
+        if not given_up.isdisjoint(prefixes(address)):
             continue
         if mode is Mode.ABSENT:
             if planned.context.ownership.mode_of(address) is Mode.EXACT and not _is_as_we_left_it(planned, change):

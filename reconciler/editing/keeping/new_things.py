@@ -22,12 +22,11 @@ from reconciler.planning.undeclared import Coverage, undeclared
 from reconciler.profile.layers import Layer, Profile
 from reconciler.profile.loading import display_name
 from reconciler.sections.addresses import reading_among
-from reconciler.sections.context import Context, Network
 from reconciler.sections.registry import SECTIONS
 from reconciler.sections.resources.selection import is_excluded
 from reconciler.sections.resources.sources import is_glob
 from reconciler.system import folders
-from reconciler.system.errors import Address, Notice, ReconcileError, failure
+from reconciler.system.errors import Address, Notice, ReconcileError, failure, prefixes
 from reconciler.system.wording import did_you_mean
 
 
@@ -49,7 +48,10 @@ class NewThings:
         root, layer = self.editing.live.root, self.layer
         targets = list(filter(None, (target_of(root, pattern) for pattern in self.wishes.named)))
         capture = capture_machine(self.editing.live.target, targets, folder=None if layer.is_personal else layer.folder)
-        capture.skipped = list(map(_without_include_flag, capture.skipped))
+        capture.skipped = [  # Only `init` has that option.
+            each._replace(hint=re.sub(r"add --include .*", "put it in the profile yourself", each.hint))
+            for each in capture.skipped
+        ]
         self._check_names(capture)
         wanted = {}
         for address, value in self._wanted_in(capture.tree, ()):
@@ -58,7 +60,7 @@ class NewThings:
             else:
                 wanted[address] = value
         copies = {address: wanted.pop(address) for address in list(wanted) if isinstance(wanted[address], Copy)}
-        take_copies(copies, self.editing, self.planned.context, self.wishes, self.outcome)
+        self._take_copies(copies)
         for address, value in wanted.items():  # The sections that others refer to come first.
             if lacking := self.findings.lacking(address, value, layer, self.outcome):
                 self._leave(lacking)
@@ -136,6 +138,60 @@ class NewThings:
             return not self.declared.has_part_of(address) and self.declared.has_path(context.resolve(address[1]))
         return isinstance(value, Copy) and self.declared.has_or_reads(value.origin)
 
+    def _take_copies(self, copies: dict[Address, Copy]) -> None:
+        context, declarations = self.planned.context, {}
+        for address, copy in copies.items():
+            path = _place_for(context.disk, address, copy, self.layer)
+            destination = os.path.join(self.layer.folder, path)
+            try:
+                declaration = SECTIONS[address[0]].spelling.declaration(context, address, copy, path)
+                self._require_room(address[0], copy, destination)
+            except ReconcileError as error:
+                self._leave(error.notices[0]._replace(address=address))
+            else:
+                self._write(address, copy, destination)
+                declarations[address] = declaration
+        matched = self._targets_now({address[0] for address in declarations if SECTIONS[address[0]].spelling.glob})
+        for address, declaration in declarations.items():
+            if copies[address].origin not in matched:
+                declare(self.editing, *declaration)
+            self.outcome.taken.append(address)
+
+    def _require_room(self, section: str, copy: Copy, destination: str) -> None:
+        if self.layer.is_personal:
+            message = f"it needs a place beside the profile, and {os.path.basename(self.layer.file)} has none"
+            hint = "add it in a clone of the profile's repository, or leave it undeclared: it stays as it is"
+            raise failure("not-kept", message, hint=hint)
+        if os.path.lexists(destination) and not copy.is_in_place:
+            message = f"the profile's folder has {display_name(destination)} already, and does not use it"
+            raise failure("not-kept", message, hint="declare that with `reconcile add`, or move it away")
+        if SECTIONS[section].spelling.glob:  # An exclusion may be a glob, so it is tried as if the files were there.
+            context, destination = self.planned.context, os.path.normpath(destination)
+            paths = (os.path.realpath(destination + path[len(copy.path) :]) for path in copy.contents)
+            disk = Overlay.with_files(context.disk, dict.fromkeys(paths, (b"", 0o644)))
+            if is_excluded(disk, context, section, destination):
+                hint = "to keep it, take that item out of the profile or make it narrower"
+                raise failure("not-kept", "the profile leaves it out with a `!` item", hint=hint)
+
+    def _write(self, address: Address, copy: Copy, destination: str) -> None:
+        """A link to a file becomes that file, which compares equal to it."""
+        for path, content in () if copy.is_in_place else copy.contents.items():
+            if os.path.isdir(copy.live_path(path)):
+                message = f"{folders.contract_home(copy.live_path(path))} is a link to a folder"
+                hint = "make that link in the profile yourself"
+                self.outcome.left.append(Notice("not-kept", message, address, hint=hint))
+            else:
+                self.editing.files.write(
+                    destination + path[len(copy.path) :], content.data, executable=content.is_program
+                )
+
+    def _targets_now(self, sections: set[str]) -> set[str]:
+        """Where the resources lie that the profile's present lines match, once the new files are beside it."""
+        trial = self.planned.context.afresh(live=Live(self.editing.live.target, self.editing.files.preview()))
+        for name in sections:
+            trial.compiled += SECTIONS[name].claims(trial)
+        return trial.targets
+
     def _take_rules(self, capture: Capture) -> None:
         """As in `init`: a file that may hold an extension's state is a `default`, and its settings are allowed."""
         for address in self.outcome.taken:
@@ -146,42 +202,14 @@ class NewThings:
 
     def _concerns(self, notice: Notice) -> bool:
         address = notice.address
-        if any(self.declared.has(address[:length]) for length in range(1, len(address) + 1)):
+        if any(map(self.declared.has, prefixes(address))):
             return False
         is_asked_for = self.wishes.asks_for_new(address) or any(_is_about(each, notice) for each in self.wishes.named)
         return is_asked_for and address not in self.settled
 
 
-def _without_include_flag(notice: Notice) -> Notice:
-    """Only `init` has that option."""
-    return notice._replace(hint=re.sub(r"add --include .*", "put it in the profile yourself", notice.hint))
-
-
 def _is_about(pattern: Pattern, notice: Notice) -> bool:
     return pattern.covers(notice.address) or (len(notice.address) > 1 and pattern.lies_below(notice.address))
-
-
-def take_copies(
-    copies: dict[Address, Copy], editing: Editing, context: Context, wishes: Wishes, outcome: Outcome
-) -> None:
-    layer, placed = editing.layer_for_new(), {}
-    for address, copy in copies.items():
-        path = _place_for(context.disk, address, copy, layer)
-        try:
-            declaration = SECTIONS[address[0]].spelling.declaration(context, address, copy, path)
-            _require_room(address, copy, os.path.join(layer.folder, path), context, layer)
-        except ReconcileError as error:
-            (outcome.errors if wishes.names(address) else outcome.left).append(
-                error.notices[0]._replace(address=address)
-            )
-        else:
-            _write(address, copy, os.path.join(layer.folder, path), editing, outcome)
-            placed[address] = declaration
-    matched = _targets_after(editing, context, {address[0] for address in placed if SECTIONS[address[0]].spelling.glob})
-    for address, declaration in placed.items():
-        if copies[address].origin not in matched:
-            declare(editing, *declaration)
-        outcome.taken.append(address)
 
 
 def _place_for(disk: Disk, address: Address, copy: Copy, layer: Layer) -> str:
@@ -196,56 +224,11 @@ def _place_for(disk: Disk, address: Address, copy: Copy, layer: Layer) -> str:
             continue
         if options.get("tree"):
             return f"{pattern}/{copy.below}"
-        is_a_collection = disk.is_dir(item.resolve(pattern)) and not SECTIONS[address[0]].spelling.is_whole(
-            item.resolve(pattern)
-        )
+        source = item.resolve(pattern)
+        is_a_collection = disk.is_dir(source) and not SECTIONS[address[0]].spelling.is_whole(source)
         if not copy.is_shared and (is_glob(pattern) or is_a_collection):
             folder = "/".join(takewhile(lambda part: not is_glob(part), pattern.split("/")))
             if not folders.is_anchored(folder):  # A folder elsewhere on this machine does not travel.
                 return os.path.normpath(os.path.join(folder, os.path.basename(copy.below)))
     path = f"files/{copy.path}" if copy.is_shared else copy.path
     return f"setups/{layer.setup}/{path}" if layer.setup else path  # No glob that all setups share must match it.
-
-
-def _require_room(address: Address, copy: Copy, destination: str, context: Context, layer: Layer) -> None:
-    if layer.is_personal:
-        message = f"it needs a place beside the profile, and {os.path.basename(layer.file)} has none"
-        hint = "add it in a clone of the profile's repository, or leave it undeclared: it stays as it is"
-        raise failure("not-kept", message, hint=hint)
-    if os.path.lexists(destination) and not copy.is_in_place:
-        message = f"the profile's folder has {display_name(destination)} already, and does not use it"
-        raise failure("not-kept", message, hint="declare that with `reconcile add`, or move it away")
-    if SECTIONS[address[0]].spelling.glob and _would_be_excluded(
-        context, address[0], copy, os.path.normpath(destination)
-    ):
-        hint = "to keep it, take that item out of the profile or make it narrower"
-        raise failure("not-kept", "the profile leaves it out with a `!` item", hint=hint)
-
-
-def _would_be_excluded(context: Context, section: str, copy: Copy, destination: str) -> bool:
-    """An exclusion may be a glob, so it is tried as if the new files were there already."""
-    paths = (os.path.realpath(destination + path[len(copy.path) :]) for path in copy.contents)
-    disk = Overlay.with_files(context.disk, dict.fromkeys(paths, (b"", 0o644)))
-    return is_excluded(disk, context, section, destination)
-
-
-def _write(address: Address, copy: Copy, destination: str, editing: Editing, outcome: Outcome) -> None:
-    """A link to a file becomes that file, which compares equal to it."""
-    if copy.is_in_place:
-        return
-    for path, content in copy.contents.items():
-        if os.path.isdir(copy.live_path(path)):
-            message = f"{folders.contract_home(copy.live_path(path))} is a link to a folder"
-            outcome.left.append(Notice("not-kept", message, address, hint="make that link in the profile yourself"))
-        else:
-            editing.files.write(destination + path[len(copy.path) :], content.data, executable=content.is_program)
-
-
-def _targets_after(editing: Editing, context: Context, sections: set[str]) -> set[str]:
-    """Where the resources lie that the profile's present lines match, once the new files are beside it."""
-    live = Live(context.live.target, editing.files.preview())
-    trial = Context(context.profile, live, context.ledger, context.ownership, context.locks, Network.UNNEEDED)
-    trial.section_of_file, trial.version = context.section_of_file, context.version
-    for name in sections:
-        trial.compiled += SECTIONS[name].claims(trial)
-    return trial.targets

@@ -17,50 +17,32 @@ from reconciler.editing.keeping.edited_values import ValueKeeper, address_text
 from reconciler.editing.keeping.guard import overwritten_edits, rebased
 from reconciler.editing.keeping.texts import TextKeeper, can_hold_a_run_bit, copies_behind, is_writable
 from reconciler.editing.merging import merged_text, with_edits_spared
-from reconciler.editing.run import How, edit_profile
-from reconciler.editing.session import Editing
+from reconciler.editing.run import edit_profile
+from reconciler.editing.session import Editing, How
 from reconciler.editing.setups import edit_setups
 from reconciler.engine.model.changes import Plan
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Location
-from reconciler.engine.model.ownership import Subset, exact_spelling
+from reconciler.engine.model.ownership import Subset
 from reconciler.engine.stage.staging import Staged
-from reconciler.planning.lock import floating_in
 from reconciler.planning.plan import prepare
 from reconciler.planning.planned import Planned, Request
 from reconciler.planning.undeclared import is_key, is_left_out, undeclared
 from reconciler.report.view import PlanView, Show
 from reconciler.secrets.redactor import mask_text
-from reconciler.system.errors import Address, Notice, ReconcileError
-from reconciler.system.progress import Progress, silently
+from reconciler.system.errors import Address, Notice, ReconcileError, lies_in, prefixes
 from reconciler.workflows.apply import with_consent
 from reconciler.workflows.questions import SKIP, Answers
 
 
-def keep(
-    request: Request, wishes: Wishes, how: How, show: Show = lambda _view: None, progress: Progress = silently
-) -> PlanView:
+def keep(request: Request, wishes: Wishes, how: How, show: Show = lambda _view: None) -> PlanView:
     def in_one(request: Request, show: Show) -> PlanView:
-        return _keep(request, wishes, how, show, progress)
+        if how.answers and wishes.then_apply:
+            request = with_consent(request, how.answers, force=True)
+        return edit_profile(request, lambda editing: _Attempt(editing, wishes).decide(), how, show)
 
-    return edit_setups(request, in_one, how, show, progress, wishes.answers)
-
-
-def _keep(request: Request, wishes: Wishes, how: How, show: Show, progress: Progress) -> PlanView:
-    if wishes.answers and wishes.then_apply:
-        request = with_consent(request, wishes.answers, force=True)
-    attempts: list[_Attempt] = []
-
-    def decide(editing: Editing) -> Planned:
-        attempts.append(_Attempt(editing, wishes))
-        return attempts[-1].decide()
-
-    view = edit_profile(request, decide, how, show, progress)
-    if view.status not in ("failed", "rolled-back") and not view.conflicts:
-        view.kept = _texts(attempts[-1].outcome.addresses)
-        view.undeclared = _texts(attempts[-1].undeclared)
-    return view
+    return edit_setups(request, in_one, how, show)
 
 
 class _Attempt:
@@ -76,6 +58,12 @@ class _Attempt:
             forced = prepare(request, editing.ledger, editing.live)
         self.findings = Findings(forced)
         self.context = forced.context
+        editing.conclude = self._name_what_was_kept
+
+    def _name_what_was_kept(self, view: PlanView) -> None:
+        if view.status not in ("failed", "rolled-back") and not view.conflicts:
+            view.kept = [mask_text("/".join(address)) for address in self.outcome.addresses]
+            view.undeclared = [mask_text("/".join(address)) for address in self.undeclared]
 
     def decide(self) -> Planned:
         editing, outcome = self.editing, self.outcome
@@ -84,7 +72,7 @@ class _Attempt:
             outcome.left += self.findings.links_out()
         parts = list(self.findings.parts())
         added, dropped_parts = self._sorted(parts)
-        answers = self.wishes.answers
+        answers = editing.how.answers
         if answers:
             self.before.view(with_diffs=False)  # This learns the secrets that a question must mask.
         to_remove = self._ask_about_things(answers, added) if answers and self.wishes.then_apply else None
@@ -122,7 +110,7 @@ class _Attempt:
         offered = (edit for edit in added if not is_key(edit.address, edit.here))
         own = (edit.address for edit in offered if edit.is_from_before and not self._is_wanted(edit))
         own = (address for address in own if not is_left_out(planned.context, address))
-        return [*new, *(address for address in own if not any(address[:end] in new for end in range(len(address) + 1)))]
+        return [*new, *(address for address in own if new.keys().isdisjoint(prefixes(address)))]
 
     def _ask_about_things(self, answers: Answers, added: list[Edit]) -> list[Address]:
         """Ask about each whole thing that is gone or new here. Returns those to take out of the profile."""
@@ -131,10 +119,8 @@ class _Attempt:
         to_remove: list[Address] = []
         to_add: set[Address] = set()
         for thing, claims in findings.missing_things().items():
-            if not any(
-                claim.location in findings.entries and findings.entries[claim.location].base is not MISSING
-                for claim in claims
-            ):
+            entries = filter(None, (findings.entries.get(claim.location) for claim in claims))
+            if all(entry.base is MISSING for entry in entries):
                 continue
             new_name = asking.new_name_of(thing, claims, new, findings)
             letter = answers.to(asking.about_deleted(thing, claims, new_name)).letter
@@ -183,9 +169,9 @@ class _Attempt:
             keeper = values if edit.location.kind in (Kind.VALUE, Kind.PI) else texts
             known = len(self.outcome.conflicts)
             keeper.keep(edit, force=self.wishes.force)
-            if self.wishes.answers and self._needs_a_choice(edit, self.outcome.conflicts[known:]):
+            if (answers := self.editing.how.answers) and self._needs_a_choice(edit, self.outcome.conflicts[known:]):
                 del self.outcome.conflicts[known:]
-                self._settle(edit, keeper, self.wishes.answers)
+                self._settle(edit, keeper, answers)
         self.editing.files.overrules |= self.wishes.force and any(edit.has_changed_in_profile for edit in edits)
 
     def _needs_a_choice(self, edit: Edit, conflicts: list[Notice]) -> bool:
@@ -258,14 +244,13 @@ class _Attempt:
             undeclare(editing, thing)
         self.outcome.taken += to_remove
         if editing.files and editing.loaded.locks.exist():
-            before = dict(floating_in(editing.live.sources, editing.selection).items())
-            self.outcome.merged.update(pinning.follow_keep(editing, before))
+            self.outcome.merged.update(pinning.follow_keep(editing))
 
     def _plan_after(self, ledger: Ledger) -> Planned:
         skipped = [notice.address for notice in self.outcome.left if self._is_pending(notice.address)]
         # `exact` would delete these, and the person has said to leave them.
         strays = (change.address for change in self.findings.planned.plan.changes)
-        skipped += [stray for stray in strays for address in self.passed_over if stray[: len(address)] == address]
+        skipped += [stray for stray in strays for address in self.passed_over if lies_in(stray, address)]
         if not self.wishes.then_apply:
             skipped = list(self._pending_beside_what_is_kept())
 
@@ -275,22 +260,20 @@ class _Attempt:
         reset = [edit.address for edit in self.outcome.given_up if edit.claim.mode is Mode.DEFAULT]
         if not (self.editing.files or skipped or reset) and ledger is self.editing.ledger:
             return with_edits_spared(self.before, spares) if self.outcome.unwritable else self.before
-        subset = Subset.of((), map(exact_spelling, dict.fromkeys(skipped)), map(exact_spelling, reset))
-        return self.editing.plan_after(subset, ledger, spares)
+        return self.editing.plan_after(Subset.exactly(skip=dict.fromkeys(skipped), reset=reset), ledger, spares)
 
     def _is_pending(self, address: Address) -> bool:
         """What `exact` would delete is not skipped, since that is a conflict."""
         changes = (each for each in self.findings.planned.plan.changes if each.location in self.findings.claims)
-        return any(change.address[: len(address)] == address for change in changes)
+        return any(lies_in(change.address, address) for change in changes)
 
     def _pending_beside_what_is_kept(self) -> Iterable[Address]:
         """Each as the widest address that holds nothing kept, so that a wiped machine needs few."""
         kept = {*self.outcome.addresses, *self.outcome.implied, *(edit.address for edit in self.outcome.given_up)}
-        around_kept = {address[:length] for address in kept for length in range(1, len(address) + 1)}
+        around_kept = {outer for address in kept for outer in prefixes(address)}
         for change in self.findings.planned.plan.changes:
-            prefixes = [change.address[:length] for length in range(1, len(change.address) + 1)]
-            if kept.isdisjoint(prefixes):
-                yield from [prefix for prefix in prefixes if prefix not in around_kept][:1]
+            if kept.isdisjoint(around := prefixes(change.address)):
+                yield from [outer for outer in around if outer not in around_kept][:1]
 
     def _refused(self, conflicts: list[Notice]) -> Planned:
         self.editing.discard_changes()
@@ -302,7 +285,3 @@ def _how_to_settle(missing: list[Address], wishes: Wishes) -> str:
     address = shlex.quote("/".join(missing[0])) if len(missing) == 1 else "ADDRESS"
     removing = f"`reconcile remove {address}` takes it out of the profile"
     return removing if wishes.then_apply else f"`reconcile sync` puts back what is missing, and {removing}"
-
-
-def _texts(addresses: list[Address]) -> list[str]:
-    return [mask_text("/".join(address)) for address in addresses]

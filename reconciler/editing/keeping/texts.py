@@ -91,9 +91,8 @@ class TextKeeper:
             return True
         spellings = {path, os.path.realpath(path)}
         is_login = edit.declared is MISSING and any(map(is_login_file, spellings))
-        if not (
-            is_login or any(self._adds_a_secret(name, data, text_of(self.live, edit.declared)) for name in spellings)
-        ):
+        declared = text_of(self.live, edit.declared)
+        if not (is_login or any(self._adds_a_secret(name, data, declared) for name in spellings)):
             return False
         line = self.screen.first_line(path, data)
         hint = "have it read the secret from a variable; if it holds none, copy it into the profile yourself"

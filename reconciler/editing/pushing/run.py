@@ -11,12 +11,13 @@ from functools import cached_property
 
 from reconciler.editing.edits import Wishes
 from reconciler.editing.keeping.run import keep
-from reconciler.editing.run import How
+from reconciler.editing.session import How
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.location import Target
 from reconciler.engine.store.project_state import state_of
 from reconciler.git.clone import Clone
 from reconciler.git.work_trees import WorkTrees
+from reconciler.planning.bases import Bases
 from reconciler.planning.plan import load
 from reconciler.planning.planned import Rehearsal, Request
 from reconciler.planning.selection import Selection, last_selection, select
@@ -25,10 +26,10 @@ from reconciler.profile.loading import EVERY_SETUP
 from reconciler.report.view import PlanView, Show
 from reconciler.secrets.redactor import scrub
 from reconciler.sections.context import Network
+from reconciler.sections.registry import load_profile
 from reconciler.sections.secret_references import MISSING_SECRET
 from reconciler.system import folders, setups
 from reconciler.system.errors import Notice, ReconcileError, failure
-from reconciler.system.progress import Progress
 from reconciler.system.wording import listed
 from reconciler.workflows import run as frame
 from reconciler.workflows.questions import DECLINED
@@ -39,7 +40,7 @@ _RACES = 5
 _NAMED_IN_A_SUBJECT = 3
 
 
-def sync_and_push(request: Request, wishes: Wishes, how: How, show: Show, progress: Progress) -> PlanView:
+def sync_and_push(request: Request, wishes: Wishes, how: How, show: Show) -> PlanView:
     selection = select(request.choice, last_selection(request.target))
     trees = [] if selection.repo else WorkTrees().around(os.path.realpath(selection.files[0]))
     if not (trees or selection.repo or os.path.exists(selection.files[0])):
@@ -47,7 +48,7 @@ def sync_and_push(request: Request, wishes: Wishes, how: How, show: Show, progre
     if request.target.project or not trees:
         message = f"--push is for your own profile in a git clone, and {selection.name} is not that"
         raise failure("usage", message, hint="plain `reconcile sync` leaves git alone")
-    return _Loop(Clone(trees[0]), replace(request, selection=selection), selection, wishes, how).run(show, progress)
+    return _Loop(Clone(trees[0]), replace(request, selection=selection), selection, wishes, how).run(show)
 
 
 class _Loop:
@@ -59,15 +60,17 @@ class _Loop:
         self.conflicts: list[Notice] = []
         self.errors: list[Notice] = []
 
-    def run(self, show: Show, progress: Progress) -> PlanView:
+    def run(self, show: Show) -> PlanView:
         targets = [self.request.target, *map(Target.agent, setups.applied(self.request.target.agent_dir))]
-        recovered = [] if self.how.dry_run else [each for one in targets for each in frame.recover_only(one, progress)]
+        recovered = (
+            [] if self.how.dry_run else [each for one in targets for each in frame.recover_only(one, self.how.progress)]
+        )
         self._fetch()
-        views = [self._round(show, progress)]
+        views = [self._round(show)]
         while self._may_go_on(views[-1]) and not (self.left or self.conflicts or self.errors):
             if self._push(may_retry=len(views) < _RACES):
                 break
-            views.append(self._round(show, progress))
+            views.append(self._round(show))
         view = views[-1]
         for earlier in reversed(views[:-1]):
             view.kept, view.changes = [*earlier.kept, *view.kept], [*earlier.changes, *view.changes]
@@ -95,7 +98,7 @@ class _Loop:
                 self.request = replace(self.request, network=Network.AS_APPLIED)
         self.left.append(Notice(NOT_PUSHED, f"nothing was pulled or pushed: {reason}", hint=hint))
 
-    def _round(self, show: Show, progress: Progress) -> PlanView:
+    def _round(self, show: Show) -> PlanView:
         """What git cannot do holds back only git's part."""
         self.head, self.upstream = self.clone.tips()
         if not self.left and (incoming := self.clone.count(self.upstream, self.head)):
@@ -105,7 +108,7 @@ class _Loop:
                 if error.notices[0].code == DECLINED:
                     raise
                 self.errors += error.notices
-        view = keep(self.request, self.wishes, self.how, show, progress)
+        view = keep(self.request, self.wishes, self.how, show)
         if self._may_go_on(view) and not (self.how.dry_run or self.errors):
             try:
                 self._commit(self._profile_files(), [name for each in view.with_setups for name in each.kept])
@@ -117,9 +120,8 @@ class _Loop:
     def _may_go_on(view: PlanView) -> bool:
         """A profile that does not apply here is not passed on. A key that this machine lacks is no fault of it."""
         errors = (notice for each in view.with_setups for notice in each.errors)
-        return not any(each.conflicts for each in view.with_setups) and all(
-            each.code == MISSING_SECRET for each in errors
-        )
+        has_conflicts = any(each.conflicts for each in view.with_setups)
+        return not has_conflicts and all(each.code == MISSING_SECRET for each in errors)
 
     def _pull(self, head: str, incoming: int) -> None:
         from reconciler.editing.pushing.reads import disk_with
@@ -127,7 +129,7 @@ class _Loop:
         clone, files = self.clone, {}
         with suppress(ReconcileError):  # The pull may mend an invalid profile. If not, the sync says what is wrong.
             files = self._profile_files() if head else {}
-        if self.wishes.answers:  # Every question comes before the first write.
+        if self.how.answers:  # Every question comes before the first write.
             mine = clone.tree_with(head, files)
             tree = self._merged(head, mine) if head else self.upstream
             coming = {name: blob for name, (_, blob) in clone.differences(mine, tree or mine).items()}
@@ -146,16 +148,13 @@ class _Loop:
         """The tree that has both sides' changes. It is empty if a conflict is left."""
         from reconciler.editing.pushing.merging import Merger
 
-        merger = Merger(self.clone, self._layers, Live(self.request.target).library, self.wishes.answers)
+        merger = Merger(self.clone, self._layers, Live(self.request.target).library, self.how.answers)
         tree, self.conflicts = merger.tree(head, mine, self.upstream), merger.conflicts
         return "" if self.conflicts else tree
 
     @cached_property
     def _layers(self) -> list[Layer]:
         """With those of other machines' overlays."""
-        from reconciler.planning.bases import Bases
-        from reconciler.sections.registry import load_profile
-
         disk, selection = Live(self.request.target).sources, self.selection
         with suppress(ReconcileError):
             find = Bases(disk, selection).find

@@ -183,6 +183,12 @@ class Subset(NamedTuple):
     def of(cls, only: Iterable[str], skip: Iterable[str], reset: Iterable[str] = ()) -> Subset:
         return cls(tuple(map(Pattern, only)), tuple(map(Pattern, skip)), tuple(map(Pattern, reset)))
 
+    @classmethod
+    def exactly(
+        cls, only: Iterable[Address] = (), skip: Iterable[Address] = (), reset: Iterable[Address] = ()
+    ) -> Subset:
+        return cls.of(*(map(exact_spelling, each) for each in (only, skip, reset)))
+
     def resets(self, address: Address) -> bool:
         return any(pattern.covers(address) for pattern in self.reset)
 
