@@ -5,6 +5,7 @@ A shell prompt waits for this module, so it imports only what a bare interpreter
 
 import marshal
 import os
+import stat
 import sys
 
 from reconciler import __version__
@@ -71,7 +72,22 @@ def save(agent_dir: str, trail: Trail, started_ns: int, answer: Answer) -> None:
     if setups.is_applied(agent_dir):  # It is also asked about from inside, with no --setup.
         keys.append(_key(str(agent_dir), None))
     for key in keys:
-        folders.replace_file(_path(key), marshal.dumps((key, trail.signatures, answer)))
+        folders.replace_file(_path(key), marshal.dumps((key, _essential(trail.signatures), answer)))
+
+
+def _essential(signatures: dict[tuple[str, bool], Signature]) -> dict[tuple[str, bool], Signature]:
+    """Without those that cannot move alone. A listed folder moves whenever a name in it comes, goes or is replaced."""
+    parents = {os.path.dirname(path) for path, _ in signatures}
+
+    def is_implied(path: str, found: Signature) -> bool:
+        parent = os.path.dirname(path)
+        if (path, True) in signatures:
+            return True
+        if found:
+            return (parent, True) in signatures and stat.S_ISDIR(found[0]) and path in parents
+        return (parent, True) in signatures or signatures.get((parent, False)) == ()
+
+    return {key: found for key, found in signatures.items() if key[1] or not is_implied(key[0], found)}
 
 
 def _is_racy(signature: Signature, started_ns: int) -> bool:
