@@ -3,12 +3,13 @@
 Its RPC mode tells the state, models and commands. Only its resource loader tells which files it drops, and why.
 """
 
+import hashlib
 import json
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
@@ -82,6 +83,27 @@ def look(pi: Pi, agent_dir: str, project: str = "") -> ProbeResult:
         answers["get_available_models"].get("models", []),
         answers["get_commands"].get("commands", []),
     )
+
+
+def lend_compiled(original: str, copy: str, names: Iterable[str]) -> None:
+    """Spare pi from compiling these files again in a copy of their folder. That is nearly all of a first start.
+
+    Its loader, jiti, keeps each result in the temporary folder, named by a hash of the file's path. It uses one only
+    if the source still has the hash at its end, so a result that is stale or of another format is passed over.
+    """
+    cache, (old, new) = f"{tempfile.gettempdir()}/jiti", (f"{os.path.realpath(each)}/" for each in (original, copy))
+    if not re.fullmatch(r"[\w./:-]+", old + new, re.ASCII):  # Results hold the path, as text and in URLs.
+        return
+
+    def tag(path: str) -> str:
+        return f".{hashlib.md5(os.fsencode(path), usedforsecurity=False).hexdigest()[:8]}."
+
+    new_tags = {tag(old + name): tag(new + name) for name in names}
+    with suppress(OSError):
+        for entry in REAL.listing(cache):
+            if new_tag := new_tags.get(old_tag := entry.name[-13:-3]):  # It ends in `.mjs` or `.cjs`.
+                code = (REAL.read(entry.path) or b"").replace(old.encode(), new.encode())
+                folders.replace_file(f"{cache}/{entry.name.replace(old_tag, new_tag)}", code)
 
 
 @contextmanager

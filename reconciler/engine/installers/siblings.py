@@ -5,14 +5,15 @@ import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 
+from reconciler.documents.values import as_map
 from reconciler.engine.installers.base import Effects, Installer
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.changes import Change
 from reconciler.engine.model.claim_values import PackageState
 from reconciler.engine.model.location import Kind, Location, Target
 from reconciler.engine.store.state import State
-from reconciler.pi import trust
-from reconciler.pi.install import npm_store, receipts
+from reconciler.pi import probe, trust
+from reconciler.pi.install import npm_store, receipts, trees
 from reconciler.pi.install.node_modules import FOLDER
 from reconciler.system import folders, setups
 
@@ -41,9 +42,11 @@ def copy_from_sibling(installer: Installer, live: Live, changes: Sequence[Change
 
 def _has_just(wanted: dict[Location, PackageState], sibling: Live, installer: Installer, live: Live) -> bool:
     """Whether we installed these there and no others, in the way that they would be installed here."""
-    ledger = State(sibling.root).load_ledger()[0]
+    ledger, store = State(sibling.root).load_ledger()[0], f"{sibling.root}/npm"
     return (
-        set(os.listdir(f"{sibling.root}/npm")) == _PLAIN_STORE
+        set(os.listdir(store)) == _PLAIN_STORE
+        # An install script may record its path, or write beside its package.
+        and not any(as_map(row).get("hasInstallScript") for row in trees.installed_rows(store).values())
         and {f"npm:{name}" for name in npm_store.asked_for(sibling.root)} == {location.file for location in wanted}
         and trust.settings_in(sibling.root).get("npmCommand") == trust.settings_in(live.root).get("npmCommand")
         and all(location.kind is not Kind.PATCHES for location in ledger.entries)
@@ -57,11 +60,13 @@ def _copy_if_untouched(source: str, store: str) -> bool:
     try:
         folders.remove(partial)  # A killed run may have left one.
         shutil.copytree(source, partial, symlinks=True, ignore=shutil.ignore_patterns(".cache"))
-        for package, files in receipts.packages_in(partial).items():
+        packages = receipts.packages_in(partial)
+        for package, files in packages.items():
             folder = f"{partial}/{package}"
             if receipts.lacks_files(folder) or receipts.is_edited(folder, files, npm_cache=lambda: ""):
                 return False
         os.rename(partial, store)
+        probe.lend_compiled(source, store, (f"{each}/{name}" for each, files in packages.items() for name in files))
         return True
     finally:
         folders.remove(partial)
