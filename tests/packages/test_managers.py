@@ -28,7 +28,7 @@ def test_a_shrinkwrap_and_the_choice_about_scripts_are_followed(manager, registr
     for version in ("3.0.0", "3.4.0"):
         registry.publish("native", version, scripts=BUILDS)
     manifest = {"name": "tool", "version": "1.0.0", "dependencies": {"native": "^3.0.0"}}
-    pinned = {"version": "3.0.0", "resolved": f"{registry.url}/native/-/3.0.0.tgz", "hasInstallScript": True}
+    pinned = {"version": "3.0.0", "resolved": f"{registry.url}/native/-/native-3.0.0.tgz", "hasInstallScript": True}
     lock = {"name": "tool", "lockfileVersion": 3, "packages": {"": manifest, "node_modules/native": pinned}}
     for scripts in (False, True):
         folder = write(home / f"tool-{scripts}/package.json", manifest).parent

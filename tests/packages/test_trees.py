@@ -4,11 +4,14 @@ import json
 import os
 import shutil
 import subprocess
+import time
 
 import pytest
 
+from reconciler.drift import stamp
 from reconciler.pi import locate
 from reconciler.pi.install import trees
+from reconciler.pi.install.npm import Npm
 from tests.packages.support import QUICK, npm_folder, package, version_of
 from tests.support import tools
 from tests.support.machine import snapshot, write
@@ -50,7 +53,11 @@ def test_every_machine_gets_the_locked_tree_from_any_registry_or_nothing(machine
     assert "127.0.0.1" not in text and text == json.dumps(stored(machine), indent=2, sort_keys=True) + "\n"
     assert not (machine.home / "ran").exists()
 
-    with Registry() as mirror:
+    registry.requests.clear()
+    machine.apply("--locked", QUICK)
+    assert not {"app", "@org/lib", "leaf"} & {*registry.requests}  # No list of releases is needed.
+
+    with Registry(tarball="download/{name}/{version}") as mirror:
         publish(mirror)
         mirror.publish("leaf", "1.1.0")
         monkeypatch.setenv("npm_config_registry", mirror.url)
@@ -59,13 +66,16 @@ def test_every_machine_gets_the_locked_tree_from_any_registry_or_nothing(machine
         natives = [each.name for each in npm_folder(machine, "app/node_modules").glob("native-*")]
         assert (leaf_of(machine), len(natives), (machine.home / "ran").exists()) == ("1.0.0", 1, True)
 
-        mirror.publish("leaf", "1.0.0", scripts={"preinstall": 'touch "$HOME/ran"'})
+    monkeypatch.setenv("npm_config_registry", registry.url)
+    for swapped in (natives[0], "leaf"):  # npm itself would drop the optional one in silence.
+        registry.publish(swapped, "1.0.0", scripts={"preinstall": 'touch "$HOME/swapped"'})
         become_a_new_machine(machine)
         machine.put("settings.json", {})
         before = snapshot(machine.agent)
         refused = machine.run(QUICK)
         assert refused.code == 2 and "not the bytes that were published or pinned" in refused.text
-        assert snapshot(machine.agent) == before and not (machine.home / "ran").exists()
+        assert snapshot(machine.agent) == before and not (machine.home / "swapped").exists()
+    assert not (machine.home / "ran").exists()
 
 
 def test_pi_works_beside_it_and_a_tree_that_left_the_lock_is_repaired(machine, registry, new_pi):
@@ -95,6 +105,12 @@ def test_pi_works_beside_it_and_a_tree_that_left_the_lock_is_repaired(machine, r
     assert (leaf_of(machine), version_of(machine, "leaf"), version_of(machine, "mine")) == ("1.0.0", "1.1.0", "1.0.0")
 
     pi("remove", "npm:mine")
+    pi("update", "--extensions")
+    assert machine.run("status").out == "in sync\n"
+    time.sleep(0.15)  # No stamp is made of a file that was written just now.
+    assert machine.run("status").code == stamp.fresh_answer(None)[0] == 0
+    write(npm_folder(machine, "app/node_modules/@org/lib/node_modules/leaf/package.json"), {"version": "1.2.0"})
+    assert stamp.fresh_answer(None) is None and machine.run("status").code == 1
     machine.put("pi.local.yaml", "apiVersion: 1\npackages: [npm:mine]\n")
     machine.apply(QUICK)  # Our own install of an unpinned package leaves the tree as it is.
     assert leaf_of(machine) == "1.0.0"
@@ -140,6 +156,22 @@ def test_a_tree_that_is_not_the_packages_own_fails_locked(machine, tree, code):
     machine.declare(packages=["npm:app@1.0.0"])
     machine.source("pi.lock", {"format": 1, "packages": {}, "git": {}, "trees": {"npm:app@1.0.0": tree}})
     assert machine.plan("--locked").codes("errors") == [code]
+
+
+@pytest.mark.real_tools
+@pytest.mark.parametrize(
+    ("setting", "address"),
+    [
+        ("@other:registry=http://own.invalid", "http://all.invalid/npm/@org/lib/-/lib-1.0.0.tgz"),
+        ("@org:registry=http://own.invalid", "http://own.invalid/@org/lib/-/lib-1.0.0.tgz"),
+        ("@org:registry=http://me:secret@own.invalid", ""),
+        ("before=2024-01-01", ""),
+    ],
+)
+def test_a_tarball_is_sought_only_in_its_own_registry(tmp_path, monkeypatch, setting, address):
+    monkeypatch.setenv("npm_config_registry", "http://all.invalid/npm/")
+    write(tmp_path / ".npmrc", setting)
+    assert Npm().preferring(str(tools.node_bin())).usual_address(str(tmp_path))("@org/lib", "1.0.0") == address
 
 
 def test_only_an_address_outside_any_registry_is_kept():

@@ -13,7 +13,8 @@ from urllib.parse import unquote
 
 
 class Registry:
-    def __init__(self, tls=None):
+    def __init__(self, tls=None, tarball="{name}/-/{base}-{version}.tgz"):
+        self._tarball_path = tarball
         self.requests = []
         self.cache_control = "no-store"
         self._packuments = {}
@@ -39,7 +40,7 @@ class Registry:
     def publish(self, name, version, files=None, *, tag="latest", date="2020-01-01", **fields):
         """`files` maps paths to text; `fields` go into package.json."""
         manifest = {"name": name, "version": version, **fields}
-        path = f"{name}/-/{version}.tgz"
+        path = self._tarball_path.format(name=name, base=name.rpartition("/")[2], version=version)
         self._tarballs[path] = data = _tarball({"package.json": json.dumps(manifest), **(files or {})})
         integrity = "sha512-" + base64.b64encode(hashlib.sha512(data).digest()).decode()
         packument = self._packuments.setdefault(name, {"name": name, "versions": {}, "dist-tags": {}})

@@ -10,7 +10,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -223,6 +223,34 @@ class Npm:
                 "yarn": ["--production", "--pure-lockfile"],
             }
             return self.install_dependencies(real, *own.get(self.manager, []), *options)
+
+    def usual_address(self, project: str) -> Callable[[str, str], str]:
+        """From a name and a version to where its registry most likely has the tarball, or to nothing.
+
+        Given that address, npm does not ask for the package's list of releases. So none is given under a setting
+        that npm heeds only as it reads such a list.
+        """
+        settings = dict(re.findall(r"(?m)^(\S+) = (.*)", self._run_in_project(project, "config", "list", "-l").stdout))
+        must_ask = any(
+            settings.get(key, "null") not in ("null", '""') for key in ("before", "min-release-age", "scope")
+        )
+
+        def address(name: str, version: str) -> str:
+            scope, _, base = name.rpartition("/")
+            # npm masks an address that holds a password, which then does not match.
+            registry = re.fullmatch(
+                r'"(http[^*]+?)/*"', settings.get(f"{scope}:registry", settings.get("registry", ""))
+            )
+            return f"{registry[1]}/{name}/-/{base}-{version}.tgz" if registry and not must_ask else ""
+
+        return address
+
+    def system(self) -> dict[str, str]:
+        """What npm compares a package's `os`, `cpu` and `libc` with."""
+        libc = "process.report.getReport().header.glibcVersionRuntime ? 'glibc' : 'musl'"
+        program = shutil.which("node", path=os.pathsep.join(self.path))
+        asked = program and processes.run([program, "-p", f"[process.platform, process.arch, {libc}].join(' ')"])
+        return dict(zip(("os", "cpu", "libc"), asked.stdout.split() if asked else (), strict=False))
 
     def _install_with_pnpm(self, folder: str, options: list[str]) -> processes.Finished:
         alone = [] if os.path.exists(f"{folder}/pnpm-workspace.yaml") else ["--ignore-workspace"]

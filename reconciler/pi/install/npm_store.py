@@ -4,19 +4,21 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from reconciler.disk import REAL
 from reconciler.documents.values import as_map
 from reconciler.pi.install import trees
-from reconciler.pi.install.npm import Npm, planned_for
+from reconciler.pi.install.npm import FOR_ANY_SYSTEM, Npm, planned_for, prepare_lookup
 from reconciler.pi.install.npm import require as require_npm_success
 from reconciler.pi.install.trees import Tree
 from reconciler.pi.locate import read_manifest
 from reconciler.pi.sources import Source
 from reconciler.system import folders, processes
+from reconciler.system.errors import ReconcileError
 
 # The files in which npm and pnpm remember what they have installed.
 _INSTALL_RECORDS = (".package-lock.json", ".pnpm/lock.yaml", ".pnpm-workspace-state*.json")
@@ -71,6 +73,7 @@ def install(npm: Npm, agent_dir: str, wanted: Mapping[Source, Tree], to_mend: Se
                 pinned[name] = tree
     if pinned:
         install_trees(npm, store, pinned)
+        _require_pinned_optionals(npm, store, pinned)
 
 
 def install_trees(npm: Npm, store: str, pinned: Mapping[str, Tree], *options: str) -> None:
@@ -83,14 +86,49 @@ def install_trees(npm: Npm, store: str, pinned: Mapping[str, Tree], *options: st
         rows = {path: row for path, row in rows.items() if not folders.is_within(path, folder)}
         rows |= trees.as_rows(tree, name)
         discard(store, f"{store}/{folder}")  # npm would credit what is there with the checksums that we write.
-    # With an empty row for the project, npm works out afresh what is optional, and what is no longer needed.
-    lock = {"lockfileVersion": 3, "packages": rows | {"": {}}}
-    for file, content in (("package.json", manifest | {"dependencies": listed}), ("package-lock.json", lock)):
-        Path(store, file).write_text(json.dumps(content, indent=2) + "\n")
-    finished = npm.add(store, [], "--package-lock", "--prefer-offline", *options)
-    if re.search(r"\bETARGET\b", finished.stderr):  # The cache's list of releases is older than the pin.
-        finished = npm.add(store, [], "--package-lock", "--prefer-online", *options)
+
+    def run(rows: dict[str, trees.Row], preference: str) -> processes.Finished:
+        # With an empty row for the project, npm works out afresh what is optional, and what is no longer needed.
+        lock = {"lockfileVersion": 3, "packages": rows | {"": {}}}
+        for file, content in (("package.json", manifest | {"dependencies": listed}), ("package-lock.json", lock)):
+            Path(store, file).write_text(json.dumps(content, indent=2) + "\n")
+        return npm.add(store, [], "--package-lock", "--omit-lockfile-registry-resolved", preference, *options)
+
+    finished = run(rows | _with_addresses(npm, store, rows, pinned), "--prefer-offline")
+    # The registry keeps a tarball elsewhere, or the cache's list of releases is older than the pin.
+    if re.search(r"\bcode (E\d{3}|EINTEGRITY|TAR_\w+|EALLOWREMOTE|ETARGET)\b", finished.stderr):
+        finished = run(rows, "--prefer-online")
     require_npm_success(finished, f"npm could not install {', '.join(pinned)} as pinned", "package-install")
+
+
+def _with_addresses(npm: Npm, store: str, rows: dict[str, trees.Row], names: Iterable[str]) -> dict[str, trees.Row]:
+    """These save npm a third of its work. An optional package gets none, since npm would hide that it was wrong."""
+    address_of = npm.usual_address(store)
+    needed = {path: rows[path] for name in names for path in trees.reached(rows, name, optional=False)}
+    return {
+        path: {"resolved": address} | row
+        for path, row in needed.items()
+        if "integrity" in row and (address := address_of(trees.name_at(path, row), row["version"]))
+    }
+
+
+def _require_pinned_optionals(npm: Npm, store: str, pinned: Mapping[str, Tree]) -> None:
+    """npm drops an optional package in silence, be it for a failed build or for other bytes. Asked alone, it tells."""
+    rows = {path: row for name, tree in pinned.items() for path, row in trees.as_rows(tree, name).items()}
+    if not (missing := {path for path in rows if not os.path.isdir(f"{store}/{path}")}):
+        return
+    system = npm.system()
+    rows = {path: row for path, row in rows.items() if trees.suits(row, system)}
+    for path in (path for name in pinned for path in trees.reached(rows, name)):
+        if path in missing and "integrity" in (row := rows[path]) and "resolved" not in row:
+            alone = {trees.name_at(path, row): {trees.TOP: {key: row[key] for key in ("version", "integrity")}}}
+            with tempfile.TemporaryDirectory(prefix="reconcile-") as scratch:
+                prepare_lookup(npm, scratch)
+                try:
+                    install_trees(npm, os.path.realpath(scratch), alone, "--ignore-scripts", FOR_ANY_SYSTEM)
+                except ReconcileError as error:
+                    if "EINTEGRITY" in str(error):
+                        raise
 
 
 def _install_loose(npm: Npm, agent_dir: str, sources: Sequence[Source], to_mend: Sequence[Source]) -> None:

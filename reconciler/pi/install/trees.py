@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from reconciler.disk import REAL
+from reconciler.disk import REAL, trail
 from reconciler.documents.values import Json, as_map
 from reconciler.pi.install.node_modules import FOLDER, find_from
 from reconciler.pi.locate import read_manifest
@@ -62,8 +62,12 @@ def from_text(text: str) -> Tree:
 
 def releases(tree: Tree) -> dict[str, Row]:
     """Each dependency's row, by NAME@VERSION."""
-    named = ((row.get("name") or place.rpartition(f"{FOLDER}/")[2], row) for place, row in tree.items() if place != TOP)
-    return {f"{name}@{row['version']}": row for name, row in named}
+    return {f"{name_at(place, row)}@{row['version']}": row for place, row in tree.items() if place != TOP}
+
+
+def name_at(path: str, row: Row) -> str:
+    """Its name in the registry, which for an alias is not that of its folder."""
+    return str(row.get("name") or path.rpartition(f"{FOLDER}/")[2])
 
 
 def as_rows(tree: Tree, name: str) -> dict[str, Row]:
@@ -75,12 +79,12 @@ def as_rows(tree: Tree, name: str) -> dict[str, Row]:
 def rows_in(project: str) -> dict[str, Row]:
     """What npm has recorded. Only its lock has other systems' packages, and only node_modules is sure to be current."""
     locked = as_map(read_manifest(project, "package-lock.json").get("packages"))
-    return {**locked, **_installed_rows(project)}
+    return {**locked, **installed_rows(project)}
 
 
 def tree_in(rows: dict[str, Row], name: str) -> Tree:
     """One package's tree, out of the rows of a project. What npm had hoisted moves into the package."""
-    top, paths = f"{FOLDER}/{name}", _reached(rows, name)
+    top, paths = f"{FOLDER}/{name}", reached(rows, name)
     asked_for = [wanted for path in paths for wanted in _edges(rows[path]).values()]
     tree: Tree = {}
     for path in paths:
@@ -105,9 +109,19 @@ def gaps(tree: Tree, name: str, *, optional: bool) -> list[str]:
     ]
 
 
+def suits(row: Row, system: dict[str, str]) -> bool:
+    """As npm reads `os`, `cpu` and `libc`: a list of those that will do, or with `!` of those that will not."""
+    for key, here in system.items():
+        listed = [row[key]] if isinstance(row.get(key), str) else row.get(key) or []
+        wanted = [each for each in listed if not str(each).startswith("!") and each != "any"]
+        if f"!{here}" in listed or (wanted and here not in wanted):
+            return False
+    return True
+
+
 def lies_inside(rows: dict[str, Row], name: str) -> bool:
     """Whether a package has dependencies and shares none, as one that was installed from a tree."""
-    paths = _reached(rows, name)[1:]
+    paths = reached(rows, name)[1:]
     return bool(paths) and all(path.startswith(f"{FOLDER}/{name}/") for path in paths)
 
 
@@ -117,11 +131,14 @@ def departures(tree: Tree, name: str, project: str) -> Iterator[str]:
     Where a package lies does not matter, since npm may move it. An optional one may be missing.
     """
     project = REAL.real_path(project)
-    rows, recorded = as_rows(tree, name), _installed_rows(project)
+    rows, recorded = as_rows(tree, name), installed_rows(project)
     pairs = [(f"{FOLDER}/{name}", f"{project}/{FOLDER}/{name}")]
     seen = set(pairs)
     for path, folder in pairs:
         row = rows[path]
+        # In a stamp, a listed folder stands for all the places in it that are tried in vain.
+        trail.note(os.path.dirname(folder), listed=True)
+        trail.note(folder, listed=bool(_edges(row)))
         checksum = as_map(recorded.get(folder.removeprefix(f"{project}/"))).get("integrity")
         # npm tidies a version such as `v1.0.0+build` for its lock.
         version = str(read_manifest(folder).get("version")).lstrip("v=").partition("+")[0]
@@ -156,7 +173,7 @@ def is_from_git(row: Row) -> bool:
     return str(row.get("resolved")).startswith("git")
 
 
-def _installed_rows(project: str) -> dict[str, Row]:
+def installed_rows(project: str) -> dict[str, Row]:
     return as_map(read_manifest(f"{project}/{FOLDER}", ".package-lock.json").get("packages"))
 
 
@@ -173,13 +190,14 @@ def _find(rows: dict[str, Row], path: str, name: str) -> str | None:
     return f"{FOLDER}/{name}" if f"{FOLDER}/{name}" in rows else None
 
 
-def _reached(rows: dict[str, Row], name: str) -> list[str]:
+def reached(rows: dict[str, Row], name: str, *, optional: bool = True) -> list[str]:
     """The paths of a package and of all that it needs, itself first."""
     paths = [top] if (top := f"{FOLDER}/{name}") in rows else []
     seen = set(paths)
     for path in paths:
+        spared = {} if optional else as_map(rows[path].get("optionalDependencies"))
         for each in _edges(rows[path]):
-            if (found := _find(rows, path, each)) and found not in seen:
+            if each not in spared and (found := _find(rows, path, each)) and found not in seen:
                 seen.add(found)
                 paths.append(found)
     return paths
