@@ -34,7 +34,7 @@ class Overlay(Disk):
         self._changes: dict[str, Overlaid] = {}
         self._spellings: dict[str, str] = {}
         self._toward_changes: dict[str, set[str]] = {}  # For each folder, what in it is or holds a change.
-        self._real_folders: dict[str, str] = {}
+        self._real_paths: dict[str, str] = {}
         self._covered = {"": False}
 
     @classmethod
@@ -51,15 +51,17 @@ class Overlay(Disk):
         """A folder is put empty. To replace a link or a folder, first put `NOTHING`."""
         place = self._place(real_path)
         self._changes[place], self._spellings[place] = entry, real_path
-        for below in self._changed_below(place):
-            self._changes[below] = NOTHING
-        while (folder := os.path.dirname(place)) != place and place not in self._toward_changes.setdefault(
-            folder, set()
-        ):
-            self._toward_changes[folder].add(place)
+        if place in self._toward_changes:
+            self._changes |= dict.fromkeys(self._changed_below(place), NOTHING)
+        if stat.S_ISDIR(entry.mode):
+            self._covered[place] = True
+        is_linked_up = False
+        while not is_linked_up and (folder := os.path.dirname(place)) != place:
+            is_linked_up = folder in self._toward_changes
+            self._toward_changes.setdefault(folder, set()).add(place)
             place = folder
         if entry is NOTHING or stat.S_ISLNK(entry.mode):
-            self._real_folders, self._covered = {}, {"": False}
+            self._real_paths, self._covered = {}, {"": False}
 
     def _changed_below(self, folder: str) -> Iterator[str]:
         for place in self._toward_changes.get(folder, ()):
@@ -100,18 +102,23 @@ class Overlay(Disk):
             self.base.require_readable(path, follow=follow)
 
     def real_path(self, path: str, *, follow: bool = True) -> str:
-        return self._resolved(path if os.path.isabs(path) else os.path.join(os.getcwd(), path), follow, ())
+        if not folders.is_absolute(path):
+            path = os.path.join(os.getcwd(), path)
+        return self._followed(path, ()) if follow else self._resolved(path, False, ())
+
+    def _followed(self, path: str, within_links: tuple[str, ...]) -> str:
+        if path not in self._real_paths:
+            self._real_paths[path] = self._resolved(path, True, within_links)
+        return self._real_paths[path]
 
     def _resolved(self, path: str, follow: bool, within_links: tuple[str, ...]) -> str:
         folder, name = os.path.split(path)
         if folder == path:
             return path
-        if folder not in self._real_folders:
-            self._real_folders[folder] = self._resolved(folder, True, within_links)
-        parent = self._real_folders[folder]
+        parent = self._followed(folder, within_links)
         if name in ("", ".", ".."):
             return os.path.dirname(parent) if name == ".." else parent
-        real = os.path.join(parent, name)
+        real = f"{parent.rstrip('/')}/{name}"
         text = follow and real not in within_links and self._link_at(real)  # Links can lead in a circle.
         return self._resolved(os.path.join(parent, text), True, (*within_links, real)) if text else real
 

@@ -12,17 +12,20 @@ class Places:
 
     def __init__(self, disk: Disk) -> None:
         self._disk = disk
-        self._folders = {"": ""}
+        self._names = {"": ""}
         self._spellings: dict[tuple[str, str], list[str]] = {}
 
     def name_for(self, real_path: str) -> str:
+        if real_path not in self._names:
+            self._names[real_path] = self._first_spelling(real_path)
+        return self._names[real_path]
+
+    def _first_spelling(self, real_path: str) -> str:
         """The disk is read only when two spellings meet, so this costs little where there are none."""
         folder, slash, name = real_path.rpartition("/")
         if not slash:
             return name  # a drive
-        if folder not in self._folders:
-            self._folders[folder] = self.name_for(folder)
-        folder = self._folders[folder]
+        folder = self.name_for(folder)
         known = self._spellings.setdefault((folder, folded(name)), [name])
         if name not in known:
             if same := next((other for other in known if _are_one_entry(self._disk, folder or "/", name, other)), None):

@@ -59,11 +59,11 @@ def skill_files(
             yield own
             if not (ignore_files and ignore_files.hiding(own)):
                 return
-        real = disk.real_path(folder)
-        if real in above:
+        entries = visible_entries(disk, folder, must_read=must_read)
+        if not entries or (real := disk.real_path(folder)) in above:
             return
         takes_loose = loose_below if above else loose
-        for entry in visible_entries(disk, folder, must_read=must_read):
+        for entry in entries:
             if is_folder(disk, entry):
                 yield from walk(entry.path, (*above, real))
             elif takes_loose and entry.name.endswith(".md") and entry.path != own and disk.is_file(entry.path):

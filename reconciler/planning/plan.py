@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from reconciler import git
 from reconciler.disk import trail
+from reconciler.disk.overlay import Overlay
 from reconciler.engine.machine.live import Live
 from reconciler.engine.machine.sources import Sources
 from reconciler.engine.model.changes import Action, Plan
@@ -204,7 +205,8 @@ def _require_merged(plan: Plan, context: Context) -> None:
     """Only git can tell a conflict's markers from a text that explains them. It is asked only if a copy differs."""
     disk, differing = context.disk, {change.address[:2] for change in (*plan.changes, *plan.yours)}
     copies = (copy for each in context.copies.values() for copy in each if copy.source and copy.address in differing)
-    sources = {disk.real_path(copy.source): copy for copy in copies if not context.is_cached(copy.source)}
+    real_path = Overlay(disk).real_path  # This resolves each folder only once, for all that lies in it.
+    sources = {real_path(copy.source): copy for copy in copies if not context.is_cached(copy.source)}
     around = {folder for source in sources for folder in folders.upwards(source)}
     errors = []
     for top in sorted(folder for folder in around if disk.exists(f"{folder}/.git")):

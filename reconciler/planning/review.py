@@ -124,7 +124,7 @@ def hidden_in_files(changes: Iterable[Change], library: Library) -> Iterator[Not
             yield from _notices(change, change.address, change.after.encode(errors="replace"))
         elif contents.is_regular(change.after) and (is_read or file.endswith(".md")):
             with suppress(MovedError):
-                data = b"" if library.is_large(change.after.detail) else library.read(change.after.detail)
+                data = library.read_if_small(change.after.detail) or b""
                 if hidden_text.is_for_a_model(file, data, is_in_a_skill=is_read):
                     yield from _notices(change, change.address, data)
 

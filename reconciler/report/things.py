@@ -103,7 +103,7 @@ def _put(holder: dict[str, Json], path: Address, value: Json) -> None:
 
 
 def _reader(files: dict[Address, Entry], library: Library | None) -> Callable[[Address], str]:
-    return lambda names: mask_text(text_of(files[names], library)) if names in files else ""
+    return lambda names: text_of(files[names], library) if names in files else ""
 
 
 def text_of(change: Entry, library: Library | None) -> str:
@@ -111,10 +111,15 @@ def text_of(change: Entry, library: Library | None) -> str:
     side = _side(change)
     if not (library and isinstance(side, dict) and "sha256" in side) or is_secret_file(change["file"]):
         return ""
-    if library.is_large(side["sha256"]):
-        return ""
+    return shown_text(library, side["sha256"]) or ""
+
+
+def shown_text(library: Library, *digests: str) -> str | None:
+    """The unmasked text of this content. None if any of it is binary, huge or gone."""
     try:
-        data = library.read(side["sha256"])
+        parts = [library.read_if_small(digest, TEXT_LIMIT) for digest in digests]
     except MovedError:
-        return ""
-    return "" if len(data) > TEXT_LIMIT or b"\0" in data else decode(data)
+        return None
+    if any(part is None or b"\0" in part for part in parts):
+        return None
+    return decode(b"".join(filter(None, parts)))

@@ -23,7 +23,7 @@ from reconciler.pi.install import trees
 from reconciler.pi.secret_files import learn_secrets
 from reconciler.report.new_code import PackageNews, changed_text, masked_lines
 from reconciler.report.notices import notice_json, origin_json
-from reconciler.report.things import TEXT_LIMIT, Entry, describe_whole_things
+from reconciler.report.things import Entry, describe_whole_things, shown_text
 from reconciler.secrets.names import is_secret_file
 from reconciler.secrets.redactor import MASK, learn, learn_secret, mask_text, mask_value
 from reconciler.sections.registry import SECTIONS
@@ -206,7 +206,8 @@ def change_entry(change: Change, library: Library | None = None, *, with_diff: b
             if entry[key] is not plain and not same(entry[key], plain):
                 entry["sensitive"] = True
     if change.units:
-        entry["unit"] = mask_text("/".join(change.address[: change.units[-1]]))
+        unit = "/".join(change.address[: change.units[-1]])
+        entry["unit"] = unit if is_plain else mask_text(unit)
     if change.displaces:
         entry["displaces"] = True
     if change.edited:
@@ -249,15 +250,9 @@ def _diff(change: Change, library: Library | None) -> str:
     if change.location.kind is Kind.BLOCK:
         texts = ["" if side is MISSING else f"{side}\n" for side in sides]
     elif library and MISSING not in sides and (digests := _digests(change)):
-        if any(library.is_large(digest) for side in digests for digest in side):
+        texts = [text for side in digests if (text := shown_text(library, *side)) is not None]
+        if len(texts) < len(digests):
             return ""
-        try:
-            data = [b"".join(map(library.read, side)) for side in digests]
-        except MovedError:
-            return ""
-        if any(len(each) > TEXT_LIMIT or b"\0" in each for each in data):
-            return ""
-        texts = list(map(decode, data))
         patched = re.findall(r"(?m)^\+\+\+ (\S+)", "".join(texts)) if change.location.kind is Kind.PATCHES else []
         if any(map(is_secret_file, patched)):
             return ""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from reconciler.documents.values import Json, as_map
 from reconciler.pi.files import type_overridden_by
 from reconciler.pi.frontmatter import SKILL_FILE, read_header
+from reconciler.secrets.redactor import mask_text
 from reconciler.system.errors import Address
 from reconciler.system.wording import clipped, counted
 
@@ -24,7 +25,7 @@ class Thing(NamedTuple):
     value: Json  # What it has in a JSON document, put together from its leaves.
     installed: Json  # The version or source that is installed, if any.
     files: dict[Address, Json]  # By their names below `address`, each as `--json` shows a file.
-    text_of: Callable[[Address], str]  # Of one of `files`; empty where it cannot be shown.
+    text_of: Callable[[Address], str]  # Of one of `files`, unmasked; empty where it cannot be shown.
 
 
 def provider_or_model(thing: Thing) -> str | None:
@@ -91,7 +92,8 @@ def resource(thing: Thing) -> str | None:
     for main_file in ((SKILL_FILE,), ()):
         description = read_header(thing.text_of(main_file).encode(errors="replace")).fields.get("description")
         if isinstance(description, str) and description.strip():
-            return clipped(" ".join(description.split()), _LONGEST_PROSE)
+            # It is masked first, since half a secret would no longer be known for one.
+            return clipped(" ".join(mask_text(description).split()), _LONGEST_PROSE)
     return _copied_files(thing)
 
 

@@ -62,8 +62,9 @@ def _as_checked_out(context: Context, claim: Claim) -> Claim:
     if not contents.is_regular(wanted):
         return claim
     found = live.file_value(claim.location)
-    if not contents.is_regular(found) or found.detail == wanted.detail or live.library.is_large(wanted.detail):
+    if not contents.is_regular(found) or found.detail == wanted.detail:
         return claim
-    if with_lf(live.library.read(found.detail)) != with_lf(live.library.read(wanted.detail)):
+    data = live.library.read_if_small(wanted.detail)
+    if data is None or with_lf(live.library.read(found.detail)) != with_lf(data):
         return claim
     return claim._replace(value=Content(f"{wanted.form}:{found.detail}"))

@@ -5,7 +5,6 @@ import hashlib
 import json
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 
 from reconciler.disk import LARGEST_FILE, Disk
@@ -15,6 +14,7 @@ from reconciler.engine.model.contents import Content, Manifest, Node, digest_of
 from reconciler.engine.model.step import MovedError
 
 _LARGE = 16 << 20  # A plan never holds a larger file whole.
+_ROOM = 64 << 20  # for content that was read again. A new file is described, searched, written and saved as a base.
 
 
 class Library:
@@ -24,6 +24,8 @@ class Library:
         self._disk, self.store = disk, store
         self._places: dict[str, bytes | str] = {}
         self._indexes: list[Callable[[], dict[str, str]]] = []
+        self._read_again: dict[str, bytes] = {}
+        self._room = _ROOM
 
     def keep(self, data: bytes) -> str:
         """Hold these bytes in memory for the rest of the run, and return their digest. Nothing is written."""
@@ -60,13 +62,6 @@ class Library:
         self._places.setdefault(digest, path)
         return digest, status.st_mode & 0o7777, b""
 
-    def is_large(self, digest: str) -> bool:
-        """Whether this content is too large to be read only to show it, or to look for something in it."""
-        if isinstance(self._places.get(digest), bytes):
-            return False
-        info = self._disk.info(self.path_of(digest) or os.path.join(self.store, digest))
-        return info is not None and info.st_size > _LARGE
-
     def seen_in(self, paths_by_digest: Callable[[], dict[str, str]]) -> None:
         """Note where a child process saw many files. A plan that is in sync reads none, so never makes that map."""
         self._indexes.append(cache(paths_by_digest))
@@ -76,17 +71,31 @@ class Library:
         places = (self._places.get(digest), *(index().get(digest) for index in self._indexes))
         return next((place for place in places if isinstance(place, str)), None)
 
-    def read(self, digest: str) -> bytes:
-        place = self._places.get(digest)
+    def read(self, digest: str, limit: int = LARGEST_FILE) -> bytes:
+        place = self._read_again.get(digest, self._places.get(digest))
         if isinstance(place, bytes):
             return place
         paths = [path for path in (place, *(index().get(digest) for index in self._indexes)) if path]
-        for path in (*paths, os.path.join(self.store, digest)):
-            with suppress(IsADirectoryError):  # This very run may have put a folder where the file was.
-                data = self._disk.read(path)
-                if data is not None and digest_of(data) == digest:
-                    return data
+        for path in (*paths, f"{self.store}/{digest}"):
+            try:
+                data = self._disk.read(path, limit)
+            except IsADirectoryError:  # This very run may have put a folder where the file was.
+                continue
+            if data is not None and digest_of(data) == digest:
+                if len(data) <= self._room:
+                    self._read_again[digest], self._room = data, self._room - len(data)
+                return data
         raise MovedError(paths[0] if paths else f"stored content {digest[:12]}")
+
+    def read_if_small(self, digest: str, limit: int = _LARGE) -> bytes | None:
+        """None for content that is too large to be read only to show it, or to look for something in it."""
+        try:
+            data = self.read(digest, limit)
+        except OSError as error:
+            if error.errno != errno.EFBIG:
+                raise
+            return None
+        return data if len(data) <= limit else None
 
     def read_file(self, value: Node) -> bytes | None:
         return None if value is MISSING else self.read(value.detail)

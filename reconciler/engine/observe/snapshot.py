@@ -92,9 +92,8 @@ class _Observer:
 
     def but_for_line_ends(self, found: Node, *known: Value) -> Node:
         """The known content that differs from `found` only in line ends, which git and editors change on Windows."""
-        if not contents.is_regular(found) or self.live.library.is_large(found.detail):
+        if not contents.is_regular(found) or (data := self.live.library.read_if_small(found.detail)) is None:
             return found
-        data = self.live.library.read(found.detail)
         digests = {contents.digest_of(change(data)) for change in (contents.with_lf, contents.with_crlf)}
         return next((each for each in known if contents.is_regular(each) and each.detail in digests), found)
 

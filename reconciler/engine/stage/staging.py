@@ -79,6 +79,8 @@ class _Stager:
     def path_to_write(self, location: Location, address: Address) -> str:
         """The real path to write to. A broken link on the way there is refused."""
         path, disk = self.live.path(location.file), self.steps.after
+        if (real := self.real_path(location)) == path:  # No link leads anywhere else.
+            return real
         folder = path.rpartition("/")[0] if location.kind is Kind.NODE else path
         while folder and folder not in self.checked_for_dangling:
             if (text := disk.link_text(folder)) and not (disk.exists(folder) or self.live.disk.exists(folder)):
@@ -87,7 +89,7 @@ class _Stager:
                 self.steps.refuse(Notice("dangling-link", message, address, hint=hint))
             self.checked_for_dangling.add(folder)
             folder = folder.rpartition("/")[0]
-        return self.real_path(location)
+        return real
 
     def make_folder_for(self, path: str, address: Address) -> None:
         for folder in self.steps.after.missing_folders(path.rpartition("/")[0]):

@@ -83,7 +83,7 @@ def _rows(live: Live, digests: set[str]) -> Iterator[tuple[str, bytes | None]]:
     """What cannot be merged gets an empty row, so that it is not read again at every apply."""
     for digest in sorted(digests):
         with suppress(MovedError, OSError):
-            data = None if live.library.is_large(digest) else live.library.read(digest)
+            data = live.library.read_if_small(digest, SIZE_LIMIT)
             yield digest, data if data is not None and is_text(data) else None
 
 
