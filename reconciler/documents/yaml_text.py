@@ -192,7 +192,8 @@ class _Reader:
     def spend(self, nodes: int, text: int, depth: int, position: Position) -> None:
         self.nodes += nodes
         self.text += text
-        self.deepest = max(self.deepest, depth)
+        if depth > self.deepest:
+            self.deepest = depth
         if depth > DEPTH_LIMIT:
             raise YamlError(f"nested deeper than the limit of {DEPTH_LIMIT} levels", position)
         if self.nodes > NODE_LIMIT or self.text > TEXT_LIMIT:
@@ -200,31 +201,38 @@ class _Reader:
             raise YamlError(f"past the limit of {limits}, with aliases expanded", position)
 
     def node(self, event: Any, depth: int) -> Node:
-        position = _position(event.start_mark)
+        if not event.anchor:
+            return self.written(event, depth)
         if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self.anchors:
-                hint = "put quotes round text that starts with `*`"
-                raise YamlError(f"*{event.anchor} names no complete anchor above it", position, hint)
-            node, nodes, text, height = self.anchors[event.anchor]
-            self.spend(nodes, text, depth + height, position)
-            return Node(node.value, position, node.spelling, node.children)
-        if event.tag and self.json_only and event.tag != "tag:yaml.org,2002:str":
-            raise YamlError("YAML reads an unquoted `!` as a tag", position, 'put quotes round it: "!cat key"')
+            return self.aliased(event.anchor, _position(event.start_mark), depth)
         nodes, text, deepest, self.deepest = self.nodes, self.text, self.deepest, depth
-        if isinstance(event, yaml.ScalarEvent):
-            self.spend(1, len(event.value), depth, position)
-            if self.json_only and "\0" in event.value:
-                hint = "in double quotes a backslash starts an escape; use single quotes"
-                raise YamlError("text cannot hold a NUL character", position, hint)
-            node = Node(event.value if event.style or event.tag else self.scalar(event), position, event.value)
-        else:
-            self.spend(1, 0, depth, position)
-            read_collection = self.mapping if isinstance(event, yaml.MappingStartEvent) else self.sequence
-            node = read_collection(position, depth + 1)
-        if event.anchor:
-            self.anchors[event.anchor] = (node, self.nodes - nodes, self.text - text, self.deepest - depth)
+        node = self.written(event, depth)
+        self.anchors[event.anchor] = (node, self.nodes - nodes, self.text - text, self.deepest - depth)
         self.deepest = max(self.deepest, deepest)
         return node
+
+    def aliased(self, anchor: str, position: Position, depth: int) -> Node:
+        if anchor not in self.anchors:
+            hint = "put quotes round text that starts with `*`"
+            raise YamlError(f"*{anchor} names no complete anchor above it", position, hint)
+        node, nodes, text, height = self.anchors[anchor]
+        self.spend(nodes, text, depth + height, position)
+        return Node(node.value, position, node.spelling, node.children)
+
+    def written(self, event: Any, depth: int) -> Node:
+        position = _position(event.start_mark)
+        if event.tag and self.json_only and event.tag != "tag:yaml.org,2002:str":
+            raise YamlError("YAML reads an unquoted `!` as a tag", position, 'put quotes round it: "!cat key"')
+        if type(event) is not yaml.ScalarEvent:
+            self.spend(1, 0, depth, position)
+            read_collection = self.mapping if isinstance(event, yaml.MappingStartEvent) else self.sequence
+            return read_collection(position, depth + 1)
+        text = event.value
+        self.spend(1, len(text), depth, position)
+        if "\0" in text and self.json_only:
+            hint = "in double quotes a backslash starts an escape; use single quotes"
+            raise YamlError("text cannot hold a NUL character", position, hint)
+        return Node(text if event.style or event.tag else self.scalar(event), position, text)
 
     def scalar(self, event: Any) -> Json:
         text = event.value
@@ -233,9 +241,10 @@ class _Reader:
         number = _NUMBER.fullmatch(text)
         if number is None:
             return text
-        if len(text) < 300 and (number["int"] or number["based"]):
-            return int(text, 10 if number["int"] else 0)
-        value = math.inf if number["special"] or number["based"] else float(text)
+        form = number.lastgroup
+        if form in ("int", "based") and len(text) < 300:
+            return int(text, 10 if form == "int" else 0)
+        value = math.inf if form in ("special", "based") else float(text)
         if self.json_only and math.isinf(value) and not self.any_number:
             raise _odd_number(_position(event.start_mark))
         return value
