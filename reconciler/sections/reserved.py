@@ -37,11 +37,8 @@ def require_unreserved(context: Context, path: str, kind: Kind) -> None:
 def require_apart(context: Context, source: str, target: str) -> None:
     """A copy of a folder into itself would grow with every run, and so would a copy of our own state."""
     live = context.live
-    source = live.real_folder(source)
-    for inner, what in (
-        (target.rpartition("/")[0] or "/", "the copy itself"),
-        (live.state_dir, "reconcile's state folder"),
-    ):
+    source, around_copy = live.real_folder(source), target.rpartition("/")[0] or "/"
+    for inner, what in ((around_copy, "the copy itself"), (live.state_dir, "reconcile's state folder")):
         if folders.is_within(live.real_folder(inner), source):
             message = f"{folders.contract_home(source)} holds {what}, so a copy of it could never be in sync"
             raise failure("copy-into-itself", message, hint="name the files or folders in it that you want")

@@ -7,7 +7,7 @@ import pwd
 import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -157,21 +157,21 @@ def on_signal_in_loop(loop: "AbstractEventLoop", number: int, action: Callable[[
 
 
 @contextlib.contextmanager
-def forked(work: Callable[[], bytes]) -> Iterator[Callable[[], bytes]]:
-    """Start `work` in a copy of this process, and give a function that awaits its result: empty, if it failed."""
+def forked(work: Callable[[IO[bytes]], None]) -> Iterator[IO[bytes]]:
+    """Start `work` in a copy of this process, and give the other end of the pipe that it writes to."""
     ours, theirs = os.pipe()
     child = os.fork()
     if child == 0:
         try:
             os.closerange(0, theirs)  # The child must not keep our lock or our output open if we are killed.
             with open(theirs, "wb") as answer:
-                answer.write(work())
+                work(answer)
         finally:
             os._exit(0)
     os.close(theirs)
     try:
         with open(ours, "rb") as pipe:
-            yield pipe.read
+            yield pipe
     finally:
         kill(child)
         os.waitpid(child, 0)

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import errno
+import io
 import os
 import re
 import shutil
@@ -210,6 +211,6 @@ def on_signal_in_loop(loop: "AbstractEventLoop", number: int, action: Callable[[
     signal.signal(number, lambda *_: loop.call_soon_threadsafe(action))
 
 
-def forked(work: Callable[[], bytes]) -> contextlib.AbstractContextManager[Callable[[], bytes]]:
+def forked(work: Callable[[IO[bytes]], None]) -> contextlib.AbstractContextManager[IO[bytes]]:
     """Windows cannot copy a process, so the caller does all the work itself."""
-    return contextlib.nullcontext(bytes)
+    return contextlib.nullcontext(io.BytesIO())

@@ -6,7 +6,7 @@ import pytest
 
 from reconciler.disk import REAL
 from reconciler.profile.conditions import Machine, place_in_fleet
-from reconciler.profile.loading import load_profile
+from reconciler.sections.registry import load_profile
 from tests.support.machine import commit_all
 
 PLACE = 71.56  # of the host build-1

@@ -77,7 +77,7 @@ class Live:
     def real_folder(self, folder: str) -> str:
         if folder not in self._real_folders:
             parent, name = os.path.split(folder)
-            real = folder if parent == folder else os.path.join(self.real_folder(parent or "/"), name)
+            real = folder if parent == folder else f"{self.real_folder(parent or '/').rstrip('/')}/{name}"
             self._real_folders[folder] = self.disk.real_path(folder) if self.disk.is_link(folder) else real
         return self._real_folders[folder]
 
@@ -139,7 +139,7 @@ class Live:
     def file_value(self, location: Location) -> Node:
         """What a claim on this location is compared with. A claim on a file's content looks through a link."""
         value = self.node(location.file)
-        if location.kind is Kind.FILE and contents.is_link(value):
+        if contents.is_link(value) and location.kind is Kind.FILE:
             target = self.read_node(self.path(location.file), follow=True)[0]
             if target is MISSING or contents.is_regular(target):
                 return target
@@ -149,14 +149,14 @@ class Live:
     def reading_ahead(self, ledger: Ledger) -> Iterator[None]:
         """While the block runs, a second core reads the files of a large ledger, which are then known here."""
 
-        def read() -> dict[str, str]:
+        def read() -> Iterator[dict[str, str]]:
             names = (location.file for location in ledger.entries if location.kind is Kind.FILE)
             values = ((file, self.read_node(self.path(file))[0]) for file in names)
-            return {file: str(value) for file, value in values if contents.is_regular(value)}
+            yield {file: str(value) for file, value in values if contents.is_regular(value)}
 
-        with in_a_child(len(ledger.entries), read) as result:
+        with in_a_child(len(ledger.entries), read()) as batches:
             yield
-            found = result()
+            found = next(batches, {})
         nodes = {file: Content(value) for file, value in found.items()}
         self._nodes = nodes | self._nodes
         self.library.seen_in(lambda: {value.detail: self.path(file) for file, value in nodes.items()})

@@ -3,11 +3,10 @@
 It takes a process: threads would wait for each other, since most of the time for a small file is spent in Python.
 """
 
-import marshal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from reconciler.disk import trail
 from reconciler.system import native
@@ -17,19 +16,25 @@ Found = TypeVar("Found")
 
 
 @contextmanager
-def in_a_child(files: int, read: Callable[[], dict[str, Found]]) -> Iterator[Callable[[], dict[str, Found]]]:
-    """Start `read`, and give a function that awaits its result.
+def in_a_child(files: int, batches: Iterable[dict[str, Found]]) -> Iterator[Iterator[dict[str, Found]]]:
+    """Have a child run through `batches`, and give each as it arrives.
 
-    The result is empty where a child is not worth it, not safe or failed, so the caller reads what it lacks itself.
+    They end early where a child is not worth it, not safe or failed, so the caller reads what it lacks itself.
     """
     if files < WORTH_A_FORK or trail.is_open() or threading.active_count() > 1:
-        yield lambda: {}
+        yield iter(())
         return
-    with native.forked(lambda: marshal.dumps(read())) as answer:
+    import pickle
 
-        def result() -> dict[str, Found]:
-            with suppress(EOFError):
-                return dict(marshal.loads(answer()))
-            return {}
+    def send(pipe: IO[bytes]) -> None:
+        for batch in batches:
+            pickle.dump(batch, pipe)
+            pipe.flush()
 
-        yield result
+    def received(pipe: IO[bytes]) -> Iterator[dict[str, Found]]:
+        with suppress(EOFError, pickle.UnpicklingError):
+            while True:
+                yield pickle.load(pipe)
+
+    with native.forked(send) as pipe:
+        yield received(pipe)

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from typing import NamedTuple
 
 from reconciler import git
@@ -23,6 +22,7 @@ from reconciler.system.errors import failure
 
 # The names on its path below the source, its full path, and its content value.
 SourceFile = tuple[tuple[str, ...], str, str]
+_BATCH = 50  # folders
 
 
 class Bounds(NamedTuple):
@@ -77,7 +77,7 @@ def copy_claims(context: Context, template: Claim, files: list[SourceFile], targ
 
 def _without_new_output(context: Context, files: list[SourceFile], target: str) -> list[SourceFile]:
     """What the source's own .gitignore names is in no other clone. It is left out, unless it is installed already."""
-    first = next((each for each in files if each[0][-1:] == (".gitignore",)), None)
+    first = next((each for each in files if each[1].endswith("/.gitignore") and each[0]), None)
     source = first[1].removesuffix("/" + "/".join(first[0])) if first else ""
     if not source or context.is_cached(source):
         return files
@@ -133,30 +133,27 @@ def read_pick(context: Context, chosen: Pick) -> list[SourceFile]:
 
 @contextmanager
 def reading_sources(context: Context, picks: dict[str, Pick]) -> Iterator[Callable[[Pick], list[SourceFile]]]:
-    """Give a function for a resource's files. Of very many folders, the later ones are read on a second core."""
-    copied = [key for key, chosen in picks.items() if chosen.found.is_folder and not chosen.option("link")]
-    later = set(copied[len(copied) // 3 :])
+    """Give a function for a resource's files. Very many folders are read on a second core."""
+    keys = [key for key, chosen in picks.items() if chosen.found.is_folder and not chosen.option("link")]
+    found: dict[str, list[SourceFile]] = {}
 
-    def read_later_ones() -> dict[str, list[SourceFile]]:
-        """A child process can hand back only built-in types."""
-        return {
-            key: [(names, path, str(value)) for names, path, value in read_pick(context, picks[key])] for key in later
-        }
+    def read() -> Iterator[dict[str, list[SourceFile]]]:
+        """Plain text passes between processes several times faster than a `Content`."""
+        for start in range(0, len(keys), _BATCH):
+            batch = {key: read_pick(context, picks[key]) for key in keys[start : start + _BATCH]}
+            yield {key: [(names, path, str(value)) for names, path, value in batch[key]] for key in batch}
 
-    with in_a_child(len(later), read_later_ones) as result:
+    def files_of(chosen: Pick) -> list[SourceFile]:
+        while chosen.found.is_folder and chosen.key not in found and (batch := next(batches, None)):
+            found.update(batch)
+        return found.get(chosen.key) or read_pick(context, chosen)
 
-        @cache
-        def read_ahead() -> dict[str, list[SourceFile]]:
-            found = result()
-            context.live.library.seen_in(
-                lambda: {Content(value).detail: path for files in found.values() for _, path, value in files}
-            )
-            return found
-
-        def files_of(chosen: Pick) -> list[SourceFile]:
-            return (read_ahead().get(chosen.key) if chosen.key in later else None) or read_pick(context, chosen)
-
+    with in_a_child(len(keys), read()) as batches:
         yield files_of
+    if found:
+        context.live.library.seen_in(
+            lambda: {Content(value).detail: path for files in found.values() for _, path, value in files}
+        )
 
 
 def files_below(
