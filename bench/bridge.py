@@ -96,7 +96,7 @@ def run(scratch: Path) -> list[Row]:
         peer.open_session()
         their_list = _list_all(peer)
     return [
-        Row("ACP: a reply of 20,000 deltas", "raw RPC", ours, raw, 1.15),
+        Row("ACP: a reply of 20,000 deltas", "raw RPC", ours, raw, 1.1),
         Row("pi-acp: the same reply", "raw RPC", theirs, raw, None),
         Row("ACP: start to session ready", "pi-acp", ready[0], ready[1], 1.2),
         Row("sessions: list 2,000 (100 MB)", "plain Python scan", listed, scanned, 4),

@@ -14,6 +14,8 @@ from bench.job import build_job, many_models, write
 from bench.timing import BARE_PYTHON, RECONCILE, Row, Trial, cpu_time, medians, process
 from tests.support import tools
 
+FIRST_RELEASE = "413588a"
+
 
 class Job:
     def __init__(self, folder: Path, scale: int) -> None:
@@ -46,11 +48,11 @@ class Job:
 
         return trial
 
-    def first_applies(self, rounds: int) -> list[float]:
-        ours = self.first_apply("ours", "home", self.ours)
-        return medians(
-            ours, self.first_apply("theirs", "chezmoi.db", [*self.theirs, "apply", "--force"]), rounds=rounds
-        )
+    def first_applies(self, *earlier_releases: str, rounds: int) -> list[float]:
+        """Those of chezmoi, of these programs, and last ours, whose result stays."""
+        ours = ([program, *self.ours[1:]] for program in (*earlier_releases, RECONCILE))
+        theirs = self.first_apply("theirs", "chezmoi.db", [*self.theirs, "apply", "--force"])
+        return medians(theirs, *(self.first_apply("ours", "home", command) for command in ours), rounds=rounds)
 
 
 def seconds_and_megabytes(command: list[str], env: dict[str, str], exit_code: int = 0) -> tuple[float, float]:
@@ -135,7 +137,7 @@ def keeping(folder: Path) -> list[Row]:
     keep, sync, check = medians(*map(cpu_time, trials), rounds=15)
     return [
         Row("keep of one edit, everyday: CPU time", "--check", keep, check, 1.5),
-        Row("sync of one edit, everyday: CPU time", "--check", sync, check, 1.5),
+        Row("sync of one edit, everyday: CPU time", "--check", sync, check, 1.3),
     ]
 
 
@@ -161,19 +163,18 @@ def pushing(folder: Path) -> list[Row]:
     return [Row("sync --push with nothing to do, everyday", "--check plus git fetch", push, check + fetch, 1.2)]
 
 
-def large(folder: Path) -> list[Row]:
-    tenfold, job = Job(folder / "10", 10), Job(folder / "100", 100)
-    rows = [
-        Row("first apply, 10 times", "chezmoi apply", *tenfold.first_applies(rounds=5), 0.5),
-        Row("first apply, 100 times", "chezmoi apply", *job.first_applies(rounds=3), 0.5),
-    ]
+def large(folder: Path, scale: int, rounds: int, check_target: float) -> list[Row]:
+    job, times = Job(folder, scale), f"{scale} times"
+    first_release = tools.python_tool(f"git+{tools.ROOT.as_uri()}@{FIRST_RELEASE}") / "reconcile"
+    theirs, earlier, ours = job.first_applies(str(first_release), rounds=rounds)
     check = [*job.ours, "--check"]
     os.sync()  # Otherwise the last apply's files would be written out during the first rounds.
-    ours, theirs = medians(process(check, job.env), process([*job.theirs, "verify"], job.env), rounds=21)
+    checks = medians(process(check, job.env), process([*job.theirs, "verify"], job.env), rounds=21)
     return [
-        *rows,
-        Row("--check, 100 times", "chezmoi verify", ours, theirs, 1),
-        Row("--check, 100 times: memory", "the limit", seconds_and_megabytes(check, job.env)[1], 150, 1, "MB"),
+        Row(f"first apply, {times}", "chezmoi apply", ours, theirs, 0.5),
+        Row("the same", f"our release {FIRST_RELEASE}", ours, earlier, 1.1),
+        Row(f"--check, {times}", "chezmoi verify", *checks, check_target),
+        Row(f"--check, {times}: memory", "the limit", seconds_and_megabytes(check, job.env)[1], 150, 1, "MB"),
     ]
 
 
@@ -192,4 +193,5 @@ def run(scratch: Path) -> list[Row]:
     many, few = medians(one_change(scratch / "many", 5000), one_change(scratch / "few", 500), rounds=5)
     scaling = Row("one change among 5,000 models", "the same among 500", many, few, 10)
     daily = [*everyday(scratch / "everyday"), *keeping(scratch / "keeping"), *pushing(scratch / "pushing")]
-    return [*daily, *large(scratch / "large"), scaling, *refusals(scratch / "refusals")]
+    larger = [*large(scratch / "10", 10, 7, check_target=2), *large(scratch / "100", 100, 3, check_target=0.75)]
+    return [*daily, *larger, scaling, *refusals(scratch / "refusals")]

@@ -23,6 +23,7 @@ from reconciler.system.errors import failure
 # The names on its path below the source, its full path, and its content value.
 SourceFile = tuple[tuple[str, ...], str, str]
 _BATCH = 50  # folders
+_FILES_IN_A_FOLDER = 4  # as a guess, before any is listed
 
 
 class Bounds(NamedTuple):
@@ -148,7 +149,7 @@ def reading_sources(context: Context, picks: dict[str, Pick]) -> Iterator[Callab
             found.update(batch)
         return found.get(chosen.key) or read_pick(context, chosen)
 
-    with in_a_child(len(keys), read()) as batches:
+    with in_a_child(len(keys) * _FILES_IN_A_FOLDER, read()) as batches:
         yield files_of
     if found:
         context.live.library.seen_in(
