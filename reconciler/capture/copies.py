@@ -6,6 +6,8 @@ import errno
 import os
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -25,7 +27,7 @@ from reconciler.pi.resource_kinds import is_printable
 from reconciler.secrets.names import is_login_file, is_secret_file, words_of
 from reconciler.secrets.structure import as_json
 from reconciler.system import folders
-from reconciler.system.errors import Address, Notice, Origin
+from reconciler.system.errors import Address, Origin
 from reconciler.system.folders import contract_home
 
 FILE_LIMIT = 8 << 20
@@ -37,7 +39,8 @@ _PI_FILE_WORDS = ("settings", "models", "mcp")
 _ANYWHERE = SecretPlaces(lambda _address: True)
 
 
-class MachineReader(NamedTuple):
+@dataclass
+class MachineReader:
     """What a section is given to capture with."""
 
     capture: Capture
@@ -46,17 +49,27 @@ class MachineReader(NamedTuple):
     values: ValueReader
     files: FileReader
     pi: Pi | None
-    version: str | None  # of that pi, where it tells
     targets: Sequence[str]  # further files and folders that were asked for, as the `files` section names them
     dotfiles: Dotfiles
 
     @property
     def release(self) -> Release:
-        return Release(self.version or facts.NEWEST_KNOWN, self.pi.root if self.pi else None)
+        return Release((self.pi and self.pi.version) or facts.NEWEST_KNOWN, self.pi.root if self.pi else None)
 
     @property
     def packages(self) -> dict[str, Json]:
         return as_map(self.keyed_documents[SETTINGS].get("packages"))
+
+    @cached_property
+    def brought(self) -> list[str]:
+        """The live files that are captured. Ask only once that is settled."""
+        copied = [copy.live_path(path) for copy in self.capture.copies for path in copy.contents]
+        merged = (name for name, entry in as_map(self.capture.tree.get("files")).items() if isinstance(entry, Merge))
+        return copied + [folders.absolute(name, self.live.root) for name in merged]
+
+    def brings(self, path: str) -> bool:
+        """Whether this file is captured, or one in this folder."""
+        return any(folders.is_within(each, path) for each in self.brought)
 
 
 class HowToRead(NamedTuple):
@@ -165,10 +178,8 @@ class FileReader:
     def _files_in(self, walk: _Walk, path: str, above: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
         """Each file, with its text if it is a link that stays one."""
         address, how, real, name = walk.address, walk.how, os.path.realpath(path), self.name_of(path)
-        kind = kind_of_state(path, name, is_among_code=how.is_among_code)
-        is_wanted = path == walk.origin or any(
-            folders.is_within(each, path) for each in (*how.essential, *self._included)
-        )
+        kind, is_link = kind_of_state(path, name, is_among_code=how.is_among_code), os.path.islink(path)
+        is_wanted = any(folders.is_within(each, path) for each in (walk.origin, *how.essential, *self._included))
         # A login file goes on to be screened, so that its secrets are recognised in other files.
         if not kind and walk.ignores and walk.ignores.match(path) and not _is_login_file(path):
             if is_wanted:  # such as a built extension, which needs the files beside it too
@@ -183,13 +194,9 @@ class FileReader:
                 message = f"{contract_home(path)} is a database, and the code beside it may need what it holds"
                 hint = "if it does, capture it with --include, or copy it there yourself"
                 self.capture.skip("not-captured", address, message, hint)
-        elif (
-            os.path.islink(path)
-            and path != how.link_bounds
-            and inner_destination(self.live.disk, path, how.link_bounds)
-        ):
+        elif is_link and path != how.link_bounds and inner_destination(self.live.disk, path, how.link_bounds):
             yield path, os.readlink(path)
-        elif os.path.islink(path) and not (is_wanted or self._may_follow(walk, path)):
+        elif is_link and not (is_wanted or self._may_follow(walk, path)):
             project = self.live.target.project  # Its profile is committed, so it names no path of this machine.
             link, target = (os.path.relpath(each, project) if project else contract_home(each) for each in (path, real))
             message = f"{link} is a link to {target}, outside what is copied"
@@ -234,7 +241,7 @@ class FileReader:
             message = f"{Origin(contract_home(file), line)} seems to hold a secret"
             if self._is_included(file):
                 kept.add(file)
-                self.capture.warnings.append(Notice("included", f"{message}, and is copied as you asked", address))
+                self.capture.warn("included", address, f"{message}, and is copied as you asked")
                 continue
             del copy.contents[path]
             overrule = f"\nif it holds none, add {self._include_flag(file)}"

@@ -66,6 +66,9 @@ class Capture:
     def skip(self, code: str, address: Address, message: str, hint: str = "") -> None:
         self.skipped.append(Notice(code, message, address, hint=hint))
 
+    def warn(self, code: str, address: Address, message: str, hint: str = "") -> None:
+        self.warnings.append(Notice(code, message, address, hint=hint))
+
     def has(self, address: Address) -> bool:
         return is_declared(lookup(self.tree, address))
 

@@ -5,7 +5,7 @@ import click
 
 from reconciler.cli import options, output
 from reconciler.secrets.redactor import mask_text
-from reconciler.sections.findings import FAULT, OK, Finding
+from reconciler.sections.evidence import FAULT, OK, Finding
 from reconciler.system.wording import counted
 from reconciler.workflows.doctor import examine
 

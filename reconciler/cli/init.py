@@ -4,12 +4,11 @@ import shlex
 import click
 
 from reconciler.capture.claude import reading as claude
-from reconciler.capture.gaps import gaps_of, is_gap
 from reconciler.capture.tree import Capture
 from reconciler.cli import options, output
 from reconciler.editing.init import saving
 from reconciler.editing.init.reading import capture_machine, capture_part
-from reconciler.editing.init.saving import require_room, save
+from reconciler.editing.init.saving import gaps_of, is_gap, require_room, save
 from reconciler.editing.init.writing import declared_sections, fragment_text
 from reconciler.engine.machine.fence import require_writable
 from reconciler.engine.model.location import Target

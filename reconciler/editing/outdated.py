@@ -16,7 +16,7 @@ from reconciler.pi.install.npm import Npm
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.pi.sources import EXACT_VERSION
 from reconciler.planning.lock import version_here
-from reconciler.profile.layers import YamlValue, repository_url, written_at
+from reconciler.profile.layers import YamlValue, repository_url
 from reconciler.profile.lockfile import lock_key
 from reconciler.sections import model_servers, packages, pin
 from reconciler.sections.context import Context
@@ -144,8 +144,7 @@ def survey(tracked: Sequence[Tracked], progress: Progress) -> Survey:
 
 
 def _pi(context: Context) -> Iterator[Tracked]:
-    field = context.profile.merged("pi").get("version")
-    written = (written_at(field),) if field and context.wants(pin.ADDRESS, written_at(field)) else ()
+    written = tuple(filter(None, [context.wanted(pin.ADDRESS)]))
     found = context.live.pi
     installed = found.version if found else None
     spec = written[0].value if written else installed

@@ -22,7 +22,7 @@ IMPORTABLE: dict[str, list[tuple[str, ...]]] = {
 }
 
 
-Fields = dict[str | int, Node]
+_Nodes = dict[str | int, Node]
 
 
 def read_import(disk: Disk, path: str, name: str, named_at: Origin) -> tuple[Node, Import]:
@@ -81,16 +81,16 @@ def _parse(disk: Disk, path: str, stands_for: str, name: str, named_at: Origin) 
     return nodes_of(parsed)
 
 
-def _map(fields: Fields) -> Node:
+def _map(fields: _Nodes) -> Node:
     return Node({key: field.value for key, field in fields.items()}, (1, 1), children=fields)
 
 
 # Each of these gives the sections that a file's keys go in, and the reason for each key that goes in none.
 
 
-def _settings(fields: Fields) -> tuple[Fields, dict[str | int, str]]:
+def _settings(fields: _Nodes) -> tuple[_Nodes, dict[str | int, str]]:
     rest = {key: field for key, field in fields.items() if key not in facts.BOOKKEEPING}
-    models: Fields = {key: rest.pop(setting) for key, setting in files.MODEL_SETTINGS.items() if setting in rest}
+    models: _Nodes = {key: rest.pop(setting) for key, setting in files.MODEL_SETTINGS.items() if setting in rest}
     pair = {key: rest.pop(key) for key in files.DEFAULT_PAIR if key in rest}
     unused: dict[str | int, str] = {}
     if len(pair) == 2 and all(isinstance(each.value, str) and each.value for each in pair.values()):
@@ -98,24 +98,24 @@ def _settings(fields: Fields) -> tuple[Fields, dict[str | int, str]]:
         models["default"] = replace(model, value=f"{provider.value}/{model.value}")
     else:
         unused = dict.fromkeys(pair, "a default needs both defaultProvider and defaultModel, as text")
-    sections: Fields = {"packages": rest.pop("packages")} if "packages" in rest else {}
+    sections: _Nodes = {"packages": rest.pop("packages")} if "packages" in rest else {}
     sections["models"], sections["settings"] = _map(models), _map(rest)
     return sections, unused
 
 
-def _models(fields: Fields) -> tuple[Fields, dict[str | int, str]]:
-    sections: Fields = {"providers": fields["providers"]} if "providers" in fields else {}
+def _models(fields: _Nodes) -> tuple[_Nodes, dict[str | int, str]]:
+    sections: _Nodes = {"providers": fields["providers"]} if "providers" in fields else {}
     return sections, {key: "pi reads only `providers` in this file" for key in fields if key not in sections}
 
 
-def _mcp(fields: Fields) -> tuple[Fields, dict[str | int, str]]:
-    sections: Fields = {"mcp": fields[mcp.SERVERS]} if mcp.SERVERS in fields else {}
+def _mcp(fields: _Nodes) -> tuple[_Nodes, dict[str | int, str]]:
+    sections: _Nodes = {"mcp": fields[mcp.SERVERS]} if mcp.SERVERS in fields else {}
     if others := {key: field for key, field in fields.items() if key != mcp.SERVERS}:
         sections["files"] = _map({files.MCP: _map({"merge": _map(others)})})
     return sections, {}
 
 
-def _keybindings(fields: Fields) -> tuple[Fields, dict[str | int, str]]:
+def _keybindings(fields: _Nodes) -> tuple[_Nodes, dict[str | int, str]]:
     return {"keybindings": _map(fields)}, {}
 
 

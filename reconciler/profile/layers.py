@@ -52,10 +52,19 @@ class Layer(NamedTuple):
 
 
 class YamlValue(NamedTuple):
-    """A value in a layer."""
+    """A value in a layer. One that is merged across layers is its strongest mention, with the fields of them all."""
 
     layer: Layer
     node: Node
+    merged: Fields | None = None  # Only a map, or a list that merges by identity, has any.
+
+    @property
+    def inner(self) -> Fields:
+        return self.merged or {}
+
+    def inside(self, key: str) -> Fields:
+        """The merged fields of one of its own."""
+        return self.inner[key].inner if key in self.inner else {}
 
     @property
     def value(self) -> Json:
@@ -73,7 +82,8 @@ class YamlValue(NamedTuple):
         child = self.node.children.get(key)
         return None if child is None else YamlValue(self.layer, child)
 
-    def fields(self) -> dict[str, YamlValue]:
+    def fields(self) -> Fields:
+        """Those that this layer has."""
         return {str(key): YamlValue(self.layer, child) for key, child in self.node.children.items()}
 
     def each(self) -> list[YamlValue]:
@@ -91,6 +101,9 @@ class YamlValue(NamedTuple):
         return folders.absolute(path, self.layer.folder)
 
 
+Fields = dict[str, YamlValue]
+
+
 def keys_of(written: YamlValue) -> KeyPath:
     """Where a value lies in its layer, such as `("packages", 2, "source")`. This is the path that an edit takes."""
     keys = next((keys for keys, node in written.layer.root.walk() if node is written.node), None)
@@ -106,34 +119,23 @@ def repository_url(item: YamlValue) -> str:
 
 
 # For the list at a path: its items by identity, where it merges so; else None.
-ByIdentity = Callable[[Path, YamlValue], dict[str, YamlValue] | None]
-
-
-class Merged(NamedTuple):
-    """A map, or a list that merges by identity, across layers. `written` is its strongest mention."""
-
-    written: YamlValue
-    fields: dict[str, Merged | YamlValue]
-
-
-def written_at(field: Merged | YamlValue) -> YamlValue:
-    return field.written if isinstance(field, Merged) else field
+ByIdentity = Callable[[Path, YamlValue], Fields | None]
 
 
 def merge(
-    weaker: Merged | YamlValue | None, stronger: YamlValue, by_identity: ByIdentity | None = None, path: Path = ()
-) -> Merged | YamlValue:
+    weaker: YamlValue | None, stronger: YamlValue, by_identity: ByIdentity | None = None, path: Path = ()
+) -> YamlValue:
     """Maps merge. A secret reference, like any other value, is replaced whole."""
     if isinstance(stronger.value, dict) and not stronger.is_reference:
-        fields: dict[str, YamlValue] | None = stronger.fields()
+        fields: Fields | None = stronger.fields()
     else:
         fields = by_identity(path, stronger) if by_identity else None
     if fields is None:
         return stronger
-    merged = dict(weaker.fields) if isinstance(weaker, Merged) else {}
+    merged = dict(weaker.inner) if weaker else {}
     for key, field in fields.items():
         merged[key] = merge(merged.get(key), field, by_identity, (*path, key))
-    return Merged(stronger, merged)
+    return YamlValue(stronger.layer, stronger.node, merged)
 
 
 class Profile(NamedTuple):
@@ -150,12 +152,17 @@ class Profile(NamedTuple):
     def items(self, section: str) -> list[YamlValue]:
         return [item for written in self.mentions(section) for item in written.each()]
 
-    def setups(self) -> dict[str, YamlValue]:
+    def setups(self) -> Fields:
         """Each with its strongest mention."""
         return {name: each for written in self.mentions("setups") for name, each in written.fields().items()}
 
-    def merged(self, section: str, by_identity: ByIdentity | None = None) -> dict[str, Merged | YamlValue]:
-        result: Merged | YamlValue | None = None
+    def merged(self, section: str, by_identity: ByIdentity | None = None) -> Fields:
+        result = None
         for written in self.mentions(section):
             result = merge(result, written, by_identity)
-        return result.fields if isinstance(result, Merged) else {}
+        return result.inner if result else {}
+
+    def value(self, section: str, key: str) -> Json:
+        """In the strongest layer that has it; None where none has."""
+        field = self.merged(section).get(key)
+        return field and field.value

@@ -215,3 +215,8 @@ class Context:
 
     def wants(self, address: Address, at: YamlValue) -> bool:
         return self.ownership.wants(address, at.layer.rank)
+
+    def wanted(self, address: Address) -> YamlValue | None:
+        """What the profile says at a section's key, unless a mode takes it out."""
+        field = self.profile.merged(address[0]).get(address[1])
+        return field if field and self.wants(address, field) else None

@@ -1,23 +1,29 @@
 """The `dependencies` section: npm packages that extensions, skills and local packages need beside them."""
 
+import glob
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import takewhile
 
 from reconciler.capture.copies import MachineReader
+from reconciler.capture.machine_state import INSTALLED
 from reconciler.capture.tree import Capture
+from reconciler.disk import REAL
 from reconciler.documents.values import MISSING, Json, as_map
 from reconciler.engine.installers.dependencies import INPUT_FILES, state_for
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Blocker, Claim, Conditions, Mode
 from reconciler.engine.model.location import Kind, Location
+from reconciler.pi.files import INSTALLED_BY_PI
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.install import node_modules
 from reconciler.pi.install.node_modules import CODE_SUFFIXES, FOLDER, MANIFEST
 from reconciler.pi.locate import read_manifest
 from reconciler.pi.resource_kinds import KINDS
+from reconciler.pi.sources import parse_source
 from reconciler.profile.layers import YamlValue
 from reconciler.sections import packages
 from reconciler.sections.context import Context
@@ -68,15 +74,12 @@ def _folders_of(context: Context, future: FutureFiles, item: YamlValue) -> list[
     if not is_glob(path.value) or future.has_manifest(pattern):
         return [pattern]
     # Only the item is a glob. The folder that it starts from may have any name.
-    base = next(
-        each for each in (context.root, folders.home(), folders.root_of(pattern)) if folders.is_within(pattern, each)
-    )
+    starts = (context.root, folders.home(), folders.root_of(pattern))
+    base = next(each for each in starts if folders.is_within(pattern, each))
     parts = os.path.relpath(pattern, base).split("/")
     declared = [each for each in future.declared_folders() if _matches(parts, os.path.relpath(each, base).split("/"))]
-    present = expand(context.live.disk, base, "/".join(parts))
-    return [
-        each for each in sorted({*declared, *present}) if future.has_manifest(each) and FOLDER not in each.split("/")
-    ]
+    found = sorted({*declared, *expand(context.live.disk, base, "/".join(parts))})
+    return [each for each in found if future.has_manifest(each) and FOLDER not in each.split("/")]
 
 
 def _matches(pattern: list[str], names: list[str]) -> bool:
@@ -110,15 +113,12 @@ def _warn_of_undeclared(context: Context, future: FutureFiles, declared: set[str
     for address, (origin, files) in future.extensions().items():
         code = [path for path in files if path.endswith(CODE_SUFFIXES) and f"/{FOLDER}/" not in path]
         start = os.path.commonpath([os.path.dirname(path) for path in code]) if code else "/"
-        for folder in takewhile(
-            lambda each: each != folders.home() and not folders.is_root(each), folders.upwards(start)
-        ):
+        for folder in takewhile(lambda each: each != folders.home(), folders.upwards(start)[:-1]):
             if folder not in lacking_by_folder:
                 lacking_by_folder[folder] = [] if folder in declared else _listed_in(future, folder)
             listed = [name for name in lacking_by_folder[folder] if not future.has_module(start, name)]
-            if listed and (
-                names := node_modules.imported_among(listed, (future.content(each) or b"" for each in code))
-            ):
+            texts = (future.content(each) or b"" for each in code)
+            if listed and (names := node_modules.imported_among(listed, texts)):
                 message = f"it imports {', '.join(names)}, which nothing installs, so pi will not load it"
                 hint = f'add `dependencies: ["{_name_of(context, folder)}"]` to the profile'
                 context.warnings.append(Notice("missing-dependencies", message, address, origin, hint))
@@ -186,6 +186,76 @@ def capture(reader: MachineReader) -> None:
             reader.capture.put("dependencies", name, item)
 
 
+def _name_gaps(reader: MachineReader) -> None:
+    """Dependencies go with their package.json, and installed code that none of them brings back is named."""
+    capture, root, restored = reader.capture, reader.live.root, set()
+    sources = ((parse_source(name, root), fields) for name, fields in as_map(capture.tree.get("packages")).items())
+    local = {source.name: fields["source"] for source, fields in sources if source.kind == "local"}
+    for name, item in list(as_map(capture.tree.get("dependencies")).items()):
+        folder = folders.absolute(name, root)
+        if folder not in local and not reader.brings(f"{folder}/{MANIFEST}"):
+            capture.remove(("dependencies", name))
+            continue
+        restored.add(f"{folder}/{FOLDER}")
+        if local.get(folder, "").startswith("."):
+            scripts = {"scripts": True} if as_map(item).get("scripts") else {}
+            capture.put("dependencies", name, {"package": local[folder], **scripts})
+    for name, kind in capture.passed_over.items():
+        path = folders.absolute(name, root)
+        # A node_modules that only holds what its package.json wants for development is not missed.
+        is_unused = os.path.basename(path) == FOLDER and os.path.isfile(f"{os.path.dirname(path)}/{MANIFEST}")
+        if kind == INSTALLED and not (name in INSTALLED_BY_PI or path in restored or is_unused):
+            message = f"{folders.contract_home(path)} is installed code, which the profile does not install"
+            capture.skip("not-captured", ("files", name), message, "install it again there")
+    if not capture.is_project:  # What a project's extension imports travels with the repository.
+        _name_outside_imports(reader)
+
+
+def _name_outside_imports(reader: MachineReader) -> None:
+    """What a captured extension imports from outside the capture. Without it, pi would not start on the next machine.
+
+    A recent pi resolves an import from a file's real path. So an extension that is linked from its own repository may
+    use anything there, and its copy may not.
+    """
+    # An import may name a folder, leave the suffix out, or say `.js` for `.ts`.
+    reachable = {each for path in reader.brought for each in (os.path.splitext(path)[0], os.path.dirname(path))}
+    for name, copy in as_map(reader.capture.tree.get("extensions")).items():
+        lacking: list[str] = []
+        for path, content in copy.contents.items():
+            if path.endswith(CODE_SUFFIXES) and not content.link and not re.search(r"\.(test|spec)\.\w+$", path):
+                file = copy.live_path(path)
+                lacking += _lacking_files(file, content.data, reachable)
+                lacking += _lacking_packages(file, content.data, os.path.dirname(reader.live.root))
+        if names := ", ".join(dict.fromkeys(lacking)):
+            message = f"it imports {names}, which its copy will not find, so pi will not start"
+            hint = "move that into the extension's folder, or install its repository as a package; else leave it out"
+            reader.capture.warn("outside-import", ("extensions", name), message, hint)
+
+
+def _lacking_files(file: str, code: bytes, reachable: set[str]) -> Iterator[str]:
+    for imported in node_modules.imports_in(code):
+        if not imported.startswith(".") or FOLDER in imported.split("/"):
+            continue
+        from_copy = os.path.normpath(os.path.join(os.path.dirname(file), imported))
+        if from_copy in reachable or os.path.splitext(from_copy)[0] in reachable:
+            continue
+        real = os.path.normpath(os.path.join(os.path.dirname(os.path.realpath(file)), imported))
+        if os.path.exists(real) or glob.glob(glob.escape(os.path.splitext(real)[0]) + ".*"):
+            yield folders.contract_home(real)
+
+
+def _lacking_packages(file: str, code: bytes, top: str) -> Iterator[str]:
+    """Those that Node finds here, though no folder from the file up to `top` has or lists them."""
+    around = [folder for folder in folders.upwards(file)[1:-1] if folders.is_within(folder, top)]
+    for name in node_modules.packages_imported_by(code):
+        is_provided = any(
+            REAL.exists(f"{each}/{FOLDER}/{name}") or name in node_modules.required(read_manifest(each))
+            for each in around
+        )
+        if not is_provided and node_modules.is_found_from(REAL, os.path.dirname(os.path.realpath(file)), name):
+            yield name
+
+
 def _shortened(captured: Capture, _spelt: Json, _folder: str) -> list[Json]:
     """Those of skills and extensions become a glob, so that one which is later removed leaves no line behind."""
     resources = {
@@ -211,6 +281,7 @@ SECTION = Section(
         is_list=at_the_top,
         comment="npm installs what the package.json in each of these folders needs.",
         name_of_item=lambda _context, _folder, item: as_map(item).get("path", item),
+        name_gaps=_name_gaps,
         shortened=_shortened,
         summary=lambda things: f"the dependencies of {counted(len(things), 'folder')}",
     ),

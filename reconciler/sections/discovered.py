@@ -7,7 +7,7 @@ from reconciler.documents.edits import Edit, Set
 from reconciler.documents.values import MISSING, Json, Path, as_map, same
 from reconciler.engine.model.claims import Claim, Mode, Traits
 from reconciler.pi import catalog, facts, files
-from reconciler.profile.layers import Layer, keys_of, written_at
+from reconciler.profile.layers import Layer, keys_of
 from reconciler.sections import model_servers, models
 from reconciler.sections.context import Asked, Context, Network
 from reconciler.sections.json_values import JsonPlace
@@ -151,9 +151,9 @@ def _applied_models(context: Context, server: Server) -> Models:
 
 def _default_model(context: Context) -> str:
     """What pi will start with after this run."""
-    place, declared = models.PLACES["default"], context.profile.merged("models").get("default")
+    place = models.PLACES["default"]
     here = context.settings.get(place.path)
-    if declared and context.wants(place.address, written := written_at(declared)):
+    if written := context.wanted(place.address):
         is_left_to_user = context.ownership.mode_of(place.address, written.layer.rank) is Mode.DEFAULT
         if not is_left_to_user or here in (MISSING, context.ledger.value_of(place.location)):
             return str(written.value)
@@ -222,6 +222,5 @@ def concerns(server: Server, answer: Listing, contexts: Mapping[str, Json]) -> I
         yield server.notice(message, "`discover: {exclude: [...]}` leaves them out", "no-tools")
     if answer.kind == listing.ROUTER:
         message = "this is a llama.cpp router, whose models pi finds and loads by itself"
-        yield server.notice(
-            message, "`/login llama.cpp` in pi does that, with no provider in the profile", "pi-discovers"
-        )
+        hint = "`/login llama.cpp` in pi does that, with no provider in the profile"
+        yield server.notice(message, hint, "pi-discovers")

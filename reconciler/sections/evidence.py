@@ -1,7 +1,8 @@
-"""What a real pi said under `verify`. Each section checks the things that it declared against this."""
+"""What a real pi said under `verify`, for each section to check its things against; and what `doctor` finds."""
 
 import os
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from reconciler.disk import REAL
 from reconciler.documents.values import Json
@@ -17,6 +18,17 @@ CONFIRMED, UNCONFIRMED, UNCHECKED = "confirmed", "unconfirmed", "unchecked"
 Answer = tuple[str, str]  # a status, and its detail
 NOT_STARTED = (UNCHECKED, "pi does not start")
 FROM_A_SERVER = (UNCHECKED, "this provider asks a server for its models, and the trial is offline")
+
+
+OK, WARNING, FAULT = "ok", "warning", "fault"
+
+
+class Finding(NamedTuple):
+    check: str
+    status: str
+    message: str
+    fix: str = ""
+    facts: dict[str, str | None] | None = None  # The facts in the message, one by one, for programs.
 
 
 class Evidence:

@@ -12,7 +12,7 @@ from reconciler.engine.model.location import Kind, Location
 from reconciler.pi import files as pi_files
 from reconciler.pi import mcp
 from reconciler.pi.sources import parse_source
-from reconciler.profile.layers import Merged, YamlValue, merge
+from reconciler.profile.layers import YamlValue, merge
 from reconciler.sections import descriptions, other_files, packages, settings
 from reconciler.sections.context import Context, Copied
 from reconciler.sections.json_values import JsonPlace, value_claims
@@ -30,12 +30,12 @@ _FORMS = ("source", "content", "merge")
 
 
 def claims(context: Context) -> Iterator[Claim]:
-    for target, (name, entry, merged) in _entries(context).items():
+    for target, (name, entry) in _entries(context).items():
         context.targets.add(target)
         with context.reporting(("files", name), entry.origin):
             if folders.is_root(target):
                 require_unreserved(context, target, Kind.NODE)
-            for claim in _claims_of(context, name, target, entry, merged):
+            for claim in _claims_of(context, name, target, entry):
                 if not _is_beside_servers(claim.location):
                     require_unreserved(context, context.live.path(claim.location.file), claim.location.kind)
                 yield claim
@@ -48,7 +48,7 @@ def _is_beside_servers(location: Location) -> bool:
 
 def live_items(context: Context) -> Iterator[LiveItem]:
     """The paths that are declared or were applied, and any other that an `absent` or `exact` rule names."""
-    known = {name: Kind.VALUE if merged else Kind.NODE for name, _, merged in _entries(context).values()}
+    known = {name: Kind.NODE if entry.merged is None else Kind.VALUE for name, entry in _entries(context).values()}
     for location, entry in context.ledger.entries.items():
         if entry.address[0] == "files":
             known.setdefault(entry.address[1], Kind.VALUE if location.kind is Kind.VALUE else Kind.NODE)
@@ -56,9 +56,8 @@ def live_items(context: Context) -> Iterator[LiveItem]:
         if rule.pattern.parts[0] != "files" or not rule.mode.sweeps:
             continue
         name = rule.pattern.text.partition("files/")[2].replace("~1", "/")
-        if (rule.mode is Mode.ABSENT and name in known) or (
-            name and not any(folders.is_within(name, each) for each in known)
-        ):
+        is_new = name and not any(folders.is_within(name, each) for each in known)
+        if is_new or (rule.mode is Mode.ABSENT and name in known):
             known[name] = Kind.NODE
         if name in known and (refusal := why_reserved(context, context.resolve(name), Kind.NODE)):
             context.errors.append(Notice("reserved-file", refusal, ("files", name), rule.origin))
@@ -69,22 +68,21 @@ def live_items(context: Context) -> Iterator[LiveItem]:
             yield LiveItem(("files", name), Location(kind, file), reserved)
 
 
-def _entries(context: Context) -> dict[str, tuple[str, YamlValue, Merged | None]]:
-    """Each entry by its target. `merge` maps merge across layers; any other form is replaced whole."""
-    entries: dict[str, tuple[str, YamlValue, Merged | None]] = {}
+def _entries(context: Context) -> dict[str, tuple[str, YamlValue]]:
+    """Each entry by its target. The keys of a `merge` merge across layers; any other form is replaced whole."""
+    entries: dict[str, tuple[str, YamlValue]] = {}
     for section in context.profile.mentions("files"):
         for name, entry in section.fields().items():
             target, values = context.resolve(name), entry.get("merge")
-            first_name, first, weaker = entries.get(target, (name, None, None))
+            first_name, first = entries.get(target, (name, None))
             if first and first.layer.rank == entry.layer.rank:
                 message = f"this is the same file as {first_name} ({first.origin})"
                 context.error("overlap", message, ("files", name), entry)
-            merged = values and merge(weaker, values)
-            entries[target] = (first_name, entry, merged if isinstance(merged, Merged) else None)
+            entries[target] = first_name, entry._replace(merged=merge(first, values).merged if values else None)
     return entries
 
 
-def _claims_of(context: Context, name: str, target: str, entry: YamlValue, merged: Merged | None) -> Iterator[Claim]:
+def _claims_of(context: Context, name: str, target: str, entry: YamlValue) -> Iterator[Claim]:
     options, file = entry.value, context.live.file_key(target)
     needs_source = "link" in options or "exclude" in options
     if sum(form in options for form in _FORMS) != 1 or (needs_source and "source" not in options):
@@ -92,12 +90,10 @@ def _claims_of(context: Context, name: str, target: str, entry: YamlValue, merge
     if name.startswith(("$", "~")) and folders.expand_home(name) == name:
         raise failure("invalid-profile", "a target expands only a leading `~/`")
     template = Claim(("files", name), Location(Kind.FILE, file), MISSING, entry.origin, entry.layer.rank, (2,))
-    if merged:
+    if entry.merged is not None:
         place = JsonPlace(template.address, file, ())
         found = [
-            claim
-            for key, field in merged.fields.items()
-            for claim in value_claims(context, place.below(key), field, value_leaf)
+            each for key, at in entry.merged.items() for each in value_claims(context, place.below(key), at, value_leaf)
         ]
         if context.live.is_real and any(claim.traits.secret for claim in found):
             _refuse_if_tracked(target)
@@ -111,15 +107,12 @@ def _claims_of(context: Context, name: str, target: str, entry: YamlValue, merge
             yield from link_claims(context, template, source, target)
         else:
             require_apart(context, source, target)
-            # A folder outside the agent directory, such as ~/.config, may hold anything else too.
-            takes_additions = context.disk.is_dir(source) and not os.path.isabs(file)
-            context.copies[file] = [Copied(template.address, entry, source, takes_additions)]
-            bounds = Bounds(
-                source, None, excluded_paths(context.disk, entry.layer.folder, source, options.get("exclude", ()))
-            )
-            yield from copy_claims(
-                context, template, read_source(context, source, context.disk.is_dir(source), bounds), target
-            )
+            is_folder = context.disk.is_dir(source)
+            # One outside the agent directory, such as ~/.config, may hold anything else too, so it takes no additions.
+            context.copies[file] = [Copied(template.address, entry, source, is_folder and not os.path.isabs(file))]
+            excluded = excluded_paths(context.disk, entry.layer.folder, source, options.get("exclude", ()))
+            files = read_source(context, source, is_folder, Bounds(source, None, excluded))
+            yield from copy_claims(context, template, files, target)
     else:
         raise failure("no-match", f"{options.get('source', 'the map to merge')} does not exist")
 

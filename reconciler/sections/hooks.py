@@ -9,11 +9,11 @@ from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.location import Kind, Location
 from reconciler.pi import hooks
-from reconciler.profile.layers import Merged, YamlValue, written_at
+from reconciler.profile.layers import YamlValue
 from reconciler.sections import descriptions
 from reconciler.sections.context import Context, Copied
 from reconciler.sections.evidence import CONFIRMED, UNCONFIRMED, Answer, Evidence
-from reconciler.sections.json_values import JsonPlace, inner_fields, value_of
+from reconciler.sections.json_values import JsonPlace
 from reconciler.sections.reserved import require_apart
 from reconciler.sections.resources.copying import Bounds, copy_claims, read_source
 from reconciler.sections.secret_references import check_for_token
@@ -32,14 +32,14 @@ def is_shared(address: Address) -> bool:
 
 def claims(context: Context) -> Iterator[Claim]:
     scripts, first = _Scripts(context), None
-    for name, hook in context.profile.merged("hooks").items():
-        place, written = ROOT.below(name).as_unit(), written_at(hook)
-        if not context.wants(place.address, written) or not _can_run(context, place.address, hook):
+    for name, written in context.profile.merged("hooks").items():
+        place = ROOT.below(name).as_unit()
+        if not context.wants(place.address, written) or not _can_run(context, place.address, written):
             continue
         first = first or written
         if context.subset.touches(place.address) and not _will_have_runner(context):
             context.warn("no-hooks", "it runs only once hooks/@runner is applied too", place.address, written)
-        fields = {key: written_at(field) for key, field in inner_fields(hook).items() if key != "type"}
+        fields = {key: field for key, field in written.inner.items() if key != "type"}
         check_for_token(context, place.below("command"), fields["command"])
         yield from (place.below(key).claim(field.value, field) for key, field in fields.items())
         with context.reporting(place.address, fields["command"].origin):
@@ -51,8 +51,8 @@ def claims(context: Context) -> Iterator[Claim]:
         yield Claim(RUNNER, Location(Kind.FILE, hooks.EXTENSION), runner, first.origin, first.layer.rank, (2,))
 
 
-def _can_run(context: Context, address: Address, hook: Merged | YamlValue) -> bool:
-    written, fields = written_at(hook), {key: value_of(field) for key, field in inner_fields(hook).items()}
+def _can_run(context: Context, address: Address, written: YamlValue) -> bool:
+    fields = {key: field.value for key, field in written.inner.items()}
     if not _is_switched_on(context, address):
         context.skip("no-hooks", "hooks run only with `runHooks: true`", address, written)
         return False

@@ -15,7 +15,6 @@ from reconciler.engine.model.location import Kind, Location
 from reconciler.pi.discovery import INSTRUCTION_FILES
 from reconciler.profile.layers import YamlValue
 from reconciler.sections.context import Context, Copied
-from reconciler.sections.json_values import value_of
 from reconciler.sections.resources import sources
 from reconciler.sections.section import Inspecting, Section, Spelling
 from reconciler.system.errors import Address, Notice, failure
@@ -29,7 +28,7 @@ def files_for(live: Live) -> dict[str, str]:
 
 
 def claims(context: Context) -> Iterator[Claim]:
-    as_block = value_of(context.profile.merged("instructions").get("block"))
+    as_block = context.profile.value("instructions", "block")
     for key, file in files_for(context.live).items():
         address = ("instructions", key)
         lists = filter(None, (section.get(key) for section in context.profile.mentions("instructions")))
@@ -45,7 +44,7 @@ def claims(context: Context) -> Iterator[Claim]:
             context.error("invalid-resource", "a fragment holds the markers of the managed block", address, last)
             continue
         data = fragments[0] if len(fragments) == 1 else encode(text + "\n")
-        location = Location(Kind.BLOCK, file, (block.KEY,)) if as_block else Location(Kind.FILE, file)
+        location = _block_in(file) if as_block else Location(Kind.FILE, file)
         value = text if as_block else context.live.library.keep_file(data)
         hides = _check_rival_names(context, address, last, text) if key == "agents" else None
         when = Conditions(hides=hides, takes_over=len(texts) > 1 and _is_a_fragment(context, location, texts))
@@ -68,15 +67,15 @@ def fragment_text(data: bytes) -> str:
 
 def live_items(context: Context) -> list[LiveItem]:
     """Where the profile asks for a block, the address names that block, and the rest of the file is the user's."""
-    fields = context.profile.merged("instructions")
-    blocks = set(fields) if value_of(fields.get("block")) else set()
+    blocks = context.profile.merged("instructions") if context.profile.value("instructions", "block") else {}
     return [
-        LiveItem(
-            ("instructions", key),
-            Location(Kind.BLOCK, file, (block.KEY,)) if key in blocks else Location(Kind.NODE, file),
-        )
+        LiveItem(("instructions", key), _block_in(file) if key in blocks else Location(Kind.NODE, file))
         for key, file in files_for(context.live).items()
     ]
+
+
+def _block_in(file: str) -> Location:
+    return Location(Kind.BLOCK, file, (block.KEY,))
 
 
 def _read(context: Context, address: Address, items: list[YamlValue]) -> list[bytes]:
@@ -108,13 +107,12 @@ def _read(context: Context, address: Address, items: list[YamlValue]) -> list[by
 
 def _check_rival_names(context: Context, address: Address, at: YamlValue, text: str) -> Notice | None:
     """pi reads only the first of AGENTS.md and its other names. Returns a conflict if ours would hide other text."""
-    present = [
-        name for name in INSTRUCTION_FILES if context.live.disk.is_file(f"{context.project or context.root}/{name}")
-    ]
+    folder = context.project or context.root
+    present = [name for name in INSTRUCTION_FILES if context.live.disk.is_file(f"{folder}/{name}")]
     if INSTRUCTION_FILES[0] in present:
         context.warn("outranked", f"pi will not use it: {present[0]} comes first", address, at)
     elif present and FILES["agents"] not in present:
-        if fragment_text(context.live.disk.read(f"{context.project or context.root}/{present[0]}") or b"") in text:
+        if fragment_text(context.live.disk.read(f"{folder}/{present[0]}") or b"") in text:
             return None
         message = f"creating AGENTS.md would hide your {present[0]} from pi"
         return Notice("would-hide", message, address, at.origin, f"rename {present[0]} to AGENTS.md, or use --force")
@@ -134,13 +132,13 @@ def capture(reader: MachineReader) -> None:
 
 def _offers(context: Context) -> list[LiveItem]:
     """Where the profile owns only a block, those files are the user's own."""
-    if value_of(context.profile.merged("instructions").get("block")):
+    if context.profile.value("instructions", "block"):
         return []
     return [item for item in live_items(context) if item.address[1] != "agents" or not context.project]
 
 
 def _declaration(context: Context, address: Address, _copy: Copy, path: str) -> tuple[Address, str]:
-    if value_of(context.profile.merged("instructions").get("block")):
+    if context.profile.value("instructions", "block"):
         raise failure("not-kept", "the profile owns only a block of each such file, and the rest is yours")
     return address, path
 

@@ -10,7 +10,7 @@ from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.claims import ORDINARY, UNCONDITIONAL, Claim, Conditions, LiveItem, Traits
 from reconciler.engine.model.location import Kind, Location
 from reconciler.pi import facts
-from reconciler.profile.layers import REFERENCE_KEYS, Merged, YamlValue, written_at
+from reconciler.profile.layers import REFERENCE_KEYS, Fields, YamlValue
 from reconciler.sections.context import Context
 from reconciler.system import folders
 from reconciler.system.errors import Address
@@ -66,29 +66,28 @@ def holds_reference(written: YamlValue) -> bool:
 
 
 def value_claims(
-    context: Context, place: JsonPlace, field: Merged | YamlValue, leaf: LeafClaims = plain_leaf
+    context: Context, place: JsonPlace, field: YamlValue, leaf: LeafClaims = plain_leaf
 ) -> Iterator[Claim]:
     """Each leaf is its own claim, so that the user's keys beside it stay. An empty map claims only that it exists."""
-    if isinstance(field, YamlValue):
+    if field.merged is None:
         yield from leaf(context, place, field)
-    elif not field.fields:
-        yield place.claim(field.written.value, field.written, CONTAINER)
-    for key, inner in inner_fields(field).items():
+    elif not field.merged:
+        yield place.claim(field.value, field, CONTAINER)
+    for key, inner in field.inner.items():
         if meant := _MISSPELT_REFERENCES.get(key.lower().replace("_", "").replace("-", "")):
             message = "this is no secret reference, so it is written as it stands"
-            context.warn(
-                "unknown-field", message, place.below(key).address, written_at(inner), f"did you mean `{meant}`?"
-            )
+            context.warn("unknown-field", message, place.below(key).address, inner, f"did you mean `{meant}`?")
         yield from value_claims(context, place.below(key), inner, leaf)
 
 
 def check_names(
-    context: Context, place: JsonPlace, fields: dict[str, Merged | YamlValue], known: Collection[str]
+    context: Context, place: JsonPlace, fields: Fields, known: Collection[str], kind: str = "field"
 ) -> None:
     """Warn of fields that look misspelt. Other unknown fields pass, since a later release of pi may know them."""
     for key, field in fields.items():
         if key not in known and (hint := did_you_mean(key, known)):
-            context.warn("unknown-field", "pi ignores this field", place.below(key).address, written_at(field), hint)
+            message = "pi ignores this field" if kind == "field" else f"pi has no such {kind}"
+            context.warn(f"unknown-{kind}", message, place.below(key).address, field, hint)
 
 
 def check_provider_name(context: Context, name: str, address: Address, written: YamlValue) -> None:
@@ -97,18 +96,9 @@ def check_provider_name(context: Context, name: str, address: Address, written: 
         context.warn("renamed-provider", message, address, written, f"rename it to {renamed}")
 
 
-def inner_fields(field: Merged | YamlValue | None) -> dict[str, Merged | YamlValue]:
-    return field.fields if isinstance(field, Merged) else {}
-
-
-def as_set(written: YamlValue) -> dict[str, YamlValue] | None:
+def as_set(written: YamlValue) -> Fields | None:
     is_set = isinstance(written.value, list) and all(isinstance(item, str) for item in written.value)
     return {item.value: item for item in written.each()} if is_set else None
-
-
-def value_of(field: Merged | YamlValue | None) -> Json:
-    """A field's value in its strongest layer; None where no layer has it."""
-    return None if field is None else written_at(field).value
 
 
 def with_tilde(value: Json) -> Json:

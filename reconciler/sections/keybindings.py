@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from reconciler.capture.copies import MachineReader
 from reconciler.engine.model.claims import Claim
 from reconciler.pi import files, migrations
-from reconciler.profile.layers import written_at
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import JsonPlace
 from reconciler.sections.section import Inspecting, Section, Spelling
@@ -19,8 +18,8 @@ def claims(context: Context) -> Iterator[Claim]:
     fields = context.profile.merged("keybindings")
     known = context.release.schema("keybindings").get("properties") if fields else None
     as_read = migrations.keybindings(context.live.document(ROOT.file).keyed, context.release) if fields else {}
-    for key, field in fields.items():
-        name, written = context.release.renamed_keybindings.get(key, key), written_at(field)
+    for key, written in fields.items():
+        name = context.release.renamed_keybindings.get(key, key)
         place = ROOT.below(name)
         if name != key:
             message = f"pi renames `{key}` at start-up, so it is written under its new id"

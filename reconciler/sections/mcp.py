@@ -10,11 +10,10 @@ from reconciler.engine.model.claims import Claim, LiveItem
 from reconciler.pi import facts, files, mcp, mcp_servers, schemas
 from reconciler.pi.interpolation import variables_in
 from reconciler.pi.setup import Setup
-from reconciler.profile.layers import Merged, YamlValue, written_at
+from reconciler.profile.layers import Fields, YamlValue
 from reconciler.sections import descriptions, packages
 from reconciler.sections.context import Context
-from reconciler.sections.evidence import UNCHECKED
-from reconciler.sections.findings import FAULT, WARNING, Finding
+from reconciler.sections.evidence import FAULT, UNCHECKED, WARNING, Finding
 from reconciler.sections.json_values import (
     GUARDED,
     JsonPlace,
@@ -43,8 +42,8 @@ def claims(context: Context) -> Iterator[Claim]:
     servers = context.profile.merged("mcp")
     reader = reader_for(context) if servers else None
     spellings: dict[str, str] = {}
-    for name, server in servers.items():
-        place, written = ROOT.below(name).as_unit(), written_at(server)
+    for name, written in servers.items():
+        place = ROOT.below(name).as_unit()
         if reader is None:
             needs = f"it needs {facts.SINCE['mcp']}, or npm:{mcp.ADAPTER} among the packages"
             context.skip("no-mcp", f"pi {context.version} has no MCP; {needs}", place.address, written)
@@ -54,14 +53,13 @@ def claims(context: Context) -> Iterator[Claim]:
         elif reader == mcp.PI and spellings.setdefault(mcp_servers.namespace_of(name, context.version), name) != name:
             message = "pi cannot tell this from a name that differs only in `-` and `_`"
             context.error("duplicate", message, place.address, written)
-        elif isinstance(server, Merged):
-            fields = _with_one_transport(context, place, server.fields)
-            fields = _in_dialect(context, place, fields, reader)
-            yield from value_claims(context, place, Merged(written, fields), _leaf)
+        elif written.merged is not None:
+            fields = _in_dialect(context, place, _with_one_transport(context, place, written.merged), reader)
+            yield from value_claims(context, place, written._replace(merged=fields), _leaf)
             for transport, other in _TRANSPORTS.items():
                 # A server with both would be reached by its url, so the other field must go.
                 if transport in fields and other not in fields:
-                    yield place.below(other).claim(MISSING, written_at(fields[transport]), when=GUARDED)
+                    yield place.below(other).claim(MISSING, fields[transport], when=GUARDED)
         else:
             refuse_reference(context, place.address, written)
 
@@ -93,26 +91,22 @@ def _leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iterator[Cl
         yield from plain_leaf(context, place, written)
 
 
-def _with_one_transport(
-    context: Context, place: JsonPlace, fields: dict[str, Merged | YamlValue]
-) -> dict[str, Merged | YamlValue]:
+def _with_one_transport(context: Context, place: JsonPlace, fields: Fields) -> Fields:
     """A stronger layer that changes a server's transport replaces all that belongs to the old one."""
     if not fields.keys() >= _TRANSPORTS.keys():
         return fields
-    ranks = {key: written_at(field).layer.rank for key, field in fields.items()}
+    ranks = {key: field.layer.rank for key, field in fields.items()}
     old, new = sorted(_TRANSPORTS, key=ranks.__getitem__)
     if ranks[old] == ranks[new]:
         message = "it has a url too, so pi would not run this"
-        context.warn("two-transports", message, place.address, written_at(fields["command"]), "leave one out")
+        context.warn("two-transports", message, place.address, fields["command"], "leave one out")
     return {key: field for key, field in fields.items() if key not in _FIELDS_OF[old] or ranks[key] >= ranks[new]}
 
 
-def _in_dialect(
-    context: Context, place: JsonPlace, fields: dict[str, Merged | YamlValue], reader: str
-) -> dict[str, Merged | YamlValue]:
+def _in_dialect(context: Context, place: JsonPlace, fields: Fields, reader: str) -> Fields:
     fields = dict(fields)
     for key in mcp.FOREIGN_FIELDS[reader]:
-        if isinstance(foreign := fields.pop(key, None), YamlValue):
+        if (foreign := fields.pop(key, None)) and foreign.merged is None:
             for name, value in mcp.translated(key, foreign.value).items():
                 fields.setdefault(name, foreign.standing_for(value))
             if reader == mcp.PI:
@@ -121,24 +115,21 @@ def _in_dialect(
     if reader == mcp.ADAPTER:
         return fields | {key: _with_braces(fields[key]) for key in ("env", "headers") if key in fields}
     check_names(context, place, fields, [*mcp_servers.FIELDS, *context.release.server_fields])
-    if isinstance(url := fields.get("url"), YamlValue) and variables_in(str(url.value)):
+    if (url := fields.get("url")) and url.merged is None and variables_in(str(url.value)):
         context.warn("not-interpolated", "pi does not expand variables in a url", place.below("url").address, url)
     return fields
 
 
-def _with_braces(field: Merged | YamlValue) -> Merged | YamlValue:
-    if isinstance(field, Merged):
-        return field._replace(fields={name: _with_braces(inner) for name, inner in field.fields.items()})
+def _with_braces(field: YamlValue) -> YamlValue:
+    if field.merged:
+        return field._replace(merged={name: _with_braces(inner) for name, inner in field.merged.items()})
     return field.standing_for(mcp.with_braces(field.value)) if isinstance(field.value, str) else field
 
 
 def capture(reader: MachineReader) -> None:
     """Fields of the other dialect stay out: an apply would translate them, and so change what the server does."""
-    document, dialect = (
-        reader.keyed_documents[files.MCP],
-        mcp.reader_of(reader.release.version, reader.packages) or mcp.PI,
-    )
-    for name, server in as_map(document.get(mcp.SERVERS)).items():
+    dialect = mcp.reader_of(reader.release.version, reader.packages) or mcp.PI
+    for name, server in as_map(reader.keyed_documents[files.MCP].get(mcp.SERVERS)).items():
         for key in mcp.FOREIGN_FIELDS[dialect]:
             if key in as_map(server):
                 reader.capture.skip("dropped-by-pi", ("mcp", name, key), f"{dialect} ignores this field")

@@ -9,10 +9,9 @@ from reconciler.documents.values import Json, as_map
 from reconciler.engine.machine.live import Live
 from reconciler.pi import files, interpolation
 from reconciler.pi.secret_files import key_in, readable
-from reconciler.profile.layers import Merged, Profile, YamlValue, written_at
+from reconciler.profile.layers import Profile, YamlValue
 from reconciler.profile.lockfile import Locks
 from reconciler.secrets import detect, redactor
-from reconciler.sections.json_values import inner_fields
 from reconciler.sections.secret_references import key_file_for
 from reconciler.servers.listing import Listing, Models, is_loopback, last_answer, origin_of, why_not_askable
 from reconciler.system.errors import Address, Notice, ReconcileError
@@ -66,9 +65,7 @@ class Server(NamedTuple):
             spellings = (model.lower(), model.lower().removesuffix(":latest"))
             return any(fnmatchcase(spelling, glob.lower()) for glob in globs for spelling in spellings)
 
-        return {
-            model: facts for model, facts in models.items() if matches(model, include) and not matches(model, exclude)
-        }
+        return {name: facts for name, facts in models.items() if matches(name, include) and not matches(name, exclude)}
 
     def notice(self, message: str, hint: str = "", code: str = CODE) -> Notice:
         return Notice(code, message, self.address, self.written.origin if self.written else None, hint)
@@ -87,12 +84,9 @@ def declared_in(profile: Profile) -> list[Server]:
     """The providers that say `discover`, whether or not their baseUrl will do."""
     servers = []
     for name, provider in profile.merged("providers").items():
-        discover = inner_fields(provider).get("discover")
-        if discover and written_at(discover).value is not False:
-            fields = inner_fields(provider)
-            keys = filter(None, (fields.get("apiKey"), *inner_fields(fields.get("headers")).values()))
-            setup = max((written_at(key).layer.setup for key in keys), default="")
-            servers.append(Server(name, _plain(provider), written_at(discover), setup))
+        if (discover := provider.inner.get("discover")) and discover.value is not False:
+            keys = filter(None, (provider.inner.get("apiKey"), *provider.inside("headers").values()))
+            servers.append(Server(name, _plain(provider), discover, max((key.layer.setup for key in keys), default="")))
     return servers
 
 
@@ -120,9 +114,9 @@ def current(server: Server, locks: Locks) -> Models | None:
     return server.chosen(last.models) if last else None
 
 
-def _plain(field: Merged | YamlValue) -> Json:
-    if isinstance(field, Merged):
-        return {key: _plain(inner) for key, inner in field.fields.items()}
+def _plain(field: YamlValue) -> Json:
+    if field.merged is not None:
+        return {key: _plain(inner) for key, inner in field.merged.items()}
     if field.is_reference and isinstance(path := field.value.get("fromFile"), str):
         return {"fromFile": field.resolve(path)}
     return field.value
@@ -210,9 +204,8 @@ def ask(
 
 def ask_with_keys(servers: Sequence[tuple[Server, Keys]], *, may_load: bool = False) -> list[Listing | Notice]:
     """Ask afresh. One whose key is lacking is not asked, since it might give another list."""
-    answers = iter(
-        ask([(server, keys) for server, keys in servers if not keys.lacking], afresh=True, may_load=may_load)
-    )
+    with_keys = [(server, keys) for server, keys in servers if not keys.lacking]
+    answers = iter(ask(with_keys, afresh=True, may_load=may_load))
     return [not_asked(server, keys) if keys.lacking else next(answers) for server, keys in servers]
 
 

@@ -11,10 +11,10 @@ from reconciler.engine.model.ledger import Tenure
 from reconciler.pi import catalog, files
 from reconciler.pi.discovery import entries_of
 from reconciler.pi.release import WITHOUT_CATALOG
-from reconciler.profile.layers import Merged, YamlValue, written_at
+from reconciler.profile.layers import Fields, YamlValue
 from reconciler.sections.context import Context
 from reconciler.sections.evidence import CONFIRMED, FROM_A_SERVER, UNCHECKED, UNCONFIRMED, Answer, Evidence, model_name
-from reconciler.sections.json_values import JsonPlace, as_set, check_provider_name, inner_fields, value_claims
+from reconciler.sections.json_values import JsonPlace, as_set, check_provider_name, value_claims
 from reconciler.sections.section import Inspecting, Section, Spelling
 from reconciler.system.errors import Address, ReconcileError
 
@@ -26,22 +26,20 @@ def claims(context: Context) -> Iterator[Claim]:
     fields = context.profile.merged("models", lambda _path, written: as_set(written))
     for key, field in fields.items():
         yield from value_claims(context, PLACES[key], field)
-    enabled = fields.get("enabled")
-    for pattern, at in inner_fields(enabled).items():
-        check_provider_name(context, pattern.partition("/")[0], ("models", "enabled", pattern), written_at(at))
-    default = fields.get("default")
-    if isinstance(default, YamlValue) and context.wants(PLACES["default"].address, default):
+    enabled = fields["enabled"].inner if "enabled" in fields else {}
+    for pattern, at in enabled.items():
+        check_provider_name(context, pattern.partition("/")[0], ("models", "enabled", pattern), at)
+    if default := context.wanted(PLACES["default"].address):
         yield from _enable_default(context, default, enabled)
 
 
-def _enable_default(context: Context, default: YamlValue, enabled: Merged | YamlValue | None) -> Iterator[Claim]:
+def _enable_default(context: Context, default: YamlValue, declared: Fields) -> Iterator[Claim]:
     """pi passes over a default that a non-empty `enabledModels` leaves out."""
     place, entries = PLACES["enabled"], context.ledger.entries
     mode = context.ownership.mode_of(PLACES["default"].address, default.layer.rank)
     applied = entries.get(PLACES["default"].location)
     followed = (default.value, applied.value if applied else MISSING)
     is_users = mode is Mode.DEFAULT and context.settings.get(PLACES["default"].path) not in followed
-    declared = inner_fields(enabled)
     # What earlier runs added for a default. It stays as long as the user's own choice does, and then goes.
     added = [entry.address[-1] for entry in entries.values() if entry.traits.implied and entry.tenure is Tenure.CREATED]
     added = [name for name in added if name not in declared]
@@ -54,9 +52,7 @@ def _enable_default(context: Context, default: YamlValue, enabled: Merged | Yaml
         yield from map(implied, added)
         return
     yield from (place.below(name).claim(MISSING, default) for name in added if name != default.value)
-    patterns = [
-        name for name, at in declared.items() if isinstance(at, YamlValue) and context.wants((*place.address, name), at)
-    ]
+    patterns = [name for name, at in declared.items() if context.wants((*place.address, name), at)]
     for pattern in entries_of(context.settings.get(place.path)):
         address, location = place.below(pattern).address, place.below(pattern).location
         # The entry that an earlier run claimed for this default must not count, or we would now give it up.

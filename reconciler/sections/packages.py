@@ -10,16 +10,18 @@ from reconciler.capture.json_values import PASSED_OVER
 from reconciler.disk import REAL
 from reconciler.documents.formats import is_shadowed
 from reconciler.documents.values import MISSING, Json, Members, as_map
+from reconciler.engine.installers import INSTALLERS
 from reconciler.engine.machine.fence import ProjectFence
 from reconciler.engine.model.claim_values import PackageState
 from reconciler.engine.model.claims import UNCONDITIONAL, Blocker, Claim, Conditions, LiveItem
+from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Location
 from reconciler.pi import files
 from reconciler.pi.install import trees
 from reconciler.pi.locate import read_manifest
 from reconciler.pi.resource_kinds import EXTENSIONS, LOADED_BY_PI
 from reconciler.pi.sources import Source, parse_identity, parse_source
-from reconciler.profile.layers import YamlValue, written_at
+from reconciler.profile.layers import YamlValue
 from reconciler.sections import descriptions
 from reconciler.sections.context import Context, Network
 from reconciler.sections.evidence import CONFIRMED, UNCHECKED, UNCONFIRMED, Answer, Evidence
@@ -29,10 +31,11 @@ from reconciler.sections.resources.copying import copy_claims, read_source
 from reconciler.sections.section import Inspecting, Section, Spelling, always, at_the_top
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, ReconcileError
-from reconciler.system.wording import counted
+from reconciler.system.wording import counted, listed
 
 ROOT = JsonPlace(("packages",), files.SETTINGS, ("packages",))
 _FROM_REPOSITORY = "repo-packages"  # Local packages from git are copied to this folder of the agent directory.
+PUSH_THE_WORK = "push that work and name its commit in the package's source, or keep it as a patch"
 _NPM_NAME = r"(@[\w~-][\w.~-]*/)?[\w~][\w.~-]*"
 
 
@@ -78,7 +81,7 @@ def other_installer(context: Context) -> str:
     from reconciler.pi.install.npm import Npm
 
     declared = context.profile.merged("settings").get("npmCommand")
-    command = written_at(declared).value if declared else context.settings.get(("npmCommand",))
+    command = declared.value if declared else context.settings.get(("npmCommand",))
     manager = Npm(tuple(map(str, command))).manager if isinstance(command, list) and command else "npm"
     return "" if manager == "npm" else manager
 
@@ -142,9 +145,7 @@ def live_items(context: Context) -> list[LiveItem]:
         return [ROOT.live_item()]
     in_store = read_manifest(f"{context.root}/npm", disk=context.live.disk).get("dependencies")
     identities = [*as_map(context.settings.keyed.get("packages")), *(f"npm:{name}" for name in as_map(in_store))]
-    installed = [
-        identity for identity in dict.fromkeys(identities) if re.fullmatch(rf"npm:{_NPM_NAME}|git:[^\0]+", identity)
-    ]
+    installed = filter(re.compile(rf"npm:{_NPM_NAME}|git:[^\0]+").fullmatch, dict.fromkeys(identities))
     on_disk = [LiveItem(ROOT.below(identity).address, Location(Kind.PACKAGE, identity)) for identity in installed]
     return [ROOT.live_item(), *on_disk]
 
@@ -239,6 +240,30 @@ def capture(reader: MachineReader) -> None:
             captured.put(*address, dict(fields))
 
 
+def _name_gaps(reader: MachineReader) -> None:
+    """A local package among the dotfiles is no gap, since it can be named from the profile."""
+    capture, live, dotfiles = reader.capture, reader.live, reader.dotfiles
+    for identity, fields in as_map(capture.tree.get("packages")).items():
+        address, source = ("packages", identity), parse_source(identity, live.root)
+        if work := INSTALLERS[Kind.PACKAGE].local_work(live, Location(Kind.PACKAGE, identity), Ledger()):
+            message = f"its clone holds work that is not captured: {listed(work, 5)}"
+            capture.warn("local-changes", address, message, PUSH_THE_WORK)
+        if source.kind != "local" or not os.path.exists(source.name):
+            continue
+        if not capture.is_project and reader.brings(source.name):
+            if folders.is_within(source.name, live.root) and live.root != folders.usual_agent_dir():
+                message = "is named by its path in this agent directory, which is not the usual one"
+                hint = "use the same agent directory there, or set the package's path in an overlay"
+                capture.warn("machine-path", address, message, hint)
+        elif dotfiles.top and folders.is_within(source.name, dotfiles.top):
+            relative = os.path.relpath(source.name, dotfiles.folder)
+            fields["source"] = relative if relative.startswith("../") else f"./{relative}".removesuffix("/.")
+        else:
+            message = "is a local package outside the agent directory, so its code is not captured"
+            hint = "put it at the same path there, or move it beside the profile, or name it as a git: package"
+            capture.warn("local-package", address, message, hint)
+
+
 def _confirm(evidence: Evidence, address: Address, _claims: list[Claim]) -> Answer:
     folder = parse_identity(address[1], evidence.agent_dir).folder(evidence.agent_dir)
     if not evidence.answers.is_up:
@@ -266,6 +291,7 @@ SECTION = Section(
         item_key="source",
         name_of_item=name_of_item,
         indivisible=2,
+        name_gaps=_name_gaps,
     ),
     Inspecting(
         noun="package",

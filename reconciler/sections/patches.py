@@ -55,9 +55,8 @@ def _series_claim(context: Context, identity: str, series: dict[str, YamlValue])
     diffs = {name: context.disk.read(patch.resolve(patch.value["file"])) for name, patch in series.items()}
     errors = len(context.errors)
     if wanted.kind == "local":
-        context.error(
-            "invalid-patch", "only npm: and git: packages are patched", address, first, "edit a local one in place"
-        )
+        message = "only npm: and git: packages are patched"
+        context.error("invalid-patch", message, address, first, "edit a local one in place")
     for name, patch in series.items():
         if diffs[name] is None:
             context.error("no-match", f"{patch.value['file']} does not exist", address, patch)
@@ -75,16 +74,13 @@ def _series_claim(context: Context, identity: str, series: dict[str, YamlValue])
     value = PatchSeries(version, tuple(map(Patch, diffs, map(context.live.library.keep, contents))))
     location = Location(Kind.PATCHES, identity)
     if context.live.is_real:
-        _check_fit(context, wanted, package is not None, location, value, first)
+        _check_fit(context, wanted, package is not None, location, value)
     after_package = Conditions(awaits=Location(Kind.PACKAGE, identity))
     yield Claim(address, location, value, first.origin, first.layer.rank, conditions=after_package)
 
 
-def _check_fit(
-    context: Context, wanted: Source, is_declared: bool, location: Location, value: PatchSeries, at: YamlValue
-) -> None:
+def _check_fit(context: Context, wanted: Source, is_declared: bool, location: Location, value: PatchSeries) -> None:
     """Where the package will stay as it is, a misfit is known before anything is written."""
-    address = ("patches", location.file)
     if on_disk.is_satisfied(wanted, context.root):
         recorded = context.ledger.value_of(location)
         applied = PatchInstaller().observe(context.live, location, value, recorded)
@@ -98,9 +94,7 @@ def _check_fit(
                 raise failure("patch-misfit", "a patched file was edited since", hint=hint) from None
             raise
     elif not is_declared:
-        context.error(
-            "invalid-patch", "this package is neither declared nor installed", address, at, "add it to `packages`"
-        )
+        raise failure("invalid-patch", "this package is neither declared nor installed", hint="add it to `packages`")
 
 
 # A patched package does not show which diffs made it, so there is nothing to capture.

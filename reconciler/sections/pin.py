@@ -18,10 +18,9 @@ from reconciler.pi import facts, locate
 from reconciler.pi.install import node
 from reconciler.pi.install.program import global_prefix
 from reconciler.pi.launcher import Launcher, launches, npm_layout, private_launcher, setup_launcher_path
-from reconciler.profile.layers import YamlValue, written_at
+from reconciler.profile.layers import YamlValue
 from reconciler.sections import descriptions
 from reconciler.sections.context import Context, Network
-from reconciler.sections.json_values import value_of
 from reconciler.sections.project import SKIPPED
 from reconciler.sections.section import Inspecting, Section, Spelling, always
 from reconciler.system import folders, setups
@@ -29,22 +28,21 @@ from reconciler.system.errors import Notice
 
 ADDRESS = ("pi", "version")
 DEFAULT_LAUNCHER = "~/.local/bin/pi"
-_EXACT = r"\d+\.\d+\.\d+(-[\w.]+)?"
 _USE_PRIVATE = "or set `install: private`"
 
 
 def is_exact(version: str) -> bool:
-    return bool(re.fullmatch(_EXACT, version))
+    return bool(re.fullmatch(r"\d+\.\d+\.\d+(-[\w.]+)?", version))
 
 
 def choose_target(context: Context, subset: Subset) -> None:
     """The pi that the plan is for: the pin, else the installed one, else the newest that we know."""
     installed = context.installed = context.live.pi
     agent_dir = context.live.target.agent_dir
-    field = context.profile.merged("pi").get("version")
-    pinned = value_of(field) if field and context.wants(ADDRESS, written_at(field)) and subset.covers(ADDRESS) else None
+    field = context.wanted(ADDRESS)
+    pinned = field.value if field and subset.covers(ADDRESS) else None
     context.is_pinned = bool(pinned)
-    if pinned and re.fullmatch(_EXACT, pinned):
+    if pinned and is_exact(pinned):
         context.version = pinned
     elif installed:
         context.version = installed.version or facts.NEWEST_KNOWN
@@ -70,8 +68,8 @@ def unchecked(context: Context) -> list[Notice]:
 
 
 def claims(context: Context) -> Iterator[Claim]:
-    fields = {key: written_at(field) for key, field in context.profile.merged("pi").items()}
-    how, version = value_of(fields.get("install")) or "global", fields.get("version")
+    fields = context.profile.merged("pi")
+    how, version = context.profile.value("pi", "install") or "global", fields.get("version")
     if version is None:
         if mentions := context.profile.mentions("pi"):
             context.error("invalid-profile", "is required", ADDRESS, mentions[-1], "leave `pi` out to leave pi alone")
@@ -88,7 +86,7 @@ def claims(context: Context) -> Iterator[Claim]:
         return
     if setup and how != "private":
         return  # The machine's one pi is the main setup's to install.
-    launcher = context.resolve(value_of(fields.get("launcher")) or DEFAULT_LAUNCHER)
+    launcher = context.resolve(context.profile.value("pi", "launcher") or DEFAULT_LAUNCHER)
     launcher = launcher.removesuffix(folders.SCRIPT_ENDING) + folders.SCRIPT_ENDING
     launcher = setup_launcher_path(setup) if setup else launcher
     location = Location(Kind.PI, how, (launcher,) if how == "private" else ())
@@ -138,7 +136,7 @@ def _launcher_text(context: Context, launcher: Launcher, path: str) -> str:
 
 def _is_sound(context: Context, how: str, version: YamlValue) -> bool:
     problem, hint = "", ""
-    if re.fullmatch(_EXACT, version.value):
+    if is_exact(version.value):
         if not facts.is_supported(version.value):
             problem = f"pi {version.value} is older than {facts.OLDEST}, the oldest that is supported"
     elif how != "external" and not context.project:
@@ -178,9 +176,8 @@ def _obstacle(context: Context, how: str, version: str, found: object) -> Notice
     runtime = node.system_node()
     if not (runtime and runtime.runs_pi and locate.which("npm")):
         message = "npm is not on PATH" if runtime and runtime.runs_pi else node.shortfall(runtime)
-        return Notice(
-            "node-too-old", message, hint=f"install Node {facts.NODE_FLOOR} or later and its npm, {_USE_PRIVATE}"
-        )
+        hint = f"install Node {facts.NODE_FLOOR} or later and its npm, {_USE_PRIVATE}"
+        return Notice("node-too-old", message, hint=hint)
     if context.network is Network.OFFLINE:
         return Notice("offline", f"installing pi {version} needs the network", hint="run again without --offline")
     return _prefix_obstacle(on_path) if context.applying else None
@@ -204,9 +201,8 @@ def _prefix_obstacle(on_path: locate.Pi | None) -> Notice | None:
 
 def _deprecated(pi: locate.Pi) -> Notice:
     message = f"the installed pi is the deprecated package {pi.package}, which gets no new releases"
-    return Notice(
-        "deprecated-package", message, ADDRESS, hint=f"run `npm uninstall -g {pi.package}`; pi is now {facts.PACKAGE}"
-    )
+    hint = f"run `npm uninstall -g {pi.package}`; pi is now {facts.PACKAGE}"
+    return Notice("deprecated-package", message, ADDRESS, hint=hint)
 
 
 def _is_our_launcher(live: Live, path: str) -> bool:
@@ -225,13 +221,13 @@ def _path_leads_to(launcher: str) -> bool:
 
 def capture(reader: MachineReader) -> None:
     """Pin the installed pi in the mode that leaves it as it is. Where there is no such mode, only suggest a pin."""
-    pi, version, tree = reader.pi, reader.version, reader.capture.tree
+    pi, tree = reader.pi, reader.capture.tree
     if reader.capture.is_project:
         tree["pi"] = Withheld({"version": reader.release.version})
         return
     on_path = locate.pi_on_path()
     tree["pi"] = Withheld({"version": reader.release.version, "install": "private"})
-    if pi is None or version is None:
+    if pi is None or (version := pi.version) is None:
         return
     is_private = pi.command == private_launcher(folders.data_dir(), version, "")[:2]
     if pi.package != facts.PACKAGE:

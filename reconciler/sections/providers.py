@@ -11,18 +11,16 @@ from reconciler.engine.model.location import Location
 from reconciler.pi import catalog, files, schemas
 from reconciler.pi.release import Release
 from reconciler.pi.setup import Setup
-from reconciler.profile.layers import Merged, YamlValue, written_at
+from reconciler.profile.layers import Fields, YamlValue
 from reconciler.sections import descriptions, discovered
 from reconciler.sections.context import Context
-from reconciler.sections.evidence import UNCHECKED, UNCONFIRMED, Answer, Evidence
-from reconciler.sections.findings import FAULT, Finding
+from reconciler.sections.evidence import FAULT, UNCHECKED, UNCONFIRMED, Answer, Evidence, Finding
 from reconciler.sections.json_values import (
     CONTAINER,
     GUARDED,
     JsonPlace,
     check_names,
     check_provider_name,
-    inner_fields,
     plain_leaf,
     refuse_reference,
     value_claims,
@@ -38,10 +36,10 @@ _NEWER_PI = "it needs a newer pi"
 
 
 def claims(context: Context) -> Iterator[Claim]:
-    def rows_by_name(path: Path, written: YamlValue) -> dict[str, YamlValue] | None:
+    def rows_by_name(path: Path, written: YamlValue) -> Fields | None:
         if path[1:] != ("models",):
             return None
-        rows: dict[str, YamlValue] = {}
+        rows: Fields = {}
         for row in written.each():
             name = str(files.row_name(row.value))
             if name in rows:
@@ -53,48 +51,48 @@ def claims(context: Context) -> Iterator[Claim]:
     listings = discovered.listings(context)
     for name, provider in context.profile.merged("providers", rows_by_name).items():
         place = ROOT.below(name).as_unit()
-        check_provider_name(context, name, place.address, written_at(provider))
-        if isinstance(provider, YamlValue):
+        check_provider_name(context, name, place.address, provider)
+        if provider.merged is None:
             refuse_reference(context, place.address, provider)
-        fields = {key: field for key, field in inner_fields(provider).items() if key != "discover"}
+        fields = {key: field for key, field in provider.inner.items() if key != "discover"}
         _check_fields(context, place, fields)
-        rows = fields.get("models")
-        if inner_fields(rows) or (rows and name in listings):
-            del fields["models"]
-        if fields or rows is None:
-            yield from value_claims(context, place, Merged(written_at(provider), fields), _leaf)
+        rows = provider.inside("models")
+        if rows or name in listings:
+            fields.pop("models", None)
+        if fields or "models" not in provider.inner:
+            yield from value_claims(context, place, provider._replace(merged=fields), _leaf)
         declared: list[Claim] = []
-        for model, row in inner_fields(rows).items():
+        for model, row in rows.items():
             declared += _row_claims(context, place.below("models", model).as_unit(), row)
         yield from declared
         if name in listings:
             yield from discovered.claims(context, *listings[name], place.below("models"), declared)
 
 
-def _check_fields(context: Context, place: JsonPlace, fields: dict[str, Merged | YamlValue]) -> None:
+def _check_fields(context: Context, place: JsonPlace, fields: Fields) -> None:
     known = context.release.provider_fields
     of_types = {key: field for key, field in fields.items() if files.type_overridden_by(key)}
     check_names(context, place, {key: fields[key] for key in fields if key not in of_types}, [*known, "discover"])
     for key, overrides in of_types.items():
         if key in known:
             names = schemas.inner(schemas.inner(known[key])["*"])
-            for model, override in inner_fields(overrides).items():
-                check_names(context, place.below(key, model), inner_fields(override), names)
+            for model, override in overrides.inner.items():
+                check_names(context, place.below(key, model), override.inner, names)
         elif not context.release.is_guessed:
             message = f"pi {context.version} ignores this field"
-            context.warn("unknown-field", message, place.below(key).address, written_at(overrides), _NEWER_PI)
+            context.warn("unknown-field", message, place.below(key).address, overrides, _NEWER_PI)
 
 
-def _row_claims(context: Context, place: JsonPlace, row: Merged | YamlValue) -> Iterator[Claim]:
+def _row_claims(context: Context, place: JsonPlace, row: YamlValue) -> Iterator[Claim]:
     identity, release = files.row_identity(place.path[-1]), context.release
-    yield place.claim(identity, written_at(row), CONTAINER)
-    if isinstance(row, YamlValue):
+    yield place.claim(identity, row, CONTAINER)
+    if row.merged is None:
         refuse_reference(context, place.address, row)
-    fields = inner_fields(row)
+    fields = row.inner
     kind = catalog.type_of(release, identity)
     if kind != identity.get("type", kind):
         message = f"pi {context.version} has no types of model, and takes this for a chat model"
-        context.warn("unknown-field", message, place.address, written_at(row), _NEWER_PI)
+        context.warn("unknown-field", message, place.address, row, _NEWER_PI)
     check_names(context, place, fields, release.row_fields.get(kind, ()))
     for key, field in fields.items():
         if key not in identity:
@@ -138,9 +136,8 @@ def _diagnose(setup: Setup, document: Document) -> Iterator[Finding]:
     if not faults:
         for name, provider in value["providers"].items():
             if reason := catalog.why_dropped(setup.release, name, provider):
-                yield Finding(
-                    files.MODELS, FAULT, f"pi drops the provider {name}: {reason}", "complete it, or remove it"
-                )
+                message = f"pi drops the provider {name}: {reason}"
+                yield Finding(files.MODELS, FAULT, message, "complete it, or remove it")
 
 
 def _confirm(evidence: Evidence, address: Address, _claims: list[Claim]) -> Answer:

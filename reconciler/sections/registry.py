@@ -5,7 +5,7 @@ from importlib import import_module
 
 from reconciler.documents.values import Json
 from reconciler.engine.model.claims import Claim, Mode
-from reconciler.engine.model.location import Location
+from reconciler.engine.model.location import FILE_KINDS, Kind, Location
 from reconciler.engine.model.ownership import Ownership, Pattern, Rule, Subset
 from reconciler.engine.observe.strays import Sweep
 from reconciler.engine.plan.planner import Desired
@@ -15,7 +15,6 @@ from reconciler.profile.schema import profile_schema
 from reconciler.sections import dependencies, pin, project, settings, setups
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import refuse_reference
-from reconciler.sections.overlaps import without_overlaps
 from reconciler.sections.policy.layers import bound_profile
 from reconciler.sections.policy.places import bound_claims
 from reconciler.sections.policy.reading import bound_ownership, read_policy, review
@@ -79,7 +78,7 @@ def compile_profile(context: Context, subset: Subset) -> Desired:
     context.warnings += [each for layer in context.profile.layers if layer.imported for each in layer.imported.warnings]
     pruning = {layer.rank for layer in context.profile.layers if layer.prunes}
     claims = bound_claims(context, context.ownership.govern(_marked_as_pruned(context.compiled, pruning)))
-    claims = without_overlaps(context, dependencies.without_installed_code(claims))
+    claims = _without_overlaps(context, dependencies.without_installed_code(claims))
     held = [*context.held, *(notice.address for notice in context.skipped)]
     swept = {rule.pattern.parts[0] for rule in context.ownership.rules if rule.mode.sweeps}
     if context.project:
@@ -100,6 +99,42 @@ def compile_profile(context: Context, subset: Subset) -> Desired:
         held += _left_in_place(context)
         context.skipped += context.refused
     return Desired(claims, context.ownership, held, stands_alone, prunes=bool(pruning))
+
+
+def _without_overlaps(context: Context, claims: list[Claim]) -> list[Claim]:
+    """A file has one owner. A `files` entry may override a file in a copied folder; any other overlap is an error."""
+    owners: dict[str, Claim] = {}
+    losers: set[tuple[str, tuple[str, ...]]] = set()
+    on_disk = [
+        claim for claim in claims if claim.location.kind in (Kind.BLOCK, *FILE_KINDS) or claim.address[0] == "files"
+    ]
+    for claim in on_disk:
+        file = claim.location.file
+        other = owners.setdefault(file, claim)
+        if other is claim or other.address[:2] == claim.address[:2]:
+            continue
+        winner, loser = sorted((claim, other), key=_depth_in_folder)
+        if winner.address[0] == "files" and _depth_in_folder(winner) < _depth_in_folder(loser):
+            owners[file] = winner
+            losers.add((file, loser.address))
+        else:
+            _report_overlap(context, claim, other)
+    folders = {file.rpartition("/")[0]: claim for file, claim in owners.items()}
+    for folder, claim in folders.items():
+        while folder and folder not in owners:
+            folder = folder.rpartition("/")[0]
+        if folder:
+            _report_overlap(context, claim, owners[folder])
+    return [claim for claim in claims if (claim.location.file, claim.address) not in losers] if losers else claims
+
+
+def _depth_in_folder(claim: Claim) -> int:
+    return len(claim.address) - 2 if claim.location.kind is Kind.FILE else 0
+
+
+def _report_overlap(context: Context, claim: Claim, other: Claim) -> None:
+    message = f"overlaps {'/'.join(other.address[:2])} ({other.origin}) at {other.location.file}"
+    context.errors.append(Notice("overlap", message, claim.address[:2], claim.origin))
 
 
 def _about_what_stays(context: Context, warnings: list[Notice]) -> list[Notice]:

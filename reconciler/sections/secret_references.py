@@ -15,7 +15,7 @@ from reconciler.secrets import detect
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import JsonPlace, plain_leaf
 from reconciler.system import folders
-from reconciler.system.errors import Address, Notice
+from reconciler.system.errors import Address, Notice, lies_in
 from reconciler.system.wording import did_you_mean
 
 MISSING_SECRET = "missing-secret"
@@ -59,9 +59,8 @@ def value_leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iterat
         applied = str(entry.value) if entry and entry.traits.secret else None
         if "fromEnv" in written.value:
             variable = _variable(context, written) or None
-            secret = (
-                (variable if context.refreshes_secrets else None) or applied or variable or _own_key(context, place)
-            )
+            newest = variable if context.refreshes_secrets else None
+            secret = newest or applied or variable or _own_key(context, place)
             if not applied:
                 trail.note_untraceable()
         else:
@@ -124,8 +123,8 @@ def _skip_if_optional(context: Context, place: JsonPlace, written: YamlValue) ->
 
 def without_those_lacking_secrets(context: Context, claims: list[Claim]) -> list[Claim]:
     for unit in (notice.address for notice in context.skipped if notice.code == OPTIONAL_SECRET):
-        claims = [claim for claim in claims if claim.address[: len(unit)] != unit]
-        context.warnings[:] = [notice for notice in context.warnings if notice.address[: len(unit)] != unit]
+        claims = [claim for claim in claims if not lies_in(claim.address, unit)]
+        context.warnings[:] = [notice for notice in context.warnings if not lies_in(notice.address, unit)]
     return claims
 
 

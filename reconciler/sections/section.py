@@ -21,8 +21,7 @@ if TYPE_CHECKING:
     from reconciler.profile.layers import Layer
     from reconciler.sections.context import Context
     from reconciler.sections.descriptions import Thing
-    from reconciler.sections.evidence import Answer, Evidence
-    from reconciler.sections.findings import Finding
+    from reconciler.sections.evidence import Answer, Evidence, Finding
 
 
 class Spelling(NamedTuple):
@@ -55,14 +54,13 @@ class Spelling(NamedTuple):
     glob: str = ""  # If the section's items are paths that may each match several things: the glob for them all.
     is_whole: Callable[[str], bool] = lambda _folder: True  # Whether a copied folder has the files that make it one.
     # The address and the value that declare a copy at this path. It raises where none can.
-    declaration: Callable[[Context, Address, Copy, str], tuple[Address, Json]] = lambda _context, at, _copy, path: (
-        at,
-        path,
-    )
+    declaration: Callable[[Context, Address, Copy, str], tuple[Address, Json]] = lambda _, at, _copy, path: (at, path)
     # If one line may bring several things: the edit that takes this one out of the strongest layer that has it.
     removal: Callable[[Context, Address], tuple[Layer, Edit] | None] | None = None
 
     # A captured profile.
+    # Once all is captured and proved, this names what the section points to and the next machine will lack.
+    name_gaps: Callable[[MachineReader], None] = lambda _reader: None
     # The section's value in a profile that is saved in this folder, given how it is spelt thing by thing.
     shortened: Callable[[Capture, Json, str], Json] = lambda _capture, spelt, _folder: spelt
     comment: str = ""  # This stands above the section.

@@ -1,22 +1,23 @@
 """The `settings` section: the keys of settings.json that no other section has."""
 
+import os
 from collections.abc import Iterator
 
 from reconciler.capture.copies import MachineReader
-from reconciler.documents.values import MISSING, Json, Members, Path, lookup, same
+from reconciler.documents.values import MISSING, Json, Members, Path, as_map, lookup, same
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.pi import discovery, facts, files, migrations
 from reconciler.pi.discovery import entries_of
 from reconciler.pi.filters import includes_among, is_glob
 from reconciler.pi.project import AGENT_ONLY_SETTINGS
-from reconciler.profile.layers import Merged, YamlValue, merge, written_at
+from reconciler.profile.layers import Fields, YamlValue, merge
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import (
     JsonPlace,
     as_set,
+    check_names,
     check_provider_name,
     in_live_spelling,
-    inner_fields,
     plain_leaf,
     value_claims,
     with_tilde,
@@ -24,7 +25,7 @@ from reconciler.sections.json_values import (
 from reconciler.sections.project import SKIPPED, for_every_clone
 from reconciler.sections.section import Inspecting, Section, Spelling
 from reconciler.system import folders
-from reconciler.system.errors import Address, Notice
+from reconciler.system.errors import Address
 from reconciler.system.wording import did_you_mean
 
 SETTINGS = JsonPlace(("settings",), files.SETTINGS, ())
@@ -40,7 +41,7 @@ _AGENT_ONLY = "pi reads this setting only from the agent directory"
 _MISPLACED = {"providers": "providers", "models": "models", "mcpServers": "mcp", "keybindings": "keybindings"}
 
 
-def resource_sets(path: Path, written: YamlValue) -> dict[str, YamlValue] | None:
+def resource_sets(path: Path, written: YamlValue) -> Fields | None:
     return as_set(written) if len(path) == 1 and path[0] in files.RESOURCE_ARRAYS else None
 
 
@@ -49,29 +50,26 @@ def claims(context: Context) -> Iterator[Claim]:
     known = context.release.schema("settings")["properties"] if fields else {}
     as_read = migrations.settings(context.settings.keyed, context.release) if fields else {}
     for key, field in fields.items():
-        place, written = SETTINGS.below(key), written_at(field)
+        place = SETTINGS.below(key)
         if key in GOES_IN:
-            hint = f"use `{GOES_IN[key]}`"
-            context.error("has-section", "this has a section of its own", place.address, written, hint)
+            context.error("has-section", "this has a section of its own", place.address, field, f"use `{GOES_IN[key]}`")
         elif key in facts.BOOKKEEPING:
             message = "pi writes this itself, so it would always drift"
-            context.error("bookkeeping", message, place.address, written, "remove it")
+            context.error("bookkeeping", message, place.address, field, "remove it")
         elif context.project and key in AGENT_ONLY_SETTINGS:
-            context.skip(SKIPPED, _AGENT_ONLY, place.address, written)
-        elif key in files.RESOURCE_ARRAYS and isinstance(written.value, dict):
-            context.error("invalid-setting", "expected a list, and found a map", place.address, written)
+            context.skip(SKIPPED, _AGENT_ONLY, place.address, field)
+        elif key in files.RESOURCE_ARRAYS and isinstance(field.value, dict):
+            context.error("invalid-setting", "expected a list, and found a map", place.address, field)
         else:
             if key not in known:
                 hint = f"it goes in the section `{_MISPLACED[key]}`" if key in _MISPLACED else did_you_mean(key, known)
                 hint = hint or "if an extension reads it, put its address in `allow`"
-                context.warn(
-                    "unknown-setting", f"pi {context.version} has no such setting", place.address, written, hint
-                )
-            elif isinstance(field, Merged) and key == "modelThinkingLevels":
-                for model, at in field.fields.items():
-                    check_provider_name(context, model.partition("/")[0], place.below(model).address, written_at(at))
-            elif isinstance(field, Merged) and (inner := known[key].get("properties")):
-                _check_inner_names(context, place, field, inner)
+                context.warn("unknown-setting", f"pi {context.version} has no such setting", place.address, field, hint)
+            elif key == "modelThinkingLevels":
+                for model, at in field.inner.items():
+                    check_provider_name(context, model.partition("/")[0], place.below(model).address, at)
+            elif field.inner and (names := known[key].get("properties")):
+                check_names(context, place, field.inner, names, "setting")
             claims = list(value_claims(context, place, field, _path_leaf if key in files.HOME_SETTINGS else plain_leaf))
             yield from unless_met_in_old_spelling(context, claims, as_read, together=key == "skills")
 
@@ -91,22 +89,25 @@ def _path_leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iterat
     yield from plain_leaf(context, place, in_live_spelling(context, place, written))
 
 
+def _declared_arrays(context: Context) -> dict[str, Fields]:
+    fields = context.profile.merged("settings", resource_sets)
+    return {key: fields[key].inner for key in files.RESOURCE_ARRAYS if key in fields}
+
+
 def warn_of_dead_paths(context: Context) -> None:
     """pi passes over a path that does not exist, in silence. Call this once every section has named its targets."""
-    fields = context.profile.merged("settings", resource_sets)
-    for key in files.RESOURCE_ARRAYS:
-        items = inner_fields(fields.get(key))
+    for key, items in _declared_arrays(context).items():
         for entry in includes_among(entries_of(list(items))):
             path = context.resolve(entry.strip())
             if not is_glob(entry) and not context.is_coming(path) and not context.live.disk.exists(path):
                 message = "does not exist on this machine, so pi loads nothing from it"
                 hint = "bring it with `files`, or put the entry in an overlay for the machines that have it"
-                context.warn("dead-path", message, ("settings", key, entry), written_at(items[entry]), hint)
+                context.warn("dead-path", message, ("settings", key, entry), items[entry], hint)
 
 
 def resource_array(context: Context, kind: str) -> list[str]:
     """A settings array such as `skills`: what is live, and what the profile adds."""
-    declared = inner_fields(context.profile.merged("settings", resource_sets).get(kind))
+    declared = _declared_arrays(context).get(kind, ())
     return list(dict.fromkeys(entries_of(context.settings.get((kind,))) + entries_of(list(declared))))
 
 
@@ -122,27 +123,20 @@ def unless_met_in_old_spelling(
 
     met = list(map(is_settled, claims))
     for claim, is_met in zip(claims, met, strict=True):
-        is_only_old = (
-            is_met and lookup(context.live.document(claim.location.file).keyed, claim.location.path) is MISSING
-        )
+        _, file, path = claim.location
+        is_only_old = is_met and lookup(context.live.document(file).keyed, path) is MISSING
         may_stay = is_only_old and (all(met) or not together) and claim.location not in context.ledger.entries
         if may_stay and context.ownership.mode_of(claim.address, claim.layer) is not Mode.EXACT:
             claim = claim._replace(value=MISSING)
         yield claim
 
 
-def _check_inner_names(context: Context, place: JsonPlace, field: Merged, known: dict[str, Json]) -> None:
-    for key, inner in field.fields.items():
-        if key not in known and (hint := did_you_mean(key, known)):
-            context.warn("unknown-setting", "pi has no such setting", place.below(key).address, written_at(inner), hint)
-
-
-def _migrated(context: Context, fields: dict[str, Merged | YamlValue]) -> dict[str, Merged | YamlValue]:
+def _migrated(context: Context, fields: Fields) -> Fields:
     """Rename old keys as pi does when it saves. Otherwise each save by pi would be drift."""
     fields = dict(fields)
     for old in context.release.old_settings if fields else ():
-        holder = inner_fields(fields.get(old[0])) if old[1:] else fields
-        if old[-1] not in holder or (written := written_at(holder[old[-1]])).is_reference:
+        holder = fields if len(old) == 1 else fields[old[0]].inner if old[0] in fields else {}
+        if old[-1] not in holder or (written := holder[old[-1]]).is_reference:
             continue
         given = written.value
         if old == ("websockets",):  # Profiles have always been free to write this switch as a word or a number.
@@ -160,12 +154,12 @@ def _migrated(context: Context, fields: dict[str, Merged | YamlValue]) -> dict[s
     return fields
 
 
-def _put_unless_declared(fields: dict[str, Merged | YamlValue], path: Path, field: Merged | YamlValue) -> None:
+def _put_unless_declared(fields: Fields, path: Path, field: YamlValue) -> None:
     for key in path[:-1]:
-        parent = fields.setdefault(key, Merged(written_at(field).standing_for({}), {}))
-        if not isinstance(parent, Merged):
+        parent = fields.setdefault(key, field.standing_for({})._replace(merged={}))
+        if parent.merged is None:
             return
-        fields = parent.fields
+        fields = parent.merged
     fields.setdefault(path[-1], field)
 
 
@@ -176,12 +170,27 @@ def capture(reader: MachineReader) -> None:
         reader.capture.skip("secret", ("settings", "apiKeys"), "these are keys, which pi moves into auth.json", hint)
     for key, value in settings.items():
         if reader.capture.is_project and key in AGENT_ONLY_SETTINGS:
-            reader.capture.warnings.append(Notice(SKIPPED, _AGENT_ONLY, ("settings", key)))
+            reader.capture.warn(SKIPPED, ("settings", key), _AGENT_ONLY)
         elif key not in GOES_IN and key not in facts.BOOKKEEPING:
             if reader.capture.is_project and key in files.RESOURCE_ARRAYS and isinstance(value, Members):
                 spelt = {name: for_every_clone(reader.live, name) for name in value}
                 value = Members({new: value[old] if new == old else new for old, new in spelt.items()})
             reader.values.add(("settings", key), with_tilde(value) if key in files.HOME_SETTINGS else value)
+
+
+def _name_gaps(reader: MachineReader) -> None:
+    settings, project = as_map(reader.capture.tree.get("settings")), reader.live.target.project
+    for key in files.RESOURCE_ARRAYS:
+        for entry in entries_of(list(as_map(settings.get(key)))):
+            path = folders.absolute(entry, reader.live.root)
+            if project and folders.is_within(path, project):
+                continue  # It travels with the repository.
+            if entry[0] not in "!+-" and os.path.exists(path) and not reader.brings(path):
+                message = "lies outside the agent directory, so what it holds is not captured"
+                hint = (
+                    f"put it at the same path there, or see `reconcile init --print files/{reader.files.name_of(path)}`"
+                )
+                reader.capture.warn("outside-path", ("settings", key, entry), message, hint)
 
 
 def _needs(context: Context, address: Address, value: Json) -> Address | None:
@@ -198,6 +207,7 @@ SECTION = Section(
         comment="settings.json. Keys that are not named here stay as they are.",
         is_list=lambda address: len(address) == 2 and address[1] in files.RESOURCE_ARRAYS,
         needs=_needs,
+        name_gaps=_name_gaps,
         switched_daily=("theme",),
     ),
     Inspecting(noun="setting"),

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from reconciler.capture.copies import MachineReader
 from reconciler.engine.model.claims import Claim, LiveItem
 from reconciler.pi import files
-from reconciler.profile.layers import written_at
 from reconciler.sections.context import Context
 from reconciler.sections.future_files import FutureFiles
 from reconciler.sections.json_values import JsonPlace
@@ -16,8 +15,7 @@ from reconciler.system import folders
 
 def claims(context: Context) -> Iterator[Claim]:
     by_folder, future = {}, FutureFiles(context)
-    for name, field in context.profile.merged("trust").items():
-        written = written_at(field)
+    for name, written in context.profile.merged("trust").items():
         if name.startswith("$"):
             context.error("invalid-profile", "a path expands only a leading `~/`", ("trust", name), written)
         path = context.live.lasting_path(written.resolve(name))

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from shlex import quote
 
 from reconciler.disk import REAL
 from reconciler.documents.values import Path, as_map
@@ -24,11 +25,10 @@ from reconciler.pi.setup import Setup
 from reconciler.planning.project_effect import effect_of_project
 from reconciler.secrets import detect
 from reconciler.secrets.names import is_secret_name
-from reconciler.sections.evidence import model_name
-from reconciler.sections.findings import FAULT, OK, WARNING, Finding, from_notice, typed
+from reconciler.sections.evidence import FAULT, OK, WARNING, Finding, model_name
 from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
 from reconciler.system import folders, native, processes
-from reconciler.system.errors import ReconcileError
+from reconciler.system.errors import Notice, ReconcileError
 from reconciler.system.progress import Progress, silently
 from reconciler.workflows import doctor_online
 
@@ -58,9 +58,19 @@ def examine(agent_dir: str, cwd: str, progress: Progress = silently, *, is_onlin
     return findings
 
 
+def _from_notice(check: str, status: str, notice: Notice) -> Finding:
+    return Finding(check, status, ": ".join(filter(None, [str(notice.origin or ""), notice.message])), notice.hint)
+
+
+def _typed(path: str) -> str:
+    """A path as it is typed into a shell."""
+    short = folders.contract_home(path)
+    return "~/" + quote(short[2:]) if short.startswith("~/") else quote(path)
+
+
 def _in_project(agent_dir: str, cwd: str, pi: Pi | None) -> Iterator[Finding]:
     effect = effect_of_project(agent_dir, cwd, pi)
-    yield from (from_notice("project", WARNING, notice) for notice in effect.warnings)
+    yield from (_from_notice("project", WARNING, notice) for notice in effect.warnings)
     if effect.overrides:
         when = "it overrides" if effect.is_trusted else "once trusted, it overrides"
         yield Finding("project", OK, f"{when} your {', '.join('/'.join(each) for each in effect.overrides)}")
@@ -74,8 +84,8 @@ def _state(agent_dir: str) -> tuple[Ledger, list[Finding]]:
     try:
         ledger, notices = state.load_ledger()
     except ReconcileError as error:
-        return Ledger(), [from_notice("state", FAULT, notice) for notice in error.notices]
-    findings = [from_notice("state", WARNING, notice) for notice in notices + unfinished_run(state)]
+        return Ledger(), [_from_notice("state", FAULT, notice) for notice in error.notices]
+    findings = [_from_notice("state", WARNING, notice) for notice in notices + unfinished_run(state)]
     if ledger.paused:
         findings.append(Finding("state", WARNING, f"healing is paused after {ledger.paused}", "run `reconcile`"))
     return ledger, findings
@@ -94,7 +104,7 @@ def installation(agent_dir: str) -> tuple[Pi | None, list[Finding]]:
     try:
         pi = locate.identify(locate.require_pi(agent_dir))
     except ReconcileError as error:
-        return None, [from_notice("pi", FAULT, error.notices[0]), _node(None)]
+        return None, [_from_notice("pi", FAULT, error.notices[0]), _node(None)]
     version, short = pi.version, folders.contract_home(pi.path)
     told = {"path": pi.path, "version": version, "installer": pi.installer}
     found = Finding("pi", OK, f"{version or 'an unknown version'} at {short} (installer: {pi.installer})", facts=told)
@@ -107,7 +117,7 @@ def installation(agent_dir: str) -> tuple[Pi | None, list[Finding]]:
         found = _faulty(found, f"the oldest that is supported is {facts.OLDEST}", fix)
     findings = [found]
     if elsewhere := locate.looks_elsewhere(pi, agent_dir):
-        findings.append(from_notice("pi", WARNING, elsewhere))
+        findings.append(_from_notice("pi", WARNING, elsewhere))
     # Other installers may bring a runtime of their own, and then starting pi is the test.
     uses_our_node = pi.node or pi.installer in ("npm", "pnpm", "yarn", "bun", "unknown", locate.OWN_INSTALLER)
     if uses_our_node:
@@ -203,9 +213,9 @@ def documents(setup: Setup) -> Iterator[Finding]:
         try:
             faults = list(_faults_in(setup, file))
         except ReconcileError as error:
-            faults = [from_notice(file, FAULT, notice) for notice in error.notices]
+            faults = [_from_notice(file, FAULT, notice) for notice in error.notices]
         except OSError as error:
-            faults = [Finding(file, FAULT, f"it cannot be read: {error.strerror}", f"check `ls -ld {typed(path)}`")]
+            faults = [Finding(file, FAULT, f"it cannot be read: {error.strerror}", f"check `ls -ld {_typed(path)}`")]
         yield from faults or [Finding(file, OK, "parses")]
 
 
@@ -287,7 +297,7 @@ def key_files(setup: Setup, ledger: Ledger) -> list[Finding]:
 def _how_to_make_private(path: str) -> str:
     if folders.ON_WINDOWS:
         return f'icacls "{folders.to_native(path)}" /inheritance:r /grant:r *{native.user_id()}:F'
-    return f"chmod 600 {typed(path)}"
+    return f"chmod 600 {_typed(path)}"
 
 
 def _loose_mode(path: str) -> int | None:
@@ -308,10 +318,12 @@ def locks(agent_dir: str) -> list[Finding]:
         path, age = lock.lock_path(file), lock.lock_age(file) or 0
         short = folders.contract_home(path)
         if os.path.isfile(path):
-            findings.append(Finding("locks", FAULT, f"{short} is a file, so pi can never take it", f"rm {typed(path)}"))
+            findings.append(
+                Finding("locks", FAULT, f"{short} is a file, so pi can never take it", f"rm {_typed(path)}")
+            )
         elif age > longest_age:
             message = f"{short} is stale: the program that took it has gone"
-            findings.append(Finding("locks", FAULT, message, f"rmdir {typed(path)}"))
+            findings.append(Finding("locks", FAULT, message, f"rmdir {_typed(path)}"))
     return findings or [Finding("locks", OK, "none is stale")]
 
 
@@ -329,6 +341,6 @@ def packages(setup: Setup) -> list[Finding]:
 
 def project(agent_dir: str, cwd: str) -> list[Finding]:
     if notice := trust.untrusted_notice(cwd, agent_dir):
-        return [from_notice("project", WARNING, notice)]
+        return [_from_notice("project", WARNING, notice)]
     state = "is trusted" if trust.project_resources(cwd) else "has no resources of its own"
     return [Finding("project", OK, f"{folders.contract_home(cwd)} {state}")]

@@ -8,7 +8,7 @@ from reconciler.engine.model.location import Target
 from reconciler.pi import facts, files
 from reconciler.pi.secret_files import readable
 from reconciler.sections import discovered, model_servers
-from reconciler.sections.findings import FAULT, OK, WARNING, Finding
+from reconciler.sections.evidence import FAULT, OK, WARNING, Finding
 from reconciler.sections.model_servers import Keys, Server, Trust
 from reconciler.servers.listing import ASSUMED, Listing, why_not_askable
 from reconciler.system.errors import Notice

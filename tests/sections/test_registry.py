@@ -125,6 +125,10 @@ def test_every_command_covers_a_section_that_is_added_as_the_manual_says(machine
 
     ask("rollback")
     assert ("bye" in profile(machine), machine.read("snippets.json")["bye"]) == (True, "Bye.")
+    machine.declare(file="team.yaml", snippets={"greet": "Hello."}, policy={"final": ["snippets/greet"]})
+    machine.declare(extends="team.yaml", snippets={"greet": "Mine."})
+    assert [notice["code"] for notice in ask()["skipped"]] == ["policy"]
+    assert machine.read("snippets.json")["greet"] == "Hello."
     machine.declare(overlays=[{"when": {"host": "*"}, "snippets": {"greet": 1}}])
     assert "expected text" in machine.spawn("--dry-run").text
     machine.declare(files={"snippets.json": {"content": "{}"}})

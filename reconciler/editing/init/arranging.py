@@ -11,7 +11,7 @@ from reconciler.pi import files
 from reconciler.profile.imports import IMPORTABLE, read_import
 from reconciler.sections.registry import SECTION_OF_FILE
 from reconciler.system import folders
-from reconciler.system.errors import Address, Notice, Origin, ReconcileError, lies_in
+from reconciler.system.errors import Address, Origin, ReconcileError, lies_in
 from reconciler.system.wording import listed
 
 _LONG = 30  # lines of YAML
@@ -46,8 +46,8 @@ def _is_in_a_clone(reader: MachineReader, address: Address, copy: Copy) -> bool:
     is_whole = len(ignored) == len(copy.contents)
     what = listed(list(map(folders.contract_home, [copy.origin] if is_whole else ignored)), 1)
     hint = "to take it along, add it with `git add --force`" + (", and declare it" if is_whole else "")
-    notice = Notice("git-ignored", f"git ignores {what}, so a clone will lack it", address, hint=hint)
-    (reader.capture.skipped if is_whole else reader.capture.warnings).append(notice)
+    note = reader.capture.skip if is_whole else reader.capture.warn
+    note("git-ignored", address, f"git ignores {what}, so a clone will lack it", hint)
     return not is_whole
 
 
@@ -61,7 +61,7 @@ def _warn_of_links_out(reader: MachineReader, address: Address, copy: Copy) -> N
         if os.path.exists(there) and not dotfiles.hold(there):
             message = f"{path} leads out of this folder, to {folders.contract_home(os.path.realpath(there))}"
             hint = "put that at the same path there, or move it in here"
-            reader.capture.warnings.append(Notice("outside-link", message, address, hint=hint))
+            reader.capture.warn("outside-link", address, message, hint)
             return
 
 

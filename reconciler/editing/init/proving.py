@@ -6,7 +6,6 @@ It is planned against this machine and against an empty one. Whatever is refused
 import os
 import tempfile
 
-from reconciler.capture.gaps import PUSH_THE_WORK
 from reconciler.capture.tree import Capture
 from reconciler.documents.values import MISSING, lookup
 from reconciler.editing.init.saving import save
@@ -19,6 +18,7 @@ from reconciler.planning.planned import Request
 from reconciler.planning.selection import Selection
 from reconciler.profile.loading import DEFAULT_FILE
 from reconciler.sections.context import Network
+from reconciler.sections.packages import PUSH_THE_WORK
 from reconciler.sections.project import for_every_clone
 from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
 from reconciler.system.errors import Address, Notice, ReconcileError

@@ -1,11 +1,11 @@
 """Capturing a whole machine, or the part of it that some addresses name."""
 
 import os
+import re
 from collections.abc import Sequence
 
 from reconciler.capture.copies import FileReader, MachineReader
 from reconciler.capture.dotfiles import Dotfiles
-from reconciler.capture.gaps import name_gaps
 from reconciler.capture.json_values import ValueReader
 from reconciler.capture.tree import Capture, Copy, Withheld, walk
 from reconciler.documents.values import Json
@@ -48,8 +48,9 @@ def machine_reader(
         dotfiles = Dotfiles(target.project, target.project, apart=live.real_root)
     else:
         dotfiles = Dotfiles.around(folder)
-    copies, version = FileReader(values, included, folder), pi.version if pi else None
-    return MachineReader(capture, live, keyed_documents, values, copies, pi, version, targets, dotfiles)
+    return MachineReader(
+        capture, live, keyed_documents, values, FileReader(values, included, folder), pi, targets, dotfiles
+    )
 
 
 def _read_documents(live: Live, capture: Capture) -> dict[str, Json]:
@@ -82,7 +83,7 @@ def capture_machine(
     for section in sorted(SECTIONS.values(), key=lambda section: not section.spelling.copies_files):
         if capture.is_project and section.why_not_in_project:
             if section.file and reader.keyed_documents[section.file]:
-                capture.warnings.append(Notice(SKIPPED, section.why_not_in_project, (section.name,)))
+                capture.warn(SKIPPED, (section.name,), section.why_not_in_project)
         elif section.spelling.capture:
             section.spelling.capture(reader)
     reader.files.keep_what_is_safe()
@@ -92,9 +93,26 @@ def capture_machine(
     if folder:
         use_dotfiles(reader)
         choose_imports(reader, folder)
-    name_gaps(reader)
+    for section in SECTIONS.values():
+        section.spelling.name_gaps(reader)
+    _name_home_paths(capture)
     capture.skipped = list(dict.fromkeys(capture.skipped))
     return capture
+
+
+def _name_home_paths(capture: Capture) -> None:
+    for address, value in walk(capture.tree):
+        if address[0] != "packages" and not isinstance(value, dict) and _names_home(value):
+            message = "names this machine's home folder, in a place where `~` would not work"
+            hint = "where the home folder differs, set it in an overlay or in pi.local.yaml"
+            capture.warn("machine-path", address, message, hint)
+
+
+def _names_home(value: Json) -> bool:
+    if isinstance(value, list | dict):
+        return any(map(_names_home, value.values() if isinstance(value, dict) else value))
+    home = folders.home().rstrip("/")
+    return bool(home) and isinstance(value, str) and bool(re.search(rf"(?<![\w.]){re.escape(home)}(?![\w.-])", value))
 
 
 def capture_part(target: Target, addresses: Sequence[str], included: Sequence[str] = ()) -> Capture:

@@ -2,6 +2,7 @@
 
 import os
 
+from reconciler.capture.machine_state import LOGINS
 from reconciler.capture.tree import Capture, CopiedFile, Copy, is_declared
 from reconciler.capture.trees import others_in
 from reconciler.disk import REAL
@@ -66,6 +67,11 @@ def _differs(path: str, content: CopiedFile) -> bool:
 
 
 _NAMED_AT_MOST = 6
+# These warnings are about something that the profile names, and that only this machine has.
+_GAP_CODES = (
+    *("local-package", "package-missing", "outside-path", "dead-path", "machine-path"),
+    *("outside-link", "git-ignored", "local-changes", "outside-import"),
+)
 
 
 def what_was_captured(capture: Capture) -> list[str]:
@@ -84,3 +90,16 @@ def what_was_passed_over(capture: Capture) -> list[str]:
     for name, kind in capture.passed_over.items():
         names.setdefault(kind, []).append(name)
     return [kind if each == [kind] else f"{kind} ({listed(each, _NAMED_AT_MOST)})" for kind, each in names.items()]
+
+
+def gaps_of(capture: Capture) -> list[Notice]:
+    """Each thing that the next machine will lack, with what to do about it."""
+    gaps = [*capture.skipped, *filter(is_gap, capture.warnings)]
+    if logins := [name for name, kind in capture.passed_over.items() if kind == LOGINS]:
+        message = f"your logins ({', '.join(logins)}), which are secret"
+        gaps.append(Notice("secret", message, hint="log in again there, with /login in pi"))
+    return [gap._replace(hint=gap.hint or "put it right here and capture it again, or set it up there") for gap in gaps]
+
+
+def is_gap(warning: Notice) -> bool:
+    return warning.code in _GAP_CODES

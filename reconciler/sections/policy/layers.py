@@ -7,6 +7,7 @@ from reconciler.documents.yaml_text import Node
 from reconciler.engine.model.ownership import Final, Only
 from reconciler.pi import files, migrations
 from reconciler.pi.release import Release
+from reconciler.pi.resource_kinds import KINDS
 from reconciler.profile.layers import Profile, YamlValue
 from reconciler.sections import packages
 from reconciler.sections.context import Context
@@ -14,8 +15,8 @@ from reconciler.sections.json_values import as_set
 from reconciler.system import folders
 from reconciler.system.errors import Address
 
-# The resource sections are not among these: what an item declares is known only once its files are read.
-_MAPS = ("pi", "providers", "models", "settings", "keybindings", "trust", "instructions", "mcp", "hooks", "files")
+# What an item of these declares is known only once its files are read, or a setup is a layer of its own.
+_BOUND_LATER = (*(kind.section for kind in KINDS), "dependencies", "setups")
 _LISTS = ("packages", "patches")
 _SAME_EFFECT = {"command": "url", "url": "command", "enabled": "disabled", "disabled": "enabled"}  # In an MCP server.
 
@@ -36,10 +37,8 @@ class _Pruner:
         self.first_names: dict[Address, str] = {}  # A path keeps the spelling of the first layer that names it.
 
     def root(self, layer: YamlValue) -> Node:
-        kept = {
-            name: self.kept((name,), section) if name in (*_MAPS, *_LISTS) else section.node
-            for name, section in layer.fields().items()
-        }
+        sections = set(self.context.section_names).difference(_BOUND_LATER)
+        kept = {name: self.kept((name,), section) for name, section in layer.fields().items() if name in sections}
         return _with_children(layer.node, kept)
 
     def kept(self, address: Address, written: YamlValue) -> Node | None:
@@ -142,12 +141,8 @@ def _also_changed(address: Address, written: YamlValue, release: Release) -> Ite
         yield (*address[:2], _SAME_EFFECT[rest[0]])
     elif rest[2:] and files.is_in_a_model(address):
         kind = files.type_overridden_by(rest[0])
-        yield (
-            *address[:2],
-            "models",
-            str(files.row_name({"id": rest[1], "type": kind})) if kind else rest[1],
-            *rest[2:],
-        )
+        row = str(files.row_name({"id": rest[1], "type": kind})) if kind else rest[1]
+        yield (*address[:2], "models", row, *rest[2:])
         yield (*address[:2], *rest[2:])  # A model's own baseUrl or header outranks its provider's.
     elif section == "keybindings":
         yield (section, release.renamed_keybindings.get(address[1], address[1]))

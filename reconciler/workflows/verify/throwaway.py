@@ -16,7 +16,6 @@ from reconciler.pi.launcher import Launcher, private_launcher
 from reconciler.pi.locate import Pi
 from reconciler.pi.sources import parse_source
 from reconciler.profile.layers import Profile
-from reconciler.sections.json_values import value_of
 from reconciler.system import folders
 from reconciler.system.errors import failure
 from reconciler.system.progress import Progress
@@ -88,7 +87,7 @@ def downloads_dir() -> str:
 
 def choose_release(profile: Profile, wanted: str | None, agent_dir: str, *, offline: bool) -> str:
     """`wanted`, else the pin. Without an exact pin: the installed pi or the newest that we know, if it fits."""
-    spec = (wanted or value_of(profile.merged("pi").get("version")) or "*").strip()
+    spec = (wanted or profile.value("pi", "version") or "*").strip()
     source = parse_source(f"npm:{facts.PACKAGE}@{spec}", "/")
     version = spec.removeprefix("v") if source.is_exact else None
     if version is None and not wanted:
