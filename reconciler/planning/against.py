@@ -19,9 +19,10 @@ from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.model.ownership import Subset
 from reconciler.pi.sources import parse_source
 from reconciler.planning.in_place import changes_in_place
-from reconciler.planning.plan import prepare
+from reconciler.planning.plan import load, prepare
 from reconciler.planning.planned import Planned, Request
 from reconciler.planning.selection import Selection, checked_out, select
+from reconciler.planning.setups import SetupsFoundError
 from reconciler.planning.validate import unmatched_overlays
 from reconciler.profile.loading import DEFAULT_FILE
 from reconciler.report.view import PlanView
@@ -42,13 +43,18 @@ def plan_against(request: Request, ref: str) -> PlanView:
         try:
             earlier = _as_of(selection, ref, scratch, request)
             if earlier.files:
-                old_request = replace(
-                    request, selection=earlier, subset=Subset(), locked=False, network=_cached(request)
-                )
+                old_request = replace(request, selection=earlier, subset=Subset(), locked=False)
+                old_request = replace(old_request, network=_cached(request), is_one_of_several=True)
                 drive = os.path.splitdrive(os.path.realpath(selection.files[0]))[0]
                 machine.aliases = {earlier.root: selection.root} if earlier.repo else {scratch: drive}
                 old = prepare(old_request, Ledger(), machine)
                 machine.pretend_applied(old.staged.ledger, old.staged.disk or machine.disk)
+        except SetupsFoundError as before:  # One that is new must be shown as well as one that is gone.
+            try:
+                load(request, selection, EmptyMachine(request.target))
+            except SetupsFoundError as now:
+                before.names = sorted({*before.names, *now.names})
+            raise
         except ReconcileError as error:
             if error.notices[0].code in ("git", "git-fetch"):
                 raise
