@@ -22,6 +22,7 @@ class Delete:
 
     path: KeyPath
     prune: bool = False
+    floor: int = 0  # What has a path of this length stays, however empty.
 
 
 @dataclass(frozen=True)

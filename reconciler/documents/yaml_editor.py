@@ -101,7 +101,7 @@ class _Editor:
 
     def make(self, each: Edit) -> None:
         if isinstance(each, Delete):
-            self.delete(each.path, each.prune)
+            self.delete(each.path, each.prune, each.floor)
             return
         value = json.loads(json.dumps(each.value))  # This turns tuples and subclasses into plain maps and lists.
         if isinstance(each, Set):
@@ -117,12 +117,12 @@ class _Editor:
         self.expected = changed(self.expected, path, value)
         self.put(path, value)
 
-    def delete(self, path: KeyPath, prune: bool) -> None:
+    def delete(self, path: KeyPath, prune: bool, floor: int = 0) -> None:
         if not path:
             raise ValueError("the path of a Delete cannot be empty")
         if lookup(self.expected, path) is MISSING:
             return
-        while prune and self.parent_goes_too(path):
+        while prune and len(path) > floor + 1 and self.parent_goes_too(path):
             path = path[:-1]
         before = lookup(self.expected, path[:-1])
         self.expected = changed(self.expected, path, MISSING)

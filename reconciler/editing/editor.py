@@ -2,19 +2,26 @@
 
 import os
 from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import replace
 
 from reconciler.capture.tree import Copy, Merge, Withheld, is_declared
 from reconciler.documents.edits import Append, Comment, Delete, Edit, Set
 from reconciler.documents.values import MISSING, Json, KeyPath, Members, lookup
 from reconciler.editing.session import Editing
+from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claims import Mode
-from reconciler.engine.model.ownership import Pattern, escape
+from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.model.location import Target
+from reconciler.engine.model.ownership import Pattern, Subset, escape
 from reconciler.pi.sources import parse_source
+from reconciler.planning.setups import UNKNOWN_ADDRESS
 from reconciler.profile.layers import Layer, keys_of
 from reconciler.sections import discovered
-from reconciler.sections.addresses import reading_among
+from reconciler.sections.addresses import check_addresses, reading_among
 from reconciler.sections.registry import SECTIONS
 from reconciler.sections.resources.sources import is_glob
+from reconciler.system import setups
 from reconciler.system.errors import Address, Notice, ReconcileError, failure, lies_in
 from reconciler.system.wording import did_you_mean
 
@@ -36,11 +43,28 @@ def undeclare(editing: Editing, address: Address) -> None:
         if not editing.is_writable(layer):
             name = "/".join(address if spelling.indivisible else map(escape, address))
             editing.files.edit(editing.writable(layer), Set(("ownership", name), Mode.OMIT.value))
-            return
+            break
         if isinstance(edit, Append) and (layer.rank, edit) in made:
             raise failure("edit-refused", "cannot be excluded", address=address, hint="do it by hand")
         editing.files.edit(layer, edit)
         made.append((layer.rank, edit))
+    for name in () if editing.request.target.setup else editing.profile.setups():
+        with suppress(ReconcileError):  # A setup that is invalid holds back no other.
+            _drop_idle_omissions(editing, address, name)
+
+
+def _drop_idle_omissions(editing: Editing, address: Address, setup: str) -> None:
+    """A setup's `omit` of what is now gone would match nothing, and would keep it out if it were added again."""
+    target = Target.agent(setups.setup_dir(editing.request.target.root, setup))
+    own = Editing(replace(editing.request, target=target), Ledger(), Live(target, editing.files.preview()), (), None)
+    for section in own.profile.mentions("ownership"):
+        for text, mode in section.fields().items():
+            is_inside = Pattern(text).reading(address) == address or Pattern(text).lies_below(address)
+            if is_inside and mode.value == Mode.OMIT and mode.layer.setup and own.is_writable(mode.layer):
+                context, claims = own.declared_now()
+                check_addresses(context, claims, Subset())
+                if any((each.code, each.origin) == (UNKNOWN_ADDRESS, mode.origin) for each in context.warnings):
+                    editing.files.edit(mode.layer, Delete(("ownership", text), prune=True))
 
 
 def path_of(editing: Editing, layer: Layer, address: Address) -> KeyPath | None:

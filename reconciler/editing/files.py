@@ -117,6 +117,9 @@ class ProfileFiles:
         for layer, edits in ((draft.layer, draft.edits) for draft in drafts.values() if draft.edits):
             data = self.read(layer.file)
             in_file = [replace(each, path=(*layer.keys, *each.path)) for each in edits]
+            if "setups" in layer.keys:  # An empty setup is still a setup.
+                floor = layer.keys.index("setups") + 2
+                in_file = [replace(each, floor=floor) if isinstance(each, Delete) else each for each in in_file]
             try:
                 if layer.imported:
                     new = _edited_json(data, layer.imported.stands_for, layer.folder, edits)
