@@ -91,7 +91,7 @@ class PlanPrinter:
         lines = list(text.plan_lines(replace(view, skipped=skipped, warnings=warnings), verbose=self.verbose))
         if view.setup not in self.shown:
             lines = self.preface(view) + ([] if self.was_asked_about else lines)
-        if view.setup == self._last:
+        if view.setup == self._last and not view.follows_an_edit:
             output.say("Something changed meanwhile, so this was planned again:\n")
         elif view.setup and lines:
             output.say(f"== Setup {view.setup}\n", colour="bold")

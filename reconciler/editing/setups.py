@@ -31,7 +31,9 @@ def edit_setups(request: Request, command: Command, how: How, show: Show, *, onc
             if name not in before or not editors - {name} or (name in views and views[name].status == "failed"):
                 return PlanView("in-sync")
             decide = partial(Editing.plan_for_edit, before=before[name])
-            return edit_profile(request, decide, how, lambda view: show(replace(view, profile=None)))
+            return edit_profile(
+                request, decide, how, lambda view: show(replace(view, profile=None, follows_an_edit=True))
+            )
 
         for name, view in in_each(followers, follow, show).items() if editors else ():
             if view.status != "in-sync":

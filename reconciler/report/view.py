@@ -63,6 +63,7 @@ class PlanView:
     has_pi: bool = True  # Where there is no pi, none can be running.
     is_project: bool = False
     has_edited_profile: bool = False  # The edit is saved, so other setups may have to follow it.
+    follows_an_edit: bool = False  # It is a setup's second run in one command, for what another setup has edited.
     setup: str = ""  # Whose view this is. It is empty where the main one stands alone.
 
     @property
