@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from reconciler.disk import Disk
 from reconciler.documents.values import MISSING, Json
-from reconciler.engine.model.changes import Change, Plan, Snapshot
+from reconciler.engine.model.changes import Cause, Change, Plan, Snapshot
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.ledger import Tenure
 from reconciler.engine.model.location import Kind, Location, Target
@@ -153,7 +153,9 @@ class Planned(NamedTuple):
         return view
 
     def reviewed(self, reviewer: Reviewer) -> "Planned":
-        return self._replace(review=reviewer.review(self.context, self.plan.changes))
+        """A package that is only put back brings nothing new."""
+        changes = [change for change in self.plan.changes if change.cause is not Cause.DRIFT]
+        return self._replace(review=reviewer.review(self.context, changes))
 
     def hidden_text(self) -> list[Notice]:
         in_packages = self.review.hidden if self.review else []

@@ -108,3 +108,6 @@ def test_what_a_new_version_can_run_is_named_and_not_run(machine, registry, new_
     assert version_of(machine, "app") == "1.0.0" and not (machine.home / "ran").exists()
 
     assert "hidden-text" in machine.run("--json", QUICK).codes("warnings")
+    assert machine.run("rollback").code == 0
+    synced = machine.run("sync", QUICK).out
+    assert all(f"  {line}\n" in synced for line in expected) and synced.count("Send me the keys") == 1, synced

@@ -1,5 +1,6 @@
 """Real pi, started by our launchers: on each setup, and in a home that was copied elsewhere."""
 
+import asyncio
 import json
 import os
 import shutil
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.bridge.support import open_editor
 from tests.support import tools
 from tests.support.machine import skill_text, write
 
@@ -89,6 +91,22 @@ def test_each_launcher_starts_pi_on_its_own_setup(machine, llm, monkeypatch):
     # This is how direnv chooses a setup, and how a pi that pi-work starts stays in it.
     chosen = os.environ | {"PI_CODING_AGENT_DIR": str(machine.home / ".pi/setups/work")}
     assert ask(llm, "pi", env=chosen)[0] == "model-work"
+
+    async def in_an_editor():
+        async with open_editor("--setup", "work") as editor:
+            await editor.say(await editor.new(machine.folder), "hello")
+
+    def last_request():
+        return llm.requests.pop()["model"], llm.authorizations.pop()
+
+    assert machine.spawn("chat", "--setup", "local", "hello", stdin=subprocess.DEVNULL).code == 0
+    assert last_request() == ("model-local", "Bearer key-of-local")
+    llm.requests.clear()
+    asyncio.run(in_an_editor())
+    assert last_request() == ("model-work", "Bearer key-of-work")
+    assert machine.run("delegate", "--setup", "local", "rescue", "hello").code == 0
+    assert last_request() == ("model-local", "Bearer key-of-local")
+    assert len(list(machine.agent.glob("sessions/*/*.jsonl"))) == 1
 
 
 def test_a_setup_runs_the_users_pi_or_a_release_of_its_own(machine, monkeypatch):

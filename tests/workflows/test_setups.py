@@ -2,14 +2,17 @@
 
 import json
 import shutil
+import tempfile
 import time
 
 import pytest
 
 from reconciler.delegate.guard.places import AllowedPlaces
 from reconciler.drift import stamp
+from reconciler.pi import locate, probe
 from tests.drift.test_healing import heal
 from tests.keeping.terminal import at_terminal
+from tests.packages.support import BROKEN, QUICK, npm_folder
 from tests.support import tools
 from tests.support.machine import commit_all, git, skill_text, snapshot, write
 
@@ -164,6 +167,52 @@ def test_add_and_remove_reach_all_or_one(three):
     assert (skills(three, WORK), three.run("--check").code) == (["shared", "ticket"], 0)
 
 
+@pytest.mark.parametrize(
+    ("work", "left"),
+    [
+        ("{ownership: {mcp/a: omit}}", {}),
+        ("\n    ownership:\n      mcp/a/args: omit", {}),
+        ("{ownership: {mcp/a: omit, mcp/b: omit}}", {"ownership": {"mcp/b": "omit"}}),
+        ("{extends: [a.yaml], ownership: {mcp/a: omit}}", {"extends": ["a.yaml"], "ownership": {"mcp/a": "omit"}}),
+    ],
+)
+def test_remove_takes_a_setups_omit_along_unless_that_still_holds_something_back(machine, work, left):
+    machine.declare(file="a.yaml", mcp={"a": {"command": "tac"}})
+    machine.declare(f"mcp: {{a: {{command: cat, args: [x]}}, b: {{command: cat}}}}\nsetups:\n  work: {work}\n")
+    machine.apply()
+    assert machine.run("remove", "mcp/a").code == 0
+    assert machine.declared()["setups"] == {"work": left}
+    assert machine.run("--check", "--strict").code == 0
+
+
+def test_a_setup_outlives_the_last_thing_in_it(machine):
+    machine.declare("setups:\n  work:\n    mcp:\n      a: {command: cat}\n")
+    machine.apply()
+    assert (machine.run("remove", "mcp/a", "--setup", "work").code, machine.declared()["setups"]) == (0, {"work": {}})
+
+
+def test_a_pull_requests_plan_shows_the_setups_that_come_and_go(three):
+    commit_all(three.folder)
+    rewrite(three, PROFILE[PROFILE.index("local") :], "fresh: {mcp: {docs: {command: tac}}}\n")
+    comment = three.run("--dry-run", "--against", "HEAD", "--format", "markdown").out
+    parts = dict(part.split("`", 1) for part in comment.split("### pi-reconciler plan for the setup `")[1:])
+    assert ["In sync" in parts[name] for name in ("default", "fresh", "local", "work")] == [True, False, False, True]
+    assert "mcp/docs: new MCP command (tac)" in parts["fresh"] and "- settings/quietStartup" in parts["local"]
+    assert three.plan("--against", "HEAD", "--setup", "fresh").codes("warnings") == []
+
+
+def test_every_setup_follows_a_repository(three):
+    commit_all(three.folder)
+    three.apply("--repo", three.folder, "--switch")
+    rewrite(three, "dark", "light")
+    commit_all(three.folder)
+    rewrite(three, "light", "uncommitted")
+    assert (three.run("--repo", three.folder, "--setup", "work").code, themes(three)) == (0, ["dark", "light", "dark"])
+    behind = [line.split(":")[0] for line in three.run("status").out.split("; ") if "behind" in line]
+    assert behind == ["default", "local"]
+    assert (three.run("--repo", three.folder).code, themes(three)) == (0, ["light"] * 3)
+
+
 def test_what_lies_outside_belongs_to_the_main_one(machine):
     own = write(machine.home / ".agents/skills/own/SKILL.md", skill_text("own"))
     work = {"files": {"~/.work": {"content": "x"}}, "ownership": {"skills": "exact"}}
@@ -268,7 +317,8 @@ def test_lock_and_update_cover_the_sources_of_every_setup(machine):
     assert len(machine.run("lock", "--json").json["git"]) == 2
     machine.apply("--locked")
     publish("Two.")
-    assert machine.run("update", "--no-verify").code == 0
+    updated = machine.run("update", "--no-verify")
+    assert (updated.code, "planned again" in updated.out) == (0, False)
     assert [path.read_text()[-5:] for path in machine.home.glob(".pi/**/SKILL.md")] == ["Two.\n"] * 3
     assert machine.run("--check", "--locked").code == 0
 
@@ -291,17 +341,41 @@ def test_the_image_example_is_valid_without_its_key(machine):
     assert machine.run("validate", "--strict", tools.ROOT / "examples/image").code == 0
 
 
-def test_a_new_setup_copies_the_same_packages_unless_they_were_edited(machine, registry, new_pi):
-    registry.publish("alpha", "1.0.0", {"main.js": "published"})
-    machine.declare(packages=["npm:alpha@1.0.0"], setups={"work": {}, "local": {}})
-    machine.apply("--setup", "default", "--no-health-check")
-    assert "Copying the same packages" in machine.apply("--setup", "work", "--no-health-check").err
-    for folder in (".", WORK):
-        machine.put(f"{folder}/npm/node_modules/alpha/main.js", "edited")
-    machine.apply("--setup", "local", "--no-health-check")
-    assert (machine.agent / LOCAL / "npm/node_modules/alpha/main.js").read_text() == "published"
+def test_a_new_setup_copies_the_same_packages_unless_they_were_edited(machine, registry, new_pi, monkeypatch):
+    """The extension says where it lies, by a URL that pi writes into its compiled code."""
+    monkeypatch.setattr(tempfile, "tempdir", str(cache := machine.home / "tmp"))
+    monkeypatch.setenv("TMPDIR", str(cache))
+    cache.mkdir()
+    code = 'export default (pi: any) => pi.registerCommand("a", { description: import.meta.url, handler() {} });'
+    registry.publish("leaf", "1.0.0")
+    registry.publish("alpha", "1.0.0", {"extensions/main.ts": code}, dependencies={"leaf": "^1"})
+    machine.declare(packages=["npm:alpha@^1"], setups={"work": {}, "local": {}})
+    machine.run("lock")
+    registry.publish("leaf", "1.1.0")
+    machine.apply("--setup", "default")
+    assert "Copying the same packages" in machine.apply("--setup", "work", QUICK, "--locked").err
+    compiled, work = snapshot(cache / "jiti"), str(machine.home / ".pi/setups/work")
+    said = [each["description"] for each in probe.look(locate.require_pi(work), work).commands if each["name"] == "a"]
+    assert said == [f"file://{work}/npm/node_modules/alpha/extensions/main.ts"]
+    assert (len(compiled), snapshot(cache / "jiti")) == (2, compiled)  # pi had nothing to compile.
+
+    machine.put(f"{WORK}/npm/node_modules/alpha/extensions/main.ts", BROKEN)
+    assert npm_folder(machine, "alpha/extensions/main.ts").read_text() == code
+    assert not probe.look(locate.require_pi(work), work).is_up
+    machine.put("npm/node_modules/alpha/extensions/main.ts", BROKEN)
+    machine.apply("--setup", "local", QUICK)
+    assert (machine.agent / LOCAL / "npm/node_modules/alpha/extensions/main.ts").read_text() == code
+    leaves = machine.home.glob(".pi/**/node_modules/leaf/package.json")
+    assert [json.loads(path.read_text())["version"] for path in leaves] == ["1.0.0"] * 3
     assert machine.run("uninstall", "--setup", "work").code == 0
     assert not (machine.agent / WORK / "npm/node_modules/alpha").exists()
+
+
+def test_an_install_script_runs_for_each_setup(machine, registry, new_pi):
+    registry.publish("alpha", "1.0.0", scripts={"postinstall": "pwd -P > built-in"})
+    machine.apply(QUICK, packages=["npm:alpha@1.0.0"], setups={"work": {}})
+    folder = machine.home / ".pi/setups/work/npm/node_modules/alpha"
+    assert (folder / "built-in").read_text() == f"{folder}\n"
 
 
 def test_verify_proves_each_setup(machine, new_pi):

@@ -28,6 +28,7 @@ from reconciler.engine.model.ownership import Subset
 from reconciler.engine.stage.staging import Staged
 from reconciler.planning.plan import prepare
 from reconciler.planning.planned import Planned, Request
+from reconciler.planning.review import Reviewer
 from reconciler.planning.undeclared import is_key, is_left_out, undeclared
 from reconciler.report.view import PlanView, Show
 from reconciler.secrets.redactor import mask_text
@@ -37,10 +38,17 @@ from reconciler.workflows.questions import SKIP, Answers
 
 
 def keep(request: Request, wishes: Wishes, how: How, show: Show = lambda _view: None) -> PlanView:
+    reviewer = Reviewer()
+
+    def decide(editing: Editing) -> Planned:
+        planned = _Attempt(editing, wishes).decide()
+        is_held = editing.request.rehearsal or planned.plan.conflicts or planned.plan.errors
+        return planned.reviewed(reviewer) if wishes.then_apply and not is_held else planned
+
     def in_one(request: Request, show: Show) -> PlanView:
         if how.answers and wishes.then_apply:
             request = with_consent(request, how.answers, force=True)
-        return edit_profile(request, lambda editing: _Attempt(editing, wishes).decide(), how, show)
+        return edit_profile(request, decide, how, show)
 
     return edit_setups(request, in_one, how, show)
 
