@@ -90,12 +90,6 @@ class _Walk(NamedTuple):
     ignores: GitIgnores | None
 
 
-class _Pending(NamedTuple):
-    address: Address
-    copy: Copy
-    essential: Sequence[str]
-
-
 class FileReader:
     """All files are read before any is judged, so that a secret learnt from one is recognised in the others."""
 
@@ -108,13 +102,13 @@ class FileReader:
         self._destination = destination and os.path.realpath(destination)
         self.values, self.capture, self.screen = values, values.capture, values.screen
         self.live = values.live
-        self._pending: dict[Address, _Pending] = {}
+        self._pending: dict[Address, Copy] = {}
         self._merges: dict[str, bytes] = {}
 
     def keep_what_is_safe(self) -> None:
-        for pending in self._pending.values():
-            if self._screen(pending):
-                self.capture.put(pending.address[0], pending.address[1], pending.copy)
+        for address, copy in self._pending.items():
+            if self._screen(address, copy):
+                self.capture.put(address[0], address[1], copy)
         for name, data in self._merges.items():
             self.add_values(name, as_json(data))
         self.capture.mend_links()
@@ -125,7 +119,7 @@ class FileReader:
 
     def live_paths(self) -> list[str]:
         """Where each file that was read so far lies on this machine."""
-        copied = [each.copy.live_path(path) for each in self._pending.values() for path in each.copy.contents]
+        copied = [each.live_path(path) for each in self._pending.values() for path in each.contents]
         return copied + [os.path.join(self.live.root, folders.expand_home(name)) for name in self._merges]
 
     def add_file(self, path: str, *, whole: bool = False, is_among_code: bool = True) -> None:
@@ -142,7 +136,7 @@ class FileReader:
 
     def add_copy(self, address: Address, origin: str, path: str, item: Json = None, how: HowToRead = _PLAIN) -> Copy:
         """By default the profile names the copy by its `path`."""
-        copy = Copy(origin, path, {}, item or path)
+        copy = Copy(origin, path, {}, item or path, essential=how.essential)
         how = how._replace(link_bounds=how.link_bounds or origin)
         walk = _Walk(address, origin, how, GitIgnores(self.live.disk, origin))
         found = list(islice(self._files_in(walk, origin), None if how.is_among_code else FOLDER_LIMIT + 1))
@@ -155,7 +149,7 @@ class FileReader:
         for file, link in found:
             if content := self._read(address, file, link):
                 copy.contents[path + file[len(origin) :]] = content
-        self._pending[address] = _Pending(address, copy, how.essential)
+        self._pending[address] = copy
         return copy
 
     def _read(self, address: Address, file: str, link: str) -> CopiedFile | None:
@@ -171,7 +165,7 @@ class FileReader:
             self.capture.skip("not-captured", address, message, "restore what it led to, or remove it")
             return None
         is_config = os.path.basename(file) in (*_CONFIG_NAMES, *EXTENSION_CONFIG_FILES)
-        if is_config or _is_login_file(file) or (is_secret_file(file) and ".env." not in file):
+        if is_config or is_or_leads_to_logins(file) or (is_secret_file(file) and ".env." not in file):
             self.screen.learn_file(found[0])
         return CopiedFile(found[0], bool(found[1] & 0o100), link)
 
@@ -181,7 +175,7 @@ class FileReader:
         kind, is_link = kind_of_state(path, name, is_among_code=how.is_among_code), os.path.islink(path)
         is_wanted = any(folders.is_within(each, path) for each in (walk.origin, *how.essential, *self._included))
         # A login file goes on to be screened, so that its secrets are recognised in other files.
-        if not kind and walk.ignores and walk.ignores.match(path) and not _is_login_file(path):
+        if not kind and walk.ignores and walk.ignores.match(path) and not is_or_leads_to_logins(path):
             if is_wanted:  # such as a built extension, which needs the files beside it too
                 walk = walk._replace(ignores=None)
             else:
@@ -226,18 +220,17 @@ class FileReader:
         inside = link.removeprefix(walk.origin)
         originals = (os.path.realpath(each).removesuffix(each.removeprefix(walk.origin)) for each in walk.how.essential)
         is_original = any(real == original + inside for original in originals)
-        return is_original or self._is_included(link) or _is_login_file(link)  # The screen leaves a login out.
+        return is_original or self._is_included(link) or is_or_leads_to_logins(link)  # The screen leaves a login out.
 
-    def _screen(self, pending: _Pending) -> bool:
+    def _screen(self, address: Address, copy: Copy) -> bool:
         """Take out each file that holds a secret, and say whether the rest is of any use."""
-        address, copy, essential = pending
-        kept = set()
+        kept, essential = set(), copy.essential
         for path, content in list(copy.contents.items()):
             file = copy.live_path(path)
             if not self._holds_secret(file, content.data):
                 kept.add(file)
                 continue
-            line = 0 if _is_login_file(file) else self.screen.first_line(file, content.data)
+            line = 0 if is_or_leads_to_logins(file) else self.screen.first_line(file, content.data)
             message = f"{Origin(contract_home(file), line)} seems to hold a secret"
             if self._is_included(file):
                 kept.add(file)
@@ -259,7 +252,9 @@ class FileReader:
         return bool(kept) and all(file in kept or os.path.isdir(file) for file in essential)
 
     def _holds_secret(self, file: str, data: bytes) -> bool:
-        if _is_login_file(file) or any(self.screen.in_file(each, data) for each in {file, os.path.realpath(file)}):
+        if is_or_leads_to_logins(file) or any(
+            self.screen.in_file(each, data) for each in {file, os.path.realpath(file)}
+        ):
             return True
         # A backup or a variant of one of pi's files is judged as strictly as that file.
         is_like_pis = any(word in _PI_FILE_WORDS for word in words_of(os.path.basename(file)))
@@ -293,13 +288,13 @@ class FileReader:
         self.capture.skip("not-captured", address, f"{contract_home(path)}: {error.strerror}", hint)
 
 
-def _is_login_file(path: str) -> bool:
+def is_or_leads_to_logins(path: str) -> bool:
     """Judged by its own name, and by that of the file to which it links."""
     return any(is_login_file(each) for each in (path, os.path.realpath(path)))
 
 
 def _is_mergeable(path: str, data: bytes) -> bool:
-    value = as_json(data) if path.endswith(".json") and not _is_login_file(path) else None
+    value = as_json(data) if path.endswith(".json") and not is_or_leads_to_logins(path) else None
     return isinstance(value, dict) and bool(value)
 
 

@@ -60,9 +60,6 @@ class Dotfiles(NamedTuple):
                 places.add(real.removesuffix(inner) if real.endswith(inner) else "")
         place = places.pop() if len(places) == 1 else ""
         # A link to one stray file of the dotfiles does not make the folder around that file this copy.
-        is_same_folder = os.path.basename(place) == os.path.basename(copy.origin) or _all_linked(self, copy)
+        are_all_linked = all(self.hold(copy.live_path(path)) for path in copy.contents)
+        is_same_folder = os.path.basename(place) == os.path.basename(copy.origin) or are_all_linked
         return self.relative(place) if place and is_same_folder and self.hold(place) else None
-
-
-def _all_linked(dotfiles: Dotfiles, copy: Copy) -> bool:
-    return all(dotfiles.hold(copy.live_path(path)) for path in copy.contents)

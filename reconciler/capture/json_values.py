@@ -59,7 +59,7 @@ class ValueReader:
                 elif (screened := self.screened(inner, (*address, key), places)) is not MISSING:
                     kept[key] = screened
             return kept
-        if not _is_writable(value):
+        if not fits_in_yaml(value):
             self.capture.skip("not-captured", address, "YAML cannot hold this value")
             return MISSING
         if variable := self._variable_behind(value):
@@ -67,7 +67,7 @@ class ValueReader:
         return self._withheld(value, address, places) if self.screen.in_value(value, _place(address)) else value
 
     def _is_unfit(self, name: str, *, is_value: bool) -> bool:
-        return not _is_writable(name) or (self.screen.in_value(name, ()) if is_value else self.screen.in_text(name))
+        return not fits_in_yaml(name) or (self.screen.in_value(name, ()) if is_value else self.screen.in_text(name))
 
     def _withheld(self, value: Json, address: Address, places: SecretPlaces) -> Withheld:
         if self.capture.is_project:
@@ -93,7 +93,7 @@ class ValueReader:
         return found[3] if found and is_ours and REAL.is_file(path) else None
 
 
-def _is_writable(value: Json) -> bool:
+def fits_in_yaml(value: Json) -> bool:
     """JSON text can hold a lone surrogate or an infinite number, and YAML that we read back cannot."""
     try:
         json.dumps(value, ensure_ascii=False, allow_nan=False).encode()

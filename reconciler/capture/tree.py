@@ -1,7 +1,7 @@
 """A captured setup: a tree whose paths are addresses, the files that go beside it, and notes on what it lacks."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -35,6 +35,7 @@ class Copy:
     contents: dict[str, CopiedFile]  # by path from the profile's folder
     item: Json  # how the profile names it
     below: str = ""  # Of a resource or its shared files: its path from the folder that pi reads.
+    essential: Sequence[str] = ()  # The live files without which pi would not load it.
     is_shared: bool = False  # It lies among the resources, and is none itself.
     is_in_place: bool = False  # `path` is where the live files link to, so what is there already is no obstacle.
 

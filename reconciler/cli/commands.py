@@ -75,6 +75,7 @@ OPTION_GROUPS = {
 _SHARED_MODULES = {
     "commands": ("completion",),
     "editing": ("remove",),
+    "keep": ("keep", "sync"),
     "listing": ("show", "inventory"),
     "status": ("status", "report"),
     "undoing": ("history", "rollback", "uninstall"),

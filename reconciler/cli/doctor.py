@@ -21,7 +21,7 @@ def command(online: bool, as_json: bool, agent_dir: str) -> int:
     findings = examine(agent_dir, os.getcwd(), output.progress, is_online=online)
     faults = sum(finding.status == FAULT for finding in findings)
     if as_json:
-        output.say_json({"format": 1, "status": "faulty" if faults else "healthy", "checks": [*map(_entry, findings)]})
+        output.say_result(status="faulty" if faults else "healthy", checks=[*map(_entry, findings)])
     else:
         output.say_table(("Check", "Result", "Detail"), map(_row, findings))
         warnings = sum(finding.status != OK for finding in findings) - faults

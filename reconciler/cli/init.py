@@ -1,5 +1,6 @@
 import os
 import shlex
+from collections.abc import Iterable
 
 import click
 
@@ -15,7 +16,7 @@ from reconciler.engine.model.location import Target
 from reconciler.planning.ignored import ignored_by_git
 from reconciler.planning.scope import project_target
 from reconciler.profile.loading import DEFAULT_FILE, display_name
-from reconciler.report.notices import notice_json, notice_text
+from reconciler.report.notices import notice_text
 from reconciler.report.text import notice_lines
 from reconciler.secrets.redactor import mask_text
 from reconciler.system import folders
@@ -61,19 +62,19 @@ def command(
     target = project_target(folder, agent_dir) if project else Target.agent(agent_dir)
     if only_print:
         _print(capture_part(target, arguments, included), as_json)
-    elif tool:
-        _write_with_claude(target, target.project or folder, included, as_json)
     else:
-        _write(target, target.project or folder, included, as_json)
+        (_write_with_claude if tool else _write)(target, target.project or folder, included, as_json)
 
 
 def _print(capture: Capture, as_json: bool) -> None:
     text = fragment_text(capture)
     if as_json:
-        _say_json(capture, status="printed", yaml=text)
-    else:
-        output.say_masked((line, None) for line in text.splitlines())
-        _say_notes(capture)
+        output.say_result(status="printed", yaml=text, skipped=capture.skipped, warnings=capture.warnings, errors=[])
+        return
+    output.say_masked((line, None) for line in text.splitlines())
+    for notice in capture.skipped:
+        output.say(f"left out: {notice_text(notice)}", err=True, colour="yellow")
+    output.say_notices("warning", capture.warnings)
 
 
 def _capture_into(target: Target, folder: str, included: tuple[str, ...]) -> tuple[Capture, list[str]]:
@@ -93,9 +94,7 @@ def _write(target: Target, folder: str, included: tuple[str, ...], as_json: bool
         hint = f"run this again with --from claude to bring it into {display_name(profile)}"
         capture.warnings.append(Notice("claude-setup", "there is a Claude Code setup here", hint=hint))
     if as_json:
-        _say_written(
-            capture, "starter" if capture.is_starter else "captured", profile, declared_sections(capture), written
-        )
+        _say_written(capture, profile, written)
         return
     output.say_notices("warning", [warning for warning in capture.warnings if not is_gap(warning)])
     _say_summary(capture, profile, len(written) - 1, target.setup)
@@ -115,12 +114,10 @@ def _write_with_claude(target: Target, folder: str, included: tuple[str, ...], a
     written = list(dict.fromkeys([*written, *changed]))
     if as_json:
         capture.skipped[:0], capture.warnings[:0] = added.skipped, differences
-        sections = dict.fromkeys([*declared_sections(capture), *added.contents])
-        _say_written(capture, "captured", profile, list(sections), written)
+        _say_written(capture, profile, written, added.contents)
         return
-    output.say(
-        f"Wrote {counted(len(written), 'file')} for {display_name(profile)}." if written else "Nothing has changed."
-    )
+    name = display_name(profile)
+    output.say(f"Wrote {counted(len(written), 'file')} for {name}." if written else "Nothing has changed.")
     if is_new and not capture.is_starter:
         output.say_prose(f"From pi: {', '.join(saving.what_was_captured(capture)) or 'nothing'}.")
     counts = [f"{section} ({len(names)})" for section, names in added.contents.items()]
@@ -128,7 +125,7 @@ def _write_with_claude(target: Target, folder: str, included: tuple[str, ...], a
     output.say()
     warnings = [*differences, *(warning for warning in capture.warnings if not is_gap(warning))]
     output.say_masked(
-        [*notice_lines("Not carried over", added.skipped, None), *notice_lines("Warnings", warnings, "yellow")]
+        notice_lines("Not carried over", added.skipped, None) + notice_lines("Warnings", warnings, "yellow")
     )
     if "hooks" in added.contents:
         output.say("Hooks run only while the profile says `runHooks: true`.")
@@ -136,10 +133,15 @@ def _write_with_claude(target: Target, folder: str, included: tuple[str, ...], a
     _say_gaps(capture)
 
 
-def _say_written(capture: Capture, status: str, profile: str, sections: list[str], written: list[str]) -> None:
-    passed_over = [{"path": mask_text(name), "kind": kind} for name, kind in capture.passed_over.items()]
-    files = list(map(mask_text, written))
-    _say_json(capture, status=status, file=profile, sections=sections, files=files, passedOver=passed_over)
+def _say_written(capture: Capture, profile: str, written: list[str], from_claude: Iterable[str] | None = None) -> None:
+    about = {
+        "status": "starter" if capture.is_starter and from_claude is None else "captured",
+        "file": profile,
+        "sections": list(dict.fromkeys([*declared_sections(capture), *(from_claude or ())])),
+        "files": list(map(mask_text, written)),
+        "passedOver": [{"path": mask_text(name), "kind": kind} for name, kind in capture.passed_over.items()],
+    }
+    output.say_result(**about, skipped=capture.skipped, warnings=capture.warnings, errors=[])
 
 
 def _say_next_step(profile: str, is_project: bool, setup: str = "") -> None:
@@ -177,14 +179,3 @@ def _say_gaps(capture: Capture) -> None:
     output.say(f"{heading} {counted(len(gaps), 'thing').upper()}:", colour="yellow")
     for gap in gaps:
         output.say_prose("  ! " + notice_text(gap).replace("\n", "\n  "), colour="yellow")
-
-
-def _say_notes(capture: Capture) -> None:
-    for notice in capture.skipped:
-        output.say(f"left out: {notice_text(notice)}", err=True, colour="yellow")
-    output.say_notices("warning", capture.warnings)
-
-
-def _say_json(capture: Capture, **fields: object) -> None:
-    notices = {"skipped": capture.skipped, "warnings": capture.warnings, "errors": []}
-    output.say_json({"format": 1, **fields, **{key: list(map(notice_json, each)) for key, each in notices.items()}})

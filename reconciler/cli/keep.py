@@ -1,4 +1,4 @@
-"""`reconcile keep`."""
+"""`keep` and `sync`."""
 
 from dataclasses import replace
 from typing import Any
@@ -17,8 +17,7 @@ from reconciler.system.wording import counted, listed
 from reconciler.workflows.questions import Answers
 from reconciler.workflows.run import asking
 
-# The options of both `keep` and `sync`, which each passes on to `run`.
-shared_options = options.together(
+_shared_options = options.together(
     click.option("--new", is_flag=True, help="Also take all that is here and not declared, as `init` would."),
     editing.to_option,
     options.offline_option,
@@ -31,16 +30,24 @@ _NAMES_SHOWN = 12
 @click.command("keep")
 @click.argument("addresses", nargs=-1, metavar="[ADDRESS]...")
 @click.option("--force", is_flag=True, help="In a conflict, take this machine's side.")
-@shared_options
-def command(addresses: tuple[str, ...], force: bool, **shared: Any) -> int:
+@_shared_options
+def keep_command(addresses: tuple[str, ...], force: bool, **shared: Any) -> int:
     """Write this machine's edits into the profile.
 
     Without an address, that is each edit of something declared. An address names what to keep, declared or not.
     """
-    return run(Wishes(tuple(map(Pattern, addresses)), force=force), **shared)
+    return _run(Wishes(tuple(map(Pattern, addresses)), force=force), **shared)
 
 
-def run(wishes: Wishes, *, new: bool, push: bool = False, **shared: Any) -> int:
+@click.command("sync")
+@click.option("--push", is_flag=True, help="Also pull, commit the profile's files and push.")
+@_shared_options
+def sync_command(**shared: Any) -> int:
+    """Keep this machine's edits, then apply the profile. No edit is overwritten unless you say so."""
+    return _run(Wishes(then_apply=True), **shared)
+
+
+def _run(wishes: Wishes, *, new: bool, push: bool = False, **shared: Any) -> int:
     flags, wishes = Flags(**shared), wishes._replace(new=new)
     request, printer = editing.request_for(flags), editing.EditPrinter(flags)
     if wishes.then_apply and not flags.offline:

@@ -2,16 +2,15 @@
 
 import json
 import os
-from typing import Any
 
 import click
 
 from reconciler.cli import options, output
-from reconciler.report.notices import notice_json
+from reconciler.report.things import Entry
 from reconciler.secrets.redactor import mask_text
 from reconciler.system import folders
-from reconciler.workflows.inventory import Row, take_inventory
-from reconciler.workflows.show import Shown, show
+from reconciler.workflows.inventory import take_inventory
+from reconciler.workflows.show import show
 
 
 @click.command("show")
@@ -25,13 +24,13 @@ def show_command(file: str | None, as_json: bool, agent_dir: str) -> int:
     """
     shown, errors = show(agent_dir, file)
     if as_json:
-        output.say_json({"format": 1, "files": list(map(_file_entry, shown)), "errors": list(map(notice_json, errors))})
+        output.say_result(files=shown, errors=errors)
         return 2 if errors else 0
     for number, each in enumerate(shown):
         if number > 0:
             output.say()
         if file is None:
-            output.say(folders.contract_home(each.path), colour="bold")
+            output.say(folders.contract_home(each["path"]), colour="bold")
         output.say_masked([(_body(each), None)])
     if not shown:
         output.say(f"{folders.contract_home(agent_dir)} has no config files.")
@@ -39,19 +38,12 @@ def show_command(file: str | None, as_json: bool, agent_dir: str) -> int:
     return 2 if errors else 0
 
 
-def _file_entry(shown: Shown) -> dict[str, Any]:
-    entry = {"path": mask_text(shown.path), "hidden": bool(shown.hidden)}
-    if shown.hidden:
-        return entry | {"reason": shown.hidden}
-    return entry | ({"value": shown.value} if shown.text is None else {"text": shown.text})
-
-
-def _body(shown: Shown) -> str:
-    if shown.hidden:
-        return f"(hidden: {shown.hidden})"
-    if shown.text is None:
-        return json.dumps(shown.value, indent=2, ensure_ascii=False)
-    return shown.text.replace("\r\n", "\n").rstrip("\n")
+def _body(shown: Entry) -> str:
+    if shown["hidden"]:
+        return f"(hidden: {shown['reason']})"
+    if "value" in shown:
+        return json.dumps(shown["value"], indent=2, ensure_ascii=False)
+    return str(shown["text"]).replace("\r\n", "\n").rstrip("\n")
 
 
 @click.command("inventory")
@@ -64,9 +56,7 @@ def inventory_command(as_json: bool, agent_dir: str) -> None:
     items, project, warnings = take_inventory(agent_dir, os.getcwd())
     overrides = [mask_text("/".join(address)) for address in project.overrides]
     if as_json:
-        listed = {"items": list(map(_item_entry, items)), "warnings": list(map(notice_json, warnings))}
-        violations = list(map(notice_json, project.violations))
-        output.say_json({"format": 1, **listed, "overrides": overrides, "violations": violations})
+        output.say_result(items=items, warnings=warnings, overrides=overrides, violations=project.violations)
         return
     output.say_notices("warning", warnings)
     if items:
@@ -79,20 +69,8 @@ def inventory_command(as_json: bool, agent_dir: str) -> None:
     output.say_notices("violation", project.violations)
 
 
-def _item_entry(row: Row) -> dict[str, Any]:
-    item = row.item
-    texts = {"name": item.name, "path": item.path, "origin": item.origin, "state": item.state}
-    texts |= {"detail": item.detail, "shadowedBy": item.shadowed_by or ""}
-    return {
-        "kind": row.kind,
-        **{key: mask_text(text) for key, text in texts.items() if text},
-        "managed": row.is_managed,
-    }
-
-
-def _cells(row: Row) -> tuple[str, ...]:
-    item = row.item
-    state = ": ".join(filter(None, [item.state, item.detail]))
-    if item.shadowed_by:
-        state = f"shadowed by {folders.contract_home(item.shadowed_by)}"
-    return row.kind, item.name, item.origin, "yes" if row.is_managed else "no", state
+def _cells(item: Entry) -> tuple[str, ...]:
+    state = ": ".join(item[key] for key in ("state", "detail") if key in item)
+    if "shadowedBy" in item:
+        state = f"shadowed by {folders.contract_home(item['shadowedBy'])}"
+    return item["kind"], item.get("name", ""), item.get("origin", ""), "yes" if item["managed"] else "no", state

@@ -12,7 +12,7 @@ from typing import Any, TextIO
 
 import click
 
-from reconciler.report.notices import github_annotation, notice_text, wrapped
+from reconciler.report.notices import github_annotation, notice_json, notice_text, wrapped
 from reconciler.secrets.redactor import mask_text, scrub, visible
 from reconciler.system.errors import Notice, failure
 
@@ -70,6 +70,21 @@ def say_masked(lines: Iterable[tuple[str, str | None]], *, err: bool = False) ->
 def say_json(data: Any, *, one_line: bool = False) -> None:
     """Print data that its renderer has already masked. ASCII only, so no control character is raw."""
     _write(json.dumps(data, indent=None if one_line else 2).replace("\x7f", "\\u007f"))
+
+
+def result(**fields: Any) -> dict[str, Any]:
+    """A command's JSON object. The notices in a list are masked here, and all else must be masked already."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, list):
+            return [notice_json(each) if isinstance(each, Notice) else each for each in value]
+        return value
+
+    return {"format": 1} | {name: plain(value) for name, value in fields.items()}
+
+
+def say_result(**fields: Any) -> None:
+    say_json(result(**fields))
 
 
 def say_notices(label: str, notices: Iterable[Notice]) -> None:

@@ -70,7 +70,7 @@ def list_(
     recent = (summary for summary in known if not since or summary.updated >= since.astimezone())
     found = list(islice((summary for summary in recent if not search or mentions(summary, search)), limit))
     if as_json:
-        output.say_json({"format": 1, "sessions": [_summary_json(summary) for summary in found]})
+        output.say_result(sessions=[_summary_json(summary) for summary in found])
     elif found:
         click.echo("\n".join(_table(found, short_ids(known))))
     else:
@@ -118,7 +118,7 @@ def export(session: str, target: str | None, session_dir: str | None, agent_dir:
     except FileExistsError:
         raise failure("exists", f"{target} already exists", hint="name a new file") from None
     if as_json:
-        output.say_json({"format": 1, "file": target})
+        output.say_result(file=target)
 
 
 def _table(found: list[Summary], ids: dict[str, str]) -> list[str]:

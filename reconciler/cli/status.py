@@ -3,7 +3,6 @@
 import click
 
 from reconciler.cli import options, output
-from reconciler.cli.failures import notices_of
 from reconciler.drift.standing import compare
 
 
@@ -19,7 +18,7 @@ def status_command(quiet: bool, as_json: bool, agent_dir: str) -> int:
     Exit codes: 0 in sync; 1 differences found, or healing is paused or behind;
     2 an error.
     """
-    standing = compare(agent_dir, notices_of, with_diffs=as_json)
+    standing = compare(agent_dir, with_diffs=as_json)
     if as_json:
         output.say_json(standing.to_json(), one_line=True)
     elif not quiet:
@@ -39,7 +38,7 @@ def report_command(form: str | None, as_json: bool, agent_dir: str) -> int:
 
     if as_json and form == "prometheus":
         raise click.UsageError("--json and --format prometheus contradict each other")
-    report = report_of(agent_dir, compare(agent_dir, notices_of))
+    report = report_of(agent_dir, compare(agent_dir))
     if form == "prometheus":
         click.echo(render(report, form), nl=False)
     else:

@@ -1,7 +1,7 @@
 """`history`, `rollback` and `uninstall`: what past runs did, and taking it back."""
 
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -13,10 +13,7 @@ from reconciler.engine.store.state import State
 from reconciler.pi.secret_files import learn_secrets
 from reconciler.planning.planned import Request
 from reconciler.planning.scope import target_of_history
-from reconciler.planning.setups import name_of
 from reconciler.report import text
-from reconciler.report.notices import notice_json
-from reconciler.report.text import notice_lines
 from reconciler.report.things import by_thing, describe_whole_things
 from reconciler.report.view import PlanView, Show, change_entry, learn_declared_secrets
 from reconciler.secrets.redactor import mask_text
@@ -25,15 +22,10 @@ from reconciler.system.errors import failure
 from reconciler.system.wording import counted, listed
 from reconciler.workflows import own_files
 
-if TYPE_CHECKING:
-    from reconciler.workflows.uninstall import Departure
-
 
 @click.command("history")
 @click.argument("which", required=False, metavar="[ID|prune]")
-@click.option(
-    "--keep", type=click.IntRange(min=0), metavar="N", help="With prune: keep the newest N runs, by default one."
-)
+@click.option("--keep", type=click.IntRange(0), metavar="N", help="With prune: keep the newest N runs, by default one.")
 @options.project_option
 @options.verbose_option
 @options.json_and_agent_dir
@@ -66,7 +58,7 @@ def history_command(
     if which and not runs:
         raise failure("no-history", f"there is no run {which}", hint="`reconcile history` lists them")
     if as_json:
-        output.say_json({"format": 1, "runs": runs, "warnings": list(map(notice_json, warnings))})
+        output.say_result(runs=runs, warnings=warnings)
         return
     output.say_notices("warning", warnings)
     if which:
@@ -113,7 +105,7 @@ def _prune(state: State, keep: int, as_json: bool) -> None:
         pruned = numbers[: max(len(numbers) - keep, 0)]
         yours = [each.path for each in history.forget(pruned) if each.is_yours]
     if as_json:
-        output.say_json({"format": 1, "pruned": pruned})
+        output.say_result(pruned=pruned)
     else:
         for path in yours:
             output.say(f"Deleted {folders.contract_home(path)}.")
@@ -182,60 +174,51 @@ def uninstall_command(purge: bool, force: bool, dry_run: bool, verbose: bool, as
     from reconciler.drift.service import service_for
     from reconciler.engine.installers.base import Effects
     from reconciler.workflows.setups import in_each, joined
-    from reconciler.workflows.uninstall import Departure, Leaving, uninstall
+    from reconciler.workflows.uninstall import Leaving, uninstall
 
     printer, effects = PlanPrinter("json" if as_json else "text", verbose=verbose), Effects(False, output.progress)
-    departures: dict[str, Departure] = {}
 
     def leave(request: Request, show: Show) -> PlanView:
         service = service_for(request.target.root)
         unit = service.path if service.is_installed else None
-        leaving = Leaving(request.target, purge, force, unit, service.uninstall)
-        departures[name_of(request)] = uninstall(leaving, effects, show, dry_run=dry_run)
-        return departures[name_of(request)].view
-
-    def departure_of(view: PlanView) -> Departure:
-        return departures.get(view.setup or setups.MAIN) or Departure(view)
+        return uninstall(Leaving(request.target, purge, force, unit, service.uninstall), effects, show, dry_run=dry_run)
 
     # The main one goes first, with the service that would put the others back.
     main, *others = (Request(Target.agent(each)) for each in (agent_dir, *setups.applied(agent_dir)))
     view = joined(in_each([main, *others], leave, printer.show_plan)) if others else leave(main, printer.show_plan)
-    for earlier in list(departures.values())[:-1]:  # What they share goes with the last, or is named by it.
-        earlier.kept = [notice for notice in earlier.kept if notice.code != "in-use"]
+    for earlier in view.with_setups[:-1]:  # What they share goes with the last, or is named by it.
+        earlier.stays = [notice for notice in earlier.stays if notice.code != "in-use"]
     if as_json:
-        by_name = {name: _departure_json(each, departure_of(each)) for name, each in view.setups.items()}
-        output.say_json(_departure_json(view, departure_of(view)) | ({"setups": by_name} if by_name else {}))
+        output.say_json(_departure_json(view))
     else:
         for each in view.with_setups:
-            _print_departure(each, departure_of(each), printer)
-        printer.finish(view, lambda each: _farewell(each, departure_of(each)))
+            _print_departure(each, printer)
+        printer.finish(view, _farewell)
     return exit_code(view)
 
 
-def _departure_json(view: PlanView, departure: "Departure") -> dict[str, Any]:
-    removed = [each._asdict() for each in departure.removed]
-    return view.to_json() | {"removed": removed, "kept": [*map(notice_json, departure.kept)]}
+def _departure_json(view: PlanView) -> dict[str, Any]:
+    own = output.result(removed=[{"kind": kind, "path": path} for kind, path in view.removed], kept=view.stays)
+    others = {name: _departure_json(each) for name, each in view.setups.items()}
+    return view.to_json() | own | ({"setups": others} if others else {})
 
 
-def _print_departure(view: PlanView, departure: "Departure", printer: PlanPrinter) -> None:
+def _print_departure(view: PlanView, printer: PlanPrinter) -> None:
     if view.setup not in printer.shown:
         printer.show_plan(view)
-    if departure.removed:
-        output.say("To remove" if view.status == "pending" else "Removed", colour="bold")
-        for kind, path in departure.removed:
-            output.say(f"  - {folders.contract_home(path)}: {_NOUNS[kind]}", colour="red")
-        output.say()
+    lines = [(mask_text(f"  - {folders.contract_home(path)}: {_NOUNS[kind]}"), "red") for kind, path in view.removed]
+    output.say_masked(text.block("To remove" if view.status == "pending" else "Removed", lines))
     if view.status != "failed":
-        output.say_masked(notice_lines("Stays", departure.kept, None))
+        output.say_masked(text.notice_lines("Stays", view.stays, None))
 
 
-def _farewell(view: PlanView, departure: "Departure") -> str | None:
+def _farewell(view: PlanView) -> str | None:
     if view.status == "applied" and view.setup not in ("", setups.MAIN):
         return "Uninstalled."
     closings = {
         "in-sync": "There is nothing to uninstall.",
         "applied": "Uninstalled. pi-reconciler itself goes as it came, with pipx, uv or pip.",
     }
-    if departure.removed and not view.changes:
-        closings["pending"] = f"Plan: {len(departure.removed)} to remove, and no change to pi's setup."
+    if view.removed and not view.changes:
+        closings["pending"] = f"Plan: {len(view.removed)} to remove, and no change to pi's setup."
     return closings.get(view.status)

@@ -5,10 +5,9 @@ import click
 from reconciler.cli import options, output
 from reconciler.cli.plans import Flags
 from reconciler.planning.setups import each_setup
-from reconciler.report.notices import notice_json, origin_json
+from reconciler.report.notices import origin_json
 from reconciler.secrets.redactor import mask_text
 from reconciler.sections.evidence import CONFIRMED, UNCONFIRMED
-from reconciler.system.errors import Notice
 from reconciler.system.setups import MAIN
 from reconciler.workflows.verify import verify
 from reconciler.workflows.verify.inside import Check, Verdict
@@ -40,31 +39,22 @@ def command(version: str | None, as_json: bool, **shared: Any) -> int:
     for name, each in {MAIN: verdict, **others}.items():
         if not as_json:
             output.say_masked([(f"Setup {name}", "bold")] if others else [])
-            _print(each, _errors(each))
+            _print(each)
         output.annotate("warning", each.warnings)
-        output.annotate("error", _errors(each))
-    return 0 if all(each.is_verified for each in (verdict, *others.values())) else 2
-
-
-def _errors(verdict: Verdict) -> list[Notice]:
-    faults = [
-        Notice("unconfirmed", check.detail, check.address, check.origin)
-        for check in verdict.checks
-        if check.status == UNCONFIRMED
-    ]
-    return faults + verdict.errors
+        output.annotate("error", each.faults)
+    return 2 if any(each.faults for each in (verdict, *others.values())) else 0
 
 
 def _to_json(verdict: Verdict) -> dict[str, Any]:
-    notices = {"skipped": verdict.skipped, "warnings": verdict.warnings, "errors": _errors(verdict)}
-    return {
-        "format": 1,
-        "status": "verified" if verdict.is_verified else "failed",
-        "pi": verdict.version,
-        "checks": list(map(_entry, verdict.checks)),
-        "dummies": list(map(mask_text, verdict.dummies)),
-        **{name: list(map(notice_json, each)) for name, each in notices.items()},
-    }
+    return output.result(
+        status="failed" if verdict.faults else "verified",
+        pi=verdict.version,
+        checks=list(map(_entry, verdict.checks)),
+        dummies=list(map(mask_text, verdict.dummies)),
+        skipped=verdict.skipped,
+        warnings=verdict.warnings,
+        errors=verdict.faults,
+    )
 
 
 def _entry(check: Check) -> dict[str, Any]:
@@ -72,7 +62,7 @@ def _entry(check: Check) -> dict[str, Any]:
     return entry | ({"origin": origin_json(check.origin)} if check.origin else {})
 
 
-def _print(verdict: Verdict, errors: list[Notice]) -> None:
+def _print(verdict: Verdict) -> None:
     rows = [
         ("/".join(check.address), check.status, "see below" if check.status == UNCONFIRMED else check.detail)
         for check in verdict.checks
@@ -83,10 +73,7 @@ def _print(verdict: Verdict, errors: list[Notice]) -> None:
         output.say(f"Dummies stood in for: {', '.join(verdict.dummies)}")
     output.say_notices("skipped", verdict.skipped)
     output.say_notices("warning", verdict.warnings)
-    output.say_notices("error", errors)
+    output.say_notices("error", verdict.faults)
     confirmed = sum(check.status == CONFIRMED for check in verdict.checks)
-    outcome = "Verified" if verdict.is_verified else "Not verified"
-    output.say(
-        f"{outcome}{verdict.version and f' on pi {verdict.version}'}: {confirmed} of {len(rows)} confirmed.",
-        colour="bold",
-    )
+    outcome = ("Not verified" if verdict.faults else "Verified") + (verdict.version and f" on pi {verdict.version}")
+    output.say(f"{outcome}: {confirmed} of {len(rows)} confirmed.", colour="bold")

@@ -23,7 +23,6 @@ from reconciler.planning.scope import aim, require_scope, require_setup
 from reconciler.planning.selection import Choice, last_selection, select
 from reconciler.profile.loading import display_name
 from reconciler.profile.lockfile import Lock
-from reconciler.report.notices import notice_json
 from reconciler.report.text import Styled, block
 from reconciler.report.things import Entry
 from reconciler.secrets.redactor import mask_text
@@ -59,7 +58,7 @@ def lock_command(files: tuple[str, ...], project: bool, update: bool, as_json: b
         pins = {key: {mask_text(name): pin for name, pin in getattr(new, key).items()} for key in ("packages", "git")}
         if new.models:
             pins["models"] = {mask_text(name): models for name, models in new.models.items()}
-        output.say_json({"format": 1, "file": path, "changed": old != new, **pins})
+        output.say_result(file=path, changed=old != new, **pins)
         return
     before, after = _in_words(old or Lock()), _in_words(new)
     for name in before | after:
@@ -92,9 +91,8 @@ def outdated_command(check: bool, files: tuple[str, ...], project: bool, as_json
     tracked = [*tracked_by(session), *tracked_servers(session)]
     found = survey(tracked, output.progress)
     if as_json:
-        items, errors = [_entry(*each) for each in found.behind], list(map(notice_json, found.errors))
-        profile = {"name": mask_text(session.selection.name)}
-        output.say_json({"format": 1, "profile": profile, "items": items, "errors": errors})
+        items = [_entry(*each) for each in found.behind]
+        output.say_result(profile={"name": mask_text(session.selection.name)}, items=items, errors=found.errors)
     else:
         output.say(f"Profile: {session.selection.name}", colour="bold")
         if found.behind:

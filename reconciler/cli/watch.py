@@ -8,7 +8,6 @@ from typing import Any
 import click
 
 from reconciler.cli import options, output
-from reconciler.cli.failures import notices_of
 from reconciler.drift.reporting import Notifier, Reporter
 from reconciler.drift.service import service_for
 from reconciler.drift.standing import Standing
@@ -105,7 +104,7 @@ def watch_command(context: click.Context, /, as_json: bool, **given: Any) -> int
         for helper in (notifier, reporter):
             if helper:
                 stack.callback(helper.close)
-        Watcher(orders, notices_of, output.progress, tell, reporter.update if reporter else None).run()
+        Watcher(orders, output.progress, tell, reporter.update if reporter else None).run()
     return 0
 
 

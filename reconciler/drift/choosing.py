@@ -7,7 +7,7 @@ from typing import NamedTuple
 from reconciler import git
 from reconciler.drift import standing
 from reconciler.drift.pulling import Puller
-from reconciler.drift.standing import Explain, Standing, try_plan
+from reconciler.drift.standing import Standing, try_plan
 from reconciler.drift.target import Orders
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Target
@@ -47,10 +47,8 @@ class _Trial(NamedTuple):
 class Chooser:
     """Made anew for each look. `failed_commits` are those that planned well and then failed to apply."""
 
-    def __init__(
-        self, orders: Orders, puller: Puller, failed_commits: Mapping[str | None, Sequence[Notice]], explain: Explain
-    ) -> None:
-        self.orders, self.puller, self.failed_commits, self.explain = orders, puller, failed_commits, explain
+    def __init__(self, orders: Orders, puller: Puller, failed_commits: Mapping[str | None, Sequence[Notice]]) -> None:
+        self.orders, self.puller, self.failed_commits = orders, puller, failed_commits
         state = State(str(orders.agent_dir))
         self.ledger, self.state_warnings = state.load_ledger()
         self.setbacks = setbacks.load(state)
@@ -86,8 +84,7 @@ class Chooser:
         if not self.heals or chosen.faults or chosen.planned is None:
             return Outlook(found, remarks, refusal=refusal)
         # The apply takes the very commit that was planned, and asks no remote again.
-        network = Network.IF_MISSING if chosen.request.network is Network.REFRESH else chosen.request.network
-        healing = replace(chosen.request, selection=chosen.planned.selection, network=network)
+        healing = replace(chosen.request, selection=chosen.planned.selection, network=chosen.request.network.once_asked)
         return Outlook(found, remarks, healing, self._new_commit_of(chosen) is not None, refusal)
 
     def _applied_commit(self) -> Selection | None:
@@ -126,7 +123,7 @@ class Chooser:
         )
 
     def _try(self, request: Request) -> _Trial:
-        view, planned = try_plan(request, self.ledger, self.state_warnings, self.explain)
+        view, planned = try_plan(request, self.ledger, self.state_warnings)
         faults = self.failed_commits.get(view.commit) or view.errors
         if not faults and self.heals and planned and self.setbacks.has_failed(planned):
             faults = [_UNHEALTHY]
@@ -149,6 +146,6 @@ class Chooser:
 def _obstacles(ledger: Ledger, wanted: Selection, last: Selection | None) -> Iterator[Notice]:
     """What stops all healing until a person acts."""
     if ledger.paused:
-        yield Notice("paused", f"healing is paused after {ledger.paused}", hint="run `reconcile` to go on")
+        yield setbacks.pause_of(ledger)
     if refusal := switch_refusal(wanted, last):
         yield refusal

@@ -5,13 +5,12 @@ import time
 from dataclasses import dataclass, field, replace
 
 from reconciler.disk.trail import Trail, signature
-from reconciler.drift.standing import Explain
 from reconciler.engine.model.ownership import Subset, exact_spelling
 from reconciler.engine.store.state import State
 from reconciler.planning.planned import Request
 from reconciler.report.things import Entry
 from reconciler.report.view import PlanView
-from reconciler.system.errors import Address, Notice
+from reconciler.system.errors import Address, Notice, notices_of
 from reconciler.system.progress import Progress
 from reconciler.workflows import setbacks
 from reconciler.workflows.apply import converge
@@ -67,8 +66,8 @@ class Fights:
 
 
 class Healer:
-    def __init__(self, agent_dir: str, explain: Explain, progress: Progress) -> None:
-        self.agent_dir, self.explain, self.progress = agent_dir, explain, progress
+    def __init__(self, agent_dir: str, progress: Progress) -> None:
+        self.agent_dir, self.progress = agent_dir, progress
         self.fights = Fights()
         self.failure: list[Notice] = []  # The errors of the last apply.
         self.retry_at = 0.0
@@ -102,7 +101,7 @@ class Healer:
                         return None
             result = converge(replace(request, subset=Subset.of((), skipped)), progress=self.progress)
         except Exception as error:
-            return PlanView("failed", errors=list(self.explain(error)))
+            return PlanView("failed", errors=list(notices_of(error)))
         if result.run and result.status != "rolled-back":
             self.fights.healed(self._undone(result), time.monotonic())
             self._made |= {change["address"]: _as_text(change) for change in result.changes}

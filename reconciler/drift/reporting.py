@@ -85,45 +85,33 @@ def _metrics(report: Report) -> Iterator[str]:
         "newest_commit": report["newestCommit"],
         "reasons": "; ".join(reason["message"] for reason in report["reasons"]),
     }
-    yield from _heading("info", "What the machine runs and follows, and why it is not in sync.")
-    yield _sample("info", machine | about, 1)
-    yield from _heading("state", "1 for the state that the machine is in, and 0 for the others.")
-    for state in STATES:
-        yield _sample("state", machine | {"state": state}, int(state == worst))
+
+    def gauge(name: str, meaning: str, *samples: tuple[Mapping[str, str | None], int]) -> Iterator[str]:
+        yield from (f"# HELP {_PREFIX}{name} {meaning}", f"# TYPE {_PREFIX}{name} gauge")
+        for labels, value in samples:
+            pairs = ",".join(f'{key}="{_escaped(text or "")}"' for key, text in {**machine, **labels}.items())
+            yield f"{_PREFIX}{name}{{{pairs}}} {value}"
+
+    yield from gauge("info", "What the machine runs and follows, and why it is not in sync.", (about, 1))
+    states = (({"state": state}, int(state == worst)) for state in STATES)
+    yield from gauge("state", "1 for the state that the machine is in, and 0 for the others.", *states)
     if "setups" in report:
-        yield from _heading("setup_state", "1 for the state that a setup is in. The machine's is the worst of these.")
-        yield from (
-            _sample("setup_state", machine | {"setup": name, "state": each["state"]}, 1)
-            for name, each in reports.items()
+        states = (({"setup": name, "state": each["state"]}, 1) for name, each in reports.items())
+        yield from gauge(
+            "setup_state", "1 for the state that a setup is in. The machine's is the worst of these.", *states
         )
-    gauges = (
-        (
-            "violations",
-            "How many things are outside the policy.",
-            sum(len(each["violations"]) for each in reports.values()),
-        ),
-        ("overrides", "How many addresses pi.local.yaml changes.", len(report["overrides"])),
-        ("last_apply_timestamp_seconds", "When a run last recorded something.", _as_seconds(report["lastApply"])),
-        ("last_fetch_timestamp_seconds", "When the repository was last reached.", _as_seconds(report["lastFetch"])),
-        ("report_timestamp_seconds", "When this report was sent.", int(time.time())),
-    )
-    for name, meaning, value in gauges:
-        if value is not None:
-            yield from _heading(name, meaning)
-            yield _sample(name, machine, value)
-
-
-def _as_seconds(moment: str | None) -> int | None:
-    return int(datetime.fromisoformat(moment).timestamp()) if moment else None
-
-
-def _heading(name: str, meaning: str) -> list[str]:
-    return [f"# HELP {_PREFIX}{name} {meaning}", f"# TYPE {_PREFIX}{name} gauge"]
-
-
-def _sample(name: str, labels: Mapping[str, str | None], value: int) -> str:
-    pairs = ",".join(f'{key}="{_escaped(text or "")}"' for key, text in labels.items())
-    return f"{_PREFIX}{name}{{{pairs}}} {value}"
+    violations = sum(len(each["violations"]) for each in reports.values())
+    yield from gauge("violations", "How many things are outside the policy.", ({}, violations))
+    yield from gauge("overrides", "How many addresses pi.local.yaml changes.", ({}, len(report["overrides"])))
+    for name, meaning, moment in (
+        ("last_apply", "When a run last recorded something.", report["lastApply"]),
+        ("last_fetch", "When the repository was last reached.", report["lastFetch"]),
+        ("report", "When this report was sent.", _as_time(time.time())),
+    ):
+        if moment:
+            yield from gauge(
+                f"{name}_timestamp_seconds", meaning, ({}, int(datetime.fromisoformat(moment).timestamp()))
+            )
 
 
 def _escaped(text: str) -> str:
@@ -156,9 +144,8 @@ class Notifier:
 
     def tell(self, standing: Standing) -> None:
         """What the plan says reaches the command as data, never as part of its text."""
-        alarms = [
-            notice for each in standing.by_name.values() for notice in each.view.warnings if notice.code in _ALARMS
-        ]
+        warnings = (notice for each in standing.by_name.values() for notice in each.view.warnings)
+        alarms = [notice for notice in warnings if notice.code in _ALARMS]
         is_first, self._is_first = self._is_first, False
         if is_first and all(each.status == "in-sync" for each in standing.by_name.values()) and not alarms:
             return

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -24,7 +24,7 @@ from reconciler.report.notices import notice_json, notice_text
 from reconciler.report.view import PlanView
 from reconciler.secrets.redactor import scrub
 from reconciler.sections.context import Network
-from reconciler.system.errors import Notice, ReconcileError, failure
+from reconciler.system.errors import Notice, ReconcileError, failure, notices_of
 from reconciler.system.setups import MAIN
 from reconciler.system.wording import listed
 from reconciler.workflows import setbacks
@@ -133,9 +133,8 @@ def _reasons_in_plan(view: PlanView) -> Iterator[Notice]:
     if held := [notice for notice in view.warnings if notice.code == HELD_BACK]:
         yield Notice("pending", f"{len(held)} held back ({listed(_addresses(held), 1)})")
     if view.violations:
-        yield Notice(
-            "violating", f"{len(view.violations)} against the policy ({listed(_addresses(view.violations), 1)})"
-        )
+        against = _addresses(view.violations)
+        yield Notice("violating", f"{len(against)} against the policy ({listed(against, 1)})")
     if any(notice.code == "unfinished-run" for notice in view.warnings):
         yield Notice("pending", "a run is unfinished")
 
@@ -165,21 +164,20 @@ def _addresses(notices: Sequence[Notice]) -> list[str]:
     return ["/".join(notice.address) for notice in notices]
 
 
-Explain = Callable[[Exception], Sequence[Notice]]
 # These errors can pass while no file changes.
 _PASSING = frozenset({"io", "timeout", "cannot-run", "busy", "offline", "git", "git-fetch"})
 
 
-def compare(agent_dir: str, explain: Explain, *, with_diffs: bool = False) -> Standing:
+def compare(agent_dir: str, *, with_diffs: bool = False) -> Standing:
     """Plan the remembered profile without the network, and stamp the result."""
     started_ns = time.time_ns()
     with Trail() as trail:
         try:
             request = Request(Target.agent(agent_dir), network=Network.OFFLINE, only_cached=True)
-            found, others = each_setup(request, lambda each: _compare(each, explain, with_diffs), failed)
+            found, others = each_setup(request, lambda each: _compare(each, with_diffs), failed)
             found = replace(found, setups=others)
         except (ReconcileError, OSError) as error:
-            found = failed(explain(error))
+            found = failed(notices_of(error))
     errors = [error for each in found.by_name.values() for error in each.view.errors]
     if not any(error.code in _PASSING for error in errors):
         # An error names its file from the working directory, so only its exit code holds everywhere.
@@ -190,7 +188,7 @@ def compare(agent_dir: str, explain: Explain, *, with_diffs: bool = False) -> St
 
 
 def try_plan(
-    request: Request, ledger: Ledger, warnings: Sequence[Notice], explain: Explain, *, with_diffs: bool = True
+    request: Request, ledger: Ledger, warnings: Sequence[Notice], *, with_diffs: bool = True
 ) -> tuple[PlanView, Planned | None]:
     """A dry run that keeps its plan. A failure gives a view of the errors, and no plan."""
     try:
@@ -198,10 +196,10 @@ def try_plan(
         planned = prepare(request, ledger, Live(request.target), [*warnings, *unfinished])
         return planned.view(with_diffs=with_diffs), planned
     except (ReconcileError, OSError) as error:
-        return PlanView("failed", errors=list(explain(error))), None
+        return PlanView("failed", errors=list(notices_of(error))), None
 
 
-def _compare(request: Request, explain: Explain, with_diffs: bool) -> Standing:
+def _compare(request: Request, with_diffs: bool) -> Standing:
     state = State(request.target.root)
     ledger, warnings = state.load_ledger()
     selection = request.selection or followed(request.target, ledger)
@@ -209,7 +207,7 @@ def _compare(request: Request, explain: Explain, with_diffs: bool) -> Standing:
         message = warnings[0].message if warnings else "no profile has been applied here"
         raise failure("profile-missing", message, hint="apply one with `reconcile`")
     request = replace(request, selection=selection)
-    view, planned = try_plan(request, ledger, warnings, explain, with_diffs=with_diffs)
+    view, planned = try_plan(request, ledger, warnings, with_diffs=with_diffs)
     known = setbacks.load(state)
     # `watch` may follow a ref of which it has never been able to apply a commit.
     wanted = selection._replace(ref=known.refusal.ref) if known.refusal else selection

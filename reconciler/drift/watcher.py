@@ -17,12 +17,12 @@ from reconciler.drift import standing
 from reconciler.drift.choosing import Chooser, Outlook
 from reconciler.drift.healer import Healer
 from reconciler.drift.pulling import Puller
-from reconciler.drift.standing import Explain, Standing
+from reconciler.drift.standing import Standing
 from reconciler.drift.target import Orders
 from reconciler.report.view import PlanView
 from reconciler.secrets.scope import run_scope
 from reconciler.system import folders, setups
-from reconciler.system.errors import Notice, ReconcileError
+from reconciler.system.errors import Notice, ReconcileError, notices_of
 from reconciler.system.progress import Progress
 
 Listener = Callable[[Standing], None]
@@ -32,13 +32,11 @@ _LOOK_AGAIN = 60.0  # Seconds to wait after a plan that failed, or that had to a
 class Watcher:
     """`on_news` hears the state at the start and each result that differs. `on_round` hears how every round ends."""
 
-    def __init__(
-        self, orders: Orders, explain: Explain, progress: Progress, on_news: Listener, on_round: Listener | None = None
-    ) -> None:
-        self.orders, self.explain, self.progress = orders, explain, progress
+    def __init__(self, orders: Orders, progress: Progress, on_news: Listener, on_round: Listener | None = None) -> None:
+        self.orders, self.progress = orders, progress
         self.on_news, self.on_round = on_news, on_round
         self.puller = Puller(orders.agent_dir, orders.interval)
-        self._first = _Watch(orders, self.puller, explain, progress)
+        self._first = _Watch(orders, self.puller, progress)
         self._others: dict[str, _Watch] = {}  # One for each further setup.
 
     def run(self) -> None:
@@ -70,7 +68,7 @@ class Watcher:
             names = [*planned.context.profile.setups(), *(each.name for each in setups.applied(main))]
             orders = {name: self.orders._replace(agent_dir=setups.setup_dir(main, name)) for name in names}
             self._others = {
-                name: self._others.get(name) or _Watch(each, self.puller, self.explain, self.progress)
+                name: self._others.get(name) or _Watch(each, self.puller, self.progress)
                 for name, each in orders.items()
             }
 
@@ -87,9 +85,9 @@ class Watcher:
 class _Watch:
     """The watch over one agent directory."""
 
-    def __init__(self, orders: Orders, puller: Puller, explain: Explain, progress: Progress) -> None:
-        self.orders, self.puller, self.explain = orders, puller, explain
-        self.healer = Healer(str(orders.agent_dir), explain, progress)
+    def __init__(self, orders: Orders, puller: Puller, progress: Progress) -> None:
+        self.orders, self.puller = orders, puller
+        self.healer = Healer(str(orders.agent_dir), progress)
         self.trail = trail.Trail()
         self.standing = Standing(PlanView(), [Notice("pending", "not looked at yet")])
         self.news: list[Standing] = []  # What is still to be told.
@@ -121,12 +119,12 @@ class _Watch:
                 # The folder that we started in may have been deleted, or made anew by a fresh clone.
                 os.chdir(next(filter(os.path.isdir, (self._folder, folders.home(), os.sep))))
                 trail.note(str(self.orders.agent_dir))
-                chooser = Chooser(self.orders, self.puller, self._failed_commits, self.explain)
+                chooser = Chooser(self.orders, self.puller, self._failed_commits)
                 if self.orders.agent_dir == self.puller.agent_dir:  # One pull serves all setups.
                     self.puller.selection = chooser.wanted
                 return chooser.outlook()
             except Exception as error:
-                return Outlook(standing.failed(self.explain(error)))
+                return Outlook(standing.failed(notices_of(error)))
 
     def _heal(self, before: Outlook) -> Outlook | None:
         """Apply the plan if that is worth while. Returns how things then stand, or None to start the round again."""
@@ -154,10 +152,8 @@ class _Watch:
 
     def _say_result(self, result: PlanView, before: Outlook, after: Outlook) -> None:
         self.news.append(replace(after.standing, view=result).with_warnings(self._remarks(before)))
-        says_it_all = (
-            after.request and result.status != "rolled-back" and not self.healer.contested(after.standing.view)
-        )
-        self._last_said = _as_text(self._with_remarks(after)) if says_it_all else ""
+        is_over = after.request and result.status != "rolled-back" and not self.healer.contested(after.standing.view)
+        self._last_said = _as_text(self._with_remarks(after)) if is_over else ""
 
     def _with_remarks(self, outlook: Outlook) -> Standing:
         return outlook.standing.with_warnings(self._remarks(outlook))

@@ -122,9 +122,6 @@ def _follow_skills(editing: Editing, item: YamlValue, move: Move) -> None:
         editing.files.edit(item.layer, Set((*keys_of(item), "path"), place))
 
 
-_UNCONFIRMED = "unconfirmed"
-
-
 class Prover:
     """`choices` holds, for each thing, its moves from the best down."""
 
@@ -136,7 +133,7 @@ class Prover:
     def prove(self) -> None:
         """All at once, so one trial is usually enough. A group that fails is halved until the faulty one is alone."""
         self._take(self._choices)
-        if not self.taken and (errors := [each for each in self._without_updates if each.code != _UNCONFIRMED]):
+        if not self.taken and (errors := [each for each in self._without_updates if each.code != UNCONFIRMED]):
             message = "the profile fails `reconcile verify` without any update too, so none can be proved"
             raise ReconcileError(*errors, Notice("unproved", message, hint="--no-verify updates all the same"))
 
@@ -160,7 +157,7 @@ class Prover:
         """What pi does not confirm even without the updates is not their fault."""
         names = more[0].tracked.source if len(more) == 1 else f"{len(more)} updates"
         faults = self._trial([*self.taken, *more], names)
-        if errors := [each for each in faults if each.code != _UNCONFIRMED]:
+        if errors := [each for each in faults if each.code != UNCONFIRMED]:
             return errors
         return [each for each in faults if each.address not in {old.address for old in self._without_updates}]
 
@@ -183,5 +180,4 @@ class Prover:
                     )
         except ReconcileError as error:
             return list(error.notices)
-        checks = [each for each in verdict.checks if each.status == UNCONFIRMED and subset.covers(each.address)]
-        return verdict.errors + [Notice(_UNCONFIRMED, each.detail, each.address) for each in checks]
+        return [each for each in verdict.faults if each.code != UNCONFIRMED or subset.covers(each.address)]

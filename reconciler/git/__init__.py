@@ -22,25 +22,3 @@ from reconciler.git.command import (
 from reconciler.git.remote import Remote, conflict_line, require_content
 from reconciler.git.settings import environment
 from reconciler.git.submodules import unfetched_in
-
-__all__ = [
-    "Remote",
-    "ask",
-    "changed_lines",
-    "commit_of",
-    "conflict_line",
-    "environment",
-    "export",
-    "export_untrusted",
-    "is_commit",
-    "is_tracked",
-    "joined_texts",
-    "merge_texts",
-    "remove_stale_locks",
-    "require",
-    "require_content",
-    "run",
-    "short",
-    "unfetched_in",
-    "unmerged_files",
-]

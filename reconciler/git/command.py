@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from reconciler.git import settings
-from reconciler.system import processes
+from reconciler.system import folders, processes
 from reconciler.system.errors import ReconcileError, failure
 
 # A file in Git LFS stays a pointer, so that one which no profile uses costs nothing and cannot fail.
@@ -36,6 +36,16 @@ _REMEDIES = (
 
 class OwnBare(str):
     """The path of a bare repository that we made. From 3.0 on, git uses a bare one only where it is named."""
+
+    def init(self, hashing: str = "") -> None:
+        """Make it if it is not there."""
+        folders.make_private_dir(self)
+        options = [f"--object-format={hashing}"] if hashing else []
+        require(run(self, "init", "--bare", "--quiet", "--template=", *options), "git cannot write its cache")
+
+
+def hashing_of(commit: str) -> str:
+    return "sha256" if len(commit) == 64 else "sha1"
 
 
 def run(folder: str, *arguments: str, url: str | None = None, stdin: str = "", **variables: str) -> processes.Finished:
@@ -94,10 +104,14 @@ def export(repository: str, commit: str, destination: str, options: Sequence[str
         index = os.path.join(scratch, "index")
         for step in (["read-tree", commit], [f"--work-tree={destination}", "checkout-index", "--all"]):
             require(run(repository, *options, *step, GIT_INDEX_FILE=index), f"git could not read {commit[:12]}")
-    listed = ask(repository, "ls-tree", "-r", "-z", commit) if os.path.exists(f"{destination}/.gitmodules") else None
-    for inner, path in re.findall(r"(?:^|\0)160000 commit (\w+)\t([^\0]+)", listed or ""):
+    for inner, path in submodules_in(repository, commit) if os.path.exists(f"{destination}/.gitmodules") else ():
         if os.path.exists(f"{repository}/{path}/.git") and commit_of(f"{repository}/{path}", inner):
             export(f"{repository}/{path}", inner, f"{destination}/{path}", options)
+
+
+def submodules_in(repository: str, commit: str) -> list[tuple[str, str]]:
+    """The commit and the path of each."""
+    return re.findall(r"(?:^|\0)160000 commit (\w+)\t([^\0]+)", ask(repository, "ls-tree", "-r", "-z", commit) or "")
 
 
 def export_untrusted(repository: str, commit: str, destination: str) -> None:
@@ -105,8 +119,7 @@ def export_untrusted(repository: str, commit: str, destination: str) -> None:
     arguments = ("rev-parse", "--show-object-format", "--git-path", "objects")
     hashing, objects = require(run(repository, *arguments), "git cannot read the repository").split("\n", 1)
     with tempfile.TemporaryDirectory() as scratch:
-        empty = OwnBare(scratch)
-        require(run(empty, "init", "--bare", "--quiet", "--template=", f"--object-format={hashing}"), "git failed")
+        (empty := OwnBare(scratch)).init(hashing)
         Path(empty, "objects/info/alternates").write_bytes(os.fsencode(os.path.join(repository, objects)))
         export(empty, commit, destination, WITHOUT_LFS)
 

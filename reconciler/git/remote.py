@@ -10,17 +10,8 @@ from pathlib import Path
 
 from reconciler.disk import REAL
 from reconciler.disk.unfinished import Mark
-from reconciler.git.command import (
-    WITHOUT_LFS,
-    OwnBare,
-    commit_of,
-    explain,
-    export,
-    is_commit,
-    remove_stale_locks,
-    require,
-    run,
-)
+from reconciler.git import command
+from reconciler.git.command import WITHOUT_LFS, OwnBare, commit_of, explain, export, hashing_of, is_commit, require, run
 from reconciler.git.submodules import Submodules
 from reconciler.system import folders, processes
 from reconciler.system.errors import failure
@@ -119,7 +110,7 @@ class Remote:
     def refs(self) -> dict[str, str]:
         """Ask the remote for the commit of `HEAD`, of each `refs/heads/NAME` and of each `refs/tags/NAME`."""
         with self._locked() as variables:
-            self._init_mirror()
+            self.mirror.init()
             patterns = ("HEAD", "refs/heads/*", "refs/tags/*")
             finished = run(self.mirror, "ls-remote", "--", self.url, *patterns, url=self.url, **variables)
         rows = [line.split("\t") for line in require(finished, f"cannot reach {self.url}", "git-fetch").splitlines()]
@@ -136,8 +127,8 @@ class Remote:
             mark = Mark(os.path.join(self.folder, "unfinished"))
             variables = mark.begin()
             try:
-                remove_stale_locks(self.mirror)
-                remove_stale_locks(self._submodules.store)
+                command.remove_stale_locks(self.mirror)
+                command.remove_stale_locks(self._submodules.store)
                 yield variables
             finally:
                 mark.end()
@@ -148,7 +139,7 @@ class Remote:
             return run(self.mirror, "fetch", *options, "--", self.url, *refspecs, url=self.url, **variables)
 
         refspec = f"{ref or 'HEAD'}:{self.mirrored_ref(ref)}"
-        self._init_mirror()
+        self.mirror.init()
         finished = fetch(refspec)
         if finished.returncode != 0 and self._adopt_hash_of_remote():
             finished = fetch(refspec)
@@ -161,20 +152,13 @@ class Remote:
             raise explain(finished, f"cannot fetch {ref or 'the default branch'} of {self.url}", "git-fetch")
         return commit
 
-    def _init_mirror(self, *options: str) -> None:
-        require(run(self.mirror, "init", "--bare", "--quiet", "--template=", *options), "git cannot write its cache")
-
     def _adopt_hash_of_remote(self) -> bool:
         """Start the mirror afresh if the remote names its objects with another hash. Returns whether it did."""
         listed = run(self.mirror, "ls-remote", "--", self.url, url=self.url).stdout.split()
-        if not listed:
-            return False
-        theirs = "sha256" if len(listed[0]) == 64 else "sha1"
-        if run(self.mirror, "rev-parse", "--show-object-format").stdout.strip() == theirs:
+        if not listed or run(self.mirror, "rev-parse", "--show-object-format").stdout.strip() == hashing_of(listed[0]):
             return False
         shutil.rmtree(self.mirror)
-        folders.make_private_dir(self.mirror)
-        self._init_mirror(f"--object-format={theirs}")
+        self.mirror.init(hashing_of(listed[0]))
         return True
 
     def _is_whole(self, commit: str) -> bool:

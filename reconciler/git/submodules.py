@@ -7,7 +7,17 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from reconciler.disk import REAL
-from reconciler.git.command import WITHOUT_LFS, OwnBare, ask, commit_of, explain, export, require, run
+from reconciler.git.command import (
+    WITHOUT_LFS,
+    OwnBare,
+    ask,
+    commit_of,
+    explain,
+    export,
+    hashing_of,
+    run,
+    submodules_in,
+)
 from reconciler.system import folders
 
 # A URL of one of git's own protocols, or ssh's HOST:PATH. All else is a path, a drive's too, or a helper program.
@@ -72,9 +82,7 @@ class Submodules:
 
         One that was may have been installed from. To go on without it would take those files away.
         """
-        folders.make_private_dir(self.store)
-        hashing = "--object-format=" + ("sha256" if len(submodule.commit) == 64 else "sha1")
-        require(run(self.store, "init", "--bare", "--quiet", "--template=", hashing), "git cannot write its cache")
+        self.store.init(hashing_of(submodule.commit))
         url, refs = submodule.url, f"refs/fetched/{folders.short_name(submodule.url)}"
         was_in_reach = bool(ask(self.store, "for-each-ref", "--count=1", refs))
         attempts = (
@@ -97,8 +105,7 @@ def _listed(repository: str, commit: str, url: str) -> Iterator[_Submodule]:
         return
     settings = dict(entry.partition("\n")[::2] for entry in listed.split("\0"))
     names = {path: key.removesuffix(".path") for key, path in settings.items() if key.endswith(".path")}
-    tree = ask(repository, "ls-tree", "-r", "-z", commit) or ""
-    for inner, path in re.findall(r"(?:^|\0)160000 commit (\w+)\t([^\0]+)", tree):
+    for inner, path in submodules_in(repository, commit):
         written = settings.get(f"{names.get(path)}.url")
         if written and (source := url_of(written, url)):
             yield _Submodule(path, inner, source)

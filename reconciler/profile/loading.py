@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 from reconciler.disk import REAL, Disk
 from reconciler.documents import yaml_text
@@ -22,6 +23,7 @@ _FILE_LIMIT = 100
 _SETUP_NAME = re.compile(r"(?ai)(?!(con|prn|aux|nul|com\d|lpt\d)(\.|$))[a-z0-9]([\w.-]{0,62}[a-z0-9])?")
 # For a `git` item of `extends`: the folder of its commit, or None to go on without it.
 FindBase = Callable[[YamlValue], str | None]
+_Conditions = tuple[YamlValue, ...]
 
 
 class PartlySoundError(ReconcileError):
@@ -89,23 +91,19 @@ def _parse(data: bytes, name: str) -> tuple[yaml_text.Node, list[Notice]]:
     ]
 
 
+@dataclass
 class _Loader:
-    def __init__(
-        self,
-        disk: Disk,
-        applies: Callable[[YamlValue], bool],
-        name_of: Callable[[str], str],
-        find_base: FindBase,
-        schema: Schema,
-    ) -> None:
-        self.disk, self.applies, self.local_name_of, self.find_base = disk, applies, name_of, find_base
-        self.schema = schema
-        self.bases: list[Base] = []
-        self.layers: list[Layer] = []
-        self.errors: list[Notice] = []
-        self.loaded: set[str] = set()
-        self.left_out: set[Address] = set()
-        self.errors_left_out = 0
+    disk: Disk
+    applies: Callable[[YamlValue], bool]
+    local_name_of: Callable[[str], str]
+    find_base: FindBase
+    schema: Schema
+    bases: list[Base] = field(default_factory=list)
+    layers: list[Layer] = field(default_factory=list)
+    errors: list[Notice] = field(default_factory=list)
+    loaded: set[str] = field(default_factory=set)
+    left_out: set[Address] = field(default_factory=set)
+    errors_left_out: int = 0
 
     def load_files(self, files: Sequence[str]) -> None:
         for file in files:
@@ -144,7 +142,7 @@ class _Loader:
         base = self.base_of(path)
         return base.name_of(path) if base else self.local_name_of(path)
 
-    def extend(self, item: YamlValue, chain: tuple[str, ...], conditions: tuple[YamlValue, ...]) -> None:
+    def extend(self, item: YamlValue, chain: tuple[str, ...], conditions: _Conditions) -> None:
         base = item.layer.base
         if isinstance(item.value, str):
             path = item.resolve(item.value)
@@ -170,11 +168,7 @@ class _Loader:
         return False
 
     def load(
-        self,
-        path: str,
-        chain: tuple[str, ...] = (),
-        named_at: Origin | None = None,
-        conditions: tuple[YamlValue, ...] = (),
+        self, path: str, chain: tuple[str, ...] = (), named_at: Origin | None = None, conditions: _Conditions = ()
     ) -> None:
         real = self.disk.real_path(path)
         if real in chain:

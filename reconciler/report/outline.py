@@ -123,12 +123,12 @@ def things_not_done(view: PlanView) -> list[str]:
 def your_defaults(view: PlanView) -> Iterator[str]:
     """A line for each `default` that the user has made their own."""
     for change in view.yours:
-        here, there = (
-            _shown(change["kind"], change[key]) if key in change else "nothing" for key in ("before", "after")
-        )
         if change["kind"] in ("file", "block") and "before" in change:
             yield f"{change['address']}: differs from the profile"
         else:
+            here, there = (
+                _shown(change["kind"], change[at]) if at in change else "nothing" for at in ("before", "after")
+            )
             yield f"{change['address']}: {here} here, {there} in the profile"
 
 
@@ -195,11 +195,9 @@ def _line(change: Entry, notes: str) -> Line:
     elif len(sides) == 2 and shown[0] == shown[1]:
         what = f"changed {MASK}" if change.get("sensitive") else ""
     elif (
-        len(sides) == 2
-        and type(sides[0]) is type(sides[1])
-        and isinstance(sides[0], dict | list)
+        kind == "value"
+        and list(map(type, sides)) in ([dict, dict], [list, list])
         and len("".join(shown)) > _SHORT_VALUE
-        and kind == "value"
     ):
         what, details = "", list(_explained(*sides))
     else:

@@ -69,7 +69,6 @@ def notice_lines(heading: str, notices: Iterable[Notice], colour: str | None) ->
     return block(heading, [(piece, colour) for line in lines for piece in wrapped("  " + line, _WIDTH)])
 
 
-Part = tuple[str, str, list[str]]  # A heading, the language of its code block, and the lines.
 _BUDGET = 55_000  # GitHub refuses a comment of over 65,536 characters
 _LONGEST_LINE = 1_000  # which also bounds a fence
 _VERDICTS = {"failed": "Failed: nothing was changed.", "rolled-back": "Rolled back."}
@@ -85,22 +84,24 @@ def _markdown_of(view: PlanView, left: int, verbose: bool) -> str:
     blocks = ["### pi-reconciler plan" + (view.setup and f" for the setup `{view.setup}`"), f"**{verdict}**"]
     sections = outline(view, verbose=verbose)
     # What comes last is the first to be cut short.
-    parts = [
-        *_notices("Errors", view.errors),
-        *_notices("Conflicts", view.conflicts),
-        *_notices("Violations", view.violations),
-        *_notices("Warnings", view.warnings),
-        *_part(_CAN_RUN, "text", can_run_lines(view.can_run)),
-        *_part("Sources that moved", "text", map(one_line, view.moved_sources)),
-        *((f"#### {section}", "diff", list(_changes(lines))) for section, lines in sections.items()),
-        *_notices("Skipped", view.skipped),
-        *_part("New code", "diff", _code(view, verbose=verbose)),
+    parts: list[tuple[str, str, Iterable[str]]] = [
+        ("Errors", "text", map(notice_text, view.errors)),
+        ("Conflicts", "text", map(notice_text, view.conflicts)),
+        ("Violations", "text", map(notice_text, view.violations)),
+        ("Warnings", "text", map(notice_text, view.warnings)),
+        (_CAN_RUN, "text", can_run_lines(view.can_run)),
+        ("Sources that moved", "text", map(one_line, view.moved_sources)),
+        *((section, "diff", _changes(lines)) for section, lines in sections.items()),
+        ("Skipped", "text", map(notice_text, view.skipped)),
+        ("New code", "diff", _code(view, verbose=verbose)),
     ]
-    for heading, language, lines in parts:
+    for heading, language, given in parts:
+        if not (lines := list(given)):
+            continue
         text = "\n".join(clipped(line, _LONGEST_LINE) for line in scrub("\n".join(lines)).split("\n"))
         if len(text) > left:
             text = text[: max(left, 0)].rpartition("\n")[0] + "\n(cut short: run the plan to see the rest)"
-        blocks += [heading, fenced(text, language)]
+        blocks += [f"#### {heading}", fenced(text, language)]
         left -= len(blocks[-1])
     return "\n\n".join(blocks)
 
@@ -121,12 +122,3 @@ def _code(view: PlanView, *, verbose: bool) -> Iterator[str]:
     for address, lines in view.code(verbose=verbose).items():
         yield f"@@ {one_line(address)} @@"
         yield from lines
-
-
-def _notices(heading: str, notices: Iterable[Notice]) -> list[Part]:
-    return _part(heading, "text", map(notice_text, notices))
-
-
-def _part(heading: str, language: str, lines: Iterable[str]) -> list[Part]:
-    listed = list(lines)
-    return [(f"#### {heading}", language, listed)] if listed else []

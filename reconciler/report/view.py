@@ -53,6 +53,9 @@ class PlanView:
     git: dict[str, int] | None = None  # From `sync --push`: how many commits were made, pulled and pushed.
     setups: dict[str, "PlanView"] = field(default_factory=dict)  # In the main one's view: the others', by name.
     can_run: list[Entry] = field(default_factory=list)  # From `add`, `update` and a plan for review.
+    # From `uninstall`: each of our own files that goes, as its kind and its path; and all that stays.
+    removed: list[tuple[str, str]] = field(default_factory=list)
+    stays: list[Notice] = field(default_factory=list)
     # The rest is for people, and is not in the JSON.
     allowed: list[Notice] = field(default_factory=list)  # The warnings that the profile's `allow` lists.
     descriptions: dict[Address, str] = field(default_factory=dict)  # Of each thing that comes or goes whole.

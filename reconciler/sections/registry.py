@@ -9,6 +9,7 @@ from reconciler.engine.model.location import FILE_KINDS, Kind, Location
 from reconciler.engine.model.ownership import Ownership, Pattern, Rule, Subset
 from reconciler.engine.observe.strays import Sweep
 from reconciler.engine.plan.planner import Desired
+from reconciler.pi import files
 from reconciler.profile import loading
 from reconciler.profile.layers import Profile
 from reconciler.profile.schema import profile_schema
@@ -48,6 +49,7 @@ _ALL: list[Section] = [
 ]
 SECTIONS = {section.name: section for section in _ALL}
 SECTION_OF_FILE = {section.file: section.name for section in _ALL if section.file}
+JSON_FILES = tuple(dict.fromkeys([*files.CONFIG_FILES, *SECTION_OF_FILE, *files.CREDENTIAL_FILES]))
 PROFILE_SCHEMA = profile_schema({section.name: section.shape for section in _ALL if section.shape})
 load_profile = partial(loading.load_profile, schema=PROFILE_SCHEMA)
 

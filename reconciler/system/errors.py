@@ -49,3 +49,13 @@ def failure(
     code: str, message: str, *, hint: str = "", address: Address = (), origin: Origin | None = None
 ) -> ReconcileError:
     return ReconcileError(Notice(code, message, address, origin, hint))
+
+
+def notices_of(error: BaseException) -> tuple[Notice, ...]:
+    """What to tell the user of any exception."""
+    if isinstance(error, ReconcileError):
+        return error.notices
+    if isinstance(error, OSError):
+        return (Notice("io", f"{error.filename}: {error.strerror}" if error.filename else str(error)),)
+    hint = "this is a bug in pi-reconciler; RECONCILE_DEBUG=1 shows where"
+    return (Notice("internal", f"{type(error).__name__}: {error}", hint=hint),)

@@ -27,7 +27,7 @@ from reconciler.workflows import run as frame
 from reconciler.workflows.health import Health, HealthCheck, is_check_due
 from reconciler.workflows.questions import DECLINED, Answers, Question, Topic
 from reconciler.workflows.rollback import rolling_back
-from reconciler.workflows.setbacks import note_outcome
+from reconciler.workflows.setbacks import note_outcome, pause_of
 
 
 def converge(
@@ -43,7 +43,7 @@ def converge(
     def planner(ledger: Ledger, live: Live, warnings: list[Notice]) -> frame.Work:
         nonlocal request
         if request.unattended and ledger.paused:
-            raise failure("paused", f"healing is paused after {ledger.paused}", hint="run `reconcile` to go on")
+            raise ReconcileError(pause_of(ledger))
         planned = plan(request, ledger, live, warnings)
         refusal = switch_refusal(planned.selection, Selection.of(ledger.last_apply), ledger, planned.desired.claims)
         if refusal and not request.choice.switch:
@@ -93,7 +93,7 @@ def _apply(planned: Planned, view: PlanView, run: Run, effects: Effects) -> None
     """Carry out the plan, and update `view` to show the result."""
     context, schedule = planned.context, planned.schedule()
     owed, check = unchecked.outstanding(run.state), None
-    first_unchecked = owed.run if owed else run.record.id
+    first_unchecked = owed.run if owed else run.record.id  # An earlier run may have been cut short before its check.
     if planned.request.health_check and is_check_due(planned.plan, context, owed):
         check = HealthCheck(planned.plan, context, effects.progress, owed)
         unchecked.save(run.state, unchecked.Unchecked(first_unchecked, check.was_broken))
@@ -113,23 +113,20 @@ def _apply(planned: Planned, view: PlanView, run: Run, effects: Effects) -> None
     elif health is Health.STILL_BROKEN:
         view.warnings.append(Notice("pi-unhealthy", f"pi did not start before this run, and does not now:\n{said}"))
     elif health is Health.NEWLY_BROKEN:
-        _undo_unhealthy_run(planned, view, run, effects, said, first_unchecked)
+        undone = (
+            f"the interrupted run {first_unchecked}, with all since,"
+            if first_unchecked != run.record.id
+            else "this run"
+        )
+        message = f"pi does not start, so {undone} was rolled back:\n{said}"
+        hint = "fix or drop what it names; --no-health-check applies it all the same"
+        _undo_run(planned, view, run, effects, Notice("health-check", message, hint=hint), first_unchecked)
     if not is_given_up:  # That undoes this run alone, so an earlier one is still to be checked.
         unchecked.clear(run.state)
     view.violations = planned.violations()
     was_rolled_back = view.status == "rolled-back"
     if not (was_rolled_back and _has_edited_profile(run)):  # The profile that failed is then gone.
         note_outcome(run.state, planned, run.first_ledger, was_rolled_back=was_rolled_back)
-
-
-def _undo_unhealthy_run(
-    planned: Planned, view: PlanView, run: Run, effects: Effects, complaint: str, first: int
-) -> None:
-    """`first` is this run, or an earlier one that was cut short before its check."""
-    undone = "this run" if first == run.record.id else f"the interrupted run {first}, with all since,"
-    message = f"pi does not start, so {undone} was rolled back:\n{complaint}"
-    hint = "fix or drop what it names; --no-health-check applies it all the same"
-    _undo_run(planned, view, run, effects, Notice("health-check", message, hint=hint), first)
 
 
 def _has_edited_profile(run: Run) -> bool:

@@ -26,7 +26,7 @@ from reconciler.planning.project_effect import effect_of_project
 from reconciler.secrets import detect
 from reconciler.secrets.names import is_secret_name
 from reconciler.sections.evidence import FAULT, OK, WARNING, Finding, model_name
-from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
+from reconciler.sections.registry import JSON_FILES, SECTION_OF_FILE, SECTIONS
 from reconciler.system import folders, native, processes
 from reconciler.system.errors import Notice, ReconcileError
 from reconciler.system.progress import Progress, silently
@@ -45,7 +45,6 @@ def examine(agent_dir: str, cwd: str, progress: Progress = silently, *, is_onlin
         *key_files(setup, ledger),
         *locks(agent_dir),
         *packages(setup),
-        *project(agent_dir, cwd),
         *_in_project(agent_dir, cwd, pi),
         *state,
     ]
@@ -69,6 +68,11 @@ def _typed(path: str) -> str:
 
 
 def _in_project(agent_dir: str, cwd: str, pi: Pi | None) -> Iterator[Finding]:
+    if untrusted := trust.untrusted_notice(cwd, agent_dir):
+        yield _from_notice("project", WARNING, untrusted)
+    else:
+        state = "is trusted" if trust.project_resources(cwd) else "has no resources of its own"
+        yield Finding("project", OK, f"{folders.contract_home(cwd)} {state}")
     effect = effect_of_project(agent_dir, cwd, pi)
     yield from (_from_notice("project", WARNING, notice) for notice in effect.warnings)
     if effect.overrides:
@@ -148,9 +152,8 @@ def start_up(pi: Pi, agent_dir: str) -> Iterator[Finding]:
         return
     said = seen.last_words
     if seen.timed_out:
-        yield Finding(
-            "start", WARNING, f"not checked: {said}", "start pi yourself, or try again when the machine is idle"
-        )
+        fix = "start pi yourself, or try again when the machine is idle"
+        yield Finding("start", WARNING, f"not checked: {said}", fix)
         return
     if not seen.is_up:
         fix = "fix or remove what it names; `reconcile rollback` undoes the last apply"
@@ -206,7 +209,7 @@ def _resources(pi: Pi, agent_dir: str) -> Iterator[Finding]:
 
 
 def documents(setup: Setup) -> Iterator[Finding]:
-    for file in dict.fromkeys((*files.CONFIG_FILES, *SECTION_OF_FILE, *files.CREDENTIAL_FILES)):
+    for file in JSON_FILES:
         path = os.path.join(setup.user.path, file)
         if not os.path.lexists(path):
             continue
@@ -330,17 +333,7 @@ def locks(agent_dir: str) -> list[Finding]:
 def packages(setup: Setup) -> list[Finding]:
     listed = setup.packages()
     fix = "run `reconcile` or `pi install`, or drop it with `pi remove`"
-    faults = [
-        Finding("packages", FAULT, f"{each.name}: {each.detail}", fix)
-        for each in listed
-        if each.state == precedence.NOT_INSTALLED
-    ]
+    missing = [each for each in listed if each.state == precedence.NOT_INSTALLED]
+    faults = [Finding("packages", FAULT, f"{each.name}: {each.detail}", fix) for each in missing]
     installed = sum(each.state == precedence.ACTIVE for each in listed)
     return faults if faults or not installed else [Finding("packages", OK, f"{installed} installed")]
-
-
-def project(agent_dir: str, cwd: str) -> list[Finding]:
-    if notice := trust.untrusted_notice(cwd, agent_dir):
-        return [_from_notice("project", WARNING, notice)]
-    state = "is trusted" if trust.project_resources(cwd) else "has no resources of its own"
-    return [Finding("project", OK, f"{folders.contract_home(cwd)} {state}")]

@@ -1,7 +1,6 @@
 """What pi has on this machine, where each thing comes from, and whether the last apply put it there."""
 
 import os
-from typing import NamedTuple
 
 from reconciler.engine.model.ledger import Ledger, Tenure
 from reconciler.engine.model.location import FILE_KINDS
@@ -11,19 +10,15 @@ from reconciler.pi.precedence import Item
 from reconciler.pi.secret_files import learn_secrets
 from reconciler.pi.setup import Setup
 from reconciler.planning.project_effect import ProjectEffect, effect_of_project
+from reconciler.report.things import Entry
+from reconciler.secrets.redactor import mask_text
 from reconciler.sections.registry import SECTIONS
 from reconciler.sections.section import Section
 from reconciler.system import folders
 from reconciler.system.errors import Notice, ReconcileError
 
 
-class Row(NamedTuple):
-    kind: str
-    item: Item
-    is_managed: bool
-
-
-def take_inventory(agent_dir: str, cwd: str) -> tuple[list[Row], ProjectEffect, list[Notice]]:
+def take_inventory(agent_dir: str, cwd: str) -> tuple[list[Entry], ProjectEffect, list[Notice]]:
     """Read from the disk alone: pi is not started."""
     ledger, warnings = State(agent_dir).load_ledger()
     learn_secrets(agent_dir, ledger.secrets().values())
@@ -38,12 +33,18 @@ def take_inventory(agent_dir: str, cwd: str) -> tuple[list[Row], ProjectEffect, 
     owners = _Ours("user", agent_dir, ledger), _Ours("project", setup.project.path, effect.ledger)
     sections = sorted(SECTIONS.values(), key=lambda section: not section.spelling.copies_files)
     rows = [
-        Row(each.inspecting.noun, item, any(ours.has(each, item) for ours in owners))
+        _entry(each.inspecting.noun, item, any(ours.has(each, item) for ours in owners))
         for each in sections
         for item in each.inspecting.inventory(setup)
     ]
-    rows += [Row("login", item, False) for item in setup.logins()]
+    rows += [_entry("login", item, False) for item in setup.logins()]
     return rows, effect, warnings + setup.warnings + effect.warnings
+
+
+def _entry(kind: str, item: Item, is_managed: bool) -> Entry:
+    texts = {"name": item.name, "path": item.path, "origin": item.origin, "state": item.state}
+    texts |= {"detail": item.detail, "shadowedBy": item.shadowed_by or ""}
+    return {"kind": kind, **{key: mask_text(text) for key, text in texts.items() if text}, "managed": is_managed}
 
 
 class _Ours:

@@ -4,7 +4,6 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
 
 from reconciler import git
 from reconciler.disk import REAL
@@ -19,26 +18,21 @@ from reconciler.system.errors import Notice
 SERVICE, KEYS, CACHE, PRIVATE_PI, STATE = "service", "keys", "cache", "pi", "state"
 
 
-class OwnFile(NamedTuple):
-    kind: str
-    path: str
-
-
 def launcher_of(agent_dir: str) -> str | None:
     """The path of the launcher that was last applied, if it still runs this agent directory."""
     path = os.fsdecode(REAL.read(locate.launcher_record(agent_dir)) or b"")
     return path if not os.path.islink(path) and launches(path, os.path.realpath(agent_dir)) else None
 
 
-def find(state: State, staying_launchers: list[str], *, purge: bool) -> tuple[list[OwnFile], list[Notice]]:
-    """What goes, and a notice for each thing that stays."""
+def find(state: State, staying_launchers: list[str], *, purge: bool) -> tuple[list[tuple[str, str]], list[Notice]]:
+    """What goes, each with its kind, and a notice for each thing that stays."""
     others = [entry.path for entry in REAL.listing(os.path.dirname(state.folder)) if entry.path != state.folder]
-    going, kept = [OwnFile(KEYS, key_folder(state.folder))], []
+    going, kept = [(KEYS, key_folder(state.folder))], []
     for kind, (paths, used) in ((CACHE, _caches(state, others)), (PRIVATE_PI, _pis(state, others, staying_launchers))):
-        going += [OwnFile(kind, path) for path in paths]
+        going += [(kind, path) for path in paths]
         kept += [Notice("in-use", f"{folders.contract_home(path)} is still in use") for path in used]
     if purge:
-        going.append(OwnFile(STATE, state.folder))
+        going.append((STATE, state.folder))
         for entry in REAL.listing(folders.state_dir()):
             if entry.path != os.path.dirname(state.folder):
                 message = f"{folders.contract_home(entry.path)} holds your own chats or jobs, of any agent directory"
@@ -46,7 +40,7 @@ def find(state: State, staying_launchers: list[str], *, purge: bool) -> tuple[li
     elif os.path.isdir(state.folder):
         message = f"{folders.contract_home(state.folder)} holds the history, with what was removed and earlier keys"
         kept.append(Notice("history", message, hint="`reconcile uninstall --purge` deletes it"))
-    return [each for each in going if os.path.lexists(each.path)], kept
+    return [(kind, path) for kind, path in going if os.path.lexists(path)], kept
 
 
 def _caches(state: State, others: list[str]) -> tuple[list[str], list[str]]:
@@ -90,7 +84,7 @@ def _other_launchers(state: State, others: list[str], staying: list[str]) -> Ite
             yield launcher
 
 
-def delete(files: list[OwnFile]) -> None:
+def delete(files: list[tuple[str, str]]) -> None:
     for _, path in files:
         folders.remove(path)
     for state_folder in (path for kind, path in files if kind == STATE):

@@ -11,6 +11,7 @@ from reconciler.engine.model.location import Kind
 from reconciler.engine.store.state import DAMAGE, State
 from reconciler.planning.planned import Planned
 from reconciler.sections.packages import local_folders
+from reconciler.system.errors import Notice
 
 HEALTH_CHECK = "health-check"
 MISSING_REF = "missing-ref"
@@ -35,6 +36,10 @@ class Setbacks(NamedTuple):
         if planned.selection.commit in self.commits:
             return True
         return bool(self.profiles and planned.plan.changes) and _digest(planned) in self.profiles
+
+
+def pause_of(ledger: Ledger) -> Notice:
+    return Notice("paused", f"healing is paused after {ledger.paused}", hint="run `reconcile` to go on")
 
 
 def path_of(state: State) -> str:

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 from reconciler.documents.values import MISSING
 from reconciler.engine.apply.execute import execute
@@ -25,20 +26,12 @@ from reconciler.report.view import PlanView, Show, view_of
 from reconciler.sections import pin
 from reconciler.sections.registry import stands_alone
 from reconciler.system import folders
-from reconciler.system.errors import Address, Notice
+from reconciler.system.errors import Address, Notice, lies_in
 from reconciler.workflows import own_files
 from reconciler.workflows import run as frame
 from reconciler.workflows.only_copies import only_copies, saved_folders
-from reconciler.workflows.own_files import OwnFile
 
 _LAUNCHER = (*pin.ADDRESS, "launcher")
-
-
-@dataclass
-class Departure:
-    view: PlanView
-    removed: list[OwnFile] = field(default_factory=list)  # In a dry run, what would be.
-    kept: list[Notice] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -52,47 +45,44 @@ class Leaving:
     remove_service: Callable[[], None] = lambda: None
 
 
-def uninstall(leaving: Leaving, effects: Effects, show: Show, *, dry_run: bool) -> Departure:
-    departure = Departure(PlanView())
-
+def uninstall(leaving: Leaving, effects: Effects, show: Show, *, dry_run: bool) -> PlanView:
     def planner(ledger: Ledger, live: Live, warnings: list[Notice]) -> frame.Work:
-        nonlocal departure
-        departure, schedule = _prepare(leaving, ledger, live)
-        departure.view.warnings += warnings
-        return frame.Work(departure.view, lambda run: carry_out(run, schedule, live), "uninstall")
+        view, schedule = _prepare(leaving, ledger, live)
+        view.warnings += warnings
+        return frame.Work(view, partial(carry_out, view, schedule, live), "uninstall")
 
-    def carry_out(run: Run, schedule: Schedule, live: Live) -> None:
+    def carry_out(view: PlanView, schedule: Schedule, live: Live, run: Run) -> None:
         leaving.remove_service()  # This comes first, or it would put back what goes.
         outcome = execute(run, schedule, live, effects)
-        departure.view.conclude(schedule.plan, run.record, *outcome)
+        view.conclude(schedule.plan, run.record, *outcome)
         if leaving.purge and not leaving.force:  # Only now is it known what else npm took away with a package.
-            departure.view.conflicts += saved_folders(run.state)
-            departure.view.status = "partial" if departure.view.conflicts else departure.view.status
-        if departure.view.status == "partial":  # The next try needs the ledger, and may need pi's Node.
-            departure.removed = [each for each in departure.removed if each.kind == own_files.SERVICE]
+            view.conflicts += saved_folders(run.state)
+            view.status = "partial" if view.conflicts else view.status
+        if view.status == "partial":  # The next try needs the ledger, and may need pi's Node.
+            view.removed = [(kind, path) for kind, path in view.removed if kind == own_files.SERVICE]
             return
         if leaving.purge:
-            departure.view.run = None  # There is no history to name it in.
-        _finish(departure)
+            view.run = None  # There is no history to name it in.
+        _finish(view)
 
     if dry_run:
-        frame.preview(leaving.target, planner)
-    elif not os.path.isdir(State(leaving.target.root).folder):  # The lock would make the very folder that is to go.
-        frame.preview(leaving.target, planner)
+        return frame.preview(leaving.target, planner)
+    if not os.path.isdir(State(leaving.target.root).folder):  # The lock would make the very folder that is to go.
+        view = frame.preview(leaving.target, planner)
         leaving.remove_service()
-        _finish(departure)
-    elif frame.run(leaving.target, planner, show, effects.progress).status == "failed":
-        departure.removed = []
-    return departure
+        _finish(view)
+        return view
+    view = frame.run(leaving.target, planner, show, effects.progress)
+    return replace(view, removed=[]) if view.status == "failed" else view
 
 
-def _finish(departure: Departure) -> None:
-    own_files.delete(departure.removed)
-    if departure.removed:
-        departure.view.status = "applied"
+def _finish(view: PlanView) -> None:
+    own_files.delete(view.removed)
+    if view.removed:
+        view.status = "applied"
 
 
-def _prepare(leaving: Leaving, stored: Ledger, live: Live) -> tuple[Departure, Schedule]:
+def _prepare(leaving: Leaving, stored: Ledger, live: Live) -> tuple[PlanView, Schedule]:
     state = State(live.root)
     ledger = replace(stored, entries=dict(_as_dropped(stored, live)))
     sources, are_known = sources_as_applied(live, stored)
@@ -116,15 +106,18 @@ def _prepare(leaving: Leaving, stored: Ledger, live: Live) -> tuple[Departure, S
         else:
             view.conflicts += lost
 
-    staying = [change for change in plan.changes if change.address == _LAUNCHER and not change.is_removal]
-    removed, kept = own_files.find(state, [live.path(change.location.file) for change in staying], purge=leaving.purge)
+    staying = [
+        live.path(each.location.file) for each in plan.changes if each.address == _LAUNCHER and not each.is_removal
+    ]
+    view.removed, kept = own_files.find(state, staying, purge=leaving.purge)
+    view.stays = [*_what_stays(plan, ledger, live), *_left_with_npm(plan), *kept]
     if leaving.service_file:
-        removed.insert(0, OwnFile(own_files.SERVICE, leaving.service_file))
+        view.removed.insert(0, (own_files.SERVICE, leaving.service_file))
     if view.errors:
         view.status = "failed"
-    elif removed:
+    elif view.removed:
         view.status = "pending"
-    return Departure(view, removed, [*_what_stays(plan, ledger, live), *_left_with_npm(plan), *kept]), schedule
+    return view, schedule
 
 
 def _as_dropped(ledger: Ledger, live: Live) -> Iterator[tuple[Location, Entry]]:
@@ -151,7 +144,7 @@ def _what_stays(plan: Plan, ledger: Ledger, live: Live) -> Iterator[Notice]:
         if change.action is not Action.RELEASE or change.before is MISSING or is_ours:
             continue
         thing = change.address[: change.units[0]] if change.units else change.address
-        if cause := next((notice for at, notice in warned.items() if change.address[: len(at)] == at), None):
+        if cause := next((notice for at, notice in warned.items() if lies_in(change.address, at)), None):
             notices[cause.address] = cause._replace(message=cause.message.removeprefix("is no longer declared, but "))
         elif not (entry.traits.container and thing[:2] in going):
             address = change.address if change.units and thing[:2] in going else thing
@@ -162,9 +155,7 @@ def _what_stays(plan: Plan, ledger: Ledger, live: Live) -> Iterator[Notice]:
 def _left_with_npm(plan: Plan) -> Iterator[Notice]:
     """npm's cache serves all of the user's projects, so we name it and do not clear it."""
     removed = [change.location for change in plan.changes if change.is_removal]
-    if any(
-        kind is Kind.DEPENDENCIES or (kind is Kind.PACKAGE and name.startswith("npm:")) for kind, name, _ in removed
-    ):
+    if any(at.kind is Kind.DEPENDENCIES or (at.kind is Kind.PACKAGE and at.file.startswith("npm:")) for at in removed):
         message = "npm's own cache may still hold the packages that it downloaded"
         yield Notice("npm-cache", message, hint="`npm cache clean --force` empties it")
 

@@ -5,7 +5,6 @@ from contextlib import nullcontext
 
 import pytest
 
-from reconciler.cli.failures import notices_of
 from reconciler.disk.trail import has_moved
 from reconciler.drift.target import Orders
 from reconciler.drift.watcher import Watcher
@@ -20,7 +19,6 @@ def heal(machine, **orders):
     said, ends = [], []
     watcher = Watcher(
         Orders(str(machine.agent), heal=True, **orders),
-        notices_of,
         nullcontext,
         lambda news: said.append(news.to_json()),
         ends.append,
@@ -190,7 +188,7 @@ def test_a_violation_alone_is_never_called_in_sync(machine, watch, tmp_path):
 
 def test_an_edit_just_after_an_apply_that_changed_nothing_is_healed(machine):
     machine.apply(settings={"theme": "dark"})
-    watcher = Watcher(Orders(str(machine.agent), ("pi.yaml",), heal=True), notices_of, nullcontext, lambda _news: None)
+    watcher = Watcher(Orders(str(machine.agent), ("pi.yaml",), heal=True), nullcontext, lambda _news: None)
     apply = watcher._first.healer.apply
 
     def apply_and_be_edited(*arguments):

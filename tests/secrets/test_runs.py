@@ -5,7 +5,6 @@ from contextlib import nullcontext
 
 import pytest
 
-from reconciler.cli.failures import notices_of
 from reconciler.drift.target import Orders
 from reconciler.drift.watcher import Watcher
 from reconciler.engine.model.location import Target
@@ -19,9 +18,7 @@ WORD = "solarized-night"
 @pytest.fixture(params=["command", "dry_run", "watch"])
 def plan(request, machine):
     said = []
-    watcher = Watcher(
-        Orders(str(machine.agent), ("pi.yaml",)), notices_of, nullcontext, lambda news: said.append(news.to_json())
-    )
+    watcher = Watcher(Orders(str(machine.agent), ("pi.yaml",)), nullcontext, lambda news: said.append(news.to_json()))
 
     def watch_once():
         watcher.round()

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from reconciler.capture.copies import FILE_LIMIT, FileReader, HowToRead
-from reconciler.capture.json_values import ValueReader
+from reconciler.capture.json_values import ValueReader, fits_in_yaml
 from reconciler.capture.tree import Capture, CopiedFile
 from reconciler.disk import REAL
 from reconciler.documents.values import Json
@@ -86,10 +86,8 @@ class ClaudeSetup:
         return address not in self.items and self.owners.setdefault(address, origin.plugin) == origin.plugin
 
     def put(self, address: Address, entry: dict[str, Json], files: Files, mark: str = "") -> None:
-        try:
-            json.dumps(entry, ensure_ascii=False, allow_nan=False).encode()
-        except ValueError:
-            raise NotCarried("YAML cannot hold one of its values") from None
+        if not fits_in_yaml(entry):
+            raise NotCarried("YAML cannot hold one of its values")
         self.items[address] = ClaudeItem(entry, files, mark)
 
     def data(self, path: str, origin: ClaudeOrigin, limit: int = FILE_LIMIT) -> bytes:
@@ -115,9 +113,8 @@ class ClaudeSetup:
                 value = json.loads(data if data.strip() else b"{}")
             except (ValueError, RecursionError) as error:
                 where = f":{error.lineno}:{error.colno}" if isinstance(error, json.JSONDecodeError) else ""
-                raise NotCarried(
-                    f"{contract_home(path)}{where} is not valid JSON", "mend it, and run this again"
-                ) from None
+                message = f"{contract_home(path)}{where} is not valid JSON"
+                raise NotCarried(message, "mend it, and run this again") from None
             if not isinstance(value, dict):
                 raise NotCarried(f"{contract_home(path)} holds no JSON object")
             return value

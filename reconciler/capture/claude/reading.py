@@ -44,9 +44,8 @@ def has_setup(project: str = "") -> bool:
 def require_setup(project: str) -> None:
     if not has_setup(project):
         hint = "" if project else "if it lies elsewhere, set CLAUDE_CONFIG_DIR"
-        raise failure(
-            "no-match", f"{folders.contract_home(project or user_folder())} has no Claude Code setup", hint=hint
-        )
+        folder = folders.contract_home(project or user_folder())
+        raise failure("no-match", f"{folder} has no Claude Code setup", hint=hint)
 
 
 def is_plugin(folder: str) -> bool:
@@ -69,10 +68,10 @@ def read_setup(found: ClaudeSetup, project: str = "") -> None:
     found.screen.learn({"env": options.get("env"), "mcpServers": state.get("mcpServers")})
     found.screen.learn_secret(str(state.get("primaryApiKey") or ""))
     settings.name_the_rest(found, options)
-    _servers(found, state.get("mcpServers"), origin, options.get("disabledMcpjsonServers"))
+    _servers(found, [state.get("mcpServers")], origin, options.get("disabledMcpjsonServers"))
     plugins = list(_enabled_plugins(found, as_map(options.get("enabledPlugins"))))
     for plugin, manifest in plugins:  # Agents and hooks name the tools of any server.
-        _plugin_servers(found, plugin, manifest)
+        _servers(found, _tables(found, plugin, manifest, "mcpServers"), plugin)
     _resources(found, origin, {})
     files = [f"{folder}/CLAUDE.md" for folder in (project, origin.folder) if folder]
     rules = [file for file, _ in _markdown_in(f"{origin.folder}/rules")]
@@ -80,11 +79,11 @@ def read_setup(found: ClaudeSetup, project: str = "") -> None:
     if options.get("disableAllHooks") and options.get("hooks"):
         found.leave(("hooks",), "`disableAllHooks` has them off in Claude Code")
     else:
-        settings.hooks(found, options.get("hooks"), origin)
+        settings.hooks(found, [options.get("hooks")], origin)
     for plugin, manifest in plugins:
         _resources(found, plugin, manifest)
         if not options.get("disableAllHooks"):
-            _plugin_hooks(found, plugin, manifest)
+            settings.hooks(found, _tables(found, plugin, manifest, "hooks"), plugin)
     _name_what_is_private(found, project, state)
 
 
@@ -101,9 +100,9 @@ def _name_what_is_private(found: ClaudeSetup, project: str, state: dict[str, Jso
 def read_plugin(found: ClaudeSetup, folder: str, *, with_skills: bool = True) -> str:
     """Returns its name."""
     plugin, manifest = _plugin(found, folder, os.path.basename(folder))
-    _plugin_servers(found, plugin, manifest)
+    _servers(found, _tables(found, plugin, manifest, "mcpServers"), plugin)
     _resources(found, plugin, manifest, with_skills=with_skills)
-    _plugin_hooks(found, plugin, manifest)
+    settings.hooks(found, _tables(found, plugin, manifest, "hooks"), plugin)
     return plugin.plugin
 
 
@@ -116,21 +115,17 @@ def _enabled_plugins(found: ClaudeSetup, switches: dict[str, Json]) -> Iterator[
     if not any(switches.values()):
         return
     folder = f"{user_folder()}/plugins"
-    installed = as_map(
-        found.json(f"{folder}/installed_plugins.json", ClaudeOrigin(folder), ("plugins",)).get("plugins")
-    )
+    installed = found.json(f"{folder}/installed_plugins.json", ClaudeOrigin(folder), ("plugins",)).get("plugins")
     for key in filter(switches.get, switches):
-        records = installed[key] if isinstance(installed.get(key), list) else [installed.get(key)]
+        records = _listed(as_map(installed), key)
         paths = [path for record in records if isinstance(path := as_map(record).get("installPath"), str)]
         # The list may have come from another home.
         paths += [re.sub(r"^.*?/plugins(?=/)", lambda _: folder, path) for path in paths]
         if path := next(filter(os.path.isdir, paths), None):
-            plugin = _plugin(found, path, key.partition("@")[0])
-            if not (
-                plugin[1] or any(not entry.name.startswith((".", "README", "LICENSE")) for entry in REAL.listing(path))
-            ):
+            plugin, manifest = _plugin(found, path, key.partition("@")[0])
+            if not manifest and all(entry.name.startswith((".", "README", "LICENSE")) for entry in REAL.listing(path)):
                 found.leave(("plugins", key), "it holds no skill, command, agent, server or hook")
-            yield plugin
+            yield plugin, manifest
         else:
             found.has_all_plugins = False
             found.leave(("plugins", key), "it is not installed here", "`reconcile add` takes its folder or repository")
@@ -141,28 +136,16 @@ def _listed(manifest: dict[str, Json], key: str) -> list[Json]:
     return value if isinstance(value, list) else [value]
 
 
-def _tables(
-    found: ClaudeSetup, plugin: ClaudeOrigin, manifest: dict[str, Json], key: str, default: str
-) -> Iterator[Json]:
+def _tables(found: ClaudeSetup, plugin: ClaudeOrigin, manifest: dict[str, Json], key: str) -> list[Json]:
     """A manifest holds its hooks and servers, or names files with them, besides the default file."""
-    listed = _listed(manifest, key)
+    default, listed = {"mcpServers": ".mcp.json", "hooks": "hooks/hooks.json"}[key], _listed(manifest, key)
     files = [os.path.normpath(f"{plugin.folder}/{each}") for each in (default, *listed) if isinstance(each, str)]
     tables = [found.json(file, plugin, ("plugins", plugin.plugin)) for file in dict.fromkeys(files)]
-    return (table.get(key, table) for table in (*tables, *listed) if isinstance(table, dict))
+    return [table.get(key, table) for table in (*tables, *listed) if isinstance(table, dict)]
 
 
-def _plugin_servers(found: ClaudeSetup, plugin: ClaudeOrigin, manifest: dict[str, Json]) -> None:
-    for table in _tables(found, plugin, manifest, "mcpServers", ".mcp.json"):
-        _servers(found, table, plugin)
-
-
-def _plugin_hooks(found: ClaudeSetup, plugin: ClaudeOrigin, manifest: dict[str, Json]) -> None:
-    for table in _tables(found, plugin, manifest, "hooks", "hooks/hooks.json"):
-        settings.hooks(found, table, plugin)
-
-
-def _servers(found: ClaudeSetup, table: Json, origin: ClaudeOrigin, off: Json = None) -> None:
-    for name, fields in as_map(table).items():
+def _servers(found: ClaudeSetup, tables: list[Json], origin: ClaudeOrigin, off: Json = None) -> None:
+    for name, fields in (each for table in tables for each in as_map(table).items()):
         with found.alone(("mcp", name)):
             settings.server(found, name, fields, origin, is_off=isinstance(off, list) and name in off)
 
@@ -190,9 +173,8 @@ def _resources(
             texts.agent(found, file, origin)
     for name, hint in _NO_PLACE.items():
         if os.path.lexists(f"{origin.folder}/{name}"):
-            found.leave(
-                ("plugins", origin.plugin, name) if origin.plugin else ("claude", name), "pi does not read it", hint
-            )
+            address = ("plugins", origin.plugin, name) if origin.plugin else ("claude", name)
+            found.leave(address, "pi does not read it", hint)
     if manifest.get("lspServers"):
         found.leave(("plugins", origin.plugin, "lspServers"), "pi does not read it", _NO_PLACE[".lsp.json"])
 

@@ -65,12 +65,9 @@ def server(found: ClaudeSetup, name: str, fields: Json, origin: ClaudeOrigin, *,
     if not (entry.get("url") or entry.get("command")):
         raise NotCarried("it has neither a command nor a url")
     for key in ("env", "headers"):
-        values = {
-            name: relocated(found, str(value), origin, home="${HOME}")
-            for name, value in as_map(fields.get(key)).items()
-        }
-        if values:
-            entry[key] = {name: _referring(found, (*address, key, name), value) for name, value in values.items()}
+        for variable, value in as_map(fields.get(key)).items():
+            text = relocated(found, str(value), origin, home="${HOME}")
+            entry.setdefault(key, {})[variable] = _referring(found, (*address, key, variable), text)
     if unread := fields.keys() - {"type", "command", "args", "cwd", "url", "env", "headers", "description"}:
         found.warn(address, f"it comes without its {', '.join(sorted(unread))}", "see pi's docs/mcp.md")
     if origin.plugin:
@@ -114,10 +111,10 @@ def _referring(found: ClaudeSetup, address: Address, value: str) -> str:
     return f"${spelt}" if spelt.startswith("!") else spelt
 
 
-def hooks(found: ClaudeSetup, table: Json, origin: ClaudeOrigin) -> None:
+def hooks(found: ClaudeSetup, tables: list[Json], origin: ClaudeOrigin) -> None:
     # Hooks have no names in Claude Code. Those that came before pick first, so that a new one cannot take their place.
-    listed = sorted(_hooks_in(found, table), key=lambda hook: _mark(hook, origin) not in found.known_names)
-    for hook in listed:
+    listed = (hook for table in tables for hook in _hooks_in(found, table))
+    for hook in sorted(listed, key=lambda hook: _mark(hook, origin) not in found.known_names):
         address = ("hooks", _hook_name(found, hook, origin))
         with found.alone(address):
             _hook(found, address, hook, origin)
@@ -204,9 +201,8 @@ def _travelling(found: ClaudeSetup, address: Address, word: re.Match[str], origi
         raise NotCarried(f"{folders.contract_home(script)} does not exist")
 
     def place_of(path: str) -> str:
-        return f"{FOLDER}/" + re.sub(r"^(?:hooks(?=/|$))?/?", "hooks/", os.path.relpath(path, origin.folder)).rstrip(
-            "/"
-        )
+        inside = re.sub(r"^(?:hooks(?=/|$))?/?", "hooks/", os.path.relpath(path, origin.folder))
+        return f"{FOLDER}/{inside.rstrip('/')}"
 
     source = script if os.path.dirname(script) == origin.folder else os.path.dirname(script)
     if place_of(source) not in found.copied:

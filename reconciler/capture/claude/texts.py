@@ -92,9 +92,8 @@ def skill(found: ClaudeSetup, folder: str, origin: ClaudeOrigin) -> None:
     text = found.text(main_file, origin)
     fields, body = split(text)
     # Claude Code calls a user's skill by its folder, and a plugin's by its `name`.
-    name = found.free_name(
-        "skills", safe_name((origin.plugin and fields.get("name")) or os.path.basename(folder)), origin
-    )
+    called = (origin.plugin and fields.get("name")) or os.path.basename(folder)
+    name = found.free_name("skills", safe_name(called), origin)
     path = f"{FOLDER}/skills/{name}"
     files = found.copy(("skills", name), folder, path, origin, main_file)
     new_body = relocated(found, body, origin).replace("${CLAUDE_SKILL_DIR}", f"{found.installed_at}/skills/{name}")

@@ -10,7 +10,6 @@ import click
 
 from reconciler.cli import output
 from reconciler.cli.delegate.jobs import model_option, show, thinking_option
-from reconciler.cli.failures import notices_of
 from reconciler.cli.options import agent_dir_option, json_and_agent_dir
 from reconciler.delegate import gate, pre_tool_use
 from reconciler.delegate import typed as typed_text
@@ -18,7 +17,7 @@ from reconciler.delegate.transcript import find_transcript, read_conversation, w
 from reconciler.delegate.workspace import find_workspace
 from reconciler.secrets.redactor import mask_value
 from reconciler.system import folders
-from reconciler.system.errors import failure
+from reconciler.system.errors import failure, notices_of
 from reconciler.system.wording import counted
 
 

@@ -11,16 +11,7 @@ from reconciler.cli import output
 from reconciler.cli.options import json_and_agent_dir, together
 from reconciler.delegate import changes, jobs, settings, workers
 from reconciler.delegate.guard.places import AllowedPlaces
-from reconciler.delegate.jobs import (
-    IDLE_LIMIT,
-    MODEL_VARIABLE,
-    TIME_LIMIT,
-    Job,
-    Order,
-    job_json,
-    result_text,
-    status_text,
-)
+from reconciler.delegate.jobs import Job, Order, job_json
 from reconciler.delegate.workspace import find_workspace
 from reconciler.pi import facts
 from reconciler.report.notices import notice_json
@@ -28,7 +19,10 @@ from reconciler.secrets.redactor import mask_value
 from reconciler.system.errors import Notice, failure
 
 model_option = click.option(
-    "--model", metavar="MODEL", envvar=MODEL_VARIABLE, help="As provider/id. [default: $PI_PLUGIN_MODEL, else pi's]"
+    "--model",
+    metavar="MODEL",
+    envvar=jobs.MODEL_VARIABLE,
+    help="As provider/id. [default: $PI_PLUGIN_MODEL, else pi's]",
 )
 thinking_option = click.option(
     "--thinking", type=click.Choice(facts.THINKING_LEVELS), help="How hard the model thinks. [default: pi's]"
@@ -47,8 +41,8 @@ _run_options = together(
     ),
     click.option("--background", is_flag=True, help="Print the job's id and return."),
     click.option("--wait", is_flag=True, help="Wait for the result, as by default."),
-    click.option("--timeout", default=TIME_LIMIT, help="Limit for the whole run.", **_SECONDS),
-    click.option("--idle-timeout", default=IDLE_LIMIT, help="Limit for silence.", **_SECONDS),
+    click.option("--timeout", default=jobs.TIME_LIMIT, help="Limit for the whole run.", **_SECONDS),
+    click.option("--idle-timeout", default=jobs.IDLE_LIMIT, help="Limit for silence.", **_SECONDS),
     json_and_agent_dir,
 )
 
@@ -120,7 +114,7 @@ def _uses_sandbox(workspace: str, flag: bool | None, *, runs_commands: bool) -> 
     return {"on": True, "off": False, "auto": runs_commands}[settings.in_force(workspace).sandbox]
 
 
-def _task_to_resume(workspace: str) -> jobs.Job:
+def _task_to_resume(workspace: str) -> Job:
     last = jobs.last_task(jobs.listing(workspace)[0])
     if last is None:
         raise failure("nothing-to-resume", "this workspace has no task to resume", hint="leave out --resume")
@@ -147,12 +141,12 @@ def _start(order: Order, background: bool, as_json: bool) -> int:
     if background:
         job = workers.run_detached(order)
         text = f"Started job {job.id}. `reconcile delegate result {job.id} --wait` shows its result."
-        show(jobs.job_json(job), text, as_json)
+        show(job_json(job), text, as_json)
         return 0
     return show_result(workers.run_here(order, _say_activity if sys.stderr.isatty() else None), as_json)
 
 
-def _say_activity(job: jobs.Job) -> None:
+def _say_activity(job: Job) -> None:
     output.say(f"{job.id}: {job.activity}", err=True)
 
 
@@ -233,9 +227,9 @@ def show(data: dict[str, Any], text: str, as_json: bool, warnings: Iterable[Noti
 
 
 def show_status(job: Job, as_json: bool) -> None:
-    show(job_json(job), status_text(job), as_json)
+    show(job_json(job), jobs.status_text(job), as_json)
 
 
 def show_result(job: Job, as_json: bool) -> int:
-    show(job_json(job), result_text(job), as_json)
+    show(job_json(job), jobs.result_text(job), as_json)
     return 0 if job.status == "completed" else 2

@@ -4,7 +4,7 @@ import os
 import re
 
 from reconciler import git
-from reconciler.capture.copies import FILE_LIMIT
+from reconciler.capture.copies import FILE_LIMIT, is_or_leads_to_logins
 from reconciler.documents.edits import Set
 from reconciler.documents.parsing import decode, encode
 from reconciler.documents.values import MISSING
@@ -15,7 +15,6 @@ from reconciler.engine.model import contents
 from reconciler.engine.model.location import Kind
 from reconciler.engine.store.bases import is_text
 from reconciler.profile.layers import keys_of
-from reconciler.secrets.names import is_login_file
 from reconciler.secrets.screen import Screen
 from reconciler.sections.context import Context, Copied
 from reconciler.sections.instructions import fragment_text
@@ -90,7 +89,7 @@ class TextKeeper:
             self.outcome.leave(edit, "not-kept", f"a merge conflict starts on line {line}", "settle it in that file")
             return True
         spellings = {path, os.path.realpath(path)}
-        is_login = edit.declared is MISSING and any(map(is_login_file, spellings))
+        is_login = edit.declared is MISSING and is_or_leads_to_logins(path)
         declared = text_of(self.live, edit.declared)
         if not (is_login or any(self._adds_a_secret(name, data, declared) for name in spellings)):
             return False

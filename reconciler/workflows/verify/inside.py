@@ -51,8 +51,10 @@ class Verdict(NamedTuple):
     errors: list[Notice]
 
     @property
-    def is_verified(self) -> bool:
-        return not self.errors and all(check.status != UNCONFIRMED for check in self.checks)
+    def faults(self) -> list[Notice]:
+        """Why the profile is not verified."""
+        failed = (check for check in self.checks if check.status == UNCONFIRMED)
+        return [Notice(UNCONFIRMED, check.detail, check.address, check.origin) for check in failed] + self.errors
 
 
 def try_in(home: Throwaway, request: Request, environment: dict[str, str]) -> Verdict:
@@ -115,12 +117,8 @@ def confirm(pi: Pi, target: Target, claims: list[Claim]) -> tuple[list[Check], l
     checks = []
     for address, group in _things(claims).items():
         section = SECTIONS[address[0]]
-        if section.inspecting.confirm:
-            answer = (
-                section.inspecting.confirm(evidence, address, group)
-                if answers.is_up or section.can_stop_pi
-                else NOT_STARTED
-            )
+        if ask := section.inspecting.confirm:
+            answer = ask(evidence, address, group) if answers.is_up or section.can_stop_pi else NOT_STARTED
             checks.append(Check(address, *answer, group[0].origin))
     if answers.timed_out:
         return checks, [Notice("timeout", f"pi {pi.version} was too slow to be asked: {answers.last_words}")]

@@ -56,10 +56,8 @@ def with_real_sources(profile: Profile) -> Profile:
     for layer in rewritten(profile, _source_spelt_out).layers:
         sections = {name: node for name, node in layer.root.children.items() if name not in ("pi", "setups")}
         if rules := sections.get("ownership"):  # A rule names a local package by its path.
-            modes = rules.children.items()
-            sections["ownership"] = rules.with_children(
-                {_rule_spelt_out(str(address)): mode for address, mode in modes}
-            )
+            modes: dict[str | int, Node] = {_rule_spelt_out(str(at)): mode for at, mode in rules.children.items()}
+            sections["ownership"] = rules.with_children(modes)
         layers.append(layer._replace(root=layer.root.with_children(sections)))
     return Profile(layers)
 
@@ -112,10 +110,8 @@ def _without_ways_out(context: Context, claims: list[Claim]) -> Iterator[Claim]:
     stores = [live.path(name) for name in files.OWN_STATE]
     for claim in claims:
         link = live.path(claim.location.file) if contents.is_link(claim.value) else None
-        if link and (
-            any(path.startswith(link + "/") for path in (*written, *stores))
-            or any(folders.is_within(link, store) for store in stores)
-        ):
+        is_above_a_write = link and any(path.startswith(link + "/") for path in (*written, *stores))
+        if is_above_a_write or (link and any(folders.is_within(link, store) for store in stores)):
             message = "is left out, since files would be written through this link"
             context.warnings.append(Notice("not-verified", message, claim.address, claim.origin))
         else:
@@ -166,8 +162,7 @@ def fill_secrets(profile: Profile, home: Throwaway) -> tuple[Profile, dict[str, 
 
 def log_in(context: Context, claims: list[Claim]) -> list[str]:
     """Do as `/login` would for each provider that the profile uses but does not define. Returns what was done."""
-    defined = files.read_document(context.live.target.agent_dir, files.MODELS).get(("providers",))
-    defined = {} if defined is MISSING else defined
+    defined = as_map(files.read_document(context.live.target.agent_dir, files.MODELS).get(("providers",)))
     built_in, named = context.release.providers, set(defined)
     for claim in claims:
         if claim.address[:2] in (("models", "default"), ("models", "enabled")) and isinstance(claim.value, str):
@@ -185,17 +180,13 @@ def copy_into(home: Throwaway, request: Request, sources: Disk | None) -> Target
     machine = EmptyMachine(request.target, sources)
     claims = prepare(request, Ledger(), machine).desired.claims
     paths = (os.path.realpath(machine.path(claim.location.file)) for claim in claims)
-    written = {
+    written = {os.path.relpath(path, original).split("/")[0] for path in paths} | {
         project.FOLDER,
         project.SHARED_FOLDER,
-        *(os.path.relpath(path, original).split("/")[0] for path in paths),
     }
 
     def names_not_to_copy(parent: str, _names: list[str]) -> list[str]:
-        names = [".git", "node_modules"]
-        if parent == request.target.root:
-            names += files.OWN_STATE
-        return names
+        return [".git", "node_modules", *(files.OWN_STATE if parent == request.target.root else ())]
 
     os.makedirs(f"{folder}/.git")  # pi looks for shared skills up to the repository's root.
     for entry in os.scandir(original):
