@@ -282,7 +282,9 @@ def _where_edited(claim: Claim, entry: Entry | None, found: Value) -> Edited | N
     Something that is missing, or installed in another version, is drift but no edit: it holds nothing that a person
     wrote.
     """
-    if entry is None or found is MISSING or same(found, entry.value) or claim.mode is Mode.ABSENT:
+    if entry is None or found is MISSING or claim.mode is Mode.ABSENT:
+        return None
+    if same(found, entry.value) or same(found, claim.value):  # Then only its name changes, or nothing.
         return None
     if claim.location.kind in INSTALLATION_KINDS or claim.traits.secret or claim.traits.hidden:
         return None
