@@ -19,7 +19,7 @@ from reconciler.system import folders
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
-_LITTER = frozenset({".git", "__pycache__", ".DS_Store", "Thumbs.db"})
+_LITTER = frozenset({".git", "__pycache__", ".DS_Store", "Thumbs.db", "desktop.ini"})
 
 
 def is_litter(name: str) -> bool:

@@ -45,7 +45,7 @@ from reconciler.sections.context import Context, Network
 from reconciler.sections.document_checks import check_documents
 from reconciler.sections.registry import compile_profile, load_profile, ownership_of
 from reconciler.sections.resources.sources import warn_of_submodules
-from reconciler.system import folders, setups
+from reconciler.system import folders, native, setups
 from reconciler.system.errors import Notice, ReconcileError
 
 
@@ -153,6 +153,7 @@ def _compile(request: Request, selection: Selection, live: Live, ledger: Ledger)
     context = Context(profile, live, ledger, ownership_of(profile), locks, request.network, request.applying)
     context.unattended, context.checkout = request.unattended, selection.checkout
     context.is_trial, context.asked = request.move_claims is not None, request.asked
+    context.is_for_windows = (request.system or native.system_name()) == "windows"
     context.commits, context.warnings = dict(commits), list(warnings)
     context.named_sources.update(map(os.path.abspath, (*paths, *(layer.file for layer in profile.layers))))
     if request.target.setup and not profile.setups() and ledger.last_apply:  # A dropped setup spares its sources too.
@@ -161,7 +162,7 @@ def _compile(request: Request, selection: Selection, live: Live, ledger: Ledger)
     redactor.learn_secret(*ledger.secrets().values())
     desired = compile_profile(context, request.subset)
     warn_of_submodules(context)
-    if folders.ON_WINDOWS or request.system == "windows":
+    if context.is_for_windows:
         check_for_windows(context, (claim for claim in desired.claims if request.subset.covers(claim.address)))
     if not context.errors:
         check_addresses(context, desired.claims, request.subset)

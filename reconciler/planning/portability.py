@@ -25,7 +25,7 @@ def check_for_windows(context: Context, claims: Iterable[Claim]) -> None:
         for path, fault in _faults(os.path.splitdrive(claim.location.file)[1], spellings):
             notice = Notice("windows-name", fault, claim.address[:2], claim.origin, f"rename it, {_ELSEWHERE}")
             faults.setdefault(path, notice)
-        if contents.is_link(claim.value) and _needs_a_symbolic_link(context, claim.value.detail):
+        if context.project and contents.is_link(claim.value):  # A junction cannot be relative.
             message = "on Windows, this link can be made only in Developer Mode"
             hint = f"leave `link` out, {_ELSEWHERE}"
             context.warnings.append(Notice("windows-link", message, claim.address[:2], claim.origin, hint))
@@ -44,8 +44,3 @@ def _faults(file: str, spellings: dict[str, str]) -> Iterator[tuple[str, str]]:
             yield path, f"Windows drops the dot or space at the end of `{name}`"
         elif (first := spellings.setdefault(path.lower(), name)) != name:
             yield path, f"Windows takes `{name}` and `{first}` for one name"
-
-
-def _needs_a_symbolic_link(context: Context, text: str) -> bool:
-    """A junction leads only to a folder, by its absolute path. A link inside a copied folder becomes a copy there."""
-    return not context.disk.is_dir(text) if os.path.isabs(text) else bool(context.project)

@@ -64,6 +64,7 @@ class Context:
     network: Network = Network.UNNEEDED
     applying: bool = False
     unattended: bool = False
+    is_for_windows: bool = folders.ON_WINDOWS  # `--os` can say otherwise.
     is_trial: bool = False  # `verify` is applying in a throwaway home, perhaps with dummies for keys.
     asked: Asked = field(default_factory=dict)
     subset: Subset = field(default_factory=Subset)
@@ -142,6 +143,12 @@ class Context:
     def is_coming(self, path: str) -> bool:
         """Whether the profile puts something at this path, inside it or around it."""
         return any(folders.overlap(path, target) for target in self.targets)
+
+    def may_link_to(self, source: str) -> bool:
+        """Without Developer Mode, Windows links only to folders. But a project's link is the same in every clone."""
+        return not self.is_cached(source) and (
+            not self.is_for_windows or bool(self.project) or self.disk.is_dir(source)
+        )
 
     def is_cached(self, path: str) -> bool:
         """Whether a source lies in the download cache.

@@ -103,7 +103,7 @@ def _claims_of(context: Context, name: str, target: str, entry: YamlValue) -> It
         yield template._replace(value=context.live.library.keep_file(options["content"].encode()))
     elif "source" in options and context.disk.exists(source := entry.resolve(options["source"])):
         context.named_sources.add(context.disk.real_path(source))
-        if options.get("link") and not context.is_cached(source):
+        if options.get("link") and context.may_link_to(source):
             yield from link_claims(context, template, source, target)
         else:
             require_apart(context, source, target)

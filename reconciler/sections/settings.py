@@ -1,6 +1,7 @@
 """The `settings` section: the keys of settings.json that no other section has."""
 
 import os
+import re
 from collections.abc import Iterator
 
 from reconciler.capture.copies import MachineReader
@@ -58,6 +59,8 @@ def claims(context: Context) -> Iterator[Claim]:
             context.error("bookkeeping", message, place.address, field, "remove it")
         elif context.project and key in AGENT_ONLY_SETTINGS:
             context.skip(SKIPPED, _AGENT_ONLY, place.address, field)
+        elif key in ("shellPath", "sessionDir") and _is_of_another_system(context, str(field.value)):
+            context.skip("other-system", "this is a path of another operating system", place.address, field)
         elif key in files.RESOURCE_ARRAYS and isinstance(field.value, dict):
             context.error("invalid-setting", "expected a list, and found a map", place.address, field)
         else:
@@ -74,6 +77,11 @@ def claims(context: Context) -> Iterator[Claim]:
             yield from unless_met_in_old_spelling(context, claims, as_read, together=key == "skills")
 
 
+def _is_of_another_system(context: Context, path: str) -> bool:
+    """With such a `shellPath`, pi fails every command. On Windows it does know `/c/Users` and `//server`."""
+    return bool(re.match(r"/\w\w" if context.is_for_windows else r"[A-Za-z]:[/\\]", path))
+
+
 def _path_leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iterator[Claim]:
     if context.project and len(place.path) == 2 and isinstance(written.value, str):
         # The file is committed, so a relative entry takes the place of an absolute one.
@@ -83,9 +91,9 @@ def _path_leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iterat
                 yield array.below(other).claim(MISSING, written)._replace(mode=Mode.ABSENT)
         place, written = array.below(entry), written.standing_for(entry)
     if len(place.path) == 2 and context.settings.get(place.path) is MISSING:  # An item of a set is its own key.
-        spelt_out = place._replace(path=(place.path[0], folders.expand_home(place.path[1])))
-        if context.settings.get(spelt_out.path) is not MISSING:
-            place = spelt_out
+        live, wanted = entries_of(context.settings.get(place.path[:1])), folders.from_native(place.path[1])
+        if spelt := next((each for each in live if with_tilde(each) == wanted), None):
+            place = place._replace(path=(place.path[0], spelt))
     yield from plain_leaf(context, place, in_live_spelling(context, place, written))
 
 

@@ -104,9 +104,9 @@ def test_omit_covers_weaker_layers_and_no_mode_covers_a_stronger_one(machine):
     machine.declare(
         file="base.yaml", settings={"theme": "base", "quietStartup": True}, ownership={"settings/shellPath": "absent"}
     )
-    machine.put("pi.local.yaml", "apiVersion: 1\nsettings: {shellPath: /bin/zsh}\n")
+    machine.put("pi.local.yaml", "apiVersion: 1\nsettings: {shellPath: ~/zsh}\n")
     result = machine.apply(extends=["base.yaml"], settings={"theme": "own"}, ownership={"settings": "omit"})
-    assert machine.read() == {"theme": "own", "shellPath": "/bin/zsh"}
+    assert machine.read() == {"theme": "own", "shellPath": "~/zsh"}
     assert {change["origin"]["file"] for change in result.json["changes"]} == {"pi.yaml", "~/.pi/agent/pi.local.yaml"}
 
 

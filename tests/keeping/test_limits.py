@@ -43,7 +43,7 @@ def test_an_edit_in_the_adapters_dialect_changes_the_field_that_the_profile_has(
 
 
 def test_what_a_policy_forbids_is_not_kept_and_holds_nothing_else_up(bound):
-    bound.edit(theme="light", editorPaddingX=2, shellPath="/bin/sh")
+    bound.edit(theme="light", editorPaddingX=2, shellPath="~/sh")
     bound.put("prompts/mine.md", "Mine.\n")
     result = bound.run("sync", "--new", "--json")
     assert (result.code, result.json["kept"]) == (0, ["settings/editorPaddingX"]), result.text
@@ -54,7 +54,7 @@ def test_what_a_policy_forbids_is_not_kept_and_holds_nothing_else_up(bound):
 
 
 def test_no_command_saves_a_line_that_the_policy_would_skip(bound):
-    bound.edit(shellPath="/bin/sh")
+    bound.edit(shellPath="~/sh")
     change_json(bound.agent / "models.json", ("providers", "gateway", "models", 0, "baseUrl"), "https://example.org")
     before = snapshot(bound.agent)
     for command in (("remove", "settings/theme"), ("keep", "settings/shellPath"), ("keep", "providers")):

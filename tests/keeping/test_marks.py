@@ -11,9 +11,9 @@ OWN = {"settings/theme": "default"}
 
 
 def test_a_plan_marks_what_was_edited_here_and_says_how_to_keep_it(machine):
-    machine.apply(settings={"theme": "dark", "editorPaddingX": 1, "quietStartup": True, "shellPath": "/bin/sh"})
+    machine.apply(settings={"theme": "dark", "editorPaddingX": 1, "quietStartup": True, "shellPath": "~/sh"})
     machine.put("settings.json", {"theme": "light", "editorPaddingX": 2, "quietStartup": True})
-    machine.declare(settings={"theme": "dark", "editorPaddingX": 3, "quietStartup": False, "shellPath": "/bin/sh"})
+    machine.declare(settings={"theme": "dark", "editorPaddingX": 3, "quietStartup": False, "shellPath": "~/sh"})
     marks = {change["path"][1]: change.get("edited") for change in machine.plan().json["changes"]}
     assert marks == {"theme": "here", "editorPaddingX": "both", "quietStartup": None, "shellPath": None}
     said = machine.run("--dry-run").text

@@ -1,6 +1,7 @@
 """What any system can say about Windows. The tests that run there are in tests/windows."""
 
 import json
+import os
 from xml.etree import ElementTree
 
 import pytest
@@ -36,12 +37,49 @@ def test_an_overlay_keeps_a_skill_from_windows(machine):
     assert list(machine.plan("--os", "windows").actions) == ["settings/theme"]
 
 
-def test_a_link_to_a_file_gets_a_warning_and_one_to_a_folder_none(machine):
+def test_a_link_to_a_file_becomes_a_copy_and_one_to_a_folder_stays(machine):
     machine.source("notes/a.md", "x")
-    machine.declare(files={name: {"source": f"./{name}", "link": True} for name in ["notes"]})
-    assert machine.plan("--os", "windows").codes("warnings") == []
-    machine.declare(files={"a.md": {"source": "./notes/a.md", "link": True}})
-    assert machine.plan("--os", "windows").codes("warnings") == ["windows-link"]
+    machine.declare(files={name: {"source": f"notes/{to}", "link": True} for name, to in [("a", "a.md"), ("b", ".")]})
+    plan = machine.plan("--os", "windows")
+    assert ["link" in change["after"] for change in plan.json["changes"]] == [False, True]
+    assert plan.codes("warnings") == []
+
+
+def test_a_link_in_a_project_gets_a_warning(machine):
+    machine.skill("a")
+    machine.declare(scope="project", skills=[{"path": "skills/a", "link": True}])
+    assert "windows-link" in machine.plan("--project", "--os", "windows").codes("warnings")
+
+
+@pytest.mark.parametrize(
+    ("path", "fits"),
+    [
+        ("C:/Git/bash.exe", ["windows"]),
+        ("d:\\sh.exe", ["windows"]),
+        ("/bin/zsh", ["linux"]),
+        ("~/sh", ["linux", "windows"]),
+    ],
+)
+def test_a_shell_of_the_other_system_is_skipped(machine, path, fits):
+    machine.declare(settings={"shellPath": path})
+    for system in ("linux", "windows"):
+        plan = machine.plan("--os", system)
+        expected = (["settings/shellPath"], []) if system in fits else ([], ["other-system"])
+        assert (list(plan.actions), plan.codes("skipped")) == expected
+
+
+def test_a_shell_of_this_machine_does_not_replace_that_of_the_other_system(machine):
+    theirs = "/bin/zsh" if os.name == "nt" else "C:/Git/bash.exe"
+    machine.edit(shellPath="~/sh")
+    machine.apply(prune=True, settings={"shellPath": theirs})
+    assert machine.run("sync", "--new").code == 0
+    assert (machine.declared()["settings"], machine.read()) == ({"shellPath": theirs}, {"shellPath": "~/sh"})
+
+
+def test_what_explorer_leaves_in_a_folder_is_not_copied(machine):
+    machine.skill("a", **{"desktop.ini": "x", "Thumbs.db": "x"})
+    machine.apply(skills=["skills/a"])
+    assert os.listdir(machine.agent / "skills/a") == ["SKILL.md"]
 
 
 def test_the_task_holds_a_users_text_where_task_scheduler_cannot_expand_it(machine):

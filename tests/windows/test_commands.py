@@ -50,11 +50,13 @@ def test_apply_check_status_keep_and_rollback(pc):
 def test_init_writes_what_it_would_write_anywhere(pc):
     pc.write(pc.agent_dir / "skills/review/SKILL.md", "---\nname: review\ndescription: Reviews.\n---\n")
     pc.write(pc.home / "code/tool/package.json", '{"name": "tool"}')
-    pc.write(pc.agent_dir / "settings.json", json.dumps({"theme": "dark", "packages": ["..\\..\\code\\tool"]}))
+    paths = {"skills": ["~\\more"], "prompts": [str(pc.home / "texts")]}
+    pc.write(pc.agent_dir / "settings.json", json.dumps({"theme": "dark", "packages": ["..\\..\\code\\tool"]} | paths))
     pc.write(pc.agent_dir / "trust.json", json.dumps({str(pc.home / "code"): True}))
     pc.run("init")
     profile = (pc.folder / "pi.yaml").read_bytes().decode()
     assert "~/code/tool" in profile and "~/code: true" in profile and "skills/" in profile
+    assert "skills: [~/more]" in profile and "prompts: [~/texts]" in profile
     assert not {"\\", "\r", "ë"} & set(profile)
     pc.run("--check")
 
@@ -226,3 +228,31 @@ def test_a_delegated_job_runs_in_the_background_but_has_no_sandbox(pc, llm):
     job = json.loads(pc.run("delegate", "rescue", "--no-sandbox", "--background", "--json", "Look"))
     pc.run("delegate", "status", "--wait", job["id"])
     assert "All is well." in pc.run("delegate", "result", job["id"])
+
+
+def test_sync_follows_a_name_that_changes_only_in_case_in_a_checkout_with_crlf(pc):
+    pc.skill("tool")
+    source = pc.write("skills/tool/go.sh", "echo\n")
+    pc.declare(skills=["./skills/*"])
+    pc.apply()
+    source.unlink()
+    pc.write("skills/tool/Go.sh", "echo\r\n")
+    pc.run("sync")
+    assert sorted(os.listdir(pc.agent_dir / "skills/tool")) == ["Go.sh", "SKILL.md"]
+    pc.run("--check")
+
+
+def test_a_link_to_a_file_is_a_copy_whose_edits_are_kept(pc):
+    sources = [pc.write(name, "One.\n") for name in ("fix.md", "notes.txt")]
+    pc.declare(templates=[{"path": "fix.md", "link": True}], files={"notes.txt": {"source": "notes.txt", "link": True}})
+    pc.apply()
+    for name in ("prompts/fix.md", "notes.txt"):
+        assert not pc.write(pc.agent_dir / name, "Two.\n").is_symlink()
+    pc.run("sync")
+    assert [source.read_text() for source in sources] == ["Two.\n"] * 2
+
+
+def test_a_shell_of_linux_is_skipped(pc):
+    pc.declare(settings={"shellPath": "/bin/zsh", "theme": "dark"})
+    assert "settings/shellPath" in pc.apply()
+    assert pc.settings() == {"theme": "dark"}

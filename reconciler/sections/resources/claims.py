@@ -88,7 +88,7 @@ def _placed(
                 if folders.is_root(context.resolve(into)):
                     raise failure("invalid-profile", "`into` names a folder that pi reads, and `/` is none")
                 require_unreserved(context, target, Kind.FILE)
-            is_link = chosen.option("link") and not context.is_cached(chosen.found.path)
+            is_link = chosen.option("link") and context.may_link_to(chosen.found.path)
             if chosen.found.is_folder and not is_link:
                 require_apart(context, chosen.found.path, target)
             files = [] if is_link else files_of(chosen)
