@@ -6,7 +6,7 @@ SANDBOX := $(CURDIR)/.sandbox
 # Without saved bytecode, every test worker would compile the source and the tests again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test test-long test-windows tools lint specs picture bench conformance record
+.PHONY: demo quick test test-long test-windows test-windows-short tools lint specs picture bench conformance record
 
 # The starter profile on a private pi. The agent directory, launcher, state and downloads all stay in the sandbox.
 demo: .venv/product
@@ -29,9 +29,16 @@ test-long: .venv/dev
 	PYTEST_ALL_CASES=1 $(BIN)/pytest -q -n auto --dist worksteal
 
 # Windows builds of Python, Node and pi under Wine. The first run installs Wine with apt, and the rest into .cache/.
+WINE_PYTEST := $(BIN)/python -m tests.support.wine
+FOR_WINDOWS := tests/windows --confcutdir=tests/windows --ignore=tests/windows/real
+
 test-windows: .venv/dev
-	$(BIN)/python -m tests.support.wine
 	$(BIN)/pytest -q tests/wine/test_round_trip.py
+	$(WINE_PYTEST) $(FOR_WINDOWS)
+	$(WINE_PYTEST) @tests/windows/portable.txt
+
+test-windows-short: .venv/dev
+	$(WINE_PYTEST) $(FOR_WINDOWS) -m short
 
 # The tests fetch their tools as they need them. This fetches the slowest ones ahead, side by side.
 tools: .venv/dev

@@ -32,6 +32,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 collect_ignore = ["windows", "wine"]  # `make test-windows` runs these.
 
 KEPT_VARIABLES = ("PATH", "LANG", "LC_", "TMPDIR", "PYTEST_", "SSL_", "NODE_EXTRA_CA_CERTS")
+if sys.platform == "win32":
+    KEPT_VARIABLES += ("SYSTEM", "COMSPEC", "TEMP", "PROGRAMFILES", "USERNAME", "PYTHON", "WINE")
 
 
 @pytest.fixture(scope="session")
@@ -43,6 +45,7 @@ def pytest_addoption(parser):
     parser.addoption("--on-disk", action="store_true", help="put every home in pytest's temporary folder, and keep it")
 
 
+@pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
     """Many tests wait for a download or a timer, so one worker more than there are cores keeps the cores busy."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
@@ -84,7 +87,7 @@ def memory(pytestconfig):
 def shared_environment():
     """Every test starts with no keys, no pi on PATH and no way to a real registry."""
     environment = {name: value for name, value in os.environ.items() if name.startswith(KEPT_VARIABLES)}
-    without_pi = [entry for entry in os.get_exec_path() if not os.path.exists(os.path.join(entry, "pi"))]
+    without_pi = [entry for entry in os.get_exec_path() if not shutil.which("pi", path=entry)]
     environment |= {
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), *without_pi]),
         "PI_OFFLINE": "1",
@@ -107,6 +110,8 @@ def home(request, memory, shared_environment, tmp_path_factory, monkeypatch):
     on_disk = tmp_path_factory.getbasetemp()  # It must be chosen before the temporary folder is changed below.
     folder = homes.new_home(memory if is_in_memory else on_disk)
     environment = shared_environment | {"HOME": str(folder), "npm_config_prefix": str(folder / "npm-global")}
+    if sys.platform == "win32":
+        environment |= {"USERPROFILE": str(folder), "APPDATA": str(folder / "AppData")}
     if is_in_memory:
         environment["TMPDIR"] = memory
         monkeypatch.setattr(tempfile, "tempdir", memory)
@@ -120,6 +125,16 @@ def home(request, memory, shared_environment, tmp_path_factory, monkeypatch):
     if is_in_memory:
         monkeypatch.undo()  # The test may have replaced a function that removing needs.
         shutil.rmtree(folder, ignore_errors=True)
+
+
+if sys.platform == "win32":
+
+    @pytest.fixture(autouse=True)
+    def without_unix(monkeypatch):
+        """A test is skipped at the moment when it reaches for something that only Unix has."""
+        ours = ("tests.support.forks.Fork.__init__", "tests.support.machine.Machine.spawn")
+        for name in ("pathlib.Path.symlink_to", "pathlib.Path.chmod", "os.mkfifo", *ours):
+            monkeypatch.setattr(name, lambda *_, name=name, **__: pytest.skip(f"needs {name}"), raising=False)
 
 
 @pytest.fixture

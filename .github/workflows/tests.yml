@@ -1,4 +1,4 @@
-# The suite on Linux and macOS, and on Windows the tests that are written for it.
+# The suite on Linux and macOS, and on Windows its portable part and the tests that are written for it.
 name: tests
 
 on:
@@ -28,8 +28,9 @@ jobs:
 
   windows:
     runs-on: windows-latest
-    timeout-minutes: 30
+    timeout-minutes: 60
     steps:
+      - run: git config --global core.autocrlf false
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
@@ -40,5 +41,7 @@ jobs:
         with:
           node-version: 22
       - run: npm install --global --ignore-scripts "@earendil-works/pi-coding-agent@1.11.0"
-      - run: python -m pip install . pytest pytest-timeout
+      - run: python -m pip install . hypothesis pytest pytest-timeout
       - run: python -m pytest -q tests/windows --confcutdir=tests/windows
+      - run: python -m pytest -q "@tests/windows/portable.txt"
+        if: ${{ !cancelled() }}

@@ -17,7 +17,6 @@ import threading
 import tomllib
 import zipfile
 from contextlib import contextmanager
-from importlib.resources import files
 from pathlib import Path
 
 from filelock import FileLock
@@ -79,13 +78,19 @@ def _write_program(name, source):
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as opened:
         opened.writestr("__main__.py", source)
-    start = files("pip._vendor.distlib").joinpath("t64.exe").read_bytes()
+    start = (FOLDER / "env/Lib/site-packages/distlib/t64.exe").read_bytes()
     (FOLDER / f"bin/{name}.exe").write_bytes(start + f'#!"{on_windows(PYTHON)}"\n'.encode() + archive.getvalue())
 
 
 def set_up():
     needs = tomllib.loads((tools.ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    needs = [need.partition(";")[0] for need in needs] + ["colorama", "pytest", "pytest-timeout"]
+    needs = [need.partition(";")[0] for need in needs] + [
+        "colorama",
+        "distlib",
+        "hypothesis",
+        "pytest",
+        "pytest-timeout",
+    ]
     ready, installed = FOLDER / ".ready", FOLDER / ".wheels"
     with tools.fetching(), FileLock(tools.CACHE / "wine.lock"):
         _install_wine()
@@ -136,6 +141,21 @@ class _GitCall(socketserver.StreamRequestHandler):
 
 
 @contextmanager
+def _awake():
+    """Wine's services would inherit the pipes of the program that wakes them, and keep those open.
+
+    So an idle shell wakes them, and keeps them up. Wine ends by itself a few seconds after its last program.
+    """
+    quiet = {"env": os.environ | _WINE, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(["wine", "cmd"], stdin=subprocess.PIPE, **quiet) as shell:
+        subprocess.run(["wine", "cmd", "/c", "exit"], check=True, **quiet)
+        try:
+            yield
+        finally:
+            shell.communicate(b"exit\r\n")
+
+
+@contextmanager
 def windows():
     """Gives a function that runs Windows's Python, with node, npm, pi, bash, git and reconcile on its PATH."""
     set_up()
@@ -163,20 +183,24 @@ def windows():
             env = os.environ | _WINE | variables | {"HOME": str(home)}
             return subprocess.Popen(["wine", PYTHON, "-c", start], cwd=cwd, env=env, **streams, **options)
 
-        # Wine's own services would inherit the first program's pipe, and keep it open.
-        _run("wine", "cmd", "/c", "exit", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         try:
-            yield python
+            with _awake():
+                yield python
         finally:
             server.shutdown()
 
 
-def main(options):
-    with tempfile.TemporaryDirectory() as scratch, windows() as python:
-        tests = ["tests/windows", "--confcutdir=tests/windows", "--ignore=tests/windows/real"]
-        with python("-m", "pytest", "-q", *tests, f"--basetemp={on_windows(Path(scratch, 't'))}", *options) as run:
-            for chunk in iter(run.stdout.read1, b""):
-                os.write(1, chunk)
+def main(arguments):
+    """Runs Windows's pytest, and then stops all that runs in our Wine prefix."""
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            options = ["-q", f"--basetemp={on_windows(Path(scratch, 't'))}"]
+            with windows() as python, python("-m", "pytest", *options, *arguments) as run:
+                for chunk in iter(run.stdout.read1, b""):
+                    os.write(1, chunk)
+        finally:
+            for order in ("--kill", "--wait") if shutil.which("wineserver") else ():
+                subprocess.run(["wineserver", order], env=os.environ | _WINE)
     return run.returncode
 
 

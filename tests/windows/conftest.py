@@ -18,6 +18,10 @@ from tests.support.registry import Registry
 KEY = "sk-test-3f9a1c7e5b2d8046"
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "short: `make test-windows-short` runs it")
+
+
 class Computer:
     def __init__(self, home):
         self.home, self.agent_dir, self.folder = home, home / ".pi/agent", home / "profile"
@@ -57,6 +61,12 @@ class Computer:
 
     def apply(self, *arguments, code=0):
         return self.run("--yes", "--no-health-check", *arguments, code=code)
+
+    def prompt_of_pi(self, llm):
+        """What pi tells the model, such as the skills that it has loaded. This replaces the settings."""
+        llm.write_pi_config(self.agent_dir)
+        self.call("pi.cmd", "-p", "Hello")
+        return json.dumps(llm.requests[-1]["messages"])
 
     @staticmethod
     def wait_for(is_done):

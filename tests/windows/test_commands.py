@@ -25,7 +25,8 @@ def launch(pc, line):
     assert (done.returncode, done.stdout.strip()) == (0, b"ok"), done.stderr
 
 
-def test_apply_check_status_keep_and_rollback(pc):
+@pytest.mark.short
+def test_apply_check_status_keep_and_rollback(pc, llm):
     source, copy = pc.skill("review"), pc.agent_dir / "skills/review/SKILL.md"
     pc.declare(settings={"theme": "dark"}, skills=["./skills/*"], files={"~/notes/é.md": {"content": "a\n"}})
     pc.apply("-f", ".\\pi.yaml")
@@ -45,8 +46,10 @@ def test_apply_check_status_keep_and_rollback(pc):
     assert (pc.settings(), copy.exists()) == ({"theme": "light"}, False)
     pc.run("rollback")
     assert (pc.settings(), copy.exists()) == ({"theme": "dark"}, True)
+    assert "Does review." in pc.prompt_of_pi(llm)
 
 
+@pytest.mark.short
 def test_init_writes_what_it_would_write_anywhere(pc):
     pc.write(pc.agent_dir / "skills/review/SKILL.md", "---\nname: review\ndescription: Reviews.\n---\n")
     pc.write(pc.home / "code/tool/package.json", '{"name": "tool"}')
@@ -61,6 +64,7 @@ def test_init_writes_what_it_would_write_anywhere(pc):
     pc.run("--check")
 
 
+@pytest.mark.short
 def test_pi_has_the_key_the_package_the_trust_and_the_hook(pc, llm, with_model, registry):
     registry.publish("tidy", "1.0.0", {"skills/tidy/SKILL.md": "---\nname: tidy\ndescription: Sweeps up.\n---\n"})
     pc.write("hooks/no-rm.sh", NO_RM)
@@ -131,7 +135,7 @@ def test_one_turn_in_an_editor(pc, llm):
     assert "Hello" in pc.run("sessions")
 
 
-def test_watch_heals(pc):
+def test_watch_heals(pc, llm):
     pc.skill("review")
     pc.declare(skills=["./skills/*"])
     pc.apply()
@@ -142,9 +146,11 @@ def test_watch_heals(pc):
         pc.wait_for(copy.exists)
     finally:
         end(watch)
+    assert "Does review." in pc.prompt_of_pi(llm)
 
 
-def test_a_killed_apply_is_undone_by_the_next(pc):
+@pytest.mark.short
+def test_a_killed_apply_is_undone_by_the_next(pc, llm):
     for number in range(40):
         pc.write(f"skills/big/{number}.md", str(number))
     pc.skill("big")
@@ -154,8 +160,10 @@ def test_a_killed_apply_is_undone_by_the_next(pc):
     end(apply)
     assert "an interrupted run was undone" in pc.apply()
     pc.run("--check")
+    assert "Does big." in pc.prompt_of_pi(llm)
 
 
+@pytest.mark.short
 def test_a_file_that_is_held_open_is_a_clear_error_and_nothing_is_lost(pc):
     pc.write(pc.agent_dir / "settings.json", '{"theme": "dark"}')
     pc.skill("review")
@@ -230,6 +238,7 @@ def test_a_delegated_job_runs_in_the_background_but_has_no_sandbox(pc, llm):
     assert "All is well." in pc.run("delegate", "result", job["id"])
 
 
+@pytest.mark.short
 def test_sync_follows_a_name_that_changes_only_in_case_in_a_checkout_with_crlf(pc):
     pc.skill("tool")
     source = pc.write("skills/tool/go.sh", "echo\n")

@@ -1,6 +1,7 @@
 """What `system/` does in place of Linux's ways."""
 
 import json
+import locale
 import os
 import sys
 import threading
@@ -9,6 +10,15 @@ import pytest
 
 from reconciler.system import folders, native, processes, windows_access
 from reconciler.system.errors import ReconcileError
+
+pytestmark = pytest.mark.short
+
+
+def test_a_pipe_gets_utf8_though_the_code_page_is_another(pc):
+    with pytest.raises(UnicodeEncodeError):
+        pc.home.name.encode(locale.getencoding())
+    pc.declare(files={"Łu.md": {"content": "x"}})
+    assert "files/Łu.md" in pc.call("reconcile", "--dry-run")
 
 
 def test_only_our_own_modules_get_forward_slashes(pc):
