@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import time
 from pathlib import Path
 
 from bench.job import write
@@ -30,9 +31,11 @@ def run(scratch: Path) -> list[Row]:
         env = {name: value for name, value in env.items() if not name.startswith(("XDG_", "PI_"))}
         return env | {"RECONCILE_PI": str(launcher)}
 
+    homes: list[dict[str, str]] = []
+
     def on_a_new_machine(*commands: list[str]) -> Trial:
         def trial() -> float:
-            env = new_home()
+            homes.append(env := new_home())
             installs = sum(process(command, env, cwd=Path(env["HOME"]))() for command in commands)
             start = [*pi, "--mode", "rpc", "--no-session"]
             return installs + process(start, env | {"PI_OFFLINE": "1"}, stdin=b'{"type":"get_state"}\n')()
@@ -43,4 +46,14 @@ def run(scratch: Path) -> list[Row]:
     ours = on_a_new_machine([RECONCILE, "--locked", "-f", str(scratch / "pi.yaml")])
     theirs = on_a_new_machine(*([*pi, "install", package] for package in PACKAGES))
     times = medians(ours, theirs, rounds=3)
-    return [Row("a new machine, 4 locked npm packages", "a script of pi install", *times, 0.75)]
+    new_machine = Row("a new machine, 4 locked npm packages", "a script of pi install", *times, 0.75)
+    return [new_machine, status(scratch, *homes[-2:])]
+
+
+def status(scratch: Path, locked: dict[str, str], loose: dict[str, str]) -> Row:
+    """The home that the script filled takes the same profile, without its lock."""
+    write(profile := scratch / "loose/pi.yaml", (scratch / "pi.yaml").read_text())
+    process([RECONCILE, "-f", str(profile), "--no-health-check"], loose)()
+    time.sleep(3)  # `status` trusts no stamp of files that have only just changed
+    trials = (process([RECONCILE, "status"], env) for env in (locked, loose))
+    return Row("status, 4 locked npm packages", "the same with no lock", *medians(*trials, rounds=41), 1.1)

@@ -32,9 +32,9 @@ def everyday(scratch: Path) -> list[Row]:
         process([RECONCILE, "-f", str(scratch / profile), "--no-health-check"], homes[-1])()
     time.sleep(3)  # `status` trusts no stamp of files that have only just changed
     rows = []
-    for command, limit in (("status", 1.3), ("--check", 1.5)):
+    for command, rounds, limit in (("status", 41, 1.3), ("--check", 15, 1.5)):
         trials = (process([RECONCILE, command], env, cwd=Path(env["HOME"])) for env in homes)
-        rows.append(Row(f"{command}, everyday, 3 setups", "one", *medians(*trials, rounds=15), limit))
+        rows.append(Row(f"{command}, everyday, 3 setups", "one", *medians(*trials, rounds=rounds), limit))
     return rows
 
 

@@ -113,7 +113,7 @@ def test_neighbouring_keys_items_pins_and_comments_merge(pair):
         laptop.change("a/one]", f"a/one, {name}/two]")
         laptop.change("settings:\n", f"settings:\n  {name}Own: 1\n")
         lock = {"format": 1, "git": {}, "packages": {f"npm:{name}": "1.0.0"}, "later": {"map": {name: {"x": 1}}}}
-        laptop.source("pi.lock", lock)
+        laptop.source("pi.lock", lock | {"trees": {f"npm:{name}": {".": {"version": "1.0.0"}}}})
         commit_all(laptop.top)
     a, b = pair
     a.push(), b.push(), a.push()
@@ -129,6 +129,7 @@ def test_neighbouring_keys_items_pins_and_comments_merge(pair):
     assert "# mine" in a.published()
     lock = json.loads(a.published("pi.lock"))
     assert (list(lock["packages"]), list(lock["later"]["map"])) == (["npm:a", "npm:b"], ["a", "b"])
+    assert list(lock["trees"]) == ["npm:a", "npm:b"]
 
 
 @pytest.mark.parametrize("was_committed", [False, True])

@@ -54,7 +54,10 @@ def test_every_machine_gets_the_locked_tree_from_any_registry_or_nothing(machine
     assert not (machine.home / "ran").exists()
 
     registry.requests.clear()
-    machine.apply("--locked", QUICK)
+    with monkeypatch.context() as patch:
+        patch.setenv("npm_config_os", "win32")
+        machine.apply("--locked", QUICK)
+    assert [each.name for each in npm_folder(machine, "app/node_modules").glob("native-*")] == ["native-win32"]
     assert not {"app", "@org/lib", "leaf"} & {*registry.requests}  # No list of releases is needed.
 
     with Registry(tarball="download/{name}/{version}") as mirror:
