@@ -52,7 +52,7 @@ class PlanView:
     undeclared: list[str] = field(default_factory=list)  # From `sync`: what is here and not in the profile.
     git: dict[str, int] | None = None  # From `sync --push`: how many commits were made, pulled and pushed.
     setups: dict[str, "PlanView"] = field(default_factory=dict)  # In the main one's view: the others', by name.
-    can_run: list[Entry] = field(default_factory=list)  # From `add`, `update` and a plan for review.
+    can_run: list[Entry] = field(default_factory=list)  # From `add`, `update`, `sync` and a plan for review.
     # From `uninstall`: each of our own files that goes, as its kind and its path; and all that stays.
     removed: list[tuple[str, str]] = field(default_factory=list)
     stays: list[Notice] = field(default_factory=list)

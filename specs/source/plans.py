@@ -84,7 +84,7 @@ class _PlanFields(Output):
     reasons: list[Notice] = optional("From `status` and `watch`: why that is not in-sync. Each code is a state.")
     yours: list[Change] = optional("Each default that the user has changed, as --reset would change it back.")
     undeclared: list[str] = optional("From `sync`: the address of each thing that is here and not in the profile.")
-    canRun: list[CanRun] = optional("From `add`, `update` and `--against`.")
+    canRun: list[CanRun] = optional("From `add`, `update`, `sync` and `--against`.")
     run: int = optional("The run's ID in the history.")
     commit: str = optional("The commit of --repo.")
     profile: EditedProfile = optional("From the commands that edit the profile.")
