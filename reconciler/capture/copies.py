@@ -12,7 +12,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from reconciler.capture.dotfiles import Dotfiles
-from reconciler.capture.json_values import SecretPlaces, ValueReader
+from reconciler.capture.json_values import ANYWHERE, ValueReader
 from reconciler.capture.machine_state import DATABASES, IGNORED, LOGINS, kind_of_state
 from reconciler.capture.tree import Capture, CopiedFile, Copy, Merge
 from reconciler.capture.trees import GitIgnores, inner_destination, is_litter, leads_out
@@ -36,7 +36,6 @@ FOLDER_LIMIT = 2000  # files, in a folder from which pi loads nothing
 EXTENSION_CONFIG_FILES = ("web-search.json", "presets.json", "sandbox.json", "guardrails.json", "subagents.json")
 _CONFIG_NAMES = ("config.json", SETTINGS)
 _PI_FILE_WORDS = ("settings", "models", "mcp")
-_ANYWHERE = SecretPlaces(lambda _address: True)
 
 
 @dataclass
@@ -80,9 +79,6 @@ class HowToRead(NamedTuple):
     link_bounds: str = ""  # Links that stay inside this folder stay links. By default it is the copied folder.
 
 
-_PLAIN = HowToRead()
-
-
 class _Walk(NamedTuple):
     address: Address
     origin: str
@@ -115,7 +111,7 @@ class FileReader:
 
     def add_values(self, name: str, values: dict[str, Json]) -> None:
         """Merge them into a JSON file, without the secrets among them."""
-        self.capture.put("files", name, self.values.screened(Merge(values), ("files", name), _ANYWHERE))
+        self.capture.put("files", name, self.values.screened(Merge(values), ("files", name), ANYWHERE))
 
     def live_paths(self) -> list[str]:
         """Where each file that was read so far lies on this machine."""
@@ -128,13 +124,14 @@ class FileReader:
         if name in self._merges or ("files", name) in self._pending:
             return
         source = "files/" + name.removeprefix("~/").removeprefix("./").lstrip("/")
-        copy = self.add_copy(("files", name), path, source, {"source": source}, HowToRead(is_among_code=is_among_code))
+        how = HowToRead(is_among_code=is_among_code)
+        copy = self.add_copy(("files", name), path, source, {"source": source}, how=how)
         content = copy.contents.get(copy.path)
         if content and not whole and _is_mergeable(path, content.data) and not self._is_included(path):
             self._merges[name] = content.data
             del self._pending["files", name]
 
-    def add_copy(self, address: Address, origin: str, path: str, item: Json = None, how: HowToRead = _PLAIN) -> Copy:
+    def add_copy(self, address: Address, origin: str, path: str, item: Json = None, *, how: HowToRead) -> Copy:
         """By default the profile names the copy by its `path`."""
         copy = Copy(origin, path, {}, item or path, essential=how.essential)
         how = how._replace(link_bounds=how.link_bounds or origin)

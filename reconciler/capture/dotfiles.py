@@ -20,19 +20,17 @@ class Dotfiles(NamedTuple):
     def around(cls, destination: str | None) -> "Dotfiles":
         if destination is None:
             return cls()
-        folder = top = os.path.realpath(destination)
-        home = os.path.realpath(folders.home())
+        folder, home = os.path.realpath(destination), os.path.realpath(folders.home())
         # The home folder holds everything, and so is nobody's dotfiles folder, even where it is a work tree.
-        while not folders.is_within(home, top):
-            if os.path.exists(f"{top}/.git"):
-                listed = git.ask(top, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-                names = filter(None, (listed or "").split("\0"))
-                ignored = [os.path.normpath(f"{top}/{name}") for name in names]
-                # Where git ignores the profile too, it is not git that carries these files.
-                is_in_git = not any(folders.is_within(folder, each) for each in ignored)
-                return cls(folder, top, tuple(ignored) if is_in_git else ())
-            top = os.path.dirname(top)
-        return cls() if folders.is_within(home, folder) else cls(folder, folder)
+        if folders.is_within(home, folder):
+            return cls()
+        top = git.top_of(folder)
+        if top is None or folders.is_within(home, top):
+            return cls(folder, folder)
+        listed = git.ask(top, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory") or ""
+        ignored = tuple(os.path.normpath(f"{top}/{name}") for name in listed.split("\0") if name)
+        # Where git ignores the profile too, it is not git that carries these files.
+        return cls(folder, top, () if any(folders.is_within(folder, each) for each in ignored) else ignored)
 
     def hold(self, path: str) -> bool:
         real = os.path.realpath(path)

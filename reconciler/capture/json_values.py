@@ -33,7 +33,7 @@ class SecretPlaces(NamedTuple):
     fields: str = ""
 
 
-NOWHERE = SecretPlaces()
+NOWHERE, ANYWHERE = SecretPlaces(), SecretPlaces(lambda _address: True)
 
 
 class ValueReader:

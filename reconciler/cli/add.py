@@ -7,7 +7,9 @@ import click
 from reconciler import git
 from reconciler.cli import editing, options
 from reconciler.cli.plans import Flags
-from reconciler.editing.add import WantedAdditions, add
+from reconciler.editing.add import Step, add, add_source
+from reconciler.editing.add_claude import add_claude
+from reconciler.editing.servers import add_provider
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.report.text import Styled
 from reconciler.report.things import Entry
@@ -54,9 +56,14 @@ def command(
         raise click.UsageError("name a SOURCE, or give --from claude")
     if not sources and (skills or as_package or noun):
         raise click.UsageError("--skill, --package and --as go with a SOURCE")
-    wanted = WantedAdditions(sources, skills, as_package, _KINDS.get(noun or ""), bool(tool), provider, key)
+    each_source = partial(add_source, kind=_KINDS.get(noun or ""), skills=skills, as_package=as_package)
+    if provider is not None:
+        each_source = partial(add_provider, name=provider, key=key)
+    steps: list[Step] = [partial(each_source, text=text) for text in dict.fromkeys(sources)]
+    if tool:
+        steps.append(add_claude)
     unchanged = "The profile and this machine have this already."
-    return editing.run(Flags(**shared), partial(add, wanted), _brings, unchanged)
+    return editing.run(Flags(**shared), partial(add, steps=steps), _brings, unchanged)
 
 
 def _brings(profile: Entry) -> Iterator[Styled]:

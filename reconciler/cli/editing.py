@@ -108,4 +108,4 @@ def remove_command(addresses: tuple[str, ...], **shared: Any) -> int:
 
     No source file is deleted: what a glob matches is excluded. `reconcile rollback` undoes both sides.
     """
-    return run(Flags(**shared), partial(remove, addresses))
+    return run(Flags(**shared), partial(remove, texts=addresses))

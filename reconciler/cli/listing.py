@@ -9,8 +9,7 @@ from reconciler.cli import options, output
 from reconciler.report.things import Entry
 from reconciler.secrets.redactor import mask_text
 from reconciler.system import folders
-from reconciler.workflows.inventory import take_inventory
-from reconciler.workflows.show import show
+from reconciler.workflows.show import show, take_inventory
 
 
 @click.command("show")

@@ -137,6 +137,6 @@ def run(arguments: list[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 2
     except (Exception, KeyboardInterrupt) as error:
-        from reconciler.cli.failures import report_failure
+        from reconciler.cli.output import report_failure
 
         return report_failure(error, arguments)

@@ -7,16 +7,16 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from typing import Any, TextIO
 
 import click
 
 from reconciler.report.notices import github_annotation, notice_json, notice_text, wrapped
 from reconciler.secrets.redactor import mask_text, scrub, visible
-from reconciler.system.errors import Notice, failure
+from reconciler.system.errors import Notice, ReconcileError, failure, notices_of
 
-CANNOT_PRINT = "stdout"
+_CANNOT_PRINT = "stdout"
 
 
 def _write(text: str, *, err: bool = False) -> None:
@@ -29,7 +29,7 @@ def _write(text: str, *, err: bool = False) -> None:
         if stream is not None:  # Python would fail again at exit, on what is still in the buffer.
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         if not err:  # Without stderr there is no one to tell, and the work can go on.
-            raise failure(CANNOT_PRINT, f"cannot write to stdout: {error.strerror}") from None
+            raise failure(_CANNOT_PRINT, f"cannot write to stdout: {error.strerror}") from None
 
 
 def is_terminal(stream: TextIO | None) -> bool:
@@ -144,3 +144,33 @@ def progress(message: str) -> Iterator[None]:
 
     with Console(stderr=True).status(Text(scrub(message))):
         yield
+
+
+def report_failure(error: BaseException, arguments: list[str]) -> int:
+    """Any exception as notices: on stderr for people, or as one JSON object for programs."""
+    if isinstance(error, click.exceptions.NoArgsIsHelpError):
+        error.show()
+        return 2
+    notices = notices_of(error)
+    if isinstance(error, click.ClickException):
+        context = getattr(error, "ctx", None)
+        notices = (
+            Notice("usage", error.format_message(), hint=f"see `{context.command_path} --help`" if context else ""),
+        )
+    elif isinstance(error, KeyboardInterrupt | click.Abort):
+        notices = (Notice("interrupted", "interrupted"),)
+    wants_json = "--json" in arguments or "--format=json" in arguments or ("--format", "json") in pairwise(arguments)
+    if wants_json and notices[0].code != _CANNOT_PRINT:
+        empty: dict[str, object] = {"changes": [], "jsonPatch": {}, "skipped": [], "conflicts": [], "warnings": []}
+        try:
+            say_json(result(status="failed", **empty, errors=list(notices)), one_line=True)
+        except ReconcileError as cannot_print:
+            say_notices("error", notices + cannot_print.notices)
+    else:
+        say_notices("error", notices)
+    annotate("error", notices)
+    if os.environ.get("RECONCILE_DEBUG") and notices[0].code == "internal":
+        import traceback
+
+        say("".join(traceback.format_exception(error)), err=True)
+    return 2

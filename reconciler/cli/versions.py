@@ -11,7 +11,7 @@ from reconciler.cli.plans import Flags
 from reconciler.editing.outdated import Releases, Tracked, survey, tracked_by, tracked_servers
 from reconciler.editing.pinning import save_lock
 from reconciler.editing.session import Editing, How
-from reconciler.editing.update import WantedUpdates, update
+from reconciler.editing.update import update
 from reconciler.engine.machine.fence import disk_for
 from reconciler.engine.machine.live import Live
 from reconciler.engine.store.project_state import state_of
@@ -132,7 +132,7 @@ def update_command(addresses: tuple[str, ...], latest: bool, no_verify: bool, **
     An update that fails the proof is held back and named with pi's message, the others are taken, and the exit code
     is 2. A dry run proves nothing.
     """
-    decide = partial(update, WantedUpdates(addresses, latest, not no_verify))
+    decide = partial(update, addresses=addresses, latest=latest, verify=not no_verify)
     unchanged = "Nothing to update." if latest else "Nothing to update without --latest."
     return editing.run(Flags(**shared), decide, _updates, unchanged, once=False)
 

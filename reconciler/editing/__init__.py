@@ -5,7 +5,7 @@ changes and applies the plan as one run:
 
     def decide(editing: Editing) -> Planned:
         declare(editing, ("settings", "theme"), "dark")
-        return editing.plan_after(Subset.of(["settings/theme"], []))
+        return editing.plan_after(Subset.exactly([("settings", "theme")]))
 
 `editor.py` turns addresses into edits, `files.py` writes them, `session.py` says where they go and plans with them, and
 `run.py` carries them out. `edits.py` finds what a person changed on the machine, and `merging.py` lets that stay.

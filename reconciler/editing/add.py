@@ -1,7 +1,6 @@
 """`add`: declare packages, resources and providers, pin them, and plan for them alone."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
 
 from reconciler.capture.claude.reading import is_plugin
 from reconciler.documents.edits import Delete
@@ -11,7 +10,6 @@ from reconciler.editing.add_packages import add_package
 from reconciler.editing.add_resources import add_local, add_repository
 from reconciler.editing.files import is_downloaded
 from reconciler.editing.run import refusing_hidden_text
-from reconciler.editing.servers import add_provider
 from reconciler.editing.session import Editing
 from reconciler.editing.sources import Added, PackageToAdd, Repository, read_source
 from reconciler.engine.model.claims import Mode
@@ -22,22 +20,12 @@ from reconciler.sections import pin
 from reconciler.sections.context import Network
 from reconciler.system.errors import Address, ReconcileError, failure
 
-
-class WantedAdditions(NamedTuple):
-    sources: Sequence[str]
-    skills: Sequence[str] = ()
-    as_package: bool = False
-    kind: ResourceKind | None = None
-    from_claude: bool = False
-    provider: str | None = None  # With this name, the source is the address of a model server.
-    key: str | None = None
+Step = Callable[[Editing], Added]  # It declares one source.
 
 
-def add(wanted: WantedAdditions, editing: Editing) -> Planned:
+def add(editing: Editing, steps: Iterable[Step]) -> Planned:
     before = editing.declared_now()
-    added = [_add_one(text, wanted, editing) for text in dict.fromkeys(wanted.sources)]
-    if wanted.from_claude:
-        added.append(add_claude(editing))
+    added = [step(editing) for step in steps]
     addresses = [address for each in added for address in each.addresses]
     for address in addresses:
         _lift_omission(editing, address)
@@ -54,25 +42,23 @@ def add(wanted: WantedAdditions, editing: Editing) -> Planned:
     return refusing_hidden_text(planned, own=touched - remote - planned.context.commit_behind.keys())
 
 
-def _add_one(text: str, wanted: WantedAdditions, editing: Editing) -> Added:
-    if wanted.provider is not None:
-        return add_provider(editing, wanted.provider, text, wanted.key)
-    offline = editing.request.network is Network.OFFLINE
-    kind = wanted.kind or (SKILLS if wanted.skills else None)
-    if wanted.skills and kind is not SKILLS:
+def add_source(
+    editing: Editing, text: str, kind: ResourceKind | None, skills: Sequence[str], *, as_package: bool
+) -> Added:
+    if skills and kind not in (None, SKILLS):
         raise failure("usage", "--skill goes only with skills")
-    source = read_source(editing.live.sources, text, as_package=wanted.as_package, has_kind=bool(kind), offline=offline)
+    kind, offline = SKILLS if skills else kind, editing.request.network is Network.OFFLINE
+    source = read_source(editing.live.sources, text, as_package=as_package, has_kind=bool(kind), offline=offline)
     if isinstance(source, PackageToAdd):
         if kind:
             hint = f"a package comes whole; for some of its {kind.section}, name its repository by URL"
-            option = "--skill" if wanted.skills else "--as"
-            raise failure("usage", f"{option} does not go with the package {text}", hint=hint)
+            raise failure("usage", f"{'--skill' if skills else '--as'} does not go with the package {text}", hint=hint)
         return add_package(editing, source)
     if isinstance(source, Repository):
-        return add_repository(editing, source, kind, wanted.skills)
+        return add_repository(editing, source, kind, skills)
     if not kind and is_plugin(source.path):
         return add_claude(editing, source.path)
-    return add_local(editing, source, kind, wanted.skills)
+    return add_local(editing, source, kind, skills)
 
 
 def _lift_omission(editing: Editing, address: Address) -> None:

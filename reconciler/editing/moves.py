@@ -47,13 +47,13 @@ def moves_for(tracked: Tracked, found: Releases, *, latest: bool) -> list[Move]:
 def with_tree(editing: Editing, move: Move) -> Move:
     """The move, with the newest dependencies that its package allows."""
     written = move.tracked.written[0]
-    release = exact_release(written, move.version) if move.tracked.address[0] == "packages" else None
+    release = exact_release(written, move.version) if move.tracked.is_package else None
     return move._replace(tree=tree_for(written, release, editing.request.target, afresh=True)) if release else move
 
 
 def of_dependencies(editing: Editing, tracked: Tracked) -> list[Move]:
     """The move for a package that stays at its version, while something that it needs has a newer one."""
-    if tracked.address[0] != "packages" or not tracked.current:
+    if not tracked.is_package or not tracked.current:
         return []
     pinned = pinning.locks_now(editing).tree_of(tracked.written[0])
     if not pinned or is_downloaded(pinning.lock_for(editing, tracked.written[0])):
@@ -74,7 +74,7 @@ def make(editing: Editing, moves: Sequence[Move]) -> None:
 
 def _make(editing: Editing, move: Move) -> None:
     for written in move.tracked.written:
-        layer, section = editing.writable(written.layer, for_all=True), move.tracked.address[0]
+        layer = editing.writable(written.layer, for_all=True)
         if written.get("git") and not is_downloaded(written.layer.file):
             _follow_skills(editing, written, move)
         if move.spec is None:
@@ -83,7 +83,7 @@ def _make(editing: Editing, move: Move) -> None:
             pinning.pin_tree(editing, written, move.tree)
         elif move.tracked.address == pin.ADDRESS:
             declare(editing, pin.ADDRESS, move.spec, layer)
-        elif section == "packages":
+        elif move.tracked.is_package:
             text = source_of(written).at(move.spec)
             declare(editing, (*move.tracked.address, "source"), text, layer)
             new = written.standing_for(text)._replace(layer=layer)
@@ -170,7 +170,7 @@ class Prover:
         # What is neither pinned nor installed has no version to stay at, so a trial that holds it back leaves it out.
         absent = [choice[0].tracked for choice in self._choices if choice[0].tracked.current is None]
         held = [each for each in absent if each.floats and all(move.tracked is not each for move in made)]
-        subset = Subset.exactly(skip=(each.address for each in held if each.address[0] == "packages"))
+        subset = Subset.exactly(skip=(each.address for each in held if each.is_package))
         try:
             with editing.trying():
                 make(editing, made)

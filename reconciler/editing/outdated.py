@@ -98,6 +98,10 @@ class Tracked(NamedTuple):
     def address(self) -> Address:
         return self.addresses[0]
 
+    @property
+    def is_package(self) -> bool:
+        return self.address[0] == packages.SECTION.name
+
 
 class Survey(NamedTuple):
     answers: list[tuple[Tracked, Releases]]
@@ -177,15 +181,12 @@ def _git_sources(context: Context, progress: Progress) -> Iterator[Tracked]:
     items: dict[str, list[YamlValue]] = {}
     names: dict[str, list[Address]] = {}
     sections: dict[str, str] = {}
-    for base in (item for item in context.profile.items("extends") if item.get("git")):
-        items.setdefault(lock_key(base), []).append(base)
-        sections[lock_key(base)] = "extends"
-    for kind in KINDS:
-        from_git = [item for item in context.profile.items(kind.section) if item.get("git")]
+    for section, kind in {"extends": None, **{kind.section: kind for kind in KINDS}}.items():
+        from_git = [item for item in context.profile.items(section) if item.get("git")]
         for item in from_git:
             items.setdefault(lock_key(item), []).append(item)
-            sections.setdefault(lock_key(item), kind.section)
-        if not from_git:
+            sections.setdefault(lock_key(item), section)
+        if not (kind and from_git):
             continue
         with progress(f"Reading the {kind.section} that come from git"):
             picks = selection.pick(context, kind).values()

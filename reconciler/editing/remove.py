@@ -19,10 +19,11 @@ from reconciler.sections.registry import SECTIONS
 from reconciler.system.errors import Address, Notice, ReconcileError, failure, lies_in
 
 
-def remove(texts: Sequence[str], editing: Editing) -> Planned:
+def remove(editing: Editing, texts: Sequence[str]) -> Planned:
     before = editing.declared_now()
     known = {claim.address for claim in before.claims if claim.wants_something}
     known |= {notice.address for notice in before.context.skipped + before.context.errors}
+    known = {address for address in known if address and address[0] in SECTIONS}  # A notice may be about a policy.
     addresses = list(dict.fromkeys(address_named(text, known, "in the profile") for text in texts))
     for section in SECTIONS.values():
         namesakes = [(section.name, *each[1:]) for each in addresses if each[0] == section.spelling.goes_with]

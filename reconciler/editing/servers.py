@@ -1,13 +1,11 @@
-"""Model servers in an edit: `add --provider`, and moving their lists with `update`."""
+"""`add --provider`: finding out what a model server is, and declaring it."""
 
 import re
 import time
-from collections.abc import Sequence
 
 from reconciler.documents.values import Json, as_map
 from reconciler.editing import pinning
 from reconciler.editing.editor import declare
-from reconciler.editing.files import is_downloaded
 from reconciler.editing.session import Editing
 from reconciler.editing.sources import Added
 from reconciler.pi import files
@@ -17,8 +15,8 @@ from reconciler.sections import model_servers
 from reconciler.sections.context import Network
 from reconciler.sections.model_servers import ANTHROPIC_APIS, Server, Trust
 from reconciler.servers import listing
-from reconciler.servers.listing import Listing, summary
-from reconciler.system.errors import Notice, ReconcileError, failure
+from reconciler.servers.listing import Listing
+from reconciler.system.errors import ReconcileError, failure
 from reconciler.system.wording import counted
 
 _SECONDS_FOR_WRONG_GUESSES = 2
@@ -29,9 +27,9 @@ _COMPAT = dict.fromkeys((listing.OLLAMA, listing.LM_STUDIO, listing.VLLM), _PLAI
 _COMPAT |= dict.fromkeys((listing.LLAMA_CPP, listing.ROUTER), _PLAIN | _THROUGH_THE_TEMPLATE)
 
 
-def add_provider(editing: Editing, name: str, typed: str, key: str | None) -> Added:
+def add_provider(editing: Editing, text: str, name: str, key: str | None) -> Added:
     """What the profile already says of this provider stays, but for its address and a new key."""
-    root = _root_of(typed)
+    root = _root_of(text)
     _require_usable(editing, name, key)
     had = model_servers.fields_in(editing.profile).get(name, {})
     given = {"apiKey": key} if key else {}
@@ -57,10 +55,6 @@ def add_provider(editing: Editing, name: str, typed: str, key: str | None) -> Ad
         pinning.pin_models(editing, declared[name], answer.models)
     contents = {"providers": [f"{name}, with {counted(len(server.chosen(answer.models)), 'model')}"]}
     return Added(f"{kind} at {root}", contents, [server.address])
-
-
-def _trust(editing: Editing) -> Trust:
-    return Trust.DRY_RUN if editing.how.dry_run else Trust.FULL
 
 
 def _root_of(typed: str) -> str:
@@ -94,7 +88,7 @@ def _has_own_key(editing: Editing, name: str) -> bool:
 
 def _identify(editing: Editing, start: Server, root: str) -> tuple[Server, Listing | None]:
     """Try the addresses and APIs that the server may have. Only a dry run that lacks its key goes on without answer."""
-    api, trust = start.provider.get("api", "openai-chat"), _trust(editing)
+    api, trust = start.provider.get("api", "openai-chat"), editing.trust
     guesses = [] if api in ANTHROPIC_APIS else [(api, f"{root}/v1"), (api, root)]
     guesses.append((api if api in ANTHROPIC_APIS else "anthropic", root))
     servers = [start._replace(provider=start.provider | {"api": api, "baseUrl": url}) for api, url in guesses]
@@ -118,37 +112,3 @@ def _identify(editing: Editing, start: Server, root: str) -> tuple[Server, Listi
     if "apiKey" not in start.provider and "key" in notice.hint:
         notice = notice._replace(hint="check its address; if it needs a key, add `--key` with '$NAME' or '!COMMAND'")
     raise ReconcileError(notice)
-
-
-def update_lists(editing: Editing, named: Sequence[Server]) -> list[dict[str, Json]]:
-    """Ask these afresh, and pin their answers. Returns the moves. A server that fails only gives a warning."""
-    context, trust, moves = editing.context_now(), _trust(editing), []
-    with editing.progress("Asking the model servers"):
-        keyed = [(server, model_servers.keys_for(server, editing.live, trust)) for server in named]
-        answers = model_servers.ask_with_keys(keyed, may_load=trust is Trust.FULL)
-    for server, answer in zip(named, answers, strict=True):
-        assert server.written
-        before = model_servers.current(server, context.locks)
-        if isinstance(answer, Notice):
-            editing.warnings.append(answer)
-            continue
-        after = server.chosen(answer.models)
-        if server.is_pinnable and not is_downloaded(pinning.lock_for(editing, server.written, server.lock_key)):
-            pinning.pin_models(editing, server, after)
-        elif model_servers.pin_of(server, context.locks) not in (None, after):
-            message = "its models have changed, but a pi.lock from git pins them"
-            editing.warnings.append(server.notice(message, "update them there"))
-            continue
-        listing.remember(server.list_name, server.url, answer)
-        if after != before:
-            move = {"address": "/".join(server.address), "after": summary(after), "taken": True}
-            moves.append(move if before is None else move | {"before": summary(before)})
-    return moves
-
-
-def pin_unpinned_lists(editing: Editing) -> None:
-    """Pin each at its last answer, so that a lock which `update` has begun is whole."""
-    context = editing.context_now()
-    for server in model_servers.declared_in(context.profile):
-        if server.is_pinnable and pinning.has_lock(editing) and model_servers.pin_of(server, context.locks) is None:
-            pinning.pin_models(editing, server, model_servers.current(server, context.locks))

@@ -28,6 +28,7 @@ from reconciler.profile.loading import PERSONAL_FILE, display_name
 from reconciler.report.view import PlanView
 from reconciler.secrets import redactor
 from reconciler.sections.context import Context
+from reconciler.sections.model_servers import Trust
 from reconciler.sections.registry import SECTIONS, compile_profile, ownership_of
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, failure, prefixes
@@ -77,6 +78,10 @@ class Editing:
     @property
     def profile(self) -> Profile:
         return self.loaded.profile
+
+    @property
+    def trust(self) -> Trust:
+        return Trust.DRY_RUN if self.how.dry_run else Trust.FULL
 
     @cached_property
     def context(self) -> Context:

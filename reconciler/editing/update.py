@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 from reconciler.documents.values import Json
-from reconciler.editing import moves, pinning, servers
+from reconciler.editing import moves, pinning
 from reconciler.editing.editor import address_named
 from reconciler.editing.edits import BOTH_CHANGED
 from reconciler.editing.files import is_downloaded
@@ -20,7 +19,9 @@ from reconciler.planning.review import HIDDEN_TEXT
 from reconciler.profile.lockfile import lock_key
 from reconciler.report.view import PlanView
 from reconciler.secrets.redactor import mask_text
-from reconciler.sections.model_servers import Server, declared_in
+from reconciler.sections import model_servers
+from reconciler.sections.model_servers import Server, Trust
+from reconciler.servers.listing import remember, summary
 from reconciler.system.errors import Address, Notice, ReconcileError, lies_in
 from reconciler.system.progress import silently
 
@@ -28,33 +29,27 @@ Refused = list[tuple[Move, list[Notice]]]
 _HOLD_BACK = (BOTH_CHANGED, HIDDEN_TEXT)
 
 
-class WantedUpdates(NamedTuple):
-    addresses: Sequence[str] = ()
-    latest: bool = False
-    verify: bool = True
-
-
-def update(wanted: WantedUpdates, editing: Editing) -> Planned:
+def update(editing: Editing, addresses: Sequence[str], *, latest: bool, verify: bool) -> Planned:
     """Each update that is held back is among the run's errors. A dry run proves nothing, since that runs code."""
     before = editing.declared_now()
     if before.context.errors:
         raise ReconcileError(*before.context.errors)
     tracked = tracked_by(editing)
-    chosen, chosen_servers = _named(tracked, _servers(before), wanted.addresses)
-    found = survey([each for each in chosen if each.floats or (wanted.latest and each.written)], editing.progress)
+    chosen, chosen_servers = _named(tracked, _servers(before), addresses)
+    found = survey([each for each in chosen if each.floats or (latest and each.written)], editing.progress)
     if found.errors:
         raise ReconcileError(*found.errors)
-    best_first = [move for answer in found.answers for move in moves.moves_for(*answer, latest=wanted.latest)]
-    if not wanted.addresses:
+    best_first = [move for answer in found.answers for move in moves.moves_for(*answer, latest=latest)]
+    if not addresses:
         best_first = [move for move in best_first if _policy_allows(editing, before.context.ownership.policy, move)]
     choices, refused = _with_trees(editing, chosen, best_first)
     taken = [choice[0] for choice in choices]
     _pin_the_rest(editing, tracked, taken)
-    lists = servers.update_lists(editing, chosen_servers)
+    lists = _update_lists(editing, chosen_servers)
     with editing.trying():  # If a file cannot take the updates, the user need not first wait for the slow proof.
         moves.make(editing, taken)
         editing.files.writes(editing.live, editing.selection)
-    if taken and wanted.verify and not editing.how.dry_run:
+    if taken and verify and not editing.how.dry_run:
         prover = Prover(editing, choices)
         prover.prove()
         taken, refused = prover.taken, refused + prover.refused
@@ -69,7 +64,7 @@ def _with_trees(editing: Editing, chosen: list[Tracked], best_first: list[Move])
     """Each thing's moves, in the profile's order. One whose dependencies npm cannot resolve is refused."""
     resolved, refused = [], Refused()
     for tracked in chosen:
-        progress = editing.progress if tracked.address[0] == "packages" else silently
+        progress = editing.progress if tracked.is_package else silently
         with progress(f"Resolving what {tracked.source} needs"):
             choice = []
             for move in (move for move in best_first if move.tracked is tracked):
@@ -89,7 +84,7 @@ def _plan_what_passes(
     while True:
         editing.files = unmoved.copy()
         moves.make(editing, taken)
-        servers.pin_unpinned_lists(editing)
+        _pin_unpinned_lists(editing)
         planned = editing.plan_for_edit(before, [*(move.tracked.address for move in taken), *also])
         with editing.progress("Looking at what is new"):
             planned = refusing_hidden_text(planned.reviewed(editing.reviewer))
@@ -109,7 +104,7 @@ def _brings(move: Move, address: Address, planned: Planned) -> bool:
 def _servers(declared: Declared) -> list[Server]:
     """Those that take effect here."""
     providers = {claim.address[:2] for claim in declared.claims if claim.wants_something}
-    return [each for each in declared_in(declared.context.profile) if each.address in providers]
+    return [each for each in model_servers.declared_in(declared.context.profile) if each.address in providers]
 
 
 def _named(tracked: list[Tracked], lists: list[Server], texts: Sequence[str]) -> tuple[list[Tracked], list[Server]]:
@@ -150,7 +145,7 @@ def _pin_the_rest(editing: Editing, tracked: list[Tracked], moving: list[Move]) 
         if version:
             pinning.pin(editing, written, version)
     moved = {move.tracked.address for move in moving}
-    staying = [each.written[0] for each in tracked if each.address[0] == "packages" and each.address not in moved]
+    staying = [each.written[0] for each in tracked if each.is_package and each.address not in moved]
     pinning.pin_missing_trees(editing, staying)  # `moves.make` does not see those of pi.local.yaml.
 
 
@@ -166,3 +161,37 @@ def _name_held_back(refused: Refused, view: PlanView) -> None:
 def _shown(move: Move, is_taken: bool) -> dict[str, Json]:
     entry = {"address": mask_text("/".join(move.tracked.address)), "before": move.tracked.current}
     return {key: value for key, value in entry.items() if value} | {"after": move.version, "taken": is_taken}
+
+
+def _update_lists(editing: Editing, named: Sequence[Server]) -> list[dict[str, Json]]:
+    """Ask these afresh, and pin their answers. Returns the moves. A server that fails only gives a warning."""
+    context, trust, moved = editing.context_now(), editing.trust, []
+    with editing.progress("Asking the model servers"):
+        keyed = [(server, model_servers.keys_for(server, editing.live, trust)) for server in named]
+        answers = model_servers.ask_with_keys(keyed, may_load=trust is Trust.FULL)
+    for server, answer in zip(named, answers, strict=True):
+        assert server.written
+        before = model_servers.current(server, context.locks)
+        if isinstance(answer, Notice):
+            editing.warnings.append(answer)
+            continue
+        after = server.chosen(answer.models)
+        if server.is_pinnable and not is_downloaded(pinning.lock_for(editing, server.written, server.lock_key)):
+            pinning.pin_models(editing, server, after)
+        elif model_servers.pin_of(server, context.locks) not in (None, after):
+            message = "its models have changed, but a pi.lock from git pins them"
+            editing.warnings.append(server.notice(message, "update them there"))
+            continue
+        remember(server.list_name, server.url, answer)
+        if after != before:
+            move = {"address": "/".join(server.address), "after": summary(after), "taken": True}
+            moved.append(move if before is None else move | {"before": summary(before)})
+    return moved
+
+
+def _pin_unpinned_lists(editing: Editing) -> None:
+    """Pin each at its last answer, so that a lock which `update` has begun is whole."""
+    context = editing.context_now()
+    for server in model_servers.declared_in(context.profile):
+        if server.is_pinnable and pinning.has_lock(editing) and model_servers.pin_of(server, context.locks) is None:
+            pinning.pin_models(editing, server, model_servers.current(server, context.locks))

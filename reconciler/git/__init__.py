@@ -17,6 +17,7 @@ from reconciler.git.command import (
     require,
     run,
     short,
+    top_of,
     unmerged_files,
 )
 from reconciler.git.remote import Remote, conflict_line, require_content

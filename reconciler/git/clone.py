@@ -46,7 +46,7 @@ class Clone:
     def __init__(self, tree: WorkTree) -> None:
         """Raises unless a branch is checked out, with nothing under way."""
         self.top, self.git_dir = tree.top, tree.git_dir or f"{tree.top}/.git"
-        self._named = [f"--git-dir={tree.git_dir}", f"--work-tree={tree.top}"] if tree.git_dir else []
+        self._named = tree.options
         if not os.path.isdir(self.git_dir):  # In a submodule or a second work tree it is a file that names the folder.
             self.git_dir = self._git("rev-parse", "--absolute-git-dir")
         for mark, name in _UNFINISHED.items():

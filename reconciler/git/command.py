@@ -93,6 +93,11 @@ def commit_of(folder: str, ref: str) -> str | None:
     return ask(folder, *arguments, GIT_ALLOW_PROTOCOL="none")
 
 
+def top_of(folder: str) -> str | None:
+    """The top of the work tree that a real path lies in. No git is run."""
+    return next((each for each in folders.upwards(folder) if os.path.exists(f"{each}/.git")), None)
+
+
 def is_tracked(path: str) -> bool:
     folder, name = os.path.split(os.path.realpath(path))
     return bool(ask(folder, "--literal-pathspecs", "ls-files", "--", name))

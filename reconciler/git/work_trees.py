@@ -2,11 +2,10 @@
 
 import glob
 import os
-import shutil
 from functools import cached_property
 from typing import NamedTuple
 
-from reconciler.git.command import ask, run
+from reconciler.git.command import ask
 from reconciler.system import folders
 
 # Where people, yadm and vcsh keep a repository whose work tree is the home folder.
@@ -33,10 +32,12 @@ class WorkTree(NamedTuple):
         longest_line = max(text.splitlines(), key=len)
         return self.git("grep", "--quiet", "--fixed-strings", *untracked, "-f", "-", stdin=longest_line) is not None
 
+    @property
+    def options(self) -> list[str]:
+        return [f"--git-dir={self.git_dir}", f"--work-tree={self.top}"] if self.git_dir else []
+
     def git(self, *arguments: str, stdin: str = "") -> str | None:
-        named = [f"--git-dir={self.git_dir}", f"--work-tree={self.top}"] if self.git_dir else []
-        finished = run(self.top, *named, *arguments, stdin=stdin) if shutil.which("git") else None
-        return finished.stdout.rstrip("\n") if finished and finished.returncode == 0 else None
+        return ask(self.top, *self.options, *arguments, stdin=stdin)
 
 
 class WorkTrees:

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 from reconciler import git
 from reconciler.profile.loading import display_name
-from reconciler.system import folders
 from reconciler.system.errors import Notice
 from reconciler.system.wording import listed
 
@@ -34,7 +33,7 @@ def ignored_by_git(paths: Iterable[str], profile: str = "") -> list[Notice]:
 def _rules_for(paths: list[str]) -> dict[str, str]:
     paths_by_top: dict[str, list[str]] = {}
     for path in paths:
-        if top := next((each for each in folders.upwards(path)[1:] if os.path.exists(f"{each}/.git")), None):
+        if top := git.top_of(os.path.dirname(path)):
             paths_by_top.setdefault(top, []).append(path)
     rules = {}
     for top, inside in paths_by_top.items():

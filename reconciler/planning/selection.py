@@ -211,5 +211,5 @@ def commit_of(selection: Selection) -> str | None:
     """The commit to name in the history: that of `--repo`, or that of the work tree around the profile."""
     if selection.repo:
         return selection.commit
-    around = folders.upwards(os.path.realpath(selection.files[0]))[1:]
-    return next((git.commit_of(folder, "HEAD") for folder in around if os.path.exists(f"{folder}/.git")), None)
+    top = git.top_of(os.path.dirname(os.path.realpath(selection.files[0])))
+    return top and git.commit_of(top, "HEAD")

@@ -51,7 +51,7 @@ class Spelling(NamedTuple):
     goes_with: str = ""  # A thing is removed with its namesake in that section.
 
     # Copies beside the profile.
-    glob: str = ""  # If the section's items are paths that may each match several things: the glob for them all.
+    has_globs: bool = False  # The section's items are paths that may each match several things.
     is_whole: Callable[[str], bool] = lambda _folder: True  # Whether a copied folder has the files that make it one.
     # The address and the value that declare a copy at this path. It raises where none can.
     declaration: Callable[[Context, Address, Copy, str], tuple[Address, Json]] = lambda _, at, _copy, path: (at, path)

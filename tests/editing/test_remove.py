@@ -225,3 +225,9 @@ def test_a_clear_error_changes_nothing(machine, address, code):
     result = machine.run("remove", "templates/review", address, "--json")
     assert (result.code, result.codes("errors")) == (2, [code])
     assert (snapshot(machine.folder), snapshot(machine.agent)) == before
+
+
+def test_a_line_of_a_policy_is_not_a_thing_to_remove(machine):
+    machine.declare(file="team.yaml", policy={"only": {"skills": ["team-*"]}})
+    machine.declare(extends="team.yaml", policy={"only": {"skills": ["mine"]}})
+    assert machine.run("remove", "policy/only", "--json").codes("errors") == ["unknown-address"]

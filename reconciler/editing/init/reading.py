@@ -1,16 +1,18 @@
-"""Capturing a whole machine, or the part of it that some addresses name."""
+"""Capturing a whole machine, or the part of it that some addresses name, and where its files go beside the profile."""
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from reconciler.capture.copies import FileReader, MachineReader
 from reconciler.capture.dotfiles import Dotfiles
 from reconciler.capture.json_values import ValueReader
-from reconciler.capture.tree import Capture, Copy, Withheld, walk
+from reconciler.capture.tree import Capture, CopiedFile, Copy, Withheld, walk
+from reconciler.disk import REAL
+from reconciler.documents.parsing import SIZE_LIMIT, decode
 from reconciler.documents.values import Json
-from reconciler.editing.init.arranging import choose_imports, use_dotfiles
 from reconciler.editing.init.proving import prove
+from reconciler.editing.init.writing import length_of
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Target
@@ -19,13 +21,15 @@ from reconciler.engine.store.state import State
 from reconciler.pi import files, locate
 from reconciler.pi.locate import Pi
 from reconciler.pi.secret_files import screen_for
+from reconciler.profile.imports import IMPORTABLE, read_import
 from reconciler.sections.addresses import ambiguous
 from reconciler.sections.project import SKIPPED
 from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
 from reconciler.system import folders
-from reconciler.system.errors import Address, Notice, ReconcileError, failure, lies_in
-from reconciler.system.wording import did_you_mean
+from reconciler.system.errors import Address, Notice, Origin, ReconcileError, failure, lies_in
+from reconciler.system.wording import did_you_mean, listed
 
+_LONG = 30  # lines of YAML
 PROJECT_SOURCES = "pi-sources"  # A repository may well have a `skills` or a `files` of its own.
 
 
@@ -91,8 +95,8 @@ def capture_machine(
         capture.move_copies_into(PROJECT_SOURCES)
     prove(capture, reader.live.target)
     if folder:
-        use_dotfiles(reader)
-        choose_imports(reader, folder)
+        _use_dotfiles(reader)
+        _choose_imports(reader, folder)
     for section in SECTIONS.values():
         section.spelling.name_gaps(reader)
     _name_home_paths(capture)
@@ -115,7 +119,85 @@ def _names_home(value: Json) -> bool:
     return bool(home) and isinstance(value, str) and bool(re.search(rf"(?<![\w.]){re.escape(home)}(?![\w.-])", value))
 
 
-def capture_part(target: Target, addresses: Sequence[str], included: Sequence[str] = ()) -> Capture:
+def _use_dotfiles(reader: MachineReader) -> None:
+    capture, dotfiles = reader.capture, reader.dotfiles
+    for address, copy in list(walk(capture.tree)):
+        place = dotfiles.place_of(copy) if isinstance(copy, Copy) else None
+        if place is None:
+            continue
+        if not _is_in_a_clone(reader, address, copy):
+            capture.remove(address)
+            continue
+        copy.contents = {place + path[len(copy.path) :]: content for path, content in copy.contents.items()}
+        copy.path, copy.is_in_place = place, True
+        if copy.below and not f"/{place}".endswith(f"/{copy.below}"):
+            # It has another name there, and only `files` can give a copy a name of its own.
+            capture.remove(address)
+            copy.below = ""
+            capture.put("files", reader.files.name_of(copy.origin), copy)
+    for address, copy in walk(capture.tree):
+        if isinstance(copy, Copy):
+            _warn_of_links_out(reader, address, copy)
+
+
+def _is_in_a_clone(reader: MachineReader, address: Address, copy: Copy) -> bool:
+    """A source that git ignores whole would stop every apply from a clone. One that it ignores in part is named."""
+    ignored = [file for file in map(copy.live_path, copy.contents) if reader.dotfiles.ignore(file)]
+    if not ignored:
+        return True
+    is_whole = len(ignored) == len(copy.contents)
+    what = listed(list(map(folders.contract_home, [copy.origin] if is_whole else ignored)), 1)
+    hint = "to take it along, add it with `git add --force`" + (", and declare it" if is_whole else "")
+    note = reader.capture.skip if is_whole else reader.capture.warn
+    note("git-ignored", address, f"git ignores {what}, so a clone will lack it", hint)
+    return not is_whole
+
+
+def _warn_of_links_out(reader: MachineReader, address: Address, copy: Copy) -> None:
+    """A link that is among the dotfiles already stays, and no copy takes its place."""
+    dotfiles = reader.dotfiles
+    if not dotfiles.top:
+        return
+    for path in copy.contents:
+        there = f"{dotfiles.folder}/{path}"
+        if os.path.exists(there) and not dotfiles.hold(there):
+            message = f"{path} leads out of this folder, to {folders.contract_home(os.path.realpath(there))}"
+            hint = "put that at the same path there, or move it in here"
+            reader.capture.warn("outside-link", address, message, hint)
+            return
+
+
+def _choose_imports(reader: MachineReader, folder: str) -> None:
+    """Import each of pi's files that lies among the dotfiles, and a copy of a long models.json."""
+    capture, dotfiles = reader.capture, reader.dotfiles
+    for file in IMPORTABLE:
+        origin = reader.live.path(file)
+        is_in_place = dotfiles.hold(origin) and not dotfiles.ignore(origin)
+        is_long = file == files.MODELS and length_of(capture, SECTION_OF_FILE[file]) > _LONG
+        path = dotfiles.relative(os.path.realpath(origin)) if is_in_place else file
+        is_free = is_in_place or (is_long and not os.path.lexists(f"{folder}/{path}"))
+        if is_free and path.lower().endswith(file) and (data := _data_if_it_travels(reader, file)):
+            capture.imports[file] = Copy(origin, path, {path: CopiedFile(data, False)}, path, is_in_place=is_in_place)
+
+
+def _data_if_it_travels(reader: MachineReader, file: str) -> bytes | None:
+    """Its content, if the file as it is says just what was captured from it, and holds no secret."""
+    capture, origin, parts = reader.capture, reader.live.path(file), IMPORTABLE[file]
+    try:
+        read_import(REAL, origin, file, Origin(file))
+    except ReconcileError:
+        return None
+    data = REAL.read(origin, SIZE_LIMIT) or b""
+    is_whole = not any(lies_in(notice.address, part) for notice in capture.skipped for part in parts)
+    # A path into the home folder is written with `~` in a profile, and one of our key files as its `fromEnv`.
+    names_this_machine = folders.home() in decode(data) or any(
+        address[-1] == "fromEnv" and lies_in(address, part) for address, _ in walk(capture.tree) for part in parts
+    )
+    is_safe = is_whole and not names_this_machine and not reader.values.screen.in_file(origin, data)
+    return data if is_safe and any(map(capture.has, parts)) else None
+
+
+def capture_part(target: Target, addresses: Sequence[str], included: Sequence[str]) -> Capture:
     patterns = list(map(Pattern, addresses))
     whole = capture_machine(target, list(filter(None, (target_of(target.root, each) for each in patterns))), included)
     chosen = {address for pattern in patterns for address in _readings(whole, pattern)}
@@ -170,13 +252,23 @@ def _readings(capture: Capture, pattern: Pattern) -> set[Address]:
         raise ReconcileError(ambiguous(pattern, readings))
     if readings:
         return readings
+    raise not_captured(capture, pattern, found, "that can be captured here")
+
+
+def not_captured(capture: Capture, pattern: Pattern, known: Collection[Address], where: str) -> ReconcileError:
+    """For an address that names none of the `known` ones: why the capture left it out, or what may have been meant."""
     dropped = [notice for notice in capture.warnings if notice.code == "dropped-by-pi"]
-    reasons = [notice for notice in capture.skipped + dropped if pattern.covers(notice.address)]
-    reasons += [notice for notice in capture.skipped if notice.address[1:] and pattern.lies_below(notice.address)]
-    if reasons:
-        raise ReconcileError(*reasons)
-    hint = did_you_mean(pattern.text, map("/".join, found))
-    raise failure("unknown-address", f"`{pattern.text}` matches nothing that can be captured here", hint=hint)
+    reasons = [notice for notice in capture.skipped if is_about(pattern, notice)]
+    if reasons := reasons + [notice for notice in dropped if pattern.covers(notice.address)]:
+        return ReconcileError(*reasons)
+    hint = did_you_mean(pattern.text, map("/".join, known))
+    if namesakes := sorted({"/".join(address[:2]) for address in known if address[1:2] == (pattern.text,)}):
+        hint = f"name it with its section: {', '.join(namesakes)}"
+    return failure("unknown-address", f"`{pattern.text}` matches nothing {where}", hint=hint)
+
+
+def is_about(pattern: Pattern, notice: Notice) -> bool:
+    return pattern.covers(notice.address) or (len(notice.address) > 1 and pattern.lies_below(notice.address))
 
 
 def _only(value: Json, chosen: set[Address], address: Address) -> Json:

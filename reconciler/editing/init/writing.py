@@ -93,7 +93,7 @@ def fragment_text(capture: Capture) -> str:
     lines: list[str] = []
     for name in filter(capture.tree.__contains__, _COMMENTS):
         value = spelt(capture.tree[name], (name,))
-        if SECTIONS[name].spelling.glob:  # The parts of one tree have the same item.
+        if SECTIONS[name].spelling.has_globs:  # The parts of one tree have the same item.
             value = [item for index, item in enumerate(value) if item not in value[:index]]
         lines += _lines(name, value)
     if modes := _modes(capture, capture.defaults):

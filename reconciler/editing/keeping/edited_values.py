@@ -4,7 +4,7 @@ from collections import Counter
 from functools import cached_property
 
 from reconciler.capture.copies import MachineReader
-from reconciler.capture.json_values import SecretPlaces
+from reconciler.capture.json_values import ANYWHERE
 from reconciler.capture.tree import Withheld, is_declared
 from reconciler.documents.edits import Delete, Set
 from reconciler.documents.values import MISSING, Json, KeyPath, lookup, same
@@ -61,7 +61,7 @@ class ValueKeeper:
         if edit.claim.traits.secret:
             return Withheld(None)
         if section.spelling.copies_files or not section.spelling.capture:  # It is a value in another program's file.
-            return self.reader.values.screened(edit.here, edit.address, SecretPlaces(lambda _address: True))
+            return self.reader.values.screened(edit.here, edit.address, ANYWHERE)
         if section.name not in self._captured:
             self._captured.add(section.name)
             section.spelling.capture(self.reader)

@@ -12,12 +12,11 @@ from reconciler.documents.edits import Append, Set
 from reconciler.documents.values import Json, as_map
 from reconciler.editing.editor import declare
 from reconciler.editing.edits import Findings, Outcome, Wishes
-from reconciler.editing.init.reading import capture_machine, target_of
+from reconciler.editing.init.reading import capture_machine, is_about, not_captured, target_of
 from reconciler.editing.keeping.edited_values import address_text
 from reconciler.editing.session import Editing
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claims import Mode
-from reconciler.engine.model.ownership import Pattern
 from reconciler.planning.undeclared import Coverage, undeclared
 from reconciler.profile.layers import Layer, Profile
 from reconciler.profile.loading import display_name
@@ -27,7 +26,6 @@ from reconciler.sections.resources.selection import is_excluded
 from reconciler.sections.resources.sources import is_glob
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, ReconcileError, failure, prefixes
-from reconciler.system.wording import did_you_mean
 
 
 class NewThings:
@@ -90,19 +88,12 @@ class NewThings:
         )
 
     def _check_names(self, capture: Capture) -> None:
-        captured = {address for address, _ in walk(capture.tree)}
+        found = dict(walk(capture.tree))
+        known = self.known.union(found)
         for pattern in self.wishes.named:
-            is_in_a_copy = any(pattern.lies_below(at) for at, value in walk(capture.tree) if isinstance(value, Copy))
-            if pattern.text in SECTIONS or reading_among(pattern, self.known | captured) or is_in_a_copy:
-                continue
-            if reasons := [notice for notice in capture.skipped if _is_about(pattern, notice)]:
-                raise ReconcileError(*reasons)
-            known = self.known | captured
-            namesakes = sorted({"/".join(address[:2]) for address in known if address[1:2] == (pattern.text,)})
-            hint = did_you_mean(pattern.text, map("/".join, known))
-            if namesakes:
-                hint = f"name it with its section: {', '.join(namesakes)}"
-            raise failure("unknown-address", f"`{pattern.text}` matches nothing here or in the profile", hint=hint)
+            is_in_a_copy = any(pattern.lies_below(at) for at, value in found.items() if isinstance(value, Copy))
+            if not (pattern.text in SECTIONS or reading_among(pattern, known) or is_in_a_copy):
+                raise not_captured(capture, pattern, known, "here or in the profile")
 
     def _wanted_in(self, holder: Json, outer: Address) -> Iterator[tuple[Address, Json]]:
         """Each widest address that is asked for and of which nothing is declared."""
@@ -151,7 +142,7 @@ class NewThings:
             else:
                 self._write(address, copy, destination)
                 declarations[address] = declaration
-        matched = self._targets_now({address[0] for address in declarations if SECTIONS[address[0]].spelling.glob})
+        matched = self._targets_now({address[0] for address in declarations if SECTIONS[address[0]].spelling.has_globs})
         for address, declaration in declarations.items():
             if copies[address].origin not in matched:
                 declare(self.editing, *declaration)
@@ -165,7 +156,9 @@ class NewThings:
         if os.path.lexists(destination) and not copy.is_in_place:
             message = f"the profile's folder has {display_name(destination)} already, and does not use it"
             raise failure("not-kept", message, hint="declare that with `reconcile add`, or move it away")
-        if SECTIONS[section].spelling.glob:  # An exclusion may be a glob, so it is tried as if the files were there.
+        if SECTIONS[
+            section
+        ].spelling.has_globs:  # An exclusion may be a glob, so it is tried as if the files were there.
             context, destination = self.planned.context, os.path.normpath(destination)
             paths = (os.path.realpath(destination + path[len(copy.path) :]) for path in copy.contents)
             disk = Overlay.with_files(context.disk, dict.fromkeys(paths, (b"", 0o644)))
@@ -204,12 +197,8 @@ class NewThings:
         address = notice.address
         if any(map(self.declared.has, prefixes(address))):
             return False
-        is_asked_for = self.wishes.asks_for_new(address) or any(_is_about(each, notice) for each in self.wishes.named)
+        is_asked_for = self.wishes.asks_for_new(address) or any(is_about(each, notice) for each in self.wishes.named)
         return is_asked_for and address not in self.settled
-
-
-def _is_about(pattern: Pattern, notice: Notice) -> bool:
-    return pattern.covers(notice.address) or (len(notice.address) > 1 and pattern.lies_below(notice.address))
 
 
 def _place_for(disk: Disk, address: Address, copy: Copy, layer: Layer) -> str:

@@ -222,7 +222,7 @@ def _section_for(kind: ResourceKind) -> Section:
             partial(capture, kind),
             copies_files=True,
             is_list=at_the_top,
-            glob=f"{kind.folder}/*{kind.suffix}",
+            has_globs=True,
             comment="Paths are relative to this file." if kind is SKILLS else "",
             is_whole=partial(trees.is_one_resource, REAL, kind),
             name_of_item=lambda _context, _folder, _item: None,
