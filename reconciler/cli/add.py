@@ -7,9 +7,9 @@ import click
 from reconciler import git
 from reconciler.cli import editing, options
 from reconciler.cli.plans import Flags
-from reconciler.editing.add import Step, add, add_source
-from reconciler.editing.add_claude import add_claude
-from reconciler.editing.servers import add_provider
+from reconciler.editing.adding.claude import add_claude
+from reconciler.editing.adding.providers import add_provider
+from reconciler.editing.adding.run import Step, add, add_source
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.report.text import Styled
 from reconciler.report.things import Entry

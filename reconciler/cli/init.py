@@ -103,7 +103,7 @@ def _write(target: Target, folder: str, included: tuple[str, ...], as_json: bool
 
 def _write_with_claude(target: Target, folder: str, included: tuple[str, ...], as_json: bool) -> None:
     """A profile that is there already gets what has changed in Claude Code."""
-    from reconciler.editing.add_claude import import_into
+    from reconciler.editing.adding.claude import import_into
 
     claude.require_setup(target.project)
     profile = os.path.join(folder, DEFAULT_FILE)

@@ -9,7 +9,7 @@ from reconciler.cli import options, output
 from reconciler.report.things import Entry
 from reconciler.secrets.redactor import mask_text
 from reconciler.system import folders
-from reconciler.workflows.show import show, take_inventory
+from reconciler.workflows.listing import show, take_inventory
 
 
 @click.command("show")

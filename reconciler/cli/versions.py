@@ -8,10 +8,10 @@ import click
 from reconciler import git
 from reconciler.cli import editing, options, output
 from reconciler.cli.plans import Flags
-from reconciler.editing.outdated import Releases, Tracked, survey, tracked_by, tracked_servers
 from reconciler.editing.pinning import save_lock
 from reconciler.editing.session import Editing, How
-from reconciler.editing.update import update
+from reconciler.editing.updating.outdated import Releases, Tracked, survey, tracked_by, tracked_servers
+from reconciler.editing.updating.run import update
 from reconciler.engine.machine.fence import disk_for
 from reconciler.engine.machine.live import Live
 from reconciler.engine.store.project_state import state_of

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from reconciler.disk import REAL
-from reconciler.editing.sources import PackageToAdd, Repository, read_source
+from reconciler.editing.adding.sources import PackageToAdd, Repository, read_source
 from reconciler.engine.installers import INSTALLERS
 from reconciler.engine.model.location import Kind
 from tests.packages.support import BROKEN, QUICK, commands, extension, head_of, package, version_of

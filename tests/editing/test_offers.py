@@ -5,8 +5,8 @@ import json
 import pytest
 
 from reconciler.disk import REAL
-from reconciler.editing.outdated import of_git
-from reconciler.editing.sources import kind_at
+from reconciler.editing.adding.sources import kind_at
+from reconciler.editing.updating.outdated import of_git
 from reconciler.sections.resources.offers import Offer
 from reconciler.system.errors import ReconcileError
 from tests.editing.test_add import URL, add, declared, installed, skills

@@ -3,7 +3,7 @@
 import json
 import threading
 
-from reconciler.editing.outdated import Releases, Tracked, survey
+from reconciler.editing.updating.outdated import Releases, Tracked, survey
 from reconciler.pi import facts
 from reconciler.system.progress import silently
 from tests.packages.support import BROKEN, QUICK, commands, package, version_of

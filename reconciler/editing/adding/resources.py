@@ -12,10 +12,10 @@ from reconciler.disk import Disk
 from reconciler.documents.edits import Append, Delete
 from reconciler.documents.values import Json
 from reconciler.documents.yaml_text import Node
-from reconciler.editing.add_claude import add_claude
+from reconciler.editing.adding.claude import add_claude
+from reconciler.editing.adding.sources import Added, Local, Repository, kind_at, spelt_for, warn_if_outside
 from reconciler.editing.files import is_downloaded
 from reconciler.editing.session import Editing
-from reconciler.editing.sources import Added, Local, Repository, kind_at, spelt_for, warn_if_outside
 from reconciler.pi import discovery
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.resource_kinds import KINDS, SKILLS, Candidate, ResourceKind

@@ -5,9 +5,9 @@ import time
 
 from reconciler.documents.values import Json, as_map
 from reconciler.editing import pinning
+from reconciler.editing.adding.sources import Added
 from reconciler.editing.editor import declare
 from reconciler.editing.session import Editing
-from reconciler.editing.sources import Added
 from reconciler.pi import files
 from reconciler.pi.secret_files import readable
 from reconciler.secrets import detect

@@ -15,10 +15,10 @@ from reconciler.documents.edits import Append, Comment, Delete, Set
 from reconciler.documents.values import MISSING, Json, KeyPath, as_map, carry, lookup, same
 from reconciler.documents.values import Path as Keys
 from reconciler.editing import pinning
-from reconciler.editing.add_packages import add_package
+from reconciler.editing.adding.packages import add_package
+from reconciler.editing.adding.sources import Added, PackageToAdd
 from reconciler.editing.edits import BOTH_CHANGED
 from reconciler.editing.session import Declared, Editing
-from reconciler.editing.sources import Added, PackageToAdd
 from reconciler.engine.machine.fence import require_writable
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.contents import digest_of

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from functools import partial
 
 from reconciler.documents.values import Json
-from reconciler.editing import moves, pinning
+from reconciler.editing import pinning
 from reconciler.editing.editor import address_named
 from reconciler.editing.edits import BOTH_CHANGED
 from reconciler.editing.files import is_downloaded
-from reconciler.editing.moves import Move, Prover
-from reconciler.editing.outdated import Tracked, survey, tracked_by
 from reconciler.editing.run import refusing_hidden_text
 from reconciler.editing.session import Declared, Editing
+from reconciler.editing.updating import moves
+from reconciler.editing.updating.moves import Move, Prover
+from reconciler.editing.updating.outdated import Tracked, survey, tracked_by
 from reconciler.engine.model.ownership import ABOVE_ALL, POLICY_CODE, Policy
 from reconciler.planning.lock import resolve, version_here
 from reconciler.planning.planned import Planned

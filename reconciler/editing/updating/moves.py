@@ -10,8 +10,8 @@ from reconciler.documents.edits import Set
 from reconciler.editing import pinning
 from reconciler.editing.editor import declare
 from reconciler.editing.files import is_downloaded
-from reconciler.editing.outdated import Releases, Tracked
 from reconciler.editing.session import Editing
+from reconciler.editing.updating.outdated import Releases, Tracked
 from reconciler.engine.model.ownership import Subset
 from reconciler.pi.install.trees import Tree, releases
 from reconciler.pi.resource_kinds import SKILLS

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from reconciler.capture.claude.reading import is_plugin
 from reconciler.documents.edits import Delete
 from reconciler.editing import pinning
-from reconciler.editing.add_claude import add_claude
-from reconciler.editing.add_packages import add_package
-from reconciler.editing.add_resources import add_local, add_repository
+from reconciler.editing.adding.claude import add_claude
+from reconciler.editing.adding.packages import add_package
+from reconciler.editing.adding.resources import add_local, add_repository
+from reconciler.editing.adding.sources import Added, PackageToAdd, Repository, read_source
 from reconciler.editing.files import is_downloaded
 from reconciler.editing.run import refusing_hidden_text
 from reconciler.editing.session import Editing
-from reconciler.editing.sources import Added, PackageToAdd, Repository, read_source
 from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.ownership import Pattern
 from reconciler.pi.resource_kinds import SKILLS, ResourceKind

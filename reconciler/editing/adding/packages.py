@@ -3,9 +3,9 @@
 from reconciler import git
 from reconciler.documents.yaml_text import Node
 from reconciler.editing import pinning
+from reconciler.editing.adding.sources import Added, PackageToAdd, spelt_for, warn_if_outside
 from reconciler.editing.editor import declare
 from reconciler.editing.session import Editing
-from reconciler.editing.sources import Added, PackageToAdd, spelt_for, warn_if_outside
 from reconciler.engine.model.claim_values import PackageState
 from reconciler.pi.install import npm
 from reconciler.pi.install.trees import as_text, can_have_one
