@@ -175,8 +175,7 @@ def test_make_demo_and_an_install_from_a_git_url(machine, offline_pip):
             write(clone / name, (tools.ROOT / name).read_bytes())
     commit_all(clone)
     tools.real_pi(tools.NEW_PI)
-    (clone / ".sandbox/data").mkdir(parents=True)
-    (clone / ".sandbox/data/pi-reconciler").symlink_to(tools.DATA)
+    tools.lend_releases(clone / ".sandbox/data/pi-reconciler")
     env = os.environ | {"HOME": str(machine.home / "user")}
 
     def run(*command):

@@ -242,9 +242,7 @@ def test_an_editor_is_asked_over_acp(machine, work, llm, new_pi):
 
 
 def test_verify_confirms_each_hook_and_runs_none(machine, new_pi):
-    downloads = machine.home / ".cache/pi-reconciler/verify"
-    downloads.parent.mkdir(parents=True)
-    downloads.symlink_to(tools.DATA)
+    tools.lend_releases(machine.home / ".cache/pi-reconciler/verify")
     marks = {"command": f"touch {machine.home}/ran"}
     hooks = {event: {"event": event, **marks} for event in ("SessionStart", "SessionEnd")}
     machine.apply(runHooks=True, hooks=hooks | {"odd": {"event": "PreToolUse", "matcher": "*.py", **marks}})

@@ -231,6 +231,19 @@ def test_hooks_keep_their_names_and_a_lost_plugin_holds_back_only_plugins(machin
     assert "extensions" not in profile(machine.folder / "plain")
 
 
+def test_a_new_hook_does_not_take_the_name_of_one_in_another_file_of_its_plugin(machine):
+    def stop(word):
+        return {"Stop": [{"hooks": [{"type": "command", "command": f"echo {word}"}]}]}
+
+    machine.declare()
+    write(machine.folder / "kit/.claude-plugin/plugin.json", {"name": "kit", "hooks": stop("old")})
+    assert machine.run("add", "./kit").code == 0
+    write(machine.folder / "kit/hooks/hooks.json", {"hooks": stop("new")})
+    assert machine.run("add", "./kit").code == 0
+    commands = {name: hook["command"] for name, hook in profile(machine.folder)["hooks"].items()}
+    assert commands == {"kit-stop": "echo old", "kit-stop-2": "echo new"}
+
+
 def test_what_is_in_the_way_holds_back_only_itself(machine, claude, monkeypatch):
     moved = claude.rename(machine.home / "elsewhere")
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(moved))

@@ -14,5 +14,4 @@ def downloads(real_tools, home):
     """The releases of pi are in the cache already, as after a first verify."""
     for version in (tools.OLD_PI, tools.NEW_PI):
         tools.real_pi(version)
-    (home / ".cache/pi-reconciler").mkdir(parents=True)
-    (home / ".cache/pi-reconciler/verify").symlink_to(tools.DATA)
+    tools.lend_releases(home / ".cache/pi-reconciler/verify")

@@ -82,9 +82,8 @@ def test_a_pull_request_to_the_example(config, home, comments, offline_pip):
     assert [job.use(**{name: odd}).code for name in ("command", "strict")] == [2, 2]
     assert not (config / "pwned").exists()
 
-    (home / ".local/share").mkdir(parents=True)
     tools.real_pi(tools.NEW_PI)
-    (home / ".local/share/pi-reconciler").symlink_to(tools.DATA)
+    tools.lend_releases(home / ".local/share/pi-reconciler")
     verified = job.use(**uses_in("verify")[0])
     assert verified.code == 0 and "Verified on pi 1.11.0" in verified.text, verified.text
 

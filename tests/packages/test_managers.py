@@ -73,8 +73,7 @@ def test_lookups_and_installs_go_to_the_registry_of_the_store(manager, machine, 
 
 def test_verify_installs_from_the_registry_of_the_store(machine, registry, new_pi, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(machine.home / "data"))
-    (machine.home / "data").mkdir()
-    (machine.home / "data/pi-reconciler").symlink_to(tools.DATA)
+    tools.lend_releases(machine.home / "data/pi-reconciler")
     with Registry() as private:
         private.publish("@inner/kit", "2.1.0", package("kit"))
         machine.put("npm/.npmrc", f"@inner:registry={private.url}/\n")

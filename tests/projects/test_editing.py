@@ -46,8 +46,7 @@ def test_in_a_subfolder_the_hints_lead_to_the_project(project):
 
 def test_add_update_and_remove(project, registry):
     tools.real_pi(tools.NEW_PI)
-    (project.home / ".cache/pi-reconciler").mkdir(parents=True)
-    (project.home / ".cache/pi-reconciler/verify").symlink_to(tools.DATA)
+    tools.lend_releases(project.home / ".cache/pi-reconciler/verify")
     forge = Forge(project.home / "forge")
     forge.push("skills", {"skills/review/SKILL.md": skill_text("review", "Old.")})
     registry.publish("kit", "1.0.0", {"prompts/a.md": "A."})

@@ -61,8 +61,7 @@ def test_pi_sees_all_that_is_declared_and_the_home_folder_is_unchanged(project, 
 @pytest.mark.parametrize("version", [tools.OLD_PI, tools.NEW_PI])
 def test_verify_proves_a_project_in_a_copy(project, registry, version):
     tools.real_pi(version)
-    (project.home / ".cache/pi-reconciler").mkdir(parents=True)
-    (project.home / ".cache/pi-reconciler/verify").symlink_to(tools.DATA)
+    tools.lend_releases(project.home / ".cache/pi-reconciler/verify")
     declare_team_setup(project, registry, version)
     if version == tools.NEW_PI:  # One release gets a project that is applied already, and a skill that is switched off.
         project.apply()

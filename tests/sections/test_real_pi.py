@@ -34,8 +34,7 @@ def downloaded(real_tools, home):
     """Both releases are already in the user's data directory."""
     for version in (tools.OLD_PI, tools.NEW_PI):
         tools.real_pi(version)
-    (home / ".local/share").mkdir(parents=True)
-    (home / ".local/share/pi-reconciler").symlink_to(tools.DATA)
+    tools.lend_releases(home / ".local/share/pi-reconciler")
 
 
 def test_the_starter_gives_a_pinned_pi_that_sees_everything(machine, downloaded):

@@ -96,9 +96,7 @@ def test_every_command_covers_a_section_that_is_added_as_the_manual_says(machine
         assert result.code == 0, result.text
         return result.json
 
-    downloads = machine.home / ".cache/pi-reconciler/verify"
-    downloads.parent.mkdir(parents=True)
-    downloads.symlink_to(tools.DATA)
+    tools.lend_releases(machine.home / ".cache/pi-reconciler/verify")
     machine.put("snippets.json", {"mine": ""})
     machine.declare(snippets={"greet": "Hello."})
     assert ask()["runningPiNeeds"] == "reload"

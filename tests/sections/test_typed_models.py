@@ -102,8 +102,7 @@ def test_what_pi_would_misread_is_named(machine, sections, words):
 
 def test_real_pi_takes_them_and_a_local_servers_default_is_unchecked(machine, new_pi, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(machine.home / "data"))
-    (machine.home / "data").mkdir()
-    (machine.home / "data/pi-reconciler").symlink_to(tools.DATA)
+    tools.lend_releases(machine.home / "data/pi-reconciler")
     renamed = {"imageModelOverrides": {"google/gemini-2.5-flash-image": {"name": "Quick"}}}
     machine.apply("--strict", providers=rack("duo", JUDGE, PAINTER) | {"openrouter": renamed})
     assert machine.run("doctor").code == 0

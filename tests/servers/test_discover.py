@@ -307,7 +307,7 @@ def test_verify_confirms_the_last_answer(machine, server, new_pi, monkeypatch):
     server.as_gateway("a")
     machine.apply(providers=local(server.url, apiKey="$KEY"), models={"default": "local/a"})
     monkeypatch.delenv("KEY")
-    (machine.home / ".cache/pi-reconciler/verify").symlink_to(tools.DATA)  # As after a first verify.
+    tools.lend_releases(machine.home / ".cache/pi-reconciler/verify")  # As after a first verify.
     server.requests.clear()
     checks = {each["address"]: each["status"] for each in machine.run("verify", "--json").json["checks"]}
     assert checks["providers/local/models/a"] == checks["models/default"] == "confirmed"

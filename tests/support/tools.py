@@ -58,6 +58,12 @@ def real_pi(version):
     return path
 
 
+def lend_releases(folder):
+    """Make a home's data directory, or its cache for `verify`, hold the releases of pi that are fetched already."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    folder.symlink_to(DATA)
+
+
 def node_bin():
     """The folder of a Node that is new enough for pi."""
     real_pi(NEW_PI)

@@ -379,8 +379,7 @@ def test_an_install_script_runs_for_each_setup(machine, registry, new_pi):
 
 
 def test_verify_proves_each_setup(machine, new_pi):
-    (machine.home / ".local/share").mkdir(parents=True)
-    (machine.home / ".local/share/pi-reconciler").symlink_to(tools.DATA)
+    tools.lend_releases(machine.home / ".local/share/pi-reconciler")
     machine.skill("ticket")
     machine.declare(setups={"work": {"skills": ["skills/ticket"]}})
     result = machine.run("verify", "--json")

@@ -18,9 +18,7 @@ def downloads(real_tools, home):
     """The releases are in the cache already, as after a first verify."""
     for version in (tools.OLD_PI, tools.NEW_PI):
         tools.real_pi(version)
-    cache = home / ".cache" / "pi-reconciler"
-    cache.mkdir(parents=True)
-    (cache / "verify").symlink_to(tools.DATA)
+    tools.lend_releases(home / ".cache/pi-reconciler/verify")
 
 
 def statuses(result):

@@ -271,8 +271,7 @@ def assert_silent(machine, *commands):
 
 
 def test_no_secret_comes_out_of_any_view_or_of_verify(machine, new_pi, monkeypatch):
-    (machine.home / ".cache/pi-reconciler").mkdir(parents=True)
-    (machine.home / ".cache/pi-reconciler/verify").symlink_to(tools.DATA)
+    tools.lend_releases(machine.home / ".cache/pi-reconciler/verify")
     for name in ("FROM_ENV", "BY_NAME", "MERGED"):
         monkeypatch.setenv(name, canary(name.lower()))
     write(machine.home / "plain.json", json.dumps({"value": canary("file")}))
