@@ -54,8 +54,12 @@ def skill_files(
     Other Markdown files count directly in it if `loose`, and in its subfolders if `loose_below`.
     """
 
+    def is_spelt_right(folder: str) -> bool:
+        """pi looks for the name in the folder's listing, so it misses a `skill.md` that the disk would open."""
+        return not folders.MAY_IGNORE_CASE or any(entry.name == SKILL_FILE for entry in visible_entries(disk, folder))
+
     def walk(folder: str, above: tuple[str, ...]) -> Iterator[str]:
-        if disk.is_file(own := f"{folder}/{SKILL_FILE}"):
+        if disk.is_file(own := f"{folder}/{SKILL_FILE}") and is_spelt_right(folder):
             yield own
             if not (ignore_files and ignore_files.hiding(own)):
                 return

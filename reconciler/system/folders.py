@@ -1,8 +1,10 @@
 """Where things live. Only `os` is imported, because `status` and the guard hook cannot afford more."""
 
 import os
+import sys
 
 ON_WINDOWS = os.name == "nt"  # There a path is spelt `C:/Users/me`; see windows_imports.py.
+MAY_IGNORE_CASE = sys.platform != "linux"  # as the usual disks of Windows and macOS do
 SCRIPT_ENDING = ".cmd" if ON_WINDOWS else ""
 RUNNABLE = 0o644 if ON_WINDOWS else 0o755  # the mode of a script
 _APP = "pi-reconciler"

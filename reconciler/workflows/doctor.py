@@ -284,14 +284,14 @@ def key_files(setup: Setup, ledger: Ledger) -> list[Finding]:
             is_ours = folders.is_within(path, folders.state_dir())
             fix = "export its variable and run `reconcile`" if is_ours else "put the key in that file"
             findings.append(Finding("key files", FAULT, f"{short} is missing or empty", fix))
-        elif mode := _loose_mode(path):
-            message = f"{short} has mode {mode:o}, which lets others at it"
+        elif _lets_others_in(path):
+            message = f"{short} is open to other users"
             findings.append(Finding("key files", FAULT, message, _how_to_make_private(path)))
     for file in (files.MODELS, files.MCP):
         path = f"{agent_dir}/{file}"
         keys = [text for place, text in texts[file] if is_secret_name(place[-1])]
-        if any(map(detect.is_literal_secret, keys)) and (mode := _loose_mode(path)):
-            message = f"{file} holds a key and has mode {mode:o}"
+        if any(map(detect.is_literal_secret, keys)) and _lets_others_in(path):
+            message = f"{file} holds a key, and is open to other users"
             findings.append(Finding("key files", WARNING, message, _how_to_make_private(path)))
     present = sum(map(os.path.exists, set(paths)))
     return findings or [Finding("key files", OK, f"{present} found, all private" if present else "there are none")]
@@ -303,11 +303,11 @@ def _how_to_make_private(path: str) -> str:
     return f"chmod 600 {_typed(path)}"
 
 
-def _loose_mode(path: str) -> int | None:
+def _lets_others_in(path: str) -> bool:
     mode = os.stat(path).st_mode & 0o777 if os.path.isfile(path) else 0
     if mode and folders.ON_WINDOWS:  # Only an open file tells of its access list.
         mode = (REAL.read_with_mode(path) or (b"", 0))[1]
-    return mode if mode & 0o077 else None
+    return bool(mode & 0o077)
 
 
 def locks(agent_dir: str) -> list[Finding]:

@@ -6,6 +6,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from tests.support.tools import ROOT
+
 
 @pytest.mark.parametrize(
     ("names", "said"),
@@ -91,3 +93,10 @@ def test_the_task_holds_a_users_text_where_task_scheduler_cannot_expand_it(machi
     assert not {"%", "$"} & set(arguments)
     orders = arguments.split(" ", 3)[3][1:-1].replace('\\"', '"').replace('\\\\"', '\\"')
     assert any(word.endswith('<%PATH% & "$(Arg0)">') for word in json.loads(orders)[0])
+
+
+def test_each_test_in_the_list_for_windows_is_still_there():
+    for line in (ROOT / "tests/windows/portable.txt").read_text().splitlines():
+        path, _, name = line.removeprefix("--deselect=").partition("::")
+        if path.startswith("tests/"):
+            assert (ROOT / path).exists() and (not name or f"def {name}(" in (ROOT / path).read_text("utf-8")), line

@@ -203,7 +203,7 @@ def test_doctor_names_each_fault_with_its_fix(machine, new_pi):
         ("keybindings.json", "trailing comma", "by hand"),
         ("variables", "UNSET_KEY is not set", "export UNSET_KEY"),
         ("key files", "~/gone is missing", "put the key"),
-        ("key files", "mode 644", "chmod 600 ~/'my key'"),
+        ("key files", "open to other users", "chmod 600 ~/'my key'"),
         ("locks", "is stale", "rmdir ~/.pi/agent/settings.json.lock"),
         ("locks", "is a file", "rm ~/.pi/agent/trust.json.lock"),
         ("packages", "npm:absent", "pi install"),
