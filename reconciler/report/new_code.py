@@ -94,15 +94,16 @@ def new_code(changes: Iterable[Entry], library: Library) -> dict[str, list[str]]
         elif lines_left <= 0:
             lines = ["(not shown: too much code comes before it)"]
         else:
-            lines = first_lines(["+" + clipped(line, _LONGEST_LINE) for line in masked_lines(text)], _LINES_OF_A_FILE)
+            lines = ["+" + clipped(line, _LONGEST_LINE) for line in masked_lines(text, change["file"])]
+            lines = first_lines(lines, _LINES_OF_A_FILE)
         lines_left -= len(lines)
         shown[change["address"]] = lines
     return shown
 
 
-def masked_lines(text: str) -> list[str]:
+def masked_lines(text: str, file: str) -> list[str]:
     """Unicode tags are escaped, since no terminal or browser shows them."""
-    shown = re.sub("[\U000e0000-\U000e007f]", lambda tag: ascii(tag[0]).strip("'"), mask_file_text(text))
+    shown = re.sub("[\U000e0000-\U000e007f]", lambda tag: ascii(tag[0]).strip("'"), mask_file_text(text, file))
     return shown.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
 
 
@@ -115,7 +116,7 @@ def changed_text(packages: Iterable[PackageNews]) -> Iterator[tuple[str, list[st
             if is_secret_file(name) or any(len(side) > TEXT_LIMIT or b"\0" in side for side in sides):
                 lines = ["(not shown: it is binary, very large or named like a secret)"]
             else:
-                lines = list(unified_diff(*(masked_lines(decode(side)) for side in sides)))
+                lines = list(unified_diff(*(masked_lines(decode(side), name) for side in sides)))
             yield "/".join((*news.address, name)), lines or ["(only line ends or hidden values differ)"]
 
 

@@ -264,7 +264,7 @@ def _diff(change: Change, library: Library | None) -> str:
         return ""
     from reconciler.report.diffs import unified_diff
 
-    lines = list(unified_diff(*map(masked_lines, texts)))
+    lines = list(unified_diff(*(masked_lines(text, change.location.file) for text in texts)))
     return "\n".join(lines) or ("(only line ends or hidden values differ)" if texts[0] != texts[1] else "")
 
 

@@ -1,61 +1,160 @@
-"""Secrets that no name is assigned to: an argument of a call or a command, or a word in a sentence.
+"""Secrets that no name is assigned to: an argument of a call or a command, an item of a list, a word in a sentence.
 
-No syntax is known here. A word needs the form of a key or a password, and nothing just before it may call it public.
-The more other things share that form, the more plainly its line must speak of logging in.
+A word needs the form of a key or a password, and the nearest word that says anything is its label. The more other
+things share that form, the closer and plainer the label must be.
 """
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from reconciler.secrets import detect, names
 from reconciler.secrets.names import Says
+from reconciler.secrets.scan import Sign, Suspect
+
+_Label = tuple[Says, int]  # What it says, and how many words away it stands.
 
 _REACH = 120  # How far a word's line is read, to each side.
-# A whole word with a digit in it, and so no part of a URL, a path or a longer name.
-_WORD = r"""(?<![^\s"'`(=:%,])(?=[^\s\d]{0,60}+\d)[A-Za-z0-9][\w+/~!@#^*-]{7,199}+={0,2}+(?=[\s"'`),;\\]|\.(?!\S)|$)"""
-# People meet a rule for passwords by adding digits to a word. In names, such as Uint8Array, they stand inside.
-_CHOSEN = r"[A-Za-z]{5,}[!@#*_]?\d{2,4}(?:[!@#^*_]\w?)*"
-_PASSWORD = r"(?i)pass(?:w|phrase|\b)|pwd?\b|\s-[up]\s"
-_LOGIN = rf"{_PASSWORD}|log ?in\b|sign ?in\b|credential|secure|connect|client|\buser"
+# A whole word, with a digit or several capitals in it. A call is none.
+_WORD = (
+    r"(?<![\w+/.$@~#^!*-])(?=[\w+/*-][^\s\d]{0,60}+\d|(?:[a-z_+/-]{0,9}+[A-Z]){4})"
+    r"[\w+/~!@#$^*.-]{8,}+={0,2}+(?![(\[\w])"
+)
+# People meet a rule for passwords by adding digits or signs. In names, such as Uint8Array, the digits stand inside.
+_CHOSEN = (
+    r"(?:\w+/)?[A-Za-z_-]{5,}+[!@#*]?(?!(?:16|32|64|128|256|365|512)$)\d{2,4}(?:[!@#$^*_]\w?)*"
+    r"|(?=.*\d)(?=.*[a-z])(?=.*[A-Z])\w++[!@#$^][\w!@#$^*]*"
+)
+_PASS_ABROAD = "(?i)passwort|kennwort|wachtwoord|mot de passe|contraseña|senha|hasło|пароль|密码|パスワード|비밀번호"
+_KEY_ABROAD = "(?i)schlüssel|sleutel|clave|chiave|chave|clé|jeton|ключ|токен|[密秘][钥鑰]|令牌|キー|トークン|토큰"
+_OPENS = (
+    r"(?i)pass(?:w|phrase|code|\b)|log ?in\b|auth(?!or)|credential|crypt|hmac|fernet|otp|signer|private|access code"
+    r"|app_?id|api_?hash|\bapi ?="
+)
+_SIGNS_IN = r"sign ?in\b|\bopen$|secure|connect|client|\buser|admin|root|wallet|account|zip\b|sql|smtp|ssh|\s-[uw]\s"
+_OWN_NAME = r"""(?:(?<![\w-])[\w-]++ ?=|--[\w-]++ |["'][\w-]++["']:|^\s*+[\w-]++: ) ?["']?$"""
+_FILLERS = r"is|the|a|my|our|to|or|b|str|string|value|default|data|type|base|decode|buffer|bytes"
 
 
-def secrets_in(text: str) -> Iterator[str]:
-    for found in re.finditer(_WORD, text):
-        word = found[0]
-        if not (re.fullmatch(_CHOSEN, word) or _is_random(word)):
+def findings(text: str) -> Iterator[Suspect]:
+    """A random word that nothing speaks for or against is a guess."""
+    for found in re.finditer(_WORD, text, re.ASCII):
+        word = re.sub(r"^\*\*(.*)\*\*$|(?<=\d)@[\w.]{3,}$", r"\1", found[0].rstrip("."))  # Less bold marks, or a host.
+        is_chosen = re.fullmatch(_CHOSEN, word[:200]) and not (len(word) >= 20 and detect.is_random(word))
+        start = text.index(word, found.start())
+        end = start + len(word)
+        if not (is_chosen or detect.is_random(word, barely=True)) or is_marked_public(text, start, end):
             continue
-        before = text[max(found.start() - _REACH, 0) : found.start()].rpartition("\n")[2]
-        after = text[found.end() : found.end() + _REACH].partition("\n")[0]
-        if _is_secret_between(word, before, after):
-            yield word
+        above, _, before = text[max(start - 5 * _REACH, 0) : start].rpartition("\n")
+        before, after = _in_english(before[-_REACH:]), text[end : end + _REACH].partition("\n")[0]
+        if not (label := _label_of(above, before, after)):
+            continue
+        if (_is_a_password if is_chosen else _is_a_key)(word, label, before, after):
+            yield Suspect(start, end, Sign.NEARBY if label[0] and label[1] <= 1 else Sign.HINTED)
+        elif len(word) >= 16 and detect.is_random(word) and not detect.is_like_an_id(word):
+            yield Suspect(start, end, Sign.GUESS)
 
 
-def _is_secret_between(word: str, before: str, after: str) -> bool:
-    is_after_an_algorithm = re.search(r"\s[a-z]+\d+:$", before)
-    if is_after_an_algorithm or any(map(names.is_public, re.findall(r"[A-Za-z][\w-]*", before)[-2:])):
-        return False
-    around = f"{before} {after}"
-    says = max(map(names.what_it_says, re.findall(r"[\w-]+", around)), default=Says.NOTHING)
-    is_login = says is Says.PASSWORD or bool(re.search(_LOGIN, around))
+def is_marked_public(text: str, start: int, end: int) -> bool:
+    """Whether it is, or is part of, something that opens nothing: a URL, a checksum, a public key, a key cut short."""
+    before = text[max(start - _REACH, 0) : start]
+    whole = re.split(r"""[\s"'`(]""", before)[-1] + text[start:end]
+    is_labelled = re.search(r"""(?i:\b(?:sha|md|h)\d+[:=])$|"[nxy]": ?"$""", before)
+    forms = (whole, whole.partition("=")[2], text[start:end])
+    return bool(is_labelled) or text.startswith(("...", "…"), end) or any(map(detect.is_public, forms))
+
+
+def _is_a_password(word: str, label: _Label, before: str, after: str) -> bool:
+    says, distance = label
+    has_a_name = re.search(_OWN_NAME, before)
+    if says is Says.PASSWORD and distance <= (2 if before.endswith(("`", '"', "'", " is ")) and not has_a_name else 0):
+        return True
+    is_an_argument = bool(re.search(r"""(?:\s[-/][pPw] .?|["'], ?["']| / .?)$""", before))
+    if word.islower() or word.isupper() or "-" in word[1:]:  # Files, hosts and tickets are named so too.
+        return is_an_argument and word.isalnum() and (says >= Says.MAYBE or _is_a_login(before))
+    has_a_mark = re.search(r"^-p|/|[a-z]{4}[!@#*]?\d\d+\D", word)  # An option or a user before it, or a sign after it.
+    if has_a_mark or re.search(r"(?:\s[-/][pPw] .?| / .?|\w:)$", before):
+        return True
+    # Products have this form too, as Office2019 does, and so has whatever an option names.
+    is_a_name = re.search(r"(?:\b(?:on|in|of|for|or|and|is|the|use[sd]?)| -\w) $", before)
+    is_hinted = says >= Says.MAYBE and distance <= (1 if has_a_name else 3)
+    return not is_a_name and (is_hinted or _is_a_login(before, after))
+
+
+def _is_a_key(word: str, label: _Label, before: str, after: str) -> bool:
+    says, distance = label
     is_quoted = before.endswith(("'", '"')) and after.startswith(("'", '"'))
-    if re.fullmatch(_CHOSEN, word):
-        if word.islower() or word.isupper():
-            return is_login and is_quoted
-        if is_quoted:
-            return is_login or not word[-1].isdigit()
-        return says is Says.PASSWORD or bool(re.search(_PASSWORD, around))  # Products are named so too: Office365.
-    if re.fullmatch(r"(?:0x)?[0-9a-fA-F-]+|[A-Z0-9]+", word):  # Checksums, commits and ids look the same.
-        return says >= Says.KEY or (is_quoted and is_login)
-    if re.search("[+/=]", word) and detect.CHECKSUM_PADDING.get(len(word.rstrip("="))) == "=" * word.count("="):
-        return says >= Says.KEY
-    is_assigned = re.search(r"\w(?:: | ?= ?)$", before) and not after.strip()
-    is_hinted = says >= (Says.MAYBE if len(word) >= 20 else Says.KEY)  # A shorter one is as likely an id.
-    return is_login or is_hinted or (len(word) >= 32 and bool(is_quoted or is_assigned))
+    is_named, is_login = says >= Says.MAYBE and distance <= 1, _is_a_login(before)
+    if len(word) < 16 or not detect.is_random(word):
+        is_an_argument = (is_quoted and len(word) >= 16) or before.endswith((" -p ", " -P "))
+        return (says >= Says.KEY and distance == 0) or (is_login and is_an_argument)
+    if is_named or re.fullmatch(r"[a-z]{2,9}_[A-Za-z0-9]{,29}", word):  # An id may say its type, as `cus_…` does.
+        return is_named
+    if detect.is_like_an_id(word):
+        is_for_a_class = re.search(r"\b[A-Z]\w+\(b?.$", before) and len(word) < 40
+        is_given = is_quoted or re.search(r"(?:-\w| is|[:=]|login) ?`?$", before)
+        return bool((is_login and is_given) or (is_quoted and (is_for_a_class or (says and distance <= 3))))
+    if says or is_login or before.endswith(" / ") or re.search(rf"(?i)(?:#|//).*{names.SECRET_WORD}", after):
+        return len(word) >= 20 or says >= Says.KEY or is_login  # A shorter one is as likely an id.
+    # Little else is this random, apart from data in base64, a line of a certificate, and the id of a Google document.
+    return bool(before.strip() and re.fullmatch(r"(?!1)(?=.*[A-Z])[\w.-]{28,100}", word))
 
 
-def _is_random(word: str) -> bool:
-    """From end to end, unlike a name with a random part, or an id that says its type, as `cus_…` does."""
-    if len(word) < 16 or re.search(r"^(?:sha\d*-|pk_|[a-z]{2,9}_[A-Za-z0-9]{,29}$)|@|(?i:abcdefg)", word):
-        return False
-    in_words = sum(map(len, re.findall(r"[A-Z]?[a-z]*[aeiou][a-z]{3,}", word)))
-    return in_words < len(word) / 2 and detect.looks_generated(word)
+def _is_a_login(before: str, after: str = "") -> bool:
+    """A value with a name answers to that alone, an argument to its call, and any other to its whole line."""
+    if name := re.search(_OWN_NAME, before):
+        return bool(re.search(_OPENS, name[0]))
+    call = re.search(r"\b(\w++)\(([^()]*+)$", before)
+    if call and call[2].count(",") == 1 and detect.is_random(call[2].strip("\"', "), barely=True):
+        return True  # An account's id comes before its key.
+    return bool(re.search(f"{_OPENS}|{_SIGNS_IN}", call[1] if call else f"{before} {after}"))
+
+
+def _label_of(above: str, before: str, after: str) -> _Label | None:
+    """From its own line; failing that, from what it is used as, or from the heading that it stands under."""
+    label = _last_label(before)
+    if not label or label[0]:
+        is_described = re.search(r"(?: [^\W_]+){2} ?(?: [ie]st?|[:—→]| =) ?[`\"'*]*$", before)  # "key for the wiki is"
+        return (label[0], 0) if label and is_described and label[1] <= 5 else label
+    if use := re.match(r"""[`"'* ]*(?:(?:as|is|\||>) .*|\(\w+ ?\w*|[;,]? *(?:#|//) (?:\w+ ?){1,2}+$)""", after):
+        label = _last_label(use[0])
+        return label and (label[0], 1)
+    indent = len(before) - len(before.lstrip(" \t-"))
+    is_alone = _words(before) in ([], ["send"])
+    for line in reversed(above.splitlines()):
+        is_beside = len(line) - len(line.lstrip(" \t")) >= indent and not line.startswith("[")
+        if _words(line) and (not is_beside or (is_alone and not (indent and re.search(r"[:=] *\w", line)))):
+            label = _last_label(line)
+            is_a_field = not is_alone and not _words(line)[-1].endswith("s")  # of `auth:`, and no item of `tokens:`
+            return label and (label[0], label[1] + (4 if is_a_field else 0))
+    return label
+
+
+def _last_label(text: str) -> _Label | None:
+    """None where a word calls the value public."""
+    words, name = ["", "", *_words(text)], re.search(_OWN_NAME, text)
+    reach = len(_words(name[0] if name else "")) or 3
+    is_an_argument = re.search(r"""(?:\s[-/][ptPwa] |\([^()]*, ?)b?["']?$""", text)
+    if is_an_argument or re.search(rf"(?i)\b{names.SECRET_WORD} (?:for|of|on|to) [\w ]+(?: is|:) \W?$", text):
+        reach = 0  # Neither `--org` in `--org a -t …` names the value, nor the noun in "the key for the database is …".
+    for distance, place in enumerate(range(len(words) - 1, 1, -1)):
+        word, phrase = words[place], " ".join(words[place - (2 if words[place - 2] == "public" else 1) : place + 1])
+        if names.what_it_says(word) and (says := names.what_it_says(phrase)):
+            is_a_topic = distance and re.search(r"(?i)\b(?:commit|digest|checksum|hash|revision)\b", text[-60:])
+            return None if is_a_topic else (Says.PASSWORD if word in ("pass", "pwd") else says, distance)
+        is_about = names.is_description(word) and (distance == 0 or names.is_secret_name(words[place - 1]))
+        if distance < reach and (is_about or names.is_public(phrase)):
+            return None
+    return Says.NOTHING, 0
+
+
+@lru_cache(maxsize=64)  # Each item of a list reads the same lines above it.
+def _words(text: str) -> list[str]:
+    """Less other values, in which a word may turn up by chance, and the tag around each name of a property list."""
+    runs = re.findall(r"[\w+/-]+", _in_english(re.sub("</?key>", " ", text[-_REACH:])))
+    words = names.words_of(" ".join(run for run in runs if not detect.is_random(run)))
+    return [word for word in words if not re.fullmatch(_FILLERS, word)]
+
+
+def _in_english(text: str) -> str:
+    return re.sub(_KEY_ABROAD, " key ", re.sub(_PASS_ABROAD, " password ", text))

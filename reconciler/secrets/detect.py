@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from reconciler.secrets.names import SECRET_WORD, Says, is_description, is_secret_name, what_it_says, words_of
 
 # The prefixes are those that issuers document, and that gitleaks lists.
 ISSUED_TOKEN = (
-    r"(?<![\w-])(?:(?:sk|rk|pk(?!_(?:live|test))|gh[pousr]|github_pat|gl(?:pat|dt|rt|ptt|cbt|oas|sa|c)|xox[abeoprs]|xapp"
+    r"(?<![\w-])(?:(?:sk|rk|gh[pousr]|github_pat|gl(?:pat|dt|rt|ptt|cbt|oas|sa|c)|xox[abeoprs]|xapp"
     r"|ctx7sk|xai|gsk|csk|hf|r8|fw|pplx|nvapi|tvly|jina|fc|npm|pypi|rubygems|lin_api|ntn|do[opr]_v1|shp(?:at|ca|pa|ss)"
     r"|sbp|sb_secret|whsec|sntry[su]|pscale|pul|PMAK|HRKU|GOCSPX|xkeysib|dckr_pat|tskey|lsv2|ops|figd"
     r"|AGE-SECRET-KEY)"
@@ -17,44 +18,57 @@ ISSUED_TOKEN = (
     r"|\d{8,10}:AA[\w-]{33}|eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+)"
 )
 LOGIN_FIELDS = ("key", "access", "refresh")  # What pi's auth.json calls the secrets of a login.
-CHECKSUM_PADDING = {22: "==", 27: "=", 43: "=", 64: "", 86: "=="}  # by length in base64, from MD5 to SHA-512
 REFERENCE = r"\$\{\w+\}|\$env:\w+|\$[A-Za-z_]\w*|\{env:\w+\}"
 
 _TEMPLATE = (
     r"\$[({].*|\$\d|\$\w+/.*|[^:]*:\$[A-Z_]+|.*\$\{\w[^}]{0,80}\}.*|#?\{\{.*|#?\{[\w.\[\]'()]*\}?|<[^<>]*>|<[A-Za-z_-]+|%\w+%"
     r"|%[-+#\d.]*[a-z](?:\\n)?|%\(\w+\)s|op://.*|\(hidden\).*"
 )
-_PATH = r"(~|\.{1,2}|\$HOME|\$\{HOME\})/\S*|/[\w@. /-]+\.\w+|/(home|Users|usr|opt|etc|var|tmp|nix|run)/[\w@. /-]*"
-_UUID = r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_PATH = (
+    r"(~|\.{1,2}|\$HOME|\$\{HOME\})/\S*|/[\w@. /-]+\.\w+|/(home|Users|usr|opt|etc|var|tmp|nix|run)/[\w@. /-]*"
+    r"|[A-Z]:\\.*|(/[a-z][a-z.-]+\d*){2,}/?"
+)
+_PUBLIC = (
+    r"\w+://\S*|[\w.-]+/[\w./-]+\.[a-z]{2,7}|[a-z]+:[A-Z]+(_[A-Z]+)+|(arn|data|env|file|vault):\S+"  # a place
+    r"|[~^>=v]*\d+(\.[\dx]+){1,2}(-[\w.]+)?|#[0-9a-fA-F]{3,8}|((ctrl|alt|shift|super|cmd|meta)\+)+\S{1,10}"
+    r"|(sha\d*|md5)[-:]\S+|ENC\[.*|Ag[ABC]\S{99,}|\w*\$(2[aby]|argon2\w*|\d+|y|apr1)\$.*"  # hashed or encrypted
+    r"|(AAAA[BCE][23]|age1|pk[-_]|phc_|MIIBIj|MIGfMA|MFkwEw|-----BEGIN)\S*|0x[0-9a-fA-F]{40}"  # public keys, addresses
+    r"|(iVBORw|R0lGOD|/9j/|PHN2Zy)\S+"  # pictures
+)
+_UNSPEAKABLE = (
+    r"(?=[jqz][^aeiou]|[^aeiounc][jqxz]|(?!ck|ph|gh|mp|mb|gn)([bcdfghkmpvwx])(?!\1)[bcdfghkmnpvw]|[^aeiouy]{5})"
+)
+_GROUPED = (
+    r"(?i:[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})|^(?=.*[A-Z]\d)[A-Z\d]{4,5}(-[A-Z\d]{4,5}){3,}$"  # UUID, serial
+)
+_TO_FILL_IN = (
+    r"your|example|sample|placeholder|change(?:d|me|it)?|replace(?:me)?|insert|paste|enter|redacted|here|todo|x{3,}"
+)
 _MADE_UP = (
-    r"your|my|example|sample|placeholder|change|changeme|changeit|replace|insert|paste|enter|redacted|hidden|here|todo"
-    r"|fake|dummy|mock|test|testing|demo|dev|local|invalid|wrong|bad|foo|bar|baz"
-    r"|x{3,}|[a-z]{0,9}(?:password|token|secret)"
+    rf"{_TO_FILL_IN}|my|hidden|fake|dummy|mock|test|testing|demo|dev|local|invalid|wrong\w*|bad|foo|bar|baz|hardcoded"
+    r"|[a-z]{0,9}(?:password|token|secret)|with|from|must|not|only|never|on|in|to|see|ask|set|sha|aes|rsa|oauth|base"
 )
 _ABOUT_SECRETS = (
     rf"(?:my|your|test|api|super)?{SECRET_WORD}s?|access|client|refresh|session|user|username|admin|root|new|old|some"
     r"|the|valid|expired|secure|strong|current|value|abc|xyz|def|id|sk|ant|proj|ghp|xoxb|env|basic|text|masked"
+    r"|postgres|mysql|redis|guest|minioadmin|default"  # what servers come with
 )
-_DUMMY_WORDS = frozenset(
-    {
-        *("", "api", "key", "apikey", "sk", "no", "not", "none", "null", "empty", "unused", "needed", "required"),
-        *("dummy", "fake", "placeholder", "test", "local", "localhost", "any", "anything", "n", "a", "na", "x", "xxx"),
-        *("ollama", "lm", "studio", "lmstudio", "llama", "cpp", "llamacpp", "vllm", "mlx", "omlx", "public", "noop"),
-        *("your", "here", "true", "false", "bearer", "oauth"),
-        *("string", "str", "number", "int", "integer", "bool", "boolean", "bytes", "optional", "undefined", "nil"),
-    }
+_DUMMY = (
+    r"|api|key|apikey|sk|no|not|none|null|empty|unused|needed|required|dummy|fake|placeholder|test|local|localhost|any"
+    r"|anything|n|a|na|x|xxx|ollama|lm|studio|lmstudio|llama|cpp|llamacpp|vllm|mlx|omlx|public|noop|your|here|true|false"
+    r"|bearer|oauth|string|str|number|int|integer|bool|boolean|bytes|optional|undefined|nil"
 )
 
 
 def is_dummy(value: str) -> bool:
     """A word that only satisfies a keyless server, such as `ollama` or `not-needed`."""
-    return all(word in _DUMMY_WORDS for word in re.split(r"[-_./ ]", value.lower()))
+    return all(re.fullmatch(_DUMMY, word) for word in re.split(r"[-_./ ]", value.lower()))
 
 
 def is_variable_name(value: str) -> bool:
     """`FOO_API_KEY`: a variable's name written where its value belongs. `BLUE_MOON` may be a key, unless it is set."""
-    has_the_form = re.fullmatch(r"[A-Z][A-Z0-9]{0,15}(_[A-Z][A-Z0-9]{0,15})+", value)
-    return bool(has_the_form) and (is_secret_name(value) or value in os.environ)
+    has_the_form = re.fullmatch(r"[A-Z][A-Z0-9]{0,15}(_[A-Z][A-Z0-9]{0,15})*", value)
+    return bool(has_the_form) and (("_" in value and is_secret_name(value)) or value in os.environ)
 
 
 def is_reference(value: str) -> bool:
@@ -84,16 +98,7 @@ def is_key_at(value: str, path: Sequence[str]) -> bool:
     if not path or re.search(" |://", value):
         return False
     is_hinted = (path[-1] in LOGIN_FIELDS or any(map(what_it_says, path[-3:]))) and not is_description(path[-1])
-    return (
-        is_hinted
-        and (looks_generated(value) or is_briefly_named_password(path[-1], value))
-        and is_literal_secret(value)
-    )
-
-
-def is_briefly_named_password(name: str, value: str) -> bool:
-    """`pass` and `pwd` name other things too, but those seldom have both letters and digits in one word."""
-    return name in ("pass", "pwd") and is_mixed(value) and not is_path(value)
+    return is_hinted and looks_generated(value) and is_literal_secret(value)
 
 
 def is_pin(value: object, path: Sequence[str]) -> bool:
@@ -109,9 +114,7 @@ def has_issued_token(text: str) -> bool:
 
 def has_random_body(token: str) -> bool:
     """The issuers' prefixes begin ordinary names too, such as npm-publish-checklist."""
-    if looks_generated(token) or len(re.findall(r"[a-z][A-Z]", token)) >= 3:
-        return True
-    return any(len(word) >= 16 for word in re.findall(r"[A-Z]?[a-z0-9]+|[A-Z0-9]+", token))
+    return looks_generated(token, barely=True) or bool(re.search(r"[a-z0-9]{16}|[A-Z0-9]{16}", token))
 
 
 def is_template(value: str) -> bool:
@@ -123,27 +126,26 @@ def is_path(value: str) -> bool:
     return bool(re.fullmatch(_PATH, value[:300]))
 
 
-def is_placeholder(value: str) -> bool:
-    """What a manual or a test writes in a secret's place: `your-api-key`, `sk-ant-...`, `password123`."""
+def is_to_fill_in(value: str) -> bool:
+    """Whether it says itself that the key is yet to come: `your-api-key`, `sk-ant-...`."""
     if is_template(value) or re.search(r"\.\.\.|\u2026|\*{3}|[xX]{6}|0{12}|EXAMPLE", value[:200]):
         return True
-    if len(set(value)) <= 3:
+    return not looks_generated(value) and any(re.fullmatch(_TO_FILL_IN, word) for word in words_of(value))
+
+
+def is_placeholder(value: str) -> bool:
+    """What a manual or a test writes in a secret's place, such as `password123`, or counts along the alphabet."""
+    if is_to_fill_in(value) or len(set(value)) <= 3 or re.search(r"(?i)abc-?def.{9}|qwertyui", value[:200]):
         return True
     if looks_generated(re.sub(r"(?i)0?123(45?6?7?8?9?0?)?|abc(de?f?)?", "", value)):
         return False
-    words = words_of(re.sub(r"(?i)abcdef[g-z]*", "", value))
+    words = words_of(re.sub(r"(?i)abc(?:def)?", " abc ", value))
     if not words:
         return not re.search(r"\d{4}", value) or "1234" in value
     is_chosen_by_a_person = re.search(r"\d", value) and re.search(r"[!@#%^&*]", value)
     if any(re.fullmatch(_MADE_UP, word) for word in words) and not is_chosen_by_a_person:
         return True
-    return all(word in _DUMMY_WORDS or re.fullmatch(_ABOUT_SECRETS, word) for word in words)
-
-
-def is_made_up(value: str) -> bool:
-    """Whether someone typed it, in words or by counting along the alphabet, and no issuer generated it."""
-    counting = r"(?i)abcdef(?:ghi(?:j(?:k(?:l[m-z]*)?)?)?|gh?)?|abc|0?123(?:456?7?8?9?0?)?"
-    return not looks_generated(re.sub(counting, " ", value))
+    return all(re.fullmatch(f"{_DUMMY}|{_ABOUT_SECRETS}", word) for word in words)
 
 
 def is_famous_password(value: str) -> bool:
@@ -157,37 +159,38 @@ def is_mixed(value: str) -> bool:
     return (len(value) >= 6 and " " not in value and bool(has_both)) or looks_generated(value)
 
 
-def looks_generated(text: str) -> bool:
-    """Whether the text splits into short random pieces, as `q7Jd0rXU` does, and not into words."""
-    text = text[:200]
-    if len(text) < 8:
+def looks_generated(text: str, *, barely: bool = False) -> bool:
+    """Whether it has scraps, and letters that words seldom join, as `q7Jd0rXU` does. A short key `barely` may."""
+    runs = re.findall(r"[A-Za-z0-9]{5,}", re.sub(r"[xX]{4,}", " ", text[:200])) if len(text) >= 8 else []
+    pieces = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", " ".join(runs))
+    words = [piece.lower() for piece in pieces if len(piece) >= 3 and re.search("(?i)[aeiouy]", piece)]
+    oddness = len(pieces) - len(words) + sum(len(re.findall(_UNSPEAKABLE, word)) - len(word) // 6 for word in words)
+    return oddness >= (3 if barely else 5) or bool(re.search(_GROUPED, text[:200]))
+
+
+@lru_cache(maxsize=256)
+def is_random(word: str, *, barely: bool = False) -> bool:
+    """From end to end, unlike a name, a host or a file with a random part."""
+    if len(word) < 8 or re.search(r"^//|^[a-z]{3,}/|[@\s]|\d\.\d{1,3}[.-]|\.[a-z]{2,7}(\.|$)", word[:200]):
         return False
-    pieces = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", " ".join(re.findall(r"[A-Za-z0-9]{5,}", text)))
-    words = sum(map(_could_be_a_word, pieces))
-    scraps = len(pieces) - words
-    has_long_scrap = any(len(piece) >= 16 and piece.isalpha() and not _could_be_a_word(piece) for piece in pieces)
-    has_random_case = any(map(_has_random_case, re.findall(r"[\w+/-]{16,}", text)))
-    return scraps >= max(5, words + 2) or has_long_scrap or has_random_case or bool(re.search(_UUID, text))
+    in_words = sum(map(len, re.findall(r"(?<![^_/.-])[A-Z]?[a-z]{3,12}(?![^_/.-])", word[:200])))
+    return in_words < len(word) / 4 and looks_generated(word, barely=barely)
 
 
-def _has_random_case(run: str) -> bool:
-    """A name has a capital for each word. Random letters have them anywhere, so few of its words are long."""
-    humps = re.findall(r"[a-z]+(?=[A-Z])", run)
-    return len(humps) >= 3 and 0.25 < len(re.findall("[A-Z]", run)) / len(run) < 0.75 and not re.search("[a-z]{9}", run)
+def is_like_an_id(word: str) -> bool:
+    """Checksums, commits, ids and encoded data have these forms."""
+    is_checksum = re.search("[+/=]", word) and re.fullmatch(
+        r"[^_-]{22}==|[^_-]{27}=|[^_-]{43}=|[^_-]{64}|[^_-]{86}==", word
+    )
+    return bool(is_checksum or re.fullmatch(r"(?:0x)?[0-9a-fA-F-]+U?L*|[A-Z0-9-]+", word))
 
 
-def _could_be_a_word(piece: str) -> bool:
-    return 3 <= len(piece) < 24 and not re.search(r"(?i)[^aeiouy]{5}|^[^aeiouy]+$", piece)
+def is_public(value: str) -> bool:
+    """Whether its form shows that it opens nothing, whatever it is called."""
+    return bool(re.fullmatch(_PUBLIC, value[:300])) or is_path(value)
 
 
 def looks_random(value: str) -> bool:
     """Whether text looks like an issued key wherever it stands."""
     runs = re.findall(r"[A-Za-z0-9]{20,}", value)
     return has_issued_token(value) or any(len(re.findall(r"\d+", run)) >= 3 for run in runs)
-
-
-def is_opaque(text: str) -> bool:
-    """Whether some of it reads as neither words nor numbers. That is enough where a key may well stand."""
-    runs = re.findall(r"[A-Za-z0-9]{10,}", text)
-    has_odd_run = any(len(re.findall(r"\d+|\D+", run)) > 2 or len(run) >= 24 for run in runs)
-    return has_odd_run or looks_random(text) or looks_generated(text) or bool(re.search(_UUID, text))

@@ -9,28 +9,35 @@ SECRET_WORD = (
     r"(?:key|token|secret|pass(?:w(?:or)?d|phrase)?|pwd?|cred(?:ential)?|authorization|auth|cookie|bearer|pat|dsn)"
 )
 # Every name that says anything holds one of these.
-NAME_PART = r"(?:key|token|secret|pass|pw|psk|cred|auth|cookie|session|bearer|pat|dsn)"
+NAME_PART = r"(?:key|token|secret|pass|pw|psk|cred|auth|cookie|sess|bearer|pat|dsn|mnemonic)"
 
 _WHOLE_WORD = (
     rf"(?:api|access|auth|client|private|secret|bot)?{SECRET_WORD}s?|\w+(?:password|apikey)|requirepass|psk|session"
+    r"|mnemonic|j?sessionid|phpsessid"
 )
-_PASSWORD = r"\w*pass(?:w(?:or)?d|phrase)s?|pwd?|pass|requirepass|psk"
+_PASSWORD = r"\w*pass(?:w(?:or)?d|phrase)s?|pwd?|pass|requirepass|psk|mnemonic"
 _HAS_A_LOGIN = r"(?:db|database|sql|pg|postgres|redis|mongo|smtp|imap|mail|ftp|ldap|proxy|admin|root|user|login|auth)"
 # Before `key` or `token`, these words say that it opens something, or that it does not.
 _OPENS = r"api|access|auth|secret|private|master|license|service|account|app|encryption|bot|refresh|bearer|gh|github"
 _OPENS_NOTHING = (
-    r"public|pub|publishable|site|host|cache|idempotency|sort|primary|foreign|partition|storage|hot|recv"
-    r"|page|next|continuation|design|max|gpg|bos|eos|pad|existing|forgot"
+    r"(?:public|pub|publishable|site|host|cache|idempotency|sort|primary|foreign|partition|storage|hot|recv|page|next"
+    r"|continuation|cancellation|design|max|gpg|bos|eos|pad|by|hash) ?(?:key|token)\w*"
+    r"|(?:file|project|item|object|row|record|issue|citation|translation|message|map|lookup|dedupe?|unique|team) keys?"
+    r"|(?:no|existing|forgot|hashed|encrypted|checksum) \w+"
 )
 # After a secret word, these make it the name of something about the secret: `tokenUrl`, `KEY_FILE`.
 _ABOUT = (
     r"(?:file|path|dir|url|uri|endpoint|host|domain|name|id|arn|ref|type|mode|method|scheme|provider|source|env|var"
     r"|command|cmd|helper|length|count|limit|budget|ttl|expiry|version|format|pattern|regex|prefix|label|prompt|hint"
     r"|description|message|error|field|binding|fingerprint|checksum|digest|sha|address|scope|algorithm|region"
-    r"|commit|integrity|example|tenant)s?"
+    r"|commit|integrity|example|tenant|alphabet|selector|icon|vault|store|alias|program|contract)s?"
 )
-_CHECKSUM = r"sha|md|hash|checksum|digest|integrity|commit|rev|revision|fingerprint|public"
-_IDENTIFIER = r"u?u?ids?|[gk]u?id|ref|etag|nonce|tenant|org|organization|project|subscription|address|contract"
+_CHECKSUM = r"sha|md|hash|checksum|(?:hex)?digest|integrity|commit|rev|revision|fingerprint|thumbprint|public"
+_IDENTIFIER = (
+    r"u?u?ids?|[gk]u?id|ulid|ref|etag|nonce|salt|tenant|org|organization|project|subscription|address|contract|cursor"
+    r"|database|base|page|board|sheet|spreadsheet|doc|document|folder|workspace|zone|channel|trace|cert|certificate"
+    r"|account|issuer|audience|voice|profile|verification|item|thread|bucket|repo|branch"
+)
 
 
 class Says(IntEnum):
@@ -59,12 +66,12 @@ def what_it_says(name: str) -> Says:
         return Says.NOTHING
     words = _main_words(name)
     places = [place for place, word in enumerate(words) if re.fullmatch(_WHOLE_WORD, word)]
-    if not places or words[:2] == ["public", "key"]:
+    if not places or ("public" in words and "key" in words[words.index("public") :]):
         return Says.NOTHING
     last = places[-1]
     before, word, after = words[last - 1] if last else "", words[last], words[last + 1 :]
     is_vault_login = [word, *after] == ["secret", "id"]
-    if any(is_description(each) for each in after) and not is_vault_login:
+    if any(is_description(each) or each == "hash" for each in after) and not is_vault_login:
         return Says.NOTHING
     says = _what_a_word_says(name, before, word)
     if after:
@@ -73,7 +80,7 @@ def what_it_says(name: str) -> Says:
 
 
 def _what_a_word_says(name: str, before: str, word: str) -> Says:
-    if re.fullmatch(_OPENS_NOTHING, before) and (word.startswith(("key", "token")) or before in ("existing", "forgot")):
+    if re.fullmatch(_OPENS_NOTHING, f"{before} {word}"):
         return Says.NOTHING
     if word == "session":
         return Says.LITTLE if name.isupper() else Says.NOTHING  # in pi, a session is a conversation
@@ -95,22 +102,12 @@ def is_description(name: str) -> bool:
     return any(re.fullmatch(_ABOUT, word) for word in _main_words(name)[-1:])
 
 
-def is_checksum(name: str) -> bool:
-    return any(re.fullmatch(_CHECKSUM, word) for word in words_of(name))
-
-
-def is_identifier(name: str) -> bool:
-    """`clientId` and `--project-ref` are. Some services take an app's id as its key."""
-    words = words_of(name)
-    return bool(words and re.fullmatch(_IDENTIFIER, words[-1])) and words[-2:] != ["app", "id"]
-
-
 def is_public(name: str) -> bool:
     """Whether it names something that looks random and opens nothing: `sha256`, `clientId`, `nextPageToken`."""
-    if is_secret_name(name):
+    words = " ".join(words_of(name))
+    if is_secret_name(name) or words.endswith(("app id", "api hash")):  # what some services call a key
         return False
-    is_harmless_key = re.search(rf"\b(?:{_OPENS_NOTHING}) ?(?:key|token)", " ".join(words_of(name)))
-    return bool(is_harmless_key) or is_identifier(name) or is_checksum(name)
+    return bool(re.search(rf"\b(?:{_OPENS_NOTHING}|{_IDENTIFIER})$|\b(?:{_CHECKSUM})\b", words))
 
 
 def is_secret_name(name: str) -> bool:

@@ -40,26 +40,31 @@ def learn_secret(*secrets: str) -> None:
             known_secrets.get(set()).add(text)
 
 
-def mask_text(text: str) -> str:
-    """Hide the secrets that this run knows, and whatever marks itself as one."""
+def mask_text(text: str, *, is_users: bool = False) -> str:
+    """Hide the secrets that this run knows, and whatever marks itself as one. In a user's text, a hint will do."""
     for secret in sorted((secret for secret in known_secrets.get(()) if secret in text), key=len, reverse=True):
         text = text.replace(secret, MASK)
+    spans = [finding[:2] for finding in scan.findings(text)]
+    if is_users or (" " in text and re.search(names.NAME_PART, text.lower())):
+        spans += [each[:2] for each in context.findings(text) if is_users or each.sign is scan.Sign.NEARBY]
     pieces, position = [], 0
-    for start, end in sorted(finding[:2] for finding in scan.findings(text)):
+    for start, end in sorted(spans):
         if start >= position:
             pieces += [text[position:start], MASK]
         position = max(position, end)
     return "".join(pieces) + text[position:]
 
 
-def mask_file_text(text: str) -> str:
-    """A whole file. Its sentences and calls, and its structure where it is JSON, mark more than its names do."""
-    for secret in set(context.secrets_in(text)):
+def mask_file_text(text: str, file: str = "") -> str:
+    """A whole file. Its structure marks more than its names do, and what a capture would leave out is hidden too."""
+    from reconciler.secrets.screen import named_secrets
+
+    for secret in named_secrets(file, parsing.encode(text), text):
         text = text.replace(secret, MASK)
     try:
         value = parsing.parse(parsing.encode(text), parsing.Dialect.ALL_COMMENTS).value
     except parsing.DocumentError:
-        return mask_text(text)
+        return mask_text(text, is_users=True)
     pairs = zip(_leaves(value), _leaves(_by_place(value)), strict=True)
     hidden = {raw: masked for raw, masked in pairs if raw != masked}
 
@@ -67,7 +72,7 @@ def mask_file_text(text: str) -> str:
         raw = json.loads(token[0]) if token[0][0] != "/" else None
         return json.dumps(hidden[raw], ensure_ascii=False) if raw in hidden else token[0]
 
-    return mask_text(re.sub(_JSON_TOKEN, replaced, text) if hidden else text)
+    return mask_text(re.sub(_JSON_TOKEN, replaced, text) if hidden else text, is_users=True)
 
 
 def mask_value(value: Any, path: Sequence[str] = ()) -> Any:
@@ -82,7 +87,7 @@ def _by_text(value: Any) -> Any:
         return [_by_text(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):  # `1e999`, which pi too saves as null
         return None
-    return mask_text(value) if isinstance(value, str) else value
+    return mask_text(value, is_users=" " in value) if isinstance(value, str) else value
 
 
 def _by_place(value: Any, path: Sequence[str] = ()) -> Any:
@@ -95,13 +100,14 @@ def _by_place(value: Any, path: Sequence[str] = ()) -> Any:
         return [_by_place(item, path) for item in value]
     if not isinstance(value, str):
         return MASK if detect.is_pin(value, path) else value
-    if _is_secret_at(value, path):
+    is_random = len(value) >= 20 and detect.is_random(value) and not any(map(names.is_public, path[-2:]))
+    if is_random or _is_secret_at(value, path):
         return MASK
     return _mask_endpoint(value) if path and re.search(r"^(url|baseUrl)$|[Hh]ook|HOOK", path[-1]) else value
 
 
 def _is_secret_at(value: str, path: Sequence[str]) -> bool:
-    if names.holds_secret(path):
+    if names.holds_secret(path) or "".join(path[-1:]).lower() in ("pass", "pwd"):
         return detect.is_literal_secret(value)
     return detect.is_key_at(value, path)
 
@@ -146,7 +152,7 @@ def _mask_endpoint(text: str) -> str:
     """The URL of a service may be its own key: a part of its path, or a parameter of any name."""
 
     def masked(part: re.Match[str]) -> str:
-        return MASK if detect.is_opaque(part[0]) and not detect.is_reference(part[0]) else part[0]
+        return MASK if detect.looks_generated(part[0], barely=True) and not detect.is_reference(part[0]) else part[0]
 
     host = re.match(r"https?://[^/?]*", text)
     return host[0] + re.sub(r"[^/?&=#]+", masked, text[host.end() :]) if host else text

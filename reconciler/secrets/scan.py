@@ -21,6 +21,7 @@ class Sign(Enum):
     QUOTED = auto()  # name = "value"
     BARE = auto()  # name = value
     NEARBY = auto()  # a name stands close before it, or above it
+    HINTED = auto()  # its form, and the words around it
     GUESS = auto()  # enough to hide it, and never enough to leave a file out
 
 
@@ -33,31 +34,26 @@ class Suspect(NamedTuple):
 
 _NAME_LETTERS = string.ascii_letters + string.digits + "_-"
 _BASE64_LETTERS = string.ascii_letters + string.digits + "+/"
-_SCHEME = r"(?:(?i:bearer|basic|token|bot) )?"
+_SCHEME = r"(?:(?i:bearer|basic|token|bot|key|apikey|client-id) )?"
+_OPERATOR = r"[ \t]{0,40}(?:=>|[:?]?=(?!=)|:(?![:/?-])(?:\*\*)?)[ \t]{0,40}| is:? | "
 _ASSIGNED = (
-    rf"""(?:\\?["']\]?)?(?P<operator>[ \t]{{0,40}}(?:=>|[:?]?=(?!=)|:(?![:/?-]))[ \t]{{0,40}}| ){_SCHEME}(?:"""
+    rf"""(?:\\?["']\]?|\*\*)?(?P<operator>{_OPERATOR}){_SCHEME}(?:"""
     r"""(?:\(\s{0,40})?(?:br?|rb?)?"""  # Python may put a string in brackets, or mark it as bytes or raw.
     rf"""(?:\\"{_SCHEME}(?P<escaped>[^"\\\n]*+)|"{_SCHEME}(?P<double>(?:[^"\\\n]|\\.)*+)|'{_SCHEME}(?P<single>[^'\n]*+))"""
-    r"""|(?P<bare>[^\s"'`&;,{\[|][^\s"'`&;,]*+))"""
+    r"""|`(?P<ticked>[a-z][a-z-]{6,}+(?=`))|(?P<bare>[^\s"'`&;,{\[|][^\s"'`&;,]*+))"""
 )
-# Between a name and its value may stand a type, a fallback, a tag, `value=`, or a line end.
-_NEARBY = (
-    r"""(?:: ?[\w&' |]{1,20}=)?[\s"'`\\\])>*:=|?,(-]{1,40}+(?:(?:or|is|value|default)\b[\s"'`:=]{1,9}+)?"""
-    rf"""{_SCHEME}(?P<value>(?!!)[\w+/=.~!@#%^*-]{{8,}}+)(?![(\[])"""
-)
-# After these, what follows is surely the name's value: a Markdown label, or a fallback in code.
-_LABEL_OR_FALLBACK = r"""(?:\*\*:|:\*\*) `?|: `|["'\])]{0,2} ?(?:\|\||\?\?|or) ?["']"""
 _HOOKS = r"(?:/bot\d{3,12}(?::|%3A)|/webhooks/\d{1,24}/|hooks\.slack\.com/[a-z]{1,12}/)(?P<value>[\w-]++(?:/\w{9,}+)*+)"
 _KEY_IN_PATH = (
-    r"(?i)[^/]*(?:hook|mcp|ping|ntfy)|.*/(?:(?:web|incoming)?[_-]?hooks?(?:b2)?|mcp|sse|push|trigger|key|token)(?:/|$)"
+    r"(?i)[^/]*(?:hook|mcp|ping|ntfy)|.*/(?:(?:web|incoming)?[_-]?hooks?(?:b2)?|mcp|sse|push|trigger|(?:key|token)(?=/))(?:/|$)"
     r"|[^/]*/v\d/[\w-]+$|.*/(?:private|secret)-"
 )
 _HOST = r"(?:(?P<port>[\w.-]{1,80}+(?<!sha256):\d{2,5}\b|tcp\()|[\w.-]{1,80}\.[a-z]{2,12}\b|\d+(?:\.\d+){3}|localhost)"
 _NOT_A_USER = ("mailto", "sip", "xmpp", "acct", "npm", "jsr", "git", "github", "serviceAccount")
 _LOGIN_OPTIONS = (
-    r"""curl\b(?:[^\n]|(?<=\\)\n){0,300}?\s(?:-u|--user|--proxy-user)[ =]?["']?[\w.@$-]{1,80}+:""",
+    r"""curl\b(?:[^\n]|(?<=\\)\n){0,300}?\s(?:-[a-zA-Z]{0,4}u|--user|--proxy-user)[ =]?["']?[\w.@$-]{1,80}+:""",
     r"""mysql(?:dump|admin)?(?= )[^\n|;]{0,100}? -p["']?""",
-    r"""auth=\(["'][^"'\n]{0,80}+["'], ?["']""",
+    r"""login\((?:["'][^"'\n]{0,80}+["']|\w{1,40}+), ?["']""",
+    r"""auth ?= ?\(["'][^"'\n]{0,80}+["'], ?["']""",
     r"""https? (?:-a|--auth) ["']?[\w.@-]{1,80}+:""",
     r"""sshpass -p ?["']?""",
     r"""docker login[^\n|;]{0,100}? -p ["']?""",
@@ -85,7 +81,7 @@ def findings(text: str) -> Iterator[Suspect]:
         yield from _logins_without_scheme(text)
     for option in _LOGIN_OPTIONS:
         if option[:4] in text:
-            for found in re.finditer(option + r"""(?P<value>[^\s"'`]++)""", text):
+            for found in re.finditer(option + r"""(?P<value>(?<=["'])[^\n"']++|[^\s"'`]++)""", text):
                 if _is_literal(found["value"]):
                     yield Suspect(*found.span("value"), Sign.QUOTED, "password")
 
@@ -100,7 +96,7 @@ def _is_literal(value: str) -> bool:
 def _named(text: str) -> Iterator[Suspect]:
     lowered = text.encode("ascii", "replace").decode().lower()  # unlike text.lower(), this keeps each position
     name_end = re.compile(names.NAME_PART + r"[\w-]*+")
-    position = block_end = 0
+    position = 0
     while found := name_end.search(lowered, position):
         position = found.end()
         lead = text[max(found.start() - 80, 0) : found.start()]
@@ -108,45 +104,35 @@ def _named(text: str) -> Iterator[Suspect]:
         name = lead[len(before) :] + text[found.start() : position]
         if len(name) > 80 or name.endswith("--") or names.what_it_says(name) is Says.NOTHING:
             continue
-        if len(name) >= 16 and detect.looks_generated(name):  # the word is there by chance, as in base64
-            continue
-        if _ends_a_checksum(text, position):
+        run = (before[len(before.rstrip(_BASE64_LETTERS)) :] if before.endswith(("+", "/")) else "") + name
+        if len(run) >= 16 and detect.is_random(run):  # The word is there by chance, as in a lock file's checksums.
             continue
         before = before.rpartition("\n")[2]
+        if before.endswith((" ", "/")) and names.is_public(" ".join([*names.words_of(before)[-1:], name])):
+            continue  # as in "its public key: …"
         finding = _assigned(text, position, name, before)
-        if not finding and position >= block_end and names.is_secret_name(name):
-            block_end = _end_of_block(text, position, before)
-            if block_end > position:
-                yield from _in_block(text, position, block_end, name)
-        finding = finding or _nearby(text, position, name, before)
         # In `providers/a/apiKey: KEY2 is not set`, the name ends an address and our own message follows it.
         is_address = text.startswith(": ", position) and re.search(r"\w/$", before)
-        if finding and (not is_address or _is_key_like(text[finding.start : finding.end])):
+        if finding and (not is_address or detect.looks_generated(text[finding.start : finding.end])):
             position = finding.end
             yield finding
-
-
-def _ends_a_checksum(text: str, position: int) -> bool:
-    """A lock file has thousands, and after its last `+` or `/` one of them will read like a name, as `Pw==` does."""
-    lead = text[max(position - 100, 0) : position]
-    digits = lead[len(lead.rstrip(_BASE64_LETTERS)) :]
-    padding = detect.CHECKSUM_PADDING.get(len(digits))
-    if padding is None or not re.compile(padding + r"(?![\w+/=])").match(text, position):
-        return False
-    return detect.looks_generated(digits)
-
-
-def _is_key_like(value: str) -> bool:
-    return len(value) > 100 or detect.looks_generated(value)
 
 
 def _assigned(text: str, position: int, name: str, before: str) -> Suspect | None:
     """`name = value` and `--name value`. `before` is what leads up to the name on its line."""
     found = re.compile(_ASSIGNED).match(text, position)
-    if not found or (found["operator"] == " " and not name.startswith("--")):
+    if not found:
         return None
+    is_beside_a_user = name.lower() in ("pass", "pwd") and "user" in text[max(position - 80, 0) : position].lower()
+    if is_beside_a_user or (name.endswith("PASS") and found["operator"] == "="):  # So it is no test's result.
+        name = "password"
     group, says = str(found.lastgroup), names.what_it_says(name)
     value, (start, end) = found[group], found.span(group)
+    # In a sentence, only a password may be made of words, and only if it is in quotes or joins several.
+    is_phrase = says is Says.PASSWORD and re.fullmatch(r"[a-z]{3,}(?:-[a-z]{3,}){2,}\.?", value[:200])
+    is_in_a_sentence = group == "ticked" or (found["operator"] in (" ", " is ", " is: ") and not name.startswith("--"))
+    if is_in_a_sentence and not is_phrase and (group == "bare" or says < Says.PASSWORD):
+        return None
     if group != "bare":
         is_between_strings = value[:1] in (" ", ",", ")", "+")  # as in print("Token: ", token, "...")
         if is_between_strings or not _is_literal(value) or (says is Says.LITTLE and not detect.is_mixed(value)):
@@ -164,8 +150,8 @@ def _assigned(text: str, position: int, name: str, before: str) -> Suspect | Non
         # In a config file a password runs to the end of its line. In a shell, a command may follow it.
         is_shell = found["operator"] == "=" and name.isupper()
         end += len((rest.partition(" ")[0] if is_shell else rest).rstrip(" \t\r,;"))
-    if detect.is_mixed(text[start:end]):
-        return Suspect(start, end, Sign.BARE, name)
+    if is_phrase or detect.is_mixed(text[start:end]):
+        return Suspect(start, end, Sign.QUOTED if is_phrase else Sign.BARE, name)
     # What is left reads as words: it may be prose, such as "known keys: agents", or a variable in code.
     is_last = re.match(r"""[ \t]*(?:$|["'\r\n#])""", text[end : end + 40])
     is_setting = (starts_line or before.endswith(("'", '"', "`"))) and is_last and says >= Says.KEY
@@ -180,57 +166,6 @@ def _is_code(value: str, says: Says) -> bool:
         return True
     is_attribute = re.fullmatch(r"!{0,2}[A-Za-z_]\w*(?:\??\.[A-Za-z_]\w*)+[!)]*", value)
     return bool(is_attribute) and (says < Says.PASSWORD or bool(re.search(r"(?i)\.\w*(pass|pw|secret)", value)))
-
-
-def _nearby(text: str, position: int, name: str, before: str) -> Suspect | None:
-    found = re.compile(_NEARBY).match(text, position)
-    if not found:
-        return None
-    value, says = found["value"].rstrip("."), names.what_it_says(name)
-    is_enough = says >= Says.KEY or name.lower() == "bearer"
-    if not (_is_literal(value) and (detect.looks_generated(value) or (is_enough and _has_digit(value, says)))):
-        return None
-    start = found.start("value")
-    is_default = re.search(r"""(?:getenv|environ\.get)\(["']$""", before) and text[start - 1] in "\"'"
-    is_its_value = is_default or re.fullmatch(_LABEL_OR_FALLBACK, text[position:start])
-    return Suspect(start, start + len(value), Sign.QUOTED if is_its_value else Sign.NEARBY, name)
-
-
-def _has_digit(value: str, says: Says) -> bool:
-    return detect.is_mixed(value) and not _is_code(value, says)
-
-
-def _end_of_block(text: str, position: int, before: str) -> int:
-    """Where the list or map ends that follows a name: at its bracket, or with its indentation."""
-    bracketed = re.compile(r"""\\?["']?(?:: ?[\w\[\]]{1,20})?[ \t]{0,9}[:=][ \t]{0,9}[\[{(][^\]})]{0,4000}+""")
-    if found := bracketed.match(text, position):
-        return found.end()
-    if before == "[" and (found := re.compile(r"\]\r?(?:\n[^\[\n].*+)++").match(text, position)):
-        return found.end()  # a section of an INI or TOML file
-    if before.strip(" \t-\"'"):
-        return position
-    end = position
-    if found := re.compile(r"""["']?:[ \t]*+(?:[|>][+-]?|#.*+)?\r?\n""").match(text, position):
-        end, line = found.end(), re.compile(r"([ \t]*+)(-?).*+\n?")
-        while end < len(text) and (found := line.match(text, end)):
-            is_inside = len(found[1]) + len(found[2]) > len(before) or not found[0].strip()
-            if not is_inside:
-                break
-            end = found.end()
-    return end
-
-
-def _in_block(text: str, start: int, end: int, name: str) -> Iterator[Suspect]:
-    label = ""
-    for found in re.compile(r"""([^\s"'`,:=\[\]{}()\\]++)(\\?["']? ?[:=(](?![=/]))?""").finditer(text, start, end):
-        if found[2] and not detect.looks_generated(found[1]):
-            label = found[1]
-            continue
-        value, is_item = found[1], text[found.start() - 3 : found.start()].strip(" \n\"'") == "-"
-        is_likely = len(value) >= 6 and (detect.is_mixed(value) or (is_item and names.what_it_says(name) >= Says.KEY))
-        if is_likely and not names.is_description(label) and _is_literal(value):
-            yield Suspect(*found.span(1), Sign.NEARBY, label if names.is_secret_name(label) else name)
-        label = ""
 
 
 def _private_keys(text: str) -> Iterator[Suspect]:
@@ -252,14 +187,16 @@ def _in_urls(text: str) -> Iterator[Suspect]:
                 yield Suspect(start, start + len(login), _sign_of_login(user, password))
             url, start = url[len(login) + 1 :], start + len(login) + 1
         path = url.partition("?")[0]
-        for part in re.finditer(r"(?:/|[?&](?i:sig|[\w-]{0,9}signature|code|appid)=)([\w%+-]{12,}+)", url):
+        for part in re.finditer(r"(?:/|[?&](?i:sig|[\w-]{0,9}signature|code|appid)=)([\w%+-]{10,}+)", url):
             is_commit = re.fullmatch(r"[0-9a-f]{40}", part[1])
-            if is_commit or not detect.is_opaque(part[1][:200]):
+            if is_commit or not detect.looks_generated(part[1], barely=True):
                 continue
             if part[0][0] != "/" or (is_web and re.match(_KEY_IN_PATH, path[:300])):
                 yield Suspect(start + part.start(1), start + part.end(1), Sign.SHAPE)
             elif re.search(r"[A-Za-z0-9]{20}", part[1]) and detect.looks_generated(part[1]):
-                yield Suspect(start + part.start(1), start + part.end(1), Sign.GUESS)
+                # In the path of an API, an id follows a plural, and a key does not.
+                is_key = "api." in url[:40] and url[part.start() - 1] != "s" and not detect.is_like_an_id(part[1])
+                yield Suspect(start + part.start(1), start + part.end(1), Sign.SHAPE if is_key else Sign.GUESS)
 
 
 def _login_in(url: str, is_web: bool) -> str:
@@ -277,7 +214,7 @@ def _login_in(url: str, is_web: bool) -> str:
 
 def _sign_of_login(user: str, password: str) -> Sign:
     is_default = password == user or detect.is_placeholder(password) or not _is_literal(password)
-    return Sign.GUESS if is_default and not detect.looks_generated(user) else Sign.SHAPE
+    return Sign.GUESS if is_default and not detect.looks_generated(user, barely=True) else Sign.SHAPE
 
 
 def _logins_without_scheme(text: str) -> Iterator[Suspect]:

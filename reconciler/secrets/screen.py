@@ -8,19 +8,17 @@ from enum import Enum, auto
 
 from reconciler.documents import parsing
 from reconciler.documents.values import Json, Path
-from reconciler.secrets import context, detect, names, redactor, scan, second_opinion, structure
+from reconciler.secrets import context, detect, names, scan, second_opinion, structure
 from reconciler.secrets.names import Says
 from reconciler.secrets.scan import Sign
+from reconciler.secrets.scope import known_secrets
 
-_KEY_CHORD = r"((ctrl|alt|shift|super|cmd|meta)\+)+\S{1,10}"
 _TYPE = r"(?:[A-Z][a-z]+\d{0,3})+[A-Z][a-z]+"  # Uint8Array
 _SLUG = r"[a-z]+\d*([-_./]([a-z]+\d*|\d+))+"
-# A URL, a version, a checksum, a colour, a file, or a variable with its source before it.
-_PLAIN = (
-    r"\w+://\S*|[~^>=v]*\d+(\.[\dx]+){1,2}(-[\w.]+)?|(sha\d+|md5)[-:]\S+|#[0-9a-fA-F]{3,8}|[\w.-]+/[\w./-]+\.[a-z]{2,4}"
-    r"|[a-z]+:[A-Z]+(_[A-Z]+)+"
+# A commit, a container, a host, an account's folder on it, a digest and a package may look random, and are public.
+_PUBLIC_PART = (
+    r"[@#][0-9a-f]{7,40}\b|^[0-9a-f]{12}$|://[^/\s]+(/v\d/[0-9a-f]{32}/(?=\w))?|\w:[0-9a-f]{64}\b|@[\w-]+/[\w-]+"
 )
-_SECRET_HINT = r"(?i)key|token|secret|pass|pwd|credential|auth(?!or\b)|cookie|session|signature|private"
 _PROSE = r"(?i)\b(?:the|an?|is|to|of|for|be|must|not|no|or|and|in|pass\w+)\b"
 _CODE = (".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", ".mts", ".py", ".go", ".rs", ".rb", ".swift", ".java", ".md")
 
@@ -70,7 +68,7 @@ class Screen:
         is_a_word = secret.isalpha() and len(secret) < 16
         if len(secret) >= 8 and not is_a_word and detect.is_literal_secret(secret):
             self._known.add(secret)
-            redactor.learn_secret(secret)
+            known_secrets.get(set()).add(secret)
 
     def learn_file(self, data: bytes) -> None:
         """Learn the secrets in a JSON file, or in the `NAME=value` lines of a .env file."""
@@ -87,15 +85,16 @@ class Screen:
             return detect.is_pin(value, path)
         if self.in_text(value) or _is_named_secret(value, path):
             return True
-        if detect.is_reference(value) or detect.is_path(value):
+        is_public = any(map(names.is_public, path[-1:])) or (detect.is_public(value) and "://" not in value)
+        if is_public or detect.is_reference(value) or detect.is_to_fill_in(value):
             return False
-        if path and names.is_identifier(path[-1]) and not re.search(f"{_SECRET_HINT}|hook", path[-1]):
-            return False
-        # A commit and a host name look random, and are public.
-        rest = re.sub(r"[@#][0-9a-f]{7,40}\b|://[^/\s]+|sha256:\w+", " ", value)
+        rest = re.sub(
+            r"(?<![\w-])([\w-]++)=[^&\s]+", lambda named: "" if names.is_public(named[1]) else named[0], value
+        )
+        rest = re.sub(_PUBLIC_PART, " ", rest)
         if {"env", "headers", "args"} & set(path[-2:]) or (path and re.search("(?i)^url$|webhook", path[-1])):
-            return detect.is_opaque(rest) or value.startswith("!")
-        return detect.looks_random(rest) and not any(map(names.is_checksum, path[-2:]))
+            return any(detect.looks_generated(run, barely=True) for run in re.findall(r"[\w+-]{10,}", rest))
+        return detect.looks_random(rest) and not any(map(names.is_public, path[-2:]))
 
     def in_file(self, name: str, data: bytes, earlier: bytes = b"") -> bool:
         return bool(self.secrets_in(name, data, earlier))
@@ -126,51 +125,55 @@ class Screen:
         text = _text_of(data)
         if names.is_secret_file(name) and _is_bare_key(name, text):
             return [text]
-        found = self._found(text, _where(name, data), name, _text_of(earlier))
-        is_binary_list = data.startswith(b"bplist")
-        if is_binary_list or re.search(f"{names.NAME_PART}|access|refresh", text.lower()):  # or no name could tell
-            for path, value in structure.named_values(name, data, text):
-                if _is_secret_at(value, path) and not _is_a_sample(value, path[-1], name):
-                    found.append(value)
-                elif is_binary_list:
-                    found += self._found(value, _Where.FILE, name)
+        found = self._found(text, _where(name, data), name, _text_of(earlier)) + named_secrets(name, data, text)
+        if data.startswith(b"bplist"):  # Its strings cannot be searched where they stand.
+            for _, value in structure.named_values(name, data, text):
+                found += self._found(value, _Where.FILE, name)
         return found
 
     def _found(self, text: str, where: _Where, file: str = "", earlier: str = "") -> list[str]:
-        found = [(text[each.start : each.end], each.sign, each.name) for each in scan.findings(text)]
-        found += [(secret, Sign.SHAPE, "") for secret in second_opinion.secrets_in(text, earlier)]
-        if where is not _Where.BINARY:
-            found += [(secret, Sign.SHAPE, "") for secret in context.secrets_in(text)]
+        """What our own rules find, and what the other scanner does. It takes ids for keys, so those we judge alone."""
+        suspects = [*scan.findings(text), *context.findings(text)]
+        found = [
+            (text[start:end], sign, name)
+            for start, end, sign, name in suspects
+            if sign is not Sign.BARE or text[start - 1] == "=" or not context.is_marked_public(text, start, end)
+        ]
+        others = second_opinion.secrets_in(text, earlier)
+        found += [(secret, Sign.SHAPE, "") for secret in others if not re.fullmatch("[0-9a-f-]+", secret)]
+        # An extension that registers a provider with no need for a key often gives its name as the key.
+        providers = re.findall(r"""registerProvider\(["']([^"'\n]*+)""", text)
         return [secret for secret in self._known if secret in text] + [
             value
             for value, sign, name in found
-            if _is_evidence(value, sign, name, where)
-            and not _is_a_sample(value, name, file)
-            and not _is_a_providers_name(value, text)
+            if _is_evidence(value, sign, name, where) and not _is_a_sample(value, name, file) and value not in providers
         ]
+
+
+def named_secrets(file: str, data: bytes, text: str) -> list[str]:
+    """Those that a table, a tag or a map names."""
+    could_tell = data.startswith(b"bplist") or re.search(f"{names.NAME_PART}|access|refresh", text.lower())
+    named = structure.named_values(file, data, text) if could_tell else []
+    found = [(value, path[-1]) for path, value in named if _is_secret_at(value, path, file)]
+    return [value for value, name in found if not _is_a_sample(value, name, file)]
 
 
 def _text_of(data: bytes) -> str:
     return parsing.decode(data.replace(b"\0", b""))  # Without its zero bytes, UTF-16 can be searched too.
 
 
-def _is_a_providers_name(value: str, text: str) -> bool:
-    """An extension that registers a provider with no need for a key often gives its name as the key."""
-    return any(f"registerProvider({quote}{value}{quote}" in text for quote in "\"'")
-
-
 def _is_a_sample(value: str, name: str, file: str) -> bool:
     """Tests and manuals are full of made-up keys. A manual may hold someone's real password, which is made up too."""
     if re.search(_TEST_FILE, file):
-        return detect.is_made_up(value)
+        return not detect.looks_generated(value)
     if not re.search(_MANUAL, file):
-        return False
-    is_password = names.what_it_says(name) is Says.PASSWORD or name in ("pass", "pwd") or (not name and ":" in value)
-    return detect.is_famous_password(value) if is_password else detect.is_made_up(value)
+        return file.endswith(".md") and detect.is_famous_password(value)
+    is_password = names.what_it_says(name) is Says.PASSWORD or not name
+    return detect.is_famous_password(value) if is_password else not detect.looks_generated(value)
 
 
 def _where(name: str, data: bytes) -> _Where:
-    if b"\0\0" in data:  # text in UTF-16 has single zeros
+    if b"\0\0" in data or data.startswith(b"%PDF"):  # Text in UTF-16 has single zeros.
         return _Where.BINARY
     return _Where.CODE if name.endswith(_CODE) else _Where.FILE
 
@@ -187,14 +190,17 @@ def _is_bare_key(name: str, text: str) -> bool:
     return any(" " not in line and detect.looks_generated(line) for line in lines)
 
 
-def _is_secret_at(value: str, path: Path) -> bool:
+def _is_secret_at(value: str, path: Path, file: str) -> bool:
     """In a structured file, the name is surely the value's own, and the names above it may hint too."""
     if not path or re.search(r"\s", value) or names.is_public(path[-1]) or not detect.is_literal_secret(value):
         return False
-    if names.what_it_says(path[-1]) >= Says.KEY and detect.is_mixed(value):
-        return not re.fullmatch(_SLUG, value) and _is_evidence(value, Sign.QUOTED, path[-1], _Where.FILE)
-    name = max(reversed(path[-3:]), key=names.what_it_says)
-    return detect.is_key_at(value, path) and _is_evidence(value, Sign.NEARBY, name, _Where.FILE)
+    says = _what_it_says(path[-1], value)
+    if says >= Says.KEY and (detect.is_mixed(value) or (says is Says.PASSWORD and not file.endswith(".md"))):
+        return not re.fullmatch(_SLUG, value) and _is_evidence(value, Sign.QUOTED, path[-1])
+    if path[-2:-1] == ("keys",) and path[-1] in ("n", "x", "y"):  # the public part of a JSON Web Key
+        return False
+    is_long = len(value) >= 20 or any(names.what_it_says(name) >= Says.KEY for name in path[-3:])  # or it may be an id
+    return is_long and detect.is_key_at(value, path) and detect.is_random(value) and _is_evidence(value, Sign.NEARBY)
 
 
 def _is_named_secret(value: str, path: Path) -> bool:
@@ -202,44 +208,43 @@ def _is_named_secret(value: str, path: Path) -> bool:
         return False
     if path[-3:] == ("providers", value, "apiKey"):  # a local server's own name
         return False
-    name, parent = path[-1], "".join(path[-2:-1])
-    if names.what_it_says(name) >= Says.KEY and not detect.is_template(value):
+    name, parent = "password" if path[-1] in ("pass", "pwd") and len(value) >= 8 else path[-1], "".join(path[-2:-1])
+    if names.what_it_says(name) >= Says.KEY and not detect.is_to_fill_in(value):
         return True  # a false alarm here costs one value, and `my-dog-rex` only looks like a placeholder
     if names.is_secret_name(name) and _is_evidence(value, Sign.QUOTED, name, _Where.SETTING):
         return True
     if parent in ("env", "headers"):
-        is_plain = re.fullmatch(r"\d{1,6}|https?://\S+", value) or detect.is_placeholder(value)
-        return bool(re.search(_SECRET_HINT, name)) and not is_plain and not names.is_description(name)
+        is_hinted = names.what_it_says(name) or re.search("(?i)signature|private|pass$", name)
+        return bool(is_hinted) and not (re.fullmatch(r"\d{1,6}|https?://\S+", value) or detect.is_placeholder(value))
     if path[-3:-2] in (("providers",), ("mcp",), ("mcpServers",)):  # the parent is a name that the user chose
         return False
     if names.is_secret_name(parent) and not names.is_description(name):
-        return _is_evidence(value, Sign.QUOTED, parent, _Where.FILE)
+        return _is_evidence(value, Sign.QUOTED, parent)
     return detect.is_key_at(value, path)
 
 
-def _is_evidence(value: str, sign: Sign, name: str, where: _Where) -> bool:
+def _what_it_says(name: str, value: str) -> Says:
+    """`pass` and `pwd` name other things too, but those seldom have both letters and digits in one word."""
+    return Says.PASSWORD if name.lower() in ("pass", "pwd") and detect.is_mixed(value) else names.what_it_says(name)
+
+
+def _is_evidence(value: str, sign: Sign, name: str = "", where: _Where = _Where.FILE) -> bool:
     """Whether a finding is a secret beyond fair doubt. The less its name says, the more its value must."""
-    is_plain = re.fullmatch(f"{_KEY_CHORD}|{_PLAIN}", value[:300]) or detect.is_path(value)
-    if sign is Sign.GUESS or is_plain or detect.is_placeholder(value):
+    if sign is Sign.GUESS or detect.is_public(value) or detect.is_placeholder(value):
         return False
-    if sign is Sign.SHAPE:
-        return True
-    if where is _Where.BINARY:
-        return False
-    says = names.what_it_says(name)
+    if where is _Where.BINARY or not name:  # What has no name has been weighed already.
+        return sign is Sign.SHAPE or where is not _Where.BINARY
+    says = _what_it_says(name, value)
     if " " in value and "cookie" not in name.lower():
-        is_phrase = says is Says.PASSWORD and where is not _Where.CODE and re.fullmatch(r"[a-z0-9 ]+", value)
-        return (bool(is_phrase) and not re.search(_PROSE, value)) or value.startswith("!")
+        is_phrase = re.fullmatch(r"[a-z0-9 ]+", value) and not re.search(_PROSE, value)
+        is_long = says >= Says.KEY and sign is Sign.QUOTED and value.count(" ") > 1
+        return bool(is_phrase) and (is_long or (says is Says.PASSWORD and where is not _Where.CODE))
     if detect.looks_generated(value):
-        if sign is Sign.NEARBY and says < Says.KEY:  # a shorter one is as likely an id
-            return len(value) >= 20
+        if says < Says.KEY:  # A short one is as likely an id, and so is a name with a random part.
+            return len(value) >= 14 and (detect.is_random(value) or "key" not in name.lower())
         return not (where is _Where.CODE and re.search(r"[()\[\]{}\\]", value) and sign is not Sign.QUOTED)
-    if detect.is_briefly_named_password(name, value):
-        says = Says.PASSWORD
-    if says is Says.LITTLE or len(value) < 4 or re.search(r"[()\[\]{}<>\\|]|^[a-z]+=.|^\*", value):
+    if says is Says.LITTLE or len(value) < 5 or re.search(r"[()\[\]{}<>\\|]|^[a-z]+=.|^\*", value):
         return False
-    if sign is Sign.NEARBY:
-        return says is Says.PASSWORD and detect.is_mixed(value) and where is not _Where.CODE
     if where is _Where.SETTING and (says >= Says.KEY or (name.lstrip("-") in ("key", "token") and len(value) >= 10)):
         return True
     if says is Says.MAYBE:
@@ -248,4 +253,5 @@ def _is_evidence(value: str, sign: Sign, name: str, where: _Where) -> bool:
     if where is _Where.CODE and sign is Sign.BARE:
         return detect.is_mixed(value) and not re.fullmatch(_TYPE, value)
     # One plain word is likely as a password, but not as a key. With a capital, it is a label in a form.
-    return not value.isalpha() or (says is Says.PASSWORD and not value.istitle())
+    is_in_words = value.replace("-", "").isalpha()
+    return not is_in_words or (not value[0].isupper() and (says is Says.PASSWORD or "-" in value))

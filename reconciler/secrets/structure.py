@@ -101,6 +101,8 @@ def _strings(value: object, path: Path, seen: set[int]) -> Iterator[tuple[Path, 
         for item, place in zip(value, places_of_items(value, path), strict=True):
             yield from _strings(item, place, seen)
         return
+    if value.get("kind") == "Secret":  # of Kubernetes
+        value = {"secrets": value.get("data"), "passwords": value.get("stringData")}
     label = next((value[key] for key in _LABELS if isinstance(value.get(key), str) and "value" in value), None)
     for key, inner in value.items():
         if not (label and inner is label):

@@ -37,7 +37,7 @@ class Case(NamedTuple):
     def masked(self):
         if self.file == "setting":
             return json.dumps(mask_value(json.loads(self.text)))
-        return mask_file_text(self.text)
+        return mask_file_text(self.text, self.file)
 
     def is_shown(self):
         """Any of what was filled in, other than the numbers and ids that stand before a secret."""

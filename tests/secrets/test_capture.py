@@ -103,8 +103,10 @@ def test_the_suggested_line_declares_the_secret_and_survives_another_capture(mac
     assert f"\n    {line}\n" in machine.run("init", "--print", "providers").out
 
 
-def test_dummies_variables_and_commands_stay_and_are_never_run(machine):
+def test_dummies_variables_and_commands_stay_and_are_never_run(machine, monkeypatch):
+    monkeypatch.setenv("GROQ", "set")
     keys = ["ollama", "none", "$KEY", "${KEY}", "FOO_API_KEY", f"!touch {machine.home}/ran", "!op read op://v/item/key"]
+    keys.append("GROQ")
     providers = {f"p{number}": PROVIDER | {"apiKey": key} for number, key in enumerate(keys)}
     providers["barn"] = PROVIDER | {"apiKey": "barn", "headers": {"anthropic-beta": "context-1m-2025-08-07"}}
     arguments = ["-y", "@org/tool-mcp@1.2.3", "--from", f"git+https://localhost/a/b@{'1a' * 20}", "--token", "${TOKEN}"]
@@ -113,7 +115,7 @@ def test_dummies_variables_and_commands_stay_and_are_never_run(machine):
     machine.put("mcp.json", {"mcpServers": servers})
     result = init(machine)
     assert (profile(machine)["providers"], profile(machine)["mcp"]) == (providers, servers)
-    assert result.codes("warnings") == ["bare-variable", "machine-path"]
+    assert result.codes("warnings") == ["bare-variable", "bare-variable", "machine-path"]
 
 
 @pytest.mark.parametrize(
@@ -257,7 +259,7 @@ COUNTED = "ghp_abcdefghijklmnopqrstuvwxyz0123456789"
         ("skills/a/docs/setup.md", 'password = "marmalade7"', True),
         ("skills/a/README.md", "postgres://app:marmalade@localhost/app", True),
         ("skills/test/login.js", 'const password = "marmalade7";', True),
-        ("extensions/gate.ts", f'const secret = "{COUNTED}";', True),
+        ("extensions/gate.ts", f'const secret = "{COUNTED}";', False),
     ],
 )
 def test_tests_and_manuals_are_withheld_only_for_what_may_be_real(path, text, is_withheld):

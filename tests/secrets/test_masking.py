@@ -167,3 +167,10 @@ def test_a_key_command_that_names_no_possible_file_stops_nothing(machine):
     machine.put("models.json", json.dumps({"providers": {"mine": provider}}))
     machine.apply(settings={"theme": "dark"})
     assert machine.run("history").code == 0
+
+
+def test_a_password_that_only_its_column_names_stays_out_of_a_diff(machine):
+    machine.put("logins.csv", "site,password\nwiki,gooseberry\n")
+    machine.declare(files={"logins.csv": {"content": "site,password\nmail,elderberry\n"}})
+    shown = machine.run("--dry-run", "--force").text
+    assert "+mail,(hidden)" in shown and "berry" not in shown
