@@ -16,10 +16,10 @@ from reconciler.capture.json_values import ANYWHERE, ValueReader
 from reconciler.capture.machine_state import DATABASES, IGNORED, LOGINS, kind_of_state
 from reconciler.capture.tree import Capture, CopiedFile, Copy, Merge
 from reconciler.capture.trees import GitIgnores, inner_destination, is_litter, leads_out
+from reconciler.disk import REAL
 from reconciler.documents.values import Json, as_map
 from reconciler.engine.machine.fence import OutsideError
 from reconciler.engine.machine.live import Live
-from reconciler.pi import facts
 from reconciler.pi.files import CREDENTIAL_FILES, SETTINGS
 from reconciler.pi.locate import Pi
 from reconciler.pi.release import Release
@@ -53,7 +53,7 @@ class MachineReader:
 
     @property
     def release(self) -> Release:
-        return Release((self.pi and self.pi.version) or facts.NEWEST_KNOWN, self.pi.root if self.pi else None)
+        return Release.of(self.pi)
 
     @property
     def packages(self) -> dict[str, Json]:
@@ -265,7 +265,7 @@ class FileReader:
         real = os.path.realpath(file)
         if real in (os.path.realpath(os.path.join(self.live.real_root, name)) for name in CREDENTIAL_FILES):
             return False
-        in_real_folder = os.path.join(os.path.realpath(os.path.dirname(file)), os.path.basename(file))
+        in_real_folder = REAL.real_path(file, follow=False)
         return any(
             folders.is_within(file, path)
             or folders.is_within(in_real_folder, os.path.realpath(path))

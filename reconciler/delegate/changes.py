@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from reconciler import git
 from reconciler.delegate.guard.places import AllowedPlaces
-from reconciler.system import processes
+from reconciler.system import folders, processes
 from reconciler.system.errors import Notice, failure
 from reconciler.system.wording import counted, listed
 
@@ -25,7 +25,7 @@ class Git:
     def __init__(self, workspace: str, env: Mapping[str, str] | None = None) -> None:
         self.workspace = workspace
         self._env = dict(env or {})
-        usual_attributes = os.path.join(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git", "attributes")
+        usual_attributes = os.path.join(folders.config_home(), "git", "attributes")
         settings = [*_SETTINGS, f"core.attributesFile={usual_attributes}", *self._users_settings(_CONTENT_SETTINGS)]
         self._options = [word for setting in settings for word in ("-c", setting)]
 

@@ -94,7 +94,7 @@ def _read_entries(path: str) -> tuple[list[Entry], int]:
 
 
 def _with_queued_message(entry: Entry) -> Entry:
-    """What the user types while Claude works is stored as an attachment. Message that into an ordinary message."""
+    """What the user types while Claude works is stored as an attachment. Turn that into an ordinary message."""
     attachment = entry.get("attachment")
     if not isinstance(attachment, dict) or attachment.get("type") != "queued_command":
         return entry

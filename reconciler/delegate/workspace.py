@@ -2,6 +2,7 @@
 
 import json
 import os
+from itertools import takewhile
 from typing import Any
 
 from reconciler.system import folders
@@ -12,13 +13,10 @@ FORMAT = 1
 
 def find_workspace(start: str | None = None) -> str:
     """The root of the repository around `start`, else `start` itself."""
-    folder = start = os.path.realpath(start or os.getcwd())
+    start, home = os.path.realpath(start or os.getcwd()), os.path.realpath(folders.home())
     # A home folder that is a repository of dotfiles must not make every folder in it one workspace.
-    while not folders.is_root(folder) and folder != os.path.realpath(folders.home()):
-        if os.path.exists(os.path.join(folder, ".git")):
-            return folder
-        folder = os.path.dirname(folder)
-    return start
+    around = takewhile(lambda folder: folder != home, folders.upwards(start)[:-1])
+    return next((folder for folder in around if os.path.exists(f"{folder}/.git")), start)
 
 
 def delegate_dir() -> str:

@@ -81,6 +81,30 @@ class Disk:
         found = self.read_with_mode(path, limit)
         return found and found[0]
 
+    def read_text(self, path: str) -> str:
+        """A file's text, which is empty where it is missing."""
+        return (self.read(path) or b"").decode(errors="replace")
+
+    def read_or_empty(self, path: str) -> bytes:
+        """A file's content, or nothing if it cannot be read either. pi passes over such a file."""
+        try:
+            return self.read(path) or b""
+        except OSError:
+            return b""
+
+    def read_object(self, path: str) -> dict[str, object]:
+        """A JSON object, or an empty one where the file is missing or broken, which is how pi and npm read theirs."""
+        import json  # `status` imports this module, and cannot afford it.
+
+        try:
+            value = json.loads(self.read_or_empty(path).decode("utf-8-sig"))
+        except ValueError:
+            return {}
+        return value if isinstance(value, dict) else {}
+
+    def package_json(self, folder: str) -> dict[str, object]:
+        return self.read_object(os.path.join(folder, "package.json"))
+
     def read_with_mode(self, path: str, limit: int = LARGEST_FILE, *, follow: bool = True) -> tuple[bytes, int] | None:
         """Without `follow`, a link raises ELOOP."""
         self.require_readable(path, follow=follow)

@@ -84,8 +84,8 @@ def _odd_number(position: Position) -> NumberError:
     return NumberError("JSON has no such number", position, "put quotes round it, if it is text")
 
 
-def document(events: Iterator[Any], *, json_only: bool = True) -> Node:
-    return _Reader(events, json_only).document()
+def document(events: Iterator[Any]) -> Node:
+    return _Reader(events, json_only=True).document()
 
 
 def read_events(data: bytes | str, reader: Callable[[Iterator[Any]], _Result]) -> _Result:

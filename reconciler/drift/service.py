@@ -75,10 +75,8 @@ class Systemd(Service):
     manager = "systemd"
 
     def __init__(self, name: str) -> None:
-        config = os.environ.get("XDG_CONFIG_HOME", "")
-        config = config if os.path.isabs(config) else folders.expand_home("~/.config")
         self.name = f"{name}.service"
-        self.path = os.path.join(config, "systemd", "user", self.name)
+        self.path = os.path.join(folders.config_home(), "systemd", "user", self.name)
         self.logs = f"journalctl --user -u {name}"
 
     def text(self, orders: Orders) -> str:

@@ -166,7 +166,7 @@ class ProfileFiles:
         steps, changes = StepList(live), []
         top = os.path.dirname(os.path.realpath(selection.paths()[0]))
         for path, after in self._changed().items():
-            label = os.path.relpath(path, top) if folders.is_within(path, top) else folders.contract_home(path)
+            label = folders.shown_from(top, path)
             before, address = self._before[path], (PROFILE, label.lstrip("/"))
             old, new = (_content(live, side) for side in (before, after))
             for folder in steps.after.missing_folders(os.path.dirname(path)):

@@ -8,9 +8,8 @@ from typing import NamedTuple
 from reconciler.disk import Disk
 from reconciler.documents.values import Json
 from reconciler.pi import frontmatter
-from reconciler.pi.filters import IgnoreFiles, read_or_empty
+from reconciler.pi.filters import IgnoreFiles
 from reconciler.pi.frontmatter import SKILL_FILE
-from reconciler.pi.locate import read_manifest
 from reconciler.system import folders
 
 SUFFIXES = {"skills": (".md",), "prompts": (".md",), "themes": (".json",), "extensions": (".ts", ".js")}
@@ -78,7 +77,7 @@ def skill_files(
 
 def manifest_lists(disk: Disk, folder: str) -> dict[str, list[str]] | None:
     """The lists of resources under `pi` in a folder's package.json. pi takes only a list that is all text."""
-    manifest = read_manifest(folder, disk=disk).get("pi")
+    manifest = disk.package_json(folder).get("pi")
     if not isinstance(manifest, dict):
         return None
     lists = {kind: entries for kind in SUFFIXES if isinstance(entries := manifest.get(kind), list)}
@@ -154,7 +153,7 @@ def _named(disk: Disk, kind: str, file: str, root: str) -> Found | None:
     if kind == "prompts":
         return Found(os.path.basename(file).removesuffix(".md"), file)
     if kind == "themes":
-        name = theme_name(read_or_empty(disk, file))
+        name = theme_name(disk.read_or_empty(file))
         return Found(name, file) if name else None
     header = header_of(disk, file)
     fault = frontmatter.skill_fault(header)
@@ -164,7 +163,7 @@ def _named(disk: Disk, kind: str, file: str, root: str) -> Found | None:
 
 
 def header_of(disk: Disk, file: str) -> frontmatter.Header:
-    return frontmatter.read_header(read_or_empty(disk, file))
+    return frontmatter.read_header(disk.read_or_empty(file))
 
 
 def theme_name(data: bytes) -> str | None:

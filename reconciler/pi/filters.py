@@ -108,11 +108,8 @@ class IgnoreFiles:
     def _rules_in(self, folder: str, prefix: str) -> list[_Rule]:
         if folder not in self._rules:
             files = [file for name in IGNORE_FILES if self.disk.is_file(file := f"{folder}/{name}")]
-            lines = [
-                (file, line)
-                for file in files
-                for line in read_or_empty(self.disk, file).decode(errors="replace").split("\n")
-            ]
+            texts = {file: self.disk.read_or_empty(file).decode(errors="replace") for file in files}
+            lines = [(file, line) for file, text in texts.items() for line in text.split("\n")]
             self._rules[folder] = [rule for file, line in lines if (rule := _rule(file, line, prefix, self.version))]
         return self._rules[folder]
 
@@ -132,11 +129,3 @@ def _rule(file: str, line: str, prefix: str, version: str) -> _Rule | None:
         glob = re.sub(r"\[([!^])", r"[\\\1", glob)  # `[!a]` then meant `!` or `a`.
     matches = globs.compiled(glob, "GLOBSTAR", "DOTGLOB", "IGNORECASE")
     return _Rule(file, matches, line.startswith("!"), pattern.endswith("/"))
-
-
-def read_or_empty(disk: Disk, file: str) -> bytes:
-    """A file's content, or nothing if it cannot be read, since pi passes over such a file."""
-    try:
-        return disk.read(file) or b""
-    except OSError:
-        return b""

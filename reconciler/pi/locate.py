@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass, replace
 from shlex import quote
 
-from reconciler.disk import REAL, Disk, trail
+from reconciler.disk import REAL, trail
 from reconciler.pi import facts
 from reconciler.pi.launcher import parse_launcher
 from reconciler.system import folders, native, processes, setups
@@ -197,15 +197,6 @@ def version_of(pi: Pi) -> str | None:
     return identify(pi).version
 
 
-def read_manifest(folder: str, name: str = "package.json", disk: Disk = REAL) -> dict[str, object]:
-    """A folder's package.json or a like file, or nothing where it is missing or broken."""
-    try:
-        manifest = json.loads(disk.read(os.path.join(folder, name)) or b"")
-    except (OSError, ValueError):
-        return {}
-    return manifest if isinstance(manifest, dict) else {}
-
-
 def _installer_at(real_path: str) -> str | None:
     return next((name for sign, name, _ in _INSTALLERS if sign in real_path), None)
 
@@ -217,7 +208,7 @@ def _with_package(pi: Pi, script: str) -> Pi:
     folder = script
     for _ in range(3):  # The script lies no deeper than <root>/dist/bundle/cli.js.
         folder = os.path.dirname(folder)
-        manifest = read_manifest(folder)
+        manifest = REAL.package_json(folder)
         if manifest.get("name") in _PACKAGES:
             return replace(pi, version=str(manifest.get("version")), root=folder, package=str(manifest["name"]))
     return pi
@@ -247,7 +238,7 @@ def managed_release(script: str, text: str) -> tuple[str, str] | None:
     roots = [os.path.join(os.path.dirname(os.path.dirname(script)), "install")]
     roots += [_expanded(root, script) for root in re.findall(r"PI_MANAGED_INSTALL_ROOT=[\"']?([^\"'\n]+)", text)]
     for root in roots:
-        if version := (REAL.read(f"{root}/current-version") or b"").decode(errors="replace").strip():
+        if version := REAL.read_text(f"{root}/current-version").strip():
             return version, f"{root}/releases/{version}/node_modules/{facts.PACKAGE}"
     return None
 
@@ -308,8 +299,7 @@ def _note_version_files(manager: str) -> None:
     for name in _VERSION_FILES[manager]:
         trail.note(os.path.join(folders.home(), name))
     if manager == "mise":
-        config = os.environ.get("XDG_CONFIG_HOME") or folders.expand_home("~/.config")
-        config = os.environ.get("MISE_CONFIG_DIR") or f"{config}/mise"
+        config = os.environ.get("MISE_CONFIG_DIR") or f"{folders.config_home()}/mise"
         for entry in REAL.listing(config) + REAL.listing(f"{config}/conf.d"):
             trail.note(entry.path)
         trail.note(os.environ.get("MISE_GLOBAL_CONFIG_FILE") or config)

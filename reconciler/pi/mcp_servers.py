@@ -18,6 +18,9 @@ from reconciler.pi.schemas import Fault
 from reconciler.pi.setup import Setup
 from reconciler.system import folders
 
+if TYPE_CHECKING:
+    from pydantic_core import Url
+
 
 def servers(setup: Setup) -> list[Item]:
     """The servers that pi or the adapter would find. Their command lines and URLs may hold keys, and are left out."""
@@ -103,9 +106,6 @@ def _why_dropped(name: str, server: Json, taken: Iterable[str], is_project: bool
         return "only the user's mcp.json may have `auth`"
     return ""
 
-
-if TYPE_CHECKING:
-    from pydantic_core import Url
 
 NAME = re.compile(r"[A-Za-z0-9_-]+")
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")

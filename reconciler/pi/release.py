@@ -9,11 +9,13 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property, partial
+from typing import Self
 
 from reconciler.disk import REAL
 from reconciler.documents.values import Json, Path
 from reconciler.pi import facts
 from reconciler.pi.files import CHAT
+from reconciler.pi.locate import Pi
 from reconciler.pi.schemas import Schema, inner
 
 # The newest release whole, and each older one as a JSON patch from the next.
@@ -23,10 +25,6 @@ WITHOUT_CATALOG = frozenset({"radius", "llama.cpp"})
 _CATALOG = "dist/providers/data"
 
 
-def _text(folder: str, file: str) -> str:
-    return (REAL.read(os.path.join(folder, file)) or b"").decode()
-
-
 def _ai_package(root: str) -> str:
     """npm nests pi's dependencies in a global install; bun and yarn put them beside it."""
     nested = os.path.join(root, "node_modules/@earendil-works/pi-ai")
@@ -34,11 +32,12 @@ def _ai_package(root: str) -> str:
 
 
 def _schema(name: str, root: str) -> Json:
-    return json.loads(_text(root, f"schemas/{name}.schema.json") or "{}")
+    return json.loads(REAL.read_text(f"{root}/schemas/{name}.schema.json") or "{}")
 
 
 def _apis(root: str) -> Json:
-    unions = re.findall(r"export type Known(\w*?)s?Api = ([^;]+);", _text(_ai_package(root), "dist/types.d.ts"))
+    types = REAL.read_text(f"{_ai_package(root)}/dist/types.d.ts")
+    unions = re.findall(r"export type Known(\w*?)s?Api = ([^;]+);", types)
     return {kind.lower() or CHAT: re.findall(r'"(.+?)"', names) for kind, names in unions}
 
 
@@ -48,12 +47,12 @@ def _providers(root: str) -> Json:
 
 
 def _provider_needs(root: str) -> Json:
-    complaint = re.search(r"must specify (.*)", _text(root, "dist/core/provider-composer.js"))
+    complaint = re.search(r"must specify (.*)", REAL.read_text(f"{root}/dist/core/provider-composer.js"))
     return re.findall(r'"(\w+)"', complaint[1]) if complaint else []
 
 
 def _renamed_keybindings(root: str) -> Json:
-    table = re.search(r"KEYBINDING_NAME_MIGRATIONS = \{([^}]*)", _text(root, "dist/core/keybindings.js"))
+    table = re.search(r"KEYBINDING_NAME_MIGRATIONS = \{([^}]*)", REAL.read_text(f"{root}/dist/core/keybindings.js"))
     return dict(re.findall(r'([\w.]+)"?: "(.+?)"', table[1])) if table else {}
 
 
@@ -97,6 +96,10 @@ class Release:
         """`root` is the folder of pi's package, where that very release is on disk."""
         self.version, self.root = version, root
         self._parts: dict[str, Json] = {}
+
+    @classmethod
+    def of(cls, pi: Pi | None) -> Self:
+        return cls((pi and pi.version) or facts.NEWEST_KNOWN, pi.root if pi else None)
 
     def _part(self, name: str) -> Json:
         if name not in self._parts:
@@ -169,6 +172,6 @@ class Release:
     def catalog_file(self, name: str) -> Json:
         """A provider's built-in models, or the `.manifest` of them all. None where that cannot be read."""
         try:
-            return json.loads(_text(_ai_package(self.root), f"{_CATALOG}/{name}.json")) if self.root else None
+            return json.loads(REAL.read_text(f"{_ai_package(self.root)}/{_CATALOG}/{name}.json")) if self.root else None
         except ValueError:
             return None

@@ -37,8 +37,8 @@ class Setup:
         self, agent_dir: str, cwd: str | None, pi: locate.Pi | None, *, as_if_trusted: bool = False, disk: Disk = REAL
     ) -> None:
         """Without `cwd`, this is what pi loads in every folder."""
-        self.disk, self.version = disk, (pi and pi.version) or facts.NEWEST_KNOWN
-        self.release = Release(self.version, pi.root if pi else None)
+        self.release = Release.of(pi)
+        self.disk, self.version = disk, self.release.version
         project = os.path.join(cwd or "/", PROJECT_FOLDER)
         settings = _settings_as_read(project, self.release) if cwd else {}
         trusted = as_if_trusted or bool(cwd and is_trusted(cwd, agent_dir))

@@ -1,10 +1,9 @@
 """Whether a folder has project resources, and whether pi loads them where it cannot ask."""
 
-import json
 import os
-from pathlib import Path
 from typing import Any
 
+from reconciler.disk import REAL
 from reconciler.pi import project
 from reconciler.system import folders
 from reconciler.system.errors import Notice
@@ -14,19 +13,17 @@ _GATED = (folders.SETTINGS, folders.MCP, "extensions", "skills", "prompts", "the
 
 def project_resources(cwd: str) -> list[str]:
     """The paths that pi loads for this folder only when it is trusted."""
-    folder = Path(cwd).resolve()
-    home = Path(folders.home()).resolve()
-    places = [folder / project.FOLDER / name for name in _GATED]
-    places += [parent / project.SHARED_FOLDER / "skills" for parent in (folder, *folder.parents) if parent != home]
-    return [str(place) for place in places if os.path.exists(place)]
+    around, home = folders.upwards(os.path.realpath(cwd)), os.path.realpath(folders.home())
+    places = [os.path.join(around[0], project.FOLDER, name) for name in _GATED]
+    places += [os.path.join(folder, project.SHARED_FOLDER, "skills") for folder in around if folder != home]
+    return list(filter(os.path.exists, places))
 
 
 def is_trusted(cwd: str, agent_dir: str) -> bool:
     """The nearest decision in trust.json, else the `defaultProjectTrust` setting."""
-    decisions = read_leniently(os.path.join(agent_dir, folders.TRUST))
-    folder = Path(cwd).resolve()
-    for place in (folder, *folder.parents):
-        if isinstance(decision := decisions.get(str(place)), bool):
+    decisions = REAL.read_object(os.path.join(agent_dir, folders.TRUST))
+    for folder in folders.upwards(os.path.realpath(cwd)):
+        if isinstance(decision := decisions.get(folders.to_native(folder)), bool):
             return decision
     return settings_in(agent_dir).get("defaultProjectTrust") == "always"
 
@@ -43,13 +40,4 @@ def untrusted_notice(cwd: str, agent_dir: str, trust: bool | None = None) -> Not
 
 def settings_in(folder: str) -> dict[str, Any]:
     """The settings of an agent directory, or of a project's `.pi`."""
-    return read_leniently(os.path.join(folder, folders.SETTINGS))
-
-
-def read_leniently(path: str) -> dict[str, Any]:
-    """A JSON object, or an empty one where the file is missing or broken, which is how pi reads its settings."""
-    try:
-        value = json.loads(Path(path).read_text("utf-8-sig")) if os.path.isfile(path) else {}  # A pipe would never end.
-    except (OSError, ValueError):
-        return {}
-    return value if isinstance(value, dict) else {}
+    return REAL.read_object(os.path.join(folder, folders.SETTINGS))

@@ -14,7 +14,6 @@ from reconciler.documents.values import as_map
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.install import node_modules, npm, npm_store, receipts, trees
 from reconciler.pi.install.trees import Tree
-from reconciler.pi.locate import read_manifest
 from reconciler.pi.resource_kinds import EXTENSIONS, LOADED_BY_PI
 from reconciler.pi.setup import brought_by
 from reconciler.pi.sources import Source
@@ -78,7 +77,7 @@ def contents_at(context: Context, source: Source, root: str, disk: Disk = REAL) 
     if source.kind != "local":  # pi installs nothing for a local one.
         runs |= dict.fromkeys(_install_scripts(root, source.name), all_code)
         for folder in node_modules.needed_by(root):
-            manifest = read_manifest(folder)
+            manifest = REAL.package_json(folder)
             for script in _install_scripts(folder, f"{manifest.get('name')}@{manifest.get('version')}"):
                 runs[script] = ""
                 prefix, named = f"{node_modules.FOLDER}/{manifest.get('name')}/", _paths_in(script.command)
@@ -108,7 +107,7 @@ def _paths_in(command: str) -> set[str]:
 
 
 def _install_scripts(folder: str, name: str) -> list[Runnable]:
-    scripts = as_map(read_manifest(folder).get("scripts"))
+    scripts = as_map(REAL.package_json(folder).get("scripts"))
     if not scripts.keys() & {"preinstall", "install"} and os.path.exists(f"{folder}/binding.gyp"):
         scripts = scripts | {"install": "node-gyp rebuild"}  # npm runs this unasked.
     return [Runnable(INSTALL_SCRIPT, name, f"{each}: {scripts[each]}") for each in _INSTALL_SCRIPTS if each in scripts]
@@ -127,12 +126,13 @@ def _with_scripts_in(contents: Contents, tree: Tree) -> Contents:
 
 def _dependencies_of_clone(asked: npm.Npm, root: str, scratch: str) -> Tree:
     """What npm would install for a git package, at the versions of that package's own lock."""
-    manifest = read_manifest(root)
+    manifest = REAL.package_json(root)
     wanted = {key: manifest[key] for key in ("dependencies", "optionalDependencies") if manifest.get(key)}
     if not wanted or asked.manager != "npm":
         return {}
     npm.prepare_lookup(asked, scratch)
-    for name, content in (("package.json", wanted), ("package-lock.json", read_manifest(root, "package-lock.json"))):
+    locked = REAL.read_object(f"{root}/package-lock.json")
+    for name, content in (("package.json", wanted), ("package-lock.json", locked)):
         if content:
             folders.replace_file(f"{scratch}/{name}", json.dumps(content).encode(), 0o600)
     npm.require(npm.plan_install(asked, scratch), "npm cannot look up its dependencies")

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from reconciler.disk import REAL
 from reconciler.documents.values import MISSING, Json, Members, as_map, same
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
@@ -98,7 +99,7 @@ def _replaced_things(here: Setup, elsewhere: Setup) -> Iterator[tuple[Address, b
         yield from (((kind.section, item.name), True) for item in lost)
     packages = [{source.identity for config, source in here.sources() if config is each} for each in here.configs]
     yield from ((("packages", identity), True) for identity in sorted(set.intersection(*packages)))
-    servers = [set(as_map(trust.read_leniently(f"{each.path}/{files.MCP}").get(mcp.SERVERS))) for each in here.configs]
+    servers = [set(as_map(REAL.read_object(f"{each.path}/{files.MCP}").get(mcp.SERVERS))) for each in here.configs]
     if here.mcp_reader:
         yield from ((("mcp", name), True) for name in sorted(set.intersection(*servers)))
     for key in ("system", "appendSystem"):

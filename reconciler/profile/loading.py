@@ -36,8 +36,7 @@ class PartlySoundError(ReconcileError):
 
 def display_name(path: str) -> str:
     """Relative to the working directory where it lies inside; that is what editors and CI annotations want."""
-    here = os.getcwd()
-    return os.path.relpath(path, here) if folders.is_within(path, here) else folders.contract_home(path)
+    return folders.shown_from(os.getcwd(), path)
 
 
 def is_project_file(path: str) -> bool:

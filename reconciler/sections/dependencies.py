@@ -21,7 +21,6 @@ from reconciler.pi.files import INSTALLED_BY_PI
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.install import node_modules
 from reconciler.pi.install.node_modules import CODE_SUFFIXES, FOLDER, MANIFEST
-from reconciler.pi.locate import read_manifest
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.pi.sources import parse_source
 from reconciler.profile.layers import YamlValue
@@ -168,14 +167,14 @@ def capture(reader: MachineReader) -> None:
     root = reader.live.root
     around = [os.path.dirname(root)] if root == folders.usual_agent_dir() else []
     for folder in around:
-        if node_modules.asks_for_anything(read_manifest(folder)):
+        if node_modules.asks_for_anything(REAL.package_json(folder)):
             for name in INPUT_FILES:
                 if reader.live.disk.is_file(f"{folder}/{name}"):
                     reader.files.add_file(f"{folder}/{name}", whole=True)
     local = [os.path.normpath(folders.expand_home(name)) for name in reader.packages if folders.is_anchored(name)]
     captured = [os.path.dirname(path) for path in reader.files.live_paths() if os.path.basename(path) == MANIFEST]
     for folder in dict.fromkeys(captured + [each for each in local if reader.live.disk.is_dir(f"{each}/{FOLDER}")]):
-        manifest = read_manifest(folder)
+        manifest = REAL.package_json(folder)
         holds_extensions = folder in (*around, root, f"{root}/extensions", *local)
         is_extension = os.path.dirname(folder) == f"{root}/extensions"
         is_skill = reader.live.disk.is_file(f"{folder}/{SKILL_FILE}")
@@ -249,7 +248,7 @@ def _lacking_packages(file: str, code: bytes, top: str) -> Iterator[str]:
     around = [folder for folder in folders.upwards(file)[1:-1] if folders.is_within(folder, top)]
     for name in node_modules.packages_imported_by(code):
         is_provided = any(
-            REAL.exists(f"{each}/{FOLDER}/{name}") or name in node_modules.required(read_manifest(each))
+            REAL.exists(f"{each}/{FOLDER}/{name}") or name in node_modules.required(REAL.package_json(each))
             for each in around
         )
         if not is_provided and node_modules.is_found_from(REAL, os.path.dirname(os.path.realpath(file)), name):

@@ -18,7 +18,6 @@ from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Location
 from reconciler.pi import files
 from reconciler.pi.install import trees
-from reconciler.pi.locate import read_manifest
 from reconciler.pi.resource_kinds import EXTENSIONS, LOADED_BY_PI
 from reconciler.pi.sources import Source, parse_identity, parse_source
 from reconciler.profile.layers import YamlValue
@@ -143,7 +142,7 @@ def _local_in_project(
 def live_items(context: Context) -> list[LiveItem]:
     if context.project:
         return [ROOT.live_item()]
-    in_store = read_manifest(f"{context.root}/npm", disk=context.live.disk).get("dependencies")
+    in_store = context.live.disk.package_json(f"{context.root}/npm").get("dependencies")
     identities = [*as_map(context.settings.keyed.get("packages")), *(f"npm:{name}" for name in as_map(in_store))]
     installed = filter(re.compile(rf"npm:{_NPM_NAME}|git:[^\0]+").fullmatch, dict.fromkeys(identities))
     on_disk = [LiveItem(ROOT.below(identity).address, Location(Kind.PACKAGE, identity)) for identity in installed]

@@ -82,6 +82,11 @@ def contract_home(path: str) -> str:
     return "~" + path[len(root) :] if root and is_within(path, root) else path
 
 
+def shown_from(folder: str, path: str) -> str:
+    """The short way to name a path: from the folder if it lies inside, or else from the home folder."""
+    return os.path.relpath(path, folder) if is_within(path, folder) else contract_home(path)
+
+
 def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
@@ -108,15 +113,20 @@ def agent_dir(option: str | None = None) -> str:
 
 
 def state_dir() -> str:
-    return _xdg("XDG_STATE_HOME", ".local/state")
+    return os.path.join(_xdg("XDG_STATE_HOME", ".local/state"), _APP)
 
 
 def data_dir() -> str:
-    return _xdg("XDG_DATA_HOME", ".local/share")
+    return os.path.join(_xdg("XDG_DATA_HOME", ".local/share"), _APP)
 
 
 def cache_dir() -> str:
-    return _xdg("XDG_CACHE_HOME", ".cache")
+    return os.path.join(_xdg("XDG_CACHE_HOME", ".cache"), _APP)
+
+
+def config_home() -> str:
+    """Where other programs keep their settings. We keep none."""
+    return _xdg("XDG_CONFIG_HOME", ".config")
 
 
 def short_name(text: str) -> str:
@@ -166,4 +176,4 @@ def umask() -> int:
 
 def _xdg(variable: str, default: str) -> str:
     base = os.environ.get(variable, "")
-    return os.path.join(base if os.path.isabs(base) else os.path.join(home(), default), _APP)
+    return base if os.path.isabs(base) else os.path.join(home(), default)

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import jsonpatch
 
-from reconciler.pi import facts, locate, release
+from reconciler.disk import REAL
+from reconciler.pi import facts, release
 from reconciler.pi.install import npm
 from tests.support import tools
 
@@ -50,7 +51,7 @@ def parts_of(root, later=None):
     """`later` holds the parts of the next release, which one that ships no schemas needs."""
     parts = {name: read(str(root)) for name, read in release.READERS.items()}
     if not parts["models"]:
-        _download("typebox", locate.read_manifest(str(root))["dependencies"]["typebox"], root / "node_modules/typebox")
+        _download("typebox", REAL.package_json(str(root))["dependencies"]["typebox"], root / "node_modules/typebox")
         command = [tools.node_bin() / "node", Path(__file__).with_name("record.mjs"), root]
         parts["models"] = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
         parts["settings"] = _settings_without_schema(root, later["settings"])

@@ -8,7 +8,7 @@ import pytest
 from reconciler.disk import REAL
 from reconciler.planning.bases import require_no_local_repository
 from reconciler.profile.layers import Base, YamlValue
-from reconciler.profile.loading import load_profile
+from reconciler.sections.registry import load_profile
 from reconciler.system import folders
 from reconciler.system.errors import ReconcileError
 from tests.support.machine import commit_all, git, skill_text, snapshot, write

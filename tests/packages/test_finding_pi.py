@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from reconciler.disk import REAL
 from reconciler.disk.trail import Trail, has_moved
 from reconciler.pi import facts, locate
 from tests.packages.support import QUICK, version_of
@@ -105,7 +106,7 @@ def test_pi_from_another_installer_is_read_from_the_disk(machine, small_pi, monk
         with Trail() as trail:
             pi = locate.find_and_identify(str(machine.agent))
         assert (pi.installer, pi.version, trail.complete) == (installer, output_of("pi"), True)
-        assert locate.read_manifest(pi.root)["version"] == version
+        assert REAL.package_json(pi.root)["version"] == version
         signatures = trail.signatures
 
 

@@ -10,8 +10,8 @@ import os
 from dataclasses import dataclass, field
 
 from reconciler.bridge.acp.modes import MODES
+from reconciler.disk import REAL
 from reconciler.pi.sessions_format import Json, conversation
-from reconciler.pi.trust import read_leniently
 from reconciler.system import folders
 
 _MOVED = "\n\nAn extension moved pi to another session here.\n\n"
@@ -30,7 +30,7 @@ class Thread:
 
 
 def load(thread_id: str) -> Thread:
-    match read_leniently(_record_path(thread_id)):
+    match REAL.read_object(_record_path(thread_id)):
         case {"mode": str(mode), "laterSessions": list(later)} if mode in MODES:
             return Thread(thread_id, mode, [str(session_id) for session_id in later])
     return Thread(thread_id)

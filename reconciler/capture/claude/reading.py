@@ -10,7 +10,6 @@ from reconciler.capture.claude.found import ClaudeOrigin, ClaudeSetup, NotCarrie
 from reconciler.disk import REAL
 from reconciler.documents.values import Json, as_map
 from reconciler.pi.frontmatter import SKILL_FILE
-from reconciler.pi.locate import read_manifest
 from reconciler.secrets.structure import as_json
 from reconciler.system import folders
 from reconciler.system.errors import failure
@@ -56,7 +55,7 @@ def is_plugin(folder: str) -> bool:
         return False
     parts = [name for name in ("commands", "agents", "hooks", ".mcp.json") if os.path.lexists(f"{folder}/{name}")]
     has_more = bool(parts or manifest.keys() & {"commands", "agents", "hooks", "mcpServers"})
-    return has_more and os.path.lexists(f"{folder}/{MANIFEST}") and "pi" not in read_manifest(folder)
+    return has_more and os.path.lexists(f"{folder}/{MANIFEST}") and "pi" not in REAL.package_json(folder)
 
 
 def read_setup(found: ClaudeSetup, project: str = "") -> None:

@@ -247,7 +247,7 @@ def _references(offer: Offer, skills: Sequence[Candidate]) -> Iterator[_Referenc
     for skill in skills:
         pages, seen = list(_pages(disk, skill.path)), set()
         for page in pages:
-            for text in _PATH_UPWARDS.findall((disk.read(page) or b"").decode(errors="replace")):
+            for text in _PATH_UPWARDS.findall(disk.read_text(page)):
                 path = os.path.normpath(os.path.join(os.path.dirname(page), text))
                 is_inside = folders.is_within(disk.real_path(path), disk.real_path(root))
                 if path in seen or folders.overlap(path, skill.path) or not (is_inside and disk.exists(path)):

@@ -8,12 +8,11 @@ from urllib.parse import unquote
 
 from reconciler import git
 from reconciler.capture.claude.reading import is_plugin
-from reconciler.disk import Disk
+from reconciler.disk import REAL, Disk
 from reconciler.documents.values import Json
 from reconciler.editing.session import Editing
 from reconciler.pi import discovery
 from reconciler.pi.frontmatter import SKILL_FILE
-from reconciler.pi.locate import read_manifest
 from reconciler.pi.resource_kinds import EXTENSIONS, KINDS, LOADED_BY_PI, SKILLS, SUBAGENTS, TEMPLATES, ResourceKind
 from reconciler.pi.sources import parse_source
 from reconciler.profile.layers import Layer
@@ -62,7 +61,7 @@ class Added(NamedTuple):
 
 def spelt_for(layer: Layer, path: str) -> str:
     """A local path as a layer writes it."""
-    real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+    real = REAL.real_path(path, follow=False)
     return os.path.relpath(real, layer.folder) if folders.is_within(real, layer.folder) else folders.contract_home(path)
 
 
@@ -140,7 +139,7 @@ def _local(disk: Disk, path: str, as_package: bool, has_kind: bool) -> PackageTo
         return PackageToAdd(path)
     if has_kind or is_plugin(path) or disk.is_file(path) or disk.is_file(f"{path}/{SKILL_FILE}"):
         return Local(path)
-    if "pi" in read_manifest(path, disk=disk) or any(disk.is_dir(f"{path}/{kind.folder}") for kind in LOADED_BY_PI):
+    if "pi" in disk.package_json(path) or any(disk.is_dir(f"{path}/{kind.folder}") for kind in LOADED_BY_PI):
         return PackageToAdd(path)
     return Local(path)
 

@@ -1,5 +1,6 @@
 """The series of patches to one package. The location's `file` is that package's identity."""
 
+from reconciler.disk import REAL
 from reconciler.documents.values import MISSING
 from reconciler.engine.installers.attempt import attempt, stake_in, unfinished
 from reconciler.engine.installers.base import Effects, Installer
@@ -7,7 +8,6 @@ from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claim_values import PatchSeries, Value
 from reconciler.engine.model.location import Location
 from reconciler.engine.model.step import MovedError
-from reconciler.pi import locate
 from reconciler.pi.install import packages, patches
 from reconciler.pi.sources import parse_identity
 from reconciler.system.errors import failure
@@ -55,7 +55,7 @@ def check_fit(live: Live, location: Location, applied: Value, wanted: Value) -> 
 def is_for_installed_version(live: Live, location: Location, series: PatchSeries) -> bool:
     """A clone's version may be given as a tag, as a commit, or as the one in its package.json."""
     source = parse_identity(location.file, live.root)
-    if locate.read_manifest(source.folder(live.root)).get("version") == series.version:
+    if REAL.package_json(source.folder(live.root)).get("version") == series.version:
         return True
     return source.kind == "git" and packages.is_satisfied(source._replace(wanted=series.version), live.root)
 

@@ -15,7 +15,6 @@ from reconciler.disk.unfinished import Mark
 from reconciler.documents.values import Json
 from reconciler.engine.store.writing import temporary_path
 from reconciler.pi import files
-from reconciler.pi.locate import read_manifest
 from reconciler.system import folders
 
 FORMAT = 2
@@ -90,7 +89,7 @@ def unfinished_folders(state_folder: str, root: str) -> Iterator[str]:
 
 
 def undo_unfinished(state_folder: str, root: str) -> None:
-    journal: Json = read_manifest(state_folder, "journal.json")
+    journal: Json = REAL.read_object(f"{state_folder}/journal.json")
     if journal.get("format") == 1:  # A temporary file once had no writer's name in its own.
         for step in journal.get("steps", ()):
             folders.remove(temporary_path(step[0]))

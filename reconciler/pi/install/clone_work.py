@@ -9,7 +9,6 @@ from collections.abc import Collection, Iterable
 from reconciler import git
 from reconciler.disk import REAL
 from reconciler.pi.install.npm import LOCK_FILES
-from reconciler.pi.locate import read_manifest
 
 # Two files of ours in the clone's .git: the commits that came from the remote, and the files that its install wrote.
 _UPSTREAM = "reconcile-upstream"
@@ -23,7 +22,7 @@ def edited_files(folder: str, patched: Collection[str] = ()) -> list[str]:
     changed = _changed_files(folder)
     if changed is None:
         return ["whatever it holds, since git cannot read it"]
-    built = read_manifest(f"{folder}/.git", _MADE_BY_INSTALL)
+    built = REAL.read_object(f"{folder}/.git/{_MADE_BY_INSTALL}")
     return [path for path in changed if path not in patched and built.get(path) != _digest(f"{folder}/{path}")]
 
 
@@ -96,7 +95,7 @@ def _digest(path: str) -> str:
 
 def _has_commits(folder: str, tips: list[str], also_upstream: list[str]) -> bool:
     """Whether `tips` lead to a commit that is not known to be the remote's. If git cannot tell, they may."""
-    noted = (REAL.read(f"{folder}/.git/{_UPSTREAM}") or b"").decode(errors="replace").split()
+    noted = REAL.read_text(f"{folder}/.git/{_UPSTREAM}").split()
     excluded = "".join(f"^{commit}\n" for commit in [*noted, *also_upstream] if git.is_commit(commit))
     arguments = ("rev-list", "-1", "--ignore-missing", "--stdin", *tips, "--not", "--remotes=origin", "--")
     finished = git.run(folder, *arguments, stdin=excluded)

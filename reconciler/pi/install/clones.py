@@ -22,7 +22,7 @@ def mark_of(folder: str) -> Mark:
 
 
 def head_of(folder: str) -> str | None:
-    head = (REAL.read(f"{folder}/.git/HEAD") or b"").decode(errors="replace").strip()
+    head = REAL.read_text(f"{folder}/.git/HEAD").strip()
     if head.startswith("ref: "):
         trail.note(f"{folder}/.git/{head.removeprefix('ref: ')}")
         return _commit(folder, "HEAD")
@@ -132,7 +132,7 @@ class _Clone:
 
 
 def _last_fetch(folder: str) -> str:
-    return (REAL.read(f"{folder}/.git/FETCH_HEAD") or b"").decode(errors="replace").split("\n")[0]
+    return REAL.read_text(f"{folder}/.git/FETCH_HEAD").split("\n")[0]
 
 
 def _commit(folder: str, ref: str) -> str | None:

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reconciler import git
+from reconciler.disk import REAL
 from reconciler.documents.values import Json, as_map
 from reconciler.pi import locate
 from reconciler.pi.install import node
@@ -279,7 +280,7 @@ class Npm:
         """The options without which it would install into a workspace around the folder that it runs in."""
         if folders.ON_WINDOWS and self.manager == "npm":
             # There npm takes `--prefix` for its global folder, and a bare `install` then links the folder into itself.
-            return [] if "workspaces" in locate.read_manifest(folder) else ["--workspaces=false"]
+            return [] if "workspaces" in REAL.package_json(folder) else ["--workspaces=false"]
         return ["--cwd" if self.manager == "bun" else "--prefix", folder]
 
 
@@ -381,7 +382,7 @@ def resolve(npm: Npm, name: str, wanted: str | None) -> str:
         with tempfile.TemporaryDirectory(prefix="reconcile-") as project:
             prepare_lookup(npm, project)
             installed = installed_aside(npm, name, f"{name}@{wanted}" if wanted else name, project)
-            version = locate.read_manifest(installed).get("version")
+            version = REAL.package_json(installed).get("version")
     if not isinstance(version, str):
         raise failure("npm", f"npm names no version for {name}")
     return version
@@ -404,4 +405,4 @@ def planned_for(npm: Npm, name: str, wanted: str | None) -> dict[str, dict[str, 
         else:
             what_failed = f"npm cannot look up {name}"
         require(finished, what_failed, if_no_release=f"`npm view {name} versions` lists the releases")
-        return as_map(locate.read_manifest(project, "package-lock.json").get("packages"))
+        return as_map(REAL.read_object(f"{project}/package-lock.json").get("packages"))

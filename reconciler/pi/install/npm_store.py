@@ -15,7 +15,6 @@ from reconciler.pi.install import trees
 from reconciler.pi.install.npm import FOR_ANY_SYSTEM, Npm, planned_for, prepare_lookup
 from reconciler.pi.install.npm import require as require_npm_success
 from reconciler.pi.install.trees import Tree
-from reconciler.pi.locate import read_manifest
 from reconciler.pi.sources import Source
 from reconciler.system import folders, processes
 from reconciler.system.errors import ReconcileError
@@ -27,7 +26,7 @@ _CLOUD_SYNC_ATTRIBUTES = ("com.dropbox.ignored", "com.apple.fileprovider.ignore#
 
 def exact_source(source: Source, agent_dir: str) -> str | None:
     """The source that would install again what is on disk. It is an alias if the folder holds another package."""
-    manifest = read_manifest(source.folder(agent_dir))
+    manifest = REAL.package_json(source.folder(agent_dir))
     version, name = manifest.get("version"), manifest.get("name")
     if not isinstance(version, str):
         return None
@@ -37,7 +36,7 @@ def exact_source(source: Source, agent_dir: str) -> str | None:
 
 def asked_for(agent_dir: str) -> dict[str, object]:
     """The packages that were installed for their own sake, with the ranges that npm saved."""
-    dependencies = read_manifest(f"{agent_dir}/npm").get("dependencies")
+    dependencies = REAL.package_json(f"{agent_dir}/npm").get("dependencies")
     return dependencies if isinstance(dependencies, dict) else {}
 
 
@@ -78,7 +77,7 @@ def install(npm: Npm, agent_dir: str, wanted: Mapping[Source, Tree], to_mend: Se
 
 def install_trees(npm: Npm, store: str, pinned: Mapping[str, Tree], *options: str) -> None:
     """Write these trees into npm's own lock, and have npm install that. It checks all bytes before any script runs."""
-    manifest, rows = read_manifest(store), trees.rows_in(store)
+    manifest, rows = REAL.package_json(store), trees.rows_in(store)
     listed = dict(as_map(manifest.get("dependencies")))
     for name, tree in pinned.items():
         top, folder = tree[trees.TOP], f"node_modules/{name}"

@@ -2,7 +2,6 @@
 
 from reconciler.disk import REAL
 from reconciler.pi.install import clones, node_modules, npm_store, receipts
-from reconciler.pi.locate import read_manifest
 from reconciler.pi.sources import Source
 
 
@@ -10,7 +9,7 @@ def installed(source: Source, agent_dir: str) -> str | None:
     """The exact version or commit on disk."""
     if source.kind != "npm":
         return clones.head_of(source.folder(agent_dir))
-    version = read_manifest(source.folder(agent_dir)).get("version")
+    version = REAL.package_json(source.folder(agent_dir)).get("version")
     return version if isinstance(version, str) else None
 
 
@@ -49,7 +48,7 @@ def is_satisfied(source: Source, agent_dir: str) -> bool:
     version, wanted, folder = installed(source, agent_dir), source.wanted, source.folder(agent_dir)
     if version is None:
         return False
-    if source.alias_of and read_manifest(folder).get("name") != source.alias_of:
+    if source.alias_of and REAL.package_json(folder).get("name") != source.alias_of:
         return False
     if wanted is None or wanted == version or takes_any_version(source):
         return True

@@ -15,7 +15,6 @@ from typing import cast
 from reconciler.disk import REAL
 from reconciler.documents.values import as_map
 from reconciler.pi.install.node_modules import FOLDER
-from reconciler.pi.locate import read_manifest
 from reconciler.system import folders
 
 _RECEIPT = ".reconciled-files"
@@ -50,7 +49,7 @@ def packages_in(top: str) -> Packages:
 
 
 def read(package: str) -> dict[str, str]:
-    return cast("dict[str, str]", read_manifest(package, _RECEIPT))
+    return cast("dict[str, str]", REAL.read_object(f"{package}/{_RECEIPT}"))
 
 
 def write(package: str, known: dict[str, str], written: Iterable[str]) -> None:
@@ -95,7 +94,7 @@ def _as_published(package: str, npm_cache: Callable[[], str]) -> dict[str, str]:
     import tarfile
 
     for project in map(os.path.dirname, (each for each in folders.upwards(package) if each.endswith(f"/{FOLDER}"))):
-        rows = as_map(read_manifest(f"{project}/{FOLDER}", ".package-lock.json").get("packages"))
+        rows = as_map(REAL.read_object(f"{project}/{FOLDER}/.package-lock.json").get("packages"))
         algorithm, _, encoded = str(as_map(rows.get(package[len(project) + 1 :])).get("integrity")).partition("-")
         if encoded and algorithm.isalnum():
             with suppress(OSError, ValueError, EOFError, tarfile.TarError):

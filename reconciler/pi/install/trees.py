@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from reconciler.disk import REAL, trail
 from reconciler.documents.values import Json, as_map
 from reconciler.pi.install.node_modules import FOLDER, find_from
-from reconciler.pi.locate import read_manifest
 from reconciler.pi.sources import Source
 
 Row = dict[str, Json]
@@ -78,7 +77,7 @@ def as_rows(tree: Tree, name: str) -> dict[str, Row]:
 
 def rows_in(project: str) -> dict[str, Row]:
     """What npm has recorded. Only its lock has other systems' packages, and only node_modules is sure to be current."""
-    locked = as_map(read_manifest(project, "package-lock.json").get("packages"))
+    locked = as_map(REAL.read_object(f"{project}/package-lock.json").get("packages"))
     return {**locked, **installed_rows(project)}
 
 
@@ -141,7 +140,7 @@ def departures(tree: Tree, name: str, project: str) -> Iterator[str]:
         trail.note(folder, listed=bool(_edges(row)))
         checksum = as_map(recorded.get(folder.removeprefix(f"{project}/"))).get("integrity")
         # npm tidies a version such as `v1.0.0+build` for its lock.
-        version = str(read_manifest(folder).get("version")).lstrip("v=").partition("+")[0]
+        version = str(REAL.package_json(folder).get("version")).lstrip("v=").partition("+")[0]
         is_same = version == row["version"].partition("+")[0]
         if not is_same or (checksum and row.get("integrity", checksum) != checksum):
             yield path.rpartition(f"{FOLDER}/")[2]
@@ -174,7 +173,7 @@ def is_from_git(row: Row) -> bool:
 
 
 def installed_rows(project: str) -> dict[str, Row]:
-    return as_map(read_manifest(f"{project}/{FOLDER}", ".package-lock.json").get("packages"))
+    return as_map(REAL.read_object(f"{project}/{FOLDER}/.package-lock.json").get("packages"))
 
 
 def _edges(row: Row) -> dict[str, Json]:

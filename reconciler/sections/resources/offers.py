@@ -10,7 +10,6 @@ from reconciler.documents.values import Json, as_map
 from reconciler.pi import discovery
 from reconciler.pi.filters import Filters, includes_among
 from reconciler.pi.frontmatter import SKILL_FILE
-from reconciler.pi.locate import read_manifest
 from reconciler.pi.resource_kinds import SKILLS, Candidate
 from reconciler.sections.resources import sources
 from reconciler.system import folders
@@ -155,7 +154,7 @@ class Offer:
 
     def _manifest(self, folder: str, name: str) -> dict[str, Json]:
         file = f".claude-plugin/{name}"
-        return read_manifest(folder, file, self.disk) if self.is_inside(f"{folder}/{file}") else {}
+        return self.disk.read_object(f"{folder}/{file}") if self.is_inside(f"{folder}/{file}") else {}
 
     def _is_public(self, skill: Candidate) -> bool:
         parts = self._parts(skill)
