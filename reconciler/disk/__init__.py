@@ -5,7 +5,6 @@ from __future__ import annotations
 import errno
 import os
 import stat
-from operator import attrgetter
 
 from reconciler.disk import trail
 
@@ -67,7 +66,7 @@ class Disk:
         trail.note(folder, listed=True)
         try:
             with os.scandir(folder) as found:
-                entries = sorted(found, key=attrgetter("name"))
+                entries = sorted(found, key=lambda entry: entry.name)
         except _NOT_THERE:
             return []
         if trail.is_open():
