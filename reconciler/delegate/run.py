@@ -1,6 +1,7 @@
 """One unattended run of pi, behind the guard and within its limits."""
 
 import asyncio
+import contextlib
 import json
 import os
 import time
@@ -8,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from reconciler import bridge
+from reconciler import bridge, git
 from reconciler.delegate.guard import GuardRefusal
 from reconciler.delegate.guard.places import AllowedPlaces
 from reconciler.delegate.guard.tools import check_tool
@@ -72,6 +73,16 @@ The task:
 {task}"""
 
 
+def _file_states(workspace: str) -> set[tuple[str, int, int]]:
+    """The name, size and time of each file that git does not ignore."""
+    states = set()
+    for name in (git.ask(workspace, "ls-files", "-zco", "--exclude-standard") or "").split("\0")[:-1]:
+        with contextlib.suppress(OSError):
+            status = os.lstat(os.path.join(workspace, name))
+            states.add((name, status.st_size, status.st_mtime_ns))
+    return states
+
+
 class JobRun:
     """Fills in the job as it goes, and raises where the run fails."""
 
@@ -87,7 +98,14 @@ class JobRun:
 
     def carry_out(self) -> str:
         """The job's final status."""
-        return asyncio.run(self._supervise())
+        workspace, commands_write = self._order.workspace, self._order.write and "bash" in self._order.tools
+        before = _file_states(workspace) if commands_write else set()
+        try:
+            return asyncio.run(self._supervise())
+        finally:
+            if commands_write:
+                changed = {name for name, *_ in before ^ _file_states(workspace)}
+                self._job.changed_files = sorted({*self._job.changed_files, *changed})
 
     async def _supervise(self) -> str:
         deadline = time.monotonic() + self._order.timeout

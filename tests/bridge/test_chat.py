@@ -27,10 +27,13 @@ def chat(*arguments, stdin=""):
 
 def test_one_answer_and_then_a_continuation(either_pi, project, llm):
     (project / "dot.png").write_bytes(PNG)
-    llm.script(calls("bash", command="echo hi; exit 3"), Reply(text=["a\u2028", "\ud83d", "\ude00"]))
+    llm.script(calls("bash", command="echo hi; exit 3"), Reply(text="broken o", drop=True))
+    llm.script(Reply(text=["a\u2028", "\ud83d", "\ude00"]))
     first = chat("--image", "dot.png", "summarise", stdin="\ufeffthe log")
     assert (first.returncode, first.stdout) == (0, "a\u2028😀\n")
-    assert first.stderr == "[bash echo hi; exit 3]\n[bash failed: Command exited with code 3]\n"
+    *tools, retry = first.stderr.splitlines()
+    assert tools == ["[bash echo hi; exit 3]", "[bash failed: Command exited with code 3]"]
+    assert retry.startswith("[retrying after")
     assert "summarise\\n\\nthe log" in str(llm.requests[0])
     assert "data:image/png" in str(llm.requests[0])
 

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from reconciler.delegate.guard import GuardRefusal
@@ -83,3 +85,17 @@ def test_a_search_may_not_pass_through_credentials(rule_for, project, git):
     (project / ".gitignore").write_text("*.env\n")
     assert rule_for("grep", pattern="x") is None
     assert rule_for("grep", pattern="x", glob="*.{py,env}") == "credentials"
+
+
+@pytest.mark.parametrize(
+    ("key", "path", "rule"),
+    [
+        ("marmalade7", "models.json", "credentials"),
+        ("$KEY", "models.json", None),
+        ("!cat {}/a.txt", "a.txt", "credentials"),
+    ],
+)
+def test_a_key_of_pis_in_the_workspace_is_not_read(rule_for, project, agent_dir, key, path, rule):
+    (project / "models.json").write_text(json.dumps({"providers": {"a": {"apiKey": key.format(project)}}}))
+    (agent_dir / "models.json").symlink_to(project / "models.json")
+    assert rule_for("read", path=path) == rule

@@ -113,7 +113,8 @@ def test_a_write_outside_the_workspace_is_refused_while_one_inside_lands(any_pi,
     assert ((repo / "src/in.txt").read_text(), (repo / "by-bash.txt").read_text()) == ("new", "new\n")
     rules = [refusal["rule"] for refusal in outcome.data["refusals"]]
     assert sorted(rules) == ["git-folder", *["outside-workspace"] * 7]
-    assert (outcome.code, outcome.data["text"], outcome.data["changed_files"]) == (0, "Done.", ["src/in.txt"])
+    assert (outcome.code, outcome.data["text"]) == (0, "Done.")
+    assert outcome.data["changed_files"] == ["by-bash.txt", "src/in.txt"]
 
 
 def test_a_job_has_a_temporary_folder_and_can_read_the_output_that_pi_saves(either_pi, repo, model, delegate):

@@ -82,17 +82,21 @@ def test_with_the_setting_a_review_runs_commands_that_cannot_write_the_workspace
 
 
 def test_a_moved_credential_stays_hidden_and_the_users_prefix_runs_inside(
-    new_pi, repo, home, agent_dir, model, delegate, bubblewrap
+    new_pi, repo, home, git, agent_dir, model, delegate, bubblewrap
 ):
     model.write_pi_config(agent_dir, shellCommandPrefix="echo prefixed; touch ~/canary.txt")
     (repo / "config").mkdir()
     (repo / "config/.env").write_text("bluebird")
-    (repo / "show.sh").write_text("cat moved/.env && echo shown")
+    git("add", "config/.env")
+    git("commit", "-qm", "Commit a credential")
+    (repo / "app.py").write_text("edited")
+    (repo / "show.sh").write_text("cat moved/.env && echo shown; git diff")
     calls = [ToolCall("bash", {"command": command}) for command in ("mv config moved", "sh show.sh")]
     model.script(Reply(tool_calls=calls))
     assert delegate("rescue", "--write", "--allow-bash", "try").code == 0
     output = model.requests[-1]["messages"][-1]["content"]
     assert ("prefixed" in output, "shown" in output, "bluebird" in output) == (True, True, False)
+    assert "+edited" in output and git("ls-files", "-v", "config").startswith("H ")
     assert not (home / "canary.txt").exists()
 
 

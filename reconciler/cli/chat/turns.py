@@ -22,14 +22,17 @@ class Printer:
 
     def __init__(self) -> None:
         self._mid_line = False
+        # A file or a pipe gets only whole messages, since it could not tell a broken one from the retry that follows.
+        self._streams = sys.stdout.isatty()
 
     def events(self, events: list[bridge.Event]) -> None:
         for event in events:
             match event:
-                case bridge.TextDelta():
+                case bridge.TextDelta() if self._streams:
                     self._write(event.text)
                 case bridge.MessageEnd():
-                    if event.role == "custom":
+                    is_whole = event.role == "assistant" and event.raw["message"].get("stopReason") != "error"
+                    if event.role == "custom" or (is_whole and not self._streams):
                         self._write(event.text)
                     self.end_line()
                 case bridge.ToolStart():

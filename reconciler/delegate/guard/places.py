@@ -1,7 +1,7 @@
 """Which paths may be used: never credentials, and in a delegated run only the workspace and a temporary folder."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from reconciler.delegate import settings
@@ -43,9 +43,11 @@ class AllowedPlaces:
         self.temp_folder = temp_folder and os.path.realpath(temp_folder)
         secrets = [os.path.join(folders.home(), name) for name in _IN_HOME]
         mains = {folders.usual_agent_dir(), setups.main_of(setups.recognised(agent_dir))}
-        agent_dirs = (agent_dir, *mains, *(each for main in mains for each in setups.beside(main)))
-        secrets += [os.path.join(folder, name) for folder in agent_dirs for name in folders.CREDENTIAL_FILES]
+        self.agent_dirs = (agent_dir, *mains, *(each for main in mains for each in setups.beside(main)))
+        secrets += [os.path.join(folder, name) for folder in self.agent_dirs for name in folders.CREDENTIAL_FILES]
         secrets.append(os.path.join(folders.state_dir(), "agents"))  # key files, and history that can hold keys
+        if self.workspace:  # It may be the home folder, or the dotfiles that the agent directory links into.
+            secrets += _keys_of_pi_in(self.workspace, self.agent_dirs)
         self.secrets = [os.path.realpath(path) for path in secrets]
         self._settings_file = os.path.realpath(settings.file())
 
@@ -104,6 +106,19 @@ class AllowedPlaces:
                 self.check(path.rstrip("*"), "mention")
             for match in islice(iglob(_from_shell(word), root_dir=cwd), _MOST_MATCHES):
                 self.check(os.path.join(cwd, match), use)
+
+
+def _keys_of_pi_in(workspace: str, agent_dirs: Iterable[str]) -> Iterator[str]:
+    """The key files that pi reads, and those of its own files in the workspace that hold a key."""
+    from reconciler.pi.secret_files import key_files, readable
+    from reconciler.secrets.screen import Screen
+
+    for folder in agent_dirs:
+        yield from key_files(folder)
+        for name in folders.KEY_HOLDERS:
+            path = os.path.realpath(os.path.join(folder, name))
+            if folders.is_within(path, workspace) and Screen().in_value(readable(folder, name), ()):
+                yield path
 
 
 def credentials_under(folder: str) -> Iterator[str]:

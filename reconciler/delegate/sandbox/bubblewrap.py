@@ -19,8 +19,8 @@ def arguments(limits: Limits, empty_file: str) -> list[str]:
     words += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
     for path in limits.writable:
         words += ["--bind", path, path]
-    for path in limits.read_only:
-        words += ["--ro-bind", path, path]
+    for path in [*limits.read_only, *limits.replaced]:
+        words += ["--ro-bind", limits.replaced.get(path, path), path]
     hidden_folders = [path for path in limits.hidden if os.path.isdir(path)]
     for path in [*limits.hidden, *_sockets()]:
         if path not in hidden_folders:

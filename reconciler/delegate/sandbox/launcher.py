@@ -38,7 +38,7 @@ class SandboxedShell:
 
     def write(self) -> None:
         """Call this before each command, since credentials and sockets come, go and move while a job runs."""
-        limits = limits_for(self._places, self._agent_dir, write=self._write)
+        limits = limits_for(self._places, self._folder, write=self._write)
         unset = [word for name in secret_variables(self._agent_dir) for word in ("-u", name)]
         shell = folders.expand_home(str(self._pi_settings.get("shellPath") or shutil.which("bash") or "/bin/sh"))
         command = ["/usr/bin/env", *unset, self._program, *_arguments(limits, self._folder), shell]
