@@ -84,6 +84,10 @@ class Claim(NamedTuple):
     mode: Mode = Mode.ENFORCE
 
     @property
+    def unit_addresses(self) -> list[Address]:
+        return [self.address[:length] for length in self.units]
+
+    @property
     def wants_something(self) -> bool:
         """Whether it asks for a value to be there, and not for one to go or for a list's order."""
         return self.value is not MISSING and self.mode is not Mode.ABSENT and not self.traits.ordering

@@ -19,7 +19,7 @@ from reconciler.engine.model.location import (
 )
 from reconciler.engine.model.ownership import Ownership, Pattern, PatternIndex, Rule, Subset
 from reconciler.system import folders
-from reconciler.system.errors import Address, Notice
+from reconciler.system.errors import Address, Notice, lies_in, prefixes
 
 _Place = tuple[str, ...]
 
@@ -54,7 +54,7 @@ class Sweep:
         self.claims: list[Claim] = []
         self.warnings: list[Notice] = []
         self.as_spelt = _Claimed(claims, place_of)
-        self.units = {claim.address[:length] for claim in claims for length in claim.units}
+        self.units = {unit for claim in claims for unit in claim.unit_addresses}
         self.members: dict[_Place, list[str]] = {}
         for claim in claims:
             if claim.location.path and claim.value == claim.location.path[-1]:  # An item of a set is its own key.
@@ -74,7 +74,7 @@ class Sweep:
 
     def visit(self, item: LiveItem, behind_link: str = "") -> None:
         address, location, place = item.address, item.location, place_of(item.location)
-        if place in self.as_spelt.whole or any(address[: len(prefix)] == prefix for prefix in self.skipped):
+        if place in self.as_spelt.whole or any(lies_in(address, each) for each in self.skipped):
             return
         rule = self.ownership.rule_for(address)
         if rule and rule.mode is Mode.ABSENT and rule.pattern.reading(address) in self.units:
@@ -137,7 +137,7 @@ class _Claimed:
     def __init__(self, claims: list[Claim], place: Callable[[Location], _Place]) -> None:
         places = [place(claim.location) for claim in claims]
         self.whole = {each for each, claim in zip(places, claims, strict=True) if not claim.traits.container}
-        self.around = {each[:length] for each in places for length in range(1, len(each) + 1)}
+        self.around = {outer for each in places for outer in prefixes(each)}
 
 
 def _is_link(location: Location, live: Live) -> bool:

@@ -300,7 +300,7 @@ class _Defaults:
         present: set[Address] = set()
         gone: set[Address] = set()
         for claim in claims:
-            if claim.mode is Mode.DEFAULT and (units := _units_of(claim)):
+            if claim.mode is Mode.DEFAULT and (units := claim.unit_addresses):
                 if self._is_users(claim):
                     self.users_units.add(units[-1])
                 if forecast.value_for(claim) is not MISSING:
@@ -313,7 +313,7 @@ class _Defaults:
         if self._is_users(claim):
             return True
         # Nothing new goes into a unit that is the user's. The team's key must not be sent to the user's own server.
-        units = _units_of(claim)
+        units = claim.unit_addresses
         is_new = claim.location not in self.ledger.entries and self.forecast.value_for(claim) is MISSING
         return is_new and bool(units) and (units[-1] in self.users_units or not self.deleted_units.isdisjoint(units))
 
@@ -326,7 +326,3 @@ class _Defaults:
         if entry:
             return not same(live, entry.value)
         return live is not MISSING or self.forecast.value_in_the_way_of(claim.location) is not MISSING
-
-
-def _units_of(claim: Claim) -> list[Address]:
-    return [claim.address[:length] for length in claim.units]

@@ -14,7 +14,7 @@ from reconciler.engine.model.ownership import Ownership, Subset
 from reconciler.engine.plan.declared import plan_claims
 from reconciler.engine.plan.drops import plan_drops
 from reconciler.engine.plan.forecast import Forecast
-from reconciler.system.errors import Address
+from reconciler.system.errors import Address, lies_in, prefixes
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,7 @@ class Desired:
 
     def is_taken_over(self, location: Location) -> bool:
         """Whether a link takes the place of this copy. The link's entry then remembers it, so `prune` leaves it."""
-        place = place_of(location)
-        return any(place[:length] in self._places_taken_over for length in range(1, len(place) + 1))
+        return not self._places_taken_over.isdisjoint(prefixes(place_of(location)))
 
     def has_thing_around(self, location: Location, entry: Entry) -> bool:
         """Whether this entry is a file or a field of a thing that is still declared."""
@@ -47,7 +46,7 @@ class Desired:
     @cached_property
     def units(self) -> set[Address]:
         """The units of which some part is declared."""
-        return {claim.address[:length] for claim in self.claims if claim.value is not MISSING for length in claim.units}
+        return {unit for claim in self.claims if claim.value is not MISSING for unit in claim.unit_addresses}
 
     @cached_property
     def _places_taken_over(self) -> set[tuple[str, ...]]:
@@ -56,7 +55,7 @@ class Desired:
     @cached_property
     def _places_around_claims(self) -> set[tuple[str, ...]]:
         places = (place_of(claim.location) for claim in self.claims if claim.mode is not Mode.ABSENT)
-        return {place[:length] for place in places for length in range(1, len(place) + 1)}
+        return {outer for place in places for outer in prefixes(place)}
 
 
 def make_plan(desired: Desired, snapshot: Snapshot, ledger: Ledger, subset: Subset, *, force: bool = False) -> Plan:
@@ -111,7 +110,7 @@ def _unclaimed(desired: Desired, ledger: Ledger) -> dict[Location, Entry]:
         location: entry
         for location, entry in ledger.entries.items()
         if location not in claimed
-        and not any(entry.address[: len(prefix)] == prefix for prefix in desired.skipped)
+        and not any(lies_in(entry.address, each) for each in desired.skipped)
         and not (entry.traits.secret and entry.address in blocked)  # An old key stays until the new one is there.
     }
 
@@ -147,15 +146,10 @@ def _due_in_this_run(unclaimed: dict[Location, Entry], desired: Desired, subset:
 def _left_to_drop(unclaimed: dict[Location, Entry], desired: Desired) -> dict[Location, Entry]:
     """The unclaimed entries, without those that `ignore` leaves alone or that `absent` or `exact` deletes anyway."""
     removed = {place_of(claim.location) for claim in desired.claims if claim.mode is Mode.ABSENT}
-
-    def is_removed(location: Location) -> bool:
-        place = place_of(location)
-        return any(place[:length] in removed for length in range(1, len(place) + 1))
-
     return {
         location: entry
         for location, entry in unclaimed.items()
-        if not desired.ignores(location, entry) and not is_removed(location)
+        if not desired.ignores(location, entry) and removed.isdisjoint(prefixes(place_of(location)))
     }
 
 

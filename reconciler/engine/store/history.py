@@ -40,7 +40,6 @@ class Record:
     transaction: str = ""
     settled: int = 0  # How many of the steps belong to earlier transactions of the same run.
     written_sources: list[str] = field(default_factory=list)  # The documents it changed though they were sources.
-
     began: int = 0  # In nanoseconds. The runs that one command makes in several setups share it.
 
     @property
@@ -140,9 +139,7 @@ class History:
         ledgers = [entry.path for entry in REAL.listing(self.state.folder) if entry.is_file()]
         unread, needed = [*paths.values(), *ledgers], set()
         while unread:
-            for is_tree, digest in re.findall(
-                r"(tree:)?([0-9a-f]{64})", (REAL.read(unread.pop()) or b"").decode("latin-1")
-            ):
+            for is_tree, digest in re.findall(r"(tree:)?([0-9a-f]{64})", REAL.read_text(unread.pop())):
                 if is_tree and digest in stored:
                     unread.append(stored[digest])
                 needed.add(digest)
