@@ -74,7 +74,8 @@ class ValueReader:
             self.capture.skip("secret", address, "this holds a secret", 'keep it out of git: write "$NAME" there')
             return Withheld(_HIDDEN)
         if isinstance(value, str) and places.takes_reference(address):
-            variable = next(name for name in _variables_for(address) if self._secrets.setdefault(name, value) == value)
+            names = _variables_for(address, self.live.target.setup)
+            variable = next(name for name in names if self._secrets.setdefault(name, value) == value)
             hint = f"export {variable} and uncomment its line, or write {{fromFile: PATH}} there"
             self.capture.skip("secret", address, "this is a secret", hint)
             return Withheld({"fromEnv": variable})
@@ -116,13 +117,13 @@ def _lacks_endpoint(value: Json) -> bool:
     )
 
 
-def _variables_for(address: Address) -> Iterator[str]:
-    """Names for the variable of a secret, from the shortest that says whose it is."""
+def _variables_for(address: Address, setup: str) -> Iterator[str]:
+    """Names for the variable of a secret, from the shortest that says whose it is. One setup's is not another's."""
     owner = os.path.basename(address[1]).removesuffix(".json")
     words = [owner, *(part for part in address[2:] if part not in ("env", "headers", "oauth"))]
     names_itself = address[-2] == "env" or address[0] == "files"
     for start in reversed(range(len(words) if names_itself else 1)):
-        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", "_".join(words[start:]))
+        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", "_".join([setup, *words[start:]]))
         name = re.sub(r"[^A-Z0-9]+", "_", spaced.upper()).strip("_")
         name = name if name[:1].isalpha() else f"KEY_{name}"
         if start == 0 or not re.fullmatch(rf"(?i)((api|access|auth|client|secret)_?)?{SECRET_WORD}", name):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from reconciler.documents.values import Json, KeyPath, Path
@@ -110,6 +110,14 @@ def keys_of(written: YamlValue) -> KeyPath:
     if keys is None:
         raise ValueError("this value stands for another, and is not itself written in its layer")
     return keys
+
+
+def without(node: Node, places: Collection[Path], at: Path = ()) -> Node:
+    """A copy that lacks the values at these places."""
+    if not any(place[: len(at)] == at for place in places):
+        return node
+    kept = {key: child for key, child in node.children.items() if (*at, str(key)) not in places}
+    return node.with_children({key: without(child, places, (*at, str(key))) for key, child in kept.items()})
 
 
 def repository_url(item: YamlValue) -> str:

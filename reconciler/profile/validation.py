@@ -8,6 +8,7 @@ from typing import Any
 import jsonschema_rs
 
 from reconciler.documents.yaml_text import Node
+from reconciler.profile.layers import without
 from reconciler.profile.schema import Schema
 from reconciler.system.errors import Address, Notice, Origin
 from reconciler.system.wording import did_you_mean
@@ -46,18 +47,7 @@ def without_faulty_entries(root: Node, errors: list[Notice]) -> tuple[Node | Non
         entry = inner[:1] if inner[0] == "pi" else inner[:2]
         left_out.add(entry)
         places.add(overlay + entry)
-    return _without(root, places, ()), left_out
-
-
-def _without(node: Node, places: set[Address], at: Address) -> Node:
-    if not any(place[: len(at)] == at for place in places):
-        return node
-    kept = {
-        key: _without(child, places, (*at, str(key)))
-        for key, child in node.children.items()
-        if (*at, str(key)) not in places
-    }
-    return node.with_children(kept)
+    return without(root, places), left_out
 
 
 def _in_the_form_meant(error: Any) -> Iterator[Any]:
@@ -115,12 +105,13 @@ def _wrong_value(error: Any, rules: Schema, node: Node, key: str) -> tuple[str, 
 def _wrong_type(expected: str, node: Node, key: str) -> tuple[str, str]:
     value = node.value
     if value is None:
-        return f"expected {expected}, and found nothing", "give it a value, or remove the key"
+        example = ", such as `{}`" if expected == "a map" else ""
+        return f"expected {expected}, and found nothing", f"give it a value{example}, or remove the key"
     if expected == "text" and not isinstance(value, dict | list):
         kind = "true or false" if isinstance(value, bool) else "a number"
         if key in ("version", "ref"):  # Any other value might be a secret, and so is not quoted.
             return f"{node.spelling} is read as {kind}", f'write "{node.spelling}" in quotes'
         return f"expected text, and this is read as {kind}", "put quotes round it"
     found = {dict: "a map", list: "a list", str: "text", bool: "true or false"}.get(type(value), "a number")
-    hint = "put it in brackets, or start each item with `- `" if expected == "a list" else ""
-    return f"expected {expected}, and found {found}", hint
+    hints = {"a list": "put it in brackets, or start each item with `- `", "a map": "write it as `{name: value}`"}
+    return f"expected {expected}, and found {found}", hints.get(expected, "")

@@ -13,6 +13,7 @@ from reconciler.profile.layers import Profile, YamlValue
 from reconciler.profile.lockfile import Locks
 from reconciler.secrets import detect, redactor
 from reconciler.sections.secret_references import key_file_for
+from reconciler.sections.setups import with_keys_apart
 from reconciler.servers.listing import Listing, Models, is_loopback, last_answer, origin_of, why_not_askable
 from reconciler.system.errors import Address, Notice, ReconcileError
 
@@ -83,7 +84,7 @@ def fields_in(profile: Profile) -> dict[str, Json]:
 def declared_in(profile: Profile) -> list[Server]:
     """The providers that say `discover`, whether or not their baseUrl will do."""
     servers = []
-    for name, provider in profile.merged("providers").items():
+    for name, provider in with_keys_apart(profile).merged("providers").items():
         if (discover := provider.inner.get("discover")) and discover.value is not False:
             keys = filter(None, (provider.inner.get("apiKey"), *provider.inside("headers").values()))
             servers.append(Server(name, _plain(provider), discover, max((key.layer.setup for key in keys), default="")))

@@ -225,6 +225,8 @@ def capture(reader: MachineReader) -> None:
     if reader.capture.is_project:
         tree["pi"] = Withheld({"version": reader.release.version})
         return
+    if reader.live.target.setup:  # The machine's one pi is the main setup's to pin.
+        return
     on_path = locate.pi_on_path()
     tree["pi"] = Withheld({"version": reader.release.version, "install": "private"})
     if pi is None or (version := pi.version) is None:

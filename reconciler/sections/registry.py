@@ -65,6 +65,7 @@ def compile_profile(context: Context, subset: Subset) -> Desired:
     if policy := read_policy(context):
         context.ownership = bound_ownership(context, policy)
         context.profile = bound_profile(context)
+    setups.keep_keys_apart(context)
     pin.choose_target(context, subset)
     for name in SECTIONS:
         for written in context.profile.mentions(name):

@@ -9,13 +9,16 @@ from reconciler.engine.model.claims import Claim, Conditions, Traits
 from reconciler.engine.model.location import INSTALLATION_KINDS, Kind, Location
 from reconciler.pi import locate
 from reconciler.pi.launcher import Launcher, launcher_at, launches, private_launcher, setup_launcher_path
-from reconciler.profile.layers import YamlValue
+from reconciler.profile.layers import Profile, YamlValue, without
+from reconciler.secrets.detect import is_real_key
 from reconciler.sections.context import Context
 from reconciler.sections.section import Inspecting, Section, Spelling
+from reconciler.servers.listing import origin_of
 from reconciler.system import folders, setups
-from reconciler.system.errors import Notice
+from reconciler.system.errors import Address, Notice
 
 NAME = "setups"
+_URL_FIELDS = {"providers": "baseUrl", "mcp": "url"}
 
 
 def claims(context: Context) -> Iterator[Claim]:
@@ -57,6 +60,53 @@ def _require_free_command(context: Context, name: str, written: YamlValue) -> No
     if taken:
         message = f"its command `{os.path.basename(path)}` would take the place of {folders.contract_home(taken)}"
         context.error("command-taken", message, (NAME, name), written, "rename that program, or the setup")
+
+
+def keys_for_other_servers(profile: Profile) -> Iterator[tuple[Address, YamlValue]]:
+    """The shared keys of each provider or MCP server that a setup points at another host, which must not get them."""
+    if not any(layer.setup for layer in profile.layers):
+        return
+    for section, field in _URL_FIELDS.items():
+        for name, merged in profile.merged(section).items():
+            url, shared_url = merged.inner.get(field), None
+            if url is None or not url.layer.setup:
+                continue
+            things = filter(None, (each.get(name) for each in profile.mentions(section)))
+            shared = [each for each in things if not (each.layer.setup or each.layer.is_personal)]
+            for thing in shared:
+                shared_url = thing.get(field) or shared_url
+            if shared_url is None or origin_of(shared_url.value) != origin_of(url.value):
+                yield from (key for thing in shared for key in _keys_in(thing, (section, name)))
+
+
+def _keys_in(written: YamlValue, address: Address) -> Iterator[tuple[Address, YamlValue]]:
+    text = written.value if isinstance(written.value, str) and address[-1] not in _URL_FIELDS.values() else ""
+    if written.is_reference or text.startswith("!") or "$" in text or is_real_key(address[-1], text):
+        yield address, written
+    elif isinstance(written.value, dict):
+        for name, inner in written.fields().items():
+            yield from _keys_in(inner, (*address, name))
+
+
+def with_keys_apart(profile: Profile) -> Profile:
+    """The profile without `keys_for_other_servers`."""
+    layers = {layer.rank: layer for layer in profile.layers}
+    for address, written in keys_for_other_servers(profile):
+        layer = layers[written.layer.rank]
+        layers[layer.rank] = layer._replace(root=without(layer.root, [address]))
+    return profile._replace(layers=list(layers.values()))
+
+
+def keep_keys_apart(context: Context) -> None:
+    withheld = list(keys_for_other_servers(context.profile))
+    context.profile = with_keys_apart(context.profile)
+    for address, written in withheld:
+        field = context.profile.merged(address[0]).get(address[1])
+        for name in address[2:]:
+            field = field and field.inner.get(name)
+        if field is None:
+            message = "this setup names another server, so it does not get the key that the others share"
+            context.warn("key-not-shared", message, address, written, "declare one in the setup's own layer")
 
 
 def is_mains(context: Context, location: Location) -> bool:
