@@ -83,6 +83,7 @@ class Outcome:
     kept: list[Edit] = field(default_factory=list)
     taken: list[Address] = field(default_factory=list)  # Whole things that are now declared, or no longer.
     implied: list[Address] = field(default_factory=list)  # These follow from what is declared, so they come back.
+    set_apart: list[Address] = field(default_factory=list)  # A setup's own version of these goes into its layer.
     given_up: list[Edit] = field(default_factory=list)  # The person has chosen the profile's side of these.
     merged: set[Location] = field(default_factory=set)  # The profile has these edits and more, so they are rewritten.
     left: list[Notice] = field(default_factory=list)  # Edits that stay on this machine alone, each with the reason.
@@ -198,6 +199,18 @@ class Findings:
     def _is_left_from_before(self, claim: Claim) -> bool:
         """A `default` leaves to a machine what it had before it joined."""
         return claim.mode is Mode.DEFAULT and things_of(claim)[-1] not in self._shared
+
+    def is_a_setups_own(self, edit: Edit) -> bool:
+        """Whether a setup had this file before it joined. It then has only its name in common with a shared one."""
+        layer = self.context.profile.layers[edit.claim.layer]
+        if (
+            edit.location.kind is not Kind.FILE
+            or not self.context.live.target.setup
+            or layer.setup
+            or layer.is_personal
+        ):
+            return False
+        return edit.is_from_before or things_of(edit.claim)[-1] not in self._shared
 
     @cached_property
     def _shared(self) -> set[Address]:

@@ -9,7 +9,7 @@ from reconciler.capture.tree import Capture, Copy, Merge, is_declared, walk
 from reconciler.disk import Disk
 from reconciler.disk.overlay import Overlay
 from reconciler.documents.edits import Append, Set
-from reconciler.documents.values import Json, as_map
+from reconciler.documents.values import Json, as_map, lookup
 from reconciler.editing.editor import declare
 from reconciler.editing.edits import Findings, Outcome, Wishes
 from reconciler.editing.init.reading import capture_machine, is_about, not_captured, target_of
@@ -25,7 +25,7 @@ from reconciler.sections.registry import SECTIONS
 from reconciler.sections.resources.selection import is_excluded
 from reconciler.sections.resources.sources import is_glob
 from reconciler.system import folders
-from reconciler.system.errors import Address, Notice, ReconcileError, failure, prefixes
+from reconciler.system.errors import Address, Notice, ReconcileError, failure, lies_in, prefixes
 
 
 class NewThings:
@@ -73,6 +73,19 @@ class NewThings:
                     self.outcome.warnings.append(Notice("pinned", message, address, hint=hint))
         self._take_rules(capture)
         self.outcome.left += [notice for notice in capture.skipped if self._concerns(notice)]
+
+    def set_apart(self) -> None:
+        """Give the setup's layer its own copy of each such thing, which there takes the place of the shared one."""
+        capture = capture_machine(self.editing.live.target, [], folder=self.layer.folder)
+        for address in dict.fromkeys(self.outcome.set_apart):
+            copy = lookup(capture.tree, address)
+            if not isinstance(copy, Copy):
+                notes = (each for each in capture.skipped if lies_in(each.address, address))
+                self._leave(next(notes, Notice("not-kept", "a profile cannot hold it as it is", address)))
+            elif declaration := self._copied(address, copy):
+                declare(self.editing, *declaration)
+                self.editing.files.edit(self.layer, Set(("ownership", address_text(address)), Mode.OMIT.value))
+                self.outcome.taken.append(address)
 
     def _leave(self, notice: Notice) -> None:
         (self.outcome.errors if self.wishes.names(notice.address) else self.outcome.left).append(notice)
@@ -130,23 +143,26 @@ class NewThings:
         return isinstance(value, Copy) and self.declared.has_or_reads(value.origin)
 
     def _take_copies(self, copies: dict[Address, Copy]) -> None:
-        context, declarations = self.planned.context, {}
-        for address, copy in copies.items():
-            path = _place_for(context.disk, address, copy, self.layer)
-            destination = os.path.join(self.layer.folder, path)
-            try:
-                declaration = SECTIONS[address[0]].spelling.declaration(context, address, copy, path)
-                self._require_room(address[0], copy, destination)
-            except ReconcileError as error:
-                self._leave(error.notices[0]._replace(address=address))
-            else:
-                self._write(address, copy, destination)
-                declarations[address] = declaration
+        declarations = {address: found for address, copy in copies.items() if (found := self._copied(address, copy))}
         matched = self._targets_now({address[0] for address in declarations if SECTIONS[address[0]].spelling.has_globs})
         for address, declaration in declarations.items():
             if copies[address].origin not in matched:
                 declare(self.editing, *declaration)
             self.outcome.taken.append(address)
+
+    def _copied(self, address: Address, copy: Copy) -> tuple[Address, Json] | None:
+        """Put its files beside the profile, and return what declares them."""
+        context = self.planned.context
+        path = _place_for(context.disk, address, copy, self.layer)
+        destination = os.path.join(self.layer.folder, path)
+        try:
+            declaration = SECTIONS[address[0]].spelling.declaration(context, address, copy, path)
+            self._require_room(address[0], copy, destination)
+        except ReconcileError as error:
+            self._leave(error.notices[0]._replace(address=address))
+            return None
+        self._write(address, copy, destination)
+        return declaration
 
     def _require_room(self, section: str, copy: Copy, destination: str) -> None:
         if self.layer.is_personal:
@@ -156,9 +172,8 @@ class NewThings:
         if os.path.lexists(destination) and not copy.is_in_place:
             message = f"the profile's folder has {display_name(destination)} already, and does not use it"
             raise failure("not-kept", message, hint="declare that with `reconcile add`, or move it away")
-        if SECTIONS[
-            section
-        ].spelling.has_globs:  # An exclusion may be a glob, so it is tried as if the files were there.
+        # An exclusion may be a glob, so it is tried as if the files were there.
+        if SECTIONS[section].spelling.has_globs:
             context, destination = self.planned.context, os.path.normpath(destination)
             paths = (os.path.realpath(destination + path[len(copy.path) :]) for path in copy.contents)
             disk = Overlay.with_files(context.disk, dict.fromkeys(paths, (b"", 0o644)))
@@ -203,9 +218,9 @@ class NewThings:
 
 def _place_for(disk: Disk, address: Address, copy: Copy, layer: Layer) -> str:
     """Where a new copy goes, as a path from the profile's folder."""
-    if copy.is_in_place or not copy.below:
+    if copy.is_in_place:
         return copy.path
-    for item in Profile([layer]).items(address[0]):
+    for item in Profile([layer]).items(address[0]) if copy.below else ():
         options = as_map(item.value) or {"path": item.value}
         pattern = options.get("path", "!")
         is_for_others = pattern.startswith("!") or options.keys() & {"git", "link", "name"}

@@ -93,6 +93,10 @@ class _Attempt:
         self._keep_edits(edits)
         if answers:
             answers.require_all()
+        if outcome.set_apart:
+            from reconciler.editing.keeping.new_things import NewThings
+
+            NewThings(editing, self.findings, self.wishes, outcome, []).set_apart()
         if to_remove is None:
             to_remove = self._note_missing_things()
         outcome.errors += [notice for notice in outcome.unwritable.values() if self.wishes.names(notice.address)]
@@ -176,11 +180,17 @@ class _Attempt:
         for edit in edits:
             keeper = values if edit.location.kind in (Kind.VALUE, Kind.PI) else texts
             known = len(self.outcome.conflicts)
-            keeper.keep(edit, force=self.wishes.force)
+            self._keep(edit, keeper, force=self.wishes.force)
             if (answers := self.editing.how.answers) and self._needs_a_choice(edit, self.outcome.conflicts[known:]):
                 del self.outcome.conflicts[known:]
                 self._settle(edit, keeper, answers)
         self.editing.files.overrules |= self.wishes.force and any(edit.has_changed_in_profile for edit in edits)
+
+    def _keep(self, edit: Edit, keeper: ValueKeeper | TextKeeper, *, force: bool) -> None:
+        if (force or edit.is_addition) and edit.here is not MISSING and self.findings.is_a_setups_own(edit):
+            self.outcome.set_apart.append(edit.address[:2])
+        else:
+            keeper.keep(edit, force=force)
 
     def _needs_a_choice(self, edit: Edit, conflicts: list[Notice]) -> bool:
         if edit.location in self.outcome.unwritable:  # A new version from git is merged into it, where it can be.
@@ -193,7 +203,7 @@ class _Attempt:
         letter, text = answers.to(asking.about_both_sides(live, edit, can_keep=can_keep))
         self.editing.files.overrules |= letter in "me"
         if letter == "m":
-            keeper.keep(edit, force=True)
+            self._keep(edit, keeper, force=True)
         elif letter == "t":
             self.outcome.given_up.append(edit)
         elif letter == SKIP:
