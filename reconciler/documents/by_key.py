@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from reconciler.documents.values import MISSING, Json, Members, Path, as_map, same
 
@@ -11,7 +11,10 @@ NameOf = Callable[[Path, Json], str | None]
 Settle = Callable[[Path, Json, Json, Json], Json]  # Is given the base, mine and theirs of a value that both changed.
 
 
-def joined(base: Json, mine: Json, theirs: Json, name_of: NameOf, settle: Settle, path: Path = ()) -> Json:
+def joined(
+    base: Json, mine: Json, theirs: Json, name_of: NameOf, settle: Settle, wholes: Container[str] = (), path: Path = ()
+) -> Json:
+    """What lies directly in a map that `wholes` names is only ever deleted as a whole."""
     if same(base, mine) or same(mine, theirs):
         return theirs
     if same(base, theirs):
@@ -19,8 +22,8 @@ def joined(base: Json, mine: Json, theirs: Json, name_of: NameOf, settle: Settle
     sides = [_keyed(side, name_of, path) for side in (base, mine, theirs)]
     kinds = {type(side) for side in sides if side is not MISSING}
     # A section, a list or a map of one key goes with its last item. Any other map that is gone was deleted as a whole.
-    is_deleted = MISSING in sides[1:] and len(path) > 1 and kinds != {Members} and len(as_map(base)) != 1
-    if is_deleted or kinds not in ({dict}, {Members}):
+    goes_with_an_item = len(path) < 2 or kinds == {Members} or (len(as_map(base)) == 1 and path[-2] not in wholes)
+    if (MISSING in sides[1:] and not goes_with_an_item) or kinds not in ({dict}, {Members}):
         return settle(path, base, mine, theirs)
     old, ours, others = map(as_map, sides)
     has_our_order = [key for key in ours if key in old] != [key for key in old if key in ours]
@@ -28,7 +31,7 @@ def joined(base: Json, mine: Json, theirs: Json, name_of: NameOf, settle: Settle
     for key in [*ours, *others] if has_our_order else [*others, *ours]:
         if key not in result:
             before, here, there = (side.get(key, MISSING) for side in (old, ours, others))
-            result[key] = joined(before, here, there, name_of, settle, (*path, key))
+            result[key] = joined(before, here, there, name_of, settle, wholes, (*path, key))
     result = {key: value for key, value in result.items() if value is not MISSING}
     if not result and MISSING in sides[1:]:
         return MISSING

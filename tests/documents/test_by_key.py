@@ -3,7 +3,7 @@
 import pytest
 
 from reconciler.documents import by_key, yaml_text
-from reconciler.editing.pushing.merging import name_of_item
+from reconciler.editing.pushing.merging import WHOLE_THINGS, name_of_item
 
 ROWS = [
     ("packages: [a]", "{}", "packages: [a, b]", "packages: [b]"),
@@ -13,6 +13,7 @@ ROWS = [
     ("mcp: {a: {args: [x]}}", "mcp: {a: {args: [x, y]}}", "mcp: {a: {args: [x, z]}}", "mcp: {a: {args: CONFLICT}}"),
     ("mcp: {a: {x: 1, y: 2}}", "mcp: {}", "mcp: {a: {x: 1, y: 2, z: 3}}", "mcp: {a: CONFLICT}"),
     ("settings: {retry: {a: 1}}", "settings: {}", "settings: {retry: {a: 1, b: 2}}", "settings: {retry: {b: 2}}"),
+    ("setups: {a: {x: 1}}", "{}", "setups: {a: {x: 1, y: 2}}", "setups: {a: CONFLICT}"),
     ("{}", "settings: {a: 1}", "settings: {a: true, b: 2}", "settings: {a: CONFLICT, b: 2}"),
 ]
 
@@ -20,7 +21,7 @@ ROWS = [
 @pytest.mark.parametrize("texts", ROWS, ids=lambda texts: texts[-1])
 def test_only_one_value_that_both_changed_is_a_conflict(texts):
     base, mine, theirs, expected = (yaml_text.load(text.encode()).value for text in texts)
-    assert by_key.joined(base, mine, theirs, name_of_item, lambda *_sides: "CONFLICT") == expected
+    assert by_key.joined(base, mine, theirs, name_of_item, lambda *_sides: "CONFLICT", WHOLE_THINGS) == expected
 
 
 def test_my_new_comments_go_to_their_lines():

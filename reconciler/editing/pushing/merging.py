@@ -28,6 +28,7 @@ from reconciler.system.errors import Notice, Origin
 from reconciler.workflows.questions import SKIP, Answer, Answers, Question, Topic
 
 _NAMING_KEYS = ("when", "id", "git", "source", "path")  # Together they tell an item of a list from the others.
+WHOLE_THINGS = ("setups", "mcp", "mcpServers", "files")  # With only the other side's new key, each would be another.
 _HOW_TO_SETTLE = "run `reconcile sync --push` at a terminal and choose, or merge it with `git pull`"
 
 
@@ -89,7 +90,8 @@ class Merger:
         read, write = self._format_of(path)
         old, ours, others = read(base) if base else MISSING, read(mine), read(theirs)
         redactor.learn([ours, others])
-        value = by_key.joined(old, ours, others, name_of_item if path in self.layers else lambda *_: None, settle)
+        name_of = name_of_item if path in self.layers else lambda *_: None
+        value = by_key.joined(old, ours, others, name_of, settle, WHOLE_THINGS)
 
         def attempts() -> Iterator[bytes | None]:
             yield git.merge_texts(base, mine, theirs)
