@@ -1,6 +1,8 @@
 """`history`, `rollback` and `uninstall`: what past runs did, and taking it back."""
 
+from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import click
@@ -21,6 +23,7 @@ from reconciler.system import folders, setups
 from reconciler.system.errors import failure
 from reconciler.system.wording import counted, listed
 from reconciler.workflows import own_files
+from reconciler.workflows.setups import in_each, joined, roll_back_all, with_a_history
 
 
 @click.command("history")
@@ -39,7 +42,7 @@ def history_command(
     target = target_of_history(agent_dir, project=project)
     state = State(target.root)  # A project's history is on the machine too.
     if which == "prune":
-        _prune(state, 1 if keep is None else keep, as_json)
+        _prune(target, 1 if keep is None else keep, as_json)
         return
     if keep is not None:
         raise click.UsageError("--keep goes with prune")
@@ -97,19 +100,23 @@ def _row(run: dict[str, Any]) -> list[str]:
     return [str(run["id"]), when, run["profile"], (run["commit"] or "")[:8], what]
 
 
-def _prune(state: State, keep: int, as_json: bool) -> None:
-    with state.locked(output.progress):
-        state.load_ledger()
-        history = History(state)
-        numbers = list(history.paths())
-        pruned = numbers[: max(len(numbers) - keep, 0)]
-        yours = [each.path for each in history.forget(pruned) if each.is_yours]
+def _prune(target: Target, keep: int, as_json: bool) -> None:
+    pruned = {}
+    for root in (target.root, *with_a_history(target)):
+        state, name = State(str(root)), setups.name_of(root)
+        with state.locked(output.progress):
+            state.load_ledger()
+            history = History(state)
+            numbers = list(history.paths())
+            pruned[name] = going = numbers[: max(len(numbers) - keep, 0)]
+            yours = [each.path for each in history.forget(going) if each.is_yours]
+        if not as_json:
+            for path in yours:
+                output.say(f"Deleted {folders.contract_home(path)}.")
+            where = f"the history of {name}" if name else "the history"
+            output.say(f"Deleted {counted(len(going), 'run')} from {where}, and kept {len(numbers) - len(going)}.")
     if as_json:
-        output.say_result(pruned=pruned)
-    else:
-        for path in yours:
-            output.say(f"Deleted {folders.contract_home(path)}.")
-        output.say(f"Deleted {counted(len(pruned), 'run')} from the history, and kept {len(numbers) - len(pruned)}.")
+        output.say_result(pruned=pruned.pop(""), **({"setups": pruned} if pruned else {}))
 
 
 @click.command("rollback")
@@ -128,7 +135,6 @@ def rollback_command(number: int | None, **shared: Any) -> int:
     from reconciler.engine.installers.base import Effects
     from reconciler.workflows.rollback import rolling_back
     from reconciler.workflows.run import preview, run
-    from reconciler.workflows.setups import roll_back_all
 
     flags = Flags(**shared)
     printer = PlanPrinter("json" if flags.as_json else "text", verbose=flags.verbose)
@@ -173,19 +179,26 @@ def uninstall_command(purge: bool, force: bool, dry_run: bool, verbose: bool, as
     """
     from reconciler.drift.service import service_for
     from reconciler.engine.installers.base import Effects
-    from reconciler.workflows.setups import in_each, joined
     from reconciler.workflows.uninstall import Leaving, uninstall
 
     printer, effects = PlanPrinter("json" if as_json else "text", verbose=verbose), Effects(False, output.progress)
 
-    def leave(request: Request, show: Show) -> PlanView:
+    def leave(request: Request, show: Show, dry_run: bool = dry_run) -> PlanView:
         service = service_for(request.target.root)
         unit = service.path if service.is_installed else None
         return uninstall(Leaving(request.target, purge, force, unit, service.uninstall), effects, show, dry_run=dry_run)
 
     # The main one goes first, with the service that would put the others back.
-    main, *others = (Request(Target.agent(each)) for each in (agent_dir, *setups.applied(agent_dir)))
-    view = joined(in_each([main, *others], leave, printer.show_plan)) if others else leave(main, printer.show_plan)
+    main, *others = (Request(Target.agent(each)) for each in (agent_dir, *with_a_history(Target.agent(agent_dir))))
+    # A purge cannot be undone, so it begins only if it is refused in no setup.
+    plans = in_each([main, *others], partial(leave, dry_run=True), lambda _view: None) if purge and others else {}
+    if not dry_run and (refused := [name for name, plan in plans.items() if plan.conflicts or plan.errors]):
+        views = {name: replace(plans[name], status="failed", removed=[]) for name in refused}
+        view = joined({setups.MAIN: PlanView("failed")} | views)
+    elif others:
+        view = joined(in_each([main, *others], leave, printer.show_plan))
+    else:
+        view = leave(main, printer.show_plan)
     for earlier in view.with_setups[:-1]:  # What they share goes with the last, or is named by it.
         earlier.stays = [notice for notice in earlier.stays if notice.code != "in-use"]
     if as_json:

@@ -1,6 +1,8 @@
 """`lock`, `outdated` and `update`: pinning what floats, and moving the pins."""
 
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import click
@@ -19,8 +21,10 @@ from reconciler.pi.install.trees import TOP
 from reconciler.planning.bases import Bases
 from reconciler.planning.ignored import ignored_by_git
 from reconciler.planning.lock import resolve_lock
+from reconciler.planning.planned import Request
 from reconciler.planning.scope import aim, require_scope, require_setup
 from reconciler.planning.selection import Choice, last_selection, select
+from reconciler.planning.setups import each_setup
 from reconciler.profile.loading import display_name
 from reconciler.profile.lockfile import Lock
 from reconciler.report.text import Styled, block
@@ -29,7 +33,7 @@ from reconciler.secrets.redactor import mask_text
 from reconciler.sections.context import Network
 from reconciler.sections.registry import load_profile
 from reconciler.servers.listing import summary
-from reconciler.system.errors import failure
+from reconciler.system.errors import Notice, failure
 from reconciler.system.wording import listed
 
 
@@ -85,16 +89,27 @@ def outdated_command(check: bool, files: tuple[str, ...], project: bool, as_json
     `reconcile update` moves to Wanted, and `reconcile update --latest` to Latest.
     """
     request = editing.request_for(Flags(agent_dir, files=files, project=project))
-    session = Editing(
-        request, state_of(request.target).load_ledger()[0], Live(request.target), how=How(progress=output.progress)
-    )
-    tracked = [*tracked_by(session), *tracked_servers(session)]
-    found = survey(tracked, output.progress)
+    selection = select(request.choice, last_selection(request.target))
+    unreadable: list[Notice] = []
+
+    def tracked_in(request: Request) -> list[Tracked]:
+        ledger = state_of(request.target).load_ledger()[0]
+        session = Editing(request, ledger, Live(request.target), how=How(progress=output.progress))
+        return [*tracked_by(session), *tracked_servers(session)]
+
+    def failed(errors: list[Notice]) -> list[Tracked]:
+        unreadable.extend(errors)
+        return []
+
+    main, others = each_setup(replace(request, selection=selection), tracked_in, failed)
+    tracked = {(each.addresses, each.source, each.current): each for each in chain(main, *others.values())}
+    found = survey(list(tracked.values()), output.progress)
+    found.errors.extend(unreadable)
     if as_json:
         items = [_entry(*each) for each in found.behind]
-        output.say_result(profile={"name": mask_text(session.selection.name)}, items=items, errors=found.errors)
+        output.say_result(profile={"name": mask_text(selection.name)}, items=items, errors=found.errors)
     else:
-        output.say(f"Profile: {session.selection.name}", colour="bold")
+        output.say(f"Profile: {selection.name}", colour="bold")
         if found.behind:
             output.say_table(("Address", "Current", "Wanted", "Latest"), [_row(*each) for each in found.behind])
         elif not found.errors:

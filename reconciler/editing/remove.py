@@ -24,7 +24,9 @@ def remove(editing: Editing, texts: Sequence[str]) -> Planned:
     known = {claim.address for claim in before.claims if claim.wants_something}
     known |= {notice.address for notice in before.context.skipped + before.context.errors}
     known = {address for address in known if address and address[0] in SECTIONS}  # A notice may be about a policy.
-    addresses = list(dict.fromkeys(address_named(text, known, "in the profile") for text in texts))
+    is_for_all = editing.profile.setups() and not editing.request.target.setup
+    where = "in what all setups share; for a setup's own, add --setup NAME" if is_for_all else "in the profile"
+    addresses = list(dict.fromkeys(address_named(text, known, where) for text in texts))
     for section in SECTIONS.values():
         namesakes = [(section.name, *each[1:]) for each in addresses if each[0] == section.spelling.goes_with]
         addresses += [address for address in namesakes if address in known and address not in addresses]

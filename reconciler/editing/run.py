@@ -23,6 +23,7 @@ from reconciler.workflows.apply import converge
 # It runs under our lock, and runs again if a file changes before the first write. If it raises, or its plan has
 # errors or conflicts, nothing is written.
 Decide = Callable[[Editing], Planned]
+UPDATE_FAILED = "update-failed"
 
 
 def edit_profile(request: Request, decide: Decide, how: How, show: Show = lambda _view: None) -> PlanView:

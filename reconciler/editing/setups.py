@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from reconciler.editing.run import edit_profile
+from reconciler.editing.run import UPDATE_FAILED, edit_profile
 from reconciler.editing.session import Declared, Editing, How
 from reconciler.engine.machine.live import Live
 from reconciler.engine.store.state import State
@@ -28,7 +28,7 @@ def edit_setups(request: Request, command: Command, how: How, show: Show, *, onc
 
         def follow(request: Request, show: Show) -> PlanView:
             name = name_of(request)
-            if name not in before or not editors - {name} or (name in views and views[name].status == "failed"):
+            if name not in before or not editors - {name} or (name in views and _has_failed(views[name])):
                 return PlanView("in-sync")
             decide = partial(Editing.plan_for_edit, before=before[name])
             return edit_profile(
@@ -41,6 +41,12 @@ def edit_setups(request: Request, command: Command, how: How, show: Show, *, onc
         return views
 
     return across(request, command, show, how.answers, run)
+
+
+def _has_failed(view: PlanView) -> bool:
+    """An update that is held back in a setup does not keep the others out of it."""
+    is_held_back = not view.conflicts and all(notice.code == UPDATE_FAILED for notice in view.errors)
+    return view.status == "failed" and not is_held_back
 
 
 def _as_applied(request: Request) -> Request:

@@ -131,7 +131,7 @@ def load(request: Request, selection: Selection, live: Live, ledger: Ledger | No
 
 
 def _for_setup(profile: Profile, request: Request, selection: Selection, live: Live) -> Profile:
-    """A setup that the profile has dropped gets an empty one, and so gives back all that is ours."""
+    """A setup that the profile has dropped gets an empty one, and so gives back all that is ours and no more."""
     chosen, name, declared = request.target.agent_dir, request.target.setup, profile.setups()
     if request.stops_at_setups:
         here = [each.name for each in setups.applied(chosen)] if live.is_real else []
@@ -141,7 +141,7 @@ def _for_setup(profile: Profile, request: Request, selection: Selection, live: L
         return profile
     if not (request.is_one_of_several or setups.is_applied(chosen)):
         require_setup(profile, request.target)
-    return Profile([layer._replace(root=layer.root.with_children({})) for layer in profile.layers])
+    return Profile([layer._replace(root=layer.root.with_children({}), prunes=False) for layer in profile.layers])
 
 
 def _compile(request: Request, selection: Selection, live: Live, ledger: Ledger) -> tuple[Context, Desired]:

@@ -77,7 +77,7 @@ class PlanView:
         """One view of two runs in the same setup."""
         both = {name: getattr(self, name) + getattr(later, name) for name in ("changes", "conflicts", "errors")}
         warnings = list(dict.fromkeys(self.warnings + later.warnings))
-        status = later.status if self.status == "in-sync" else self.status if later.status == "applied" else "partial"
+        status = later.status if self.status in ("in-sync", later.status) else "partial"
         return replace(self, status=status, run=self.run or later.run, warnings=warnings, **both)
 
     def without_allowed(self) -> "PlanView":

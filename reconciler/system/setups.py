@@ -4,7 +4,7 @@ import json
 import os
 
 from reconciler.system import folders
-from reconciler.system.state_folders import state_folder_of
+from reconciler.system.state_folders import owners, state_folder_of
 
 MAIN = "default"
 
@@ -60,11 +60,11 @@ def recognised(agent_dir: str) -> str:
 
 
 def beside(main: str) -> list[SetupDir]:
-    """Each folder that lies where a setup of `main` would."""
+    """Each folder that lies where a setup of `main` would, or that lay there and still has its state."""
     folder = setups_dir(main)
-    return (
-        [setup_dir(main, name) for name in sorted(os.listdir(folder)) if name != MAIN] if os.path.isdir(folder) else []
-    )
+    names, real = set(os.listdir(folder) if os.path.isdir(folder) else ()), os.path.realpath(folder)
+    names.update(os.path.basename(each.path) for each in owners().values() if os.path.dirname(each.path) == real)
+    return [setup_dir(main, name) for name in sorted(names - {MAIN})]
 
 
 def is_applied(chosen: str) -> bool:

@@ -31,7 +31,7 @@ def state_folder_of(root: str) -> str:
     usual = _named_for(real)
     if os.path.isdir(usual) and not _is_anothers(usual, real):
         return usual
-    for folder, owner in _owners().items():
+    for folder, owner in owners().items():
         if _is_same_directory(owner.path, real) or _moved_with_home(owner, folder, real):
             return folder
     # State from before there were owners is found by the path that now leads to the directory through a link.
@@ -46,7 +46,7 @@ def state_folder_of(root: str) -> str:
 def left_behind(root: str) -> tuple[str, str] | None:
     """The old path and the state folder of what may be this directory, if it was moved with no link to follow."""
     inode = Owner.now(root, "").inode
-    for folder, owner in _owners().items():
+    for folder, owner in owners().items():
         if inode and owner.inode == inode and not os.path.lexists(owner.path):
             return owner.path, folder
     return None
@@ -64,7 +64,8 @@ def _named_for(real_path: str) -> str:
     return os.path.join(folders.state_dir(), "agents", folders.short_name(real_path))
 
 
-def _owners() -> dict[str, Owner]:
+def owners() -> dict[str, Owner]:
+    """By state folder."""
     agents = os.path.dirname(_named_for(""))
     names = sorted(os.listdir(agents)) if os.path.isdir(agents) else []
     return {f"{agents}/{name}": owner for name in names if (owner := owner_of(f"{agents}/{name}"))}

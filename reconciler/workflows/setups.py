@@ -128,14 +128,10 @@ def _undone_together(target: Target, number: int | None) -> dict[str, int] | Non
 
     None if there is only the one history to look at.
     """
-    if target.project or isinstance(target.agent_dir, setups.SetupDir):
-        return None
-    histories: dict[str, list[Record]] = {each: _records(each) for each in setups.beside(target.root)}
-    histories = {each: records for each, records in histories.items() if _is_or_was_a_setup(each, records)}
-    if not histories:
+    if not (further := with_a_history(target)):
         return None
     main: str = setups.setup_dir(target.root, setups.MAIN)
-    histories = {main: _records(main), **histories}
+    histories = {each: _records(each) for each in (main, *further)}
     in_force = {each: _in_force(records) for each, records in histories.items()}
     if number is None:
         start = max((records[-1] for records in in_force.values() if records), key=lambda run: run.began, default=None)
@@ -159,5 +155,12 @@ def _in_force(records: list[Record]) -> list[Record]:
     return [record for record in records if record.id in numbers]
 
 
-def _is_or_was_a_setup(chosen: str, records: list[Record]) -> bool:
-    return setups.is_applied(chosen) or any(each.address[0] == SECTION for run in records for each in run.changes)
+def with_a_history(target: Target) -> list[str]:
+    """The further setups that a command for this target covers, with those that the profile has dropped."""
+
+    def was_one(chosen: str) -> bool:
+        return any(change.address[0] == SECTION for run in _records(chosen) for change in run.changes)
+
+    if target.project or isinstance(target.agent_dir, setups.SetupDir):
+        return []
+    return [each for each in setups.beside(target.root) if setups.is_applied(each) or was_one(each)]

@@ -128,3 +128,4 @@ class Pruned(Output):
     """From `history prune`."""
 
     pruned: list[int]
+    setups: dict[str, list[int]] = optional("The same for each further setup.")

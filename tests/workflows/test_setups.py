@@ -436,3 +436,106 @@ def test_a_capital_answers_for_the_other_setups_too(three):
         three.edit(f"{folder}/settings.json", theme="light")
     assert at_terminal(types=["O"]).code == 0
     assert themes(three) == ["dark"] * 3
+
+
+def test_a_shared_key_does_not_follow_a_setup_to_another_server(machine, monkeypatch):
+    monkeypatch.setenv("OWN_KEY", "own-" + "k3Yq7" * 6)
+    gateway = {"api": "openai-chat", "baseUrl": "https://own.example.com/v1", "models": ["m"]}
+    machine.apply(
+        providers={"gw": gateway | {"apiKey": {"fromEnv": "OWN_KEY"}, "headers": {"X-Team": "a", "X-Key": "$OWN_KEY"}}},
+        setups={
+            "work": {"providers": {"gw": {"baseUrl": "https://work.example.com/v1"}}},
+            "local": {"providers": {"gw": {"baseUrl": "https://own.example.com/v2"}}},
+        },
+    )
+    work, local = (machine.read(f"{folder}/models.json")["providers"]["gw"] for folder in (WORK, LOCAL))
+    assert ("apiKey" in work, work["headers"]) == (False, {"X-Team": "a"})
+    assert (local["apiKey"][:4], local["headers"]) == ("!cat", {"X-Team": "a", "X-Key": "$OWN_KEY"})
+    warnings = machine.plan().json["setups"]["work"]["warnings"]
+    withheld = [each["address"] for each in warnings if each["code"] == "key-not-shared"]
+    assert withheld == ["providers/gw/apiKey", "providers/gw/headers/X-Key"]
+
+
+def test_a_setups_capture_has_its_own_variables_and_no_pin(machine):
+    gateway = {"api": "openai-completions", "baseUrl": "https://a.example.com", "apiKey": "wk_" + "Zp81TuVw4Yb6" * 3}
+    machine.put(f"{WORK}/models.json", {"providers": {"gw": gateway | {"models": [{"id": "m"}]}}})
+    assert machine.run("init", "work", "--setup", "work").code == 0
+    text = (machine.folder / "work/pi.yaml").read_text()
+    assert ("{fromEnv: WORK_GW_API_KEY}" in text, "install:" in text) == (True, False)
+
+
+def test_a_file_that_a_setup_brings_along_never_replaces_the_shared_one_of_that_name(machine):
+    machine.skill("shared")
+    machine.source("rules.md", "For home.\n")
+    machine.source("notes.txt", "At home.\n")
+    shared = {
+        "skills": ["skills/*"],
+        "instructions": {"agents": "rules.md"},
+        "files": {"n.txt": {"source": "notes.txt"}},
+    }
+    machine.apply(**shared)
+    own = {"AGENTS.md": "For work.\n", "n.txt": "At work.\n", "skills/shared/SKILL.md": skill_text("shared", "Other.")}
+    for file, text in own.items():
+        machine.put(f"{WORK}/{file}", text)
+    main = snapshot(machine.agent)
+    machine.declare(**shared, setups={"work": {}})
+    assert machine.run("keep", "--setup", "work", "--force").code == 0
+    shutil.rmtree(machine.agent / WORK)
+    machine.apply("--strict")
+    assert snapshot(machine.agent) == main
+    assert {file: (machine.agent / WORK / file).read_text() for file in own} == own
+
+
+def test_a_dropped_setup_keeps_what_it_had_before_though_the_profile_prunes(machine):
+    machine.skill("ticket")
+    machine.put(f"{WORK}/skills/ticket/SKILL.md", (machine.folder / "skills/ticket/SKILL.md").read_text())
+    machine.apply(prune=True, setups={"work": {"skills": ["skills/ticket"]}})
+    machine.apply(prune=True, settings={"theme": "dark"})
+    assert skills(machine, WORK) == ["ticket"]
+
+
+def test_a_renamed_setup_loses_its_old_command(three):
+    rewrite(three, "  work:", "  job:")
+    (three.agent / WORK).rename(three.home / ".pi/setups/job")
+    three.apply()
+    assert sorted(path.name for path in three.home.glob(".local/bin/*")) == ["pi-job", "pi-local"]
+    assert not (three.agent / WORK).exists()
+
+
+@pytest.mark.parametrize("command", [("history", "prune", "--keep", "0"), ("uninstall", "--purge")])
+def test_the_key_of_a_dropped_setup_can_be_cleared(machine, monkeypatch, command):
+    def copies():
+        return [path for path in machine.home.rglob("*") if path.is_file() and key.encode() in path.read_bytes()]
+
+    monkeypatch.setenv("WORK_KEY", key := "wk_" + "Zp81TuVw4Yb6" * 3)
+    machine.apply(setups={"work": {"providers": {"anthropic": {"apiKey": {"fromEnv": "WORK_KEY"}}}}})
+    machine.apply(settings={"theme": "dark"})
+    shutil.rmtree(machine.agent / WORK)
+    assert copies()
+    assert (machine.run(*command).code, copies()) == (0, [])
+
+
+def test_a_purge_that_one_setup_refuses_changes_none(three):
+    three.put(f"{WORK}/settings.json", {"theme": "mine"})
+    three.apply()
+    before = snapshot(three.home)
+    result = three.run("uninstall", "--purge")
+    assert (result.code, "only copy" in result.out + result.err, snapshot(three.home)) == (2, True, before)
+
+
+def test_outdated_and_update_look_at_what_only_a_setup_has(machine):
+    def publish(name, text):
+        write(machine.home / name / name / "SKILL.md", skill_text(name, text))
+        commit_all(machine.home / name)
+
+    publish("shared", "One.")
+    publish("ticket", "One.")
+    shared, ticket = ([{"git": str(machine.home / name), "path": name}] for name in ("shared", "ticket"))
+    machine.apply(skills=shared, setups={"work": {"skills": ticket}})
+    publish("shared", "Two.")
+    publish("ticket", "Two, and \u202e hidden.")
+    behind = machine.run("outdated", "--check", "--json")
+    assert (behind.code, [each["address"] for each in behind.json["items"]]) == (1, ["skills/shared", "skills/ticket"])
+    assert machine.run("update", "--no-verify").code == 2
+    texts = [(machine.agent / WORK / f"skills/{name}/SKILL.md").read_text()[-5:] for name in ("shared", "ticket")]
+    assert texts == ["Two.\n", "One.\n"]

@@ -8,7 +8,7 @@ from reconciler.editing import pinning
 from reconciler.editing.editor import address_named
 from reconciler.editing.edits import BOTH_CHANGED
 from reconciler.editing.files import is_downloaded
-from reconciler.editing.run import refusing_hidden_text
+from reconciler.editing.run import UPDATE_FAILED, refusing_hidden_text
 from reconciler.editing.session import Declared, Editing
 from reconciler.editing.updating import moves
 from reconciler.editing.updating.moves import Move, Prover
@@ -154,7 +154,7 @@ def _name_held_back(refused: Refused, view: PlanView) -> None:
     for move, faults in refused:
         said = "\n".join(": ".join(filter(None, ["/".join(each.address), each.message])) for each in faults)
         message, origin = f"the update to {move.version} is held back:\n{said}", move.tracked.written[0].origin
-        view.errors.append(Notice("update-failed", message, move.tracked.address, origin, faults[0].hint))
+        view.errors.append(Notice(UPDATE_FAILED, message, move.tracked.address, origin, faults[0].hint))
     if refused and view.status in ("applied", "in-sync"):
         view.status = "partial" if view.run else "failed"
 
