@@ -61,7 +61,7 @@ def snapshot(folder):
     for parent, directories, files in os.walk(folder):
         for path in (Path(parent, name) for name in directories + files):
             content = os.readlink(path) if path.is_symlink() else path.read_bytes() if path.is_file() else None
-            found[str(path.relative_to(folder))] = (path.lstat().st_mode, content)
+            found[path.relative_to(folder).as_posix()] = (path.lstat().st_mode, content)
     return found
 
 
