@@ -8,6 +8,7 @@ call to this machine's git.
 import io
 import os
 import re
+import select
 import shutil
 import socketserver
 import subprocess
@@ -99,6 +100,7 @@ def set_up():
             _install_programs()
             ready.touch()
         if not installed.exists() or installed.read_text() != repr(needs):
+            installed.unlink(missing_ok=True)
             target = ["--target", FOLDER / "env/Lib/site-packages", "--platform=win_amd64", "--python-version=3.11"]
             _run(sys.executable, "-m", "pip", "install", "-q", "--upgrade", "--only-binary=:all:", *target, *needs)
             installed.write_text(repr(needs))
@@ -190,13 +192,23 @@ def windows():
             server.shutdown()
 
 
+def output_of(process):
+    """What it writes until it ends. Its pipe may stay open longer, in a helper of Wine's such as the desktop."""
+    while True:
+        has_ended = process.poll() is not None
+        if select.select([process.stdout], [], [], 0.1)[0] and (chunk := os.read(process.stdout.fileno(), 1 << 16)):
+            yield chunk
+        elif has_ended:
+            return
+
+
 def main(arguments):
     """Runs Windows's pytest, and then stops all that runs in our Wine prefix."""
     with tempfile.TemporaryDirectory() as scratch:
         try:
             options = ["-q", f"--basetemp={on_windows(Path(scratch, 't'))}"]
             with windows() as python, python("-m", "pytest", *options, *arguments) as run:
-                for chunk in iter(run.stdout.read1, b""):
+                for chunk in output_of(run):
                     os.write(1, chunk)
         finally:
             for order in ("--kill", "--wait") if shutil.which("wineserver") else ():

@@ -27,8 +27,9 @@ def on_windows(tmp_path):
     with wine.windows() as python:
 
         def run(*arguments, code=0):
-            process = python("-m", "reconciler", *arguments, home=home, cwd=home / "profile")
-            said = process.communicate()[0].decode()
+            with python("-m", "reconciler", *arguments, home=home, cwd=home / "profile") as process:
+                process.stdin.close()
+                said = b"".join(wine.output_of(process)).decode()
             assert process.returncode == code, said
             return said
 
