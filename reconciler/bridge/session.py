@@ -16,6 +16,7 @@ from reconciler.bridge.options import Options, StrPath, plan_launch, session_fol
 from reconciler.bridge.turn import Turn, stop_run
 from reconciler.pi.sessions_format import Json
 from reconciler.secrets.redactor import mask_text
+from reconciler.system import folders
 from reconciler.system.errors import Notice
 
 _SLOW_SHUTDOWN = 3.0  # seconds after which we say why closing takes so long
@@ -156,7 +157,7 @@ class Session:
 
     async def switch(self, path: StrPath) -> State:
         """Move this pi to the session in that file."""
-        return await self._move("switch_session", session_folder(path), sessionPath=os.path.abspath(path))
+        return await self._move("switch_session", session_folder(path), sessionPath=folders.absolute(os.fspath(path)))
 
     async def fork_points(self) -> list[Json]:
         """The user's messages, each with its `entryId` and `text`."""

@@ -117,7 +117,7 @@ def session_folder(agent_dir: str, cwd: str) -> str:
     choices = [os.environ.get("PI_CODING_AGENT_SESSION_DIR"), *(values.get("sessionDir") for values in settings)]
     if chosen := next((choice for choice in choices if choice and isinstance(choice, str)), None):
         return folders.absolute(chosen, cwd)
-    return os.path.join(agent_dir, "sessions", "--" + re.sub(r"[/\\:]", "-", cwd[1:]) + "--")
+    return os.path.join(agent_dir, "sessions", "--" + re.sub(r"[/\\:]", "-", cwd.removeprefix("/")) + "--")
 
 
 def _session_folders(agent_dir: str, cwd: str) -> list[str]:

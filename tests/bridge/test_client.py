@@ -79,6 +79,19 @@ async def test_turns_and_commands(any_pi, project, llm, agent_dir):
         assert "ok" in (await pi.compact("briefly"))["summary"]
 
 
+async def test_switch_takes_a_path_from_the_home_folder(new_pi, project, home):
+    header = {
+        "type": "session",
+        "version": 3,
+        "id": "earlier",
+        "timestamp": "2026-01-01T00:00:00Z",
+        "cwd": str(project),
+    }
+    (home / "earlier.jsonl").write_text(json.dumps(header) + "\n")
+    async with bridge.Session() as pi:
+        assert (await pi.switch("~/earlier.jsonl")).session_id == "earlier"
+
+
 async def test_every_way_that_a_turn_ends(any_pi, project, llm):
     strays = []
 

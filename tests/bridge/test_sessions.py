@@ -118,6 +118,11 @@ def test_pi_opens_a_session_by_the_id_that_is_listed(any_pi, write, sessions, ho
     assert answer["data"]["sessionId"] == ids[2]
 
 
+@pytest.mark.parametrize(("cwd", "name"), [("/work/app", "--work-app--"), ("C:/work/app", "--C--work-app--")])
+def test_a_projects_session_folder_is_named_as_pi_names_it(agent_dir, cwd, name):
+    assert session_folder(str(agent_dir), cwd) == f"{agent_dir}/sessions/{name}"
+
+
 def test_session_dir_is_found_as_pi_finds_it(write, agent_dir, home, monkeypatch):
     for name in ("global", "project", "variable", "option"):
         write(name, folder=home / name)
