@@ -97,7 +97,7 @@ class Disk:
 
         try:
             value = json.loads(self.read_or_empty(path).decode("utf-8-sig"))
-        except ValueError:
+        except (ValueError, RecursionError):
             return {}
         return value if isinstance(value, dict) else {}
 

@@ -130,7 +130,7 @@ def _how_to_choose(edit: Edit) -> str:
 
 def things_of(claim: Claim) -> list[Address]:
     """The whole things that a claim is part of, outermost first: its units, or else its setting or file."""
-    return [claim.address[:length] for length in claim.units or (2,)]
+    return claim.unit_addresses or [claim.address[:2]]
 
 
 def is_ours_alone(claim: Claim | Change) -> bool:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
 from reconciler.disk import REAL, Disk
@@ -197,9 +196,9 @@ def _shared_skill_folders(config: ConfigFolder) -> dict[str, str]:
     if config.name == "user":
         return {shared: "shared"}
     found = {}
-    for folder in Path(config.path).parents:
-        if config.disk.real_path(skills := f"{folder}/.agents/skills") != config.disk.real_path(shared):
-            found[os.path.normpath(skills)] = config.name
-        if os.path.exists(folder / ".git"):
+    for folder in folders.upwards(config.path)[1:]:
+        if config.disk.real_path(skills := os.path.join(folder, ".agents/skills")) != config.disk.real_path(shared):
+            found[skills] = config.name
+        if os.path.exists(f"{folder}/.git"):
             break
     return found

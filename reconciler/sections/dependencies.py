@@ -251,7 +251,7 @@ def _lacking_packages(file: str, code: bytes, top: str) -> Iterator[str]:
             REAL.exists(f"{each}/{FOLDER}/{name}") or name in node_modules.required(REAL.package_json(each))
             for each in around
         )
-        if not is_provided and node_modules.is_found_from(REAL, os.path.dirname(os.path.realpath(file)), name):
+        if not is_provided and node_modules.find_from(REAL, os.path.dirname(os.path.realpath(file)), name):
             yield name
 
 

@@ -95,7 +95,7 @@ class FutureFiles:
 
     def has_module(self, folder: str, name: str) -> bool:
         is_copied = any(path.endswith(f"/{FOLDER}/{name}/{MANIFEST}") for path in self._claims)
-        return is_copied or node_modules.is_found_from(self.live.disk, folder, name)
+        return is_copied or node_modules.find_from(self.live.disk, folder, name) is not None
 
     def declared_folders(self) -> list[str]:
         """The folders that may hold a package.json because the profile copies or links it there."""

@@ -10,7 +10,6 @@ from reconciler.engine.apply.transaction import Run
 from reconciler.engine.installers import INSTALLERS
 from reconciler.engine.installers.base import Effects
 from reconciler.engine.installers.patches import is_for_installed_version
-from reconciler.engine.installers.siblings import copy_from_sibling
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.changes import Change, Plan
 from reconciler.engine.model.claim_values import PatchSeries
@@ -106,7 +105,7 @@ def _install(
                 failed.add(change.location)
             else:
                 ready.append(change._replace(before=installer.exactly(live, change.location, change.before)))
-        done = copy_from_sibling(installer, live, ready, effects) or installer.install_together(live, ready, effects)
+        done = installer.install_together(live, ready, effects)
         for change in ready:
             try:
                 if change.location not in done:

@@ -7,7 +7,8 @@ from reconciler.disk import trail
 from reconciler.documents.values import MISSING
 from reconciler.engine.installers.attempt import attempt, stake_in
 from reconciler.engine.installers.base import Effects, Installer, npm_for
-from reconciler.engine.installers.patches import diffs_of
+from reconciler.engine.installers.patches import diffs_of, package_folder
+from reconciler.engine.installers.siblings import copy_from_sibling
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.changes import Change
 from reconciler.engine.model.claim_values import PackageState, Value
@@ -37,7 +38,7 @@ class PackageInstaller(Installer):
         return found
 
     def folder(self, live: Live, location: Location) -> str:
-        return parse_identity(location.file, live.root).folder(live.root)
+        return package_folder(live, location)
 
     def observe_for_plan(self, live: Live, location: Location, wanted: Value, applied: Value) -> Value:
         """The disk cannot say which tag its code was installed for, but the entry in the settings can."""
@@ -99,6 +100,8 @@ class PackageInstaller(Installer):
             for change in changes
             if isinstance(change.after, PackageState) and change.location.file.startswith("npm:")
         }
+        if copy_from_sibling(self, live, wanted, effects):
+            return set(wanted)
         if len(wanted) < 2:
             return set()
         try:

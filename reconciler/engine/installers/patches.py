@@ -23,7 +23,7 @@ class PatchInstaller(Installer):
             for length in range(1, len(series.patches) + 1)
         ]
         for series in sorted(beginnings, key=lambda each: -len(each.patches)):
-            if (diffs := diffs_of(live, series)) and not patches.misfit(_folder(live, location), diffs, ()):
+            if (diffs := diffs_of(live, series)) and not patches.misfit(package_folder(live, location), diffs, ()):
                 return series
         return MISSING
 
@@ -34,21 +34,21 @@ class PatchInstaller(Installer):
             check_fit(live, location, applied, after)
             stake = stake_in(live, parse_identity(location.file, live.root))._replace(is_reversible=True)
             with attempt(live, effects.run, stake):
-                patches.swap(_folder(live, location), diffs_of(live, applied), diffs_of(live, after))
+                patches.swap(package_folder(live, location), diffs_of(live, applied), diffs_of(live, after))
 
     def folder(self, live: Live, location: Location) -> str:
-        return _folder(live, location)
+        return package_folder(live, location)
 
 
 def check_fit(live: Live, location: Location, applied: Value, wanted: Value) -> None:
     """Raise, having changed nothing, unless the series `wanted` can take the place of `applied`."""
-    if _folder(live, location) in unfinished(live):
+    if package_folder(live, location) in unfinished(live):
         return  # Only a dry run gets here, since an apply first undoes half-written patches.
     hint = "make the patch again for what is installed, or pin the package"
     if isinstance(wanted, PatchSeries) and not is_for_installed_version(live, location, wanted):
         found = packages.installed(parse_identity(location.file, live.root), live.root) or "nothing"
         raise failure("patch-version", f"the patch is for {wanted.version}, and {found} is installed", hint=hint)
-    if complaint := patches.misfit(_folder(live, location), diffs_of(live, applied), diffs_of(live, wanted)):
+    if complaint := patches.misfit(package_folder(live, location), diffs_of(live, applied), diffs_of(live, wanted)):
         raise failure("patch-misfit", f"the patch does not fit:\n{complaint}", hint=hint)
 
 
@@ -68,5 +68,5 @@ def diffs_of(live: Live, series: Value) -> list[bytes]:
         return []
 
 
-def _folder(live: Live, location: Location) -> str:
+def package_folder(live: Live, location: Location) -> str:
     return parse_identity(location.file, live.root).folder(live.root)

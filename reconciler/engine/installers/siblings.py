@@ -2,42 +2,35 @@
 
 import os
 import shutil
-from collections.abc import Sequence
 from contextlib import suppress
 
 from reconciler.documents.values import as_map
 from reconciler.engine.installers.base import Effects, Installer
 from reconciler.engine.machine.live import Live
-from reconciler.engine.model.changes import Change
 from reconciler.engine.model.claim_values import PackageState
 from reconciler.engine.model.location import Kind, Location, Target
 from reconciler.engine.store.state import State
 from reconciler.pi import probe, trust
-from reconciler.pi.install import npm_store, receipts, trees
-from reconciler.pi.install.node_modules import FOLDER
+from reconciler.pi.install import npm_store, receipts
+from reconciler.pi.install.node_modules import FOLDER, installed_rows
 from reconciler.system import folders, setups
 
 # Anything else in pi's npm folder, such as an .npmrc, may have had a say in what was installed.
 _PLAIN_STORE = {".gitignore", "package.json", "package-lock.json", FOLDER}
 
 
-def copy_from_sibling(installer: Installer, live: Live, changes: Sequence[Change], effects: Effects) -> set[Location]:
-    """Returns what is installed that way, which is all of the npm packages or none."""
-    wanted = {
-        change.location: change.after
-        for change in changes
-        if isinstance(change.after, PackageState) and change.location.file.startswith("npm:")
-    }
+def copy_from_sibling(installer: Installer, live: Live, wanted: dict[Location, PackageState], effects: Effects) -> bool:
+    """Whether these npm packages are installed that way. It is all of them or none."""
     store, main = f"{live.root}/npm", setups.main_of(live.target.agent_dir)
     if not (wanted and live.target.setup) or os.path.lexists(store):
-        return set()
+        return False
     for sibling in map(str, (main, *setups.applied(main))):
         with suppress(OSError):  # npm can still do it.
             if _has_just(wanted, Live(Target.agent(sibling)), installer, live):
                 with effects.progress(f"Copying the same packages from {folders.contract_home(sibling)}"):
                     if _copy_if_untouched(f"{sibling}/npm", store):
-                        return set(wanted)
-    return set()
+                        return True
+    return False
 
 
 def _has_just(wanted: dict[Location, PackageState], sibling: Live, installer: Installer, live: Live) -> bool:
@@ -46,7 +39,7 @@ def _has_just(wanted: dict[Location, PackageState], sibling: Live, installer: In
     return (
         set(os.listdir(store)) == _PLAIN_STORE
         # An install script may record its path, or write beside its package.
-        and not any(as_map(row).get("hasInstallScript") for row in trees.installed_rows(store).values())
+        and not any(as_map(row).get("hasInstallScript") for row in installed_rows(store).values())
         and {f"npm:{name}" for name in npm_store.asked_for(sibling.root)} == {location.file for location in wanted}
         and trust.settings_in(sibling.root).get("npmCommand") == trust.settings_in(live.root).get("npmCommand")
         and all(location.kind is not Kind.PATCHES for location in ledger.entries)

@@ -18,9 +18,9 @@ from typing import NamedTuple
 
 from reconciler import git
 from reconciler.disk import REAL
-from reconciler.documents.values import Json, as_map
+from reconciler.documents.values import Json
 from reconciler.pi import locate
-from reconciler.pi.install import node
+from reconciler.pi.install import node, node_modules
 from reconciler.pi.project import FOLDER as PROJECT_FOLDER
 from reconciler.pi.trust import is_trusted, settings_in
 from reconciler.system import folders, processes
@@ -405,4 +405,4 @@ def planned_for(npm: Npm, name: str, wanted: str | None) -> dict[str, dict[str, 
         else:
             what_failed = f"npm cannot look up {name}"
         require(finished, what_failed, if_no_release=f"`npm view {name} versions` lists the releases")
-        return as_map(REAL.read_object(f"{project}/package-lock.json").get("packages"))
+        return node_modules.locked_rows(project)

@@ -14,7 +14,7 @@ from typing import cast
 
 from reconciler.disk import REAL
 from reconciler.documents.values import as_map
-from reconciler.pi.install.node_modules import FOLDER
+from reconciler.pi.install.node_modules import FOLDER, installed_rows
 from reconciler.system import folders
 
 _RECEIPT = ".reconciled-files"
@@ -94,8 +94,8 @@ def _as_published(package: str, npm_cache: Callable[[], str]) -> dict[str, str]:
     import tarfile
 
     for project in map(os.path.dirname, (each for each in folders.upwards(package) if each.endswith(f"/{FOLDER}"))):
-        rows = as_map(REAL.read_object(f"{project}/{FOLDER}/.package-lock.json").get("packages"))
-        algorithm, _, encoded = str(as_map(rows.get(package[len(project) + 1 :])).get("integrity")).partition("-")
+        row = as_map(installed_rows(project).get(package[len(project) + 1 :]))
+        algorithm, _, encoded = str(row.get("integrity")).partition("-")
         if encoded and algorithm.isalnum():
             with suppress(OSError, ValueError, EOFError, tarfile.TarError):
                 name = base64.b64decode(encoded).hex()

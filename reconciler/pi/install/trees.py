@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from reconciler.disk import REAL, trail
 from reconciler.documents.values import Json, as_map
-from reconciler.pi.install.node_modules import FOLDER, find_from
+from reconciler.pi.install.node_modules import FOLDER, find_from, installed_rows, locked_rows
 from reconciler.pi.sources import Source
 
 Row = dict[str, Json]
@@ -77,8 +77,7 @@ def as_rows(tree: Tree, name: str) -> dict[str, Row]:
 
 def rows_in(project: str) -> dict[str, Row]:
     """What npm has recorded. Only its lock has other systems' packages, and only node_modules is sure to be current."""
-    locked = as_map(REAL.read_object(f"{project}/package-lock.json").get("packages"))
-    return {**locked, **installed_rows(project)}
+    return locked_rows(project) | installed_rows(project)
 
 
 def tree_in(rows: dict[str, Row], name: str) -> Tree:
@@ -92,7 +91,7 @@ def tree_in(rows: dict[str, Row], name: str) -> Tree:
         if place in tree or "version" not in row:  # Two versions want one place, or it is a link to a folder.
             return {}
         tree[place] = {key: row[key] for key in _FIELDS if key in row}
-        if address.startswith("git") or (address and address in asked_for):  # It is from no registry.
+        if is_from_git(row) or (address and address in asked_for):  # It is from no registry.
             tree[place]["resolved"] = address
     return tree
 
@@ -170,10 +169,6 @@ def without_git(tree: Tree) -> Tree:
 
 def is_from_git(row: Row) -> bool:
     return str(row.get("resolved")).startswith("git")
-
-
-def installed_rows(project: str) -> dict[str, Row]:
-    return as_map(REAL.read_object(f"{project}/{FOLDER}/.package-lock.json").get("packages"))
 
 
 def _edges(row: Row) -> dict[str, Json]:
