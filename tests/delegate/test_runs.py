@@ -125,10 +125,12 @@ def test_a_job_has_a_temporary_folder_and_can_read_the_output_that_pi_saves(eith
         note = ToolCall("write", {"path": f"{os.path.dirname(saved[0])}/note.txt", "content": "x"})
         return Reply(tool_calls=[note, ToolCall("read", {"path": saved[0], "limit": 2})])
 
-    model.script(Reply(tool_calls=[ToolCall("bash", {"command": 'seq 9000 | tee "$TMPDIR/copy"'})]), read_saved_output)
+    command = 'seq 9000 | tee "$TMPDIR/copy"; echo "for Windows: $TEMP"'
+    model.script(Reply(tool_calls=[ToolCall("bash", {"command": command})]), read_saved_output)
     data = delegate("rescue", "--write", "--allow-bash", "--no-sandbox", "--thinking", "high", "--json", "count").data
     assert (data["status"], data["refusals"], data["changed_files"]) == ("completed", [], [])
     assert model.requests[-1]["messages"][-1]["content"].startswith("1\n2\n")
+    assert f"for Windows: {os.path.dirname(saved[0])}" in model.requests[1]["messages"][-1]["content"]
     assert not os.path.exists(os.path.dirname(saved[0]))
     assert model.requests[0]["reasoning_effort"] == "high"
 

@@ -65,3 +65,9 @@ def test_an_overlay_answers_as_the_disk_does_after_the_same_changes(home, is_emp
             for name in PATHS:
                 assert answers(overlay, untouched, name) == answers(REAL, changed, name), (seed, name)
         assert [answers(REAL, untouched, name) for name in PATHS] == before
+
+
+@pytest.mark.parametrize("text", ["", "[1]", '{"a": ', "[" * 100_000], ids=["empty", "a list", "torn", "too deep"])
+def test_what_is_no_json_object_reads_as_an_empty_one(tmp_path, text):
+    (tmp_path / "package.json").write_text(text)
+    assert REAL.package_json(str(tmp_path)) == {}

@@ -182,6 +182,16 @@ def test_a_private_pi_outlives_its_node_and_works_with_an_npm_that_finds_itself(
     assert subprocess.run([launcher], capture_output=True, text=True).stderr == ""
 
 
+def test_a_node_that_runs_another_script_on_a_windows_drive_goes_on(real_tools):
+    as_on_windows = (
+        'const p = require("path"), fs = require("fs"); p.dirname = p.win32.dirname; fs.existsSync = (at) =>'
+    )
+    as_on_windows += ' at === ""; fs.realpathSync = () => "C:/tools/shim.js";'
+    preload = (Path(locate.__file__).parent / "whereabouts.cjs").read_text()
+    command = [tools.node_bin() / "node", "-e", f"{{{as_on_windows}}} {{{preload}}}"]
+    subprocess.run(command, env={"RECONCILE_PI_PACKAGES": "[]"}, timeout=20, check=True)
+
+
 def test_a_wrapper_with_two_programs_is_asked_which_one_it_runs(machine, real_tools):
     old, new = tools.real_pi(tools.OLD_PI), tools.real_pi(tools.NEW_PI)
     wrapper = script(machine.home / "bin/pi", f'#!/bin/sh\nif true; then exec {old} "$@"; fi\nexec {new} "$@"\n')
