@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from reconciler.documents.values import MISSING, Json, as_map, lookup
 from reconciler.system.errors import Address, Notice
-from reconciler.system.folders import contract_home
+from reconciler.system.folders import contract_home, leading_to
 
 
 class Withheld(NamedTuple):
@@ -101,7 +101,7 @@ class Capture:
     def mend_links(self) -> None:
         """A link to something that is not captured becomes the file that it led to. One to a folder is left out."""
         while True:
-            places = {path[:end] for path in self.contents for end, sign in enumerate(path + "/") if sign == "/"}
+            places = {place for path in self.contents for place in (*leading_to(path), path)}
             broken = [
                 (address, copy, path)
                 for address, copy in walk(self.tree)

@@ -74,7 +74,7 @@ def without_aliases(disk: Disk, found: list[Candidate], folder: str) -> list[Can
 def shared_in(disk: Disk, kind: ResourceKind, folder: str, resources: list[Candidate]) -> Iterator[Candidate]:
     """All else in the folder, each named by its path. A folder that holds no resource is one thing."""
     taken = {each.path for each in resources}
-    groups = {path[:index] for path in taken for index in range(len(folder), len(path)) if path[index] == "/"}
+    groups = {group for path in taken for group in folders.leading_to(path)}
 
     def visit(group: str) -> Iterator[Candidate]:
         for entry in disk.listing(group):
@@ -146,7 +146,7 @@ def _parse_ignores(data: bytes) -> "GitIgnoreSpec":
 def others_in(folder: str, base: str, copies: list[Copy]) -> list[str]:
     """What already lies in `base`, and is no part of these copies. Paths start from `folder`."""
     contents = {os.path.normpath(path) for copy in copies for path in copy.contents}
-    around = {path[:end] for path in contents for end, sign in enumerate(path) if sign == "/"}
+    around = {each for path in contents for each in folders.leading_to(path)}
     others, unread = [], [base]
     while unread:
         parent = unread.pop()

@@ -57,7 +57,7 @@ class Coverage:
         }
         self._around = {each.address[:length] for each in known for length in range(1, len(each.address) + 1)}
         self._files = {location.file for location in locations if location.kind not in INSTALLATION_KINDS}
-        self._folders = {file[:end] for file in self._files for end, sign in enumerate(file) if sign == "/"}
+        self._folders = {folder for file in self._files for folder in folders.leading_to(file)}
 
     def has(self, address: Address) -> bool:
         """Whether all of it is spoken for."""
@@ -69,8 +69,7 @@ class Coverage:
     def has_path(self, path: str) -> bool:
         """Whether this file, or one in this folder, is declared under any address."""
         file = self.context.live.file_key(path)
-        around = (file[:end] for end, sign in enumerate(f"{file}/") if sign == "/")
-        return file in self._folders or not self._files.isdisjoint(around)
+        return file in self._folders or not self._files.isdisjoint([*folders.leading_to(file), file])
 
     def has_or_reads(self, path: str) -> bool:
         """The profile may also be read from this file, or from one in this folder."""

@@ -103,6 +103,11 @@ def upwards(path: str) -> list[str]:
     return found
 
 
+def leading_to(path: str) -> list[str]:
+    """The folders that a path names on its way, outermost first: `a` and `a/b` for `a/b/c`. It may be relative."""
+    return [path[:end] for end, sign in enumerate(path) if sign == "/"]
+
+
 def usual_agent_dir() -> str:
     return expand_home(USUAL_AGENT_DIR)
 
