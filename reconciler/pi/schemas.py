@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
 
 from reconciler.documents.values import Json
 
@@ -15,14 +17,20 @@ def inner(schema: Schema) -> dict[str, Schema]:
     return any_key | dict(schema.get("properties", {}))
 
 
-def faults(schema: Schema, value: Json) -> Iterator[Fault]:
-    """Where `value` breaks the schema, and how. The messages hold no part of the value."""
+@lru_cache(16)
+def validator(schema_text: str) -> Any:
+    """Building one takes far longer than using it, and each file, setup and plan asks again."""
     import jsonschema_rs
 
+    return jsonschema_rs.validator_for(json.loads(schema_text), mask="the value")
+
+
+def faults(schema: Schema, value: Json) -> Iterator[Fault]:
+    """Where `value` breaks the schema, and how. The messages hold no part of the value."""
     value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
-    if jsonschema_rs.is_valid(schema, value):
+    if validator(json.dumps(schema)).is_valid(value):
         return
-    for error in jsonschema_rs.validator_for(_explicit(schema), mask="the value").iter_errors(value):
+    for error in validator(json.dumps(_explicit(schema))).iter_errors(value):
         message = error.message
         if error.schema_path[-1:] in (["anyOf"], ["oneOf"]):
             message = "the value is none of the forms that pi accepts"

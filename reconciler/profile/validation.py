@@ -1,13 +1,13 @@
 """Checking one file against the schema, and saying what is wrong in the terms of the YAML."""
 
+import json
 from collections.abc import Iterator
 from functools import reduce
 from operator import getitem
 from typing import Any
 
-import jsonschema_rs
-
 from reconciler.documents.yaml_text import Node
+from reconciler.pi import schemas
 from reconciler.profile.layers import without
 from reconciler.profile.schema import Schema
 from reconciler.system.errors import Address, Notice, Origin
@@ -24,7 +24,7 @@ def validate(root: Node, file: str, schema: Schema) -> list[Notice]:
     if not isinstance(root.value, dict):
         message = "the profile is empty" if root.value is None else "the profile must be a map of sections"
         return [Notice("invalid-profile", message, (), Origin(file, *root.position), "start it with `apiVersion: 1`")]
-    validator = jsonschema_rs.validator_for(schema, mask="the value")
+    validator = schemas.validator(json.dumps(schema))
     if validator.is_valid(root.value):
         return []
     errors = (each for error in validator.iter_errors(root.value) for each in _in_the_form_meant(error))
