@@ -4,6 +4,8 @@ import json
 import re
 import subprocess
 import sys
+import venv
+from importlib.util import find_spec
 
 import pytest
 
@@ -42,11 +44,25 @@ class Fleet:
         write(self.home / "inventory.json", self.inventory)
 
     def python_in(self, host):
-        """Stands in for a login: every module of this host runs with its own home."""
+        """Stands in for a login: every module of this host runs with its own home.
+
+        A module arrives on stdin with a zip of Ansible's library, which it would compile each time. Once `ansible` is
+        imported, the same files come from the installed package, which has their bytecode.
+        """
         (self.home / host).mkdir()
-        script = write(self.home / f"python-{host}", f'#!/bin/sh\nHOME={self.home / host} exec {sys.executable} "$@"\n')
+        command = f"{sys.executable} -c 'import ansible, sys; exec(sys.stdin.read())'"
+        script = write(self.home / f"python-{host}", f"#!/bin/sh\nHOME={self.home / host} exec {command}\n")
         script.chmod(0o755)
         return script
+
+    def begin_environment(self, host):
+        """As an install that failed would leave it. Lending it our pip spares seconds, and the other host gets none."""
+        folder = self.home / host / ".local/lib/pi-reconciler"
+        venv.create(folder, symlinks=True)
+        next(folder.glob("lib/*/site-packages")).joinpath("pip").symlink_to(
+            find_spec("pip").submodule_search_locations[0]
+        )
+        (folder / "bin/pip").touch()
 
     def settings(self, host):
         return self.home / host / ".pi/agent/settings.json"
@@ -83,6 +99,7 @@ def test_changed_and_failed_are_told_truthfully(fleet, offline_pip):
     assert fleet.play("--check") == {"steady": "changed", "drifter": "changed"}
     assert not any(snapshot(fleet.home / host) for host in HOSTS)
 
+    fleet.begin_environment("drifter")
     assert fleet.play() == {"steady": "changed", "drifter": "changed"}
     for host in HOSTS:
         role = {"quietStartup": True} if host == "steady" else {}
