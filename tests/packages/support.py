@@ -26,8 +26,9 @@ class Forge:
 
 
 def extension(command, note="first"):
+    """pi loads this form as it is. For `export`, it would first load its compiler, a quarter of a second's work."""
     return (
-        f"// {note}\n\n\n\n\n\n\n\nexport default function (pi) {{\n"
+        f"// {note}\n\n\n\n\n\n\n\nmodule.exports = function (pi) {{\n"
         f'  pi.registerCommand("{command}", {{ description: "a test", handler: async () => {{}} }});\n}}\n'
     )
 
