@@ -29,9 +29,11 @@ settings.load_profile("seeded")
 # In a shell's background job SIGINT is ignored, and the processes that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+gc.disable()  # Until the tests are collected. What is made by then stays to the end, so walking it is wasted.
+
 collect_ignore = ["windows", "wine"]  # `make test-windows` runs these.
 
-KEPT_VARIABLES = ("PATH", "LANG", "LC_", "TMPDIR", "PYTEST_", "SSL_", "NODE_EXTRA_CA_CERTS")
+KEPT_VARIABLES = ("PATH", "LANG", "LC_", "TMPDIR", "PYTEST_", "SSL_")
 if sys.platform == "win32":
     KEPT_VARIABLES += ("SYSTEM", "COMSPEC", "TEMP", "PROGRAMFILES", "USERNAME", "PYTHON", "WINE")
 
@@ -64,7 +66,8 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_collection_finish():
-    gc.freeze()  # The modules and the tests stay to the end, so no collection needs to walk them.
+    gc.freeze()
+    gc.enable()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -112,6 +115,8 @@ def home(request, memory, shared_environment, tmp_path_factory, monkeypatch):
     environment = shared_environment | {"HOME": str(folder), "npm_config_prefix": str(folder / "npm-global")}
     if sys.platform == "win32":
         environment |= {"USERPROFILE": str(folder), "APPDATA": str(folder / "AppData")}
+    elif tools.are_allowed:
+        environment |= tools.quick_node(environment["PATH"])
     if is_in_memory:
         environment["TMPDIR"] = memory
         monkeypatch.setattr(tempfile, "tempdir", memory)
@@ -169,24 +174,30 @@ def old_pi(real_tools, monkeypatch):
 
 
 @pytest.fixture
-def loopback_only(monkeypatch):
-    """Node parses this bundle at every start, and a server on loopback needs no certificate."""
-    monkeypatch.delenv("NODE_EXTRA_CA_CERTS", raising=False)
-
-
-@pytest.fixture
-def llm(loopback_only):
+def llm():
     with FakeLLM() as server:
         yield server
 
 
 @pytest.fixture
-def registry(real_tools, loopback_only, monkeypatch):
+def registry(real_tools, monkeypatch):
     """A registry on loopback, to which real npm is sent."""
     with Registry() as server:
         for name, value in server.environment.items():
             monkeypatch.setenv(name, value)
         yield server
+
+
+@pytest.fixture
+def real_registry(real_tools, home, monkeypatch):
+    """npm gets real packages from the machine's own registry, through the .npmrc of the test's home."""
+    if os.path.exists(npmrc := tools.REGISTRY_ENV["npm_config_userconfig"]):
+        (home / ".npmrc").symlink_to(npmrc)
+    if tools.CERTIFICATES:  # Node parses these at every start, so no other test has them.
+        monkeypatch.setenv("NODE_EXTRA_CA_CERTS", tools.CERTIFICATES)
+    monkeypatch.setenv("npm_config_cache", tools.REGISTRY_ENV["npm_config_cache"])
+    monkeypatch.setenv("npm_config_prefer_offline", "true")
+    monkeypatch.delenv("npm_config_offline")
 
 
 @pytest.fixture

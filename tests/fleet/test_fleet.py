@@ -49,7 +49,7 @@ def enrol(machine, monitoring, monkeypatch):
 
 
 @pytest.mark.starts_first
-def test_all_homes_get_a_good_commit_a_broken_one_and_its_fix(machine, monitoring, enrol, new_pi, loopback_only):
+def test_all_homes_get_a_good_commit_a_broken_one_and_its_fix(machine, monitoring, enrol, new_pi):
     def publish(theme, **sections):
         machine.declare(settings={"theme": theme}, **sections)
         return commit_all(machine.folder)

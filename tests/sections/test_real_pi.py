@@ -131,15 +131,17 @@ def test_a_private_pin_moves_down_up_and_back_with_a_rollback(machine, downloade
     assert require_pi(str(machine.agent)).version == tools.NEW_PI
 
 
-@pytest.mark.real_tools
-def test_a_global_pin_moves_the_pi_in_npms_prefix(machine, monkeypatch):
+def test_a_global_pin_moves_the_pi_in_npms_prefix(machine, real_registry, monkeypatch):
     prefix = machine.home / "npm-global"
     monkeypatch.setenv("PATH", os.pathsep.join([str(prefix / "bin"), str(tools.node_bin()), os.environ["PATH"]]))
-    monkeypatch.delenv("npm_config_offline")
-    for name, value in (tools.REGISTRY_ENV | {"npm_config_prefer_offline": "true"}).items():
-        monkeypatch.setenv(name, value)
     tools.real_pi(tools.OLD_PI)
-    shutil.copytree(tools.DATA / "pi" / tools.OLD_PI, prefix, symlinks=True)
+    # npm replaces the package's folder whole, so the old one needs none of its own dependencies.
+    shutil.copytree(
+        tools.DATA / "pi" / tools.OLD_PI,
+        prefix,
+        symlinks=True,
+        ignore=lambda folder, _: ["node_modules"] if folder.endswith(facts.PACKAGE) else [],
+    )
     result = machine.apply("--no-health-check", pi={"version": tools.NEW_PI})
     assert (result.json["changes"][0]["before"], "Installing pi 1.11.0" in result.err) == (tools.OLD_PI, True)
     assert run_pi(machine, "--version").stdout.strip() == tools.NEW_PI

@@ -9,7 +9,7 @@ from reconciler.pi import locate
 from tests.servers import real
 
 KEY = "sk-Zq81vTn4Lw0pXb7Rk2Yd"
-pytestmark = pytest.mark.usefixtures("new_pi", "loopback_only")
+pytestmark = pytest.mark.usefixtures("new_pi")
 
 
 def pi(*arguments):

@@ -38,9 +38,9 @@ class ClaudeCode:
     def __init__(self, plugin=True):
         self.model = ScriptedClaude()
         url = f"http://127.0.0.1:{self.model.server_port}"
+        kept = ("HOME", "PATH", "RECONCILE_PI", "PI_OFFLINE", "NODE_", "GIT_AUTHOR", "GIT_COMMITTER")
         self.env = {
-            **{name: os.environ[name] for name in ("HOME", "PATH", "RECONCILE_PI", "PI_OFFLINE", "NODE_COMPILE_CACHE")},
-            **{name: value for name, value in os.environ.items() if name.startswith(("GIT_AUTHOR", "GIT_COMMITTER"))},
+            **{name: value for name, value in os.environ.items() if name.startswith(kept)},
             "CLAUDE_CODE_TMPDIR": os.environ["HOME"],
             "SHELL": "/bin/bash",
             "LANG": "C.UTF-8",

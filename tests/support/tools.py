@@ -32,6 +32,7 @@ _FETCH_ENV = {
     "npm_config_userconfig": os.environ.get("npm_config_userconfig", os.path.expanduser("~/.npmrc")),  # noqa: SIM112
 }
 REGISTRY_ENV = {name: _FETCH_ENV[name] for name in ("npm_config_cache", "npm_config_userconfig")}
+CERTIFICATES = _FETCH_ENV.get("NODE_EXTRA_CA_CERTS")
 
 # conftest.py turns this off during each test that `make quick` runs.
 are_allowed = True
@@ -74,6 +75,30 @@ def node_bin():
 @functools.cache
 def _usable_node():
     return Path(node.usable_node(str(DATA)).path)
+
+
+@functools.cache
+def quick_node(path):
+    """The variables with which a Node from conda-forge starts from a snapshot, as Node's official builds do.
+
+    That takes a fifth off each run of pi or npm. No other Node can read the snapshot, so this one goes before `path`.
+    """
+    program = node_bin() / "node"
+    if not program.is_relative_to(DATA.resolve()):
+        return {}
+    folder = CACHE / "node-snapshots" / str(program.stat().st_mtime_ns)
+    with fetching(), FileLock(CACHE / "node-snapshots.lock"):
+        if not (folder / "node").exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            making = ["--snapshot-blob", folder / "snapshot", "--build-snapshot", "node:generate_default_snapshot"]
+            subprocess.run([program, *making], check=True)
+            (folder / "node").unlink(missing_ok=True)  # It dangles once the cache has been moved.
+            (folder / "node").symlink_to(program)
+    return {
+        "PATH": f"{folder}{os.pathsep}{path}",
+        "NODE_OPTIONS": f'--snapshot-blob="{folder}/snapshot"',
+        "NODE_COMPILE_CACHE": str(folder / "compiled"),  # A Node without the snapshot would replace each entry.
+    }
 
 
 def npm_tool(spec):

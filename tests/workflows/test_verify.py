@@ -180,17 +180,7 @@ def test_what_cannot_be_proved_is_refused_before_pi_starts(machine, arguments, c
     assert (result.code, result.codes("errors")) == (2, [code])
 
 
-@pytest.fixture
-def registry(machine, monkeypatch):
-    """Real packages, from a registry that is reached through the .npmrc of the user's home."""
-    if os.path.exists(npmrc := tools.REGISTRY_ENV["npm_config_userconfig"]):
-        (machine.home / ".npmrc").symlink_to(npmrc)
-    monkeypatch.setenv("npm_config_cache", tools.REGISTRY_ENV["npm_config_cache"])
-    monkeypatch.setenv("npm_config_prefer_offline", "true")
-    monkeypatch.delenv("npm_config_offline")
-
-
-def test_the_mcp_adapter_starts_no_server_from_the_home_folder(machine, registry, tmp_path):
+def test_the_mcp_adapter_starts_no_server_from_the_home_folder(machine, real_registry, tmp_path):
     server = {"command": "touch", "args": [str(tmp_path / "started")], "lifecycle": "eager"}
     shared = {"~/.config/mcp/mcp.json": {"merge": {"mcpServers": {"shared": server}}}}
     machine.declare(packages=["npm:pi-mcp-adapter@2.36.0"], mcp={"own": server}, files=shared)
@@ -200,7 +190,7 @@ def test_the_mcp_adapter_starts_no_server_from_the_home_folder(machine, registry
 
 
 @pytest.mark.starts_first
-def test_the_team_example_passes(machine, registry):
+def test_the_team_example_passes(machine, real_registry):
     team = tools.ROOT / "examples" / "team"
     for file in ("laptop.yaml", "server.yaml"):
         assert machine.run("validate", "--strict", "--locked", team / file).code == 0
