@@ -62,6 +62,7 @@ def test_what_pi_installed_is_compared_with_its_tarball_down_to_its_dependencies
     edit_unseen(npm_folder(machine, "inner") / "index.js")
     assert machine.apply(QUICK, packages=["npm:outer@2.0.0"]).codes("warnings") == ["set-aside"]
     assert [path.parent.name for path in saved(machine, "")] == ["inner"]
+    assert machine.run("rollback", "--json").codes("warnings") == ["set-aside"]
 
 
 def test_an_edit_in_the_node_modules_of_a_clone_is_saved(machine, published, forge):
