@@ -29,15 +29,30 @@ _PASS_ABROAD = "(?i)passwort|kennwort|wachtwoord|mot de passe|contraseña|senha|
 _KEY_ABROAD = "(?i)schlüssel|sleutel|clave|chiave|chave|clé|jeton|ключ|токен|[密秘][钥鑰]|令牌|キー|トークン|토큰"
 _OPENS = (
     r"(?i)pass(?:w|phrase|code|\b)|log ?in\b|auth(?!or)|credential|crypt|hmac|fernet|otp|signer|private|access code"
-    r"|app_?id|api_?hash|\bapi ?="
+    r"|app_?id|api_?hash|_pk\b|\bapi ?="
 )
 _SIGNS_IN = r"sign ?in\b|\bopen$|secure|connect|client|\buser|admin|root|wallet|account|zip\b|sql|smtp|ssh|\s-[uw]\s"
 _OWN_NAME = r"""(?:(?<![\w-])[\w-]++ ?=|--[\w-]++ |["'][\w-]++["']:|^\s*+[\w-]++: ) ?["']?$"""
+# What people are told to write down: the codes that stand in for a second factor, and the words of a wallet.
+_WRITTEN_DOWN = (
+    r"(?i:(?:backup|recovery) codes)[^\n]{0,60}\s++(?:[-*]|\d\.)? ?`?((?=\S*\d)[A-Za-z\d]{4,6}(?:-[A-Za-z\d]{4,6})+)\b"
+    r"""|(?i:(?:seed|recovery) phrase|mnemonic)["']? ?[:=]\s*+["']?((?:[a-z]{3,10} ){11,23}[a-z]{3,10})(?![\w ,.])"""
+)
+_OF_CHECKSUMS = r"(?i)hash|digest|checksum|sha-?(?:1|256)|md5|\bpin(?:s|ned)|cache|fingerprint|commit|checkout"
+_OF_IDS = r"(?i)(?<![a-z])(?:g?u?u?ids?|event)\b"
+_FETCHES = (
+    r"\b(?:bws?(?: secret)? get|op (?:read|item get)|(?:go)?pass show|lpass show|secret-tool lookup|security find-"
+    r"|secrets get|vault (?:kv get|read)|gcloud secrets versions access|get-secret-value|ssm get-parameter"
+    r"|keyvault secret show|(?i:(?:kept|stored|lives) in (?:the )?(?:1password|bitwarden|keepass|keychain|vault)))"
+    r"[^\n|;)]*$"
+)
 _FILLERS = r"is|the|a|my|our|to|or|b|str|string|value|default|data|type|base|decode|buffer|bytes"
 
 
 def findings(text: str) -> Iterator[Suspect]:
     """A random word that nothing speaks for or against is a guess."""
+    for found in re.finditer(_WRITTEN_DOWN, text) if re.search("(?i)codes|phrase|mnemonic", text) else ():
+        yield Suspect(*found.span(found.lastindex or 0), Sign.SHAPE)
     for found in re.finditer(_WORD, text, re.ASCII):
         word = re.sub(r"^\*\*(.*)\*\*$|(?<=\d)@[\w.]{3,}$", r"\1", found[0].rstrip("."))  # Less bold marks, or a host.
         is_chosen = re.fullmatch(_CHOSEN, word[:200]) and not (len(word) >= 20 and detect.is_random(word))
@@ -59,9 +74,36 @@ def is_marked_public(text: str, start: int, end: int) -> bool:
     """Whether it is, or is part of, something that opens nothing: a URL, a checksum, a public key, a key cut short."""
     before = text[max(start - _REACH, 0) : start]
     whole = re.split(r"""[\s"'`(]""", before)[-1] + text[start:end]
-    is_labelled = re.search(r"""(?i:\b(?:sha|md|h)\d+[:=])$|"[nxy]": ?"$""", before)
+    is_labelled = re.search(r"""(?i:\b(?:(?:sha|md|h)\d+|zh|did:key)[:=])$|\bssh-\w+ $|"[nxy]": ?"$""", before)
     forms = (whole, whole.partition("=")[2], text[start:end])
-    return bool(is_labelled) or text.startswith(("...", "…"), end) or any(map(detect.is_public, forms))
+    # `sha256sum` writes a checksum before the name of its file.
+    is_listed = before[-1:] in ("", "\n") and re.compile(r"(?:[0-9a-f]{32}){1,2} [ *]\S").match(text, start)
+    return bool(is_labelled or is_listed) or text.startswith(("...", "…"), end) or any(map(detect.is_public, forms))
+
+
+def names_a_secret(text: str, start: int, end: int) -> bool:
+    """Whether it only says which key is meant: an item that a command fetches from a store, or the id of a PGP key."""
+    word, before = text[start:end], text[max(start - _REACH, 0) : start]
+    is_a_name = not detect.is_random(word) or detect.is_like_an_id(word)
+    is_fetched = is_a_name and re.search(_FETCHES, before)
+    return bool(is_fetched) or is_id_of_a_pgp_key(word, before + text[end : end + _REACH])
+
+
+def is_a_checksum_or_id(text: str, start: int, end: int, name: str) -> bool:
+    """Whether it has the form of one, the words around it speak of those, and no name calls it more than a key."""
+    word, before = text[start:end], text[max(start - _REACH, 0) : start]
+    around, says = before + text[end : end + _REACH // 2], names.what_it_says(name)
+    if says >= Says.KEY or re.search(r"(?i)(?:hmac|secret\W|token\W).{0,15}$", before):
+        return False
+    if re.fullmatch(r"(?:[a-z\d]+-)*(?:[0-9a-f]{40}|[0-9a-f]{64})|[\w+/]{43}=", word):
+        return bool(re.search(_OF_CHECKSUMS, around))
+    is_a_uuid = re.fullmatch(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", word)
+    return bool(is_a_uuid and says < Says.MAYBE and re.search(_OF_IDS, around))
+
+
+def is_id_of_a_pgp_key(word: str, around: str) -> bool:
+    has_the_form = re.fullmatch(r"(?i)(?:0x)?(?:[0-9a-f]{16}|[0-9a-f]{40})", word)
+    return bool(has_the_form and re.search(r"(?i)gpg|pgp|gnupg|signingkey|keyserver|default-key|store_key", around))
 
 
 def _is_a_password(word: str, label: _Label, before: str, after: str) -> bool:

@@ -21,18 +21,22 @@ LOGIN_FIELDS = ("key", "access", "refresh")  # What pi's auth.json calls the sec
 REFERENCE = r"\$\{\w+\}|\$env:\w+|\$[A-Za-z_]\w*|\{env:\w+\}"
 
 _TEMPLATE = (
-    r"\$[({].*|\$\d|\$\w+/.*|[^:]*:\$[A-Z_]+|.*\$\{\w[^}]{0,80}\}.*|#?\{\{.*|#?\{[\w.\[\]'()]*\}?|<[^<>]*>|<[A-Za-z_-]+|%\w+%"
-    r"|%[-+#\d.]*[a-z](?:\\n)?|%\(\w+\)s|op://.*|\(hidden\).*"
+    r"\$[({].*|\$\d|\$\w+/.*|[^:]*:\$[A-Z_]+|.?\$[A-Z_]+:.?|.*\$\{\w[^}]{0,80}\}.*|#?\{\{.*|#?\{[\w.\[\]'()]*\}?|<[^<>]*>|<[A-Za-z_-]+|%\w+%"
+    r"|%[-+#\d.]*[a-z](?:\\n)?|%\(\w+\)s|op://.*|\(hidden\).*|\{(?:file|env|cmd):.*\}|__[A-Z_]+__"
+    r"|@[\w.]+\(.*\)"
 )
 _PATH = (
-    r"(~|\.{1,2}|\$HOME|\$\{HOME\})/\S*|/[\w@. /-]+\.\w+|/(home|Users|usr|opt|etc|var|tmp|nix|run)/[\w@. /-]*"
-    r"|[A-Z]:\\.*|(/[a-z][a-z.-]+\d*){2,}/?"
+    r"(~|\.{1,2}|\$HOME|\$\{HOME\})/\S*|/[\w@. /-]+\.\w+"
+    r"|/(home|root|private|Users|usr|opt|etc|var|tmp|nix|run)/[\w@. /-]*|[A-Z]:\\.*|(/[a-z][a-z.-]+\d*){2,}/?"
 )
 _PUBLIC = (
-    r"\w+://\S*|[\w.-]+/[\w./-]+\.[a-z]{2,7}|[a-z]+:[A-Z]+(_[A-Z]+)+|(arn|data|env|file|vault):\S+"  # a place
-    r"|[~^>=v]*\d+(\.[\dx]+){1,2}(-[\w.]+)?|#[0-9a-fA-F]{3,8}|((ctrl|alt|shift|super|cmd|meta)\+)+\S{1,10}"
+    r"\w+://\S*|[\w.-]+/[\w./-]+\.[a-z]{2,7}|[a-z.]+[:/][A-Z]+(_[A-Z]+\d?)+|([a-z\d-]+\.){2,}(com|net)"  # a place
+    r"|(arn|data|env|file|vault|github|npm|workspace):\S+|[a-z_]+(\.[a-z_]\w*)+:[a-z_]+|baf[yk][a-z\d]{50,}"
+    r"|[~^>=v]*\d+(\.[\dx]+){1,2}(-[\w.]+)?|#[0-9a-fA-F]{3,8}|#[a-z]+(-\w+)+|((ctrl|alt|shift|super|cmd|meta)\+)+\S{1,10}"
     r"|(sha\d*|md5)[-:]\S+|ENC\[.*|Ag[ABC]\S{99,}|\w*\$(2[aby]|argon2\w*|\d+|y|apr1)\$.*"  # hashed or encrypted
     r"|(AAAA[BCE][23]|age1|pk[-_]|phc_|MIIBIj|MIGfMA|MFkwEw|-----BEGIN)\S*|0x[0-9a-fA-F]{40}"  # public keys, addresses
+    r"|(ssh|ecdsa)-\S+ AAAA.*|z6Mk\w+|(AC|MG|VA|PN)[0-9a-f]{32}|[a-z]{1,6}-[0-9a-f]{17}"  # keys' and accounts' ids
+    r"|\d{4}-\d\d-\d\d([T ][\d:.Z+-]+)?"  # dates
     r"|(iVBORw|R0lGOD|/9j/|PHN2Zy)\S+"  # pictures
 )
 _UNSPEAKABLE = (
@@ -56,7 +60,7 @@ _ABOUT_SECRETS = (
 _DUMMY = (
     r"|api|key|apikey|sk|no|not|none|null|empty|unused|needed|required|dummy|fake|placeholder|test|local|localhost|any"
     r"|anything|n|a|na|x|xxx|ollama|lm|studio|lmstudio|llama|cpp|llamacpp|vllm|mlx|omlx|public|noop|your|here|true|false"
-    r"|bearer|oauth|string|str|number|int|integer|bool|boolean|bytes|optional|undefined|nil"
+    r"|bearer|oauth|string|str|number|int|integer|bool|boolean|bytes|optional|undefined|nil|ask|allow|deny|always|never"
 )
 
 
@@ -67,7 +71,7 @@ def is_dummy(value: str) -> bool:
 
 def is_variable_name(value: str) -> bool:
     """`FOO_API_KEY`: a variable's name written where its value belongs. `BLUE_MOON` may be a key, unless it is set."""
-    has_the_form = re.fullmatch(r"[A-Z][A-Z0-9]{0,15}(_[A-Z][A-Z0-9]{0,15})*", value)
+    has_the_form = re.fullmatch(r"[A-Z][A-Z0-9]{0,15}(_[A-Z][A-Z0-9]{0,15}|_\d\d?)*", value)
     return bool(has_the_form) and (("_" in value and is_secret_name(value)) or value in os.environ)
 
 
@@ -119,7 +123,7 @@ def has_random_body(token: str) -> bool:
 
 def is_template(value: str) -> bool:
     """A gap that a shell, a template or a reader fills in: `$DIR/file`, `{{ key }}`, `%s`, `<token>`."""
-    return bool(re.fullmatch(_TEMPLATE, value[:200]))
+    return bool(re.fullmatch(_TEMPLATE, without_scheme(value[:200])))
 
 
 def is_path(value: str) -> bool:

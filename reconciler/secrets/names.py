@@ -30,13 +30,13 @@ _ABOUT = (
     r"(?:file|path|dir|url|uri|endpoint|host|domain|name|id|arn|ref|type|mode|method|scheme|provider|source|env|var"
     r"|command|cmd|helper|length|count|limit|budget|ttl|expiry|version|format|pattern|regex|prefix|label|prompt|hint"
     r"|description|message|error|field|binding|fingerprint|checksum|digest|sha|address|scope|algorithm|region"
-    r"|commit|integrity|example|tenant|alphabet|selector|icon|vault|store|alias|program|contract)s?"
+    r"|commit|integrity|example|tenant|alphabet|selector|icon|vault|store|alias|program|contract|role|suffix|date)s?"
 )
-_CHECKSUM = r"sha|md|hash|checksum|(?:hex)?digest|integrity|commit|rev|revision|fingerprint|thumbprint|public"
+_CHECKSUM = r"sha|md|[a-z]*hash|checksum|(?:hex)?digest|integrity|commit|rev|revision|fingerprint|thumbprint|public"
 _IDENTIFIER = (
     r"u?u?ids?|[gk]u?id|ulid|ref|etag|nonce|salt|tenant|org|organization|project|subscription|address|contract|cursor"
     r"|database|base|page|board|sheet|spreadsheet|doc|document|folder|workspace|zone|channel|trace|cert|certificate"
-    r"|account|issuer|audience|voice|profile|verification|item|thread|bucket|repo|branch"
+    r"|account|issuer|audience|voice|profile|verification|item|thread|bucket|repo|branch|role|boundary|kid"
 )
 
 
@@ -108,6 +108,19 @@ def is_public(name: str) -> bool:
     if is_secret_name(name) or words.endswith(("app id", "api hash")):  # what some services call a key
         return False
     return bool(re.search(rf"\b(?:{_OPENS_NOTHING}|{_IDENTIFIER})$|\b(?:{_CHECKSUM})\b", words))
+
+
+def is_public_at(path: Sequence[str]) -> bool:
+    return is_no_name(path) or any(map(is_public, path[-1:]))
+
+
+def is_no_name(path: Sequence[str]) -> bool:
+    """Whether the value is an open part of a JSON Web Key, or stands under a file's name, as its checksum does."""
+    return (path[-2:-1] == ("keys",) and path[-1] in ("n", "x", "y", "kid")) or any(map(is_a_file, path[-1:]))
+
+
+def is_a_file(name: str) -> bool:
+    return bool(re.search(r"\w\.(?:py|[cm]?[jt]sx?|md|sh|go|rs|rb|json|ya?ml)$", name))
 
 
 def is_secret_name(name: str) -> bool:

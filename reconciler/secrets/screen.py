@@ -13,13 +13,15 @@ from reconciler.secrets.names import Says
 from reconciler.secrets.scan import Sign
 from reconciler.secrets.scope import known_secrets
 
-_TYPE = r"(?:[A-Z][a-z]+\d{0,3})+[A-Z][a-z]+"  # Uint8Array
+_TYPE = r"(?:[A-Z][a-z]+\d{0,5})+[A-Z][a-z]+"  # Uint8Array
 _SLUG = r"[a-z]+\d*([-_./]([a-z]+\d*|\d+))+"
 # A commit, a container, a host, an account's folder on it, a digest and a package may look random, and are public.
 _PUBLIC_PART = (
     r"[@#][0-9a-f]{7,40}\b|^[0-9a-f]{12}$|://[^/\s]+(/v\d/[0-9a-f]{32}/(?=\w))?|\w:[0-9a-f]{64}\b|@[\w-]+/[\w-]+"
 )
-_PROSE = r"(?i)\b(?:the|an?|is|to|of|for|be|must|not|no|or|and|in|pass\w+)\b"
+_STORES = ("op://", "bw://", "keyring://", "keychain://", "vault://", "ssm://", "file://")
+_STANDARD = r"[A-Z]{2,5}(-[A-Z]{2,4})?-[A-Z]?\d{2,3}|[A-Z]{2,5}\d{3}-[a-z]+"  # CWE-259, RS256-signed
+_PROSE = r"(?i)\b(?:the|an?|is|to|of|for|be|must|not|no|or|and|in|files|pass\w+)\b"
 _CODE = (".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", ".mts", ".py", ".go", ".rs", ".rb", ".swift", ".java", ".md")
 
 # Only folders inside a skill or an extension count, since the user or the skill itself may be called `test`.
@@ -28,6 +30,7 @@ _TEST_FILE = (
     rf"{_INSIDE_A_RESOURCE}(?:tests?|__tests__|fixtures|testdata)/"
     r"|(?:\.(?:test|spec)\.[cm]?[jt]sx?|_test\.(?:py|go)|(?:^|/)test_\w+\.py)$"
 )
+_LIST_OF_CHECKSUMS = r"(?i)(?:[.-]lock(?:\.\w+)?|sums?(?:\.\w+)?|-revs|(?:changelog|manifest)\.\w+)$"
 _MANUAL = rf"{_INSIDE_A_RESOURCE}(?:(?:docs?|references?|examples?)/.*|README)\.mdx?$"
 
 
@@ -83,9 +86,11 @@ class Screen:
             return any(map(self.in_value, value, structure.places_of_items(value, path)))
         if not isinstance(value, str):
             return detect.is_pin(value, path)
+        if context.is_id_of_a_pgp_key(value, " ".join(path)):
+            return False
         if self.in_text(value) or _is_named_secret(value, path):
             return True
-        is_public = any(map(names.is_public, path[-1:])) or (detect.is_public(value) and "://" not in value)
+        is_public = names.is_public_at(path) or _is_plainly_open(value)
         if is_public or detect.is_reference(value) or detect.is_to_fill_in(value):
             return False
         rest = re.sub(
@@ -134,11 +139,7 @@ class Screen:
     def _found(self, text: str, where: _Where, file: str = "", earlier: str = "") -> list[str]:
         """What our own rules find, and what the other scanner does. It takes ids for keys, so those we judge alone."""
         suspects = [*scan.findings(text), *context.findings(text)]
-        found = [
-            (text[start:end], sign, name)
-            for start, end, sign, name in suspects
-            if sign is not Sign.BARE or text[start - 1] == "=" or not context.is_marked_public(text, start, end)
-        ]
+        found = [(text[each.start : each.end], *each[2:]) for each in suspects if not _opens_nothing(text, each)]
         others = second_opinion.secrets_in(text, earlier)
         found += [(secret, Sign.SHAPE, "") for secret in others if not re.fullmatch("[0-9a-f-]+", secret)]
         # An extension that registers a provider with no need for a key often gives its name as the key.
@@ -158,16 +159,33 @@ def named_secrets(file: str, data: bytes, text: str) -> list[str]:
     return [value for value, name in found if not _is_a_sample(value, name, file)]
 
 
+def _opens_nothing(text: str, suspect: scan.Suspect) -> bool:
+    start, end, sign, name = suspect
+    if sign is Sign.BARE and text[start - 1] != "=" and context.is_marked_public(text, start, end):
+        return True
+    if sign is Sign.SHAPE:
+        return False
+    is_an_id = context.is_a_checksum_or_id(text, start, end, name)
+    return is_an_id or names.is_a_file(name) or context.names_a_secret(text, start, end)
+
+
+def _is_plainly_open(value: str) -> bool:
+    """A URL may be its own key, unless it names an item in a store of secrets."""
+    return detect.is_public(value) and ("://" not in value or value.startswith(_STORES))
+
+
 def _text_of(data: bytes) -> str:
     return parsing.decode(data.replace(b"\0", b""))  # Without its zero bytes, UTF-16 can be searched too.
 
 
 def _is_a_sample(value: str, name: str, file: str) -> bool:
     """Tests and manuals are full of made-up keys. A manual may hold someone's real password, which is made up too."""
+    if re.search(_LIST_OF_CHECKSUMS, file) and re.fullmatch("[0-9a-f]{32}|[0-9a-f]{40}|[0-9a-f]{64}", value):
+        return names.what_it_says(name) < Says.KEY
     if re.search(_TEST_FILE, file):
         return not detect.looks_generated(value)
     if not re.search(_MANUAL, file):
-        return file.endswith(".md") and detect.is_famous_password(value)
+        return file.endswith(".md") and (detect.is_famous_password(value) or bool(re.fullmatch(_STANDARD, value)))
     is_password = names.what_it_says(name) is Says.PASSWORD or not name
     return detect.is_famous_password(value) if is_password else not detect.looks_generated(value)
 
@@ -185,31 +203,32 @@ def _is_bare_key(name: str, text: str) -> bool:
     if name.endswith(".key") and re.search("[\udc80-\udcff]", text):  # a key in binary form
         return True
     lines = [line.strip() for line in text.strip().splitlines()]
-    if len(lines) == 1 and not re.search(r" |^[\w@:-]{1,20}=[^=]", lines[0]):
+    if len(lines) == 1 and not re.search(r" |^[\w@:-]+=[^=]", lines[0]):
         return not detect.is_placeholder(lines[0])
-    return any(" " not in line and detect.looks_generated(line) for line in lines)
+    pairs = (re.findall(r"(?:([\w@:-]+)=(?!=|$))?(.*)", line)[0] for line in lines if " " not in line)
+    values = (value for key, value in pairs if not (names.is_public(key) or detect.is_public(value)))
+    return any(detect.looks_generated(value) and not detect.is_placeholder(value) for value in values)
 
 
 def _is_secret_at(value: str, path: Path, file: str) -> bool:
     """In a structured file, the name is surely the value's own, and the names above it may hint too."""
-    if not path or re.search(r"\s", value) or names.is_public(path[-1]) or not detect.is_literal_secret(value):
+    if not path or re.search(r"\s", value) or names.is_public_at(path) or not detect.is_literal_secret(value):
         return False
     says = _what_it_says(path[-1], value)
     if says >= Says.KEY and (detect.is_mixed(value) or (says is Says.PASSWORD and not file.endswith(".md"))):
         return not re.fullmatch(_SLUG, value) and _is_evidence(value, Sign.QUOTED, path[-1])
-    if path[-2:-1] == ("keys",) and path[-1] in ("n", "x", "y"):  # the public part of a JSON Web Key
-        return False
     is_long = len(value) >= 20 or any(names.what_it_says(name) >= Says.KEY for name in path[-3:])  # or it may be an id
     return is_long and detect.is_key_at(value, path) and detect.is_random(value) and _is_evidence(value, Sign.NEARBY)
 
 
 def _is_named_secret(value: str, path: Path) -> bool:
-    if not path or not detect.is_literal_secret(value) or detect.is_path(value):
+    if not path or not detect.is_literal_secret(value) or _is_plainly_open(value) or names.is_no_name(path):
         return False
     if path[-3:] == ("providers", value, "apiKey"):  # a local server's own name
         return False
     name, parent = "password" if path[-1] in ("pass", "pwd") and len(value) >= 8 else path[-1], "".join(path[-2:-1])
-    if names.what_it_says(name) >= Says.KEY and not detect.is_to_fill_in(value):
+    is_a_label = " " in value and names.is_description(parent)  # as under `labels` or `messages`
+    if names.what_it_says(name) >= Says.KEY and not (detect.is_to_fill_in(value) or is_a_label):
         return True  # a false alarm here costs one value, and `my-dog-rex` only looks like a placeholder
     if names.is_secret_name(name) and _is_evidence(value, Sign.QUOTED, name, _Where.SETTING):
         return True
@@ -220,7 +239,7 @@ def _is_named_secret(value: str, path: Path) -> bool:
         return False
     if names.is_secret_name(parent) and not names.is_description(name):
         return _is_evidence(value, Sign.QUOTED, parent)
-    return detect.is_key_at(value, path)
+    return detect.is_key_at(value, path) and not names.is_public_at(path)
 
 
 def _what_it_says(name: str, value: str) -> Says:
@@ -235,6 +254,10 @@ def _is_evidence(value: str, sign: Sign, name: str = "", where: _Where = _Where.
     if where is _Where.BINARY or not name:  # What has no name has been weighed already.
         return sign is Sign.SHAPE or where is not _Where.BINARY
     says = _what_it_says(name, value)
+    if where is _Where.CODE and sign is not Sign.QUOTED and re.fullmatch(_TYPE, value):
+        return False
+    if says is Says.PASSWORD and re.fullmatch(r"(?i)([a-z]{4} ){3}[a-z]{4}", value) and not re.search(_PROSE, value):
+        return True  # as Google issues one for an app
     if " " in value and "cookie" not in name.lower():
         is_phrase = re.fullmatch(r"[a-z0-9 ]+", value) and not re.search(_PROSE, value)
         is_long = says >= Says.KEY and sign is Sign.QUOTED and value.count(" ") > 1
@@ -251,7 +274,7 @@ def _is_evidence(value: str, sign: Sign, name: str = "", where: _Where = _Where.
         is_a_map_key = where is not _Where.SETTING and names.words_of(name)[-1] in ("key", "keys")
         return detect.is_mixed(value) and len(value) >= 10 and not (is_a_map_key or re.fullmatch(_SLUG, value))
     if where is _Where.CODE and sign is Sign.BARE:
-        return detect.is_mixed(value) and not re.fullmatch(_TYPE, value)
+        return detect.is_mixed(value)
     # One plain word is likely as a password, but not as a key. With a capital, it is a label in a form.
     is_in_words = value.replace("-", "").isalpha()
     return not is_in_words or (not value[0].isupper() and (says is Says.PASSWORD or "-" in value))
