@@ -81,7 +81,7 @@ def _usable_node():
 def quick_node(path):
     """The variables with which a Node from conda-forge starts from a snapshot, as Node's official builds do.
 
-    That takes a fifth off each run of pi or npm. No other Node can read the snapshot, so this one goes before `path`.
+    That takes an eighth off a run of pi or npm. No other Node can read the snapshot, so this one goes before `path`.
     """
     program = node_bin() / "node"
     if not program.is_relative_to(DATA.resolve()):
