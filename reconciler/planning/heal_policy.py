@@ -56,8 +56,9 @@ def last_apply(
     selection: Selection, context: Context, plan: Plan, subset: Subset, due_drops: frozenset[Location]
 ) -> LastApply:
     sweeps, last = context.ownership.sweeps(), context.ledger.last_apply
-    if context.unattended and last and (not selection.repo or any(each.code == HELD_BACK for each in plan.warnings)):
-        sweeps = last.sweeps  # A new `exact` or `absent` was held back, so next time it must still count as new.
+    if context.unattended and (not selection.repo or any(each.code == HELD_BACK for each in plan.warnings)):
+        # A new `exact` or `absent` was held back, so next time it must still count as new.
+        sweeps = last.sweeps if last else ()
     # A git source whose resources were all filtered out stays at the commit where it was.
     reached = {commit for address, commit in context.commit_behind.items() if subset.touches(address)}
     reached |= set(map(os.path.basename, context.cached_folders))  # Any part of a plan may come from a base.
