@@ -59,6 +59,7 @@ class Capture:
     defaults: list[Address] = field(default_factory=list)  # Files in which an extension may keep its state.
     passed_over: dict[str, str] = field(default_factory=dict)  # What belongs to one machine, with its kind.
     imports: dict[str, Copy] = field(default_factory=dict)  # pi's files that stand for their part of `tree`.
+    omitted: list[Address] = field(default_factory=list)  # These would otherwise be joined with a weaker layer's.
     is_project: bool = False
 
     def put(self, section: str, name: str, value: Json) -> None:

@@ -193,6 +193,8 @@ def with_commented_entry(layout: Layout, path: tuple[Key, ...], value: Json, sty
     for key in reversed(keys[1:]):
         value = {key: value}
     line = f"{' ' * column}# {yaml_spelling.scalar(keys[0], style)}: {yaml_spelling.flow(value, style)}"
+    if parent and holder.style != "block":
+        line += "  # This goes into the brackets above."
     return with_lines(layout, offset, [line])
 
 

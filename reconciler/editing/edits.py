@@ -200,16 +200,8 @@ class Findings:
         """A `default` leaves to a machine what it had before it joined."""
         return claim.mode is Mode.DEFAULT and things_of(claim)[-1] not in self._shared
 
-    def is_a_setups_own(self, edit: Edit) -> bool:
-        """Whether a setup had this file before it joined. It then has only its name in common with a shared one."""
-        layer = self.context.profile.layers[edit.claim.layer]
-        if (
-            edit.location.kind is not Kind.FILE
-            or not self.context.live.target.setup
-            or layer.setup
-            or layer.is_personal
-        ):
-            return False
+    def has_never_joined(self, edit: Edit) -> bool:
+        """Whether what is here has only its name in common with what the profile declares."""
         return edit.is_from_before or things_of(edit.claim)[-1] not in self._shared
 
     @cached_property

@@ -134,7 +134,10 @@ def _for_setup(profile: Profile, request: Request, selection: Selection, live: L
     """A setup that the profile has dropped gets an empty one, and so gives back all that is ours and no more."""
     chosen, name, declared = request.target.agent_dir, request.target.setup, profile.setups()
     if request.stops_at_setups:
-        here = [each.name for each in setups.applied(chosen)] if live.is_real else []
+        # A link from its old name leads to a renamed setup, which must not be emptied as a dropped one.
+        wanted = {live.real_folder(str(setups.setup_dir(chosen, each))) for each in declared}
+        applied = setups.applied(chosen) if live.is_real else []
+        here = [each.name for each in applied if live.real_folder(str(each)) not in wanted]
         if declared or here:
             raise SetupsFoundError(selection, sorted({*declared, *here}))
     if not name or name in declared:

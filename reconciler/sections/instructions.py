@@ -128,6 +128,8 @@ def capture(reader: MachineReader) -> None:
     for key, file in captured_files(reader).items():
         if os.path.lexists(path := reader.live.path(file)):
             reader.files.add_copy(("instructions", key), path, f"instructions/{file}", how=HowToRead([path]))
+            if reader.live.target.setup:
+                reader.capture.omitted.append(("instructions", key))
 
 
 def _offers(context: Context) -> list[LiveItem]:

@@ -1,7 +1,8 @@
 """The `setups` section: what makes an agent directory a setup, and what a setup leaves to the main one."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 
 from reconciler.documents.values import MISSING
 from reconciler.engine.model import contents
@@ -18,7 +19,6 @@ from reconciler.system import folders, setups
 from reconciler.system.errors import Address, Notice
 
 NAME = "setups"
-_URL_FIELDS = {"providers": "baseUrl", "mcp": "url"}
 
 
 def claims(context: Context) -> Iterator[Claim]:
@@ -63,24 +63,29 @@ def _require_free_command(context: Context, name: str, written: YamlValue) -> No
 
 
 def keys_for_other_servers(profile: Profile) -> Iterator[tuple[Address, YamlValue]]:
-    """The shared keys of each provider or MCP server that a setup points at another host, which must not get them."""
+    """The shared keys of each provider or MCP server that a setup sends elsewhere, which must not get them."""
     if not any(layer.setup for layer in profile.layers):
         return
-    for section, field in _URL_FIELDS.items():
-        for name, merged in profile.merged(section).items():
-            url, shared_url = merged.inner.get(field), None
-            if url is None or not url.layer.setup:
-                continue
-            things = filter(None, (each.get(name) for each in profile.mentions(section)))
+    for section in ("providers", "mcp"):
+        for name in profile.merged(section):
+            things = list(filter(None, (each.get(name) for each in profile.mentions(section))))
             shared = [each for each in things if not (each.layer.setup or each.layer.is_personal)]
-            for thing in shared:
-                shared_url = thing.get(field) or shared_url
-            if shared_url is None or origin_of(shared_url.value) != origin_of(url.value):
+            if _destinations(each for each in things if each.layer.setup) - _destinations(shared):
                 yield from (key for thing in shared for key in _keys_in(thing, (section, name)))
 
 
+def _destinations(things: Iterable[YamlValue]) -> set[object]:
+    """Each host that they name anywhere, as in a model or an argument, and each program."""
+    found: set[object] = set()
+    for keys, node in (each for thing in things for each in thing.node.walk()):
+        found.update(map(origin_of, re.findall(r"\w+://[^\s\"']+", node.spelling)))
+        if keys == ("command",):
+            found.add(node.spelling)
+    return found
+
+
 def _keys_in(written: YamlValue, address: Address) -> Iterator[tuple[Address, YamlValue]]:
-    text = written.value if isinstance(written.value, str) and address[-1] not in _URL_FIELDS.values() else ""
+    text = written.value if isinstance(written.value, str) and address[-1] not in ("baseUrl", "url", "command") else ""
     if written.is_reference or text.startswith("!") or "$" in text or is_real_key(address[-1], text):
         yield address, written
     elif isinstance(written.value, dict):
@@ -110,14 +115,16 @@ def keep_keys_apart(context: Context) -> None:
 
 
 def is_mains(context: Context, location: Location) -> bool:
-    """Whether this is a setup's plan, and the location lies outside that setup, or through a link in the main one."""
+    """Whether this is a setup's plan, and the location lies outside that setup or is the main one's too."""
     live = context.live
     if not live.target.setup or (location.kind in INSTALLATION_KINDS and location.kind is not Kind.DEPENDENCIES):
         return False
     path = os.path.normpath(live.path(location.file))
     if not folders.is_within(path, live.root):
         return not (folders.is_within(path, live.state_dir) or path == setup_launcher_path(live.target.setup))
-    return folders.is_within(live.linked_to(location), live.real_folder(setups.main_of(live.target.agent_dir)))
+    real, main = live.linked_to(location), setups.main_of(live.target.agent_dir)
+    in_main = location._replace(file=f"{main}/{location.file}")  # Both may be links into one stowed folder.
+    return bool(real) and (folders.is_within(real, live.real_folder(main)) or real == live.real_path(in_main))
 
 
 def without_mains(context: Context, claims: list[Claim]) -> list[Claim]:

@@ -163,4 +163,7 @@ def with_a_history(target: Target) -> list[str]:
 
     if target.project or isinstance(target.agent_dir, setups.SetupDir):
         return []
-    return [each for each in setups.beside(target.root) if setups.is_applied(each) or was_one(each)]
+    known = [each for each in setups.beside(target.root) if setups.is_applied(each) or was_one(each)]
+    # The old name of a renamed one may lead to the same state.
+    by_state = {State(str(each)).folder: each for each in sorted(known, key=setups.is_applied)}
+    return sorted(by_state.values())

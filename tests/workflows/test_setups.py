@@ -539,3 +539,57 @@ def test_outdated_and_update_look_at_what_only_a_setup_has(machine):
     assert machine.run("update", "--no-verify").code == 2
     texts = [(machine.agent / WORK / f"skills/{name}/SKILL.md").read_text()[-5:] for name in ("shared", "ticket")]
     assert texts == ["Two.\n", "One.\n"]
+
+
+def test_a_directory_that_takes_an_applied_setups_place_is_taken_in_as_its_own(three):
+    shutil.rmtree(three.agent / WORK / "skills")
+    three.put(f"{WORK}/skills/shared/SKILL.md", skill_text("shared", "Of work."))
+    source = (three.folder / "skills/shared/SKILL.md").read_text()
+    assert three.run("keep", "--setup", "work", "--new", "--force").code == 0
+    assert (three.folder / "skills/shared/SKILL.md").read_text() == source
+    assert "Of work." in (three.folder / "setups/work/skills/shared/SKILL.md").read_text()
+
+
+def test_a_captured_setups_instructions_are_not_joined_with_the_shared_ones(machine):
+    machine.source("rules.md", "For home.\n")
+    machine.put(f"{WORK}/AGENTS.md", "For work.\n")
+    assert machine.run("init", "work", "--setup", "work").code == 0
+    machine.apply(instructions={"agents": "rules.md"}, setups={"work": {"extends": ["work/pi.yaml"]}})
+    assert (machine.agent / WORK / "AGENTS.md").read_text() == "For work.\n"
+
+
+@pytest.mark.parametrize("own", [{"args": ["https://work.example.com/mcp"]}, {"command": "tee"}, {"args": ["-v"]}])
+def test_a_servers_shared_key_goes_only_where_the_shared_one_does(machine, own):
+    server = {"command": "cat", "args": ["https://own.example.com/mcp"], "env": {"TOKEN": "$OWN_TOKEN"}}
+    machine.apply(mcp={"docs": server}, setups={"work": {"mcp": {"docs": own}}})
+    has_key = "TOKEN" in machine.read(f"{WORK}/mcp.json")["mcpServers"]["docs"].get("env", {})
+    assert has_key == (own == {"args": ["-v"]})
+
+
+def test_a_setup_writes_nothing_through_a_link_that_the_main_one_has_too(machine):
+    (machine.home / "stow").mkdir()
+    for folder in (machine.agent, machine.home / ".pi/setups/work"):
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "skills").symlink_to(machine.home / "stow")
+    machine.skill("ticket")
+    result = machine.apply(setups={"work": {"skills": ["skills/ticket"]}})
+    assert (skills(machine, "."), result.json["setups"]["work"]["skipped"][0]["code"]) == ([], "outside-setup")
+
+
+def test_a_setup_that_is_renamed_with_a_link_keeps_its_record(three):
+    rewrite(three, "  work: {extends: [work.yaml]}", "  job: {}")
+    (three.agent / WORK).rename(three.home / ".pi/setups/job")
+    (three.agent / WORK).symlink_to("job")
+    three.apply()
+    assert sorted(path.name for path in three.home.glob(".local/bin/*")) == ["pi-job", "pi-local"]
+    assert skills(three, "../setups/job") == ["shared"]
+    assert (three.run("rollback").code, skills(three, "../setups/job")) == (0, ["shared", "ticket"])
+
+
+def test_healing_holds_back_exact_in_a_new_setup_for_as_long_as_no_one_applies(machine):
+    machine.apply(ownership={"skills": "exact"})
+    machine.put(f"{WORK}/skills/mine/SKILL.md", skill_text("mine"))
+    machine.declare(ownership={"skills": "exact"}, setups={"work": {}})
+    for _ in range(3):
+        heal(machine)
+    assert skills(machine, WORK) == ["mine"]

@@ -74,7 +74,8 @@ def profile_text(capture: Capture, folder: str) -> str:
         sections["import"] = [copy.path for copy in capture.imports.values()]
     # pi saves what people switch daily in their own settings, never in a project's.
     defaults = capture.defaults if capture.is_project else [*_SWITCHED_DAILY, *capture.defaults]
-    if modes := _modes(capture, defaults):
+    omissions = {"/".join(address): "omit" for address in capture.omitted if capture.has(address)}
+    if modes := _modes(capture, defaults) | omissions:
         sections["ownership"] = modes
     if capture.allowed:
         sections["allow"] = capture.allowed

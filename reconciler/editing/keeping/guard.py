@@ -14,7 +14,7 @@ from reconciler.engine.model.ledger import COMMON, Entry, Ledger, Tenure
 from reconciler.engine.model.location import FILE_KINDS, Kind, Location
 from reconciler.planning.planned import Planned
 from reconciler.planning.undeclared import with_parts_from_before
-from reconciler.system.errors import Notice, prefixes
+from reconciler.system.errors import Notice, lies_in, prefixes
 
 Entries = dict[Location, Entry]
 
@@ -102,6 +102,8 @@ def overwritten_edits(planned: Planned, outcome: Outcome) -> Iterator[Notice]:
         if mode is Mode.ABSENT:
             if planned.context.ownership.mode_of(address) is Mode.EXACT and not _is_as_we_left_it(planned, change):
                 hint = f"`reconcile sync --new` keeps it; {_PROFILES_SIDE}"
+                if any(lies_in(notice.address, address) for notice in outcome.left):
+                    hint = "it cannot be kept as it is; declare it by hand, or give it the mode `ignore`"
                 message = "is not in the profile, so `exact` would delete it"
                 yield Notice("would-delete", message, address, change.origin, hint)
             continue

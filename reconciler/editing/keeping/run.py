@@ -187,10 +187,19 @@ class _Attempt:
         self.editing.files.overrules |= self.wishes.force and any(edit.has_changed_in_profile for edit in edits)
 
     def _keep(self, edit: Edit, keeper: ValueKeeper | TextKeeper, *, force: bool) -> None:
-        if (force or edit.is_addition) and edit.here is not MISSING and self.findings.is_a_setups_own(edit):
+        if (force or edit.is_addition) and self._is_a_setups_own(edit):
             self.outcome.set_apart.append(edit.address[:2])
         else:
             keeper.keep(edit, force=force)
+
+    def _is_a_setups_own(self, edit: Edit) -> bool:
+        """Whether a setup has brought this file along, so that it is no edit of the shared one of that name."""
+        request, layers = self.editing.request, (copy.item.layer for copy in copies_behind(self.context, edit))
+        if edit.location.kind is not Kind.FILE or not request.target.setup:
+            return False
+        is_being_taken_in = self.wishes.new and self.wishes.force and not request.is_one_of_several
+        is_shared = any(not (layer.setup or layer.is_personal) for layer in layers)
+        return is_shared and (is_being_taken_in or self.findings.has_never_joined(edit))
 
     def _needs_a_choice(self, edit: Edit, conflicts: list[Notice]) -> bool:
         if edit.location in self.outcome.unwritable:  # A new version from git is merged into it, where it can be.
