@@ -109,11 +109,7 @@ def test_new_text_follows_the_file_and_deleting_it_gives_the_file_back(before, p
 @pytest.mark.parametrize(
     ("before", "path", "added"),
     [
-        (
-            "p:\n  api: x\n@q: 1\n",
-            ("p", "apiKey"),
-            "  # apiKey: {fromEnv: KEY}  # This goes into the brackets above.\n",
-        ),
+        ("p:\n  api: x\n@q: 1\n", ("p", "apiKey"), "  # apiKey: {fromEnv: KEY}\n"),
         ("p:\n  api: x\n@", ("p", "headers", "X-Key"), "  # headers: {X-Key: {fromEnv: KEY}}\n"),
         ("p: {api: x}\n@q: 1\n", ("p", "apiKey"), "  # apiKey: {fromEnv: KEY}  # This goes into the brackets above.\n"),
         ("p:\n  h:\n    a: 1\n    # k: 1\n@", ("p", "k"), "  # k: {fromEnv: KEY}\n"),
