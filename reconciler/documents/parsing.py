@@ -79,6 +79,19 @@ def comments_in(data: bytes) -> set[str]:
     return {comment.strip() for comment in found if comment}
 
 
+def unseen_in(data: bytes) -> set[str]:
+    """What a sound document holds besides its value: comments, and each entry that a later one of its key hides."""
+    unseen = comments_in(data)
+
+    def note_hidden(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
+        value = dict(pairs)
+        unseen.update(json.dumps(pair) for pair in pairs if value[pair[0]] is not pair[1])
+        return value
+
+    json.loads(parse(data or b"{}", Dialect.ALL_COMMENTS).plain, object_pairs_hook=note_hidden)
+    return unseen
+
+
 def _blank(text: str, pattern: str) -> str:
     if not re.search(pattern, text):
         return text

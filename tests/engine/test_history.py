@@ -3,6 +3,8 @@ import shutil
 import stat
 from pathlib import Path
 
+import pytest
+
 from reconciler.engine.store import history
 from tests.support.machine import commit_all, snapshot
 
@@ -166,3 +168,12 @@ def test_a_forced_keep_never_expires(machine, monkeypatch):
     assert [run["id"] for run in runs(machine)] == [5, 2]
     assert machine.run("rollback", "2", "--force").code == 0
     assert "never-applied" in (machine.folder / "pi.yaml").read_text()
+
+
+@pytest.mark.parametrize("old", ['{"a": 1, "a": 2}', '{"a": 2 /* why */}'])
+def test_a_replaced_value_comes_back_with_its_text_though_the_file_was_edited_since(machine, old):
+    file = machine.put("tool.json", f'{{"k": {old}, "mine": 1}}')
+    machine.apply(files={"tool.json": {"merge": {"k": "ours"}}})
+    file.write_text(file.read_text().replace('"mine": 1', '"mine": 2'))
+    assert machine.run("rollback").code == 0
+    assert file.read_text() == f'{{"k": {old}, "mine": 2}}'

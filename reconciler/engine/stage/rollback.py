@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from reconciler.documents.document import Document, Draft
 from reconciler.documents.formats import Keyed
+from reconciler.documents.parsing import unseen_in
 from reconciler.documents.values import MISSING, Path, carry, lookup, same
 from reconciler.engine.installers import INSTALLERS
 from reconciler.engine.machine.live import Live
@@ -212,7 +213,8 @@ class _WayBack:
             keyed, old = form.read(data), form.read(target)
             merged = carry(form.read(base), old, keyed, overrule)
             self.check_remainders([each for each in record.changes if each.location[:2] == key], old, merged)
-            target = data if merged is keyed else form.write(data, merged)
+            ground = target if key[0] is Kind.VALUE and _holds_more(target, base, data) else data
+            target = data if merged is keyed else form.write(ground, merged)
         elif target is None and path != step.path and (is_replaced or self.live.disk.is_link(self.live.path(key[1]))):
             target = form.write(data, {})  # We made the file, but the user has since moved it and linked it here.
         has_change = target != data or step.mode_before != step.mode_after == mode
@@ -268,6 +270,15 @@ class _WayBack:
         elif location.kind in (Kind.PI, Kind.PACKAGE) and found not in (first.before, last.after, MISSING):
             self.may_overwrite(first.address)
         return found
+
+
+def _holds_more(before: bytes | None, after: bytes | None, now: bytes | None) -> bool:
+    """Whether a run took comments or hidden entries away, and no one has changed any since.
+
+    The way back is then written into the old text, since values alone would not bring those back.
+    """
+    old, left, present = (unseen_in(data or b"") for data in (before, after, now))
+    return bool(old - left) and present == left
 
 
 def _value_in(document: Document | Draft, change: Change) -> Value:
