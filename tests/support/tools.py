@@ -10,9 +10,8 @@ import tempfile
 import tomllib
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
-from unittest import mock
+from unittest import SkipTest, mock
 
-import pytest
 from filelock import FileLock
 
 from reconciler.pi.install import node, program
@@ -139,7 +138,7 @@ def python_tool(spec):
 def debian_package(name, *companions):
     """The root of Debian packages that are only unpacked, so they need no root user and start no service."""
     if sys.platform != "linux":
-        pytest.skip("Debian's programs run only on Linux")
+        raise SkipTest("Debian's programs run only on Linux")  # Not pytest's, which the benchmark lacks.
     folder = CACHE / "debian"
     apt = ["apt-get", "-qq", f"-oDir::State::Lists={folder}/lists", f"-oDir::Cache={folder}/cache"]
     with fetching(), FileLock(CACHE / "debian.lock"):
