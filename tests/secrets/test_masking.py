@@ -123,7 +123,7 @@ def test_a_message_after_a_secrets_address_is_not_masked(machine):
 def test_none_of_our_own_sentences_is_masked():
     sentences = []
     for file in Path(reconciler.__file__).parent.rglob("*.py"):
-        nodes = list(ast.walk(ast.parse(file.read_text())))
+        nodes = list(ast.walk(ast.parse(file.read_bytes())))
         comments = {node.value for node in nodes if isinstance(node, ast.Expr)}
         for node in nodes:
             if isinstance(node, ast.Constant | ast.JoinedStr) and node not in comments:
