@@ -9,7 +9,7 @@ from typing import NamedTuple
 from reconciler.bridge.dialogs import Approver, DialogHandler
 from reconciler.bridge.errors import BridgeError
 from reconciler.bridge.messages import Event
-from reconciler.pi import facts, locate, trust
+from reconciler.pi import facts, locate, project
 from reconciler.pi.sessions_format import Json, parse_line
 from reconciler.system import folders
 from reconciler.system.errors import Notice, ReconcileError
@@ -90,7 +90,7 @@ def plan_launch(options: Options) -> Launch:
         raise BridgeError(f"pi cannot work in {cwd}: there is no such folder")
 
     warnings = []
-    if untrusted := trust.untrusted_notice(cwd, agent_dir, options.trust):
+    if untrusted := project.untrusted_notice(cwd, agent_dir, options.trust):
         warnings.append(untrusted)
     if options.mcp_servers and not facts.has(version := locate.version_of(pi) or facts.NEWEST_KNOWN, "mcp"):
         message = f"pi {version} has no MCP support, so these servers are not used: {', '.join(options.mcp_servers)}"

@@ -11,11 +11,18 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
-from reconciler.capture.dotfiles import Dotfiles
 from reconciler.capture.json_values import ANYWHERE, ValueReader
-from reconciler.capture.machine_state import DATABASES, IGNORED, LOGINS, kind_of_state
-from reconciler.capture.tree import Capture, CopiedFile, Copy, Merge
-from reconciler.capture.trees import GitIgnores, inner_destination, is_litter, leads_out
+from reconciler.capture.tree import Capture, CopiedFile, Copy, Dotfiles, Merge
+from reconciler.capture.trees import (
+    DATABASES,
+    IGNORED,
+    LOGINS,
+    GitIgnores,
+    inner_destination,
+    is_litter,
+    kind_of_state,
+    leads_out,
+)
 from reconciler.disk import REAL
 from reconciler.documents.values import Json, as_map
 from reconciler.engine.machine.fence import OutsideError

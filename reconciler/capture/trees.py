@@ -1,4 +1,4 @@
-"""The layout of a copied folder: its resources, the shared files among them, its links, and what it ignores."""
+"""The layout of a copied folder: its resources, the shared files among them, its links, and what is left out."""
 
 import os
 import re
@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 from reconciler.capture.tree import Copy
 from reconciler.disk import REAL, Disk
 from reconciler.engine.store.writing import TEMPORARY_SUFFIX
-from reconciler.pi import discovery
+from reconciler.pi import discovery, files
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.resource_kinds import EXTENSIONS, SKILLS, Candidate, ResourceKind
 from reconciler.profile.loading import DEFAULT_FILE
+from reconciler.secrets.names import words_of
 from reconciler.system import folders
 
 if TYPE_CHECKING:
@@ -159,3 +160,91 @@ def others_in(folder: str, base: str, copies: list[Copy]) -> list[str]:
     if base == ".":
         others.append(DEFAULT_FILE)  # It is not there yet.
     return sorted(others)
+
+
+LOGINS, SESSIONS, LOGS, CACHES, DATABASES = "logins", "sessions", "logs", "caches", "databases"
+INSTALLED, TEMPORARY, PROFILES = "installed code", "temporary files", "profiles"
+EMPTY, IGNORED = "empty files", "what a .gitignore names"
+
+_OF_PI = {
+    "sessions": SESSIONS,
+    "crashes.json": LOGS,
+    "models-store.json": CACHES,
+    "tmp": TEMPORARY,
+    **dict.fromkeys(files.INSTALLED_BY_PI, INSTALLED),
+}
+_LOGIN_FILES = (*files.CREDENTIAL_FILES, "oauth.json")
+_BY_LAST_WORD = {
+    **dict.fromkeys(("auth", "oauth", "credentials", "secrets", "tokens", "cookies"), LOGINS),
+    **dict.fromkeys(("sessions", "transcripts"), SESSIONS),
+    **dict.fromkeys(("log", "logs"), LOGS),
+    **dict.fromkeys(("cache", "caches"), CACHES),
+    **dict.fromkeys(("tmp", "temp"), TEMPORARY),
+}
+_LOG = re.compile(r".*\.log(\.\d+|\.old)?(\.gz)?")
+_DATABASE = re.compile(r".*\.(db|sqlite3?|duckdb)([-.](wal|shm|journal))?")
+_TOOL_CACHE = re.compile(r"\.([\w-]+[-_.])?cache")
+_TEST_DATA = re.compile(r"/(tests?|fixtures|examples)/")
+_SHIPPED = re.compile(r"/(tests?|fixtures|examples|docs?|references?|templates?)/|^prompts/")
+_CODE = re.compile(r"SKILL\.md|.*\.([cm]?[jt]sx?|py|rb|go|rs|lua|(ba|z)?sh)")
+_EXECUTABLE_MARKS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
+
+
+def kind_of_state(path: str, name: str, *, is_among_code: bool) -> str | None:
+    """What belongs to one machine, and so is never captured. `name` is the path as `files` spells it.
+
+    pi's own files are known by name. Those of extensions are not, so they are told by the names that such files have.
+    But among skills and extensions, `cache` or `auth` may well be a module.
+    """
+    base = os.path.basename(path)
+    is_folder = os.path.isdir(path)
+    if base in ("node_modules", ".venv", "venv") and is_folder:
+        return INSTALLED
+    if _TOOL_CACHE.fullmatch(base):
+        return CACHES
+    if not is_folder and not _TEST_DATA.search(name):
+        if _LOG.fullmatch(base):
+            return LOGS
+        if _DATABASE.fullmatch(base):
+            return DATABASES
+    return _kind_among_code(path, name, is_folder) if is_among_code else _kind_outside_code(path, name, is_folder)
+
+
+def _kind_among_code(path: str, name: str, is_folder: bool) -> str | None:
+    base = os.path.basename(path)
+    if _SHIPPED.search(name):
+        return None
+    if not is_folder:
+        return TEMPORARY if base.endswith((".bak", ".orig", ".rej")) else None
+    kind = _BY_LAST_WORD.get(base.lower().removeprefix("."))
+    if kind in (None, LOGINS):
+        return None
+    holds_code = any(_CODE.fullmatch(file) for _, _, inside in os.walk(path) for file in inside)
+    return None if holds_code else kind
+
+
+def _kind_outside_code(path: str, name: str, is_folder: bool) -> str | None:
+    if name in _OF_PI:
+        return _OF_PI[name]
+    if is_folder and os.path.isfile(f"{path}/{DEFAULT_FILE}"):  # A profile must not come to hold a copy of itself.
+        return PROFILES
+    if name.startswith(_LOGIN_FILES) and not name.endswith(".lock"):  # A backup holds the same logins.
+        return LOGINS
+    if name.endswith((".json.lock", ".pid", ".sock", ".tmp")):
+        return TEMPORARY
+    stem, suffix = os.path.splitext(os.path.basename(path))
+    if suffix == ".jsonl" and not is_folder:
+        return LOGS
+    if os.path.dirname(name) == "bin" and not is_folder and _is_executable_format(path):
+        return INSTALLED
+    words = words_of(stem + suffix if is_folder else stem)
+    kind = _BY_LAST_WORD.get(words[-1]) if words else None
+    # A single file with a login's name is judged by what it holds.
+    return kind if is_folder or (suffix == ".json" and kind in (CACHES, LOGS)) else None
+
+
+def _is_executable_format(path: str) -> bool:
+    try:
+        return (REAL.read(path) or b"").startswith(_EXECUTABLE_MARKS)
+    except OSError:
+        return False

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from reconciler import bridge
-from reconciler.pi import facts, locate, project, trust
+from reconciler.pi import facts, locate, project
 from reconciler.pi.install import node, program
 from reconciler.system.errors import Notice, ReconcileError, failure
 from reconciler.system.progress import Progress
@@ -25,16 +25,16 @@ def unattended(workspace: str, agent_dir: str, model: str | None, **more: Any) -
     """Options for a pi that loads no extensions of the user or the project: they could alter a judged tool call."""
     bare: dict[str, Any] = dict.fromkeys(("user_extensions", "skills", "templates", "trust"), False)
     # A job loads no project settings, but a model that a trusted project chooses is the one that may see its code.
-    in_project = trust.settings_in(f"{workspace}/{project.FOLDER}") if trust.is_trusted(workspace, agent_dir) else {}
+    in_project = project.trusted_settings(workspace, agent_dir)
     if "defaultModel" in in_project and not (model or more.get("session")):
-        model = _default_model(trust.settings_in(agent_dir) | in_project)
+        model = _default_model(project.settings_in(agent_dir) | in_project)
     return bridge.Options(cwd=workspace, agent_dir=agent_dir, model=model, **bare, **more)
 
 
 async def usable_model(session: bridge.Session, state: bridge.State, session_model: str | None = None) -> bridge.Model:
     """The job's model. Where pi lacks the user's, it takes any other that has a key, and no code may go to that."""
     available = await session.models()
-    usual = session_model or _default_model(trust.settings_in(str(session.options.agent_dir)))
+    usual = session_model or _default_model(project.settings_in(str(session.options.agent_dir)))
     wanted = None if session.options.model else usual
     if wanted and wanted not in map(str, [*available, state.model]):
         message = f"a job cannot use your model {wanted}: it has no credentials, is gone, or comes from an extension"

@@ -14,9 +14,9 @@ from reconciler.delegate.guard.places import has_secret_name
 from reconciler.delegate.jobs import now
 from reconciler.documents.values import as_map
 from reconciler.pi import project
+from reconciler.pi.project import settings_in
 from reconciler.pi.sessions import session_folder
 from reconciler.pi.sessions_format import Json, well_formed
-from reconciler.pi.trust import settings_in
 from reconciler.secrets.redactor import mask_text
 from reconciler.system import folders
 from reconciler.system.errors import Notice, failure

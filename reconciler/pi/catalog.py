@@ -6,7 +6,7 @@ from datetime import datetime
 
 from reconciler.disk import Disk
 from reconciler.documents.values import Json, as_map
-from reconciler.pi import facts, globs, schemas
+from reconciler.pi import facts, filters, schemas
 from reconciler.pi.files import CHAT, type_overridden_by
 from reconciler.pi.release import Release
 
@@ -107,7 +107,7 @@ def pattern_matches(pattern: str, model: str, known_ids: Callable[[], set[str] |
     base, _, level = pattern.lower().rpartition(":")
     spellings = {pattern.lower(), base if level in facts.THINKING_LEVELS else pattern.lower()}
     names = (model.lower(), model.lower().partition("/")[2])
-    if any(spelling == name or globs.minimatch(spelling, name) for spelling in spellings for name in names):
+    if any(spelling == name or filters.minimatch(spelling, name) for spelling in spellings for name in names):
         return True
     part = min(spellings, key=len)
     ids = known_ids() if part and part in names[1] else None

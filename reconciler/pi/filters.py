@@ -1,12 +1,13 @@
-"""What keeps pi from a file that it has found: the filters in a list of entries, and ignore files."""
+"""What keeps pi from a file that it has found: the filters in a list of entries, their globs, and ignore files."""
 
 import os
 import re
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 from reconciler.disk import Disk
-from reconciler.pi import facts, globs
+from reconciler.pi import facts
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.system import folders
 
@@ -55,7 +56,7 @@ class Filters(NamedTuple):
         if entry.startswith(("+", "-")):
             return self._expanded(entry[1:].removeprefix("./")) in spellings
         pattern = self._expanded(entry.removeprefix("!"))
-        return any(globs.minimatch(pattern, each) for each in spellings | set(map(os.path.basename, places)))
+        return any(minimatch(pattern, each) for each in spellings | set(map(os.path.basename, places)))
 
     def _relative(self, path: str) -> str:
         if path.startswith(self.base + "/"):
@@ -127,5 +128,49 @@ def _rule(file: str, line: str, prefix: str, version: str) -> _Rule | None:
     glob = glob.removeprefix("/") if "/" in glob else f"**/{glob}"
     if not facts.has(version, "negated-sets-in-ignore-files"):
         glob = re.sub(r"\[([!^])", r"[\\\1", glob)  # `[!a]` then meant `!` or `a`.
-    matches = globs.compiled(glob, "GLOBSTAR", "DOTGLOB", "IGNORECASE")
+    matches = _compiled(glob, "GLOBSTAR", "DOTGLOB", "IGNORECASE")
     return _Rule(file, matches, line.startswith("!"), pattern.endswith("/"))
+
+
+_SPECIAL = re.compile(r"[*?\[{(\\]")
+_PARENT_STEP = re.compile(r"(?<![^/])(?!(?:\.\.?|\*\*)/)[^/]+/\.\./")
+
+
+def minimatch(pattern: str, path: str) -> bool:
+    """As pi's library of this name. `*` stops at a slash and `**` does not. Neither takes in a hidden name."""
+    if pattern.startswith("#"):  # a comment
+        return False
+    glob = pattern.lstrip("!")
+    is_negated = (len(pattern) - len(glob)) % 2 == 1
+    return _matcher(glob)(path) != is_negated
+
+
+@cache
+def _matcher(pattern: str) -> Callable[[str], bool]:
+    pattern = re.sub("//+", "/", pattern)
+    while _PARENT_STEP.search(pattern):
+        pattern = _PARENT_STEP.sub("", pattern, count=1)
+    if not _SPECIAL.search(pattern):
+        return lambda path: path == pattern
+    matches = _compiled(pattern, "BRACE", "EXTGLOB", "GLOBSTAR", "NODOTDIR")
+    # In minimatch, a pattern that ends in a slash fits only a path that does too, and pi never passes such a path.
+    return lambda path: not pattern.endswith("/") and matches(path)
+
+
+def _compiled(pattern: str, *features: str) -> Callable[[str], bool]:
+    """`features` names wcmatch's flags. It is imported only here, since most plans have no pattern that needs it."""
+    from wcmatch import glob
+    from wcmatch._wcparse import PatternLimitException
+
+    try:
+        return glob.compile(pattern, flags=sum(getattr(glob, name) for name in features)).match
+    except (PatternLimitException, re.error):
+        return lambda path: False
+
+
+def found_by_glob(pattern: str, folder: str) -> list[str]:
+    """The paths that a glob in a package's manifest finds, relative to `folder`. Hidden ones are left out."""
+    from wcmatch import glob
+
+    found = glob.glob(pattern, root_dir=folder, flags=glob.BRACE | glob.EXTGLOB | glob.GLOBSTAR, limit=0)
+    return sorted(path.rstrip("/") for path in found if not re.search(r"(^|/)\.(?!\.?(/|$))", path))

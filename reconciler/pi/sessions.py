@@ -8,8 +8,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from reconciler.pi import project
+from reconciler.pi.project import settings_in
 from reconciler.pi.sessions_format import Json, conversation, parse_line, text_of, well_formed
-from reconciler.pi.trust import settings_in
 from reconciler.system import folders
 from reconciler.system.errors import failure
 

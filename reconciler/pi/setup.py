@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from reconciler.disk import REAL, Disk
 from reconciler.documents.values import Json, Members, as_map
-from reconciler.pi import discovery, facts, files, globs, locate, mcp, migrations
+from reconciler.pi import discovery, facts, files, locate, mcp, migrations
 from reconciler.pi.discovery import Found
-from reconciler.pi.filters import Filters, IgnoreFiles, includes_among, is_glob
+from reconciler.pi.filters import Filters, IgnoreFiles, found_by_glob, includes_among, is_glob
 from reconciler.pi.install import packages
 from reconciler.pi.precedence import (
     ACTIVE,
@@ -22,10 +22,10 @@ from reconciler.pi.precedence import (
     ranked,
 )
 from reconciler.pi.project import FOLDER as PROJECT_FOLDER
+from reconciler.pi.project import is_trusted, settings_in
 from reconciler.pi.release import Release
 from reconciler.pi.resource_kinds import EXTENSIONS, TEMPLATES, ResourceKind
 from reconciler.pi.sources import Source, parse_source
-from reconciler.pi.trust import is_trusted, settings_in
 from reconciler.system.errors import Notice, ReconcileError
 from reconciler.system.wording import counted
 
@@ -219,7 +219,7 @@ def _package_files(
     if listed or (listed is not None and not is_filtered):
         found = []
         for each in includes_among(listed):
-            paths = globs.expand(each, root) if is_glob(each) else [each]
+            paths = found_by_glob(each, root) if is_glob(each) else [each]
             for path in paths:
                 found += find(path)
         return [each for each in found if not Filters(listed, root, version).why_off(each.path, [])]

@@ -16,7 +16,7 @@ from reconciler.engine.machine.live import Live
 from reconciler.engine.model.location import Target
 from reconciler.engine.store.state import State
 from reconciler.pi import files
-from reconciler.pi.install import clone_work, npm, npm_store, packages, trees
+from reconciler.pi.install import clones, npm, npm_store, packages, trees
 from reconciler.pi.install.trees import Tree
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.pi.sources import Source, parse_source
@@ -241,7 +241,7 @@ def version_here(written: YamlValue, target: Target) -> str | None:
     source, agent_dir = source_of(written), target.root
     if not packages.is_satisfied(source, agent_dir) or packages.is_only_a_dependency(source, agent_dir):
         return None
-    if source.kind == "git" and clone_work.own_commits(source.folder(agent_dir)):
+    if source.kind == "git" and clones.own_commits(source.folder(agent_dir)):
         return None  # No other machine could fetch that commit.
     if packages.takes_any_version(source):
         # Any version meets a tag or no version, so only pi's settings can tell what this one was installed for.

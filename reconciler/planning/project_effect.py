@@ -11,7 +11,7 @@ from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Target
 from reconciler.engine.model.ownership import POLICY_CODE, Ownership, Policy
 from reconciler.engine.store.project_state import ProjectState
-from reconciler.pi import facts, files, mcp, trust
+from reconciler.pi import facts, files, mcp, project
 from reconciler.pi.locate import Pi
 from reconciler.pi.precedence import ACTIVE, DISABLED, SHADOWED
 from reconciler.pi.project import AGENT_ONLY_SETTINGS
@@ -44,8 +44,8 @@ class ProjectEffect(NamedTuple):
 
 
 def effect_of_project(agent_dir: str, cwd: str, pi: Pi | None) -> ProjectEffect:
-    effect = ProjectEffect(trust.is_trusted(cwd, agent_dir), Ledger(), [], [], [])
-    if not trust.project_resources(cwd) or folders.is_within(os.path.realpath(folders.home()), os.path.realpath(cwd)):
+    effect = ProjectEffect(project.is_trusted(cwd, agent_dir), Ledger(), [], [], [])
+    if not project.project_resources(cwd) or folders.is_within(os.path.realpath(folders.home()), os.path.realpath(cwd)):
         return effect
     try:
         effect = effect._replace(ledger=ProjectState(project_target(cwd, agent_dir)).load_ledger()[0])

@@ -7,7 +7,7 @@ from reconciler.documents.values import MISSING
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.changes import Action, Plan
 from reconciler.engine.model.location import Kind
-from reconciler.pi.trust import is_trusted
+from reconciler.pi.project import is_trusted
 from reconciler.system.errors import Notice
 
 NOT_INSTALLED = "not-installed"

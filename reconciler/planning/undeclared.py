@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from reconciler.capture.machine_state import kind_of_state
 from reconciler.capture.tree import walk
-from reconciler.capture.trees import GitIgnores, is_litter, leads_out
+from reconciler.capture.trees import GitIgnores, is_litter, kind_of_state, leads_out
 from reconciler.disk import Disk
 from reconciler.disk.overlay import Overlay
 from reconciler.documents.values import MISSING, Json, Members, lookup

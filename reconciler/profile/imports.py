@@ -9,8 +9,7 @@ from reconciler.documents.values import MISSING, Json, KeyPath
 from reconciler.documents.yaml_text import SIZE_LIMIT, Node
 from reconciler.pi import facts, files, mcp
 from reconciler.profile.layers import Import
-from reconciler.profile.schema import profile_schema
-from reconciler.profile.validation import validate
+from reconciler.profile.schema import profile_schema, validate
 from reconciler.system.errors import Notice, Origin, ReconcileError, failure
 
 # The files that can be imported, with the parts of a profile that each holds.

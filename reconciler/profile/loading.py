@@ -9,8 +9,7 @@ from reconciler.disk import REAL, Disk
 from reconciler.documents import yaml_text
 from reconciler.documents.values import KeyPath
 from reconciler.profile.layers import Base, Layer, Profile, YamlValue, repository_url
-from reconciler.profile.schema import Schema
-from reconciler.profile.validation import validate, without_faulty_entries
+from reconciler.profile.schema import Schema, validate, without_faulty_entries
 from reconciler.system import folders, setups
 from reconciler.system.errors import Address, Notice, Origin, ReconcileError
 

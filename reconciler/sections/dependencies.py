@@ -9,8 +9,8 @@ from fnmatch import fnmatchcase
 from itertools import takewhile
 
 from reconciler.capture.copies import MachineReader
-from reconciler.capture.machine_state import INSTALLED
 from reconciler.capture.tree import Capture
+from reconciler.capture.trees import INSTALLED
 from reconciler.disk import REAL
 from reconciler.documents.values import MISSING, Json, as_map
 from reconciler.engine.installers.dependencies import INPUT_FILES, state_for
@@ -27,7 +27,7 @@ from reconciler.profile.layers import YamlValue
 from reconciler.sections import packages
 from reconciler.sections.context import Context
 from reconciler.sections.future_files import FutureFiles
-from reconciler.sections.policy.resources import may_install_in
+from reconciler.sections.policy.layers import may_install_in
 from reconciler.sections.resources.sources import expand, is_glob
 from reconciler.sections.section import Section, Spelling, always, at_the_top
 from reconciler.system import folders

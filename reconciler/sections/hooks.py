@@ -14,8 +14,7 @@ from reconciler.sections import descriptions
 from reconciler.sections.context import Context, Copied
 from reconciler.sections.evidence import CONFIRMED, UNCONFIRMED, Answer, Evidence
 from reconciler.sections.json_values import JsonPlace
-from reconciler.sections.reserved import require_apart
-from reconciler.sections.resources.copying import Bounds, copy_claims, read_source
+from reconciler.sections.resources.copying import Bounds, copy_claims, read_source, require_apart
 from reconciler.sections.secret_references import check_for_token
 from reconciler.sections.section import Inspecting, Section, Spelling, always
 from reconciler.system import folders

@@ -185,7 +185,7 @@ def ask(
     """Each one's answer, or why there is none. Nothing is remembered."""
     if not servers:
         return []
-    from reconciler.servers.asking import ServerQuery, ask_all
+    from reconciler.servers.readers import ServerQuery, ask_all
 
     questions = []
     for server, keys in servers:

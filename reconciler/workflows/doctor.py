@@ -9,7 +9,7 @@ from reconciler.disk import REAL
 from reconciler.documents.values import Path, as_map
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.store.state import State, unfinished_run
-from reconciler.pi import facts, files, locate, lock, mcp, precedence, probe, secret_files, trust
+from reconciler.pi import facts, files, locate, lock, mcp, precedence, probe, project, secret_files
 from reconciler.pi.install import node
 from reconciler.pi.interpolation import (
     intended_variables,
@@ -68,10 +68,10 @@ def _typed(path: str) -> str:
 
 
 def _in_project(agent_dir: str, cwd: str, pi: Pi | None) -> Iterator[Finding]:
-    if untrusted := trust.untrusted_notice(cwd, agent_dir):
+    if untrusted := project.untrusted_notice(cwd, agent_dir):
         yield _from_notice("project", WARNING, untrusted)
     else:
-        state = "is trusted" if trust.project_resources(cwd) else "has no resources of its own"
+        state = "is trusted" if project.project_resources(cwd) else "has no resources of its own"
         yield Finding("project", OK, f"{folders.contract_home(cwd)} {state}")
     effect = effect_of_project(agent_dir, cwd, pi)
     yield from (_from_notice("project", WARNING, notice) for notice in effect.warnings)

@@ -9,7 +9,7 @@ from reconciler.engine.model.location import Kind
 from reconciler.engine.store.unchecked import Unchecked
 from reconciler.pi import locate
 from reconciler.pi.probe import ProbeResult, look
-from reconciler.pi.trust import is_trusted
+from reconciler.pi.project import is_trusted
 from reconciler.sections.context import Context
 from reconciler.sections.registry import SECTIONS
 from reconciler.system.progress import Progress

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from reconciler.cli.main import run
-from reconciler.pi import trust
+from reconciler.pi import project
 from reconciler.pi.sessions import list_sessions, session_folder, summarise
 from reconciler.pi.sessions_format import conversation, text_of
 
@@ -159,11 +159,11 @@ def test_trust_follows_the_nearest_decision_and_then_the_setting(home, agent_dir
     folder = (home / "work" / "app").resolve()
     for path in (folder, agent_dir, home / ".agents" / "skills"):
         path.mkdir(parents=True)
-    assert trust.untrusted_notice(str(folder), str(agent_dir)) is None
+    assert project.untrusted_notice(str(folder), str(agent_dir)) is None
     (folder.parent / ".agents" / "skills").mkdir(parents=True)
-    assert "ignores ../.agents/skills" in trust.untrusted_notice(str(folder), str(agent_dir)).message
-    assert trust.untrusted_notice(str(folder), str(agent_dir), trust=True) is None
+    assert "ignores ../.agents/skills" in project.untrusted_notice(str(folder), str(agent_dir)).message
+    assert project.untrusted_notice(str(folder), str(agent_dir), trust=True) is None
     (agent_dir / "settings.json").write_text('{"defaultProjectTrust": "always"}')
-    assert trust.is_trusted(str(folder), str(agent_dir))
+    assert project.is_trusted(str(folder), str(agent_dir))
     (agent_dir / "trust.json").write_text(json.dumps({str(folder): None, str(folder.parent): False, "/": True}))
-    assert not trust.is_trusted(str(folder), str(agent_dir))
+    assert not project.is_trusted(str(folder), str(agent_dir))

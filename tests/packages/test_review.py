@@ -2,7 +2,7 @@
 
 import pytest
 
-from reconciler.pi.hidden_text import spelt_out
+from reconciler.planning.review import spelt_out
 from tests.packages.support import QUICK, package, version_of
 from tests.support.machine import commit_all, skill_text
 

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from reconciler.servers import asking, connection
+from reconciler.servers import connection, readers
 from tests.drift.test_healing import heal
 from tests.keeping.terminal import at_terminal
 from tests.support import tools
@@ -96,9 +96,9 @@ def test_a_faulty_server_gives_a_warning_and_costs_no_model(machine, server, row
 
 
 def test_a_request_that_outlasts_its_own_time_is_left_behind(server, monkeypatch):
-    monkeypatch.setattr(asking, "SECONDS", -0.8)
+    monkeypatch.setattr(readers, "SECONDS", -0.8)
     server.replies = {"*": lambda _body: server.closing.wait()}
-    answers = asking.ask_all([asking.ServerQuery(server.url, {})] * 2)
+    answers = readers.ask_all([readers.ServerQuery(server.url, {})] * 2)
     assert ["did not answer" in str(answer) for answer in answers] == [True, True]
 
 

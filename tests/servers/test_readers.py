@@ -2,7 +2,7 @@
 
 import pytest
 
-from reconciler.servers.asking import ServerQuery, ask_all
+from reconciler.servers.readers import ServerQuery, ask_all
 from tests.support.model_server import Raw
 
 IMAGES = {"input": ["text", "image"]}

@@ -11,7 +11,7 @@ from pathlib import Path
 from reconciler.delegate.guard.places import AllowedPlaces
 from reconciler.delegate.sandbox import bubblewrap, seatbelt
 from reconciler.delegate.sandbox.limits import Limits, limits_for, secret_variables
-from reconciler.pi.trust import settings_in
+from reconciler.pi.project import settings_in
 from reconciler.system import folders, native, processes
 from reconciler.system.errors import Notice, ReconcileError
 

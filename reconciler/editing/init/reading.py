@@ -5,9 +5,8 @@ import re
 from collections.abc import Collection, Sequence
 
 from reconciler.capture.copies import FileReader, MachineReader
-from reconciler.capture.dotfiles import Dotfiles
 from reconciler.capture.json_values import ValueReader
-from reconciler.capture.tree import Capture, CopiedFile, Copy, Withheld, walk
+from reconciler.capture.tree import Capture, CopiedFile, Copy, Dotfiles, Withheld, walk
 from reconciler.disk import REAL
 from reconciler.documents.parsing import SIZE_LIMIT, decode
 from reconciler.documents.values import Json

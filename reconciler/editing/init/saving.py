@@ -2,9 +2,8 @@
 
 import os
 
-from reconciler.capture.machine_state import LOGINS
 from reconciler.capture.tree import Capture, CopiedFile, Copy, is_declared
-from reconciler.capture.trees import others_in
+from reconciler.capture.trees import LOGINS, others_in
 from reconciler.disk import REAL
 from reconciler.documents.values import as_map
 from reconciler.editing.files import ProfileFiles

@@ -17,7 +17,7 @@ from reconciler.engine.installers.base import npm_cache
 from reconciler.engine.machine.live import Live
 from reconciler.engine.store import migrate
 from reconciler.engine.store.saved import SavedFolders, copy_tree
-from reconciler.pi.install import clone_work, node_modules, npm_store, receipts
+from reconciler.pi.install import clones, node_modules, npm_store, receipts
 from reconciler.pi.install.node_modules import FOLDER
 from reconciler.pi.sources import Source
 from reconciler.system import folders
@@ -125,7 +125,7 @@ def _settle(live: Live, run: int, stake: Stake, before: receipts.Packages) -> No
 
 def _shows_work(path: str, copy: str) -> bool:
     """Whether a half-made folder differs from a receipt or a commit. A package with no receipt may be half written."""
-    if os.path.isdir(f"{path}/.git") and (clone_work.edited_files(path) or clone_work.own_commits(path)):
+    if os.path.isdir(f"{path}/.git") and (clones.edited_files(path) or clones.own_commits(path)):
         return True
     for package, files in receipts.packages_in(path).items():
         folder = f"{path}/{package}"

@@ -11,7 +11,7 @@ from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Location
 from reconciler.pi.install.npm import Npm
-from reconciler.pi.trust import is_trusted
+from reconciler.pi.project import is_trusted
 from reconciler.system.errors import ReconcileError, failure
 from reconciler.system.progress import Progress, silently
 

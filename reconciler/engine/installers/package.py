@@ -1,23 +1,26 @@
 """The code of an npm or git package. The location's `file` is the package's identity."""
 
 import os
+import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 
 from reconciler.disk import trail
-from reconciler.documents.values import MISSING
+from reconciler.documents.values import MISSING, as_map
 from reconciler.engine.installers.attempt import attempt, stake_in
 from reconciler.engine.installers.base import Effects, Installer, npm_for
 from reconciler.engine.installers.patches import diffs_of, package_folder
-from reconciler.engine.installers.siblings import copy_from_sibling
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.changes import Change
 from reconciler.engine.model.claim_values import PackageState, Value
 from reconciler.engine.model.ledger import Entry, Ledger, Tenure
-from reconciler.engine.model.location import Kind, Location
-from reconciler.pi import files
-from reconciler.pi.install import clone_work, clones, npm_store, packages, patches, trees
+from reconciler.engine.model.location import Kind, Location, Target
+from reconciler.engine.store.state import State
+from reconciler.pi import files, probe, project
+from reconciler.pi.install import clones, npm_store, packages, patches, receipts, trees
+from reconciler.pi.install.node_modules import FOLDER, installed_rows
 from reconciler.pi.sources import Source, parse_identity, parse_source
-from reconciler.system import folders
+from reconciler.system import folders, setups
 from reconciler.system.errors import ReconcileError, failure
 from reconciler.system.wording import listed
 
@@ -65,18 +68,18 @@ class PackageInstaller(Installer):
         if folder is None:
             return []
         trail.note_untraceable()  # git looks at the whole clone.
-        work = clone_work.own_commits(folder) + clone_work.other_work_trees(folder)
+        work = clones.own_commits(folder) + clones.other_work_trees(folder)
         if _is_the_users_checkout(folder, live, ledger.entries.get(location)):
             work.append(f"a link to your checkout {folders.contract_home(live.disk.real_path(folder))}")
         our_diffs = diffs_of(live, ledger.value_of(Location(Kind.PATCHES, location.file)))
         is_only_patched = our_diffs and patches.are_only_changes(folder, our_diffs)
         patched = patches.touched_files(our_diffs) if is_only_patched else set()
-        return clone_work.edited_files(folder, patched) + work
+        return clones.edited_files(folder, patched) + work
 
     def folder_worth_a_copy(self, live: Live, change: Change, *, has_local_work: bool) -> str | None:
         """What a node_modules holds is judged by `attempt`. The rest of a clone is judged here, by git."""
         folder = _clone_of(live, change.location)
-        if folder is None or has_local_work or clone_work.may_hide_work(folder, is_removed=change.after is MISSING):
+        if folder is None or has_local_work or clones.may_hide_work(folder, is_removed=change.after is MISSING):
             return folder
         return None
 
@@ -100,7 +103,7 @@ class PackageInstaller(Installer):
             for change in changes
             if isinstance(change.after, PackageState) and change.location.file.startswith("npm:")
         }
-        if copy_from_sibling(self, live, wanted, effects):
+        if _copy_from_sibling(live, wanted, effects):
             return set(wanted)
         if len(wanted) < 2:
             return set()
@@ -171,3 +174,54 @@ def _is_the_users_checkout(clone: str, live: Live, entry: Entry | None) -> bool:
     if entry and entry.tenure is Tenure.CREATED and not os.path.islink(clone):
         return False
     return not folders.is_within(live.disk.real_path(clone), live.disk.real_path(f"{live.root}/git"))
+
+
+# Anything else in pi's npm folder, such as an .npmrc, may have had a say in what was installed.
+_PLAIN_STORE = {".gitignore", "package.json", "package-lock.json", FOLDER}
+
+
+def _copy_from_sibling(live: Live, wanted: dict[Location, PackageState], effects: Effects) -> bool:
+    """Whether a setup's first npm packages could all be copied from another, which is many times quicker than npm."""
+    store, main = f"{live.root}/npm", setups.main_of(live.target.agent_dir)
+    if not (wanted and live.target.setup) or os.path.lexists(store):
+        return False
+    for sibling in map(str, (main, *setups.applied(main))):
+        with suppress(OSError):  # npm can still do it.
+            if _has_just(wanted, Live(Target.agent(sibling)), live):
+                with effects.progress(f"Copying the same packages from {folders.contract_home(sibling)}"):
+                    if _copy_if_untouched(f"{sibling}/npm", store):
+                        return True
+    return False
+
+
+def _has_just(wanted: dict[Location, PackageState], sibling: Live, live: Live) -> bool:
+    """Whether we installed these there and no others, in the way that they would be installed here."""
+    ledger, store = State(sibling.root).load_ledger()[0], f"{sibling.root}/npm"
+    observe = PackageInstaller().observe
+    return (
+        set(os.listdir(store)) == _PLAIN_STORE
+        # An install script may record its path, or write beside its package.
+        and not any(as_map(row).get("hasInstallScript") for row in installed_rows(store).values())
+        and {f"npm:{name}" for name in npm_store.asked_for(sibling.root)} == {location.file for location in wanted}
+        and project.settings_in(sibling.root).get("npmCommand") == project.settings_in(live.root).get("npmCommand")
+        and all(location.kind is not Kind.PATCHES for location in ledger.entries)
+        and all(ledger.value_of(at) == state == observe(sibling, at, state) for at, state in wanted.items())
+    )
+
+
+def _copy_if_untouched(source: str, store: str) -> bool:
+    """No edit may travel, nor what a package has saved in its own folder. The copy is judged, since it stays still."""
+    partial = f"{os.path.dirname(store)}/.npm.partial"
+    try:
+        folders.remove(partial)  # A killed run may have left one.
+        shutil.copytree(source, partial, symlinks=True, ignore=shutil.ignore_patterns(".cache"))
+        copied = receipts.packages_in(partial)
+        for package, names in copied.items():
+            folder = f"{partial}/{package}"
+            if receipts.lacks_files(folder) or receipts.is_edited(folder, names, npm_cache=lambda: ""):
+                return False
+        os.rename(partial, store)
+        probe.lend_compiled(source, store, (f"{each}/{name}" for each, names in copied.items() for name in names))
+        return True
+    finally:
+        folders.remove(partial)

@@ -6,7 +6,7 @@ from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.location import Location
 from reconciler.pi import facts, locate
-from reconciler.pi.install import program, runtime
+from reconciler.pi.install import program
 from reconciler.system import folders
 
 
@@ -15,7 +15,7 @@ class PiInstaller(Installer):
         pi = locate.describe(location.path[0]) if location.file == "private" else locate.pi_on_path()
         if pi is None or pi.package != facts.PACKAGE:
             return MISSING
-        if location.file == "private" and not (pi.node and runtime.is_ready(pi.node)):
+        if location.file == "private" and not (pi.node and program.runtime_is_ready(pi.node)):
             return MISSING
         if location.file == "global" and program.global_mark().is_set():
             return MISSING

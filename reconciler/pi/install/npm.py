@@ -22,7 +22,7 @@ from reconciler.documents.values import Json
 from reconciler.pi import locate
 from reconciler.pi.install import node, node_modules
 from reconciler.pi.project import FOLDER as PROJECT_FOLDER
-from reconciler.pi.trust import is_trusted, settings_in
+from reconciler.pi.project import is_trusted, settings_in
 from reconciler.system import folders, processes
 from reconciler.system.errors import ReconcileError, failure
 

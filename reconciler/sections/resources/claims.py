@@ -29,10 +29,8 @@ from reconciler.pi.setup import Setup
 from reconciler.sections import descriptions, packages
 from reconciler.sections.context import Context, Copied
 from reconciler.sections.evidence import UNCHECKED, Answer, Evidence
-from reconciler.sections.reserved import require_apart, require_unreserved
-from reconciler.sections.resources import copying, selection, spelling
-from reconciler.sections.resources.capture import capture
-from reconciler.sections.resources.copying import SourceFile
+from reconciler.sections.resources import capture, copying, selection
+from reconciler.sections.resources.copying import SourceFile, require_apart, require_unreserved
 from reconciler.sections.resources.placement import Placement
 from reconciler.sections.resources.sources import Pick
 from reconciler.sections.section import Inspecting, Section, Spelling, always, at_the_top
@@ -219,7 +217,7 @@ def _section_for(kind: ResourceKind) -> Section:
         kind.section,
         partial(claims, kind),
         Spelling(
-            partial(capture, kind),
+            partial(capture.capture, kind),
             copies_files=True,
             is_list=at_the_top,
             has_globs=True,
@@ -227,10 +225,10 @@ def _section_for(kind: ResourceKind) -> Section:
             is_whole=partial(trees.is_one_resource, REAL, kind),
             name_of_item=lambda _context, _folder, _item: None,
             offers=partial(_offers, kind),
-            declaration=spelling.declaration,
-            removal=partial(spelling.removal, kind),
-            shortened=partial(spelling.shortened, kind),
-            summary=partial(spelling.summary, kind),
+            declaration=capture.declaration,
+            removal=partial(capture.removal, kind),
+            shortened=partial(capture.shortened, kind),
+            summary=partial(capture.summary, kind),
         ),
         Inspecting(
             noun=kind.noun,

@@ -1,4 +1,4 @@
-"""Reading the files that are to be copied, and claiming their copies."""
+"""Reading the files that are to be copied, claiming their copies, and the places where no copy may go."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -13,7 +13,8 @@ from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.contents import Content
 from reconciler.engine.model.location import FILE_KINDS, Kind, Location
-from reconciler.pi import discovery
+from reconciler.engine.store import project_ledger
+from reconciler.pi import discovery, files
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.sections.context import Context
 from reconciler.sections.resources.sources import Pick, require_inside
@@ -177,3 +178,39 @@ def files_below(
             yield from files_below(disk, entry.path, bounds, (*prefix, entry.name), chain)
         else:
             yield (*prefix, entry.name), entry.path, ""
+
+
+def why_reserved(context: Context, path: str, kind: Kind) -> str | None:
+    live = context.live
+    real = live.place(live.real_path(Location(kind, path)))
+
+    def place_of(folder: str) -> str:
+        return live.place(live.real_folder(folder))
+
+    for name in (*files.CREDENTIAL_FILES, *context.section_of_file):
+        if folders.is_within(live.file_key(path), name) or real == place_of(live.path(name)):
+            if section := context.section_of_file.get(name):
+                return f"{name} has a section of its own: `{section}`"
+            return f"{name} holds pi's logins, and is never written"
+    if context.project and real == place_of(live.path(project_ledger.NAME)):
+        return "this is reconcile's record of what it manages"
+    state = place_of(folders.state_dir())
+    vital = (live.root, place_of(live.root), folders.home(), place_of(folders.home()), state)
+    if any(folders.is_within(each, place) for each in vital for place in (path, real)):
+        return "this folder holds the agent directory, the home folder or the state folder"
+    return "this is inside reconcile's state folder" if folders.is_within(real, state) else None
+
+
+def require_unreserved(context: Context, path: str, kind: Kind) -> None:
+    if reason := why_reserved(context, path, kind):
+        raise failure("reserved-file", reason)
+
+
+def require_apart(context: Context, source: str, target: str) -> None:
+    """A copy of a folder into itself would grow with every run, and so would a copy of our own state."""
+    live = context.live
+    source, around_copy = live.real_folder(source), target.rpartition("/")[0] or "/"
+    for inner, what in ((around_copy, "the copy itself"), (live.state_dir, "reconcile's state folder")):
+        if folders.is_within(live.real_folder(inner), source):
+            message = f"{folders.contract_home(source)} holds {what}, so a copy of it could never be in sync"
+            raise failure("copy-into-itself", message, hint="name the files or folders in it that you want")

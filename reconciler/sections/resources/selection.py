@@ -12,7 +12,7 @@ from reconciler.pi.resource_kinds import SKILLS, THEMES, Candidate, ResourceKind
 from reconciler.profile.layers import YamlValue, repository_name
 from reconciler.profile.loading import display_name
 from reconciler.sections.context import Context
-from reconciler.sections.policy.resources import bound_picks
+from reconciler.sections.policy.layers import bound_picks
 from reconciler.sections.resources import sources
 from reconciler.sections.resources.offers import Offer
 from reconciler.sections.resources.sources import Pick

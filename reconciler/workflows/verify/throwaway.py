@@ -11,7 +11,7 @@ from typing import NamedTuple
 import nodesemver
 
 from reconciler.pi import facts, locate
-from reconciler.pi.install import npm, program, runtime
+from reconciler.pi.install import npm, program
 from reconciler.pi.launcher import Launcher, private_launcher
 from reconciler.pi.locate import Pi
 from reconciler.pi.sources import parse_source
@@ -106,6 +106,6 @@ def choose_release(profile: Profile, wanted: str | None, agent_dir: str, *, offl
 def fetch_release(version: str, *, offline: bool, progress: Progress) -> Launcher:
     """The user's own private install serves as it is; any other release is kept in the cache."""
     own = private_launcher(folders.data_dir(), version, "")
-    if runtime.is_ready(own.node) and locate.describe(own.script).version == version:
+    if program.runtime_is_ready(own.node) and locate.describe(own.script).version == version:
         return own
     return program.install_private(version, downloads_dir(), "", offline=offline, progress=progress)
