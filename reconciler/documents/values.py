@@ -43,6 +43,10 @@ def as_map(value: Json) -> dict[str, Json]:
     return value if isinstance(value, dict) else {}
 
 
+def as_list(value: Json) -> list[Json]:
+    return value if isinstance(value, list) else []
+
+
 def lookup(value: Json, path: KeyPath) -> Json:
     for key in path:
         if isinstance(value, dict):

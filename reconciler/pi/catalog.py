@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 from reconciler.disk import Disk
-from reconciler.documents.values import Json, as_map
+from reconciler.documents.values import Json, as_list, as_map
 from reconciler.pi import facts, filters, schemas
 from reconciler.pi.files import CHAT, type_overridden_by
 from reconciler.pi.release import Release
@@ -40,9 +40,7 @@ def downloaded(release: Release, disk: Disk, agent_dir: str, provider: str, kind
 
 def listed(release: Release, provider: Json, kind: str = CHAT) -> set[str]:
     """The ids of a provider's models of one type, in models.json or in a profile, where a row may be just its id."""
-    rows = as_map(provider).get("models")
-    if not isinstance(rows, list):
-        return set()
+    rows = as_list(as_map(provider).get("models"))
     ids = [row.get("id") if isinstance(row, dict) else row for row in rows if type_of(release, row) == kind]
     return {each for each in ids if isinstance(each, str)}
 

@@ -27,6 +27,9 @@ class Item(NamedTuple):
     detail: str = ""
     shadowed_by: str | None = None
     package: str | None = None  # the identity of the user's package that brings it
+    # pi may come across one file in several places. The first that it does not pass over decides.
+    is_passed_over: bool = False  # An ignore file hides it, say, or its project is not trusted.
+    is_listed: bool = False  # The settings name it, or a folder above it.
 
 
 class ConfigFolder(NamedTuple):
@@ -40,7 +43,9 @@ class ConfigFolder(NamedTuple):
     disk: Disk = REAL
 
     def unless_untrusted(self, item: Item) -> Item:
-        return item if self.is_trusted else item._replace(state=UNTRUSTED, detail="this project is not trusted")
+        if self.is_trusted:
+            return item
+        return item._replace(state=UNTRUSTED, detail="this project is not trusted", is_passed_over=True)
 
 
 def ranked(found: list[Item]) -> list[Item]:
@@ -62,14 +67,6 @@ def judged(item: Item, why_off: str, fault: str) -> Item:
 
 def ignore_reason(ignore_file: str) -> str:
     return f"{folders.contract_home(ignore_file)} ignores it"
-
-
-class Sighting(NamedTuple):
-    """pi may come across one file in several places. The first that no ignore file hides decides."""
-
-    item: Item
-    is_ignored: bool = False
-    is_listed: bool = False  # the settings name it, or a folder above it
 
 
 class _SearchPlace(NamedTuple):
@@ -99,13 +96,8 @@ class Search:
         def place(path: str, origin: str, is_listed: bool) -> _SearchPlace:
             # For ~/.agents/skills, as for pi's own folders, filters are relative to the folder above.
             base = config.path if is_listed else os.path.dirname(path)
-            return _SearchPlace(
-                path,
-                origin,
-                is_listed,
-                Filters(entries, base, config.version),
-                IgnoreFiles(self.disk, path, config.version),
-            )
+            ignore_files = IgnoreFiles(self.disk, path, config.version)
+            return _SearchPlace(path, origin, is_listed, Filters(entries, base, config.version), ignore_files)
 
         origin = "settings" if config.name == "user" else "project settings"
         self._places = [place(path, origin, True) for path in self.listed]  # the strongest first
@@ -127,23 +119,20 @@ class Search:
             return f"{self.root}/{SKILL_FILE}"
         return next(iter(discovery.extension_entries(self.disk, self.root)), None) if self.kind is EXTENSIONS else None
 
-    def sightings(self) -> Iterator[Sighting]:
+    def sightings(self) -> Iterator[Item]:
         for place in self._places:
-            found = discovery.find(
-                self.disk, self.kind.folder, place.path, deep=place.is_listed, ignore_files=place.ignore_files
-            )
-            for name, path, fault, ignored_by in found:
-                why_off = ignore_reason(ignored_by) if ignored_by else self._why_filtered(place, path)
-                yield Sighting(
-                    judged(Item(name, path, place.origin), why_off, fault), bool(ignored_by), place.is_listed
-                )
-        if self.kind is EXTENSIONS and self.covering_file:
+            root, _, is_listed, _, ignore_files = place
+            for found in discovery.find(self.disk, self.kind.folder, root, deep=is_listed, ignore_files=ignore_files):
+                hiding = found.ignored_by
+                item = Item(found.name, found.path, place.origin, is_passed_over=bool(hiding), is_listed=is_listed)
+                why_off = ignore_reason(hiding) if hiding else self._why_filtered(place, found.path)
+                yield judged(item, why_off, found.fault)
+        if self.kind is EXTENSIONS and (cover := self.covering_file):
             loaded = discovery.extension_entries(self.disk, self.root)
             for path in discovery.files_inside(self.disk, "extensions", self.root):
                 if path not in loaded:
                     name = os.path.relpath(path, self.root).split("/")[0]
-                    item = Item(name, path, self.config.name, SHADOWED, shadowed_by=self.covering_file)
-                    yield Sighting(item, is_ignored=True)
+                    yield Item(name, path, self.config.name, SHADOWED, shadowed_by=cover, is_passed_over=True)
 
     def looks_at(self, file: str) -> bool:
         return self._rank(file) < len(self._places)

@@ -17,8 +17,7 @@ from reconciler.disk import REAL
 from reconciler.documents.values import Json
 from reconciler.pi import facts, files
 from reconciler.pi.locate import Pi
-from reconciler.pi.project import FOLDER as PROJECT_FOLDER
-from reconciler.pi.project import TRUST_FLAG
+from reconciler.pi.project import FOLDER, TRUST_FLAG
 from reconciler.pi.sources import parse_source
 from reconciler.system import folders, native, processes
 from reconciler.system.errors import ReconcileError, failure
@@ -62,7 +61,7 @@ def look(pi: Pi, agent_dir: str, project: str = "") -> ProbeResult:
     if project:
         command.append(TRUST_FLAG)
     questions = "".join(json.dumps({"type": question}) + "\n" for question in _QUESTIONS)
-    with stand_in(agent_dir) as copy, working_folder(project) as (folder, in_project):
+    with _stand_ins(agent_dir, project) as (copy, folder, real_paths):
         env = pi.environment(copy) | {"PI_OFFLINE": "1", "NO_COLOR": "1"}
         # Without this, pi-mcp-adapter would also start the servers that files in the home folder name.
         env["PI_MCP_CONFIG_MODE"] = "exclusive"
@@ -72,13 +71,13 @@ def look(pi: Pi, agent_dir: str, project: str = "") -> ProbeResult:
         except ReconcileError as error:
             return ProbeResult(False, str(error), {}, [], [], timed_out=error.notices[0].code == "timeout")
     answers: dict[str, Json] = {question: {} for question in _QUESTIONS}
-    for line in with_real_paths(finished.stdout, {copy: agent_dir} | in_project).split("\n"):
+    for line in with_real_paths(finished.stdout, real_paths).split("\n"):
         with suppress(ValueError, KeyError, TypeError):
             record = json.loads(line)
             answers[record["command"]] = record["data"]
     return ProbeResult(
         finished.returncode == 0,
-        with_real_paths(without_excerpts(finished.stderr), {copy: agent_dir} | in_project, is_json=False).strip(),
+        with_real_paths(without_excerpts(finished.stderr), real_paths, is_json=False).strip(),
         answers["get_state"],
         answers["get_available_models"].get("models", []),
         answers["get_commands"].get("commands", []),
@@ -107,7 +106,7 @@ def lend_compiled(original: str, copy: str, names: Iterable[str]) -> None:
 
 
 @contextmanager
-def stand_in(agent_dir: str) -> Iterator[str]:
+def _stand_in(agent_dir: str) -> Iterator[str]:
     """A private folder with copies of the agent directory's files and links to its folders, without MCP servers."""
     with tempfile.TemporaryDirectory(prefix="reconcile-") as scratch:
         copy = os.path.realpath(scratch)
@@ -127,19 +126,19 @@ def stand_in(agent_dir: str) -> Iterator[str]:
 
 
 @contextmanager
-def working_folder(project: str) -> Iterator[tuple[str, dict[str, str]]]:
-    """An empty folder, or a stand-in for a project; and the real path for each of its temporary ones."""
-    with tempfile.TemporaryDirectory(prefix="reconcile-") as scratch:
+def _stand_ins(agent_dir: str, project: str) -> Iterator[tuple[str, str, dict[str, str]]]:
+    """That of the agent directory, an empty working folder or that of a project, and the real path for each."""
+    with _stand_in(agent_dir) as copy, tempfile.TemporaryDirectory(prefix="reconcile-") as scratch:
         folder = os.path.realpath(scratch)
         if not project:
-            yield folder, {}
+            yield copy, folder, {copy: agent_dir}
             return
         for entry in REAL.listing(project):
-            if entry.name != PROJECT_FOLDER:
+            if entry.name != FOLDER:
                 native.link_or_copy(entry.path, os.path.join(folder, entry.name))
-        with stand_in(os.path.join(project, PROJECT_FOLDER)) as copy:
-            native.link_or_copy(copy, os.path.join(folder, PROJECT_FOLDER))
-            yield folder, {folder: project, copy: os.path.join(project, PROJECT_FOLDER)}
+        with _stand_in(config := os.path.join(project, FOLDER)) as config_copy:
+            native.link_or_copy(config_copy, os.path.join(folder, FOLDER))
+            yield copy, folder, {copy: agent_dir, folder: project, config_copy: config}
 
 
 def with_real_paths(text: str, real_paths: dict[str, str], *, is_json: bool = True) -> str:
@@ -174,17 +173,11 @@ def _anchored(settings: Json, agent_dir: str) -> Json:
 _SCRIPT = os.path.join(os.path.dirname(__file__), "diagnostics.mjs")
 
 
-class Diagnostic(NamedTuple):
-    type: str  # `warning`, `error` or `collision`
-    path: str
-    message: str
-
-
 class Resources(NamedTuple):
     """Paths are those of the real agent directory."""
 
     loaded: dict[str, list[str]]  # the files of skills, prompts, themes, extensions and instructions
-    diagnostics: list[Diagnostic]
+    diagnostics: list[tuple[str, str, str]]  # each a `warning`, `error` or `collision`, with its path and message
 
 
 def can_ask(pi: Pi) -> bool:
@@ -193,17 +186,17 @@ def can_ask(pi: Pi) -> bool:
 
 
 def ask_loader(pi: Pi, agent_dir: str, project: str = "") -> Resources:
-    with stand_in(agent_dir) as copy, working_folder(project) as (folder, in_project):
+    with _stand_ins(agent_dir, project) as (copy, folder, real_paths):
         command = [pi.node or "node", _SCRIPT, str(pi.root), copy]
         finished = processes.run(command, cwd=folder, env=pi.environment(copy) | {"PI_OFFLINE": "1"}, timeout=_PATIENCE)
     if finished.returncode != 0:
         said = without_excerpts(processes.last_words(finished))
         raise failure("pi-loader", f"pi's resource loader failed:\n{said}")
     last_line = finished.stdout.strip().rpartition("\n")[2]
-    answer = json.loads(with_real_paths(last_line, {copy: agent_dir} | in_project))
+    answer = json.loads(with_real_paths(last_line, real_paths))
     # Only the first paragraph of a message is kept, since a YAML error goes on to quote the file.
     diagnostics = [
-        Diagnostic(kind, folders.from_native(path), without_excerpts(message).partition("\n\n")[0].strip().rstrip(":"))
+        (kind, folders.from_native(path), without_excerpts(message).partition("\n\n")[0].strip().rstrip(":"))
         for kind, path, message in answer["diagnostics"]
     ]
     loaded = {kind: list(map(folders.from_native, paths)) for kind, paths in answer["loaded"].items()}

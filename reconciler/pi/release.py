@@ -12,7 +12,7 @@ from functools import cache, cached_property, partial
 from typing import Self
 
 from reconciler.disk import REAL
-from reconciler.documents.values import Json, Path
+from reconciler.documents.values import Json, Members, Path, as_map
 from reconciler.pi import facts
 from reconciler.pi.files import CHAT
 from reconciler.pi.locate import Pi
@@ -165,6 +165,44 @@ class Release:
                     found[path] = successor[1] if successor else ""
         return found
 
+    def migrated_settings(self, keyed: dict[str, Json]) -> dict[str, Json]:
+        """settings.json as pi reads it, until it next saves: each old key has its new name, unless that is set too."""
+        new = dict(keyed)
+        for (old, *_), name in self.old_settings.items() if new else ():
+            if not (name and old in new):
+                continue
+            value, known = new.pop(old), inner(self.schema("settings"))
+            if known[old].get("type") == "boolean" and not isinstance(value, bool):
+                continue
+            if old == "websockets":
+                new.setdefault(name, "websocket" if value else "sse")
+            elif isinstance(value, bool) and (switches := inner(known.get(name, {}))):  # One switch became several.
+                new[name] = dict.fromkeys(switches, value) | as_map(new.get(name))
+            else:
+                new.setdefault(name, value)
+        if type(new.get("skills")) is dict:  # an array is `Members`
+            skills = new.pop("skills")
+            if "enableSkillCommands" in skills:
+                new.setdefault("enableSkillCommands", skills["enableSkillCommands"])
+            if isinstance(folders := skills.get("customDirectories"), list) and folders:
+                new["skills"] = Members({folder: folder for folder in folders if isinstance(folder, str)})
+        if "maxDelayMs" in as_map(new.get("retry")):
+            retry = new["retry"] = dict(new["retry"])
+            delay, provider = retry.pop("maxDelayMs"), as_map(retry.get("provider"))
+            if type(delay) in (int, float) and provider.get("maxRetryDelayMs") is None:
+                retry["provider"] = provider | {"maxRetryDelayMs": delay}
+        return new
+
+    def migrated_setting(self, path: Path, value: Json) -> dict[Path, Json]:
+        """What pi makes of one setting, as the place and value of each leaf. A list is one leaf."""
+        for key in reversed(path):
+            value = {key: value}
+        return dict(_leaves(self.migrated_settings(value), ()))
+
+    def migrated_keybindings(self, keyed: dict[str, Json]) -> dict[str, Json]:
+        names = {key: self.renamed_keybindings.get(key, key) for key in keyed}
+        return {name: keyed[key] for key, name in names.items() if name == key or name not in keyed}
+
     @property
     def has_catalog(self) -> bool:
         return bool(self.root and _providers(self.root))
@@ -175,3 +213,11 @@ class Release:
             return json.loads(REAL.read_text(f"{_ai_package(self.root)}/{_CATALOG}/{name}.json")) if self.root else None
         except ValueError:
             return None
+
+
+def _leaves(value: Json, path: Path) -> Iterator[tuple[Path, Json]]:
+    if type(value) is dict:
+        for key, each in value.items():
+            yield from _leaves(each, (*path, key))
+    else:
+        yield path, value

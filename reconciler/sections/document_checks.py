@@ -8,7 +8,7 @@ from reconciler.documents.values import MISSING, Json, Path, as_map, lookup
 from reconciler.engine.model.changes import Plan
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.location import Kind
-from reconciler.pi import catalog, facts, files, mcp, mcp_servers, schemas
+from reconciler.pi import catalog, facts, files, mcp, schemas
 from reconciler.sections.context import Context
 from reconciler.sections.mcp import reader_for
 from reconciler.system.errors import Notice, Origin, ReconcileError
@@ -230,7 +230,7 @@ class _Checker:
             path = (mcp.SERVERS, name)
             if (files.MCP, *path) not in self.claim_at:
                 continue
-            judge = mcp_servers.faults_in_project if context.project else mcp_servers.faults
+            judge = mcp.faults_in_project if context.project else mcp.faults
             for place, message in judge(server, context.version):
                 inner = (*path, *map(str, place))
                 self.errors.append(

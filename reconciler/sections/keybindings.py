@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from reconciler.capture.copies import MachineReader
 from reconciler.engine.model.claims import Claim
-from reconciler.pi import files, migrations
+from reconciler.pi import files
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import JsonPlace
 from reconciler.sections.section import Inspecting, Section, Spelling
@@ -17,7 +17,7 @@ ROOT = JsonPlace(("keybindings",), files.KEYBINDINGS, ())
 def claims(context: Context) -> Iterator[Claim]:
     fields = context.profile.merged("keybindings")
     known = context.release.schema("keybindings").get("properties") if fields else None
-    as_read = migrations.keybindings(context.live.document(ROOT.file).keyed, context.release) if fields else {}
+    as_read = context.release.migrated_keybindings(context.live.document(ROOT.file).keyed) if fields else {}
     for key, written in fields.items():
         name = context.release.renamed_keybindings.get(key, key)
         place = ROOT.below(name)
@@ -31,7 +31,7 @@ def claims(context: Context) -> Iterator[Claim]:
 
 
 def capture(reader: MachineReader) -> None:
-    for key, value in migrations.keybindings(reader.keyed_documents[ROOT.file], reader.release).items():
+    for key, value in reader.release.migrated_keybindings(reader.keyed_documents[ROOT.file]).items():
         if key != "$schema":
             reader.values.add(("keybindings", key), value)
 

@@ -7,7 +7,7 @@ from reconciler.capture.json_values import SecretPlaces
 from reconciler.documents.document import Document
 from reconciler.documents.values import MISSING, as_map, same
 from reconciler.engine.model.claims import Claim, LiveItem
-from reconciler.pi import facts, files, mcp, mcp_servers, schemas
+from reconciler.pi import facts, files, mcp, schemas
 from reconciler.pi.interpolation import variables_in
 from reconciler.pi.setup import Setup
 from reconciler.profile.layers import Fields, YamlValue
@@ -47,10 +47,10 @@ def claims(context: Context) -> Iterator[Claim]:
         if reader is None:
             needs = f"it needs {facts.SINCE['mcp']}, or npm:{mcp.ADAPTER} among the packages"
             context.skip("no-mcp", f"pi {context.version} has no MCP; {needs}", place.address, written)
-        elif reader == mcp.PI and not mcp_servers.NAME.fullmatch(name):
+        elif reader == mcp.PI and not mcp.NAME.fullmatch(name):
             message = "pi takes only letters, digits, `_` and `-` in this name"
             context.error("invalid-server", message, place.address, written)
-        elif reader == mcp.PI and spellings.setdefault(mcp_servers.namespace_of(name, context.version), name) != name:
+        elif reader == mcp.PI and spellings.setdefault(mcp.namespace_of(name, context.version), name) != name:
             message = "pi cannot tell this from a name that differs only in `-` and `_`"
             context.error("duplicate", message, place.address, written)
         elif written.merged is not None:
@@ -114,7 +114,7 @@ def _in_dialect(context: Context, place: JsonPlace, fields: Fields, reader: str)
                 context.warn("adapter-field", message, place.address, foreign, "write `enabled: false`")
     if reader == mcp.ADAPTER:
         return fields | {key: _with_braces(fields[key]) for key in ("env", "headers") if key in fields}
-    check_names(context, place, fields, [*mcp_servers.FIELDS, *context.release.server_fields])
+    check_names(context, place, fields, [*mcp.FIELDS, *context.release.server_fields])
     if (url := fields.get("url")) and url.merged is None and variables_in(str(url.value)):
         context.warn("not-interpolated", "pi does not expand variables in a url", place.below("url").address, url)
     return fields
@@ -146,7 +146,7 @@ def _diagnose(setup: Setup, document: Document) -> Iterator[Finding]:
     elif setup.mcp_reader == mcp.PI:
         mcp.require_strict_json(setup.user.path, document.data or b"", setup.version)
         for name, server in as_map(document.get(ROOT.path)).items():
-            for fault in map(schemas.fault_text, mcp_servers.faults(server, setup.version)):
+            for fault in map(schemas.fault_text, mcp.faults(server, setup.version)):
                 yield Finding(files.MCP, FAULT, f"pi drops the server {name}: {fault}", "correct it, or remove it")
 
 
@@ -163,7 +163,7 @@ SECTION = Section(
         noun="mcp",
         describe=descriptions.server,
         confirm=lambda _evidence, _address, _claims: (UNCHECKED, "no server is started"),
-        inventory=mcp_servers.servers,
+        inventory=Setup.servers,
         diagnose=_diagnose,
     ),
     live_items=live_items,

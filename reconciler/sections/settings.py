@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from reconciler.capture.copies import MachineReader
 from reconciler.documents.values import MISSING, Json, Members, Path, as_map, lookup, same
 from reconciler.engine.model.claims import Claim, Mode
-from reconciler.pi import discovery, facts, files, migrations
+from reconciler.pi import discovery, facts, files
 from reconciler.pi.discovery import entries_of
 from reconciler.pi.filters import includes_among, is_glob
 from reconciler.pi.project import AGENT_ONLY_SETTINGS
@@ -49,7 +49,7 @@ def resource_sets(path: Path, written: YamlValue) -> Fields | None:
 def claims(context: Context) -> Iterator[Claim]:
     fields = _migrated(context, context.profile.merged("settings", resource_sets))
     known = context.release.schema("settings")["properties"] if fields else {}
-    as_read = migrations.settings(context.settings.keyed, context.release) if fields else {}
+    as_read = context.release.migrated_settings(context.settings.keyed) if fields else {}
     for key, field in fields.items():
         place = SETTINGS.below(key)
         if key in GOES_IN:
@@ -149,7 +149,7 @@ def _migrated(context: Context, fields: Fields) -> Fields:
         given = written.value
         if old == ("websockets",):  # Profiles have always been free to write this switch as a word or a number.
             given = bool(given) and str(given).lower() not in ("no", "off", "false")
-        new = migrations.as_read(old, given, context.release)
+        new = context.release.migrated_setting(old, given)
         if new == {old: written.value}:
             continue
         del holder[old[-1]]
@@ -172,7 +172,7 @@ def _put_unless_declared(fields: Fields, path: Path, field: YamlValue) -> None:
 
 
 def capture(reader: MachineReader) -> None:
-    settings = migrations.settings(reader.keyed_documents[files.SETTINGS], reader.release)
+    settings = reader.release.migrated_settings(reader.keyed_documents[files.SETTINGS])
     if "apiKeys" in settings:
         hint = "declare each as a provider's `apiKey: {fromEnv: NAME}`"
         reader.capture.skip("secret", ("settings", "apiKeys"), "these are keys, which pi moves into auth.json", hint)

@@ -11,7 +11,7 @@ from multiprocessing.pool import ThreadPool
 from typing import NamedTuple
 from urllib.parse import urlencode, urljoin
 
-from reconciler.documents.values import Json, as_map
+from reconciler.documents.values import Json, as_list, as_map
 from reconciler.servers import listing
 from reconciler.servers.connection import SECONDS, ServerConnection, ServerError, WrongAnswerError, too_slow
 from reconciler.servers.listing import ASSUMED, NO_TOOLS, PRICES, UNREAD, Facts, Listing, Models, size
@@ -111,10 +111,6 @@ def _at(value: Json, *keys: str) -> Json:
     return value
 
 
-def _items(value: Json) -> list[Json]:
-    return value if isinstance(value, list) else []
-
-
 def _least(*values: Json) -> int | None:
     return min(filter(None, map(size, values)), default=None)
 
@@ -169,7 +165,7 @@ def _show(asking: Asking, row: Facts) -> Facts:
         return {}
     if not said.keys() & {"capabilities", "model_info"}:
         return {}
-    can = _items(said.get("capabilities"))  # An old Ollama lists none.
+    can = as_list(said.get("capabilities"))  # An old Ollama lists none.
     lines = (line.split() for line in str(said.get("parameters")).splitlines())
     numbers = {words[0]: int(words[1][:12]) for words in lines if len(words) == 2 and words[1].isdecimal()}
     trained = size(_at(said, "model_info", f"{_at(said, 'model_info', 'general.architecture')}.context_length"))
@@ -216,7 +212,7 @@ def _lm_studio(asking: Asking) -> Listing:
     for row in _rows(asking.at_root("/api/v1/models"), "models", "key", "type"):
         can = as_map(row.get("capabilities"))
         if row["type"] == "llm":
-            served = _least(*(_at(each, "config", "context_length") for each in _items(row.get("loaded_instances"))))
+            served = _least(*(_at(each, "config", "context_length") for each in as_list(row.get("loaded_instances"))))
             reasons, tools = bool(can.get("reasoning")), can.get("trained_for_tool_use")
             facts = _facts(served, images=can.get("vision"), reasoning=reasons, tools=tools)
             models[row["key"]] = facts | ({} if served else _while_unloaded(asking, row["key"], row))
@@ -228,7 +224,7 @@ def _lm_studio_before_0_4(asking: Asking) -> Listing:
     for row in _rows(asking.at_root("/api/v0/models"), "data", "id", "type", "state"):
         if row["type"] in ("llm", "vlm"):
             served = size(row.get("loaded_context_length"))
-            tools = "tool_use" in _items(row["capabilities"]) if "capabilities" in row else None
+            tools = "tool_use" in as_list(row["capabilities"]) if "capabilities" in row else None
             facts = _facts(served, images=row["type"] == "vlm", reasoning=None, tools=tools)
             models[row["id"]] = facts | ({} if served else _while_unloaded(asking, row["id"], row))
     return Listing(listing.LM_STUDIO, models)
@@ -306,7 +302,7 @@ def _all_pages(asking: Asking) -> list[Facts]:
 
 
 def _gives_text(row: Facts) -> bool:
-    outputs = _items(_at(row, "architecture", "output_modalities"))
+    outputs = as_list(_at(row, "architecture", "output_modalities"))
     return ("text" in outputs or not outputs) and row.get("type") not in ("embedding", "image", "rerank", "audio")
 
 
@@ -317,7 +313,7 @@ def _listed_facts(row: Facts) -> Facts:
     output = _least(
         _at(row, "top_provider", "max_completion_tokens"), *map(row.get, ("max_output_tokens", "max_tokens"))
     )
-    takes, inputs = _items(row.get("supported_parameters")), _items(_at(row, "architecture", "input_modalities"))
+    takes, inputs = as_list(row.get("supported_parameters")), as_list(_at(row, "architecture", "input_modalities"))
     images = "image" in inputs or _at(row, "capabilities", "image_input", "supported")
     reasoning = "reasoning" in takes or _at(row, "capabilities", "thinking", "supported")
     cost = _cost(row.get("pricing"), "prompt", "completion", "input_cache_read", "input_cache_write")

@@ -2,7 +2,6 @@
 
 import re
 
-from reconciler.pi import migrations
 from reconciler.pi.release import Release
 from tests.conformance.outcome import outcome
 
@@ -17,5 +16,5 @@ def generate(random, _folder, shipped):
 
 
 def compare(case, verdict, pi):
-    ours = migrations.keybindings(case["document"], Release(pi.version, pi.root))
+    ours = Release(pi.version, pi.root).migrated_keybindings(case["document"])
     return outcome("kept" if verdict == case["document"] else "renamed", case["document"], ours, verdict)

@@ -2,7 +2,6 @@
 
 import json
 
-from reconciler.pi import mcp_servers
 from reconciler.pi.precedence import ACTIVE, DISABLED
 from reconciler.pi.setup import Setup
 from tests.conformance.outcome import outcome
@@ -85,6 +84,6 @@ def _case(home, files, trusted):
 
 
 def compare(case, verdict, pi):
-    items = mcp_servers.servers(Setup(f"{case['home']}/.pi/agent", f"{case['home']}/project", pi))
+    items = Setup(f"{case['home']}/.pi/agent", f"{case['home']}/project", pi).servers()
     ours = {each.name: [each.path, each.state == ACTIVE] for each in items if each.state in (ACTIVE, DISABLED)}
     return outcome("some taken" if verdict else "none taken", case["files"], ours, verdict)

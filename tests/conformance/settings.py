@@ -2,7 +2,7 @@
 
 import json
 
-from reconciler.pi import files, migrations, schemas
+from reconciler.pi import files, schemas
 from reconciler.pi.release import Release
 from tests.conformance.outcome import Outcome, outcome
 from tests.conformance.shipped import Sampler
@@ -30,7 +30,7 @@ def compare(case, verdict, pi):
         schema = release.schema("settings")
         if faults := [*schemas.faults(schema, document), *(document.keys() - schema["properties"].keys())]:
             return Outcome("example", f"we find fault with {document}: {faults}")
-    ours, pis = migrations.settings(form.to_keyed((), document), release), form.to_keyed((), verdict)
+    ours, pis = release.migrated_settings(form.to_keyed((), document)), form.to_keyed((), verdict)
     # pi leaves an old key in the file where the new one is set too, but does not read it.
     unread = {path[0] for path, successor in release.old_settings.items() if successor and successor in document}
     pis = {key: value for key, value in pis.items() if key not in unread}

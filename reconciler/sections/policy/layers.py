@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from reconciler.documents.values import MISSING, Json, Members, same
 from reconciler.documents.yaml_text import Node
 from reconciler.engine.model.ownership import Final, Only
-from reconciler.pi import discovery, files, migrations
+from reconciler.pi import discovery, files
 from reconciler.pi.release import Release
 from reconciler.pi.resource_kinds import EXTENSIONS, KINDS
 from reconciler.profile.layers import Profile, YamlValue
@@ -150,7 +150,7 @@ def _also_changed(address: Address, written: YamlValue, release: Release) -> Ite
     elif address == ("instructions", "block"):
         yield (section,)
     elif section == "settings" and rest != (written.value,):  # An item of a set has no older spelling.
-        for path, value in migrations.as_read(address[1:], written.value, release).items():
+        for path, value in release.migrated_setting(address[1:], written.value).items():
             yield from [(section, *path, item) for item in value] if isinstance(value, Members) else [(section, *path)]
 
 

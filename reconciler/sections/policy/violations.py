@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from reconciler.disk import trail
 from reconciler.engine.model.ownership import POLICY_CODE, Policy
-from reconciler.pi import discovery, files, mcp_servers
+from reconciler.pi import discovery, files
 from reconciler.pi.locate import Pi
 from reconciler.pi.precedence import DISABLED, UNSUPPORTED, UNTRUSTED, Item
 from reconciler.pi.resource_kinds import KINDS
@@ -56,7 +56,7 @@ def _items(policy: Policy, section: str, setup: Setup) -> Iterator[Item]:
     if section == "providers":
         yield from (*setup.providers(), *setup.logins())
     elif section == "mcp":
-        yield from mcp_servers.servers(setup)
+        yield from setup.servers()
     elif section == "packages":
         for config, source in setup.sources():
             for name in (source.identity, source.installs):
