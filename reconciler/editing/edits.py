@@ -243,11 +243,8 @@ class Findings:
         return parts_in(self.present_things, self.context, self.planned.desired.claims)
 
     def found(self, location: Location) -> Value:
-        if location.kind is Kind.VALUE:
-            value: Value = self.context.live.document(location.file).get(location.path)
-            return value
         try:
-            return self.context.live.file_value(location)
+            return self.context.live.value_at(location)
         except OSError:
             return contents.FOLDER  # Like a folder, it has no content that could be kept.
 

@@ -12,7 +12,7 @@ from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import Entry, Ledger, Tenure
-from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS
+from reconciler.engine.model.location import FILE_KINDS, INSTALLATION_KINDS
 from reconciler.planning.planned import Planned
 from reconciler.planning.validate import validate
 from reconciler.sections.registry import SECTIONS
@@ -82,14 +82,8 @@ def _owning(editing: Editing, before: Declared, addresses: list[Address]) -> Led
 
 def _found(live: Live, claim: Claim) -> Value:
     """What is there now. For an installation or a container only its presence matters, which the plan finds out."""
-    location = claim.location
-    if location.kind in FILE_KINDS:
-        return live.file_value(location)
-    if location.kind in DOCUMENT_KINDS:
-        found: Value = live.document(location.file, location.kind).get(location.path)
-        if found is MISSING or not claim.traits.container:
-            return found
-    return claim.value
+    found = claim.value if claim.location.kind in INSTALLATION_KINDS else live.value_at(claim.location)
+    return claim.value if claim.traits.container and found is not MISSING else found
 
 
 def _is_a_source(before: Declared, live: Live, claim: Claim) -> bool:

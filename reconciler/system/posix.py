@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 # Options of `Popen` for a program that a terminal's Ctrl-C does not reach, and whose id also names its process group.
 OWN_GROUP: dict[str, Any] = {"start_new_session": True}
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_FS_IOC_GETVERSION = 0x80087601
 
 
 def system_name() -> str:
@@ -93,6 +94,17 @@ def folder_locked(folder: str) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+def identity_of(folder: str) -> str:
+    """It stays when the folder is renamed, and no later one has it. It is empty where there is no folder."""
+    identity = ""
+    with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+        stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+        identity = str(os.fstat(descriptor).st_ino)
+        if sys.platform == "linux":  # ext4 gives a freed number to the very next folder, but with another generation.
+            identity += f":{fcntl.ioctl(descriptor, _FS_IOC_GETVERSION, bytes(8)).hex()}"
+    return identity
 
 
 def sync_folder(folder: str) -> None:

@@ -158,6 +158,10 @@ def folder_locked(folder: str) -> contextlib.AbstractContextManager[object]:
     return FileLock(f"{locks}/{folders.short_name(folder.lower())}")
 
 
+def identity_of(folder: str) -> str:
+    return str(os.stat(folder).st_ino) if os.path.isdir(folder) else ""
+
+
 def sync_folder(folder: str) -> None:
     """NTFS keeps a journal of its folders itself."""
 

@@ -180,3 +180,37 @@ def test_a_plan_says_how_to_go_on_when_the_profile_has_moved(machine, monkeypatc
     monkeypatch.chdir(machine.home)
     assert "name its new place with -f" in machine.run("--check").text
     assert machine.apply("-f", moved).actions == {}
+
+
+@pytest.mark.parametrize("setup", ["default", "work"])
+@pytest.mark.parametrize("bring", [shutil.move, shutil.copytree, "an older backup"])
+def test_the_differences_of_a_directory_that_takes_anothers_place_are_no_edits(machine, setup, bring):
+    root, old = machine.agent if setup == "default" else machine.home / ".pi/setups/work", machine.home / "old"
+    machine.skill("a", **{"notes.md": "Old."})
+    machine.apply(skills=["skills/a"], setups={"work": {}})
+    if bring == "an older backup":
+        bring = shutil.copytree
+        bring(root, old)
+    else:
+        write(old / "skills/a/SKILL.md", skill_text("a", "Old."))
+    machine.source("skills/a/notes.md", "New.")
+    machine.apply()
+    shutil.rmtree(root)
+    bring(old, root)
+    before = snapshot(machine.folder), snapshot(root)
+    for _ in range(2):
+        result = machine.run("sync", "--setup", setup, "--json")
+        assert (result.codes("conflicts"), snapshot(machine.folder), snapshot(root)) == (["base-unknown"], *before)
+
+
+@pytest.mark.parametrize("keeps_times", [True, False])
+def test_a_restored_directory_is_still_ours(machine, keeps_times):
+    machine.skill("a")
+    machine.apply(settings={"theme": "dark"}, skills=["skills/a"])
+    backup = machine.agent.rename(machine.home / "backup")
+    subprocess.run(["cp", "-pR" if keeps_times else "-R", backup, machine.agent], check=True)
+    if not keeps_times:
+        assert machine.apply().actions == {}
+    machine.edit(theme="light")
+    assert machine.run("sync", "--json").json["kept"] == ["settings/theme"]
+    assert machine.drop_all().actions == {"settings/theme": "delete", "skills/a/SKILL.md": "delete"}

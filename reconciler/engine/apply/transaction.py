@@ -39,7 +39,7 @@ class Run:
         if not is_recorded:
             for step in new_steps:
                 steps.take(step, live)
-            if ledger != self.ledger:
+            if ledger != self.ledger or self.state.has_new_directory:
                 self.state.save_ledger(ledger)
                 self.ledger = ledger
             return

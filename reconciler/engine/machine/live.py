@@ -21,7 +21,7 @@ from reconciler.engine.model import contents
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.contents import FOLDER, Content, Manifest, Node
 from reconciler.engine.model.ledger import Ledger
-from reconciler.engine.model.location import DocumentKey, Kind, Location, Target
+from reconciler.engine.model.location import DOCUMENT_KINDS, DocumentKey, Kind, Location, Target
 from reconciler.pi import files, locate
 from reconciler.system import folders
 from reconciler.system.state_folders import state_folder_of
@@ -144,6 +144,13 @@ class Live:
             if target is MISSING or contents.is_regular(target):
                 return target
         return value
+
+    def value_at(self, location: Location) -> Value:
+        """What a file, a block or a value in a document is now."""
+        if location.kind not in DOCUMENT_KINDS:
+            return self.file_value(location)
+        found: Value = self.document(location.file, location.kind).get(location.path)
+        return found
 
     @contextmanager
     def reading_ahead(self, ledger: Ledger) -> Iterator[None]:

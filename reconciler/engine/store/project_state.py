@@ -49,9 +49,6 @@ class ProjectState(State):
         ledger = Ledger(entries | installed, dict(containers), made, last_apply, transaction=own.transaction)
         return ledger, []
 
-    def own_ledger(self) -> Ledger:
-        return State(self.root).load_ledger()[0]
-
     def steps_to_save(self, ledger: Ledger, live: Live, earlier: list[Step], *, is_rollback: bool) -> list[Step]:
         text, path = project_ledger.text_of(ledger, live), live.path(NAME)
         before = self._read(NAME, live)

@@ -4,20 +4,22 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from shlex import quote
 
 from reconciler.disk import REAL
 from reconciler.documents.values import Json
 from reconciler.engine.machine.library import Library
 from reconciler.engine.machine.live import Live
-from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.model.ledger import Ledger, Tenure, fingerprint
+from reconciler.engine.model.location import INSTALLATION_KINDS, Kind, Location, Target
 from reconciler.engine.model.step import Step
 from reconciler.engine.store.migrate import FORMAT, upgrade
 from reconciler.engine.store.saved import SavedFolders
 from reconciler.engine.store.writing import write_private
 from reconciler.system import folders, native
-from reconciler.system.errors import Notice, failure
+from reconciler.system.errors import Notice, ReconcileError, failure
 from reconciler.system.progress import Progress
 from reconciler.system.state_folders import OWNER_FILE, Owner, left_behind, owner_of, state_folder_of
 
@@ -35,6 +37,7 @@ class State:
         self.history_dir = os.path.join(self.folder, "history")
         self.content_dir = os.path.join(self.folder, "content")
         self.installing_path = os.path.join(self.folder, "installing.json")
+        self.has_new_directory = False  # The ledger that was loaded had been saved for another than the present one.
 
     def read(self, path: str) -> Json:
         """One of our JSON files, or None where it is missing. A damaged file raises one of `DAMAGE`."""
@@ -84,17 +87,57 @@ class State:
             write_private(os.path.join(self.folder, OWNER_FILE), json.dumps(owner).encode())
 
     def load_ledger(self) -> tuple[Ledger, list[Notice]]:
-        """A lost or damaged ledger is an empty one, which owns nothing and so can delete nothing."""
+        """A lost or damaged ledger is an empty one, which owns nothing and so can delete nothing.
+
+        Nor does one own anything in a directory that has taken the place of its own, where no difference is an edit.
+        """
+        ledger, notices, directory = self._stored_ledger()
+        self.has_new_directory = bool(directory) and native.identity_of(self.root) not in ("", directory["identity"])
+        if self.has_new_directory and not self._is_a_copy(ledger, directory["times"]):
+            ledger = self._without_what_is_here(ledger)
+        return ledger, notices
+
+    def _without_what_is_here(self, ledger: Ledger) -> Ledger:
+        """What is wholly gone, as after a wipe, is still known to be missing. A secret must still be masked."""
+        names = _times_in(self.root)
+
+        def is_here(location: Location) -> bool:
+            is_installed = location.kind in INSTALLATION_KINDS
+            return not _is_outside(location) and (is_installed or location.file.partition("/")[0] in names)
+
+        entries = {at: entry for at, entry in ledger.entries.items() if entry.traits.secret or not is_here(at)}
+        containers = {at: old for at, old in ledger.containers.items() if not is_here(at)}
+        made = set(filter(folders.is_absolute, ledger.folders))
+        return replace(ledger, entries=entries, containers=containers, folders=made)
+
+    def _is_a_copy(self, ledger: Ledger, times: dict[str, int]) -> bool:
+        """Whether the directory holds what we left. One that has kept our file times may have been edited since."""
+        live, has_our_times = Live(Target.agent(self.root)), bool(times.items() & _times_in(self.root).items())
+        saved = os.path.getmtime(self.ledger_path)
+        for location, entry in ledger.entries.items():
+            is_comparable = location.kind not in INSTALLATION_KINDS and not entry.traits.container
+            if entry.tenure is Tenure.YIELDED or _is_outside(location) or not is_comparable:
+                continue
+            with suppress(ReconcileError, OSError):
+                if fingerprint(live.value_at(location)) == fingerprint(entry.value):
+                    continue
+                if has_our_times and os.path.getmtime(live.path(location.file)) >= saved:
+                    continue
+            return False
+        return True
+
+    def _stored_ledger(self) -> tuple[Ledger, list[Notice], Json]:
+        """With what it notes of its directory. That of an earlier release notes nothing."""
         try:
             state = self.read(self.ledger_path)
             if state is not None:
-                return Ledger.from_json(state), []
+                return Ledger.from_json(state), [], state.get("directory")
             problem = "missing" if REAL.listing(self.history_dir) else ""
         except DAMAGE:
             problem = "damaged"
         message = f"the ledger in {folders.contract_home(self.folder)} is {problem}, so nothing counts as managed"
         hint = "what matches the profile is adopted again, and nothing is deleted"
-        return Ledger(), [Notice(f"state-{problem}", message, hint=hint)] if problem else self._where_it_may_be()
+        return Ledger(), [Notice(f"state-{problem}", message, hint=hint)] if problem else self._where_it_may_be(), None
 
     def _where_it_may_be(self) -> list[Notice]:
         if (found := left_behind(self.root)) is None:
@@ -108,7 +151,7 @@ class State:
 
     def own_ledger(self) -> Ledger:
         """The ledger that lies on this machine. Saving it commits a transaction."""
-        return self.load_ledger()[0]
+        return self._stored_ledger()[0]
 
     def steps_to_save(self, ledger: Ledger, live: Live, earlier: list[Step], *, is_rollback: bool) -> list[Step]:
         """The steps that save any part of the ledger which lies in the target. They come after the `earlier` ones."""
@@ -116,7 +159,9 @@ class State:
 
     def save_ledger(self, ledger: Ledger) -> None:
         self.note_owner()
-        self.write(self.ledger_path, ledger.to_json())
+        directory = {"identity": native.identity_of(self.root), "times": _times_in(self.root)}
+        self.write(self.ledger_path, ledger.to_json() | {"directory": directory})
+        self.has_new_directory = False
 
     def set_damaged_aside(self, path: str) -> None:
         os.replace(path, f"{path}.damaged-{time.time_ns()}")
@@ -129,6 +174,17 @@ class State:
             write_private(os.path.join(self.content_dir, digest), library.read(digest))
         if missing:
             native.sync_folder(self.content_dir)
+
+
+def _is_outside(location: Location) -> bool:
+    return location.kind is Kind.PI or folders.is_absolute(location.file)
+
+
+def _times_in(root: str) -> dict[str, int]:
+    """A backup keeps these, and no other directory has them."""
+    with suppress(OSError):
+        return {name: os.lstat(f"{root}/{name}").st_mtime_ns for name in os.listdir(root)}
+    return {}
 
 
 def unfinished_run(state: State) -> list[Notice]:
