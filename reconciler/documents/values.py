@@ -1,4 +1,4 @@
-"""JSON values: equality as pi sees it, and the three-way merge behind every racing write, undo and rollback."""
+"""JSON values: equality as pi sees it, and the three-way merge behind every racing write, undo and pull."""
 
 from collections.abc import Callable
 from enum import Enum
@@ -7,6 +7,8 @@ from typing import Any, Final
 Json = Any  # What users and pi write, which can have any shape. The engine's own values have types of their own.
 Path = tuple[str, ...]
 KeyPath = tuple[str | int, ...]  # A path that may hold list indexes too.
+Settle = Callable[[Path, Json, Json, Json], Json]  # Is given the base, mine and theirs of a value that both changed.
+IsWhole = Callable[[Path, Json], bool]  # Is given the base of a map that one side deleted and the other changed.
 
 
 class Missing(Enum):
@@ -58,30 +60,37 @@ def lookup(value: Json, path: KeyPath) -> Json:
     return value
 
 
-def carry(base: Json, target: Json, current: Json, overrule: Callable[[Path], bool], path: Path = ()) -> Json:
+def carry(base: Json, target: Json, current: Json, overrule: Callable[[Path], bool]) -> Json:
     """Make the change from `base` to `target` in `current`, and keep whatever else differs there.
 
     Where both sides changed one value, `overrule(path)` says whether `target` wins.
     """
-    if same(base, target) or same(current, target):
-        return current
-    if same(current, base):
-        return target
-    kinds = {type(value) for value in (base, target, current) if value is not MISSING}
-    if kinds not in ({dict}, {Members}):
-        return target if overrule(path) else current
-    sides: list[Json] = [{} if value is MISSING else value for value in (base, target, current)]
-    old, new, now = sides
+    return merged(base, target, current, lambda path, _base, mine, theirs: mine if overrule(path) else theirs)
+
+
+def merged(
+    base: Json, mine: Json, theirs: Json, settle: Settle, is_whole: IsWhole = lambda *_: False, path: Path = ()
+) -> Json:
+    """Both sides' changes. To delete a map is to delete each value in it, unless it `is_whole`."""
+    if same(base, mine) or same(mine, theirs):
+        return theirs
+    if same(base, theirs):
+        return mine
+    kinds = {type(value) for value in (base, mine, theirs) if value is not MISSING}
+    is_deleted = MISSING in (mine, theirs)
+    if kinds not in ({dict}, {Members}) or (is_deleted and is_whole(path, base)):
+        return settle(path, base, mine, theirs)
+    old, new, now = sides = [as_map(value) for value in (base, mine, theirs)]
     order = [*now, *new]
     if kinds == {Members}:
-        # A list takes the target's order if the target did more than append, and no one else has reordered it.
+        # A list takes my order if I did more than append, and they have not reordered it.
         is_in_old_order = [key for key in now if key in old] == [key for key in old if key in now]
         only_appends = [key for key in old if key in new] == list(new)[: len(old)]
         if is_in_old_order and not only_appends:
             order = [*new, *now]
-    merged = kinds.pop()()
+    result = kinds.pop()()
     for key in dict.fromkeys(order):
-        value = carry(old.get(key, MISSING), new.get(key, MISSING), now.get(key, MISSING), overrule, (*path, key))
-        if value is not MISSING:
-            merged[key] = value
-    return merged if merged or MISSING not in (target, current) else MISSING
+        before, here, there = (side.get(key, MISSING) for side in sides)
+        if (value := merged(before, here, there, settle, is_whole, (*path, key))) is not MISSING:
+            result[key] = value
+    return result if result or not is_deleted else MISSING

@@ -2,19 +2,23 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from reconciler import git
-from reconciler.documents import by_key, parsing, yaml_editor, yaml_text
+from reconciler.capture.tree import walk
+from reconciler.documents import parsing, yaml_editor, yaml_text
 from reconciler.documents.edits import Set
-from reconciler.documents.values import MISSING, Json, Path, same
+from reconciler.documents.values import MISSING, Json, Members, Path, Settle, as_map, lookup, merged, same
 from reconciler.editing.edits import BOTH_CHANGED
 from reconciler.editing.keeping.asking import about_texts, about_values, both_sides, name_of
 from reconciler.engine.machine.library import Library
 from reconciler.engine.model.changes import Cause, Change, action_between
 from reconciler.engine.model.claim_values import Value
+from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.location import Kind, Location
+from reconciler.engine.model.ownership import Pattern
 from reconciler.engine.store.bases import is_text
 from reconciler.git.clone import Blob, Clone, Sides
 from reconciler.pi import files as pi_files
@@ -28,7 +32,7 @@ from reconciler.system.errors import Notice, Origin
 from reconciler.workflows.questions import SKIP, Answer, Answers, Question, Topic
 
 _NAMING_KEYS = ("when", "id", "git", "source", "path")  # Together they tell an item of a list from the others.
-WHOLE_THINGS = ("setups", "mcp", "mcpServers", "files")  # With only the other side's new key, each would be another.
+_WHOLE_THINGS = ("setups", "mcp", "mcpServers", "files")  # With only the other side's new key, each would be another.
 _HOW_TO_SETTLE = "run `reconcile sync --push` at a terminal and choose, or merge it with `git pull`"
 
 
@@ -69,8 +73,8 @@ class Merger:
         if texts and self._is_keyed(path):
             # A file that cannot be read or edited by key is a text like any other.
             with suppress(yaml_text.YamlError, parsing.DocumentError):
-                if (joined := self._by_key(path, *texts)) is not None:
-                    return self.clone.store(joined, mode)
+                if (text := self._by_key(path, *texts)) is not None:
+                    return self.clone.store(text, mode)
         values = (MISSING if each is None else self.library.keep_file(each) for each in data)
         heading, lines = _heading(path, ()), self._shown(Location(Kind.FILE, path), *values)
         question = Question(Topic.BOTH_CHANGED, heading, repr(sides), lines, "be")
@@ -90,15 +94,16 @@ class Merger:
         read, write = self._format_of(path)
         old, ours, others = read(base) if base else MISSING, read(mine), read(theirs)
         redactor.learn([ours, others])
-        name_of = name_of_item if path in self.layers else lambda *_: None
-        value = by_key.joined(old, ours, others, name_of, settle, WHOLE_THINGS)
+        value = (
+            joined(old, ours, others, settle) if path in self.layers else merged(old, ours, others, settle, _is_whole)
+        )
 
         def attempts() -> Iterator[bytes | None]:
             yield git.merge_texts(base, mine, theirs)
             # Once all three say the same, they differ only in comments and layout, which merge as text.
             alike = write(base or theirs, value), write(mine, value), write(theirs, value)
             yield git.merge_texts(*alike)
-            yield by_key.with_comments(*alike)
+            yield with_comments(*alike)
 
         for text in attempts():
             with suppress(yaml_text.YamlError, parsing.DocumentError):
@@ -143,12 +148,91 @@ def _heading(path: str, keys: Path) -> str:
     return f"{f'{name_of(keys)} in {where}' if keys else where} was changed both here and on another machine"
 
 
-def name_of_item(path: Path, item: Json) -> str | None:
+def joined(base: Json, mine: Json, theirs: Json, settle: Settle) -> Json:
+    """A profile's value with both sides' changes. `settle` gets each conflict as the profile has it."""
+
+    def settle_keyed(path: Path, *sides: Json) -> Json:
+        return _keyed(settle(path, *map(_plain, sides)), path)
+
+    old, ours, others = map(_keyed, (base, mine, theirs))
+    result = merged(old, ours, others, settle_keyed, _is_whole)
+    for path, text in list(_omitted_against_a_change(old, ours, others)):
+        chosen = settle_keyed(path, MISSING, lookup(ours, path), lookup(others, path))
+        if chosen is MISSING:
+            _drop(result, path)
+        elif lookup(result, path) is not MISSING:
+            lookup(result, path[:-1])[path[-1]] = chosen
+            _drop(result, (*path[:2], "ownership", text))
+    return _plain(result)
+
+
+def _omitted_against_a_change(base: Json, mine: Json, theirs: Json) -> Iterator[tuple[Path, str]]:
+    """A setup removes a shared thing by `omit`, and changes one by a line of its own. Those two are a conflict."""
+    for remover, changer in ((mine, theirs), (theirs, mine)):
+        for name, setup in as_map(lookup(remover, ("setups",))).items():
+            for text, mode in as_map(lookup(setup, ("ownership",))).items():
+                is_known = any(lookup(side, ("setups", name, "ownership", text)) == mode for side in (base, changer))
+                for address, _ in walk(lookup(changer, ("setups", name))) if mode == Mode.OMIT and not is_known else ():
+                    is_new = all(lookup(side, ("setups", name, *address)) is MISSING for side in (base, remover))
+                    if is_new and len(address) > 1 and Pattern(text).reading(address) == address:
+                        yield ("setups", name, *address), text
+
+
+def _drop(value: Json, path: Path) -> None:
+    """With what that leaves empty inside the setup."""
+    as_map(lookup(value, path[:-1])).pop(path[-1], None)
+    if len(path) > 3 and not lookup(value, path[:-1]):
+        _drop(value, path[:-1])
+
+
+def _is_whole(path: Path, base: Json) -> bool:
+    """A section, a list or a map of one key goes with its last item. Any other map was deleted as a whole."""
+    return len(path) > 1 and type(base) is dict and (len(base) != 1 or path[-2] in _WHOLE_THINGS)
+
+
+def _keyed(value: Json, path: Path = ()) -> Json:
+    """With each list as a map from its items' names, but for one that is a single value, as a command's words are."""
+    if isinstance(value, dict):
+        return {key: _keyed(inner, (*path, key)) for key, inner in value.items()}
+    if not isinstance(value, list) or path[-1:] == ("args",) or "".join(path[-1:]).lower().endswith("command"):
+        return value
+    items = {_name_of_item(path, item): item for item in value}
+    return Members(_keyed(items, path)) if len(items) == len(value) else value
+
+
+def _plain(keyed: Json) -> Json:
+    if isinstance(keyed, Members):
+        return list(map(_plain, keyed.values()))
+    return {key: _plain(inner) for key, inner in keyed.items()} if isinstance(keyed, dict) else keyed
+
+
+def _name_of_item(path: Path, item: Json) -> str:
     """The short form of an item has the same name as its long form, and a package the same at any version."""
-    if path[-1:] == ("args",) or "".join(path[-1:]).lower().endswith("command"):
-        return None
     parts = [item]
     if isinstance(item, dict):
         parts = [item[key] for key in _NAMING_KEYS if key in item] or [item.get("name", item)]
-    name = " ".join(map(by_key.as_name, parts))
+    name = " ".join(part if isinstance(part, str) else json.dumps(part, sort_keys=True) for part in parts)
     return parse_source(name, "/").identity if path[-1:] == ("packages",) else name
+
+
+def with_comments(base: bytes, mine: bytes, theirs: bytes) -> bytes:
+    """Their YAML, with each comment that is new in mine at the same line, or else at the end. Read the result back."""
+    newline = b"\r\n" if b"\r\n" in theirs else b"\n"
+    lines, own = theirs.splitlines(), mine.splitlines()
+    for number, line in enumerate(own):
+        code, comment = _parted(line)
+        if comment in base or comment in theirs:
+            continue
+        anchor = next((each for each, _ in map(_parted, own[number:]) if each), None)
+        at = next((index for index, each in enumerate(lines) if _parted(each)[0] == anchor), len(lines))
+        if code and lines[at : at + 1] == [code]:
+            lines[at] = line
+        else:
+            lines.insert(at, line.removesuffix(line.lstrip()) + comment)
+    return b"".join(line + newline for line in lines)
+
+
+def _parted(line: bytes) -> tuple[bytes, bytes]:
+    """A line's code and its comment."""
+    found = re.search(rb"(^|\s)#", line)
+    return (line[: found.start()].rstrip(), line[found.end() - 1 :]) if found else (line.rstrip(), b"")

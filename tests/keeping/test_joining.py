@@ -2,8 +2,9 @@
 
 import pytest
 
-from reconciler.documents import by_key, yaml_text
-from reconciler.editing.pushing.merging import WHOLE_THINGS, name_of_item
+from reconciler.documents import yaml_text
+from reconciler.documents.values import MISSING
+from reconciler.editing.pushing.merging import joined, with_comments
 
 ROWS = [
     ("packages: [a]", "{}", "packages: [a, b]", "packages: [b]"),
@@ -21,9 +22,22 @@ ROWS = [
 @pytest.mark.parametrize("texts", ROWS, ids=lambda texts: texts[-1])
 def test_only_one_value_that_both_changed_is_a_conflict(texts):
     base, mine, theirs, expected = (yaml_text.load(text.encode()).value for text in texts)
-    assert by_key.joined(base, mine, theirs, name_of_item, lambda *_sides: "CONFLICT", WHOLE_THINGS) == expected
+    assert joined(base, mine, theirs, lambda *_sides: "CONFLICT") == expected
+
+
+@pytest.mark.parametrize("is_removed", [True, False])
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize(
+    ("address", "change"), [("packages/npm:@a/b", {"packages": ["npm:@a/b@2"]}), ("mcp/a", {"mcp": {"a": {"x": 1}}})]
+)
+def test_a_setups_omit_against_a_change_of_that_thing_is_a_conflict(address, change, step, is_removed):
+    def settle(_path, _base, mine, theirs):
+        return MISSING if is_removed else theirs if mine is MISSING else mine
+
+    base, removing, changing = ({"setups": {"work": each}} for each in ({}, {"ownership": {address: "omit"}}, change))
+    assert joined(base, *[removing, changing][::step], settle) == (removing if is_removed else changing)
 
 
 def test_my_new_comments_go_to_their_lines():
     base, mine, theirs = b"a: 1\nb: 2\n", b"# first\na: 1\nb: 2  # mine\n", b"b: 2  # theirs\r\na: 1\r\n"
-    assert by_key.with_comments(base, mine, theirs) == b"# mine\r\nb: 2  # theirs\r\n# first\r\na: 1\r\n"
+    assert with_comments(base, mine, theirs) == b"# mine\r\nb: 2  # theirs\r\n# first\r\na: 1\r\n"
