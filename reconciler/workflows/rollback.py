@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from reconciler.documents.values import Json
-from reconciler.engine.apply.execute import execute, what_was_set_aside
+from reconciler.engine.apply.execute import execute
 from reconciler.engine.apply.transaction import Run
 from reconciler.engine.installers.base import Effects
 from reconciler.engine.machine.live import Live
@@ -15,7 +15,6 @@ from reconciler.engine.stage.rollback import plan_rollback
 from reconciler.engine.stage.schedule import make_schedule
 from reconciler.engine.store import unchecked
 from reconciler.engine.store.history import History, Record, runs_in_force
-from reconciler.engine.store.saved import SavedFolders
 from reconciler.engine.store.state import State
 from reconciler.pi import files, locate
 from reconciler.planning.plan import sources_as_applied
@@ -38,7 +37,6 @@ def rolling_back(
         undone = _runs_to_undo(History(State(live.root)), number, warnings)
         sources = Sources(live) if after else sources_as_applied(live, ledger)[0]
         plan, staged = plan_rollback(undone, ledger, live, _is_usable, sources, force=force)
-        warnings = [*warnings, *what_was_set_aside(SavedFolders(live.state_dir), [record.id for record in undone])]
         view = view_of(plan.with_notices(warnings=warnings), staged.drafts, live, ledger)
         view.has_pi = locate.find_pi(live.target.agent_dir) is not None
         view.status = "failed" if view.errors else view.status
@@ -47,7 +45,7 @@ def rolling_back(
             ledger_after = replace(staged.ledger, paused=after.first_ledger.paused if after else "a rollback")
             phases = phases_of(plan, undoes_an_apply=undone[0].returns_to_before is None)
             schedule = make_schedule(plan, phases, staged.steps, ledger_after, live.documents, sources)
-            outcome = execute(run, schedule, live, effects)
+            outcome = execute(run, schedule, live, effects._replace(undoes=tuple(each.id for each in undone)))
             unchecked.clear_if_void(run.state)
             view.conclude(plan, run.record, *outcome)
             view.status = "partial" if view.errors else "rolled-back"

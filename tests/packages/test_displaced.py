@@ -61,8 +61,12 @@ def test_what_pi_installed_is_compared_with_its_tarball_down_to_its_dependencies
     subprocess.run([*pi.command, "install", "npm:outer@1.0.0"], env=pi.environment(str(machine.agent)), check=True)
     edit_unseen(npm_folder(machine, "inner") / "index.js")
     assert machine.apply(QUICK, packages=["npm:outer@2.0.0"]).codes("warnings") == ["set-aside"]
-    assert [path.parent.name for path in saved(machine, "")] == ["inner"]
-    assert machine.run("rollback", "--json").codes("warnings") == ["set-aside"]
+    assert [path.parent.name.rpartition("-")[0] for path in saved(machine, "")] == ["inner"]
+
+    assert machine.run("rollback", "--json").codes("warnings") == []
+    assert (FIX in (npm_folder(machine, "inner") / "index.js").read_text(), saved(machine, "")) == (True, [])
+    assert machine.run("rollback", "2", "--json").codes("warnings") == ["set-aside"]  # It is still known for an edit.
+    assert (version_of(machine, "inner"), len(saved(machine, FIX))) == ("2.0.0", 1)
 
 
 def test_an_edit_in_the_node_modules_of_a_clone_is_saved(machine, published, forge):

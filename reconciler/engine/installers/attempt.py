@@ -12,13 +12,15 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from typing import NamedTuple
 
+from reconciler.disk import REAL
 from reconciler.disk.unfinished import Mark
-from reconciler.engine.installers.base import npm_cache
+from reconciler.engine.installers.base import Effects, npm_cache
 from reconciler.engine.machine.live import Live
 from reconciler.engine.store import migrate
-from reconciler.engine.store.saved import SavedFolders, copy_tree
+from reconciler.engine.store.saved import SavedFolder, SavedFolders, copy_tree
 from reconciler.pi.install import clones, node_modules, npm_store, receipts
 from reconciler.pi.install.node_modules import FOLDER
+from reconciler.pi.install.receipts import Packages
 from reconciler.pi.sources import Source
 from reconciler.system import folders
 
@@ -41,9 +43,9 @@ def stake_in(live: Live, *sources: Source) -> Stake:
 
 
 @contextmanager
-def attempt(live: Live, run: int, stake: Stake) -> Iterator[dict[str, str]]:
+def attempt(live: Live, effects: Effects, stake: Stake) -> Iterator[dict[str, str]]:
     """Yields the variables to run programs with, by which a later run can find and end them."""
-    mark, path, copy = _mark(live), stake.path, _copy_of(live, stake.path)
+    path, copy, saved = stake.path, _copy_of(live, stake.path), SavedFolders(live.state_dir)
     folders.remove(os.path.dirname(copy))
     folders.make_private_dir(os.path.dirname(copy))
     before, existed = receipts.packages_in(path), os.path.lexists(path)
@@ -51,14 +53,18 @@ def attempt(live: Live, run: int, stake: Stake) -> Iterator[dict[str, str]]:
         copy_tree(path, copy)
     new_folders = [folder for folder in folders.upwards(path)[1:] if not os.path.lexists(folder)]
     try:
-        yield mark.begin(path=path, subjects=stake.subjects, existed=existed, new_folders=new_folders)
-        _settle(live, run, stake, before)
+        yield _mark(live).begin(path=path, subjects=stake.subjects, existed=existed, new_folders=new_folders)
+        after = receipts.packages_in(path)
+        _settle(live, effects.run, stake, before, after)
+        returned = [] if stake.save_as else list(_return_edits(saved, effects.undoes, path, before, after))
     except BaseException:
         _put_back(copy, path)  # If this fails too, the mark stays, and the next run tries again.
         _remove_if_empty(new_folders)
         _end(live)
         raise
     _end(live)
+    for each in returned:
+        saved.delete(each)
 
 
 def unfinished(live: Live) -> set[str]:
@@ -96,12 +102,12 @@ def edits_lost_with(live: Live, going: list[str]) -> Iterator[str]:
                 yield path
 
 
-def _settle(live: Live, run: int, stake: Stake, before: receipts.Packages) -> None:
+def _settle(live: Live, run: int, stake: Stake, before: Packages, after: Packages) -> None:
     """Save what the program displaced, and write receipts for what it installed."""
-    saved, copy, after = SavedFolders(live.state_dir), _copy_of(live, stake.path), receipts.packages_in(stake.path)
+    saved, copy = SavedFolders(live.state_dir), _copy_of(live, stake.path)
     cache_folder: Callable[[], str] = cache(lambda: npm_cache(live))
 
-    def differing(package: str, one: receipts.Packages, other: receipts.Packages) -> list[str]:
+    def differing(package: str, one: Packages, other: Packages) -> list[str]:
         return [name for name, _ in one.get(package, {}).items() - other.get(package, {}).items()]
 
     edited = [
@@ -114,13 +120,33 @@ def _settle(live: Live, run: int, stake: Stake, before: receipts.Packages) -> No
         saved.keep(copy, run, stake.save_as, is_yours=stake.is_yours or bool(edited))
     elif not stake.is_reversible:
         for package in edited:
-            saved.keep(f"{copy}/{package}", run, os.path.basename(package), is_yours=True)
+            old = f"{copy}/{package}"
+            saved.keep(old, run, _saved_name(f"{stake.path}/{package}", old), is_yours=True)
     for package, files in ({} if stake.is_restoring else after).items():
         folder, old = f"{stake.path}/{package}", f"{copy}/{package}"
         if files != before.get(package) or receipts.has_one(old) != receipts.has_one(folder):
             known = {name: digest for name, digest in receipts.read(old).items() if name in files}
             hides_an_edit = stake.is_reversible and package in edited
             receipts.write(folder, known, [] if hides_an_edit else differing(package, after, before))
+
+
+def _saved_name(place: str, package: str) -> str:
+    """An edit belongs to one version of a package, in one place."""
+    mark = folders.short_name(f"{place}@{REAL.package_json(package).get('version')}")
+    return f"{os.path.basename(place)}-{mark[:8]}"
+
+
+def _return_edits(
+    saved: SavedFolders, runs: tuple[int, ...], top: str, before: Packages, after: Packages
+) -> Iterator[SavedFolder]:
+    """Give each package that was installed afresh the edits that the first of these runs saved of it."""
+    waiting = {each.name: each for each in reversed(saved.all()) if each.run in runs}
+    for package, files in after.items() if waiting else ():
+        folder, is_fresh = f"{top}/{package}", files.items().isdisjoint(before.get(package, {}).items())
+        if is_fresh and (edited := waiting.get(_saved_name(folder, folder))):
+            for name in {*os.listdir(edited.path), *os.listdir(folder)} - {FOLDER}:  # Those inside are judged alone.
+                _put_back(f"{edited.path}/{name}", f"{folder}/{name}")
+            yield edited
 
 
 def _shows_work(path: str, copy: str) -> bool:

@@ -22,6 +22,7 @@ class Effects(NamedTuple):
     offline: bool = False
     progress: Progress = silently
     run: int = 0  # The run that whatever they displace is saved for.
+    undoes: tuple[int, ...] = ()  # In a rollback, the runs whose saved edits come back with their packages.
 
 
 class Installer(ABC):

@@ -74,7 +74,7 @@ class DependencyInstaller(Installer):
         modules, kept = f"{folder}/{FOLDER}", saved.newest(saved_name(location, after))
         is_yours = _receipt_in(REAL, modules) is None
         stake = Stake(modules, [folder], saved_name(location, before), is_yours, is_restoring=kept is not None)
-        with attempt(live, effects.run, stake) as variables:
+        with attempt(live, effects, stake) as variables:
             folders.remove(modules)
             if kept:
                 copy_tree(kept.path, modules)

@@ -90,7 +90,7 @@ class PackageInstaller(Installer):
         source = parse_identity(location.file, live.root)
         named = before.source if isinstance(before, PackageState) else location.file
         if source.kind != "local":
-            with effects.progress(f"Removing {named}"), attempt(live, effects.run, stake_in(live, source)) as variables:
+            with effects.progress(f"Removing {named}"), attempt(live, effects, stake_in(live, source)) as variables:
                 if source.kind == "git":
                     clones.remove(live.root, source)
                 else:
@@ -124,7 +124,7 @@ class PackageInstaller(Installer):
         damaged = [each for each in sources if packages.is_damaged(each, live.root)]
         to_mend = [each for each in damaged if packages.is_satisfied(each, live.root)]
         stake = stake_in(live, *sources)
-        with effects.progress(f"Installing {named}"), attempt(live, effects.run, stake) as variables:
+        with effects.progress(f"Installing {named}"), attempt(live, effects, stake) as variables:
             if sources[0].kind == "npm":
                 wanted = {source: trees.from_text(state.tree) for source, state in zip(sources, states, strict=True)}
                 npm_store.install(npm_for(live, variables), live.root, wanted, to_mend)

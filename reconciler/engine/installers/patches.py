@@ -33,7 +33,7 @@ class PatchInstaller(Installer):
         if applied != after:
             check_fit(live, location, applied, after)
             stake = stake_in(live, parse_identity(location.file, live.root))._replace(is_reversible=True)
-            with attempt(live, effects.run, stake):
+            with attempt(live, effects, stake):
                 patches.swap(package_folder(live, location), diffs_of(live, applied), diffs_of(live, after))
 
     def folder(self, live: Live, location: Location) -> str:
