@@ -106,7 +106,7 @@ class ProfileFiles:
             stored = self._after[self._load(layer.file)]
             if layer.imported:
                 disk = Overlay.with_files(self.disk, {layer.file: stored})
-                value = read_import(disk, layer.imported.path, layer.name, Origin(layer.name))[0].value
+                value = read_import(disk, layer.imported.path, layer.name)[0].value
             else:
                 value = lookup(yaml_text.load(stored[0] if stored else _NEW_FILE).value, layer.keys)
             self._drafts[layer.file, layer.keys] = _Draft(layer, value)

@@ -6,9 +6,9 @@ from reconciler.disk import Disk
 from reconciler.documents import parsing
 from reconciler.documents.json_nodes import nodes_of
 from reconciler.documents.values import MISSING, Json, KeyPath
-from reconciler.documents.yaml_text import SIZE_LIMIT, Node
+from reconciler.documents.yaml_text import Node
 from reconciler.pi import facts, files, mcp
-from reconciler.profile.layers import Import
+from reconciler.profile.layers import Import, read_file
 from reconciler.profile.schema import profile_schema, validate
 from reconciler.system.errors import Notice, Origin, ReconcileError, failure
 
@@ -24,16 +24,16 @@ IMPORTABLE: dict[str, list[tuple[str, ...]]] = {
 _Nodes = dict[str | int, Node]
 
 
-def read_import(disk: Disk, path: str, name: str, named_at: Origin) -> tuple[Node, Import]:
+def read_import(disk: Disk, path: str, name: str) -> tuple[Node, Import]:
     """The root of the layer, and where it came from. `name` is how messages call the file."""
     stands_for = next((file for file in IMPORTABLE if path.lower().endswith(file)), None)
     if stands_for is None:
         message = f"cannot tell which of pi's files {name} is"
         hint = f"its name must end in one of {', '.join(IMPORTABLE)}; other files go in `files` or `extends`"
-        raise failure("invalid-profile", message, origin=named_at, hint=hint)
-    fields = dict(_parse(disk, path, stands_for, name, named_at).children)
+        raise failure("invalid-profile", message, hint=hint)
+    fields = dict(_parse(disk, path, stands_for, name).children)
     fields.pop("$schema", None)
-    sections, unused = _SECTIONS_OF[stands_for](fields)
+    sections, unused = _sections_of(stands_for, fields)
     root = _map({"apiVersion": Node(1, (1, 1)), **sections})
     if errors := validate(root, name, profile_schema({})):
         raise ReconcileError(*errors)
@@ -59,17 +59,11 @@ def as_imported(keys: KeyPath, value: Json) -> dict[KeyPath, Json]:
     return {rest if section in ("settings", "keybindings") else keys: value}
 
 
-def _parse(disk: Disk, path: str, stands_for: str, name: str, named_at: Origin) -> Node:
-    form = files.format_of(stands_for, "/")
-    disk.require_readable(path)
+def _parse(disk: Disk, path: str, stands_for: str, name: str) -> Node:
+    form, data = files.format_of(stands_for, "/"), read_file(disk, path, name)
     try:
-        data = disk.read(path, SIZE_LIMIT)
-        if data is None:
-            raise failure("profile-missing", f"{name} does not exist", origin=named_at)
         parsed = parsing.parse(b"{}" if form.may_be_empty and not data else data, form.dialect)
         data.decode()  # The parser lets any bytes through, and we could not write those that are not text.
-    except OSError as error:
-        raise failure("invalid-profile", str(error.strerror), origin=Origin(name)) from None
     except parsing.DocumentError as error:
         raise failure("invalid-document", str(error), origin=Origin(name, error.line, error.column)) from None
     except UnicodeDecodeError as error:
@@ -84,7 +78,18 @@ def _map(fields: _Nodes) -> Node:
     return Node({key: field.value for key, field in fields.items()}, (1, 1), children=fields)
 
 
-# Each of these gives the sections that a file's keys go in, and the reason for each key that goes in none.
+def _sections_of(file: str, fields: _Nodes) -> tuple[_Nodes, dict[str | int, str]]:
+    """The sections that a file's keys go in, and the reason for each key that goes in none."""
+    if file == files.SETTINGS:
+        return _settings(fields)
+    if file == files.KEYBINDINGS:
+        return {"keybindings": _map(fields)}, {}
+    section, main_key = ("mcp", mcp.SERVERS) if file == files.MCP else ("providers", "providers")
+    sections: _Nodes = {section: fields[main_key]} if main_key in fields else {}
+    others = {key: field for key, field in fields.items() if key != main_key}
+    if file == files.MCP and others:
+        return sections | {"files": _map({file: _map({"merge": _map(others)})})}, {}
+    return sections, dict.fromkeys(others, "pi reads only `providers` in this file")
 
 
 def _settings(fields: _Nodes) -> tuple[_Nodes, dict[str | int, str]]:
@@ -100,22 +105,3 @@ def _settings(fields: _Nodes) -> tuple[_Nodes, dict[str | int, str]]:
     sections: _Nodes = {"packages": rest.pop("packages")} if "packages" in rest else {}
     sections["models"], sections["settings"] = _map(models), _map(rest)
     return sections, unused
-
-
-def _models(fields: _Nodes) -> tuple[_Nodes, dict[str | int, str]]:
-    sections: _Nodes = {"providers": fields["providers"]} if "providers" in fields else {}
-    return sections, {key: "pi reads only `providers` in this file" for key in fields if key not in sections}
-
-
-def _mcp(fields: _Nodes) -> tuple[_Nodes, dict[str | int, str]]:
-    sections: _Nodes = {"mcp": fields[mcp.SERVERS]} if mcp.SERVERS in fields else {}
-    if others := {key: field for key, field in fields.items() if key != mcp.SERVERS}:
-        sections["files"] = _map({files.MCP: _map({"merge": _map(others)})})
-    return sections, {}
-
-
-def _keybindings(fields: _Nodes) -> tuple[_Nodes, dict[str | int, str]]:
-    return {"keybindings": _map(fields)}, {}
-
-
-_SECTIONS_OF = {files.SETTINGS: _settings, files.MODELS: _models, files.MCP: _mcp, files.KEYBINDINGS: _keybindings}

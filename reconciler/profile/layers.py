@@ -6,10 +6,11 @@ import os
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
+from reconciler.disk import Disk
 from reconciler.documents.values import Json, KeyPath, Path
-from reconciler.documents.yaml_text import Node
+from reconciler.documents.yaml_text import SIZE_LIMIT, Node
 from reconciler.system import folders
-from reconciler.system.errors import Notice, Origin
+from reconciler.system.errors import Notice, Origin, failure
 
 REFERENCE_KEYS = ("fromEnv", "fromFile")
 
@@ -174,3 +175,15 @@ class Profile(NamedTuple):
         """In the strongest layer that has it; None where none has."""
         field = self.merged(section).get(key)
         return field and field.value
+
+
+def read_file(disk: Disk, path: str, name: str) -> bytes:
+    """The file of a layer. `name` is how messages call it."""
+    disk.require_readable(path)
+    try:
+        data = disk.read(path, SIZE_LIMIT)
+    except OSError as error:
+        raise failure("invalid-profile", str(error.strerror), origin=Origin(name)) from None
+    if data is None:
+        raise failure("profile-missing", f"{name} does not exist")
+    return data

@@ -2,16 +2,17 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from reconciler.disk import REAL, Disk
 from reconciler.documents import yaml_text
 from reconciler.documents.values import KeyPath
-from reconciler.profile.layers import Base, Layer, Profile, YamlValue, repository_url
+from reconciler.profile.layers import Base, Layer, Profile, YamlValue, read_file, repository_url
 from reconciler.profile.schema import Schema, validate, without_faulty_entries
 from reconciler.system import folders, setups
-from reconciler.system.errors import Address, Notice, Origin, ReconcileError
+from reconciler.system.errors import Address, Notice, Origin, ReconcileError, failure
 
 DEFAULT_FILE = "pi.yaml"
 PERSONAL_FILE = "pi.local.yaml"
@@ -106,7 +107,8 @@ class _Loader:
     def load_files(self, files: Sequence[str]) -> None:
         for file in files:
             start = len(self.layers)
-            self.load(file)
+            with self.reporting(None):
+                self.load(file)
             if os.path.basename(file) == PERSONAL_FILE:
                 self.layers[start:] = [layer._replace(is_personal=True) for layer in self.layers[start:]]
 
@@ -140,63 +142,48 @@ class _Loader:
         base = self.base_of(path)
         return base.name_of(path) if base else self.local_name_of(path)
 
+    @contextmanager
+    def reporting(self, named_at: Origin | None) -> Iterator[None]:
+        """Record a failure in the block, at the line that names the file unless it has its own, and go on."""
+        try:
+            yield
+        except ReconcileError as error:
+            self.errors += [notice._replace(origin=notice.origin or named_at) for notice in error.notices]
+
     def extend(self, item: YamlValue, chain: tuple[str, ...], conditions: _Conditions) -> None:
-        base = item.layer.base
         if isinstance(item.value, str):
-            path = item.resolve(item.value)
-        else:
-            try:
-                folder = self.find_base(item)
-            except ReconcileError as error:
-                self.errors += [notice._replace(origin=notice.origin or item.origin) for notice in error.notices]
-                return
-            if folder is None:
-                return
-            base = Base(repository_url(item), self.disk.real_path(folder))
-            self.bases.append(base)
+            base, path = item.layer.base, item.resolve(item.value)
+        elif folder := self.find_base(item):
+            self.bases.append(base := Base(repository_url(item), self.disk.real_path(folder)))
             path = os.path.normpath(os.path.join(base.folder, item.value.get("path", DEFAULT_FILE)))
-        if self.may_read(path, base, item):
-            self.load(path, chain, item.origin, conditions)
+        else:
+            return
+        self.require_inside(path, base)
+        self.load(path, chain, conditions)
 
-    def may_read(self, path: str, base: Base | None, item: YamlValue) -> bool:
-        if base is None or folders.is_within(self.disk.real_path(path), base.folder):
-            return True
-        message = f"{os.path.relpath(path, base.folder)} leads outside its repository"
-        self.errors.append(Notice("outside-repository", message, origin=item.origin))
-        return False
+    def require_inside(self, path: str, base: Base | None) -> None:
+        if base and not folders.is_within(self.disk.real_path(path), base.folder):
+            raise failure("outside-repository", f"{os.path.relpath(path, base.folder)} leads outside its repository")
 
-    def load(
-        self, path: str, chain: tuple[str, ...] = (), named_at: Origin | None = None, conditions: _Conditions = ()
-    ) -> None:
+    def load(self, path: str, chain: tuple[str, ...] = (), conditions: _Conditions = ()) -> None:
         real = self.disk.real_path(path)
         if real in chain:
             cycle = " -> ".join(map(self.name_of, (*chain[chain.index(real) :], real)))
-            self.errors.append(Notice("extends-cycle", f"these files extend each other: {cycle}", origin=named_at))
-        elif len(self.loaded) >= _FILE_LIMIT:
-            self.errors.append(Notice("limit", f"past the limit of {_FILE_LIMIT} profile files", origin=named_at))
-        elif real not in self.loaded:  # a base that two files extend counts once, at its weakest place
+            raise failure("extends-cycle", f"these files extend each other: {cycle}")
+        if len(self.loaded) >= _FILE_LIMIT:
+            raise failure("limit", f"past the limit of {_FILE_LIMIT} profile files")
+        if real not in self.loaded:  # a base that two files extend counts once, at its weakest place
             self.loaded.add(real)
-            if root := self.read(path, named_at):
+            if root := self.read(path):
                 layer = Layer(0, self.name_of(path), os.path.dirname(real), root, file=real, conditions=conditions)
                 self.add(YamlValue(layer._replace(base=self.base_of(real)), root), (*chain, real))
 
-    def read(self, path: str, named_at: Origin | None) -> yaml_text.Node | None:
+    def read(self, path: str) -> yaml_text.Node | None:
         name = self.name_of(path)
         try:
-            data = self.disk.read(path, yaml_text.SIZE_LIMIT)
-            if data is None:
-                self.errors.append(Notice("profile-missing", f"{name} does not exist", origin=named_at))
-                return None
-            root, errors = _parse(data, name)
-        except ReconcileError as error:
-            self.errors += [notice._replace(origin=named_at) for notice in error.notices]
-            return None
-        except OSError as error:
-            self.errors.append(Notice("invalid-profile", str(error.strerror), origin=Origin(name)))
-            return None
+            root, errors = _parse(read_file(self.disk, path, name), name)
         except yaml_text.YamlError as error:
-            self.errors.append(Notice("invalid-yaml", str(error), (), Origin(name, *error.position), error.hint))
-            return None
+            raise failure("invalid-yaml", str(error), origin=Origin(name, *error.position), hint=error.hint) from None
         errors += validate(root, name, self.schema)
         self.errors += errors
         if not errors:
@@ -222,25 +209,20 @@ class _Loader:
 
     def add_part(self, layer: Layer, keys: KeyPath, written: YamlValue, chain: tuple[str, ...]) -> None:
         """A file's own sections, an overlay or a setup, above what it extends and imports."""
-        if extends := written.get("extends"):
-            for item in extends.each():
+        extends, imports = written.get("extends"), written.get("import")
+        for item in extends.each() if extends else ():
+            with self.reporting(item.origin):
                 self.extend(item, chain, layer.conditions)
-        if imports := written.get("import"):
-            self.add_imports(layer, imports)
+        for item in imports.each() if imports else ():
+            with self.reporting(item.origin):
+                self.add_import(layer, item.resolve(item.value))
         self.layers.append(layer._replace(rank=len(self.layers), root=written.node, keys=keys))
 
-    def add_imports(self, layer: Layer, imports: YamlValue) -> None:
+    def add_import(self, layer: Layer, path: str) -> None:
         from reconciler.profile.imports import read_import
 
-        for item in imports.each():
-            path = item.resolve(item.value)
-            if not self.may_read(path, layer.base, item):
-                continue
-            name = self.name_of(path)
-            try:
-                root, imported = read_import(self.disk, path, name, item.origin)
-            except ReconcileError as error:
-                self.errors += error.notices
-            else:
-                layer = layer._replace(name=name, file=self.disk.real_path(path), imported=imported)
-                self.layers.append(layer._replace(rank=len(self.layers), root=root))
+        self.require_inside(path, layer.base)
+        name = self.name_of(path)
+        root, imported = read_import(self.disk, path, name)
+        layer = layer._replace(name=name, file=self.disk.real_path(path), imported=imported)
+        self.layers.append(layer._replace(rank=len(self.layers), root=root))

@@ -1,7 +1,7 @@
 """What every section is given, and where it leaves its notices."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -20,11 +20,12 @@ from reconciler.engine.model.ownership import POLICY_CODE, Final, Only, Ownershi
 from reconciler.pi import facts, files
 from reconciler.pi.locate import Pi
 from reconciler.pi.release import Release
-from reconciler.profile.layers import Profile, YamlValue
+from reconciler.profile.layers import Fields, Profile, YamlValue
 from reconciler.profile.lockfile import Locks
 from reconciler.servers.listing import Listing
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, Origin, ReconcileError
+from reconciler.system.wording import did_you_mean
 
 # What came of asking each model server in this command, by its `lock_key` and whether the plan was for an apply.
 Asked = dict[tuple[str, bool], Listing | Notice]
@@ -219,6 +220,22 @@ class Context:
         file = origin and origin.file
         if not any(each.address == address and (each.origin and each.origin.file) == file for each in self.refused):
             self.refused.append(Notice(POLICY_CODE, f"{lead}{clause}", address, origin))
+
+    def refuse_reference(self, address: Address, written: YamlValue) -> None:
+        hint = "references work in apiKey, headers, MCP env and files.merge, outside lists"
+        self.error("misplaced-secret", "pi cannot take a secret reference here", address, written, hint)
+
+    def check_names(self, address: Address, fields: Fields, known: Collection[str], kind: str = "field") -> None:
+        """Warn of fields that look misspelt. Other unknown fields pass, since a later release of pi may know them."""
+        for key, written in fields.items():
+            if key not in known and (hint := did_you_mean(key, known)):
+                message = "pi ignores this field" if kind == "field" else f"pi has no such {kind}"
+                self.warn(f"unknown-{kind}", message, (*address, key), written, hint)
+
+    def check_provider_name(self, name: str, address: Address, written: YamlValue) -> None:
+        if renamed := facts.provider_renamed_to(name, self.version):
+            message = f"pi {self.version} calls this built-in provider `{renamed}`, so this does not reach it"
+            self.warn("renamed-provider", message, address, written, f"rename it to {renamed}")
 
     def wants(self, address: Address, at: YamlValue) -> bool:
         return self.ownership.wants(address, at.layer.rank)

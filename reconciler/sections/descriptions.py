@@ -83,10 +83,6 @@ def package(thing: Thing) -> str | None:
     return _listed(version, f"filters {' '.join(filters)}" if filters else None)
 
 
-def pi_release(thing: Thing) -> str | None:
-    return str(thing.installed) if thing.installed else None
-
-
 def resource(thing: Thing) -> str | None:
     """A skill, a template or a sub-agent says what it is for in its header."""
     for main_file in ((SKILL_FILE,), ()):

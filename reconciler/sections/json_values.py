@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from reconciler.documents.values import Json, Members, Path
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.claims import ORDINARY, UNCONDITIONAL, Claim, Conditions, LiveItem, Traits
 from reconciler.engine.model.location import Kind, Location
-from reconciler.pi import facts
 from reconciler.profile.layers import REFERENCE_KEYS, Fields, YamlValue
 from reconciler.sections.context import Context
 from reconciler.system import folders
 from reconciler.system.errors import Address
-from reconciler.system.wording import did_you_mean
 
 CONTAINER = Traits(container=True)
 GUARDED = Conditions(guarded=True)
@@ -51,14 +49,9 @@ LeafClaims = Callable[[Context, JsonPlace, YamlValue], Iterator[Claim]]
 
 def plain_leaf(context: Context, place: JsonPlace, written: YamlValue) -> Iterator[Claim]:
     if holds_reference(written):
-        refuse_reference(context, place.address, written)
+        context.refuse_reference(place.address, written)
     else:
         yield place.claim(written.value, written)
-
-
-def refuse_reference(context: Context, address: Address, written: YamlValue) -> None:
-    hint = "references work in apiKey, headers, MCP env and files.merge, outside lists"
-    context.error("misplaced-secret", "pi cannot take a secret reference here", address, written, hint)
 
 
 def holds_reference(written: YamlValue) -> bool:
@@ -78,22 +71,6 @@ def value_claims(
             message = "this is no secret reference, so it is written as it stands"
             context.warn("unknown-field", message, place.below(key).address, inner, f"did you mean `{meant}`?")
         yield from value_claims(context, place.below(key), inner, leaf)
-
-
-def check_names(
-    context: Context, place: JsonPlace, fields: Fields, known: Collection[str], kind: str = "field"
-) -> None:
-    """Warn of fields that look misspelt. Other unknown fields pass, since a later release of pi may know them."""
-    for key, field in fields.items():
-        if key not in known and (hint := did_you_mean(key, known)):
-            message = "pi ignores this field" if kind == "field" else f"pi has no such {kind}"
-            context.warn(f"unknown-{kind}", message, place.below(key).address, field, hint)
-
-
-def check_provider_name(context: Context, name: str, address: Address, written: YamlValue) -> None:
-    if renamed := facts.provider_renamed_to(name, context.version):
-        message = f"pi {context.version} calls this built-in provider `{renamed}`, so this does not reach it"
-        context.warn("renamed-provider", message, address, written, f"rename it to {renamed}")
 
 
 def as_set(written: YamlValue) -> Fields | None:

@@ -14,16 +14,7 @@ from reconciler.profile.layers import Fields, YamlValue
 from reconciler.sections import descriptions, packages
 from reconciler.sections.context import Context
 from reconciler.sections.evidence import FAULT, UNCHECKED, WARNING, Finding
-from reconciler.sections.json_values import (
-    GUARDED,
-    JsonPlace,
-    check_names,
-    in_live_spelling,
-    plain_leaf,
-    refuse_reference,
-    value_claims,
-    with_tilde,
-)
+from reconciler.sections.json_values import GUARDED, JsonPlace, in_live_spelling, plain_leaf, value_claims, with_tilde
 from reconciler.sections.secret_references import check_for_token, command_leaf
 from reconciler.sections.section import Inspecting, Section, Spelling
 from reconciler.system.errors import Address
@@ -61,7 +52,7 @@ def claims(context: Context) -> Iterator[Claim]:
                 if transport in fields and other not in fields:
                     yield place.below(other).claim(MISSING, fields[transport], when=GUARDED)
         else:
-            refuse_reference(context, place.address, written)
+            context.refuse_reference(place.address, written)
 
 
 def live_items(context: Context) -> list[LiveItem]:
@@ -114,7 +105,7 @@ def _in_dialect(context: Context, place: JsonPlace, fields: Fields, reader: str)
                 context.warn("adapter-field", message, place.address, foreign, "write `enabled: false`")
     if reader == mcp.ADAPTER:
         return fields | {key: _with_braces(fields[key]) for key in ("env", "headers") if key in fields}
-    check_names(context, place, fields, [*mcp.FIELDS, *context.release.server_fields])
+    context.check_names(place.address, fields, [*mcp.FIELDS, *context.release.server_fields])
     if (url := fields.get("url")) and url.merged is None and variables_in(str(url.value)):
         context.warn("not-interpolated", "pi does not expand variables in a url", place.below("url").address, url)
     return fields

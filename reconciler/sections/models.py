@@ -14,7 +14,7 @@ from reconciler.pi.release import WITHOUT_CATALOG
 from reconciler.profile.layers import Fields, YamlValue
 from reconciler.sections.context import Context
 from reconciler.sections.evidence import CONFIRMED, FROM_A_SERVER, UNCHECKED, UNCONFIRMED, Answer, Evidence, model_name
-from reconciler.sections.json_values import JsonPlace, as_set, check_provider_name, value_claims
+from reconciler.sections.json_values import JsonPlace, as_set, value_claims
 from reconciler.sections.section import Inspecting, Section, Spelling
 from reconciler.system.errors import Address, ReconcileError
 
@@ -28,7 +28,7 @@ def claims(context: Context) -> Iterator[Claim]:
         yield from value_claims(context, PLACES[key], field)
     enabled = fields["enabled"].inner if "enabled" in fields else {}
     for pattern, at in enabled.items():
-        check_provider_name(context, pattern.partition("/")[0], ("models", "enabled", pattern), at)
+        context.check_provider_name(pattern.partition("/")[0], ("models", "enabled", pattern), at)
     if default := context.wanted(PLACES["default"].address):
         yield from _enable_default(context, default, enabled)
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 
 from reconciler.capture.copies import MachineReader
 from reconciler.capture.json_values import PASSED_OVER
@@ -103,20 +103,16 @@ def claims(context: Context) -> Iterator[Claim]:
         if problem := _problem(source, written.value):
             context.error("invalid-package", problem, place.address, written)
             continue
-        installation = Location(Kind.PACKAGE, identity)
-        if context.project:  # pi installs a project's packages itself, so there the entry is the whole claim.
-            when = UNCONDITIONAL
-            with context.reporting(place.address, written.origin):
-                if source.kind == "local":
-                    text = yield from _local_in_project(context, place, source, written)
-        elif source.kind == "local":
+        installation, when = Location(Kind.PACKAGE, identity), UNCONDITIONAL
+        if source.kind == "local":
             text, blocker = _local_entry(context, place, source, written)
             when = Conditions(blocker=blocker)
-            if blocker:  # This makes it count as drift, though its entry is in place.
+            if blocker and not context.project:  # This makes it count as drift, though its entry is in place.
                 yield place.claim(PackageState(text), written, when=when)._replace(location=installation)
-            elif context.is_cached(origin := source_of(written).name):
-                yield from _copied(context, place.below("files").claim(MISSING, written), origin, source.name)
-        else:
+            else:
+                with context.reporting(place.address, written.origin):
+                    yield from _local_code(context, place, written, source.name, blocker)
+        elif not context.project:  # pi installs a project's packages itself, so there the entry is the whole claim.
             when, blocker = Conditions(awaits=installation), _blocker(context, place, written)
             claim = place.claim(locked_state(context, written), written, when=Conditions(blocker=blocker))
             yield claim._replace(location=installation)
@@ -124,19 +120,19 @@ def claims(context: Context) -> Iterator[Claim]:
             yield place.below(key).claim(text if key == "source" else field.value, field, when=when)
 
 
-def _local_in_project(
-    context: Context, place: JsonPlace, source: Source, written: YamlValue
-) -> Generator[Claim, None, str]:
-    """Yields the claims of any copy, and returns the text of the entry."""
+def _local_code(
+    context: Context, place: JsonPlace, written: YamlValue, target: str, blocker: Blocker | None
+) -> Iterator[Claim]:
+    """The claims of its copy, if it needs one. In a project, the code must be there in every clone."""
     origin = source_of(written).name
-    if context.is_cached(origin):
-        yield from _copied(context, place.below("files").claim(MISSING, written), origin, source.name)
-    else:
+    if context.project and not context.is_cached(origin):
         ProjectFence(context.live.target).require_linkable(origin)
-    text, blocker = _local_entry(context, place, source, written)
     if blocker:
         raise ReconcileError(blocker.notice)
-    return text
+    if context.is_cached(origin):
+        context.named_sources.add(origin)
+        found = read_source(context, origin, context.disk.is_dir(origin))
+        yield from copy_claims(context, place.below("files").claim(MISSING, written), found, target)
 
 
 def live_items(context: Context) -> list[LiveItem]:
@@ -158,12 +154,6 @@ def lasting_source(context: Context, source: Source) -> Source:
                 copies += "/" + os.path.basename(os.path.dirname(checkout))
             return source._replace(name=copies + source.name.removeprefix(checkout))
     return source._replace(name=context.live.lasting_path(source.name))
-
-
-def _copied(context: Context, template: Claim, origin: str, target: str) -> Iterator[Claim]:
-    context.named_sources.add(origin)
-    with context.reporting(template.address[:2], template.origin):
-        yield from copy_claims(context, template, read_source(context, origin, context.disk.is_dir(origin)), target)
 
 
 def local_folders(context: Context) -> list[str]:

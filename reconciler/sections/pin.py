@@ -19,7 +19,6 @@ from reconciler.pi.install import node
 from reconciler.pi.install.program import global_prefix
 from reconciler.pi.launcher import Launcher, launches, npm_layout, private_launcher, setup_launcher_path
 from reconciler.profile.layers import YamlValue
-from reconciler.sections import descriptions
 from reconciler.sections.context import Context, Network
 from reconciler.sections.project import SKIPPED
 from reconciler.sections.section import Inspecting, Section, Spelling, always
@@ -253,7 +252,7 @@ SECTION = Section(
         comment_in_project="The release to check for.",
         summary=lambda things: f"pi {things['version']}",
     ),
-    Inspecting(describe=descriptions.pi_release, bookkeeping={"launcher": "its launcher"}),
+    Inspecting(describe=lambda thing: thing.installed or None, bookkeeping={"launcher": "its launcher"}),
     needs_restart=True,
     can_stop_pi=always,
 )

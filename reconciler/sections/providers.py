@@ -15,16 +15,7 @@ from reconciler.profile.layers import Fields, YamlValue
 from reconciler.sections import descriptions, discovered
 from reconciler.sections.context import Context
 from reconciler.sections.evidence import FAULT, UNCHECKED, UNCONFIRMED, Answer, Evidence, Finding
-from reconciler.sections.json_values import (
-    CONTAINER,
-    GUARDED,
-    JsonPlace,
-    check_names,
-    check_provider_name,
-    plain_leaf,
-    refuse_reference,
-    value_claims,
-)
+from reconciler.sections.json_values import CONTAINER, GUARDED, JsonPlace, plain_leaf, value_claims
 from reconciler.sections.secret_references import command_leaf
 from reconciler.sections.section import Inspecting, Section, Spelling
 from reconciler.system.errors import Address
@@ -51,9 +42,9 @@ def claims(context: Context) -> Iterator[Claim]:
     listings = discovered.listings(context)
     for name, provider in context.profile.merged("providers", rows_by_name).items():
         place = ROOT.below(name).as_unit()
-        check_provider_name(context, name, place.address, provider)
+        context.check_provider_name(name, place.address, provider)
         if provider.merged is None:
-            refuse_reference(context, place.address, provider)
+            context.refuse_reference(place.address, provider)
         fields = {key: field for key, field in provider.inner.items() if key != "discover"}
         _check_fields(context, place, fields)
         rows = provider.inside("models")
@@ -72,12 +63,14 @@ def claims(context: Context) -> Iterator[Claim]:
 def _check_fields(context: Context, place: JsonPlace, fields: Fields) -> None:
     known = context.release.provider_fields
     of_types = {key: field for key, field in fields.items() if files.type_overridden_by(key)}
-    check_names(context, place, {key: fields[key] for key in fields if key not in of_types}, [*known, "discover"])
+    context.check_names(
+        place.address, {key: fields[key] for key in fields if key not in of_types}, [*known, "discover"]
+    )
     for key, overrides in of_types.items():
         if key in known:
             names = schemas.inner(schemas.inner(known[key])["*"])
             for model, override in overrides.inner.items():
-                check_names(context, place.below(key, model), override.inner, names)
+                context.check_names(place.below(key, model).address, override.inner, names)
         elif not context.release.is_guessed:
             message = f"pi {context.version} ignores this field"
             context.warn("unknown-field", message, place.below(key).address, overrides, _NEWER_PI)
@@ -87,13 +80,13 @@ def _row_claims(context: Context, place: JsonPlace, row: YamlValue) -> Iterator[
     identity, release = files.row_identity(place.path[-1]), context.release
     yield place.claim(identity, row, CONTAINER)
     if row.merged is None:
-        refuse_reference(context, place.address, row)
+        context.refuse_reference(place.address, row)
     fields = row.inner
     kind = catalog.type_of(release, identity)
     if kind != identity.get("type", kind):
         message = f"pi {context.version} has no types of model, and takes this for a chat model"
         context.warn("unknown-field", message, place.address, row, _NEWER_PI)
-    check_names(context, place, fields, release.row_fields.get(kind, ()))
+    context.check_names(place.address, fields, release.row_fields.get(kind, ()))
     for key, field in fields.items():
         if key not in identity:
             yield from value_claims(context, place.below(key), field, _leaf)

@@ -15,7 +15,6 @@ from reconciler.profile.layers import Profile
 from reconciler.profile.schema import profile_schema
 from reconciler.sections import dependencies, pin, project, settings, setups
 from reconciler.sections.context import Context
-from reconciler.sections.json_values import refuse_reference
 from reconciler.sections.policy.layers import bound_profile
 from reconciler.sections.policy.places import bound_claims
 from reconciler.sections.policy.reading import bound_ownership, read_policy, review
@@ -70,7 +69,7 @@ def compile_profile(context: Context, subset: Subset) -> Desired:
     for name in SECTIONS:
         for written in context.profile.mentions(name):
             if written.is_reference:
-                refuse_reference(context, (name,), written)
+                context.refuse_reference((name,), written)
     in_order = sorted(_ALL, key=lambda section: section.compiles_last)
     for section in in_order:
         context.compiled += list(project.claims_of(section, context) if context.project else section.claims(context))

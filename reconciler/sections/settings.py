@@ -13,16 +13,7 @@ from reconciler.pi.filters import includes_among, is_glob
 from reconciler.pi.project import AGENT_ONLY_SETTINGS
 from reconciler.profile.layers import Fields, YamlValue, merge
 from reconciler.sections.context import Context
-from reconciler.sections.json_values import (
-    JsonPlace,
-    as_set,
-    check_names,
-    check_provider_name,
-    in_live_spelling,
-    plain_leaf,
-    value_claims,
-    with_tilde,
-)
+from reconciler.sections.json_values import JsonPlace, as_set, in_live_spelling, plain_leaf, value_claims, with_tilde
 from reconciler.sections.project import SKIPPED, for_every_clone
 from reconciler.sections.section import Inspecting, Section, Spelling
 from reconciler.system import folders
@@ -70,9 +61,9 @@ def claims(context: Context) -> Iterator[Claim]:
                 context.warn("unknown-setting", f"pi {context.version} has no such setting", place.address, field, hint)
             elif key == "modelThinkingLevels":
                 for model, at in field.inner.items():
-                    check_provider_name(context, model.partition("/")[0], place.below(model).address, at)
+                    context.check_provider_name(model.partition("/")[0], place.below(model).address, at)
             elif field.inner and (names := known[key].get("properties")):
-                check_names(context, place, field.inner, names, "setting")
+                context.check_names(place.address, field.inner, names, "setting")
             claims = list(value_claims(context, place, field, _path_leaf if key in files.HOME_SETTINGS else plain_leaf))
             yield from unless_met_in_old_spelling(context, claims, as_read, together=key == "skills")
 

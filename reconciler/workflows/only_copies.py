@@ -5,8 +5,8 @@ from collections.abc import Container, Iterator, Mapping
 from reconciler.documents import parsing
 from reconciler.documents.document import Draft
 from reconciler.documents.values import MISSING, same
-from reconciler.engine.installers import INSTALLERS
 from reconciler.engine.installers.attempt import edits_lost_with
+from reconciler.engine.installers.base import folder_of
 from reconciler.engine.installers.dependencies import saved_name
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
@@ -59,7 +59,7 @@ def only_copies(
     returning = {saved_name(change.location, change.after) for change in schedule.plan.changes}
     yield from saved_folders(state, but=returning)
     going = [each.location for each in schedule.plan.changes if each.is_removal and each.location.kind in _INSTALLED]
-    installed = [INSTALLERS[location.kind].folder(live, location) for location in going]
+    installed = [folder_of(live, location) for location in going]
     yield from map(_folder_notice, dict.fromkeys([*schedule.copies.values(), *edits_lost_with(live, installed)]))
     for notice in damaged:
         yield notice._replace(code=_CODE, hint="it may hold something of yours; --force deletes it")

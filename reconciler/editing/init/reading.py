@@ -25,7 +25,7 @@ from reconciler.sections.addresses import ambiguous
 from reconciler.sections.project import SKIPPED
 from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
 from reconciler.system import folders
-from reconciler.system.errors import Address, Notice, Origin, ReconcileError, failure, lies_in
+from reconciler.system.errors import Address, Notice, ReconcileError, failure, lies_in
 from reconciler.system.wording import did_you_mean, listed
 
 _LONG = 30  # lines of YAML
@@ -183,7 +183,7 @@ def _data_if_it_travels(reader: MachineReader, file: str) -> bytes | None:
     """Its content, if the file as it is says just what was captured from it, and holds no secret."""
     capture, origin, parts = reader.capture, reader.live.path(file), IMPORTABLE[file]
     try:
-        read_import(REAL, origin, file, Origin(file))
+        read_import(REAL, origin, file)
     except ReconcileError:
         return None
     data = REAL.read(origin, SIZE_LIMIT) or b""

@@ -9,9 +9,10 @@ from reconciler.engine.machine.live import Live
 from reconciler.engine.model.changes import Change
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.ledger import Ledger
-from reconciler.engine.model.location import Location
+from reconciler.engine.model.location import Kind, Location
 from reconciler.pi.install.npm import Npm
 from reconciler.pi.project import is_trusted
+from reconciler.pi.sources import parse_identity
 from reconciler.system.errors import ReconcileError, failure
 from reconciler.system.progress import Progress, silently
 
@@ -38,10 +39,6 @@ class Installer(ABC):
         """Make the changes that are quicker as one batch, and return their locations. The rest are made singly."""
         return set()
 
-    def folder(self, live: Live, location: Location) -> str:
-        """The folder whose content this location stands for, if there is one."""
-        return ""
-
     def observe_for_plan(self, live: Live, location: Location, wanted: Value, applied: Value) -> Value:
         return self.observe(live, location, wanted, applied)
 
@@ -56,6 +53,13 @@ class Installer(ABC):
     def folder_worth_a_copy(self, live: Live, change: Change, *, has_local_work: bool) -> str | None:
         """A folder to copy into our state before this is moved or removed."""
         return None
+
+
+def folder_of(live: Live, location: Location) -> str:
+    """The folder whose content an installation stands for. pi itself has none."""
+    if location.kind is Kind.DEPENDENCIES:
+        return live.path(location.file)
+    return "" if location.kind is Kind.PI else parse_identity(location.file, live.root).folder(live.root)
 
 
 def npm_for(live: Live, variables: dict[str, str], *, offline: bool = False) -> Npm:

@@ -66,9 +66,6 @@ class DependencyInstaller(Installer):
                 return applied._replace(is_complete=False)
         return found
 
-    def folder(self, live: Live, location: Location) -> str:
-        return live.path(location.file)
-
     def install(self, live: Live, location: Location, before: Value, after: Value, effects: Effects) -> None:
         folder, saved = live.path(location.file), SavedFolders(live.state_dir)
         modules, kept = f"{folder}/{FOLDER}", saved.newest(saved_name(location, after))

@@ -8,8 +8,8 @@ from contextlib import suppress
 from reconciler.disk import trail
 from reconciler.documents.values import MISSING, as_map
 from reconciler.engine.installers.attempt import attempt, stake_in
-from reconciler.engine.installers.base import Effects, Installer, npm_for
-from reconciler.engine.installers.patches import diffs_of, package_folder
+from reconciler.engine.installers.base import Effects, Installer, folder_of, npm_for
+from reconciler.engine.installers.patches import diffs_of
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.changes import Change
 from reconciler.engine.model.claim_values import PackageState, Value
@@ -39,9 +39,6 @@ class PackageInstaller(Installer):
         if isinstance(found, PackageState):
             return found._replace(is_complete=not packages.is_damaged(source, live.root))
         return found
-
-    def folder(self, live: Live, location: Location) -> str:
-        return package_folder(live, location)
 
     def observe_for_plan(self, live: Live, location: Location, wanted: Value, applied: Value) -> Value:
         """The disk cannot say which tag its code was installed for, but the entry in the settings can."""
@@ -164,9 +161,8 @@ def _exact_state(source: Source, live: Live, *, with_tree: bool = False) -> Valu
 
 
 def _clone_of(live: Live, location: Location) -> str | None:
-    source = parse_identity(location.file, live.root)
-    folder = source.folder(live.root)
-    return folder if source.kind == "git" and os.path.isdir(f"{folder}/.git") else None
+    folder = folder_of(live, location)
+    return folder if location.file.startswith("git:") and os.path.isdir(f"{folder}/.git") else None
 
 
 def _is_the_users_checkout(clone: str, live: Live, entry: Entry | None) -> bool:

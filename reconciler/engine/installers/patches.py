@@ -3,7 +3,7 @@
 from reconciler.disk import REAL
 from reconciler.documents.values import MISSING
 from reconciler.engine.installers.attempt import attempt, stake_in, unfinished
-from reconciler.engine.installers.base import Effects, Installer
+from reconciler.engine.installers.base import Effects, Installer, folder_of
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claim_values import PatchSeries, Value
 from reconciler.engine.model.location import Location
@@ -23,7 +23,7 @@ class PatchInstaller(Installer):
             for length in range(1, len(series.patches) + 1)
         ]
         for series in sorted(beginnings, key=lambda each: -len(each.patches)):
-            if (diffs := diffs_of(live, series)) and not patches.misfit(package_folder(live, location), diffs, ()):
+            if (diffs := diffs_of(live, series)) and not patches.misfit(folder_of(live, location), diffs, ()):
                 return series
         return MISSING
 
@@ -34,21 +34,18 @@ class PatchInstaller(Installer):
             check_fit(live, location, applied, after)
             stake = stake_in(live, parse_identity(location.file, live.root))._replace(is_reversible=True)
             with attempt(live, effects, stake):
-                patches.swap(package_folder(live, location), diffs_of(live, applied), diffs_of(live, after))
-
-    def folder(self, live: Live, location: Location) -> str:
-        return package_folder(live, location)
+                patches.swap(folder_of(live, location), diffs_of(live, applied), diffs_of(live, after))
 
 
 def check_fit(live: Live, location: Location, applied: Value, wanted: Value) -> None:
     """Raise, having changed nothing, unless the series `wanted` can take the place of `applied`."""
-    if package_folder(live, location) in unfinished(live):
+    if folder_of(live, location) in unfinished(live):
         return  # Only a dry run gets here, since an apply first undoes half-written patches.
     hint = "make the patch again for what is installed, or pin the package"
     if isinstance(wanted, PatchSeries) and not is_for_installed_version(live, location, wanted):
         found = packages.installed(parse_identity(location.file, live.root), live.root) or "nothing"
         raise failure("patch-version", f"the patch is for {wanted.version}, and {found} is installed", hint=hint)
-    if complaint := patches.misfit(package_folder(live, location), diffs_of(live, applied), diffs_of(live, wanted)):
+    if complaint := patches.misfit(folder_of(live, location), diffs_of(live, applied), diffs_of(live, wanted)):
         raise failure("patch-misfit", f"the patch does not fit:\n{complaint}", hint=hint)
 
 
@@ -66,7 +63,3 @@ def diffs_of(live: Live, series: Value) -> list[bytes]:
         return [live.library.read(patch.digest) for patch in series.patches] if isinstance(series, PatchSeries) else []
     except MovedError:
         return []
-
-
-def package_folder(live: Live, location: Location) -> str:
-    return parse_identity(location.file, live.root).folder(live.root)

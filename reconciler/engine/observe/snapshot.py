@@ -9,6 +9,7 @@ from reconciler.documents.parsing import DocumentError
 from reconciler.documents.values import MISSING
 from reconciler.engine.installers import INSTALLERS
 from reconciler.engine.installers.attempt import unfinished
+from reconciler.engine.installers.base import folder_of
 from reconciler.engine.machine.live import Live
 from reconciler.engine.machine.sources import Sources
 from reconciler.engine.model import contents
@@ -137,7 +138,7 @@ class _Observer:
         installer, live = INSTALLERS[location.kind], self.live
         applied = self.ledger.value_of(location)
         found = live.installed(location, lambda: installer.observe_for_plan(live, location, wanted, applied))
-        if self.half_installed and installer.folder(live, location) in self.half_installed:
+        if self.half_installed and folder_of(live, location) in self.half_installed:
             found = MISSING
         self.snapshot.values[location] = found
         if isinstance(found, PackageState):

@@ -21,8 +21,7 @@ from reconciler.disk import REAL
 from reconciler.documents.values import Json
 from reconciler.pi import locate
 from reconciler.pi.install import node, node_modules
-from reconciler.pi.project import FOLDER as PROJECT_FOLDER
-from reconciler.pi.project import is_trusted, settings_in
+from reconciler.pi.project import FOLDER, is_trusted, settings_in
 from reconciler.system import folders, processes
 from reconciler.system.errors import ReconcileError, failure
 
@@ -45,7 +44,7 @@ _FIXED_SETTINGS = {
     "fund": "false",
     "update_notifier": "false",
 }
-_NPMRC = "npm/.npmrc"  # In an agent directory or a project's `.pi`, this governs the installs of packages.
+NPMRC = "npm/.npmrc"  # In an agent directory or a project's `.pi`, this governs the installs of packages.
 # A line that names a registry, and can give away no variable.
 _REGISTRY_LINE = r"(?m)^\s*(?:@[\w.-]+:)?registry\s*=[^$\n]*$"
 
@@ -122,8 +121,8 @@ class Npm:
 
         A project that pi does not trust may name its registries, but no command and no other setting.
         """
-        root = os.path.join(project, PROJECT_FOLDER) if project else agent_dir
-        settings, npmrc = settings_in(agent_dir), _text_of(f"{root}/{_NPMRC}")
+        root = os.path.join(project, FOLDER) if project else agent_dir
+        settings, npmrc = settings_in(agent_dir), text_of(f"{root}/{NPMRC}")
         if project and is_trusted(project, agent_dir):
             settings = settings | settings_in(root)
         elif project:
@@ -179,10 +178,8 @@ class Npm:
         env = git.environment(inherited) | fixed | {"PATH": path}
         if self.is_offline and arguments[0] in ("install", "uninstall", "import"):
             # bun passes over a flag that it does not know.
-            if (
-                self.manager == "bun"
-                and "--offline" not in processes.run([*self.command, "install", "-h"], env=env).stdout
-            ):
+            ask_for_help = [*self.command, "install", "-h"]
+            if self.manager == "bun" and "--offline" not in processes.run(ask_for_help, env=env).stdout:
                 raise failure("offline", "this bun cannot work offline", hint="upgrade bun, or leave out --offline")
             arguments += self._flags.offline
         return processes.run([*self.command, *arguments], cwd=cwd, env=env, timeout=timeout)
@@ -206,11 +203,10 @@ class Npm:
         With `scripts` every install script runs, unless the folder has its own list of those that may.
         """
         real, flags = os.path.realpath(folder), self._flags
-        settings = "".join(_text_of(f"{real}/{name}") for name in ("package.json", ".npmrc", "pnpm-workspace.yaml"))
+        settings = "".join(text_of(f"{real}/{name}") for name in ("package.json", ".npmrc", "pnpm-workspace.yaml"))
         has_approvals = any(key in settings for key in flags.approvals)
-        options = (
-            list(flags.approved_scripts if has_approvals else flags.all_scripts) if scripts else ["--ignore-scripts"]
-        )
+        with_scripts = flags.approved_scripts if has_approvals else flags.all_scripts
+        options = list(with_scripts) if scripts else ["--ignore-scripts"]
         with _inputs_kept(real):
             shrinkwrap, lock = Path(real, "npm-shrinkwrap.json"), Path(real, "package-lock.json")
             if shrinkwrap.exists() and not lock.exists():  # From npm 12 on, only this name is read.
@@ -284,7 +280,8 @@ class Npm:
         return ["--cwd" if self.manager == "bun" else "--prefix", folder]
 
 
-def _text_of(path: str) -> str:
+def text_of(path: str) -> str:
+    """Empty for what is no file, such as an .npmrc that is /dev/null."""
     return Path(path).read_text("utf-8", errors="replace") if os.path.isfile(path) else ""
 
 
@@ -306,20 +303,6 @@ def _inputs_kept(folder: str) -> Iterator[None]:
         for path, data in before.items():
             if after.get(path) != data:
                 path.write_bytes(data)
-
-
-def lend_settings(root: str, other_root: str, other_home: str) -> dict[str, str]:
-    """Let installs in another home reach the registries that those for `root` do. Returns the variables to set."""
-    given = {name.lower(): value for name, value in os.environ.items() if name.lower().startswith("npm_config_")}
-    config = folders.expand_home(given.get("npm_config_userconfig") or "~/.npmrc")
-    # pnpm and bun look for the user's file in the home, whatever the variable says.
-    for original, copy in ((config, f"{other_home}/.npmrc"), (f"{root}/{_NPMRC}", f"{other_root}/{_NPMRC}")):
-        if os.path.isfile(original):
-            folders.replace_file(copy, Path(original).read_bytes(), 0o600)
-    settings = {"npm_config_userconfig": config, "npm_config_cache": "~/.npm"}
-    for name, value in re.findall(r"(?m)^\s*(cache|cafile)\s*=\s*[\"']?(.*?)[\"']?\s*$", _text_of(config)):
-        settings[f"npm_config_{name}"] = os.path.expandvars(value)
-    return {name: folders.expand_home(given.get(name, value)) for name, value in settings.items()}
 
 
 def require(finished: processes.Finished, what_failed: str, code: str = "npm", *, if_no_release: str = "") -> None:
@@ -354,12 +337,10 @@ def installed_aside(npm: Npm, name: str, spec: str, folder: str) -> str:
 
 
 def unpack(npm: Npm, name: str, version: str, folder: str) -> str:
-    """Download one release into an empty folder, without running any of it. Returns the root of the package."""
+    """Have npm itself download one release into an empty folder, without running any of it. Returns its root."""
     import tarfile
 
     prepare_lookup(npm, folder)
-    if npm.manager != "npm":
-        return installed_aside(npm, name, f"{name}@{version}", folder)
     finished = npm.run("pack", "--ignore-scripts", "--", f"{name}@{version}", cwd=folder)
     require(finished, f"npm cannot download {name}")
     root = os.path.join(folder, "package")

@@ -5,7 +5,6 @@ from dataclasses import replace
 from reconciler.disk import Disk
 from reconciler.engine.machine.live import EmptyMachine
 from reconciler.engine.model.location import Target
-from reconciler.pi.install import npm
 from reconciler.planning.plan import load
 from reconciler.planning.planned import Request
 from reconciler.planning.selection import checked_out, last_selection, select
@@ -15,7 +14,7 @@ from reconciler.system.errors import Notice, ReconcileError
 from reconciler.system.progress import Progress, silently
 from reconciler.workflows.verify.inside import Verdict, try_in
 from reconciler.workflows.verify.moving import copy_into, fill_secrets, with_real_sources
-from reconciler.workflows.verify.throwaway import choose_release, fetch_release, throwaway_home
+from reconciler.workflows.verify.throwaway import choose_release, fetch_release, lend_npm_settings, throwaway_home
 
 # These warnings are left out. Either they guess at what pi will do, and pi's own answer is better, or they are about
 # things that only a real machine has.
@@ -43,7 +42,7 @@ def verify(
             request = replace(request, target=copy_into(home, request, sources), force=True)
         else:
             request = replace(request, target=Target.agent(home.agent_dir), stops_at_setups=False)
-        variables |= npm.lend_settings(real_root, request.target.root, home.home)
+        variables |= lend_npm_settings(real_root, request.target.root, home.home)
         request = replace(request, loaded=loaded, applying=True)
         with progress(f"Applying the profile in a throwaway home, and asking pi {version}"):
             trial = try_in(home, request, environment | variables)

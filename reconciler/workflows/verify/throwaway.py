@@ -1,6 +1,7 @@
 """A home that lasts for one run: the environment that points everything at it, and the release of pi that it gets."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 import nodesemver
 
+from reconciler.disk import REAL
 from reconciler.pi import facts, locate
 from reconciler.pi.install import npm, program
 from reconciler.pi.launcher import Launcher, private_launcher
@@ -78,6 +80,20 @@ def _write_git_shim(folder: str) -> None:
         exports = "".join(f"export {name}={quote(value)}\n" for name, value in kept.items())
         script = f'#!/bin/sh\n{exports}exec {quote(os.path.abspath(git))} "$@"\n'
         folders.replace_file(f"{folder}/git", os.fsencode(script), 0o755)
+
+
+def lend_npm_settings(root: str, other_root: str, other_home: str) -> dict[str, str]:
+    """Let installs in another home reach the registries that those for `root` do. Returns the variables to set."""
+    given = {name.lower(): value for name, value in os.environ.items() if name.lower().startswith("npm_config_")}
+    config = folders.expand_home(given.get("npm_config_userconfig") or "~/.npmrc")
+    # pnpm and bun look for the user's file in the home, whatever the variable says.
+    for original, copy in ((config, f"{other_home}/.npmrc"), (f"{root}/{npm.NPMRC}", f"{other_root}/{npm.NPMRC}")):
+        if os.path.isfile(original):
+            folders.replace_file(copy, REAL.read(original) or b"", 0o600)
+    settings = {"npm_config_userconfig": config, "npm_config_cache": "~/.npm"}
+    for name, value in re.findall(r"(?m)^\s*(cache|cafile)\s*=\s*[\"']?(.*?)[\"']?\s*$", npm.text_of(config)):
+        settings[f"npm_config_{name}"] = os.path.expandvars(value)
+    return {name: folders.expand_home(given.get(name, value)) for name, value in settings.items()}
 
 
 def downloads_dir() -> str:
