@@ -47,7 +47,9 @@ class MixedApply:
 
     def assert_every_file_is_whole(self):
         for name, found in snapshot(self.machine.agent).items():
-            assert found in (self.before.get(name), self.after.get(name)) or name.endswith((".reconcile.tmp", ".lock"))
+            is_passed_over = ".reconcile.tmp" in name or name.endswith(".lock")
+            assert found in (self.before.get(name), self.after.get(name)) or is_passed_over
+        assert (self.machine.agent / "skills/new").exists() == (self.machine.agent / "skills/new/SKILL.md").exists()
 
     def assert_converges_and_loses_nothing(self):
         result = self.machine.run("--json")

@@ -1,4 +1,4 @@
-"""Taking one step on the disk. Every file is whole before it, after it, and if it is cut short."""
+"""Taking steps on the disk. Every file is whole before a step, after it, and if it is cut short."""
 
 import errno
 import os
@@ -11,11 +11,62 @@ from reconciler.engine.model import contents
 from reconciler.engine.model.contents import FOLDER
 from reconciler.engine.model.location import Kind
 from reconciler.engine.model.step import MovedError, Step
-from reconciler.engine.store.writing import write_beside
+from reconciler.engine.store.writing import temporary_path, write_beside, write_file
 from reconciler.pi import files, lock
-from reconciler.system import native
+from reconciler.system import folders, native
 
 _MERGE_ATTEMPTS = 500
+
+
+def take_all(steps: list[Step], live: Live) -> None:
+    start = 0
+    while start < len(steps):
+        end = _end_of_new_folder(steps, start)
+        if not (end > start + 1 and _make_whole(steps[start:end], live)):
+            for step in steps[start:end]:
+                take(step, live)
+        start = end
+
+
+def _end_of_new_folder(steps: list[Step], start: int) -> int:
+    """The index after this step, and after those that follow it to fill the folder that it makes."""
+    end, inside = start + 1, steps[start].path + "/"
+    if steps[start].before is MISSING and steps[start].after == FOLDER:
+        while end < len(steps) and steps[end].path.startswith(inside) and _only_creates(steps[end]):
+            end += 1
+    return end
+
+
+def _only_creates(step: Step) -> bool:
+    return step.before is MISSING and not step.document and (step.after == FOLDER or contents.is_regular(step.after))
+
+
+def _make_whole(steps: list[Step], live: Live) -> bool:
+    """Fill a new folder beside its place, and rename it. pi never sees half a skill, and no file needs a rename.
+
+    If anything is in the way, this does nothing and returns False. Taking the steps one by one then finds out what.
+    """
+    folder = steps[0].path
+    aside = temporary_paths(folder, live)[1]
+    try:
+        for step in steps:
+            path = aside + step.path[len(folder) :]
+            if contents.is_regular(step.after):
+                write_file(path, live.library.read(step.after.detail), step.mode_after)
+            else:
+                os.mkdir(path, step.mode_after or 0o777)
+        if not os.path.lexists(folder):
+            os.replace(aside, folder)
+            return True
+    except OSError:
+        pass
+    folders.remove(aside)
+    return False
+
+
+def temporary_paths(path: str, live: Live) -> tuple[str, str]:
+    """The file and the folder that a step which is cut short may leave beside this path."""
+    return temporary_path(path, live.writer), temporary_path(path, f"{live.writer}.folder")
 
 
 def take(step: Step, live: Live, *, insist: bool = True) -> None:

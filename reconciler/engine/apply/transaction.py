@@ -18,7 +18,7 @@ from reconciler.engine.model.ledger import Ledger, Undo
 from reconciler.engine.model.step import MovedError, Step
 from reconciler.engine.store.history import History, Record
 from reconciler.engine.store.state import DAMAGE, State
-from reconciler.engine.store.writing import temporary_path
+from reconciler.system import folders
 from reconciler.system.errors import Notice
 
 
@@ -37,8 +37,7 @@ class Run:
         new_steps = new_steps + self.state.steps_to_save(ledger, live, new_steps, is_rollback=is_rollback)
         self.state.store(_content_to_keep(changes, new_steps, self.ledger, ledger), live.library)
         if not is_recorded:
-            for step in new_steps:
-                steps.take(step, live)
+            steps.take_all(new_steps, live)
             if ledger != self.ledger or self.state.has_new_directory:
                 self.state.save_ledger(ledger)
                 self.ledger = ledger
@@ -54,8 +53,7 @@ class Run:
         )
         try:
             self.state.write(self.state.journal_path, record.to_json())
-            for step in new_steps:
-                steps.take(step, live)
+            steps.take_all(new_steps, live)
             self.state.save_ledger(ledger)
             History(self.state).adopt_journal(record)
         except BaseException:
@@ -79,9 +77,8 @@ def recover(state: State, live: Live) -> list[Notice]:
         History(state).adopt_journal(record)
         return [Notice("recovered", f"run {record.id} was interrupted at its very end, and is now finished")]
     unsettled = record.steps[record.settled :]
-    for temporary in {temporary_path(step.path, live.writer) for step in unsettled}:
-        if os.path.lexists(temporary):
-            os.unlink(temporary)
+    for temporary in {each for step in unsettled for each in steps.temporary_paths(step.path, live)}:
+        folders.remove(temporary)
     for step in reversed(unsettled):
         folder = os.path.dirname(step.path)
         if os.path.isdir(folder) and live.disk.real_path(folder) == folder:

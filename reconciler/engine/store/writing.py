@@ -18,28 +18,33 @@ def temporary_path(path: str, writer: str = "") -> str:
 
 
 def write_beside(path: str, data: bytes, mode: int, *, replaces: bool, writer: str = "") -> str:
-    """Write the next content of `path` to a temporary file. Only what replaces something must outlast a power cut."""
+    """Write the next content of `path` to a temporary file, and return that."""
     temporary = temporary_path(path, writer)
-    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
-    descriptor = os.open(temporary, flags, mode or 0o666)
     try:
-        if replaces:
+        write_file(temporary, data, mode, path if replaces else None)
+    except OSError as error:
+        error.filename = path
+        raise
+    return temporary
+
+
+def write_file(path: str, data: bytes, mode: int, to_replace: str | None = None) -> None:
+    """Only what is to replace another file must outlast a power cut. It gets that one's owner."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, mode or 0o666)
+    try:
+        if to_replace:
             with suppress(PermissionError, FileNotFoundError):
-                old = os.stat(path)
+                old = os.stat(to_replace)
                 os.fchown(descriptor, old.st_uid, old.st_gid)
         if mode:
             os.fchmod(descriptor, mode)
         remaining = memoryview(data)
         while remaining:
             remaining = remaining[os.write(descriptor, remaining) :]
-        if replaces:
+        if to_replace:
             os.fsync(descriptor)
-    except OSError as error:
-        error.filename = path
-        raise
     finally:
         os.close(descriptor)
-    return temporary
 
 
 def write_private(path: str, data: bytes) -> None:

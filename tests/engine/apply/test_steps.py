@@ -85,3 +85,41 @@ def test_a_document_that_was_made_private_since_the_plan_stays_private(machine, 
     file.chmod(0o600)
     steps.take(ours, live)
     assert (machine.read(), file.stat().st_mode & 0o777) == ({"theme": "dark"}, 0o600)
+
+
+def new_skill(live):
+    return [
+        Step(live.path("tool"), MISSING, FOLDER),
+        step(live, "tool/SKILL.md", None, b"text"),
+        Step(live.path("tool/bin"), MISSING, FOLDER, mode_after=0o700),
+        step(live, "tool/bin/run", None, b"code", mode_after=0o755),
+    ]
+
+
+def test_a_new_folder_appears_whole(machine, live, monkeypatch):
+    seen, write = [], os.write
+    monkeypatch.setattr(os, "write", lambda *given: seen.append((machine.agent / "tool").exists()) or write(*given))
+    steps.take_all(new_skill(live), live)
+    assert seen == [False, False]
+    assert os.listdir(machine.agent) == ["tool"]
+    assert [(machine.agent / name).stat().st_mode & 0o777 for name in ("tool/bin", "tool/bin/run")] == [0o700, 0o755]
+
+
+def test_a_folder_that_someone_made_since_the_plan_is_filled_and_not_replaced(machine, live):
+    (machine.agent / "tool").mkdir(mode=0o700)
+    steps.take_all(new_skill(live), live)
+    assert (machine.agent / "tool").stat().st_mode & 0o777 == 0o700
+    assert (os.listdir(machine.agent), (machine.agent / "tool/bin/run").read_text()) == (["tool"], "code")
+
+
+def test_a_file_that_someone_put_in_a_new_folder_since_the_plan_stays(machine, live):
+    file = machine.put("tool/SKILL.md", "mine")
+    with pytest.raises(MovedError):
+        steps.take_all(new_skill(live), live)
+    assert (os.listdir(machine.agent), file.read_text()) == (["tool"], "mine")
+
+
+def test_a_half_made_folder_that_no_journal_names_brings_nothing_along(machine, live):
+    machine.put(os.path.basename(steps.temporary_paths(live.path("tool"), live)[1]) + "/stale.md", "old")
+    steps.take_all(new_skill(live), live)
+    assert (os.listdir(machine.agent), sorted(os.listdir(machine.agent / "tool"))) == (["tool"], ["SKILL.md", "bin"])
