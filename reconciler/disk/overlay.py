@@ -28,9 +28,10 @@ NOTHING = Overlaid(0)
 class Overlay(Disk):
     """Changes on top of `base`, or on an empty disk. Whatever `base` has below a changed path is gone."""
 
-    def __init__(self, base: Disk | None) -> None:
+    def __init__(self, base: Disk | None, place: Callable[[str], str] | None = None) -> None:
+        """`place` is `Places.name_for` of the base, if the caller has one already."""
         self.base = base
-        self._place = Places(base).name_for if base else str
+        self._place = place or (Places(base).name_for if base else str)
         self._changes: dict[str, Overlaid] = {}
         self._spellings: dict[str, str] = {}
         self._toward_changes: dict[str, set[str]] = {}  # For each folder, what in it is or holds a change.

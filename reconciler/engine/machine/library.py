@@ -14,7 +14,7 @@ from reconciler.engine.model.contents import Content, Manifest, Node, digest_of
 from reconciler.engine.model.step import MovedError
 
 _LARGE = 16 << 20  # A plan never holds a larger file whole.
-_ROOM = 64 << 20  # for content that was read again. A new file is described, searched, written and saved as a base.
+_ROOM = 64 << 20  # for content that is held. A new file is described, searched, written and saved as a base.
 
 
 class Library:
@@ -24,7 +24,8 @@ class Library:
         self._disk, self.store = disk, store
         self._places: dict[str, bytes | str] = {}
         self._indexes: list[Callable[[], dict[str, str]]] = []
-        self._read_again: dict[str, bytes] = {}
+        self.needs_all = False  # As on a first apply. Otherwise only what is read a second time is worth holding.
+        self._held: dict[str, bytes] = {}
         self._room = _ROOM
 
     def keep(self, data: bytes) -> str:
@@ -40,10 +41,16 @@ class Library:
         return Content("tree:" + self.keep(json.dumps(manifest, sort_keys=True).encode()))
 
     def seen_at(self, path: str, data: bytes) -> str:
-        """Note where these bytes can be read again, without holding them, and return their digest."""
+        """Note where these bytes can be read again, and return their digest."""
         digest = digest_of(data)
         self._places.setdefault(digest, path)
+        if self.needs_all:
+            self._hold(digest, data)
         return digest
+
+    def _hold(self, digest: str, data: bytes) -> None:
+        if len(data) <= self._room:
+            self._held[digest], self._room = data, self._room - len(data)
 
     def look_at(self, disk: Disk, path: str, *, follow: bool = True) -> tuple[str, int, bytes] | None:
         """A file's digest and mode, and its bytes unless it is large. None where it is missing."""
@@ -72,7 +79,7 @@ class Library:
         return next((place for place in places if isinstance(place, str)), None)
 
     def read(self, digest: str, limit: int = LARGEST_FILE) -> bytes:
-        place = self._read_again.get(digest, self._places.get(digest))
+        place = self._held.get(digest, self._places.get(digest))
         if isinstance(place, bytes):
             return place
         paths = [path for path in (place, *(index().get(digest) for index in self._indexes)) if path]
@@ -82,8 +89,7 @@ class Library:
             except IsADirectoryError:  # This very run may have put a folder where the file was.
                 continue
             if data is not None and digest_of(data) == digest:
-                if len(data) <= self._room:
-                    self._read_again[digest], self._room = data, self._room - len(data)
+                self._hold(digest, data)
                 return data
         raise MovedError(paths[0] if paths else f"stored content {digest[:12]}")
 

@@ -161,6 +161,7 @@ class Live:
             values = ((file, self.read_node(self.path(file))[0]) for file in names)
             yield {file: str(value) for file, value in values if contents.is_regular(value)}
 
+        self.library.needs_all = not ledger.entries
         with in_a_child(len(ledger.entries), read()) as batches:
             yield
             found = next(batches, {})

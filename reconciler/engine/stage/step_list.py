@@ -29,7 +29,7 @@ class StepList:
         self._fence = ProjectFence(live.target) if live.target.project else None
         self.steps: list[Step] = []
         self.refusals: dict[str, Notice] = {}  # By message, since many steps may meet the same obstacle.
-        self.after = Overlay(live.disk)
+        self.after = Overlay(live.disk, live.place)
 
     def refuse(self, notice: Notice) -> None:
         self.refusals.setdefault(notice.message, notice)

@@ -150,7 +150,8 @@ def reading_sources(context: Context, picks: dict[str, Pick]) -> Iterator[Callab
             found.update(batch)
         return found.get(chosen.key) or read_pick(context, chosen)
 
-    with in_a_child(len(keys) * _FILES_IN_A_FOLDER, read()) as batches:
+    # A child sends only digests, which does not help where the content is needed too.
+    with in_a_child(0 if context.live.library.needs_all else len(keys) * _FILES_IN_A_FOLDER, read()) as batches:
         yield files_of
     if found:
         context.live.library.seen_in(
