@@ -211,9 +211,8 @@ def _require_merged(plan: Plan, context: Context) -> None:
     copies = (copy for each in context.copies.values() for copy in each if copy.source and copy.address in differing)
     real_path = Overlay(disk).real_path  # This resolves each folder only once, for all that lies in it.
     sources = {real_path(copy.source): copy for copy in copies if not context.is_cached(copy.source)}
-    around = {folder for source in sources for folder in folders.upwards(source)}
     errors = []
-    for top in sorted(folder for folder in around if disk.exists(f"{folder}/.git")):
+    for top in sorted(folder for folder in folders.all_upwards(set(sources)) if disk.exists(f"{folder}/.git")):
         trail.note(f"{top}/.git/index")
         for file in git.unmerged_files(top):
             if copy := next((sources[each] for each in folders.upwards(file) if each in sources), None):

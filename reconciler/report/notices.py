@@ -10,7 +10,7 @@ from reconciler.system.errors import Notice, Origin
 
 
 def origin_json(origin: Origin) -> dict[str, Any]:
-    return {key: value for key, value in origin._asdict().items() if value}
+    return {key: value for key, value in zip(Origin._fields, origin, strict=True) if value}
 
 
 def notice_json(notice: Notice) -> dict[str, Any]:

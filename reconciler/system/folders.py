@@ -78,7 +78,8 @@ def as_path(entry: str) -> str:
 
 
 def contract_home(path: str) -> str:
-    root, path = home().rstrip("/"), from_native(path)
+    path = from_native(path)
+    root = is_absolute(path) and home().rstrip("/")
     return "~" + path[len(root) :] if root and is_within(path, root) else path
 
 
@@ -100,6 +101,16 @@ def upwards(path: str) -> list[str]:
     found = [path]
     while (path := os.path.dirname(path)) != found[-1]:
         found.append(path)
+    return found
+
+
+def all_upwards(paths: set[str]) -> set[str]:
+    """The same for many paths, of which most share their folders."""
+    found: set[str] = set()
+    for path in paths:
+        while path not in found:
+            found.add(path)
+            path = os.path.dirname(path)
     return found
 
 

@@ -84,10 +84,15 @@ class Live:
     def real_path(self, location: Location) -> str:
         """Where a write to this location lands."""
         path = self.path(location.file)
-        if location.kind is not Kind.NODE and self.disk.is_link(path):
+        may_be_a_link = location.file not in self._nodes or contents.is_link(self._nodes[location.file])
+        if location.kind is not Kind.NODE and may_be_a_link and self.disk.is_link(path):
             return self.disk.real_path(path)
         folder, _, name = path.rpartition("/")
         return f"{self.real_folder(folder or '/').rstrip('/')}/{name}"
+
+    def unlinked_path(self, file: str) -> str:
+        """Its real path, unless there are links below the root."""
+        return file if folders.is_absolute(file) else f"{self.real_root.rstrip('/')}/{file}"
 
     def linked_to(self, location: Location) -> str:
         """Its real path if a link below the root leads it elsewhere, and otherwise an empty string.
@@ -95,7 +100,7 @@ class Live:
         A `NODE` stands for a link itself, so only the links above it count.
         """
         real = self.real_path(location)
-        return "" if real == os.path.join(self.real_root, location.file) else real
+        return "" if real == self.unlinked_path(location.file) else real
 
     def place(self, real_path: str) -> str:
         """One name for all the spellings of a path that this disk takes for the same."""

@@ -35,11 +35,7 @@ class Sources:
 
     @cached_property
     def _folders_around(self) -> set[str]:
-        around: set[str] = set()
-        for path in self._places:
-            while (path := path.rpartition("/")[0]) and path not in around:
-                around.add(path)
-        return around
+        return folders.all_upwards(self._places)
 
     def _linked_from(self, folder: str) -> Iterator[str]:
         with suppress(OSError, ReconcileError):  # What cannot be read is no source of anything.

@@ -1,6 +1,5 @@
 """Looking at each location that is claimed or in the ledger."""
 
-import os
 from functools import cache, cached_property
 from itertools import chain
 
@@ -81,9 +80,8 @@ class _Observer:
                 return  # Nothing will be done to it, so the rest is not needed. This is the usual case.
         if linked_to := self.live.linked_to(location):
             snapshot.linked_to[location] = linked_to
-        real = linked_to or os.path.join(self.live.real_root, location.file)
         if found is not MISSING:
-            self.note_if_source(location, real)
+            self.note_if_source(location, linked_to or self.live.unlinked_path(location.file))
         if contents.is_tree(found):
             below = self.live.library.read_tree(found).items()
             names = [name for name, (content, _) in below if content != contents.FOLDER]

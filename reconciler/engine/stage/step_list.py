@@ -78,8 +78,9 @@ class StepList:
     def _entry_for(self, value: Node, mode: int) -> Overlaid:
         if value is MISSING:
             return NOTHING
-        read = partial(self.live.library.read, value.detail) if contents.is_regular(value) else bytes
-        return Overlaid(_TYPES[value.form] | mode, value.detail, read)
+        form, _, detail = value.partition(":")
+        read = partial(self.live.library.read, detail) if form == "file" else bytes
+        return Overlaid(_TYPES[form] | mode, detail, read)
 
     def clear(self, path: str, address: Address) -> list[Step]:
         """Remove a file, a link, or a folder with all that is in it, and return those steps. No link is entered."""
