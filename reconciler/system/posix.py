@@ -172,6 +172,7 @@ def on_signal_in_loop(loop: "AbstractEventLoop", number: int, action: Callable[[
 def forked(work: Callable[[IO[bytes]], None]) -> Iterator[IO[bytes]]:
     """Start `work` in a copy of this process, and give the other end of the pipe that it writes to."""
     ours, theirs = os.pipe()
+    widen_pipe(ours, 1 << 20)  # Otherwise the child would soon wait for us.
     child = os.fork()
     if child == 0:
         try:

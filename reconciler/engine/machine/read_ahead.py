@@ -3,6 +3,7 @@
 It takes a process: threads would wait for each other, since most of the time for a small file is spent in Python.
 """
 
+import marshal
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,24 +18,23 @@ Found = TypeVar("Found")
 
 @contextmanager
 def in_a_child(files: int, batches: Iterable[dict[str, Found]]) -> Iterator[Iterator[dict[str, Found]]]:
-    """Have a child run through `batches`, and give each as it arrives.
+    """Have a child run through `batches`, and give each as it arrives. They hold only Python's own types.
 
     They end early where a child is not worth it, not safe or failed, so the caller reads what it lacks itself.
     """
     if files < WORTH_A_FORK or trail.is_open() or threading.active_count() > 1:
         yield iter(())
         return
-    import pickle
 
     def send(pipe: IO[bytes]) -> None:
         for batch in batches:
-            pickle.dump(batch, pipe)
+            marshal.dump(marshal.dumps(batch), pipe)  # As one string, or it would be read back item by item.
             pipe.flush()
 
     def received(pipe: IO[bytes]) -> Iterator[dict[str, Found]]:
-        with suppress(EOFError, pickle.UnpicklingError):
+        with suppress(EOFError):
             while True:
-                yield pickle.load(pipe)
+                yield marshal.loads(marshal.load(pipe))
 
     with native.forked(send) as pipe:
         yield received(pipe)

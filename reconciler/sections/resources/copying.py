@@ -140,7 +140,6 @@ def reading_sources(context: Context, picks: dict[str, Pick]) -> Iterator[Callab
     found: dict[str, list[SourceFile]] = {}
 
     def read() -> Iterator[dict[str, list[SourceFile]]]:
-        """Plain text passes between processes several times faster than a `Content`."""
         for start in range(0, len(keys), _BATCH):
             batch = {key: read_pick(context, picks[key]) for key in keys[start : start + _BATCH]}
             yield {key: [(names, path, str(value)) for names, path, value in batch[key]] for key in batch}
