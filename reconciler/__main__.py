@@ -21,6 +21,7 @@ def main() -> None:
 
     import gc
 
+    gc.disable()  # Imports leave no garbage to look for. The root command turns it on again where there will be some.
     from reconciler.cli.main import run
 
     code = run(arguments)

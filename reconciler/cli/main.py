@@ -111,9 +111,8 @@ def root(context: click.Context, /, **given: Any) -> int:
     Exit codes: 0 fine; 1 differences found (--check, status);
     2 an error, a conflict or a partial apply.
     """
-    if context.invoked_subcommand in (None, "keep", "sync"):
-        gc.disable()  # All that one plan allocates is in use until it ends, so there is no garbage to look for.
-        context.call_on_close(gc.enable)
+    if context.invoked_subcommand not in (None, "keep", "sync"):  # All that those allocate is in use until they end.
+        gc.enable()
     if context.invoked_subcommand is None:
         from reconciler.cli.apply import reconcile
 

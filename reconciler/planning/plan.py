@@ -54,6 +54,9 @@ def dry_run(request: Request) -> PlanView:
     state = state_of(request.target)
     ledger, warnings = state.load_ledger()
     planned = prepare(request, ledger, Live(request.target), warnings + unfinished_run(state))
+    # Only the collector frees a cycle, and the command turns that off. Freeing a large plan is a tenth of its cost.
+    cycle: list[object] = [planned]
+    cycle.append(cycle)
     return planned.view()
 
 

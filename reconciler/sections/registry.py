@@ -107,10 +107,8 @@ def _without_overlaps(context: Context, claims: list[Claim]) -> list[Claim]:
     """A file has one owner. A `files` entry may override a file in a copied folder; any other overlap is an error."""
     owners: dict[str, Claim] = {}
     losers: set[tuple[str, tuple[str, ...]]] = set()
-    on_disk = [
-        claim for claim in claims if claim.location.kind in (Kind.BLOCK, *FILE_KINDS) or claim.address[0] == "files"
-    ]
-    for claim in on_disk:
+    kinds = (*FILE_KINDS, Kind.BLOCK)
+    for claim in (each for each in claims if each.location.kind in kinds or each.address[0] == "files"):
         file = claim.location.file
         other = owners.setdefault(file, claim)
         if other is claim or other.address[:2] == claim.address[:2]:

@@ -21,7 +21,7 @@ from reconciler.engine.model import contents
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.contents import FOLDER, Content, Manifest, Node
 from reconciler.engine.model.ledger import Ledger
-from reconciler.engine.model.location import DOCUMENT_KINDS, DocumentKey, Kind, Location, Target
+from reconciler.engine.model.location import DOCUMENT_KINDS, FILE_KINDS, DocumentKey, Kind, Location, Target
 from reconciler.pi import files, locate
 from reconciler.system import folders
 from reconciler.system.state_folders import state_folder_of
@@ -159,20 +159,25 @@ class Live:
 
     @contextmanager
     def reading_ahead(self, ledger: Ledger) -> Iterator[None]:
-        """While the block runs, a second core reads the files of a large ledger, which are then known here."""
+        """While the block runs, a second core finds which files of a large ledger are still as it says."""
 
-        def read() -> Iterator[dict[str, str]]:
-            names = (location.file for location in ledger.entries if location.kind is Kind.FILE)
-            values = ((file, self.read_node(self.path(file))[0]) for file in names)
-            yield {file: str(value) for file, value in values if contents.is_regular(value)}
+        def applied() -> dict[str, Content]:
+            files = ((at.file, entry.value) for at, entry in ledger.entries.items() if at.kind in FILE_KINDS)
+            return {file: value for file, value in files if contents.is_regular(value)}
+
+        def look() -> Iterator[list[str]]:
+            yield [file for file, value in applied().items() if self.read_node(self.path(file))[0] != value]
 
         self.library.needs_all = not ledger.entries
-        with in_a_child(len(ledger.entries), read()) as batches:
+        with in_a_child(len(ledger.entries), look()) as batches:
             yield
-            found = next(batches, {})
-        nodes = {file: Content(value) for file, value in found.items()}
-        self._nodes = nodes | self._nodes
-        self.library.seen_in(lambda: {value.detail: self.path(file) for file, value in nodes.items()})
+            changed = next(batches, None)
+        if changed is not None:
+            unchanged = applied()
+            for file in changed:
+                del unchanged[file]
+            self._nodes = unchanged | self._nodes
+            self.library.seen_in(lambda: {value.detail: self.path(file) for file, value in unchanged.items()})
 
     def _manifest(self, folder: str, prefix: str = "") -> Manifest:
         manifest: Manifest = {}

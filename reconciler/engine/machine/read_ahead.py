@@ -17,7 +17,7 @@ Found = TypeVar("Found")
 
 
 @contextmanager
-def in_a_child(files: int, batches: Iterable[dict[str, Found]]) -> Iterator[Iterator[dict[str, Found]]]:
+def in_a_child(files: int, batches: Iterable[Found]) -> Iterator[Iterator[Found]]:
     """Have a child run through `batches`, and give each as it arrives. They hold only Python's own types.
 
     They end early where a child is not worth it, not safe or failed, so the caller reads what it lacks itself.
@@ -31,7 +31,7 @@ def in_a_child(files: int, batches: Iterable[dict[str, Found]]) -> Iterator[Iter
             marshal.dump(marshal.dumps(batch), pipe)  # As one string, or it would be read back item by item.
             pipe.flush()
 
-    def received(pipe: IO[bytes]) -> Iterator[dict[str, Found]]:
+    def received(pipe: IO[bytes]) -> Iterator[Found]:
         with suppress(EOFError):
             while True:
                 yield marshal.loads(marshal.load(pipe))
