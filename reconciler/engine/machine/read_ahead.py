@@ -7,13 +7,13 @@ import marshal
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, TypeVar
+from typing import IO, Any, TypeVar
 
 from reconciler.disk import trail
 from reconciler.system import native
 
 WORTH_A_FORK = 2000  # files
-Found = TypeVar("Found")
+Found = TypeVar("Found", bound=list[Any] | dict[str, Any])
 
 
 @contextmanager

@@ -73,7 +73,7 @@ def _value_of(context: Context, path: str, data: bytes, mode: int) -> Content:
 def copy_claims(context: Context, template: Claim, files: list[SourceFile], target: str) -> Iterator[Claim]:
     file, (address, _, _, *rest) = context.live.file_key(target), template
     for names, path, value in _without_new_output(context, files, file):
-        claim = Claim(address + names, Location(Kind.FILE, "/".join((file, *names))), Content(value), *rest)
+        claim = Claim._make((address + names, Location(Kind.FILE, "/".join((file, *names))), Content(value), *rest))
         yield as_link(context, claim, path) if value.startswith("link:") else claim
 
 
