@@ -21,7 +21,7 @@ from reconciler.drift.target import Orders
 from reconciler.engine.store.state import State
 from reconciler.pi import locate
 from reconciler.planning.overrides import overrides
-from reconciler.profile.conditions import login_name
+from reconciler.profile.loading import login_name
 from reconciler.report.notices import notice_json
 from reconciler.secrets.redactor import mask_text, scrub, visible
 from reconciler.system import native, processes

@@ -11,8 +11,7 @@ from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.ledger import LastApply, Ledger
 from reconciler.engine.model.location import Target
 from reconciler.engine.store.state import State
-from reconciler.profile.conditions import Machine, login_name
-from reconciler.profile.loading import DEFAULT_FILE, display_name, is_project_file
+from reconciler.profile.loading import DEFAULT_FILE, Machine, display_name, is_project_file, login_name
 from reconciler.sections.context import Network
 from reconciler.system import folders, native, setups
 from reconciler.system.errors import Notice, ReconcileError, failure

@@ -116,8 +116,9 @@ def _warn_of_undeclared(context: Context, future: FutureFiles, declared: set[str
             if folder not in lacking_by_folder:
                 lacking_by_folder[folder] = [] if folder in declared else _listed_in(future, folder)
             listed = [name for name in lacking_by_folder[folder] if not future.has_module(start, name)]
-            texts = (future.content(each) or b"" for each in code)
-            if listed and (names := node_modules.imported_among(listed, texts)):
+            texts = (future.content(each) or b"" for each in code if listed)
+            imported = {name for text in texts for name in node_modules.packages_imported_by(text)}
+            if names := [name for name in listed if name in imported]:
                 message = f"it imports {', '.join(names)}, which nothing installs, so pi will not load it"
                 hint = f'add `dependencies: ["{_name_of(context, folder)}"]` to the profile'
                 context.warnings.append(Notice("missing-dependencies", message, address, origin, hint))

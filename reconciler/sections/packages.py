@@ -17,7 +17,7 @@ from reconciler.engine.model.claims import UNCONDITIONAL, Blocker, Claim, Condit
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Location
 from reconciler.pi import files
-from reconciler.pi.install import trees
+from reconciler.pi.install import npm, trees
 from reconciler.pi.resource_kinds import EXTENSIONS, LOADED_BY_PI
 from reconciler.pi.sources import Source, parse_identity, parse_source
 from reconciler.profile.layers import YamlValue
@@ -77,11 +77,9 @@ def other_installer(context: Context) -> str:
     """What installs this profile's npm packages, where it is not npm run by us. That cannot be given a tree."""
     if context.project:
         return "pi"
-    from reconciler.pi.install.npm import Npm
-
     declared = context.profile.merged("settings").get("npmCommand")
     command = declared.value if declared else context.settings.get(("npmCommand",))
-    manager = Npm(tuple(map(str, command))).manager if isinstance(command, list) and command else "npm"
+    manager = npm.Npm(tuple(map(str, command))).manager if isinstance(command, list) and command else "npm"
     return "" if manager == "npm" else manager
 
 

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from reconciler.engine.installers.patches import PatchInstaller, check_fit
+from reconciler.engine.installers.package import PatchInstaller, check_fit
 from reconciler.engine.model.claim_values import Patch, PatchSeries
 from reconciler.engine.model.claims import Claim, Conditions
 from reconciler.engine.model.location import Kind, Location

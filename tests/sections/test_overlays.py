@@ -5,7 +5,7 @@ import json
 import pytest
 
 from reconciler.disk import REAL
-from reconciler.profile.conditions import Machine, place_in_fleet
+from reconciler.profile.loading import Machine, place_in_fleet
 from reconciler.sections.registry import load_profile
 from tests.support.machine import commit_all
 

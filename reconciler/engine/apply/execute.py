@@ -9,7 +9,7 @@ from reconciler.documents.values import MISSING, same
 from reconciler.engine.apply.transaction import Run
 from reconciler.engine.installers import INSTALLERS
 from reconciler.engine.installers.base import Effects
-from reconciler.engine.installers.patches import is_for_installed_version
+from reconciler.engine.installers.package import is_for_installed_version
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.changes import Change, Plan
 from reconciler.engine.model.claim_values import PatchSeries
