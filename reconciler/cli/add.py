@@ -9,12 +9,9 @@ from reconciler.cli import editing, options
 from reconciler.cli.plans import Flags
 from reconciler.editing.adding.claude import add_claude
 from reconciler.editing.adding.providers import add_provider
-from reconciler.editing.adding.run import Step, add, add_source
-from reconciler.pi.resource_kinds import KINDS
+from reconciler.editing.adding.run import NOUNS, Step, add, add_source
 from reconciler.report.text import Styled
 from reconciler.report.things import Entry
-
-_KINDS = {kind.noun: kind for kind in KINDS}
 
 
 @click.command("add")
@@ -24,7 +21,7 @@ _KINDS = {kind.noun: kind for kind in KINDS}
 )
 @click.option("--skill", "skills", multiple=True, metavar="NAME", help="Take only this skill; repeatable.")
 @click.option("--package", "as_package", is_flag=True, help="Take a URL or a path as a pi package.")
-@click.option("--as", "noun", type=click.Choice(list(_KINDS)), help="Take it as this kind of resource.")
+@click.option("--as", "noun", type=click.Choice(NOUNS), help="Take it as this kind of resource.")
 @click.option("--provider", metavar="NAME", help="Take SOURCE as a model server's address, and discover its models.")
 @click.option("--key", metavar="REFERENCE", help="Where that server's key is: '$VARIABLE' or '!command'.")
 @click.option("--force", is_flag=True, help="Take over what is in its way on this machine.")
@@ -56,7 +53,7 @@ def command(
         raise click.UsageError("name a SOURCE, or give --from claude")
     if not sources and (skills or as_package or noun):
         raise click.UsageError("--skill, --package and --as go with a SOURCE")
-    each_source = partial(add_source, kind=_KINDS.get(noun or ""), skills=skills, as_package=as_package)
+    each_source = partial(add_source, noun=noun, skills=skills, as_package=as_package)
     if provider is not None:
         each_source = partial(add_provider, name=provider, key=key)
     steps: list[Step] = [partial(each_source, text=text) for text in dict.fromkeys(sources)]

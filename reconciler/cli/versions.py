@@ -12,7 +12,7 @@ from reconciler.cli import editing, options, output
 from reconciler.cli.plans import Flags
 from reconciler.editing.pinning import save_lock
 from reconciler.editing.session import Editing, How
-from reconciler.editing.updating.outdated import Releases, Tracked, survey, tracked_by, tracked_servers
+from reconciler.editing.updating.outdated import survey, tracked_by, tracked_servers
 from reconciler.editing.updating.run import update
 from reconciler.engine.machine.fence import disk_for
 from reconciler.engine.machine.live import Live
@@ -32,6 +32,7 @@ from reconciler.report.things import Entry
 from reconciler.secrets.redactor import mask_text
 from reconciler.sections.context import Network
 from reconciler.sections.registry import load_profile
+from reconciler.sections.upstream import Releases, Tracked
 from reconciler.servers.listing import summary
 from reconciler.system.errors import Notice, failure
 from reconciler.system.wording import listed

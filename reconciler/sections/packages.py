@@ -4,6 +4,8 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
 
 from reconciler.capture.copies import MachineReader
 from reconciler.capture.json_values import PASSED_OVER
@@ -18,6 +20,7 @@ from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Location
 from reconciler.pi import files
 from reconciler.pi.install import npm, trees
+from reconciler.pi.install.npm import Npm
 from reconciler.pi.resource_kinds import EXTENSIONS, LOADED_BY_PI
 from reconciler.pi.sources import Source, parse_identity, parse_source
 from reconciler.profile.layers import YamlValue
@@ -27,10 +30,13 @@ from reconciler.sections.evidence import CONFIRMED, UNCHECKED, UNCONFIRMED, Answ
 from reconciler.sections.json_values import JsonPlace
 from reconciler.sections.project import names_this_machine
 from reconciler.sections.resources.copying import copy_claims, read_source
-from reconciler.sections.section import Inspecting, Section, Spelling, always, at_the_top
+from reconciler.sections.section import Inspecting, Section, Spelling, VersionOf, always, at_the_top
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, ReconcileError
 from reconciler.system.wording import counted, listed
+
+if TYPE_CHECKING:
+    from reconciler.sections.upstream import Tracked
 
 ROOT = JsonPlace(("packages",), files.SETTINGS, ("packages",))
 _FROM_REPOSITORY = "repo-packages"  # Local packages from git are copied to this folder of the agent directory.
@@ -267,6 +273,24 @@ def _confirm(evidence: Evidence, address: Address, _claims: list[Claim]) -> Answ
     return UNCONFIRMED, "it is installed, and pi loads nothing from it"
 
 
+def _tracked(context: Context, version_of: VersionOf) -> Iterator["Tracked"]:
+    """A local package has no releases."""
+    from reconciler.sections.upstream import Tracked, of_git, of_npm
+
+    for identity, fields in declared(context).items():
+        written = fields["source"]
+        source = source_of(written)
+        if source.kind == "local":
+            continue
+        current = (source.wanted or "").removeprefix("v") if source.is_exact else version_of(written)
+        if source.kind == "git":
+            ask = partial(of_git, source.clone_url, source.wanted)
+        else:
+            npm = Npm.of(context.live.target.agent_dir, context.project)
+            ask = partial(of_npm, npm, source.alias_of or source.name, source.wanted, current)
+        yield Tracked((("packages", identity),), written.value, (written,), current, not source.is_exact, ask, True)
+
+
 SECTION = Section(
     "packages",
     claims,
@@ -278,6 +302,7 @@ SECTION = Section(
         item_key="source",
         name_of_item=name_of_item,
         indivisible=2,
+        tracked=_tracked,
         name_gaps=_name_gaps,
     ),
     Inspecting(

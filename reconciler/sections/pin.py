@@ -3,6 +3,8 @@
 import os
 import re
 from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
 
 from reconciler.capture.copies import MachineReader
 from reconciler.capture.tree import Withheld
@@ -16,14 +18,18 @@ from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.model.ownership import Subset
 from reconciler.pi import facts, locate
 from reconciler.pi.install import node
+from reconciler.pi.install.npm import Npm
 from reconciler.pi.install.program import global_prefix
 from reconciler.pi.launcher import Launcher, launches, npm_layout, private_launcher, setup_launcher_path
 from reconciler.profile.layers import YamlValue
 from reconciler.sections.context import Context, Network
 from reconciler.sections.project import SKIPPED
-from reconciler.sections.section import Inspecting, Section, Spelling, always
+from reconciler.sections.section import Inspecting, Section, Spelling, VersionOf, always
 from reconciler.system import folders, setups
 from reconciler.system.errors import Notice
+
+if TYPE_CHECKING:
+    from reconciler.sections.upstream import Tracked
 
 ADDRESS = ("pi", "version")
 DEFAULT_LAUNCHER = "~/.local/bin/pi"
@@ -242,6 +248,20 @@ def capture(reader: MachineReader) -> None:
         tree["pi"] = {"version": version, "install": "global" if pi.installer == "npm" else "external"}
 
 
+def _tracked(context: Context, _version_of: VersionOf) -> Iterator["Tracked"]:
+    from reconciler.sections.upstream import Tracked, of_npm
+
+    written = tuple(filter(None, [context.wanted(ADDRESS)]))
+    found = context.live.pi
+    installed = found.version if found else None
+    spec = written[0].value if written else installed
+    if written or (spec and not context.project):  # The pi on this machine is not a project's to update.
+        spec = str(spec)
+        current = spec if is_exact(spec) else installed
+        ask = partial(of_npm, Npm.for_pi_itself(), facts.PACKAGE, spec, current)
+        yield Tracked((ADDRESS,), "pi", written, current, False, ask)
+
+
 SECTION = Section(
     "pi",
     claims,
@@ -249,6 +269,7 @@ SECTION = Section(
         capture,
         comment="The pinned release. Without this section the installation is left alone.",
         indivisible=1,
+        tracked=_tracked,
         comment_in_project="The release to check for.",
         summary=lambda things: f"pi {things['version']}",
     ),

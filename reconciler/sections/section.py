@@ -18,10 +18,14 @@ if TYPE_CHECKING:
     from reconciler.engine.model.claims import Claim, LiveItem, StandsAlone
     from reconciler.pi.precedence import Item
     from reconciler.pi.setup import Setup
-    from reconciler.profile.layers import Layer
+    from reconciler.profile.layers import Layer, YamlValue
     from reconciler.sections.context import Context
     from reconciler.sections.descriptions import Thing
     from reconciler.sections.evidence import Answer, Evidence, Finding
+    from reconciler.sections.upstream import Tracked
+
+
+VersionOf = Callable[["YamlValue"], str | None]  # What a floating source is pinned at, or else installed at.
 
 
 class Spelling(NamedTuple):
@@ -32,6 +36,12 @@ class Spelling(NamedTuple):
     copies_files: bool = False  # Such sections are captured first, so that a secret in a file is known in every value.
     # What `sync` names as new, where that is not just the section's `live_items`.
     offers: Callable[[Context], Iterable[LiveItem]] | None = None
+
+    # What comes from elsewhere.
+    # The address and the value that `add SOURCE --as NOUN` declares, for a section that holds no resources.
+    added: Callable[[str], tuple[Address, Json]] | None = None
+    # What has releases, for `outdated` and `update`.
+    tracked: Callable[[Context, VersionOf], Iterable[Tracked]] = lambda _context, _version_of: ()
 
     # Where a value is written.
     keys_of: Callable[[Address], Address] = lambda address: address  # The keys under which a profile nests it.

@@ -6,8 +6,8 @@ import pytest
 
 from reconciler.disk import REAL
 from reconciler.editing.adding.sources import kind_at
-from reconciler.editing.updating.outdated import of_git
 from reconciler.sections.resources.offers import Offer
+from reconciler.sections.upstream import of_git
 from reconciler.system.errors import ReconcileError
 from tests.editing.test_add import URL, add, declared, installed, skills
 from tests.support import tools

@@ -3,8 +3,9 @@
 import json
 import threading
 
-from reconciler.editing.updating.outdated import Releases, Tracked, survey
+from reconciler.editing.updating.outdated import survey
 from reconciler.pi import facts
+from reconciler.sections.upstream import Releases, Tracked
 from reconciler.system.progress import silently
 from tests.packages.support import BROKEN, QUICK, commands, package, version_of
 from tests.support import tools

@@ -41,6 +41,18 @@ EXAMPLES = {
     "instructions": {"agents": "fix.md"},
     "files": {"presets.json": {"merge": {"fast": {"tools": ["read"]}}}},
 }
+# The two fields that the manual only names. Each `v1` has a newer release.
+FROM_ELSEWHERE = """
+from reconciler.sections.upstream import Releases, Tracked
+
+def tracked(context, version_of):
+    for name, field in context.profile.merged("snippets").items():
+        if field.value == "v1":
+            yield Tracked((("snippets", name),), name, (field,), "v1", False, lambda: Releases("v1", "v2", "v2"))
+
+added = lambda text: (("snippets", text), "v1")
+SECTION = SECTION._replace(spelling=SECTION.spelling._replace(added=added, tracked=tracked))
+"""
 NEEDS = {"subagents": {"packages": EXAMPLES["packages"]}}
 
 
@@ -84,7 +96,7 @@ def with_snippets(tmp_path, monkeypatch):
     steps = ARCHITECTURE.read_text().partition("## Adding a section")[2]
     module, line = map(textwrap.dedent, re.findall(r"(?s)```\w+\n(.*?) *```", steps)[:2])
     package = shutil.copytree(Path(reconciler.__file__).parent, tmp_path / "reconciler")
-    (package / "sections/snippets.py").write_text(module)
+    (package / "sections/snippets.py").write_text(module + FROM_ELSEWHERE)
     registry = package / "sections/registry.py"
     registry.write_text(registry.read_text().replace("_MODULES = [\n", f"_MODULES = [\n    {line}"))
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
@@ -123,6 +135,11 @@ def test_every_command_covers_a_section_that_is_added_as_the_manual_says(machine
 
     ask("rollback")
     assert ("bye" in profile(machine), machine.read("snippets.json")["bye"]) == (True, "Bye.")
+    ask("add", "motto", "--as", "snippet")
+    behind = machine.spawn("outdated", "--json").json["items"]  # There is no registry to ask about pi itself.
+    assert [(each["address"], each["latest"]) for each in behind] == [("snippets/motto", "v2")]
+    ask("update", "snippets", "--latest", "--no-verify")
+    assert (machine.declared()["snippets"]["motto"], machine.read("snippets.json")["motto"]) == ("v2", "v2")
     machine.declare(file="team.yaml", snippets={"greet": "Hello."}, policy={"final": ["snippets/greet"]})
     machine.declare(extends="team.yaml", snippets={"greet": "Mine."})
     assert [notice["code"] for notice in ask()["skipped"]] == ["policy"]

@@ -9,18 +9,23 @@ from reconciler.editing.adding.claude import add_claude
 from reconciler.editing.adding.packages import add_package
 from reconciler.editing.adding.resources import add_local, add_repository
 from reconciler.editing.adding.sources import Added, PackageToAdd, Repository, read_source
+from reconciler.editing.editor import declare
 from reconciler.editing.files import is_downloaded
 from reconciler.editing.run import refusing_hidden_text
 from reconciler.editing.session import Editing
 from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.ownership import Pattern
-from reconciler.pi.resource_kinds import SKILLS, ResourceKind
+from reconciler.pi.resource_kinds import KINDS, SKILLS
 from reconciler.planning.planned import Planned
 from reconciler.sections import pin
 from reconciler.sections.context import Network
+from reconciler.sections.registry import SECTIONS
 from reconciler.system.errors import Address, ReconcileError, failure
 
 Step = Callable[[Editing], Added]  # It declares one source.
+_KINDS = {kind.noun: kind for kind in KINDS}
+_SPELT_BY_SECTION = {each.inspecting.noun: each.spelling.added for each in SECTIONS.values() if each.spelling.added}
+NOUNS = [*_KINDS, *_SPELT_BY_SECTION]  # What `--as` takes.
 
 
 def add(editing: Editing, steps: Iterable[Step]) -> Planned:
@@ -42,12 +47,14 @@ def add(editing: Editing, steps: Iterable[Step]) -> Planned:
     return refusing_hidden_text(planned, own=touched - remote - planned.context.commit_behind.keys())
 
 
-def add_source(
-    editing: Editing, text: str, kind: ResourceKind | None, skills: Sequence[str], *, as_package: bool
-) -> Added:
-    if skills and kind not in (None, SKILLS):
+def add_source(editing: Editing, text: str, noun: str | None, skills: Sequence[str], *, as_package: bool) -> Added:
+    if skills and noun not in (None, SKILLS.noun):
         raise failure("usage", "--skill goes only with skills")
-    kind, offline = SKILLS if skills else kind, editing.request.network is Network.OFFLINE
+    if noun in _SPELT_BY_SECTION:
+        address, value = _SPELT_BY_SECTION[noun](text)
+        declare(editing, address, value)
+        return Added(text, {address[0]: [address[1]]}, [address[:2]])
+    kind, offline = SKILLS if skills else _KINDS.get(noun or ""), editing.request.network is Network.OFFLINE
     source = read_source(editing.live.sources, text, as_package=as_package, has_kind=bool(kind), offline=offline)
     if isinstance(source, PackageToAdd):
         if kind:

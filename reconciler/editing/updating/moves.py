@@ -11,18 +11,17 @@ from reconciler.editing import pinning
 from reconciler.editing.editor import declare
 from reconciler.editing.files import is_downloaded
 from reconciler.editing.session import Editing
-from reconciler.editing.updating.outdated import Releases, Tracked
 from reconciler.engine.model.ownership import Subset
 from reconciler.pi.install.trees import Tree, releases
 from reconciler.pi.resource_kinds import SKILLS
 from reconciler.planning.lock import tree_for
 from reconciler.profile.layers import YamlValue, keys_of, repository_url
 from reconciler.profile.lockfile import exact_release
-from reconciler.sections import pin
 from reconciler.sections.evidence import UNCONFIRMED
 from reconciler.sections.packages import source_of
 from reconciler.sections.resources import sources
 from reconciler.sections.resources.offers import Offer
+from reconciler.sections.upstream import Releases, Tracked
 from reconciler.system.errors import Notice, ReconcileError, failure
 from reconciler.workflows.verify import verify
 
@@ -81,8 +80,6 @@ def _make(editing: Editing, move: Move) -> None:
             if move.tracked.floats:
                 pinning.pin(editing, written, move.version)
             pinning.pin_tree(editing, written, move.tree)
-        elif move.tracked.address == pin.ADDRESS:
-            declare(editing, pin.ADDRESS, move.spec, layer)
         elif move.tracked.is_package:
             text = source_of(written).at(move.spec)
             declare(editing, (*move.tracked.address, "source"), text, layer)
@@ -90,6 +87,8 @@ def _make(editing: Editing, move: Move) -> None:
             if not source_of(new).is_exact:
                 pinning.pin(editing, new, move.version)
             pinning.pin_tree(editing, new, move.tree)
+        elif not written.get("git"):
+            declare(editing, move.tracked.address, move.spec, layer)
         elif is_downloaded(written.layer.file):
             hint = "run `reconcile update` in a clone of that repository, and push"
             raise failure("not-writable", "its `ref` is in a file that comes from git", hint=hint)

@@ -12,7 +12,7 @@ from reconciler.editing.run import UPDATE_FAILED, refusing_hidden_text
 from reconciler.editing.session import Declared, Editing
 from reconciler.editing.updating import moves
 from reconciler.editing.updating.moves import Move, Prover
-from reconciler.editing.updating.outdated import Tracked, survey, tracked_by
+from reconciler.editing.updating.outdated import survey, tracked_by
 from reconciler.engine.model.ownership import ABOVE_ALL, POLICY_CODE, Policy
 from reconciler.planning.lock import resolve, version_here
 from reconciler.planning.planned import Planned
@@ -22,6 +22,7 @@ from reconciler.report.view import PlanView
 from reconciler.secrets.redactor import mask_text
 from reconciler.sections import model_servers
 from reconciler.sections.model_servers import Server, Trust
+from reconciler.sections.upstream import Tracked
 from reconciler.servers.listing import remember, summary
 from reconciler.system.errors import Address, Notice, ReconcileError, lies_in
 from reconciler.system.progress import silently
