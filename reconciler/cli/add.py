@@ -8,8 +8,7 @@ from reconciler import git
 from reconciler.cli import editing, options
 from reconciler.cli.plans import Flags
 from reconciler.editing.adding.claude import add_claude
-from reconciler.editing.adding.providers import add_provider
-from reconciler.editing.adding.run import NOUNS, Step, add, add_source
+from reconciler.editing.adding.run import NOUNS, Step, add, add_provider, add_source
 from reconciler.report.text import Styled
 from reconciler.report.things import Entry
 

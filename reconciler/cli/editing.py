@@ -7,18 +7,16 @@ from typing import Any
 import click
 
 from reconciler.cli import options, output
-from reconciler.cli.plans import Flags, PlanPrinter, exit_code
+from reconciler.cli.plans import Flags, PlanPrinter, exit_code, profile_lines
 from reconciler.editing.remove import remove
-from reconciler.editing.run import Decide, edit_profile
+from reconciler.editing.run import Decide, edit_profile, edit_setups
 from reconciler.editing.session import How
-from reconciler.editing.setups import edit_setups
 from reconciler.planning.planned import Request
-from reconciler.report.outline import SIGNS, one_line, summary
-from reconciler.report.text import COLOURS, Styled
+from reconciler.report.outline import summary
+from reconciler.report.text import Styled
 from reconciler.report.things import Entry
 from reconciler.report.view import PlanView, Show
 from reconciler.sections.context import Network
-from reconciler.system.wording import first_lines
 from reconciler.workflows.questions import Answers
 
 to_option = click.option(
@@ -33,8 +31,6 @@ shared_options = options.together(
     options.json_and_agent_dir,
 )
 MoreLines = Callable[[Entry], Iterable[Styled]]  # A command's own lines before the plan, from the view's `profile`.
-_DIFF_LINES = 40
-_MOST_NEW_TEXTS = 10  # With more changed files than this, as after an import, a new one is only named.
 
 
 def request_for(flags: Flags) -> Request:
@@ -50,7 +46,7 @@ class EditPrinter(PlanPrinter):
     """Prints which profile is edited, what changes in it, and then the plan."""
 
     def __init__(self, flags: Flags, more: MoreLines = lambda _: ()) -> None:
-        super().__init__("json" if flags.as_json else "text", verbose=flags.verbose)
+        super().__init__(flags)
         self._more = more
 
     def preface(self, view: PlanView) -> list[Styled]:
@@ -74,19 +70,6 @@ def run(
     printer.finish(view, lambda each: if_unchanged if each.status == "in-sync" else _closing(each))
     is_saved_only = view.status == "pending" and view.run  # A conflict on this machine did not stop that.
     return 0 if is_saved_only and not any(each.errors for each in view.with_setups) else exit_code(view)
-
-
-def profile_lines(view: PlanView) -> list[Styled]:
-    if not view.profile:
-        return []
-    lines: list[Styled] = [(f"Profile: {view.profile['name']}", "bold")]
-    for change in view.profile["changes"]:
-        sign, diff = SIGNS[change["action"]], change.get("diff", "").split("\n")
-        lines.append((f"  {sign} {one_line(change['file'])}", COLOURS[sign]))
-        if change["action"] == "create" and len(view.profile["changes"]) > _MOST_NEW_TEXTS:
-            continue
-        lines += [(f"      {line}".rstrip(), COLOURS.get(line[0])) for line in first_lines(diff, _DIFF_LINES) if line]
-    return [*lines, ("", None)]
 
 
 def _closing(view: PlanView) -> str | None:

@@ -7,10 +7,9 @@ import click
 from reconciler.capture.claude import reading as claude
 from reconciler.capture.tree import Capture
 from reconciler.cli import options, output
-from reconciler.editing.init import saving
+from reconciler.editing.init import writing
 from reconciler.editing.init.reading import capture_machine, capture_part
-from reconciler.editing.init.saving import gaps_of, is_gap, require_room, save
-from reconciler.editing.init.writing import declared_sections, fragment_text
+from reconciler.editing.init.writing import declared_sections, fragment_text, gaps_of, is_gap, require_room, save
 from reconciler.engine.machine.fence import require_writable
 from reconciler.engine.model.location import Target
 from reconciler.planning.ignored import ignored_by_git
@@ -119,7 +118,7 @@ def _write_with_claude(target: Target, folder: str, included: tuple[str, ...], a
     name = display_name(profile)
     output.say(f"Wrote {counted(len(written), 'file')} for {name}." if written else "Nothing has changed.")
     if is_new and not capture.is_starter:
-        output.say_prose(f"From pi: {', '.join(saving.what_was_captured(capture)) or 'nothing'}.")
+        output.say_prose(f"From pi: {', '.join(writing.what_was_captured(capture)) or 'nothing'}.")
     counts = [f"{section} ({len(names)})" for section, names in added.contents.items()]
     output.say_prose(f"From Claude Code: {', '.join(counts) or 'nothing'}.")
     output.say()
@@ -160,8 +159,8 @@ def _say_summary(capture: Capture, profile: str, files_written: int, setup: str)
     else:
         beside = f" and {counted(files_written, 'file')} beside it" if files_written else ""
         output.say(f"Wrote {name}{beside}.")
-        output.say_prose(f"Captured: {', '.join(saving.what_was_captured(capture)) or 'nothing'}.")
-    if passed_over := saving.what_was_passed_over(capture):
+        output.say_prose(f"Captured: {', '.join(writing.what_was_captured(capture)) or 'nothing'}.")
+    if passed_over := writing.what_was_passed_over(capture):
         output.say_prose(f"Passed over: {', '.join(passed_over)}.")
     _say_next_step(profile, capture.is_project, setup)
     if capture.is_project:

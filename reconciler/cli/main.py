@@ -114,7 +114,7 @@ def root(context: click.Context, /, **given: Any) -> int:
     if context.invoked_subcommand not in (None, "keep", "sync"):  # All that those allocate is in use until they end.
         gc.enable()
     if context.invoked_subcommand is None:
-        from reconciler.cli.apply import reconcile
+        from reconciler.cli.plans import reconcile
 
         return reconcile(**given)
     for parameter in context.command.params:

@@ -1,21 +1,29 @@
-"""What the commands that plan share: their flags, printing a plan and its result, and the exit code."""
+"""Plain `reconcile`, and what the commands that plan share: their flags, printing a plan, and the exit code."""
 
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import click
 
 from reconciler.cli import output
 from reconciler.engine.model.ownership import Subset
+from reconciler.planning.plan import dry_run
 from reconciler.planning.planned import Request
 from reconciler.planning.scope import aim
 from reconciler.planning.selection import Choice
 from reconciler.report import text
-from reconciler.report.outline import one_line, summary, things_not_done
-from reconciler.report.view import PlanView
+from reconciler.report.outline import SIGNS, one_line, summary, things_not_done
+from reconciler.report.view import PlanView, Show
 from reconciler.sections.context import Network
-from reconciler.system.errors import Notice
-from reconciler.workflows.questions import Ask
+from reconciler.system.errors import Notice, ReconcileError
+from reconciler.system.wording import first_lines
+from reconciler.workflows.questions import Answers, Ask, Topic
+from reconciler.workflows.setups import across
+
+_DIFF_LINES = 40
+_MOST_NEW_TEXTS = 10  # With more changed files than this, as after an import, a new one is only named.
 
 
 class Flags(NamedTuple):
@@ -23,6 +31,7 @@ class Flags(NamedTuple):
 
     agent_dir: str
     as_json: bool = False
+    form: str | None = None
     verbose: bool = False
     dry_run: bool = False
     no_apply: bool = False
@@ -71,8 +80,8 @@ class Flags(NamedTuple):
 
 
 class PlanPrinter:
-    def __init__(self, form: str, *, verbose: bool = False) -> None:
-        self.form, self.verbose = form, verbose
+    def __init__(self, flags: Flags) -> None:
+        self.form, self.verbose = "json" if flags.as_json else flags.form or "text", flags.verbose
         self.shown: dict[str, set[Notice]] = {}  # The notices of each setup's plan that is already on the screen.
         self.was_asked_about = False  # A question has just shown the plans that come next.
         self._last: str | None = None  # The setup whose plan was shown last.
@@ -134,7 +143,74 @@ class PlanPrinter:
         return []
 
 
+def profile_lines(view: PlanView) -> list[text.Styled]:
+    if not view.profile:
+        return []
+    lines: list[text.Styled] = [(f"Profile: {view.profile['name']}", "bold")]
+    for change in view.profile["changes"]:
+        sign, diff = SIGNS[change["action"]], change.get("diff", "").split("\n")
+        lines.append((f"  {sign} {one_line(change['file'])}", text.COLOURS[sign]))
+        if change["action"] == "create" and len(view.profile["changes"]) > _MOST_NEW_TEXTS:
+            continue
+        lines += [
+            (f"      {line}".rstrip(), text.COLOURS.get(line[0])) for line in first_lines(diff, _DIFF_LINES) if line
+        ]
+    return [*lines, ("", None)]
+
+
 def exit_code(view: PlanView, *, check: bool = False) -> int:
     if any(each.errors or (each.conflicts and not check) for each in view.with_setups):
         return 2
     return 1 if check and any(each.status != "in-sync" or each.violations for each in view.with_setups) else 0
+
+
+def reconcile(check: bool, against: str | None, **shared: Any) -> int:
+    flags = Flags(**shared)
+    is_dry, form = flags.dry_run or check, flags.form
+    for name, value in (("--against", against), ("--os", flags.system)):
+        if value and not is_dry:
+            raise click.UsageError(f"{name} goes with --dry-run or --check")
+    if flags.as_json and form not in (None, "json"):
+        raise click.UsageError(f"--json and --format {form} contradict each other")
+    request = replace(flags.request(), for_review=bool(against) or form == "markdown")
+    printer = PlanPrinter(flags)
+
+    try:
+        view = _view(request, against, is_dry, printer, None if printer.form == "json" else flags.ask)
+    except ReconcileError as error:
+        if printer.form != "markdown":
+            raise
+        view = PlanView("failed", errors=list(error.notices))
+    printer.finish(view)
+    return exit_code(view, check=check)
+
+
+def _view(request: Request, against: str | None, is_dry: bool, printer: PlanPrinter, ask: Ask | None) -> PlanView:
+    if against:
+        from reconciler.planning.against import plan_against
+
+        return across(request, lambda each, _show: plan_against(each, against))
+    if is_dry:
+        return across(request, lambda each, _show: dry_run(each))
+    from reconciler.workflows.apply import converge
+    from reconciler.workflows.run import asking
+
+    def apply(answers: Answers | None) -> PlanView:
+        if answers is None:
+            return across(request, lambda each, show: converge(each, show, output.progress), printer.show_plan)
+        from reconciler.editing.keeping.run import apply_as_answered
+        from reconciler.editing.run import edit_setups
+        from reconciler.editing.session import How
+
+        printer.was_asked_about = answers.topics == {Topic.FIRST_APPLY}
+
+        def command(each: Request, show: Show) -> PlanView:
+            return apply_as_answered(each, answers, show, _show_kept, output.progress)
+
+        return edit_setups(request, command, How(progress=output.progress, answers=answers), printer.show_plan)
+
+    return asking(apply, ask)
+
+
+def _show_kept(view: PlanView) -> None:
+    output.say_masked([*profile_lines(view), *text.notice_lines("Not kept", view.skipped, None)])

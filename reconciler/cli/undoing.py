@@ -22,7 +22,6 @@ from reconciler.secrets.redactor import mask_text
 from reconciler.system import folders, setups
 from reconciler.system.errors import failure
 from reconciler.system.wording import counted, listed
-from reconciler.workflows import own_files
 from reconciler.workflows.setups import in_each, joined, roll_back_all, with_a_history
 
 
@@ -137,7 +136,7 @@ def rollback_command(number: int | None, **shared: Any) -> int:
     from reconciler.workflows.run import preview, run
 
     flags = Flags(**shared)
-    printer = PlanPrinter("json" if flags.as_json else "text", verbose=flags.verbose)
+    printer = PlanPrinter(flags)
     target = target_of_history(flags.agent_dir, project=flags.project)
     if target.project and not flags.as_json:
         output.say(f"Project: {folders.contract_home(target.project)}\n", colour="bold")
@@ -158,11 +157,11 @@ def _closing(view: PlanView) -> str | None:
 
 
 _NOUNS = {
-    own_files.SERVICE: "the service",
-    own_files.KEYS: "key files",
-    own_files.CACHE: "downloads",
-    own_files.PRIVATE_PI: "private pi",
-    own_files.STATE: "the ledger and the history",
+    "service": "the service",
+    "keys": "key files",
+    "cache": "downloads",
+    "pi": "private pi",
+    "state": "the ledger and the history",
 }
 
 
@@ -181,7 +180,7 @@ def uninstall_command(purge: bool, force: bool, dry_run: bool, verbose: bool, as
     from reconciler.engine.installers.base import Effects
     from reconciler.workflows.uninstall import Leaving, uninstall
 
-    printer, effects = PlanPrinter("json" if as_json else "text", verbose=verbose), Effects(False, output.progress)
+    printer, effects = PlanPrinter(Flags(agent_dir, as_json, verbose=verbose)), Effects(False, output.progress)
 
     def leave(request: Request, show: Show, dry_run: bool = dry_run) -> PlanView:
         service = service_for(request.target.root)

@@ -9,8 +9,7 @@ from reconciler.report.notices import origin_json
 from reconciler.secrets.redactor import mask_text
 from reconciler.sections.evidence import CONFIRMED, UNCONFIRMED
 from reconciler.system.setups import MAIN
-from reconciler.workflows.verify import verify
-from reconciler.workflows.verify.inside import Check, Verdict
+from reconciler.workflows.verify import Check, Verdict, verify
 
 
 @click.command("verify")

@@ -12,7 +12,7 @@ from reconciler.cli import editing, options, output
 from reconciler.cli.plans import Flags
 from reconciler.editing.pinning import save_lock
 from reconciler.editing.session import Editing, How
-from reconciler.editing.updating.outdated import survey, tracked_by, tracked_servers
+from reconciler.editing.updating.moves import survey, tracked_by, tracked_servers
 from reconciler.editing.updating.run import update
 from reconciler.engine.machine.fence import disk_for
 from reconciler.engine.machine.live import Live

@@ -2,27 +2,15 @@
 
 import json
 import re
-from typing import NamedTuple
 
 from reconciler.documents.delta import Key, Replace, Within
-from reconciler.documents.parsing import Parsed
+from reconciler.documents.parsing import Member, Parsed
 from reconciler.documents.values import Json
-
-_SPACE = re.compile(r"\s*")
-_decode_at = json.JSONDecoder().raw_decode
-
-
-class _Member(NamedTuple):
-    key: Key
-    start: int
-    value_start: int
-    end: int
-    comma: int | None
 
 
 def edit(parsed: Parsed, delta: Within) -> str:
     editor = _JsonEditor(parsed)
-    editor.edit_container(editor.skip_space(0), delta)
+    editor.edit_container(parsed.skip_space(0), delta)
     pieces, position = [], 0
     for start, end, text in sorted(editor.splices, key=lambda splice: splice[:2]):
         pieces += [parsed.text[position:start], text]
@@ -32,42 +20,19 @@ def edit(parsed: Parsed, delta: Within) -> str:
 
 class _JsonEditor:
     def __init__(self, parsed: Parsed) -> None:
+        self.parsed = parsed
         self.text, self.uncommented, self.plain = parsed.text, parsed.uncommented, parsed.plain
         self.splices: list[tuple[int, int, str]] = []
         self.newline = "\r\n" if re.match(r"[^\n]*\r\n", self.text) else "\n"
         self.one_line = bool(parsed.value) and "\n" not in self.plain.strip()
-        first, _ = self.members(self.skip_space(0), limit=1)
+        first, _ = self.parsed.members(self.parsed.skip_space(0), limit=1)
         self.unit, self.colon = "  ", ": "
         if first:
             if self.starts_line(first[0].start):
-                self.unit = self.indent_at(first[0].start).removeprefix(self.indent_at(self.skip_space(0)))
+                self.unit = self.indent_at(first[0].start).removeprefix(self.indent_at(self.parsed.skip_space(0)))
             if colon := re.search(r'"( ?: ?)$', self.text[first[0].start : first[0].value_start]):
                 self.colon = colon[1]
         self.gap = " " if self.colon.endswith(" ") else ""
-
-    def skip_space(self, position: int) -> int:
-        found = _SPACE.match(self.uncommented, position)
-        return found.end() if found else position
-
-    def members(self, opening: int, limit: int = -1) -> tuple[list[_Member], int]:
-        """The members of the container that opens here, and the position of its closing bracket."""
-        found: list[_Member] = []
-        position = self.skip_space(opening + 1)
-        while self.plain[position] not in "}]" and len(found) != limit:
-            if self.plain[position] == ",":  # models.json may say `{,}`
-                position = self.skip_space(position + 1)
-                continue
-            start = position
-            key: Key = len(found)
-            if self.plain[opening] == "{":
-                key, position = _decode_at(self.plain, position)
-                position = self.skip_space(self.skip_space(position) + 1)
-            end = _decode_at(self.plain, position)[1]
-            after = self.skip_space(end)
-            comma = after if self.uncommented[after] == "," else None
-            found.append(_Member(key, start, position, end, comma))
-            position = after if comma is None else self.skip_space(after + 1)
-        return found, position
 
     def line_start(self, position: int) -> int:
         return self.text.rfind("\n", 0, position) + 1
@@ -93,7 +58,7 @@ class _JsonEditor:
         return name + self.render(value, indent)
 
     def edit_container(self, opening: int, delta: Within) -> None:
-        members, closing = self.members(opening)
+        members, closing = self.parsed.members(opening)
         counted = {member.key: member for member in members}  # Of duplicate keys, the last one counts.
         for key, inner in delta.changed.items():
             if isinstance(inner, Replace):
@@ -121,18 +86,18 @@ class _JsonEditor:
         if appended:
             self.append(appended, members, bool(kept), opening, closing)
 
-    def replace(self, member: _Member, value: Json) -> None:
+    def replace(self, member: Member, value: Json) -> None:
         old = self.plain[member.value_start : member.end]
         was_flat = old[0] in "[{" and "\n" not in old and bool(old[1:-1].strip())
         indent = self.indent_at(member.start) if self.starts_line(member.start) and not was_flat else None
         self.splices.append((member.value_start, member.end, self.render(value, indent)))
 
-    def insert_before(self, member: _Member, value: Json) -> None:
+    def insert_before(self, member: Member, value: Json) -> None:
         indent = self.indent_at(member.start) if self.starts_line(member.start) else None
         gap = self.gap if indent is None else self.newline + indent
         self.splices.append((member.start, member.start, self.render(value, indent) + "," + gap))
 
-    def remove(self, member: _Member, followed: bool) -> None:
+    def remove(self, member: Member, followed: bool) -> None:
         start, end = member.start, member.end
         if member.comma is not None and self.text[end : member.comma].strip(" \t"):
             self.splices.append((member.comma, member.comma + 1, ""))  # a comment or a line end lies between
@@ -154,7 +119,7 @@ class _JsonEditor:
         self.splices.append((start, end, ""))
 
     def append(
-        self, added: list[tuple[Key, Json]], members: list[_Member], any_kept: bool, opening: int, closing: int
+        self, added: list[tuple[Key, Json]], members: list[Member], any_kept: bool, opening: int, closing: int
     ) -> None:
         position = opening + len(self.text[opening:closing].rstrip())
         ending = "," if members and members[-1].comma is not None else ""

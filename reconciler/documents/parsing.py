@@ -11,6 +11,8 @@ SIZE_LIMIT = 8 << 20
 DEPTH_LIMIT = 100
 
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
+_SPACE = re.compile(r"\s*")
+_decode_at = json.JSONDecoder().raw_decode
 _NOT_BRACKETS = bytes(byte for byte in range(256) if byte not in b"[]{}")
 
 
@@ -35,6 +37,14 @@ class LimitError(DocumentError):
     """The file is past a limit of ours, though the program that owns it may read it well."""
 
 
+class Member(NamedTuple):
+    key: str | int
+    start: int
+    value_start: int
+    end: int
+    comma: int | None
+
+
 class Parsed(NamedTuple):
     """A document's text, and two copies of equal length that make positions easy to find."""
 
@@ -42,6 +52,30 @@ class Parsed(NamedTuple):
     text: str
     uncommented: str  # Here the byte order mark and the comments are replaced by spaces.
     plain: str  # Here trailing commas are replaced too.
+
+    def skip_space(self, position: int) -> int:
+        found = _SPACE.match(self.uncommented, position)
+        return found.end() if found else position
+
+    def members(self, opening: int, limit: int = -1) -> tuple[list[Member], int]:
+        """The members of the container that opens here, and the position of its closing bracket."""
+        found: list[Member] = []
+        position = self.skip_space(opening + 1)
+        while self.plain[position] not in "}]" and len(found) != limit:
+            if self.plain[position] == ",":  # models.json may say `{,}`
+                position = self.skip_space(position + 1)
+                continue
+            start = position
+            key: str | int = len(found)
+            if self.plain[opening] == "{":
+                key, position = _decode_at(self.plain, position)
+                position = self.skip_space(self.skip_space(position) + 1)
+            end = _decode_at(self.plain, position)[1]
+            after = self.skip_space(end)
+            comma = after if self.uncommented[after] == "," else None
+            found.append(Member(key, start, position, end, comma))
+            position = after if comma is None else self.skip_space(after + 1)
+        return found, position
 
 
 def decode(data: bytes) -> str:

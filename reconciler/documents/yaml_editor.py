@@ -7,8 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from reconciler.documents import yaml_blocks, yaml_flows, yaml_text
-from reconciler.documents.delta import changed, first_difference, paired
-from reconciler.documents.edits import Append, Comment, Delete, Edit, Set
+from reconciler.documents.delta import Append, Comment, Delete, Edit, Set, changed, first_difference, paired
 from reconciler.documents.values import MISSING, Json, KeyPath, lookup, same
 from reconciler.documents.yaml_layout import Layout, WrittenValue
 from reconciler.documents.yaml_text import YamlError

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,8 @@ from typing import Any, TypeVar
 
 import yaml
 
-from reconciler.documents.values import Json, KeyPath
+from reconciler.documents.parsing import Parsed
+from reconciler.documents.values import Json, KeyPath, lookup
 
 SIZE_LIMIT = 4 << 20
 DEPTH_LIMIT = 64
@@ -307,3 +309,24 @@ def _explained(error: yaml.MarkedYAMLError, data: bytes | str) -> YamlError:
     elif "did not find expected" in problem or "could not find expected" in problem:
         hint = "check the indentation, quotes and brackets up to here"
     return YamlError(f"{problem} {context}".strip(), position, hint)
+
+
+def nodes_of(parsed: Parsed) -> Node:
+    """JSON as such nodes, so that each value keeps its line. Of duplicate keys the last counts, as it does for pi."""
+    # A comment is blanked with its line ends, so the lines are counted in the original.
+    line_starts = [0, *(found.end() for found in re.finditer("\n", parsed.text))]
+
+    def position(offset: int) -> Position:
+        line = bisect_right(line_starts, offset)
+        return line, offset - line_starts[line - 1] + 1
+
+    def node(value: Json, start: int, end: int) -> Node:
+        if not isinstance(value, dict | list):
+            return Node(value, position(start), value if isinstance(value, str) else parsed.plain[start:end])
+        children = {}
+        for member in {each.key: each for each in parsed.members(start)[0]}.values():
+            child = children[member.key] = node(lookup(value, (member.key,)), member.value_start, member.end)
+            child.key_position = position(member.start) if isinstance(value, dict) else None
+        return Node(value, position(start), children=children)
+
+    return node(parsed.value, parsed.skip_space(0), len(parsed.plain))

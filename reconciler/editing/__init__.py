@@ -8,6 +8,6 @@ changes and applies the plan as one run:
         return editing.plan_after(Subset.exactly([("settings", "theme")]))
 
 `editor.py` turns addresses into edits, `files.py` writes them, `session.py` says where they go and plans with them, and
-`run.py` carries them out. `edits.py` finds what a person changed on the machine, and `merging.py` lets that stay.
+`run.py` carries them out. `edits.py` finds what a person changed on the machine, and lets that stay.
 `pinning.py` keeps pi.lock in step. Each command with more than one module has a folder.
 """

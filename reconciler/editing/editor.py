@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from reconciler.capture.tree import Copy, Merge, Withheld, is_declared
-from reconciler.documents.edits import Append, Comment, Delete, Edit, Set
+from reconciler.documents.delta import Append, Comment, Delete, Edit, Set
 from reconciler.documents.values import MISSING, Json, KeyPath, Members, lookup
 from reconciler.editing.session import Editing
 from reconciler.engine.machine.live import Live

@@ -7,6 +7,7 @@ from reconciler.git.command import (
     ask,
     changed_lines,
     commit_of,
+    environment,
     export,
     export_untrusted,
     is_commit,
@@ -20,6 +21,4 @@ from reconciler.git.command import (
     top_of,
     unmerged_files,
 )
-from reconciler.git.remote import Remote, conflict_line, require_content
-from reconciler.git.settings import environment
-from reconciler.git.submodules import unfetched_in
+from reconciler.git.remote import Remote, conflict_line, require_content, unfetched_in

@@ -10,8 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from reconciler.git.command import explain, require
-from reconciler.git.settings import environment
+from reconciler.git.command import environment, explain, require
 from reconciler.git.work_trees import WorkTree
 from reconciler.system import native, processes
 from reconciler.system.errors import failure

@@ -4,9 +4,8 @@ from dataclasses import replace
 
 from reconciler.disk import Disk
 from reconciler.documents import parsing
-from reconciler.documents.json_nodes import nodes_of
 from reconciler.documents.values import MISSING, Json, KeyPath
-from reconciler.documents.yaml_text import Node
+from reconciler.documents.yaml_text import Node, nodes_of
 from reconciler.pi import facts, files, mcp
 from reconciler.profile.layers import Import, read_file
 from reconciler.profile.schema import profile_schema, validate

@@ -3,7 +3,7 @@
 import glob
 from collections.abc import Iterator, Mapping
 
-from reconciler.documents.edits import Edit, Set
+from reconciler.documents.delta import Edit, Set
 from reconciler.documents.values import MISSING, Json, Path, as_map, same
 from reconciler.engine.model.claims import Claim, Mode, Traits
 from reconciler.pi import catalog, facts, files

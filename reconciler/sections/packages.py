@@ -20,7 +20,6 @@ from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Location
 from reconciler.pi import files
 from reconciler.pi.install import npm, trees
-from reconciler.pi.install.npm import Npm
 from reconciler.pi.resource_kinds import EXTENSIONS, LOADED_BY_PI
 from reconciler.pi.sources import Source, parse_identity, parse_source
 from reconciler.profile.layers import YamlValue
@@ -286,8 +285,8 @@ def _tracked(context: Context, version_of: VersionOf) -> Iterator["Tracked"]:
         if source.kind == "git":
             ask = partial(of_git, source.clone_url, source.wanted)
         else:
-            npm = Npm.of(context.live.target.agent_dir, context.project)
-            ask = partial(of_npm, npm, source.alias_of or source.name, source.wanted, current)
+            asked = npm.Npm.of(context.live.target.agent_dir, context.project)
+            ask = partial(of_npm, asked, source.alias_of or source.name, source.wanted, current)
         yield Tracked((("packages", identity),), written.value, (written,), current, not source.is_exact, ask, True)
 
 

@@ -1,17 +1,25 @@
 """An apply: its plan, its work and the health check."""
 
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
+from reconciler.disk import REAL
 from reconciler.engine.apply.execute import execute
 from reconciler.engine.apply.transaction import Run
 from reconciler.engine.installers.base import Effects
 from reconciler.engine.machine.live import Live
+from reconciler.engine.model.changes import Action, Plan
 from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.model.location import Kind
 from reconciler.engine.model.step import PROFILE, MovedError
 from reconciler.engine.store import unchecked
 from reconciler.engine.store.project_state import state_of
+from reconciler.engine.store.unchecked import Unchecked
+from reconciler.pi import locate
+from reconciler.pi.probe import ProbeResult, look
+from reconciler.pi.project import is_trusted
 from reconciler.planning.plan import prepare
 from reconciler.planning.planned import Planned, Request
 from reconciler.planning.review import Reviewer
@@ -19,15 +27,15 @@ from reconciler.planning.selection import Selection, commit_of, followed, select
 from reconciler.report.outline import summary
 from reconciler.report.text import plan_lines
 from reconciler.report.view import PlanView, Show
-from reconciler.sections.context import Network
+from reconciler.sections.context import Context, Network
+from reconciler.sections.registry import SECTIONS
 from reconciler.sections.secret_references import MISSING_SECRET
 from reconciler.system.errors import Notice, ReconcileError, failure
 from reconciler.system.progress import Progress, silently
 from reconciler.workflows import run as frame
-from reconciler.workflows.health import Health, HealthCheck, is_check_due
 from reconciler.workflows.questions import DECLINED, Answers, Question, Topic
 from reconciler.workflows.rollback import rolling_back
-from reconciler.workflows.setbacks import note_outcome, pause_of
+from reconciler.workflows.setbacks import HEALTH_CHECK, note_outcome, pause_of
 
 
 def converge(
@@ -94,33 +102,26 @@ def _apply(planned: Planned, view: PlanView, run: Run, effects: Effects) -> None
     context, schedule = planned.context, planned.schedule()
     owed, check = unchecked.outstanding(run.state), None
     first_unchecked = owed.run if owed else run.record.id  # An earlier run may have been cut short before its check.
-    if planned.request.health_check and is_check_due(planned.plan, context, owed):
+    to_undo = (
+        "this run" if first_unchecked == run.record.id else f"the interrupted run {first_unchecked}, with all since,"
+    )
+    if planned.request.health_check and _is_check_due(planned.plan, context, owed):
         check = HealthCheck(planned.plan, context, effects.progress, owed)
         unchecked.save(run.state, unchecked.Unchecked(first_unchecked, check.was_broken))
     with _undone_if_cut_short(planned, run, effects):
         warnings, failures = execute(run, schedule, context.live, effects)
         is_given_up = any(notice.code != MISSING_SECRET for notice in failures) and _has_edited_profile(run)
         is_checked = (run.record.changes or owed) and not is_given_up
-        health, said = check.after_run() if check and is_checked else (Health.STARTS, "")
+        verdict = check.after_run(to_undo) if check and is_checked else None
     failures += [notice for notice in view.warnings if notice.code == MISSING_SECRET]
     view.conclude(planned.plan, run.record, warnings, failures)
     planned.note_hidden_text_installed(view, run.record.changes)
     if is_given_up:
         _undo_run(planned, view, run, effects, Notice("apply-failed", "this run was rolled back, in the profile too"))
-    elif health is Health.UNKNOWN:
-        message = f"the health check ran out of time, so this run is kept unchecked: {said}"
-        view.warnings.append(Notice("health-unknown", message, hint="start pi; `reconcile rollback` undoes this run"))
-    elif health is Health.STILL_BROKEN:
-        view.warnings.append(Notice("pi-unhealthy", f"pi did not start before this run, and does not now:\n{said}"))
-    elif health is Health.NEWLY_BROKEN:
-        undone = (
-            f"the interrupted run {first_unchecked}, with all since,"
-            if first_unchecked != run.record.id
-            else "this run"
-        )
-        message = f"pi does not start, so {undone} was rolled back:\n{said}"
-        hint = "fix or drop what it names; --no-health-check applies it all the same"
-        _undo_run(planned, view, run, effects, Notice("health-check", message, hint=hint), first_unchecked)
+    elif verdict and verdict.code == HEALTH_CHECK:
+        _undo_run(planned, view, run, effects, verdict, first_unchecked)
+    elif verdict:
+        view.warnings.append(verdict)
     if not is_given_up:  # That undoes this run alone, so an earlier one is still to be checked.
         unchecked.clear(run.state)
     view.violations = planned.violations()
@@ -156,3 +157,71 @@ def _undo_run(planned: Planned, view: PlanView, run: Run, effects: Effects, reas
     view.warnings += [notice for notice in undone.warnings if notice.code != "not-undone"]
     left = undone.errors + undone.conflicts + [notice for notice in undone.warnings if notice.code == "not-undone"]
     view.errors += [notice._replace(code="not-undone", message=f"not undone: {notice.message}") for notice in left]
+
+
+def _is_check_due(plan: Plan, context: Context, owed: Unchecked | None) -> bool:
+    """`owed` is the check that an earlier run did not live to make."""
+    if context.project and not is_trusted(context.project, context.live.target.agent_dir):
+        return False  # pi loads nothing from an untrusted project, and a health check must not run its code.
+    return owed is not None or _can_stop_pi(plan, context)
+
+
+def _can_stop_pi(plan: Plan, context: Context) -> bool:
+    made = [change for change in plan.shown if change.action is not Action.RELEASE and not change.conditions.blocker]
+    for name, section in SECTIONS.items():
+        own = [change for change in made if change.address[0] == name]
+        if own and section.can_stop_pi and section.can_stop_pi(context, own):
+            return True
+    return False
+
+
+class HealthCheck:
+    """Make one before the run, and ask it afterwards. A run is not to blame if pi did not start before it either."""
+
+    def __init__(self, plan: Plan, context: Context, progress: Progress, owed: Unchecked | None) -> None:
+        self._agent_dir, self._progress, self._pi_before = context.live.target.agent_dir, progress, context.installed
+        self._project = context.project
+        # If no code is loaded and pi itself stays, an empty folder can later show whether pi was already broken. That
+        # saves starting it now.
+        changes_pi = any(change.location.kind is Kind.PI for change in plan.changes)
+        self.was_broken: bool | None = None
+        if owed:
+            self.was_broken = owed.was_broken
+        elif not self._pi_before:
+            self.was_broken = False
+        elif changes_pi or self._project or _loads_code(context):
+            self.was_broken = self._fails_to_start(self._pi_before, self._agent_dir, "Trying pi before the change")
+
+    def after_run(self, to_undo: str) -> Notice | None:
+        """What is wrong, if anything. Only with the code `health-check` are the runs `to_undo` to blame."""
+        pi = locate.find_pi(self._agent_dir)
+        after = self._start(pi, self._agent_dir, "Checking that pi starts") if pi else None
+        if after is None or after.is_up:
+            return None
+        said = after.last_words or "it said nothing"
+        if after.timed_out:
+            message = f"the health check ran out of time, so this run is kept unchecked: {said}"
+            return Notice("health-unknown", message, hint="start pi; `reconcile rollback` undoes this run")
+        if self._was_broken():
+            return Notice("pi-unhealthy", f"pi did not start before this run, and does not now:\n{said}")
+        hint = "fix or drop what it names; --no-health-check applies it all the same"
+        return Notice("health-check", f"pi does not start, so {to_undo} was rolled back:\n{said}", hint=hint)
+
+    def _was_broken(self) -> bool:
+        if self.was_broken is None and self._pi_before:
+            with tempfile.TemporaryDirectory(prefix="reconcile-") as empty:
+                return self._fails_to_start(self._pi_before, empty, "Checking whether pi starts with an empty setup")
+        return bool(self.was_broken)
+
+    def _fails_to_start(self, pi: locate.Pi, agent_dir: str, message: str) -> bool:
+        answers = self._start(pi, agent_dir, message)
+        return not (answers.is_up or answers.timed_out)
+
+    def _start(self, pi: locate.Pi, agent_dir: str, message: str) -> ProbeResult:
+        with self._progress(message):
+            return look(pi, agent_dir, self._project)
+
+
+def _loads_code(context: Context) -> bool:
+    settings = context.settings.keyed
+    return bool(settings.get("packages") or settings.get("extensions") or REAL.listing(f"{context.root}/extensions"))

@@ -7,7 +7,9 @@ from shlex import quote
 
 from reconciler.disk import REAL
 from reconciler.documents.values import Path, as_map
+from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
+from reconciler.engine.model.location import Target
 from reconciler.engine.store.state import State, unfinished_run
 from reconciler.pi import facts, files, locate, lock, mcp, precedence, probe, project, secret_files
 from reconciler.pi.install import node
@@ -25,12 +27,15 @@ from reconciler.pi.setup import Setup
 from reconciler.planning.project_effect import effect_of_project
 from reconciler.secrets import detect
 from reconciler.secrets.names import is_secret_name
+from reconciler.sections import discovered, model_servers
 from reconciler.sections.evidence import FAULT, OK, WARNING, Finding, model_name
+from reconciler.sections.model_servers import Keys, Server, Trust
 from reconciler.sections.registry import JSON_FILES, SECTION_OF_FILE, SECTIONS
+from reconciler.servers.listing import ASSUMED, Listing, why_not_askable
 from reconciler.system import folders, native, processes
 from reconciler.system.errors import Notice, ReconcileError
 from reconciler.system.progress import Progress, silently
-from reconciler.workflows import doctor_online
+from reconciler.system.wording import counted, did_you_mean
 
 
 def examine(agent_dir: str, cwd: str, progress: Progress = silently, *, is_online: bool = False) -> list[Finding]:
@@ -53,7 +58,7 @@ def examine(agent_dir: str, cwd: str, progress: Progress = silently, *, is_onlin
             findings += start_up(pi, agent_dir)
     if is_online:
         with progress("Asking each provider's server"):
-            findings += doctor_online.servers(agent_dir)
+            findings += _servers(agent_dir)
     return findings
 
 
@@ -337,3 +342,54 @@ def packages(setup: Setup) -> list[Finding]:
     faults = [Finding("packages", FAULT, f"{each.name}: {each.detail}", fix) for each in missing]
     installed = sum(each.state == precedence.ACTIVE for each in listed)
     return faults if faults or not installed else [Finding("packages", OK, f"{installed} installed")]
+
+
+_APIS_WITH_A_LIST = (None, "openai-completions", "openai-responses", "anthropic-messages")
+
+
+def _servers(agent_dir: str) -> Iterator[Finding]:
+    """Each provider's key and model ids, checked against its server."""
+    live, asked = Live(Target.agent(agent_dir)), []
+    for name, provider in as_map(readable(agent_dir, files.MODELS).get("providers")).items():
+        server = Server(name, as_map(provider))
+        api = server.provider.get("api", "anthropic-messages" if name == "anthropic" else None)
+        server = server._replace(provider=server.provider | {"api": api})
+        if api not in _APIS_WITH_A_LIST or why_not_askable(server.provider.get("baseUrl")):
+            yield _about_server(server, OK, "not asked: it has no baseUrl, or none at which we can list models")
+        elif (keys := model_servers.keys_for(server, live, Trust.FULL)).lacking:
+            yield _about_server(server, FAULT, model_servers.not_asked(server, keys).message, "give it its key")
+        else:
+            asked.append((server, keys))
+    # A server that gives its list to anybody has proved nothing about the key.
+    without_keys = [(server, Keys({}, ())) for server, _ in asked]
+    answers = model_servers.ask(asked + without_keys, afresh=True)
+    for (server, _), answer, to_anybody in zip(asked, answers, answers[len(asked) :], strict=False):
+        if isinstance(answer, Notice):
+            yield _about_server(server, FAULT, answer.message, answer.hint)
+        else:
+            key = "takes the key" if isinstance(to_anybody, Notice) else "wants no key for that, so none was checked"
+            lists = f"{server.url} is {answer.kind}, lists {counted(len(answer.models), 'model')}, and {key}"
+            yield _about_server(server, OK, lists)
+            yield from _model_ids(server, answer)
+
+
+def _model_ids(server: Server, answer: Listing) -> Iterator[Finding]:
+    rows, contexts = server.provider.get("models"), {}
+    for row in map(as_map, rows if isinstance(rows, list) else ()):
+        model = str(row.get("id"))
+        if "baseUrl" in row or row.get("type", files.CHAT) != files.CHAT:
+            continue
+        if answer.find(model) is None:
+            fix = did_you_mean(model, answer.models) or "remove it, or put it on the server"
+            yield _about_server(server, FAULT, f"the server has no chat model `{model}`", fix)
+            continue
+        override = as_map(as_map(server.provider.get("modelOverrides")).get(model))
+        contexts[model] = override.get("contextWindow", row.get("contextWindow"))
+        if contexts[model] is None and "contextWindow" in (said := answer.find(model) or {}) and ASSUMED not in said:
+            contexts[model] = facts.USUAL_CONTEXT
+    for notice in discovered.concerns(server, answer, contexts):
+        yield _about_server(server, WARNING, notice.message, notice.hint)
+
+
+def _about_server(server: Server, status: str, message: str, fix: str = "") -> Finding:
+    return Finding("servers", status, f"{server.name}: {message}", fix)

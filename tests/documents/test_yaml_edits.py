@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from reconciler.documents import yaml_editor, yaml_text
-from reconciler.documents.edits import Append, Comment, Delete, Set
+from reconciler.documents.delta import Append, Comment, Delete, Set
 from reconciler.documents.yaml_editor import EditRefused, edit
 from reconciler.documents.yaml_layout import Layout
 

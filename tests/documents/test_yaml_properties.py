@@ -10,7 +10,7 @@ from operator import getitem
 import pytest
 
 from reconciler.documents import yaml_text
-from reconciler.documents.edits import Append, Delete, Set
+from reconciler.documents.delta import Append, Delete, Set
 from reconciler.documents.yaml_editor import edit
 from tests.support.effort import cases
 

@@ -3,7 +3,7 @@
 import json
 import threading
 
-from reconciler.editing.updating.outdated import survey
+from reconciler.editing.updating.moves import survey
 from reconciler.pi import facts
 from reconciler.sections.upstream import Releases, Tracked
 from reconciler.system.progress import silently

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from reconciler.git import Remote
-from reconciler.git.submodules import url_of
+from reconciler.git.remote import url_of
 from tests.packages.support import QUICK, diff, npm_folder
 from tests.support import tools
 from tests.support.machine import commit_all, git, skill_text, write

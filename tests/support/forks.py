@@ -11,7 +11,7 @@ import sys
 
 _CONTEXT = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
 # Each fork runs the imports of the main script again, and that script is pytest's.
-_PRODUCT = ["cli.main", "cli.apply", "cli.watch", "profile.validation", "workflows.apply"]
+_PRODUCT = ["cli.main", "cli.plans", "cli.watch", "profile.validation", "workflows.apply"]
 _CONTEXT.set_forkserver_preload(["pytest", *(f"reconciler.{name}" for name in _PRODUCT)])
 
 

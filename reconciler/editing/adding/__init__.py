@@ -1,1 +1,1 @@
-"""`add`: `sources.py` tells what a source is, a module for each sort declares it, and `run.py` plans for them all."""
+"""`add`: `sources.py` tells what a source is, and `run.py` has each sort declared and plans for them all."""

@@ -6,7 +6,7 @@ from functools import cached_property
 from reconciler.capture.copies import MachineReader
 from reconciler.capture.json_values import ANYWHERE
 from reconciler.capture.tree import Withheld, is_declared
-from reconciler.documents.edits import Delete, Set
+from reconciler.documents.delta import Delete, Set
 from reconciler.documents.values import MISSING, Json, KeyPath, lookup, same
 from reconciler.documents.yaml_text import Node
 from reconciler.editing.editor import declare, naming_layer, path_of

@@ -8,7 +8,7 @@ from itertools import takewhile
 from reconciler.capture.tree import Capture, Copy, Merge, is_declared, walk
 from reconciler.disk import Disk
 from reconciler.disk.overlay import Overlay
-from reconciler.documents.edits import Append, Set
+from reconciler.documents.delta import Append, Set
 from reconciler.documents.values import Json, as_map, lookup
 from reconciler.editing.editor import declare
 from reconciler.editing.edits import Findings, Outcome, Wishes

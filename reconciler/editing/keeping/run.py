@@ -2,25 +2,25 @@
 
 import json
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from reconciler import git
-from reconciler.documents.edits import Set
+from reconciler.documents.delta import Set
 from reconciler.documents.values import MISSING, same
 from reconciler.editing import pinning
 from reconciler.editing.editor import naming_layer, undeclare
-from reconciler.editing.edits import BOTH_CHANGED, Edit, Findings, Outcome, Wishes
+from reconciler.editing.edits import BOTH_CHANGED, Edit, Findings, Outcome, Wishes, merged_text, with_edits_spared
 from reconciler.editing.files import is_downloaded
 from reconciler.editing.keeping import asking
+from reconciler.editing.keeping.asking import difference, name_of
 from reconciler.editing.keeping.edited_values import ValueKeeper, address_text
 from reconciler.editing.keeping.guard import overwritten_edits, rebased
 from reconciler.editing.keeping.texts import TextKeeper, can_hold_a_run_bit, copies_behind, is_writable
-from reconciler.editing.merging import merged_text, with_edits_spared
-from reconciler.editing.run import edit_profile
+from reconciler.editing.run import edit_profile, edit_setups
 from reconciler.editing.session import Editing, How
-from reconciler.editing.setups import edit_setups
-from reconciler.engine.model.changes import Plan
+from reconciler.engine.machine.live import Live
+from reconciler.engine.model.changes import Action, Cause, Change, Edited, Plan, action_between
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Location
@@ -33,8 +33,9 @@ from reconciler.planning.undeclared import is_key, is_left_out, undeclared
 from reconciler.report.view import PlanView, Show
 from reconciler.secrets.redactor import mask_text
 from reconciler.system.errors import Address, Notice, ReconcileError, lies_in, prefixes
-from reconciler.workflows.apply import with_consent
-from reconciler.workflows.questions import SKIP, Answers
+from reconciler.system.progress import Progress
+from reconciler.workflows.apply import converge, with_consent
+from reconciler.workflows.questions import SKIP, Answers, Question, Topic
 
 
 def keep(request: Request, wishes: Wishes, how: How, show: Show = lambda _view: None) -> PlanView:
@@ -312,3 +313,66 @@ def _how_to_settle(missing: list[Address], wishes: Wishes) -> str:
     address = shlex.quote("/".join(missing[0])) if len(missing) == 1 else "ADDRESS"
     removing = f"`reconcile remove {address}` takes it out of the profile"
     return removing if wishes.then_apply else f"`reconcile sync` puts back what is missing, and {removing}"
+
+
+class _KeepFirstError(Exception):
+    """Every question is answered, and some edits go into the profile before the apply."""
+
+
+def apply_as_answered(request: Request, answers: Answers, show: Show, show_kept: Show, progress: Progress) -> PlanView:
+    """An apply with a person at hand, who is asked before an edit is overwritten."""
+    request = with_consent(request, answers)
+    to_keep: list[Address] = []
+
+    def plan(request: Request, ledger: Ledger, live: Live, warnings: Sequence[Notice]) -> Planned:
+        planned = prepare(request, ledger, live, warnings)
+        edited = [each for each in planned.plan.changes if _loses_an_edit(each, planned)]
+        if not edited or planned.plan.errors or planned.plan.conflicts:
+            return planned
+        planned.view(with_diffs=False)  # This learns the secrets that a question must mask.
+        # An edit that could not be kept stays as it is, like one that is skipped.
+        letters = {
+            each.address: "s" if each.address in to_keep else answers.to(_about(each, live)).letter for each in edited
+        }
+        answers.require_all()
+        if not to_keep and "k" in letters.values():
+            to_keep.extend(address for address, letter in letters.items() if letter == "k")
+            raise _KeepFirstError
+        staying = [address for address, letter in letters.items() if letter != "o"]
+        if not staying:
+            return planned
+        subset = request.subset._replace(skip=(*request.subset.skip, *Subset.exactly(staying).only))
+        request = replace(request, subset=subset, selection=planned.selection, network=request.network.once_asked)
+        planned = prepare(request, ledger, live, warnings)
+        skipped = (Notice("skipped", "was edited here, and stays as it is", address) for address in staying)
+        return planned._replace(plan=planned.plan._replace(skipped=(*planned.plan.skipped, *skipped)))
+
+    try:
+        return converge(request, show, progress, plan)
+    except _KeepFirstError:
+        keeping = replace(request, subset=Subset(), force=False, network=request.network.once_asked)
+        kept = keep(keeping, Wishes(Subset.exactly(to_keep).only), How(progress=progress, answers=answers))
+    if kept.errors or kept.conflicts:
+        return kept
+    if not request.rehearsal:
+        show_kept(kept)
+    view = converge(request, show, progress, plan)
+    view.has_edited_profile = kept.has_edited_profile
+    return view
+
+
+def _loses_an_edit(change: Change, planned: Planned) -> bool:
+    """What was made here and `exact` would delete counts too. What `--reset` names is given up already."""
+    is_stray = change.action is Action.DELETE and change.cause is Cause.DRIFT and change.displaces
+    is_swept = is_stray and planned.context.ownership.mode_of(change.address) is Mode.EXACT
+    return bool(change.edited or is_swept) and not planned.request.subset.resets(change.address)
+
+
+def _about(change: Change, live: Live) -> Question:
+    where = "here, and changed in the profile" if change.edited is Edited.BOTH else "here"
+    edit = change._replace(action=action_between(change.after, change.before), before=change.after, after=change.before)
+    lines = difference("From the profile's to yours", edit, live.library)
+    heading = f"{name_of(change.address)} was edited {where}"
+    if not change.edited:
+        heading = f"{name_of(change.address)} is new here, and `exact` would delete it"
+    return Question(Topic.OVERWRITE, heading, repr((change.before, change.after)), lines)

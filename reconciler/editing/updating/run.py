@@ -11,8 +11,7 @@ from reconciler.editing.files import is_downloaded
 from reconciler.editing.run import UPDATE_FAILED, refusing_hidden_text
 from reconciler.editing.session import Declared, Editing
 from reconciler.editing.updating import moves
-from reconciler.editing.updating.moves import Move, Prover
-from reconciler.editing.updating.outdated import survey, tracked_by
+from reconciler.editing.updating.moves import Move, Prover, survey, tracked_by
 from reconciler.engine.model.ownership import ABOVE_ALL, POLICY_CODE, Policy
 from reconciler.planning.lock import resolve, version_here
 from reconciler.planning.planned import Planned

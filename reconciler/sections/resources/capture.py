@@ -7,7 +7,7 @@ from reconciler.capture import trees
 from reconciler.capture.copies import HowToRead, MachineReader
 from reconciler.capture.tree import Capture, Copy, link_destination
 from reconciler.capture.trees import others_in
-from reconciler.documents.edits import Append, Delete, Edit
+from reconciler.documents.delta import Append, Delete, Edit
 from reconciler.documents.values import Json, as_map
 from reconciler.pi import discovery, hooks
 from reconciler.pi.filters import IgnoreFiles

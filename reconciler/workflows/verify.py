@@ -1,4 +1,4 @@
-"""The child process of `verify`: it applies in the throwaway home, and checks what is declared against pi's answers."""
+"""Proving a profile: apply it in a throwaway home, then ask a real pi what it sees."""
 
 import os
 import pickle
@@ -8,27 +8,42 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from reconciler.disk import Disk
 from reconciler.engine.apply.execute import execute
 from reconciler.engine.apply.transaction import Run
 from reconciler.engine.installers.base import Effects
-from reconciler.engine.machine.live import Live
+from reconciler.engine.machine.live import EmptyMachine, Live
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Target
 from reconciler.pi import probe
 from reconciler.pi.locate import Pi
 from reconciler.pi.probe import Resources, ask_loader
-from reconciler.planning.plan import prepare
+from reconciler.planning.plan import load, prepare
 from reconciler.planning.planned import Planned, Request
+from reconciler.planning.selection import checked_out, last_selection, select
+from reconciler.planning.validate import validate
 from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
 from reconciler.sections.evidence import NOT_STARTED, UNCONFIRMED, Evidence
 from reconciler.sections.registry import SECTIONS
 from reconciler.system import processes
 from reconciler.system.errors import Address, Notice, Origin, ReconcileError
+from reconciler.system.progress import Progress, silently
 from reconciler.workflows import run as frame
-from reconciler.workflows.verify.moving import install_packages, log_in, moved_in
-from reconciler.workflows.verify.throwaway import Throwaway
+from reconciler.workflows.throwaway import (
+    Throwaway,
+    choose_release,
+    copy_into,
+    fetch_release,
+    fill_secrets,
+    install_packages,
+    lend_npm_settings,
+    log_in,
+    moved_in,
+    throwaway_home,
+    with_real_sources,
+)
 
 _TIMEOUT_SECONDS = 3600
 # The child gets our import path, since with another HOME it would not find what `pip install --user` put there.
@@ -57,7 +72,8 @@ class Verdict(NamedTuple):
         return [Notice(UNCONFIRMED, check.detail, check.address, check.origin) for check in failed] + self.errors
 
 
-def try_in(home: Throwaway, request: Request, environment: dict[str, str]) -> Verdict:
+def _try_in(home: Throwaway, request: Request, environment: dict[str, str]) -> Verdict:
+    """A child process applies there, and checks what is declared against pi's answers."""
     file = Path(home.home).with_name("trial.pickle")
     file.write_bytes(pickle.dumps((home, request)))
     command = [sys.executable, "-P", "-c", _START, str(file), *sys.path]
@@ -134,3 +150,42 @@ def _things(claims: list[Claim]) -> dict[Address, list[Claim]]:
             things.setdefault(address, []).append(claim)
     holders = {address[:2] for address in things if len(address) > 2}
     return {address: group for address, group in things.items() if address not in holders}
+
+
+# These warnings are left out. Either they guess at what pi will do, and pi's own answer is better, or they are about
+# things that only a real machine has.
+_NOT_FOR_A_TRIAL = ("unknown-model", "no-key", "outranked", "unknown-address")
+
+
+def verify(
+    request: Request, wanted_pi: str | None = None, progress: Progress = silently, sources: Disk | None = None
+) -> Verdict:
+    agent_dir, offline = request.target.agent_dir, request.network is Network.OFFLINE
+    selection = request.selection or select(request.choice, last_selection(request.target))
+    selection = checked_out(selection, request.network)
+    # The repository is left out of the choice, so that it is not fetched again.
+    request = replace(request, selection=selection, choice=request.choice._replace(repo=None))
+    if errors := validate(request, sources).errors:
+        raise ReconcileError(*errors)
+    loaded = load(request, selection, EmptyMachine(request.target, sources))
+    version = choose_release(loaded.profile, wanted_pi, agent_dir, offline=offline)
+    launcher = fetch_release(version, offline=offline, progress=progress)
+    with throwaway_home(launcher, agent_dir) as (home, environment):
+        profile, variables, stand_ins = fill_secrets(with_real_sources(loaded.profile), home)
+        loaded = loaded._replace(profile=profile)
+        real_root = request.target.root
+        if request.target.project:  # `force` is safe here, since any files of the user's in the way are only copies.
+            request = replace(request, target=copy_into(home, request, sources), force=True)
+        else:
+            request = replace(request, target=Target.agent(home.agent_dir), stops_at_setups=False)
+        variables |= lend_npm_settings(real_root, request.target.root, home.home)
+        request = replace(request, loaded=loaded, applying=True)
+        with progress(f"Applying the profile in a throwaway home, and asking pi {version}"):
+            trial = _try_in(home, request, environment | variables)
+
+    def shortened(notices: list[Notice]) -> list[Notice]:
+        return [notice._replace(message=home.shortened(notice.message)) for notice in dict.fromkeys(notices)]
+
+    checks = [check._replace(detail=home.shortened(check.detail)) for check in trial.checks]
+    warnings = [notice for notice in trial.warnings if notice.code not in _NOT_FOR_A_TRIAL]
+    return Verdict(version, checks, stand_ins + trial.dummies, *map(shortened, (trial.skipped, warnings, trial.errors)))
