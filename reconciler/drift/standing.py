@@ -15,9 +15,8 @@ from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Target
 from reconciler.engine.store.state import State, unfinished_run
-from reconciler.planning.heal_policy import HELD_BACK
 from reconciler.planning.plan import prepare
-from reconciler.planning.planned import Planned, Request
+from reconciler.planning.planned import HELD_BACK, Planned, Request
 from reconciler.planning.selection import Selection, followed
 from reconciler.planning.setups import each_setup
 from reconciler.report.notices import notice_json, notice_text

@@ -14,10 +14,10 @@ from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.store.state import State
 from reconciler.planning.ignored import ignored_by_git
 from reconciler.planning.planned import Planned, Request
-from reconciler.planning.project_plan import with_project_flag
 from reconciler.planning.selection import commit_of
 from reconciler.planning.setups import name_of
 from reconciler.profile.loading import PERSONAL_FILE
+from reconciler.report.notices import with_project_flag
 from reconciler.report.view import PlanView, Show
 from reconciler.sections.context import Network
 from reconciler.sections.secret_references import MISSING_SECRET

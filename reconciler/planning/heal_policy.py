@@ -1,24 +1,21 @@
-"""What `watch` holds back while no one is looking, and what a run records so that the next plan can tell.
+"""What `watch` holds back while no one is looking.
 
 A half-saved profile or a checked-out branch must not cost the user anything. So a drop is made unattended only if a
 new commit brought it. A conflict waits for a person, and holds back only the unit that it is in.
 """
 
-import os
 from collections.abc import Callable
 
 from reconciler.engine.model.changes import Action, Cause, Plan
 from reconciler.engine.model.claims import Claim
-from reconciler.engine.model.ledger import LastApply
 from reconciler.engine.model.location import Location, place_of
 from reconciler.engine.model.ownership import Pattern, Subset, exact_spelling
+from reconciler.planning.planned import HELD_BACK
 from reconciler.planning.selection import Selection
 from reconciler.sections import model_servers
 from reconciler.sections.context import Context
-from reconciler.system import folders
 from reconciler.system.errors import Notice, ReconcileError
 
-HELD_BACK = "held-back"
 PlanAsApplied = Callable[[Selection, Context], Plan]  # Plans with each repository at the commit last applied.
 
 
@@ -50,26 +47,6 @@ def drops_from_commits(
         return drops if is_new_profile else due
     # What the old commits would drop too was not brought by the new ones.
     return due | (drops - _dropped_locations(old_plan))
-
-
-def last_apply(
-    selection: Selection, context: Context, plan: Plan, subset: Subset, due_drops: frozenset[Location]
-) -> LastApply:
-    sweeps, last = context.ownership.sweeps(), context.ledger.last_apply
-    if context.unattended and (not selection.repo or any(each.code == HELD_BACK for each in plan.warnings)):
-        # A new `exact` or `absent` was held back, so next time it must still count as new.
-        sweeps = last.sweeps if last else ()
-    # A git source whose resources were all filtered out stays at the commit where it was.
-    reached = {commit for address, commit in context.commit_behind.items() if subset.touches(address)}
-    reached |= set(map(os.path.basename, context.cached_folders))  # Any part of a plan may come from a base.
-    before = context.applied_commits
-    sources = {key: commit if commit in reached else before.get(key, commit) for key, commit in context.commits.items()}
-    cache = folders.cache_dir()
-    reads = {path for path in context.named_sources if not folders.is_within(path, cache)}
-    if last and (context.unattended or subset != Subset()):  # A drop may be left for later, and must spare its source.
-        reads.update(last.reads or ())
-    drops = tuple(sorted(due_drops, key=str))
-    return LastApply(**selection._asdict(), sweeps=sweeps, sources=sources, due_drops=drops, reads=tuple(sorted(reads)))
 
 
 def _dropped_locations(plan: Plan) -> set[Location]:

@@ -21,6 +21,7 @@ from reconciler.pi.install.trees import Tree
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.pi.sources import Source, parse_source
 from reconciler.planning.bases import Bases, require_no_local_repository
+from reconciler.planning.planned import UNPINNED_TREE
 from reconciler.planning.selection import Selection
 from reconciler.profile.layers import YamlValue, repository_url
 from reconciler.profile.loading import EVERY_SETUP, FindBase
@@ -35,7 +36,6 @@ from reconciler.system import setups
 from reconciler.system.errors import Notice, ReconcileError
 from reconciler.system.progress import Progress
 
-UNPINNED_TREE = "unpinned-tree"
 _LOCK_IT = "run `reconcile lock`, and commit the result"
 
 

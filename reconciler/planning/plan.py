@@ -1,6 +1,6 @@
 """The one pipeline from a profile and a machine to a checked plan: load, compile, observe, compare, stage, check.
 
-Nothing is written, except to the download cache.
+Nothing is written, except to the download cache. What only some plans need is imported where it is used.
 """
 
 import os
@@ -23,17 +23,12 @@ from reconciler.engine.plan.planner import Desired, make_plan
 from reconciler.engine.stage.staging import Staged, stage
 from reconciler.engine.store.project_state import state_of
 from reconciler.engine.store.state import unfinished_run
-from reconciler.planning import heal_policy
 from reconciler.planning.bases import Bases, ways_out
-from reconciler.planning.lock import UNPINNED_TREE, lock_faults, tree_faults
-from reconciler.planning.planned import Loaded, Planned, Request
-from reconciler.planning.portability import check_for_windows
-from reconciler.planning.project_plan import for_a_clone
+from reconciler.planning.planned import UNPINNED_TREE, Loaded, Planned, Request
 from reconciler.planning.scope import require_scope, require_setup
 from reconciler.planning.selection import Selection, broken_commit, checked_out, followed, select, switch_refusal
 from reconciler.planning.setups import UNKNOWN_ADDRESS, SetupsFoundError
 from reconciler.planning.signers import require_signed
-from reconciler.planning.undeclared import with_parts_from_before
 from reconciler.profile.layers import Profile
 from reconciler.profile.loading import PERSONAL_FILE, PartlySoundError, display_name
 from reconciler.profile.lockfile import Locks
@@ -80,14 +75,20 @@ def prepare(request: Request, ledger: Ledger, live: Live, warnings: Sequence[Not
     _require_merged(plan, context)
     due_drops: frozenset[Location] = frozenset()
     if request.unattended:
+        from reconciler.planning import heal_policy
+
         due_drops = heal_policy.drops_from_commits(plan, selection, context, _plan_as_applied)
         if plan.conflicts:
             rest = heal_policy.without_conflicting_units(request.subset, plan, desired.claims)
             plan = make_plan(desired, snapshot, ledger, rest)._replace(conflicts=plan.conflicts)
         plan = heal_policy.without_risky_drops(plan, due_drops)
     if request.target.project:
+        from reconciler.planning.project_plan import for_a_clone
+
         plan = for_a_clone(plan, live, applying=request.applying)
     elif request.applying:
+        from reconciler.planning.undeclared import with_parts_from_before
+
         plan = with_parts_from_before(plan, context, desired.claims)
     staged = stage(plan, snapshot.documents, ledger, live)
     plan = _with_notices(plan, request, context, desired, staged, warnings)
@@ -129,6 +130,8 @@ def load(request: Request, selection: Selection, live: Live, ledger: Ledger | No
     locks = Locks(live.sources, paths[:1], profile.layers)
     faults = []
     if locks.exist() or request.locked:
+        from reconciler.planning.lock import lock_faults
+
         faults = list(lock_faults(locks, bases.cached(), exact=request.locked))
     return Loaded(profile, locks, paths, faults, list(bases.commits.items()), bases.warnings)
 
@@ -169,12 +172,18 @@ def _compile(request: Request, selection: Selection, live: Live, ledger: Ledger)
     desired = compile_profile(context, request.subset)
     warn_of_submodules(context)
     if context.is_for_windows:
+        from reconciler.planning.portability import check_for_windows
+
         check_for_windows(context, (claim for claim in desired.claims if request.subset.covers(claim.address)))
     if not context.errors:
         check_addresses(context, desired.claims, request.subset)
         if request.is_one_of_several:
             context.errors[:] = [notice for notice in context.errors if notice.code != UNKNOWN_ADDRESS]
-    of_trees = list(tree_faults(context)) if request.locked or locks.pins_trees() else []
+    of_trees = []
+    if request.locked or locks.pins_trees():
+        from reconciler.planning.lock import tree_faults
+
+        of_trees = list(tree_faults(context))
     faults = [*faults, *(notice for notice in of_trees if notice.code != UNPINNED_TREE)]
     (context.errors if request.locked else context.warnings).extend(faults)
     context.warnings += [notice for notice in of_trees if notice.code == UNPINNED_TREE and request.locked]

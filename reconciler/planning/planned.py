@@ -1,8 +1,8 @@
 """What a plan is asked for with, and what comes of it: its report and its schedule."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
 
 from reconciler.disk import Disk
 from reconciler.documents.values import MISSING, Json
@@ -12,21 +12,16 @@ from reconciler.engine.model.ledger import Tenure
 from reconciler.engine.model.location import Kind, Location, Target
 from reconciler.engine.model.ownership import POLICY_CODE, Pattern, Subset
 from reconciler.engine.model.step import Step
-from reconciler.engine.plan.phases import phases_of
 from reconciler.engine.plan.planner import Desired
-from reconciler.engine.stage.schedule import Schedule, make_schedule
-from reconciler.engine.stage.staging import Staged, stage
+from reconciler.engine.stage.staging import Staged
 from reconciler.engine.store.project_ledger import NAME as RECORD
 from reconciler.engine.store.project_ledger import SHARED_KINDS
-from reconciler.planning import heal_policy
 from reconciler.planning.ignored import ignored_by_git
-from reconciler.planning.lock import UNPINNED_TREE
-from reconciler.planning.project_plan import NOT_INSTALLED, with_project_flag
-from reconciler.planning.review import Review, Reviewer, hidden_in_files, hidden_in_installed
 from reconciler.planning.selection import Choice, Selection
 from reconciler.profile.layers import Profile
 from reconciler.profile.lockfile import Locks
 from reconciler.report import new_code
+from reconciler.report.notices import with_project_flag
 from reconciler.report.things import Entry
 from reconciler.report.view import PlanView, view_of
 from reconciler.secrets.redactor import mask_value
@@ -38,6 +33,10 @@ from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, Origin
 from reconciler.system.setups import MAIN
 
+if TYPE_CHECKING:
+    from reconciler.planning.review import Review, Reviewer
+
+HELD_BACK, NOT_INSTALLED, UNPINNED_TREE = "held-back", "not-installed", "unpinned-tree"
 _UNRECORDED = "unrecorded"  # This is a difference, and no fault of the profile.
 # What a plain CI runner lacks. In a dry run these are warnings that --strict lets pass.
 PREREQUISITES = frozenset(
@@ -121,7 +120,7 @@ class Planned(NamedTuple):
     staged: Staged  # The whole plan as steps, which shows what each document will become.
     profile_writes: ProfileWrites = ProfileWrites()
     due_drops: frozenset[Location] = frozenset()  # What `watch` may drop, because a commit asks for it.
-    review: Review | None = None  # With one, the view names what can run.
+    review: "Review | None" = None  # With one, the view names what can run.
 
     def view(self, *, with_diffs: bool = True) -> PlanView:
         """The plan as it is reported. It has failed if it has errors, or if --strict finds fault with it."""
@@ -152,22 +151,25 @@ class Planned(NamedTuple):
             view.status = "failed"
         return view
 
-    def reviewed(self, reviewer: Reviewer) -> "Planned":
+    def reviewed(self, reviewer: "Reviewer") -> "Planned":
         """A package that is only put back brings nothing new."""
         changes = [change for change in self.plan.changes if change.cause is not Cause.DRIFT]
         return self._replace(review=reviewer.review(self.context, changes))
 
     def hidden_text(self) -> list[Notice]:
+        from reconciler.planning.review import hidden_in_files
+
         in_packages = self.review.hidden if self.review else []
         return [*hidden_in_files(self.plan.changes, self.context.live.library), *in_packages]
 
-    def note_hidden_text_installed(self, view: PlanView, made: Sequence[Change]) -> None:
-        if self.review is None:
-            found = [self._without_needless_hint(each) for each in hidden_in_installed(self.context, made)]
-            view.warnings += found
-            view.allowed += filter(self.is_allowed, found)
+    def add_warnings(self, view: PlanView, notices: Iterable[Notice]) -> None:
+        found = list(map(self._without_needless_hint, notices))
+        view.warnings += found
+        view.allowed += filter(self.is_allowed, found)
 
     def _show_what_comes(self, view: PlanView) -> None:
+        from reconciler.planning.review import Reviewer
+
         is_due = self.request.for_review and self.review is None
         planned = self.reviewed(Reviewer(leaves_no_trace=True)) if is_due else self
         view.warnings += [notice for notice in planned.hidden_text() if notice not in self.plan.errors]
@@ -215,17 +217,6 @@ class Planned(NamedTuple):
         """What is live and outside the policy at this moment, so after an apply it tells what is left."""
         return [each for each in violations_on_machine(self.context) if self.request.subset.touches(each.address)]
 
-    def schedule(self) -> Schedule:
-        live, documents, phases = self.context.live, self.snapshot.documents, phases_of(self.plan)
-        staged = self.staged if phases.files is self.plan else stage(phases.files, documents, self.context.ledger, live)
-        last_apply = heal_policy.last_apply(
-            self.selection, self.context, self.plan, self.request.subset, self.due_drops
-        )
-        ledger = replace(staged.ledger, last_apply=last_apply, paused="")
-        files = phases.files._replace(changes=self.profile_writes.changes + phases.files.changes)
-        phases, steps = phases._replace(files=files), [*self.profile_writes.steps, *staged.steps]
-        return make_schedule(self.plan, phases, steps, ledger, documents, self.context.spared, self.snapshot.local_work)
-
     def is_allowed(self, notice: Notice) -> bool:
         return any(Pattern(item.value).covers(notice.address) for item in self.context.profile.items("allow"))
 
@@ -239,7 +230,7 @@ class Planned(NamedTuple):
             for notice in notices
             if not self.is_allowed(notice)
             and (self.request.applying or notice.code not in PREREQUISITES)
-            and notice.code not in (heal_policy.HELD_BACK, OPTIONAL_SECRET, UNPINNED_TREE, _UNRECORDED)
+            and notice.code not in (HELD_BACK, OPTIONAL_SECRET, UNPINNED_TREE, _UNRECORDED)
             and not (notice.code == POLICY_CODE and notice.origin and notice.origin.file in personal)
         ]
         message = f"--strict fails on {', '.join(dict.fromkeys(faults))}"

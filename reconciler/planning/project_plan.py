@@ -1,24 +1,12 @@
 """What a project's plan leaves out, because it is about this machine and not about the files that are committed."""
 
-import re
-from collections.abc import Iterable
-
 from reconciler.documents.values import MISSING
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.changes import Action, Plan
 from reconciler.engine.model.location import Kind
 from reconciler.pi.project import is_trusted
+from reconciler.planning.planned import NOT_INSTALLED
 from reconciler.system.errors import Notice
-
-NOT_INSTALLED = "not-installed"
-_EDITING_COMMAND = re.compile(
-    r"\breconcile(?: (keep|sync|add|remove|outdated|update|history|rollback)\b(?! --project| --setup)|(?= --only))"
-)
-
-
-def with_project_flag(notices: Iterable[Notice], flag: str = "--project") -> list[Notice]:
-    """Without the flag, the command in a hint could act on the user's own setup."""
-    return [notice._replace(hint=_EDITING_COMMAND.sub(rf"\g<0> {flag}", notice.hint)) for notice in notices]
 
 
 def for_a_clone(plan: Plan, live: Live, *, applying: bool) -> Plan:

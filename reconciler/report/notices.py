@@ -1,12 +1,23 @@
 """Errors, conflicts, warnings and skips, for people and for programs."""
 
 import os
+import re
 import textwrap
+from collections.abc import Iterable
 from typing import Any
 
 from reconciler.secrets.redactor import mask_text
 from reconciler.system import folders
 from reconciler.system.errors import Notice, Origin
+
+_EDITING_COMMAND = (
+    r"\breconcile(?: (keep|sync|add|remove|outdated|update|history|rollback)\b(?! --project| --setup)|(?= --only))"
+)
+
+
+def with_project_flag(notices: Iterable[Notice], flag: str = "--project") -> list[Notice]:
+    """Without the flag, the command in a hint could act on the user's own setup."""
+    return [notice._replace(hint=re.sub(_EDITING_COMMAND, rf"\g<0> {flag}", notice.hint)) for notice in notices]
 
 
 def origin_json(origin: Origin) -> dict[str, Any]:

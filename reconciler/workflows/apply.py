@@ -22,7 +22,8 @@ from reconciler.pi.probe import ProbeResult, look
 from reconciler.pi.project import is_trusted
 from reconciler.planning.plan import prepare
 from reconciler.planning.planned import Planned, Request
-from reconciler.planning.review import Reviewer
+from reconciler.planning.review import Reviewer, hidden_in_installed
+from reconciler.planning.scheduling import schedule_of
 from reconciler.planning.selection import Selection, commit_of, followed, select, switch_refusal
 from reconciler.report.outline import summary
 from reconciler.report.text import plan_lines
@@ -99,7 +100,7 @@ def with_consent(request: Request, answers: Answers, *, force: bool = False) -> 
 
 def _apply(planned: Planned, view: PlanView, run: Run, effects: Effects) -> None:
     """Carry out the plan, and update `view` to show the result."""
-    context, schedule = planned.context, planned.schedule()
+    context, schedule = planned.context, schedule_of(planned)
     owed, check = unchecked.outstanding(run.state), None
     first_unchecked = owed.run if owed else run.record.id  # An earlier run may have been cut short before its check.
     to_undo = (
@@ -115,7 +116,8 @@ def _apply(planned: Planned, view: PlanView, run: Run, effects: Effects) -> None
         verdict = check.after_run(to_undo) if check and is_checked else None
     failures += [notice for notice in view.warnings if notice.code == MISSING_SECRET]
     view.conclude(planned.plan, run.record, warnings, failures)
-    planned.note_hidden_text_installed(view, run.record.changes)
+    if planned.review is None:
+        planned.add_warnings(view, hidden_in_installed(context, run.record.changes))
     if is_given_up:
         _undo_run(planned, view, run, effects, Notice("apply-failed", "this run was rolled back, in the profile too"))
     elif verdict and verdict.code == HEALTH_CHECK:

@@ -21,6 +21,7 @@ from reconciler.pi.locate import Pi
 from reconciler.pi.probe import Resources, ask_loader
 from reconciler.planning.plan import load, prepare
 from reconciler.planning.planned import Planned, Request
+from reconciler.planning.scheduling import schedule_of
 from reconciler.planning.selection import checked_out, last_selection, select
 from reconciler.planning.validate import validate
 from reconciler.report.view import PlanView
@@ -109,7 +110,7 @@ def _try(home: Throwaway, request: Request) -> Verdict:
         def carry_out(run: Run) -> None:
             os.makedirs(live.root, exist_ok=True)
             effects = Effects(request.network is Network.OFFLINE)
-            failures.extend(execute(run, planned.schedule(), live, effects).failures)
+            failures.extend(execute(run, schedule_of(planned), live, effects).failures)
 
         return frame.Work(view, carry_out, planned.selection.name)
 
