@@ -135,17 +135,19 @@ def read_pick(context: Context, chosen: Pick) -> list[SourceFile]:
 
 @contextmanager
 def reading_sources(context: Context, picks: dict[str, Pick]) -> Iterator[Callable[[Pick], list[SourceFile]]]:
-    """Give a function for a resource's files. Very many folders are read on a second core."""
+    """Give a function for a resource's files. Of very many folders, all but the first quarter are read by a child."""
     keys = [key for key, chosen in picks.items() if chosen.found.is_folder and not chosen.option("link")]
+    first = len(keys) // 4
+    left_to_child = set(keys[first:])
     found: dict[str, list[SourceFile]] = {}
 
     def read() -> Iterator[dict[str, list[SourceFile]]]:
-        for start in range(0, len(keys), _BATCH):
+        for start in range(first, len(keys), _BATCH):
             batch = {key: read_pick(context, picks[key]) for key in keys[start : start + _BATCH]}
             yield {key: [(names, path, str(value)) for names, path, value in batch[key]] for key in batch}
 
     def files_of(chosen: Pick) -> list[SourceFile]:
-        while chosen.found.is_folder and chosen.key not in found and (batch := next(batches, None)):
+        while chosen.key in left_to_child and chosen.key not in found and (batch := next(batches, None)):
             found.update(batch)
         return found.get(chosen.key) or read_pick(context, chosen)
 
