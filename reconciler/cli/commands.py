@@ -76,7 +76,7 @@ _SHARED_MODULES = {
     "commands": ("completion",),
     "editing": ("remove",),
     "keep": ("keep", "sync"),
-    "listing": ("show", "inventory"),
+    "inspecting": ("show", "inventory", "doctor"),
     "status": ("status", "report"),
     "undoing": ("history", "rollback", "uninstall"),
     "versions": ("lock", "outdated", "update"),

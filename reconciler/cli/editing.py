@@ -1,20 +1,17 @@
 """What the commands that edit the profile share: options, request and report. `remove` needs nothing more."""
 
-from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
 import click
 
 from reconciler.cli import options, output
-from reconciler.cli.plans import Flags, PlanPrinter, exit_code, profile_lines
+from reconciler.cli.plans import Flags, MoreLines, PlanPrinter, exit_code
 from reconciler.editing.remove import remove
 from reconciler.editing.run import Decide, edit_profile, edit_setups
 from reconciler.editing.session import How
 from reconciler.planning.planned import Request
 from reconciler.report.outline import summary
-from reconciler.report.text import Styled
-from reconciler.report.things import Entry
 from reconciler.report.view import PlanView, Show
 from reconciler.sections.context import Network
 from reconciler.workflows.questions import Answers
@@ -30,7 +27,6 @@ shared_options = options.together(
     click.option("--no-health-check", is_flag=True, help="Do not check that pi still starts."),
     options.json_and_agent_dir,
 )
-MoreLines = Callable[[Entry], Iterable[Styled]]  # A command's own lines before the plan, from the view's `profile`.
 
 
 def request_for(flags: Flags) -> Request:
@@ -42,18 +38,6 @@ def how_for(flags: Flags, answers: Answers | None = None) -> How:
     return How(flags.dry_run, not flags.no_apply, flags.to, output.progress, answers)
 
 
-class EditPrinter(PlanPrinter):
-    """Prints which profile is edited, what changes in it, and then the plan."""
-
-    def __init__(self, flags: Flags, more: MoreLines = lambda _: ()) -> None:
-        super().__init__(flags)
-        self._more = more
-
-    def preface(self, view: PlanView) -> list[Styled]:
-        is_nothing_new = self.shown and not (view.profile and view.profile["changes"])
-        return [*([] if is_nothing_new else profile_lines(view)), *self._more(view.profile or {})]
-
-
 def run(
     flags: Flags, decide: Decide, more: MoreLines = lambda _: (), if_unchanged: str | None = None, *, once: bool = True
 ) -> int:
@@ -61,7 +45,7 @@ def run(
 
     A command that plans only a part cannot say "in sync" of the machine, and says `if_unchanged` instead.
     """
-    how, printer = how_for(flags), EditPrinter(flags, more)
+    how, printer = how_for(flags), PlanPrinter(flags, more)
 
     def command(request: Request, show: Show) -> PlanView:
         return edit_profile(request, decide, how, show)

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from reconciler.cli import editing, options, output
-from reconciler.cli.plans import Flags, exit_code
+from reconciler.cli.plans import Flags, PlanPrinter, exit_code
 from reconciler.editing.edits import Wishes
 from reconciler.editing.keeping.run import keep
 from reconciler.engine.model.ownership import Pattern
@@ -49,7 +49,7 @@ def sync_command(**shared: Any) -> int:
 
 def _run(wishes: Wishes, *, new: bool, push: bool = False, **shared: Any) -> int:
     flags, wishes = Flags(**shared), wishes._replace(new=new)
-    request, printer = editing.request_for(flags), editing.EditPrinter(flags)
+    request, printer = editing.request_for(flags), PlanPrinter(flags)
     if wishes.then_apply and not flags.offline:
         request = replace(request, network=Network.REFRESH)
 

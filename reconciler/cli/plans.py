@@ -1,7 +1,7 @@
 """Plain `reconcile`, and what the commands that plan share: their flags, printing a plan, and the exit code."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from reconciler.planning.scope import aim
 from reconciler.planning.selection import Choice
 from reconciler.report import text
 from reconciler.report.outline import SIGNS, one_line, summary, things_not_done
+from reconciler.report.things import Entry
 from reconciler.report.view import PlanView, Show
 from reconciler.sections.context import Network
 from reconciler.system.errors import Notice, ReconcileError
@@ -22,6 +23,7 @@ from reconciler.system.wording import first_lines
 from reconciler.workflows.questions import Answers, Ask, Topic
 from reconciler.workflows.setups import across
 
+MoreLines = Callable[[Entry], Iterable[text.Styled]]  # A command's own lines, from the view's `profile`.
 _DIFF_LINES = 40
 _MOST_NEW_TEXTS = 10  # With more changed files than this, as after an import, a new one is only named.
 
@@ -80,15 +82,14 @@ class Flags(NamedTuple):
 
 
 class PlanPrinter:
-    def __init__(self, flags: Flags) -> None:
+    """Before a setup's first plan come the profile that is edited, what changes in it, and `more`."""
+
+    def __init__(self, flags: Flags, more: MoreLines = lambda _: ()) -> None:
+        self._more = more
         self.form, self.verbose = "json" if flags.as_json else flags.form or "text", flags.verbose
         self.shown: dict[str, set[Notice]] = {}  # The notices of each setup's plan that is already on the screen.
         self.was_asked_about = False  # A question has just shown the plans that come next.
         self._last: str | None = None  # The setup whose plan was shown last.
-
-    def preface(self, view: PlanView) -> list[text.Styled]:
-        """What comes before a setup's first plan."""
-        return []
 
     def show_plan(self, view: PlanView) -> None:
         view = view if self.verbose else view.without_allowed()
@@ -99,7 +100,9 @@ class PlanPrinter:
         skipped, warnings = ([each for each in kind if each not in told] for kind in (view.skipped, view.warnings))
         lines = list(text.plan_lines(replace(view, skipped=skipped, warnings=warnings), verbose=self.verbose))
         if view.setup not in self.shown:
-            lines = self.preface(view) + ([] if self.was_asked_about else lines)
+            is_nothing_new = self.shown and not (view.profile and view.profile["changes"])
+            preface = [*([] if is_nothing_new else _profile_lines(view)), *self._more(view.profile or {})]
+            lines = preface + ([] if self.was_asked_about else lines)
         if view.setup == self._last and not view.follows_an_edit:
             output.say("Something changed meanwhile, so this was planned again:\n")
         elif view.setup and lines:
@@ -130,10 +133,8 @@ class PlanPrinter:
         output.say_notices(f"warning{where}", [notice for notice in view.warnings if notice not in shown])
         output.say_notices(f"error{where}", view.errors + [notice for notice in view.conflicts if notice not in shown])
         if view.status == "failed":
-            has_pulled = view.git and view.git["pulled"]
-            output.say(
-                name + ("Pulled, and nothing else was changed." if has_pulled else "Nothing was changed."), err=True
-            )
+            what = "Pulled, and nothing else" if view.git and view.git["pulled"] else "Nothing"
+            output.say(f"{name}{what} was changed.", err=True)
         elif closing or view.status != "rolled-back":
             lines: list[text.Styled] = [(name + (closing or summary(view)), "bold")]
             if left := things_not_done(view):
@@ -143,7 +144,7 @@ class PlanPrinter:
         return []
 
 
-def profile_lines(view: PlanView) -> list[text.Styled]:
+def _profile_lines(view: PlanView) -> list[text.Styled]:
     if not view.profile:
         return []
     lines: list[text.Styled] = [(f"Profile: {view.profile['name']}", "bold")]
@@ -152,9 +153,8 @@ def profile_lines(view: PlanView) -> list[text.Styled]:
         lines.append((f"  {sign} {one_line(change['file'])}", text.COLOURS[sign]))
         if change["action"] == "create" and len(view.profile["changes"]) > _MOST_NEW_TEXTS:
             continue
-        lines += [
-            (f"      {line}".rstrip(), text.COLOURS.get(line[0])) for line in first_lines(diff, _DIFF_LINES) if line
-        ]
+        for line in filter(None, first_lines(diff, _DIFF_LINES)):
+            lines.append((f"      {line}".rstrip(), text.COLOURS.get(line[0])))
     return [*lines, ("", None)]
 
 
@@ -213,4 +213,4 @@ def _view(request: Request, against: str | None, is_dry: bool, printer: PlanPrin
 
 
 def _show_kept(view: PlanView) -> None:
-    output.say_masked([*profile_lines(view), *text.notice_lines("Not kept", view.skipped, None)])
+    output.say_masked([*_profile_lines(view), *text.notice_lines("Not kept", view.skipped, None)])

@@ -1,10 +1,9 @@
-"""Changes to JSON values: the smallest difference, that as an RFC 6902 patch, and the edits that a YAML file takes."""
+"""Differences between JSON values: the smallest one, that as an RFC 6902 patch, and changes by path."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -130,40 +129,3 @@ def _whole(item: Json) -> str:
 def _name(item: Json) -> str:
     """A map's first value usually names it, as in `{id: big, reasoning: true}`."""
     return _whole(next(iter(item.values()), None) if isinstance(item, dict) else item)
-
-
-@dataclass(frozen=True)
-class Set:
-    """Missing maps and lists on the way are created. Of a map or list that is there, only what differs changes."""
-
-    path: KeyPath
-    value: Json
-
-
-@dataclass(frozen=True)
-class Delete:
-    """With `prune`, the maps and lists that this leaves empty go too.
-
-    One that holds a comment stays, and so does one in brackets after a block's key, since it may have been `[]`.
-    """
-
-    path: KeyPath
-    prune: bool = False
-    floor: int = 0  # What has a path of this length stays, however empty.
-
-
-@dataclass(frozen=True)
-class Append:
-    path: KeyPath  # The path of the list, which is created if it is missing.
-    value: Json
-
-
-@dataclass(frozen=True)
-class Comment:
-    """Add `# key: value`, unless the key is there already, as an entry or as such a comment."""
-
-    path: KeyPath  # The path ends with the key.
-    value: Json
-
-
-Edit = Set | Delete | Append | Comment

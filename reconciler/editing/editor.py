@@ -6,14 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 
 from reconciler.capture.tree import Copy, Merge, Withheld, is_declared
-from reconciler.documents.delta import Append, Comment, Delete, Edit, Set
 from reconciler.documents.values import MISSING, Json, KeyPath, Members, lookup
+from reconciler.documents.yaml_editor import Append, Comment, Delete, Edit, Set
 from reconciler.editing.session import Editing
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Target
-from reconciler.engine.model.ownership import Pattern, Subset, escape
+from reconciler.engine.model.ownership import Pattern, Subset, escape, exact_spelling
 from reconciler.pi.sources import parse_source
 from reconciler.planning.setups import UNKNOWN_ADDRESS
 from reconciler.profile.layers import Layer, keys_of
@@ -33,6 +33,12 @@ def declare(editing: Editing, address: Address, value: Json, layer: Layer | None
         _set(editing, layer, address, _without_withheld(value))
     for place, reference in _references_in(value, address):
         _suggest(editing, editing.writable(naming_layer(editing, layer)), place, reference)
+
+
+def set_mode(editing: Editing, layer: Layer, address: Address, mode: Mode) -> None:
+    """The address gets a spelling that has one reading."""
+    text = exact_spelling(address) if any("/" in name for name in address) else "/".join(address)
+    editing.files.edit(layer, Set(("ownership", text), mode.value))
 
 
 def undeclare(editing: Editing, address: Address) -> None:

@@ -10,9 +10,9 @@ from itertools import takewhile
 from reconciler.disk import Disk
 from reconciler.disk.overlay import Overlay
 from reconciler.documents import parsing, yaml_text
-from reconciler.documents.delta import Append, Comment, Delete, Edit, Set, changed
+from reconciler.documents.delta import changed
 from reconciler.documents.values import MISSING, Json, KeyPath, lookup
-from reconciler.documents.yaml_editor import edit
+from reconciler.documents.yaml_editor import Append, Comment, Delete, Edit, Set, edit
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Action, Cause, Change

@@ -18,7 +18,6 @@ from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.model.ownership import Subset
 from reconciler.pi import facts, locate
 from reconciler.pi.install import node
-from reconciler.pi.install.npm import Npm
 from reconciler.pi.install.program import global_prefix
 from reconciler.pi.launcher import Launcher, launches, npm_layout, private_launcher, setup_launcher_path
 from reconciler.profile.layers import YamlValue
@@ -249,6 +248,7 @@ def capture(reader: MachineReader) -> None:
 
 
 def _tracked(context: Context, _version_of: VersionOf) -> Iterator["Tracked"]:
+    from reconciler.pi.install.npm import Npm
     from reconciler.sections.upstream import Tracked, of_npm
 
     written = tuple(filter(None, [context.wanted(ADDRESS)]))

@@ -12,8 +12,8 @@ from reconciler.system.errors import Address
 if TYPE_CHECKING:
     from reconciler.capture.copies import MachineReader
     from reconciler.capture.tree import Capture, Copy
-    from reconciler.documents.delta import Edit
     from reconciler.documents.document import Document
+    from reconciler.documents.yaml_editor import Edit
     from reconciler.engine.model.changes import Change
     from reconciler.engine.model.claims import Claim, LiveItem, StandsAlone
     from reconciler.pi.precedence import Item

@@ -3,15 +3,13 @@
 import os
 import pickle
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from reconciler.disk import Disk
-from reconciler.engine.apply.execute import execute
-from reconciler.engine.apply.transaction import Run
-from reconciler.engine.installers.base import Effects
 from reconciler.engine.machine.live import EmptyMachine, Live
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.ledger import Ledger
@@ -21,17 +19,15 @@ from reconciler.pi.locate import Pi
 from reconciler.pi.probe import Resources, ask_loader
 from reconciler.planning.plan import load, prepare
 from reconciler.planning.planned import Planned, Request
-from reconciler.planning.scheduling import schedule_of
 from reconciler.planning.selection import checked_out, last_selection, select
 from reconciler.planning.validate import validate
-from reconciler.report.view import PlanView
 from reconciler.sections.context import Network
 from reconciler.sections.evidence import NOT_STARTED, UNCONFIRMED, Evidence
 from reconciler.sections.registry import SECTIONS
 from reconciler.system import processes
 from reconciler.system.errors import Address, Notice, Origin, ReconcileError
 from reconciler.system.progress import Progress, silently
-from reconciler.workflows import run as frame
+from reconciler.workflows.apply import converge
 from reconciler.workflows.throwaway import (
     Throwaway,
     choose_release,
@@ -98,32 +94,24 @@ def answer(file: str) -> None:
 
 def _try(home: Throwaway, request: Request) -> Verdict:
     """There is no health check: a pi that does not start is a finding, and its files are the evidence."""
-    is_project = bool(request.target.project)
-    moving = request if is_project else replace(request, move_claims=partial(moved_in, home=home))
+    moving = request if request.target.project else replace(request, move_claims=partial(moved_in, home=home))
     plans: list[Planned] = []
-    failures: list[Notice] = []
 
-    def planner(ledger: Ledger, live: Live, _warnings: list[Notice]) -> frame.Work:
-        plans.append(planned := prepare(moving, ledger, live))
-        view = PlanView(errors=[*planned.plan.errors, *planned.plan.conflicts])
+    def plan_and_note(request: Request, ledger: Ledger, live: Live, warnings: Sequence[Notice]) -> Planned:
+        plans.append(prepare(request, ledger, live, warnings))
+        return plans[-1]
 
-        def carry_out(run: Run) -> None:
-            os.makedirs(live.root, exist_ok=True)
-            effects = Effects(request.network is Network.OFFLINE)
-            failures.extend(execute(run, schedule_of(planned), live, effects).failures)
-
-        return frame.Work(view, carry_out, planned.selection.name)
-
-    errors, planned = frame.run(request.target, planner).errors, plans[-1]
-    plan, claims = planned.plan, planned.desired.claims
+    view = converge(replace(moving, health_check=False), plan=plan_and_note)
+    plan, claims, errors = plans[-1].plan, plans[-1].desired.claims, view.errors + view.conflicts
     trial = Verdict(str(home.pi.version), [], [], list(plan.skipped), list(plan.warnings), errors)
-    if errors:
+    if view.status == "failed":
         return trial
-    if is_project:
-        failures += install_packages(request)
-    logins = log_in(planned.context, claims)
+    os.makedirs(request.target.root, exist_ok=True)
+    if request.target.project:
+        errors += install_packages(request)
+    logins = log_in(plans[-1].context, claims)
     checks, faults = confirm(home.pi, request.target, claims)
-    return trial._replace(checks=checks, dummies=logins, errors=failures + faults)
+    return trial._replace(checks=checks, dummies=logins, errors=errors + faults)
 
 
 def confirm(pi: Pi, target: Target, claims: list[Claim]) -> tuple[list[Check], list[Notice]]:

@@ -10,8 +10,7 @@ from operator import getitem
 import pytest
 
 from reconciler.documents import yaml_text
-from reconciler.documents.delta import Append, Delete, Set
-from reconciler.documents.yaml_editor import edit
+from reconciler.documents.yaml_editor import Append, Delete, Set, edit
 from tests.support.effort import cases
 
 SEEDS = range(cases(120))

@@ -6,22 +6,16 @@ from functools import cached_property
 from reconciler.capture.copies import MachineReader
 from reconciler.capture.json_values import ANYWHERE
 from reconciler.capture.tree import Withheld, is_declared
-from reconciler.documents.delta import Delete, Set
 from reconciler.documents.values import MISSING, Json, KeyPath, lookup, same
+from reconciler.documents.yaml_editor import Delete, Set
 from reconciler.documents.yaml_text import Node
-from reconciler.editing.editor import declare, naming_layer, path_of
+from reconciler.editing.editor import declare, naming_layer, path_of, set_mode
 from reconciler.editing.edits import Edit, Findings, Outcome, things_of
 from reconciler.editing.session import Editing
 from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.location import Kind
-from reconciler.engine.model.ownership import exact_spelling
 from reconciler.sections.registry import SECTIONS
-from reconciler.system.errors import Address, Origin, lies_in
-
-
-def address_text(address: Address) -> str:
-    """A spelling that has one reading."""
-    return exact_spelling(address) if any("/" in name for name in address) else "/".join(address)
+from reconciler.system.errors import Origin, lies_in
 
 
 class ValueKeeper:
@@ -119,8 +113,7 @@ class ValueKeeper:
                 path, place = path[:-1], place[:-1]
             self.files.edit(layer, Delete(path))
         if not is_writable or any(path_of(editing, each, edit.address) for each in self.layers[: layer.rank]):
-            omission = Set(("ownership", address_text(edit.address)), Mode.OMIT.value)
-            self.files.edit(editing.writable(naming_layer(editing, layer)), omission)
+            set_mode(editing, editing.writable(naming_layer(editing, layer)), edit.address, Mode.OMIT)
         self.outcome.kept.append(edit)
 
     def _reorder(self, edit: Edit) -> None:

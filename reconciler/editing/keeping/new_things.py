@@ -8,12 +8,11 @@ from itertools import takewhile
 from reconciler.capture.tree import Capture, Copy, Merge, is_declared, walk
 from reconciler.disk import Disk
 from reconciler.disk.overlay import Overlay
-from reconciler.documents.delta import Append, Set
 from reconciler.documents.values import Json, as_map, lookup
-from reconciler.editing.editor import declare
+from reconciler.documents.yaml_editor import Append
+from reconciler.editing.editor import declare, set_mode
 from reconciler.editing.edits import Findings, Outcome, Wishes
 from reconciler.editing.init.reading import capture_machine, is_about, not_captured, target_of
-from reconciler.editing.keeping.edited_values import address_text
 from reconciler.editing.session import Editing
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claims import Mode
@@ -84,7 +83,7 @@ class NewThings:
                 self._leave(next(notes, Notice("not-kept", "a profile cannot hold it as it is", address)))
             elif declaration := self._copied(address, copy):
                 declare(self.editing, *declaration)
-                self.editing.files.edit(self.layer, Set(("ownership", address_text(address)), Mode.OMIT.value))
+                set_mode(self.editing, self.layer, address, Mode.OMIT)
                 self.outcome.taken.append(address)
 
     def _leave(self, notice: Notice) -> None:
@@ -204,7 +203,7 @@ class NewThings:
         """As in `init`: a file that may hold an extension's state is a `default`, and its settings are allowed."""
         for address in self.outcome.taken:
             if address in capture.defaults:
-                self.editing.files.edit(self.layer, Set(("ownership", address_text(address)), Mode.DEFAULT.value))
+                set_mode(self.editing, self.layer, address, Mode.DEFAULT)
             if "/".join(address) in capture.allowed:
                 self.editing.files.edit(self.layer, Append(("allow",), "/".join(address)))
 

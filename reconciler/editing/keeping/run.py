@@ -6,15 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from reconciler import git
-from reconciler.documents.delta import Set
 from reconciler.documents.values import MISSING, same
 from reconciler.editing import pinning
-from reconciler.editing.editor import naming_layer, undeclare
+from reconciler.editing.editor import naming_layer, set_mode, undeclare
 from reconciler.editing.edits import BOTH_CHANGED, Edit, Findings, Outcome, Wishes, merged_text, with_edits_spared
 from reconciler.editing.files import is_downloaded
 from reconciler.editing.keeping import asking
 from reconciler.editing.keeping.asking import difference, name_of
-from reconciler.editing.keeping.edited_values import ValueKeeper, address_text
+from reconciler.editing.keeping.edited_values import ValueKeeper
 from reconciler.editing.keeping.guard import overwritten_edits, rebased
 from reconciler.editing.keeping.texts import TextKeeper, can_hold_a_run_bit, copies_behind, is_writable
 from reconciler.editing.run import edit_profile, edit_setups
@@ -149,7 +148,7 @@ class _Attempt:
             if letter == "a":
                 to_add.add(address)
             elif letter == "i":
-                editing.files.edit(editing.personal_layer(), Set(("ownership", address_text(address)), "ignore"))
+                set_mode(editing, editing.personal_layer(), address, Mode.IGNORE)
             else:
                 self.passed_over.append(address)
         self.wishes = self.wishes._replace(added=frozenset(to_add))

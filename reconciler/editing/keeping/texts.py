@@ -5,9 +5,9 @@ import re
 
 from reconciler import git
 from reconciler.capture.copies import FILE_LIMIT, is_or_leads_to_logins
-from reconciler.documents.delta import Set
 from reconciler.documents.parsing import decode, encode
 from reconciler.documents.values import MISSING
+from reconciler.documents.yaml_editor import Set
 from reconciler.editing.edits import BOTH_CHANGED, Edit, Outcome, base_text, merged_text, text_of
 from reconciler.editing.files import ProfileFiles, is_downloaded
 from reconciler.engine.model import contents
