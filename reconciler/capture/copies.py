@@ -6,13 +6,11 @@ import errno
 import os
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
 from reconciler.capture.json_values import ANYWHERE, ValueReader
-from reconciler.capture.tree import Capture, CopiedFile, Copy, Dotfiles, Merge
+from reconciler.capture.tree import CopiedFile, Copy, HowToRead, Merge
 from reconciler.capture.trees import (
     DATABASES,
     IGNORED,
@@ -22,14 +20,12 @@ from reconciler.capture.trees import (
     is_litter,
     kind_of_state,
     leads_out,
+    target_name,
 )
 from reconciler.disk import REAL
-from reconciler.documents.values import Json, as_map
+from reconciler.documents.values import Json
 from reconciler.engine.machine.fence import OutsideError
-from reconciler.engine.machine.live import Live
-from reconciler.pi.files import CREDENTIAL_FILES, SETTINGS
-from reconciler.pi.locate import Pi
-from reconciler.pi.release import Release
+from reconciler.pi.files import CREDENTIAL_FILES, EXTENSION_CONFIG_FILES, SETTINGS
 from reconciler.pi.resource_kinds import is_printable
 from reconciler.secrets.names import is_login_file, is_secret_file, words_of
 from reconciler.secrets.structure import as_json
@@ -40,50 +36,8 @@ from reconciler.system.folders import contract_home
 FILE_LIMIT = 8 << 20
 _INCLUDED_LIMIT = 1 << 30
 FOLDER_LIMIT = 2000  # files, in a folder from which pi loads nothing
-EXTENSION_CONFIG_FILES = ("web-search.json", "presets.json", "sandbox.json", "guardrails.json", "subagents.json")
 _CONFIG_NAMES = ("config.json", SETTINGS)
 _PI_FILE_WORDS = ("settings", "models", "mcp")
-
-
-@dataclass
-class MachineReader:
-    """What a section is given to capture with."""
-
-    capture: Capture
-    live: Live
-    keyed_documents: dict[str, Json]  # of each section's JSON file; empty where it is broken
-    values: ValueReader
-    files: FileReader
-    pi: Pi | None
-    targets: Sequence[str]  # further files and folders that were asked for, as the `files` section names them
-    dotfiles: Dotfiles
-
-    @property
-    def release(self) -> Release:
-        return Release.of(self.pi)
-
-    @property
-    def packages(self) -> dict[str, Json]:
-        return as_map(self.keyed_documents[SETTINGS].get("packages"))
-
-    @cached_property
-    def brought(self) -> list[str]:
-        """The live files that are captured. Ask only once that is settled."""
-        copied = [copy.live_path(path) for copy in self.capture.copies for path in copy.contents]
-        merged = (name for name, entry in as_map(self.capture.tree.get("files")).items() if isinstance(entry, Merge))
-        return copied + [folders.absolute(name, self.live.root) for name in merged]
-
-    def brings(self, path: str) -> bool:
-        """Whether this file is captured, or one in this folder."""
-        return any(folders.is_within(each, path) for each in self.brought)
-
-
-class HowToRead(NamedTuple):
-    """How a live file or folder is read."""
-
-    essential: Sequence[str] = ()  # the live files without which pi would not load it
-    is_among_code: bool = True  # It lies in a folder from which pi loads resources.
-    link_bounds: str = ""  # Links that stay inside this folder stay links. By default it is the copied folder.
 
 
 class _Walk(NamedTuple):
@@ -300,9 +254,3 @@ def is_or_leads_to_logins(path: str) -> bool:
 def _is_mergeable(path: str, data: bytes) -> bool:
     value = as_json(data) if path.endswith(".json") and not is_or_leads_to_logins(path) else None
     return isinstance(value, dict) and bool(value)
-
-
-def target_name(live: Live, path: str) -> str:
-    """A path as the key of a `files` entry."""
-    name = live.file_key(path)
-    return f"./{name}" if name.startswith(("~", "$")) else contract_home(name)

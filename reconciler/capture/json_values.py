@@ -4,33 +4,25 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
-from reconciler.capture.tree import Capture, Withheld
+from reconciler.capture.tree import PASSED_OVER, Capture, SecretPlaces, Withheld
 from reconciler.disk import REAL
 from reconciler.documents.formats import is_shadowed
 from reconciler.documents.values import MISSING, Json, Members, Path, as_map
 from reconciler.engine.machine.live import Live
-from reconciler.pi.files import is_in_a_model
+from reconciler.pi.files import CREDENTIAL_FILES, is_in_a_model
 from reconciler.pi.interpolation import command_to_read
-from reconciler.pi.secret_files import key_folder
+from reconciler.pi.secret_files import key_files, key_folder, key_in, variables_used_in
 from reconciler.secrets.names import SECRET_WORD
 from reconciler.secrets.screen import Screen
+from reconciler.secrets.structure import as_json
 from reconciler.system.errors import Address
 
-PASSED_OVER = "pi passes over an entry that is repeated or malformed"
 _HIDDEN = "(hidden)"
 _ENDPOINT_FIELDS = ("baseUrl", "url", "command", "args")  # without which a provider or server makes no sense
 _KEEP_LOCAL = "it stays in place on this machine; to manage it, declare it in pi.local.yaml in the agent directory"
-
-
-class SecretPlaces(NamedTuple):
-    """Where in a section a secret reference may stand."""
-
-    takes_reference: Callable[[Address], bool] = lambda _address: False
-    # The fields that take one, where the section's things have an endpoint whose secret must move there.
-    fields: str = ""
 
 
 NOWHERE, ANYWHERE = SecretPlaces(), SecretPlaces(lambda _address: True)
@@ -129,3 +121,18 @@ def _variables_for(address: Address, setup: str) -> Iterator[str]:
         if start == 0 or not re.fullmatch(rf"(?i)((api|access|auth|client|secret)_?)?{SECRET_WORD}", name):
             yield name
     yield from (f"{name}_{number}" for number in itertools.count(2))
+
+
+def screen_for(agent_dir: str, documents: Iterable[Json], merged: Iterable[str]) -> Screen:
+    """A screen that knows the secrets in these documents, pi's logins and key files, and those that were `merged`."""
+    screen = Screen()
+    for document in documents:
+        screen.learn(document)
+        for path, value in variables_used_in(document):
+            screen.learn(value, path)
+    for file in CREDENTIAL_FILES:
+        with suppress(OSError):
+            screen.learn_logins(as_json(REAL.read(os.path.join(agent_dir, file)) or b""))
+    for secret in (*map(key_in, key_files(agent_dir)), *merged):
+        screen.learn_secret(secret)
+    return screen

@@ -1,7 +1,7 @@
 """A captured setup: a tree whose paths are addresses, the files that go beside it, and notes on what it lacks."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,6 +10,8 @@ from reconciler.documents.values import MISSING, Json, as_map, lookup
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice
 from reconciler.system.folders import contract_home, leading_to
+
+PASSED_OVER = "pi passes over an entry that is repeated or malformed"
 
 
 class Withheld(NamedTuple):
@@ -26,6 +28,22 @@ class CopiedFile(NamedTuple):
     data: bytes
     is_program: bool
     link: str = ""  # The text of a link that stays one. `data` is then that of the file which it leads to, if any.
+
+
+class HowToRead(NamedTuple):
+    """How a live file or folder is read."""
+
+    essential: Sequence[str] = ()  # the live files without which pi would not load it
+    is_among_code: bool = True  # It lies in a folder from which pi loads resources.
+    link_bounds: str = ""  # Links that stay inside this folder stay links. By default it is the copied folder.
+
+
+class SecretPlaces(NamedTuple):
+    """Where in a section a secret reference may stand."""
+
+    takes_reference: Callable[[Address], bool] = lambda _address: False
+    # The fields that take one, where the section's things have an endpoint whose secret must move there.
+    fields: str = ""
 
 
 @dataclass

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from reconciler.capture.tree import Copy
 from reconciler.disk import REAL, Disk
+from reconciler.engine.machine.live import Live
 from reconciler.engine.store.writing import TEMPORARY_SUFFIX
 from reconciler.pi import discovery, files
 from reconciler.pi.frontmatter import SKILL_FILE
@@ -248,3 +249,9 @@ def _is_executable_format(path: str) -> bool:
         return (REAL.read(path) or b"").startswith(_EXECUTABLE_MARKS)
     except OSError:
         return False
+
+
+def target_name(live: Live, path: str) -> str:
+    """A path as the key of a `files` entry."""
+    name = live.file_key(path)
+    return f"./{name}" if name.startswith(("~", "$")) else folders.contract_home(name)

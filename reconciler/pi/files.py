@@ -20,6 +20,7 @@ SETTINGS, MODELS, MCP, TRUST = folders.SETTINGS, folders.MODELS, folders.MCP, fo
 AUTH, MCP_AUTH = CREDENTIAL_FILES = folders.CREDENTIAL_FILES
 KEYBINDINGS = "keybindings.json"
 CONFIG_FILES = (SETTINGS, MODELS, MCP, KEYBINDINGS, TRUST)
+EXTENSION_CONFIG_FILES = ("web-search.json", "presets.json", "sandbox.json", "guardrails.json", "subagents.json")
 # What pi keeps for itself in the agent directory.
 OWN_STATE = ("sessions", "npm", "git", "bin", "install", "tmp", "models-store.json", "mcp.log")
 INSTALLED_BY_PI = ("npm", "git", "install", "bin/pi", "bin/fd", "bin/rg", "tools/fd", "tools/rg")

@@ -10,8 +10,6 @@ from reconciler.documents.values import Json, Path
 from reconciler.pi import files
 from reconciler.pi.interpolation import key_file_of, resolved_values, variables_in
 from reconciler.secrets import names, redactor
-from reconciler.secrets.screen import Screen
-from reconciler.secrets.structure import as_json
 from reconciler.system import folders
 from reconciler.system.errors import ReconcileError
 from reconciler.system.state_folders import state_folder_of
@@ -54,27 +52,12 @@ def learn_secrets(agent_dir: str, merged: Iterable[str]) -> None:
     for file in (*files.CONFIG_FILES, *files.CREDENTIAL_FILES):
         document = readable(agent_dir, file)
         redactor.learn(document)
-        for path, value in _variables_used_in(document):
+        for path, value in variables_used_in(document):
             redactor.learn(value, path)
     for login in readable(agent_dir, files.AUTH).values():
         if isinstance(login, dict):
             redactor.learn_secret(str(login.get("access", "")), str(login.get("refresh", "")))
     redactor.learn_secret(*map(key_in, key_files(agent_dir)), *merged)
-
-
-def screen_for(agent_dir: str, documents: Iterable[Json], merged: Iterable[str]) -> Screen:
-    """A screen that knows the secrets in these documents, pi's logins and key files, and those that were `merged`."""
-    screen = Screen()
-    for document in documents:
-        screen.learn(document)
-        for path, value in _variables_used_in(document):
-            screen.learn(value, path)
-    for file in files.CREDENTIAL_FILES:
-        with suppress(OSError):
-            screen.learn_logins(as_json(REAL.read(os.path.join(agent_dir, file)) or b""))
-    for secret in (*map(key_in, key_files(agent_dir)), *merged):
-        screen.learn_secret(secret)
-    return screen
 
 
 def key_in(key_file: str) -> str:
@@ -84,7 +67,7 @@ def key_in(key_file: str) -> str:
     return ""
 
 
-def _variables_used_in(document: Json) -> Iterator[tuple[Path, str]]:
+def variables_used_in(document: Json) -> Iterator[tuple[Path, str]]:
     """The value of each variable that pi would put in. Its own name or the field's may show that it is a secret."""
     for path, text in resolved_values(document):
         for name in variables_in(text):

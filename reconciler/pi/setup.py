@@ -8,7 +8,6 @@ from reconciler.documents.values import Json, Members, as_list, as_map
 from reconciler.pi import discovery, facts, files, locate, mcp, precedence, project
 from reconciler.pi.discovery import Found
 from reconciler.pi.filters import Filters, IgnoreFiles, found_by_glob, includes_among, is_glob
-from reconciler.pi.install import packages
 from reconciler.pi.precedence import ACTIVE, DISABLED, INVALID, ConfigFolder, Item, Search, judged, ranked
 from reconciler.pi.release import Release
 from reconciler.pi.resource_kinds import EXTENSIONS, TEMPLATES, ResourceKind
@@ -189,6 +188,8 @@ def _packages(config: ConfigFolder) -> Iterator[tuple[Source, dict[str, Json]]]:
 
 
 def _package_item(config: ConfigFolder, source: Source) -> Item:
+    from reconciler.pi.install import packages
+
     item = Item(source.identity, source.folder(config.path), config.name)
     if not config.is_trusted:
         return config.unless_untrusted(item)

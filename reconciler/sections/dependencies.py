@@ -8,19 +8,17 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import takewhile
 
-from reconciler.capture.copies import MachineReader
 from reconciler.capture.tree import Capture
 from reconciler.capture.trees import INSTALLED
 from reconciler.disk import REAL
 from reconciler.documents.values import MISSING, Json, as_map
-from reconciler.engine.installers.dependencies import INPUT_FILES, state_for
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Blocker, Claim, Conditions, Mode
 from reconciler.engine.model.location import Kind, Location
 from reconciler.pi.files import INSTALLED_BY_PI
 from reconciler.pi.frontmatter import SKILL_FILE
 from reconciler.pi.install import node_modules
-from reconciler.pi.install.node_modules import CODE_SUFFIXES, FOLDER, MANIFEST
+from reconciler.pi.install.node_modules import CODE_SUFFIXES, FOLDER, INPUT_FILES, MANIFEST
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.pi.sources import parse_source
 from reconciler.profile.layers import YamlValue
@@ -29,7 +27,7 @@ from reconciler.sections.context import Context
 from reconciler.sections.future_files import FutureFiles
 from reconciler.sections.policy.layers import may_install_in
 from reconciler.sections.resources.sources import expand, is_glob
-from reconciler.sections.section import Section, Spelling, always, at_the_top
+from reconciler.sections.section import MachineReader, Section, Spelling, always, at_the_top
 from reconciler.system import folders
 from reconciler.system.errors import Notice, ReconcileError, failure
 from reconciler.system.wording import counted
@@ -92,6 +90,8 @@ def _matches(pattern: list[str], names: list[str]) -> bool:
 def _claim(
     context: Context, future: FutureFiles, address: tuple[str, str], folder: str, item: YamlValue
 ) -> Iterator[Claim]:
+    from reconciler.engine.installers.dependencies import state_for
+
     inputs = {name: future.content(f"{folder}/{name}") for name in INPUT_FILES}
     blocker = None
     if (manifest := inputs[MANIFEST]) is None:

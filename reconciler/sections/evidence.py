@@ -1,18 +1,22 @@
 """What a real pi said under `verify`, for each section to check its things against; and what `doctor` finds."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from reconciler.disk import REAL
 from reconciler.documents.values import Json
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.location import Kind
 from reconciler.pi import files
-from reconciler.pi.probe import ProbeResult, Resources
 from reconciler.pi.release import WITHOUT_CATALOG
 from reconciler.system import folders
 from reconciler.system.wording import counted
+
+if TYPE_CHECKING:
+    from reconciler.pi.probe import ProbeResult, Resources
 
 CONFIRMED, UNCONFIRMED, UNCHECKED = "confirmed", "unconfirmed", "unchecked"
 Answer = tuple[str, str]  # a status, and its detail

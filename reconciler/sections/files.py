@@ -5,18 +5,17 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from reconciler import git
-from reconciler.capture.copies import EXTENSION_CONFIG_FILES, MachineReader, target_name
 from reconciler.capture.tree import Capture, Copy
-from reconciler.capture.trees import EMPTY, is_litter, kind_of_state, others_in
+from reconciler.capture.trees import EMPTY, is_litter, kind_of_state, others_in, target_name
 from reconciler.disk import REAL, Disk, trail
 from reconciler.documents.values import MISSING, Json
-from reconciler.engine.installers.dependencies import INPUT_FILES
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.changes import Change
 from reconciler.engine.model.claims import Claim, LiveItem, Mode
 from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.store import project_ledger, project_state
 from reconciler.pi import discovery, files, mcp
+from reconciler.pi.install.node_modules import INPUT_FILES
 from reconciler.pi.resource_kinds import KINDS
 from reconciler.pi.sources import parse_source
 from reconciler.profile import lockfile
@@ -36,7 +35,7 @@ from reconciler.sections.resources.copying import (
 )
 from reconciler.sections.resources.selection import excluded_paths
 from reconciler.sections.secret_references import value_leaf
-from reconciler.sections.section import Inspecting, Section, Spelling
+from reconciler.sections.section import Inspecting, MachineReader, Section, Spelling
 from reconciler.system import folders
 from reconciler.system.errors import Notice, ReconcileError, failure
 from reconciler.system.wording import listed
@@ -236,9 +235,9 @@ def _paths_that_pi_loads(reader: MachineReader) -> list[str]:
 
 def _add(reader: MachineReader, path: str, *, is_code: bool) -> None:
     name = os.path.basename(path)
-    is_merged = name in EXTENSION_CONFIG_FILES and not reader.dotfiles.hold(path)
+    is_merged = name in files.EXTENSION_CONFIG_FILES and not reader.dotfiles.hold(path)
     reader.files.add_file(path, whole=not is_merged, is_among_code=is_code)
-    if not (is_code or name in EXTENSION_CONFIG_FILES or name in _KNOWN):
+    if not (is_code or name in files.EXTENSION_CONFIG_FILES or name in _KNOWN):
         reader.capture.defaults.append(("files", reader.files.name_of(path)))
 
 

@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterator
 
 from reconciler import git
-from reconciler.capture.copies import HowToRead, MachineReader
-from reconciler.capture.tree import Copy
+from reconciler.capture.tree import Copy, HowToRead
 from reconciler.documents import block
 from reconciler.documents.parsing import decode, encode
 from reconciler.engine.machine.live import Live
@@ -16,7 +15,7 @@ from reconciler.pi.discovery import INSTRUCTION_FILES
 from reconciler.profile.layers import YamlValue
 from reconciler.sections.context import Context, Copied
 from reconciler.sections.resources import sources
-from reconciler.sections.section import Inspecting, Section, Spelling
+from reconciler.sections.section import Inspecting, MachineReader, Section, Spelling
 from reconciler.system.errors import Address, Notice, failure
 
 FILES = {"agents": "AGENTS.md", "system": "SYSTEM.md", "appendSystem": "APPEND_SYSTEM.md"}

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from reconciler.capture.copies import MachineReader
 from reconciler.engine.model.claims import Claim
 from reconciler.pi import files
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import JsonPlace
-from reconciler.sections.section import Inspecting, Section, Spelling
+from reconciler.sections.section import Inspecting, MachineReader, Section, Spelling
 from reconciler.sections.settings import unless_met_in_old_spelling
 from reconciler.system.wording import did_you_mean
 

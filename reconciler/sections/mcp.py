@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from reconciler.capture.copies import MachineReader
-from reconciler.capture.json_values import SecretPlaces
+from reconciler.capture.tree import SecretPlaces
 from reconciler.documents.document import Document
 from reconciler.documents.values import MISSING, as_map, same
 from reconciler.engine.model.claims import Claim, LiveItem
@@ -16,7 +15,7 @@ from reconciler.sections.context import Context
 from reconciler.sections.evidence import FAULT, UNCHECKED, WARNING, Finding
 from reconciler.sections.json_values import GUARDED, JsonPlace, in_live_spelling, plain_leaf, value_claims, with_tilde
 from reconciler.sections.secret_references import check_for_token, command_leaf
-from reconciler.sections.section import Inspecting, Section, Spelling
+from reconciler.sections.section import Inspecting, MachineReader, Section, Spelling
 from reconciler.system.errors import Address
 from reconciler.system.wording import counted
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
-from reconciler.capture.copies import MachineReader
 from reconciler.documents.values import MISSING, Json, as_map, lookup
 from reconciler.engine.model.claims import Claim, Mode, Traits
 from reconciler.engine.model.ledger import Tenure
@@ -15,7 +14,7 @@ from reconciler.profile.layers import Fields, YamlValue
 from reconciler.sections.context import Context
 from reconciler.sections.evidence import CONFIRMED, FROM_A_SERVER, UNCHECKED, UNCONFIRMED, Answer, Evidence, model_name
 from reconciler.sections.json_values import JsonPlace, as_set, value_claims
-from reconciler.sections.section import Inspecting, Section, Spelling
+from reconciler.sections.section import Inspecting, MachineReader, Section, Spelling
 from reconciler.system.errors import Address, ReconcileError
 
 SETTING_OF = {"default": files.DEFAULT_MODEL, **files.MODEL_SETTINGS}

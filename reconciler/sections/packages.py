@@ -7,19 +7,17 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from reconciler.capture.copies import MachineReader
-from reconciler.capture.json_values import PASSED_OVER
+from reconciler.capture.tree import PASSED_OVER
 from reconciler.disk import REAL
 from reconciler.documents.formats import is_shadowed
 from reconciler.documents.values import MISSING, Json, Members, as_map
-from reconciler.engine.installers import INSTALLERS
 from reconciler.engine.machine.fence import ProjectFence
 from reconciler.engine.model.claim_values import PackageState
 from reconciler.engine.model.claims import UNCONDITIONAL, Blocker, Claim, Conditions, LiveItem
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Location
 from reconciler.pi import files
-from reconciler.pi.install import npm, trees
+from reconciler.pi.install import trees
 from reconciler.pi.resource_kinds import EXTENSIONS, LOADED_BY_PI
 from reconciler.pi.sources import Source, parse_identity, parse_source
 from reconciler.profile.layers import YamlValue
@@ -29,7 +27,7 @@ from reconciler.sections.evidence import CONFIRMED, UNCHECKED, UNCONFIRMED, Answ
 from reconciler.sections.json_values import JsonPlace
 from reconciler.sections.project import names_this_machine
 from reconciler.sections.resources.copying import copy_claims, read_source
-from reconciler.sections.section import Inspecting, Section, Spelling, VersionOf, always, at_the_top
+from reconciler.sections.section import Inspecting, MachineReader, Section, Spelling, VersionOf, always, at_the_top
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, ReconcileError
 from reconciler.system.wording import counted, listed
@@ -80,6 +78,8 @@ def locked_state(context: Context, written: YamlValue) -> PackageState:
 
 def other_installer(context: Context) -> str:
     """What installs this profile's npm packages, where it is not npm run by us. That cannot be given a tree."""
+    from reconciler.pi.install import npm
+
     if context.project:
         return "pi"
     declared = context.profile.merged("settings").get("npmCommand")
@@ -234,6 +234,8 @@ def capture(reader: MachineReader) -> None:
 
 def _name_gaps(reader: MachineReader) -> None:
     """A local package among the dotfiles is no gap, since it can be named from the profile."""
+    from reconciler.engine.installers import INSTALLERS
+
     capture, live, dotfiles = reader.capture, reader.live, reader.dotfiles
     for identity, fields in as_map(capture.tree.get("packages")).items():
         address, source = ("packages", identity), parse_source(identity, live.root)
@@ -274,6 +276,7 @@ def _confirm(evidence: Evidence, address: Address, _claims: list[Claim]) -> Answ
 
 def _tracked(context: Context, version_of: VersionOf) -> Iterator["Tracked"]:
     """A local package has no releases."""
+    from reconciler.pi.install import npm
     from reconciler.sections.upstream import Tracked, of_git, of_npm
 
     for identity, fields in declared(context).items():

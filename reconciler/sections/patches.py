@@ -4,13 +4,10 @@ import os
 import re
 from collections.abc import Iterator
 
-from reconciler.engine.installers.package import PatchInstaller, check_fit
 from reconciler.engine.model.claim_values import Patch, PatchSeries
 from reconciler.engine.model.claims import Claim, Conditions
 from reconciler.engine.model.location import Kind, Location
 from reconciler.pi import facts
-from reconciler.pi.install import packages as on_disk
-from reconciler.pi.install import patches
 from reconciler.pi.sources import Source, parse_identity, parse_source
 from reconciler.profile.layers import YamlValue
 from reconciler.sections import packages
@@ -47,6 +44,8 @@ def _name_in(series: dict[str, YamlValue], patch: YamlValue) -> str:
 
 
 def _series_claim(context: Context, identity: str, series: dict[str, YamlValue]) -> Iterator[Claim]:
+    from reconciler.pi.install import patches
+
     address, first = ("patches", identity), next(iter(series.values()))
     version, package = first.value["version"], packages.declared(context).get(identity)
     wanted = parse_identity(identity, context.root)
@@ -81,6 +80,9 @@ def _series_claim(context: Context, identity: str, series: dict[str, YamlValue])
 
 def _check_fit(context: Context, wanted: Source, is_declared: bool, location: Location, value: PatchSeries) -> None:
     """Where the package will stay as it is, a misfit is known before anything is written."""
+    from reconciler.engine.installers.package import PatchInstaller, check_fit
+    from reconciler.pi.install import packages as on_disk
+
     if on_disk.is_satisfied(wanted, context.root):
         recorded = context.ledger.value_of(location)
         applied = PatchInstaller().observe(context.live, location, value, recorded)

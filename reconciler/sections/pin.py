@@ -6,24 +6,20 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from reconciler.capture.copies import MachineReader
 from reconciler.capture.tree import Withheld
 from reconciler.disk import REAL
 from reconciler.documents.values import MISSING
-from reconciler.engine.installers.pi import PiInstaller
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Blocker, Claim, Conditions, Traits
 from reconciler.engine.model.location import Kind, Location
 from reconciler.engine.model.ownership import Subset
 from reconciler.pi import facts, locate
-from reconciler.pi.install import node
-from reconciler.pi.install.program import global_prefix
 from reconciler.pi.launcher import Launcher, launches, npm_layout, private_launcher, setup_launcher_path
 from reconciler.profile.layers import YamlValue
 from reconciler.sections.context import Context, Network
 from reconciler.sections.project import SKIPPED
-from reconciler.sections.section import Inspecting, Section, Spelling, VersionOf, always
+from reconciler.sections.section import Inspecting, MachineReader, Section, Spelling, VersionOf, always
 from reconciler.system import folders, setups
 from reconciler.system.errors import Notice
 
@@ -93,6 +89,8 @@ def claims(context: Context) -> Iterator[Claim]:
     launcher = context.resolve(context.profile.value("pi", "launcher") or DEFAULT_LAUNCHER)
     launcher = launcher.removesuffix(folders.SCRIPT_ENDING) + folders.SCRIPT_ENDING
     launcher = setup_launcher_path(setup) if setup else launcher
+    from reconciler.engine.installers.pi import PiInstaller
+
     location = Location(Kind.PI, how, (launcher,) if how == "private" else ())
     live = context.live
     found = PiInstaller().observe(live, location, version.value) if live.is_real else version.value
@@ -156,6 +154,8 @@ def _is_sound(context: Context, how: str, version: YamlValue) -> bool:
 
 
 def _obstacle(context: Context, how: str, version: str, found: object) -> Notice | None:
+    from reconciler.pi.install import node
+
     on_path = locate.pi_on_path()
     if how == "private":
         is_downloaded = REAL.exists(private_launcher(folders.data_dir(), version, "").script)
@@ -188,6 +188,8 @@ def _obstacle(context: Context, how: str, version: str, found: object) -> Notice
 
 
 def _prefix_obstacle(on_path: locate.Pi | None) -> Notice | None:
+    from reconciler.pi.install.program import global_prefix
+
     prefix = REAL.real_path(global_prefix())
     programs, packages = npm_layout(prefix)
     if on_path and not folders.is_within(REAL.real_path(on_path.root or on_path.path), os.path.dirname(packages)):

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from reconciler.capture.copies import MachineReader
-from reconciler.capture.json_values import SecretPlaces
+from reconciler.capture.tree import SecretPlaces
 from reconciler.documents.document import Document
 from reconciler.documents.values import Json, Path, as_map
 from reconciler.engine.model.claims import Claim
@@ -17,7 +16,7 @@ from reconciler.sections.context import Context
 from reconciler.sections.evidence import FAULT, UNCHECKED, UNCONFIRMED, Answer, Evidence, Finding
 from reconciler.sections.json_values import CONTAINER, GUARDED, JsonPlace, plain_leaf, value_claims
 from reconciler.sections.secret_references import command_leaf
-from reconciler.sections.section import Inspecting, Section, Spelling
+from reconciler.sections.section import Inspecting, MachineReader, Section, Spelling
 from reconciler.system.errors import Address
 from reconciler.system.wording import did_you_mean
 

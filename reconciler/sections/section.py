@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
+from reconciler.capture.tree import Capture, Copy, Dotfiles, Merge
 from reconciler.documents.values import MISSING, Json, KeyPath, as_map
+from reconciler.pi.files import SETTINGS
+from reconciler.pi.release import Release
+from reconciler.system import folders
 from reconciler.system.errors import Address
 
 if TYPE_CHECKING:
-    from reconciler.capture.copies import MachineReader
-    from reconciler.capture.tree import Capture, Copy
+    from reconciler.capture.copies import FileReader
+    from reconciler.capture.json_values import ValueReader
     from reconciler.documents.document import Document
     from reconciler.documents.yaml_editor import Edit
+    from reconciler.engine.machine.live import Live
     from reconciler.engine.model.changes import Change
     from reconciler.engine.model.claims import Claim, LiveItem, StandsAlone
+    from reconciler.pi.locate import Pi
     from reconciler.pi.precedence import Item
     from reconciler.pi.setup import Setup
     from reconciler.profile.layers import Layer, YamlValue
@@ -26,6 +34,39 @@ if TYPE_CHECKING:
 
 
 VersionOf = Callable[["YamlValue"], str | None]  # What a floating source is pinned at, or else installed at.
+
+
+@dataclass
+class MachineReader:
+    """What a section is given to capture with."""
+
+    capture: Capture
+    live: Live
+    keyed_documents: dict[str, Json]  # of each section's JSON file; empty where it is broken
+    values: ValueReader
+    files: FileReader
+    pi: Pi | None
+    targets: Sequence[str]  # further files and folders that were asked for, as the `files` section names them
+    dotfiles: Dotfiles
+
+    @property
+    def release(self) -> Release:
+        return Release.of(self.pi)
+
+    @property
+    def packages(self) -> dict[str, Json]:
+        return as_map(self.keyed_documents[SETTINGS].get("packages"))
+
+    @cached_property
+    def brought(self) -> list[str]:
+        """The live files that are captured. Ask only once that is settled."""
+        copied = [copy.live_path(path) for copy in self.capture.copies for path in copy.contents]
+        merged = (name for name, entry in as_map(self.capture.tree.get("files")).items() if isinstance(entry, Merge))
+        return copied + [folders.absolute(name, self.live.root) for name in merged]
+
+    def brings(self, path: str) -> bool:
+        """Whether this file is captured, or one in this folder."""
+        return any(folders.is_within(each, path) for each in self.brought)
 
 
 class Spelling(NamedTuple):

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator
 
-from reconciler.capture.copies import MachineReader
 from reconciler.documents.values import MISSING, Json, Members, Path, as_map, lookup, same
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.pi import discovery, facts, files
@@ -15,7 +14,7 @@ from reconciler.profile.layers import Fields, YamlValue, merge
 from reconciler.sections.context import Context
 from reconciler.sections.json_values import JsonPlace, as_set, in_live_spelling, plain_leaf, value_claims, with_tilde
 from reconciler.sections.project import SKIPPED, for_every_clone
-from reconciler.sections.section import Inspecting, Section, Spelling
+from reconciler.sections.section import Inspecting, MachineReader, Section, Spelling
 from reconciler.system import folders
 from reconciler.system.errors import Address
 from reconciler.system.wording import did_you_mean

@@ -3,13 +3,12 @@
 import os
 from collections.abc import Iterator
 
-from reconciler.capture.copies import MachineReader
 from reconciler.engine.model.claims import Claim, LiveItem
 from reconciler.pi import files
 from reconciler.sections.context import Context
 from reconciler.sections.future_files import FutureFiles
 from reconciler.sections.json_values import JsonPlace
-from reconciler.sections.section import Inspecting, Section, Spelling
+from reconciler.sections.section import Inspecting, MachineReader, Section, Spelling
 from reconciler.system import folders
 
 

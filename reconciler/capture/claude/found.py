@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from reconciler.capture.copies import FILE_LIMIT, FileReader, HowToRead
+from reconciler.capture.copies import FILE_LIMIT, FileReader
 from reconciler.capture.json_values import ValueReader, fits_in_yaml
-from reconciler.capture.tree import Capture, CopiedFile
+from reconciler.capture.tree import Capture, CopiedFile, HowToRead
 from reconciler.disk import REAL
 from reconciler.documents.values import Json
 from reconciler.engine.machine.live import Live

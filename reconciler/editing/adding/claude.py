@@ -9,6 +9,7 @@ from reconciler import git
 from reconciler.capture.claude import reading
 from reconciler.capture.claude.found import FOLDER, ClaudeItem, ClaudeSetup
 from reconciler.capture.claude.texts import INSTRUCTIONS
+from reconciler.capture.json_values import screen_for
 from reconciler.capture.tree import CopiedFile
 from reconciler.disk import REAL
 from reconciler.documents.values import MISSING, Json, KeyPath, as_map, carry, lookup, same
@@ -26,7 +27,6 @@ from reconciler.engine.model.location import Target
 from reconciler.engine.model.ownership import Subset
 from reconciler.pi import facts
 from reconciler.pi.resource_kinds import KINDS, SUBAGENTS
-from reconciler.pi.secret_files import screen_for
 from reconciler.planning.planned import Request
 from reconciler.planning.selection import Choice
 from reconciler.sections import hooks, instructions

@@ -5,8 +5,8 @@ import re
 import tempfile
 from collections.abc import Collection, Sequence
 
-from reconciler.capture.copies import FileReader, MachineReader
-from reconciler.capture.json_values import ValueReader
+from reconciler.capture.copies import FileReader
+from reconciler.capture.json_values import ValueReader, screen_for
 from reconciler.capture.tree import Capture, CopiedFile, Copy, Dotfiles, Withheld, walk
 from reconciler.disk import REAL
 from reconciler.documents.parsing import SIZE_LIMIT, decode
@@ -19,7 +19,6 @@ from reconciler.engine.model.ownership import Pattern
 from reconciler.engine.store.state import State
 from reconciler.pi import files, locate
 from reconciler.pi.locate import Pi
-from reconciler.pi.secret_files import screen_for
 from reconciler.planning.plan import prepare
 from reconciler.planning.planned import Request
 from reconciler.planning.selection import Selection
@@ -30,6 +29,7 @@ from reconciler.sections.context import Network
 from reconciler.sections.packages import PUSH_THE_WORK
 from reconciler.sections.project import SKIPPED, for_every_clone
 from reconciler.sections.registry import SECTION_OF_FILE, SECTIONS
+from reconciler.sections.section import MachineReader
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, ReconcileError, failure, lies_in
 from reconciler.system.wording import did_you_mean, listed

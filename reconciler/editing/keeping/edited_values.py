@@ -3,7 +3,6 @@
 from collections import Counter
 from functools import cached_property
 
-from reconciler.capture.copies import MachineReader
 from reconciler.capture.json_values import ANYWHERE
 from reconciler.capture.tree import Withheld, is_declared
 from reconciler.documents.values import MISSING, Json, KeyPath, lookup, same
@@ -15,6 +14,7 @@ from reconciler.editing.session import Editing
 from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.location import Kind
 from reconciler.sections.registry import SECTIONS
+from reconciler.sections.section import MachineReader
 from reconciler.system.errors import Origin, lies_in
 
 

@@ -19,11 +19,10 @@ from reconciler.engine.model.contents import digest_of
 from reconciler.engine.model.location import Location
 from reconciler.engine.store.saved import SavedFolders, copy_tree
 from reconciler.pi.install import node_modules, npm, receipts
-from reconciler.pi.install.node_modules import FOLDER, MANIFEST
+from reconciler.pi.install.node_modules import FOLDER, INPUT_FILES, MANIFEST
 from reconciler.system import folders
 from reconciler.system.errors import ReconcileError, failure
 
-INPUT_FILES = (MANIFEST, *npm.LOCK_FILES)
 _SAVING_TAKES_NS = 50_000_000
 _RECEIPT = ".reconciled.json"  # In a node_modules that we made, this says what it was made from.
 

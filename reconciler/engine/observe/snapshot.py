@@ -6,9 +6,6 @@ from itertools import chain
 from reconciler.documents.document import Document
 from reconciler.documents.parsing import DocumentError
 from reconciler.documents.values import MISSING
-from reconciler.engine.installers import INSTALLERS
-from reconciler.engine.installers.attempt import unfinished
-from reconciler.engine.installers.base import folder_of
 from reconciler.engine.machine.live import Live
 from reconciler.engine.machine.sources import Sources
 from reconciler.engine.model import contents
@@ -60,6 +57,8 @@ class _Observer:
 
     @cached_property
     def half_installed(self) -> set[str]:
+        from reconciler.engine.installers.attempt import unfinished
+
         return unfinished(self.live) if self.live.is_real else set()
 
     def note_if_source(self, location: Location, real_path: str) -> None:
@@ -133,6 +132,9 @@ class _Observer:
             return None
 
     def look_at_installation(self, location: Location, wanted: Value) -> None:
+        from reconciler.engine.installers import INSTALLERS
+        from reconciler.engine.installers.base import folder_of
+
         installer, live = INSTALLERS[location.kind], self.live
         applied = self.ledger.value_of(location)
         found = live.installed(location, lambda: installer.observe_for_plan(live, location, wanted, applied))

@@ -11,7 +11,8 @@ from reconciler import git
 from reconciler.disk import REAL, trail
 from reconciler.disk.unfinished import Mark
 from reconciler.pi.install import npm_store
-from reconciler.pi.install.npm import LOCK_FILES, Npm
+from reconciler.pi.install.node_modules import LOCK_FILES
+from reconciler.pi.install.npm import Npm
 from reconciler.pi.install.npm import require as require_npm_success
 from reconciler.pi.sources import Source
 from reconciler.system import folders, processes

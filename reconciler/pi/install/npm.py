@@ -25,7 +25,6 @@ from reconciler.pi.project import FOLDER, is_trusted, settings_in
 from reconciler.system import folders, processes
 from reconciler.system.errors import ReconcileError, failure
 
-LOCK_FILES = ("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "bun.lock", "bun.lockb", "yarn.lock")
 FOR_ANY_SYSTEM = "--force"  # Without it, npm will not even plan for a package that needs another system or Node.
 
 _FIXED_SETTINGS = {
@@ -290,7 +289,7 @@ def _inputs_kept(folder: str) -> Iterator[None]:
     """Put back a folder's package.json and locks, and delete the locks that were only made for the install."""
 
     def read() -> dict[Path, bytes]:
-        paths = (Path(folder, name) for name in ("package.json", *LOCK_FILES))
+        paths = (Path(folder, name) for name in node_modules.INPUT_FILES)
         return {path: path.read_bytes() for path in paths if path.is_file()}
 
     before = read()

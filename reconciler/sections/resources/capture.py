@@ -5,8 +5,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from reconciler.capture import trees
-from reconciler.capture.copies import HowToRead, MachineReader
-from reconciler.capture.tree import Capture, Copy, link_destination
+from reconciler.capture.tree import Capture, Copy, HowToRead, link_destination
 from reconciler.capture.trees import others_in
 from reconciler.documents.values import Json, as_map
 from reconciler.pi import discovery, hooks
@@ -17,6 +16,7 @@ from reconciler.profile.layers import Layer, keys_of
 from reconciler.sections.context import Context
 from reconciler.sections.resources import selection
 from reconciler.sections.resources.sources import is_glob
+from reconciler.sections.section import MachineReader
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, failure
 from reconciler.system.folders import contract_home

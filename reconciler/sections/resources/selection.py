@@ -14,7 +14,6 @@ from reconciler.profile.loading import display_name
 from reconciler.sections.context import Context
 from reconciler.sections.policy.layers import bound_picks
 from reconciler.sections.resources import sources
-from reconciler.sections.resources.offers import Offer
 from reconciler.sections.resources.sources import Pick
 from reconciler.system import folders
 from reconciler.system.errors import Notice, Origin, ReconcileError, failure
@@ -229,6 +228,8 @@ def picks_of(context: Context, kind: ResourceKind, item: YamlValue) -> Iterator[
         backslash = "paths use `/`, not `\\`" if "\\" in pattern else "paths are relative to the file that names them"
         hint = f"expected {kind.looks_like}" if paths else backslash
         if repository and kind is SKILLS:
+            from reconciler.sections.resources.offers import Offer
+
             place = Offer(disk, repository, repository, context.version).new_place_of(pattern)
             hint = f"the repository has it at {place}; write that as `path`" if place else hint
         notice = Notice("no-match", f"{pattern} matches no {kind.section}", hint=hint)
