@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import tomllib
+import venv
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from unittest import SkipTest, mock
@@ -78,24 +79,27 @@ def _usable_node():
 
 @functools.cache
 def quick_node(path):
-    """The variables with which a Node from conda-forge starts from a snapshot, as Node's official builds do.
+    """The variables with which Node starts sooner. With them, npm keeps its bytecode, which nearly halves a run.
 
-    That takes an eighth off a run of pi or npm. No other Node can read the snapshot, so this one goes before `path`.
+    A Node from conda-forge also gets a snapshot to start from, as Node's official builds have. That takes an eighth off
+    a run of pi or npm. No other Node can read the snapshot, so this one goes before `path`.
     """
     program = node_bin() / "node"
-    if not program.is_relative_to(DATA.resolve()):
-        return {}
     folder = CACHE / "node-snapshots" / str(program.stat().st_mtime_ns)
+    folder.mkdir(parents=True, exist_ok=True)
+    preload = f'--require="{Path(__file__).with_name("quick_npm.cjs")}"'
+    variables = {"NODE_OPTIONS": preload, "QUICK_NPM_CACHE": str(folder)}
+    if not program.is_relative_to(DATA.resolve()):
+        return variables
     with fetching(), FileLock(CACHE / "node-snapshots.lock"):
         if not (folder / "node").exists():
-            folder.mkdir(parents=True, exist_ok=True)
             making = ["--snapshot-blob", folder / "snapshot", "--build-snapshot", "node:generate_default_snapshot"]
             subprocess.run([program, *making], check=True)
             (folder / "node").unlink(missing_ok=True)  # It dangles once the cache has been moved.
             (folder / "node").symlink_to(program)
-    return {
+    return variables | {
         "PATH": f"{folder}{os.pathsep}{path}",
-        "NODE_OPTIONS": f'--snapshot-blob="{folder}/snapshot"',
+        "NODE_OPTIONS": f'--snapshot-blob="{folder}/snapshot" {preload}',
         "NODE_COMPILE_CACHE": str(folder / "compiled"),  # A Node without the snapshot would replace each entry.
     }
 
@@ -129,8 +133,10 @@ def python_tool(spec):
     prefix = CACHE / "python-tools" / re.sub(r"\W+", "-", spec)
     with fetching(), FileLock(f"{prefix}.lock"):
         if not (prefix / ".complete").exists():
-            subprocess.run([sys.executable, "-m", "venv", "--clear", prefix], check=True)
-            subprocess.run([prefix / "bin/python", "-m", "pip", "install", "-q", spec], check=True)
+            venv.create(prefix, clear=True, symlinks=True)
+            # Most of the modules are never imported, and compiling them would take longer than all the rest.
+            pip = [sys.executable, "-m", "pip", "--python", prefix / "bin/python"]
+            subprocess.run([*pip, "install", "-q", "--no-compile", spec], check=True)
             (prefix / ".complete").touch()
     return prefix / "bin"
 
