@@ -79,11 +79,11 @@ class Session:
 
     @property
     def busy(self) -> bool:
-        return self._running_turn is not None or not self._connection.settled.is_set()
+        return running_turn(self) is not None or not self._connection.settled.is_set()
 
     def prompt(self, text: str, images: Sequence[Image] = ()) -> Turn:
         """Begin a turn. `/name` runs an extension's command, a template or a skill."""
-        if self._running_turn:
+        if running_turn(self):
             raise BridgeError("a turn is already running", hint="await it, or use steer, follow_up or abort")
         prompt = prompt_fields(text, images)
         self._turn = Turn(self._connection, prompt, self.options.idle_timeout, self.options.late_run_wait)
@@ -99,7 +99,7 @@ class Session:
 
     async def abort(self) -> None:
         """Stop the run, its tools and its dialogs, and drop what is queued."""
-        if turn := self._running_turn:
+        if turn := running_turn(self):
             await turn.abort()
         else:
             await stop_run(self._connection)
@@ -175,10 +175,6 @@ class Session:
             raise BridgeError("the session has not started", hint="use `async with`, or await `start()`")
         return self._started
 
-    @property
-    def _running_turn(self) -> Turn | None:
-        return self._turn if self._turn and not self._turn.done else None
-
     async def _await_readiness(self) -> None:
         try:
             async with asyncio.timeout(self.options.start_timeout):
@@ -214,6 +210,10 @@ class Session:
             raise BridgeError("an extension cancelled the change of session")
         self.cwd = cwd or self.cwd
         return await self.state()
+
+
+def running_turn(session: Session) -> Turn | None:
+    return session._turn if session._turn and not session._turn.done else None
 
 
 async def restart_if_dead(session: Session, state: State) -> bool:

@@ -1,16 +1,19 @@
 """`reconcile acp`: pi as an agent for editors."""
 
 import asyncio
+import gc
+import importlib
 import os
 import stat
 import subprocess
+from dataclasses import replace
 from typing import Any
 
 import click
 
 from reconciler.bridge import Options, Session, SyncSession
+from reconciler.bridge.acp.backend import Backend
 from reconciler.bridge.acp.modes import MODES
-from reconciler.bridge.acp.serve import serve
 from reconciler.cli import output
 from reconciler.cli.options import agent_dir_option
 from reconciler.pi import facts, locate
@@ -43,7 +46,37 @@ def command(mode: str, login: bool, **launch: Any) -> None:
     if any(stat.S_IFMT(os.fstat(stream).st_mode) not in (stat.S_IFIFO, stat.S_IFSOCK) for stream in (0, 1)):
         hint = "set `reconcile acp` as an agent in your editor; in a terminal, use `reconcile chat`"
         raise failure("usage", "stdin and stdout must be pipes to an ACP client", hint=hint)
-    asyncio.run(serve(Options(**launch), mode))
+    asyncio.run(_serve(Options(**launch), mode))
+
+
+async def _serve(options: Options, mode: str) -> None:
+    """Importing the SDK and starting pi each take about a second, so they overlap."""
+    # Editors start an agent in the project's folder, so the first session will most likely want this pi.
+    spare = Backend(replace(options, cwd=os.getcwd()))
+    await asyncio.sleep(0)  # lets it launch pi
+    await asyncio.to_thread(_import_agent)
+    from reconciler.bridge.acp.agent import PiAgent
+
+    agent = PiAgent(options, mode, spare)
+    serving = asyncio.create_task(agent.serve())
+    native.on_stop_in_loop(asyncio.get_running_loop(), serving.cancel)
+    try:
+        await asyncio.wait([serving])
+    finally:
+        await agent.close()
+    if not serving.cancelled():
+        serving.result()
+
+
+def _import_agent() -> None:
+    import pydantic
+
+    # The SDK declares hundreds of models, and a session uses few. Each is now built when it is first used.
+    pydantic.BaseModel.model_config["defer_build"] = True
+    gc.disable()  # The import creates many objects and no garbage, so collections would only slow it down.
+    importlib.import_module("reconciler.bridge.acp.agent")
+    gc.freeze()
+    gc.enable()
 
 
 def _log_in(agent_dir: str) -> None:

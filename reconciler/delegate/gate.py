@@ -107,7 +107,7 @@ def begin_turn(workspace: str, agent_dir: str, session: str, prompt_id: str | No
     if not is_enabled(workspace):
         return
     folder = _turn_folder(workspace, session)
-    turn = _read_turn(folder)
+    turn = read_record(f"{folder}/turn.json")
     if turn and prompt.startswith("<task-notification>"):
         return  # a background agent has finished, and its work belongs to the turn that started it
     # A message typed while Claude works has the id of the prompt that began the turn.
@@ -115,7 +115,7 @@ def begin_turn(workspace: str, agent_dir: str, session: str, prompt_id: str | No
         _remove_old_turns(workspace)
         shutil.rmtree(folder, ignore_errors=True)
         turn = {"prompt_id": prompt_id, "start": asdict(Snapshots(workspace, folder, AllowedPlaces(agent_dir)).take())}
-    _write_turn(folder, turn | {"is_pi_command": prompt.lstrip().startswith("/pi:")})
+    write_record(f"{folder}/turn.json", turn | {"is_pi_command": prompt.lstrip().startswith("/pi:")})
 
 
 def answer_stop(workspace: str, agent_dir: str, session: str = "", *, sent_back: bool = False) -> dict[str, Any] | None:
@@ -123,7 +123,7 @@ def answer_stop(workspace: str, agent_dir: str, session: str = "", *, sent_back:
     if not is_enabled(workspace):
         return None
     places, folder = AllowedPlaces(agent_dir), _turn_folder(workspace, session)
-    turn = _read_turn(folder)
+    turn = read_record(f"{folder}/turn.json")
     found = _end_turn(turn, folder, Snapshots(workspace, folder, places)) if turn else None
     if sent_back or (turn and turn["is_pi_command"]):
         return None
@@ -141,7 +141,7 @@ def answer_stop(workspace: str, agent_dir: str, session: str = "", *, sent_back:
 def _end_turn(turn: dict[str, Any], folder: str, snapshots: Snapshots) -> changes.Changes:
     """What changed. The start moves up to now, so that nothing is reviewed twice if the turn goes on."""
     now = snapshots.take()
-    _write_turn(folder, turn | {"start": asdict(now)})
+    write_record(f"{folder}/turn.json", turn | {"start": asdict(now)})
     return snapshots.changes_between(TreeSnapshot(**turn["start"]), now)
 
 
@@ -178,14 +178,6 @@ def _remove_old_turns(workspace: str) -> None:
     for entry in list(os.scandir(_file(workspace, "turns"))):
         if entry.stat().st_mtime < time.time() - _TURNS_KEPT_SECONDS:
             shutil.rmtree(entry, ignore_errors=True)
-
-
-def _read_turn(folder: str) -> dict[str, Any] | None:
-    return read_record(os.path.join(folder, "turn.json"))
-
-
-def _write_turn(folder: str, turn: dict[str, Any]) -> None:
-    write_record(os.path.join(folder, "turn.json"), turn)
 
 
 def _turn_folder(workspace: str, session: str) -> str:

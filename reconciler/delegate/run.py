@@ -10,13 +10,13 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from reconciler import bridge, git
+from reconciler.delegate import sandbox
 from reconciler.delegate.guard import GuardRefusal
 from reconciler.delegate.guard.places import AllowedPlaces
 from reconciler.delegate.guard.tools import check_tool
 from reconciler.delegate.jobs import MARK, Job, Order
 from reconciler.delegate.readiness import unattended, usable_model
 from reconciler.delegate.review import parse_review, review_prompt
-from reconciler.delegate.sandbox import launcher
 from reconciler.pi.sessions_format import tool_title
 from reconciler.pi.tools import tool_path
 from reconciler.secrets.redactor import mask_text
@@ -92,7 +92,7 @@ class JobRun:
         self._on_activity = on_activity
         self._temp_folder = job.temp_folder
         self._places = AllowedPlaces(order.agent_dir, order.workspace, self._temp_folder)
-        self._launcher = launcher.SandboxedShell(job.folder, self._places, order.agent_dir, write=order.write)
+        self._shell = sandbox.SandboxedShell(job.folder, self._places, order.agent_dir, write=order.write)
         self._watchdog = Watchdog()
         self._edits: dict[str, dict[str, Any]] = {}
 
@@ -127,9 +127,9 @@ class JobRun:
         self._report("starting pi")
         os.mkdir(self._temp_folder, 0o700)
         if order.sandbox:
-            self._launcher.require_working()
+            self._shell.require_working()
         async with bridge.Session(self._options()) as session:
-            if order.sandbox and launcher.READY_COMMAND not in [entry["name"] for entry in await session.commands()]:
+            if order.sandbox and sandbox.READY_COMMAND not in [entry["name"] for entry in await session.commands()]:
                 raise failure("sandbox-unavailable", "pi did not load the extension that sandboxes its commands")
             state = await session.state()
             model = await usable_model(session, state, order.session_model)
@@ -154,8 +154,8 @@ class JobRun:
         extensions = [_TEMP_FOLDER_EXTENSION]
         env = {MARK: self._job.id, "RECONCILE_JOB_TEMP": self._temp_folder}
         if order.sandbox:
-            extensions.append(launcher.EXTENSION)
-            env |= self._launcher.environment()
+            extensions.append(sandbox.EXTENSION)
+            env |= self._shell.environment()
         return unattended(
             order.workspace,
             order.agent_dir,
@@ -191,7 +191,7 @@ class JobRun:
         try:
             await asyncio.to_thread(check_tool, call.name, call.input, self._order.tools, self._places)
             if self._order.sandbox and call.name == "bash":
-                await asyncio.to_thread(self._launcher.write)
+                await asyncio.to_thread(self._shell.write)
             return True
         except GuardRefusal as refusal:
             rule, reason = refusal.rule, str(refusal)

@@ -16,13 +16,11 @@ from reconciler.documents.values import as_map
 from reconciler.pi import project
 from reconciler.pi.project import settings_in
 from reconciler.pi.sessions import session_folder
-from reconciler.pi.sessions_format import Json, well_formed
+from reconciler.pi.sessions_format import Json, blocks_of, well_formed
 from reconciler.secrets.redactor import mask_text
 from reconciler.system import folders
 from reconciler.system.errors import Notice, failure
 from reconciler.system.wording import counted
-
-Entry = dict[str, Any]
 
 _SUMMARY_LENGTH = 400
 _MAIN_ARGUMENTS = ("command", "file_path", "notebook_path", "pattern", "url", "query", "description")
@@ -79,7 +77,7 @@ def read_conversation(path: str) -> Transcript:
     return Transcript(turns, folder if os.path.isdir(folder) else None, [skipped] if unreadable else [])
 
 
-def _read_entries(path: str) -> tuple[list[Entry], int]:
+def _read_entries(path: str) -> tuple[list[Json], int]:
     entries, unreadable = [], 0
     with open(path, encoding="utf-8-sig", errors="replace") as file:
         for line in filter(str.strip, file):
@@ -93,7 +91,7 @@ def _read_entries(path: str) -> tuple[list[Entry], int]:
     return entries, unreadable
 
 
-def _with_queued_message(entry: Entry) -> Entry:
+def _with_queued_message(entry: Json) -> Json:
     """What the user types while Claude works is stored as an attachment. Turn that into an ordinary message."""
     attachment = entry.get("attachment")
     if not isinstance(attachment, dict) or attachment.get("type") != "queued_command":
@@ -103,7 +101,7 @@ def _with_queued_message(entry: Entry) -> Entry:
     return {**entry, "type": "user", "message": {"role": "user", "content": attachment.get("prompt")}}
 
 
-def _live_branch(entries: list[Entry]) -> list[Entry]:
+def _live_branch(entries: list[Json]) -> list[Json]:
     """A rewind leaves its old turns in the file, so walk back from the last message."""
     index_of = {str(entry["uuid"]): index for index, entry in enumerate(entries) if "uuid" in entry}
     index = max((index for index, entry in enumerate(entries) if "message" in entry), default=-1)
@@ -121,18 +119,11 @@ def _live_branch(entries: list[Entry]) -> list[Entry]:
     ]
 
 
-def _blocks(entry: Entry, kind: str | None = None) -> Iterator[Entry]:
-    return (block for block in _content(as_map(entry.get("message"))) if kind in (None, block.get("type")))
+def _blocks(entry: Json, kind: str | None = None) -> Iterator[Json]:
+    return (block for block in blocks_of(as_map(entry.get("message"))) if kind in (None, block.get("type")))
 
 
-def _content(holder: Entry) -> list[Entry]:
-    content = holder.get("content")
-    if isinstance(content, list):
-        return [block for block in content if isinstance(block, dict)]
-    return [{"type": "text", "text": content}] if isinstance(content, str) else []
-
-
-def _as_text(block: Entry, results: dict[Any, Entry]) -> str:
+def _as_text(block: Json, results: dict[Any, Json]) -> str:
     kind = block.get("type")
     if kind == "text":
         text = re.sub(_ADDED_BY_CLAUDE_CODE, "", str(block.get("text") or ""))
@@ -149,7 +140,7 @@ def _as_text(block: Entry, results: dict[Any, Entry]) -> str:
         return f"{call}\n[No result]"
     if isinstance(main, str) and any(has_secret_name(word) for word in main.split()):
         return f"{call}\n[Result left out: it may hold credentials]"
-    output = "\n".join(_as_text(part, {}) for part in _content(result))
+    output = "\n".join(_as_text(part, {}) for part in blocks_of(result))
     holds_users_words = block.get("name") == "AskUserQuestion" or output.startswith(_REJECTED_BY_USER)
     shown = mask_text(output) if holds_users_words else _shorten(output)
     return f"{call}\n[{'Error' if result.get('is_error') else 'Result'}: {shown}]"

@@ -7,9 +7,8 @@ import sys
 import tempfile
 from collections.abc import Callable
 
-from reconciler.delegate import jobs
+from reconciler.delegate import jobs, sandbox
 from reconciler.delegate.jobs import Job, Order
-from reconciler.delegate.sandbox import launcher
 from reconciler.pi.locate import require_pi
 from reconciler.system import native, processes
 from reconciler.system.errors import Notice, ReconcileError, failure
@@ -57,7 +56,7 @@ def cancel(job: Job) -> Job:
 
 def _create(order: Order) -> tuple[Job, int]:
     require_pi(order.agent_dir)
-    if order.sandbox and (problem := launcher.why_unavailable()):
+    if order.sandbox and (problem := sandbox.why_unavailable()):
         raise ReconcileError(problem)
     return jobs.create(order.workspace, order.kind, order.title, sandbox=order.sandbox)
 

@@ -9,8 +9,7 @@ import sys
 import pytest
 
 from reconciler.delegate import gate, settings
-from reconciler.delegate.sandbox import seatbelt
-from reconciler.delegate.sandbox.limits import Limits
+from reconciler.delegate.sandbox import Limits, seatbelt_arguments
 from reconciler.delegate.workspace import write_record
 from tests.support.fake_llm import Reply, ToolCall
 
@@ -119,14 +118,14 @@ def test_settings_that_were_saved_before_it_was_the_default_do_not_switch_it_off
 
 def test_nothing_runs_if_pi_does_not_use_the_sandbox(new_pi, repo, model, delegate, bubblewrap, monkeypatch):
     (repo / "inert.mjs").write_text("export default function () {}")
-    monkeypatch.setattr("reconciler.delegate.sandbox.launcher.EXTENSION", str(repo / "inert.mjs"))
+    monkeypatch.setattr("reconciler.delegate.sandbox.EXTENSION", str(repo / "inert.mjs"))
     [error] = delegate("rescue", "--allow-bash", "--json", "try").data["errors"]
     assert (error["code"], model.requests) == ("sandbox-unavailable", [])
 
 
 def test_the_seatbelt_profile_puts_denials_last_and_holds_no_path():
     limits = Limits('/a "b")', writable=['/a "b")'], read_only=['/a "b")/.git'], hidden=["/Users/me/.ssh"])
-    _, profile, *parameters = seatbelt.arguments(limits, "")
+    _, profile, *parameters = seatbelt_arguments(limits)
     assert profile.splitlines()[-3:] == [
         '(allow file-write* (subpath (param "PATH0")))',
         '(deny file-write* (subpath (param "PATH1")))',

@@ -1,4 +1,4 @@
 """pi as an Agent Client Protocol agent.
 
-The SDK is slow to import. `serve`, `backend` and `modes` must not import it, so that they can start pi meanwhile.
+The SDK is slow to import. `backend` and `modes` must not import it, so that pi can start meanwhile.
 """

@@ -18,8 +18,7 @@ from reconciler.bridge.acp.view import View
 from reconciler.bridge.dialogs import ToolCall
 from reconciler.bridge.errors import BridgeError, needs_login
 from reconciler.bridge.messages import Image, Result, State, Usage
-from reconciler.bridge.session import Session, restart, restart_if_dead
-from reconciler.bridge.turn import Turn
+from reconciler.bridge.session import Session, restart, restart_if_dead, running_turn
 from reconciler.pi.sessions_format import well_formed
 from reconciler.report.notices import notice_text
 
@@ -83,7 +82,6 @@ class Conversation:
         self._backend = backend
         self._session = backend.session
         self._cancels = 0  # a prompt is cancelled if this has changed since the prompt arrived
-        self._turn: Turn | None = None
         self._turn_lock = asyncio.Lock()
         self._restart_lock = asyncio.Lock()
         self._awaits_login = False
@@ -101,7 +99,10 @@ class Conversation:
         if self._relay:
             self._relay.cancel()
         self._relay = asyncio.create_task(self._relay_between_turns())
-        return {"modes": mode_state(self.thread.mode), "config_options": options}
+        # For editors that know only the protocol's older way to offer modes.
+        modes = [schema.SessionMode(id=key, name=name, description=text) for key, (name, text) in MODES.items()]
+        older = schema.SessionModeState(current_mode_id=self.thread.mode, available_modes=modes)
+        return {"modes": older, "config_options": options}
 
     async def close(self) -> None:
         self._closed = True
@@ -143,7 +144,7 @@ class Conversation:
         cancels = self._cancels
         # The lock is also held just before and after pi's turn, so retry until the turn has begun or the lock is free.
         while self._turn_lock.locked():
-            if self._turn and await self._turn.steer(text, images):
+            if (turn := running_turn(self._session)) and await turn.steer(text, images):
                 return True
             if cancels != self._cancels:
                 return True  # it is dropped with the turn that it was meant for, as pi drops what is queued
@@ -171,8 +172,17 @@ class Conversation:
 
     async def config_options(self) -> list[Any]:
         await self._revive()
-        self._state = await self._session.state()
-        return await config_options(self._backend, self._state, self.thread.mode)
+        state = self._state = await self._session.state()
+        models, levels = await asyncio.gather(self._session.models(), self._session.thinking_levels())
+        options = [_picker("mode", "Mode", "mode", self.thread.mode, dict(MODES))]
+        if state.model:
+            by_name = {str(model): model for model in models}
+            enabled = [by_name[name] for name in self._backend.enabled_models if name in by_name]
+            offered = [*(enabled or models), state.model]
+            choices: _Choices = {str(model): (f"{model.name} ({model.provider})", None) for model in offered}
+            options.append(_picker("model", "Model", "model", str(state.model), choices))
+        choices = {level: (level.capitalize(), None) for level in levels}
+        return [*options, _picker("thinking", "Thinking", "thought_level", state.thinking, choices)]
 
     async def _set_mode(self, mode: str) -> None:
         if mode not in MODES:
@@ -211,7 +221,7 @@ class Conversation:
             await self.view.say(said)
         if said is not None or cancels != self._cancels:
             return Result("", "handled", Usage())
-        turn = self._turn = session.prompt(text, images)
+        turn = session.prompt(text, images)
         try:
             async for batch in turn.batches():
                 await self.view.show(batch)
@@ -269,25 +279,6 @@ class Conversation:
 
 
 _Choices = dict[str, tuple[str, str | None]]  # the label and description of each value
-
-
-def mode_state(mode: str) -> schema.SessionModeState:
-    """For editors that know only the protocol's older way to offer modes."""
-    modes = [schema.SessionMode(id=key, name=name, description=text) for key, (name, text) in MODES.items()]
-    return schema.SessionModeState(current_mode_id=mode, available_modes=modes)
-
-
-async def config_options(backend: Backend, state: State, mode: str) -> list[Any]:
-    models, levels = await asyncio.gather(backend.session.models(), backend.session.thinking_levels())
-    options = [_picker("mode", "Mode", "mode", mode, dict(MODES))]
-    if state.model:
-        by_name = {str(model): model for model in models}
-        enabled = [by_name[name] for name in backend.enabled_models if name in by_name]
-        offered = [*(enabled or models), state.model]
-        choices: _Choices = {str(model): (f"{model.name} ({model.provider})", None) for model in offered}
-        options.append(_picker("model", "Model", "model", str(state.model), choices))
-    choices = {level: (level.capitalize(), None) for level in levels}
-    return [*options, _picker("thinking", "Thinking", "thought_level", state.thinking, choices)]
 
 
 def _picker(key: str, name: str, category: str, current: str, choices: _Choices) -> Any:

@@ -15,7 +15,7 @@ from prompt_toolkit.output import create_output
 
 from reconciler import bridge
 from reconciler.bridge import slash
-from reconciler.bridge.session import restart_if_dead
+from reconciler.bridge.session import restart_if_dead, running_turn
 from reconciler.cli import output
 from reconciler.cli.chat import turns
 from reconciler.cli.chat.screen import ChatScreen
@@ -51,7 +51,6 @@ class _Chat:
         self.was_terminated = False
         self._waiting: deque[str] = deque()
         self._is_working = False
-        self._turn: bridge.Turn | None = None
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def run(self, session: bridge.Session) -> bridge.State:
@@ -101,8 +100,8 @@ class _Chat:
         name, _argument = slash.split_command(text)
         if name in ("quit", "exit"):
             self._leave()
-        elif self._turn and not self._turn.done and not name:
-            self._begin(self._steer(self._turn, text))
+        elif not name and (turn := running_turn(self._session)):
+            self._begin(self._steer(turn, text))
         else:
             self._queue(text)
 
@@ -153,11 +152,8 @@ class _Chat:
         elif name == "new":
             self.screen.aside(f"Session {(await session.new()).session_id}", None)
         else:
-            await turns.answer(session, text, (), self.screen, self._set_turn)
+            await turns.answer(session, text, (), self.screen)
         await self._refresh()
-
-    def _set_turn(self, turn: bridge.Turn) -> None:
-        self._turn = turn
 
     async def _refresh(self) -> None:
         self._state = await self._session.state()

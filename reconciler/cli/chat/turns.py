@@ -4,7 +4,7 @@ import difflib
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
 from reconciler import bridge
@@ -129,32 +129,20 @@ async def refuse_unknown_command(session: bridge.Session, text: str, more_comman
     raise failure("unknown-command", f"there is no command /{name}", hint=hint)
 
 
-async def answer(
-    session: bridge.Session,
-    text: str,
-    images: Sequence[bridge.Image],
-    printer: Printer,
-    on_turn: Callable[[bridge.Turn], None] | None = None,
-) -> bridge.Result:
-    if (said := await slash.run_builtin(session, text)) is not None:
-        result = bridge.Result(said, "handled", bridge.Usage())
-    else:
-        turn = session.prompt(text, images)
-        if on_turn:
-            on_turn(turn)
-        result = await _print_turn(turn, printer)
-    printer.result(result, await session.state())
-    return result
-
-
-async def _print_turn(turn: bridge.Turn, printer: Printer) -> bridge.Result:
+async def answer(session: bridge.Session, text: str, images: Sequence[bridge.Image], printer: Printer) -> bridge.Result:
     try:
-        async for batch in turn.batches():
-            printer.events(batch)
+        if (said := await slash.run_builtin(session, text)) is not None:
+            result = bridge.Result(said, "handled", bridge.Usage())
+        else:
+            turn = session.prompt(text, images)
+            async for batch in turn.batches():
+                printer.events(batch)
+            result = await turn
     except bridge.BridgeError as error:
         if needs_login(error):  # pi's own advice is to type /login, which works only in its own terminal
             raise failure(error.code, str(error).partition("\n")[0], hint=_LOGIN_HINT) from error
         raise
     finally:
         printer.end_line()
-    return await turn
+    printer.result(result, await session.state())
+    return result

@@ -8,7 +8,7 @@ from reconciler.cli import output
 from reconciler.cli.delegate.jobs import model_option, refuse_both, show
 from reconciler.cli.options import json_and_agent_dir
 from reconciler.delegate import gate, jobs, settings
-from reconciler.delegate.sandbox import launcher
+from reconciler.delegate.sandbox import NAME, why_unavailable
 from reconciler.delegate.workspace import find_workspace
 from reconciler.pi import facts
 from reconciler.report.notices import notice_json
@@ -57,7 +57,7 @@ def setup(
     if state.can_install and (install or (sys.stdin.isatty() and not as_json and click.confirm(question, err=True))):
         readiness.install_pi(output.progress)
         state = readiness.check(workspace, agent_dir, model)
-    sandbox_problem = launcher.why_unavailable()
+    sandbox_problem = why_unavailable()
     if chosen.sandbox == "on" and sandbox_problem:
         state.problems.append(sandbox_problem)
 
@@ -113,7 +113,7 @@ def _changed(
 def _sandbox_text(mode: str, problem: Notice | None) -> str:
     text = {"auto": "for --allow-bash", "on": "on", "off": "off, so --allow-bash gives commands all your rights"}[mode]
     if problem is None:
-        return f"{text} ({launcher.NAME} is available)"
+        return f"{text} ({NAME} is available)"
     if mode == "on":  # The problem is among the errors.
         return "on, but not available"
     return f"{text}; not available\n{'':13}{problem.message}\n{'':13}{problem.hint}"
