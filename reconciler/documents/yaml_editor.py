@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from reconciler.documents import yaml_blocks, yaml_flows, yaml_text
+from reconciler.documents import yaml_splices, yaml_text
 from reconciler.documents.delta import changed, first_difference, paired
 from reconciler.documents.values import MISSING, Json, KeyPath, lookup, same
 from reconciler.documents.yaml_layout import Layout, WrittenValue
@@ -173,7 +173,7 @@ class _Editor:
             raise ValueError("the path of a Comment must end with a key")
         self.check_fits(path)
         if lookup(self.expected, path) is MISSING:
-            self.accept(yaml_blocks.with_commented_entry(self.layout, path, value, self.style), path)
+            self.accept(yaml_splices.with_commented_entry(self.layout, path, value, self.style), path)
 
     def check_fits(self, path: KeyPath) -> None:
         for depth, key in enumerate(path):
@@ -247,28 +247,18 @@ class _Editor:
             index += 1
 
     def add(self, path: KeyPath, value: Json, block_levels: int | None = None) -> None:
-        layout, holder, style = self.layout, self.holder(path[:-1]), self.style
+        holder = self.holder(path[:-1])
         key, index = (path[-1], len(holder.entries)) if isinstance(path[-1], str) else (None, path[-1])
         index = min(index, len(holder.entries))  # The items that this batch has appended are not in the text yet.
         block_levels = self.with_room_for_comments(path, block_levels)
-        if holder.style == "flow":
-            if key is None and isinstance(value, str):
-                style = yaml_blocks.like_items(holder, style)
-            self.accept(yaml_flows.insert(layout, holder, index, key, value, style), path)
-        elif holder.style == "block":
-            self.accept(yaml_blocks.insert(layout, holder, index, key, value, style, block_levels), path)
-        else:
-            self.accept(yaml_blocks.start_document(layout, key, value, style, block_levels), path)
+        self.accept(yaml_splices.insert(self.layout, holder, index, key, value, self.style, block_levels), path)
 
     def remove(self, path: KeyPath) -> None:
         trail, holder = self.layout.trail(path), self.holder(path[:-1])
         if len(trail) < len(path):
             raise wrong_value(self.original, path)
         index = holder.entries.index(trail[-1])
-        if holder.style == "flow":
-            self.accept(yaml_flows.remove(self.layout, holder, index), path)
-        else:
-            self.accept(yaml_blocks.remove(self.layout, trail[-2] if len(path) > 1 else None, holder, index), path)
+        self.accept(yaml_splices.remove(self.layout, trail[-2] if len(path) > 1 else None, holder, index), path)
 
     def replace(self, path: KeyPath, value: Json, block_levels: int | None = None) -> None:
         if not path:
@@ -278,9 +268,9 @@ class _Editor:
         was_text = entry.value.kind == "scalar" and isinstance(lookup(self.layout.value, path), str)
         like = entry.value.style if was_text and not entry.value.is_block_scalar else None
         if self.holder(path[:-1]).style == "flow":
-            self.accept(yaml_flows.replace(self.layout, entry, value, self.style, like), path)
+            self.accept(yaml_splices.replace_in_flow(self.layout, entry, value, self.style, like), path)
         else:
-            self.accept(yaml_blocks.replace(self.layout, entry, value, self.style, like, block_levels), path)
+            self.accept(yaml_splices.replace(self.layout, entry, value, self.style, like, block_levels), path)
 
     def with_room_for_comments(self, path: KeyPath, block_levels: int | None) -> int | None:
         """A new map that is about to get a commented entry is a block, in which the user can uncomment it."""

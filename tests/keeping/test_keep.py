@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from reconciler.editing.keeping.texts import split_like
+from reconciler.editing.keeping.keepers import split_like
 from tests.keeping.support import LINES, change_json, declare_everything, keep, profile, replace
 from tests.support import tools
 from tests.support.machine import commit_all, skill_text, snapshot

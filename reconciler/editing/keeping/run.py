@@ -13,9 +13,8 @@ from reconciler.editing.edits import BOTH_CHANGED, Edit, Findings, Outcome, Wish
 from reconciler.editing.files import is_downloaded
 from reconciler.editing.keeping import asking
 from reconciler.editing.keeping.asking import difference, name_of
-from reconciler.editing.keeping.edited_values import ValueKeeper
 from reconciler.editing.keeping.guard import overwritten_edits, rebased
-from reconciler.editing.keeping.texts import TextKeeper, can_hold_a_run_bit, copies_behind, is_writable
+from reconciler.editing.keeping.keepers import TextKeeper, ValueKeeper, can_hold_a_run_bit, copies_behind, is_writable
 from reconciler.editing.run import edit_profile, edit_setups
 from reconciler.editing.session import Editing, How
 from reconciler.engine.machine.live import Live

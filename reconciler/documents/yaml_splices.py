@@ -1,4 +1,4 @@
-"""Splices in maps and lists that are written by indentation. Each gives the new text, which the caller checks."""
+"""Splices in maps and lists, by indentation or in brackets. Each gives the new text, which the caller checks."""
 
 import re
 from itertools import pairwise, takewhile
@@ -12,13 +12,8 @@ from reconciler.documents.yaml_spelling import Spelt, Style
 _BLANK_LINE = re.compile(r"^[ \t]*\r?\n", re.MULTILINE)
 
 
-def with_lines(layout: Layout, offset: int, lines: list[str]) -> str:
+def _with_lines(layout: Layout, offset: int, lines: list[str]) -> str:
     return layout.text[:offset] + _joined(layout, lines) + layout.text[offset:]
-
-
-def start_document(layout: Layout, key: str | None, value: Json, style: Style, block_levels: int | None) -> str:
-    """Write the first entry of a file that holds at most comments."""
-    return with_lines(layout, len(layout.text), yaml_spelling.entry_lines(key, value, 0, style, block_levels))
 
 
 def insert(
@@ -32,11 +27,16 @@ def insert(
 ) -> str:
     """Put an entry before the one at `index`, or at the end."""
     entries, text = holder.entries, layout.text
+    is_text_item = key is None and isinstance(value, str)
+    if holder.style == "flow":
+        return _insert_in_flow(layout, holder, index, key, value, _like_items(holder, style) if is_text_item else style)
+    if holder.style != "block":  # The file holds at most comments.
+        return _with_lines(layout, len(text), yaml_spelling.entry_lines(key, value, 0, style, block_levels))
     column = layout.column(entries[0].start)
     if block_levels is None:
         block_levels = _levels_of_siblings(holder, value, column)
-    if key is None and isinstance(value, str) and "\n" not in value:
-        style = like_items(holder, style)
+    if is_text_item and "\n" not in value:
+        style = _like_items(holder, style)
     lines = yaml_spelling.entry_lines(key, value, column, style, block_levels)
     if key is not None and layout.starts_line(entries[-1].start) and _ends_in_open_text(layout, holder):
         index -= 1  # A line after that text would add a line end to it, and the order of keys does not count.
@@ -46,18 +46,20 @@ def insert(
         has_room = index == len(entries) or _BLANK_LINE.match(text, offset)
         if has_room and _is_spaced(layout, holder) and not _keeps_blank_lines(layout, previous.value):
             lines.insert(0, "")
-        return with_lines(layout, offset, lines)
+        return _with_lines(layout, offset, lines)
     start = entries[0].start
     if not layout.starts_line(start):
         return text[:start] + _joined(layout, lines)[column:] + " " * column + text[start:]
     offset = layout.line_start(start)
     while offset and text.startswith(" " * column + "#", layout.line_start(offset - 1)):
         offset = layout.line_start(offset - 1)  # The comments above an item stay with it.
-    return with_lines(layout, offset, lines)
+    return _with_lines(layout, offset, lines)
 
 
 def remove(layout: Layout, parent: WrittenEntry | None, holder: WrittenValue, index: int) -> str:
     """Take out an entry of `holder`, which is the value of `parent`, with the comments beside and under it."""
+    if holder.style == "flow":
+        return _remove_in_flow(layout, holder, index)
     entries, text = holder.entries, layout.text
     entry = entries[index]
     start, end = layout.line_start(entry.start), layout.entry_end(entry)
@@ -104,7 +106,7 @@ def replace(
     return text[:start] + first + text[end:lines_start] + _joined(layout, below) + text[lines_end:]
 
 
-def like_items(holder: WrittenValue, style: Style) -> Style:
+def _like_items(holder: WrittenValue, style: Style) -> Style:
     """The style for text in a list, which is quoted if all of its items are."""
     quotes = {entry.value.style for entry in holder.entries}
     return style._replace(quote=quotes.pop(), quote_all=True) if quotes in ({"'"}, {'"'}) else style
@@ -195,7 +197,7 @@ def with_commented_entry(layout: Layout, path: tuple[Key, ...], value: Json, sty
     line = f"{' ' * column}# {yaml_spelling.scalar(keys[0], style)}: {yaml_spelling.flow(value, style)}"
     if parent and holder.style != "block":
         line += "  # This goes into the brackets above."
-    return with_lines(layout, offset, [line])
+    return _with_lines(layout, offset, [line])
 
 
 def _mentions(text: str, column: int, keys: list[str]) -> bool:
@@ -204,3 +206,84 @@ def _mentions(text: str, column: int, keys: list[str]) -> bool:
     further_on = r"(?:.*\n *#  )*?.*?(?<![\w-])"
     pattern = rf"^ {{{column}}}# ?{first}" + "".join(further_on + key for key in inner)
     return bool(re.search(pattern, text, re.MULTILINE))
+
+
+def _insert_in_flow(
+    layout: Layout, holder: WrittenValue, index: int, key: str | None, value: Json, style: Style
+) -> str:
+    """Put an entry before the one at `index`, or at the end. It gets a line of its own if its neighbour has one."""
+    text, entries, newline = layout.text, holder.entries, layout.newline
+    new = yaml_spelling.flow(value, style)
+    if key is not None:
+        new = f"{yaml_spelling.flow(key, style)}: {new}"
+    if not entries:
+        return _fill(layout, holder, new, style)
+    neighbour = entries[min(index, len(entries) - 1)]
+    has_own_line = layout.starts_line(neighbour.start)
+    margin = text[layout.line_start(neighbour.start) : neighbour.start]
+    is_tight = len(entries) > 1 and text[entries[0].value.end : entries[1].start] == ","
+    separator = "," if is_tight else ", "
+    if has_own_line:
+        separator = "," + newline + margin
+    if index < len(entries):
+        return text[: neighbour.start] + new + separator + text[neighbour.start :]
+    end, comma = neighbour.value.end, _comma_after(layout, neighbour)
+    after = end if comma is None else comma + 1
+    if not has_own_line or not layout.ends_line(after):
+        return text[:end] + separator + new + text[end:]
+    below = layout.next_line(after)
+    if comma is None:
+        return text[:end] + "," + text[end:below] + margin + new + newline + text[below:]
+    return text[:below] + margin + new + "," + newline + text[below:]
+
+
+def _remove_in_flow(layout: Layout, holder: WrittenValue, index: int) -> str:
+    """Take out an entry and one comma. An entry that has its lines to itself takes them along, with their comment."""
+    text, entry = layout.text, holder.entries[index]
+    previous = holder.entries[index - 1] if index else None
+    start, end, comma = entry.start, entry.value.end, _comma_after(layout, entry)
+    is_last = entry is holder.entries[-1]
+    if comma is None and previous:
+        comma = _comma_after(layout, previous)
+    elif comma is not None and not text[end:comma].strip(" \t"):
+        end, comma = comma + 1, None
+
+    if layout.starts_line(start) and layout.ends_line(end):
+        start, end = layout.line_start(start), layout.next_line(end)
+    elif is_last and previous and "#" not in text[previous.value.end : start]:
+        return text[: previous.value.end] + text[entry.value.end :]
+    elif layout.ends_line(end) and not (is_last and text[start - 1] in "[{"):
+        start = len(text[:start].rstrip(" \t"))
+    elif not layout.ends_line(end):
+        end = len(text) - len(text[end:].lstrip(" \t"))
+
+    if comma is None:
+        return text[:start] + text[end:]
+    if comma < start:
+        return text[:comma] + text[comma + 1 : start] + text[end:]
+    return text[:start] + text[end:comma] + text[comma + 1 :]
+
+
+def replace_in_flow(layout: Layout, entry: WrittenEntry, value: Json, style: Style, like: str | None) -> str:
+    text, old = layout.text, entry.value
+    if isinstance(value, str):
+        new = yaml_spelling.scalar(value, style, in_flow=True, like=like)
+    else:
+        new = yaml_spelling.flow(value, style)
+    if old.start == old.end:  # as in `{a: }` and `{a}`
+        new = (" " if old.anchor or text[old.start - 1] == ":" else ": ") + new
+    return text[: old.start] + new + text[old.end :]
+
+
+def _fill(layout: Layout, holder: WrittenValue, new: str, style: Style) -> str:
+    text, closing = layout.text, holder.end - 1
+    if not layout.starts_line(closing):
+        return text[:closing] + new + text[holder.start + 1 : closing] + text[closing:]
+    indent = yaml_text.indent_of(text[layout.line_start(holder.start) : holder.start]) + style.indent
+    offset = layout.line_start(closing)
+    return text[:offset] + " " * indent + new + layout.newline + text[offset:]
+
+
+def _comma_after(layout: Layout, entry: WrittenEntry) -> int | None:
+    offset = layout.next_token(entry.value.end)
+    return offset if layout.text[offset] == "," else None
