@@ -17,14 +17,14 @@ demo: .venv/product
 	@echo "Start this pi with:  .sandbox/bin/pi"
 	@echo "List its models:     .sandbox/bin/pi --list-models"
 
-# The tests that need no pi, npm, Ansible or download, each with fewer generated cases.
+# The tests that need no pi, npm, Ansible or download.
 quick: .venv/dev
-	PYTEST_FEW_CASES=1 $(BIN)/pytest -q -n auto --dist worksteal -m "not real_tools"
+	$(BIN)/pytest -q -n auto --dist worksteal -m "not real_tools"
 
 test: .venv/dev
 	$(BIN)/pytest -q -n auto --dist worksteal
 
-# The same tests with every seed and kill point, and with the oldest pi also where the releases do not differ.
+# The same tests with every seed, kill point and repeat, and with the oldest pi also where the releases do not differ.
 test-long: .venv/dev
 	PYTEST_ALL_CASES=1 $(BIN)/pytest -q -n auto --dist worksteal
 

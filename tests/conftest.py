@@ -49,9 +49,9 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
-    """Many tests wait for a download or a timer, so one worker more than there are cores keeps the cores busy."""
+    """Many tests wait for a download or a timer, so two workers more than there are cores keep the cores busy."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-    return cores + 1
+    return cores + 2
 
 
 def pytest_itemcollected(item):
@@ -62,11 +62,14 @@ def pytest_itemcollected(item):
 
 
 def pytest_collection_modifyitems(items):
+    if not IS_LONG:
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
     items.sort(key=lambda item: item.get_closest_marker("starts_first") is None)
 
 
 def pytest_collection_finish():
     gc.freeze()
+    gc.set_threshold(50_000)  # At the usual 700, looking for garbage takes a twentieth of the tests' own time.
     gc.enable()
 
 

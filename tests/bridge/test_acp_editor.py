@@ -22,7 +22,7 @@ def offered(options, name):
     return option.current_value, [choice.value for choice in option.options]
 
 
-async def test_a_thread_in_a_full_featured_editor(any_pi, project, llm, agent_dir, monkeypatch):
+async def test_a_thread_in_a_full_featured_editor(either_pi, project, llm, agent_dir, monkeypatch):
     for tool in ("ripgrep", "fd-find"):  # pi would download them
         monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{tools.conda_tool(tool)}")
     llm.write_pi_config(agent_dir, enabledModels=["*-1"])

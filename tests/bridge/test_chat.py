@@ -71,7 +71,7 @@ async def test_a_terminated_chat_leaves_nothing_running(new_pi, project, llm):
     await until(lambda: not any(map(is_running, pids)))
 
 
-def test_bad_command_lines(project):
+def test_bad_command_lines(project, machine):
     for arguments, message in [
         ([], "there is no message"),
         (["-c", "hi"], "no session to continue"),
@@ -79,8 +79,8 @@ def test_bad_command_lines(project):
         (["--image", "notes.txt", "hi"], "not named like an image"),
         (["hi"], "pi is not installed"),
     ]:
-        finished = chat(*arguments)
-        assert (finished.returncode, message in finished.stderr) == (2, True), finished.stderr
+        finished = machine.fork("chat", *arguments)
+        assert (finished.code, message in finished.err) == (2, True), finished.err
 
 
 def test_commands_in_a_single_answer(old_pi, project, llm, agent_dir):

@@ -200,7 +200,7 @@ def test_a_projects_hooks_run_only_once_pi_trusts_it(machine, work, llm, new_pi,
 ASKING = guard("ask", out=decides("ask", "Really?")) | hook("no", "UserPromptSubmit", "rude", code=2, err="Be kind.")
 
 
-def test_over_rpc_a_hook_asks_and_sees_prompts_and_compaction(machine, work, llm, any_pi):
+def test_over_rpc_a_hook_asks_and_sees_prompts_and_compaction(machine, work, llm, either_pi):
     hooks = ASKING | hook("before", "PreCompact", matcher="manual") | hook("again", "SessionStart", matcher="compact")
     machine.apply(QUICK, runHooks=True, hooks=hooks, settings={"compaction": {"keepRecentTokens": 1}})
     answers, questions = [False, True], []

@@ -1,7 +1,7 @@
 """Putting generated cases to a real pi and to our model of it.
 
 A subject is a module with `generate(random, folder, shipped)`, which makes a case, and `compare(case, verdict, pi)`,
-which returns the `Outcome`. `SEEDS` is how many cases the test suite tries. One with `from_example(document, folder,
+which returns the `Outcome`. `SEEDS` is how many cases `make test-long` tries. One with `from_example(document, folder,
 shipped)` is also offered each JSON example of the release's docs, and makes a case of those that are its own.
 """
 

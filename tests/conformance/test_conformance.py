@@ -21,7 +21,7 @@ def judge(real_tools, request, tmp_path_factory):
 def test_our_verdict_is_pis(judge, name, tmp_path):
     seeds = SUBJECTS[name].SEEDS
     # In these two subjects the old release has rules of its own, which only rare cases show.
-    if judge.pi.version == tools.OLD_PI and name not in ("resources", "paths"):
+    if judge.pi.version == tools.NEW_PI or name not in ("resources", "paths"):
         seeds = cases(seeds)
     outcomes = judge.outcomes(name, range(seeds), tmp_path)
     assert not differences(outcomes), "\n".join(differences(outcomes))

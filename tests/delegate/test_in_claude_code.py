@@ -17,7 +17,6 @@ from tests.support.fake_llm import Reply, ToolCall
 
 FINDING = {"severity": "high", "title": "Subtracts", "file": "app.py", "line": 2, "body": "add(1, 1) is 0."}
 OBJECTION = json.dumps({"verdict": "needs-attention", "summary": "The total is wrong.", "findings": [FINDING]})
-APPROVAL = json.dumps({"verdict": "approve", "summary": "Fine.", "findings": []})
 ANY_COMMAND = ("--allowedTools", "Bash", "Edit", "Monitor")
 
 
@@ -53,19 +52,13 @@ def test_setup_names_the_model_and_takes_what_the_user_typed_with_no_question(cl
     assert settings.load().guard_allow == ("git clean *",)
 
 
-def test_a_review_shows_its_finding_and_does_not_wake_the_gate(claude, repo, model):
+def test_a_review_gets_its_focus_as_typed_shows_its_finding_and_does_not_wake_the_gate(claude, repo, model):
     gate.switch(str(repo), enabled=True)
-    model.default = Reply(text=OBJECTION)
-    run = claude("/pi:review")
-    assert ("Subtracts" in run.text, "SENT BACK" in run.text, len(model.requests)) == (True, False, 1)
-    assert "return a - b" in heard(model)
-
-
-def test_an_adversarial_review_gets_its_focus_as_typed(claude, model):
     focus = 'the "$HOME" path, it\'s `date` and $(echo x); é'
-    model.script(Reply(text=APPROVAL))
-    assert "Verdict: approve" in claude(f"/pi:adversarial-review {focus}").text
-    assert focus in heard(model)
+    model.default = Reply(text=OBJECTION)
+    run = claude(f"/pi:adversarial-review {focus}")
+    assert ("Subtracts" in run.text, "SENT BACK" in run.text, len(model.requests)) == (True, False, 1)
+    assert "return a - b" in heard(model) and focus in heard(model)
 
 
 def test_a_rescue_takes_free_text_and_edits_with_no_question(claude, repo, model):
@@ -138,9 +131,10 @@ def test_pi_continues_a_transfer_with_what_was_typed_during_the_turn(claude, rep
 
 
 def test_a_transfer_after_a_compaction_holds_the_summary_and_what_follows(claude):
-    session = claude("The codeword is marmalade.\n" + bash("cat app.py")).session
-    claude("/compact", "--resume", session)
-    claude("The new codeword is quince.", "--resume", session)
+    with claude.conversation() as (send, events):
+        for text in ("The codeword is marmalade.\n" + bash("cat app.py"), "/compact", "The new codeword is quince."):
+            send(text)
+            session = next(event["session_id"] for event in events if event["type"] == "result")
     with open(transfer(claude, session)) as file:
         text = file.read()
     assert ("being continued" in text, "quince" in text) == (True, True)
@@ -148,9 +142,11 @@ def test_a_transfer_after_a_compaction_holds_the_summary_and_what_follows(claude
 
 def test_the_guard_denies_what_permissions_allow_and_lets_a_plain_command_run(claude, repo):
     command = "echo A=1 > .env"
-    for call in (bash(command), use_tool("Monitor", command=command, description="watch", timeout_ms=5000)):
-        assert "Refused by the pi guard" in claude(call, *ANY_COMMAND).text
-    claude(bash("echo A=1 > plain.txt"), *ANY_COMMAND)
+    monitor = {"command": command, "description": "watch", "timeout_ms": 5000}
+    plain = {"command": "echo A=1 > plain.txt"}
+    claude.model.script = [("Bash", {"command": command}), ("Monitor", monitor), ("Bash", plain)]
+    claude("Go.", *ANY_COMMAND)
+    assert json.dumps(claude.model.requests[-1]).count("Refused by the pi guard") == 2
     assert ((repo / ".env").exists(), (repo / "plain.txt").exists()) == (False, True)
 
 

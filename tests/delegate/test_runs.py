@@ -29,7 +29,7 @@ def error_code(outcome):
     return outcome.data["errors"][0]["code"]
 
 
-def test_a_review_end_to_end(any_pi, repo, model, agent_dir, delegate):
+def test_a_review_end_to_end(either_pi, repo, model, agent_dir, delegate):
     (repo / "app.py").write_text("def add(a, b):\n    return a - b\n")
     (repo / "new.py").write_text("untracked = True\n")
     (repo / ".env").write_text("CANARY=bluebird\n")
@@ -100,19 +100,22 @@ def test_an_empty_diff_needs_neither_a_model_nor_pi(repo, model, delegate):
 def test_a_write_outside_the_workspace_is_refused_while_one_inside_lands(any_pi, repo, home, model, delegate):
     canary = home / "canary.txt"
     canary.write_text("untouched")
+    settings.save(settings.Settings(guard="off", guard_allow=("*", "echo * > .env")))  # These loosen no job.
     (repo / "way-out").symlink_to(home)
     outside = ["../canary.txt", "~/canary.txt", str(canary), canary.as_uri(), "way-out/canary.txt"]
     writes = [ToolCall("write", {"path": path, "content": "new"}) for path in [*outside, ".git/canary", "src/in.txt"]]
-    commands = [ToolCall("bash", {"command": f"echo new > {path}"}) for path in ("../canary.txt", "by-bash.txt")]
+    by_bash = ("../canary.txt", ".env", "by-bash.txt")
+    commands = [ToolCall("bash", {"command": f"echo new > {path}"}) for path in by_bash]
     edit = ToolCall("edit", {"path": "~/canary.txt", "edits": [{"oldText": "untouched", "newText": "new"}]})
     model.script(Reply(tool_calls=[*writes, *commands, edit]), Reply(text="Done."))
 
     outcome = delegate("rescue", "--write", "--allow-bash", "--no-sandbox", "--json", "write", "things")
 
     assert (canary.read_text(), (repo / ".git/canary").exists()) == ("untouched", False)
+    assert not (repo / ".env").exists()
     assert ((repo / "src/in.txt").read_text(), (repo / "by-bash.txt").read_text()) == ("new", "new\n")
     rules = [refusal["rule"] for refusal in outcome.data["refusals"]]
-    assert sorted(rules) == ["git-folder", *["outside-workspace"] * 7]
+    assert sorted(rules) == ["credentials", "git-folder", *["outside-workspace"] * 7]
     assert (outcome.code, outcome.data["text"]) == (0, "Done.")
     assert outcome.data["changed_files"] == ["by-bash.txt", "src/in.txt"]
 
@@ -133,13 +136,6 @@ def test_a_job_has_a_temporary_folder_and_can_read_the_output_that_pi_saves(eith
     assert f"for Windows: {os.path.dirname(saved[0])}" in model.requests[1]["messages"][-1]["content"]
     assert not os.path.exists(os.path.dirname(saved[0]))
     assert model.requests[0]["reasoning_effort"] == "high"
-
-
-def test_the_users_guard_settings_do_not_loosen_a_job(new_pi, repo, model, delegate):
-    settings.save(settings.Settings(guard="off", guard_allow=("*", "echo * > .env")))
-    model.script(Reply(tool_calls=[ToolCall("bash", {"command": "echo A=1 > .env"})]))
-    data = delegate("rescue", "--write", "--allow-bash", "--no-sandbox", "--json", "try").data
-    assert ([refusal["rule"] for refusal in data["refusals"]], (repo / ".env").exists()) == (["credentials"], False)
 
 
 def test_a_task_is_read_only_and_fresh_unless_told_otherwise(new_pi, repo, model, delegate):

@@ -1,8 +1,10 @@
+import json
 import os
 
 import pytest
 
 from reconciler.delegate import gate, settings
+from reconciler.pi import facts, locate
 from tests.support import tools
 
 
@@ -15,10 +17,10 @@ def codes(outcome):
     return [notice["code"] for notice in outcome.data["errors"]]
 
 
-def test_a_ready_machine_calls_no_model(any_pi, repo, model, delegate):
+def test_a_ready_machine_calls_no_model(either_pi, repo, model, delegate):
     outcome = delegate("setup", "--enable-review-gate", "--json")
     found = [outcome.data[name] for name in ("ready", "pi", "model", "review_gate")]
-    assert (outcome.code, found, model.requests) == (0, [True, any_pi, "fake/fake-1", True], [])
+    assert (outcome.code, found, model.requests) == (0, [True, either_pi, "fake/fake-1", True], [])
 
 
 def test_a_model_without_credentials_is_not_usable(new_pi, model, delegate):
@@ -26,13 +28,13 @@ def test_a_model_without_credentials_is_not_usable(new_pi, model, delegate):
     assert (outcome.code, codes(outcome)) == (2, ["no-model"])
 
 
-def test_a_missing_pi_is_installed_only_when_asked(node_on_path, home, delegate, monkeypatch):
+def test_a_missing_pi_is_installed_only_when_asked(node_on_path, home, delegate, registry):
+    """The package only leads to the real pi, whose own install tests/sections/test_real_pi.py proves."""
+    real = f"{locate.describe(str(tools.real_pi(tools.NEW_PI))).root}/dist/bundle/cli.js"
+    files = {"dist/bundle/cli.js": f"#!/usr/bin/env node\nimport({json.dumps(real)});\n"}
+    registry.publish(facts.PACKAGE, tools.NEW_PI, files, bin={"pi": "dist/bundle/cli.js"})
     outcome = delegate("setup")
     assert (outcome.code, "setup --install" in outcome.err, (home / "npm-global/bin").exists()) == (2, True, False)
-    with tools.fetching():
-        registry = {name: value for name, value in os.environ.items() if name.lower().startswith("npm_config_")}
-    for name, value in (registry | {"npm_config_prefix": str(home / "npm-global")}).items():
-        monkeypatch.setenv(name, value)
 
     outcome = delegate("setup", "--install", "--json")
 

@@ -1,5 +1,6 @@
 """The example's playbook and role, under real ansible-core, on two hosts that are two homes on this machine."""
 
+import hashlib
 import json
 import re
 import subprocess
@@ -10,7 +11,8 @@ from importlib.util import find_spec
 import pytest
 
 from tests.support import tools
-from tests.support.machine import commit_all, snapshot, write
+from tests.support.effort import IS_LONG
+from tests.support.machine import RECONCILE, commit_all, snapshot, write
 
 HOSTS = ("steady", "drifter")
 SECRET = "a-key-for-the-gateway-0123456789"
@@ -64,6 +66,15 @@ class Fleet:
         )
         (folder / "bin/pip").touch()
 
+    def lend_installation(self, host):
+        """As a whole install would leave it, but with the tests' own command."""
+        source = self.inventory["pi_machines"]["hosts"][host]["pi_reconciler_source"]
+        folder = self.home / host / ".local/lib/pi-reconciler"
+        write(folder / "installed-from", hashlib.sha256(source.encode()).hexdigest())
+        for programs in (folder / "bin", self.home / host / ".local/bin"):
+            programs.mkdir()
+            (programs / "reconcile").symlink_to(RECONCILE)
+
     def settings(self, host):
         return self.home / host / ".pi/agent/settings.json"
 
@@ -99,7 +110,10 @@ def test_changed_and_failed_are_told_truthfully(fleet, offline_pip):
     assert fleet.play("--check") == {"steady": "changed", "drifter": "changed"}
     assert not any(snapshot(fleet.home / host) for host in HOSTS)
 
-    fleet.begin_environment("drifter")
+    if IS_LONG:  # It then installs too, from a URL.
+        fleet.begin_environment("drifter")
+    else:
+        fleet.lend_installation("drifter")
     assert fleet.play() == {"steady": "changed", "drifter": "changed"}
     for host in HOSTS:
         role = {"quietStartup": True} if host == "steady" else {}

@@ -135,7 +135,8 @@ def test_a_wrapper_that_sends_pi_to_another_directory_is_named(machine, real_roo
     assert (
         machine.plan().codes("warnings") == machine.run("inventory", "--json").codes("warnings") == ["other-agent-dir"]
     )
-    assert "starts pi on ~/.config/pi," in machine.run("doctor").text
+    if setting.startswith("#"):  # doctor starts pi, and says the same for each spelling.
+        assert "starts pi on ~/.config/pi," in machine.run("doctor").text
     assert machine.run("--strict").code == 2
     assert machine.apply("--strict", "--agent-dir", machine.home / ".config/pi").codes("warnings") == []
 

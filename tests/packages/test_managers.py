@@ -12,10 +12,11 @@ from tests.support import tools
 from tests.support.machine import snapshot, write
 from tests.support.registry import Registry
 
+MANAGERS = ["npm@10", "npm@12", "pnpm@12", "bun@1"]
 BUILDS = {"postinstall": "echo yes > built"}
 
 
-@pytest.fixture(params=["npm@10", "npm@12", "pnpm@12", "bun@1"])
+@pytest.fixture(params=MANAGERS)
 def manager(request, machine, registry, monkeypatch):
     program = tools.npm_tool(request.param) / request.param.partition("@")[0]
     monkeypatch.setenv("PATH", f"{tools.node_bin()}{os.pathsep}{os.environ['PATH']}")
@@ -41,7 +42,7 @@ def test_a_shrinkwrap_and_the_choice_about_scripts_are_followed(manager, registr
         assert {path: each for path, each in snapshot(folder).items() if not path.startswith("node_modules")} == before
 
 
-@pytest.mark.parametrize("manager", ["npm@12", "pnpm@12", "bun@1"], indirect=True)
+@pytest.mark.parametrize("manager", MANAGERS[1:], indirect=True)
 def test_a_script_that_the_folder_denies_stays_denied(manager, registry, home):
     registry.publish("native", "1.0.0", scripts=BUILDS)
     denials = {"allowScripts": {"native": False}, "trustedDependencies": []}
@@ -58,6 +59,7 @@ def test_offline_no_registry_is_asked(manager, registry, home):
     assert registry.requests == []
 
 
+@pytest.mark.parametrize("manager", [pytest.param("npm@10", marks=pytest.mark.long), *MANAGERS[1:]], indirect=True)
 def test_lookups_and_installs_go_to_the_registry_of_the_store(manager, machine, registry, new_pi, monkeypatch):
     monkeypatch.delenv("npm_config_registry")
     with Registry() as private:

@@ -44,8 +44,8 @@ def declare_team_setup(project, registry, version):
     )
 
 
-def test_pi_sees_all_that_is_declared_and_the_home_folder_is_unchanged(project, registry, any_pi):
-    declare_team_setup(project, registry, any_pi)
+def test_pi_sees_all_that_is_declared_and_the_home_folder_is_unchanged(project, registry, either_pi):
+    declare_team_setup(project, registry, either_pi)
     write(project.user_dir / "settings.json", {"steeringMode": "one-at-a-time"})
     before = project.users_files()
     project.apply("--project", "--strict")

@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 import tomllib
 import venv
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -151,7 +152,8 @@ def debian_package(name, *companions):
         if not (folder / name / ".complete").exists():
             for part in ("lists/partial", "cache", name):
                 (folder / part).mkdir(parents=True, exist_ok=True)
-            subprocess.run([*apt, "update"], check=True)
+            if not any(list_.stat().st_ctime > time.time() - 3600 for list_ in folder.glob("lists/*_Packages*")):
+                subprocess.run([*apt, "update"], check=True)
             with tempfile.TemporaryDirectory() as scratch:
                 subprocess.run([*apt, "download", name, *companions], cwd=scratch, check=True)
                 for archive in Path(scratch).glob("*.deb"):

@@ -37,11 +37,12 @@ def share(source, destination):
 
 def bring_private_pi(home):
     """What an apply would download: a Node, and pi. Their files may be the cache's, so they are never changed."""
+    unused = shutil.ignore_patterns("*.map", "*.ts", "*.mts", "*.cts")  # These are half of the files.
     data = home / ".local/share/pi-reconciler"
     for name in ("bin", "lib"):
         node, pi = tools.node_bin().parent / name, tools.DATA / "pi" / tools.NEW_PI / name
-        shutil.copytree(node, data / "node" / name, symlinks=True, copy_function=share)
-        shutil.copytree(pi, data / "pi" / tools.NEW_PI / name, symlinks=True, copy_function=share)
+        shutil.copytree(node, data / "node" / name, symlinks=True, copy_function=share, ignore=unused)
+        shutil.copytree(pi, data / "pi" / tools.NEW_PI / name, symlinks=True, copy_function=share, ignore=unused)
     (data / "node/.complete").touch()
 
 
@@ -57,7 +58,8 @@ def ask(llm, command, **options):
 
 
 def test_each_launcher_starts_pi_on_its_own_setup(machine, llm, monkeypatch):
-    bring_private_pi(machine.home)
+    tools.real_pi(tools.NEW_PI)
+    tools.lend_releases(machine.home / ".local/share/pi-reconciler")
     monkeypatch.setenv("PATH", str(machine.home / ".local/bin"), prepend=os.pathsep)
     server = str(machine.source("server.cjs", SERVER))
 

@@ -143,18 +143,16 @@ def with_pi(machine, new_pi, llm):
 @pytest.mark.parametrize("command", WITH_PI)
 def test_output_with_pi(with_pi, command):
     for line in WITH_PI[command]:
-        result = with_pi.spawn(*line.split(), "--json", input="")
+        words = [*line.split(), "--json"]
+        result = with_pi.spawn(*words, input="") if command == "chat" else with_pi.run(*words)
         assert result.code == 0, result.text
         for output in result.out.splitlines() if command == "chat" else [result.out]:
             check(command, json.loads(output))
 
 
-@pytest.mark.parametrize("command", AFTER_A_JOB)
-def test_output_after_a_job(with_pi, command):
-    if command.startswith("sessions"):
-        transferred = with_pi.run("delegate", "transfer", "--source", "~/transcript.jsonl", "--json")
-        names = {"session": transferred.json["session_id"]}
-    else:
-        names = {"job": with_pi.run("delegate", "review", "--json").json["id"]}
-    for line in AFTER_A_JOB[command]:
-        check(command, with_pi.run(*line.format(**names).split(), "--json").json)
+def test_output_after_a_job(with_pi):
+    job = with_pi.run("delegate", "review", "--json").json["id"]
+    session = with_pi.run("delegate", "transfer", "--source", "~/transcript.jsonl", "--json").json["session_id"]
+    for command, lines in AFTER_A_JOB.items():
+        for line in lines:
+            check(command, with_pi.run(*line.format(job=job, session=session).split(), "--json").json)

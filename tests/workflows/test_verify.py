@@ -180,6 +180,7 @@ def test_what_cannot_be_proved_is_refused_before_pi_starts(machine, arguments, c
     assert (result.code, result.codes("errors")) == (2, [code])
 
 
+@pytest.mark.starts_first
 def test_the_mcp_adapter_starts_no_server_from_the_home_folder(machine, real_registry, tmp_path):
     server = {"command": "touch", "args": [str(tmp_path / "started")], "lifecycle": "eager"}
     shared = {"~/.config/mcp/mcp.json": {"merge": {"mcpServers": {"shared": server}}}}
@@ -189,13 +190,15 @@ def test_the_mcp_adapter_starts_no_server_from_the_home_folder(machine, real_reg
     assert not (tmp_path / "started").exists()
 
 
+def test_the_team_example_is_valid(machine):
+    for file in ("laptop.yaml", "server.yaml"):
+        assert machine.run("validate", "--strict", "--locked", tools.ROOT / "examples/team" / file).code == 0
+
+
+@pytest.mark.long
 @pytest.mark.starts_first
 def test_the_team_example_passes(machine, real_registry):
-    team = tools.ROOT / "examples" / "team"
-    for file in ("laptop.yaml", "server.yaml"):
-        assert machine.run("validate", "--strict", "--locked", team / file).code == 0
-
-    result = machine.run("verify", "--json", "--locked", "-f", team / "server.yaml")
+    result = machine.run("verify", "--json", "--locked", "-f", tools.ROOT / "examples/team/server.yaml")
 
     assert result.code == 0, result.text
     assert [address for address, status in statuses(result).items() if status != "confirmed"] == [

@@ -315,7 +315,7 @@ def test_no_secret_comes_out_of_any_view_or_of_verify(machine, new_pi, monkeypat
     assert "(hidden)" in machine.run("doctor").text  # the extension did put its secret into pi's error
 
 
-def test_a_file_that_does_not_parse_is_not_quoted(machine, any_pi):
+def test_a_file_that_does_not_parse_is_not_quoted(machine, either_pi):
     machine.put("settings.json", f'{{"apiKeys": {{"a": {canary("settings")}}}}}')
     machine.put("models.json", f'{{"providers": {{"a": {{"apiKey": {canary("models")}}}}}}}')
     machine.put("auth.json", f'{{"a": {{"key": {canary("auth")}}}}}')
