@@ -91,6 +91,8 @@ def run_locked(target: Target, planner: Planner, show: Show = lambda _view: None
         if current is None:
             if any(notice.code == "state-damaged" for notice in warnings):
                 state.set_damaged_aside(state.ledger_path)
+            if state.has_new_directory:  # Our own writes would wipe out the signs by which a copy is known.
+                state.save_ledger(ledger)
             current = Run(state, ledger, work.name, work.commit(), work.undoes)
             current.record.began = work.began or current.record.began
         try:

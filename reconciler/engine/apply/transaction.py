@@ -38,7 +38,7 @@ class Run:
         self.state.store(_content_to_keep(changes, new_steps, self.ledger, ledger), live.library)
         if not is_recorded:
             steps.take_all(new_steps, live)
-            if ledger != self.ledger or self.state.has_new_directory:
+            if ledger != self.ledger:
                 self.state.save_ledger(ledger)
                 self.ledger = ledger
             return

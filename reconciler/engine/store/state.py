@@ -161,7 +161,6 @@ class State:
         self.note_owner()
         directory = {"identity": native.identity_of(self.root), "times": _times_in(self.root)}
         self.write(self.ledger_path, ledger.to_json() | {"directory": directory})
-        self.has_new_directory = False
 
     def set_damaged_aside(self, path: str) -> None:
         os.replace(path, f"{path}.damaged-{time.time_ns()}")
