@@ -21,8 +21,10 @@ demo: .venv/product
 quick: .venv/dev
 	$(BIN)/pytest -q -n auto --dist worksteal -m "not real_tools"
 
+# The downloads begin at once, so that few tests wait for one. One that fails here fails again in its test, and says why.
 test: .venv/dev
-	$(BIN)/pytest -q -n auto --dist worksteal
+	$(BIN)/python -m tests.support.tools >/dev/null 2>&1 & \
+	$(BIN)/pytest -q -n auto --dist worksteal; status=$$?; wait; exit $$status
 
 # The same tests with every seed, kill point and repeat, and with the oldest pi also where the releases do not differ.
 test-long: .venv/dev

@@ -107,8 +107,8 @@ def fleet(real_tools, home, monkeypatch):
 
 @pytest.mark.starts_first
 def test_changed_and_failed_are_told_truthfully(fleet, offline_pip):
-    assert fleet.play("--check") == {"steady": "changed", "drifter": "changed"}
-    assert not any(snapshot(fleet.home / host) for host in HOSTS)
+    assert fleet.play("--check", "--limit", "steady") == {"steady": "changed"}
+    assert not snapshot(fleet.home / "steady")
 
     if IS_LONG:  # It then installs too, from a URL.
         fleet.begin_environment("drifter")

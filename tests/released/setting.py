@@ -93,7 +93,7 @@ def publish(registry, *versions):
 def share_downloads(home):
     """A private install and `verify` find the tests' own pi, and so download nothing."""
     tools.real_pi(tools.NEW_PI)
-    tools.real_pi("1.10.0")  # The recorded homes pin this one.
+    tools.real_pi(tools.RECORDED_PI)
     for link in (home / ".local/share/pi-reconciler", home / ".cache/pi-reconciler/verify"):
         link.parent.mkdir(parents=True)
         link.symlink_to(tools.DATA)

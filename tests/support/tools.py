@@ -22,6 +22,7 @@ ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("RECONCILER_TEST_CACHE", ROOT / ".cache"))
 DATA = CACHE / "data"
 OLD_PI, NEW_PI = "0.85.1", "1.11.0"
+RECORDED_PI = "1.10.0"  # The homes in tests/released pin this one.
 ACPX, CLAUDE_CODE = "acpx@0.19.1", "@anthropic-ai/claude-code@2.1.358"
 
 # Taken before any test changes it. Fetching needs the machine's registry and certificate settings, but not its home.
@@ -132,12 +133,15 @@ def conda_tool(name, build=""):
 def python_tool(spec):
     """The bin folder of a virtual environment that holds only this package from PyPI, and what it needs."""
     prefix = CACHE / "python-tools" / re.sub(r"\W+", "-", spec)
+    uv = conda_tool("uv") / "uv"  # pip takes a minute of a core for LiteLLM.
     with fetching(), FileLock(f"{prefix}.lock"):
         if not (prefix / ".complete").exists():
             venv.create(prefix, clear=True, symlinks=True)
-            # Most of the modules are never imported, and compiling them would take longer than all the rest.
-            pip = [sys.executable, "-m", "pip", "--python", prefix / "bin/python"]
-            subprocess.run([*pip, "install", "-q", "--no-compile", spec], check=True)
+            # uv reads none of pip's settings, and one of them may name the only index in reach.
+            settings = subprocess.check_output([sys.executable, "-m", "pip", "config", "list"], text=True)
+            index = re.findall(r"(?m)^(?:global|install|:env:)\.index-url='(.*)'", settings)
+            env = os.environ | {"UV_NATIVE_TLS": "1"} | ({"UV_DEFAULT_INDEX": index[0]} if index else {})
+            subprocess.run([uv, "pip", "install", "-q", "--python", prefix / "bin/python", spec], env=env, check=True)
             (prefix / ".complete").touch()
     return prefix / "bin"
 
@@ -195,10 +199,12 @@ def fetch_the_slowest():
     fetches = [
         (real_pi, NEW_PI),
         (wheels,),
-        (debian_package, "prometheus"),
         (real_pi, OLD_PI),
-        (python_tool, "litellm[proxy]"),
         (npm_tool, CLAUDE_CODE),
+        (python_tool, "litellm[proxy]"),
+        (debian_package, "prometheus"),
+        (real_pi, RECORDED_PI),
+        (conda_tool, "llama.cpp", "cpu*"),
         (npm_tool, ACPX),
     ]
     with ProcessPoolExecutor(3) as pool:  # Threads would not do, since each fetch changes the environment.
