@@ -1,10 +1,8 @@
-import json
 import os
 
 import pytest
 
 from reconciler.delegate import gate, settings
-from reconciler.pi import facts, locate
 from tests.support import tools
 
 
@@ -29,10 +27,7 @@ def test_a_model_without_credentials_is_not_usable(new_pi, model, delegate):
 
 
 def test_a_missing_pi_is_installed_only_when_asked(node_on_path, home, delegate, registry):
-    """The package only leads to the real pi, whose own install tests/sections/test_real_pi.py proves."""
-    real = f"{locate.describe(str(tools.real_pi(tools.NEW_PI))).root}/dist/bundle/cli.js"
-    files = {"dist/bundle/cli.js": f"#!/usr/bin/env node\nimport({json.dumps(real)});\n"}
-    registry.publish(facts.PACKAGE, tools.NEW_PI, files, bin={"pi": "dist/bundle/cli.js"})
+    tools.publish_small_pi(registry)
     outcome = delegate("setup")
     assert (outcome.code, "setup --install" in outcome.err, (home / "npm-global/bin").exists()) == (2, True, False)
 

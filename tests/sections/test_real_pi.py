@@ -131,7 +131,10 @@ def test_a_private_pin_moves_down_up_and_back_with_a_rollback(machine, downloade
     assert require_pi(str(machine.agent)).version == tools.NEW_PI
 
 
-def test_a_global_pin_moves_the_pi_in_npms_prefix(machine, real_registry, monkeypatch):
+@pytest.mark.parametrize("source", ["registry", pytest.param("real_registry", marks=pytest.mark.long)])
+def test_a_global_pin_moves_the_pi_in_npms_prefix(machine, real_tools, monkeypatch, request, source):
+    if registry := request.getfixturevalue(source):
+        tools.publish_small_pi(registry)
     prefix = machine.home / "npm-global"
     monkeypatch.setenv("PATH", os.pathsep.join([str(prefix / "bin"), str(tools.node_bin()), os.environ["PATH"]]))
     tools.real_pi(tools.OLD_PI)

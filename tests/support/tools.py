@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import json
 import os
 import re
 import subprocess
@@ -16,6 +17,7 @@ from unittest import SkipTest, mock
 
 from filelock import FileLock
 
+from reconciler.pi import facts, locate
 from reconciler.pi.install import node, program
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -65,6 +67,13 @@ def lend_releases(folder):
     """Make a home's data directory, or its cache for `verify`, hold the releases of pi that are fetched already."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     folder.symlink_to(DATA)
+
+
+def publish_small_pi(registry):
+    """A package under pi's name that only leads to the newest real pi, which takes a quarter of a minute to install."""
+    real = f"{locate.describe(str(real_pi(NEW_PI))).root}/dist/bundle/cli.js"
+    files = {"dist/bundle/cli.js": f"#!/usr/bin/env node\nimport({json.dumps(real)});\n"}
+    registry.publish(facts.PACKAGE, NEW_PI, files, bin={"pi": "dist/bundle/cli.js"})
 
 
 def node_bin():

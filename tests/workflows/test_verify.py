@@ -95,7 +95,7 @@ def test_everything_declared_is_confirmed_and_nothing_outside_is_touched(machine
     assert dict(os.environ) == environment
 
 
-@pytest.mark.parametrize("version", [tools.OLD_PI, tools.NEW_PI])
+@pytest.mark.parametrize("version", [pytest.param(tools.OLD_PI, marks=pytest.mark.long), tools.NEW_PI])
 def test_what_validate_accepts_and_pi_does_not_is_named(machine, version):
     machine.skill("review")
     machine.skill("off")
