@@ -83,6 +83,9 @@ class Choice(NamedTuple):
     signers: str | None = None
     user: str | None = None
 
+    def names_a_profile(self) -> bool:
+        return bool(self.files or self.repo or _default_file())
+
 
 def last_selection(target: Target) -> Selection | None:
     return None if target.project else followed(target, State(target.root).load_ledger()[0])
@@ -103,8 +106,7 @@ def select(choice: Choice, last: Selection | None) -> Selection:
     if repo:
         files = [_inside_repository(file) for file in files]
     else:
-        default = os.environ.get("RECONCILE_PROFILE") or _file_here()
-        files = [as_file(file) for file in files or filter(None, [default])]
+        files = [as_file(file) for file in files or filter(None, [_default_file()])]
     if not (files or repo or last):
         hint = "name one with -f, or write one from this machine with `reconcile init`"
         raise failure("profile-missing", f"there is no {DEFAULT_FILE} here, and none has been applied", hint=hint)
@@ -131,8 +133,10 @@ def _has_same_first_file(chosen: Selection, last: Selection) -> bool:
     return chosen._replace(files=chosen.files[:1]).continues(last._replace(files=last.files[:1]))
 
 
-def _file_here() -> str | None:
+def _default_file() -> str | None:
     """A project's profile is never taken for the machine's. A command that means the project has named it by now."""
+    if named := os.environ.get("RECONCILE_PROFILE"):
+        return named
     return DEFAULT_FILE if os.path.lexists(DEFAULT_FILE) and not is_project_file(DEFAULT_FILE) else None
 
 

@@ -12,7 +12,7 @@ from reconciler.engine.stage.staging import Staged
 from reconciler.planning.bases import Bases, fetch_missing
 from reconciler.planning.plan import prepare
 from reconciler.planning.planned import Request
-from reconciler.planning.selection import Selection, checked_out, select
+from reconciler.planning.selection import Selection, checked_out, last_selection, select
 from reconciler.planning.setups import each_setup
 from reconciler.profile.layers import YamlValue
 from reconciler.report.view import PlanView
@@ -32,8 +32,9 @@ def validate(request: Request, sources: Disk | None = None) -> PlanView:
 def _validate(request: Request, sources: Disk | None) -> PlanView:
     """Unless a machine is named, every overlay's errors count."""
     disk = sources or disk_for(request.target)
+    last = None if request.choice.names_a_profile() else last_selection(request.target)
     network = Network.REFRESH if request.choice.repo else Network.UNNEEDED
-    selection = checked_out(request.selection or select(request.choice, None), network)
+    selection = checked_out(request.selection or select(request.choice, last), network)
     # A profile says little without its bases, so these are fetched, unlike the git sources of its resources.
     unreached = fetch_missing(disk, selection, offline=request.network is Network.OFFLINE)
     request = replace(request, selection=selection, network=Network.UNNEEDED)

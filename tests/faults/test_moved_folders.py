@@ -214,3 +214,10 @@ def test_a_restored_directory_is_still_ours(machine, keeps_times):
     machine.edit(theme="light")
     assert machine.run("sync", "--json").json["kept"] == ["settings/theme"]
     assert machine.drop_all().actions == {"settings/theme": "delete", "skills/a/SKILL.md": "delete"}
+
+
+def test_validate_falls_back_on_the_last_applied_profile(machine, monkeypatch):
+    machine.apply(settings={"theme": "dark"})
+    machine.declare(skills=["skills/missing"])
+    monkeypatch.chdir(machine.home)
+    assert "no-match" in machine.run("validate", "--json").out
