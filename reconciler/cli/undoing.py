@@ -132,7 +132,7 @@ def rollback_command(number: int | None, **shared: Any) -> int:
     What you changed elsewhere since then stays. A rollback is recorded too, so it can be rolled back by its own ID.
     """
     from reconciler.engine.installers.base import Effects
-    from reconciler.workflows.rollback import rolling_back
+    from reconciler.workflows.rollback import rolling_back, undo_interrupted
     from reconciler.workflows.run import preview, run
 
     flags = Flags(**shared)
@@ -145,6 +145,10 @@ def rollback_command(number: int | None, **shared: Any) -> int:
         planner = rolling_back(number, Effects(flags.offline, output.progress), force=flags.force, began=began)
         return preview(target, planner) if flags.dry_run else run(target, planner, show, output.progress)
 
+    targets = [target, *map(Target.agent, with_a_history(target))]
+    if number is None and not flags.dry_run and (view := undo_interrupted(targets, output.progress)):
+        printer.finish(view, lambda _view: "Rolled back the interrupted run.")
+        return 0
     view = roll_back_all(target, number, roll_back, printer.show_plan)
     printer.finish(view, _closing)
     return exit_code(view)

@@ -1,15 +1,16 @@
 """Going back through the history."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from reconciler.documents.values import Json
 from reconciler.engine.apply.execute import execute
-from reconciler.engine.apply.transaction import Run
+from reconciler.engine.apply.transaction import UNDONE, Run
 from reconciler.engine.installers.base import Effects
 from reconciler.engine.machine.live import Live
 from reconciler.engine.machine.sources import Sources
 from reconciler.engine.model.ledger import Ledger
-from reconciler.engine.model.location import Location
+from reconciler.engine.model.location import Location, Target
 from reconciler.engine.plan.phases import phases_of
 from reconciler.engine.stage.rollback import plan_rollback
 from reconciler.engine.stage.schedule import make_schedule
@@ -18,11 +19,18 @@ from reconciler.engine.store.history import History, Record, runs_in_force
 from reconciler.engine.store.state import State
 from reconciler.pi import files, locate
 from reconciler.planning.plan import sources_as_applied
-from reconciler.report.view import view_of
+from reconciler.report.view import PlanView, view_of
 from reconciler.sections.registry import stands_alone
 from reconciler.system.errors import Notice, ReconcileError, failure
+from reconciler.system.progress import Progress
 from reconciler.system.wording import counted
-from reconciler.workflows.run import Planner, Work
+from reconciler.workflows.run import Planner, Work, recover_only
+
+
+def undo_interrupted(targets: Iterable[Target], progress: Progress) -> PlanView | None:
+    """A run that was cut short is the newest, so a plain rollback undoes that one and no other."""
+    recovered = [notice for target in targets for notice in recover_only(target, progress)]
+    return PlanView("rolled-back", warnings=recovered) if UNDONE in recovered else None
 
 
 def rolling_back(

@@ -137,6 +137,16 @@ def test_real_kills_at_seeded_moments(mixed):
     assert unfinished >= 3
 
 
+def test_a_plain_rollback_after_a_kill_undoes_only_the_killed_run(mixed):
+    mixed.reset()
+    commit = len(run_with_fault(mixed.machine, 10**6, None)[1]) - 4
+    mixed.reset()
+    Fork([], kill_at=(OPERATIONS, commit - 2)).wait()
+    assert snapshot(mixed.machine.agent) != mixed.before
+    result = mixed.machine.run("rollback", "--json")
+    assert (result.code, result.json["status"], snapshot(mixed.machine.agent)) == (0, "rolled-back", mixed.before)
+
+
 def test_undoing_a_killed_run_keeps_what_pi_saved_since(mixed):
     machine = mixed.machine
     mixed.reset()

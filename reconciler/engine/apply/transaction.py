@@ -21,6 +21,8 @@ from reconciler.engine.store.state import DAMAGE, State
 from reconciler.system import folders
 from reconciler.system.errors import Notice
 
+UNDONE = Notice("recovered", "an interrupted run was undone before this one")
+
 
 class Run:
     """One entry in the history, built from one transaction or, where packages come between, from several."""
@@ -86,7 +88,9 @@ def recover(state: State, live: Live) -> list[Notice]:
             with suppress(MovedError, OutsideError):
                 steps.take(step.reversed(), live, insist=False)
     os.unlink(state.journal_path)
-    return [Notice("recovered", "an interrupted run was undone before this one")]
+    if record.id in History(state).paths():
+        return [Notice("recovered", f"run {record.id} was interrupted, and its unfinished part was undone")]
+    return [UNDONE]
 
 
 def _content_to_keep(changes: list[Change], new_steps: list[Step], old: Ledger, ledger: Ledger) -> Iterator[str]:
