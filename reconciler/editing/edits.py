@@ -1,6 +1,7 @@
 """The edits that a person made on this machine: finding them in a plan, and joining each with the profile's changes."""
 
 import shlex
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -21,6 +22,8 @@ from reconciler.engine.model.location import INSTALLATION_KINDS, Kind, Location
 from reconciler.engine.model.ownership import Pattern
 from reconciler.engine.stage.staging import stage
 from reconciler.engine.store.bases import is_text, read_base
+from reconciler.engine.store.history import History
+from reconciler.engine.store.state import State
 from reconciler.planning.planned import Planned
 from reconciler.planning.undeclared import Part, parts_in
 from reconciler.profile.layers import Layer
@@ -30,6 +33,7 @@ from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, lies_in, prefixes
 
 BOTH_CHANGED = "both-changed"
+_CLOCK_TICK = 20_000_000  # nanoseconds, by which a file's time may lag behind the clock
 
 
 class Wishes(NamedTuple):
@@ -104,11 +108,17 @@ class Outcome:
     def conflict(self, edit: Edit, code: str, message: str, hint: str = "") -> None:
         self.conflicts.append(Notice(code, message, edit.address, edit.claim.origin, hint or _how_to_choose(edit)))
 
+    def restored(self, edit: Edit) -> None:
+        message = "is older here than the run that last changed it, as in a backup, so it is not taken for an edit"
+        self.conflict(edit, "base-unknown", message)
+
     def both_changed(self, edit: Edit) -> None:
         if edit.claim.traits.ordering:
             self.conflict(edit, "base-unknown", "is in another order here, and nothing shows which side is newer")
         elif edit.base is MISSING:
-            message = "differs from the profile and was never applied here, so nothing shows which side is newer"
+            message = (
+                "differs from the profile and was never applied in this directory, so nothing shows which side is newer"
+            )
             self.conflict(edit, "base-unknown", message)
         elif edit.declared is MISSING:
             self.conflict(edit, BOTH_CHANGED, "was changed here, and deleted in the profile")
@@ -213,6 +223,32 @@ class Findings:
     @cached_property
     def _shared(self) -> set[Address]:
         return self.context.ledger.shared_things()
+
+    def is_restored(self, edit: Edit) -> bool:
+        """Whether its file is older than the run that it seems to be an edit of, as one from a backup is."""
+        if edit.location.kind is Kind.PI or edit.is_only_the_run_bit or edit.is_from_before:
+            return False
+        live = self.context.live
+        # What is missing has the time of the folder that it is missing from.
+        found = next(filter(None, map(live.disk.info, folders.upwards(live.path(edit.location.file)))))
+        written = found.st_mtime_ns + _CLOCK_TICK
+        return written < self._last_run and written < self._bases_set.get(edit.location, 0) <= time.time_ns()
+
+    @cached_property
+    def _last_run(self) -> int:
+        return History(State(self.context.root)).last_written()
+
+    @cached_property
+    def _bases_set(self) -> dict[Location, int]:
+        return History(State(self.context.root)).bases_set(self.context.ledger)
+
+    def is_second_name(self, edit: Edit) -> bool:
+        """Whether a link to another declared file has taken its place. A copy would part from that at the next edit."""
+        live = self.context.live
+        if edit.location.kind is not Kind.FILE or not live.disk.is_link(live.path(edit.location.file)):
+            return False
+        other = Location(Kind.FILE, live.file_key(live.real_path(edit.location)))
+        return other != edit.location and other in self.claims
 
     def run_bits(self) -> Iterator[Edit]:
         """The files that differ only in a run bit that was set here. To an apply, that is no difference."""

@@ -54,9 +54,7 @@ def target_of_history(agent_dir: str, *, project: bool) -> Target:
 
 
 def _last_run_time(target: Target) -> int:
-    """It is zero where there has been no run. A record's own time has only whole seconds."""
-    records = list(History(State(target.root)).paths().values())
-    return os.stat(records[-1]).st_mtime_ns if records else 0
+    return History(State(target.root)).last_written()
 
 
 def _project_around(folder: str) -> str | None:

@@ -196,7 +196,9 @@ class TextKeeper:
 
     def keep(self, edit: Edit, *, force: bool) -> None:
         copies = copies_behind(self.context, edit)
-        is_a_file = edit.here is MISSING or edit.location.kind is Kind.BLOCK or contents.is_regular(edit.here)
+        is_a_file = edit.location.kind is Kind.BLOCK or contents.is_regular(edit.here)
+        if edit.here is MISSING:  # A file may have taken the place of its folder.
+            is_a_file = not any(map(self.live.disk.is_file, folders.upwards(self.live.path(edit.location.file))[1:]))
         if not copies or not is_a_file or (edit.location.kind is Kind.NODE and edit.here is not MISSING):
             hint = "only the content of a copied file can be kept; plain `reconcile` puts back what is declared"
             self.outcome.leave(edit, "not-kept", "it is not the kind of file or link that is declared", hint)

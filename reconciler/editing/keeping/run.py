@@ -188,6 +188,10 @@ class _Attempt:
     def _keep(self, edit: Edit, keeper: ValueKeeper | TextKeeper, *, force: bool) -> None:
         if (force or edit.is_addition) and self._is_a_setups_own(edit):
             self.outcome.set_apart.append(edit.address[:2])
+        elif self.findings.is_second_name(edit):
+            self.outcome.leave(edit, "not-kept", "it is a link to another declared file", "put a copy in its place")
+        elif not force and self.findings.is_restored(edit):
+            self.outcome.restored(edit)
         else:
             keeper.keep(edit, force=force)
 
@@ -303,7 +307,7 @@ class _Attempt:
 
     def _refused(self, conflicts: list[Notice]) -> Planned:
         self.editing.discard_changes()
-        plan = Plan(conflicts=tuple(conflicts), skipped=tuple(self.outcome.left))
+        plan = Plan(conflicts=tuple(conflicts), skipped=tuple(self.outcome.left), warnings=self.before.plan.warnings)
         return self.before._replace(plan=plan, staged=Staged(self.editing.ledger))
 
 

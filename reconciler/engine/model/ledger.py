@@ -123,6 +123,9 @@ class Ledger:
     def value_of(self, location: Location) -> Value:
         return entry.value if (entry := self.entries.get(location)) else MISSING
 
+    def base_of(self, location: Location) -> Value:
+        return entry.base if (entry := self.entries.get(location)) else MISSING
+
     def prior_of(self, location: Location) -> Value:
         return entry.prior if (entry := self.entries.get(location)) else MISSING
 

@@ -32,7 +32,7 @@ def overlaps(changes: list[Change], ledger: Ledger, place_of: Callable[[Location
                 if _clash(change, location, entry):
                     first, second = sorted((change.location.file, name.file))
                     message = f"{first} and {second} are two names of one file, and the profile wants different content"
-                    hint = f"declare either this or {'/'.join(entry.address)}"
+                    hint = f"if one is a link, remove it; otherwise declare either this or {'/'.join(entry.address)}"
                     yield Notice("overlap", message, change.address, change.origin, hint)
 
 

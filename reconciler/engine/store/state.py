@@ -95,6 +95,13 @@ class State:
         self.has_new_directory = bool(directory) and native.identity_of(self.root) not in ("", directory["identity"])
         if self.has_new_directory and not self._is_a_copy(ledger, directory["times"]):
             ledger = self._without_what_is_here(ledger)
+            message = (
+                f"another directory has taken the place of {folders.contract_home(self.root)}, so it is adopted anew"
+            )
+            hint = (
+                "where they differ, `reconcile --force` takes the profile's side, and `reconcile keep --force` its own"
+            )
+            notices.append(Notice("other-directory", message, hint=hint))
         return ledger, notices
 
     def _without_what_is_here(self, ledger: Ledger) -> Ledger:
