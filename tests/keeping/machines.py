@@ -169,7 +169,8 @@ class World:
                 self._edit_text(machine, file, deletes)
             elif not deletes:
                 write(file, f"{self.mark(machine)}\n")
-        self.from_before |= marks_in(machine.agent / "skills/notes/own.md")  # That file is no part of the profile.
+        if not (machine.folder / "skills/notes/own.md").exists():  # It is no part of the profile, until it is named.
+            self.from_before |= marks_in(machine.agent / "skills/notes/own.md")
         removed = before - marks_in(root)
         self.give_up(removed)
         self.gone[machine] |= clone - marks_in(machine.folder)
