@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from reconciler.planning.planned import Planned
+from reconciler.workflows import apply
 from tests.support.machine import skill_text, write
 
 
@@ -45,7 +45,7 @@ def test_a_link_that_appears_between_the_plan_and_the_write_is_seen(machine, mon
     machine.apply(skills=["skills/notes", "skills/todo"])
     machine.source("prompts/first.md", "One.")
     machine.declare(skills=["skills/todo"], templates=["prompts/first.md"])
-    schedule, source = Planned.schedule, machine.folder / "prompts/first.md"
+    schedule, source = apply.schedule_of, machine.folder / "prompts/first.md"
 
     def after_a_new_link(planned):
         if not source.is_symlink():
@@ -53,7 +53,7 @@ def test_a_link_that_appears_between_the_plan_and_the_write_is_seen(machine, mon
             source.symlink_to(machine.agent / "skills/notes/SKILL.md")
         return schedule(planned)
 
-    monkeypatch.setattr(Planned, "schedule", after_a_new_link)
+    monkeypatch.setattr(apply, "schedule_of", after_a_new_link)
     assert machine.run().code == 0
     assert source.read_text() == skill_text("notes")
 
