@@ -11,7 +11,6 @@ from importlib.util import find_spec
 import pytest
 
 from tests.support import tools
-from tests.support.effort import IS_LONG
 from tests.support.machine import RECONCILE, commit_all, snapshot, write
 
 HOSTS = ("steady", "drifter")
@@ -68,7 +67,8 @@ class Fleet:
 
     def lend_installation(self, host):
         """As a whole install would leave it, but with the tests' own command."""
-        source = self.inventory["pi_machines"]["hosts"][host]["pi_reconciler_source"]
+        group = self.inventory["pi_machines"]
+        source = (group["vars"] | group["hosts"][host])["pi_reconciler_source"]
         folder = self.home / host / ".local/lib/pi-reconciler"
         write(folder / "installed-from", hashlib.sha256(source.encode()).hexdigest())
         for programs in (folder / "bin", self.home / host / ".local/bin"):
@@ -105,15 +105,21 @@ def fleet(real_tools, home, monkeypatch):
     return Fleet(home)
 
 
+def test_one_play_changes_one_host_and_fails_on_the_other(fleet):
+    for host in HOSTS:
+        fleet.lend_installation(host)
+    write(fleet.settings("drifter"), "{broken")
+    assert fleet.play() == {"steady": "changed", "drifter": "failed"}
+    assert json.loads(fleet.settings("steady").read_text()) == {"theme": "dark", "quietStartup": True}
+
+
+@pytest.mark.long
 @pytest.mark.starts_first
 def test_changed_and_failed_are_told_truthfully(fleet, offline_pip):
     assert fleet.play("--check", "--limit", "steady") == {"steady": "changed"}
     assert not snapshot(fleet.home / "steady")
 
-    if IS_LONG:  # It then installs too, from a URL.
-        fleet.begin_environment("drifter")
-    else:
-        fleet.lend_installation("drifter")
+    fleet.begin_environment("drifter")
     assert fleet.play() == {"steady": "changed", "drifter": "changed"}
     for host in HOSTS:
         role = {"quietStartup": True} if host == "steady" else {}

@@ -63,6 +63,7 @@ def test_llama_cpp(machine, monkeypatch):
         assert "pi-discovers" in add(machine, "router", url).codes("warnings")
 
 
+@pytest.mark.long
 @pytest.mark.starts_first
 def test_litellm(machine, rows, monkeypatch, llm):
     def model(name, upstream, **info):

@@ -210,7 +210,6 @@ def fetch_the_slowest():
         (wheels,),
         (real_pi, OLD_PI),
         (npm_tool, CLAUDE_CODE),
-        (python_tool, "litellm[proxy]"),
         (debian_package, "prometheus"),
         (real_pi, RECORDED_PI),
         (conda_tool, "llama.cpp", "cpu*"),
