@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from reconciler.documents.values import Json, same
 from reconciler.documents.yaml_text import Node
-from reconciler.editing.edits import Edit, Spares, with_edits_spared
+from reconciler.editing.edits import Edit
 from reconciler.editing.files import ProfileFiles, is_downloaded
+from reconciler.editing.joining import Spares, with_edits_spared
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claims import Claim
 from reconciler.engine.model.ledger import Entry, Ledger

@@ -5,7 +5,8 @@ from difflib import SequenceMatcher
 
 from reconciler import git
 from reconciler.documents.values import MISSING, Json, same
-from reconciler.editing.edits import Edit, Findings, base_text, is_ours_alone, text_of
+from reconciler.editing.edits import Edit, Findings, is_ours_alone
+from reconciler.editing.joining import base_text, text_of
 from reconciler.engine.machine.library import Library
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents

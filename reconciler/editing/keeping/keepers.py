@@ -14,8 +14,9 @@ from reconciler.documents.values import MISSING, Json, KeyPath, lookup, same
 from reconciler.documents.yaml_editor import Delete, Set
 from reconciler.documents.yaml_text import Node
 from reconciler.editing.editor import declare, naming_layer, path_of, set_mode
-from reconciler.editing.edits import BOTH_CHANGED, Edit, Findings, Outcome, base_text, merged_text, text_of, things_of
+from reconciler.editing.edits import BOTH_CHANGED, Edit, Findings, Outcome, things_of
 from reconciler.editing.files import ProfileFiles, is_downloaded
+from reconciler.editing.joining import base_text, merged_text, text_of
 from reconciler.editing.session import Editing
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Mode

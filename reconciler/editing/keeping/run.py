@@ -9,8 +9,9 @@ from reconciler import git
 from reconciler.documents.values import MISSING, same
 from reconciler.editing import pinning
 from reconciler.editing.editor import naming_layer, set_mode, undeclare
-from reconciler.editing.edits import BOTH_CHANGED, Edit, Findings, Outcome, Wishes, merged_text, with_edits_spared
+from reconciler.editing.edits import BOTH_CHANGED, Edit, Findings, Outcome, Wishes
 from reconciler.editing.files import is_downloaded
+from reconciler.editing.joining import merged_text, with_edits_spared
 from reconciler.editing.keeping import asking
 from reconciler.editing.keeping.asking import difference, name_of
 from reconciler.editing.keeping.guard import overwritten_edits, rebased
