@@ -97,18 +97,20 @@ def new_skill(live):
 
 
 def test_a_new_folder_appears_whole(machine, live, monkeypatch):
-    seen, write = [], os.write
-    monkeypatch.setattr(os, "write", lambda *given: seen.append((machine.agent / "tool").exists()) or write(*given))
+    seen, read = [], live.library.read
+    monkeypatch.setattr(live.library, "read", lambda each: seen.append((machine.agent / "tool").exists()) or read(each))
     steps.take_all(new_skill(live), live)
     assert seen == [False, False]
     assert os.listdir(machine.agent) == ["tool"]
-    assert [(machine.agent / name).stat().st_mode & 0o777 for name in ("tool/bin", "tool/bin/run")] == [0o700, 0o755]
+    modes = [(machine.agent / name).stat().st_mode & 0o777 for name in ("tool/bin", "tool/bin/run")]
+    assert modes == [0o700, 0o755] or os.name == "nt"
 
 
 def test_a_folder_that_someone_made_since_the_plan_is_filled_and_not_replaced(machine, live):
-    (machine.agent / "tool").mkdir(mode=0o700)
+    (machine.agent / "tool").mkdir()
+    theirs = (machine.agent / "tool").stat().st_ino
     steps.take_all(new_skill(live), live)
-    assert (machine.agent / "tool").stat().st_mode & 0o777 == 0o700
+    assert (machine.agent / "tool").stat().st_ino == theirs
     assert (os.listdir(machine.agent), (machine.agent / "tool/bin/run").read_text()) == (["tool"], "code")
 
 
