@@ -57,7 +57,7 @@ class Overlay(Disk):
         if stat.S_ISDIR(entry.mode):
             self._covered[place] = True
         is_linked_up = False
-        while not is_linked_up and (folder := os.path.dirname(place)) != place:
+        while not is_linked_up and (folder := folders.split(place)[0]) != place:
             is_linked_up = folder in self._toward_changes
             self._toward_changes.setdefault(folder, set()).add(place)
             place = folder
@@ -113,7 +113,7 @@ class Overlay(Disk):
         return self._real_paths[path]
 
     def _resolved(self, path: str, follow: bool, within_links: tuple[str, ...]) -> str:
-        folder, name = os.path.split(path)
+        folder, name = folders.split(path)
         if folder == path:
             return path
         parent = self._followed(folder, within_links)

@@ -50,7 +50,7 @@ class WorkTrees:
         if "/.git/" in path:
             return []
         bare = [tree for tree in self._bare if folders.is_within(path, tree.top)]
-        return self._nearest_to(os.path.dirname(path)) + bare
+        return self._nearest_to(folders.split(path)[0]) + bare
 
     def taking(self, path: str) -> list[WorkTree]:
         return [tree for tree in self.around(path) if tree.takes(path)]

@@ -58,6 +58,12 @@ def below(folder: str, path: str) -> str:
     return folder + os.path.splitdrive(path)[1]
 
 
+def split(path: str) -> tuple[str, str]:
+    """As `os.path.split`, in a third of its time. A first apply asks this several times of each file."""
+    folder, _, name = path.rpartition("/")
+    return (folder, name) if "/" in folder and folder[-1] != "/" and not ON_WINDOWS else os.path.split(path)
+
+
 def is_root(path: str) -> bool:
     return os.path.dirname(path) == path
 
@@ -110,7 +116,7 @@ def all_upwards(paths: set[str]) -> set[str]:
     for path in paths:
         while path not in found:
             found.add(path)
-            path = os.path.dirname(path)
+            path = split(path)[0]
     return found
 
 

@@ -76,7 +76,7 @@ class Live:
 
     def real_folder(self, folder: str) -> str:
         if folder not in self._real_folders:
-            parent, name = os.path.split(folder)
+            parent, name = folders.split(folder)
             real = folder if parent == folder else f"{self.real_folder(parent or '/').rstrip('/')}/{name}"
             self._real_folders[folder] = self.disk.real_path(folder) if self.disk.is_link(folder) else real
         return self._real_folders[folder]

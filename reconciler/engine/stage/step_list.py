@@ -70,7 +70,7 @@ class StepList:
             self._fence.require_writable(path, after)
         found, mode_before = before or self.node(path)
         step = Step(path, found, after, mode_before, mode, address, document)
-        if not self.has_changed(os.path.dirname(path)) and (refusal := _read_only_refusal(self.live, step)):
+        if not self.has_changed(folders.split(path)[0]) and (refusal := _read_only_refusal(self.live, step)):
             self.refuse(refusal)
         self.steps.append(step)
         self.after.put(path, self._entry_for(after, mode))
