@@ -131,7 +131,7 @@ def rollback_command(number: int | None, **shared: Any) -> int:
 
     What you changed elsewhere since then stays. A rollback is recorded too, so it can be rolled back by its own ID.
     """
-    from reconciler.engine.installers.base import Effects
+    from reconciler.engine.model.changes import Effects
     from reconciler.workflows.rollback import rolling_back, undo_interrupted
     from reconciler.workflows.run import preview, run
 
@@ -181,7 +181,7 @@ def uninstall_command(purge: bool, force: bool, dry_run: bool, verbose: bool, as
     What you edited, what was here before and `default` values stay, and are named. No profile is needed.
     """
     from reconciler.drift.service import service_for
-    from reconciler.engine.installers.base import Effects
+    from reconciler.engine.model.changes import Effects
     from reconciler.workflows.uninstall import Leaving, uninstall
 
     printer, effects = PlanPrinter(Flags(agent_dir, as_json, verbose=verbose)), Effects(False, output.progress)

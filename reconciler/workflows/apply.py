@@ -8,9 +8,8 @@ from dataclasses import replace
 from reconciler.disk import REAL
 from reconciler.engine.apply.execute import execute
 from reconciler.engine.apply.transaction import Run
-from reconciler.engine.installers.base import Effects
 from reconciler.engine.machine.live import Live
-from reconciler.engine.model.changes import Action, Plan
+from reconciler.engine.model.changes import Action, Effects, Plan
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind
 from reconciler.engine.model.step import PROFILE, MovedError
@@ -35,7 +34,6 @@ from reconciler.system.errors import Notice, ReconcileError, failure
 from reconciler.system.progress import Progress, silently
 from reconciler.workflows import run as frame
 from reconciler.workflows.questions import DECLINED, Answers, Question, Topic
-from reconciler.workflows.rollback import rolling_back
 from reconciler.workflows.setbacks import HEALTH_CHECK, note_outcome, pause_of
 
 
@@ -153,6 +151,8 @@ def _undone_if_cut_short(planned: Planned, run: Run, effects: Effects) -> Iterat
 
 
 def _undo_run(planned: Planned, view: PlanView, run: Run, effects: Effects, reason: Notice, first: int = 0) -> None:
+    from reconciler.workflows.rollback import rolling_back
+
     view.status = "rolled-back"
     view.errors.append(reason)
     undone = frame.run_locked(planned.request.target, rolling_back(first or run.record.id, effects, after=run))

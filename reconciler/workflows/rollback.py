@@ -6,9 +6,9 @@ from dataclasses import replace
 from reconciler.documents.values import Json
 from reconciler.engine.apply.execute import execute
 from reconciler.engine.apply.transaction import UNDONE, Run
-from reconciler.engine.installers.base import Effects
 from reconciler.engine.machine.live import Live
 from reconciler.engine.machine.sources import Sources
+from reconciler.engine.model.changes import Effects
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Location, Target
 from reconciler.engine.plan.phases import phases_of

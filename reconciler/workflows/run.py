@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from reconciler.disk import Disk
+from reconciler.disk import REAL, Disk
 from reconciler.engine.apply.transaction import Run, recover
-from reconciler.engine.installers import attempt
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Target
@@ -80,7 +79,10 @@ def run_locked(target: Target, planner: Planner, show: Show = lambda _view: None
     migrate.undo_unfinished(state.folder, target.root)
     recovered = recover(state, Live(target))
     ledger, warnings = state.load_ledger()
-    attempt.recover(Live(target), History(state).next_id())
+    if any(entry.name.startswith("installing") for entry in REAL.listing(state.folder)):
+        from reconciler.engine.installers import attempt
+
+        attempt.recover(Live(target), History(state).next_id())
     current: Run | None = None
     for _ in range(_ATTEMPTS):
         work = planner(current.ledger if current else ledger, Live(target), recovered + warnings)

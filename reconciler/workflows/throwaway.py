@@ -20,9 +20,9 @@ from reconciler.disk import REAL, Disk
 from reconciler.documents.values import MISSING, KeyPath, as_map
 from reconciler.documents.yaml_text import Node
 from reconciler.engine.installers import INSTALLERS
-from reconciler.engine.installers.base import Effects
 from reconciler.engine.machine.live import EmptyMachine, Live
 from reconciler.engine.model import contents
+from reconciler.engine.model.changes import Effects
 from reconciler.engine.model.claim_values import PackageState
 from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import Ledger

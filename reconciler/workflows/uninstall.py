@@ -15,11 +15,11 @@ from reconciler.documents.values import MISSING, same
 from reconciler.engine.apply.execute import execute
 from reconciler.engine.apply.transaction import Run
 from reconciler.engine.installers.attempt import edits_lost_with
-from reconciler.engine.installers.base import Effects, folder_of
+from reconciler.engine.installers.base import folder_of
 from reconciler.engine.installers.dependencies import saved_name
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
-from reconciler.engine.model.changes import Action, Plan
+from reconciler.engine.model.changes import Action, Effects, Plan
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.contents import Node
 from reconciler.engine.model.ledger import Entry, LastApply, Ledger, Tenure

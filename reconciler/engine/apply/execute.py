@@ -1,4 +1,7 @@
-"""Carrying out a schedule, phase by phase. An apply, a rollback and `verify` all come through here."""
+"""Carrying out a schedule, phase by phase. An apply, a rollback and `verify` all come through here.
+
+Most runs install nothing, so the installers are imported only where one is used.
+"""
 
 import os
 from dataclasses import replace
@@ -7,11 +10,8 @@ from typing import NamedTuple
 
 from reconciler.documents.values import MISSING, same
 from reconciler.engine.apply.transaction import Run
-from reconciler.engine.installers import INSTALLERS
-from reconciler.engine.installers.base import Effects
-from reconciler.engine.installers.package import is_for_installed_version
 from reconciler.engine.machine.live import Live
-from reconciler.engine.model.changes import Change, Plan
+from reconciler.engine.model.changes import Change, Effects, Plan
 from reconciler.engine.model.claim_values import PatchSeries
 from reconciler.engine.model.contents import is_regular
 from reconciler.engine.model.ledger import Ledger
@@ -56,6 +56,8 @@ def _install_first(run: Run, schedule: Schedule, live: Live, effects: Effects) -
     """A global pi takes effect at once, so it is recorded at once. Returns the changes that were recorded."""
     recorded = []
     for change in schedule.phases.first:
+        from reconciler.engine.installers import INSTALLERS
+
         location = change.location
         INSTALLERS[location.kind].install(live, location, change.before, change.after, effects)
         if location[:2] == (Kind.PI, "global"):
@@ -97,6 +99,8 @@ def _install(
     """Returns the installs that succeeded. Any others are added to `failed`, with their reasons in `failures`."""
     made = []
     for kind, group in groupby(changes, lambda change: change.location.kind):
+        from reconciler.engine.installers import INSTALLERS
+
         installer, ready = INSTALLERS[kind], []
         for change in group:
             if change.conditions.awaits in failed:
@@ -125,6 +129,9 @@ def _put_patches_back(schedule: Schedule, made: list[Change], live: Live, effect
     moved = {change.location.file for change in made if change.location.kind is Kind.PACKAGE}
     failures = []
     for location, entry in schedule.patches_to_put_back.items():
+        from reconciler.engine.installers import INSTALLERS
+        from reconciler.engine.installers.package import is_for_installed_version
+
         series = entry.value
         if location.file in moved and isinstance(series, PatchSeries):
             try:

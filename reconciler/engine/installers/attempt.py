@@ -14,8 +14,9 @@ from typing import NamedTuple
 
 from reconciler.disk import REAL
 from reconciler.disk.unfinished import Mark
-from reconciler.engine.installers.base import Effects, npm_cache
+from reconciler.engine.installers.base import npm_cache
 from reconciler.engine.machine.live import Live
+from reconciler.engine.model.changes import Effects
 from reconciler.engine.store import migrate
 from reconciler.engine.store.saved import SavedFolder, SavedFolders, copy_tree
 from reconciler.pi.install import clones, node_modules, npm_store, receipts

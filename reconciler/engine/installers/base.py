@@ -3,10 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 from reconciler.engine.machine.live import Live
-from reconciler.engine.model.changes import Change
+from reconciler.engine.model.changes import Change, Effects
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Kind, Location
@@ -14,16 +13,6 @@ from reconciler.pi.install.npm import Npm
 from reconciler.pi.project import is_trusted
 from reconciler.pi.sources import parse_identity
 from reconciler.system.errors import ReconcileError, failure
-from reconciler.system.progress import Progress, silently
-
-
-class Effects(NamedTuple):
-    """How installations may be made."""
-
-    offline: bool = False
-    progress: Progress = silently
-    run: int = 0  # The run that whatever they displace is saved for.
-    undoes: tuple[int, ...] = ()  # In a rollback, the runs whose saved edits come back with their packages.
 
 
 class Installer(ABC):

@@ -12,8 +12,9 @@ from pathlib import Path
 from reconciler.disk import REAL, Disk
 from reconciler.documents.values import MISSING
 from reconciler.engine.installers.attempt import Stake, attempt
-from reconciler.engine.installers.base import Effects, Installer, npm_for
+from reconciler.engine.installers.base import Installer, npm_for
 from reconciler.engine.machine.live import Live
+from reconciler.engine.model.changes import Effects
 from reconciler.engine.model.claim_values import DependencyState, Value
 from reconciler.engine.model.contents import digest_of
 from reconciler.engine.model.location import Location

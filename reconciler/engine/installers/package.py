@@ -8,9 +8,9 @@ from contextlib import suppress
 from reconciler.disk import REAL, trail
 from reconciler.documents.values import MISSING, as_map
 from reconciler.engine.installers.attempt import attempt, stake_in, unfinished
-from reconciler.engine.installers.base import Effects, Installer, folder_of, npm_for
+from reconciler.engine.installers.base import Installer, folder_of, npm_for
 from reconciler.engine.machine.live import Live
-from reconciler.engine.model.changes import Change
+from reconciler.engine.model.changes import Change, Effects
 from reconciler.engine.model.claim_values import PackageState, PatchSeries, Value
 from reconciler.engine.model.ledger import Entry, Ledger, Tenure
 from reconciler.engine.model.location import Kind, Location, Target

@@ -1,8 +1,9 @@
 """pi itself. The location's `file` is the way of installing it, and a private one has its launcher as the `path`."""
 
 from reconciler.documents.values import MISSING
-from reconciler.engine.installers.base import Effects, Installer
+from reconciler.engine.installers.base import Installer
 from reconciler.engine.machine.live import Live
+from reconciler.engine.model.changes import Effects
 from reconciler.engine.model.claim_values import Value
 from reconciler.engine.model.location import Location
 from reconciler.pi import facts, locate

@@ -16,6 +16,7 @@ from reconciler.engine.model.contents import Manifest
 from reconciler.engine.model.ledger import Entry
 from reconciler.engine.model.location import DocumentKey, Kind, Location
 from reconciler.system.errors import Address, Notice, Origin
+from reconciler.system.progress import Progress, silently
 
 
 @dataclass(frozen=True)
@@ -129,3 +130,12 @@ class Plan(NamedTuple):
 
     def with_notices(self, *, warnings: Iterable[Notice] = (), errors: Iterable[Notice] = ()) -> Plan:
         return self._replace(warnings=(*self.warnings, *warnings), errors=(*self.errors, *errors))
+
+
+class Effects(NamedTuple):
+    """How installations may be made."""
+
+    offline: bool = False
+    progress: Progress = silently
+    run: int = 0  # The run that whatever they displace is saved for.
+    undoes: tuple[int, ...] = ()  # In a rollback, the runs whose saved edits come back with their packages.

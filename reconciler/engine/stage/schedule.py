@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from reconciler.documents.document import Document
-from reconciler.engine.installers import INSTALLERS
 from reconciler.engine.machine.sources import Sources
 from reconciler.engine.model.changes import Plan
 from reconciler.engine.model.ledger import Entry, Ledger
@@ -41,6 +40,8 @@ def make_schedule(
     planned = {change.location for change in plan.changes} if phases.installs else set()
     copies, patches = {}, {}
     for change in phases.installs:
+        from reconciler.engine.installers import INSTALLERS
+
         location, installer = change.location, INSTALLERS[change.location.kind]
         has_work = bool(local_work and local_work.get(location))
         if folder := installer.folder_worth_a_copy(sources.live, change, has_local_work=has_work):
