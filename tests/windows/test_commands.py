@@ -151,12 +151,14 @@ def test_watch_heals(pc, llm):
 
 @pytest.mark.short
 def test_a_killed_apply_is_undone_by_the_next(pc, llm):
-    for number in range(40):
-        pc.write(f"skills/big/{number}.md", str(number))
     pc.skill("big")
+    pc.skill("later")
+    for number in range(400):
+        pc.write(f"skills/later/{number}.md", str(number))
+    (pc.agent_dir / "skills").mkdir(parents=True)  # A new folder appears whole, so each skill must be one of its own.
     pc.declare(skills=["./skills/*"])
     apply = pc.start("reconcile", "--yes", "--no-health-check")
-    pc.wait_for((pc.agent_dir / "skills/big/0.md").exists)
+    pc.wait_for((pc.agent_dir / "skills/big").exists)
     end(apply)
     assert "an interrupted run was undone" in pc.apply()
     pc.run("--check")
