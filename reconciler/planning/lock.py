@@ -18,7 +18,6 @@ from reconciler.engine.store.state import State
 from reconciler.pi import files
 from reconciler.pi.install import clones, npm, npm_store, packages, trees
 from reconciler.pi.install.trees import Tree
-from reconciler.pi.resource_kinds import KINDS
 from reconciler.pi.sources import Source, parse_source
 from reconciler.planning.bases import Bases, require_no_local_repository
 from reconciler.planning.planned import UNPINNED_TREE
@@ -29,8 +28,8 @@ from reconciler.profile.lockfile import NAME, Lock, Locks, exact_release, fits, 
 from reconciler.sections import model_servers
 from reconciler.sections.context import Context
 from reconciler.sections.model_servers import Server, Trust
-from reconciler.sections.packages import declared, other_installer, source_of
-from reconciler.sections.registry import load_profile
+from reconciler.sections.packages import declared, other_installer, source_of, sources_in
+from reconciler.sections.registry import git_items_in, load_profile
 from reconciler.sections.resources.sources import expand
 from reconciler.system import setups
 from reconciler.system.errors import Notice, ReconcileError
@@ -64,9 +63,7 @@ def floating_in(
         return folder
 
     profile = load_profile(disk, selection.paths(), lambda _when: True, selection.name_of, find_and_note, setup=setup)
-    listings = ("extends", *(kind.section for kind in KINDS))
-    sources = [item.get("source") or item for item in profile.items("packages")]
-    items = (item for name in listings for item in profile.items(name) if item.get("git"))
+    sources, items = sources_in(profile), chain(*git_items_in(profile).values())
     return Floating(
         {written.value: written for written in sources if not source_of(written).is_exact},
         {lock_key(item): item for item in items if not git.is_commit(item.value.get("ref"))},
@@ -196,7 +193,7 @@ def resolve_lock(
 def unused_pins(
     disk: Disk, lock: Lock, floating: Floating, path: str, base_commits: Mapping[str, str] | None = None
 ) -> set[str]:
-    names = {*lock.packages, *lock.git, *lock.models, *lock.trees}
+    names = lock.names
     unreadable: list[bytes] = []
     for each in chain([floating], _floating_nearby(disk, os.path.dirname(path), base_commits or {}, unreadable)):
         names.difference_update(each.packages, each.git, each.servers, each.from_npm)

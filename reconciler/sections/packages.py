@@ -20,7 +20,7 @@ from reconciler.pi import files
 from reconciler.pi.install import trees
 from reconciler.pi.resource_kinds import EXTENSIONS, LOADED_BY_PI
 from reconciler.pi.sources import Source, parse_identity, parse_source
-from reconciler.profile.layers import YamlValue
+from reconciler.profile.layers import Profile, YamlValue
 from reconciler.sections import descriptions
 from reconciler.sections.context import Context, Network
 from reconciler.sections.evidence import CONFIRMED, UNCHECKED, UNCONFIRMED, Answer, Evidence
@@ -50,6 +50,10 @@ def declared(context: Context) -> dict[str, dict[str, YamlValue]]:
         if context.wants(ROOT.below(identity).address, item):
             packages[identity] = packages.get(identity, {}) | fields
     return packages
+
+
+def sources_in(profile: Profile) -> list[YamlValue]:
+    return [item.get("source") or item for item in profile.items("packages")]
 
 
 def source_of(written: YamlValue) -> Source:

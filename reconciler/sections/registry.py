@@ -11,7 +11,7 @@ from reconciler.engine.observe.strays import Sweep
 from reconciler.engine.plan.planner import Desired
 from reconciler.pi import files
 from reconciler.profile import loading
-from reconciler.profile.layers import Profile
+from reconciler.profile.layers import Profile, YamlValue
 from reconciler.profile.schema import profile_schema
 from reconciler.sections import dependencies, pin, project, settings, setups
 from reconciler.sections.context import Context
@@ -56,6 +56,15 @@ load_profile = partial(loading.load_profile, schema=PROFILE_SCHEMA)
 def ownership_of(profile: Profile) -> Ownership:
     rules = (rule for section in profile.mentions("ownership") for rule in section.fields().items())
     return Ownership([Rule(Pattern(text), Mode(mode.value), mode.layer.rank, mode.origin) for text, mode in rules])
+
+
+def git_items_in(profile: Profile) -> dict[str, list[YamlValue]]:
+    """What comes from a repository, by section. pi.lock pins it, and `update` moves it."""
+    names = ["extends", *(section.name for section in _ALL if section.names_source((0, "git")))]
+    return {
+        name: [item for each in profile.mentions(name) for item in each.fields().values() if item.get("git")]
+        for name in names
+    }
 
 
 def compile_profile(context: Context, subset: Subset) -> Desired:

@@ -154,6 +154,7 @@ class Section(NamedTuple):
     # This says whether pi can use what the user added to a unit in `file`, once our part of the unit is gone.
     stands_alone: StandsAlone = lambda _location, _remainder: False
     # Whether the text at these keys of the section is a path to read, whose `~` is the real home even under `verify`.
+    # If an item's `git` is, then `lock`, `outdated` and `update` cover that repository.
     names_source: Callable[[KeyPath], bool] = lambda _keys: False
 
 

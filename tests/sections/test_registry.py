@@ -1,5 +1,6 @@
 """Every registered section works in both directions, and a new one needs only what docs/architecture.md says."""
 
+import json
 import os
 import re
 import shutil
@@ -13,7 +14,7 @@ from reconciler.profile.schema import SECTION_SHAPES
 from reconciler.sections.registry import SECTIONS
 from tests.keeping.support import profile
 from tests.support import tools
-from tests.support.machine import skill_text, snapshot
+from tests.support.machine import commit_all, skill_text, snapshot
 
 ARCHITECTURE = Path(__file__).parents[2] / "docs" / "architecture.md"
 GATEWAY = {"api": "openai-completions", "baseUrl": "http://127.0.0.1:9/v1", "apiKey": "none", "models": ["small"]}
@@ -41,17 +42,29 @@ EXAMPLES = {
     "instructions": {"agents": "fix.md"},
     "files": {"presets.json": {"merge": {"fast": {"tools": ["read"]}}}},
 }
-# The two fields that the manual only names. Each `v1` has a newer release.
+# The fields that the manual only names. Each `v1` has a newer release, and `{git: URL}` is that repository's `text`.
 FROM_ELSEWHERE = """
+from reconciler.sections.resources.sources import checkout
 from reconciler.sections.upstream import Releases, Tracked
+
+def claims(context):
+    for name, field in context.profile.merged("snippets").items():
+        if field.get("git") and (folder := checkout(context, field, ("snippets", name))):
+            field = field.standing_for(context.disk.read_text(f"{folder}/text"))
+        yield from value_claims(context, ROOT.below(name), field)
 
 def tracked(context, version_of):
     for name, field in context.profile.merged("snippets").items():
         if field.value == "v1":
             yield Tracked((("snippets", name),), name, (field,), "v1", False, lambda: Releases("v1", "v2", "v2"))
 
-added = lambda text: (("snippets", text), "v1")
-SECTION = SECTION._replace(spelling=SECTION.spelling._replace(added=added, tracked=tracked))
+added = lambda text: (("snippets", "shared"), {"git": text}) if "/" in text else (("snippets", text), "v1")
+SECTION = SECTION._replace(
+    claims=claims,
+    spelling=SECTION.spelling._replace(added=added, tracked=tracked),
+    shape=map_of({"anyOf": [ANY_TEXT, {"type": "object"}]}),
+    names_source=lambda keys: keys[1:] == ("git",),
+)
 """
 NEEDS = {"subagents": {"packages": EXAMPLES["packages"]}}
 
@@ -140,6 +153,28 @@ def test_every_command_covers_a_section_that_is_added_as_the_manual_says(machine
     assert [(each["address"], each["latest"]) for each in behind] == [("snippets/motto", "v2")]
     ask("update", "snippets", "--latest", "--no-verify")
     assert (machine.declared()["snippets"]["motto"], machine.read("snippets.json")["motto"]) == ("v2", "v2")
+
+    repository = machine.home / "shared"
+    repository.mkdir()
+
+    def publish(text):
+        (repository / "text").write_text(text)
+        return {f"{repository}#HEAD": commit_all(repository)}
+
+    def pins():
+        return json.loads((machine.folder / "pi.lock").read_text())["git"]
+
+    first = publish("First.")
+    ask("lock")
+    ask("add", str(repository), "--as", "snippet")
+    second = publish("Second.")
+    assert (ask("--locked")["status"], pins(), machine.read("snippets.json")["shared"]) == ("in-sync", first, "First.")
+    ask("update", "snippets", "--no-verify")
+    assert (pins(), machine.read("snippets.json")["shared"]) == (second, "Second.")
+    third = publish("Third.")
+    assert ask("lock", "--update")["git"] == third
+    (machine.folder / "pi.lock").unlink()
+
     machine.declare(file="team.yaml", snippets={"greet": "Hello."}, policy={"final": ["snippets/greet"]})
     machine.declare(extends="team.yaml", snippets={"greet": "Mine."})
     assert [notice["code"] for notice in ask()["skipped"]] == ["policy"]

@@ -18,10 +18,11 @@ from reconciler.editing.files import is_downloaded
 from reconciler.editing.session import Editing
 from reconciler.pi import discovery
 from reconciler.pi.frontmatter import SKILL_FILE
-from reconciler.pi.resource_kinds import KINDS, SKILLS, Candidate, ResourceKind
+from reconciler.pi.resource_kinds import SKILLS, Candidate, ResourceKind
 from reconciler.profile.layers import YamlValue, keys_of, repository_name
 from reconciler.profile.lockfile import git_key
 from reconciler.sections.context import Context, Network
+from reconciler.sections.registry import git_items_in
 from reconciler.sections.resources import selection, sources
 from reconciler.sections.resources.offers import Offer
 from reconciler.sections.resources.sources import stray_links
@@ -109,7 +110,7 @@ def _add_plugin(editing: Editing, place: _Place) -> Added:
 
 def _as_spelt_in_profile(context: Context, url: str) -> str:
     """The URL with or without `.git`, as the profile already has it, so that one repository has one pin."""
-    declared = [item.value["git"] for kind in KINDS for item in context.profile.items(kind.section) if item.get("git")]
+    declared = [item.value["git"] for items in git_items_in(context.profile).values() for item in items]
     return next((each for each in declared if each.removesuffix(".git") == url.removesuffix(".git")), url)
 
 

@@ -62,6 +62,7 @@ def add_source(editing: Editing, text: str, noun: str | None, skills: Sequence[s
     if noun in _SPELT_BY_SECTION:
         address, value = _SPELT_BY_SECTION[noun](text)
         declare(editing, address, value)
+        editing.versions |= editing.declared_now().context.commits
         return Added(text, {address[0]: [address[1]]}, [address[:2]])
     kind, offline = SKILLS if skills else _KINDS.get(noun or ""), editing.request.network is Network.OFFLINE
     source = read_source(editing.live.sources, text, as_package=as_package, has_kind=bool(kind), offline=offline)

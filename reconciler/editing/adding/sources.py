@@ -28,7 +28,7 @@ from reconciler.profile.lockfile import exact_release, lock_key
 from reconciler.report.new_code import INSTALL_SCRIPT
 from reconciler.secrets.redactor import mask_text
 from reconciler.sections.context import Context, Network
-from reconciler.sections.packages import identity_of, locked_state, source_of
+from reconciler.sections.packages import identity_of, locked_state, source_of, sources_in
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, ReconcileError, failure
 
@@ -190,8 +190,7 @@ def add_package(editing: Editing, package: PackageToAdd) -> Added:
         text = text if text.startswith(".") or folders.is_anchored(text) else f"./{text}"
     written = YamlValue(layer, Node(text, (0, 0)))
     identity = source_of(written).identity
-    sources = [item.get("source") or item for item in context.profile.items("packages")]
-    old = next((each for each in reversed(sources) if identity_of(context, each) == identity), None)
+    old = next((each for each in reversed(sources_in(context.profile)) if identity_of(context, each) == identity), None)
     if old and (old.value == text or source.wanted is None):
         written, source = old, source_of(old)
     else:

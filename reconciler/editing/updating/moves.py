@@ -23,7 +23,7 @@ from reconciler.sections.context import Context
 from reconciler.sections.evidence import UNCONFIRMED
 from reconciler.sections.model_servers import Keys, Server, Trust, keys_for
 from reconciler.sections.packages import source_of
-from reconciler.sections.registry import SECTIONS
+from reconciler.sections.registry import SECTIONS, git_items_in
 from reconciler.sections.resources import selection, sources
 from reconciler.sections.resources.offers import Offer
 from reconciler.sections.upstream import Releases, Tracked, of_git
@@ -89,13 +89,11 @@ def _git_sources(context: Context, progress: Progress) -> Iterator[Tracked]:
     items: dict[str, list[YamlValue]] = {}
     names: dict[str, list[Address]] = {}
     sections: dict[str, str] = {}
-    for section, kind in {"extends": None, **{kind.section: kind for kind in KINDS}}.items():
-        from_git = [item for item in context.profile.items(section) if item.get("git")]
+    for section, from_git in (by_section := git_items_in(context.profile)).items():
         for item in from_git:
             items.setdefault(lock_key(item), []).append(item)
             sections.setdefault(lock_key(item), section)
-        if not (kind and from_git):
-            continue
+    for kind in (kind for kind in KINDS if by_section[kind.section]):
         with progress(f"Reading the {kind.section} that come from git"):
             picks = selection.pick(context, kind).values()
         for each in picks:
