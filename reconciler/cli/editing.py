@@ -7,7 +7,6 @@ import click
 
 from reconciler.cli import options, output
 from reconciler.cli.plans import Flags, MoreLines, PlanPrinter, exit_code
-from reconciler.editing.remove import remove
 from reconciler.editing.run import Decide, edit_profile, edit_setups
 from reconciler.editing.session import How
 from reconciler.planning.planned import Request
@@ -75,4 +74,6 @@ def remove_command(addresses: tuple[str, ...], **shared: Any) -> int:
 
     No source file is deleted: what a glob matches is excluded. `reconcile rollback` undoes both sides.
     """
+    from reconciler.editing.remove import remove
+
     return run(Flags(**shared), partial(remove, texts=addresses))

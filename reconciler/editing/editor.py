@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from reconciler.capture.tree import Copy, Merge, Withheld, is_declared
 from reconciler.documents.values import MISSING, Json, KeyPath, Members, lookup
-from reconciler.documents.yaml_editor import Append, Comment, Delete, Edit, Set
+from reconciler.documents.yaml_edits import Append, Comment, Delete, Edit, Set
 from reconciler.editing.session import Editing
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.claims import Mode

@@ -4,7 +4,7 @@ import os
 import stat
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import takewhile
 
 from reconciler.disk import Disk
@@ -12,7 +12,7 @@ from reconciler.disk.overlay import Overlay
 from reconciler.documents import parsing, yaml_text
 from reconciler.documents.delta import changed
 from reconciler.documents.values import MISSING, Json, KeyPath, lookup
-from reconciler.documents.yaml_editor import Append, Comment, Delete, Edit, Set, edit
+from reconciler.documents.yaml_edits import Append, Comment, Delete, Edit, Set
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Action, Cause, Change
@@ -114,11 +114,13 @@ class ProfileFiles:
     def _write_drafts(self) -> None:
         drafts, self._drafts = self._drafts, {}
         for layer, edits in ((draft.layer, draft.edits) for draft in drafts.values() if draft.edits):
+            from reconciler.documents.yaml_editor import edit
+
             data = self.read(layer.file)
-            in_file = [replace(each, path=(*layer.keys, *each.path)) for each in edits]
+            in_file = [each._replace(path=(*layer.keys, *each.path)) for each in edits]
             if "setups" in layer.keys:  # An empty setup is still a setup.
                 floor = layer.keys.index("setups") + 2
-                in_file = [replace(each, floor=floor) if isinstance(each, Delete) else each for each in in_file]
+                in_file = [each._replace(floor=floor) if isinstance(each, Delete) else each for each in in_file]
             try:
                 if layer.imported:
                     new = _edited_json(data, layer.imported.stands_for, layer.folder, edits)

@@ -2,9 +2,9 @@
 
 import glob
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
 from reconciler.documents.values import MISSING, Json, Path, as_map, same
+from reconciler.documents.yaml_edits import Edit, Set
 from reconciler.engine.model.claims import Claim, Mode, Traits
 from reconciler.pi import catalog, facts, files
 from reconciler.profile.layers import Layer, keys_of
@@ -16,9 +16,6 @@ from reconciler.servers import listing
 from reconciler.servers.listing import ASSUMED, MARKS, NO_TOOLS, PRICES, UNREAD, Facts, Listing, Models
 from reconciler.system.errors import Address, Notice
 from reconciler.system.wording import listed
-
-if TYPE_CHECKING:
-    from reconciler.documents.yaml_editor import Edit
 
 _FIELD, _ROW = Traits(discovered=True), Traits(container=True, discovered=True)
 _MORE_CONTEXT = {
@@ -181,10 +178,8 @@ def _is_users(context: Context, place: JsonPlace, value: Json) -> bool:
     return here is not MISSING and not same(here, value) and not context.ownership.mode_of(place.address).sweeps
 
 
-def exclusion(context: Context, address: Address) -> tuple[Layer, "Edit"]:
+def exclusion(context: Context, address: Address) -> tuple[Layer, Edit]:
     """The edit that takes a discovered model out of the profile."""
-    from reconciler.documents.yaml_editor import Set
-
     server = next(each for each in model_servers.declared_in(context.profile) if each.address == address[:2])
     assert server.written
     patterns = [*server.globs("exclude"), glob.escape(files.row_identity(address[3])["id"])]

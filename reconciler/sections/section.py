@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from reconciler.capture.copies import FileReader
     from reconciler.capture.json_values import ValueReader
     from reconciler.documents.document import Document
-    from reconciler.documents.yaml_editor import Edit
+    from reconciler.documents.yaml_edits import Edit
     from reconciler.engine.machine.live import Live
     from reconciler.engine.model.changes import Change
     from reconciler.engine.model.claims import Claim, LiveItem, StandsAlone

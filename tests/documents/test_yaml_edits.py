@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 
 from reconciler.documents import yaml_editor, yaml_text
-from reconciler.documents.yaml_editor import Append, Comment, Delete, EditRefused, Set, edit
+from reconciler.documents.yaml_editor import EditRefused, edit
+from reconciler.documents.yaml_edits import Append, Comment, Delete, Set
 from reconciler.documents.yaml_layout import Layout
 
 KEY = {"fromEnv": "KEY"}

@@ -10,7 +10,8 @@ from operator import getitem
 import pytest
 
 from reconciler.documents import yaml_text
-from reconciler.documents.yaml_editor import Append, Delete, Set, edit
+from reconciler.documents.yaml_editor import edit
+from reconciler.documents.yaml_edits import Append, Delete, Set
 from tests.support.effort import cases
 
 SEEDS = range(cases(120))

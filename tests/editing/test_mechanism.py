@@ -8,7 +8,7 @@ import pytest
 
 from reconciler.cli.editing import request_for
 from reconciler.cli.plans import Flags
-from reconciler.documents.yaml_editor import Append, Delete, Set
+from reconciler.documents.yaml_edits import Append, Delete, Set
 from reconciler.editing.run import edit_profile
 from reconciler.editing.session import How
 from reconciler.engine.apply import steps
@@ -96,7 +96,7 @@ KILLED = """
 import os, sys
 from reconciler.cli.editing import request_for
 from reconciler.cli.plans import Flags
-from reconciler.documents.yaml_editor import Set
+from reconciler.documents.yaml_edits import Set
 from reconciler.engine.store.state import State
 from reconciler.editing.run import edit_profile
 from reconciler.editing.session import How

@@ -14,7 +14,7 @@ from reconciler.capture.tree import CopiedFile
 from reconciler.disk import REAL
 from reconciler.documents.values import MISSING, Json, KeyPath, as_map, carry, lookup, same
 from reconciler.documents.values import Path as Keys
-from reconciler.documents.yaml_editor import Append, Comment, Delete, Set
+from reconciler.documents.yaml_edits import Append, Comment, Delete, Set
 from reconciler.editing import pinning
 from reconciler.editing.adding.sources import Added, PackageToAdd, add_package
 from reconciler.editing.edits import BOTH_CHANGED

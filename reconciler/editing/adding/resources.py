@@ -10,7 +10,7 @@ from reconciler.capture import trees
 from reconciler.capture.claude.reading import is_plugin
 from reconciler.disk import Disk
 from reconciler.documents.values import Json
-from reconciler.documents.yaml_editor import Append, Delete
+from reconciler.documents.yaml_edits import Append, Delete
 from reconciler.documents.yaml_text import Node
 from reconciler.editing.adding.claude import add_claude
 from reconciler.editing.adding.sources import Added, Local, Repository, kind_at, spelt_for, warn_if_outside

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from reconciler.capture.claude.reading import is_plugin
 from reconciler.documents.values import Json, as_map
-from reconciler.documents.yaml_editor import Delete
+from reconciler.documents.yaml_edits import Delete
 from reconciler.editing import pinning
 from reconciler.editing.adding.claude import add_claude
 from reconciler.editing.adding.resources import add_local, add_repository

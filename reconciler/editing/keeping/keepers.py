@@ -11,7 +11,7 @@ from reconciler.capture.json_values import ANYWHERE
 from reconciler.capture.tree import Withheld, is_declared
 from reconciler.documents.parsing import decode, encode
 from reconciler.documents.values import MISSING, Json, KeyPath, lookup, same
-from reconciler.documents.yaml_editor import Delete, Set
+from reconciler.documents.yaml_edits import Delete, Set
 from reconciler.documents.yaml_text import Node
 from reconciler.editing.editor import declare, naming_layer, path_of, set_mode
 from reconciler.editing.edits import BOTH_CHANGED, Edit, Findings, Outcome, things_of

@@ -9,7 +9,7 @@ from reconciler.capture.tree import Capture, Copy, Merge, is_declared, walk
 from reconciler.disk import Disk
 from reconciler.disk.overlay import Overlay
 from reconciler.documents.values import Json, as_map, lookup
-from reconciler.documents.yaml_editor import Append
+from reconciler.documents.yaml_edits import Append
 from reconciler.editing.editor import declare, set_mode
 from reconciler.editing.edits import Findings, Outcome, Wishes
 from reconciler.editing.init.reading import capture_machine, is_about, not_captured, target_of

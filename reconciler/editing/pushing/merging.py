@@ -10,7 +10,7 @@ from reconciler import git
 from reconciler.capture.tree import walk
 from reconciler.documents import parsing, yaml_editor, yaml_text
 from reconciler.documents.values import MISSING, Json, Members, Path, Settle, as_map, lookup, merged, same
-from reconciler.documents.yaml_editor import Set
+from reconciler.documents.yaml_edits import Set
 from reconciler.editing.edits import BOTH_CHANGED
 from reconciler.editing.keeping.asking import about_texts, about_values, both_sides, name_of
 from reconciler.engine.machine.library import Library

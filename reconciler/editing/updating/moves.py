@@ -7,7 +7,7 @@ from multiprocessing.pool import ThreadPool
 from typing import NamedTuple
 
 from reconciler import git
-from reconciler.documents.yaml_editor import Set
+from reconciler.documents.yaml_edits import Set
 from reconciler.editing import pinning
 from reconciler.editing.editor import declare
 from reconciler.editing.files import is_downloaded

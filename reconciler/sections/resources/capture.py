@@ -2,12 +2,12 @@
 
 import os
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from reconciler.capture import trees
 from reconciler.capture.tree import Capture, Copy, HowToRead, link_destination
 from reconciler.capture.trees import others_in
 from reconciler.documents.values import Json, as_map
+from reconciler.documents.yaml_edits import Append, Delete, Edit
 from reconciler.pi import discovery, hooks
 from reconciler.pi.filters import IgnoreFiles
 from reconciler.pi.frontmatter import SKILL_FILE
@@ -21,9 +21,6 @@ from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, failure
 from reconciler.system.folders import contract_home
 from reconciler.system.wording import counted
-
-if TYPE_CHECKING:
-    from reconciler.documents.yaml_editor import Edit
 
 _SHARED_SKILLS = "shared-skills"  # Skills from ~/.agents/skills are copied to this folder beside the profile.
 
@@ -170,9 +167,7 @@ def declaration(context: Context, address: Address, copy: Copy, path: str) -> tu
     return address, _item(path, into, [])
 
 
-def removal(kind: ResourceKind, context: Context, address: Address) -> tuple[Layer, "Edit"] | None:
-    from reconciler.documents.yaml_editor import Append, Delete
-
+def removal(kind: ResourceKind, context: Context, address: Address) -> tuple[Layer, Edit] | None:
     if len(address) > 2:
         hint = f"remove {'/'.join(address[:2])}, or delete the file from its source"
         raise failure("usage", f"this is only a file of that {kind.noun}", address=address, hint=hint)
