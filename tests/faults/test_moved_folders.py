@@ -1,6 +1,7 @@
 """State follows an agent directory that moves, and a rollback finds files that did."""
 
 import re
+import os
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -214,6 +215,22 @@ def test_a_restored_directory_is_still_ours(machine, keeps_times):
     machine.edit(theme="light")
     assert machine.run("sync", "--json").json["kept"] == ["settings/theme"]
     assert machine.drop_all().actions == {"settings/theme": "delete", "skills/a/SKILL.md": "delete"}
+
+
+@pytest.mark.parametrize("is_yours", [False, True])
+@pytest.mark.parametrize("since", [None, "made anew", "pi has started"])
+def test_a_wiped_directory_gets_its_defaults_back(machine, since, is_yours):
+    machine.apply(settings={"theme": "dark"}, ownership={"settings/theme": "default"})
+    if is_yours:
+        machine.edit(theme="light")
+        machine.apply()
+    old = machine.agent.rename(machine.home / "old")  # So that no new folder gets its number.
+    if since:
+        machine.agent.mkdir()
+    if since == "pi has started":
+        machine.put("settings.json", {"lastChangelogVersion": "1.11.0"})
+        os.utime(machine.agent / "settings.json", ns=(0, (old / "settings.json").stat().st_mtime_ns + 10**9))
+    assert machine.apply().actions == {"settings/theme": "create"}
 
 
 def test_validate_falls_back_on_the_last_applied_profile(machine, monkeypatch):

@@ -93,7 +93,13 @@ class State:
         """
         ledger, notices, directory = self._stored_ledger()
         self.has_new_directory = bool(directory) and native.identity_of(self.root) not in ("", directory["identity"])
-        if self.has_new_directory and not self._is_a_copy(ledger, directory["times"]):
+        is_another = self.has_new_directory and not self._is_a_copy(ledger, directory["times"])
+        if is_another or not os.path.exists(self.root):  # Nobody chose to do without a `default` that was wiped.
+            for location, entry in list(ledger.entries.items()):
+                must_be_masked = entry.traits.secret and os.path.exists(f"{self.root}/{location.file}")
+                if entry.traits.permanent and not (_is_outside(location) or must_be_masked):
+                    del ledger.entries[location]
+        if is_another:
             ledger = self._without_what_is_here(ledger)
             message = (
                 f"another directory has taken the place of {folders.contract_home(self.root)}, so it is adopted anew"
@@ -121,17 +127,20 @@ class State:
         """Whether the directory holds what we left. One that has kept our file times may have been edited since."""
         live, has_our_times = Live(Target.agent(self.root)), bool(times.items() & _times_in(self.root).items())
         saved = os.path.getmtime(self.ledger_path)
-        for location, entry in ledger.entries.items():
-            is_comparable = location.kind not in INSTALLATION_KINDS and not entry.traits.container
-            if entry.tenure is Tenure.YIELDED or _is_outside(location) or not is_comparable:
-                continue
+        comparable = {
+            location: entry
+            for location, entry in ledger.entries.items()
+            if not (location.kind in INSTALLATION_KINDS or entry.traits.container or _is_outside(location))
+        }
+        ours = {location: entry for location, entry in comparable.items() if entry.tenure is not Tenure.YIELDED}
+        for location, entry in ours.items():
             with suppress(ReconcileError, OSError):
                 if fingerprint(live.value_at(location)) == fingerprint(entry.value):
                     continue
                 if has_our_times and os.path.getmtime(live.path(location.file)) >= saved:
                     continue
             return False
-        return True
+        return bool(ours) or has_our_times or not comparable
 
     def _stored_ledger(self) -> tuple[Ledger, list[Notice], Json]:
         """With what it notes of its directory. That of an earlier release notes nothing."""
