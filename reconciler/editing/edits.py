@@ -1,7 +1,6 @@
 """The edits that a person made on this machine, as they are found in a plan."""
 
 import shlex
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,18 +16,14 @@ from reconciler.engine.model.claims import Claim, Mode
 from reconciler.engine.model.ledger import OWN_RUN_BIT, Entry, Ledger
 from reconciler.engine.model.location import INSTALLATION_KINDS, Kind, Location
 from reconciler.engine.model.ownership import Pattern
-from reconciler.engine.store.history import History
-from reconciler.engine.store.state import State
 from reconciler.planning.planned import Planned
 from reconciler.planning.undeclared import Part, parts_in
 from reconciler.profile.layers import Layer
 from reconciler.sections.context import Context
 from reconciler.sections.registry import SECTIONS
-from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, lies_in, prefixes
 
 BOTH_CHANGED = "both-changed"
-_CLOCK_TICK = 20_000_000  # nanoseconds, by which a file's time may lag behind the clock
 
 
 class Wishes(NamedTuple):
@@ -104,7 +99,7 @@ class Outcome:
         self.conflicts.append(Notice(code, message, edit.address, edit.claim.origin, hint or _how_to_choose(edit)))
 
     def restored(self, edit: Edit) -> None:
-        message = "is older here than the run that last changed it, as in a backup, so it is not taken for an edit"
+        message = "is back at an older version here, as in a backup, so it is not taken for an edit"
         self.conflict(edit, "base-unknown", message)
 
     def both_changed(self, edit: Edit) -> None:
@@ -218,24 +213,6 @@ class Findings:
     @cached_property
     def _shared(self) -> set[Address]:
         return self.context.ledger.shared_things()
-
-    def is_restored(self, edit: Edit) -> bool:
-        """Whether its file is older than the run that it seems to be an edit of, as one from a backup is."""
-        if edit.location.kind is Kind.PI or edit.is_only_the_run_bit or edit.is_from_before:
-            return False
-        live = self.context.live
-        # What is missing has the time of the folder that it is missing from.
-        found = next(filter(None, map(live.disk.info, folders.upwards(live.path(edit.location.file)))))
-        written = found.st_mtime_ns + _CLOCK_TICK
-        return written < self._last_run and written < self._bases_set.get(edit.location, 0) <= time.time_ns()
-
-    @cached_property
-    def _last_run(self) -> int:
-        return History(State(self.context.root)).last_written()
-
-    @cached_property
-    def _bases_set(self) -> dict[Location, int]:
-        return History(State(self.context.root)).bases_set(self.context.ledger)
 
     def is_second_name(self, edit: Edit) -> bool:
         """Whether a link to another declared file has taken its place. A copy would part from that at the next edit."""

@@ -1,7 +1,7 @@
 """State follows an agent directory that moves, and a rollback finds files that did."""
 
-import re
 import os
+import re
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor

@@ -1,5 +1,6 @@
 """Files that come back from a backup are no edits, and neither is a link or a file that cannot be kept as it is."""
 
+import os
 import shutil
 import time
 
@@ -21,8 +22,21 @@ def backup(machine):
     return copy
 
 
+def copy_back(backup, agent, *, keeps_times):
+    shutil.copytree(backup, agent, dirs_exist_ok=True, copy_function=shutil.copy2 if keeps_times else shutil.copy)
+    for folder in () if keeps_times else (agent, *(path for path in agent.rglob("*") if path.is_dir())):
+        os.utime(folder)
+
+
+def conflicts_of_sync(machine):
+    profile, conflicts = snapshot(machine.folder), machine.run("sync", "--json").json["conflicts"]
+    assert {each["code"] for each in conflicts} == {"base-unknown"} and snapshot(machine.folder) == profile
+    return sorted(each["address"] for each in conflicts)
+
+
+@pytest.mark.parametrize("keeps_times", [True, False])
 @pytest.mark.parametrize("changed_in", ["the profile", "pi's directory"])
-def test_a_backup_that_is_restored_in_place_is_a_conflict(machine, backup, changed_in):
+def test_a_backup_that_is_restored_in_place_is_a_conflict(machine, backup, changed_in, keeps_times):
     top = machine.folder if changed_in == "the profile" else machine.agent
     (top / "skills/a/notes.md").write_text("New.")
     (top / "skills/a/added.md").write_text("New.")
@@ -32,16 +46,59 @@ def test_a_backup_that_is_restored_in_place_is_a_conflict(machine, backup, chang
     else:
         machine.declare(skills=["skills/a"], settings={"theme": "dark"})
     assert machine.run("sync").code == 0
-    profile = snapshot(machine.folder)
     shutil.rmtree(machine.agent / "skills")
-    shutil.copytree(backup, machine.agent, dirs_exist_ok=True)
+    copy_back(backup, machine.agent, keeps_times=keeps_times)
+    machine.edit(lastChangelogVersion="1.11.0")
 
-    conflicts = machine.run("sync", "--json").json["conflicts"]
     names = ["settings/theme", "skills/a/added.md", "skills/a/gone.md", "skills/a/notes.md"]
-    assert sorted((each["address"], each["code"]) for each in conflicts) == [(name, "base-unknown") for name in names]
-    assert snapshot(machine.folder) == profile
-    assert machine.run("keep", "--force", "skills/a/notes.md").code == 0
+    assert conflicts_of_sync(machine) == names
+    assert machine.run("keep", "skills/a/notes.md", "skills/a/gone.md").code == 0
     assert (machine.folder / "skills/a/notes.md").read_text() == "Old."
+    assert conflicts_of_sync(machine) == names[:2]
+
+
+@pytest.mark.parametrize("restored", ["in place", "by a rename", "alone, with its time"])
+def test_a_setting_that_comes_back_with_a_backup_is_a_conflict(machine, backup, restored):
+    machine.apply(skills=["skills/a"], settings={"theme": "dark"})
+    if restored == "in place":
+        copy_back(backup, machine.agent, keeps_times=False)
+    elif restored == "by a rename":
+        machine.agent.rename(machine.home / "newer")
+        backup.rename(machine.agent)
+        machine.edit(lastChangelogVersion="1.11.0")
+    else:
+        shutil.copy2(backup / "settings.json", machine.agent)
+    assert conflicts_of_sync(machine) == ["settings/theme"]
+
+
+def test_a_file_that_one_skills_backup_predates_stays_in_the_profile(machine, backup):
+    machine.skill("b")
+    machine.source("skills/a/added.md", "New.")
+    machine.apply(skills=["skills/a", "skills/b"])
+    shutil.rmtree(machine.agent / "skills/a")
+    copy_back(backup / "skills/a", machine.agent / "skills/a", keeps_times=False)
+    assert conflicts_of_sync(machine) == ["skills/a/added.md"]
+
+
+@pytest.mark.parametrize("name", ["settings.json", "mcp.json"])
+def test_a_json_file_that_is_copied_back_alone_is_a_conflict(machine, name):
+    def apply(text):
+        machine.apply(settings={f"key{each}": text for each in range(4)}, mcp={"docs": {"command": text}})
+
+    apply("old")
+    old = machine.read(name)
+    apply("new")
+    machine.put(name, old)
+    assert len(conflicts_of_sync(machine)) == (4 if name == "settings.json" else 1)
+
+
+def test_switching_back_and_deleting_are_edits(machine, backup):
+    machine.source("skills/a/added.md", "New.")
+    machine.apply(skills=["skills/a"], settings={"theme": "dark"})
+    for theme, name in [("light", "added.md"), ("dark", "gone.md"), ("light", "notes.md")]:
+        machine.edit(theme=theme)
+        (machine.agent / "skills/a" / name).unlink()
+        assert sorted(machine.run("sync", "--json").json["kept"]) == ["settings/theme", f"skills/a/{name}"]
 
 
 def test_an_edit_is_kept_whatever_ran_since_it_was_made(machine, backup):

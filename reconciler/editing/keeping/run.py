@@ -16,6 +16,7 @@ from reconciler.editing.keeping import asking
 from reconciler.editing.keeping.asking import difference, name_of
 from reconciler.editing.keeping.guard import overwritten_edits, rebased
 from reconciler.editing.keeping.keepers import TextKeeper, ValueKeeper, can_hold_a_run_bit, copies_behind, is_writable
+from reconciler.editing.keeping.restored import older_versions
 from reconciler.editing.run import edit_profile, edit_setups
 from reconciler.editing.session import Editing, How
 from reconciler.engine.machine.live import Live
@@ -58,6 +59,7 @@ class _Attempt:
         self.editing, self.wishes, self.outcome = editing, wishes, Outcome()
         self.undeclared: list[Address] = []
         self.passed_over: list[Address] = []  # New things that the person has skipped or ignored.
+        self.older: set[Location] = set()
         self.before = editing.plan_before()
         editing.request = replace(editing.request, network=editing.request.network.once_asked)
         forced = self.before
@@ -177,6 +179,7 @@ class _Attempt:
         reader = machine_reader(self.context.live, self.context.ledger, self.context.installed)
         values = ValueKeeper(self.editing, self.findings, reader, self.outcome)
         texts = TextKeeper(self.context, self.editing.files, reader.values.screen, self.outcome)
+        self.older = older_versions(edits, self.findings)
         for edit in edits:
             keeper = values if edit.location.kind in (Kind.VALUE, Kind.PI) else texts
             known = len(self.outcome.conflicts)
@@ -191,7 +194,7 @@ class _Attempt:
             self.outcome.set_apart.append(edit.address[:2])
         elif self.findings.is_second_name(edit):
             self.outcome.leave(edit, "not-kept", "it is a link to another declared file", "put a copy in its place")
-        elif not force and self.findings.is_restored(edit):
+        elif not force and edit.location in self.older and not self.wishes.names(edit.address):
             self.outcome.restored(edit)
         else:
             keeper.keep(edit, force=force)

@@ -10,13 +10,13 @@ from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 
 from reconciler.disk import REAL
-from reconciler.documents.values import MISSING, Json, same
+from reconciler.documents.values import MISSING, Json
 from reconciler.engine.model.changes import Action, Cause, Change
 from reconciler.engine.model.claim_values import from_stored, to_stored
 from reconciler.engine.model.claims import traits_named
 from reconciler.engine.model.contents import Content, Node
 from reconciler.engine.model.ledger import Ledger, Undo, location_from
-from reconciler.engine.model.location import Kind, Location
+from reconciler.engine.model.location import Kind
 from reconciler.engine.model.step import Step
 from reconciler.engine.store.saved import SavedFolder, SavedFolders
 from reconciler.engine.store.state import DAMAGE, State
@@ -112,17 +112,6 @@ class History:
     def last_written(self) -> int:
         """When the newest record was saved, in nanoseconds. It is zero where there has been no run."""
         return max((os.stat(path).st_mtime_ns for path in list(self.paths().values())[-1:]), default=0)
-
-    def bases_set(self, ledger: Ledger) -> dict[Location, int]:
-        """For each location, when the last apply began that gave it its present base, or took its base away."""
-        records = self.load()[0]
-        in_force = set(runs_in_force((record.id, record.returns_to_before) for record in records))
-        return {
-            location: record.began
-            for record in records
-            for location in (record.undo.entries if record.id in in_force else ())
-            if not same(record.undo.old.base_of(location), ledger.base_of(location))
-        }
 
     def adopt_journal(self, record: Record) -> None:
         """File the journal of a committed transaction, in place of any earlier one of the same run."""
