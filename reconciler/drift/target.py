@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import NamedTuple
 
 from reconciler.planning.selection import Choice, Selection, select, signers_path, with_signers
@@ -28,9 +27,10 @@ class Orders(NamedTuple):
     def anchored(self) -> Orders:
         """These orders with absolute paths. With no profile named or at hand, they follow the last one applied."""
         orders = self._replace(signers=signers_path(self.signers) or self.signers)
-        if not (self.files or self.repo or os.environ.get("RECONCILE_PROFILE") or os.path.lexists(DEFAULT_FILE)):
+        choice = Choice(self.files, self.repo, self.ref)
+        if not choice.names_a_profile():
             return orders
-        chosen = select(Choice(self.files, self.repo, self.ref), None)
+        chosen = select(choice, None)
         return orders._replace(files=self.files if self.repo else chosen.files, repo=chosen.repo)
 
     def selection(self, last: Selection | None) -> Selection:

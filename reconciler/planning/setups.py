@@ -12,7 +12,7 @@ from reconciler.engine.model.location import Target
 from reconciler.planning.planned import Request
 from reconciler.planning.selection import Selection
 from reconciler.system import setups
-from reconciler.system.errors import Notice, ReconcileError
+from reconciler.system.errors import Notice, ReconcileError, notices_of
 
 Result = TypeVar("Result")
 UNKNOWN_ADDRESS = "unknown-address"
@@ -52,12 +52,10 @@ def for_each(
     for request in requests:
         try:
             results[name_of(request)] = command(request)
-        except ReconcileError as error:
-            if not request.target.setup:
+        except (ReconcileError, OSError) as error:
+            if isinstance(error, ReconcileError) and not request.target.setup:
                 raise
-            results[name_of(request)] = failed(list(error.notices))
-        except OSError as error:
-            results[name_of(request)] = failed([Notice("io", f"{error.filename}: {error.strerror}")])
+            results[name_of(request)] = failed(list(notices_of(error)))
     return results
 
 

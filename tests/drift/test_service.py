@@ -130,6 +130,13 @@ def test_a_service_that_could_never_heal_is_not_installed(machine):
     assert not (machine.home / "calls").exists()
 
 
+def test_beside_a_projects_profile_the_service_follows_the_last_applied_one(machine):
+    machine.apply("-f", machine.declare(settings={"theme": "dusk"}, file="other.yaml"))
+    machine.declare(scope="project")
+    result = machine.run("service", "--print", "--heal")
+    assert (result.code, "--heal" in result.out, "--file" in result.out) == (0, True, False)
+
+
 def test_a_token_in_the_url_is_not_printed(machine):
     answer = machine.run("service", "--print", "--json", "--repo", "https://me:hunter2hunter2@example.invalid/pi.git")
     assert "example.invalid" in answer.json["unit"] and "hunter2" not in json.dumps(answer.json)

@@ -1,5 +1,6 @@
 """Several setups from one profile: applying, watching, rolling back and dropping them."""
 
+import errno
 import json
 import shutil
 import time
@@ -8,6 +9,10 @@ import pytest
 
 from reconciler.delegate.guard.places import AllowedPlaces
 from reconciler.drift import stamp
+from reconciler.engine.model.location import Target
+from reconciler.planning.planned import Request
+from reconciler.planning.setups import for_each
+from reconciler.system.setups import setup_dir
 from tests.drift.test_healing import heal
 from tests.setups.support import LOCAL, PROFILE, WORK, rewrite, skills, themes
 from tests.support import tools
@@ -68,6 +73,14 @@ def test_a_setup_that_fails_is_named_and_holds_back_no_other(three):
     assert "error in setup work:" in result.err
     assert three.run("--json").json["setups"]["work"]["status"] == "failed"
     assert (three.run("status").code, three.run("validate").code) == (2, 2)
+
+
+def test_a_setups_failure_names_no_file_where_the_system_names_none(tmp_path):
+    def fail(_request):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    [[notice]] = for_each([Request(Target.agent(setup_dir(str(tmp_path), "work")))], fail, list).values()
+    assert notice.message == "[Errno 28] No space left on device"
 
 
 @pytest.mark.parametrize("name", ["../up", "a b", "-x", ".", "", "default", "Work", "nul", "é", "x" * 65, "a\n"])
