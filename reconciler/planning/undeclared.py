@@ -22,12 +22,12 @@ from reconciler.sections.registry import SECTIONS
 from reconciler.sections.resources.selection import excluded_paths
 from reconciler.sections.setups import is_mains
 from reconciler.system import folders
-from reconciler.system.errors import Address, ReconcileError
+from reconciler.system.errors import Address, ReconcileError, lies_in
 
 
 def is_left_out(context: Context, address: Address) -> bool:
     """Whether the profile has said that it does not want this, or cannot apply it here."""
-    is_skipped = any(notice.address and address[: len(notice.address)] == notice.address for notice in context.skipped)
+    is_skipped = any(notice.address and lies_in(address, notice.address) for notice in context.skipped)
     is_omitted = any(rule.mode is Mode.OMIT and rule.pattern.covers(address) for rule in context.ownership.rules)
     return is_skipped or is_omitted or context.ownership.mode_of(address) in (Mode.IGNORE, Mode.ABSENT)
 
@@ -81,9 +81,8 @@ def undeclared(planned: Planned) -> list[Address]:
     for section in SECTIONS.values():
         if context.project and section.why_not_in_project:
             continue
-        with suppress(
-            OSError, ReconcileError
-        ):  # A broken file that the profile does not touch is for `doctor` to name.
+        # A broken file that the profile does not touch is for `doctor` to name.
+        with suppress(OSError, ReconcileError):
             for item in (section.spelling.offers or section.live_items)(context):
                 found += _in(item, covered)
     return list(dict.fromkeys(found))

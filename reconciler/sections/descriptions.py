@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from reconciler.documents.values import Json, as_map
+from reconciler.documents.values import Json, as_list, as_map
 from reconciler.pi.files import type_overridden_by
 from reconciler.pi.frontmatter import SKILL_FILE, read_header
 from reconciler.secrets.redactor import mask_text
@@ -59,8 +59,7 @@ def server(thing: Thing) -> str | None:
     fields = as_map(thing.value)
     if not (fields.get("url") or fields.get("command")):
         return None
-    arguments = fields["args"] if isinstance(fields.get("args"), list) else []
-    start = fields.get("url") or " ".join(map(str, [fields["command"], *arguments]))
+    start = fields.get("url") or " ".join(map(str, [fields["command"], *as_list(fields.get("args"))]))
     variables = f"sets {' '.join(fields['env'])}" if as_map(fields.get("env")) else None
     is_off = fields.get("enabled") is False or fields.get("disabled") is True
     return _listed(start, variables, *_commands_in(fields), "disabled" if is_off else None)

@@ -106,7 +106,7 @@ def _apply(planned: Planned, view: PlanView, run: Run, effects: Effects) -> None
     )
     if planned.request.health_check and _is_check_due(planned.plan, context, owed):
         check = HealthCheck(planned.plan, context, effects.progress, owed)
-        unchecked.save(run.state, unchecked.Unchecked(first_unchecked, check.was_broken))
+        unchecked.save(run.state, Unchecked(first_unchecked, check.was_broken))
     with _undone_if_cut_short(planned, run, effects):
         warnings, failures = execute(run, schedule, context.live, effects)
         is_given_up = any(notice.code != MISSING_SECRET for notice in failures) and _has_edited_profile(run)
@@ -207,7 +207,7 @@ class HealthCheck:
         if self._was_broken():
             return Notice("pi-unhealthy", f"pi did not start before this run, and does not now:\n{said}")
         hint = "fix or drop what it names; --no-health-check applies it all the same"
-        return Notice("health-check", f"pi does not start, so {to_undo} was rolled back:\n{said}", hint=hint)
+        return Notice(HEALTH_CHECK, f"pi does not start, so {to_undo} was rolled back:\n{said}", hint=hint)
 
     def _was_broken(self) -> bool:
         if self.was_broken is None and self._pi_before:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from shlex import quote
 
 from reconciler.disk import REAL
-from reconciler.documents.values import Path, as_map
+from reconciler.documents.values import Path, as_list, as_map
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.model.location import Target
@@ -374,8 +374,8 @@ def _servers(agent_dir: str) -> Iterator[Finding]:
 
 
 def _model_ids(server: Server, answer: Listing) -> Iterator[Finding]:
-    rows, contexts = server.provider.get("models"), {}
-    for row in map(as_map, rows if isinstance(rows, list) else ()):
+    contexts = {}
+    for row in map(as_map, as_list(server.provider.get("models"))):
         model = str(row.get("id"))
         if "baseUrl" in row or row.get("type", files.CHAT) != files.CHAT:
             continue

@@ -22,7 +22,7 @@ from reconciler.engine.stage.staging import stage
 from reconciler.engine.store.bases import save_bases
 from reconciler.engine.store.saved import SavedFolders
 from reconciler.system import folders
-from reconciler.system.errors import Notice, ReconcileError, failure
+from reconciler.system.errors import Notice, ReconcileError
 
 
 class Executed(NamedTuple):
@@ -74,8 +74,8 @@ def _write_files(run: Run, schedule: Schedule, recorded: list[Change], live: Liv
     try:
         run.commit(live, changes, list(schedule.steps), schedule.ledger)
     except OSError as error:
-        message = f"cannot write {folders.contract_home(str(error.filename or live.root))}: {error.strerror}"
-        raise failure("io", message, hint="the run is undone, or will be by the next one; nothing is lost") from error
+        hint = "the run is undone, or will be by the next one; nothing is lost"
+        raise ReconcileError(_cannot_write(error, live)._replace(hint=hint)) from error
 
 
 def _guard_sources(schedule: Schedule) -> list[str]:
@@ -114,15 +114,15 @@ def _install(
                     installer.install(live, change.location, change.before, change.after, effects)
                 made.append(change)
             except (ReconcileError, OSError) as error:
-                failures += [each._replace(address=change.address, origin=change.origin) for each in _notices(error)]
+                notices = error.notices if isinstance(error, ReconcileError) else (_cannot_write(error, live),)
+                failures += [each._replace(address=change.address, origin=change.origin) for each in notices]
                 failed.add(change.location)
     return made
 
 
-def _notices(error: ReconcileError | OSError) -> tuple[Notice, ...]:
-    if isinstance(error, ReconcileError):
-        return error.notices
-    return (Notice("io", f"cannot write {folders.contract_home(str(error.filename))}: {error.strerror or error}"),)
+def _cannot_write(error: OSError, live: Live) -> Notice:
+    path = folders.contract_home(str(error.filename or live.root))
+    return Notice("io", f"cannot write {path}: {error.strerror or error}")
 
 
 def _put_patches_back(schedule: Schedule, made: list[Change], live: Live, effects: Effects) -> list[Notice]:

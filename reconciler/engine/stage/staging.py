@@ -1,20 +1,19 @@
 """From changes to steps: following links, making folders, and refusing what could not be written."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from reconciler.disk import Disk
 from reconciler.documents.document import Document, Draft
-from reconciler.documents.values import MISSING
+from reconciler.documents.values import MISSING, same
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Action, Change, Plan
 from reconciler.engine.model.contents import FOLDER, Content, Node, without_run_bit
-from reconciler.engine.model.ledger import Ledger
-from reconciler.engine.model.location import FILE_KINDS, DocumentKey, Kind, Location
+from reconciler.engine.model.ledger import Entry, Ledger, Tenure
+from reconciler.engine.model.location import FILE_KINDS, INSTALLATION_KINDS, DocumentKey, Kind, Location
 from reconciler.engine.model.step import Step
 from reconciler.engine.stage.leaks import leaks
-from reconciler.engine.stage.overlaps import overlaps
 from reconciler.engine.stage.step_list import StepList
 from reconciler.engine.store.history import History
 from reconciler.engine.store.state import State
@@ -51,7 +50,7 @@ def stage(plan: Plan, documents: Mapping[DocumentKey, Document], ledger: Ledger,
         if not change.is_removal:
             stager.change_file(change)
     stager.remove_emptied_folders()
-    for notice in overlaps(changes, ledger, lambda location: live.place(stager.real_path(location))):
+    for notice in _overlaps(changes, ledger, lambda location: live.place(stager.real_path(location))):
         stager.steps.refuse(notice)
     for notice in leaks(stager.steps.steps, live, ledger.secrets().values(), stager.paths_from_profile):
         stager.steps.refuse(notice)
@@ -234,3 +233,47 @@ class _Stager:
                 if is_ours and not self.steps.has_changed(folder) and not self.steps.inside(folder):
                     self.clear(folder, ())
                     emptied.add(folder.rpartition("/")[0])
+
+
+def _overlaps(changes: list[Change], ledger: Ledger, place_of: Callable[[Location], str]) -> Iterator[Notice]:
+    """Each two claims that reach one file by different names, and want different things of it.
+
+    `ledger` is the one after the run. Only writes are checked, since claims that are all met cannot clash.
+    """
+    writes = [change for change in changes if not change.is_removal and change.location.kind not in INSTALLATION_KINDS]
+    if not writes:
+        return
+    by_name: dict[Location, list[tuple[Location, Entry]]] = {}
+    for location, entry in ledger.entries.items():
+        if location.kind not in INSTALLATION_KINDS and entry.tenure is not Tenure.YIELDED:
+            by_name.setdefault(_whole_file(location), []).append((location, entry))
+    places = {name: place_of(name) for name in by_name}
+    names_at: dict[str, list[Location]] = {}
+    for name, place in places.items():
+        names_at.setdefault(place, []).append(name)
+    for change in writes:
+        for name in names_at.get(places.get(_whole_file(change.location), ""), ()):
+            if name.file == change.location.file:
+                continue
+            for location, entry in by_name[name]:
+                if _clash(change, location, entry):
+                    first, second = sorted((change.location.file, name.file))
+                    message = f"{first} and {second} are two names of one file, and the profile wants different content"
+                    hint = f"if one is a link, remove it; otherwise declare either this or {'/'.join(entry.address)}"
+                    yield Notice("overlap", message, change.address, change.origin, hint)
+
+
+def _whole_file(location: Location) -> Location:
+    return location._replace(path=()) if location.path else location
+
+
+def _clash(change: Change, location: Location, entry: Entry) -> bool:
+    if isinstance(change.after, Content) and isinstance(entry.value, Content):
+        return contents.without_run_bit(change.after) != contents.without_run_bit(entry.value)
+    if change.location.kind is not location.kind:
+        return MISSING not in (change.after, entry.value)
+    ours, theirs = change.location.path, location.path
+    if location.kind is Kind.VALUE and (change.traits.container or entry.traits.container):
+        return False
+    is_nested = ours[: len(theirs)] == theirs[: len(ours)]
+    return is_nested and not (ours == theirs and same(change.after, entry.value))
