@@ -154,6 +154,7 @@ class Overlay(Disk):
         on_base = [] if self.entry_at(real) else self._below.listing(real)
         changed = self._toward_changes.get(self._place(real), ())
         if real == folder and not changed and not any(each.is_symlink() for each in on_base):
+            self._real_paths.update((each.path, each.path) for each in on_base)
             return on_base
         paths = {self._place(each.path): each.path for each in on_base}
         paths |= {place: self._spellings[place] for place in changed if place in self._changes}
