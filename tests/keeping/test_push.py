@@ -132,6 +132,23 @@ def test_neighbouring_keys_items_pins_and_comments_merge(pair):
     assert list(lock["trees"]) == ["npm:a", "npm:b"]
 
 
+def test_a_merge_of_two_new_locks_drops_the_pins_that_it_leaves_unused(pair, home):
+    a, b = pair
+    for name in ("old", "new"):
+        write(home / name / name / "SKILL.md", skill_text(name))
+        commit_all(home / name)
+    a.change("[skills/*]", f"[skills/*, {{git: '{home}/old', path: old}}]")
+    (a.folder / "pi.lock").unlink()
+    commit_all(a.top)
+    a.push(), b.push()
+    b.change("/old', path: old", "/new', path: new")
+    for laptop in pair:
+        assert laptop.sit().run("lock").code == 0
+        laptop.push()
+    assert list(json.loads(b.published("pi.lock"))["git"]) == [f"{home}/new#HEAD"]
+    assert b.run("--check", "--locked").code == 0
+
+
 @pytest.mark.parametrize("was_committed", [False, True])
 @pytest.mark.parametrize(("keys", "text"), [("b", "B\nA"), ("m", "B"), ("t", "A")])
 def test_both_appended(pair, was_committed, keys, text):

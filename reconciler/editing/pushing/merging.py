@@ -13,6 +13,7 @@ from reconciler.documents.values import MISSING, Json, Members, Path, Settle, as
 from reconciler.documents.yaml_edits import Set
 from reconciler.editing.edits import BOTH_CHANGED
 from reconciler.editing.keeping.asking import about_texts, about_values, both_sides, name_of
+from reconciler.editing.pushing.reads import disk_with
 from reconciler.engine.machine.library import Library
 from reconciler.engine.model.changes import Cause, Change, action_between
 from reconciler.engine.model.claim_values import Value
@@ -23,12 +24,14 @@ from reconciler.engine.store.bases import is_text
 from reconciler.git.clone import Blob, Clone, Sides
 from reconciler.pi import files as pi_files
 from reconciler.pi.sources import parse_source
+from reconciler.planning.lock import floating_in, unused_pins
+from reconciler.planning.selection import Selection
 from reconciler.profile import lockfile
 from reconciler.profile.layers import Layer
 from reconciler.profile.loading import display_name
 from reconciler.report.text import Styled
 from reconciler.secrets import redactor
-from reconciler.system.errors import Notice, Origin
+from reconciler.system.errors import Notice, Origin, ReconcileError
 from reconciler.workflows.questions import SKIP, Answer, Answers, Question, Topic
 
 _NAMING_KEYS = ("when", "id", "git", "source", "path")  # Together they tell an item of a list from the others.
@@ -141,6 +144,28 @@ class Merger:
             message = f"was changed both in this clone and on {self.clone.remote}, so nothing was pulled or pushed"
             self.conflicts.append(Notice(BOTH_CHANGED, message, keys, Origin(display_name(path)), _HOW_TO_SETTLE))
         return answer
+
+
+def without_unused_pins(clone: Clone, selection: Selection, tree: str, mine: str, theirs: str) -> str:
+    """One side may have pinned what the other took out of the profile. A pin that was unused already stays."""
+    path = lockfile.lock_path(selection.paths()[0])
+    name = os.path.relpath(path, clone.top)
+
+    def unused_in(side: str) -> set[str]:
+        disk = disk_with(clone, {file: blob for file, (_, blob) in clone.differences(mine, side).items()})
+        stored = lockfile.read_lock(disk, path)
+        return unused_pins(disk, stored, floating_in(disk, selection), path) if stored else set()
+
+    with suppress(ReconcileError):  # The sync says what is wrong with the profile.
+        if unused := unused_in(tree):
+            unused -= unused_in(mine) | unused_in(theirs)
+        if unused and (blob := clone.files_in(tree).get(name)):
+            stored = json.loads(clone.read(blob) or b"")  # As JSON, so that the keys of a later release stay.
+            for pins in map(as_map, stored.values()):
+                for pin in unused:
+                    pins.pop(pin, None)
+            return clone.tree_holding(tree, {name: clone.store(lockfile.text_of(stored).encode(), blob.mode)})
+    return tree
 
 
 def _heading(path: str, keys: Path) -> str:

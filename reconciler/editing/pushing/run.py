@@ -146,11 +146,11 @@ class _Loop:
 
     def _merged(self, head: str, mine: str) -> str:
         """The tree that has both sides' changes. It is empty if a conflict is left."""
-        from reconciler.editing.pushing.merging import Merger
+        from reconciler.editing.pushing.merging import Merger, without_unused_pins
 
         merger = Merger(self.clone, self._layers, Live(self.request.target).library, self.how.answers)
         tree, self.conflicts = merger.tree(head, mine, self.upstream), merger.conflicts
-        return "" if self.conflicts else tree
+        return "" if self.conflicts else without_unused_pins(self.clone, self.selection, tree, mine, self.upstream)
 
     @cached_property
     def _layers(self) -> list[Layer]:
