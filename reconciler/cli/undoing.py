@@ -142,7 +142,8 @@ def rollback_command(number: int | None, **shared: Any) -> int:
         output.say(f"Project: {folders.contract_home(target.project)}\n", colour="bold")
 
     def roll_back(target: Target, number: int | None, show: Show, began: int = 0) -> PlanView:
-        planner = rolling_back(number, Effects(flags.offline, output.progress), force=flags.force, began=began)
+        effects = Effects(flags.offline, output.progress)
+        planner = rolling_back(number, effects, force=flags.force, began=began, dry_run=flags.dry_run)
         return preview(target, planner) if flags.dry_run else run(target, planner, show, output.progress)
 
     targets = [target, *map(Target.agent, with_a_history(target))]

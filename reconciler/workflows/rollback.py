@@ -16,6 +16,7 @@ from reconciler.engine.stage.rollback import plan_rollback
 from reconciler.engine.stage.schedule import make_schedule
 from reconciler.engine.store import unchecked
 from reconciler.engine.store.history import History, Record, runs_in_force
+from reconciler.engine.store.saved import SavedFolders
 from reconciler.engine.store.state import State
 from reconciler.pi import files, locate
 from reconciler.planning.plan import sources_as_applied
@@ -34,7 +35,13 @@ def undo_interrupted(targets: Iterable[Target], progress: Progress) -> PlanView 
 
 
 def rolling_back(
-    number: int | None, effects: Effects, *, force: bool = False, after: Run | None = None, began: int = 0
+    number: int | None,
+    effects: Effects,
+    *,
+    force: bool = False,
+    after: Run | None = None,
+    began: int = 0,
+    dry_run: bool = False,
 ) -> Planner:
     """Go back to before run `number`, by default the newest apply in force.
 
@@ -45,6 +52,10 @@ def rolling_back(
         undone = _runs_to_undo(History(State(live.root)), number, warnings)
         sources = Sources(live) if after else sources_as_applied(live, ledger)[0]
         plan, staged = plan_rollback(undone, ledger, live, _is_usable, sources, force=force)
+        undoes = tuple(each.id for each in undone)
+        if dry_run:  # The run itself names those that are left at its end.
+            hint = "the rollback puts it back if it is an edit of an npm package that returns to that version"
+            warnings = [*warnings, *SavedFolders(live.state_dir).notices(undoes, hint)]
         view = view_of(plan.with_notices(warnings=warnings), staged.drafts, live, ledger)
         view.has_pi = locate.find_pi(live.target.agent_dir) is not None
         view.status = "failed" if view.errors else view.status
@@ -53,7 +64,7 @@ def rolling_back(
             ledger_after = replace(staged.ledger, paused=after.first_ledger.paused if after else "a rollback")
             phases = phases_of(plan, undoes_an_apply=undone[0].returns_to_before is None)
             schedule = make_schedule(plan, phases, staged.steps, ledger_after, live.documents, sources)
-            outcome = execute(run, schedule, live, effects._replace(undoes=tuple(each.id for each in undone)))
+            outcome = execute(run, schedule, live, effects._replace(undoes=undoes))
             unchecked.clear_if_void(run.state)
             view.conclude(plan, run.record, *outcome)
             view.status = "partial" if view.errors else "rolled-back"

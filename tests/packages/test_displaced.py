@@ -63,6 +63,8 @@ def test_what_pi_installed_is_compared_with_its_tarball_down_to_its_dependencies
     assert machine.apply(QUICK, packages=["npm:outer@2.0.0"]).codes("warnings") == ["set-aside"]
     assert [path.parent.name.rpartition("-")[0] for path in saved(machine, "")] == ["inner"]
 
+    (warning,) = machine.run("rollback", "--dry-run", "--json").json["warnings"]
+    assert saved(machine, "")[0].parent.name in warning["message"] and "puts it back" in warning["hint"]
     assert machine.run("rollback", "--json").codes("warnings") == []
     assert (FIX in (npm_folder(machine, "inner") / "index.js").read_text(), saved(machine, "")) == (True, [])
     assert machine.run("rollback", "2", "--json").codes("warnings") == ["set-aside"]  # It is still known for an edit.

@@ -46,10 +46,7 @@ def execute(run: Run, schedule: Schedule, live: Live, effects: Effects) -> Execu
     if phases.installs or phases.blocked:
         _record_installs(run, schedule, made, ledger_before, Live(live.target))
     save_bases(live, run.ledger, ledger_before)
-    yours = [each for each in saved.all() if each.run in (*effects.undoes, effects.run) and each.is_yours]
-    paths = [folders.contract_home(each.path) for each in yours]
-    set_aside = [Notice("set-aside", f"what may be work of yours is kept at {path}") for path in paths]
-    return Executed(set_aside, list(dict.fromkeys(failures)))
+    return Executed(saved.notices((*effects.undoes, effects.run)), list(dict.fromkeys(failures)))
 
 
 def _install_first(run: Run, schedule: Schedule, live: Live, effects: Effects) -> list[Change]:

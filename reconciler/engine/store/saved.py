@@ -8,6 +8,7 @@ from typing import NamedTuple
 from reconciler.disk import REAL
 from reconciler.engine.store import migrate
 from reconciler.system import folders
+from reconciler.system.errors import Notice
 
 _YOURS, _SPARE = "yours", "spare"
 
@@ -36,6 +37,11 @@ class SavedFolders:
 
     def newest(self, name: str) -> SavedFolder | None:
         return next((each for each in reversed(self.all()) if each.name == name), None)
+
+    def notices(self, runs: tuple[int, ...], hint: str = "") -> list[Notice]:
+        """Name what these runs saved of the user's."""
+        paths = (folders.contract_home(each.path) for each in self.all() if each.run in runs and each.is_yours)
+        return [Notice("set-aside", f"what may be work of yours is kept at {path}", hint=hint) for path in paths]
 
     def keep(self, folder: str, run: int, name: str, *, is_yours: bool) -> None:
         """The copy gets its name only once it is complete."""
