@@ -13,6 +13,7 @@ from reconciler.drift import stamp
 from reconciler.report import diffs
 from reconciler.system import folders
 from tests.drift.support import until
+from tests.support.forks import Fork
 from tests.support.machine import commit_all, git, skill_text, write
 
 # A stamp is made of inode numbers and times.
@@ -294,3 +295,24 @@ def test_a_repository_is_compared_at_the_applied_commit_without_the_network(mach
     assert machine.run("status").code == 0
     shutil.rmtree(folders.cache_dir())
     assert "not in the cache" in machine.run("status").out
+
+
+@pytest.mark.parametrize(
+    ("code", "put"), [("not-a-directory", Path.touch), ("dangling-link", lambda path: path.symlink_to("nowhere"))]
+)
+def test_something_in_the_place_of_a_folder_is_out_of_sync(machine, code, put):
+    machine.apply(templates=[{"name": "t", "content": "x"}])
+    shutil.rmtree(machine.agent / "prompts")
+    put(machine.agent / "prompts")
+    result = machine.run("status")
+    assert result.code == 1 and result.text.startswith("out of sync: 1 drifted (templates/t); ") and code in result.text
+
+
+def test_a_killed_first_apply_is_an_unfinished_run(machine):
+    machine.declare(settings={"theme": "dark"}, templates=[{"name": "t", "content": "x"}])
+    calls = 0
+    while not (machine.agent / "settings.json").exists():
+        shutil.rmtree(machine.state, ignore_errors=True)
+        assert Fork([], kill_at=(("replace",), calls := calls + 1)).wait() < 0
+    result = machine.run("status")
+    assert (result.code, result.text) == (1, "out of sync: a run is unfinished")
