@@ -146,11 +146,14 @@ def rollback_command(number: int | None, **shared: Any) -> int:
         planner = rolling_back(number, effects, force=flags.force, began=began, dry_run=flags.dry_run)
         return preview(target, planner) if flags.dry_run else run(target, planner, show, output.progress)
 
-    targets = [target, *map(Target.agent, with_a_history(target))]
-    if number is None and not flags.dry_run and (view := undo_interrupted(targets, output.progress)):
-        printer.finish(view, lambda _view: "Rolled back the interrupted run.")
+    targets = [target, *map(Target.agent, with_a_history(target))] if number is None else []
+    interrupted = undo_interrupted(targets, output.progress, dry_run=flags.dry_run)
+    if interrupted.status != "in-sync":
+        done = "Plan: roll back only the interrupted run." if flags.dry_run else "Rolled back the interrupted run."
+        printer.finish(interrupted, lambda _view: done)
         return 0
     view = roll_back_all(target, number, roll_back, printer.show_plan)
+    view.warnings += interrupted.warnings
     printer.finish(view, _closing)
     return exit_code(view)
 

@@ -28,10 +28,24 @@ from reconciler.system.wording import counted
 from reconciler.workflows.run import Planner, Work, recover_only
 
 
-def undo_interrupted(targets: Iterable[Target], progress: Progress) -> PlanView | None:
-    """A run that was cut short is the newest, so a plain rollback undoes that one and no other."""
+def undo_interrupted(targets: Iterable[Target], progress: Progress, *, dry_run: bool) -> PlanView:
+    """A run that was cut short is the newest, so a plain rollback undoes that one and no other.
+
+    The view is in sync where there is no such run.
+    """
+    if dry_run:
+        return PlanView("pending" if any(map(_was_cut_short, targets)) else "in-sync")
     recovered = [notice for target in targets for notice in recover_only(target, progress)]
-    return PlanView("rolled-back", warnings=recovered) if UNDONE in recovered else None
+    return PlanView("rolled-back" if UNDONE in recovered else "in-sync", warnings=recovered)
+
+
+def _was_cut_short(target: Target) -> bool:
+    """Whether no part of a killed run was committed."""
+    history = History(State(target.root))
+    killed = history.journal()
+    if killed is None or killed.id in history.paths():
+        return False
+    return killed.transaction != history.state.own_ledger().transaction
 
 
 def rolling_back(
@@ -88,8 +102,10 @@ def _no_history(warnings: list[Notice], number: int | None) -> ReconcileError:
 
 def _runs_to_undo(history: History, number: int | None, warnings: list[Notice]) -> list[Record]:
     """Oldest first. What the history lacks is added to `warnings`."""
-    records = list(history.each(warnings))
-    by_id = {record.id: record for record in records}
+    by_id = {record.id: record for record in history.each(warnings)}
+    if (killed := history.journal()) and killed.transaction == history.state.own_ledger().transaction:
+        by_id[killed.id] = killed  # The run itself would file it first.
+    records = list(by_id.values())
     in_force = runs_in_force((record.id, record.returns_to_before) for record in records)
     if number is None and not in_force:
         raise _no_history(warnings, number)

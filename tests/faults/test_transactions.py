@@ -143,8 +143,19 @@ def test_a_plain_rollback_after_a_kill_undoes_only_the_killed_run(mixed):
     mixed.reset()
     Fork([], kill_at=(OPERATIONS, commit - 2)).wait()
     assert snapshot(mixed.machine.agent) != mixed.before
+    preview = mixed.machine.run("rollback", "--dry-run", "--json")
+    assert (preview.code, preview.json["status"], preview.actions) == (0, "pending", {})
+    assert "only the interrupted run" in mixed.machine.run("rollback", "--dry-run").text
     result = mixed.machine.run("rollback", "--json")
     assert (result.code, result.json["status"], snapshot(mixed.machine.agent)) == (0, "rolled-back", mixed.before)
+
+
+def test_a_run_that_was_killed_at_its_very_end_is_the_one_to_roll_back(mixed):
+    machine = mixed.machine
+    max((machine.state / "history").iterdir()).rename(machine.state / "journal.json")
+    preview, result = machine.run("rollback", "--dry-run", "--json"), machine.run("rollback", "--json")
+    assert (preview.actions, snapshot(machine.agent)) == (result.actions, mixed.before)
+    assert "recovered" in result.codes("warnings")
 
 
 def test_undoing_a_killed_run_keeps_what_pi_saved_since(mixed):

@@ -109,6 +109,12 @@ class History:
             except DAMAGE:
                 warnings.append(Notice("state-damaged", f"the record of run {number} is damaged, and is left out"))
 
+    def journal(self) -> Record | None:
+        """The record of a killed run, for a dry run, which recovers nothing."""
+        with suppress(*DAMAGE):
+            return Record.from_json(self.state.read(self.state.journal_path))
+        return None
+
     def last_written(self) -> int:
         """When the newest record was saved, in nanoseconds. It is zero where there has been no run."""
         return max((os.stat(path).st_mtime_ns for path in list(self.paths().values())[-1:]), default=0)
