@@ -15,6 +15,24 @@ from bench.timing import BARE_PYTHON, RECONCILE, Row, Trial, cpu_time, medians, 
 from tests.support import tools
 
 FIRST_RELEASE = "413588a"
+# The least that a check must do, with one process for each folder.
+_ONLY_READING = """
+import hashlib, os, sys
+
+def read(folder):
+    for entry in os.scandir(folder):
+        if entry.is_dir():
+            read(entry.path)
+        else:
+            file = os.open(entry.path, os.O_RDONLY)
+            hashlib.sha256(os.read(file, os.fstat(file).st_size)).hexdigest()
+            os.close(file)
+
+is_parent = os.fork()
+read(sys.argv[1] if is_parent else sys.argv[2])
+if is_parent:
+    sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
 
 
 class Job:
@@ -134,10 +152,12 @@ def keeping(folder: Path) -> list[Row]:
         return trial
 
     trials = after_an_edit("keep"), after_an_edit("sync"), process([*job.ours, "--check"], job.env)
-    keep, sync, check = medians(*map(cpu_time, trials), rounds=15)
+    idle = process([program, "sync", *options], job.env)
+    keep, sync, check, floor = medians(*map(cpu_time, (*trials, idle)), rounds=31)
     return [
         Row("keep of one edit, everyday: CPU time", "--check", keep, check, 1.5),
         Row("sync of one edit, everyday: CPU time", "--check", sync, check, 1.3),
+        Row("its floor", "the same", floor, check, None),
     ]
 
 
@@ -159,7 +179,7 @@ def pushing(folder: Path) -> list[Row]:
         process(["git", *step.split()], env, cwd=folder)()
     process(job.ours, env)()
     commands = [program, "sync", "--push", *options], [*job.ours, "--check"], ["git", "fetch"]
-    push, check, fetch = medians(*(process(command, env, cwd=folder) for command in commands), rounds=15)
+    push, check, fetch = medians(*(process(command, env, cwd=folder) for command in commands), rounds=31)
     return [Row("sync --push with nothing to do, everyday", "--check plus git fetch", push, check + fetch, 1.2)]
 
 
@@ -169,11 +189,14 @@ def large(folder: Path, scale: int, rounds: int, check_target: float) -> list[Ro
     theirs, earlier, ours = job.first_applies(str(first_release), rounds=rounds)
     check = [*job.ours, "--check"]
     os.sync()  # Otherwise the last apply's files would be written out during the first rounds.
-    checks = medians(process(check, job.env), process([*job.theirs, "verify"], job.env), rounds=21)
+    reading = [sys.executable, "-c", _ONLY_READING, str(folder / "src"), str(folder / "ours")]
+    commands = check, [*job.theirs, "verify"], reading
+    checked, verified, read = medians(*(process(command, job.env) for command in commands), rounds=21)
     return [
         Row(f"first apply, {times}", "chezmoi apply", ours, theirs, 0.5),
         Row("the same", f"our release {FIRST_RELEASE}", ours, earlier, 1.1),
-        Row(f"--check, {times}", "chezmoi verify", *checks, check_target),
+        Row(f"--check, {times}", "chezmoi verify", checked, verified, check_target),
+        Row("its floor", "the same", read, verified, None),
         Row(f"--check, {times}: memory", "the limit", seconds_and_megabytes(check, job.env)[1], 150, 1, "MB"),
     ]
 

@@ -31,8 +31,8 @@ def run(scratch: Path) -> list[Row]:
         answer = subprocess.run(command, env=env, cwd=scratch, input=question, check=True, capture_output=True).stdout
         assert (b"guard-19" in answer) == (name == "hooks"), answer
         trials.append(cpu_time(process(command, env, stdin=question, cwd=scratch)))
-    bare, empty, ours = medians(*trials, rounds=21)
+    bare, empty, ours = medians(*trials, rounds=41)
     return [
         Row("pi's start with 20 hooks: CPU time", "pi with no extension", ours, bare, 1.05),
-        Row("the same", "pi with an empty extension", ours, empty, 1.05),
+        Row("its floor", "the same", empty, bare, None),
     ]
