@@ -137,11 +137,17 @@ def test_real_kills_at_seeded_moments(mixed):
     assert unfinished >= 3
 
 
+def kill_before_the_commit(mixed):
+    """The ledger is the last file to be renamed into the state folder."""
+    mixed.reset()
+    calls = run_with_fault(mixed.machine, 10**6, None)[1]
+    commit = max(at for at, first in enumerate(calls) if first == f"{mixed.machine.state}/.reconcile.tmp")
+    mixed.reset()
+    Fork([], kill_at=(OPERATIONS, commit)).wait()
+
+
 def test_a_plain_rollback_after_a_kill_undoes_only_the_killed_run(mixed):
-    mixed.reset()
-    commit = len(run_with_fault(mixed.machine, 10**6, None)[1]) - 4
-    mixed.reset()
-    Fork([], kill_at=(OPERATIONS, commit - 2)).wait()
+    kill_before_the_commit(mixed)
     assert snapshot(mixed.machine.agent) != mixed.before
     preview = mixed.machine.run("rollback", "--dry-run", "--json")
     assert (preview.code, preview.json["status"], preview.actions) == (0, "pending", {})
@@ -160,10 +166,7 @@ def test_a_run_that_was_killed_at_its_very_end_is_the_one_to_roll_back(mixed):
 
 def test_undoing_a_killed_run_keeps_what_pi_saved_since(mixed):
     machine = mixed.machine
-    mixed.reset()
-    commit = len(run_with_fault(machine, 10**6, None)[1]) - 4  # while the ledger is being written
-    mixed.reset()
-    Fork([], kill_at=(OPERATIONS, commit - 2)).wait()
+    kill_before_the_commit(mixed)
     assert machine.read()["theme"] == "dark"
     machine.edit(steeringMode="all")
     machine.declare(skills=["skills/old"])
