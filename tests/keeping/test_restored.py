@@ -83,13 +83,15 @@ def test_a_file_that_one_skills_backup_predates_stays_in_the_profile(machine, ba
 @pytest.mark.parametrize("name", ["settings.json", "mcp.json"])
 def test_a_json_file_that_is_copied_back_alone_is_a_conflict(machine, name):
     def apply(text):
-        machine.apply(settings={f"key{each}": text for each in range(4)}, mcp={"docs": {"command": text}})
+        machine.apply(
+            settings={f"key{each}": text for each in range(4)}, mcp={each: {"command": text} for each in "abcd"}
+        )
 
     apply("old")
     old = machine.read(name)
     apply("new")
     machine.put(name, old)
-    assert len(conflicts_of_sync(machine)) == (4 if name == "settings.json" else 1)
+    assert len(conflicts_of_sync(machine)) == 4
 
 
 def test_switching_back_and_deleting_are_edits(machine, backup):
@@ -99,6 +101,31 @@ def test_switching_back_and_deleting_are_edits(machine, backup):
         machine.edit(theme=theme)
         (machine.agent / "skills/a" / name).unlink()
         assert sorted(machine.run("sync", "--json").json["kept"]) == ["settings/theme", f"skills/a/{name}"]
+
+
+@pytest.mark.parametrize("file", ["skills/a/notes.md", "prompts/fix.md", "mcp.json"])
+def test_undoing_an_edit_by_hand_is_an_edit(machine, file):
+    machine.skill("a", **{"notes.md": "Old."})
+    machine.source("prompts/fix.md", "Old.")
+    machine.apply(skills=["skills/a"], templates=["prompts/*"], mcp={"docs": {"command": "Old."}})
+    old = (machine.agent / file).read_text()
+    for text in (old.replace("Old.", "New."), old):
+        a_moment_later()
+        machine.put(file, text)
+        assert len(machine.run("sync", "--json").json["kept"]) == 1
+        assert ("New." in repr(snapshot(machine.folder))) == (text != old)
+
+
+def test_a_template_that_comes_back_with_the_whole_directory_is_a_conflict(machine):
+    machine.skill("a")
+    machine.source("prompts/fix.md", "Old.")
+    machine.apply(skills=["skills/a"], templates=["prompts/*"])
+    backup = shutil.copytree(machine.agent, machine.home / "backup")
+    a_moment_later()
+    machine.source("prompts/fix.md", "New.")
+    machine.apply()
+    copy_back(backup, machine.agent, keeps_times=False)
+    assert conflicts_of_sync(machine) == ["templates/fix"]
 
 
 def test_an_edit_is_kept_whatever_ran_since_it_was_made(machine, backup):

@@ -16,13 +16,13 @@ from reconciler.pi.files import SETTINGS
 from reconciler.system import folders
 
 _CLOCK_TICK = 20_000_000  # nanoseconds, by which a file's time may lag behind the clock
-_SWITCHED_TOGETHER = 3  # Choosing a model in pi sets it, its provider and the thinking level.
+_UNDONE_TOGETHER = 3  # Choosing a model in pi sets it, its provider and the thinking level.
 
 
 def older_versions(edits: Iterable[Edit], findings: Findings) -> set[Location]:
     """What is back at a version that a run replaced, or lies in a file that is older than that run.
 
-    People do switch a setting back, and delete what they added. So those count only beside another sign of a copy.
+    People do undo their edits, so going back counts only beside another sign of a copy.
     """
     past = _Past(findings)
     older, doubtful = set(), []
@@ -32,11 +32,8 @@ def older_versions(edits: Iterable[Edit], findings: Findings) -> set[Location]:
         if past.written(edit) < runs[-1].began <= time.time_ns():
             older.add(edit.location)
         elif past.has_held(edit, runs):
-            if edit.here is MISSING or isinstance(edit.here, bool) or edit.location.file == SETTINGS:
-                doubtful.append((edit, runs[-1]))
-            else:
-                older.add(edit.location)
-    is_a_copy = bool(older) or sum(edit.here is not MISSING for edit, _ in doubtful) > _SWITCHED_TOGETHER
+            doubtful.append((edit, runs[-1]))
+    is_a_copy = bool(older) or sum(edit.here is not MISSING for edit, _ in doubtful) > _UNDONE_TOGETHER
     return older | {edit.location for edit, run in doubtful if is_a_copy or past.came_with_the_rest(edit, run)}
 
 
@@ -70,17 +67,19 @@ class _Past:
     def came_with_the_rest(self, edit: Edit, run: Record) -> bool:
         """Whether the directory is another, or all that we last wrote before `run` has been written again, unchanged.
 
-        A file is judged by the others of its skill or extension, which may have been restored alone.
+        A file is judged by the others of its skill or extension, if it has any, since that may be restored alone.
         """
-        rest = [
-            self.live.disk.info(self.live.path(location.file))
+        untouched = [
+            claim
             for location, claim in self.findings.claims.items()
-            if (edit.location.kind is Kind.VALUE or claim.address[:2] == edit.address[:2])
-            and location.kind in (Kind.FILE, *DOCUMENT_KINDS)
+            if location.kind in (Kind.FILE, *DOCUMENT_KINDS)
             and location.file not in self._in_use
             and self._last_run_in.get(location.file, 0) < run.id
         ]
-        is_rewritten = all(info and max(info.st_ctime_ns, info.st_mtime_ns) > run.began for info in rest)
+        beside = [claim for claim in untouched if claim.address[:2] == edit.address[:2]]
+        rest = beside if beside and edit.location.kind is not Kind.VALUE else untouched
+        found = (self.live.disk.info(self.live.path(claim.location.file)) for claim in rest)
+        is_rewritten = all(info and max(info.st_ctime_ns, info.st_mtime_ns) > run.began for info in found)
         return (bool(rest) and is_rewritten) or self._has_new_directory
 
     @cached_property

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from reconciler import git
 from reconciler.documents.values import MISSING, same
-from reconciler.editing import pinning
 from reconciler.editing.editor import naming_layer, set_mode, undeclare
 from reconciler.editing.edits import BOTH_CHANGED, Edit, Findings, Outcome, Wishes
 from reconciler.editing.files import is_downloaded
@@ -278,6 +277,8 @@ class _Attempt:
             undeclare(editing, thing)
         self.outcome.taken += to_remove
         if editing.files and editing.loaded.locks.exist():
+            from reconciler.editing import pinning
+
             self.outcome.merged.update(pinning.follow_keep(editing))
 
     def _plan_after(self, ledger: Ledger) -> Planned:
