@@ -1,6 +1,5 @@
 """What one version of a package holds. It is fetched into a folder of its own, and nothing of it is run."""
 
-import json
 import os
 import re
 import tempfile
@@ -12,14 +11,13 @@ from reconciler import git
 from reconciler.disk import LARGEST_FILE, REAL, Disk
 from reconciler.documents.values import as_map
 from reconciler.pi.frontmatter import SKILL_FILE
-from reconciler.pi.install import node_modules, npm, npm_store, receipts, trees
+from reconciler.pi.install import node_modules, receipts, trees
 from reconciler.pi.install.trees import Tree
 from reconciler.pi.resource_kinds import EXTENSIONS, LOADED_BY_PI
 from reconciler.pi.setup import brought_by
 from reconciler.pi.sources import Source
 from reconciler.report.new_code import EXTENSION, INSTALL_SCRIPT, SCRIPT, Runnable, is_code
 from reconciler.sections.context import Context
-from reconciler.system import folders
 
 _INSTALL_SCRIPTS = ("preinstall", "install", "postinstall")
 
@@ -40,6 +38,8 @@ NOTHING = Contents({}, {}, {})
 
 def contents_of(context: Context, source: Source, tree: Tree, *, leaves_no_trace: bool) -> Contents:
     """Of the release or commit that the source means now. Without a `tree`, its dependencies are today's."""
+    from reconciler.pi.install import npm, npm_store
+
     if source.kind == "local":
         return contents_at(context, source, source.name, context.disk)
     asked = npm.Npm.of(context.live.target.agent_dir, context.project)
@@ -52,7 +52,9 @@ def contents_of(context: Context, source: Source, tree: Tree, *, leaves_no_trace
             root = remote.checkout(
                 (source.is_exact and remote.known_commit(source.wanted)) or remote.fetch(source.wanted)
             )
-            return _with_scripts_in(contents_at(context, source, root), _dependencies_of_clone(asked, root, scratch))
+            return _with_scripts_in(
+                contents_at(context, source, root), npm_store.dependencies_of_clone(asked, root, scratch)
+            )
         npm.prepare_lookup(asked, scratch)
         if asked.manager != "npm":
             spec = f"{source.base.removeprefix('npm:')}@{source.wanted or 'latest'}"
@@ -122,18 +124,3 @@ def _with_scripts_in(contents: Contents, tree: Tree) -> Contents:
         elif row.get("hasInstallScript") and name not in seen:
             contents.runs[Runnable(INSTALL_SCRIPT, name)] = ""
     return contents
-
-
-def _dependencies_of_clone(asked: npm.Npm, root: str, scratch: str) -> Tree:
-    """What npm would install for a git package, at the versions of that package's own lock."""
-    manifest = REAL.package_json(root)
-    wanted = {key: manifest[key] for key in ("dependencies", "optionalDependencies") if manifest.get(key)}
-    if not wanted or asked.manager != "npm":
-        return {}
-    npm.prepare_lookup(asked, scratch)
-    locked = REAL.read_object(f"{root}/package-lock.json")
-    for name, content in (("package.json", wanted), ("package-lock.json", locked)):
-        if content:
-            folders.replace_file(f"{scratch}/{name}", json.dumps(content).encode(), 0o600)
-    npm.require(npm.plan_install(asked, scratch), "npm cannot look up its dependencies")
-    return {path: row for path, row in trees.rows_in(scratch).items() if path and "version" in row}

@@ -13,7 +13,7 @@ from reconciler.engine.model.changes import Action, Change
 from reconciler.engine.model.claim_values import PackageState, Value
 from reconciler.engine.model.location import Kind
 from reconciler.engine.model.step import MovedError
-from reconciler.pi.install import packages, trees
+from reconciler.pi.install import trees
 from reconciler.pi.resource_kinds import SKILLS, SUBAGENTS, TEMPLATES
 from reconciler.pi.sources import parse_identity, parse_source
 from reconciler.planning.package_contents import NOTHING, Contents, contents_at, contents_of, files_in, skill_files
@@ -81,6 +81,8 @@ class Reviewer:
 
     def _replaced(self, context: Context, change: Change) -> Contents:
         """The version that goes. If that can no longer be had, all of the new one counts as new."""
+        from reconciler.pi.install import packages
+
         if not isinstance(change.before, PackageState | str):
             return NOTHING
         source = parse_source(_state(change.before).source, context.root)

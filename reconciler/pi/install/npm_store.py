@@ -12,7 +12,7 @@ from pathlib import Path
 from reconciler.disk import REAL
 from reconciler.documents.values import as_map
 from reconciler.pi.install import trees
-from reconciler.pi.install.npm import FOR_ANY_SYSTEM, Npm, planned_for, prepare_lookup
+from reconciler.pi.install.npm import FOR_ANY_SYSTEM, Npm, plan_install, planned_for, prepare_lookup
 from reconciler.pi.install.npm import require as require_npm_success
 from reconciler.pi.install.trees import Tree
 from reconciler.pi.sources import Source
@@ -45,6 +45,21 @@ def resolve_tree(npm: Npm, source: Source) -> Tree:
     wanted = f"npm:{source.alias_of}@{source.wanted or 'latest'}" if source.alias_of else source.wanted
     tree = trees.tree_in(planned_for(npm, source.name, wanted), source.name)
     return {} if trees.gaps(tree, source.name, optional=False) else tree
+
+
+def dependencies_of_clone(npm: Npm, root: str, scratch: str) -> Tree:
+    """What npm would install for a git package, at the versions of that package's own lock."""
+    manifest = REAL.package_json(root)
+    wanted = {key: manifest[key] for key in ("dependencies", "optionalDependencies") if manifest.get(key)}
+    if not wanted or npm.manager != "npm":
+        return {}
+    prepare_lookup(npm, scratch)
+    locked = REAL.read_object(f"{root}/package-lock.json")
+    for name, content in (("package.json", wanted), ("package-lock.json", locked)):
+        if content:
+            folders.replace_file(f"{scratch}/{name}", json.dumps(content).encode(), 0o600)
+    require_npm_success(plan_install(npm, scratch), "npm cannot look up its dependencies")
+    return {path: row for path, row in trees.rows_in(scratch).items() if path and "version" in row}
 
 
 def installed_tree(source: Source, agent_dir: str) -> Tree:
