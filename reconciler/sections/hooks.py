@@ -54,6 +54,7 @@ def _can_run(context: Context, address: Address, written: YamlValue) -> bool:
     fields = {key: field.value for key, field in written.inner.items()}
     if not _is_switched_on(context, address):
         context.skip("no-hooks", "hooks run only with `runHooks: true`", address, written)
+        context.named_sources.update(_named_by(context, written))  # Another machine may switch them on.
         return False
     if reason := hooks.why_not_run(fields):
         context.skip("unsupported-hook", reason, address, written)
@@ -64,6 +65,26 @@ def _can_run(context: Context, address: Address, written: YamlValue) -> bool:
     for message, hint in faults:
         context.error("invalid-hook", message, address, written, hint)
     return not faults
+
+
+def _named_by(context: Context, hook: YamlValue) -> Iterator[str]:
+    """The files and folders that would travel with it."""
+    command, plugin = hook.inner.get("command"), hook.inner.get("pluginRoot")
+    if (
+        plugin
+        and isinstance(plugin.value, str)
+        and not folders.is_within(plugin.layer.folder, plugin.resolve(plugin.value))
+    ):
+        yield plugin.resolve(plugin.value)
+    if command and isinstance(command.value, str):
+        scripts = (command.resolve(path) for path, _ in hooks.local_paths(command.value))
+        yield from (_with_its_folder(script, command) for script in scripts if context.disk.is_file(script))
+
+
+def _with_its_folder(script: str, command: YamlValue) -> str:
+    """A script comes with the rest of its folder, unless that is the profile's own."""
+    folder = os.path.dirname(script)
+    return script if folders.is_within(command.layer.folder, folder) else folder
 
 
 def _will_have_runner(context: Context) -> bool:
@@ -97,9 +118,7 @@ class _Scripts:
         for path, is_program in hooks.local_paths(command.value):
             source = command.resolve(path)
             if disk.is_file(source):
-                # A script comes with the rest of its folder, unless that is the profile's own.
-                folder = os.path.dirname(source)
-                self._copy(source if folders.is_within(command.layer.folder, folder) else folder, command)
+                self._copy(_with_its_folder(source, command), command)
                 copies[path] = self._place_of(source, command)
                 if is_program:  # A checkout may lack the bit.
                     self._make_runnable(f"{hooks.FOLDER}/{copies[path]}")

@@ -20,6 +20,7 @@ from reconciler.system.folders import contract_home
 from reconciler.system.wording import listed
 
 FOLDER = "from-claude"  # Beside the profile. Many dotfiles keep Claude Code's own files in `claude`.
+RECORD = f"{FOLDER}/imported.json"  # What the last import brought, which tells the user's edits from Claude Code's.
 _JSON_LIMIT = 32 << 20
 Files = dict[str, CopiedFile]  # By path from the profile's folder.
 

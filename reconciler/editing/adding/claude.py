@@ -7,7 +7,7 @@ from functools import partial
 
 from reconciler import git
 from reconciler.capture.claude import reading
-from reconciler.capture.claude.found import FOLDER, ClaudeItem, ClaudeSetup
+from reconciler.capture.claude.found import FOLDER, RECORD, ClaudeItem, ClaudeSetup
 from reconciler.capture.claude.texts import INSTRUCTIONS
 from reconciler.capture.json_values import screen_for
 from reconciler.capture.tree import CopiedFile
@@ -34,7 +34,6 @@ from reconciler.sections.context import Network
 from reconciler.system import folders
 from reconciler.system.errors import Address, Notice, ReconcileError, failure
 
-RECORD = f"{FOLDER}/imported.json"  # What the last import brought, which tells the user's edits from Claude Code's.
 _KINDS = {kind.section: kind for kind in KINDS}
 _SETUP = "Claude Code"
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 
+from reconciler.capture.claude import found as claude
 from reconciler.capture.trees import is_litter
 from reconciler.disk import LARGEST_FILE, REAL, Disk, trail
 from reconciler.disk.overlay import Overlay
@@ -56,6 +57,8 @@ def read_among(paths: list[str], request: Request, disk: Disk = REAL) -> list[st
     copies = (copy for context in contexts for each in context.copies.values() for copy in each)
     copied = {disk.real_path(copy.source) for copy in copies if copy.source}
     whole = {disk.real_path(path) for context in contexts for path in context.named_sources} - copied
+    # The next import reads these, on any machine, to tell the user's edits and removals from Claude Code's changes.
+    whole |= {f"{layer.folder}/{claude.FOLDER}" for context in contexts for layer in context.profile.layers}
 
     def is_in_a_whole(path: str) -> bool:
         folder = next((each for each in folders.upwards(path) if each in whole), None)
@@ -72,7 +75,9 @@ def files_to_commit(clone: Clone, changed: dict[str, str], request: Request) -> 
     names, committed = {os.path.join(clone.top, name): name for name in changed}, clone.files_in(clone.id_of("HEAD"))
     disk = _without_our_copies(clone.top, request.target)
     ours = read_among([path for path in names if os.path.lexists(path)], request, disk)
-    _require_no_secret(clone, {path: committed.get(names[path]) for path in ours}, request)
+    # The import has screened its own record, whose checksums can stand beside names such as `api-key`.
+    unscreened = (path for path in ours if not path.endswith(f"/{claude.RECORD}"))
+    _require_no_secret(clone, {path: committed.get(names[path]) for path in unscreened}, request)
     if deleted := [path for path in names if not os.path.lexists(path)]:
         as_committed = disk_with(clone, {names[path]: committed.get(names[path]) for path in (*ours, *deleted)}, disk)
         with suppress(ReconcileError):

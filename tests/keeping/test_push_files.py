@@ -1,0 +1,58 @@
+"""What `sync --push` carries besides the files that an apply reads, and files whose line ends git changes."""
+
+import pytest
+
+from tests.keeping.laptops import NOTES
+from tests.support.machine import git, write
+
+HOOK = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "~/.claude/hooks/done.sh"}]}]}}
+
+
+def import_commands(laptop, *names):
+    for name in names:
+        write(laptop.home / f".claude/commands/{name}.md", f"Do {name}.\n")
+    assert laptop.sit().run("add", "--from", "claude").code == 0
+
+
+def test_an_import_from_claude_code_travels_whole(pair):
+    a, b = pair
+    write(a.home / ".claude/hooks/done.sh", "#!/bin/sh\n").chmod(0o755)
+    write(a.home / ".claude/settings.json", HOOK)
+    import_commands(a, "go", "api-key", "password")
+    assert a.run("remove", "templates/go").code == 0
+    a.push(), b.push()
+    assert git(a.top, "status", "--porcelain") == ""
+    import_commands(b, "go")
+    assert not (b.agent / "prompts/go.md").exists()
+
+
+def test_imports_on_two_machines_merge(pair):
+    a, b = pair
+    import_commands(a, "go"), import_commands(b, "halt")
+    a.push(), b.push(), a.push()
+    for laptop in pair:
+        assert sorted(path.stem for path in laptop.agent.glob("prompts/*")) == ["go", "halt", "plan"]
+
+
+def test_the_scripts_of_hooks_that_are_switched_off_travel(pair):
+    a, _ = pair
+    for name in ("hooks/done.sh", "hooks/helper.sh", "plugin/start.sh", "unrelated.sh"):
+        a.source(name, "#!/bin/sh\n")
+    a.change("models:", "hooks: {done: {event: Stop, command: ./hooks/done.sh, pluginRoot: plugin}}\nmodels:")
+    a.push()
+    assert git(a.top, "status", "--porcelain") == "?? pi/unrelated.sh"
+
+
+@pytest.mark.parametrize(("before", "after"), [("\r\n", "\n"), ("\n", "\r\n")])
+@pytest.mark.parametrize("converted", ["here", "in the profile"])
+def test_distant_edits_merge_though_one_side_has_changed_its_line_ends(machine, before, after, converted):
+    def save(top, text, end):
+        write(top / "prompts/a.md", text.replace("\n", end).encode())
+
+    save(machine.folder, NOTES, before)
+    machine.apply(templates=["prompts/*"])
+    save(machine.agent, NOTES.replace("line 1\n", "Mine.\n"), after if converted == "here" else before)
+    save(machine.folder, NOTES.replace("line 9\n", "Theirs.\n"), before if converted == "here" else after)
+    assert machine.run("sync").code == 0
+    both = NOTES.replace("line 1\n", "Mine.\n").replace("line 9\n", "Theirs.\n").replace("\n", after).encode()
+    assert [(top / "prompts/a.md").read_bytes() for top in (machine.agent, machine.folder)] == [both, both]
