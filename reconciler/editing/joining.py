@@ -15,7 +15,6 @@ from reconciler.engine.stage.staging import stage
 from reconciler.engine.store.bases import is_text, read_base
 from reconciler.planning.planned import Planned
 from reconciler.sections.registry import SECTIONS
-from reconciler.system import folders
 from reconciler.system.errors import Notice
 
 Spares = Callable[[Edit], bool]
@@ -42,9 +41,11 @@ def merged_text(live: Live, edit: Edit) -> bytes | None:
     base = base_text(live, edit)
     if base is None or edit.declared is MISSING:
         return None
-    if folders.ON_WINDOWS:  # Each of the three may have come with other line ends.
-        base, here, declared = map(contents.with_lf, (base, here, declared))
-    if base in (here, declared):  # On one side only the run bit has changed.
+    for convert in (contents.with_lf, contents.with_crlf):  # git or an editor may have changed all ends of one side.
+        if convert(base) != base and any(b"\n" in side and convert(side) == side for side in (here, declared)):
+            base, here, declared = map(convert, (base, here, declared))
+            break
+    if base in (here, declared):  # On one side only the run bit or the line ends have changed.
         return declared if base == here else here
     return git.merge_texts(base, here, declared) if all(map(is_text, (base, here, declared))) else None
 
