@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 from reconciler.documents.values import MISSING
 from reconciler.editing.session import Declared, Editing, How
@@ -13,7 +12,7 @@ from reconciler.engine.machine.live import Live
 from reconciler.engine.model.ledger import Ledger
 from reconciler.engine.store.state import State
 from reconciler.planning.ignored import ignored_by_git
-from reconciler.planning.planned import Planned, Request
+from reconciler.planning.planned import Planned, Rehearsal, Request
 from reconciler.planning.selection import commit_of
 from reconciler.planning.setups import name_of
 from reconciler.profile.loading import PERSONAL_FILE
@@ -52,7 +51,7 @@ def edit_profile(request: Request, decide: Decide, how: How, show: Show = lambda
         )
 
     if how.dry_run:
-        view = frame.preview(request.target, saving)
+        view = frame.preview(request.target, saving, request.rehearsal.sources if request.rehearsal else None)
     elif how.apply:
         view = converge(request, show, how.progress, planner.plan)
         is_saved = view.run and view.status != "rolled-back"
@@ -135,16 +134,28 @@ def edit_setups(request: Request, command: Command, how: How, show: Show, *, onc
     """
 
     def run(requests: list[Request], command: Command, show: Show) -> Views:
-        followers = [_as_applied(each) for each in requests if how.apply and not how.dry_run]
+        if how.dry_run:  # Nothing is saved, so each setup must be shown the edits of the others.
+            rehearsal = Rehearsal()
+            requests = [replace(each, rehearsal=rehearsal) for each in requests]
+        followers = [_as_applied(each) for each in requests if how.apply]
         before = {name_of(each): declared for each in followers if (declared := _declared(each))}
         views = in_each(requests[:1] if once else requests, command, show)
-        editors = {name for name, view in views.items() if view.has_edited_profile}
+        editors = {
+            name for name, view in views.items() if view.has_edited_profile or (how.dry_run and _would_edit(view))
+        }
 
         def follow(request: Request, show: Show) -> PlanView:
             name = name_of(request)
             if name not in before or not editors - {name} or (name in views and _has_failed(views[name])):
                 return PlanView("in-sync")
-            decide = partial(Editing.plan_for_edit, before=before[name])
+            # What a dry run has planned for this setup is still to do, and must not be counted twice.
+            shown = {tuple(each["path"]) for each in views[name].changes} if how.dry_run and name in views else set()
+
+            def decide(editing: Editing) -> Planned:
+                planned = editing.plan_for_edit(before[name])
+                twice = {change.location for change in planned.plan.changes if change.address in shown}
+                return planned._replace(plan=planned.plan.without(twice))
+
             return edit_profile(
                 request, decide, how, lambda view: show(replace(view, profile=None, follows_an_edit=True))
             )
@@ -155,6 +166,10 @@ def edit_setups(request: Request, command: Command, how: How, show: Show, *, onc
         return views
 
     return across(request, command, show, how.answers, run)
+
+
+def _would_edit(view: PlanView) -> bool:
+    return view.status != "failed" and not view.conflicts and bool(view.profile and view.profile["changes"])
 
 
 def _has_failed(view: PlanView) -> bool:

@@ -67,7 +67,7 @@ class Loaded(NamedTuple):
 
 @dataclass
 class Rehearsal:
-    """A command that only plans, to bring out its questions. Each part of it leaves its edits here for the next."""
+    """A command that only plans, for its questions or a dry run. Each part of it leaves its edits here for the next."""
 
     sources: Disk | None = None
 

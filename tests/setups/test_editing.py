@@ -26,6 +26,20 @@ def test_a_value_is_kept_in_its_setup_and_a_shared_file_reaches_all(three, comma
     assert (snapshot(three.folder), snapshot(three.home / ".pi")) == before
 
 
+@pytest.mark.parametrize("edited_in", [".", WORK, LOCAL])
+@pytest.mark.parametrize("command", ["keep", "sync", "remove skills/shared"])
+def test_a_dry_run_shows_what_an_edit_does_to_the_other_setups(three, command, edited_in):
+    def changes(*flags):
+        result = three.run(*command.split(), "--json", *flags).json
+        views = {"": result, **result["setups"]}
+        return {name: [(each["action"], each["address"]) for each in view["changes"]] for name, view in views.items()}
+
+    three.put(f"{edited_in}/skills/shared/SKILL.md", skill_text("shared", "Better."))
+    before, planned = snapshot(three.home), changes("--dry-run")
+    assert snapshot(three.home) == before
+    assert changes() == planned and sum(map(bool, planned.values())) >= 2
+
+
 def test_add_and_remove_reach_all_or_one(three):
     write(three.home / "new/SKILL.md", skill_text("new"))
     assert three.run("add", three.home / "new").code == 0

@@ -42,7 +42,7 @@ def keep(request: Request, wishes: Wishes, how: How, show: Show = lambda _view: 
 
     def decide(editing: Editing) -> Planned:
         planned = _Attempt(editing, wishes).decide()
-        is_held = editing.request.rehearsal or planned.plan.conflicts or planned.plan.errors
+        is_held = (editing.request.rehearsal and not how.dry_run) or planned.plan.conflicts or planned.plan.errors
         return planned.reviewed(reviewer) if wishes.then_apply and not is_held else planned
 
     def in_one(request: Request, show: Show) -> PlanView:
