@@ -1,5 +1,6 @@
 """`history`, `rollback` and `uninstall`: what past runs did, and taking it back."""
 
+import time
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -16,6 +17,7 @@ from reconciler.pi.secret_files import learn_secrets
 from reconciler.planning.planned import Request
 from reconciler.planning.scope import target_of_history
 from reconciler.report import text
+from reconciler.report.outline import one_line
 from reconciler.report.things import by_thing, describe_whole_things
 from reconciler.report.view import PlanView, Show, change_entry, learn_declared_secrets
 from reconciler.secrets.redactor import mask_text
@@ -69,7 +71,7 @@ def history_command(
     if runs:
         output.say_table(("ID", "When", "Profile", "Commit", "What changed"), map(_row, runs))
     else:
-        output.say("Nothing has been applied here yet.")
+        output.say("The history is empty." if ledger.last_apply else "Nothing has been applied here yet.")
 
 
 def _entry(record: Record, *, with_changes: bool) -> dict[str, Any]:
@@ -108,8 +110,15 @@ def _prune(target: Target, keep: int, as_json: bool) -> None:
             history = History(state)
             numbers = list(history.paths())
             pruned[name] = going = numbers[: max(len(numbers) - keep, 0)]
+            last = max(going, default=0)
+            changes = (change for run in history.each([]) if run.id <= last for change in run.changes)
+            replaced = dict.fromkeys("/".join(change.address) for change in changes if change.displaces)
             yours = [each.path for each in history.forget(going) if each.is_yours]
         if not as_json:
+            if replaced:
+                output.say_masked(
+                    [(one_line(f"Deleted the runs that replaced your {listed(list(replaced), 12)}."), None)]
+                )
             for path in yours:
                 output.say(f"Deleted {folders.contract_home(path)}.")
             where = f"the history of {name}" if name else "the history"
@@ -189,11 +198,13 @@ def uninstall_command(purge: bool, force: bool, dry_run: bool, verbose: bool, as
     from reconciler.workflows.uninstall import Leaving, uninstall
 
     printer, effects = PlanPrinter(Flags(agent_dir, as_json, verbose=verbose)), Effects(False, output.progress)
+    began = time.time_ns()
 
     def leave(request: Request, show: Show, dry_run: bool = dry_run) -> PlanView:
         service = service_for(request.target.root)
         unit = service.path if service.is_installed else None
-        return uninstall(Leaving(request.target, purge, force, unit, service.uninstall), effects, show, dry_run=dry_run)
+        leaving = Leaving(request.target, purge, force, unit, service.uninstall, began)
+        return uninstall(leaving, effects, show, dry_run=dry_run)
 
     # The main one goes first, with the service that would put the others back.
     main, *others = (Request(Target.agent(each)) for each in (agent_dir, *with_a_history(Target.agent(agent_dir))))

@@ -44,7 +44,10 @@ def advice_lines(view: PlanView) -> Iterator[Styled]:
         needs = "will need" if view.status == "pending" else "needs"
         yield f"A running pi {needs} {_REMEDIES[view.running_pi_needs]}.", None
     if view.run and view.status != "rolled-back" and any(change.get("displaces") for change in view.changes):
-        yield f"What this replaced is kept: `{view.rollback_command}` brings it back.", None
+        yield (
+            f"What this replaced is kept: `{view.rollback_command}` brings it back, and undoes any later run too.",
+            None,
+        )
     if any("edited" in change for change in view.changes):
         if view.status == "pending":
             yield f"An apply overwrites what was edited here. To keep it, run `{view.keep_command}`.", None

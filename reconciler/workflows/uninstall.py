@@ -57,13 +57,14 @@ class Leaving:
     force: bool = False
     service_file: str | None = None
     remove_service: Callable[[], None] = lambda: None
+    began: int = 0  # The same for all setups, so that one rollback brings them all back.
 
 
 def uninstall(leaving: Leaving, effects: Effects, show: Show, *, dry_run: bool) -> PlanView:
     def planner(ledger: Ledger, live: Live, warnings: list[Notice]) -> frame.Work:
         view, schedule = _prepare(leaving, ledger, live)
         view.warnings += warnings
-        return frame.Work(view, partial(carry_out, view, schedule, live), "uninstall")
+        return frame.Work(view, partial(carry_out, view, schedule, live), "uninstall", began=leaving.began)
 
     def carry_out(view: PlanView, schedule: Schedule, live: Live, run: Run) -> None:
         leaving.remove_service()  # This comes first, or it would put back what goes.

@@ -103,8 +103,10 @@ def test_old_runs_expire_but_the_users_content_stays_until_prune(machine, monkey
     assert [run["id"] for run in runs(machine)] == [6, 5, 1]
     assert stored() == {"months of work", "version 2", "version 3"}
     assert all(stat.S_IMODE(path.stat().st_mode) & 0o077 == 0 for path in [machine.state, *machine.state.rglob("*")])
-    machine.run("history", "prune")
+    assert "Deleted the runs that replaced your templates/mine." in machine.run("history", "prune").out
     assert stored() == {"version 3"}
+    machine.run("history", "prune", "--keep", "0")
+    assert machine.run("history").out == "The history is empty.\n"
 
 
 def test_lost_or_damaged_state_is_reported_and_deletes_nothing(machine):

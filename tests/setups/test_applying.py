@@ -167,8 +167,8 @@ def test_a_setup_that_goes_leaves_its_logins_and_sessions(three, how):
         assert three.run("uninstall").code == 0
     assert sorted(snapshot(three.home / ".pi/setups/work")) == ["auth.json", "sessions", "sessions/a.jsonl"]
     assert not list(three.home.glob(".local/bin/*"))
-    if how == "drop":
-        assert (three.run("rollback").code, skills(three, WORK)) == (0, ["shared", "ticket"])
+    assert three.run("rollback").code == 0
+    assert [skills(three, each) for each in (".", WORK)] == [["shared"], ["shared", "ticket"]]
 
 
 def test_watch_heals_every_setup_and_finds_a_new_one(three):
