@@ -53,6 +53,7 @@ class Copied(NamedTuple):
     item: YamlValue
     source: str  # Empty where the text is the item's `content`.
     takes_additions: bool = False  # A file that is added to the copy belongs in the source too.
+    is_fragment: bool = False  # Only its text goes into the file, and not its run bit.
 
 
 @dataclass

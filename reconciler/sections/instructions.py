@@ -93,7 +93,7 @@ def _read(context: Context, address: Address, items: list[YamlValue]) -> list[by
             context.error("no-match", f"{item.value[:60]} matches no file", address, item, hint)
         for path in map(context.disk.real_path, paths):
             context.named_sources.add(path)
-            copies[path] = Copied(address, item, path)
+            copies[path] = Copied(address, item, path, is_fragment=True)
             fragments[path] = context.disk.read(path) or b""
             with context.reporting(address, item.origin):
                 git.require_content(path, fragments[path])

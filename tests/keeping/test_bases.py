@@ -312,6 +312,18 @@ def test_a_run_bit_is_kept(machine, is_changed_in_profile):
     assert snapshot(machine.folder / "bin") == snapshot(machine.agent / "tools")
 
 
+@pytest.mark.parametrize("added", ["", "More.\n"])
+def test_a_run_bit_that_the_profile_cannot_hold_is_no_edit(machine, added):
+    source = machine.source("rules.md", "Rules.\n")
+    machine.apply(instructions={"agents": ["rules.md"]}, templates=[{"name": "go", "content": "Go.\n"}])
+    for path in (machine.agent / "AGENTS.md", machine.agent / "prompts/go.md"):
+        path.write_text(path.read_text() + added)
+        path.chmod(0o700)
+    assert len(sync(machine).get("kept", [])) == (2 if added else 0)
+    assert (source.read_text(), os.access(source, os.X_OK)) == ("Rules.\n" + added, False)
+    assert machine.run("--check").code == 0
+
+
 @pytest.mark.parametrize("between", [["sync"], []])
 def test_what_was_enabled_for_a_default_model_goes_with_it(machine, between):
     machine.edit(enabledModels=["google/*"])

@@ -3,6 +3,7 @@
 import os
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from reconciler import git
@@ -319,9 +320,16 @@ class TextKeeper:
             self.outcome.unwritable[edit.location] = notice
 
 
-def can_hold_a_run_bit(context: Context, edit: Edit) -> bool:
-    copies = copies_behind(context, edit)
-    return len(copies) == 1 and bool(copies[0].source) and is_writable(copies[0])
+def as_keepable(context: Context, edits: Iterable[Edit]) -> Iterator[Edit]:
+    """A run bit that was set here is no part of an edit where the profile has no file to hold it."""
+    for edit in edits:
+        copies = copies_behind(context, edit)
+        if len(copies) == 1 and copies[0].source and not copies[0].is_fragment and is_writable(copies[0]):
+            yield edit
+        elif not edit.is_only_the_run_bit:
+            if contents.is_program(edit.here) and not contents.is_program(edit.declared):
+                edit = edit._replace(here=contents.without_run_bit(edit.here))
+            yield edit
 
 
 def _is_plain_text(data: bytes) -> bool:

@@ -14,7 +14,7 @@ from reconciler.editing.joining import merged_text, with_edits_spared
 from reconciler.editing.keeping import asking
 from reconciler.editing.keeping.asking import difference, name_of
 from reconciler.editing.keeping.guard import overwritten_edits, rebased
-from reconciler.editing.keeping.keepers import TextKeeper, ValueKeeper, can_hold_a_run_bit, copies_behind, is_writable
+from reconciler.editing.keeping.keepers import TextKeeper, ValueKeeper, as_keepable, copies_behind, is_writable
 from reconciler.editing.keeping.restored import older_versions
 from reconciler.editing.run import edit_profile, edit_setups
 from reconciler.editing.session import Editing, How
@@ -85,7 +85,8 @@ class _Attempt:
         if answers:
             self.before.view(with_diffs=False)  # This learns the secrets that a question must mask.
         to_remove = self._ask_about_things(answers, added) if answers and self.wishes.then_apply else None
-        edits = [edit for edit in (*self.findings.edits(), *self.findings.run_bits(), *added) if self._is_wanted(edit)]
+        found = as_keepable(self.context, (*self.findings.edits(), *self.findings.run_bits(), *added))
+        edits = list(filter(self._is_wanted, found))
         if self.wishes.new or self.wishes.named or self.wishes.added:  # First, since an edit may refer to one.
             from reconciler.editing.keeping.new_things import NewThings
 
@@ -229,8 +230,6 @@ class _Attempt:
             keeper.keep_merged(edit, text if letter == "e" else git.joined_texts(*texts))
 
     def _is_wanted(self, edit: Edit) -> bool:
-        if edit.is_only_the_run_bit and not can_hold_a_run_bit(self.context, edit):
-            return False
         if self.wishes.names(edit.address):
             return True
         if edit.is_from_before and not (self.wishes.asks_for_new(edit.address) and edit.is_addition):
