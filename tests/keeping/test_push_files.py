@@ -1,9 +1,12 @@
 """What `sync --push` carries besides the files that an apply reads, and files whose line ends git changes."""
 
+import shutil
+
 import pytest
 
 from tests.keeping.laptops import NOTES
-from tests.support.machine import git, write
+from tests.keeping.terminal import at_terminal
+from tests.support.machine import commit_all, git, skill_text, write
 
 HOOK = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "~/.claude/hooks/done.sh"}]}]}}
 
@@ -41,6 +44,38 @@ def test_the_scripts_of_hooks_that_are_switched_off_travel(pair):
     a.change("models:", "hooks: {done: {event: Stop, command: ./hooks/done.sh, pluginRoot: plugin}}\nmodels:")
     a.push()
     assert git(a.top, "status", "--porcelain") == "?? pi/unrelated.sh"
+
+
+def test_a_wipe_through_a_link_into_the_clone_is_not_pushed(pair):
+    a, b = pair
+    a.skill("second")
+    a.change("apiVersion: 1", "apiVersion: 1\nprune: true")
+    shutil.rmtree(a.agent / "skills")
+    (a.agent / "skills").symlink_to(a.folder / "skills")
+    a.push(), b.push()
+    for skill in list((a.agent / "skills").iterdir()):
+        shutil.rmtree(skill)
+    for _ in range(2):
+        assert a.push(code=2).codes("errors") == ["no-match"]
+    assert "second" in a.published("skills/second/SKILL.md")
+    a.change("skills: [skills/*]\n", "")
+    a.push(), b.push()
+    assert not list(b.agent.glob("skills/*"))
+
+
+def test_a_question_about_a_pin_shows_the_commits(pair, home):
+    a, b = pair
+    write(home / "up/chart/SKILL.md", skill_text("chart"))
+    commit_all(home / "up")
+    a.change("[skills/*]", f"[skills/*, {{git: '{home}/up', path: chart}}]")
+    assert a.sit().run("lock").code == 0
+    a.push(), b.push()
+    for laptop in pair:
+        write(home / "up/chart/notes.md", str(laptop.home))
+        commit_all(home / "up")
+        assert laptop.sit().run("lock", "--update").code == 0
+    a.push(), b.sit()
+    assert git(home / "up", "rev-parse", "HEAD")[:12] in at_terminal("sync", "--push", types=["s"]).out
 
 
 @pytest.mark.parametrize(("before", "after"), [("\r\n", "\n"), ("\n", "\r\n")])

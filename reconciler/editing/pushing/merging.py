@@ -91,7 +91,10 @@ class Merger:
 
     def _by_key(self, path: str, base: bytes, mine: bytes, theirs: bytes) -> bytes | None:
         def settle(keys: Path, old: Json, ours: Json, others: Json) -> Json:
-            lines = self._shown(Location(Kind.VALUE, path, keys), old, ours, others)
+            sides = [old, ours, others]
+            if path not in self.layers:  # A whole commit id would be masked, as any random text is.
+                sides = [each[:12] if isinstance(each, str) and git.is_commit(each) else each for each in sides]
+            lines = self._shown(Location(Kind.VALUE, path, keys), *sides)
             answer = self._answer(path, keys, about_values(_heading(path, keys), lines, ours, others))
             return json.loads(answer.text) if answer.letter == "e" else others if answer.letter == "t" else ours
 

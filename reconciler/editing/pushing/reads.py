@@ -1,6 +1,7 @@
 """Which of a clone's changed files belong to the profile, and so may be committed."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -23,7 +24,7 @@ from reconciler.planning.validate import validate
 from reconciler.profile.loading import display_name
 from reconciler.sections.context import Context, Network
 from reconciler.system import folders, setups
-from reconciler.system.errors import Notice, Origin, ReconcileError
+from reconciler.system.errors import Address, Notice, Origin, ReconcileError
 
 
 class _Noting(Overlay):
@@ -38,8 +39,11 @@ class _Noting(Overlay):
         return super().read_with_mode(path, limit, follow=follow)
 
 
-def read_among(paths: list[str], request: Request, disk: Disk = REAL) -> list[str]:
-    """Those of these real paths that the profile reads, on this machine or another. An invalid profile raises."""
+def read_among(paths: list[str], request: Request, disk: Disk = REAL) -> tuple[list[str], list[Context]]:
+    """Those of these real paths that the profile reads, on this machine or another, and each setup as compiled.
+
+    An invalid profile raises.
+    """
     noting, request = _Noting(disk), replace(request, network=Network.UNNEEDED, personal=False)
     if not request.target.project:  # A commit is of the whole profile, whichever setup it was made for.
         request = replace(request, target=Target.agent(setups.main_of(request.target.agent_dir)))
@@ -64,7 +68,7 @@ def read_among(paths: list[str], request: Request, disk: Disk = REAL) -> list[st
         folder = next((each for each in folders.upwards(path) if each in whole), None)
         return folder is not None and not any(map(is_litter, path.removeprefix(folder).split("/")))
 
-    return [path for path in paths if path in noting.files or path in links or is_in_a_whole(path)]
+    return [path for path in paths if path in noting.files or path in links or is_in_a_whole(path)], contexts
 
 
 def files_to_commit(clone: Clone, changed: dict[str, str], request: Request) -> dict[str, str]:
@@ -74,15 +78,32 @@ def files_to_commit(clone: Clone, changed: dict[str, str], request: Request) -> 
     """
     names, committed = {os.path.join(clone.top, name): name for name in changed}, clone.files_in(clone.id_of("HEAD"))
     disk = _without_our_copies(clone.top, request.target)
-    ours = read_among([path for path in names if os.path.lexists(path)], request, disk)
+    ours, now = read_among([path for path in names if os.path.lexists(path)], request, disk)
     # The import has screened its own record, whose checksums can stand beside names such as `api-key`.
     unscreened = (path for path in ours if not path.endswith(f"/{claude.RECORD}"))
     _require_no_secret(clone, {path: committed.get(names[path]) for path in unscreened}, request)
     if deleted := [path for path in names if not os.path.lexists(path)]:
         as_committed = disk_with(clone, {names[path]: committed.get(names[path]) for path in (*ours, *deleted)}, disk)
-        with suppress(ReconcileError):
-            ours += read_among(deleted, request, as_committed)
+        try:
+            gone, before = read_among(deleted, request, as_committed)
+        except ReconcileError:
+            gone, before = [], []
+        _require_not_wiped(before, now)
+        ours += gone
     return {names[path]: changed[names[path]] for path in ours}
+
+
+def _require_not_wiped(before: list[Context], now: list[Context]) -> None:
+    """Where pi's folders are links into the clone, a wipe empties the profile. No other machine would apply that."""
+
+    def things(contexts: list[Context]) -> set[Address]:
+        return {claim.address[:2] for context in contexts for claim in context.compiled}
+
+    gone = Counter(address[:1] for address in things(before) - things(now))
+    for notice in (notice for context in now for notice in context.warnings):
+        if notice.code == "no-match" and gone[notice.address] > 1:
+            hint = f"`git restore` brings them back; to drop {gone[notice.address]} of them, take this item out"
+            raise ReconcileError(notice._replace(message=f"{notice.message}, so nothing was committed", hint=hint))
 
 
 def _without_our_copies(top: str, target: Target) -> Overlay:
