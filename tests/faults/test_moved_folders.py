@@ -233,6 +233,14 @@ def test_a_wiped_directory_gets_its_defaults_back(machine, since, is_yours):
     assert machine.apply().actions == {"settings/theme": "create"}
 
 
+def test_an_emptied_directory_gets_its_defaults_back(machine):
+    rules = {"settings/theme": "default", "files/rules.md": "default"}
+    machine.apply(settings={"theme": "dark"}, files={"rules.md": {"content": "Rules."}}, ownership=rules)
+    for path in list(machine.agent.iterdir()):
+        path.unlink()
+    assert machine.apply().actions == dict.fromkeys(rules, "create")
+
+
 def test_validate_falls_back_on_the_last_applied_profile(machine, monkeypatch):
     machine.apply(settings={"theme": "dark"})
     machine.declare(skills=["skills/missing"])

@@ -119,13 +119,37 @@ def test_undoing_an_edit_by_hand_is_an_edit(machine, file):
 def test_a_template_that_comes_back_with_the_whole_directory_is_a_conflict(machine):
     machine.skill("a")
     machine.source("prompts/fix.md", "Old.")
-    machine.apply(skills=["skills/a"], templates=["prompts/*"])
+    machine.apply(skills=["skills/a"], templates=["prompts/*"], files={"~/outside.md": {"content": "Text."}})
     backup = shutil.copytree(machine.agent, machine.home / "backup")
     a_moment_later()
     machine.source("prompts/fix.md", "New.")
     machine.apply()
     copy_back(backup, machine.agent, keeps_times=False)
     assert conflicts_of_sync(machine) == ["templates/fix"]
+
+
+def test_a_default_that_a_backup_brought_is_still_a_conflict_after_a_forced_apply(machine):
+    def apply(theme):
+        machine.apply(skills=["skills/a"], settings={"theme": theme}, ownership={"settings/theme": "default"})
+
+    machine.skill("a")
+    apply("light")
+    backup = shutil.copytree(machine.agent, machine.home / "backup")
+    a_moment_later()
+    apply("dark")
+    copy_back(backup, machine.agent, keeps_times=False)
+    machine.apply("--force")
+    assert conflicts_of_sync(machine) == ["settings/theme"]
+    machine.apply("--reset", "settings/theme")
+    assert machine.read()["theme"] == "dark"
+
+
+def test_a_file_that_is_deleted_after_a_move_to_a_new_disk_is_not_put_back(machine, backup):
+    old = machine.agent.rename(machine.home / "old")
+    shutil.copytree(old, machine.agent)
+    (machine.agent / "skills/a/gone.md").unlink()
+    assert conflicts_of_sync(machine) == ["skills/a/gone.md"]
+    assert machine.run("keep", "skills/a/gone.md", "--json").json["kept"] == ["skills/a/gone.md"]
 
 
 def test_an_edit_is_kept_whatever_ran_since_it_was_made(machine, backup):

@@ -77,10 +77,14 @@ class _Past:
             and self._last_run_in.get(location.file, 0) < run.id
         ]
         beside = [claim for claim in untouched if claim.address[:2] == edit.address[:2]]
-        rest = beside if beside and edit.location.kind is not Kind.VALUE else untouched
-        found = (self.live.disk.info(self.live.path(claim.location.file)) for claim in rest)
+        if not beside or edit.location.kind is Kind.VALUE:  # A copy of the directory has only what lies inside it.
+            beside = [claim for claim in untouched if self._is_inside(claim.location)]
+        found = (self.live.disk.info(self.live.path(claim.location.file)) for claim in beside)
         is_rewritten = all(info and max(info.st_ctime_ns, info.st_mtime_ns) > run.began for info in found)
-        return (bool(rest) and is_rewritten) or self._has_new_directory
+        return (bool(beside) and is_rewritten) or self._has_new_directory
+
+    def _is_inside(self, location: Location) -> bool:
+        return folders.is_within(self.live.real_path(location), self.live.real_root)
 
     @cached_property
     def _in_use(self) -> set[str]:

@@ -94,7 +94,8 @@ class State:
         ledger, notices, directory = self._stored_ledger()
         self.has_new_directory = bool(directory) and native.identity_of(self.root) not in ("", directory["identity"])
         is_another = self.has_new_directory and not self._is_a_copy(ledger, directory["times"])
-        if is_another or not os.path.exists(self.root):  # Nobody chose to do without a `default` that was wiped.
+        is_emptied = bool(directory) and len(directory["times"]) > 1 and not _times_in(self.root)
+        if is_another or is_emptied or not os.path.exists(self.root):  # Nobody chose to do without a wiped `default`.
             for location, entry in list(ledger.entries.items()):
                 must_be_masked = entry.traits.secret and os.path.exists(f"{self.root}/{location.file}")
                 if entry.traits.permanent and not (_is_outside(location) or must_be_masked):
@@ -137,7 +138,8 @@ class State:
             with suppress(ReconcileError, OSError):
                 if fingerprint(live.value_at(location)) == fingerprint(entry.value):
                     continue
-                if has_our_times and os.path.getmtime(live.path(location.file)) >= saved:
+                nearest = next(filter(os.path.exists, folders.upwards(live.path(location.file))))
+                if has_our_times and os.path.getmtime(nearest) >= saved:
                     continue
             return False
         return bool(ours) or has_our_times or not comparable
