@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from reconciler.capture.copies import FILE_LIMIT, FileReader
@@ -20,7 +21,6 @@ from reconciler.system.folders import contract_home
 from reconciler.system.wording import listed
 
 FOLDER = "from-claude"  # Beside the profile. Many dotfiles keep Claude Code's own files in `claude`.
-RECORD = f"{FOLDER}/imported.json"  # What the last import brought, which tells the user's edits from Claude Code's.
 _JSON_LIMIT = 32 << 20
 Files = dict[str, CopiedFile]  # By path from the profile's folder.
 
@@ -35,6 +35,15 @@ class ClaudeOrigin(NamedTuple):
     folder: str
     bounds: str = ""  # Of what others wrote, nothing is read outside this folder, whatever its links and imports say.
     plugin: str = ""
+
+
+def record_name(setup: str | None) -> str:
+    """The record of what the last import brought, which tells the user's edits from Claude Code's."""
+    return f"{FOLDER}/imported.{setup}.json" if setup else f"{FOLDER}/imported.json"
+
+
+def is_record(path: str) -> bool:
+    return fnmatchcase(path, f"*/{FOLDER}/imported*.json") and path.split("/")[-2] == FOLDER
 
 
 class ClaudeItem(NamedTuple):

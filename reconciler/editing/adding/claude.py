@@ -7,7 +7,7 @@ from functools import partial
 
 from reconciler import git
 from reconciler.capture.claude import reading
-from reconciler.capture.claude.found import FOLDER, RECORD, ClaudeItem, ClaudeSetup
+from reconciler.capture.claude.found import FOLDER, ClaudeItem, ClaudeSetup, is_record, record_name
 from reconciler.capture.claude.texts import INSTRUCTIONS
 from reconciler.capture.json_values import screen_for
 from reconciler.capture.tree import CopiedFile
@@ -41,7 +41,8 @@ _SETUP = "Claude Code"
 def add_claude(editing: Editing, plugin: str = "", *, with_skills: bool = True) -> Added:
     """The user's or the project's setup, or else the plugin in this folder."""
     target, before = editing.request.target, editing.declared_now()
-    record = _read_record(editing)
+    layer = editing.layer_for_new()
+    record = _read_record(editing, f"{layer.folder}/{record_name(layer.setup)}")
     screen = screen_for(target.agent_dir, (), editing.ledger.secrets().values())
     installed_at = ".pi" if target.project else folders.contract_home(target.root)
     found = ClaudeSetup(Live(Target.agent(target.agent_dir)), screen, installed_at, is_project=bool(target.project))
@@ -94,8 +95,7 @@ def _address(key: str) -> Address:
     return tuple(key.split("/", 1))
 
 
-def _read_record(editing: Editing) -> dict[str, Json]:
-    path = f"{editing.layer_for_new().folder}/{RECORD}"
+def _read_record(editing: Editing, path: str) -> dict[str, Json]:
     require_writable(editing.request.target, os.path.realpath(path))
     try:
         record: dict[str, Json] = json.loads(editing.files.read(path) or b"{}")
@@ -171,10 +171,16 @@ class _Merger:
         self.before, self.found, self.record, self.force = before, found, record, editing.request.force
         self.warnings: list[Notice] = []
         self.brought: set[Address] = set()
-        self.originals: list[bytes] = []
+        self.originals: dict[str, bytes] = {}  # What this machine is to remember, by the name to ask for it.
         self._declared = _things_in(before)  # In any layer, and on any line.
         self._new: set[Address] = set()
         self._wanted = {path for item in found.items.values() for path in item.files}
+        self._record_path = self._path(record_name(self.layer.setup))
+        for other in editing.live.sources.listing(f"{self.layer.folder}/{FOLDER}"):  # Setups share these files.
+            if is_record(other.path) and other.path != self._record_path:
+                self._wanted.update(
+                    name for each in _read_record(editing, other.path).values() for name in each["files"]
+                )
 
     def merge(self, source: str) -> None:
         for address, item in self.found.items.items():
@@ -186,9 +192,8 @@ class _Merger:
         has_new_hooks = any(address[0] == "hooks" for address in self._new)
         if has_new_hooks and not self.before.context.profile.mentions("runHooks"):
             self.files.edit(self.layer, Comment(("runHooks",), True))
-        path = self._path(RECORD)
-        if self.record or self.files.read(path):
-            self.files.write(path, (json.dumps(self.record, indent=1, sort_keys=True) + "\n").encode())
+        if self.record or self.files.read(self._record_path):
+            self.files.write(self._record_path, (json.dumps(self.record, indent=1, sort_keys=True) + "\n").encode())
 
     def _path(self, name: str) -> str:
         path = f"{self.layer.folder}/{name}"
@@ -198,29 +203,48 @@ class _Merger:
     def _bring(self, address: Address, item: ClaudeItem, source: str) -> None:
         key = "/".join(address)
         last = self.record.get(key)
-        bases, line = as_map(last and last["files"]), self._line_of(address, item.entry)
+        base_entry, bases = self._bases(key, last, item)
+        line = self._line_of(address, item.entry)
         if line is None and (last is None or self.force):
             self._declare(address, item.entry)
             self._new.add(address)
         elif line and isinstance(item.entry, dict):
             current = lookup(self.files.value_of(self.layer), line)
-            merged = carry(last["entry"] if last else MISSING, item.entry, current, partial(self._overrules, address))
+            merged = carry(base_entry, item.entry, current, partial(self._overrules, address))
             if not same(merged, current):
                 self.files.edit(self.layer, Set(line, merged))
         elif line is None and address not in self._declared:
-            self.found.leave(address, "you took it out of the profile", "`reconcile add --force` brings it back")
+            self.found.leave(
+                address, "you took it out of the profile", "the same command with `--force` brings it back"
+            )
             return
         digests = {name: self._bring_file(address, name, each, bases.get(name)) for name, each in item.files.items()}
         self._delete_unedited(bases)
-        self.record[key] = {
+        brought = {
             "source": source,
             "plugin": self.found.owners[address],
             "entry": item.entry,
             "files": digests,
             **({"mark": item.mark} if item.mark else {}),
         }
+        if last is None or self.force or brought != self._last_import_here(key, last):
+            self.record[key] = brought
         self.brought.add(address)
-        self.originals.append(json.dumps(self.record[key], sort_keys=True).encode())
+        self.originals[_name_of(key, brought)] = b""
+        self.originals[f"{self._record_path}\0{key}"] = json.dumps(brought).encode()
+
+    def _last_import_here(self, key: str, last: Json) -> Json:
+        """The record is shared through git, so its entry may be of another machine's Claude Code."""
+        if last is None or _is_from_here(key, last):
+            return last
+        return REAL.read_object(_remembered(f"{self._record_path}\0{key}")) or None
+
+    def _bases(self, key: str, last: Json, item: ClaudeItem) -> tuple[Json, dict[str, str]]:
+        """What this machine's changes start from, for the entry and each file. What the record has is no change."""
+        own, shared = as_map(self._last_import_here(key, last)), as_map(last)
+        entry = item.entry if same(shared.get("entry", MISSING), item.entry) else own.get("entry", MISSING)
+        digests = {name: digest_of(file.data) for name, file in item.files.items()}
+        return entry, as_map(own.get("files")) | dict(digests.items() & as_map(shared.get("files")).items())
 
     def _overrules(self, address: Address, keys: Keys) -> bool:
         if not self.force:
@@ -244,7 +268,8 @@ class _Merger:
             elif not self._overrules(address, (os.path.basename(name),)):
                 return base or ""
         self.files.write(path, data, executable=theirs.is_program, displaces=is_edited)
-        self.originals.append(theirs.data)
+        if b"\0" not in theirs.data:
+            self.originals[digest] = theirs.data
         return digest
 
     def _drop(self, address: Address, last: dict[str, Json]) -> None:
@@ -253,9 +278,8 @@ class _Merger:
         own = {name: each for name, each in last["files"].items() if name not in self._wanted}
         is_unedited = all(digest in _digests(self.files.read(self._path(name))) for name, digest in own.items())
         is_unedited &= line is not None and same(lookup(self.files.value_of(self.layer), line), last["entry"])
-        is_from_here = REAL.exists(_remembered(digest_of(json.dumps(last, sort_keys=True).encode())))
         is_gone = self.found.is_complete and (self.found.has_all_plugins or not last["plugin"])
-        if line and is_unedited and is_from_here and is_gone:
+        if line and is_unedited and _is_from_here("/".join(address), last) and is_gone:
             self.files.edit(self.layer, Delete(line, prune=True))
             del self.record["/".join(address)]
             self._delete_unedited({name: digest for name, digest in own.items() if not self._is_recorded(name)})
@@ -298,15 +322,23 @@ def _digests(data: bytes | None) -> list[str]:
     return [] if data is None else [digest_of(data), digest_of(data.replace(b"\r\n", b"\n"))]
 
 
-def _remembered(digest: str) -> str:
-    return os.path.join(folders.cache_dir(), "claude", digest_of(digest.encode()))
+def _name_of(key: str, entry: Json) -> str:
+    return json.dumps([key, entry], sort_keys=True)
 
 
-def _remember(originals: list[bytes]) -> None:
+def _is_from_here(key: str, entry: Json) -> bool:
+    return REAL.exists(_remembered(_name_of(key, entry)))
+
+
+def _remembered(name: str) -> str:
+    return os.path.join(folders.cache_dir(), "claude", digest_of(os.fsencode(name)))
+
+
+def _remember(originals: dict[str, bytes]) -> None:
     """The cache keeps the texts to merge from, and what this very machine imported. Without it, more is left alone."""
     with suppress(OSError):
-        for data in (each for each in originals if b"\0" not in each):
-            folders.replace_file(_remembered(digest_of(data)), data)
+        for name, data in originals.items():
+            folders.replace_file(_remembered(name), data)
 
 
 def import_into(target: Target, profile: str) -> tuple[Added, list[Notice], list[str]]:

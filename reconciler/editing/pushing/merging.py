@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from reconciler import git
-from reconciler.capture.claude.found import RECORD
+from reconciler.capture.claude.found import is_record
 from reconciler.capture.tree import walk
 from reconciler.documents import parsing, yaml_editor, yaml_text
 from reconciler.documents.values import MISSING, Json, Members, Path, Settle, as_map, lookup, merged, same
@@ -61,7 +61,7 @@ class Merger:
         return clone.tree_holding(tree, settled)
 
     def _is_keyed(self, path: str) -> bool:
-        return path in self.layers or path.endswith((f"/{lockfile.NAME}", f"/{RECORD}"))
+        return path in self.layers or os.path.basename(path) == lockfile.NAME or is_record(path)
 
     def _settled(self, path: str, sides: Sides) -> Blob | None:
         if sides.mine == sides.theirs:

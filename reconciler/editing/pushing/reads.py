@@ -80,7 +80,7 @@ def files_to_commit(clone: Clone, changed: dict[str, str], request: Request) -> 
     disk = _without_our_copies(clone.top, request.target)
     ours, now = read_among([path for path in names if os.path.lexists(path)], request, disk)
     # The import has screened its own record, whose checksums can stand beside names such as `api-key`.
-    unscreened = (path for path in ours if not path.endswith(f"/{claude.RECORD}"))
+    unscreened = (path for path in ours if not claude.is_record(path))
     _require_no_secret(clone, {path: committed.get(names[path]) for path in unscreened}, request)
     if deleted := [path for path in names if not os.path.lexists(path)]:
         as_committed = disk_with(clone, {names[path]: committed.get(names[path]) for path in (*ours, *deleted)}, disk)
