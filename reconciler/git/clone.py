@@ -163,6 +163,10 @@ class Clone:
                 options = ("--quiet", "--pathspec-from-file=-", "--pathspec-file-nul")
                 self._run("--literal-pathspecs", "reset", *options, stdin="\0".join(to_reset))
 
+    def refresh(self, files: Mapping[str, str]) -> None:
+        """For files that have nothing to commit. One with new line ends still counts as changed, and blocks a pull."""
+        self._stage(file for file, status in files.items() if status == " M")
+
     def merge_bases(self, head: str, upstream: str) -> list[str]:
         return require(self._run("merge-base", "--all", head, upstream), "the two branches share no commit").split()
 

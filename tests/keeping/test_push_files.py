@@ -37,6 +37,45 @@ def test_imports_on_two_machines_merge(pair):
         assert sorted(path.stem for path in laptop.agent.glob("prompts/*")) == ["go", "halt", "plan"]
 
 
+def test_an_import_brings_only_what_this_machines_claude_code_has_changed(pair):
+    def imports(laptop, notes=None):
+        write(laptop.home / ".claude/skills/pdf/SKILL.md", skill_text("pdf"))
+        if notes:
+            write(laptop.home / ".claude/skills/pdf/notes.md", notes)
+        laptop.push()
+        warnings = laptop.run("add", "--from", "claude", "--json").codes("warnings")
+        laptop.push()
+        return laptop.published("from-claude/skills/pdf/notes.md") + "\n", warnings
+
+    a, b = pair
+    newer = NOTES.replace("line 1\n", "A.\n")
+    assert imports(a, NOTES) == imports(b) == imports(b, NOTES) == (NOTES, [])
+    assert imports(a, newer) == imports(b) == (newer, [])
+    assert git(b.top, "log", "-1", "--format=%H") == git(a.top, "log", "-1", "--format=%H")
+    assert imports(b, NOTES.replace("line 9\n", "B.\n")) == (newer.replace("line 9\n", "B.\n"), [])
+
+
+def test_a_first_import_spares_what_another_machine_imported(pair):
+    for laptop in (*pair, pair[0]):
+        write(laptop.home / ".claude/CLAUDE.md", f"Rules of {laptop.home.name}.\n")
+        write(laptop.home / ".claude.json", {"mcpServers": {laptop.home.name: {"command": "cat"}}})
+        laptop.push()
+        assert laptop.run("add", "--from", "claude").code == 0
+        laptop.push()
+        assert (laptop.agent / "AGENTS.md").read_text() == "Rules of a.\n"
+    assert sorted(laptop.read("mcp.json")["mcpServers"]) == ["a", "b"]
+
+
+def test_new_line_ends_that_git_does_not_commit_block_no_pull(pair):
+    a, b = pair
+    git(a.top, "config", "core.autocrlf", "input")
+    write(a.agent / "prompts/plan.md", b"Plan.\r\n")
+    a.push()
+    b.put("prompts/plan.md", "Plan more.\n")
+    b.push(), a.push()
+    assert (a.agent / "prompts/plan.md").read_text() == "Plan more.\n"
+
+
 def test_the_scripts_of_hooks_that_are_switched_off_travel(pair):
     a, _ = pair
     for name in ("hooks/done.sh", "hooks/helper.sh", "plugin/start.sh", "unrelated.sh"):

@@ -184,6 +184,8 @@ class _Loop:
             body = "".join(f"- {name}\n" for name in dict.fromkeys([*kept, *differences]))
             clone.commit(files, scrub(f"{' '.join(subject.split())}\n\n{body}"))
             self.done["committed"] += 1
+        else:
+            clone.refresh(files)
 
     def _push(self, *, may_retry: bool) -> bool:
         """False where another machine pushed first."""
