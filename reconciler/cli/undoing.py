@@ -14,7 +14,7 @@ from reconciler.engine.model.location import Target
 from reconciler.engine.store.history import History, Record, runs_in_force
 from reconciler.engine.store.state import State
 from reconciler.pi.secret_files import learn_secrets
-from reconciler.planning.planned import Request
+from reconciler.planning.planned import Rehearsal, Request
 from reconciler.planning.scope import target_of_history
 from reconciler.report import text
 from reconciler.report.outline import one_line
@@ -145,15 +145,15 @@ def rollback_command(number: int | None, **shared: Any) -> int:
     from reconciler.workflows.run import preview, run
 
     flags = Flags(**shared)
-    printer = PlanPrinter(flags)
+    printer, rehearsal = PlanPrinter(flags), Rehearsal() if flags.dry_run else None
     target = target_of_history(flags.agent_dir, project=flags.project)
     if target.project and not flags.as_json:
         output.say(f"Project: {folders.contract_home(target.project)}\n", colour="bold")
 
     def roll_back(target: Target, number: int | None, show: Show, began: int = 0) -> PlanView:
         effects = Effects(flags.offline, output.progress)
-        planner = rolling_back(number, effects, force=flags.force, began=began, dry_run=flags.dry_run)
-        return preview(target, planner) if flags.dry_run else run(target, planner, show, output.progress)
+        planner = rolling_back(number, effects, force=flags.force, began=began, rehearsal=rehearsal)
+        return preview(target, planner, rehearsal.sources) if rehearsal else run(target, planner, show, output.progress)
 
     targets = [target, *map(Target.agent, with_a_history(target))] if number is None else []
     interrupted = undo_interrupted(targets, output.progress, dry_run=flags.dry_run)

@@ -34,6 +34,7 @@ class Wishes(NamedTuple):
     force: bool = False
     then_apply: bool = False
     added: frozenset[Address] = frozenset()  # The new things that an answer takes in.
+    revives: bool = True  # Whether naming what the profile has dropped brings it back.
 
     def names(self, address: Address) -> bool:
         return any(pattern.covers(address) for pattern in self.named)

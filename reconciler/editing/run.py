@@ -175,7 +175,7 @@ def _would_edit(view: PlanView) -> bool:
 def _has_failed(view: PlanView) -> bool:
     """An update that is held back in a setup does not keep the others out of it."""
     is_held_back = not view.conflicts and all(notice.code == UPDATE_FAILED for notice in view.errors)
-    return view.status == "failed" and not is_held_back
+    return bool(view.status == "failed" or (view.conflicts and not view.run)) and not is_held_back
 
 
 def _as_applied(request: Request) -> Request:

@@ -76,6 +76,7 @@ class PlanView:
     def followed_by(self, later: "PlanView") -> "PlanView":
         """One view of two runs in the same setup."""
         both = {name: getattr(self, name) + getattr(later, name) for name in ("changes", "conflicts", "errors")}
+        both["descriptions"] = self.descriptions | later.descriptions
         warnings = list(dict.fromkeys(self.warnings + later.warnings))
         status = later.status if self.status in ("in-sync", later.status) else "partial"
         return replace(self, status=status, run=self.run or later.run, warnings=warnings, **both)

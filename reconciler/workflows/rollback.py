@@ -20,6 +20,7 @@ from reconciler.engine.store.saved import SavedFolders
 from reconciler.engine.store.state import State
 from reconciler.pi import files, locate
 from reconciler.planning.plan import sources_as_applied
+from reconciler.planning.planned import Rehearsal
 from reconciler.report.view import PlanView, view_of
 from reconciler.sections.registry import stands_alone
 from reconciler.system.errors import Notice, ReconcileError, failure
@@ -55,7 +56,7 @@ def rolling_back(
     force: bool = False,
     after: Run | None = None,
     began: int = 0,
-    dry_run: bool = False,
+    rehearsal: Rehearsal | None = None,
 ) -> Planner:
     """Go back to before run `number`, by default the newest apply in force.
 
@@ -67,7 +68,9 @@ def rolling_back(
         sources = Sources(live) if after else sources_as_applied(live, ledger)[0]
         plan, staged = plan_rollback(undone, ledger, live, _is_usable, sources, force=force)
         undoes = tuple(each.id for each in undone)
-        if dry_run:  # The run itself names those that are left at its end.
+        if rehearsal:
+            rehearsal.sources = staged.disk
+            # The run itself names those that are left at its end.
             hint = "the rollback puts it back if it is an edit of an npm package that returns to that version"
             warnings = [*warnings, *SavedFolders(live.state_dir).notices(undoes, hint)]
         view = view_of(plan.with_notices(warnings=warnings), staged.drafts, live, ledger)

@@ -40,6 +40,31 @@ def test_a_dry_run_shows_what_an_edit_does_to_the_other_setups(three, command, e
     assert changes() == planned and sum(map(bool, planned.values())) >= 2
 
 
+def test_a_dry_run_of_edits_in_two_setups_and_of_their_rollback_has_no_false_fault(machine):
+    machine.apply(settings={"theme": "dark"}, setups={"work": {}, "local": {}})
+    for folder, name in ((WORK, "one"), (LOCAL, "two")):
+        machine.edit(f"{folder}/settings.json", theme="light")
+        machine.put(f"{folder}/skills/{name}/SKILL.md", skill_text(name))
+    for command in (["sync", "--new"], ["rollback"]):
+        assert [machine.run(*command, *flags).code for flags in (["--dry-run"], [])] == [0, 0]
+
+
+def test_keeping_a_deletion_by_name_gives_no_setup_its_own_copy(three):
+    shutil.rmtree(three.agent / "skills/shared")
+    assert "work: Nothing to keep. Applied: 0 created, 0 updated, 1 deleted" in three.run("keep", "skills/shared").out
+    assert [skills(three, each) for each in (".", WORK, LOCAL)] == [[], ["ticket"], []]
+
+
+def test_each_setup_has_its_own_import_from_claude_code(three):
+    source = write(three.home / ".claude/skills/pdf/SKILL.md", skill_text("pdf"))
+    for name in ("work", "local"):
+        assert three.run("add", "--from", "claude", "--setup", name).code == 0
+    assert "pdf" in skills(three, LOCAL)
+    shutil.rmtree(source.parent)
+    assert three.run("add", "--from", "claude", "--setup", "local").code == 0
+    assert ("pdf" in skills(three, LOCAL), "pdf" in skills(three, WORK), three.run("--check").code) == (False, True, 0)
+
+
 def test_add_and_remove_reach_all_or_one(three):
     write(three.home / "new/SKILL.md", skill_text("new"))
     assert three.run("add", three.home / "new").code == 0

@@ -34,7 +34,7 @@ class NewThings:
         self.editing, self.planned, self.wishes, self.outcome = editing, findings.planned, wishes, outcome
         self.findings, self.layer = findings, editing.layer_for_new()
         # What the profile has just dropped comes back only by name.
-        self.declared = Coverage(self.planned, with_drops=not wishes.named)
+        self.declared = Coverage(self.planned, with_drops=not (wishes.named and wishes.revives))
         self.settled = set(settled)
         self.around_settled = {address[:length] for address in settled for length in range(len(address))}
         self.known = self.settled | {claim.address for claim in findings.claims.values()}

@@ -41,7 +41,9 @@ def keep(request: Request, wishes: Wishes, how: How, show: Show = lambda _view: 
     reviewer = Reviewer()
 
     def decide(editing: Editing) -> Planned:
-        planned = _Attempt(editing, wishes).decide()
+        # An earlier setup of this very command may have dropped it.
+        comes_later = editing.request.is_one_of_several and editing.request.target.setup
+        planned = _Attempt(editing, wishes._replace(revives=not comes_later)).decide()
         is_held = (editing.request.rehearsal and not how.dry_run) or planned.plan.conflicts or planned.plan.errors
         return planned.reviewed(reviewer) if wishes.then_apply and not is_held else planned
 
@@ -165,7 +167,7 @@ class _Attempt:
         for part in parts:
             if not (same(part.here, part.base) or part.is_only_the_run_bit):
                 added.append(part)
-            elif any(pattern.reading(part.address) == part.address for pattern in self.wishes.named):
+            elif self.wishes.revives and any(each.reading(part.address) == part.address for each in self.wishes.named):
                 added.append(part._replace(base=MISSING))  # It comes back only by its own name.
             elif self.wishes.then_apply:
                 dropped.append(part.location)

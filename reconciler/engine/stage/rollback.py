@@ -53,7 +53,7 @@ def plan_rollback(
         way.steps.refuse(notice)
     conflicts, errors = tuple(way.conflicts.values()), (*way.errors, *way.steps.refusals.values())
     plan = Plan(tuple(way.changes), conflicts=conflicts, warnings=tuple(way.warnings), errors=errors)
-    return plan, Staged(way.ledger_after, way.steps.steps, way.drafts)
+    return plan, Staged(way.ledger_after, way.steps.steps, way.drafts, disk=way.steps.after)
 
 
 class _WayBack:

@@ -100,7 +100,8 @@ def _read_only_refusal(live: Live, step: Step) -> Notice | None:
         paths.append(step.path)
     for path in paths:
         mode = live.disk.mode(path)
-        if live.is_real and mode and not (mode & 0o222 and os.access(path, os.W_OK)):
+        # What only an overlay shows, we have made ourselves.
+        if live.is_real and mode and not (mode & 0o222 and os.access(path, os.W_OK)) and os.path.exists(path):
             message = f"{folders.contract_home(path)} is read-only"
             return Notice("read-only", message, step.address, hint="change it where it is managed, or `ignore` it")
     return None
