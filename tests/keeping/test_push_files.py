@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from reconciler.editing.pushing.merging import joined_records
 from tests.keeping.laptops import NOTES
 from tests.keeping.terminal import at_terminal
 from tests.support.machine import commit_all, git, skill_text, write
@@ -115,6 +116,17 @@ def test_a_question_about_a_pin_shows_the_commits(pair, home):
         assert laptop.sit().run("lock", "--update").code == 0
     a.push(), b.sit()
     assert git(home / "up", "rev-parse", "HEAD")[:12] in at_terminal("sync", "--push", types=["s"]).out
+
+
+@pytest.mark.parametrize(("mine", "choice", "winner"), [("3", "3", "3"), ("3", "2", "2"), (None, None, "2")])
+def test_a_tree_in_the_lock_goes_whole_with_the_version_that_wins(mine, choice, winner):
+    def lock(version):
+        tree = {"": {"version": version, "integrity": f"sum {version}"}, f"only-in-{version}": {"version": "1"}}
+        return {"packages": {"npm:kit": version}, "trees": {"npm:kit": tree}} if version else {"packages": {}}
+
+    asked = []
+    joined = joined_records(lock("1"), lock(mine), lock("2"), lambda keys, *_: asked.append(keys) or choice)
+    assert (joined, asked) == (lock(winner), [("packages", "npm:kit")] if choice else [])
 
 
 @pytest.mark.parametrize(("before", "after"), [("\r\n", "\n"), ("\n", "\r\n")])

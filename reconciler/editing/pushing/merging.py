@@ -101,9 +101,7 @@ class Merger:
         read, write = self._format_of(path)
         old, ours, others = read(base) if base else MISSING, read(mine), read(theirs)
         redactor.learn([ours, others])
-        value = (
-            joined(old, ours, others, settle) if path in self.layers else merged(old, ours, others, settle, _is_whole)
-        )
+        value = (joined if path in self.layers else joined_records)(old, ours, others, settle)
 
         def attempts() -> Iterator[bytes | None]:
             yield git.merge_texts(base, mine, theirs)
@@ -212,6 +210,25 @@ def _drop(value: Json, path: Path) -> None:
     as_map(lookup(value, path[:-1])).pop(path[-1], None)
     if len(path) > 3 and not lookup(value, path[:-1]):
         _drop(value, path[:-1])
+
+
+def joined_records(base: Json, mine: Json, theirs: Json, settle: Settle) -> Json:
+    """Of pi.lock, or the record of an import. A tree goes whole with the version that wins."""
+
+    def settle_pin(keys: Path, old: Json, ours: Json, others: Json) -> Json:
+        if MISSING in (ours, others):  # The profile decides whether it is still of use.
+            return others if ours is MISSING else ours
+        return others if keys[:1] == ("trees",) else settle(keys, old, ours, others)
+
+    value = merged(base, mine, theirs, settle_pin, _is_whole)
+    trees = {}
+    for name in as_map(lookup(value, ("trees",))):
+        tree, version = ("trees", name), ("packages", name)
+        sides = [side for side in (theirs, mine) if same(lookup(side, version), lookup(value, version))]
+        fitting = [found for side in sides if (found := lookup(side, tree)) is not MISSING]
+        if fitting:
+            trees[name] = next((each for each in fitting if not same(each, lookup(base, tree))), fitting[0])
+    return value | {"trees": trees} if trees else value
 
 
 def _is_whole(path: Path, base: Json) -> bool:
