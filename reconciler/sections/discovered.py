@@ -125,7 +125,10 @@ def _wanted_models(context: Context, server: Server, answer: Listing | None, dec
         context.warnings.append(server.notice(f"{server.url} does not describe {listed(unread, 3)}", "try again"))
     # A row would replace pi's own model of that id, of which pi knows more than any list tells.
     built_in = catalog.built_in(context.release, server.name) or set()
-    wanted = {row: answer.find(row) or {} for row in declared}
+    wanted = {row: answer.find(row) or applied.get(row, {}) for row in declared}
+    if gone := [row for row in declared if row in applied and answer.find(row) is None]:
+        message = f"the server no longer has {listed(gone, 3)}, which the profile names under `models`"
+        context.warnings.append(server.notice(message, "take it out there", "unknown-model"))
     wanted |= {str(files.row_name(model)): said for model, said in chosen.items() if model not in built_in}
     wanted = {row: applied.get(row, said) if UNREAD in said else said for row, said in wanted.items()}
     provider, _, default = _default_model(context).partition("/")

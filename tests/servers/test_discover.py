@@ -59,6 +59,15 @@ def test_the_default_model_stays_until_another_is_chosen(machine, server, rows, 
     assert list(rows()) == ["b"]
 
 
+def test_a_model_that_the_profile_names_keeps_its_context_when_the_server_drops_it(machine, server, rows):
+    server.as_gateway("a", "b")
+    machine.apply(providers={"local": local(server.url)["local"] | {"models": [{"id": "a", "name": "Mine"}]}})
+    server.as_gateway("b")
+    for _ in range(2):
+        assert machine.apply().codes("warnings") == ["unknown-model"]
+        assert rows()["a"] == {"name": "Mine", "contextWindow": 64000}
+
+
 def trickle(server):
     while not server.closing.wait(0.05):
         yield b" "
