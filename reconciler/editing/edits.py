@@ -123,9 +123,14 @@ class Outcome:
         return list(dict.fromkeys([*(edit.address for edit in self.kept), *self.taken]))
 
 
+def undoing(address: Address) -> str:
+    """The command that takes the profile's side of this alone. A whole apply would overwrite other edits too."""
+    return f"`reconcile --only {shlex.quote('/'.join(address))}`"
+
+
 def _how_to_choose(edit: Edit) -> str:
     address = shlex.quote("/".join(edit.address))
-    theirs = f"run `reconcile --only {address}`"
+    theirs = f"run {undoing(edit.address)}"
     if edit.declared is MISSING:
         theirs = "delete it here"
     elif edit.claim.mode is Mode.DEFAULT:

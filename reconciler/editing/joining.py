@@ -1,12 +1,11 @@
 """Joining an edit that was made here with the profile's changes to the same text."""
 
-import shlex
 from collections.abc import Callable
 
 from reconciler import git
 from reconciler.documents.parsing import decode, encode
 from reconciler.documents.values import MISSING
-from reconciler.editing.edits import BOTH_CHANGED, Edit, Findings
+from reconciler.editing.edits import BOTH_CHANGED, Edit, Findings, undoing
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
 from reconciler.engine.model.claim_values import Value
@@ -68,9 +67,8 @@ def with_edits_spared(planned: Planned, spares: Spares) -> Planned:
         elif (merged := _merged_value(live, edit)) is not MISSING:
             changes[edit.location] = changes[edit.location]._replace(after=merged, edited=None)
         else:
-            address = shlex.quote("/".join(edit.address))
             message = "was edited here, and the new version changes the same place"
-            hint = f"to give the edit up, run `reconcile --only {address}`; the history keeps it"
+            hint = f"to give the edit up, run {undoing(edit.address)}; the history keeps it"
             conflicts.append(Notice(BOTH_CHANGED, message, edit.address, edit.claim.origin, hint))
     spared = plan._replace(changes=tuple(changes[change.location] for change in plan.changes)).without(untouched)
     if spared.changes == plan.changes and not conflicts:

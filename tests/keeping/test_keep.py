@@ -261,6 +261,17 @@ def test_new_things_are_taken_by_name_or_all_at_once(applied):
     assert (again["status"], "undeclared" in again) == ("in-sync", False)
 
 
+def test_a_named_edit_for_the_personal_layer_never_reaches_the_shared_profile(machine):
+    machine.skill("a")
+    machine.apply(skills=["skills/a"], settings={"shellPath": "/bin/bash", "retry": {"enabled": True, "maxRetries": 2}})
+    machine.edit(shellPath="/bin/sh", retry={"enabled": True})
+    machine.put("skills/a/notes.md", "Mine.")
+    before = snapshot(machine.folder)
+    assert machine.run("keep", "settings/shellPath", "settings/retry", "--to", "pi.local.yaml").code == 0
+    assert machine.run("keep", "skills/a", "--to", "pi.local.yaml", "--json").codes("errors") == ["not-kept"]
+    assert (snapshot(machine.folder), machine.plan().actions) == (before, {})
+
+
 def test_what_is_excluded_ignored_or_only_state_is_no_addition(machine):
     machine.skill("review")
     item = {"path": "skills/review", "exclude": ["*.bak"]}

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from reconciler.capture.trees import is_litter
 from reconciler.documents.values import MISSING, same
-from reconciler.editing.edits import Edit, Findings, Outcome, is_as_applied, is_ours_alone
+from reconciler.editing.edits import Edit, Findings, Outcome, is_as_applied, is_ours_alone, undoing
 from reconciler.engine.machine.live import Live
 from reconciler.engine.model import contents
 from reconciler.engine.model.changes import Action, Change, Plan
@@ -85,9 +85,6 @@ def _let_defaults_follow_again(entries: Entries, findings: Findings, is_asked_fo
                 entries[location] = entry._replace(value=found, tenure=Tenure.ADOPTED, since="")
 
 
-_PROFILES_SIDE = "plain `reconcile` takes the profile's side, and history keeps yours"
-
-
 def overwritten_edits(planned: Planned, outcome: Outcome) -> Iterator[Notice]:
     """`planned` starts from a ledger in which each kept edit counts as applied."""
     exactly_kept = {edit.location for edit in outcome.kept} - outcome.merged
@@ -99,9 +96,10 @@ def overwritten_edits(planned: Planned, outcome: Outcome) -> Iterator[Notice]:
             continue  # A drop never takes what was edited.
         if not given_up.isdisjoint(prefixes(address)):
             continue
+        theirs = f"{undoing(address)} takes the profile's side, and history keeps yours"
         if mode is Mode.ABSENT:
             if planned.context.ownership.mode_of(address) is Mode.EXACT and not _is_as_we_left_it(planned, change):
-                hint = f"`reconcile sync --new` keeps it; {_PROFILES_SIDE}"
+                hint = f"`reconcile sync --new` keeps it; {theirs}"
                 if any(lies_in(notice.address, address) for notice in outcome.left):
                     hint = "it cannot be kept as it is; declare it by hand, or give it the mode `ignore`"
                 message = "is not in the profile, so `exact` would delete it"
@@ -110,7 +108,7 @@ def overwritten_edits(planned: Planned, outcome: Outcome) -> Iterator[Notice]:
         undoes_what_was_kept = change.location in exactly_kept and not _is_implied(planned, change)
         if undoes_what_was_kept or _is_an_edit(planned, change, outcome):
             message = "was edited here, and the profile cannot say it as it stands"
-            yield Notice("not-kept", message, address, change.origin, _PROFILES_SIDE)
+            yield Notice("not-kept", message, address, change.origin, theirs)
 
 
 def _is_implied(planned: Planned, change: Change) -> bool:

@@ -15,7 +15,7 @@ from reconciler.documents.values import MISSING, Json, KeyPath, lookup, same
 from reconciler.documents.yaml_edits import Delete, Set
 from reconciler.documents.yaml_text import Node
 from reconciler.editing.editor import declare, naming_layer, path_of, set_mode
-from reconciler.editing.edits import BOTH_CHANGED, Edit, Findings, Outcome, things_of
+from reconciler.editing.edits import BOTH_CHANGED, Edit, Findings, Outcome, Wishes, things_of, undoing
 from reconciler.editing.files import ProfileFiles, is_downloaded
 from reconciler.editing.joining import base_text, merged_text, text_of
 from reconciler.editing.session import Editing
@@ -23,7 +23,7 @@ from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Mode
 from reconciler.engine.model.location import Kind
 from reconciler.engine.store.bases import is_text
-from reconciler.profile.layers import keys_of
+from reconciler.profile.layers import Layer, keys_of
 from reconciler.secrets.screen import Screen
 from reconciler.sections.context import Context, Copied
 from reconciler.sections.instructions import fragment_text
@@ -36,17 +36,17 @@ from reconciler.system.errors import Notice, Origin, lies_in
 class ValueKeeper:
     """Each goes, as its section's capture spells it, into the layer that declares it."""
 
-    def __init__(self, editing: Editing, findings: Findings, reader: MachineReader, outcome: Outcome):
-        self.editing, self.findings, self.reader = editing, findings, reader
+    def __init__(self, editing: Editing, findings: Findings, reader: MachineReader, wishes: Wishes, outcome: Outcome):
+        self.editing, self.findings, self.reader, self.wishes = editing, findings, reader, wishes
         self.files, self.outcome = editing.files, outcome
         self.layers = findings.context.profile.layers
         self._captured: set[str] = set()
 
     def keep(self, edit: Edit, *, force: bool) -> None:
         value = MISSING if edit.here is MISSING else self._as_captured(edit)
-        layer = self.editing.writable(self.layers[edit.claim.layer])
+        layer = self._layer_for(edit)
         if clause := self.findings.context.ownership.policy.objection(edit.address, layer.rank):
-            self.outcome.leave(edit, "not-kept", str(clause), "plain `reconcile` undoes the edit")
+            self.outcome.leave(edit, "not-kept", str(clause), f"{undoing(edit.address)} undoes the edit")
         elif edit.here is not MISSING and not is_declared(value):
             self._withhold(edit, value)
         elif lacking := self.findings.lacking(edit.address, value, layer, self.outcome):
@@ -64,6 +64,13 @@ class ValueKeeper:
         """`value` is how a person has joined the two sides."""
         self._set(edit, value)
         self.outcome.merged.add(edit.location)
+
+    def _layer_for(self, edit: Edit) -> Layer:
+        """A value that is named goes where `--to` says, if it would win there."""
+        layer = self.editing.writable(self.layers[edit.claim.layer])
+        if self.editing.how.to and self.wishes.names(edit.address):
+            return max(layer, self.editing.layer_for_new(), key=lambda each: each.rank)
+        return layer
 
     def _as_captured(self, edit: Edit) -> Json:
         section = SECTIONS[edit.address[0]]
@@ -101,7 +108,7 @@ class ValueKeeper:
 
     def _set(self, edit: Edit, value: Json) -> None:
         declaring, spelling = self.layers[edit.claim.layer], SECTIONS[edit.address[0]].spelling
-        layer = self.editing.writable(declaring)
+        layer = self._layer_for(edit)
         self.outcome.kept.append(edit)
         if layer is not declaring:
             # In a layer that does not list a package yet, a filter needs the package's source beside it.
@@ -122,7 +129,8 @@ class ValueKeeper:
             # It only follows from what is declared, as the default model's place among the enabled ones does.
             self.outcome.implied.append(edit.address)
             return
-        is_writable = editing.is_writable(layer)
+        target = self._layer_for(edit)
+        is_writable = target is layer
         if is_writable:
             # An empty map is a claim of its own, so it stays only where this machine has that map.
             keyed, place = self.findings.context.live.document(edit.location.file).keyed, edit.location.path
@@ -130,7 +138,8 @@ class ValueKeeper:
                 path, place = path[:-1], place[:-1]
             self.files.edit(layer, Delete(path))
         if not is_writable or any(path_of(editing, each, edit.address) for each in self.layers[: layer.rank]):
-            set_mode(editing, editing.writable(naming_layer(editing, layer)), edit.address, Mode.OMIT)
+            where = editing.writable(naming_layer(editing, layer)) if is_writable else target
+            set_mode(editing, where, edit.address, Mode.OMIT)
         self.outcome.kept.append(edit)
 
     def _reorder(self, edit: Edit) -> None:
@@ -165,12 +174,6 @@ def _path_written_at(root: Node, origin: Origin | None) -> KeyPath | None:
     return next((keys for keys, position in places if origin and position == origin[1:]), None)
 
 
-_FROM_GIT = (
-    "make the edit in a clone of that repository and push it; or let plain `reconcile` undo it; "
-    "or give it the mode `ignore` in pi.local.yaml"
-)
-
-
 def copies_behind(context: Context, edit: Edit) -> list[Copied]:
     """What a file or block is copied from: one source, or several fragments."""
     target = edit.location.file
@@ -202,7 +205,7 @@ class TextKeeper:
         if edit.here is MISSING:  # A file may have taken the place of its folder.
             is_a_file = not any(map(self.live.disk.is_file, folders.upwards(self.live.path(edit.location.file))[1:]))
         if not copies or not is_a_file or (edit.location.kind is Kind.NODE and edit.here is not MISSING):
-            hint = "only the content of a copied file can be kept; plain `reconcile` puts back what is declared"
+            hint = f"only the content of a copied file can be kept; {undoing(edit.address)} puts back what is declared"
             self.outcome.leave(edit, "not-kept", "it is not the kind of file or link that is declared", hint)
         elif not any(map(is_writable, copies)):
             self._refuse(edit)
@@ -313,7 +316,11 @@ class TextKeeper:
 
     def _refuse(self, edit: Edit) -> None:
         message = "was edited here, but comes from a git repository, which cannot be changed from this machine"
-        notice = Notice("not-writable", message, edit.address, edit.claim.origin, _FROM_GIT)
+        hint = (
+            f"make the edit in a clone of that repository and push it; or undo it with {undoing(edit.address)}; "
+            "or give it the mode `ignore` in pi.local.yaml"
+        )
+        notice = Notice("not-writable", message, edit.address, edit.claim.origin, hint)
         if is_downloaded(self.context.profile.layers[edit.claim.layer].file):
             self.outcome.errors.append(notice)
         else:  # The user's own profile brings it, and `update` lets such an edit stay too.

@@ -179,7 +179,7 @@ class _Attempt:
         from reconciler.editing.init.reading import machine_reader
 
         reader = machine_reader(self.context.live, self.context.ledger, self.context.installed)
-        values = ValueKeeper(self.editing, self.findings, reader, self.outcome)
+        values = ValueKeeper(self.editing, self.findings, reader, self.wishes, self.outcome)
         texts = TextKeeper(self.context, self.editing.files, reader.values.screen, self.outcome)
         self.older = older_versions(edits, self.findings)
         for edit in edits:
@@ -196,10 +196,19 @@ class _Attempt:
             self.outcome.set_apart.append(edit.address[:2])
         elif self.findings.is_second_name(edit):
             self.outcome.leave(edit, "not-kept", "it is a link to another declared file", "put a copy in its place")
+        elif isinstance(keeper, TextKeeper) and self.wishes.names(edit.address) and self._is_meant_to_stay_here(edit):
+            message = "is a file, whose edit can only go to its source"
+            hint = "leave --to out, or give it the mode `ignore` in pi.local.yaml"
+            self.outcome.errors.append(Notice("not-kept", message, edit.address, hint=hint))
         elif not force and edit.location in self.older and not self.wishes.names(edit.address):
             self.outcome.restored(edit)
         else:
             keeper.keep(edit, force=force)
+
+    def _is_meant_to_stay_here(self, edit: Edit) -> bool:
+        """Whether `--to pi.local.yaml` is given for a file of a shared layer."""
+        is_shared = not self.context.profile.layers[edit.claim.layer].is_personal
+        return is_shared and bool(self.editing.how.to) and self.editing.layer_for_new().is_personal
 
     def _is_a_setups_own(self, edit: Edit) -> bool:
         """Whether a setup has brought this file along, so that it is no edit of the shared one of that name."""
