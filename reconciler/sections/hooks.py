@@ -70,15 +70,16 @@ def _can_run(context: Context, address: Address, written: YamlValue) -> bool:
 def _named_by(context: Context, hook: YamlValue) -> Iterator[str]:
     """The files and folders that would travel with it."""
     command, plugin = hook.inner.get("command"), hook.inner.get("pluginRoot")
-    if (
-        plugin
-        and isinstance(plugin.value, str)
-        and not folders.is_within(plugin.layer.folder, plugin.resolve(plugin.value))
-    ):
+    if plugin and isinstance(plugin.value, str) and _may_travel(plugin.resolve(plugin.value), plugin):
         yield plugin.resolve(plugin.value)
     if command and isinstance(command.value, str):
-        scripts = (command.resolve(path) for path, _ in hooks.local_paths(command.value))
-        yield from (_with_its_folder(script, command) for script in scripts if context.disk.is_file(script))
+        for script in (command.resolve(path) for path, _ in hooks.local_paths(command.value)):
+            if _may_travel(script, command) and context.disk.is_file(script):
+                yield _with_its_folder(script, command)
+
+
+def _may_travel(source: str, at: YamlValue) -> bool:
+    return source != at.layer.folder and folders.is_within(source, at.layer.folder)
 
 
 def _with_its_folder(script: str, command: YamlValue) -> str:
@@ -129,7 +130,7 @@ class _Scripts:
 
     def _place_of(self, source: str, at: YamlValue) -> str:
         home = self._homes.setdefault(at.layer.folder, f"scripts-{len(self._homes) + 1}" if self._homes else "scripts")
-        if source == at.layer.folder or not folders.is_within(source, at.layer.folder):
+        if not _may_travel(source, at):
             raise failure("outside-profile", f"{folders.contract_home(source)} is not inside the profile's folder")
         return f"{home}/{os.path.relpath(source, at.layer.folder)}"
 

@@ -123,7 +123,8 @@ def test_init_reads_only_and_names_what_it_leaves(machine, claude):
         "stop": {"event": "Stop", "command": '"$CLAUDE_PROJECT_DIR"/gradlew check'}
     }
     assert "# runHooks: true" in (text := (machine.folder / "pi.yaml").read_text()) and "nothing to" not in text
-    assert snapshot(claude) == before and not machine.agent.exists() and not machine.state.exists()
+    assert snapshot(claude) == before and not machine.agent.exists()
+    assert [path.name for path in machine.state.iterdir()] == ["claude"]
     assert "user-invocable: false\n" in (machine.folder / "from-claude/skills/pdf/SKILL.md").read_text()
     assert machine.plan().codes("skipped") == ["no-hooks"]
     assert machine.run("init", "--from", "claude", "--json").json["files"] == []
@@ -191,7 +192,7 @@ def test_another_import_brings_what_changed_and_keeps_the_users_edits(machine, c
     write(state, "{")
     assert "mcp/docs" in reasons(machine.run("add", "--from", "claude", "--json"), "warnings")
     write(state, {})
-    shutil.rmtree(machine.home / ".cache")
+    shutil.rmtree(machine.state / "claude")
     shutil.rmtree(claude / "skills")
     assert "skills/pdf" in reasons(machine.run("add", "--from", "claude", "--json"), "warnings")
 

@@ -25,9 +25,24 @@ def test_an_import_from_claude_code_travels_whole(pair):
     import_commands(a, "go", "api-key", "password")
     assert a.run("remove", "templates/go").code == 0
     a.push(), b.push()
-    assert git(a.top, "status", "--porcelain") == ""
+    assert git(a.top, "status", "--porcelain") == "?? pi/from-claude/prompts/go.md"
     import_commands(b, "go")
     assert not (b.agent / "prompts/go.md").exists()
+
+
+def test_a_key_in_the_record_of_an_import_is_not_committed(pair):
+    a, _ = pair
+    import_commands(a, "go")
+    a.change("Claude Code", "ghp_" + "Zp81TuVw4Yb6" * 3, "from-claude/imported.json")
+    assert a.push(code=2).codes("errors") == ["secret"]
+
+
+def test_an_import_needs_no_cache_to_bring_a_change(pair):
+    a, _ = pair
+    import_commands(a, "go")
+    shutil.rmtree(a.home / ".cache", ignore_errors=True)
+    write(a.home / ".claude/commands/go.md", "Newer.\n")
+    assert a.run("add", "--from", "claude", "--json").actions == {"templates/go": "update"}
 
 
 def test_imports_on_two_machines_merge(pair):
@@ -79,17 +94,24 @@ def test_new_line_ends_that_git_does_not_commit_block_no_pull(pair):
 
 def test_the_scripts_of_hooks_that_are_switched_off_travel(pair):
     a, _ = pair
-    for name in ("hooks/done.sh", "hooks/helper.sh", "plugin/start.sh", "unrelated.sh"):
+    for name in ("hooks/done.sh", "hooks/helper.sh", "plugin/start.sh", "unrelated.sh", "../bin/other.sh"):
         a.source(name, "#!/bin/sh\n")
-    a.change("models:", "hooks: {done: {event: Stop, command: ./hooks/done.sh, pluginRoot: plugin}}\nmodels:")
+    a.change(
+        "models:",
+        "hooks: {done: {event: Stop, command: ./hooks/done.sh ./../bin/other.sh, pluginRoot: plugin}}\nmodels:",
+    )
     a.push()
-    assert git(a.top, "status", "--porcelain") == "?? pi/unrelated.sh"
+    assert git(a.top, "status", "--porcelain") == "?? bin/\n?? pi/unrelated.sh"
 
 
 def test_a_wipe_through_a_link_into_the_clone_is_not_pushed(pair):
     a, b = pair
-    a.skill("second")
+    a.skill("second"), a.source("prompts/one.md", "One."), a.source("prompts/two.md", "Two.")
     a.change("apiVersion: 1", "apiVersion: 1\nprune: true")
+    a.change("[prompts/*.md]", "[prompts/*.md, empty/*.md]")
+    a.push()
+    (a.folder / "prompts/one.md").unlink(), (a.folder / "prompts/two.md").unlink()
+    (a.folder / "empty").mkdir()
     shutil.rmtree(a.agent / "skills")
     (a.agent / "skills").symlink_to(a.folder / "skills")
     a.push(), b.push()
@@ -127,6 +149,8 @@ def test_a_tree_in_the_lock_goes_whole_with_the_version_that_wins(mine, choice, 
     asked = []
     joined = joined_records(lock("1"), lock(mine), lock("2"), lambda keys, *_: asked.append(keys) or choice)
     assert (joined, asked) == (lock(winner), [("packages", "npm:kit")] if choice else [])
+    bare = {"packages": {"npm:kit": "4"}}
+    assert joined_records(lock("1"), bare, lock("2"), lambda *_: "4") == bare
 
 
 @pytest.mark.parametrize(("before", "after"), [("\r\n", "\n"), ("\n", "\r\n")])

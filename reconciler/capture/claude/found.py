@@ -2,9 +2,9 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from reconciler.capture.copies import FILE_LIMIT, FileReader
@@ -13,6 +13,7 @@ from reconciler.capture.tree import Capture, CopiedFile, HowToRead
 from reconciler.disk import REAL
 from reconciler.documents.values import Json
 from reconciler.engine.machine.live import Live
+from reconciler.profile.layers import Layer
 from reconciler.secrets.names import is_login_file
 from reconciler.secrets.screen import Screen
 from reconciler.system import folders
@@ -37,13 +38,14 @@ class ClaudeOrigin(NamedTuple):
     plugin: str = ""
 
 
-def record_name(setup: str | None) -> str:
+def record_name(layer: Layer) -> str:
     """The record of what the last import brought, which tells the user's edits from Claude Code's."""
-    return f"{FOLDER}/imported.{setup}.json" if setup else f"{FOLDER}/imported.json"
+    owner = "-personal" if layer.is_personal else f".{layer.setup}" if layer.setup else ""
+    return f"{FOLDER}/imported{owner}.json"
 
 
 def is_record(path: str) -> bool:
-    return fnmatchcase(path, f"*/{FOLDER}/imported*.json") and path.split("/")[-2] == FOLDER
+    return bool(re.search(rf"/{FOLDER}/imported(-personal|\.[^/]+)?\.json$", path))
 
 
 class ClaudeItem(NamedTuple):

@@ -42,7 +42,7 @@ def add_claude(editing: Editing, plugin: str = "", *, with_skills: bool = True) 
     """The user's or the project's setup, or else the plugin in this folder."""
     target, before = editing.request.target, editing.declared_now()
     layer = editing.layer_for_new()
-    record = _read_record(editing, f"{layer.folder}/{record_name(layer.setup)}")
+    record = _read_record(editing, f"{layer.folder}/{record_name(layer)}")
     screen = screen_for(target.agent_dir, (), editing.ledger.secrets().values())
     installed_at = ".pi" if target.project else folders.contract_home(target.root)
     found = ClaudeSetup(Live(Target.agent(target.agent_dir)), screen, installed_at, is_project=bool(target.project))
@@ -76,7 +76,7 @@ def add_claude(editing: Editing, plugin: str = "", *, with_skills: bool = True) 
         editing.files = untouched.copy()
 
     if not editing.how.dry_run:
-        _remember(merger.originals)
+        merger.remember()
     contents: dict[str, list[str]] = {}
     for section, name in filter(merger.brought.__contains__, found.items):
         contents.setdefault(section, []).append(name)
@@ -175,7 +175,7 @@ class _Merger:
         self._declared = _things_in(before)  # In any layer, and on any line.
         self._new: set[Address] = set()
         self._wanted = {path for item in found.items.values() for path in item.files}
-        self._record_path = self._path(record_name(self.layer.setup))
+        self._record_path = self._path(record_name(self.layer))
         for other in editing.live.sources.listing(f"{self.layer.folder}/{FOLDER}"):  # Setups share these files.
             if is_record(other.path) and other.path != self._record_path:
                 self._wanted.update(
@@ -227,7 +227,8 @@ class _Merger:
             "files": digests,
             **({"mark": item.mark} if item.mark else {}),
         }
-        if last is None or self.force or brought != self._last_import_here(key, last):
+        has_a_base = all(digests.values())
+        if last is None or (has_a_base and brought != self._last_import_here(key, last)):
             self.record[key] = brought
         self.brought.add(address)
         self.originals[_name_of(key, brought)] = b""
@@ -235,9 +236,21 @@ class _Merger:
 
     def _last_import_here(self, key: str, last: Json) -> Json:
         """The record is shared through git, so its entry may be of another machine's Claude Code."""
-        if last is None or _is_from_here(key, last):
+        if last is None or self._is_from_here(key, last):
             return last
-        return REAL.read_object(_remembered(f"{self._record_path}\0{key}")) or None
+        return None if self.force else REAL.read_object(self._remembered(f"{self._record_path}\0{key}"))
+
+    def _is_from_here(self, key: str, entry: Json) -> bool:
+        return REAL.exists(self._remembered(_name_of(key, entry)))
+
+    def _remembered(self, name: str) -> str:
+        return f"{self.editing.live.state_dir}/claude/{digest_of(os.fsencode(name))}"
+
+    def remember(self) -> None:
+        """Save the texts to merge from, and what this very machine imported. Without them, more is left alone."""
+        with suppress(OSError):
+            for name, data in self.originals.items():
+                folders.replace_file(self._remembered(name), data)
 
     def _bases(self, key: str, last: Json, item: ClaudeItem) -> tuple[Json, dict[str, str]]:
         """What this machine's changes start from, for the entry and each file. What the record has is no change."""
@@ -262,7 +275,7 @@ class _Merger:
         if ours is None and base and not self.force:  # The user has deleted it.
             return digest
         if ours is not None and is_edited:
-            old = REAL.read(_remembered(base)) if base else None
+            old = REAL.read(self._remembered(base)) if base else None
             if merged := old and git.merge_texts(old, ours, theirs.data):
                 data = merged
             elif not self._overrules(address, (os.path.basename(name),)):
@@ -279,7 +292,7 @@ class _Merger:
         is_unedited = all(digest in _digests(self.files.read(self._path(name))) for name, digest in own.items())
         is_unedited &= line is not None and same(lookup(self.files.value_of(self.layer), line), last["entry"])
         is_gone = self.found.is_complete and (self.found.has_all_plugins or not last["plugin"])
-        if line and is_unedited and _is_from_here("/".join(address), last) and is_gone:
+        if line and is_unedited and self._is_from_here("/".join(address), last) and is_gone:
             self.files.edit(self.layer, Delete(line, prune=True))
             del self.record["/".join(address)]
             self._delete_unedited({name: digest for name, digest in own.items() if not self._is_recorded(name)})
@@ -324,21 +337,6 @@ def _digests(data: bytes | None) -> list[str]:
 
 def _name_of(key: str, entry: Json) -> str:
     return json.dumps([key, entry], sort_keys=True)
-
-
-def _is_from_here(key: str, entry: Json) -> bool:
-    return REAL.exists(_remembered(_name_of(key, entry)))
-
-
-def _remembered(name: str) -> str:
-    return os.path.join(folders.cache_dir(), "claude", digest_of(os.fsencode(name)))
-
-
-def _remember(originals: dict[str, bytes]) -> None:
-    """The cache keeps the texts to merge from, and what this very machine imported. Without it, more is left alone."""
-    with suppress(OSError):
-        for name, data in originals.items():
-            folders.replace_file(_remembered(name), data)
 
 
 def import_into(target: Target, profile: str) -> tuple[Added, list[Notice], list[str]]:

@@ -10,6 +10,7 @@ from reconciler import git
 from reconciler.capture.claude.found import is_record
 from reconciler.capture.tree import walk
 from reconciler.documents import parsing, yaml_editor, yaml_text
+from reconciler.documents.delta import changed
 from reconciler.documents.values import MISSING, Json, Members, Path, Settle, as_map, lookup, merged, same
 from reconciler.documents.yaml_edits import Set
 from reconciler.editing.edits import BOTH_CHANGED
@@ -228,7 +229,7 @@ def joined_records(base: Json, mine: Json, theirs: Json, settle: Settle) -> Json
         fitting = [found for side in sides if (found := lookup(side, tree)) is not MISSING]
         if fitting:
             trees[name] = next((each for each in fitting if not same(each, lookup(base, tree))), fitting[0])
-    return value | {"trees": trees} if trees else value
+    return changed(value, ("trees",), trees or MISSING) if "trees" in value else value
 
 
 def _is_whole(path: Path, base: Json) -> bool:

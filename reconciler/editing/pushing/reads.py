@@ -1,6 +1,7 @@
 """Which of a clone's changed files belong to the profile, and so may be committed."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
@@ -56,13 +57,13 @@ def read_among(paths: list[str], request: Request, disk: Disk = REAL) -> tuple[l
         contexts = [*main, *chain(*others.values())]
         with suppress(ReconcileError):  # An error in another machine's overlay need not stop this one.
             validate(replace(request, network=Network.OFFLINE), noting)
+    for layer in (layer for context in contexts for layer in context.profile.layers):
+        noting.read_or_empty(f"{layer.folder}/{claude.record_name(layer)}")  # The next import will, on any machine.
     links = {disk.real_path(path, follow=False) for path, _ in looked_at.signatures if disk.is_link(path)}
     # We read nothing of a local package or of a linked skill, and pi reads all of it.
     copies = (copy for context in contexts for each in context.copies.values() for copy in each)
     copied = {disk.real_path(copy.source) for copy in copies if copy.source}
     whole = {disk.real_path(path) for context in contexts for path in context.named_sources} - copied
-    # The next import reads these, on any machine, to tell the user's edits and removals from Claude Code's changes.
-    whole |= {f"{layer.folder}/{claude.FOLDER}" for context in contexts for layer in context.profile.layers}
 
     def is_in_a_whole(path: str) -> bool:
         folder = next((each for each in folders.upwards(path) if each in whole), None)
@@ -79,9 +80,7 @@ def files_to_commit(clone: Clone, changed: dict[str, str], request: Request) -> 
     names, committed = {os.path.join(clone.top, name): name for name in changed}, clone.files_in(clone.id_of("HEAD"))
     disk = _without_our_copies(clone.top, request.target)
     ours, now = read_among([path for path in names if os.path.lexists(path)], request, disk)
-    # The import has screened its own record, whose checksums can stand beside names such as `api-key`.
-    unscreened = (path for path in ours if not claude.is_record(path))
-    _require_no_secret(clone, {path: committed.get(names[path]) for path in unscreened}, request)
+    _require_no_secret(clone, {path: committed.get(names[path]) for path in ours}, request)
     if deleted := [path for path in names if not os.path.lexists(path)]:
         as_committed = disk_with(clone, {names[path]: committed.get(names[path]) for path in (*ours, *deleted)}, disk)
         try:
@@ -100,8 +99,9 @@ def _require_not_wiped(before: list[Context], now: list[Context]) -> None:
         return {claim.address[:2] for context in contexts for claim in context.compiled}
 
     gone = Counter(address[:1] for address in things(before) - things(now))
+    known = {notice.message for context in before for notice in context.warnings}
     for notice in (notice for context in now for notice in context.warnings):
-        if notice.code == "no-match" and gone[notice.address] > 1:
+        if notice.code == "no-match" and notice.message not in known and gone[notice.address] > 1:
             hint = f"`git restore` brings them back; to drop {gone[notice.address]} of them, take this item out"
             raise ReconcileError(notice._replace(message=f"{notice.message}, so nothing was committed", hint=hint))
 
@@ -135,6 +135,8 @@ def _require_no_secret(clone: Clone, committed: Mapping[str, Blob | None], reque
     screen, errors = machine_reader(live, ledger, live.pi).values.screen, []
     for path, blob in committed.items():
         data = b"" if REAL.is_link(path) or REAL.is_dir(path) else REAL.read(path) or b""
+        if claude.is_record(path):  # Its checksums can stand beside names such as `api-key`.
+            data = re.sub(rb'"[0-9a-f]{64}"', b'""', data)
         found = set(screen.secrets_in(path, data))
         if found and found - set(screen.secrets_in(path, clone.read(blob) or b"")):
             origin = Origin(display_name(path), screen.first_line(path, data))
