@@ -263,11 +263,13 @@ def test_new_things_are_taken_by_name_or_all_at_once(applied):
 
 def test_a_named_edit_for_the_personal_layer_never_reaches_the_shared_profile(machine):
     machine.skill("a")
-    machine.apply(skills=["skills/a"], settings={"shellPath": "/bin/bash", "retry": {"enabled": True, "maxRetries": 2}})
+    settings = {"shellPath": "/bin/bash", "retry": {"enabled": True, "maxRetries": 2}}
+    machine.apply(skills=["skills/a"], settings=settings, mcp={"docs": {"command": "cat"}})
+    machine.put("mcp.json", {})
     machine.edit(shellPath="/bin/sh", retry={"enabled": True})
     machine.put("skills/a/notes.md", "Mine.")
     before = snapshot(machine.folder)
-    assert machine.run("keep", "settings/shellPath", "settings/retry", "--to", "pi.local.yaml").code == 0
+    assert machine.run("keep", "settings/shellPath", "settings/retry", "mcp/docs", "--to", "pi.local.yaml").code == 0
     assert machine.run("keep", "skills/a", "--to", "pi.local.yaml", "--json").codes("errors") == ["not-kept"]
     assert (snapshot(machine.folder), machine.plan().actions) == (before, {})
 

@@ -97,7 +97,7 @@ class ValueKeeper:
         if value is MISSING and not (note and note.code == "secret"):
             self.outcome.leave(edit, "not-kept", note.message if note else "a profile cannot say this")
         elif edit.is_addition:
-            declare(self.editing, edit.address, value, self.layers[edit.claim.layer])
+            declare(self.editing, edit.address, value, self._layer_for(edit))
             self.outcome.leave(edit, "secret", "this holds a secret", note.hint if note else "")
         elif edit.claim.traits.secret or str(edit.declared).startswith("!cat "):  # The profile has such a line already.
             hint = "put it where the profile reads this secret from, and run plain `reconcile`"
@@ -144,7 +144,7 @@ class ValueKeeper:
 
     def _reorder(self, edit: Edit) -> None:
         places = [(layer, path) for layer in self.layers if (path := path_of(self.editing, layer, edit.address))]
-        if len(places) != 1 or not self.editing.is_writable(places[0][0]) or not isinstance(edit.here, list):
+        if len(places) != 1 or places[0][0] is not self._layer_for(edit) or not isinstance(edit.here, list):
             self.outcome.leave(edit, "not-kept", "its order does not come from one file that can be written")
             return
         (layer, path), order = places[0], iter(edit.here)

@@ -39,11 +39,14 @@ from reconciler.workflows.questions import SKIP, Answers, Question, Topic
 
 def keep(request: Request, wishes: Wishes, how: How, show: Show = lambda _view: None) -> PlanView:
     reviewer = Reviewer()
+    editors: set[str | None] = set()
 
     def decide(editing: Editing) -> Planned:
-        # An earlier setup of this very command may have dropped it.
-        comes_later = editing.request.is_one_of_several and editing.request.target.setup
-        planned = _Attempt(editing, wishes._replace(revives=not comes_later)).decide()
+        # What is named may have been dropped by another setup, in this very command.
+        setup = editing.request.target.setup
+        planned = _Attempt(editing, wishes._replace(revives=editors <= {setup})).decide()
+        if editing.files:
+            editors.add(setup)
         is_held = (editing.request.rehearsal and not how.dry_run) or planned.plan.conflicts or planned.plan.errors
         return planned.reviewed(reviewer) if wishes.then_apply and not is_held else planned
 
@@ -283,8 +286,16 @@ class _Attempt:
     def _save(self, to_remove: list[Address]) -> None:
         """Take these out of the profile, and let its lock follow all changes."""
         editing = self.editing
+        layer, missing = editing.layer_for_new(), self.findings.missing_things() if editing.how.to else {}
         for thing in to_remove:
-            undeclare(editing, thing)
+            if (
+                thing in missing
+                and self.wishes.names(thing)
+                and all(each.layer < layer.rank for each in missing[thing])
+            ):
+                set_mode(editing, layer, thing, Mode.OMIT)
+            else:
+                undeclare(editing, thing)
         self.outcome.taken += to_remove
         if editing.files and editing.loaded.locks.exist():
             from reconciler.editing import pinning
