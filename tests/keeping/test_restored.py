@@ -80,17 +80,19 @@ def test_a_file_that_one_skills_backup_predates_stays_in_the_profile(machine, ba
     assert conflicts_of_sync(machine) == ["skills/a/added.md"]
 
 
-@pytest.mark.parametrize("name", ["settings.json", "mcp.json"])
-def test_a_json_file_that_is_copied_back_alone_is_a_conflict(machine, name):
+def test_many_files_that_go_back_together_are_a_copy_and_many_values_are_not(machine):
     def apply(text):
-        machine.apply(
-            settings={f"key{each}": text for each in range(4)}, mcp={each: {"command": text} for each in "abcd"}
-        )
+        templates = [{"name": each, "content": text} for each in "abcd"]
+        machine.apply(skills=["skills/a"], templates=templates, settings={f"key{each}": text for each in range(9)})
 
+    machine.skill("a")
     apply("old")
-    old = machine.read(name)
+    a_moment_later()
     apply("new")
-    machine.put(name, old)
+    machine.edit(**{f"key{each}": "old" for each in range(9)})
+    assert len(machine.run("sync", "--json").json["kept"]) == 9
+    for each in "abcd":
+        machine.put(f"prompts/{each}.md", "old")
     assert len(conflicts_of_sync(machine)) == 4
 
 

@@ -16,7 +16,7 @@ from reconciler.pi.files import SETTINGS
 from reconciler.system import folders
 
 _CLOCK_TICK = 20_000_000  # nanoseconds, by which a file's time may lag behind the clock
-_UNDONE_TOGETHER = 3  # Choosing a model in pi sets it, its provider and the thinking level.
+_MOST_UNDONE_BY_HAND = 3  # files
 
 
 def older_versions(edits: Iterable[Edit], findings: Findings) -> set[Location]:
@@ -33,7 +33,8 @@ def older_versions(edits: Iterable[Edit], findings: Findings) -> set[Location]:
             older.add(edit.location)
         elif past.has_held(edit, runs):
             doubtful.append((edit, runs[-1]))
-    is_a_copy = bool(older) or sum(edit.here is not MISSING for edit, _ in doubtful) > _UNDONE_TOGETHER
+    files = {edit.location.file for edit, _ in doubtful if edit.here is not MISSING}
+    is_a_copy = bool(older) or len(files) > _MOST_UNDONE_BY_HAND
     return older | {edit.location for edit, run in doubtful if is_a_copy or past.came_with_the_rest(edit, run)}
 
 
