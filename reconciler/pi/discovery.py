@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from reconciler.disk import Disk
@@ -93,11 +94,18 @@ def extension_entries(disk: Disk, folder: str) -> list[str]:
 
 
 def find(
-    disk: Disk, kind: str, path: str, *, deep: bool = False, ignore_files: IgnoreFiles | None = None
+    disk: Disk,
+    kind: str,
+    path: str,
+    *,
+    deep: bool = False,
+    ignore_files: IgnoreFiles | None = None,
+    known: Mapping[str, str] = MappingProxyType({}),
 ) -> list[Found]:
     """What pi comes across in a file or folder. `kind` is the name of its array in the settings.
 
     A folder that the settings or a package name is searched `deep`. What `ignore_files` hide is listed, and marked.
+    A file whose name is `known` is not read.
     """
     if disk.is_file(path):
         files, ignore_files = [path], None
@@ -108,7 +116,8 @@ def find(
         files, ignore_files = own, None
     else:
         files = files_inside(disk, kind, path, deep)
-    found = [each for file in files if (each := _named(disk, kind, file, path))]
+    named = (Found(known[file], file) if file in known else _named(disk, kind, file, path) for file in files)
+    found = list(filter(None, named))
     if ignore_files:
         return [each._replace(ignored_by=ignored_by(kind, each.path, ignore_files)) for each in found]
     return found

@@ -86,6 +86,7 @@ class Search:
     def __init__(self, kind: ResourceKind, config: ConfigFolder) -> None:
         self.kind, self.config, self.disk = kind, config, config.disk
         self.root = f"{config.path}/{kind.folder}"
+        self.known: dict[str, str] = {}  # The name that each of these files is about to have, whatever it says now.
         entries = discovery.entries_of(config.settings.get(kind.folder))
         includes = includes_among(entries)
         self._globs = list(filter(is_glob, includes))
@@ -107,7 +108,9 @@ class Search:
     def files_by_name(self) -> dict[str, list[str]]:
         files: dict[str, list[str]] = {}
         for place in self._places:
-            for found in discovery.find(self.disk, self.kind.folder, place.path, deep=place.is_listed):
+            for found in discovery.find(
+                self.disk, self.kind.folder, place.path, deep=place.is_listed, known=self.known
+            ):
                 if not found.fault:
                     files.setdefault(found.name, []).append(found.path)
         return files

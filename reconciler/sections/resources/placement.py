@@ -25,15 +25,14 @@ class Placement:
         scope = "project" if context.project else "user"
         self.search = Search(kind, ConfigFolder(scope, context.root, settings, True, context.version, self.disk))
         self.root = self.search.root
-
-    @cached_property
-    def _applied(self) -> dict[str, str]:
-        """Where we last put each skill or theme, which holds even when its name there has been edited away."""
-        return {
-            entry.address[1]: self.context.live.path(location.file)
-            for location, entry in self.context.ledger.entries.items()
-            if entry.address[0] == self.kind.section and entry.address[2:] in ((), (SKILL_FILE,))
-        }
+        # Where we last put each skill or theme, which holds even when its name there has been edited away.
+        self._applied: dict[str, str] = {}
+        for location, entry in context.ledger.entries.items() if kind in (SKILLS, THEMES) else ():
+            if entry.address[0] == kind.section and entry.address[2:] in ((), (SKILL_FILE,)):
+                name = entry.address[1]
+                self._applied[name] = path = context.live.path(location.file)
+                if entry.tenure is not Tenure.YIELDED and name in declared:
+                    self.search.known[path] = name
 
     def target_of(self, chosen: Pick) -> str:
         """A skill or theme carries its name inside, so one that is already there may lie at any path."""
