@@ -96,6 +96,9 @@ class Outcome:
     def leave(self, edit: Edit, code: str, reason: str, hint: str = "") -> None:
         self.left.append(Notice(code, f"{reason}, so it stays on this machine alone", edit.address, None, hint))
 
+    def skip(self, address: Address, message: str) -> None:
+        self.left.append(Notice("skipped", message, address))
+
     def conflict(self, edit: Edit, code: str, message: str, hint: str = "") -> None:
         self.conflicts.append(Notice(code, message, edit.address, edit.claim.origin, hint or _how_to_choose(edit)))
 

@@ -3,7 +3,6 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from reconciler import git
@@ -18,6 +17,7 @@ from reconciler.editing.editor import declare, naming_layer, path_of, set_mode
 from reconciler.editing.edits import BOTH_CHANGED, Edit, Findings, Outcome, Wishes, things_of, undoing
 from reconciler.editing.files import ProfileFiles, is_downloaded
 from reconciler.editing.joining import base_text, merged_text, text_of
+from reconciler.editing.keeping.origins import copies_behind, is_writable
 from reconciler.editing.session import Editing
 from reconciler.engine.model import contents
 from reconciler.engine.model.claims import Mode
@@ -174,23 +174,6 @@ def _path_written_at(root: Node, origin: Origin | None) -> KeyPath | None:
     return next((keys for keys, position in places if origin and position == origin[1:]), None)
 
 
-def copies_behind(context: Context, edit: Edit) -> list[Copied]:
-    """What a file or block is copied from: one source, or several fragments."""
-    target = edit.location.file
-    for _ in edit.address[2:]:
-        target = target.rpartition("/")[0]
-    copies = context.copies.get(target, [])
-    return [
-        copy._replace(source="/".join((copy.source, *edit.address[2:]))) if copy.source else copy
-        for copy in copies
-        if copy.address == edit.address[:2]
-    ]
-
-
-def is_writable(copy: Copied) -> bool:
-    return not is_downloaded(copy.source or copy.item.layer.file)
-
-
 class TextKeeper:
     """Each goes to its source, merged with whatever the profile has changed there."""
 
@@ -325,18 +308,6 @@ class TextKeeper:
             self.outcome.errors.append(notice)
         else:  # The user's own profile brings it, and `update` lets such an edit stay too.
             self.outcome.unwritable[edit.location] = notice
-
-
-def as_keepable(context: Context, edits: Iterable[Edit]) -> Iterator[Edit]:
-    """A run bit that was set here is no part of an edit where the profile has no file to hold it."""
-    for edit in edits:
-        copies = copies_behind(context, edit)
-        if len(copies) == 1 and copies[0].source and not copies[0].is_fragment and is_writable(copies[0]):
-            yield edit
-        elif not edit.is_only_the_run_bit:
-            if contents.is_program(edit.here) and not contents.is_program(edit.declared):
-                edit = edit._replace(here=contents.without_run_bit(edit.here))
-            yield edit
 
 
 def _is_plain_text(data: bytes) -> bool:

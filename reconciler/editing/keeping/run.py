@@ -1,21 +1,18 @@
 """`keep` and `sync` from start to end. Both save the profile and apply it as one run; `keep` applies only its edits."""
 
-import json
 import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from reconciler import git
 from reconciler.documents.values import MISSING, same
 from reconciler.editing.editor import naming_layer, set_mode, undeclare
 from reconciler.editing.edits import BOTH_CHANGED, Edit, Findings, Outcome, Wishes
 from reconciler.editing.files import is_downloaded
-from reconciler.editing.joining import merged_text, with_edits_spared
+from reconciler.editing.joining import with_edits_spared
 from reconciler.editing.keeping import asking
 from reconciler.editing.keeping.asking import difference, name_of
 from reconciler.editing.keeping.guard import overwritten_edits, rebased
-from reconciler.editing.keeping.keepers import TextKeeper, ValueKeeper, as_keepable, copies_behind, is_writable
-from reconciler.editing.keeping.restored import older_versions
+from reconciler.editing.keeping.origins import as_keepable, copies_behind, is_writable
 from reconciler.editing.run import edit_profile, edit_setups
 from reconciler.editing.session import Editing, How
 from reconciler.engine.machine.live import Live
@@ -63,7 +60,6 @@ class _Attempt:
         self.editing, self.wishes, self.outcome = editing, wishes, Outcome()
         self.undeclared: list[Address] = []
         self.passed_over: list[Address] = []  # New things that the person has skipped or ignored.
-        self.older: set[Location] = set()
         self.before = editing.plan_before()
         editing.request = replace(editing.request, network=editing.request.network.once_asked)
         forced = self.before
@@ -97,7 +93,10 @@ class _Attempt:
 
             settled = [edit.address for edit in edits] + [part.address for part in parts if part.base is not MISSING]
             NewThings(editing, self.findings, self.wishes, outcome, settled).take()
-        self._keep_edits(edits)
+        if edits:
+            from reconciler.editing.keeping.routing import Router
+
+            Router(editing, self.findings, self.wishes, outcome, edits).keep_all()
         if answers:
             answers.require_all()
         if outcome.set_apart:
@@ -146,7 +145,7 @@ class _Attempt:
             if letter == "r":
                 to_remove.append(thing)
             elif letter == SKIP:
-                self._skip(thing, "is missing here, and stays declared")
+                self.outcome.skip(thing, "is missing here, and stays declared")
             if new_name and letter != "p":
                 new.remove(new_name)
                 (to_add.add if letter == "r" else self.passed_over.append)(new_name)
@@ -161,9 +160,6 @@ class _Attempt:
         self.wishes = self.wishes._replace(added=frozenset(to_add))
         return to_remove
 
-    def _skip(self, address: Address, message: str) -> None:
-        self.outcome.left.append(Notice("skipped", message, address))
-
     def _sorted(self, parts: list[Edit]) -> tuple[list[Edit], list[Location]]:
         """What was added to a declared thing; and what is as we left it, and goes since the profile has dropped it."""
         added, dropped = [], []
@@ -175,73 +171,6 @@ class _Attempt:
             elif self.wishes.then_apply:
                 dropped.append(part.location)
         return added, dropped
-
-    def _keep_edits(self, edits: list[Edit]) -> None:
-        if not edits:
-            return
-        from reconciler.editing.init.reading import machine_reader
-
-        reader = machine_reader(self.context.live, self.context.ledger, self.context.installed)
-        values = ValueKeeper(self.editing, self.findings, reader, self.wishes, self.outcome)
-        texts = TextKeeper(self.context, self.editing.files, reader.values.screen, self.outcome)
-        self.older = older_versions(edits, self.findings)
-        for edit in edits:
-            keeper = values if edit.location.kind in (Kind.VALUE, Kind.PI) else texts
-            known = len(self.outcome.conflicts)
-            self._keep(edit, keeper, force=self.wishes.force)
-            if (answers := self.editing.how.answers) and self._needs_a_choice(edit, self.outcome.conflicts[known:]):
-                del self.outcome.conflicts[known:]
-                self._settle(edit, keeper, answers)
-        self.editing.files.overrules |= self.wishes.force and any(edit.has_changed_in_profile for edit in edits)
-
-    def _keep(self, edit: Edit, keeper: ValueKeeper | TextKeeper, *, force: bool) -> None:
-        if (force or edit.is_addition) and self._is_a_setups_own(edit):
-            self.outcome.set_apart.append(edit.address[:2])
-        elif self.findings.is_second_name(edit):
-            self.outcome.leave(edit, "not-kept", "it is a link to another declared file", "put a copy in its place")
-        elif isinstance(keeper, TextKeeper) and self.wishes.names(edit.address) and self._is_meant_to_stay_here(edit):
-            message = "is a file, whose edit can only go to its source"
-            hint = "leave --to out, or give it the mode `ignore` in pi.local.yaml"
-            self.outcome.errors.append(Notice("not-kept", message, edit.address, hint=hint))
-        elif not force and edit.location in self.older and not self.wishes.names(edit.address):
-            self.outcome.restored(edit)
-        else:
-            keeper.keep(edit, force=force)
-
-    def _is_meant_to_stay_here(self, edit: Edit) -> bool:
-        """Whether `--to pi.local.yaml` is given for a file of a shared layer."""
-        is_shared = not self.context.profile.layers[edit.claim.layer].is_personal
-        return is_shared and bool(self.editing.how.to) and self.editing.layer_for_new().is_personal
-
-    def _is_a_setups_own(self, edit: Edit) -> bool:
-        """Whether a setup has brought this file along, so that it is no edit of the shared one of that name."""
-        request, layers = self.editing.request, (copy.item.layer for copy in copies_behind(self.context, edit))
-        if edit.location.kind is not Kind.FILE or not request.target.setup:
-            return False
-        is_being_taken_in = self.wishes.new and self.wishes.force and not request.is_one_of_several
-        is_shared = any(not (layer.setup or layer.is_personal) for layer in layers)
-        return is_shared and (is_being_taken_in or self.findings.has_never_joined(edit))
-
-    def _needs_a_choice(self, edit: Edit, conflicts: list[Notice]) -> bool:
-        if edit.location in self.outcome.unwritable:  # A new version from git is merged into it, where it can be.
-            is_text = edit.location.kind is not Kind.VALUE and edit.here is not MISSING
-            return edit.has_changed_in_profile and not (is_text and merged_text(self.context.live, edit) is not None)
-        return any(notice.code in (BOTH_CHANGED, "base-unknown") for notice in conflicts)
-
-    def _settle(self, edit: Edit, keeper: ValueKeeper | TextKeeper, answers: Answers) -> None:
-        live, can_keep = self.context.live, self.outcome.unwritable.pop(edit.location, None) is None
-        letter, text = answers.to(asking.about_both_sides(live, edit, can_keep=can_keep))
-        self.editing.files.overrules |= letter in "me"
-        if letter == "m":
-            self._keep(edit, keeper, force=True)
-        elif letter == "t":
-            self.outcome.given_up.append(edit)
-        elif letter == SKIP:
-            self._skip(edit.address, "differs here and in the profile, and both stay as they are")
-        elif isinstance(keeper, ValueKeeper):
-            keeper.keep_merged(edit, json.loads(text))
-        elif texts := asking.texts_of(live, edit):
-            keeper.keep_merged(edit, text if letter == "e" else git.joined_texts(*texts))
 
     def _is_wanted(self, edit: Edit) -> bool:
         if self.wishes.names(edit.address):
