@@ -14,6 +14,7 @@ from reconciler.engine.store.history import History, Record, runs_in_force
 from reconciler.engine.store.state import State
 from reconciler.pi.files import SETTINGS
 from reconciler.system import folders
+from reconciler.system.errors import Address
 
 _CLOCK_TICK = 20_000_000  # nanoseconds, by which a file's time may lag behind the clock
 _MOST_UNDONE_BY_HAND = 3  # files
@@ -42,6 +43,7 @@ class _Past:
     def __init__(self, findings: Findings) -> None:
         self.findings, self.live, self.ledger = findings, findings.context.live, findings.context.ledger
         self.state = State(findings.context.root)
+        self._rewritten: dict[int, dict[Address, bool]] = {}
 
     def may_be_older(self, edit: Edit) -> bool:
         """The usual edit, a file with new content, is judged without reading the history."""
@@ -70,22 +72,24 @@ class _Past:
 
         A file is judged by the others of its skill or extension, if it has any, since that may be restored alone.
         """
-        untouched = [
-            claim
-            for location, claim in self.findings.claims.items()
-            if location.kind in (Kind.FILE, *DOCUMENT_KINDS)
-            and location.file not in self._in_use
-            and self._last_run_in.get(location.file, 0) < run.id
-        ]
-        beside = [claim for claim in untouched if claim.address[:2] == edit.address[:2]]
-        if not beside or edit.location.kind is Kind.VALUE:  # A copy of the directory has only what lies inside it.
-            beside = [claim for claim in untouched if self._is_inside(claim.location)]
-        found = (self.live.disk.info(self.live.path(claim.location.file)) for claim in beside)
-        is_rewritten = all(info and max(info.st_ctime_ns, info.st_mtime_ns) > run.began for info in found)
-        return (bool(beside) and is_rewritten) or self._has_new_directory
+        if run.id not in self._rewritten:
+            self._rewritten[run.id] = self._rewritten_since(run)
+        by_thing, thing = self._rewritten[run.id], () if edit.location.kind is Kind.VALUE else edit.address[:2]
+        return by_thing.get(thing, by_thing.get((), False)) or self._has_new_directory
 
-    def _is_inside(self, location: Location) -> bool:
-        return folders.is_within(self.live.real_path(location), self.live.real_root)
+    def _rewritten_since(self, run: Record) -> dict[Address, bool]:
+        """For each thing with files that nobody had reason to write, and under `()` for the directory."""
+        rewritten: dict[Address, bool] = {}
+        for location, claim in self.findings.claims.items():
+            is_untouched = location.file not in self._in_use and self._last_run_in.get(location.file, 0) < run.id
+            if is_untouched and location.kind in (Kind.FILE, *DOCUMENT_KINDS):
+                info = self.live.disk.info(self.live.path(location.file))
+                is_newer = bool(info and max(info.st_ctime_ns, info.st_mtime_ns) > run.began)
+                # A copy of the directory has only what lies inside it.
+                is_inside = folders.is_within(self.live.real_path(location), self.live.real_root)
+                for thing in (claim.address[:2], ()) if is_inside else (claim.address[:2],):
+                    rewritten[thing] = rewritten.get(thing, True) and is_newer
+        return rewritten
 
     @cached_property
     def _in_use(self) -> set[str]:
