@@ -168,6 +168,7 @@ def pushing(folder: Path) -> list[Row]:
     env = job.env | {f"GIT_{who}_{what}": "bench" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
     write(folder / ".gitignore", "/start\n/ours\n/home\n/chezmoi*\n/origin.git\n")
     shutil.copytree(folder / "start", folder / "ours")
+    time.sleep(2)  # Git reads anew, at every `status`, each file that is as young as its index.
     for step in (
         "init -b main",
         "init --bare origin.git",

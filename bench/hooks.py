@@ -34,5 +34,5 @@ def run(scratch: Path) -> list[Row]:
     bare, empty, ours = medians(*trials, rounds=41)
     return [
         Row("pi's start with 20 hooks: CPU time", "pi with no extension", ours, bare, 1.05),
-        Row("its floor", "the same", empty, bare, None),
+        Row("any extension", "the same", empty, bare, None),
     ]
