@@ -31,8 +31,6 @@ from reconciler.workflows.setbacks import HEALTH_CHECK, MISSING_REF, Setbacks
 
 # A machine's state is the first of these that it has a reason for.
 STATES = ("error", "paused", "behind", "violating", "drifted", "pending", "in-sync")
-# With these the comparison has succeeded. Like a conflict, they only hold an apply back until a person acts.
-_IN_THE_WAY = ("not-a-directory", "not-a-file", "dangling-link", "read-only")
 
 
 @dataclass(frozen=True)
@@ -79,7 +77,7 @@ class Standing:
             lines = ((name, each.one_line()) for name, each in self.by_name.items())
             return "; ".join(f"{name}: {line}" for name, line in lines if line != "in sync") or "in sync"
         why_not = "; ".join(reason.message for reason in self.reasons)
-        if self.state == "error":
+        if self.view.errors:
             line = "error: " + notice_text(self.view.errors[0]).split("\n")[0].removesuffix(":")
         elif self.view.status == "applied":
             line = f"applied: {listed([change['address'] for change in self.view.changes], 1)}"
@@ -122,15 +120,13 @@ def assess(view: PlanView, planned: Planned | None, wanted: Selection, ledger: L
 
 
 def _reasons_in_plan(view: PlanView) -> Iterator[Notice]:
-    if view.errors and not (view.changes and all(error.code in _IN_THE_WAY for error in view.errors)):
+    if view.errors:
         yield Notice("error", f"the plan fails with the error {view.errors[0].code}", view.errors[0].address)
         return
     if view.changes or view.conflicts:
         yield _differences(view)
     elif view.status != "in-sync":
         yield Notice("pending", "a change to reconcile's own records is pending")
-    if view.errors:
-        yield Notice("behind", f"behind, since an apply {_failed_with(view.errors[0].code)}", view.errors[0].address)
     if view.conflicts:
         yield Notice("behind", "behind until each conflict is resolved")
     if held := [notice for notice in view.warnings if notice.code == HELD_BACK]:

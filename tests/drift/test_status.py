@@ -300,12 +300,12 @@ def test_a_repository_is_compared_at_the_applied_commit_without_the_network(mach
 @pytest.mark.parametrize(
     ("code", "put"), [("not-a-directory", Path.touch), ("dangling-link", lambda path: path.symlink_to("nowhere"))]
 )
-def test_something_in_the_place_of_a_folder_is_out_of_sync(machine, code, put):
+def test_something_in_the_place_of_a_folder_is_an_error_as_for_check(machine, code, put):
     machine.apply(templates=[{"name": "t", "content": "x"}])
     shutil.rmtree(machine.agent / "prompts")
     put(machine.agent / "prompts")
-    result = machine.run("status")
-    assert result.code == 1 and result.text.startswith("out of sync: 1 drifted (templates/t); ") and code in result.text
+    assert (machine.run("status").code, machine.run("--check").code) == (2, 2)
+    assert machine.run("status", "--json").codes("errors") == [code]
 
 
 def test_a_killed_first_apply_is_an_unfinished_run(machine):
