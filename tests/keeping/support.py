@@ -85,3 +85,9 @@ def keep(machine, *arguments):
 
 def profile(machine, file="pi.yaml"):
     return (machine.folder / file).read_text()
+
+
+def sync(machine, *arguments):
+    result = machine.run("sync", "--json", *arguments)
+    assert result.code == 0, result.text
+    return result.json

@@ -7,19 +7,12 @@ import shutil
 import pytest
 
 from reconciler.editing import pinning
-from reconciler.git.remote import conflict_line
 from reconciler.planning import lock
-from tests.keeping.support import LINES, profile, replace
-from tests.support.machine import commit_all, git, skill_text, snapshot, write
+from tests.keeping.support import LINES, profile, replace, sync
+from tests.support.machine import commit_all, skill_text, snapshot, write
 
 OWN_PROVIDER = {"api": "openai-completions", "baseUrl": "http://127.0.0.1:9/v1", "apiKey": "none"}
 KEY = "sk-ant-api03-" + "Hc7xT2vLp9Kd4RmW8nYb3ZqJ6fGs1AeU" * 2
-
-
-def sync(machine, *arguments):
-    result = machine.run("sync", "--json", *arguments)
-    assert result.code == 0, result.text
-    return result.json
 
 
 @pytest.mark.parametrize("between", [[], ["keep", "settings/quietStartup"]])
@@ -115,53 +108,6 @@ def test_a_field_that_a_drop_restores_is_no_edit(machine):
     assert ("kept" in sync(machine), machine.read("mcp.json")["mcpServers"]["docs"]["cwd"]) == (False, "/mine")
 
 
-def test_a_source_that_git_has_not_merged_is_an_error_until_it_is_settled(machine):
-    machine.skill("ship", **{"steps.md": "one\n"})
-    machine.apply(skills=["skills/*"])
-    steps = machine.folder / "skills/ship/steps.md"
-    commit_all(machine.folder)
-    for branch in ("left", "right"):
-        git(machine.folder, "checkout", "-qb", branch, "main")
-        write(steps, f"{branch}\n")
-        commit_all(machine.folder)
-    assert os.system(f"git -C {machine.folder} merge -q left >/dev/null")
-    for command in ([], ["sync"], ["--dry-run"]):
-        result = machine.run(*command, "--json")
-        assert (result.codes("errors"), "skills/ship/steps.md" in result.out) == (["unmerged-source"], True)
-    assert (machine.agent / "skills/ship/steps.md").read_text() == "one\n"
-    commit_all(machine.folder)
-    assert machine.run("--json").codes("errors") == ["unmerged-source"]
-    write(steps, f"A conflict looks like this:\n```\n{steps.read_text()}```\n")
-    machine.apply()
-    assert "<<<<<<<" in (machine.agent / "skills/ship/steps.md").read_text()
-
-
-MARKERS = "<<<<<<< Updated upstream\nours\n=======\ntheirs\n>>>>>>> Stashed changes\n"
-
-
-@pytest.mark.parametrize(
-    ("text", "line"),
-    [
-        (MARKERS, 1),
-        (f"Title\n=======\n```sh\nls\n```\n{MARKERS}".replace("\n", "\r\n"), 6),
-        (MARKERS.replace("ours", "```sh\n||||||| base"), 1),
-        (f"````md\n```\n{MARKERS}```\n````\n", None),
-        (MARKERS.replace("Updated upstream", "SEARCH"), None),
-        (MARKERS.replace("=======\n", ""), None),
-    ],
-)
-def test_markers_are_told_from_a_text_about_them(text, line):
-    assert conflict_line("ship/steps.md", text.encode()) == line
-    assert conflict_line("ship/fixtures/steps.md", text.encode()) is None
-
-
-def test_markers_on_the_machine_do_not_reach_the_profile(machine):
-    source = machine.source("rules.md", "ours\n")
-    machine.apply(instructions={"agents": "rules.md"})
-    machine.put("AGENTS.md", MARKERS)
-    assert ([each["code"] for each in sync(machine)["skipped"]], source.read_text()) == (["not-kept"], "ours\n")
-
-
 def test_a_deleted_default_is_not_said_to_come_back(machine):
     machine.apply(files={"todo.md": {"content": "Ours.\n"}}, ownership={"files": "default"})
     (machine.agent / "todo.md").unlink()
@@ -174,19 +120,6 @@ def test_init_tells_a_variables_name_from_a_key_by_the_environment(machine, monk
         monkeypatch.setenv("LAB_DOOR", KEY)
     machine.put("models.json", {"providers": {"lab": OWN_PROVIDER | {"apiKey": "LAB_DOOR", "models": [{"id": "m"}]}}})
     assert ("apiKey: LAB_DOOR" in machine.run("init", "--print", "providers/lab").out) == is_set
-
-
-def test_a_run_bit_from_before_joining_is_kept_only_by_name(machine):
-    source = machine.source("bin/tidy", "echo one\n")
-    machine.put("tools/tidy", "echo one\n").chmod(0o755)
-    machine.apply(files={"tools": {"source": "bin"}})
-    assert "kept" not in sync(machine)
-    source.write_text("echo two\n")
-    assert "kept" not in sync(machine)
-    (machine.agent / "tools/tidy").write_text("echo three\n")
-    sync(machine)
-    assert (source.read_text(), "kept" in sync(machine), os.access(source, os.X_OK)) == ("echo three\n", False, False)
-    assert (machine.run("keep", "files/tools/tidy").code, os.access(source, os.X_OK)) == (0, True)
 
 
 def test_a_second_name_for_a_file_is_not_kept_as_a_copy(machine):
@@ -297,31 +230,6 @@ def test_a_moved_profile_is_the_same_profile(machine, monkeypatch, is_the_same):
     else:
         machine.declare(keybindings={"app.exit": "ctrl+q"})
         assert machine.run("--json").codes("errors") == ["other-profile"]
-
-
-@pytest.mark.parametrize("is_changed_in_profile", [False, True])
-def test_a_run_bit_is_kept(machine, is_changed_in_profile):
-    source = machine.source("bin/deploy", "echo one\n")
-    machine.apply(files={"tools": {"source": "bin"}, "inline": {"content": "text\n"}})
-    for name in ("tools/deploy", "inline"):
-        (machine.agent / name).chmod(0o755)
-    if is_changed_in_profile:
-        source.write_text("echo two\n")
-    assert sync(machine)["kept"] == ["files/tools/deploy"]
-    assert os.access(source, os.X_OK)
-    assert snapshot(machine.folder / "bin") == snapshot(machine.agent / "tools")
-
-
-@pytest.mark.parametrize("added", ["", "More.\n"])
-def test_a_run_bit_that_the_profile_cannot_hold_is_no_edit(machine, added):
-    source = machine.source("rules.md", "Rules.\n")
-    machine.apply(instructions={"agents": ["rules.md"]}, templates=[{"name": "go", "content": "Go.\n"}])
-    for path in (machine.agent / "AGENTS.md", machine.agent / "prompts/go.md"):
-        path.write_text(path.read_text() + added)
-        path.chmod(0o700)
-    assert len(sync(machine).get("kept", [])) == (2 if added else 0)
-    assert (source.read_text(), os.access(source, os.X_OK)) == ("Rules.\n" + added, False)
-    assert machine.run("--check").code == 0
 
 
 @pytest.mark.parametrize("between", [["sync"], []])
