@@ -16,7 +16,10 @@ from reconciler.sections.context import Network
 from reconciler.workflows.questions import Answers
 
 to_option = click.option(
-    "--to", type=click.Path(), metavar="FILE", help="The profile's file that takes what is new. [default: the first]"
+    "--to",
+    type=click.Path(),
+    metavar="FILE",
+    help="The profile's file that takes what is new, or named. [default: the first]",
 )
 no_apply_option = click.option("--no-apply", is_flag=True, help="Save the profile, and leave this machine as it is.")
 shared_options = options.together(

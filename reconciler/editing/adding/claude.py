@@ -262,7 +262,8 @@ class _Merger:
     def _overrules(self, address: Address, keys: Keys) -> bool:
         if not self.force:
             message = "changed both in Claude Code and in the profile, where yours stays"
-            self.warnings.append(Notice(BOTH_CHANGED, message, (*address, *keys), hint="`add --force` takes theirs"))
+            hint = "the same command with `--force` takes Claude Code's"
+            self.warnings.append(Notice(BOTH_CHANGED, message, (*address, *keys), hint=hint))
         return self.force
 
     def _bring_file(self, address: Address, name: str, theirs: CopiedFile, base: str | None) -> str:
